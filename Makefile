@@ -1,0 +1,43 @@
+.DEFAULT_GOAL := help
+.PHONY: help build tools generate format lint test demo sandbox
+
+export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
+
+# Runs a TypeScript program from the checkout; Node 20 cannot do that by itself.
+RUN := node tools/run.js
+DEPENDENCIES := node_modules/.package-lock.json
+SCRIPTS = $(shell grep -rlE '^\#!/(usr/bin/env |bin/)bash' .ci tools hetzner e2e)
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+
+$(DEPENDENCIES): package-lock.json
+	npm ci --ignore-scripts --loglevel=error
+
+build: $(DEPENDENCIES) ## Bundle dist/capi-hetzner.js
+	@node tools/build.js
+
+tools: ## Install etcd, Kubernetes, bubblewrap and the linters into .tools, unless they are on PATH
+	@tools/install-binaries.sh
+
+generate: $(DEPENDENCIES) ## Write crds/ and the API reference from api/
+	@$(RUN) tools/generate.ts
+
+format: $(DEPENDENCIES) ## Format the code
+	biome check --write .
+
+lint: $(DEPENDENCIES) tools ## Check format, lint rules, types, shell scripts and generated files
+	biome check .
+	oxlint --type-aware --deny-warnings
+	tsc
+	shellcheck $(SCRIPTS)
+	$(RUN) tools/generate.ts --check
+
+test: build tools ## Run every test, or those whose path matches ONLY=pattern
+	NODE_OPTIONS='--experimental-vm-modules --disable-warning=ExperimentalWarning' jest $(ONLY)
+
+demo: build tools ## Play the main job in the sandbox
+	@$(RUN) e2e/demo/main.ts
+
+sandbox: build tools ## Leave a sandbox running to try things in
+	@$(RUN) e2e/demo/playground.ts

@@ -1,0 +1,48 @@
+import type { Static } from 'typebox';
+import type { condition } from './common.ts';
+import type { ApiObject, Kind } from './kind.ts';
+
+// The parts of other projects' kinds that we read.
+
+type Conditions = Static<typeof condition>[];
+
+export interface ContractReference {
+  apiGroup: string;
+  kind: string;
+  name: string;
+}
+
+export type Cluster = ApiObject<
+  | {
+      paused?: boolean;
+      infrastructureRef?: ContractReference;
+      controlPlaneEndpoint?: { host?: string; port?: number };
+      clusterNetwork?: { pods?: { cidrBlocks?: string[] }; services?: { cidrBlocks?: string[] } };
+    }
+  | undefined,
+  {
+    initialization?: { infrastructureProvisioned?: boolean; controlPlaneInitialized?: boolean };
+    conditions?: Conditions;
+  }
+>;
+export const Cluster: Kind<Cluster> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Cluster', plural: 'clusters' };
+
+export type Machine = ApiObject<
+  {
+    clusterName: string;
+    infrastructureRef: ContractReference;
+    bootstrap: { dataSecretName?: string };
+    failureDomain?: string;
+    providerID?: string;
+  },
+  { nodeRef?: { name: string }; conditions?: Conditions }
+>;
+export const Machine: Kind<Machine> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Machine', plural: 'machines' };
+
+export type Namespace = ApiObject;
+export const Namespace: Kind<Namespace> = {
+  apiVersion: 'v1',
+  kind: 'Namespace',
+  plural: 'namespaces',
+  clusterScoped: true,
+};

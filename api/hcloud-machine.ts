@@ -1,0 +1,91 @@
+import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS, REGIONS, sshKey } from './common.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+import { flag, id, immutable, list, object, oneOf, optional, type Rule, rules, text, textMap, time } from './schema.ts';
+
+export const cloudMachineFields = {
+  type: text('The server type, such as cx23. Immutable.'),
+  fallbackTypes: optional(list('Types to try, in order, while Hetzner has none of type.', text(), { maxItems: 16 })),
+  imageName: optional(
+    text('An image: its name, ID, caph-image-name label or description. Immutable.', { minLength: 1 }),
+  ),
+  imageURL: optional(text('An image to write from the rescue system. Immutable.', { minLength: 1, maxLength: 4096 })),
+  imageURLCommand: optional(
+    text("The script in the operator's /shared folder that writes imageURL. Immutable.", {
+      maxLength: 255,
+      ...rules({ rule: COMMAND_NAME_RULE, message: 'must be a file name in lower case, with no folder' }),
+    }),
+  ),
+  placementGroupName: optional(text("One of the cluster's hcloudPlacementGroups. Immutable.")),
+  sshKeys: optional(list("Keys to use in place of the cluster's. Immutable.", sshKey, { maxItems: 100 })),
+  publicNetwork: optional(
+    object('Public addresses, read when the server is created. Default: both.', {
+      enableIPv4: flag('Gives it an IPv4 address.', { default: true }),
+      enableIPv6: flag('Gives it an IPv6 subnet.', { default: true }),
+    }),
+  ),
+  labels: optional(textMap('Further Hetzner labels for the server.', { maxProperties: 50 })),
+  providerID: optional(text('hcloud://<server ID>. Written by the operator.')),
+};
+
+export const cloudMachineRules: Rule[] = [
+  {
+    rule: 'has(self.imageName) != has(self.imageURL)',
+    message: 'set exactly one of imageName and imageURL',
+    fieldPath: '.imageName',
+  },
+  {
+    rule: "has(self.imageURL) == (self.?imageURLCommand.orValue('') != '')",
+    message: 'set imageURL and imageURLCommand together',
+    fieldPath: '.imageURLCommand',
+  },
+  {
+    rule: '!has(self.imageURL) || isURL(self.imageURL)',
+    message: 'must be a URL, such as oci://example.com/images/node:v1',
+    fieldPath: '.imageURL',
+  },
+];
+
+export const HCloudMachine = defineKind({
+  kind: 'HCloudMachine',
+  shortName: 'hcma',
+  description: 'One cloud server.',
+  spec: object(
+    'The server.',
+    cloudMachineFields,
+    rules(
+      ...cloudMachineRules,
+      ...immutable(
+        'roll out a new machine instead',
+        'type',
+        'imageName',
+        'imageURL',
+        'imageURLCommand',
+        'sshKeys',
+        'placementGroupName',
+      ),
+    ),
+  ),
+  status: object('What was last observed.', {
+    region: optional(oneOf("The server's location.", REGIONS)),
+    failureDomain: optional(text('The same, for Cluster API.')),
+    instanceState: optional(text("Hetzner's status of the server.")),
+    sshKeys: optional(list('The keys that it was created with.', sshKey)),
+    bootState: optional(text('How far it is on the way to its operating system.')),
+    bootStateSince: optional(time('When bootState last changed.')),
+    externalIDs: optional(
+      object('Written by CAPH alone.', {
+        actionIdCreateServer: optional(id('The action that created the server.')),
+        actionIdEnableRescueSystem: optional(id('The action that enabled rescue.')),
+      }),
+    ),
+    ...machineStatusFields,
+  }),
+  columns: [
+    CLUSTER_COLUMN,
+    { name: 'Type', jsonPath: '.spec.type' },
+    { name: 'State', jsonPath: '.status.instanceState' },
+    { name: 'ProviderID', jsonPath: '.spec.providerID' },
+    ...READY_COLUMNS,
+  ],
+});
+export type HCloudMachine = ObjectOf<typeof HCloudMachine>;

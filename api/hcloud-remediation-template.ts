@@ -1,0 +1,12 @@
+import { templateOf } from './common.ts';
+import { HCloudRemediation } from './hcloud-remediation.ts';
+import { defineKind } from './kind.ts';
+import { remediationTemplateStatus } from './remediation.ts';
+
+export const HCloudRemediationTemplate = defineKind({
+  kind: 'HCloudRemediationTemplate',
+  shortName: 'hcrt',
+  description: 'A template for HCloudRemediations, for a MachineHealthCheck.',
+  spec: templateOf(HCloudRemediation.spec),
+  status: remediationTemplateStatus,
+});

@@ -1,0 +1,12 @@
+import { templateOf } from './common.ts';
+import { HetznerBareMetalRemediation } from './hetzner-bare-metal-remediation.ts';
+import { defineKind } from './kind.ts';
+import { remediationTemplateStatus } from './remediation.ts';
+
+export const HetznerBareMetalRemediationTemplate = defineKind({
+  kind: 'HetznerBareMetalRemediationTemplate',
+  shortName: 'hbrt',
+  description: 'A template for HetznerBareMetalRemediations, for a MachineHealthCheck.',
+  spec: templateOf(HetznerBareMetalRemediation.spec),
+  status: remediationTemplateStatus,
+});

@@ -1,0 +1,26 @@
+import { READY_COLUMNS } from './common.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
+import { REMEDIATION_COLUMNS, remediationStatus, strategyFields } from './remediation.ts';
+import { object, oneOf, optional } from './schema.ts';
+
+export const HetznerBareMetalRemediation = defineKind({
+  kind: 'HetznerBareMetalRemediation',
+  shortName: 'hbr',
+  description: "A MachineHealthCheck's request to cure a dedicated server by rebooting it.",
+  spec: object('The request.', {
+    strategy: optional(
+      object('How to try.', {
+        ...strategyFields,
+        onExhaustion: optional(
+          oneOf('When the reboots fail: Reuse the host, the default, or Retire it with a permanent error.', [
+            'Reuse',
+            'Retire',
+          ]),
+        ),
+      }),
+    ),
+  }),
+  status: remediationStatus,
+  columns: [...REMEDIATION_COLUMNS, ...READY_COLUMNS],
+});
+export type HetznerBareMetalRemediation = ObjectOf<typeof HetznerBareMetalRemediation>;

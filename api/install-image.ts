@@ -1,0 +1,63 @@
+import type { Static } from 'typebox';
+import { sshSecretRef } from './common.ts';
+import { flag, integer, list, object, oneOf, optional, text } from './schema.ts';
+
+// What a bare-metal machine asks for. Its host keeps a copy while it is claimed.
+
+const word = (description: string): ReturnType<typeof text> => text(description, { maxLength: 255 });
+
+export const installImage = object('What to install, and how to lay out the disks. Immutable.', {
+  image: object('Either path, or url with name.', {
+    path: optional(text('An archive in the rescue system.', { maxLength: 4096 })),
+    url: optional(text('An archive to download, by http, https or oci.', { maxLength: 4096 })),
+    name: optional(word('What to call the download. installimage reads the distribution from it.')),
+    sha256: optional(text('The digest that the archive must have.', { pattern: '^([0-9a-fA-F]{64})?$' })),
+  }),
+  imageURLCommand: optional(word("A script in the operator's /shared folder that writes image.url instead.")),
+  deviceStringType: optional(oneOf('How imageURLCommand is told the disks. Default: short.', ['', 'short', 'wwn'])),
+  partitions: list(
+    'The partitions, in order.',
+    object('A partition.', {
+      mount: word('A path, swap, lvm or btrfs.<id>.'),
+      fileSystem: word("Such as ext4 or esp; for lvm, the volume group's name."),
+      size: word('MiB, a number with M, G or T, or all.'),
+    }),
+    { maxItems: 128 },
+  ),
+  logicalVolumeDefinitions: optional(
+    list(
+      'LVM volumes.',
+      object('A volume.', {
+        vg: word('Its volume group.'),
+        name: word('Its name.'),
+        mount: word('Its mount point.'),
+        filesystem: word('Its file system.'),
+        size: word('Its size.'),
+      }),
+      { maxItems: 128 },
+    ),
+  ),
+  btrfsDefinitions: optional(
+    list(
+      'Btrfs subvolumes.',
+      object('A subvolume.', {
+        volume: word('Its volume, btrfs.<id>.'),
+        subvolume: word('Its name.'),
+        mount: word('Its mount point.'),
+      }),
+      { maxItems: 128 },
+    ),
+  ),
+  swraid: oneOf("1 makes a software RAID of the host's disks.", [0, 1], { default: 0 }),
+  swraidLevel: oneOf('The RAID level.', [0, 1, 5, 6, 10], { default: 1 }),
+  postInstallScript: optional(text('A script to run inside the new system before its first boot.')),
+});
+export type InstallImage = Static<typeof installImage>;
+
+export const sshSpec = object('SSH access to the installed system. Immutable.', {
+  secretRef: sshSecretRef,
+  portAfterInstallImage: integer("The installed system's SSH port.", { default: 22 }),
+  portAfterCloudInit: optional(integer('Retired: portAfterInstallImage is used throughout.')),
+  noSSHAfterInstallImage: optional(flag('Never connects to the installed system.')),
+});
+export type SshSpec = Static<typeof sshSpec>;

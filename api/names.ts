@@ -1,0 +1,38 @@
+// Labels, annotations and finalizers. Those that CAPH has keep its spelling.
+
+export const CLUSTER_NAME_LABEL = 'cluster.x-k8s.io/cluster-name';
+export const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
+export const WATCH_FILTER_LABEL = 'cluster.x-k8s.io/watch-filter';
+export const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
+
+export const PAUSED_ANNOTATION = 'cluster.x-k8s.io/paused';
+export const MANAGED_BY_ANNOTATION = 'cluster.x-k8s.io/managed-by';
+export const REMEDIATE_MACHINE_ANNOTATION = 'cluster.x-k8s.io/remediate-machine';
+export const DELETE_FOR_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/delete-for-move';
+
+/** On a Namespace: nothing in it is reconciled. */
+export const SKIP_NAMESPACE_ANNOTATION = 'capi.syself.com/skip-namespace';
+/** On an object that is being deleted: drop our finalizer, and leave at Hetzner whatever is still there. */
+export const ABANDON_ANNOTATION = 'capi.syself.com/abandon';
+/** On a Cluster or bare-metal machine: name the node after the server, not after the machine. */
+export const CONSTANT_HOSTNAME_ANNOTATION = 'capi.syself.com/constant-bare-metal-hostname';
+/** On a HetznerCluster: provider IDs read `hrobot://N` instead of `hcloud://bm-N`. */
+export const HROBOT_PROVIDER_ID_ANNOTATION = 'capi.syself.com/use-hrobot-provider-id-for-baremetal';
+/** On a bare-metal machine: `<namespace>/<name>` of its host. */
+export const HOST_ANNOTATION = 'infrastructure.cluster.x-k8s.io/HetznerBareMetalHost';
+
+export const SECRET_FINALIZERS: [string, string] = [
+  'infrastructure.cluster.x-k8s.io/caph-secret',
+  'hetznercluster.infrastructure.cluster.x-k8s.io/secret',
+];
+
+/** A kind's finalizer, and the spelling of early CAPH releases. */
+export function finalizersOf({ kind }: { kind: string }): [string, string] {
+  const name = kind.toLowerCase();
+  return [`infrastructure.cluster.x-k8s.io/${name}`, `${name}.infrastructure.cluster.x-k8s.io`];
+}
+
+/** Whether a switch annotation is on. People type `true` in any letter case. */
+export function isSwitchedOn(object: { metadata: { annotations?: Record<string, string> } }, key: string): boolean {
+  return object.metadata.annotations?.[key]?.trim().toLowerCase() === 'true';
+}

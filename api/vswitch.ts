@@ -1,0 +1,43 @@
+import { id, integer, ipv4Range, object, optional, rules, text } from './schema.ts';
+
+export const vSwitchSpec = object(
+  'The Robot vSwitch that dedicated servers join.',
+  {
+    id: optional(id('An existing vSwitch, which stays when the cluster goes.', { minimum: 1 })),
+    vlanID: optional(
+      integer("Alone, has a vSwitch created on this VLAN. With id, must be that vSwitch's VLAN.", {
+        minimum: 4000,
+        maximum: 4091,
+      }),
+    ),
+    ipRange: optional(ipv4Range("The hosts' addresses. Default: the cloud subnet that Robot reports as coupled.")),
+    onLinkRange: optional(ipv4Range('What hosts reach directly on the VLAN: room for later ranges. Default: ipRange.')),
+  },
+  rules(
+    { rule: 'has(self.id) || has(self.vlanID)', message: 'needs id, or vlanID to have a vSwitch created' },
+    {
+      rule: 'has(self.id) || has(self.ipRange)',
+      message: 'is required for a new vSwitch, such as 10.0.16.0/24',
+      fieldPath: '.ipRange',
+    },
+    {
+      rule: '!has(self.ipRange) || !has(self.onLinkRange) || !isCIDR(self.ipRange) || !isCIDR(self.onLinkRange) || cidr(self.onLinkRange).containsCIDR(self.ipRange)',
+      message: 'must contain ipRange',
+      fieldPath: '.onLinkRange',
+    },
+  ),
+);
+
+export const vSwitchStatus = object('The vSwitch, as Robot reports it.', {
+  id: id('Its ID.'),
+  vlanID: integer('Its VLAN.'),
+  ipRange: optional(text('The default range.')),
+  onLinkRange: optional(text('What hosts reach directly on the VLAN.')),
+});
+
+export const hostVSwitch = object("The host's place on the vSwitch.", {
+  id: id("The vSwitch's ID."),
+  vlanID: integer('Its VLAN.'),
+  ip: optional(text("The host's address, allocated or pinned.")),
+  membership: optional(text('How far Robot is with the server: ready once it is a member.')),
+});

@@ -1,0 +1,16 @@
+#!/usr/bin/env node
+import { Command } from 'commander';
+import { version } from '../package.json';
+import { runCommand } from './run.ts';
+
+const program = new Command('capi-hetzner')
+  .description('Cluster API infrastructure provider for Hetzner dedicated and cloud servers')
+  .version(version)
+  .addCommand(runCommand());
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  console.error(`capi-hetzner: ${(error as Error).message}`);
+  process.exit(1);
+}

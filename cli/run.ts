@@ -1,0 +1,137 @@
+import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Command } from 'commander';
+import { type Logger, pino } from 'pino';
+import { Counter, collectDefaultMetrics, Registry } from 'prom-client';
+import { allControllers } from '../controllers/all.ts';
+import { Accounts } from '../controllers/shared/accounts.ts';
+import { explain } from '../controllers/shared/explain.ts';
+import { GATE_READS, gateFor } from '../controllers/shared/gate.ts';
+import type { Settings } from '../controllers/shared/services.ts';
+import type { Endpoint } from '../hetzner/transport.ts';
+import { KubeClient } from '../operator/client.ts';
+import { serveMetrics, serveProbes } from '../operator/endpoints.ts';
+import { EventRecorder } from '../operator/events.ts';
+import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
+import { LeaderElection } from '../operator/lease.ts';
+import { aborted, fillCaches, runControllers } from '../operator/manager.ts';
+import type { Runtime } from '../operator/pass.ts';
+import { Secrets } from '../operator/secrets.ts';
+import { Store } from '../operator/store.ts';
+import { WorkloadClusters } from '../operator/workload-clusters.ts';
+import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
+import { addRunFlags, type RunFlags } from './run-flags.ts';
+
+/** CAPH's, so that the two never work at once during a take-over. */
+const LEASE_NAME = 'hetzner.cluster.x-k8s.io';
+const EVENT_COMPONENT = 'hetzner-controller';
+/** Within the 30 s that a pod gets. Any step may be killed and repeated. */
+const SHUTDOWN_GRACE_MS = 20_000;
+
+export function runCommand(): Command {
+  return addRunFlags(new Command('run').description('run the operator')).action(run);
+}
+
+async function run(flags: RunFlags): Promise<void> {
+  const log = pino({
+    level: flags.logLevel,
+    base: undefined,
+    timestamp: pino.stdTimeFunctions.isoTime,
+    formatters: { level: (level) => ({ level }) },
+  });
+  const signal = shutdownSignal(log);
+  const registry = new Registry();
+  collectDefaultMetrics({ register: registry });
+
+  const connection = await loadOwnKubeconfig(flags.kubeconfig);
+  const client = new KubeClient(connection);
+  const lease = { namespace: flags.leaderElectNamespace || connection.namespace, name: leaseName(flags) };
+  const election = flags.leaderElect ? new LeaderElection(new KubeClient(connection), lease, log) : undefined;
+  const stepDown = (): never => {
+    log.error('Lost the Lease; exiting');
+    process.exit(1);
+  };
+
+  const settings = settingsFrom(flags, {
+    beforeWrite: () => election?.isLeader === false && stepDown(),
+    onReply: replyRecorder(registry, log, flags.debugHcloudApiCalls),
+  });
+  const accounts = new Accounts(settings, registry);
+  const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry });
+  const store = new Store(client, log, flags.namespace || undefined);
+  const events = new EventRecorder(client, EVENT_COMPONENT, log);
+  const gate = gateFor(flags.watchFilter);
+  const runtime: Runtime = { store, secrets: new Secrets(store), events, log, gate, explain, signal };
+
+  let isReady = false;
+  if (flags.metricsBindAddress) await serveMetrics(flags.metricsBindAddress, registry);
+  if (flags.healthProbeBindAddress) await serveProbes(flags.healthProbeBindAddress, () => isReady);
+  const start = async (): Promise<void> => {
+    await fillCaches(runtime, controllers, GATE_READS);
+    isReady = true;
+    await election?.acquire(signal, stepDown);
+  };
+  await Promise.race([aborted(signal), start()]);
+  if (!signal.aborted) {
+    log.info('Started');
+    await runControllers(runtime, controllers, registry);
+    await election?.resign();
+  }
+  log.info('Stopped');
+  process.exit(0);
+}
+
+function shutdownSignal(log: Logger): AbortSignal {
+  const shutdown = new AbortController();
+  setMaxListeners(0, shutdown.signal);
+  const stop = (): void => {
+    log.info('Shutting down');
+    shutdown.abort();
+    void sleep(SHUTDOWN_GRACE_MS).then(() => process.exit(0));
+  };
+  process.once('SIGTERM', stop).once('SIGINT', stop);
+  return shutdown.signal;
+}
+
+/** Operators that split the work between them each have their own Lease. */
+function leaseName({ namespace, watchFilter }: RunFlags): string {
+  if (!namespace && !watchFilter) return LEASE_NAME;
+  const share = createHash('sha256').update(`${namespace ?? ''}/${watchFilter ?? ''}`);
+  return `${share.digest('hex').slice(0, 10)}.${LEASE_NAME}`;
+}
+
+function replyRecorder(registry: Registry, log: Logger, isVerbose: boolean): Endpoint['onReply'] {
+  const requests = new Counter({
+    name: 'capi_hetzner_api_requests_total',
+    help: 'Requests to Hetzner. The status is 0 when no reply came.',
+    labelNames: ['api', 'method', 'status'],
+    registers: [registry],
+  });
+  return (reply) => {
+    requests.inc({ api: reply.api, method: reply.method, status: reply.status });
+    log[isVerbose ? 'info' : 'debug'](reply, 'Hetzner request');
+  };
+}
+
+function settingsFrom(flags: RunFlags, hooks: Omit<Endpoint, 'url'>): Settings {
+  return {
+    robot: { url: robotEndpoint(), ...hooks },
+    cloud: { url: cloudEndpoint(), ...hooks },
+    syncPeriodMs: flags.syncPeriod,
+    rateLimitPauseMs: flags.rateLimit,
+    rescueSshPort: flags.rescueSshPort,
+    rebootTimeoutMs: flags.rebootTimeout,
+    installTimeoutMs: flags.installTimeout,
+    commandFolder: flags.commandFolder,
+    preProvisionCommand: flags.preProvisionCommand || undefined,
+    ociRegistryToken: process.env.OCI_REGISTRY_AUTH_TOKEN?.trim() || undefined,
+    isCsrApprovalDisabled: flags.disableCsrApproval,
+    concurrency: {
+      cluster: flags.hetznerclusterConcurrency,
+      cloudMachine: flags.hcloudmachineConcurrency,
+      bareMetalMachine: flags.hetznerbaremetalmachineConcurrency,
+      host: flags.hetznerbaremetalhostConcurrency,
+    },
+  };
+}

@@ -1,0 +1,14 @@
+import type { AnyController } from '../operator/controller.ts';
+import { clusterController } from './cluster/controller.ts';
+import type { Services } from './shared/services.ts';
+
+export function allControllers(services: Services): AnyController[] {
+  return [
+    clusterController(services),
+    // Dedicated servers.
+    // Addresses.
+    // Cloud servers.
+    // Certificates.
+    // Secrets.
+  ];
+}

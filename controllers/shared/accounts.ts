@@ -1,0 +1,72 @@
+import { createHash } from 'node:crypto';
+import { Gauge, type Registry } from 'prom-client';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { RobotAccount } from '../../hetzner/robot/account.ts';
+import type { RobotLogin } from '../../hetzner/robot/session.ts';
+import { keyOf, type Secret } from '../../operator/objects.ts';
+import type { Reader } from '../../operator/pass.ts';
+import { readProtectedSecret, requiredValue } from './secrets.ts';
+import type { Settings } from './services.ts';
+
+export type CredentialsRef = HetznerCluster['spec']['hetznerSecretRef'];
+
+interface Account {
+  session: { forgetRejection(): void };
+  budget: { remaining(): [allowance: string, requests: number][] };
+}
+
+export function robotLoginIn(secret: Secret, { key }: CredentialsRef): RobotLogin {
+  return {
+    user: requiredValue(secret, key.hetznerRobotUser, 'hetznerSecretRef.key.hetznerRobotUser'),
+    password: requiredValue(secret, key.hetznerRobotPassword, 'hetznerSecretRef.key.hetznerRobotPassword'),
+  };
+}
+
+export function readCredentials(pass: Reader, reference: CredentialsRef): Promise<Secret> {
+  return readProtectedSecret(pass, reference.name, 'hetznerSecretRef.name');
+}
+
+/** One account for each credential, whichever Secrets and clusters hold it. */
+export class Accounts {
+  readonly #settings: Settings;
+  /** Kept for good: a budget or a 401 must be remembered when nothing uses it for a while. An idle one sends nothing. */
+  readonly #accounts = new Map<string, { account: Account; api: string; secretVersions: Map<string, bigint> }>();
+
+  constructor(settings: Settings, registry: Registry) {
+    this.#settings = settings;
+    const remaining: Gauge<'api' | 'secret' | 'allowance'> = new Gauge({
+      name: 'capi_hetzner_request_budget_remaining',
+      help: 'Requests that Hetzner would still accept, for the credentials last seen in a Secret.',
+      labelNames: ['api', 'secret', 'allowance'],
+      registers: [registry],
+      collect: () => {
+        for (const { account, api, secretVersions } of this.#accounts.values()) {
+          for (const [allowance, requests] of account.budget.remaining()) {
+            for (const secret of secretVersions.keys()) remaining.set({ api, secret, allowance }, requests);
+          }
+        }
+      },
+    });
+  }
+
+  async robot(pass: Reader, reference: CredentialsRef): Promise<RobotAccount> {
+    const secret = await readCredentials(pass, reference);
+    const login = robotLoginIn(secret, reference);
+    const { robot: endpoint, syncPeriodMs, rateLimitPauseMs } = this.#settings;
+    const create = (): RobotAccount => new RobotAccount(login, { endpoint, syncPeriodMs, rateLimitPauseMs });
+    const account = this.#accountFor('Robot', `${login.user}:${login.password}`, secret, create);
+    account.session.assertNotRejected();
+    return account;
+  }
+
+  #accountFor<T extends Account>(api: string, credential: string, secret: Secret, create: () => T): T {
+    const id = createHash('sha256').update(`${api} ${credential}`).digest('hex');
+    const entry = this.#accounts.get(id) ?? { account: create(), api, secretVersions: new Map<string, bigint>() };
+    this.#accounts.set(id, entry);
+    const [key, version] = [keyOf(secret.metadata), BigInt(secret.metadata.resourceVersion)];
+    const seen = entry.secretVersions.get(key) ?? version;
+    if (version > seen) entry.account.session.forgetRejection();
+    if (version >= seen) entry.secretVersions.set(key, version);
+    return entry.account as T;
+  }
+}

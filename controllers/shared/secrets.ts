@@ -1,0 +1,58 @@
+import type { Static } from 'typebox';
+import type { sshSecretRef } from '../../api/common.ts';
+import { GROUP } from '../../api/kind.ts';
+import { MOVE_LABEL, SECRET_FINALIZERS } from '../../api/names.ts';
+import { parseKeyPair, SshKeyError, type SshKeyPair } from '../../hetzner/ssh-keys.ts';
+import { addFinalizer, type Secret, setEntry } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { Reader } from '../../operator/pass.ts';
+import { secretText } from '../../operator/secrets.ts';
+
+/** An owner would let the garbage collector take the Secret before our finalizers have used it. */
+export function dropOurOwners({ metadata }: Secret): void {
+  metadata.ownerReferences &&= metadata.ownerReferences.filter(({ apiVersion }) => !apiVersion.startsWith(`${GROUP}/`));
+}
+
+function protect(secret: Secret): void {
+  dropOurOwners(secret);
+  if (secret.metadata.deletionTimestamp) return;
+  addFinalizer(secret, SECRET_FINALIZERS[0]);
+  if (secret.metadata.labels?.[MOVE_LABEL] === undefined) setEntry(secret, 'labels', MOVE_LABEL, '');
+}
+
+/** A Secret that clean-up will need too. It is protected before its first use, and stays usable while terminating. */
+export async function readProtectedSecret(pass: Reader, name: string, field: string): Promise<Secret> {
+  await pass.runtime.secrets.updateMetadata({ namespace: pass.object.metadata.namespace, name }, protect);
+  const secret = await pass.secret(name);
+  if (!secret) throw new Stalled('SecretNotFound', `Secret ${name} does not exist: create it, or correct ${field}`);
+  return secret;
+}
+
+/** The text under `key`, without the line end or byte order mark that an editor or `echo` adds. */
+export function optionalValue(secret: Secret, key: string): string | undefined {
+  return secretText(secret, key)?.trim() || undefined;
+}
+
+export function requiredValue(secret: Secret, key: string, field: string): string {
+  const value = optionalValue(secret, key);
+  if (value) return value;
+  const message = `Secret ${secret.metadata.name} has no value for the key "${key}": add it, or correct ${field}`;
+  throw new Stalled('SecretKeyMissing', message);
+}
+
+export type SshSecretRef = Static<typeof sshSecretRef>;
+export type NamedKeyPair = SshKeyPair & { name: string };
+
+export function keyPairIn(secret: Secret, { key }: SshSecretRef, field: string): NamedKeyPair {
+  const value = (part: keyof typeof key): string => requiredValue(secret, key[part], `${field}.key.${part}`);
+  try {
+    return { name: value('name'), ...parseKeyPair(value('publicKey'), value('privateKey')) };
+  } catch (error) {
+    if (!(error instanceof SshKeyError)) throw error;
+    throw new Stalled('SSHKeyInvalid', `In Secret ${secret.metadata.name}, ${error.message}: store a usable key pair`);
+  }
+}
+
+export async function readKeyPair(pass: Reader, reference: SshSecretRef, field: string): Promise<NamedKeyPair> {
+  return keyPairIn(await readProtectedSecret(pass, reference.name, `${field}.name`), reference, field);
+}

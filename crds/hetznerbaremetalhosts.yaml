@@ -1,0 +1,727 @@
+# Generated from api/ by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hetznerbaremetalhosts.infrastructure.cluster.x-k8s.io
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io/move: ""
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: HetznerBareMetalHost
+    listKind: HetznerBareMetalHostList
+    plural: hetznerbaremetalhosts
+    singular: hetznerbaremetalhost
+    shortNames:
+      - hbmh
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: State
+          jsonPath: .spec.status.provisioningState
+          type: string
+        - name: IPv4
+          jsonPath: .spec.status.ipv4
+          type: string
+        - name: vSwitch IP
+          jsonPath: .spec.status.vSwitch.ip
+          type: string
+        - name: Consumer
+          jsonPath: .spec.consumerRef.name
+          type: string
+        - name: Ready
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+          type: string
+        - name: Reason
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          type: string
+        - name: Message
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          type: string
+          priority: 1
+        - name: Server
+          jsonPath: .spec.serverID
+          type: integer
+          priority: 1
+        - name: Maintenance
+          jsonPath: .spec.maintenanceMode
+          type: boolean
+          priority: 1
+        - name: Age
+          jsonPath: .metadata.creationTimestamp
+          type: date
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: One dedicated server in the inventory.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - serverID
+              properties:
+                serverID:
+                  type: integer
+                  description: Robot's number of the server. Immutable.
+                  minimum: 1
+                description:
+                  type: string
+                  description: A note for people.
+                rootDeviceHints:
+                  type: object
+                  properties:
+                    wwn:
+                      type: string
+                      description: One disk's world wide name.
+                    raid:
+                      type: object
+                      properties:
+                        wwn:
+                          type: array
+                          items:
+                            type: string
+                          description: Two or more world wide names.
+                      description: Disks for a software RAID.
+                    minSizeGB:
+                      type: integer
+                      description: "Rule: disks of at least this size."
+                      minimum: 1
+                    rotational:
+                      type: boolean
+                      description: "Rule: spinning disks, or solid-state ones."
+                    model:
+                      type: string
+                      description: "Rule: disks whose model contains this text, in any letter case."
+                  description: "The disks to install on: by wwn, by raid.wwn, or by rule."
+                vSwitchIP:
+                  type: string
+                  description: Pins its vSwitch address. The way to adopt a running node's address.
+                  maxLength: 45
+                  x-kubernetes-validations:
+                    - rule: isIP(self) && ip(self).family() == 4
+                      message: must be an IPv4 address, such as 10.0.16.11
+                maintenanceMode:
+                  type: boolean
+                  description: The host is not claimed or rebooted, and its Machine is marked for replacement.
+                consumerRef:
+                  type: object
+                  properties:
+                    apiVersion:
+                      type: string
+                      description: Its API version.
+                    kind:
+                      type: string
+                      description: Its kind.
+                    name:
+                      type: string
+                      description: Its name.
+                    namespace:
+                      type: string
+                      description: Its namespace.
+                    uid:
+                      type: string
+                      description: "Not written: a move changes it."
+                    resourceVersion:
+                      type: string
+                      description: Not written.
+                    fieldPath:
+                      type: string
+                      description: Not written.
+                  description: The machine that has claimed the host. Written by the operator.
+                  x-kubernetes-map-type: atomic
+                status:
+                  type: object
+                  required:
+                    - hetznerClusterRef
+                    - conditions
+                  properties:
+                    provisioningState:
+                      type: string
+                      description: Where the host is in its life; empty while it is free.
+                    hetznerClusterRef:
+                      type: string
+                      description: The HetznerCluster whose credentials reach the server; empty while it is free.
+                    installImage:
+                      type: object
+                      required:
+                        - image
+                        - partitions
+                      properties:
+                        image:
+                          type: object
+                          properties:
+                            path:
+                              type: string
+                              description: An archive in the rescue system.
+                              maxLength: 4096
+                            url:
+                              type: string
+                              description: An archive to download, by http, https or oci.
+                              maxLength: 4096
+                            name:
+                              type: string
+                              description: What to call the download. installimage reads the distribution from it.
+                              maxLength: 255
+                            sha256:
+                              type: string
+                              description: The digest that the archive must have.
+                              pattern: ^([0-9a-fA-F]{64})?$
+                          description: Either path, or url with name.
+                        imageURLCommand:
+                          type: string
+                          description: A script in the operator's /shared folder that writes image.url instead.
+                          maxLength: 255
+                        deviceStringType:
+                          type: string
+                          description: "How imageURLCommand is told the disks. Default: short."
+                          enum:
+                            - ""
+                            - short
+                            - wwn
+                        partitions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - mount
+                              - fileSystem
+                              - size
+                            properties:
+                              mount:
+                                type: string
+                                description: A path, swap, lvm or btrfs.<id>.
+                                maxLength: 255
+                              fileSystem:
+                                type: string
+                                description: Such as ext4 or esp; for lvm, the volume group's name.
+                                maxLength: 255
+                              size:
+                                type: string
+                                description: MiB, a number with M, G or T, or all.
+                                maxLength: 255
+                            description: A partition.
+                          description: The partitions, in order.
+                          maxItems: 128
+                        logicalVolumeDefinitions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - vg
+                              - name
+                              - mount
+                              - filesystem
+                              - size
+                            properties:
+                              vg:
+                                type: string
+                                description: Its volume group.
+                                maxLength: 255
+                              name:
+                                type: string
+                                description: Its name.
+                                maxLength: 255
+                              mount:
+                                type: string
+                                description: Its mount point.
+                                maxLength: 255
+                              filesystem:
+                                type: string
+                                description: Its file system.
+                                maxLength: 255
+                              size:
+                                type: string
+                                description: Its size.
+                                maxLength: 255
+                            description: A volume.
+                          description: LVM volumes.
+                          maxItems: 128
+                        btrfsDefinitions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - volume
+                              - subvolume
+                              - mount
+                            properties:
+                              volume:
+                                type: string
+                                description: Its volume, btrfs.<id>.
+                                maxLength: 255
+                              subvolume:
+                                type: string
+                                description: Its name.
+                                maxLength: 255
+                              mount:
+                                type: string
+                                description: Its mount point.
+                                maxLength: 255
+                            description: A subvolume.
+                          description: Btrfs subvolumes.
+                          maxItems: 128
+                        swraid:
+                          type: integer
+                          description: 1 makes a software RAID of the host's disks.
+                          enum:
+                            - 0
+                            - 1
+                          default: 0
+                        swraidLevel:
+                          type: integer
+                          description: The RAID level.
+                          enum:
+                            - 0
+                            - 1
+                            - 5
+                            - 6
+                            - 10
+                          default: 1
+                        postInstallScript:
+                          type: string
+                          description: A script to run inside the new system before its first boot.
+                      description: What to install, and how to lay out the disks. Immutable.
+                    sshSpec:
+                      type: object
+                      required:
+                        - secretRef
+                      properties:
+                        secretRef:
+                          type: object
+                          required:
+                            - name
+                            - key
+                          properties:
+                            name:
+                              type: string
+                              description: The Secret's name.
+                            key:
+                              type: object
+                              required:
+                                - name
+                                - publicKey
+                                - privateKey
+                              properties:
+                                name:
+                                  type: string
+                                  description: The key that holds the name under which the public key is stored in Robot.
+                                publicKey:
+                                  type: string
+                                  description: The key that holds the public key, in OpenSSH format.
+                                privateKey:
+                                  type: string
+                                  description: The key that holds the private key, with no passphrase.
+                              description: The Secret's keys.
+                          description: A Secret in this namespace that holds an SSH key pair.
+                        portAfterInstallImage:
+                          type: integer
+                          description: The installed system's SSH port.
+                          default: 22
+                        portAfterCloudInit:
+                          type: integer
+                          description: "Retired: portAfterInstallImage is used throughout."
+                        noSSHAfterInstallImage:
+                          type: boolean
+                          description: Never connects to the installed system.
+                      description: SSH access to the installed system. Immutable.
+                    userData:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                          description: Its name.
+                        namespace:
+                          type: string
+                          description: Its namespace.
+                      description: The Secret with the bootstrap data.
+                      x-kubernetes-map-type: atomic
+                    ipv4:
+                      type: string
+                      description: The server's main IPv4 address in Robot.
+                    ipv6:
+                      type: string
+                      description: An address in its IPv6 subnet.
+                    vSwitch:
+                      type: object
+                      required:
+                        - id
+                        - vlanID
+                      properties:
+                        id:
+                          type: integer
+                          description: The vSwitch's ID.
+                          format: int64
+                        vlanID:
+                          type: integer
+                          description: Its VLAN.
+                        ip:
+                          type: string
+                          description: The host's address, allocated or pinned.
+                        membership:
+                          type: string
+                          description: "How far Robot is with the server: ready once it is a member."
+                      description: The host's place on the vSwitch.
+                    hardwareDetails:
+                      type: object
+                      properties:
+                        ramGB:
+                          type: integer
+                          description: "Memory: MiB divided by 1000."
+                        cpu:
+                          type: object
+                          properties:
+                            arch:
+                              type: string
+                              description: Its architecture, such as x86_64.
+                            model:
+                              type: string
+                              description: Its model.
+                            clockGigahertz:
+                              type: string
+                              description: Its highest clock speed.
+                            cores:
+                              type: integer
+                              description: Cores, over all sockets.
+                            threads:
+                              type: integer
+                              description: Threads, over all sockets.
+                            flags:
+                              type: array
+                              items:
+                                type: string
+                              description: Its features.
+                          description: The processor.
+                        nics:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: Its name.
+                              model:
+                                type: string
+                                description: Its model.
+                              mac:
+                                type: string
+                                description: Its MAC address.
+                                pattern: "[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}"
+                              ip:
+                                type: string
+                                description: The address, with its prefix length.
+                              speedMbps:
+                                type: integer
+                                description: Its link speed.
+                            description: An interface with one address.
+                          description: One entry for each address of each interface, the vSwitch included.
+                        storage:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                type: string
+                                description: "Not written: device names change between boots."
+                              wwn:
+                                type: string
+                                description: Its world wide name, for rootDeviceHints.
+                              serialNumber:
+                                type: string
+                                description: Its serial number.
+                              vendor:
+                                type: string
+                                description: Its vendor.
+                              model:
+                                type: string
+                                description: Its model.
+                              sizeBytes:
+                                type: integer
+                                description: Its size in bytes.
+                                format: int64
+                              sizeGB:
+                                type: integer
+                                description: Its size in GB.
+                                format: int64
+                              hctl:
+                                type: string
+                                description: Its SCSI address.
+                              rota:
+                                type: boolean
+                                description: It is a spinning disk.
+                            description: A disk.
+                          description: The disks.
+                      description: The hardware, as the rescue system saw it at the last registration.
+                    sshStatus:
+                      type: object
+                      properties:
+                        osKey:
+                          type: object
+                          required:
+                            - name
+                          properties:
+                            name:
+                              type: string
+                              description: Its name there.
+                              minLength: 1
+                            fingerprint:
+                              type: string
+                              description: Its MD5 fingerprint.
+                          description: An SSH key stored at Hetzner.
+                        rescueKey:
+                          type: object
+                          required:
+                            - name
+                          properties:
+                            name:
+                              type: string
+                              description: Its name there.
+                              minLength: 1
+                            fingerprint:
+                              type: string
+                              description: Its MD5 fingerprint.
+                          description: An SSH key stored at Hetzner.
+                        currentOS:
+                          type: object
+                          properties:
+                            credentials:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  description: Its name.
+                                namespace:
+                                  type: string
+                                  description: Its namespace.
+                              description: A Secret.
+                              x-kubernetes-map-type: atomic
+                            credentialsDataHash:
+                              type: string
+                              description: The SHA-256 digest of the Secret's data.
+                              format: byte
+                            credentialsVersion:
+                              type: string
+                              description: Not written.
+                          description: The Secret that held the key.
+                        currentRescue:
+                          type: object
+                          properties:
+                            credentials:
+                              type: object
+                              properties:
+                                name:
+                                  type: string
+                                  description: Its name.
+                                namespace:
+                                  type: string
+                                  description: Its namespace.
+                              description: A Secret.
+                              x-kubernetes-map-type: atomic
+                            credentialsDataHash:
+                              type: string
+                              description: The SHA-256 digest of the Secret's data.
+                              format: byte
+                            credentialsVersion:
+                              type: string
+                              description: Not written.
+                          description: The Secret that held the key.
+                      description: The SSH keys that the server was given.
+                    rebootTypes:
+                      type: array
+                      items:
+                        type: string
+                      description: The kinds of reset that Robot offers for the server.
+                    rebootTriggeredAt:
+                      type: string
+                      description: When the reboot that is awaited was asked for.
+                      format: date-time
+                    rebooted:
+                      type: boolean
+                      description: The reboot that the annotation asks for has been sent.
+                    nodeBootID:
+                      type: string
+                      description: The Node's boot ID before that reboot.
+                    errorType:
+                      type: string
+                      description: The kind of the last error.
+                    errorMessage:
+                      type: string
+                      description: The last error.
+                    errorCount:
+                      type: integer
+                      description: How often it has occurred in a row.
+                      default: 0
+                    lastUpdated:
+                      type: string
+                      description: When provisioningState last changed.
+                      format: date-time
+                    conditions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - type
+                          - status
+                          - lastTransitionTime
+                        properties:
+                          type:
+                            type: string
+                            description: What it is about.
+                          status:
+                            type: string
+                            description: True, False or Unknown.
+                          reason:
+                            type: string
+                            description: The cause, as one word.
+                          message:
+                            type: string
+                            description: The cause and, where a user has to act, the cure.
+                          lastTransitionTime:
+                            type: string
+                            description: When the status last changed.
+                            format: date-time
+                          observedGeneration:
+                            type: integer
+                            description: The generation of the object that this was worked out from.
+                            format: int64
+                          severity:
+                            type: string
+                            description: Written by CAPH alone.
+                        description: One aspect of the state.
+                      description: Written by CAPH alone; see .status.conditions.
+                    v1beta2:
+                      type: object
+                      properties:
+                        conditions:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - type
+                              - status
+                              - lastTransitionTime
+                            properties:
+                              type:
+                                type: string
+                                description: What it is about.
+                              status:
+                                type: string
+                                description: True, False or Unknown.
+                              reason:
+                                type: string
+                                description: The cause, as one word.
+                              message:
+                                type: string
+                                description: The cause and, where a user has to act, the cure.
+                              lastTransitionTime:
+                                type: string
+                                description: When the status last changed.
+                                format: date-time
+                              observedGeneration:
+                                type: integer
+                                description: The generation of the object that this was worked out from.
+                                format: int64
+                              severity:
+                                type: string
+                                description: Written by CAPH alone.
+                            description: One aspect of the state.
+                          description: Written by CAPH alone.
+                      description: CAPH's second list of conditions. Removed at the first reconcile.
+                  description: The operator's record of the server. Do not edit it.
+              description: The server.
+              x-kubernetes-validations:
+                - rule: self.?serverID == oldSelf.?serverID
+                  message: "is immutable: create another host instead"
+                  fieldPath: .serverID
+                - rule: "!has(oldSelf.consumerRef) || !has(oldSelf.status) || has(self.status)"
+                  message: "cannot be erased from a claimed host: use kubectl apply or edit, not replace"
+                  fieldPath: .status
+            status:
+              type: object
+              properties:
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        description: What it is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and, where a user has to act, the cure.
+                      lastTransitionTime:
+                        type: string
+                        description: When the status last changed.
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        description: The generation of the object that this was worked out from.
+                        format: int64
+                      severity:
+                        type: string
+                        description: Written by CAPH alone.
+                    description: One aspect of the state.
+                  description: The state. Ready sums it up.
+                v1beta2:
+                  type: object
+                  properties:
+                    conditions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - type
+                          - status
+                          - lastTransitionTime
+                        properties:
+                          type:
+                            type: string
+                            description: What it is about.
+                          status:
+                            type: string
+                            description: True, False or Unknown.
+                          reason:
+                            type: string
+                            description: The cause, as one word.
+                          message:
+                            type: string
+                            description: The cause and, where a user has to act, the cure.
+                          lastTransitionTime:
+                            type: string
+                            description: When the status last changed.
+                            format: date-time
+                          observedGeneration:
+                            type: integer
+                            description: The generation of the object that this was worked out from.
+                            format: int64
+                          severity:
+                            type: string
+                            description: Written by CAPH alone.
+                        description: One aspect of the state.
+                      description: Written by CAPH alone.
+                  description: CAPH's second list of conditions. Removed at the first reconcile.
+              description: What was last observed.

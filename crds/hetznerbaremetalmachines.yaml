@@ -1,0 +1,449 @@
+# Generated from api/ by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hetznerbaremetalmachines.infrastructure.cluster.x-k8s.io
+  labels:
+    cluster.x-k8s.io/v1beta2: v1beta1
+spec:
+  group: infrastructure.cluster.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: HetznerBareMetalMachine
+    listKind: HetznerBareMetalMachineList
+    plural: hetznerbaremetalmachines
+    singular: hetznerbaremetalmachine
+    shortNames:
+      - hbmm
+    categories:
+      - cluster-api
+  versions:
+    - name: v1beta1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - name: Cluster
+          jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
+          type: string
+        - name: Host
+          jsonPath: .metadata.annotations.infrastructure\.cluster\.x-k8s\.io/HetznerBareMetalHost
+          type: string
+        - name: Phase
+          jsonPath: .status.phase
+          type: string
+        - name: ProviderID
+          jsonPath: .spec.providerID
+          type: string
+        - name: Ready
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+          type: string
+        - name: Reason
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          type: string
+        - name: Message
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          type: string
+          priority: 1
+        - name: Age
+          jsonPath: .metadata.creationTimestamp
+          type: date
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: A claim on one dedicated server.
+          required:
+            - spec
+          properties:
+            apiVersion:
+              type: string
+            kind:
+              type: string
+            metadata:
+              type: object
+            spec:
+              type: object
+              required:
+                - installImage
+              properties:
+                installImage:
+                  type: object
+                  required:
+                    - image
+                    - partitions
+                  properties:
+                    image:
+                      type: object
+                      properties:
+                        path:
+                          type: string
+                          description: An archive in the rescue system.
+                          maxLength: 4096
+                        url:
+                          type: string
+                          description: An archive to download, by http, https or oci.
+                          maxLength: 4096
+                        name:
+                          type: string
+                          description: What to call the download. installimage reads the distribution from it.
+                          maxLength: 255
+                        sha256:
+                          type: string
+                          description: The digest that the archive must have.
+                          pattern: ^([0-9a-fA-F]{64})?$
+                      description: Either path, or url with name.
+                    imageURLCommand:
+                      type: string
+                      description: A script in the operator's /shared folder that writes image.url instead.
+                      maxLength: 255
+                    deviceStringType:
+                      type: string
+                      description: "How imageURLCommand is told the disks. Default: short."
+                      enum:
+                        - ""
+                        - short
+                        - wwn
+                    partitions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - mount
+                          - fileSystem
+                          - size
+                        properties:
+                          mount:
+                            type: string
+                            description: A path, swap, lvm or btrfs.<id>.
+                            maxLength: 255
+                          fileSystem:
+                            type: string
+                            description: Such as ext4 or esp; for lvm, the volume group's name.
+                            maxLength: 255
+                          size:
+                            type: string
+                            description: MiB, a number with M, G or T, or all.
+                            maxLength: 255
+                        description: A partition.
+                      description: The partitions, in order.
+                      maxItems: 128
+                    logicalVolumeDefinitions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - vg
+                          - name
+                          - mount
+                          - filesystem
+                          - size
+                        properties:
+                          vg:
+                            type: string
+                            description: Its volume group.
+                            maxLength: 255
+                          name:
+                            type: string
+                            description: Its name.
+                            maxLength: 255
+                          mount:
+                            type: string
+                            description: Its mount point.
+                            maxLength: 255
+                          filesystem:
+                            type: string
+                            description: Its file system.
+                            maxLength: 255
+                          size:
+                            type: string
+                            description: Its size.
+                            maxLength: 255
+                        description: A volume.
+                      description: LVM volumes.
+                      maxItems: 128
+                    btrfsDefinitions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - volume
+                          - subvolume
+                          - mount
+                        properties:
+                          volume:
+                            type: string
+                            description: Its volume, btrfs.<id>.
+                            maxLength: 255
+                          subvolume:
+                            type: string
+                            description: Its name.
+                            maxLength: 255
+                          mount:
+                            type: string
+                            description: Its mount point.
+                            maxLength: 255
+                        description: A subvolume.
+                      description: Btrfs subvolumes.
+                      maxItems: 128
+                    swraid:
+                      type: integer
+                      description: 1 makes a software RAID of the host's disks.
+                      enum:
+                        - 0
+                        - 1
+                      default: 0
+                    swraidLevel:
+                      type: integer
+                      description: The RAID level.
+                      enum:
+                        - 0
+                        - 1
+                        - 5
+                        - 6
+                        - 10
+                      default: 1
+                    postInstallScript:
+                      type: string
+                      description: A script to run inside the new system before its first boot.
+                  description: What to install, and how to lay out the disks. Immutable.
+                hostSelector:
+                  type: object
+                  properties:
+                    matchLabels:
+                      type: object
+                      description: Labels that a host must have.
+                      additionalProperties:
+                        type: string
+                      maxProperties: 64
+                    matchExpressions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - key
+                          - operator
+                          - values
+                        properties:
+                          key:
+                            type: string
+                            description: The label.
+                          operator:
+                            type: string
+                            description: "In any letter case: in, notin, exists, !, =, ==, !=, gt or lt."
+                            maxLength: 16
+                            x-kubernetes-validations:
+                              - rule: self.lowerAscii() in ['in', 'notin', 'exists', '!', '=', '==', '!=', 'gt', 'lt']
+                                message: must be one of in, notin, exists, ! (for "does not exist"), =, ==, !=, gt and lt
+                          values:
+                            type: array
+                            items:
+                              type: string
+                            description: What the label is compared with.
+                        description: A requirement.
+                      description: Further requirements.
+                      maxItems: 64
+                  description: Which hosts of this namespace may be claimed. Immutable.
+                sshSpec:
+                  type: object
+                  required:
+                    - secretRef
+                  properties:
+                    secretRef:
+                      type: object
+                      required:
+                        - name
+                        - key
+                      properties:
+                        name:
+                          type: string
+                          description: The Secret's name.
+                        key:
+                          type: object
+                          required:
+                            - name
+                            - publicKey
+                            - privateKey
+                          properties:
+                            name:
+                              type: string
+                              description: The key that holds the name under which the public key is stored in Robot.
+                            publicKey:
+                              type: string
+                              description: The key that holds the public key, in OpenSSH format.
+                            privateKey:
+                              type: string
+                              description: The key that holds the private key, with no passphrase.
+                          description: The Secret's keys.
+                      description: A Secret in this namespace that holds an SSH key pair.
+                    portAfterInstallImage:
+                      type: integer
+                      description: The installed system's SSH port.
+                      default: 22
+                    portAfterCloudInit:
+                      type: integer
+                      description: "Retired: portAfterInstallImage is used throughout."
+                    noSSHAfterInstallImage:
+                      type: boolean
+                      description: Never connects to the installed system.
+                  description: SSH access to the installed system. Immutable.
+                skipCheckDisk:
+                  type: boolean
+                  description: Skips the disks' health check before the install.
+                providerID:
+                  type: string
+                  description: The node's provider ID. Written once, by the operator.
+                  maxLength: 512
+              description: Which host to claim, and what to install on it.
+              x-kubernetes-validations:
+                - rule: "(self.installImage.?imageURLCommand.orValue('') != '') ? (self.installImage.?image.?url.orValue('') != '') && !(self.installImage.?image.?name.orValue('') != '') && !(self.installImage.?image.?path.orValue('') != '') : (self.installImage.?image.?path.orValue('') != '') || ((self.installImage.?image.?url.orValue('') != '') && (self.installImage.?image.?name.orValue('') != ''))"
+                  message: needs path, or url and name; with imageURLCommand, url alone
+                  fieldPath: .installImage.image
+                - rule: (self.installImage.?imageURLCommand.orValue('') != '') || !(self.installImage.?image.?url.orValue('') != '') || self.installImage.image.url.matches('^(oci://.+|https?://.+[.](tar([.](gz|bz|bz2|xz|zst))?|tgz|tbz|tbz2|txz)([?].*)?)$')
+                  message: must start with oci://, or be the http(s) URL of a tar archive, such as .tar.gz or .tar.zst
+                  fieldPath: .installImage.image.url
+                - rule: "!(self.installImage.?imageURLCommand.orValue('') != '') || self.installImage.imageURLCommand.matches('^([a-z][a-z0-9._-]*)?$') && !self.installImage.imageURLCommand.contains('..')"
+                  message: must be a file name in lower case, with no folder
+                  fieldPath: .installImage.imageURLCommand
+                - rule: (self.installImage.?imageURLCommand.orValue('') != '') || !(self.installImage.?deviceStringType.orValue('') != '')
+                  message: "applies only with imageURLCommand: remove it"
+                  fieldPath: .installImage.deviceStringType
+                - rule: oldSelf.?providerID.orValue('') in ['', self.?providerID.orValue('')]
+                  message: is immutable once set
+                  fieldPath: .providerID
+                - rule: self.?installImage == oldSelf.?installImage
+                  message: "is immutable: roll out a new machine instead"
+                  fieldPath: .installImage
+                - rule: self.?hostSelector == oldSelf.?hostSelector
+                  message: "is immutable: roll out a new machine instead"
+                  fieldPath: .hostSelector
+                - rule: self.?sshSpec == oldSelf.?sshSpec
+                  message: "is immutable: roll out a new machine instead"
+                  fieldPath: .sshSpec
+            status:
+              type: object
+              properties:
+                phase:
+                  type: string
+                  description: Pending, Provisioning, Running or Deleting.
+                lastUpdated:
+                  type: string
+                  description: When the phase last changed.
+                  format: date-time
+                ready:
+                  type: boolean
+                  description: The same as initialization.provisioned, for older readers.
+                initialization:
+                  type: object
+                  properties:
+                    provisioned:
+                      type: boolean
+                      description: Provisioning has finished. Never goes back.
+                  description: Cluster API reads this.
+                addresses:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - address
+                    properties:
+                      type:
+                        type: string
+                        description: Its kind.
+                        enum:
+                          - Hostname
+                          - ExternalIP
+                          - InternalIP
+                          - ExternalDNS
+                          - InternalDNS
+                      address:
+                        type: string
+                        description: An IP address or a name.
+                        minLength: 1
+                        maxLength: 256
+                    description: An address.
+                  description: The machine's addresses.
+                lastRemediatedAt:
+                  type: string
+                  description: When a remediation last cured the machine.
+                  format: date-time
+                failureReason:
+                  type: string
+                  description: Never written; see the conditions.
+                failureMessage:
+                  type: string
+                  description: Never written; see the conditions.
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        description: What it is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and, where a user has to act, the cure.
+                      lastTransitionTime:
+                        type: string
+                        description: When the status last changed.
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        description: The generation of the object that this was worked out from.
+                        format: int64
+                      severity:
+                        type: string
+                        description: Written by CAPH alone.
+                    description: One aspect of the state.
+                  description: The state. Ready sums it up.
+                v1beta2:
+                  type: object
+                  properties:
+                    conditions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - type
+                          - status
+                          - lastTransitionTime
+                        properties:
+                          type:
+                            type: string
+                            description: What it is about.
+                          status:
+                            type: string
+                            description: True, False or Unknown.
+                          reason:
+                            type: string
+                            description: The cause, as one word.
+                          message:
+                            type: string
+                            description: The cause and, where a user has to act, the cure.
+                          lastTransitionTime:
+                            type: string
+                            description: When the status last changed.
+                            format: date-time
+                          observedGeneration:
+                            type: integer
+                            description: The generation of the object that this was worked out from.
+                            format: int64
+                          severity:
+                            type: string
+                            description: Written by CAPH alone.
+                        description: One aspect of the state.
+                      description: Written by CAPH alone.
+                  description: CAPH's second list of conditions. Removed at the first reconcile.
+              description: What was last observed.

@@ -1,0 +1,50 @@
+export type Api = 'Robot' | 'Cloud';
+
+/** Any failed request. Its message never holds a credential. */
+export abstract class HetznerError extends Error {
+  readonly api: Api;
+
+  constructor(api: Api, message: string) {
+    super(message);
+    this.api = api;
+  }
+}
+
+/** Hetzner understood the request and refused it, so it had no effect. Decide on `code`. */
+export class Refused extends HetznerError {
+  readonly code: string;
+
+  constructor(api: Api, code: string, message: string) {
+    super(api, message);
+    this.code = code;
+  }
+}
+
+export class CredentialsRejected extends HetznerError {}
+
+/** No reply, a server error or a malformed reply. The request may have taken effect. */
+export class NoAnswer extends HetznerError {}
+
+/** The request was not sent yet, to spread the budget. */
+export class Deferred extends HetznerError {
+  readonly retryAfterMs: number;
+
+  constructor(api: Api, message: string, retryAfterMs: number) {
+    super(api, message);
+    this.retryAfterMs = retryAfterMs;
+  }
+}
+
+/** The budget is spent, by our count or by Hetzner's. */
+export class RateLimited extends Deferred {}
+
+export function isRefusal(error: unknown, ...codes: string[]): error is Refused {
+  return error instanceof Refused && codes.includes(error.code);
+}
+
+/** For `.catch`: a refusal with one of these codes becomes undefined, and every other failure stays one. */
+export function ignoring(...codes: string[]): (error: unknown) => undefined {
+  return (error) => {
+    if (!isRefusal(error, ...codes)) throw error;
+  };
+}

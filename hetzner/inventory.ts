@@ -1,0 +1,195 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isDeepStrictEqual } from 'node:util';
+import { type Api, CredentialsRejected, Deferred } from './errors.ts';
+
+/** Subscribes the caller to something that changes. A reconcile pass is one. */
+export interface Follower {
+  follow(source: (wake: () => void) => () => void): void;
+}
+
+export interface Freshness {
+  /** Epoch milliseconds: the entries must come from a list that was asked for at this time or later. */
+  notBefore?: number;
+  /** Something is in flight: list this often, budget permitting, for as long as the caller follows. */
+  pollMs?: number;
+}
+
+export interface InventoryOptions<T> {
+  api: Api;
+  list: () => Promise<T[]>;
+  idOf: (entry: T) => number | string;
+  syncPeriodMs: number;
+  /** The least time between two lists that the budget allows now. */
+  paceMs: () => number;
+}
+
+interface Subscriber<T> {
+  matches: (entry: T) => boolean;
+  wake: () => void;
+  pollMs: number;
+}
+
+/** A shorter wait for the next list is sat out; a longer one ends the caller's pass. */
+const PATIENCE_MS = 1500;
+const LONGEST_BACKOFF_MS = 60_000;
+/** Entries outlast this many failed periodic lists, so that one bad reply does not disturb every object. */
+const PERIODS_UNTIL_STALE = 3;
+
+/** One kind of Hetzner resource, listed once for all callers. It refreshes itself only while someone follows it. */
+export class Inventory<T> {
+  /** When the last successful list was asked for, in epoch milliseconds. */
+  readAt = 0;
+
+  readonly #options: InventoryOptions<T>;
+  readonly #entries = new Map<number | string, T>();
+  /** Our own writes since the running list began. It may not have seen them. */
+  readonly #written = new Set<number | string>();
+  readonly #subscribers = new Set<Subscriber<T>>();
+  #listing?: Promise<void>;
+  #startedAt = 0;
+  #failure?: { error: unknown; count: number; retryAt: number };
+  #timer?: { handle: NodeJS.Timeout; at: number };
+
+  constructor(options: InventoryOptions<T>) {
+    this.#options = options;
+  }
+
+  /** The entries that match. The follower is woken when one of them appears, changes or goes. */
+  async read(follower: Follower, matches: (entry: T) => boolean, freshness: Freshness = {}): Promise<T[]> {
+    const { syncPeriodMs } = this.#options;
+    const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
+    try {
+      await this.#ensure(notBefore);
+      return [...this.#entries.values()].filter(matches);
+    } finally {
+      this.#subscribe(follower, matches, Math.min(freshness.pollMs ?? syncPeriodMs, syncPeriodMs));
+    }
+  }
+
+  /** Absence from a list proves nothing: confirm it with a direct read before calling a resource gone. */
+  async get(follower: Follower, id: number | string, freshness?: Freshness): Promise<T | undefined> {
+    return (await this.read(follower, (entry) => this.#options.idOf(entry) === id, freshness))[0];
+  }
+
+  /** Takes in the reply to our own write or direct read. */
+  put(entry: T): void {
+    const id = this.#options.idOf(entry);
+    this.#written.add(id);
+    this.#set(id, entry);
+  }
+
+  remove(id: number | string): void {
+    this.#written.add(id);
+    this.#set(id, undefined);
+  }
+
+  get #maxAgeMs(): number {
+    return PERIODS_UNTIL_STALE * Math.max(this.#options.syncPeriodMs, this.#options.paceMs());
+  }
+
+  get #nextAllowedAt(): number {
+    return Math.max(this.#startedAt + this.#options.paceMs(), this.#failure?.retryAt ?? 0);
+  }
+
+  async #ensure(notBefore: number): Promise<void> {
+    // The client answers for rejected credentials by itself, and knows when to try them again.
+    while (this.readAt < notBefore || this.#failure?.error instanceof CredentialsRejected) {
+      const waitMs = Math.max(this.#nextAllowedAt, notBefore) - Date.now();
+      if (this.#listing || waitMs <= 0) await this.#refresh();
+      else if (waitMs <= PATIENCE_MS) await sleep(waitMs);
+      else if (this.#failure && !(this.#failure.error instanceof CredentialsRejected)) throw this.#failure.error;
+      else throw new Deferred(this.#options.api, `Waiting for the next read of ${this.#options.api}`, waitMs);
+    }
+  }
+
+  #refresh(): Promise<void> {
+    this.#listing ??= this.#list().finally(() => {
+      this.#listing = undefined;
+      this.#schedule(this.#shortestPollMs());
+    });
+    return this.#listing;
+  }
+
+  async #list(): Promise<void> {
+    const startedAt = Date.now();
+    const wasUsable = this.#isUsable();
+    this.#written.clear();
+    try {
+      const listed = new Map((await this.#options.list()).map((entry) => [this.#options.idOf(entry), entry]));
+      for (const id of new Set([...this.#entries.keys(), ...listed.keys()])) {
+        if (!this.#written.has(id)) this.#set(id, listed.get(id));
+      }
+      if (this.#failure && !wasUsable) this.#wakeAll();
+      [this.readAt, this.#startedAt, this.#failure] = [startedAt, startedAt, undefined];
+    } catch (error) {
+      this.#noteFailure(error, startedAt);
+      throw error;
+    }
+  }
+
+  #noteFailure(error: unknown, startedAt: number): void {
+    const count = (this.#failure?.count ?? 0) + 1;
+    const backoffMs = error instanceof Deferred ? error.retryAfterMs : Math.min(1000 * 2 ** count, LONGEST_BACKOFF_MS);
+    const isRejected = error instanceof CredentialsRejected;
+    const isNews = isRejected ? !(this.#failure?.error instanceof CredentialsRejected) : true;
+    this.#failure = { error, count, retryAt: isRejected ? 0 : Date.now() + backoffMs };
+    if (!isRejected) this.#startedAt = startedAt;
+    if (isNews && !this.#isUsable()) this.#wakeAll();
+  }
+
+  #isUsable(): boolean {
+    return Date.now() - this.readAt < this.#maxAgeMs && !(this.#failure?.error instanceof CredentialsRejected);
+  }
+
+  #subscribe(follower: Follower, matches: (entry: T) => boolean, pollMs: number): void {
+    follower.follow((wake) => {
+      const subscriber = { matches, wake, pollMs };
+      this.#subscribers.add(subscriber);
+      this.#schedule(pollMs);
+      return () => this.#subscribers.delete(subscriber);
+    });
+  }
+
+  #shortestPollMs(): number {
+    let shortest = Number.POSITIVE_INFINITY;
+    for (const { pollMs } of this.#subscribers) shortest = Math.min(shortest, pollMs);
+    return shortest;
+  }
+
+  #dueAt(pollMs: number): number {
+    // Rejected credentials are not paced, so they must not be polled.
+    if (this.#failure?.error instanceof CredentialsRejected) return Number.POSITIVE_INFINITY;
+    return this.#failure ? this.#nextAllowedAt : Math.max(this.#startedAt + pollMs, this.#nextAllowedAt);
+  }
+
+  /** Brings the next list forward, if it is due sooner at this interval. */
+  #schedule(pollMs: number): void {
+    const at = this.#dueAt(pollMs);
+    if (this.#subscribers.size === 0 || at >= (this.#timer?.at ?? Number.POSITIVE_INFINITY)) return;
+    clearTimeout(this.#timer?.handle);
+    this.#timer = { at, handle: setTimeout(() => this.#tick(), Math.max(at - Date.now(), 0)).unref() };
+  }
+
+  #tick(): void {
+    this.#timer = undefined;
+    if (this.#subscribers.size === 0) return;
+    const pollMs = this.#shortestPollMs();
+    if (this.#dueAt(pollMs) > Date.now()) this.#schedule(pollMs);
+    // Readers learn of a failure once the entries are stale.
+    else this.#refresh().catch(() => {});
+  }
+
+  #set(id: number | string, after: T | undefined): void {
+    const before = this.#entries.get(id);
+    if (isDeepStrictEqual(before, after)) return;
+    if (after) this.#entries.set(id, after);
+    else this.#entries.delete(id);
+    for (const { matches, wake } of this.#subscribers) {
+      if ((before && matches(before)) || (after && matches(after))) wake();
+    }
+  }
+
+  #wakeAll(): void {
+    for (const { wake } of this.#subscribers) wake();
+  }
+}

@@ -1,0 +1,54 @@
+import { Inventory } from '../inventory.ts';
+import type { Endpoint } from '../transport.ts';
+import { type Allowance, RobotBudget } from './budget.ts';
+import { RobotClient } from './client.ts';
+import type { RobotKey, RobotServer, VSwitch } from './schemas.ts';
+import { type RobotLogin, RobotSession } from './session.ts';
+
+export interface RobotOptions {
+  endpoint: Endpoint;
+  syncPeriodMs: number;
+  /** How long to send nothing after Robot reports a spent allowance. */
+  rateLimitPauseMs: number;
+}
+
+/** All that is shared by the users of one Robot login. */
+export class RobotAccount {
+  readonly budget: RobotBudget;
+  readonly session: RobotSession;
+  readonly client: RobotClient;
+  readonly servers: Inventory<RobotServer>;
+  readonly keys: Inventory<RobotKey>;
+  readonly #vSwitches = new Map<number, Inventory<VSwitch>>();
+  readonly #syncPeriodMs: number;
+
+  constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs }: RobotOptions) {
+    this.#syncPeriodMs = syncPeriodMs;
+    this.budget = new RobotBudget(rateLimitPauseMs);
+    this.session = new RobotSession(endpoint, login, this.budget);
+    this.client = new RobotClient(this.session);
+    this.servers = this.#inventory(
+      'GET /server',
+      () => this.client.listServers(),
+      (server) => server.server_number,
+    );
+    this.keys = this.#inventory(
+      'GET /key',
+      () => this.client.listKeys(),
+      (key) => key.fingerprint,
+    );
+  }
+
+  /** Holds this one vSwitch, or nothing if Robot does not know it. Only a direct read gives the members. */
+  vSwitch(id: number): Inventory<VSwitch> {
+    const read = async (): Promise<VSwitch[]> => [(await this.client.getVSwitch(id)) ?? []].flat();
+    const inventory = this.#vSwitches.get(id) ?? this.#inventory('GET /vswitch', read, (vSwitch) => vSwitch.id);
+    this.#vSwitches.set(id, inventory);
+    return inventory;
+  }
+
+  #inventory<T>(allowance: Allowance, list: () => Promise<T[]>, idOf: (entry: T) => number | string): Inventory<T> {
+    const paceMs = (): number => this.budget.paceMs(allowance);
+    return new Inventory({ api: 'Robot', list, idOf, paceMs, syncPeriodMs: this.#syncPeriodMs });
+  }
+}

@@ -1,0 +1,71 @@
+import { RateLimited } from '../errors.ts';
+
+const HOUR_MS = 3_600_000;
+const SHORTEST_PACE_MS = 500;
+
+/** Requests an hour. Robot counts by method and first path segment. */
+const LIMITS = {
+  'GET /server': 200,
+  'POST /server': 200,
+  'GET /reset': 500,
+  'POST /reset': 50,
+  'GET /boot': 500,
+  'POST /boot': 500,
+  'DELETE /boot': 500,
+  'GET /key': 500,
+  'POST /key': 200,
+  'GET /vswitch': 500,
+  'POST /vswitch': 100,
+  'DELETE /vswitch': 100,
+};
+export type Allowance = keyof typeof LIMITS;
+
+/** One account's requests of the last hour. Robot sends no rate-limit headers, so we count for ourselves. */
+export class RobotBudget {
+  readonly #sentAt = new Map<Allowance, number[]>();
+  readonly #pausedUntil = new Map<Allowance, number>();
+  readonly #pauseMs: number;
+
+  constructor(pauseMs: number) {
+    this.#pauseMs = pauseMs;
+  }
+
+  /** Counts a request, or throws if it must not be sent. */
+  spend(allowance: Allowance): void {
+    const sent = this.#recent(allowance);
+    const spentUntil = sent.length < LIMITS[allowance] ? 0 : (sent[0] ?? 0) + HOUR_MS;
+    const waitMs = Math.max(spentUntil, this.#pausedUntil.get(allowance) ?? 0) - Date.now();
+    if (waitMs > 0) throw rateLimited(allowance, waitMs);
+    sent.push(Date.now());
+  }
+
+  /** Robot refused: others spend from this account too. It does not say for how long, so we ask again after a pause. */
+  pause(allowance: Allowance): RateLimited {
+    this.#pausedUntil.set(allowance, Date.now() + this.#pauseMs);
+    return rateLimited(allowance, this.#pauseMs);
+  }
+
+  /** The time between polls. They may burst through a quarter of an allowance, and then get half of its rate. */
+  paceMs(allowance: Allowance): number {
+    const limit = LIMITS[allowance];
+    return this.#recent(allowance).length < limit / 4 ? SHORTEST_PACE_MS : (2 * HOUR_MS) / limit;
+  }
+
+  remaining(): [Allowance, number][] {
+    return (Object.keys(LIMITS) as Allowance[]).map((allowance) => {
+      const isPaused = (this.#pausedUntil.get(allowance) ?? 0) > Date.now();
+      return [allowance, isPaused ? 0 : LIMITS[allowance] - this.#recent(allowance).length];
+    });
+  }
+
+  #recent(allowance: Allowance): number[] {
+    const sent = (this.#sentAt.get(allowance) ?? []).filter((at) => at > Date.now() - HOUR_MS);
+    this.#sentAt.set(allowance, sent);
+    return sent;
+  }
+}
+
+function rateLimited(allowance: Allowance, waitMs: number): RateLimited {
+  const message = `Robot's ${LIMITS[allowance]} requests an hour for ${allowance} are spent; waiting for more`;
+  return new RateLimited('Robot', message, waitMs);
+}

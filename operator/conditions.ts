@@ -1,0 +1,51 @@
+export interface Condition {
+  type: string;
+  status: string;
+  reason?: string;
+  message?: string;
+  lastTransitionTime: string;
+  observedGeneration?: number;
+}
+
+export interface Verdict {
+  isTrue: boolean;
+  reason: string;
+  message?: string;
+}
+
+const MAX_MESSAGE_LENGTH = 2048;
+
+/** Kubernetes keeps whole seconds. */
+export function timestamp(date: Date = new Date()): string {
+  return `${date.toISOString().slice(0, 19)}Z`;
+}
+
+export function conditionOf(object: { status?: { conditions?: Condition[] } }, type: string): Condition | undefined {
+  return object.status?.conditions?.find((condition) => condition.type === type);
+}
+
+/** `existing` with the verdicts applied, Ready first. An undefined verdict removes its condition. */
+export function applyVerdicts(
+  existing: Condition[],
+  verdicts: Map<string, Verdict | undefined>,
+  observedGeneration: number | undefined,
+): Condition[] {
+  const conditions = new Map(existing.map((condition) => [condition.type, condition]));
+  for (const [type, verdict] of verdicts) {
+    if (!verdict) {
+      conditions.delete(type);
+      continue;
+    }
+    const status = verdict.isTrue ? 'True' : 'False';
+    const old = conditions.get(type);
+    conditions.set(type, {
+      type,
+      status,
+      reason: verdict.reason,
+      message: verdict.message?.slice(0, MAX_MESSAGE_LENGTH) ?? '',
+      lastTransitionTime: old?.status === status ? old.lastTransitionTime : timestamp(),
+      observedGeneration,
+    });
+  }
+  return [...conditions.values()].sort((a, b) => Number(b.type === 'Ready') - Number(a.type === 'Ready'));
+}

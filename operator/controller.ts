@@ -1,0 +1,33 @@
+import type { Condition } from './conditions.ts';
+import type { KubeObject, Resource } from './objects.ts';
+import type { Pass, Reader } from './pass.ts';
+
+export interface Reconciled extends KubeObject {
+  status?: { conditions?: Condition[] };
+}
+
+export interface Controller<T extends Reconciled> {
+  /** Names it in logs and metrics. */
+  name: string;
+  resource: Resource<T>;
+  /** The other kinds that it reads with `pass.get` and `pass.list`. Their caches are filled before it starts. */
+  reads?: Resource[];
+  /** The condition types that it sets, besides Ready and Paused. Types that no controller names are removed. */
+  conditions?: string[];
+  /** The condition that reports how a pass ended. Default: Ready. A kind's further controllers each name their own. */
+  summary?: string;
+  /** The first is the one that `pass.addFinalizer` adds; older spellings follow, and are removed with it. */
+  finalizers?: [string, ...string[]];
+  concurrency?: number;
+  /** Returning means that all is as it should be. Throw `Waiting` or `Stalled` to say why not. */
+  reconcile(pass: Pass<T>): Promise<void>;
+  /** Runs in place of `reconcile` while the object is being deleted. Returning removes the finalizers. */
+  finalize?(pass: Pass<T>): Promise<void>;
+}
+
+/** Whether an object is ours to work on now. An ignored object is not even given a status. */
+export type Gate = (pass: Reader) => 'open' | 'paused' | 'ignored';
+
+/** A controller of whichever kind. A pass both reads and writes its kind, so no narrower type holds them all. */
+// oxlint-disable-next-line typescript/no-explicit-any
+export type AnyController = Controller<any>;

@@ -1,0 +1,66 @@
+import type { RequestOptions } from 'node:https';
+import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+import { parse } from 'yaml';
+import type { Connection } from './client.ts';
+
+export class KubeconfigError extends Error {}
+
+async function connectionOf(config: KubeConfig): Promise<Connection> {
+  const cluster = config.getCurrentCluster();
+  if (!cluster) throw new KubeconfigError('it names no cluster: set current-context');
+  const current = async (): Promise<RequestOptions> => {
+    const options: RequestOptions = {};
+    await config.applyToHTTPSOptions(options);
+    return options;
+  };
+  const { ca, cert, key } = await current();
+  const user = config.getCurrentUser();
+  const usesCertificateAlone = cert !== undefined && !user?.token && !user?.exec;
+  return {
+    server: cluster.server,
+    tls: { ca, cert, key, servername: cluster.tlsServerName, rejectUnauthorized: !cluster.skipTLSVerify },
+    authorization: usesCertificateAlone
+      ? undefined
+      : async () => ((await current()).headers as Record<string, string> | undefined)?.Authorization,
+  };
+}
+
+/** Our own way into the management cluster: `path`, else KUBECONFIG, ~/.kube/config or the pod's service account. */
+export async function loadOwnKubeconfig(path?: string): Promise<Connection & { namespace: string }> {
+  const config = new KubeConfig();
+  if (path) config.loadFromFile(path);
+  else config.loadFromDefault();
+  const namespace = config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
+  return { ...(await connectionOf(config)), namespace };
+}
+
+const UNSAFE_FIELDS = [
+  'exec',
+  'auth-provider',
+  'token-file',
+  'tokenFile',
+  'client-certificate',
+  'client-key',
+  'certificate-authority',
+];
+
+/** A kubeconfig from a Secret. Its author must not get to run programs or read files in our pod. */
+export async function parseWorkloadKubeconfig(text: string): Promise<Connection> {
+  const config = new KubeConfig();
+  try {
+    // Loading alone would read a token-file, so the fields are checked first.
+    const checked = parse(
+      text,
+      (key, value) => {
+        if (!value || !UNSAFE_FIELDS.includes(String(key))) return value;
+        throw new KubeconfigError(`it uses ${String(key)}: embed the credentials as data or a token instead`);
+      },
+      { logLevel: 'error' },
+    );
+    config.loadFromString(JSON.stringify(checked));
+  } catch (error) {
+    // A parser's message would quote the Secret.
+    throw error instanceof KubeconfigError ? error : new KubeconfigError('it is not a valid kubeconfig');
+  }
+  return connectionOf(config);
+}

@@ -1,0 +1,77 @@
+export interface OwnerReference {
+  apiVersion: string;
+  kind: string;
+  name: string;
+  uid: string;
+  controller?: boolean;
+}
+
+export interface ObjectMeta {
+  name: string;
+  /** Absent, despite the type, on cluster-scoped objects. */
+  namespace: string;
+  uid: string;
+  resourceVersion: string;
+  creationTimestamp: string;
+  deletionTimestamp?: string;
+  generation?: number;
+  labels?: Record<string, string>;
+  annotations?: Record<string, string>;
+  finalizers?: string[];
+  ownerReferences?: OwnerReference[];
+}
+
+export interface KubeObject {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+}
+
+/** Where the API serves a kind. */
+export interface Resource<T extends KubeObject = KubeObject> {
+  apiVersion: string;
+  kind: string;
+  plural: string;
+  clusterScoped?: boolean;
+  /** Never set: it ties the resource to its objects' type. */
+  type?: T;
+}
+
+export interface ObjectName {
+  namespace?: string;
+  name: string;
+}
+
+/** An object as its author writes it, before the API server fills in the rest. */
+export type Manifest<T extends KubeObject> = Partial<Omit<T, 'metadata'>> & { metadata: Partial<ObjectMeta> };
+
+/** Something that changes: it calls `wake` at each change, until the returned function is called. */
+export type Source = (wake: () => void) => () => void;
+
+export interface Secret extends KubeObject {
+  type?: string;
+  data?: Record<string, string>;
+}
+export const Secret: Resource<Secret> = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
+
+export function keyOf({ namespace, name }: ObjectName): string {
+  return namespace ? `${namespace}/${name}` : name;
+}
+
+export function versionOf(object: KubeObject): bigint {
+  return BigInt(object.metadata.resourceVersion);
+}
+
+/** Adds an entry to labels or annotations, or removes it when `value` is undefined. */
+export function setEntry(object: KubeObject, map: 'labels' | 'annotations', key: string, value?: string): void {
+  if (value === undefined) delete object.metadata[map]?.[key];
+  else object.metadata[map] = { ...object.metadata[map], [key]: value };
+}
+
+export function addFinalizer({ metadata }: KubeObject, finalizer: string): void {
+  if (!metadata.finalizers?.includes(finalizer)) metadata.finalizers = [...(metadata.finalizers ?? []), finalizer];
+}
+
+export function removeFinalizers({ metadata }: KubeObject, finalizers: readonly string[]): void {
+  metadata.finalizers &&= metadata.finalizers.filter((name) => !finalizers.includes(name));
+}

@@ -1,0 +1,63 @@
+import { setMaxListeners } from 'node:events';
+import type { Logger } from 'pino';
+import { Cache, type CacheOptions } from './cache.ts';
+import type { KubeClient } from './client.ts';
+import { mergePatch } from './merge-patch.ts';
+import type { KubeObject, Manifest, Resource } from './objects.ts';
+
+/** A resource that says how it wants to be cached. */
+export type CachedResource<T extends KubeObject> = Resource<T> & { caching?: CacheOptions<T> };
+
+/** One cluster's caches, and the writes that keep them current. */
+export class Store {
+  readonly client: KubeClient;
+  readonly #log: Logger;
+  readonly #namespace?: string;
+  readonly #caches = new Map<Resource, unknown>();
+  readonly #open = new AbortController();
+
+  constructor(client: KubeClient, log: Logger, namespace?: string) {
+    this.client = client;
+    this.#log = log;
+    this.#namespace = namespace;
+    setMaxListeners(0, this.#open.signal);
+  }
+
+  /** Starts the cache on first use. */
+  cache<T extends KubeObject>(resource: CachedResource<T>): Cache<T> {
+    if (!this.#caches.has(resource)) {
+      const options = { namespace: this.#namespace, ...resource.caching };
+      this.#caches.set(resource, new Cache(this.client, resource, options, this.#log, this.#open.signal));
+    }
+    return this.#caches.get(resource) as Cache<T>;
+  }
+
+  async create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T> {
+    return this.#observe(resource, await this.client.create(resource, manifest));
+  }
+
+  /** Writes what `change` does to a copy of `object`, if anything. Fails with 409 when `object` is out of date. */
+  async update<T extends KubeObject>(
+    resource: Resource<T>,
+    object: T,
+    change: (draft: T) => void,
+    subresource?: string,
+  ): Promise<T> {
+    const draft = structuredClone(object);
+    change(draft);
+    const patch = mergePatch(object, draft);
+    if (!patch) return object;
+    patch.metadata = { ...(patch.metadata as object), resourceVersion: object.metadata.resourceVersion };
+    return this.#observe(resource, await this.client.patch(resource, object.metadata, patch, subresource));
+  }
+
+  close(): void {
+    this.#open.abort();
+    this.client.close();
+  }
+
+  #observe<T extends KubeObject>(resource: Resource<T>, object: T): T {
+    if (this.#caches.has(resource)) this.cache(resource).observe(object);
+    return object;
+  }
+}

@@ -1,0 +1,20 @@
+import { build } from 'esbuild';
+
+await build({
+  entryPoints: { 'capi-hetzner': 'cli/main.ts' },
+  outdir: 'dist',
+  bundle: true,
+  minify: true,
+  keepNames: true,
+  platform: 'node',
+  target: 'node20.19',
+  format: 'esm',
+  loader: { '.sh': 'text' },
+  // ssh2's optional native speed-ups.
+  external: ['cpu-features', '*.node'],
+  // The bundled CommonJS packages expect these two.
+  banner: {
+    js: `import { createRequire as createBundleRequire } from 'node:module';
+const require = createBundleRequire(import.meta.url), __dirname = import.meta.dirname;`,
+  },
+});

@@ -1,0 +1,24 @@
+// Writes the files that follow from api/. With --check, only fails if one of them is out of date.
+import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { stringify } from 'yaml';
+import { crdOf } from '../api/crd.ts';
+import { KINDS } from '../api/kinds.ts';
+
+const HEADER = '# Generated from api/ by `make generate`.\n';
+
+const files = new Map<string, string>(
+  KINDS.map((kind) => [`crds/${kind.plural}.yaml`, HEADER + stringify(crdOf(kind), { lineWidth: 0, version: '1.1' })]),
+);
+
+const outdated = [...files].filter(([path, text]) => !existsSync(path) || readFileSync(path, 'utf8') !== text);
+const strays = readdirSync('crds')
+  .map((name) => `crds/${name}`)
+  .filter((path) => !files.has(path));
+
+if (!process.argv.includes('--check')) {
+  for (const [path, text] of outdated) writeFileSync(path, text);
+  for (const path of strays) rmSync(path);
+} else if (outdated.length + strays.length > 0) {
+  console.error(`Out of date; run make generate: ${[...outdated.map(([path]) => path), ...strays].join(' ')}`);
+  process.exitCode = 1;
+}

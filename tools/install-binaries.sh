@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Brings the programs that the sandbox and the linters need from conda-forge into .tools.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+declare -A package_of=(
+  [etcd]=etcd
+  [kube-apiserver]=kubernetes-server=1.34
+  [kube-controller-manager]=kubernetes-server=1.34
+  [kubectl]=kubernetes-client=1.34
+  [bwrap]=bubblewrap
+  [shellcheck]=shellcheck
+  [actionlint]=actionlint
+)
+missing=()
+for program in "${!package_of[@]}"; do
+  PATH=$PWD/.tools/bin:$PATH command -v "$program" >/dev/null || missing+=("${package_of[$program]}")
+done
+((${#missing[@]})) || exit 0
+
+if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+  echo "Missing: ${missing[*]}. Put them on PATH, or install micromamba, mamba or conda to have them fetched." >&2
+  exit 1
+fi
+verb=create
+[[ ! -d .tools/conda-meta ]] || verb=install
+echo "Installing ${missing[*]} into .tools"
+"$conda" "$verb" --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${missing[@]}"
