@@ -11,9 +11,9 @@ import { HetznerCluster } from './hetzner-cluster.ts';
 import { HetznerClusterTemplate } from './hetzner-cluster-template.ts';
 import { HetznerIPAddress } from './hetzner-ip-address.ts';
 import { HetznerIPRange } from './hetzner-ip-range.ts';
-import type { OwnKind } from './kind.ts';
+import type { ApiObject, OwnKind } from './kind.ts';
 
-export const KINDS: OwnKind[] = [
+export const KINDS: OwnKind<ApiObject>[] = [
   HCloudMachineTemplate,
   HCloudMachine,
   HCloudRemediationTemplate,

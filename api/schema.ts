@@ -97,7 +97,9 @@ export function anyRange(description?: string): TString {
 /** Rules for a spec that refuse to set, change or remove the fields at these dotted paths. */
 export function immutable(cure: string, ...paths: string[]): Rule[] {
   return paths.map((path) => {
-    const access = path.replaceAll(/^|\./g, '.?');
-    return { rule: `self${access} == oldSelf${access}`, message: `is immutable: ${cure}`, fieldPath: `.${path}` };
+    // Comparing optional values would be shorter, but the API server rates that as too costly.
+    const isSet = (root: string): string => `has(${root}.${path.replaceAll(/(\w+)\./g, '?$1.')})`;
+    const rule = `${isSet('self')} ? ${isSet('oldSelf')} && self.${path} == oldSelf.${path} : !${isSet('oldSelf')}`;
+    return { rule, message: `is immutable: ${cure}`, fieldPath: `.${path}` };
   });
 }

@@ -144,22 +144,22 @@ spec:
                 - rule: "!has(self.imageURL) || isURL(self.imageURL)"
                   message: must be a URL, such as oci://example.com/images/node:v1
                   fieldPath: .imageURL
-                - rule: self.?type == oldSelf.?type
+                - rule: "has(self.type) ? has(oldSelf.type) && self.type == oldSelf.type : !has(oldSelf.type)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .type
-                - rule: self.?imageName == oldSelf.?imageName
+                - rule: "has(self.imageName) ? has(oldSelf.imageName) && self.imageName == oldSelf.imageName : !has(oldSelf.imageName)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .imageName
-                - rule: self.?imageURL == oldSelf.?imageURL
+                - rule: "has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL == oldSelf.imageURL : !has(oldSelf.imageURL)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .imageURL
-                - rule: self.?imageURLCommand == oldSelf.?imageURLCommand
+                - rule: "has(self.imageURLCommand) ? has(oldSelf.imageURLCommand) && self.imageURLCommand == oldSelf.imageURLCommand : !has(oldSelf.imageURLCommand)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .imageURLCommand
-                - rule: self.?sshKeys == oldSelf.?sshKeys
+                - rule: "has(self.sshKeys) ? has(oldSelf.sshKeys) && self.sshKeys == oldSelf.sshKeys : !has(oldSelf.sshKeys)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .sshKeys
-                - rule: self.?placementGroupName == oldSelf.?placementGroupName
+                - rule: "has(self.placementGroupName) ? has(oldSelf.placementGroupName) && self.placementGroupName == oldSelf.placementGroupName : !has(oldSelf.placementGroupName)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .placementGroupName
             status:

@@ -643,7 +643,7 @@ spec:
                   description: The operator's record of the server. Do not edit it.
               description: The server.
               x-kubernetes-validations:
-                - rule: self.?serverID == oldSelf.?serverID
+                - rule: "has(self.serverID) ? has(oldSelf.serverID) && self.serverID == oldSelf.serverID : !has(oldSelf.serverID)"
                   message: "is immutable: create another host instead"
                   fieldPath: .serverID
                 - rule: "!has(oldSelf.consumerRef) || !has(oldSelf.status) || has(self.status)"

@@ -311,13 +311,13 @@ spec:
                 - rule: oldSelf.?providerID.orValue('') in ['', self.?providerID.orValue('')]
                   message: is immutable once set
                   fieldPath: .providerID
-                - rule: self.?installImage == oldSelf.?installImage
+                - rule: "has(self.installImage) ? has(oldSelf.installImage) && self.installImage == oldSelf.installImage : !has(oldSelf.installImage)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .installImage
-                - rule: self.?hostSelector == oldSelf.?hostSelector
+                - rule: "has(self.hostSelector) ? has(oldSelf.hostSelector) && self.hostSelector == oldSelf.hostSelector : !has(oldSelf.hostSelector)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .hostSelector
-                - rule: self.?sshSpec == oldSelf.?sshSpec
+                - rule: "has(self.sshSpec) ? has(oldSelf.sshSpec) && self.sshSpec == oldSelf.sshSpec : !has(oldSelf.sshSpec)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .sshSpec
             status:

@@ -525,28 +525,28 @@ spec:
                   description: Keeps the credentials out of the workload cluster's kube-system namespace.
               description: The infrastructure that the machines share.
               x-kubernetes-validations:
-                - rule: self.?hcloudNetwork.?id == oldSelf.?hcloudNetwork.?id
+                - rule: "has(self.?hcloudNetwork.id) ? has(oldSelf.?hcloudNetwork.id) && self.hcloudNetwork.id == oldSelf.hcloudNetwork.id : !has(oldSelf.?hcloudNetwork.id)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .hcloudNetwork.id
-                - rule: self.?hcloudNetwork.?cidrBlock == oldSelf.?hcloudNetwork.?cidrBlock
+                - rule: "has(self.?hcloudNetwork.cidrBlock) ? has(oldSelf.?hcloudNetwork.cidrBlock) && self.hcloudNetwork.cidrBlock == oldSelf.hcloudNetwork.cidrBlock : !has(oldSelf.?hcloudNetwork.cidrBlock)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .hcloudNetwork.cidrBlock
-                - rule: self.?hcloudNetwork.?subnetCidrBlock == oldSelf.?hcloudNetwork.?subnetCidrBlock
+                - rule: "has(self.?hcloudNetwork.subnetCidrBlock) ? has(oldSelf.?hcloudNetwork.subnetCidrBlock) && self.hcloudNetwork.subnetCidrBlock == oldSelf.hcloudNetwork.subnetCidrBlock : !has(oldSelf.?hcloudNetwork.subnetCidrBlock)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .hcloudNetwork.subnetCidrBlock
-                - rule: self.?hcloudNetwork.?networkZone == oldSelf.?hcloudNetwork.?networkZone
+                - rule: "has(self.?hcloudNetwork.networkZone) ? has(oldSelf.?hcloudNetwork.networkZone) && self.hcloudNetwork.networkZone == oldSelf.hcloudNetwork.networkZone : !has(oldSelf.?hcloudNetwork.networkZone)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .hcloudNetwork.networkZone
-                - rule: self.?hcloudNetwork.?enabled == oldSelf.?hcloudNetwork.?enabled
+                - rule: "has(self.?hcloudNetwork.enabled) ? has(oldSelf.?hcloudNetwork.enabled) && self.hcloudNetwork.enabled == oldSelf.hcloudNetwork.enabled : !has(oldSelf.?hcloudNetwork.enabled)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .hcloudNetwork.enabled
-                - rule: self.?controlPlaneLoadBalancer.?enabled == oldSelf.?controlPlaneLoadBalancer.?enabled
+                - rule: "has(self.?controlPlaneLoadBalancer.enabled) ? has(oldSelf.?controlPlaneLoadBalancer.enabled) && self.controlPlaneLoadBalancer.enabled == oldSelf.controlPlaneLoadBalancer.enabled : !has(oldSelf.?controlPlaneLoadBalancer.enabled)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .controlPlaneLoadBalancer.enabled
-                - rule: self.?controlPlaneLoadBalancer.?region == oldSelf.?controlPlaneLoadBalancer.?region
+                - rule: "has(self.?controlPlaneLoadBalancer.region) ? has(oldSelf.?controlPlaneLoadBalancer.region) && self.controlPlaneLoadBalancer.region == oldSelf.controlPlaneLoadBalancer.region : !has(oldSelf.?controlPlaneLoadBalancer.region)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .controlPlaneLoadBalancer.region
-                - rule: self.?controlPlaneLoadBalancer.?port == oldSelf.?controlPlaneLoadBalancer.?port
+                - rule: "has(self.?controlPlaneLoadBalancer.port) ? has(oldSelf.?controlPlaneLoadBalancer.port) && self.controlPlaneLoadBalancer.port == oldSelf.controlPlaneLoadBalancer.port : !has(oldSelf.?controlPlaneLoadBalancer.port)"
                   message: "is immutable: create a new cluster instead"
                   fieldPath: .controlPlaneLoadBalancer.port
                 - rule: "!oldSelf.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false) || self.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false)"

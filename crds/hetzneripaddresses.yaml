@@ -84,13 +84,13 @@ spec:
                   maxLength: 253
               description: The allocation. Written by the operator; immutable.
               x-kubernetes-validations:
-                - rule: self.?vSwitchID == oldSelf.?vSwitchID
+                - rule: "has(self.vSwitchID) ? has(oldSelf.vSwitchID) && self.vSwitchID == oldSelf.vSwitchID : !has(oldSelf.vSwitchID)"
                   message: "is immutable: a host keeps its address until it is released"
                   fieldPath: .vSwitchID
-                - rule: self.?address == oldSelf.?address
+                - rule: "has(self.address) ? has(oldSelf.address) && self.address == oldSelf.address : !has(oldSelf.address)"
                   message: "is immutable: a host keeps its address until it is released"
                   fieldPath: .address
-                - rule: self.?hostName == oldSelf.?hostName
+                - rule: "has(self.hostName) ? has(oldSelf.hostName) && self.hostName == oldSelf.hostName : !has(oldSelf.hostName)"
                   message: "is immutable: a host keeps its address until it is released"
                   fieldPath: .hostName
             status:

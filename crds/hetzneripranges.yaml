@@ -81,10 +81,10 @@ spec:
                       message: must be an IPv4 range that starts at its network address, such as 10.0.16.0/24
               description: The range. Immutable.
               x-kubernetes-validations:
-                - rule: self.?vSwitchID == oldSelf.?vSwitchID
+                - rule: "has(self.vSwitchID) ? has(oldSelf.vSwitchID) && self.vSwitchID == oldSelf.vSwitchID : !has(oldSelf.vSwitchID)"
                   message: "is immutable: add another range, then delete this one"
                   fieldPath: .vSwitchID
-                - rule: self.?cidr == oldSelf.?cidr
+                - rule: "has(self.cidr) ? has(oldSelf.cidr) && self.cidr == oldSelf.cidr : !has(oldSelf.cidr)"
                   message: "is immutable: add another range, then delete this one"
                   fieldPath: .cidr
                 - rule: "!isCIDR(self.cidr) || cidr(self.cidr).prefixLength() <= 30"

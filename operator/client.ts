@@ -186,7 +186,7 @@ export class KubeClient {
   async #send<T>(config: AxiosRequestConfig): Promise<AxiosResponse<T>> {
     const Authorization = await this.#connection.authorization?.();
     try {
-      return await this.#http.request<T>({ ...config, headers: { ...config.headers, Authorization } });
+      return await this.#http.request<T>({ ...config, headers: { ...(config.headers as object), Authorization } });
     } catch (error) {
       // An axios error carries the request with its credentials, so only the message goes on.
       throw new KubeError({ message: `no answer from ${this.#connection.server}: ${(error as Error).message}` });

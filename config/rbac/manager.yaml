@@ -1,0 +1,58 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: caph-manager-role
+rules:
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - hcloudmachines
+      - hcloudmachinetemplates
+      - hcloudremediations
+      - hetznerbaremetalhosts
+      - hetznerbaremetalmachines
+      - hetznerbaremetalremediations
+      - hetznerclusters
+    verbs: [get, list, watch, patch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [hetzneripaddresses, hetzneripranges]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources:
+      - hcloudmachines/status
+      - hcloudmachinetemplates/status
+      - hcloudremediations/status
+      - hetznerbaremetalhosts/status
+      - hetznerbaremetalmachines/status
+      - hetznerbaremetalremediations/status
+      - hetznerclusters/status
+      - hetzneripaddresses/status
+      - hetzneripranges/status
+    verbs: [patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [clusters]
+    verbs: [list, watch]
+  # Patching asks for a Machine to be replaced.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines]
+    verbs: [list, watch, patch]
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machines/status]
+    verbs: [patch]
+  # Patching keeps credentials until clean-up has used them.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: caph-manager-rolebinding
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: caph-manager-role}
+subjects:
+  - {kind: ServiceAccount, name: caph-controller-manager, namespace: caph-system}

@@ -1,0 +1,139 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
+import { KubeClient } from '../../../operator/client.ts';
+import { Child, freePort } from '../child.ts';
+import { until } from '../until.ts';
+import { Authority, type Identity } from './authority.ts';
+import { Kube } from './kube.ts';
+
+/** kube-controller-manager's controllers for each role. */
+const CONTROLLERS = { management: 'garbagecollector,namespace', workload: 'csrsigning' };
+
+export interface ControlPlaneOptions {
+  role: keyof typeof CONTROLLERS;
+  folder: string;
+  /** A loopback address. */
+  address: string;
+}
+
+function flags(values: Record<string, string | number | boolean>): string[] {
+  return Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+}
+
+/** Real etcd, kube-apiserver and kube-controller-manager. */
+export class ControlPlane {
+  readonly url: string;
+  readonly authority: Authority;
+  readonly admin: Kube;
+  readonly etcd: Child;
+  readonly apiServer: Child;
+  readonly controllerManager: Child;
+  readonly #folder: string;
+
+  /** Starts all but the controller manager, which must start after the CRDs to collect their garbage at once. */
+  static async start(options: ControlPlaneOptions): Promise<ControlPlane> {
+    const authority = await Authority.create();
+    const [serving, admin] = await Promise.all([
+      authority.issue('CN=kube-apiserver', [options.address]),
+      authority.issue('O=system:masters, CN=admin'),
+    ]);
+    const ports = await Promise.all([freePort(options.address), freePort(options.address), freePort(options.address)]);
+    const plane = new ControlPlane(options, authority, { serving, admin }, ports);
+    plane.etcd.start();
+    await plane.startApiServer();
+    return plane;
+  }
+
+  private constructor(
+    { role, folder, address }: ControlPlaneOptions,
+    authority: Authority,
+    { serving, admin }: Record<'serving' | 'admin', Identity>,
+    [apiPort, etcdPort, peerPort]: [number, number, number],
+  ) {
+    mkdirSync(folder, { recursive: true });
+    this.#folder = folder;
+    this.url = `https://${address}:${apiPort}`;
+    this.authority = authority;
+    this.admin = new Kube(this.clientFor(admin), this.writeFile('kubeconfig', this.kubeconfigFor(admin)));
+    const caCert = this.writeFile('ca.crt', authority.identity.cert);
+    const caKey = this.writeFile('ca.key', authority.identity.key);
+    const [etcdUrl, peerUrl] = [`http://${address}:${etcdPort}`, `http://${address}:${peerPort}`];
+    const child = (program: string, values: Parameters<typeof flags>[0]): Child =>
+      new Child([program, ...flags(values)], join(folder, `${program}.log`), { GOGC: '300' });
+
+    this.etcd = child('etcd', {
+      'data-dir': join(folder, 'etcd'),
+      'listen-client-urls': etcdUrl,
+      'advertise-client-urls': etcdUrl,
+      'listen-peer-urls': peerUrl,
+      'unsafe-no-fsync': true,
+    });
+    this.apiServer = child('kube-apiserver', {
+      'etcd-servers': etcdUrl,
+      'bind-address': address,
+      'advertise-address': address,
+      'secure-port': apiPort,
+      'endpoint-reconciler-type': 'none',
+      'tls-cert-file': this.writeFile('serving.crt', serving.cert),
+      'tls-private-key-file': this.writeFile('serving.key', serving.key),
+      'client-ca-file': caCert,
+      'authorization-mode': 'Node,RBAC',
+      'enable-admission-plugins': 'NodeRestriction',
+      'service-account-issuer': this.url,
+      'service-account-key-file': caKey,
+      'service-account-signing-key-file': caKey,
+      'service-cluster-ip-range': '10.96.0.0/12',
+      'enable-priority-and-fairness': false,
+      // The watch cache needs progress requests, which etcd 3.4 lacks.
+      'watch-cache': false,
+    });
+    this.controllerManager = child('kube-controller-manager', {
+      kubeconfig: this.admin.kubeconfigPath,
+      controllers: CONTROLLERS[role],
+      'cluster-signing-cert-file': caCert,
+      'cluster-signing-key-file': caKey,
+      'leader-elect': false,
+      'secure-port': 0,
+      'kube-api-qps': 500,
+      'kube-api-burst': 500,
+    });
+  }
+
+  async startApiServer(): Promise<void> {
+    this.apiServer.start();
+    await until(`the API server (see ${this.apiServer.logPath})`, () => this.admin.client.request({ url: '/readyz' }));
+  }
+
+  clientFor(identity: Identity): KubeClient {
+    return new KubeClient({ server: this.url, tls: { ca: this.authority.identity.cert, ...identity } });
+  }
+
+  kubeconfigFor(credential: Identity | { token: string }, namespace?: string): string {
+    const base64 = (text: string): string => Buffer.from(text).toString('base64');
+    const cluster = { server: this.url, 'certificate-authority-data': base64(this.authority.identity.cert) };
+    const user =
+      'token' in credential
+        ? credential
+        : { 'client-certificate-data': base64(credential.cert), 'client-key-data': base64(credential.key) };
+    return stringify({
+      apiVersion: 'v1',
+      kind: 'Config',
+      'current-context': 'sandbox',
+      clusters: [{ name: 'sandbox', cluster }],
+      users: [{ name: 'sandbox', user }],
+      contexts: [{ name: 'sandbox', context: { cluster: 'sandbox', user: 'sandbox', namespace } }],
+    });
+  }
+
+  writeFile(name: string, content: string): string {
+    const path = join(this.#folder, name);
+    writeFileSync(path, content, { mode: 0o600 });
+    return path;
+  }
+
+  async stop(): Promise<void> {
+    this.admin.client.close();
+    await Promise.all([this.controllerManager.stop(), this.apiServer.stop(), this.etcd.stop()]);
+  }
+}

@@ -1,0 +1,76 @@
+import 'reflect-metadata';
+import { randomUUID } from 'node:crypto';
+import * as x509 from '@peculiar/x509';
+import { hasCode, type KubeClient } from '../../../operator/client.ts';
+import type { KubeObject, Resource } from '../../../operator/objects.ts';
+import { alternativeNames, ECDSA_P256, generateKeys } from './authority.ts';
+import type { ControlPlane } from './control-plane.ts';
+
+export interface NodeObject extends KubeObject {
+  spec?: { providerID?: string; podCIDR?: string };
+  status?: object;
+}
+export const NodeObject: Resource<NodeObject> = {
+  apiVersion: 'v1',
+  kind: 'Node',
+  plural: 'nodes',
+  clusterScoped: true,
+};
+
+export interface SigningRequest extends KubeObject {
+  spec: { request: string; signerName: string; usages: string[]; username?: string };
+  status?: { certificate?: string; conditions?: { type: string; reason: string; message: string }[] };
+}
+export const SigningRequest: Resource<SigningRequest> = {
+  apiVersion: 'certificates.k8s.io/v1',
+  kind: 'CertificateSigningRequest',
+  plural: 'certificatesigningrequests',
+  clusterScoped: true,
+};
+
+/** What a kubelet does with the API server, under its own client certificate. */
+export class Kubelet {
+  readonly name: string;
+  readonly client: KubeClient;
+
+  static async connect(plane: ControlPlane, name: string): Promise<Kubelet> {
+    return new Kubelet(name, plane.clientFor(await plane.authority.issue(`O=system:nodes, CN=system:node:${name}`)));
+  }
+
+  private constructor(name: string, client: KubeClient) {
+    this.name = name;
+    this.client = client;
+  }
+
+  /** Creates its Node if there is none, and reports it ready, freshly booted, with these addresses. */
+  async register(addresses: string[], providerID?: string): Promise<void> {
+    await this.client.create(NodeObject, { metadata: { name: this.name }, spec: { providerID } }).catch((error) => {
+      if (!hasCode(error, 409)) throw error;
+    });
+    const status = {
+      addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
+      conditions: [{ type: 'Ready', status: 'True' }],
+      nodeInfo: { bootID: randomUUID() },
+    };
+    await this.client.patch(NodeObject, { name: this.name }, { status }, 'status');
+  }
+
+  /** Files a request for its own name and for these addresses or further names. Resolves to the CSR's name. */
+  async requestCertificate(names: string[], csrName = `csr-${randomUUID().slice(0, 8)}`): Promise<string> {
+    const request = await x509.Pkcs10CertificateRequestGenerator.create({
+      name: `O=system:nodes, CN=system:node:${this.name}`,
+      keys: await generateKeys(),
+      signingAlgorithm: ECDSA_P256,
+      extensions: [alternativeNames([this.name, ...names])],
+    });
+    await this.client.create(SigningRequest, {
+      metadata: { name: csrName },
+      spec: {
+        request: Buffer.from(request.toString('pem')).toString('base64'),
+        signerName: 'kubernetes.io/kubelet-serving',
+        usages: ['digital signature', 'server auth'],
+      },
+    });
+    return csrName;
+  }
+}

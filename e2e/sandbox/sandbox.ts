@@ -1,0 +1,157 @@
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { Child } from './child.ts';
+import { CORE_CRDS } from './cluster-api/crds.ts';
+import { ControlPlane } from './kubernetes/control-plane.ts';
+import { Kubelet } from './kubernetes/kubelet.ts';
+import { type OperatorOptions, OperatorProcess } from './operator.ts';
+import { answerAsRobot } from './robot/robot.ts';
+import { type Listener, listen } from './simulator.ts';
+import { Surroundings } from './surroundings.ts';
+import { Tenant } from './tenant.ts';
+import { until } from './until.ts';
+
+export interface SandboxOptions {
+  /** A second control plane, which every tenant's cluster `demo` points at. */
+  hasWorkloadCluster?: boolean;
+  /** The management cluster's garbage collector and namespace controller. */
+  collectsGarbage?: boolean;
+  /** False leaves it to the caller to launch one. */
+  operator?: OperatorOptions | false;
+}
+
+const OPERATOR_NAMESPACE = 'caph-system';
+
+/** Real Kubernetes, the built operator and a simulated Hetzner, all on loopback. */
+export class Sandbox {
+  readonly surroundings = new Surroundings();
+  readonly tenants: Tenant[] = [];
+  readonly operators: OperatorProcess[] = [];
+  management!: ControlPlane;
+  /** Where the operator finds the management cluster and Hetzner. */
+  operatorEnv: NodeJS.ProcessEnv = {};
+  readonly #cleanUps: (() => unknown)[] = [];
+
+  get operator(): OperatorProcess {
+    const [first] = this.operators;
+    if (!first) throw new Error('No operator has been launched');
+    return first;
+  }
+
+  get workload(): ControlPlane {
+    if (!this.surroundings.workload) throw new Error('Start the sandbox with hasWorkloadCluster');
+    return this.surroundings.workload;
+  }
+
+  async start({ hasWorkloadCluster, collectsGarbage, operator = {} }: SandboxOptions = {}): Promise<this> {
+    await Promise.all([this.#startManagement(), hasWorkloadCluster && this.#startWorkload()]);
+    if (collectsGarbage) this.management.controllerManager.start();
+    this.#superviseStandIn();
+    const robot = await this.#listen((request) =>
+      answerAsRobot(
+        this.tenants.map((tenant) => tenant.robot),
+        request,
+      ),
+    );
+    this.operatorEnv = {
+      KUBECONFIG: await this.#operatorKubeconfig(),
+      ROBOT_ENDPOINT: robot.url,
+      HCLOUD_ENDPOINT: `${robot.url}/v1`,
+    };
+    if (operator) await this.launchOperator(operator);
+    return this;
+  }
+
+  /** Leader election is off unless a flag turns it on, so that a restart need not wait for the Lease. */
+  async launchOperator({ flags = [], env, program }: OperatorOptions = {}): Promise<OperatorProcess> {
+    const { address, folder, sshPort } = this.surroundings;
+    const operator = await OperatorProcess.launch(address, join(folder, `operator-${this.operators.length}.log`), {
+      program,
+      flags: ['--leader-elect=false', `--rescue-ssh-port=${sshPort}`, ...flags],
+      env: { ...this.operatorEnv, ...env },
+    });
+    this.operators.push(operator);
+    this.onStop(() => operator.stop());
+    return operator;
+  }
+
+  /** A new namespace with its Secrets, and empty Hetzner accounts. */
+  async addTenant(namespace = `tenant-${this.tenants.length + 1}`): Promise<Tenant> {
+    const tenant = new Tenant(this.management.admin.in(namespace), this.surroundings);
+    this.tenants.push(tenant);
+    await tenant.kube.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } }, tenant.secrets());
+    return tenant;
+  }
+
+  /** A node's credentials for the workload cluster. */
+  async kubelet(nodeName: string): Promise<Kubelet> {
+    const kubelet = await Kubelet.connect(this.workload, nodeName);
+    this.onStop(() => kubelet.client.close());
+    return kubelet;
+  }
+
+  onStop(cleanUp: () => unknown): void {
+    this.#cleanUps.unshift(cleanUp);
+  }
+
+  /** With KEEP_SANDBOX set, the folder with the logs stays. */
+  async stop(): Promise<void> {
+    for (const cleanUp of this.#cleanUps.splice(0)) await cleanUp();
+    if (process.env.KEEP_SANDBOX) process.stderr.write(`Kept ${this.surroundings.folder}\n`);
+    else rmSync(this.surroundings.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  async startControlPlane(role: 'management' | 'workload', name: string = role): Promise<ControlPlane> {
+    const { address, folder } = this.surroundings;
+    const plane = await ControlPlane.start({ role, address, folder: join(folder, name) });
+    this.onStop(() => plane.stop());
+    return plane;
+  }
+
+  async #listen(handle: Parameters<typeof listen>[1]): Promise<Listener> {
+    const listener = await listen(this.surroundings.address, handle);
+    this.onStop(() => listener.close());
+    return listener;
+  }
+
+  async #startWorkload(): Promise<void> {
+    this.surroundings.workload = await this.startControlPlane('workload');
+    this.workload.controllerManager.start();
+  }
+
+  async #startManagement(): Promise<void> {
+    this.management = await this.startControlPlane('management');
+    const { admin } = this.management;
+    const crds = [...CORE_CRDS, ...readdirSync('crds').map((name) => parse(readFileSync(join('crds', name), 'utf8')))];
+    const url = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
+    await Promise.all(crds.map((data) => admin.client.request({ method: 'POST', url, data })));
+    await admin.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: OPERATOR_NAMESPACE } });
+    await admin.kubectl(['create', '--validate=false', '--filename=config/rbac']);
+    for (const { spec } of crds) {
+      const served = { url: `/apis/${spec.group}/${spec.versions[0].name}/${spec.names.plural}` };
+      await until(`the CRD of ${spec.names.kind}`, () => admin.client.request(served));
+    }
+  }
+
+  async #operatorKubeconfig(): Promise<string> {
+    const { status } = await this.management.admin.client.request<{ status: { token: string } }>({
+      method: 'POST',
+      url: `/api/v1/namespaces/${OPERATOR_NAMESPACE}/serviceaccounts/caph-controller-manager/token`,
+      data: { spec: { expirationSeconds: 7 * 86_400 } },
+    });
+    const kubeconfig = this.management.kubeconfigFor({ token: status.token }, OPERATOR_NAMESPACE);
+    return this.management.writeFile('operator.kubeconfig', kubeconfig);
+  }
+
+  #superviseStandIn(): void {
+    const command = [process.execPath, 'tools/run.js', 'e2e/sandbox/cluster-api/stand-in.ts'];
+    const env = { KUBECONFIG: this.management.admin.kubeconfigPath };
+    const standIn = new Child(command, join(this.surroundings.folder, 'cluster-api.log'), env).start();
+    const supervisor = setInterval(() => standIn.isRunning || standIn.start(), 1000);
+    this.onStop(() => {
+      clearInterval(supervisor);
+      return standIn.stop();
+    });
+  }
+}

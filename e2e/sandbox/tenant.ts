@@ -1,0 +1,72 @@
+import { readFileSync } from 'node:fs';
+import type { Kube, Written } from './kubernetes/kube.ts';
+import { CLUSTER, JOIN_TOKEN, secret } from './manifests.ts';
+import { RobotSimulator } from './robot/robot.ts';
+import { type ListedServer, RESCUE_PASSWORD } from './robot/servers.ts';
+import { generateSshKey, type KeyPair } from './ssh-keys.ts';
+import type { Surroundings } from './surroundings.ts';
+
+export function sshSecret(name: string, pair: KeyPair): Written {
+  return secret(name, { 'sshkey-name': name, 'ssh-publickey': pair.public, 'ssh-privatekey': pair.private });
+}
+
+/** One user of the sandbox: a namespace, with Hetzner accounts of its own. Each test takes a new one. */
+export class Tenant {
+  readonly kube: Kube;
+  readonly robot = new RobotSimulator();
+  readonly rescueKey = generateSshKey();
+  readonly osKey = generateSshKey();
+  readonly #surroundings: Surroundings;
+
+  constructor(kube: Kube, surroundings: Surroundings) {
+    this.kube = kube;
+    this.#surroundings = surroundings;
+  }
+
+  get namespace(): string {
+    return this.kube.namespace;
+  }
+
+  /** Texts that must never show in a log, an Event or a condition. */
+  get secretTexts(): string[] {
+    const keyLines = [this.rescueKey, this.osKey].map((pair) => pair.private.split('\n')[4] ?? '');
+    const login = Buffer.from(`${this.robot.user}:${this.robot.password}`).toString('base64');
+    return [this.robot.password, login, RESCUE_PASSWORD, JOIN_TOKEN, ...keyLines];
+  }
+
+  /** The Secret `hetzner`, with some values replaced. */
+  credentials(changes: Record<string, string> = {}): Written {
+    const { user, password } = this.robot;
+    return secret('hetzner', { 'hetzner-robot-user': user, 'hetzner-robot-password': password, ...changes });
+  }
+
+  /** The Secrets that the sandbox's manifests refer to. */
+  secrets(): Written[] {
+    const { workload } = this.#surroundings;
+    const kubeconfig = workload && readFileSync(workload.admin.kubeconfigPath, 'utf8');
+    return [
+      this.credentials(),
+      sshSecret('rescue-ssh', this.rescueKey),
+      sshSecret('os-ssh', this.osKey),
+      ...(kubeconfig ? [secret(`${CLUSTER}-kubeconfig`, { value: kubeconfig })] : []),
+    ];
+  }
+
+  /** Lists a server in Robot, with no machine behind it. */
+  listServer(fields: Partial<ListedServer> = {}): ListedServer {
+    const number = this.#surroundings.nextServerNumber();
+    const server = {
+      number,
+      name: '',
+      ipv4: this.#surroundings.nextAddress(),
+      additionalIPs: [],
+      ipv6Net: `2001:db8:${number}::`,
+      additionalSubnets: [],
+      isCancelled: false,
+      resetTypes: ['sw', 'hw', 'man'],
+      ...fields,
+    };
+    this.robot.servers.set(server.number, server);
+    return server;
+  }
+}
