@@ -27,11 +27,14 @@ interface Subscriber<T> {
   matches: (entry: T) => boolean;
   wake: () => void;
   pollMs: number;
+  /** Its read failed or was put off, so the next list is news to it even if no entry changes. */
+  isUnserved: boolean;
 }
 
 /** A shorter wait for the next list is sat out; a longer one ends the caller's pass. */
 const PATIENCE_MS = 1500;
 const LONGEST_BACKOFF_MS = 60_000;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** Entries outlast this many failed periodic lists, so that one bad reply does not disturb every object. */
 const PERIODS_UNTIL_STALE = 3;
 
@@ -58,11 +61,14 @@ export class Inventory<T> {
   async read(follower: Follower, matches: (entry: T) => boolean, freshness: Freshness = {}): Promise<T[]> {
     const { syncPeriodMs } = this.#options;
     const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
+    let isUnserved = true;
     try {
       await this.#ensure(notBefore);
+      isUnserved = false;
       return [...this.#entries.values()].filter(matches);
     } finally {
-      this.#subscribe(follower, matches, Math.min(freshness.pollMs ?? syncPeriodMs, syncPeriodMs));
+      const pollMs = Math.min(freshness.pollMs ?? syncPeriodMs, syncPeriodMs);
+      this.#subscribe(follower, { matches, pollMs, isUnserved });
     }
   }
 
@@ -112,14 +118,13 @@ export class Inventory<T> {
 
   async #list(): Promise<void> {
     const startedAt = Date.now();
-    const wasUsable = this.#isUsable();
     this.#written.clear();
     try {
       const listed = new Map((await this.#options.list()).map((entry) => [this.#options.idOf(entry), entry]));
       for (const id of new Set([...this.#entries.keys(), ...listed.keys()])) {
         if (!this.#written.has(id)) this.#set(id, listed.get(id));
       }
-      if (this.#failure && !wasUsable) this.#wakeAll();
+      for (const { isUnserved, wake } of this.#subscribers) if (isUnserved) wake();
       [this.readAt, this.#startedAt, this.#failure] = [startedAt, startedAt, undefined];
     } catch (error) {
       this.#noteFailure(error, startedAt);
@@ -131,21 +136,18 @@ export class Inventory<T> {
     const count = (this.#failure?.count ?? 0) + 1;
     const backoffMs = error instanceof Deferred ? error.retryAfterMs : Math.min(1000 * 2 ** count, LONGEST_BACKOFF_MS);
     const isRejected = error instanceof CredentialsRejected;
-    const isNews = isRejected ? !(this.#failure?.error instanceof CredentialsRejected) : true;
     this.#failure = { error, count, retryAt: isRejected ? 0 : Date.now() + backoffMs };
     if (!isRejected) this.#startedAt = startedAt;
-    if (isNews && !this.#isUsable()) this.#wakeAll();
+    // Those who rely on the entries must learn that they no longer can.
+    if (!isRejected && Date.now() - this.readAt < this.#maxAgeMs) return;
+    for (const { isUnserved, wake } of this.#subscribers) if (!isUnserved) wake();
   }
 
-  #isUsable(): boolean {
-    return Date.now() - this.readAt < this.#maxAgeMs && !(this.#failure?.error instanceof CredentialsRejected);
-  }
-
-  #subscribe(follower: Follower, matches: (entry: T) => boolean, pollMs: number): void {
+  #subscribe(follower: Follower, interest: Omit<Subscriber<T>, 'wake'>): void {
     follower.follow((wake) => {
-      const subscriber = { matches, wake, pollMs };
+      const subscriber = { ...interest, wake };
       this.#subscribers.add(subscriber);
-      this.#schedule(pollMs);
+      this.#schedule(interest.pollMs);
       return () => this.#subscribers.delete(subscriber);
     });
   }
@@ -167,7 +169,8 @@ export class Inventory<T> {
     const at = this.#dueAt(pollMs);
     if (this.#subscribers.size === 0 || at >= (this.#timer?.at ?? Number.POSITIVE_INFINITY)) return;
     clearTimeout(this.#timer?.handle);
-    this.#timer = { at, handle: setTimeout(() => this.#tick(), Math.max(at - Date.now(), 0)).unref() };
+    const delayMs = Math.min(Math.max(at - Date.now(), 0), LONGEST_TIMER_MS);
+    this.#timer = { at, handle: setTimeout(() => this.#tick(), delayMs).unref() };
   }
 
   #tick(): void {
@@ -187,9 +190,5 @@ export class Inventory<T> {
     for (const { matches, wake } of this.#subscribers) {
       if ((before && matches(before)) || (after && matches(after))) wake();
     }
-  }
-
-  #wakeAll(): void {
-    for (const { wake } of this.#subscribers) wake();
   }
 }

@@ -13,6 +13,15 @@ export interface CacheOptions<T> extends Selection {
 
 type Listener<T> = (key: string, before: T | undefined, after: T | undefined) => void;
 
+/** A controller's predicate that throws must fail its own pass, not the cache that all of them share. */
+export function wakeIf(isAffected: () => boolean, wake: () => void): void {
+  try {
+    if (isAffected()) wake();
+  } catch {
+    wake();
+  }
+}
+
 /** One kind's objects, kept current by listing and then watching. Callers must not change what they read. */
 export class Cache<T extends KubeObject> {
   /** Resolves after the first complete list. */
@@ -71,7 +80,7 @@ export class Cache<T extends KubeObject> {
   changesAmong(matches: (object: T) => boolean): Source {
     return (wake) =>
       this.onChange((_key, before, after) => {
-        if ((before && matches(before)) || (after && matches(after))) wake();
+        wakeIf(() => [before, after].some((object) => object && matches(object)), wake);
       });
   }
 
@@ -99,6 +108,7 @@ export class Cache<T extends KubeObject> {
         if (!hasCode(error, 410)) {
           log.warn({ kind: this.#resource.kind, error: (error as Error).message }, 'Watch failed; listing again');
           this.#setHealth(error as Error);
+          this.#client.dropIdleConnections();
         }
         await sleep(backoffMs(failures++, 200, 10_000), undefined, { signal }).catch(() => {});
       }
@@ -114,10 +124,12 @@ export class Cache<T extends KubeObject> {
     }
     // After a restore of etcd the versions start lower, and nothing that we hold is ahead.
     const rewound = version < this.#version;
-    for (const [key, object] of this.#objects) {
-      if (rewound || (!listed.has(key) && versionOf(object) <= version)) this.#set(key, undefined);
+    for (const key of new Set([...this.#objects.keys(), ...listed.keys()])) {
+      const [known, object] = [this.#objects.get(key), listed.get(key)];
+      const isAhead = known && !rewound && versionOf(known) > version;
+      const isSame = !rewound && known?.metadata.resourceVersion === object?.metadata.resourceVersion;
+      if (!isAhead && !isSame) this.#set(key, object);
     }
-    for (const object of listed.values()) this.#store(object);
     this.#version = version;
   }
 

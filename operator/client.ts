@@ -164,7 +164,7 @@ export class KubeClient {
       for await (const line of createInterface({ input: stream, signal })) {
         const event: WatchEvent<T> | { type: 'ERROR'; object: Status } = JSON.parse(line);
         if (event.type === 'ERROR') throw new KubeError(event.object);
-        yield event;
+        yield { type: event.type, object: { ...event.object, apiVersion: resource.apiVersion, kind: resource.kind } };
       }
     } finally {
       // Readline no longer listens, and an aborted stream still emits an error.
@@ -179,6 +179,11 @@ export class KubeClient {
     throw new KubeError({ code: status, reason, message });
   }
 
+  /** What silenced one connection has likely silenced the pooled ones, and each would cost a request its timeout. */
+  dropIdleConnections(): void {
+    for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+  }
+
   close(): void {
     this.#agent.destroy();
   }
@@ -188,6 +193,7 @@ export class KubeClient {
     try {
       return await this.#http.request<T>({ ...config, headers: { ...(config.headers as object), Authorization } });
     } catch (error) {
+      this.dropIdleConnections();
       // An axios error carries the request with its credentials, so only the message goes on.
       throw new KubeError({ message: `no answer from ${this.#connection.server}: ${(error as Error).message}` });
     }

@@ -19,6 +19,10 @@ export interface Controller<T extends Reconciled> {
   /** The first is the one that `pass.addFinalizer` adds; older spellings follow, and are removed with it. */
   finalizers?: [string, ...string[]];
   concurrency?: number;
+  /** Replaces the operator's gate. */
+  gate?: Gate;
+  /** False for a kind that has no `.status`: no condition is written. */
+  hasStatus?: boolean;
   /** Returning means that all is as it should be. Throw `Waiting` or `Stalled` to say why not. */
   reconcile(pass: Pass<T>): Promise<void>;
   /** Runs in place of `reconcile` while the object is being deleted. Returning removes the finalizers. */
@@ -26,7 +30,7 @@ export interface Controller<T extends Reconciled> {
 }
 
 /** Whether an object is ours to work on now. An ignored object is not even given a status. */
-export type Gate = (pass: Reader) => 'open' | 'paused' | 'ignored';
+export type Gate = (pass: Reader, object: KubeObject) => 'open' | 'paused' | 'ignored';
 
 /** A controller of whichever kind. A pass both reads and writes its kind, so no narrower type holds them all. */
 // oxlint-disable-next-line typescript/no-explicit-any

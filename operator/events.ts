@@ -50,7 +50,7 @@ export class EventRecorder {
     const now = timestamp();
     try {
       await this.#client.create(Event, {
-        metadata: { namespace, name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${id}` },
+        metadata: { namespace: namespace || 'default', name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${id}` },
         involvedObject: { apiVersion: object.apiVersion, kind: object.kind, namespace, name, uid },
         source: { component: this.#component },
         type,

@@ -8,6 +8,8 @@ export class KubeconfigError extends Error {}
 async function connectionOf(config: KubeConfig): Promise<Connection> {
   const cluster = config.getCurrentCluster();
   if (!cluster) throw new KubeconfigError('it names no cluster: set current-context');
+  if (!/^https:\/\//i.test(cluster.server)) throw new KubeconfigError('its server must start with https://');
+  if (cluster.proxyUrl) throw new KubeconfigError('it uses proxy-url: name a server that the operator can reach');
   const current = async (): Promise<RequestOptions> => {
     const options: RequestOptions = {};
     await config.applyToHTTPSOptions(options);
@@ -28,10 +30,16 @@ async function connectionOf(config: KubeConfig): Promise<Connection> {
 /** Our own way into the management cluster: `path`, else KUBECONFIG, ~/.kube/config or the pod's service account. */
 export async function loadOwnKubeconfig(path?: string): Promise<Connection & { namespace: string }> {
   const config = new KubeConfig();
-  if (path) config.loadFromFile(path);
-  else config.loadFromDefault();
-  const namespace = config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
-  return { ...(await connectionOf(config)), namespace };
+  try {
+    if (path) config.loadFromFile(path);
+    else config.loadFromDefault();
+    const namespace = config.getContextObject(config.getCurrentContext())?.namespace ?? 'default';
+    return { ...(await connectionOf(config)), namespace };
+  } catch (error) {
+    // A parser's further lines would quote the credentials.
+    const [cause] = (error as Error).message.split('\n');
+    throw new KubeconfigError(`No usable kubeconfig (${cause}): set KUBECONFIG or --kubeconfig`);
+  }
 }
 
 const UNSAFE_FIELDS = [

@@ -61,8 +61,12 @@ export class LeaderElection {
     this.#resigned.abort();
     await this.#renewing;
     clearTimeout(this.#deadline);
-    const lease = await this.#client.get(Lease, this.#name);
-    if (lease?.spec.holderIdentity === this.#identity) await this.#write(lease, { holderIdentity: '' });
+    try {
+      const lease = await this.#client.get(Lease, this.#name);
+      if (lease?.spec.holderIdentity === this.#identity) await this.#write(lease, { holderIdentity: '' });
+    } catch (error) {
+      this.#log.warn({ lease: this.#name.name, error: (error as Error).message }, 'Left the Lease to expire');
+    }
   }
 
   async #keepRenewing(onLost: () => void): Promise<void> {
@@ -75,7 +79,11 @@ export class LeaderElection {
     try {
       const lease = await this.#client.get(Lease, this.#name);
       const isOurs = lease?.spec.holderIdentity === this.#identity;
-      if (lease && !isOurs && this.#isHeld(lease)) return false;
+      if (lease && !isOurs && this.#isHeld(lease)) {
+        // Someone has removed or rewritten our Lease, and another operator has it now.
+        if (this.isLeader) onLost();
+        return false;
+      }
       await this.#write(lease, {
         holderIdentity: this.#identity,
         leaseDurationSeconds: Math.ceil(this.#times.durationMs / 1000),

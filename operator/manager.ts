@@ -4,7 +4,7 @@ import type { AnyController } from './controller.ts';
 import { RuntimeMetrics } from './metrics.ts';
 import type { Resource } from './objects.ts';
 import type { Runtime } from './pass.ts';
-import { Runner } from './runner.ts';
+import { type Peers, Runner } from './runner.ts';
 import { SecretIndex } from './secrets.ts';
 
 export async function aborted(signal: AbortSignal): Promise<void> {
@@ -28,11 +28,11 @@ export async function runControllers(
   registry: Registry,
 ): Promise<void> {
   const metrics = new RuntimeMetrics(registry);
-  const runners = controllers.map((controller) => {
-    const types = controllers
-      .filter(({ resource }) => resource === controller.resource)
-      .flatMap(({ summary = 'Ready', conditions = [] }) => [summary, ...conditions]);
-    return new Runner(runtime, controller, new Set(['Paused', ...types]), metrics);
+  const runners = [...new Set(controllers.map(({ resource }) => resource))].flatMap((kind) => {
+    const ofKind = controllers.filter(({ resource }) => resource === kind);
+    const types = ofKind.flatMap(({ summary = 'Ready', conditions = [] }) => [summary, ...conditions]);
+    const peers: Peers = { conditionTypes: new Set(['Paused', ...types]), passes: new Set() };
+    return ofKind.map((controller) => new Runner(runtime, controller, peers, metrics));
   });
   await aborted(runtime.signal);
   await Promise.all(runners.map((runner) => runner.stop()));

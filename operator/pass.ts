@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import type { Cache } from './cache.ts';
+import { type Cache, wakeIf } from './cache.ts';
 import { hasCode } from './client.ts';
 import type { Verdict } from './conditions.ts';
 import type { Controller, Gate, Reconciled } from './controller.ts';
@@ -14,6 +14,7 @@ import {
   type Secret,
   type Source,
   setEntry,
+  versionOf,
 } from './objects.ts';
 import { NotReady, Waiting } from './outcomes.ts';
 import type { Secrets } from './secrets.ts';
@@ -47,7 +48,7 @@ export type Reader = Pick<
 export class Pass<T extends Reconciled> {
   /** The object, with this pass's writes. Change it through `update` alone. */
   object: T;
-  /** A draft of `.status`, written once when the pass ends, however it ends, and only if it changed. */
+  /** A draft of `.status`, written if it changed when the pass ends, even by a throw, unless the pass was out of date. */
   readonly status: NonNullable<T['status']>;
   readonly log: Logger;
   readonly runtime: Runtime;
@@ -57,6 +58,7 @@ export class Pass<T extends Reconciled> {
   readonly subscriptions: (() => void)[] = [];
   readonly deferred: ((draft: T) => void)[] = [];
   retryAfterMs = Number.POSITIVE_INFINITY;
+  isBlockingMove = false;
 
   readonly #controller: Controller<T>;
   readonly #wake: () => void;
@@ -83,7 +85,8 @@ export class Pass<T extends Reconciled> {
     const key = keyOf({ name, namespace: this.object.metadata.namespace });
     const cache = this.#cacheOf(resource);
     const selected = part(cache.get(key));
-    this.follow((wake) => cache.changesTo(key)(() => isDeepStrictEqual(part(cache.get(key)), selected) || wake()));
+    const hasChanged = (): boolean => !isDeepStrictEqual(part(cache.get(key)), selected);
+    this.follow((wake) => cache.changesTo(key)(() => wakeIf(hasChanged, wake)));
     return selected;
   }
 
@@ -133,6 +136,7 @@ export class Pass<T extends Reconciled> {
    */
   async beforeOutsideWrite(intent?: (draft: T) => void): Promise<void> {
     this.#stopIfPaused();
+    this.isBlockingMove = true;
     await this.update((draft) => {
       this.#addFinalizer(draft);
       setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION, 'true');
@@ -188,9 +192,20 @@ export class Pass<T extends Reconciled> {
     return { isTrue: false, reason: known?.reason ?? 'Retrying', message: (known ?? (error as Error)).message };
   }
 
+  /** The object with the changes that others have made since this pass last saw it. */
+  get latest(): T {
+    const cached = this.runtime.store.cache(this.#controller.resource).get(keyOf(this.object.metadata));
+    const isNewer = cached?.metadata.uid === this.object.metadata.uid && versionOf(cached) > versionOf(this.object);
+    return isNewer ? cached : this.object;
+  }
+
+  checkGate(): ReturnType<Gate> {
+    return (this.#controller.gate ?? this.runtime.gate)(this, this.latest);
+  }
+
   #stopIfPaused(): void {
     this.runtime.signal.throwIfAborted();
-    if (this.runtime.gate(this) !== 'open') throw new Waiting('Paused', 'Paused', 0);
+    if (this.checkGate() !== 'open') throw new Waiting('Paused', 'Paused', 0);
   }
 
   #addFinalizer(draft: T): void {

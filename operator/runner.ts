@@ -4,7 +4,7 @@ import { applyVerdicts, conditionOf } from './conditions.ts';
 import type { Controller, Reconciled } from './controller.ts';
 import { mergePatch } from './merge-patch.ts';
 import type { RuntimeMetrics } from './metrics.ts';
-import { keyOf, removeFinalizers, setEntry, versionOf } from './objects.ts';
+import { type KubeObject, keyOf, removeFinalizers, setEntry, versionOf } from './objects.ts';
 import { Stalled } from './outcomes.ts';
 import { BLOCK_MOVE_ANNOTATION, Pass, type Runtime } from './pass.ts';
 import { backoffMs, WorkQueue } from './queue.ts';
@@ -15,12 +15,23 @@ type Result = 'done' | 'waiting' | 'stalled' | 'conflict' | 'error';
 interface Memory {
   subscriptions: (() => void)[];
   failures: number;
+  conflicts: number;
   /** The version that the last pass ended on, so that its own writes do not wake it. */
   version?: bigint;
   isRunning: boolean;
 }
 
+/** What the controllers of one kind share. */
+export interface Peers {
+  conditionTypes: Set<string>;
+  /** Those that are running. */
+  passes: Set<{ object: KubeObject; isBlockingMove: boolean }>;
+}
+
 const DEFAULT_CONCURRENCY = 20;
+/** A lagging cache does not explain more conflicts in a row than this, so further ones are reported. */
+const QUIET_CONFLICTS = 7;
+const STATUS_ATTEMPTS = 3;
 const FIRST_RETRY_MS = 500;
 const LAST_RETRY_MS = 5 * 60_000;
 
@@ -29,16 +40,16 @@ export class Runner<T extends Reconciled> {
   readonly #runtime: Runtime;
   readonly #controller: Controller<T>;
   readonly #metrics: RuntimeMetrics;
-  readonly #knownConditions: Set<string>;
+  readonly #peers: Peers;
   readonly #cache: Cache<T>;
   readonly #queue: WorkQueue;
   readonly #memories = new Map<string, Memory>();
 
-  constructor(runtime: Runtime, controller: Controller<T>, knownConditions: Set<string>, metrics: RuntimeMetrics) {
+  constructor(runtime: Runtime, controller: Controller<T>, peers: Peers, metrics: RuntimeMetrics) {
     this.#runtime = runtime;
     this.#controller = controller;
     this.#metrics = metrics;
-    this.#knownConditions = knownConditions;
+    this.#peers = peers;
     this.#cache = runtime.store.cache(controller.resource);
     this.#queue = new WorkQueue((key) => this.#process(key), controller.concurrency ?? DEFAULT_CONCURRENCY);
     metrics.trackQueue(controller.name, this.#queue);
@@ -55,10 +66,6 @@ export class Runner<T extends Reconciled> {
     return this.#controller.summary ?? 'Ready';
   }
 
-  get #isPrimary(): boolean {
-    return this.#summary === 'Ready';
-  }
-
   #wakeIfChanged(key: string): void {
     const [memory, object] = [this.#memories.get(key), this.#cache.get(key)];
     if (memory?.isRunning) return;
@@ -66,7 +73,7 @@ export class Runner<T extends Reconciled> {
   }
 
   async #process(key: string): Promise<void> {
-    const memory = this.#memories.get(key) ?? { subscriptions: [], failures: 0, isRunning: false };
+    const memory = this.#memories.get(key) ?? { subscriptions: [], failures: 0, conflicts: 0, isRunning: false };
     const object = this.#cache.get(key);
     if (!object) {
       resubscribe(memory, []);
@@ -77,13 +84,15 @@ export class Runner<T extends Reconciled> {
     memory.isRunning = true;
     const pass = new Pass(this.#runtime, this.#controller, object, () => this.#queue.add(key));
     const finish = this.#metrics.startPass(this.#controller.name);
+    this.#peers.passes.add(pass);
     const result = await this.#run(pass).catch((error: unknown) => this.#classify(pass, error));
+    this.#peers.passes.delete(pass);
     finish(result);
 
     resubscribe(memory, pass.subscriptions);
     if (result === 'error') pass.retryAfter(backoffMs(memory.failures++, FIRST_RETRY_MS, LAST_RETRY_MS));
-    else if (result === 'conflict') pass.retryAfter(backoffMs(memory.failures++, 50, 5000));
-    else memory.failures = 0;
+    else if (result === 'conflict') pass.retryAfter(backoffMs(memory.conflicts++, 50, 5000));
+    else memory.failures = memory.conflicts = 0;
     if (Number.isFinite(pass.retryAfterMs)) this.#queue.addAfter(key, pass.retryAfterMs);
     memory.version = versionOf(pass.object);
     memory.isRunning = false;
@@ -92,23 +101,28 @@ export class Runner<T extends Reconciled> {
 
   async #run(pass: Pass<T>): Promise<Result> {
     const statusBefore = pass.object.status ?? {};
-    const gate = this.#runtime.gate(pass);
+    const gate = pass.checkGate();
     if (gate === 'ignored') return 'done';
-    if (this.#isPrimary) {
+    if (this.#summary === 'Ready') {
       pass.setCondition('Paused', { isTrue: gate === 'paused', reason: gate === 'paused' ? 'Paused' : 'NotPaused' });
     }
     const result = gate === 'paused' ? 'waiting' : await this.#attempt(pass);
 
     const isFinalized = result === 'done' && pass.object.metadata.deletionTimestamp !== undefined;
     if (result === 'conflict') return result;
+    pass.isBlockingMove = false;
     await pass.update((draft) => {
       for (const change of pass.deferred) change(draft);
       // Also left by a process that was killed in mid-write.
-      if (this.#isPrimary) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
+      if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
       if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
     });
-    if (!isFinalized) await this.#writeStatus(pass, statusBefore);
+    if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(pass, statusBefore);
     return result;
+  }
+
+  #isMoveBlocked({ metadata: { uid } }: T): boolean {
+    return [...this.#peers.passes].some((pass) => pass.isBlockingMove && pass.object.metadata.uid === uid);
   }
 
   async #attempt(pass: Pass<T>): Promise<Result> {
@@ -134,7 +148,9 @@ export class Runner<T extends Reconciled> {
     const known = pass.explain(error);
     if (known) return known instanceof Stalled ? 'stalled' : 'waiting';
     // The cache was behind, or we are shutting down: neither is news for the object's status.
-    if (hasCode(error, 409) || hasCode(error, 404) || this.#runtime.signal.aborted) {
+    const conflicts = this.#memories.get(keyOf(pass.object.metadata))?.conflicts ?? 0;
+    const isBehind = (hasCode(error, 409) || hasCode(error, 404)) && conflicts < QUIET_CONFLICTS;
+    if (isBehind || this.#runtime.signal.aborted) {
       pass.log.debug({ error: (error as Error).message }, 'Pass was out of date');
       return 'conflict';
     }
@@ -145,21 +161,29 @@ export class Runner<T extends Reconciled> {
   /** Applies this pass's changes to the newest status, which the kind's other controllers write too. */
   async #writeStatus(pass: Pass<T>, statusBefore: object): Promise<void> {
     const { resource } = this.#controller;
-    const cached = this.#cache.get(keyOf(pass.object.metadata));
-    const isBehind = cached?.metadata.uid === pass.object.metadata.uid && versionOf(cached) > versionOf(pass.object);
-    const latest = isBehind ? cached : pass.object;
+    const { store } = this.#runtime;
     const changedFields = Object.keys(mergePatch(statusBefore, pass.status) ?? {});
     const change = (draft: T): void => {
       const status: Record<string, unknown> = { ...draft.status };
       for (const field of changedFields) status[field] = (pass.status as Record<string, unknown>)[field];
       // Cluster API prefers this older list, so a stale one would hide our conditions.
       delete status.v1beta2;
-      const known = draft.status?.conditions?.filter(({ type }) => this.#knownConditions.has(type)) ?? [];
+      const known = draft.status?.conditions?.filter(({ type }) => this.#peers.conditionTypes.has(type)) ?? [];
       draft.status = { ...status, conditions: applyVerdicts(known, pass.verdicts, pass.object.metadata.generation) };
     };
-    const written = await this.#runtime.store.update(resource, latest, change, 'status');
-    // A change that this pass has not seen must still wake the object.
-    if (!isBehind) pass.object = written;
+    // Running the pass again would not do: the status may record something that it has just done at Hetzner.
+    let latest: T | undefined = pass.latest;
+    for (let attempt = 1; latest?.metadata.uid === pass.object.metadata.uid; attempt++) {
+      try {
+        const written = await store.update(resource, latest, change, 'status');
+        // A change that this pass has not seen must still wake the object.
+        if (latest === pass.object) pass.object = written;
+        return;
+      } catch (error) {
+        if (!hasCode(error, 409) || attempt === STATUS_ATTEMPTS) throw error;
+        latest = await store.client.get(resource, pass.object.metadata);
+      }
+    }
   }
 }
 

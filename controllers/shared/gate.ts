@@ -20,21 +20,24 @@ function isAnnotated({ metadata }: KubeObject, key: string): boolean {
 }
 
 /** A Cluster's status changes often, so only its pausing wakes its objects. */
-function isClusterPaused(pass: Reader): boolean {
-  const name = clusterNameOf(pass.object);
+function isClusterPaused(pass: Reader, object: KubeObject): boolean {
+  const name = clusterNameOf(object);
   return name !== undefined && pass.select(Cluster, name, (cluster) => cluster?.spec?.paused === true);
+}
+
+export function isNamespaceSkipped(pass: Reader): boolean {
+  const namespace = pass.get(Namespace, pass.object.metadata.namespace);
+  return namespace !== undefined && isSwitchedOn(namespace, SKIP_NAMESPACE_ANNOTATION);
 }
 
 /** Decides which objects this operator works on, and which of them must be left alone for now. */
 export function gateFor(watchFilter?: string): Gate {
-  return (pass) => {
-    const { object } = pass;
+  return (pass, object) => {
     if (watchFilter && object.metadata.labels?.[WATCH_FILTER_LABEL] !== watchFilter) return 'ignored';
     if (object.kind === HetznerCluster.kind && isAnnotated(object, MANAGED_BY_ANNOTATION)) return 'ignored';
     // clusterctl strips the finalizers itself, and the resources live on under the copy.
     if (isAnnotated(object, DELETE_FOR_MOVE_ANNOTATION)) return 'ignored';
-    const namespace = pass.get(Namespace, object.metadata.namespace);
-    if (namespace && isSwitchedOn(namespace, SKIP_NAMESPACE_ANNOTATION)) return 'ignored';
-    return isAnnotated(object, PAUSED_ANNOTATION) || isClusterPaused(pass) ? 'paused' : 'open';
+    if (isNamespaceSkipped(pass)) return 'ignored';
+    return isAnnotated(object, PAUSED_ANNOTATION) || isClusterPaused(pass, object) ? 'paused' : 'open';
   };
 }
