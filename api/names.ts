@@ -4,6 +4,10 @@ export const CLUSTER_NAME_LABEL = 'cluster.x-k8s.io/cluster-name';
 export const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
 export const WATCH_FILTER_LABEL = 'cluster.x-k8s.io/watch-filter';
 export const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
+/** On a Secret that our finalizer holds: its UID at the time, which a copy made by a move does not share. */
+export const PROTECTED_UID_LABEL = 'capi.syself.com/protected-uid';
+/** CAPH put it on every Secret that it read. */
+export const CAPH_SECRET_LABEL = 'caph.environment';
 
 export const PAUSED_ANNOTATION = 'cluster.x-k8s.io/paused';
 export const MANAGED_BY_ANNOTATION = 'cluster.x-k8s.io/managed-by';

@@ -1,5 +1,6 @@
 import type { AnyController } from '../operator/controller.ts';
 import { clusterController } from './cluster/controller.ts';
+import { secretController } from './secret/controller.ts';
 import type { Services } from './shared/services.ts';
 
 export function allControllers(services: Services): AnyController[] {
@@ -9,6 +10,6 @@ export function allControllers(services: Services): AnyController[] {
     // Addresses.
     // Cloud servers.
     // Certificates.
-    // Secrets.
+    secretController,
   ];
 }

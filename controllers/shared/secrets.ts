@@ -1,7 +1,7 @@
 import type { Static } from 'typebox';
 import type { sshSecretRef } from '../../api/common.ts';
 import { GROUP } from '../../api/kind.ts';
-import { MOVE_LABEL, SECRET_FINALIZERS } from '../../api/names.ts';
+import { MOVE_LABEL, PROTECTED_UID_LABEL, SECRET_FINALIZERS } from '../../api/names.ts';
 import { parseKeyPair, SshKeyError, type SshKeyPair } from '../../hetzner/ssh-keys.ts';
 import { addFinalizer, type Secret, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -13,10 +13,11 @@ export function dropOurOwners({ metadata }: Secret): void {
   metadata.ownerReferences &&= metadata.ownerReferences.filter(({ apiVersion }) => !apiVersion.startsWith(`${GROUP}/`));
 }
 
-function protect(secret: Secret): void {
+export function protect(secret: Secret): void {
   dropOurOwners(secret);
   if (secret.metadata.deletionTimestamp) return;
   addFinalizer(secret, SECRET_FINALIZERS[0]);
+  setEntry(secret, 'labels', PROTECTED_UID_LABEL, secret.metadata.uid);
   if (secret.metadata.labels?.[MOVE_LABEL] === undefined) setEntry(secret, 'labels', MOVE_LABEL, '');
 }
 
@@ -30,7 +31,13 @@ export async function readProtectedSecret(pass: Reader, name: string, field: str
 
 /** The text under `key`, without the line end or byte order mark that an editor or `echo` adds. */
 export function optionalValue(secret: Secret, key: string): string | undefined {
-  return secretText(secret, key)?.trim() || undefined;
+  const value = secretText(secret, key)?.trim();
+  // Sent as it is, a password in UTF-16 would count as a failed login, and the condition would blame the password.
+  if (value?.includes('\0') || value?.includes('\uFFFD')) {
+    const message = `In Secret ${secret.metadata.name}, the key "${key}" is not UTF-8 text: save it as UTF-8`;
+    throw new Stalled('SecretValueInvalid', message);
+  }
+  return value || undefined;
 }
 
 export function requiredValue(secret: Secret, key: string, field: string): string {

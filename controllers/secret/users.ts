@@ -1,0 +1,44 @@
+import { Cluster } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { KubeObject, Resource } from '../../operator/objects.ts';
+import type { Reader } from '../../operator/pass.ts';
+
+export const USER_KINDS: Resource[] = [HetznerCluster, HetznerBareMetalMachine, HetznerBareMetalHost];
+
+/** The Secrets that an object's clean-up may need. */
+function secretsOf(object: KubeObject): (string | undefined)[] {
+  if (object.kind === HetznerCluster.kind) {
+    const { hetznerSecretRef, sshKeys } = (object as HetznerCluster).spec;
+    return [hetznerSecretRef.name, sshKeys.robotRescueSecretRef?.name];
+  }
+  if (object.kind === HetznerBareMetalMachine.kind) {
+    return [(object as HetznerBareMetalMachine).spec.sshSpec?.secretRef.name];
+  }
+  const { consumerRef, status } = (object as HetznerBareMetalHost).spec;
+  return consumerRef || status?.provisioningState ? [status?.sshSpec?.secretRef.name] : [];
+}
+
+function refersTo({ metadata }: KubeObject): (object: KubeObject) => boolean {
+  return (object) => secretsOf(object).includes(metadata.name);
+}
+
+/** The objects that refer to the pass's Secret, whichever operator works on them. */
+export function usersOf(pass: Reader): KubeObject[] {
+  return USER_KINDS.flatMap((kind) => pass.list(kind, refersTo(pass.object)));
+}
+
+/** Asks the API server: a cache may lack a user that another operator has just protected the Secret for. */
+export async function isSurelyUnused({ object, runtime }: Reader): Promise<boolean> {
+  const { namespace } = object.metadata;
+  const lists = await Promise.all(USER_KINDS.map((kind) => runtime.store.client.list(kind, { namespace })));
+  return !lists.flat().some(refersTo(object));
+}
+
+/** A paused Cluster without its HetznerCluster is in mid-move, and may turn out to need any Secret. */
+export function clustersInMidMove(pass: Reader): Cluster[] {
+  return pass
+    .list(Cluster, ({ spec }) => spec?.paused === true && spec.infrastructureRef?.kind === HetznerCluster.kind)
+    .filter(({ spec }) => !pass.get(HetznerCluster, spec?.infrastructureRef?.name ?? ''));
+}
