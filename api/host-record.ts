@@ -44,7 +44,10 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   errorMessage: optional(text('The last error.')),
   errorCount: integer('How often it has occurred in a row.', { default: 0 }),
   lastUpdated: optional(time('When provisioningState last changed.')),
-  conditions: { ...conditionFields.conditions, description: 'Written by CAPH alone; see .status.conditions.' },
+  conditions: optional({
+    ...conditionFields.conditions,
+    description: 'Written by CAPH alone; see .status.conditions.',
+  }),
   v1beta2: conditionFields.v1beta2,
 });
 export type HostRecord = Static<typeof hostRecord>;

@@ -147,7 +147,6 @@ spec:
                   type: object
                   required:
                     - hetznerClusterRef
-                    - conditions
                   properties:
                     provisioningState:
                       type: string
