@@ -124,6 +124,7 @@ const status = object('What was last observed.', {
   networkStatus: optional(
     object('The cloud network.', {
       id: optional(id('Its ID.')),
+      ipRange: optional(text('Its range, which dedicated servers route through the vSwitch.')),
       attachedServers: optional(list('The cloud servers in it.', id())),
     }),
   ),

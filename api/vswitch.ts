@@ -1,4 +1,9 @@
-import { id, integer, ipv4Range, object, optional, rules, text } from './schema.ts';
+import { flag, id, integer, ipv4Range, object, optional, rules, text } from './schema.ts';
+
+/** On a HetznerCluster: the ID of the vSwitch that was created for it or, until that is known, when it was asked for. */
+export const CREATED_VSWITCH_ANNOTATION = 'capi.syself.com/created-vswitch';
+/** On a HetznerIPRange that stands for a cluster's `ipRange`, and goes with the last such cluster. */
+export const DEFAULT_RANGE_LABEL = 'capi.syself.com/default-range';
 
 export const vSwitchSpec = object(
   'The Robot vSwitch that dedicated servers join.',
@@ -33,6 +38,7 @@ export const vSwitchStatus = object('The vSwitch, as Robot reports it.', {
   vlanID: integer('Its VLAN.'),
   ipRange: optional(text('The default range.')),
   onLinkRange: optional(text('What hosts reach directly on the VLAN.')),
+  cloudRange: optional(text('The subnet that is coupled to a cloud network.')),
 });
 
 export const hostVSwitch = object("The host's place on the vSwitch.", {
@@ -40,4 +46,6 @@ export const hostVSwitch = object("The host's place on the vSwitch.", {
   vlanID: integer('Its VLAN.'),
   ip: optional(text("The host's address, allocated or pinned.")),
   membership: optional(text('How far Robot is with the server: ready once it is a member.')),
+  ownsMembership: optional(flag('The operator asked for the membership, and ends it when the host is released.')),
+  adopted: optional(flag('The address was taken from vSwitchIP while the server ran; the operator did not set it up.')),
 });

@@ -1,6 +1,9 @@
 import type { AnyController } from '../operator/controller.ts';
 import { clusterController } from './cluster/controller.ts';
+import { ipAddressController } from './ip-address/controller.ts';
+import { ipRangeController } from './ip-range/controller.ts';
 import { secretController } from './secret/controller.ts';
+
 import type { Services } from './shared/services.ts';
 
 export function allControllers(services: Services): AnyController[] {
@@ -8,6 +11,8 @@ export function allControllers(services: Services): AnyController[] {
     clusterController(services),
     // Dedicated servers.
     // Addresses.
+    ipRangeController(services),
+    ipAddressController,
     // Cloud servers.
     // Certificates.
     secretController,

@@ -373,6 +373,12 @@ spec:
                         membership:
                           type: string
                           description: "How far Robot is with the server: ready once it is a member."
+                        ownsMembership:
+                          type: boolean
+                          description: The operator asked for the membership, and ends it when the host is released.
+                        adopted:
+                          type: boolean
+                          description: The address was taken from vSwitchIP while the server ran; the operator did not set it up.
                       description: The host's place on the vSwitch.
                     hardwareDetails:
                       type: object

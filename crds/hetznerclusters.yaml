@@ -588,6 +588,9 @@ spec:
                       type: integer
                       description: Its ID.
                       format: int64
+                    ipRange:
+                      type: string
+                      description: Its range, which dedicated servers route through the vSwitch.
                     attachedServers:
                       type: array
                       items:
@@ -682,6 +685,9 @@ spec:
                     onLinkRange:
                       type: string
                       description: What hosts reach directly on the VLAN.
+                    cloudRange:
+                      type: string
+                      description: The subnet that is coupled to a cloud network.
                   description: The vSwitch, as Robot reports it.
                 conditions:
                   type: array

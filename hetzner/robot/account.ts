@@ -4,6 +4,7 @@ import { type Allowance, RobotBudget } from './budget.ts';
 import { RobotClient } from './client.ts';
 import type { RobotKey, RobotServer, VSwitch } from './schemas.ts';
 import { type RobotLogin, RobotSession } from './session.ts';
+import { VSwitchMembers } from './vswitch-members.ts';
 
 export interface RobotOptions {
   endpoint: Endpoint;
@@ -20,6 +21,7 @@ export class RobotAccount {
   readonly servers: Inventory<RobotServer>;
   readonly keys: Inventory<RobotKey>;
   readonly #vSwitches = new Map<number, Inventory<VSwitch>>();
+  readonly #members = new Map<number, VSwitchMembers>();
   readonly #syncPeriodMs: number;
 
   constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs }: RobotOptions) {
@@ -45,6 +47,12 @@ export class RobotAccount {
     const inventory = this.#vSwitches.get(id) ?? this.#inventory('GET /vswitch', read, (vSwitch) => vSwitch.id);
     this.#vSwitches.set(id, inventory);
     return inventory;
+  }
+
+  vSwitchMembers(id: number): VSwitchMembers {
+    const members = this.#members.get(id) ?? new VSwitchMembers(id, this.vSwitch(id), this.client, this.budget);
+    this.#members.set(id, members);
+    return members;
   }
 
   #inventory<T>(allowance: Allowance, list: () => Promise<T[]>, idOf: (entry: T) => number | string): Inventory<T> {

@@ -1,0 +1,41 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { ABANDON_ANNOTATION, finalizersOf, isSwitchedOn } from '../../api/names.ts';
+import type { Controller } from '../../operator/controller.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import type { Pass } from '../../operator/pass.ts';
+
+export const ipAddressController: Controller<HetznerIPAddress> = {
+  name: 'hetzneripaddress',
+  resource: HetznerIPAddress,
+  reads: [HetznerBareMetalHost],
+  finalizers: finalizersOf(HetznerIPAddress),
+  reconcile,
+  finalize,
+};
+
+function useByHost(pass: Pass<HetznerIPAddress>): 'missing' | 'uses it' | 'does not use it' {
+  const { vSwitchID, address, hostName } = pass.object.spec;
+  return pass.select(HetznerBareMetalHost, hostName, (host) => {
+    if (!host) return 'missing';
+    const place = host.spec.status?.vSwitch;
+    return place?.id === vSwitchID && place.ip === address ? 'uses it' : 'does not use it';
+  });
+}
+
+/** It only reports. A host that is missing may be in the middle of a move, and its server still has the address. */
+async function reconcile(pass: Pass<HetznerIPAddress>): Promise<void> {
+  await pass.addFinalizer();
+  const { hostName } = pass.object.spec;
+  const use = useByHost(pass);
+  if (use === 'missing') {
+    const cure = 'if no server has the address any more, delete this record';
+    throw new Waiting('HostNotFound', `HetznerBareMetalHost ${hostName} does not exist: ${cure}`);
+  }
+  if (use === 'does not use it') throw new Waiting('WaitingForHost', `Host ${hostName} has not taken up the address`);
+}
+
+async function finalize(pass: Pass<HetznerIPAddress>): Promise<void> {
+  if (useByHost(pass) !== 'uses it' || isSwitchedOn(pass.object, ABANDON_ANNOTATION)) return;
+  throw new Waiting('AddressInUse', `Host ${pass.object.spec.hostName} keeps the address until it is released`);
+}

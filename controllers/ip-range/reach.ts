@@ -1,0 +1,33 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import type { Verdict } from '../../operator/conditions.ts';
+import { contains } from '../vswitch/cidr.ts';
+
+// Who can reach a range, given the clusters on its vSwitch. Neither verdict stops it from giving out addresses.
+
+export function onLinkVerdict({ spec }: HetznerIPRange, clusters: HetznerCluster[]): Verdict {
+  const links = clusters.flatMap(({ metadata, status }) => {
+    const onLinkRange = status?.vSwitch?.onLinkRange;
+    return onLinkRange ? [{ name: metadata.name, onLinkRange }] : [];
+  });
+  if (links.length === 0) {
+    const message = `No HetznerCluster in this namespace is on vSwitch ${spec.vSwitchID} yet`;
+    return { isTrue: false, reason: 'NoClusterOnVSwitch', message };
+  }
+  const apart = links.find(({ onLinkRange }) => !contains(onLinkRange, spec.cidr));
+  if (!apart) return { isTrue: true, reason: 'OnLink' };
+  const cause = `Earlier hosts of HetznerCluster ${apart.name} reach only ${apart.onLinkRange}`;
+  const cure = 'use a range inside that, or widen spec.vSwitch.onLinkRange and replace their machines';
+  return { isTrue: false, reason: 'OutsideOnLinkRange', message: `${cause}: ${cure}` };
+}
+
+/** No verdict where there is no cloud network. */
+export function cloudVerdict({ spec }: HetznerIPRange, clusters: HetznerCluster[]): Verdict | undefined {
+  const [coupled] = clusters.flatMap(({ status }) => status?.vSwitch?.cloudRange ?? []);
+  if (!coupled && !clusters.some((cluster) => cluster.spec.hcloudNetwork?.enabled)) return undefined;
+  if (coupled && contains(coupled, spec.cidr)) return { isTrue: true, reason: 'Coupled' };
+  const message = coupled
+    ? `Cloud servers and balancers reach only ${coupled}, the subnet that is coupled to their network`
+    : `Robot shows no cloud network coupled to vSwitch ${spec.vSwitchID}`;
+  return { isTrue: false, reason: 'NotCoupled', message };
+}

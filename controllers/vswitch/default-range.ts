@@ -1,0 +1,56 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { finalizersOf } from '../../api/names.ts';
+import { DEFAULT_RANGE_LABEL } from '../../api/vswitch.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { Pass } from '../../operator/pass.ts';
+import { clustersOn, inheritedLabels } from './read.ts';
+
+function defaultRangeName(vSwitchID: number, cidr: string): string {
+  return `${vSwitchID}-${cidr.replace('/', '-')}`;
+}
+
+export async function keepDefaultRange(pass: Pass<HetznerCluster>, vSwitchID: number, cidr: string): Promise<void> {
+  const name = defaultRangeName(vSwitchID, cidr);
+  // A range's counts change with every address, and must not wake the cluster.
+  const spec = pass.select(HetznerIPRange, name, (range) => range?.spec);
+  if (!spec) {
+    const { namespace } = pass.object.metadata;
+    const labels = { ...inheritedLabels(pass.object), [DEFAULT_RANGE_LABEL]: '' };
+    await pass.runtime.store.create(HetznerIPRange, {
+      metadata: { namespace, name, labels, finalizers: [finalizersOf(HetznerIPRange)[0]] },
+      spec: { vSwitchID, cidr },
+    });
+  } else if (spec.vSwitchID !== vSwitchID || spec.cidr !== cidr) {
+    const message = `HetznerIPRange ${name} has the default range's name, but another spec: create it under another name`;
+    throw new Stalled('DefaultRangeNameTaken', message);
+  }
+  await dropDefaultRanges(pass, vSwitchID, cidr);
+}
+
+/**
+ * Deletes the vSwitch's default ranges that no living cluster names, but for `ownCidr`. Only a cluster does this, never
+ * the range itself: in a move, a range arrives before its clusters.
+ */
+export async function dropDefaultRanges(
+  pass: Pass<HetznerCluster>,
+  vSwitchID: number,
+  ownCidr?: string,
+): Promise<void> {
+  const ranges = pass.list(
+    HetznerIPRange,
+    ({ metadata, spec }) =>
+      metadata.labels?.[DEFAULT_RANGE_LABEL] !== undefined &&
+      !metadata.deletionTimestamp &&
+      spec.vSwitchID === vSwitchID &&
+      spec.cidr !== ownCidr,
+  );
+  for (const range of ranges) {
+    const isNamed = clustersOn(pass, vSwitchID).some(({ metadata, spec, status }) => {
+      if (metadata.deletionTimestamp || metadata.uid === pass.object.metadata.uid) return false;
+      // A cluster that has yet to learn its range from Robot may name any.
+      return (spec.vSwitch?.ipRange ?? status?.vSwitch?.ipRange ?? range.spec.cidr) === range.spec.cidr;
+    });
+    if (!isNamed) await pass.runtime.store.client.delete(HetznerIPRange, range.metadata);
+  }
+}
