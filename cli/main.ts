@@ -1,12 +1,14 @@
 #!/usr/bin/env node
 import { Command } from 'commander';
 import { version } from '../package.json';
+import { discoverCommand } from './discover.ts';
 import { runCommand } from './run.ts';
 
 const program = new Command('capi-hetzner')
   .description('Cluster API infrastructure provider for Hetzner dedicated and cloud servers')
   .version(version)
-  .addCommand(runCommand());
+  .addCommand(runCommand())
+  .addCommand(discoverCommand());
 
 try {
   await program.parseAsync();
