@@ -1,5 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help build tools generate format lint test demo sandbox
+.PHONY: release image test-package
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 
@@ -7,9 +8,12 @@ export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 RUN := node tools/run.js
 DEPENDENCIES := node_modules/.package-lock.json
 SCRIPTS = $(shell grep -rlE '^\#!/(usr/bin/env |bin/)bash' .ci tools hetzner e2e)
+VERSION = $(shell node -p 'require("./package.json").version')
+# No image is published: set IMAGE to a name that your management cluster can pull.
+IMAGE ?= localhost/capi-hetzner:v$(VERSION)
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 $(DEPENDENCIES): package-lock.json
 	npm ci --ignore-scripts --loglevel=error
@@ -20,7 +24,7 @@ build: $(DEPENDENCIES) ## Bundle dist/capi-hetzner.js
 tools: ## Install etcd, Kubernetes, bubblewrap and the linters into .tools, unless they are on PATH
 	@tools/install-binaries.sh
 
-generate: $(DEPENDENCIES) ## Write crds/ and the API reference from api/
+generate: $(DEPENDENCIES) ## Write crds/, the API reference and config/templates/
 	@$(RUN) tools/generate.ts
 
 format: $(DEPENDENCIES) ## Format the code
@@ -31,6 +35,7 @@ lint: $(DEPENDENCIES) tools ## Check format, lint rules, types, shell scripts an
 	oxlint --type-aware --deny-warnings
 	tsc
 	shellcheck $(SCRIPTS)
+	actionlint
 	$(RUN) tools/generate.ts --check
 
 test: build tools ## Run every test, or those whose path matches ONLY=pattern
@@ -41,3 +46,12 @@ demo: build tools ## Play the main job in the sandbox
 
 sandbox: build tools ## Leave a sandbox running to try things in
 	@$(RUN) e2e/demo/playground.ts
+
+test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
+	@$(RUN) e2e/journeys/package.ts
+
+release: $(DEPENDENCIES) tools ## Write a clusterctl repository for IMAGE=name into out/
+	@$(RUN) tools/release.ts out '$(IMAGE)'
+
+image: ## Build the container image IMAGE=name
+	docker build --tag '$(IMAGE)' .

@@ -1,18 +1,22 @@
-// Writes the files that follow from api/. With --check, only fails if one of them is out of date.
+// Writes the files that follow from api/ and tools/templates/. With --check, only fails if one of them is out of date.
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { stringify } from 'yaml';
 import { crdOf } from '../api/crd.ts';
 import { KINDS } from '../api/kinds.ts';
+import { TEMPLATE_FILES } from './templates/files.ts';
 
 const HEADER = '# Generated from api/ by `make generate`.\n';
 
 const files = new Map<string, string>(
   KINDS.map((kind) => [`crds/${kind.plural}.yaml`, HEADER + stringify(crdOf(kind), { lineWidth: 0, version: '1.1' })]),
 );
+// With no extension, `kubectl apply -f crds/` skips it.
+files.set('crds/Kustomization', HEADER + stringify({ resources: KINDS.map(({ plural }) => `${plural}.yaml`) }));
+for (const [path, text] of TEMPLATE_FILES) files.set(path, text);
 
 const outdated = [...files].filter(([path, text]) => !existsSync(path) || readFileSync(path, 'utf8') !== text);
-const strays = readdirSync('crds')
-  .map((name) => `crds/${name}`)
+const strays = ['crds', 'config/templates']
+  .flatMap((folder) => readdirSync(folder).map((name) => `${folder}/${name}`))
   .filter((path) => !files.has(path));
 
 if (!process.argv.includes('--check')) {

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
 import { Child } from './child.ts';
 import { CORE_CRDS } from './cluster-api/crds.ts';
@@ -17,6 +17,8 @@ export interface SandboxOptions {
   hasWorkloadCluster?: boolean;
   /** The management cluster's garbage collector and namespace controller. */
   collectsGarbage?: boolean;
+  /** Sets a management cluster up, in place of our CRDs and RBAC and the stand-in for Cluster API. */
+  install?: (plane: ControlPlane) => Promise<void>;
   /** False leaves it to the caller to launch one. */
   operator?: OperatorOptions | false;
 }
@@ -44,10 +46,12 @@ export class Sandbox {
     return this.surroundings.workload;
   }
 
-  async start({ hasWorkloadCluster, collectsGarbage, operator = {} }: SandboxOptions = {}): Promise<this> {
-    await Promise.all([this.#startManagement(), hasWorkloadCluster && this.#startWorkload()]);
-    if (collectsGarbage) this.management.controllerManager.start();
-    this.#superviseStandIn();
+  async start(options: SandboxOptions = {}): Promise<this> {
+    const { hasWorkloadCluster, operator = {} } = options;
+    [this.management] = await Promise.all([
+      this.startManagement('management', options),
+      hasWorkloadCluster && this.#startWorkload(),
+    ]);
     const robot = await this.#listen((request) =>
       answerAsRobot(
         this.tenants.map((tenant) => tenant.robot),
@@ -55,7 +59,7 @@ export class Sandbox {
       ),
     );
     this.operatorEnv = {
-      KUBECONFIG: await this.#operatorKubeconfig(),
+      KUBECONFIG: await this.operatorKubeconfig(this.management),
       ROBOT_ENDPOINT: robot.url,
       HCLOUD_ENDPOINT: `${robot.url}/v1`,
     };
@@ -120,10 +124,18 @@ export class Sandbox {
     this.workload.controllerManager.start();
   }
 
-  async #startManagement(): Promise<void> {
-    this.management = await this.startControlPlane('management');
-    const { admin } = this.management;
-    const crds = [...CORE_CRDS, ...readdirSync('crds').map((name) => parse(readFileSync(join('crds', name), 'utf8')))];
+  /** A second one is the target of a move. */
+  async startManagement(name: string, { install, collectsGarbage }: SandboxOptions = {}): Promise<ControlPlane> {
+    const plane = await this.startControlPlane('management', name);
+    await (install ? install(plane) : this.#installWithStandIn(plane));
+    if (collectsGarbage) plane.controllerManager.start();
+    return plane;
+  }
+
+  async #installWithStandIn(plane: ControlPlane): Promise<void> {
+    const { admin } = plane;
+    const files = readdirSync('crds').filter((name) => name.endsWith('.yaml'));
+    const crds = [...CORE_CRDS, ...files.map((name) => parse(readFileSync(join('crds', name), 'utf8')))];
     const url = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
     await Promise.all(crds.map((data) => admin.client.request({ method: 'POST', url, data })));
     await admin.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: OPERATOR_NAMESPACE } });
@@ -132,22 +144,23 @@ export class Sandbox {
       const served = { url: `/apis/${spec.group}/${spec.versions[0].name}/${spec.names.plural}` };
       await until(`the CRD of ${spec.names.kind}`, () => admin.client.request(served));
     }
+    this.superviseStandIn(plane);
   }
 
-  async #operatorKubeconfig(): Promise<string> {
-    const { status } = await this.management.admin.client.request<{ status: { token: string } }>({
+  async operatorKubeconfig(plane: ControlPlane): Promise<string> {
+    const { status } = await plane.admin.client.request<{ status: { token: string } }>({
       method: 'POST',
       url: `/api/v1/namespaces/${OPERATOR_NAMESPACE}/serviceaccounts/caph-controller-manager/token`,
       data: { spec: { expirationSeconds: 7 * 86_400 } },
     });
-    const kubeconfig = this.management.kubeconfigFor({ token: status.token }, OPERATOR_NAMESPACE);
-    return this.management.writeFile('operator.kubeconfig', kubeconfig);
+    const kubeconfig = plane.kubeconfigFor({ token: status.token }, OPERATOR_NAMESPACE);
+    return plane.writeFile('operator.kubeconfig', kubeconfig);
   }
 
-  #superviseStandIn(): void {
+  superviseStandIn({ admin }: ControlPlane): void {
     const command = [process.execPath, 'tools/run.js', 'e2e/sandbox/cluster-api/stand-in.ts'];
-    const env = { KUBECONFIG: this.management.admin.kubeconfigPath };
-    const standIn = new Child(command, join(this.surroundings.folder, 'cluster-api.log'), env).start();
+    const env = { KUBECONFIG: admin.kubeconfigPath };
+    const standIn = new Child(command, join(dirname(admin.kubeconfigPath), 'cluster-api.log'), env).start();
     const supervisor = setInterval(() => standIn.isRunning || standIn.start(), 1000);
     this.onStop(() => {
       clearInterval(supervisor);

@@ -1,0 +1,52 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: caph-controller-manager
+  labels:
+    control-plane: caph-controller-manager
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      control-plane: caph-controller-manager
+      cluster.x-k8s.io/provider: infrastructure-hetzner
+  template:
+    metadata:
+      labels:
+        control-plane: caph-controller-manager
+        cluster.x-k8s.io/provider: infrastructure-hetzner
+    spec:
+      serviceAccountName: caph-controller-manager
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: manager
+          # What `make image` builds. No image is published.
+          image: localhost/capi-hetzner:v2.0.0
+          command: [node, /capi-hetzner.mjs, run]
+          args:
+            - --leader-elect=true
+            - --metrics-bind-address=:8080
+          ports:
+            - {name: metrics, containerPort: 8080}
+            - {name: healthz, containerPort: 9440}
+          livenessProbe:
+            httpGet: {path: /healthz, port: healthz}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: healthz}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 100m, memory: 192Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+      tolerations:
+        - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}

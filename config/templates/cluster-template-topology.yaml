@@ -1,0 +1,36 @@
+# Generated from tools/templates/ by `make generate`.
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: Cluster
+metadata:
+  name: "${CLUSTER_NAME}"
+spec:
+  clusterNetwork:
+    pods:
+      cidrBlocks:
+        - 10.244.0.0/16
+    services:
+      cidrBlocks:
+        - 10.96.0.0/12
+  topology:
+    classRef:
+      name: hetzner
+    version: ${KUBERNETES_VERSION}
+    controlPlane:
+      replicas: ${CONTROL_PLANE_MACHINE_COUNT}
+    workers:
+      machineDeployments:
+        - class: cloud
+          name: cloud
+          replicas: ${WORKER_MACHINE_COUNT}
+    variables:
+      - name: region
+        value: ${HCLOUD_REGION:=fsn1}
+      - name: networkZone
+        value: ${HCLOUD_NETWORK_ZONE:=eu-central}
+      - name: sshKey
+        value: "${HCLOUD_SSH_KEY}"
+      - name: controlPlaneType
+        value: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}
+      - name: workerType
+        value: ${HCLOUD_WORKER_MACHINE_TYPE:=cpx32}

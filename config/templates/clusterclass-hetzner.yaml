@@ -1,0 +1,720 @@
+# Generated from tools/templates/ by `make generate`.
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerClusterTemplate
+metadata:
+  name: hetzner
+spec:
+  template:
+    metadata:
+      annotations:
+        capi.syself.com/use-hrobot-provider-id-for-baremetal: "true"
+    spec:
+      controlPlaneRegions:
+        - fsn1
+      controlPlaneEndpoint:
+        host: ""
+        port: 6443
+      controlPlaneLoadBalancer:
+        region: fsn1
+        targetAddressFamily: ipv4
+      hetznerSecretRef:
+        name: hetzner
+        key:
+          hcloudToken: hcloud
+      hcloudNetwork:
+        enabled: true
+      hcloudPlacementGroups:
+        - name: control-plane
+      sshKeys:
+        hcloud:
+          - name: patched
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+kind: KubeadmControlPlaneTemplate
+metadata:
+  name: hetzner-control-plane
+spec:
+  template:
+    spec:
+      kubeadmConfigSpec:
+        clusterConfiguration:
+          apiServer:
+            extraArgs:
+              - name: kubelet-certificate-authority
+                value: /etc/kubernetes/pki/ca.crt
+          controllerManager:
+            extraArgs:
+              - name: cloud-provider
+                value: external
+        initConfiguration:
+          localAPIEndpoint:
+            advertiseAddress: NODE_ADDRESS
+          nodeRegistration:
+            kubeletExtraArgs:
+              - name: cloud-provider
+                value: external
+              - name: node-ip
+                value: NODE_ADDRESS
+          patches:
+            directory: /etc/kubernetes/patches
+        joinConfiguration:
+          controlPlane:
+            localAPIEndpoint:
+              advertiseAddress: NODE_ADDRESS
+          nodeRegistration:
+            kubeletExtraArgs:
+              - name: cloud-provider
+                value: external
+              - name: node-ip
+                value: NODE_ADDRESS
+          patches:
+            directory: /etc/kubernetes/patches
+        files:
+          - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+            content: |
+              serverTLSBootstrap: true
+          - path: /usr/local/sbin/install-kubernetes
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+              set -euo pipefail
+              version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+              export DEBIAN_FRONTEND=noninteractive
+
+              swapoff --all
+              sed -i '/^[^#].*[[:space:]]swap[[:space:]]/s/^/#/' /etc/fstab
+              printf '%s\n' overlay br_netfilter >/etc/modules-load.d/kubernetes.conf
+              modprobe --all overlay br_netfilter
+              printf '%s = 1\n' net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables >/etc/sysctl.d/99-zz-kubernetes.conf
+              sysctl --load /etc/sysctl.d/99-zz-kubernetes.conf
+
+              # Unattended upgrades may hold apt's locks during the first boot.
+              for attempt in $(seq 30); do
+                apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+                ((attempt < 30))
+                sleep 10
+              done
+
+              download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
+              for program in kubeadm kubelet kubectl; do
+                url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+                download --output "/tmp/$program" "$url"
+                sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
+                install "/tmp/$program" /usr/bin/
+                rm "/tmp/$program"
+              done
+
+              # The kubelet and containerd must agree on the cgroup driver and the pause image.
+              pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+              mkdir -p /etc/containerd /etc/kubernetes/manifests
+              cat >/etc/containerd/config.toml <<END
+              version = 2
+              [plugins."io.containerd.grpc.v1.cri"]
+                sandbox_image = "$pause"
+              [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+                runtime_type = "io.containerd.runc.v2"
+              [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+                SystemdCgroup = true
+              END
+
+              cat >/etc/systemd/system/kubelet.service <<'END'
+              [Unit]
+              Description=Kubernetes node agent
+              Wants=network-online.target containerd.service
+              After=network-online.target containerd.service
+              StartLimitIntervalSec=0
+
+              [Service]
+              EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+              ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+              Restart=always
+              RestartSec=5
+
+              [Install]
+              WantedBy=multi-user.target
+              END
+
+              systemctl daemon-reload
+              systemctl enable containerd kubelet
+              systemctl restart containerd
+          - path: /usr/local/sbin/set-node-address
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+              set -euo pipefail
+
+              # Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
+              for _ in $(seq 150); do
+                address=$(ip -4 -oneline address show scope global |
+                  awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+                [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+                sleep 2
+              done
+              echo "This server has no $1 IPv4 address" >&2
+              exit 1
+        preKubeadmCommands:
+          - /usr/local/sbin/install-kubernetes patched || exit
+          - /usr/local/sbin/set-node-address private || exit
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HCloudMachineTemplate
+metadata:
+  name: hetzner-control-plane
+spec:
+  template:
+    spec:
+      type: patched
+      imageName: ubuntu-24.04
+      placementGroupName: control-plane
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HCloudMachineTemplate
+metadata:
+  name: hetzner-cloud
+spec:
+  template:
+    spec:
+      type: patched
+      imageName: ubuntu-24.04
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: hetzner-cloud
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          kubeletExtraArgs:
+            - name: cloud-provider
+              value: external
+            - name: node-ip
+              value: NODE_ADDRESS
+        patches:
+          directory: /etc/kubernetes/patches
+      files:
+        - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+          content: |
+            serverTLSBootstrap: true
+        - path: /usr/local/sbin/install-kubernetes
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            set -euo pipefail
+            version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            export DEBIAN_FRONTEND=noninteractive
+
+            swapoff --all
+            sed -i '/^[^#].*[[:space:]]swap[[:space:]]/s/^/#/' /etc/fstab
+            printf '%s\n' overlay br_netfilter >/etc/modules-load.d/kubernetes.conf
+            modprobe --all overlay br_netfilter
+            printf '%s = 1\n' net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables >/etc/sysctl.d/99-zz-kubernetes.conf
+            sysctl --load /etc/sysctl.d/99-zz-kubernetes.conf
+
+            # Unattended upgrades may hold apt's locks during the first boot.
+            for attempt in $(seq 30); do
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+              ((attempt < 30))
+              sleep 10
+            done
+
+            download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
+            for program in kubeadm kubelet kubectl; do
+              url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+              download --output "/tmp/$program" "$url"
+              sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
+              install "/tmp/$program" /usr/bin/
+              rm "/tmp/$program"
+            done
+
+            # The kubelet and containerd must agree on the cgroup driver and the pause image.
+            pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+            mkdir -p /etc/containerd /etc/kubernetes/manifests
+            cat >/etc/containerd/config.toml <<END
+            version = 2
+            [plugins."io.containerd.grpc.v1.cri"]
+              sandbox_image = "$pause"
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+              runtime_type = "io.containerd.runc.v2"
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+              SystemdCgroup = true
+            END
+
+            cat >/etc/systemd/system/kubelet.service <<'END'
+            [Unit]
+            Description=Kubernetes node agent
+            Wants=network-online.target containerd.service
+            After=network-online.target containerd.service
+            StartLimitIntervalSec=0
+
+            [Service]
+            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+            ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+            Restart=always
+            RestartSec=5
+
+            [Install]
+            WantedBy=multi-user.target
+            END
+
+            systemctl daemon-reload
+            systemctl enable containerd kubelet
+            systemctl restart containerd
+        - path: /usr/local/sbin/set-node-address
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+            set -euo pipefail
+
+            # Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
+            for _ in $(seq 150); do
+              address=$(ip -4 -oneline address show scope global |
+                awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+              [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+              sleep 2
+            done
+            echo "This server has no $1 IPv4 address" >&2
+            exit 1
+      preKubeadmCommands:
+        - /usr/local/sbin/install-kubernetes patched || exit
+        - /usr/local/sbin/set-node-address private || exit
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HCloudRemediationTemplate
+metadata:
+  name: hetzner-cloud
+spec:
+  template:
+    spec:
+      strategy:
+        type: Reboot
+        retryLimit: 1
+        timeout: 5m
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerBareMetalMachineTemplate
+metadata:
+  name: hetzner-dedicated
+spec:
+  template:
+    spec:
+      hostSelector:
+        matchLabels:
+          baremetal-pool: patched
+      sshSpec:
+        secretRef:
+          name: robot-ssh
+          key:
+            name: sshkey-name
+            publicKey: ssh-publickey
+            privateKey: ssh-privatekey
+      installImage:
+        image:
+          path: /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst
+        swraid: 0
+        partitions:
+          - mount: /boot/efi
+            fileSystem: esp
+            size: 512M
+          - mount: /boot
+            fileSystem: ext4
+            size: 1024M
+          - mount: /
+            fileSystem: ext4
+            size: all
+        postInstallScript: |
+          #!/bin/bash
+          # Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.
+          set -euo pipefail
+          export DEBIAN_FRONTEND=noninteractive
+          apt-get update --error-on=any
+          apt-get install --yes cloud-init
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: hetzner-dedicated
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          kubeletExtraArgs:
+            - name: cloud-provider
+              value: external
+            - name: node-ip
+              value: "{{ ds.meta_data.vswitch_ip }}"
+        patches:
+          directory: /etc/kubernetes/patches
+      files:
+        - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+          content: |
+            serverTLSBootstrap: true
+        - path: /usr/local/sbin/install-kubernetes
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            set -euo pipefail
+            version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            export DEBIAN_FRONTEND=noninteractive
+
+            swapoff --all
+            sed -i '/^[^#].*[[:space:]]swap[[:space:]]/s/^/#/' /etc/fstab
+            printf '%s\n' overlay br_netfilter >/etc/modules-load.d/kubernetes.conf
+            modprobe --all overlay br_netfilter
+            printf '%s = 1\n' net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables >/etc/sysctl.d/99-zz-kubernetes.conf
+            sysctl --load /etc/sysctl.d/99-zz-kubernetes.conf
+
+            # Unattended upgrades may hold apt's locks during the first boot.
+            for attempt in $(seq 30); do
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+              ((attempt < 30))
+              sleep 10
+            done
+
+            download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
+            for program in kubeadm kubelet kubectl; do
+              url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+              download --output "/tmp/$program" "$url"
+              sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
+              install "/tmp/$program" /usr/bin/
+              rm "/tmp/$program"
+            done
+
+            # The kubelet and containerd must agree on the cgroup driver and the pause image.
+            pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+            mkdir -p /etc/containerd /etc/kubernetes/manifests
+            cat >/etc/containerd/config.toml <<END
+            version = 2
+            [plugins."io.containerd.grpc.v1.cri"]
+              sandbox_image = "$pause"
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+              runtime_type = "io.containerd.runc.v2"
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+              SystemdCgroup = true
+            END
+
+            cat >/etc/systemd/system/kubelet.service <<'END'
+            [Unit]
+            Description=Kubernetes node agent
+            Wants=network-online.target containerd.service
+            After=network-online.target containerd.service
+            StartLimitIntervalSec=0
+
+            [Service]
+            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+            ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+            Restart=always
+            RestartSec=5
+
+            [Install]
+            WantedBy=multi-user.target
+            END
+
+            systemctl daemon-reload
+            systemctl enable containerd kubelet
+            systemctl restart containerd
+      preKubeadmCommands:
+        - /usr/local/sbin/install-kubernetes patched || exit
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerBareMetalRemediationTemplate
+metadata:
+  name: hetzner-dedicated
+spec:
+  template:
+    spec:
+      strategy:
+        type: Reboot
+        retryLimit: 1
+        timeout: 15m
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: ClusterClass
+metadata:
+  name: hetzner
+spec:
+  infrastructure:
+    templateRef:
+      apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+      kind: HetznerClusterTemplate
+      name: hetzner
+  controlPlane:
+    templateRef:
+      apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+      kind: KubeadmControlPlaneTemplate
+      name: hetzner-control-plane
+    machineInfrastructure:
+      templateRef:
+        apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+        kind: HCloudMachineTemplate
+        name: hetzner-control-plane
+    healthCheck:
+      checks:
+        nodeStartupTimeoutSeconds: 0
+        unhealthyNodeConditions:
+          - type: Ready
+            status: Unknown
+            timeoutSeconds: 300
+      remediation:
+        templateRef:
+          apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+          kind: HCloudRemediationTemplate
+          name: hetzner-cloud
+  workers:
+    machineDeployments:
+      - class: cloud
+        bootstrap:
+          templateRef:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            name: hetzner-cloud
+        infrastructure:
+          templateRef:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            name: hetzner-cloud
+        healthCheck:
+          checks:
+            nodeStartupTimeoutSeconds: 0
+            unhealthyNodeConditions:
+              - type: Ready
+                status: Unknown
+                timeoutSeconds: 300
+          remediation:
+            templateRef:
+              apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+              kind: HCloudRemediationTemplate
+              name: hetzner-cloud
+      - class: dedicated
+        bootstrap:
+          templateRef:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            name: hetzner-dedicated
+        infrastructure:
+          templateRef:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            name: hetzner-dedicated
+        healthCheck:
+          checks:
+            nodeStartupTimeoutSeconds: 0
+            unhealthyNodeConditions:
+              - type: Ready
+                status: Unknown
+                timeoutSeconds: 300
+          remediation:
+            templateRef:
+              apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+              kind: HetznerBareMetalRemediationTemplate
+              name: hetzner-dedicated
+        rollout:
+          strategy:
+            type: RollingUpdate
+            rollingUpdate:
+              maxSurge: 0
+              maxUnavailable: 1
+  variables:
+    - name: region
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: Where the control plane and its balancer run.
+          enum:
+            - fsn1
+            - hel1
+            - nbg1
+            - ash
+            - hil
+            - sin
+          default: fsn1
+    - name: networkZone
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The region's network zone.
+          default: eu-central
+    - name: sshKey
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The name of an SSH key in the Cloud project.
+    - name: controlPlaneType
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The control plane's server type.
+          default: cpx32
+    - name: workerType
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: Cloud workers' server type.
+          default: cpx32
+    - name: hostPool
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The baremetal-pool label of dedicated workers' hosts.
+          default: workers
+    - name: swraid
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: integer
+          description: 1 installs dedicated workers on a software RAID.
+          enum:
+            - 0
+            - 1
+          default: 0
+    - name: vSwitch
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The HetznerCluster's vSwitch. Dedicated workers need it.
+          properties:
+            id:
+              type: integer
+            vlanID:
+              type: integer
+            ipRange:
+              type: string
+            onLinkRange:
+              type: string
+  patches:
+    - name: cluster
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/controlPlaneRegions
+              valueFrom:
+                template: "[{{ .region }}]"
+            - op: add
+              path: /spec/template/spec/controlPlaneLoadBalancer/region
+              valueFrom:
+                variable: region
+            - op: add
+              path: /spec/template/spec/hcloudNetwork/networkZone
+              valueFrom:
+                variable: networkZone
+            - op: add
+              path: /spec/template/spec/sshKeys/hcloud
+              valueFrom:
+                template: "[{name: {{ toJson .sshKey }}}]"
+    - name: vSwitch
+      enabledIf: "{{ if .vSwitch }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/vSwitch
+              valueFrom:
+                variable: vSwitch
+            - op: add
+              path: /spec/template/spec/sshKeys/robotRescueSecretRef
+              value:
+                name: robot-ssh
+                key:
+                  name: sshkey-name
+                  publicKey: ssh-publickey
+                  privateKey: ssh-privatekey
+    - name: servers
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/type
+              valueFrom:
+                variable: controlPlaneType
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/type
+              valueFrom:
+                variable: workerType
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/hostSelector/matchLabels/baremetal-pool
+              valueFrom:
+                template: '{{ if not .vSwitch }}{{ fail "dedicated workers need the variable vSwitch" }}{{ end }}{{ toJson .hostPool }}'
+            - op: add
+              path: /spec/template/spec/installImage/swraid
+              valueFrom:
+                variable: swraid
+    - name: kubernetesVersion
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              valueFrom:
+                template: '["/usr/local/sbin/install-kubernetes {{ .builtin.controlPlane.version }} || exit","/usr/local/sbin/set-node-address private || exit"]'
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: '["/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} || exit","/usr/local/sbin/set-node-address private || exit"]'
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: '["/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} || exit"]'

@@ -1,0 +1,144 @@
+import { mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { beforeAll, expect, test } from '@jest/globals';
+import { parse } from 'yaml';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { runToEnd } from './sandbox/command.ts';
+import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from './sandbox/manifests.ts';
+import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from './sandbox/release.ts';
+import { useSandbox } from './sandbox/testing.ts';
+import { until } from './sandbox/until.ts';
+
+const sandbox = useSandbox({ operator: false });
+const pod = parse(readFileSync('config/default/deployment.yaml', 'utf8')).spec.template;
+const [manager] = pod.spec.containers;
+
+beforeAll(() => sandbox.management.admin.kubectl(['apply', '--kustomize=config/default']));
+
+const refusalOf = (attempt) =>
+  attempt.then(
+    () => '',
+    (error) => error.message,
+  );
+
+test('the release is a clusterctl repository for this version and the given image', async () => {
+  const folder = join(sandbox.surroundings.folder, 'out');
+  const release = await writeRelease(folder);
+  expect(readdirSync(release).sort()).toEqual(
+    ['infrastructure-components.yaml', 'metadata.yaml', ...readdirSync('config/templates')].sort(),
+  );
+  const [{ url }] = parse(readFileSync(join(folder, 'clusterctl.yaml'), 'utf8')).providers;
+  const components = objectsIn(readFileSync(url, 'utf8'));
+  const deployment = components.find(({ kind }) => kind === 'Deployment');
+  expect(deployment.spec.template.spec.containers).toMatchObject([{ name: 'manager', image: RELEASE_IMAGE }]);
+  expect(new Set(components.map(({ metadata }) => metadata.labels['cluster.x-k8s.io/provider']))).toEqual(
+    new Set(['infrastructure-hetzner']),
+  );
+  await sandbox.management.admin.kubectl(['apply', '--dry-run=server', `--filename=${url}`]);
+
+  const [major, minor] = VERSION.split('.').map(Number);
+  const { releaseSeries } = parse(readFileSync(join(release, 'metadata.yaml'), 'utf8'));
+  expect(releaseSeries).toContainEqual({ major, minor, contract: 'v1beta2' });
+  expect(manager.image).toBe(`localhost/capi-hetzner:v${VERSION}`);
+});
+
+test('an image name with no host or tag is refused before anything is written', async () => {
+  const folder = join(sandbox.surroundings.folder, 'refused');
+  const result = await runToEnd([process.execPath, 'tools/run.js', 'tools/release.ts', folder, 'capi-hetzner']);
+  expect(result).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('needs a host and a tag') });
+  expect(() => readdirSync(folder)).toThrow('ENOENT');
+});
+
+test("the API server admits the Deployment's pod at the restricted level, and no laxer one", async () => {
+  const create = (spec) =>
+    sandbox.management.admin.client.request({
+      method: 'POST',
+      url: '/api/v1/namespaces/caph-system/pods?dryRun=All',
+      data: { metadata: { name: 'manager' }, spec },
+    });
+  await create(pod.spec);
+  await expect(create({ ...pod.spec, securityContext: {} })).rejects.toThrow('violates PodSecurity "restricted');
+});
+
+test.each([
+  'create secrets',
+  'delete secrets',
+  'delete machines.cluster.x-k8s.io',
+  'patch clusters.cluster.x-k8s.io',
+  'delete hetznerbaremetalhosts',
+  'create pods',
+  'patch leases --namespace=kube-system',
+])('the operator may not %s', async (action) => {
+  const user = '--as=system:serviceaccount:caph-system:caph-controller-manager';
+  const answer = sandbox.management.admin.kubectl(['auth', 'can-i', user, ...action.split(' ')]);
+  await expect(answer).rejects.toMatchObject({ stdout: 'no\n' });
+});
+
+test("the Deployment's command works with what the image and the pod give it, and nothing writable", async () => {
+  const account = join(sandbox.surroundings.folder, 'serviceaccount');
+  const { token } = parse(readFileSync(sandbox.operatorEnv.KUBECONFIG, 'utf8')).users[0].user;
+  const files = { token, namespace: 'caph-system', 'ca.crt': sandbox.management.authority.identity.cert };
+  mkdirSync(account);
+  for (const [name, content] of Object.entries(files)) writeFileSync(join(account, name), content);
+  const [, bundlePath] = /^COPY --from=build \S+ (\S+)$/m.exec(readFileSync('Dockerfile', 'utf8'));
+  const container = [
+    ['bwrap', '--die-with-parent', '--unshare-user', '--unshare-pid', '--cap-drop', 'ALL'],
+    ['--uid', `${pod.spec.securityContext.runAsUser}`, '--proc', '/proc', '--dev', '/dev'],
+    ...['/usr/lib', '/lib', '/lib64'].map((folder) => ['--ro-bind-try', folder, folder]),
+    ['--ro-bind', realpathSync(process.execPath), '/bin/node', '--setenv', 'PATH', '/bin'],
+    ['--ro-bind', resolve('dist/capi-hetzner.js'), bundlePath],
+    ['--ro-bind', account, '/var/run/secrets/kubernetes.io/serviceaccount', '--remount-ro', '/'],
+  ].flat();
+  const { hostname, port } = new URL(sandbox.management.url);
+  await sandbox.launchOperator({
+    program: [...container, ...manager.command.filter((word) => word !== 'run')],
+    // The sandbox chooses where it listens.
+    flags: manager.args.filter((flag) => !flag.includes('-bind-address')),
+    env: { KUBECONFIG: undefined, KUBERNETES_SERVICE_HOST: hostname, KUBERNETES_SERVICE_PORT: port },
+  });
+
+  const { kube } = await sandbox.addTenant();
+  await kube.apply(cluster());
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  expect(await kube.in('caph-system').kubectl(['get', 'leases', '-o=name'])).toContain('hetzner.cluster.x-k8s.io');
+});
+
+const clusterSpec = cluster()[0].spec;
+
+test.each([
+  ['HCloudMachineTemplate', { type: 'cx23', imageName: 'ubuntu-24.04' }, { type: 'cx33' }],
+  ['HetznerBareMetalMachineTemplate', { installImage: INSTALL_IMAGE }, { skipCheckDisk: true }],
+  ['HetznerClusterTemplate', clusterSpec, { controlPlaneRegions: ['hel1'] }],
+])("a %s's spec changes only in a dry run of the topology controller", async (kind, spec, change) => {
+  const { kube } = await sandbox.addTenant();
+  await kube.apply(infrastructure(kind, 'template', { template: { spec } }));
+  const patch = (data, dryRun) =>
+    refusalOf(
+      kube.client.request({
+        method: 'PATCH',
+        url: `/apis/${HetznerCluster.apiVersion}/namespaces/${kube.namespace}/${kind.toLowerCase()}s/template`,
+        headers: { 'Content-Type': 'application/merge-patch+json' },
+        params: { dryRun },
+        data,
+      }),
+    );
+  const changed = { spec: { template: { spec: change } } };
+  const annotated = { ...changed, metadata: { annotations: { 'topology.cluster.x-k8s.io/dry-run': '' } } };
+
+  expect(await until('the policy', () => patch(changed, 'All'))).toContain('spec.template.spec is immutable');
+  expect(await patch(changed)).toContain('is immutable');
+  expect(await patch(annotated)).toContain('is immutable');
+  expect(await patch(annotated, 'All')).toBe('');
+  expect(await patch({ spec: { template: { metadata: { labels: { pool: 'a' } } } } })).toBe('');
+});
+
+test('a second host for one server is refused, and the first is named', async () => {
+  const tenant = await sandbox.addTenant();
+  const [server, other] = [tenant.listServer(), tenant.listServer()];
+  await tenant.kube.apply(host(server), host(other), host(server, { description: 'changed' }));
+  const twin = JSON.stringify({ ...host(server), metadata: { name: 'twin' } });
+  const create = () => refusalOf(tenant.kube.kubectl(['create', '--dry-run=server', '--filename=-'], twin));
+  expect(await until('the policy', create)).toContain(
+    `host host-${server.number} already stands for server ${server.number}`,
+  );
+});

@@ -1,0 +1,176 @@
+import { REGIONS } from '../../api/common.ts';
+import {
+  CLUSTER_ANNOTATIONS,
+  CONTROL_PLANE,
+  CORE,
+  cloudMachine,
+  clusterSpec,
+  controlPlaneConfig,
+  dedicatedMachine,
+  healthCheck,
+  INFRASTRUCTURE,
+  type Manifest,
+  manifest,
+  type NodeKind,
+  preKubeadmCommands,
+  ROLLOUT_WITH_NO_SPARE,
+  remediation,
+  SSH_SECRET_REF,
+  template,
+  templateRef,
+  workerConfig,
+} from './parts.ts';
+
+// A cloud control plane on a private network, with cloud workers and, given a vSwitch, dedicated ones.
+
+export const CLASS_NAME = 'hetzner';
+/** Stands where a patch puts the real value. */
+const PATCHED = 'patched';
+const CLOUD: NodeKind = { servers: 'cloud', address: 'private' };
+const DEDICATED: NodeKind = { servers: 'dedicated', address: 'private' };
+
+const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', CLASS_NAME, {
+  template: {
+    metadata: { annotations: CLUSTER_ANNOTATIONS },
+    spec: {
+      ...clusterSpec('fsn1'),
+      hcloudNetwork: { enabled: true },
+      hcloudPlacementGroups: [{ name: 'control-plane' }],
+      sshKeys: { hcloud: [{ name: PATCHED }] },
+    },
+  },
+});
+const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAME}-control-plane`, {
+  kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED),
+});
+const controlPlaneMachine = cloudMachine(`${CLASS_NAME}-control-plane`, PATCHED, 'control-plane');
+
+function workerClass(node: NodeKind, machine: Manifest): Record<'machine' | 'config' | 'reboot', Manifest> {
+  const { name } = machine.metadata;
+  return { machine, config: workerConfig(name, node, PATCHED), reboot: remediation(name, node) };
+}
+const cloud = workerClass(CLOUD, cloudMachine(`${CLASS_NAME}-cloud`, PATCHED));
+const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated`, PATCHED, 0));
+
+function variable(name: string, description: string, schema: object, required = true): object {
+  return { name, required, schema: { openAPIV3Schema: { type: 'string', description, ...schema } } };
+}
+
+const variables = [
+  variable('region', 'Where the control plane and its balancer run.', { enum: REGIONS, default: 'fsn1' }),
+  variable('networkZone', "The region's network zone.", { default: 'eu-central' }),
+  variable('sshKey', 'The name of an SSH key in the Cloud project.', {}),
+  variable('controlPlaneType', "The control plane's server type.", { default: 'cpx32' }),
+  variable('workerType', "Cloud workers' server type.", { default: 'cpx32' }),
+  variable('hostPool', "The baremetal-pool label of dedicated workers' hosts.", { default: 'workers' }),
+  variable('swraid', '1 installs dedicated workers on a software RAID.', { type: 'integer', enum: [0, 1], default: 0 }),
+  variable(
+    'vSwitch',
+    "The HetznerCluster's vSwitch. Dedicated workers need it.",
+    {
+      type: 'object',
+      properties: {
+        id: { type: 'integer' },
+        vlanID: { type: 'integer' },
+        ipRange: { type: 'string' },
+        onLinkRange: { type: 'string' },
+      },
+    },
+    false,
+  ),
+];
+
+/** `changes` maps a path under the template's spec to where its value comes from. */
+function patching({ apiVersion, kind }: Manifest, matchResources: object, changes: Record<string, object>): object {
+  const jsonPatches = Object.entries(changes).map(([path, source]) => ({
+    op: 'add',
+    path: `/spec/template/spec/${path}`,
+    ...source,
+  }));
+  return { selector: { apiVersion, kind, matchResources }, jsonPatches };
+}
+
+const from = (name: string): object => ({ valueFrom: { variable: name } });
+const rendered = (text: string): object => ({ valueFrom: { template: text } });
+const installing = (node: NodeKind, role: string): object =>
+  rendered(JSON.stringify(preKubeadmCommands(node, `{{ .builtin.${role}.version }}`)));
+const ofWorkers = (...names: string[]): object => ({ machineDeploymentClass: { names } });
+const OF_CLUSTER = { infrastructureCluster: true };
+const OF_CONTROL_PLANE = { controlPlane: true };
+const NEEDS_VSWITCH = '{{ if not .vSwitch }}{{ fail "dedicated workers need the variable vSwitch" }}{{ end }}';
+
+const patches = [
+  {
+    name: 'cluster',
+    definitions: [
+      patching(cluster, OF_CLUSTER, {
+        controlPlaneRegions: rendered('[{{ .region }}]'),
+        'controlPlaneLoadBalancer/region': from('region'),
+        'hcloudNetwork/networkZone': from('networkZone'),
+        'sshKeys/hcloud': rendered('[{name: {{ toJson .sshKey }}}]'),
+      }),
+    ],
+  },
+  {
+    name: 'vSwitch',
+    enabledIf: '{{ if .vSwitch }}true{{ end }}',
+    definitions: [
+      patching(cluster, OF_CLUSTER, {
+        vSwitch: from('vSwitch'),
+        'sshKeys/robotRescueSecretRef': { value: SSH_SECRET_REF },
+      }),
+    ],
+  },
+  {
+    name: 'servers',
+    definitions: [
+      patching(controlPlaneMachine, OF_CONTROL_PLANE, { type: from('controlPlaneType') }),
+      patching(cloud.machine, ofWorkers('cloud'), { type: from('workerType') }),
+      patching(dedicated.machine, ofWorkers('dedicated'), {
+        'hostSelector/matchLabels/baremetal-pool': rendered(`${NEEDS_VSWITCH}{{ toJson .hostPool }}`),
+        'installImage/swraid': from('swraid'),
+      }),
+    ],
+  },
+  {
+    name: 'kubernetesVersion',
+    definitions: [
+      patching(controlPlane, OF_CONTROL_PLANE, {
+        'kubeadmConfigSpec/preKubeadmCommands': installing(CLOUD, 'controlPlane'),
+      }),
+      patching(cloud.config, ofWorkers('cloud'), { preKubeadmCommands: installing(CLOUD, 'machineDeployment') }),
+      patching(dedicated.config, ofWorkers('dedicated'), {
+        preKubeadmCommands: installing(DEDICATED, 'machineDeployment'),
+      }),
+    ],
+  },
+];
+
+const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
+  infrastructure: { templateRef: templateRef(cluster) },
+  controlPlane: {
+    templateRef: templateRef(controlPlane),
+    machineInfrastructure: { templateRef: templateRef(controlPlaneMachine) },
+    healthCheck: healthCheck(cloud.reboot),
+  },
+  workers: {
+    machineDeployments: Object.entries({ cloud, dedicated }).map(([name, { machine, config, reboot }]) => ({
+      class: name,
+      bootstrap: { templateRef: templateRef(config) },
+      infrastructure: { templateRef: templateRef(machine) },
+      healthCheck: healthCheck(reboot),
+      rollout: name === 'dedicated' ? ROLLOUT_WITH_NO_SPARE : undefined,
+    })),
+  },
+  variables,
+  patches,
+});
+
+export const CLUSTER_CLASS: Manifest[] = [
+  cluster,
+  controlPlane,
+  controlPlaneMachine,
+  ...Object.values(cloud),
+  ...Object.values(dedicated),
+  clusterClass,
+];
