@@ -1,5 +1,6 @@
 import type { AnyController } from '../operator/controller.ts';
 import { clusterController } from './cluster/controller.ts';
+import { csrController } from './csr/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
 import { ipRangeController } from './ip-range/controller.ts';
 import { secretController } from './secret/controller.ts';
@@ -15,6 +16,7 @@ export function allControllers(services: Services): AnyController[] {
     ipAddressController,
     // Cloud servers.
     // Certificates.
+    csrController(services),
     secretController,
   ];
 }

@@ -1,0 +1,61 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
+import { type Block, blocks } from './blocks.ts';
+import { titleOf } from './nodes.ts';
+import type { Facts, Grant } from './policy.ts';
+
+/** What one source says about a node's addresses. */
+export type Testimony = Pick<Facts, 'grants' | 'gap'>;
+
+export function robotAddresses(label: string, server: RobotServer): Block[] {
+  const subnets = (server.subnet ?? []).map(({ ip, mask }) => `${ip}/${mask}`);
+  const ipv6 = server.server_ipv6_net && `${server.server_ipv6_net}/64`;
+  return blocks(label, server.server_ip, ...(server.ip ?? []), ipv6, ...subnets);
+}
+
+/** Robot's listing alone counts: CAPH stored `hardwareDetails` without checking who reported them. */
+export function publicTestimony({ spec: { serverID } }: HetznerBareMetalHost, servers: RobotServer[]): Testimony {
+  const server = servers.find(({ server_number }) => server_number === serverID);
+  if (!server) return { grants: [], gap: `Robot does not list server ${serverID}` };
+  return { grants: robotAddresses(`Robot lists it for server ${serverID}`, server) };
+}
+
+/** `vSwitch` is the cluster's, as Robot reports it. `hosts` are all those of the namespace. */
+export function vSwitchTestimony(
+  host: HetznerBareMetalHost,
+  vSwitch: VSwitch | undefined,
+  hosts: HetznerBareMetalHost[],
+): Testimony {
+  const { serverID, vSwitchIP: pinned, status } = host.spec;
+  const recorded = status?.vSwitch?.ip;
+  if (!vSwitch) {
+    const unless = 'the cluster has no vSwitch that Robot knows';
+    return { grants: blocks('', recorded, pinned).map((block) => ({ ...block, unless })) };
+  }
+
+  const isMember = vSwitch.server.some((member) => member.server_number === serverID && member.status === 'ready');
+  const absence = isMember ? undefined : `Robot does not list server ${serverID} as ready on vSwitch ${vSwitch.id}`;
+  const grant = (how: string, address: string | undefined, objection?: string): Grant[] =>
+    blocks(`${how} ${titleOf(host)}, a ready member of vSwitch ${vSwitch.id}`, address).map((block) => ({
+      ...block,
+      unless: objection ?? absence,
+    }));
+  const allocated = status?.vSwitch?.id === vSwitch.id ? recorded : undefined;
+  const rival = pinned && hosts.find((other) => other.spec.serverID !== serverID && isRival(other, host, vSwitch.id));
+  const isAwaited = !allocated && !pinned && status?.provisioningState !== 'provisioned';
+  return {
+    grants: [
+      ...grant(allocated === pinned ? 'pinned on' : 'allocated to', allocated),
+      ...grant('pinned on', pinned, rival ? `${titleOf(rival)} has that address too` : undefined),
+    ],
+    gap: isAwaited ? `${titleOf(host)} has no vSwitch address yet` : undefined,
+  };
+}
+
+function isRival({ spec: other }: HetznerBareMetalHost, { spec }: HetznerBareMetalHost, vSwitchID: number): boolean {
+  const holdsIt = other.status?.vSwitch?.id === vSwitchID && other.status.vSwitch.ip === spec.vSwitchIP;
+  return (
+    holdsIt ||
+    (other.vSwitchIP === spec.vSwitchIP && other.status?.hetznerClusterRef === spec.status?.hetznerClusterRef)
+  );
+}

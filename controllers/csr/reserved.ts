@@ -1,0 +1,59 @@
+import ipaddr from 'ipaddr.js';
+import type { Cluster } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { type Block, blocks } from './blocks.ts';
+import type { Objects } from './nodes.ts';
+
+// What `csrApproval.extraIPRanges` never covers, as far as the management cluster knows it.
+
+export const ANOTHER_MACHINE = "another machine's address";
+export const GATEWAY = 'a gateway';
+export const RESERVED_KINDS = [HetznerIPAddress, HetznerIPRange];
+/** kubeadm's and Talos's, for a Cluster that names none. */
+const DEFAULT_SERVICE_RANGE = '10.96.0.0/12';
+
+export function vSwitchIDOf({ spec, status }: HetznerCluster): number | undefined {
+  return spec.vSwitch && (spec.vSwitch.id ?? status?.vSwitch?.id);
+}
+
+/** The names and addresses at which the API server is reached. */
+export function endpointsOf({ spec, status }: HetznerCluster, cluster: Cluster | undefined): string[] {
+  const { ipv4, ipv6, internalIP } = status?.controlPlaneLoadBalancer ?? {};
+  return [spec.controlPlaneEndpoint?.host, cluster?.spec?.controlPlaneEndpoint?.host, ipv4, ipv6, internalIP]
+    .filter((host) => host !== undefined)
+    .map((host) => host.toLowerCase().replaceAll(/[\s[\]]|\.$/g, ''));
+}
+
+/** Hetzner puts a range's gateway on its first host address. */
+export function gatewaysOf(...ranges: (string | undefined)[]): Block[] {
+  const firstHosts = blocks('', ...ranges).map(({ range: [address, prefix] }) => {
+    const bytes = ipaddr.IPv4.networkAddressFromCIDR(`${address.toString()}/${prefix}`).octets;
+    return bytes.with(3, (bytes[3] ?? 0) + 1).join('.');
+  });
+  return blocks(GATEWAY, ...firstHosts);
+}
+
+export function reservedByObjects(objects: Objects, own: HetznerCluster, cluster: Cluster | undefined): Block[] {
+  const { vSwitch, hcloudNetwork } = own.spec;
+  const isOnVSwitch = ({ spec }: HetznerIPAddress | HetznerIPRange): boolean => spec.vSwitchID === vSwitchIDOf(own);
+  const services = cluster?.spec?.clusterNetwork?.services?.cidrBlocks ?? [];
+  return [
+    ...blocks("the cluster's endpoint", ...endpointsOf(own, cluster)),
+    ...blocks('a Service address', ...(services.length > 0 ? services : [DEFAULT_SERVICE_RANGE])),
+    ...gatewaysOf(
+      vSwitch?.ipRange,
+      ...objects.list(HetznerIPRange, isOnVSwitch, 'everywhere').map(({ spec }) => spec.cidr),
+    ),
+    ...(hcloudNetwork?.enabled ? gatewaysOf(hcloudNetwork.cidrBlock, hcloudNetwork.subnetCidrBlock) : []),
+    ...blocks(
+      ANOTHER_MACHINE,
+      ...objects.list(HetznerIPAddress, isOnVSwitch, 'everywhere').map(({ spec }) => spec.address),
+    ),
+    ...objects
+      .list(HetznerBareMetalHost)
+      .flatMap(({ spec }) => blocks(ANOTHER_MACHINE, spec.vSwitchIP, spec.status?.vSwitch?.ip, spec.status?.ipv4)),
+  ];
+}
