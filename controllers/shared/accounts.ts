@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { Gauge, type Registry } from 'prom-client';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
@@ -20,6 +21,10 @@ export function robotLoginIn(secret: Secret, { key }: CredentialsRef): RobotLogi
     user: requiredValue(secret, key.hetznerRobotUser, 'hetznerSecretRef.key.hetznerRobotUser'),
     password: requiredValue(secret, key.hetznerRobotPassword, 'hetznerSecretRef.key.hetznerRobotPassword'),
   };
+}
+
+export function cloudTokenIn(secret: Secret, { key }: CredentialsRef): string {
+  return requiredValue(secret, key.hcloudToken, 'hetznerSecretRef.key.hcloudToken');
 }
 
 export function readCredentials(pass: Reader, reference: CredentialsRef): Promise<Secret> {
@@ -57,6 +62,16 @@ export class Accounts {
     const account = this.#accountFor('Robot', `${login.user}:${login.password}`, secret, create);
     account.session.assertNotRejected();
     return account;
+  }
+
+  async cloud(pass: Reader, reference: CredentialsRef): Promise<CloudProject> {
+    const secret = await readCredentials(pass, reference);
+    const token = cloudTokenIn(secret, reference);
+    const { cloud: endpoint, syncPeriodMs } = this.#settings;
+    const project = this.#accountFor('Cloud', token, secret, () => new CloudProject(token, { endpoint, syncPeriodMs }));
+    pass.follow(project.session.retries);
+    project.session.assertNotRejected();
+    return project;
   }
 
   #accountFor<T extends Account>(api: string, credential: string, secret: Secret, create: () => T): T {

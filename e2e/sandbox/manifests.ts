@@ -118,3 +118,11 @@ export function provisionedByCaph(
   };
   return [claimedHost, ...withMachine(infrastructure('HetznerBareMetalMachine', name, spec, metadata))];
 }
+
+/** An HCloudMachine with its Machine and bootstrap Secret. */
+export function cloudMachine(name: string, spec: object = {}, options?: MachineOptions): Written[] {
+  return withMachine(
+    infrastructure('HCloudMachine', name, { type: 'cx23', imageName: 'ubuntu-24.04', ...spec }),
+    options,
+  );
+}

@@ -2,6 +2,8 @@ import { readdirSync, readFileSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse } from 'yaml';
 import { Child } from './child.ts';
+import { answerAsCloud } from './cloud/cloud.ts';
+import { joinAsNode } from './cloud/nodes.ts';
 import { CORE_CRDS } from './cluster-api/crds.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
 import { Kubelet } from './kubernetes/kubelet.ts';
@@ -58,10 +60,16 @@ export class Sandbox {
         request,
       ),
     );
+    const cloud = await this.#listen((request) =>
+      answerAsCloud(
+        this.tenants.map((tenant) => tenant.cloud),
+        request,
+      ),
+    );
     this.operatorEnv = {
       KUBECONFIG: await this.operatorKubeconfig(this.management),
       ROBOT_ENDPOINT: robot.url,
-      HCLOUD_ENDPOINT: `${robot.url}/v1`,
+      HCLOUD_ENDPOINT: `${cloud.url}/v1`,
     };
     if (operator) await this.launchOperator(operator);
     return this;
@@ -93,6 +101,13 @@ export class Sandbox {
     const kubelet = await Kubelet.connect(this.workload, nodeName);
     this.onStop(() => kubelet.client.close());
     return kubelet;
+  }
+
+  /** From now on, each of the tenant's cloud servers joins the workload cluster when it boots, and files a CSR. */
+  bootCloudServersAsNodes({ cloud }: Tenant): void {
+    cloud.servers.onBoot = (server, rescueKeys) => {
+      if (!rescueKeys) void this.kubelet(server.name).then((kubelet) => joinAsNode(kubelet, server));
+    };
   }
 
   onStop(cleanUp: () => unknown): void {

@@ -1,4 +1,6 @@
 import { readFileSync } from 'node:fs';
+import { CloudSimulator } from './cloud/cloud.ts';
+import { ROOT_PASSWORD } from './cloud/servers.ts';
 import type { Kube, Written } from './kubernetes/kube.ts';
 import { CLUSTER, JOIN_TOKEN, secret } from './manifests.ts';
 import { RobotSimulator } from './robot/robot.ts';
@@ -14,6 +16,7 @@ export function sshSecret(name: string, pair: KeyPair): Written {
 export class Tenant {
   readonly kube: Kube;
   readonly robot = new RobotSimulator();
+  readonly cloud = new CloudSimulator(this.robot);
   readonly rescueKey = generateSshKey();
   readonly osKey = generateSshKey();
   readonly #surroundings: Surroundings;
@@ -31,13 +34,18 @@ export class Tenant {
   get secretTexts(): string[] {
     const keyLines = [this.rescueKey, this.osKey].map((pair) => pair.private.split('\n')[4] ?? '');
     const login = Buffer.from(`${this.robot.user}:${this.robot.password}`).toString('base64');
-    return [this.robot.password, login, RESCUE_PASSWORD, JOIN_TOKEN, ...keyLines];
+    return [this.robot.password, login, this.cloud.token, ROOT_PASSWORD, RESCUE_PASSWORD, JOIN_TOKEN, ...keyLines];
   }
 
   /** The Secret `hetzner`, with some values replaced. */
   credentials(changes: Record<string, string> = {}): Written {
     const { user, password } = this.robot;
-    return secret('hetzner', { 'hetzner-robot-user': user, 'hetzner-robot-password': password, ...changes });
+    return secret('hetzner', {
+      hcloud: this.cloud.token,
+      'hetzner-robot-user': user,
+      'hetzner-robot-password': password,
+      ...changes,
+    });
   }
 
   /** The Secrets that the sandbox's manifests refer to. */

@@ -20,6 +20,7 @@ export function useSandbox(options?: SandboxOptions): Sandbox {
     try {
       const said = await everythingSaid(sandbox);
       expect(sandbox.tenants.flatMap((tenant) => tenant.secretTexts).filter((text) => said.includes(text))).toEqual([]);
+      expect(sandbox.tenants.flatMap((tenant) => [...tenant.cloud.violations])).toEqual([]);
     } finally {
       await sandbox.stop();
     }

@@ -1,0 +1,128 @@
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { CloudProject } from '../hetzner/cloud/project.ts';
+import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../hetzner/errors.ts';
+import { answerAsCloud, CloudSimulator } from './sandbox/cloud/cloud.ts';
+import { hasDescription } from './sandbox/cloud/openapi.ts';
+import { RobotSimulator } from './sandbox/robot/robot.ts';
+import { type Listener, listen } from './sandbox/simulator.ts';
+import { until } from './sandbox/until.ts';
+
+const simulators: CloudSimulator[] = [];
+let listener: Listener;
+beforeAll(async () => {
+  listener = await listen('127.0.0.1', (request) => answerAsCloud(simulators, request));
+});
+afterAll(() => listener.close());
+
+function connect(syncPeriodMs = 180_000) {
+  const cloud = new CloudSimulator(new RobotSimulator());
+  simulators.push(cloud);
+  return { cloud, project: new CloudProject(cloud.token, { endpoint: { url: `${listener.url}/v1` }, syncPeriodMs }) };
+}
+
+const nobody = { follow: () => {} };
+const all = () => true;
+const subnet = { type: 'cloud' as const, ip_range: '10.0.0.0/24', network_zone: 'eu-central' };
+const NETWORK = { name: 'net', labels: {}, ip_range: '10.0.0.0/16', subnets: [subnet] };
+const public_net = { enable_ipv4: true, enable_ipv6: true };
+const SERVER = { server_type: 'cx23', image: 'debian-13', location: 'fsn1', labels: {}, ssh_keys: [], public_net };
+
+test.concurrent('a list is paged, and shared by all readers', async () => {
+  const { cloud, project } = connect();
+  for (let index = 0; index < 120; index++) cloud.servers.add({ name: `s${index}` });
+  const lists = await Promise.all([1, 2, 3].map(() => project.servers.read(nobody, all)));
+  expect(lists.map((list) => list.length)).toEqual([120, 120, 120]);
+  expect(cloud.log).toHaveLength(3);
+  expect(lists[0]?.[0]).not.toHaveProperty('outgoing_traffic');
+});
+
+test.concurrent('a create whose reply is lost is looked up, not repeated', async () => {
+  const { cloud, project } = connect();
+  cloud.loseNextReply(/POST \/networks/);
+  await expect(project.networks.create(NETWORK)).rejects.toThrow(NoAnswer);
+  await expect(project.networks.create(NETWORK)).rejects.toThrow(Deferred);
+  expect(cloud.networks.list).toHaveLength(1);
+});
+
+test.concurrent('actions share their polls, and a failed one is thrown with its code', async () => {
+  const { cloud, project } = connect();
+  const servers = ['a', 'b', 'c', 'd', 'e', 'f'].map((name) => cloud.servers.add({ name }));
+  await project.servers.read(nobody, all);
+  await Promise.all(servers.map(({ id }) => project.servers.enableRescue(id, [])));
+  expect(cloud.requests(/GET \/actions/).length).toBeLessThan(servers.length);
+  cloud.actions.failNext('start_server', 'no_space');
+  await expect(project.servers.powerOn(servers[0]?.id ?? 0)).rejects.toMatchObject({ code: 'no_space' });
+});
+
+test.concurrent('a nearly spent budget stops creates before Hetzner does, and still deletes', async () => {
+  const { cloud, project } = connect();
+  const { id } = cloud.servers.add({ name: 'old' });
+  cloud.remaining = 20;
+  await project.servers.read(nobody, all);
+  await expect(project.servers.create({ ...SERVER, name: 'new' })).rejects.toThrow(RateLimited);
+  await project.servers.delete(id);
+  expect(cloud.log.map(({ method, status }) => `${method} ${status}`)).toEqual(['GET 200', 'DELETE 200']);
+});
+
+test.concurrent('a rejected token is sent once, and again after the sync period', async () => {
+  const { cloud, project } = connect(1000);
+  let isWoken = false;
+  project.session.retries(() => {
+    isWoken = true;
+  });
+  cloud.access = 'revoked';
+  const reads = await Promise.allSettled([project.servers.read(nobody, all), project.images.read(nobody, all)]);
+  expect(reads.map((read) => read.status === 'rejected' && read.reason instanceof CredentialsRejected)).toEqual([
+    true,
+    true,
+  ]);
+  expect(cloud.log).toHaveLength(1);
+  cloud.access = 'read-write';
+  await until('another try', () => isWoken);
+  expect(await project.servers.read(nobody, all)).toEqual([]);
+});
+
+test.concurrent('every kind of resource can be made, changed and deleted', async () => {
+  const { cloud, project } = connect();
+  const { networks, loadBalancers, firewalls, placementGroups, servers } = project;
+  const vSwitch = cloud.robot.vSwitches.add();
+  const network = await networks.create(NETWORK);
+  const group = await placementGroups.create({ name: 'group', labels: {}, type: 'spread' });
+  const server = await servers.create({ ...SERVER, name: 'a', networks: [network.id], placement_group: group.id });
+  await networks.addSubnet(network.id, {
+    ...subnet,
+    type: 'vswitch',
+    ip_range: '10.0.16.0/24',
+    vswitch_id: vSwitch.id,
+  });
+  expect(vSwitch.cloudNetworks).toEqual([{ id: network.id, ip: '10.0.16.0', mask: 24, gateway: '10.0.16.1' }]);
+  const route = { destination: '10.244.0.0/24', gateway: '10.0.0.2' };
+  await expect(networks.addRoute(network.id, { ...route, gateway: '10.0.16.5' })).rejects.toThrow('invalid_input');
+  expect((await networks.addRoute(network.id, route)).routes).toEqual([route]);
+
+  const health_check = { protocol: 'tcp', port: 6443, interval: 15, timeout: 10, retries: 3 };
+  const service = { protocol: 'tcp', listen_port: 443, destination_port: 6443, proxyprotocol: false, health_check };
+  const balancer = { name: 'lb', labels: {}, load_balancer_type: 'lb11', location: 'fsn1', network: network.id };
+  const { id, private_net } = await loadBalancers.create({ ...balancer, services: [service] });
+  expect(private_net).toEqual([{ network: network.id, ip: '10.0.0.3' }]);
+  await loadBalancers.addService(id, { ...service, protocol: 'http', listen_port: 80 });
+  await loadBalancers.addTarget(id, { type: 'server', server: { id: server.id }, use_private_ip: true });
+  await loadBalancers.addTarget(id, { type: 'ip', ip: { ip: '10.0.16.5' } });
+  await expect(loadBalancers.addTarget(id, { type: 'ip', ip: { ip: '203.0.113.9' } })).rejects.toThrow('ip_not_owned');
+
+  const rules = [{ direction: 'in', protocol: 'icmp', source_ips: ['::/0'], destination_ips: [] }];
+  const apply_to = [{ type: 'label_selector', label_selector: { selector: '!other' } }];
+  const firewall = await firewalls.create({ name: 'wall', labels: {}, rules, apply_to });
+  await expect(firewalls.delete(firewall.id)).rejects.toThrow('resource_in_use');
+  await firewalls.removeFrom(firewall.id, firewall.applied_to);
+  await Promise.all([project.images, project.serverTypes, project.sshKeys].map((kind) => kind.read(nobody, all)));
+
+  await Promise.all([firewalls.delete(firewall.id), loadBalancers.delete(id), servers.delete(server.id)]);
+  await Promise.all([placementGroups.delete(group.id), networks.delete(network.id)]);
+  expect(vSwitch.cloudNetworks).toEqual([]);
+});
+
+(hasDescription ? test : test.skip)("requests and replies fit Hetzner's description of the API", async () => {
+  await until('the other tests', () => simulators.some((cloud) => cloud.requests(/DELETE \/networks/).length > 0));
+  expect(simulators.flatMap(({ violations }) => [...violations])).toEqual([]);
+});

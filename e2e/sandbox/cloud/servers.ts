@@ -1,0 +1,238 @@
+import type { Routes } from '../simulator.ts';
+import { nextPublicAddresses } from './addresses.ts';
+import { byIDOrName, LOCATIONS, type Location, type ServerType, type SimulatedImage } from './catalogue.ts';
+import type { CloudSimulator } from './cloud.ts';
+import type { AttachRequest } from './networks.ts';
+import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
+import { nextID, Store, type Stored } from './store.ts';
+
+export interface SimulatedServer extends Stored {
+  name: string;
+  status: string;
+  server_type: ServerType;
+  location: Location;
+  image: SimulatedImage;
+  ipv4?: string;
+  /** The network address of its /64. */
+  ipv6Net?: string;
+  private_net: { network: number; ip: string; alias_ips: string[]; mac_address: string }[];
+  protection: { delete: boolean; rebuild: boolean };
+  // The API does not show the rest.
+  placementGroupID?: number;
+  userData?: string;
+  sshKeyIDs: number[];
+  /** Rescue is armed for the next boot, with these keys. */
+  rescueKeyIDs?: number[];
+  /** Its operating system does not react to the power button. */
+  ignoresShutdown?: boolean;
+}
+
+export interface ServerRequest {
+  name: string;
+  server_type?: string | number;
+  image?: string | number;
+  location?: string | number;
+  labels?: Labels;
+  ssh_keys?: (string | number)[];
+  networks?: number[];
+  firewalls?: { firewall: number }[];
+  placement_group?: number;
+  public_net?: { enable_ipv4?: boolean; enable_ipv6?: boolean };
+  user_data?: string;
+  start_after_create?: boolean;
+}
+
+const HOST_NAME = /^(?=.{1,63}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9-]*[a-z0-9])?)*$/i;
+const MAX_USER_DATA_BYTES = 32 * 1024;
+const MAX_PER_GROUP = 10;
+const MAX_NETWORKS = 3;
+export const ROOT_PASSWORD = 'sandbox-root-password';
+
+export class Servers extends Store<SimulatedServer> {
+  protected readonly singular = 'server';
+  /** From the create request until the status is `running`. */
+  bootMs = 300;
+  /** The project's limit. */
+  quota = Number.POSITIVE_INFINITY;
+  /** The machine behind a listing, if a test needs one. `rescueKeys` are the public keys of a boot into rescue. */
+  onBoot?: (server: SimulatedServer, rescueKeys?: string[]) => void;
+  onPowerOff?: (server: SimulatedServer) => void;
+  readonly #cloud: CloudSimulator;
+
+  constructor(cloud: CloudSimulator) {
+    super();
+    this.#cloud = cloud;
+  }
+
+  /** A server that is already running. */
+  add(request: ServerRequest): SimulatedServer {
+    return Object.assign(this.#create({ server_type: 'cx23', image: 'ubuntu-24.04', ...request }), {
+      status: 'running',
+    });
+  }
+
+  /** Also the way to delete one behind the operator's back. */
+  remove(server: SimulatedServer): void {
+    this.all.delete(server.id);
+    this.#cloud.loadBalancers.forgetServer(server);
+    this.#cloud.firewalls.forgetServer(server);
+    this.#powerOff(server);
+  }
+
+  override describe(server: SimulatedServer): object {
+    const { actions, firewalls, loadBalancers, placementGroups } = this.#cloud;
+    const { id, name, status, created, labels, server_type, location, image, private_net, protection } = server;
+    const group = placementGroups.all.get(server.placementGroupID ?? 0);
+    const public_net = {
+      ipv4: server.ipv4 ? { id, ip: server.ipv4, blocked: false, dns_ptr: `${name}.example.com` } : null,
+      ipv6: server.ipv6Net ? { id, ip: `${server.ipv6Net}/64`, blocked: false, dns_ptr: [] } : null,
+      floating_ips: [],
+      firewalls: firewalls.on(server).map((firewall) => ({ id: firewall.id, status: 'applied' })),
+    };
+    return {
+      id,
+      name,
+      status,
+      created,
+      labels,
+      server_type,
+      location,
+      image,
+      public_net,
+      private_net,
+      protection,
+      iso: null,
+      backup_window: null,
+      volumes: [],
+      primary_disk_size: server_type.disk,
+      outgoing_traffic: Date.now() - Date.parse(created),
+      ingoing_traffic: 0,
+      included_traffic: 0,
+      rescue_enabled: server.rescueKeyIDs !== undefined,
+      locked: actions.isBusy(server),
+      load_balancers: loadBalancers.targeting(server).map((balancer) => balancer.id),
+      placement_group: group ? placementGroups.describe(group) : null,
+    };
+  }
+
+  protected override isListed({ status }: SimulatedServer, query: URLSearchParams): boolean {
+    return !query.has('status') || query.has('status', status);
+  }
+
+  override get routes(): Routes {
+    const { actions, sshKeys } = this.#cloud;
+    const run = (command: string, server: SimulatedServer, effect: () => unknown): object =>
+      actions.run(command, 'server', server, effect);
+    return {
+      ...super.routes,
+      'POST /servers': (request) => {
+        const body = bodyOf<ServerRequest>(request);
+        const server = this.#create(body);
+        const isStarted = body.start_after_create !== false;
+        const made = (): unknown => Object.assign(server, { status: isStarted ? 'starting' : 'off' });
+        const action = actions.start('create_server', 'server', server, made, this.bootMs / 2);
+        const boot = (): void => this.#boot(server);
+        const next_actions = isStarted ? [actions.start('start_server', 'server', server, boot, this.bootMs)] : [];
+        return this.reply(201, server, {
+          action,
+          next_actions,
+          root_password: body.ssh_keys?.length ? null : ROOT_PASSWORD,
+        });
+      },
+      'DELETE /servers/{}': (_request, id) => {
+        const server = this.deletable(id);
+        const body = run('delete_server', server, () => {});
+        this.remove(server);
+        return { status: 200, body };
+      },
+      ...this.verbs({
+        poweron: (server) => run('start_server', server, () => server.status === 'running' || this.#boot(server)),
+        poweroff: (server) => run('stop_server', server, () => this.#powerOff(server)),
+        shutdown: (server) => run('shutdown_server', server, () => server.ignoresShutdown || this.#powerOff(server)),
+        reboot: (server) => run('reboot_server', server, () => server.status === 'running' && this.#boot(server)),
+        reset: (server) => run('reset_server', server, () => this.#boot(server)),
+        enable_rescue: (server, { ssh_keys = [] }: { ssh_keys?: number[] }) => {
+          const rescueKeyIDs = ssh_keys.map((id) => sshKeys.find(id).id);
+          return {
+            ...run('enable_rescue', server, () => Object.assign(server, { rescueKeyIDs })),
+            root_password: ROOT_PASSWORD,
+          };
+        },
+        attach_to_network: (server, request: AttachRequest) => {
+          actions.refuseIfBusy('server', server);
+          this.#attach(server, request);
+          return run('attach_to_network', server, () => {});
+        },
+        detach_from_network: (server, { network }: AttachRequest) =>
+          run('detach_from_network', server, () => {
+            server.private_net = server.private_net.filter((attachment) => attachment.network !== network);
+          }),
+      }),
+    };
+  }
+
+  #create(request: ServerRequest): SimulatedServer {
+    const { serverTypes, images, sshKeys, placementGroups, firewalls } = this.#cloud;
+    if (!HOST_NAME.test(request.name ?? '')) refuseInput('name');
+    if (Buffer.byteLength(request.user_data ?? '') > MAX_USER_DATA_BYTES) refuseInput('user_data');
+    const server_type = byIDOrName(serverTypes.list, request.server_type) ?? refuseInput('server_type');
+    const location = byIDOrName(LOCATIONS, request.location ?? 'fsn1') ?? refuseInput('location');
+    const fitting = images.list.filter(({ architecture }) => architecture === server_type.architecture);
+    const image = byIDOrName(fitting, request.image) ?? refuseInput('image');
+    if (image.status !== 'available' || image.disk_size > server_type.disk) refuseInput('image');
+    const sshKeyIDs = (request.ssh_keys ?? []).map(
+      (key) => (byIDOrName(sshKeys.list, key) ?? refuseInput('ssh_keys')).id,
+    );
+    const { enable_ipv4 = true, enable_ipv6 = true } = request.public_net ?? {};
+    const isReachable = enable_ipv4 || enable_ipv6 || request.networks?.length;
+    if (!isReachable && request.start_after_create !== false) refuseInput('public_net');
+    const group = request.placement_group ? placementGroups.find(request.placement_group) : undefined;
+    const applied = (request.firewalls ?? []).map(({ firewall }) => firewalls.find(firewall));
+    const identity = this.identity(request);
+
+    if (this.all.size >= this.quota) refuse(403, 'resource_limit_exceeded', 'server limit reached');
+    const stock = byIDOrName(server_type.locations, location.name) ?? refuseInput('location');
+    if (!stock.available) refuse(412, 'resource_unavailable', 'server type is unavailable in this location');
+    if (group && placementGroups.membersOf(group).length >= MAX_PER_GROUP) {
+      refuse(422, 'service_error', 'placement group contains already 10 servers');
+    }
+    const { ipv4, ipv6Net } = nextPublicAddresses();
+    const server: SimulatedServer = {
+      ...identity,
+      status: 'initializing',
+      server_type,
+      location,
+      image,
+      sshKeyIDs,
+      private_net: [],
+      ipv4: enable_ipv4 ? ipv4 : undefined,
+      ipv6Net: enable_ipv6 ? ipv6Net : undefined,
+      protection: { delete: false, rebuild: false },
+      placementGroupID: group?.id,
+      userData: request.user_data,
+    };
+    for (const network of request.networks ?? []) this.#attach(server, { network });
+    for (const firewall of applied) firewall.applied_to.push({ type: 'server', server: { id: server.id } });
+    return this.keep(server);
+  }
+
+  #attach(server: SimulatedServer, request: AttachRequest): void {
+    if (server.private_net.some(({ network }) => network === request.network)) refuse(422, 'server_already_attached');
+    if (server.private_net.length >= MAX_NETWORKS) refuse(403, 'resource_limit_exceeded');
+    const ip = this.#cloud.networks.freeAddress(request, server.location);
+    const mac_address = `86:00:${nextID().toString(16).slice(-8).match(/../g)?.join(':')}`;
+    server.private_net.push({ network: request.network, ip, alias_ips: request.alias_ips ?? [], mac_address });
+  }
+
+  #boot(server: SimulatedServer): void {
+    if (!this.all.has(server.id)) return;
+    const rescueKeys = server.rescueKeyIDs?.flatMap((id) => this.#cloud.sshKeys.all.get(id)?.public_key ?? []);
+    Object.assign(server, { status: 'running', rescueKeyIDs: undefined });
+    this.onBoot?.(server, rescueKeys);
+  }
+
+  #powerOff(server: SimulatedServer): void {
+    server.status = 'off';
+    this.onPowerOff?.(server);
+  }
+}

@@ -1,0 +1,73 @@
+import { RateLimited } from '../errors.ts';
+
+const HOUR_MS = 3_600_000;
+const SHORTEST_PACE_MS = 250;
+/** Longer than one refill, so that a crowd of waiting callers does not wake for each single request. */
+const SHORTEST_WAIT_MS = 5000;
+
+/** The share of the limit that each purpose leaves untouched. A deletion needs reads, so they reach into its reserve. */
+const RESERVES = { change: 0.05, read: 0.025, delete: 0 };
+export type Purpose = keyof typeof RESERVES;
+
+/** A project's requests. Others spend from them too, so Hetzner's headers correct our count with every reply. */
+export class CloudBudget {
+  #limit = 3600;
+  #reported = { remaining: this.#limit, at: 0 };
+  #inFlight = 0;
+
+  /** Throws if a request for this purpose must not be sent now. */
+  assertRoom(purpose: Purpose): void {
+    const lacking = RESERVES[purpose] * this.#limit + 1 - this.#left;
+    if (lacking > 0) throw this.#rateLimited(lacking);
+  }
+
+  /** Sends a request if there is room for it, and learns from the reply's headers. */
+  async spend<R extends { headers: Record<string, unknown> }>(purpose: Purpose, send: () => Promise<R>): Promise<R> {
+    this.assertRoom(purpose);
+    this.#inFlight++;
+    let headers: Record<string, unknown> = {};
+    try {
+      const reply = await send();
+      headers = reply.headers;
+      return reply;
+    } finally {
+      const [limit, remaining] = [Number(headers['ratelimit-limit']), Number(headers['ratelimit-remaining'])];
+      const counted = this.#refilled - 1;
+      if (limit > 0) this.#limit = limit;
+      this.#reported = { remaining: remaining >= 0 ? remaining : counted, at: Date.now() };
+      this.#inFlight--;
+    }
+  }
+
+  /** Hetzner answered 429. */
+  exhaust(): RateLimited {
+    this.#reported = { remaining: 0, at: Date.now() };
+    return this.#rateLimited(1);
+  }
+
+  /** The time between polls of this many requests. They may burst through half of the limit, and then get half of its rate. */
+  paceMs(requests: number): number {
+    return requests * (this.#left > this.#limit / 2 ? SHORTEST_PACE_MS : 2 * this.#refillMs);
+  }
+
+  remaining(): [string, number][] {
+    return [['project', Math.max(Math.floor(this.#left), 0)]];
+  }
+
+  get #refillMs(): number {
+    return HOUR_MS / this.#limit;
+  }
+
+  get #refilled(): number {
+    return Math.min(this.#reported.remaining + (Date.now() - this.#reported.at) / this.#refillMs, this.#limit);
+  }
+
+  get #left(): number {
+    return this.#refilled - this.#inFlight;
+  }
+
+  #rateLimited(lacking: number): RateLimited {
+    const message = `The Cloud project's ${this.#limit} requests an hour are nearly spent; waiting for more`;
+    return new RateLimited('Cloud', message, Math.max(lacking * this.#refillMs, SHORTEST_WAIT_MS));
+  }
+}

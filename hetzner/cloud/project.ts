@@ -1,0 +1,44 @@
+import type { Endpoint } from '../transport.ts';
+import { Actions } from './actions.ts';
+import { CloudBudget } from './budget.ts';
+import { IMAGE, type Image, SERVER_TYPE, type ServerType, SSH_KEY, type SshKey } from './catalogue.ts';
+import { Collection } from './collection.ts';
+import { Firewalls } from './firewalls.ts';
+import { LoadBalancers } from './load-balancers.ts';
+import { Networks } from './networks.ts';
+import { PlacementGroups } from './placement-groups.ts';
+import { Servers } from './servers.ts';
+import { CloudSession } from './session.ts';
+
+const DAY_MS = 86_400_000;
+
+/** All that is shared by the users of one Cloud token. */
+export class CloudProject {
+  readonly budget = new CloudBudget();
+  readonly session: CloudSession;
+  readonly servers: Servers;
+  readonly networks: Networks;
+  readonly loadBalancers: LoadBalancers;
+  readonly placementGroups: PlacementGroups;
+  readonly firewalls: Firewalls;
+  // The catalogue is listed once a day. A reader that misses an entry asks for more with `notBefore` or `pollMs`.
+  readonly sshKeys: Collection<SshKey>;
+  readonly serverTypes: Collection<ServerType>;
+  readonly images: Collection<Image>;
+
+  constructor(token: string, { endpoint, syncPeriodMs }: { endpoint: Endpoint; syncPeriodMs: number }) {
+    const { budget } = this;
+    const session = new CloudSession(endpoint, token, budget, syncPeriodMs);
+    const connection = { session, budget, actions: new Actions(session, budget), syncPeriodMs };
+    const catalogue = { ...connection, syncPeriodMs: DAY_MS };
+    this.session = session;
+    this.servers = new Servers(connection);
+    this.networks = new Networks(connection);
+    this.loadBalancers = new LoadBalancers(connection);
+    this.placementGroups = new PlacementGroups(connection);
+    this.firewalls = new Firewalls(connection);
+    this.sshKeys = new Collection(catalogue, SSH_KEY);
+    this.serverTypes = new Collection(catalogue, SERVER_TYPE);
+    this.images = new Collection(catalogue, IMAGE);
+  }
+}

@@ -1,0 +1,90 @@
+import { type Static, type TSchema, Type } from 'typebox';
+import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
+import { type Endpoint, Transport } from '../transport.ts';
+import { checked, trimmed } from '../validation.ts';
+import type { CloudBudget, Purpose } from './budget.ts';
+
+const failure = Type.Object({ error: Type.Object({ code: Type.String(), message: Type.String() }) });
+
+function purposeOf(method: string, path: string): Purpose {
+  if (method === 'GET') return 'read';
+  return method === 'DELETE' || /\/actions\/(delete|remove|detach)_/.test(path) ? 'delete' : 'change';
+}
+
+/** Requests under one Cloud token: the budget, a rejected token, and the shapes of errors. */
+export class CloudSession {
+  readonly #transport: Transport;
+  readonly #budget: CloudBudget;
+  readonly #retryMs: number;
+  readonly #wakers = new Set<() => void>();
+  /** Set while the token counts as rejected. */
+  #rejection?: NodeJS.Timeout;
+  #isProven = false;
+  #probe?: Promise<unknown>;
+
+  constructor(endpoint: Endpoint, token: string, budget: CloudBudget, retryMs: number) {
+    this.#transport = new Transport('Cloud', endpoint, `Bearer ${token}`);
+    this.#budget = budget;
+    this.#retryMs = retryMs;
+  }
+
+  /** For `follow`: wakes when a rejected token gets another try. Inventories do not poll until then. */
+  readonly retries = (wake: () => void): (() => void) => {
+    const waker = (): void => wake();
+    this.#wakers.add(waker);
+    return () => this.#wakers.delete(waker);
+  };
+
+  /** Allows one more try after a 401. */
+  forgetRejection(): void {
+    if (!this.#rejection) return;
+    clearTimeout(this.#rejection);
+    this.#rejection = undefined;
+    for (const wake of this.#wakers) wake();
+  }
+
+  /** Throws if Hetzner has refused this token. */
+  assertNotRejected(): void {
+    if (this.#rejection) throw new CredentialsRejected('Cloud', 'Hetzner refused the Cloud API token');
+  }
+
+  /** `input` is the query of a GET, and the body of any other request. The reply keeps only what `schema` names. */
+  async request<T extends TSchema>(method: string, path: string, schema: T, input?: object): Promise<Static<T>> {
+    // Until Hetzner has accepted the token, one request finds out for all.
+    while (this.#probe) await this.#probe;
+    this.assertNotRejected();
+    const exchange = this.#exchange(method, path, schema, input);
+    if (!this.#isProven) {
+      const release = (): void => {
+        this.#probe = undefined;
+      };
+      this.#probe = exchange.then(release, release);
+    }
+    return exchange;
+  }
+
+  async #exchange<T extends TSchema>(method: string, path: string, schema: T, input?: object): Promise<Static<T>> {
+    const config = method === 'GET' ? { params: input, paramsSerializer: { indexes: null } } : { data: input };
+    const send = (): ReturnType<Transport['send']> => this.#transport.send(method, path, config);
+    const { status, data } = await this.#budget.spend(purposeOf(method, path), send);
+
+    const unusable = (problem: string): Error =>
+      new NoAnswer('Cloud', `Cloud's answer to ${method} ${path} (status ${status}) is unusable: ${problem}`);
+    if (status < 300) {
+      this.#isProven = true;
+      return trimmed(schema, status === 204 ? {} : data, unusable);
+    }
+    if (status === 429) throw this.#budget.exhaust();
+    const { code, message } = checked(failure, data, () => unusable('it names no error')).error;
+    if (status >= 500) throw unusable(code);
+    // A read-only token gets a 401 too, but still serves for reads.
+    if (status === 401 && code !== 'token_readonly') this.#reject();
+    throw new Refused('Cloud', code, `Cloud refused ${method} ${path}: ${code}: ${message}`);
+  }
+
+  #reject(): void {
+    this.#isProven = false;
+    this.#rejection ??= setTimeout(() => this.forgetRejection(), this.#retryMs).unref();
+    this.assertNotRejected();
+  }
+}
