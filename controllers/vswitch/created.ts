@@ -69,7 +69,7 @@ export async function findOrCreateVSwitch(pass: ClusterPass, robot: RobotAccount
     // Nothing was created, so a deletion need not ask Robot.
     if (error instanceof HetznerError && !(error instanceof NoAnswer)) await pass.update(annotate());
     if (!isRefusal(error, 'VSWITCH_LIMIT_REACHED')) throw error;
-    const message = 'The Robot account can have no more vSwitches: cancel one, or name one in spec.vSwitch.id';
+    const message = 'The Robot account can have no more vSwitches: cancel one that is no longer needed';
     throw new Stalled('VSwitchLimitReached', message, STALLED_RETRY_MS);
   }
 }

@@ -27,9 +27,11 @@ export function recordsIn({ records }: Pool, range: HetznerIPRange): HetznerIPAd
   );
 }
 
-/** Sorts first for the range that holds addresses, and then for the older. */
-function rankOf(pool: Pool, range: HetznerIPRange): string {
-  return `${recordsIn(pool, range).length > 0 ? 0 : 1} ${range.metadata.creationTimestamp} ${keyOf(range.metadata)}`;
+/** Sorts first for the range that holds addresses where the two overlap, then anywhere, and then for the older. */
+function rankOf(pool: Pool, range: HetznerIPRange, rival: HetznerIPRange): string {
+  const held = recordsIn(pool, range);
+  const claim = held.some(({ spec }) => contains(rival.spec.cidr, spec.address)) ? 0 : held.length > 0 ? 1 : 2;
+  return `${claim} ${range.metadata.creationTimestamp} ${keyOf(range.metadata)}`;
 }
 
 /** The overlapping range of another namespace that this one must yield to. */
@@ -38,7 +40,7 @@ export function winnerOver(pool: Pool, range: HetznerIPRange): HetznerIPRange | 
     (other) =>
       other.metadata.namespace !== range.metadata.namespace &&
       overlaps(other.spec.cidr, range.spec.cidr) &&
-      rankOf(pool, other) < rankOf(pool, range),
+      rankOf(pool, other, range) < rankOf(pool, range, other),
   );
 }
 
