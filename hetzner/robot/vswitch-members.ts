@@ -72,9 +72,9 @@ export class VSwitchMembers {
     if (isChanging(seen)) return;
     const waitMs = this.#wroteAt + this.#budget.paceMs(ALLOWANCES[change]) - Date.now();
     if (waitMs > GATHER_MS) throw new Deferred('Robot', `Waiting for the next change to vSwitch ${this.#id}`, waitMs);
-    const wroteAt = this.#wroteAt;
     await beforeWrite();
-    if (wroteAt !== this.#wroteAt) return;
+    // Another batch has gone since the caller's read.
+    if (this.#inventory.readAt <= this.#wroteAt) return;
     this.#batch ??= this.#gather(change);
     if (this.#batch.change !== change) return;
     this.#batch.numbers.add(number);
