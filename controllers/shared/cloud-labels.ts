@@ -49,7 +49,12 @@ export function claimOf(cluster: HetznerCluster, { labels }: { labels: Labels })
  * The ownership rule. CAPH's label alone is enough when a provider ID, the endpoint or an attached server ties the
  * resource to this cluster, or when no cluster elsewhere has the same name. The pass must read HetznerClusters.
  */
-export function isOurs(pass: Reader, cluster: HetznerCluster, resource: { labels: Labels }, isTied: boolean): boolean {
+export function isOurs(
+  pass: Pick<Reader, 'list'>,
+  cluster: HetznerCluster,
+  resource: { labels: Labels },
+  isTied: boolean,
+): boolean {
   const claim = claimOf(cluster, resource);
   if (claim !== 'unproven') return claim === 'ours';
   const { namespace, name } = cluster.metadata;

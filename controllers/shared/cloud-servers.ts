@@ -20,7 +20,12 @@ export function mayBeServerOf(cluster: HetznerCluster, machine: HCloudMachine, s
 }
 
 /** A provider ID alone proves nothing, since anyone who edits the machine can write one. */
-export function isServerOf(pass: Reader, cluster: HetznerCluster, machine: HCloudMachine, server: Server): boolean {
+export function isServerOf(
+  pass: Pick<Reader, 'list'>,
+  cluster: HetznerCluster,
+  machine: HCloudMachine,
+  server: Server,
+): boolean {
   const id = serverIDOf(machine);
   if (!mayBeServerOf(cluster, machine, server) || (id !== undefined && id !== server.id)) return false;
   return isOurs(pass, cluster, server, id !== undefined);
@@ -28,7 +33,7 @@ export function isServerOf(pass: Reader, cluster: HetznerCluster, machine: HClou
 
 /** The machine's server, from the inventory. Undefined does not prove that there is none. */
 export async function findServer(
-  pass: Reader,
+  pass: Pick<Reader, 'list' | 'follow'>,
   project: CloudProject,
   cluster: HetznerCluster,
   machine: HCloudMachine,
