@@ -1,6 +1,20 @@
 import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS, REGIONS, sshKey } from './common.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { flag, id, immutable, list, object, oneOf, optional, type Rule, rules, text, textMap, time } from './schema.ts';
+import {
+  atCreation,
+  flag,
+  id,
+  immutable,
+  list,
+  object,
+  oneOf,
+  optional,
+  type Rule,
+  rules,
+  text,
+  textMap,
+  time,
+} from './schema.ts';
 
 export const cloudMachineFields = {
   type: text('The server type, such as cx23. Immutable.'),
@@ -53,7 +67,7 @@ export const HCloudMachine = defineKind({
     'The server.',
     cloudMachineFields,
     rules(
-      ...cloudMachineRules,
+      ...cloudMachineRules.map(atCreation),
       ...immutable(
         'roll out a new machine instead',
         'type',

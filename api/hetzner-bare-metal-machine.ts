@@ -1,7 +1,19 @@
 import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS } from './common.ts';
 import { installImage, sshSpec } from './install-image.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
-import { flag, immutable, list, object, optional, rules, text, textMap, time } from './schema.ts';
+import {
+  atCreation,
+  flag,
+  immutable,
+  list,
+  object,
+  optional,
+  type Rule,
+  rules,
+  text,
+  textMap,
+  time,
+} from './schema.ts';
 
 const hostSelector = object('Which hosts of this namespace may be claimed. Immutable.', {
   matchLabels: optional(textMap('Labels that a host must have.', { maxProperties: 64 })),
@@ -37,6 +49,29 @@ const [hasPath, hasURL, hasName, hasCommand] = ['.image.path', '.image.url', '.i
   (field) => `(${isSet(field)})`,
 );
 
+const imageRules: Rule[] = [
+  {
+    rule: `${hasCommand} ? ${hasURL} && !${hasName} && !${hasPath} : ${hasPath} || (${hasURL} && ${hasName})`,
+    message: 'needs path, or url and name; with imageURLCommand, url alone',
+    fieldPath: '.installImage.image',
+  },
+  {
+    rule: `${hasCommand} || !${hasURL} || self.installImage.image.url.matches('^(oci://.+|https?://.+[.](tar([.](gz|bz|bz2|xz|zst))?|tgz|tbz|tbz2|txz)([?].*)?)$')`,
+    message: 'must start with oci://, or be the http(s) URL of a tar archive, such as .tar.gz or .tar.zst',
+    fieldPath: '.installImage.image.url',
+  },
+  {
+    rule: `!${hasCommand} || ${COMMAND_NAME_RULE.replaceAll('self', 'self.installImage.imageURLCommand')}`,
+    message: 'must be a file name in lower case, with no folder',
+    fieldPath: '.installImage.imageURLCommand',
+  },
+  {
+    rule: `${hasCommand} || !(${isSet('.deviceStringType')})`,
+    message: 'applies only with imageURLCommand: remove it',
+    fieldPath: '.installImage.deviceStringType',
+  },
+];
+
 export const HetznerBareMetalMachine = defineKind({
   kind: 'HetznerBareMetalMachine',
   shortName: 'hbmm',
@@ -45,26 +80,7 @@ export const HetznerBareMetalMachine = defineKind({
     'Which host to claim, and what to install on it.',
     bareMetalMachineFields,
     rules(
-      {
-        rule: `${hasCommand} ? ${hasURL} && !${hasName} && !${hasPath} : ${hasPath} || (${hasURL} && ${hasName})`,
-        message: 'needs path, or url and name; with imageURLCommand, url alone',
-        fieldPath: '.installImage.image',
-      },
-      {
-        rule: `${hasCommand} || !${hasURL} || self.installImage.image.url.matches('^(oci://.+|https?://.+[.](tar([.](gz|bz|bz2|xz|zst))?|tgz|tbz|tbz2|txz)([?].*)?)$')`,
-        message: 'must start with oci://, or be the http(s) URL of a tar archive, such as .tar.gz or .tar.zst',
-        fieldPath: '.installImage.image.url',
-      },
-      {
-        rule: `!${hasCommand} || ${COMMAND_NAME_RULE.replaceAll('self', 'self.installImage.imageURLCommand')}`,
-        message: 'must be a file name in lower case, with no folder',
-        fieldPath: '.installImage.imageURLCommand',
-      },
-      {
-        rule: `${hasCommand} || !(${isSet('.deviceStringType')})`,
-        message: 'applies only with imageURLCommand: remove it',
-        fieldPath: '.installImage.deviceStringType',
-      },
+      ...imageRules.map(atCreation),
       {
         rule: "oldSelf.?providerID.orValue('') in ['', self.?providerID.orValue('')]",
         message: 'is immutable once set',

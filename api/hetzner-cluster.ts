@@ -12,7 +12,20 @@ import { csrApproval } from './csr-approval.ts';
 import { firewall } from './firewall.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { loadBalancerSpec, loadBalancerStatus } from './load-balancer.ts';
-import { flag, id, immutable, integer, ipv4Range, list, object, oneOf, optional, rules, text } from './schema.ts';
+import {
+  atCreation,
+  flag,
+  id,
+  immutable,
+  integer,
+  ipv4Range,
+  list,
+  object,
+  oneOf,
+  optional,
+  rules,
+  text,
+} from './schema.ts';
 import { vSwitchSpec, vSwitchStatus } from './vswitch.ts';
 
 const KEYED_BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
@@ -88,11 +101,11 @@ const spec = object(
       message: 'cannot be turned off again: the API servers expect the protocol',
       fieldPath: '.controlPlaneLoadBalancer.enableProxyProtocol',
     },
-    {
+    atCreation({
       rule: '!self.?controlPlaneLoadBalancer.?enabled.orValue(false) || has(self.controlPlaneLoadBalancer.region) || has(self.controlPlaneLoadBalancer.name)',
       message: 'is required for a new balancer, such as fsn1',
       fieldPath: '.controlPlaneLoadBalancer.region',
-    },
+    }),
     {
       rule: 'self.?controlPlaneLoadBalancer.?publicInterface.orValue(true) || self.?hcloudNetwork.?enabled.orValue(false)',
       message: 'can be false only with hcloudNetwork.enabled: true',

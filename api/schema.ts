@@ -7,6 +7,7 @@ export interface Rule {
   rule: string;
   message: string;
   fieldPath?: string;
+  optionalOldSelf?: boolean;
 }
 
 type Keywords = Record<string, unknown>;
@@ -15,6 +16,11 @@ export const optional = Type.Optional;
 
 export function rules(...list: Rule[]): Keywords {
   return list.length > 0 ? { 'x-kubernetes-validations': list } : {};
+}
+
+/** For a rule on immutable fields: an object from before the rule could never be mended, so it must stay writable. */
+export function atCreation(rule: Rule): Rule {
+  return { ...rule, rule: `oldSelf.hasValue() || (${rule.rule})`, optionalOldSelf: true };
 }
 
 /** A property with a default may be left out of a manifest, yet is always there when read. */

@@ -135,15 +135,18 @@ spec:
                   description: hcloud://<server ID>. Written by the operator.
               description: The server.
               x-kubernetes-validations:
-                - rule: has(self.imageName) != has(self.imageURL)
+                - rule: oldSelf.hasValue() || (has(self.imageName) != has(self.imageURL))
                   message: set exactly one of imageName and imageURL
                   fieldPath: .imageName
-                - rule: has(self.imageURL) == (self.?imageURLCommand.orValue('') != '')
+                  optionalOldSelf: true
+                - rule: oldSelf.hasValue() || (has(self.imageURL) == (self.?imageURLCommand.orValue('') != ''))
                   message: set imageURL and imageURLCommand together
                   fieldPath: .imageURLCommand
-                - rule: "!has(self.imageURL) || isURL(self.imageURL)"
+                  optionalOldSelf: true
+                - rule: oldSelf.hasValue() || (!has(self.imageURL) || isURL(self.imageURL))
                   message: must be a URL, such as oci://example.com/images/node:v1
                   fieldPath: .imageURL
+                  optionalOldSelf: true
                 - rule: "has(self.type) ? has(oldSelf.type) && self.type == oldSelf.type : !has(oldSelf.type)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .type

@@ -296,18 +296,22 @@ spec:
                   maxLength: 512
               description: Which host to claim, and what to install on it.
               x-kubernetes-validations:
-                - rule: "(self.installImage.?imageURLCommand.orValue('') != '') ? (self.installImage.?image.?url.orValue('') != '') && !(self.installImage.?image.?name.orValue('') != '') && !(self.installImage.?image.?path.orValue('') != '') : (self.installImage.?image.?path.orValue('') != '') || ((self.installImage.?image.?url.orValue('') != '') && (self.installImage.?image.?name.orValue('') != ''))"
+                - rule: "oldSelf.hasValue() || ((self.installImage.?imageURLCommand.orValue('') != '') ? (self.installImage.?image.?url.orValue('') != '') && !(self.installImage.?image.?name.orValue('') != '') && !(self.installImage.?image.?path.orValue('') != '') : (self.installImage.?image.?path.orValue('') != '') || ((self.installImage.?image.?url.orValue('') != '') && (self.installImage.?image.?name.orValue('') != '')))"
                   message: needs path, or url and name; with imageURLCommand, url alone
                   fieldPath: .installImage.image
-                - rule: (self.installImage.?imageURLCommand.orValue('') != '') || !(self.installImage.?image.?url.orValue('') != '') || self.installImage.image.url.matches('^(oci://.+|https?://.+[.](tar([.](gz|bz|bz2|xz|zst))?|tgz|tbz|tbz2|txz)([?].*)?)$')
+                  optionalOldSelf: true
+                - rule: oldSelf.hasValue() || ((self.installImage.?imageURLCommand.orValue('') != '') || !(self.installImage.?image.?url.orValue('') != '') || self.installImage.image.url.matches('^(oci://.+|https?://.+[.](tar([.](gz|bz|bz2|xz|zst))?|tgz|tbz|tbz2|txz)([?].*)?)$'))
                   message: must start with oci://, or be the http(s) URL of a tar archive, such as .tar.gz or .tar.zst
                   fieldPath: .installImage.image.url
-                - rule: "!(self.installImage.?imageURLCommand.orValue('') != '') || self.installImage.imageURLCommand.matches('^([a-z][a-z0-9._-]*)?$') && !self.installImage.imageURLCommand.contains('..')"
+                  optionalOldSelf: true
+                - rule: oldSelf.hasValue() || (!(self.installImage.?imageURLCommand.orValue('') != '') || self.installImage.imageURLCommand.matches('^([a-z][a-z0-9._-]*)?$') && !self.installImage.imageURLCommand.contains('..'))
                   message: must be a file name in lower case, with no folder
                   fieldPath: .installImage.imageURLCommand
-                - rule: (self.installImage.?imageURLCommand.orValue('') != '') || !(self.installImage.?deviceStringType.orValue('') != '')
+                  optionalOldSelf: true
+                - rule: oldSelf.hasValue() || ((self.installImage.?imageURLCommand.orValue('') != '') || !(self.installImage.?deviceStringType.orValue('') != ''))
                   message: "applies only with imageURLCommand: remove it"
                   fieldPath: .installImage.deviceStringType
+                  optionalOldSelf: true
                 - rule: oldSelf.?providerID.orValue('') in ['', self.?providerID.orValue('')]
                   message: is immutable once set
                   fieldPath: .providerID

@@ -552,9 +552,10 @@ spec:
                 - rule: "!oldSelf.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false) || self.?controlPlaneLoadBalancer.?enableProxyProtocol.orValue(false)"
                   message: "cannot be turned off again: the API servers expect the protocol"
                   fieldPath: .controlPlaneLoadBalancer.enableProxyProtocol
-                - rule: "!self.?controlPlaneLoadBalancer.?enabled.orValue(false) || has(self.controlPlaneLoadBalancer.region) || has(self.controlPlaneLoadBalancer.name)"
+                - rule: oldSelf.hasValue() || (!self.?controlPlaneLoadBalancer.?enabled.orValue(false) || has(self.controlPlaneLoadBalancer.region) || has(self.controlPlaneLoadBalancer.name))
                   message: is required for a new balancer, such as fsn1
                   fieldPath: .controlPlaneLoadBalancer.region
+                  optionalOldSelf: true
                 - rule: self.?controlPlaneLoadBalancer.?publicInterface.orValue(true) || self.?hcloudNetwork.?enabled.orValue(false)
                   message: "can be false only with hcloudNetwork.enabled: true"
                   fieldPath: .controlPlaneLoadBalancer.publicInterface
