@@ -147,6 +147,8 @@ export class Cache<T extends KubeObject> {
         if (type === 'DELETED') this.#forget(object);
         else if (type !== 'BOOKMARK') this.#store(object);
       }
+    } catch (error) {
+      if (!watch.signal.aborted) throw error;
     } finally {
       clearTimeout(silence);
       signal.removeEventListener('abort', abort);

@@ -24,6 +24,7 @@ function flags(values: Record<string, string | number | boolean>): string[] {
 /** Real etcd, kube-apiserver and kube-controller-manager. */
 export class ControlPlane {
   readonly url: string;
+  readonly etcdUrl: string;
   readonly authority: Authority;
   readonly admin: Kube;
   readonly etcd: Child;
@@ -54,11 +55,12 @@ export class ControlPlane {
     mkdirSync(folder, { recursive: true });
     this.#folder = folder;
     this.url = `https://${address}:${apiPort}`;
+    this.etcdUrl = `http://${address}:${etcdPort}`;
     this.authority = authority;
     this.admin = new Kube(this.clientFor(admin), this.writeFile('kubeconfig', this.kubeconfigFor(admin)));
     const caCert = this.writeFile('ca.crt', authority.identity.cert);
     const caKey = this.writeFile('ca.key', authority.identity.key);
-    const [etcdUrl, peerUrl] = [`http://${address}:${etcdPort}`, `http://${address}:${peerPort}`];
+    const [etcdUrl, peerUrl] = [this.etcdUrl, `http://${address}:${peerPort}`];
     const child = (program: string, values: Parameters<typeof flags>[0]): Child =>
       new Child([program, ...flags(values)], join(folder, `${program}.log`), { GOGC: '300' });
 

@@ -1,0 +1,283 @@
+import { readFileSync } from 'node:fs';
+import { expect, jest, test } from '@jest/globals';
+import { Registry } from 'prom-client';
+import { conditionOf } from '../../operator/conditions.ts';
+import type { Controller } from '../../operator/controller.ts';
+import { EventRecorder } from '../../operator/events.ts';
+import { fillCaches, runControllers } from '../../operator/manager.ts';
+import { Secret } from '../../operator/objects.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { BLOCK_MOVE_ANNOTATION } from '../../operator/pass.ts';
+import { SecretIndex, Secrets, secretText } from '../../operator/secrets.ts';
+import { Store } from '../../operator/store.ts';
+import { liveCache, WorkloadClusters } from '../../operator/workload-clusters.ts';
+import { freePort } from '../sandbox/child.ts';
+import { secret } from '../sandbox/manifests.ts';
+import { until } from '../sandbox/until.ts';
+import { addWidget, recordingLog, useWorkshop, Widget } from './widgets.ts';
+
+const workshop = useWorkshop();
+
+/** Runs these controllers in a new namespace. A widget is paused by `spec.paused`. */
+async function run(...parts: Partial<Controller<Widget>>[]) {
+  const [kube, client, { log }] = [await workshop.addNamespace(), await workshop.connect(), recordingLog()];
+  const [store, shutdown] = [new Store(client, log, kube.namespace), new AbortController()];
+  const runtime = {
+    store,
+    log,
+    secrets: new Secrets(store),
+    events: new EventRecorder(client, 'test', log),
+    gate: (_pass, widget) => (widget.spec.paused ? 'paused' : 'open'),
+    explain: () => undefined,
+    signal: shutdown.signal,
+  };
+  const controllers = parts.map((part, index) => ({ name: `widget-${index}`, resource: Widget, ...part }));
+  await fillCaches(runtime, controllers, []);
+  const running = runControllers(runtime, controllers, new Registry());
+  const stop = () => {
+    shutdown.abort();
+    return running;
+  };
+  workshop.sandbox.onStop(() => stop().then(() => store.close()));
+  return { kube, store, stop };
+}
+
+/** Stops a pass at `reached`, until the test calls `open`. */
+function barrier() {
+  const state = { isReached: false, open: () => {} };
+  const opened = new Promise<void>((resolve) => (state.open = resolve));
+  const reached = () => {
+    state.isReached = true;
+    return opened;
+  };
+  return { reached, open: state.open, untilReached: () => until('the pass', () => state.isReached) };
+}
+
+test.concurrent('conditions follow the generation, a stall gives one Event, and a pass that changes nothing writes nothing', async () => {
+  const reconcile = jest.fn(async (pass) => {
+    pass.get(Widget, 'other');
+    await pass.step('Sized', () => {
+      if (!pass.object.spec.size) throw new Stalled('NoSize', 'Set spec.size');
+    });
+  });
+  const { kube, store } = await run({ conditions: ['Sized'], reconcile });
+  const passes = () => reconcile.mock.calls.filter(([pass]) => pass.object.metadata.name === 'widget').length;
+  const patch = jest.spyOn(store.client, 'patch');
+  await addWidget(kube, 'widget');
+  expect(await kube.untilReason(Widget, 'widget', 'NoSize')).toMatchObject({
+    status: 'False',
+    message: 'Set spec.size',
+  });
+  await kube.untilEvent('NoSize');
+
+  await addWidget(kube, 'other', { size: 1 });
+  await kube.untilReady(Widget, 'other');
+  await until('another pass', () => passes() > 1);
+  await kube.patch(Widget, 'widget', { spec: { size: 1 } });
+  const { status } = await kube.untilReady(Widget, 'widget');
+  expect(status.conditions.map(({ type, observedGeneration }) => `${type} ${observedGeneration}`)).toEqual([
+    'Ready 2',
+    'Paused 2',
+    'Sized 2',
+  ]);
+  expect(patch.mock.calls.filter(([, { name }]) => name === 'widget')).toHaveLength(2);
+  expect(await kube.events('NoSize')).toHaveLength(1);
+});
+
+test.concurrent("CAPH's conditions go at the first pass", async () => {
+  const { kube } = await run({ reconcile: async () => {} });
+  await addWidget(kube, 'widget');
+  const conditions = [{ type: 'HetznerAPIReachable', status: 'True' }];
+  await kube.patch(Widget, 'widget', { status: { conditions, v1beta2: { conditions } } }, 'status');
+  const { status } = await kube.untilReady(Widget, 'widget');
+  expect([Object.keys(status), status.conditions.map(({ type }) => type)]).toEqual([
+    ['conditions'],
+    ['Ready', 'Paused'],
+  ]);
+});
+
+test.concurrent('an error is reported and retried, and holds up no other object', async () => {
+  let isBroken = true;
+  const reconcile = async ({ object }) => {
+    if (isBroken && object.metadata.name === 'broken') throw new Error('it broke');
+  };
+  const { kube } = await run({ concurrency: 1, reconcile });
+  await addWidget(kube, 'broken');
+  expect((await kube.untilReason(Widget, 'broken', 'Retrying')).message).toBe('it broke');
+  await addWidget(kube, 'sound');
+  await kube.untilReady(Widget, 'sound');
+  isBroken = false;
+  await kube.untilReady(Widget, 'broken');
+});
+
+test.concurrent('a 404 that does not pass is reported in the end', async () => {
+  const { kube } = await run({
+    reconcile: async ({ runtime }) => runtime.store.client.patch(Widget, { namespace: 'default', name: 'absent' }, {}),
+  });
+  await addWidget(kube, 'widget');
+  expect((await kube.untilReason(Widget, 'widget', 'Retrying')).message).toContain('absent');
+});
+
+test.concurrent('a predicate that throws on one object fails its own pass, and not the cache', async () => {
+  const reconcile = async (pass) => pass.object.spec.lists && pass.list(Widget, ({ spec }) => spec.name.length > 0);
+  const { kube, store } = await run({ reconcile });
+  await addWidget(kube, 'reader', { lists: true, name: 'a' });
+  await kube.untilReady(Widget, 'reader');
+  await addWidget(kube, 'nameless');
+  await kube.untilReason(Widget, 'reader', 'Retrying');
+  await kube.untilReady(Widget, 'nameless');
+  expect(store.cache(Widget).failure).toBeUndefined();
+});
+
+test.concurrent('a paused object is not finalized; then both spellings of our finalizer go, and no other', async () => {
+  const finalize = jest.fn(async () => {});
+  const { kube } = await run({
+    finalizers: ['a.io/new', 'a.io/old'],
+    reconcile: (pass) => pass.addFinalizer(),
+    finalize,
+  });
+  await addWidget(kube, 'widget');
+  await kube.untilReady(Widget, 'widget');
+  await kube.patch(Widget, 'widget', {
+    spec: { paused: true },
+    metadata: { finalizers: ['a.io/new', 'a.io/old', 'b.io/other'] },
+  });
+  await kube.delete(Widget, 'widget');
+  await kube.untilReason(Widget, 'widget', 'Paused', 'Paused');
+  expect(finalize).not.toHaveBeenCalled();
+
+  await kube.patch(Widget, 'widget', { spec: { paused: false } });
+  const { metadata } = await kube.until(Widget, 'widget', ({ metadata }) => metadata.finalizers.length < 3);
+  expect(metadata.finalizers).toEqual(['b.io/other']);
+});
+
+test.concurrent('a pause in mid-pass stops the next outside write, and a move is blocked until then', async () => {
+  const [between, secondWrite] = [barrier(), jest.fn()];
+  const reconcile = async (pass) => {
+    await pass.beforeOutsideWrite();
+    await between.reached();
+    await pass.beforeOutsideWrite();
+    secondWrite();
+  };
+  const { kube, store } = await run({ reconcile });
+  await addWidget(kube, 'widget');
+  await between.untilReached();
+  const { metadata } = await kube.patch(Widget, 'widget', { spec: { paused: true } });
+  expect(metadata.annotations).toHaveProperty([BLOCK_MOVE_ANNOTATION]);
+  await until('the cache', () => store.cache(Widget).list()[0].spec.paused);
+
+  between.open();
+  await kube.untilReason(Widget, 'widget', 'Paused', 'Paused');
+  expect((await kube.get(Widget, 'widget')).metadata.annotations).toBeUndefined();
+  expect(secondWrite).not.toHaveBeenCalled();
+});
+
+test.concurrent("a kind's second controller keeps its own condition, and its block on a move", async () => {
+  const writing = barrier();
+  let isDone = false;
+  const second = async (pass) => {
+    if (isDone) return;
+    await pass.beforeOutsideWrite();
+    await writing.reached();
+    isDone = true;
+  };
+  const { kube } = await run({ reconcile: async () => {} }, { summary: 'Second', reconcile: second });
+  await addWidget(kube, 'widget');
+  await writing.untilReached();
+  await kube.patch(Widget, 'widget', { spec: { size: 2 } });
+  expect((await kube.untilReady(Widget, 'widget')).metadata.annotations).toHaveProperty([BLOCK_MOVE_ANNOTATION]);
+
+  writing.open();
+  await kube.untilReason(Widget, 'widget', 'Ready', 'Second');
+  const widget = await kube.get(Widget, 'widget');
+  expect([widget.metadata.annotations, conditionOf(widget, 'Ready').status]).toEqual([undefined, 'True']);
+});
+
+test.concurrent('what a pass has done stays in the status though its write meets a conflict', async () => {
+  const reboot = jest.fn();
+  const reconcile = async (pass) => {
+    if (pass.status.isRebooted) return;
+    reboot();
+    pass.status.isRebooted = true;
+  };
+  const { kube, store } = await run({ reconcile });
+  const patch = store.client.patch.bind(store.client);
+  jest.spyOn(store.client, 'patch').mockImplementationOnce(async (...args) => {
+    await kube.annotate(Widget, 'widget', 'touched');
+    return patch(...args);
+  });
+  await addWidget(kube, 'widget');
+  await kube.untilReady(Widget, 'widget');
+  expect(reboot).toHaveBeenCalledTimes(1);
+});
+
+test.concurrent('shutdown lets a running pass finish and write its status', async () => {
+  const working = barrier();
+  const { kube, stop } = await run({ reconcile: working.reached });
+  await addWidget(kube, 'widget');
+  await working.untilReached();
+  const stopped = stop();
+  working.open();
+  await stopped;
+  expect(conditionOf(await kube.get(Widget, 'widget'), 'Ready').status).toBe('True');
+});
+
+test.concurrent("a Secret's data is fetched only for its users, once for each version, and dropped after the last", async () => {
+  const reconcile = async (pass) => {
+    const used = pass.object.spec.secret && (await pass.secret(pass.object.spec.secret));
+    pass.status.value = used && secretText(used, 'value');
+  };
+  const { kube, store } = await run({ reconcile });
+  const get = jest.spyOn(store.client, 'get');
+  const fetched = () => get.mock.calls.filter(([resource]) => resource === Secret).map(([, { name }]) => name);
+  const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': 'sesame' };
+  const useIn = async (name: string, value: string) => {
+    await kube.apply({ ...Widget, plural: undefined, metadata: { name }, spec: { secret: 'used' } });
+    await kube.until(Widget, name, ({ status }) => status?.value === value);
+  };
+  await kube.apply(secret('unused', { value: 'sesame' }, { annotations }), secret('used', { value: 'one' }));
+  for (const name of ['a', 'b']) await useIn(name, 'one');
+  await kube.apply(secret('used', { value: 'two' }));
+  for (const name of ['a', 'b']) await useIn(name, 'two');
+  expect(fetched()).toEqual(['used', 'used']);
+  expect(JSON.stringify(store.cache(SecretIndex).list())).not.toMatch(/"data"|sesame/);
+
+  for (const name of ['a', 'b']) await kube.delete(Widget, name);
+  await addWidget(kube, 'marker');
+  await kube.untilReady(Widget, 'marker');
+  await useIn('c', 'two');
+  expect(fetched()).toHaveLength(3);
+});
+
+test.concurrent('a workload connection follows its kubeconfig, and a bad or unreachable one holds up no other', async () => {
+  const clusters = new WorkloadClusters();
+  const stores = new Set();
+  const reconcile = async (pass) => {
+    const workload = await clusters.connect(pass, pass.object.metadata.name);
+    if (pass.object.metadata.name === 'sound') stores.add(workload);
+    if (!liveCache(pass, workload, Widget).isSynced) throw new Waiting('Impossible', '');
+  };
+  const { kube } = await run({ concurrency: 1, reconcile });
+  const { address } = workshop.sandbox.surroundings;
+  const sound = readFileSync(kube.kubeconfigPath, 'utf8');
+  const kubeconfigs = {
+    down: sound.replace(workshop.plane.url, `https://${address}:${await freePort(address)}`),
+    unsafe: workshop.plane.kubeconfigFor({ token: 'a' }).replace('token: a', 'exec: {command: no-such-program}'),
+    sound,
+  };
+  for (const [name, value] of Object.entries(kubeconfigs)) {
+    await kube.apply(secret(`${name}-kubeconfig`, { value }));
+    await addWidget(kube, name);
+  }
+  await kube.untilReason(Widget, 'down', 'WorkloadClusterUnreachable');
+  expect((await kube.untilReason(Widget, 'unsafe', 'KubeconfigInvalid')).message).toContain('exec');
+  await kube.untilReady(Widget, 'sound');
+  expect(stores.size).toBe(1);
+
+  const close = jest.spyOn([...stores][0], 'close');
+  for (const name of ['down', 'sound'])
+    await kube.apply(secret(`${name}-kubeconfig`, { value: `${sound}\n# rotated` }));
+  await kube.untilReady(Widget, 'down');
+  await until('the old connection to close', () => close.mock.calls.length);
+  expect(stores.size).toBe(2);
+});

@@ -1,0 +1,136 @@
+import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
+import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from './errors.ts';
+import { Inventory } from './inventory.ts';
+
+const PERIOD_MS = 180_000;
+const elapse = (ms: number) => jest.advanceTimersByTimeAsync(ms);
+
+beforeEach(() => void jest.useFakeTimers());
+afterEach(() => void jest.useRealTimers());
+
+function setUp({ paceMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
+  const hetzner = { entries: [1, 2].map((id) => ({ id, state: 'on' })) };
+  const list = jest.fn(async () => hetzner.entries);
+  const inventory = new Inventory({ api: 'Robot', list, idOf: ({ id }) => id, syncPeriodMs, paceMs: () => paceMs });
+  return { hetzner, list, inventory };
+}
+
+function follower() {
+  const [wake, subscriptions] = [jest.fn(), []];
+  const leave = () => {
+    for (const unsubscribe of subscriptions.splice(0)) unsubscribe();
+  };
+  return { wake, leave, follow: (source) => void subscriptions.push(source(wake)) };
+}
+
+test('twenty readers share one list, and a changed entry wakes only its own', async () => {
+  const { hetzner, list, inventory } = setUp();
+  const readers = Array.from({ length: 20 }, follower);
+  await Promise.all(readers.map((reader, id) => inventory.get(reader, id)));
+  expect(list).toHaveBeenCalledTimes(1);
+
+  hetzner.entries = [
+    { id: 1, state: 'on' },
+    { id: 3, state: 'on' },
+  ];
+  await elapse(PERIOD_MS);
+  expect(list).toHaveBeenCalledTimes(2);
+  expect(readers.flatMap(({ wake }, id) => (wake.mock.calls.length > 0 ? [id] : []))).toEqual([2, 3]);
+});
+
+test('it polls while something is in flight, then rests, and sends nothing once nobody follows', async () => {
+  const { list, inventory } = setUp();
+  const [idle, busy] = [follower(), follower()];
+  await inventory.get(idle, 1);
+  await inventory.get(busy, 2, { pollMs: 1000 });
+  await elapse(5000);
+  expect(list).toHaveBeenCalledTimes(6);
+  busy.leave();
+  await elapse(PERIOD_MS);
+  expect(list).toHaveBeenCalledTimes(7);
+  idle.leave();
+  await elapse(10 * PERIOD_MS);
+  expect(list).toHaveBeenCalledTimes(7);
+});
+
+test('the pace holds back both polls and demands for fresh facts, and the next list wakes who was put off', async () => {
+  const { list, inventory } = setUp({ paceMs: 30_000 });
+  await inventory.get(follower(), 1, { pollMs: 1000 });
+  await elapse(10_000);
+  const [eager, notBefore] = [follower(), Date.now()];
+  const refusal = await inventory.get(eager, 1, { notBefore }).catch((error) => error);
+  expect(refusal).toBeInstanceOf(Deferred);
+  expect([refusal.retryAfterMs, list.mock.calls.length]).toEqual([20_000, 1]);
+
+  await elapse(20_000);
+  expect(eager.wake).toHaveBeenCalled();
+  await inventory.get(eager, 1, { notBefore });
+  expect(list).toHaveBeenCalledTimes(2);
+});
+
+test('a list that was already under way does not count as fresh', async () => {
+  const { list, inventory } = setUp();
+  list.mockImplementationOnce(() => new Promise((resolve) => setTimeout(resolve, 1000, [])));
+  const early = inventory.get(follower(), 1);
+  await elapse(500);
+  const late = inventory.get(follower(), 1, { notBefore: Date.now() });
+  await elapse(500);
+  await early;
+  expect(await late).toEqual({ id: 1, state: 'on' });
+});
+
+test('our own writes outlast a list that began before them, but not the next', async () => {
+  const { hetzner, list, inventory } = setUp();
+  const everything = () => inventory.read(follower(), () => true);
+  list.mockImplementationOnce(() => new Promise((resolve) => setTimeout(resolve, 1000, hetzner.entries)));
+  const reading = everything();
+  inventory.put({ id: 3, state: 'new' });
+  inventory.remove(1);
+  await elapse(1000);
+  expect((await reading).map(({ id }) => id).sort((a, b) => a - b)).toEqual([2, 3]);
+  await elapse(PERIOD_MS);
+  expect((await everything()).map(({ id }) => id).sort((a, b) => a - b)).toEqual([1, 2]);
+});
+
+test('one failed list disturbs nobody; an outage is reported, never read as "gone", and ends by itself', async () => {
+  const { hetzner, list, inventory } = setUp();
+  const reader = follower();
+  await inventory.get(reader, 1);
+  list.mockRejectedValue(new NoAnswer('Robot', 'down'));
+  await elapse(PERIOD_MS);
+  expect(await inventory.get(reader, 1)).toBeDefined();
+  expect(reader.wake).not.toHaveBeenCalled();
+
+  await elapse(3 * PERIOD_MS);
+  expect(reader.wake).toHaveBeenCalled();
+  expect(list.mock.calls.length).toBeLessThan(20);
+  reader.leave();
+  await expect(inventory.get(reader, 1)).rejects.toThrow('down');
+
+  reader.wake.mockClear();
+  list.mockResolvedValue(hetzner.entries);
+  await elapse(60_000);
+  expect(reader.wake).toHaveBeenCalledTimes(1);
+  expect(await inventory.get(reader, 1)).toBeDefined();
+});
+
+test('a spent budget pauses every caller for as long as it says', async () => {
+  const { list, inventory } = setUp();
+  list.mockRejectedValueOnce(new RateLimited('Robot', 'spent', 300_000));
+  await expect(inventory.get(follower(), 1, { pollMs: 1000 })).rejects.toBeInstanceOf(RateLimited);
+  await elapse(290_000);
+  await expect(inventory.get(follower(), 2)).rejects.toBeInstanceOf(RateLimited);
+  expect(list).toHaveBeenCalledTimes(1);
+  await elapse(10_000);
+  expect(list).toHaveBeenCalledTimes(2);
+});
+
+test('rejected credentials wake every reader at once, and are not polled', async () => {
+  const { list, inventory } = setUp();
+  const reader = follower();
+  await inventory.get(reader, 1);
+  list.mockRejectedValue(new CredentialsRejected('Robot', 'refused'));
+  await elapse(10 * PERIOD_MS);
+  expect([list.mock.calls.length, reader.wake.mock.calls.length]).toEqual([2, 1]);
+  await expect(inventory.get(reader, 1)).rejects.toBeInstanceOf(CredentialsRejected);
+});

@@ -1,0 +1,120 @@
+import { once } from 'node:events';
+import { createServer } from 'node:http';
+import { gzipSync } from 'node:zlib';
+import { afterEach, expect, jest, test } from '@jest/globals';
+import { CredentialsRejected, NoAnswer, RateLimited } from '../errors.ts';
+import { MAX_REPLY_BYTES } from '../transport.ts';
+import { RobotBudget } from './budget.ts';
+import { RobotClient } from './client.ts';
+import { RobotSession } from './session.ts';
+
+const HOUR_MS = 3_600_000;
+const servers = [];
+afterEach(() => {
+  jest.useRealTimers();
+  for (const server of servers.splice(0)) server.close().closeAllConnections();
+});
+
+const json = (status: number, body: unknown) => (response) => response.writeHead(status).end(JSON.stringify(body));
+const failure = (status: number, code: string, rest = {}) =>
+  json(status, { error: { status, code, message: '', ...rest } });
+const UNAUTHORIZED = failure(401, 'UNAUTHORIZED');
+
+/** A client whose every request gets the same answer. */
+async function robotThatAnswers(first, hooks = {}) {
+  const answer = jest.fn(first);
+  const server = createServer((_request, response) => answer(response)).listen(0, '127.0.0.1');
+  servers.push(server);
+  await once(server, 'listening');
+  const endpoint = { url: `http://127.0.0.1:${server.address().port}`, ...hooks };
+  const session = new RobotSession(endpoint, { user: 'user', password: 'sesame' }, new RobotBudget(300_000));
+  return { answer, session, client: new RobotClient(session) };
+}
+
+const tenAtOnce = (client: RobotClient) =>
+  Promise.all(Array.from({ length: 10 }, () => client.listKeys().catch((error) => error)));
+
+test('ten callers with a wrong password cause one failed login, and one more each time the latch is cleared', async () => {
+  const { answer, session, client } = await robotThatAnswers(UNAUTHORIZED);
+  for (const result of await tenAtOnce(client)) expect(result).toBeInstanceOf(CredentialsRejected);
+  expect(answer).toHaveBeenCalledTimes(1);
+  session.forgetRejection();
+  await tenAtOnce(client);
+  expect(answer).toHaveBeenCalledTimes(2);
+
+  answer.mockImplementation(json(200, []));
+  session.forgetRejection();
+  expect(await tenAtOnce(client)).toEqual(Array(10).fill([]));
+});
+
+test('a password that changes under load meets fewer requests than the three that lock the caller out', async () => {
+  const { answer, client } = await robotThatAnswers(json(200, []));
+  await client.listKeys();
+  answer.mockClear().mockImplementation(UNAUTHORIZED);
+  await tenAtOnce(client);
+  expect(answer.mock.calls.length).toBeLessThan(3);
+});
+
+test("Robot's rate limit pauses listing and reading servers, which share an allowance, and nothing else", async () => {
+  const { answer, client } = await robotThatAnswers(failure(403, 'RATE_LIMIT_EXCEEDED'));
+  await expect(client.listServers()).rejects.toBeInstanceOf(RateLimited);
+  answer.mockImplementation(json(200, []));
+  await expect(client.getServer(1)).rejects.toBeInstanceOf(RateLimited);
+  expect(await client.listKeys()).toEqual([]);
+  expect(answer).toHaveBeenCalledTimes(2);
+});
+
+test('the budget slows polls after a quarter of an allowance, refuses past all of it, and refills in an hour', () => {
+  jest.useFakeTimers();
+  const budget = new RobotBudget(0);
+  const spend = (times: number) => Array.from({ length: times }, () => budget.spend('GET /server'));
+  spend(49);
+  expect(budget.paceMs('GET /server')).toBe(500);
+  spend(1);
+  expect(budget.paceMs('GET /server')).toBe(36_000);
+  spend(150);
+  expect(() => spend(1)).toThrow(expect.objectContaining({ retryAfterMs: HOUR_MS }));
+  jest.advanceTimersByTime(HOUR_MS);
+  expect(budget.remaining()).toContainEqual(['GET /server', 200]);
+});
+
+const huge = `[${' '.repeat(MAX_REPLY_BYTES)}]`;
+
+test.each([
+  ['HTML', (response) => response.end('<html>Maintenance</html>')],
+  ['an empty body', (response) => response.end()],
+  ['another shape', json(200, [{ server: { server_number: 'one' } }])],
+  ['a 404 that names no error', (response) => response.writeHead(404).end('Not Found')],
+  ['a 503 that says not found', failure(503, 'SERVER_NOT_FOUND')],
+  ['a redirect', (response) => response.writeHead(302, { Location: '/elsewhere' }).end()],
+  ['a cut connection', (response) => response.destroy()],
+  ['half a body', (response) => response.writeHead(200, { 'Content-Length': 9 }).write('[]', () => response.destroy())],
+  ['an oversized body', (response) => response.end(huge)],
+  [
+    'a body that inflates past the limit',
+    (response) => response.writeHead(200, { 'Content-Encoding': 'gzip' }).end(gzipSync(huge)),
+  ],
+])('%s is no answer, never an empty list, and the error holds no credential', async (_what, reply) => {
+  const { answer, client } = await robotThatAnswers(reply);
+  const error = await client.listServers().catch((error) => error);
+  expect(error).toBeInstanceOf(NoAnswer);
+  expect(JSON.stringify([error, error.stack, error.cause])).not.toMatch(/sesame|Basic/);
+  expect(answer).toHaveBeenCalledTimes(1);
+});
+
+test("a refusal keeps Robot's code and names the parameter", async () => {
+  const { client } = await robotThatAnswers(failure(400, 'INVALID_INPUT', { missing: null, invalid: ['vlan'] }));
+  await expect(client.createVSwitch('a', 1)).rejects.toMatchObject({
+    code: 'INVALID_INPUT',
+    message: expect.stringContaining('vlan'),
+  });
+});
+
+test('a process that may no longer act sends no write', async () => {
+  const beforeWrite = () => {
+    throw new Error('not the leader');
+  };
+  const { answer, client } = await robotThatAnswers(json(200, {}), { beforeWrite });
+  await expect(client.reset(1, 'hw')).rejects.toThrow('not the leader');
+  expect(answer).not.toHaveBeenCalled();
+});
