@@ -2,13 +2,15 @@
 import { Command } from 'commander';
 import { version } from '../package.json';
 import { discoverCommand } from './discover.ts';
+import { explainCsrCommand } from './explain-csr.ts';
 import { runCommand } from './run.ts';
 
 const program = new Command('capi-hetzner')
   .description('Cluster API infrastructure provider for Hetzner dedicated and cloud servers')
   .version(version)
   .addCommand(runCommand())
-  .addCommand(discoverCommand());
+  .addCommand(discoverCommand())
+  .addCommand(explainCsrCommand());
 
 try {
   await program.parseAsync();

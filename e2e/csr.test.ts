@@ -1,11 +1,16 @@
 import { X509Certificate } from 'node:crypto';
 import { expect, test } from '@jest/globals';
+import { HCloudMachine } from '../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { CONSTANT_HOSTNAME_ANNOTATION, HOST_ANNOTATION } from '../api/names.ts';
+import { CLUSTER_NAME_LABEL, CONSTANT_HOSTNAME_ANNOTATION, HOST_ANNOTATION, PAUSED_ANNOTATION } from '../api/names.ts';
+import { clusterLabels, MACHINE_LABEL } from '../controllers/shared/cloud-labels.ts';
+import { Secret } from '../operator/objects.ts';
 import { decisionOn, patchHost, runningNode, untilDecided } from './sandbox/certificates.ts';
+import { runToEnd } from './sandbox/command.ts';
 import { SigningRequest } from './sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cluster, hostName, provisionedByCaph } from './sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, cluster, hostName, provisionedByCaph } from './sandbox/manifests.ts';
+import { BUNDLE } from './sandbox/operator.ts';
 import { useSandbox } from './sandbox/testing.ts';
 
 const sandbox = useSandbox({ hasWorkloadCluster: true, operator: { flags: ['--sync-period=5s'] } });
@@ -58,15 +63,12 @@ test.concurrent("a node's public and vSwitch addresses are approved, and its nei
 });
 
 test.concurrent('a vSwitch address is pending until Robot lists the server as a ready member', async () => {
-  const { tenant, vSwitch, node } = await clusterOnVSwitch();
-  tenant.robot.vSwitches.failingServers.add(node.server.number);
+  const { vSwitch, node } = await clusterOnVSwitch();
   vSwitch.members.set(node.server.number, 'in process');
-  const since = Date.now();
   await ask(node.kubelet, '198.51.100.1');
 
   const name = await node.kubelet.requestCertificate(['10.0.16.10']);
   expect(await ask(node.kubelet, '198.51.100.1')).toMatchObject({ type: 'Denied' });
-  expect(tenant.robot.requests(/^GET \/vswitch\//).at(-1).at).toBeGreaterThan(since);
   expect(await soFar(name)).toBeUndefined();
 
   vSwitch.members.set(node.server.number, 'ready');
@@ -128,7 +130,7 @@ test.concurrent('a node with a constant hostname is pending while its link is in
   const server = tenant.listServer();
   const [host, bootstrap, machine, owner] = provisionedByCaph(tenant.namespace, 'constant', server);
   machine.spec.providerID = undefined;
-  machine.metadata.annotations = { [CONSTANT_HOSTNAME_ANNOTATION]: 'true', 'cluster.x-k8s.io/paused': '' };
+  machine.metadata.annotations = { [CONSTANT_HOSTNAME_ANNOTATION]: 'true', [PAUSED_ANNOTATION]: '' };
   await tenant.kube.apply(bootstrap, machine, owner, host);
   const kubelet = await sandbox.kubelet(`bm-demo-${server.number}`);
 
@@ -145,7 +147,7 @@ test.concurrent('a node of another cluster in the namespace stays pending', asyn
   const { tenant, node: witness } = await clusterWithNode();
   const server = tenant.listServer();
   const [host, bootstrap, machine, owner] = provisionedByCaph(tenant.namespace, `other-${server.number}`, server);
-  machine.metadata.labels = { 'cluster.x-k8s.io/cluster-name': 'other' };
+  machine.metadata.labels = { [CLUSTER_NAME_LABEL]: 'other' };
   host.spec.status.hetznerClusterRef = owner.spec.clusterName = 'other';
   await tenant.kube.apply(cluster({}, 'other'), host, bootstrap, machine, owner);
 
@@ -228,4 +230,111 @@ test.concurrent('Disabled touches nothing, ApproveOnly never denies, and Enforce
 
   await setMode('Enforce');
   expect(await decided(bad)).toMatchObject(denied('IP 198.51.100.1'));
+});
+
+/** A cloud server with its machine. The machine is paused, so that the server stays as the test made it. */
+async function cloudNode(tenant, networks = [], labels = {}) {
+  const name = `cloud-${tenant.namespace}-${tenant.cloud.servers.list.length}`;
+  const own = { ...clusterLabels({ metadata: { namespace: tenant.namespace, name: CLUSTER } }), [MACHINE_LABEL]: name };
+  const server = tenant.cloud.servers.add({ name, location: 'fsn1', networks, labels: { ...own, ...labels } });
+  const [bootstrap, machine, owner] = cloudMachine(name, { providerID: `hcloud://${server.id}` });
+  machine.metadata.annotations = { [PAUSED_ANNOTATION]: '' };
+  await tenant.kube.apply(bootstrap, machine, owner);
+  return { server, kubelet: await sandbox.kubelet(name) };
+}
+
+/** Its network is 10.0.0.0/16. Another network of the project is 10.1.0.0/16. */
+async function cloudCluster(spec = {}) {
+  const tenant = await sandbox.addTenant();
+  const [own, other] = ['10.0', '10.1'].map((prefix) => {
+    const subnets = [{ type: 'cloud', network_zone: 'eu-central', ip_range: `${prefix}.0.0/24` }];
+    return tenant.cloud.networks.add({ name: prefix, ip_range: `${prefix}.0.0/16`, subnets }).id;
+  });
+  await tenant.kube.apply(cluster({ hcloudNetwork: { enabled: true, id: own }, ...spec }));
+  return { tenant, own, other };
+}
+
+test.concurrent("a cloud node's private address counts in the cluster's own network alone", async () => {
+  const { tenant, own, other } = await cloudCluster();
+  const { server, kubelet } = await cloudNode(tenant, [own, other]);
+  const neighbour = (await cloudNode(tenant, [own])).server;
+  const [inOwn, inOther] = server.private_net.map(({ ip }) => ip);
+
+  expect(await ask(kubelet, server.ipv4, `${server.ipv6Net}1`, inOwn)).toMatchObject(approved);
+  for (const address of [inOther, neighbour.ipv4, neighbour.private_net[0].ip]) {
+    expect(await ask(kubelet, address)).toMatchObject(denied(`IP ${address}`));
+  }
+  expect(tenant.robot.log).toEqual([]);
+});
+
+test.concurrent("a provider ID that names another cluster's server vouches for nothing", async () => {
+  const { tenant } = await cloudCluster();
+  const witness = await cloudNode(tenant);
+  const { server, kubelet } = await cloudNode(tenant, [], { 'capi.syself.com/namespace': 'elsewhere' });
+  await ask(kubelet);
+
+  const name = await kubelet.requestCertificate([server.ipv4]);
+  await ask(witness.kubelet, '198.51.100.1');
+
+  expect(await soFar(name)).toBeUndefined();
+});
+
+test.concurrent("in a hybrid cluster, extraIPRanges covers neither half's addresses for the other", async () => {
+  const { tenant, own } = await cloudCluster({ csrApproval: { extraIPRanges: ['0.0.0.0/0'] } });
+  const [cloud, dedicated] = [await cloudNode(tenant, [own]), await runningNode(sandbox, tenant)];
+  expect(await ask(cloud.kubelet, '100.64.0.5')).toMatchObject(approved);
+
+  expect(await ask(cloud.kubelet, dedicated.ip)).toMatchObject(denied('another machine'));
+  expect(await ask(dedicated.kubelet, cloud.server.private_net[0].ip)).toMatchObject(denied('another machine'));
+  expect(await ask(dedicated.kubelet, '10.0.0.1')).toMatchObject(denied('a gateway'));
+});
+
+const explain = (tenant, ...args) =>
+  runToEnd([...BUNDLE, 'explain-csr', `--namespace=${tenant.namespace}`, ...args], {
+    ...sandbox.operatorEnv,
+    KUBECONFIG: sandbox.management.admin.kubeconfigPath,
+  });
+
+test.concurrent('explain-csr names the source of each item, and exits by the decision', async () => {
+  const { tenant, vSwitch, node } = await clusterOnVSwitch();
+  const good = await node.kubelet.requestCertificate([node.ip, '10.0.16.10']);
+  const bad = await node.kubelet.requestCertificate([node.ip, '10.0.16.11']);
+  const stranger = await (await sandbox.kubelet('stranger')).requestCertificate([node.ip]);
+  await Promise.all([decided(good), decided(bad)]);
+
+  const table = await explain(tenant, good);
+  expect(table).toMatchObject({ exitCode: 0, stdout: expect.stringMatching(/Recorded: +Approved/) });
+  expect(table.stdout).toMatch(new RegExp(`10.0.16.10 +yes +pinned on .* vSwitch ${vSwitch.id}`));
+  const json = await explain(tenant, bad, '-o', 'json');
+  expect(json.exitCode).toBe(2);
+  expect(JSON.parse(json.stdout)).toMatchObject({
+    decision: 'deny',
+    recorded: { type: 'Denied' },
+    items: [
+      { type: 'DNS', verdict: 'vouched', detail: `HetznerBareMetalMachine ${node.machineName}` },
+      { value: node.ip, verdict: 'vouched', detail: `Robot lists it for server ${node.server.number}` },
+      { value: '10.0.16.11', verdict: 'refused' },
+    ],
+  });
+  expect(await explain(tenant, stranger)).toMatchObject({ exitCode: 3, stdout: expect.stringContaining('No machine') });
+  expect(await explain(tenant, 'none')).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('no CSR none') });
+});
+
+test.concurrent('explain-csr changes nothing, and fails when it cannot ask Hetzner', async () => {
+  const tenant = await sandbox.addTenant();
+  const [hetznerCluster, owner] = cluster();
+  hetznerCluster.metadata.labels = { [CLUSTER_NAME_LABEL]: CLUSTER };
+  hetznerCluster.metadata.annotations = { [PAUSED_ANNOTATION]: '' };
+  await tenant.kube.apply(hetznerCluster, owner);
+  const { server, kubelet } = await cloudNode(tenant);
+  await tenant.kube.until(HCloudMachine, kubelet.name, ({ metadata }) => metadata.labels?.[CLUSTER_NAME_LABEL]);
+  const name = await kubelet.requestCertificate([server.ipv4]);
+
+  expect(await explain(tenant, name, '--cluster=demo')).toMatchObject({ exitCode: 0 });
+
+  expect(await soFar(name)).toBeUndefined();
+  expect((await tenant.kube.get(Secret, 'hetzner')).metadata.finalizers).toBeUndefined();
+  expect(tenant.cloud.log.map(({ line }) => line)).toEqual(['GET /servers']);
+  tenant.cloud.access = 'revoked';
+  expect(await explain(tenant, name)).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('Cloud') });
 });

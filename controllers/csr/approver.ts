@@ -13,7 +13,7 @@ import { parseRequest } from './request.ts';
 import type { SigningRequest } from './signing-request.ts';
 
 /** A kubelet waits for its newest request alone. Older ones move up as these are decided. */
-export const REQUESTS_AT_ONCE = 32;
+const REQUESTS_AT_ONCE = 32;
 
 /** What is remembered of a node between passes, so that it cannot make us work without end. */
 export interface NodeLimits {
@@ -50,9 +50,11 @@ export class Approver {
     const doubtful = first.filter(({ wantsFreshFacts }) => wantsFreshFacts).map(({ csr }) => csr);
     if (doubtful.length === 0) return;
 
-    const newest = Math.max(...doubtful.map(seenAt));
-    if (newest > limits.freshUpTo && limits.reads.take()) limits.freshUpTo = newest;
-    if (newest > limits.freshUpTo) this.#pass.retryAfter(limits.reads.waitMs);
+    if (doubtful.some((csr) => seenAt(csr) > limits.freshUpTo)) {
+      // One read serves the node's whole backlog.
+      if (limits.reads.take()) limits.freshUpTo = undecided.map(seenAt).reduce((a, b) => Math.max(a, b));
+      else this.#pass.retryAfter(limits.reads.waitMs);
+    }
     const afresh = new FactFinder(this.#sources, { notBefore: limits.freshUpTo });
     const second = await this.#rule(node, doubtful, afresh, limits.freshUpTo);
     // If our caches are behind, what they have yet to bring wakes us.

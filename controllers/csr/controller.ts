@@ -17,9 +17,9 @@ import { Recorder } from './recorder.ts';
 import { RESERVED_KINDS } from './reserved.ts';
 import { isDecided, requestingNode, SigningRequest } from './signing-request.ts';
 
-export const CSR_APPROVAL_READY = 'CSRApprovalReady';
+const CSR_APPROVAL_READY = 'CSRApprovalReady';
 /** For each node. After these, it gets one more fresh read, and one more Event of each kind, in each sync period. */
-export const BURST = 10;
+const BURST = 10;
 
 /** Decides kubelets' serving certificate requests, in one pass for each cluster. */
 export function csrController(services: Services): Controller<HetznerCluster> {
@@ -77,7 +77,8 @@ class CsrApproval {
     );
 
     const robot = once(() => accounts.robot(pass, hetznerCluster.spec.hetznerSecretRef));
-    const sources = { hetznerCluster, objects: pass, roster, robot };
+    const cloud = once(() => accounts.cloud(pass, hetznerCluster.spec.hetznerSecretRef));
+    const sources = { hetznerCluster, objects: pass, roster, robot, cloud };
     const approver = new Approver(pass, sources, new Recorder(pass, workload, this.#metrics));
     const results = await Promise.allSettled(
       [...byNode(undecided)].map(async ([name, requests]) => {

@@ -1,11 +1,10 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
+import { membershipOf } from '../../hetzner/robot/vswitch-members.ts';
 import { type Block, blocks } from './blocks.ts';
 import { titleOf } from './nodes.ts';
-import type { Facts, Grant } from './policy.ts';
-
-/** What one source says about a node's addresses. */
-export type Testimony = Pick<Facts, 'grants' | 'gap'>;
+import type { Grant, Testimony } from './policy.ts';
 
 export function robotAddresses(label: string, server: RobotServer): Block[] {
   const subnets = (server.subnet ?? []).map(({ ip, mask }) => `${ip}/${mask}`);
@@ -20,11 +19,12 @@ export function publicTestimony({ spec: { serverID } }: HetznerBareMetalHost, se
   return { grants: robotAddresses(`Robot lists it for server ${serverID}`, server) };
 }
 
-/** `vSwitch` is the cluster's, as Robot reports it. `hosts` are all those of the namespace. */
+/** `vSwitch` is the cluster's, as Robot reports it. `hosts` are those of the namespace, `records` those on the vSwitch. */
 export function vSwitchTestimony(
   host: HetznerBareMetalHost,
   vSwitch: VSwitch | undefined,
   hosts: HetznerBareMetalHost[],
+  records: HetznerIPAddress[],
 ): Testimony {
   const { serverID, vSwitchIP: pinned, status } = host.spec;
   const recorded = status?.vSwitch?.ip;
@@ -33,7 +33,7 @@ export function vSwitchTestimony(
     return { grants: blocks('', recorded, pinned).map((block) => ({ ...block, unless })) };
   }
 
-  const isMember = vSwitch.server.some((member) => member.server_number === serverID && member.status === 'ready');
+  const isMember = membershipOf(vSwitch, serverID) === 'ready';
   const absence = isMember ? undefined : `Robot does not list server ${serverID} as ready on vSwitch ${vSwitch.id}`;
   const grant = (how: string, address: string | undefined, objection?: string): Grant[] =>
     blocks(`${how} ${titleOf(host)}, a ready member of vSwitch ${vSwitch.id}`, address).map((block) => ({
@@ -41,21 +41,34 @@ export function vSwitchTestimony(
       unless: objection ?? absence,
     }));
   const allocated = status?.vSwitch?.id === vSwitch.id ? recorded : undefined;
-  const rival = pinned && hosts.find((other) => other.spec.serverID !== serverID && isRival(other, host, vSwitch.id));
   const isAwaited = !allocated && !pinned && status?.provisioningState !== 'provisioned';
   return {
     grants: [
       ...grant(allocated === pinned ? 'pinned on' : 'allocated to', allocated),
-      ...grant('pinned on', pinned, rival ? `${titleOf(rival)} has that address too` : undefined),
+      ...grant(
+        'pinned on',
+        pinned,
+        isPinContested(host, hosts, records) ? 'another host has that address too' : undefined,
+      ),
     ],
     gap: isAwaited ? `${titleOf(host)} has no vSwitch address yet` : undefined,
   };
 }
 
-function isRival({ spec: other }: HetznerBareMetalHost, { spec }: HetznerBareMetalHost, vSwitchID: number): boolean {
-  const holdsIt = other.status?.vSwitch?.id === vSwitchID && other.status.vSwitch.ip === spec.vSwitchIP;
-  return (
-    holdsIt ||
-    (other.vSwitchIP === spec.vSwitchIP && other.status?.hetznerClusterRef === spec.status?.hetznerClusterRef)
+function isPinContested(
+  host: HetznerBareMetalHost,
+  hosts: HetznerBareMetalHost[],
+  records: HetznerIPAddress[],
+): boolean {
+  const { serverID, vSwitchIP, status } = host.spec;
+  if (!vSwitchIP) return false;
+  const record = records.find(({ spec }) => spec.address === vSwitchIP);
+  if (record)
+    return record.spec.hostName !== host.metadata.name || record.metadata.namespace !== host.metadata.namespace;
+  return hosts.some(
+    ({ spec }) =>
+      spec.serverID !== serverID &&
+      spec.status?.hetznerClusterRef === status?.hetznerClusterRef &&
+      [spec.vSwitchIP, spec.status?.vSwitch?.ip].includes(vSwitchIP),
   );
 }

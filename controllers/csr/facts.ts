@@ -1,13 +1,21 @@
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import { findServer } from '../shared/cloud-servers.ts';
+import { gatewayOf } from '../vswitch/cidr.ts';
+import { vSwitchIDOf } from '../vswitch/read.ts';
 import { type Block, blocks } from './blocks.ts';
-import { publicTestimony, robotAddresses, type Testimony, vSwitchTestimony } from './dedicated.ts';
+import { cloudAddresses, cloudTestimony, networkIDOf } from './cloud.ts';
+import { publicTestimony, robotAddresses, vSwitchTestimony } from './dedicated.ts';
 import { type ClusterNode, type Objects, type Roster, titleOf } from './nodes.ts';
-import type { Facts } from './policy.ts';
-import { ANOTHER_MACHINE, endpointsOf, GATEWAY, reservedByObjects, vSwitchIDOf } from './reserved.ts';
+import type { Facts, Testimony } from './policy.ts';
+import { ANOTHER_MACHINE, endpointsOf, GATEWAY, reservedByObjects } from './reserved.ts';
 
 /** Everything that may be believed. The workload cluster is not among it. */
 export interface Sources {
@@ -15,6 +23,7 @@ export interface Sources {
   objects: Objects;
   roster: Roster;
   robot: () => Promise<RobotAccount>;
+  cloud: () => Promise<CloudProject>;
 }
 
 export function once<T>(compute: () => T): () => T {
@@ -38,7 +47,7 @@ export class FactFinder {
   }
 
   async factsAbout({ machine, host }: ClusterNode): Promise<Facts> {
-    const own = host ? [this.#fromRobot(host), this.#fromVSwitch(host)] : [];
+    const own = host ? [this.#fromRobot(host), this.#fromVSwitch(host)] : [this.#fromCloud(machine)];
     const reports = await Promise.allSettled<Partial<Facts>>([...own, this.#reserved()]);
     const parts = reports.map((report) => (report.status === 'fulfilled' ? report.value : this.#gap(report.reason)));
     return {
@@ -55,6 +64,14 @@ export class FactFinder {
     return { gap: (error as Error).message };
   }
 
+  async #fromCloud(machine: HCloudMachine): Promise<Testimony> {
+    const { cloud, objects, hetznerCluster } = this.#sources;
+    return cloudTestimony(
+      await findServer(objects, await cloud(), hetznerCluster, machine, this.#freshness),
+      hetznerCluster,
+    );
+  }
+
   async #fromRobot(host: HetznerBareMetalHost): Promise<Testimony> {
     return publicTestimony(host, await this.#robotServers());
   }
@@ -64,10 +81,15 @@ export class FactFinder {
     if (this.#sources.hetznerCluster.spec.vSwitch && !vSwitch) {
       return { grants: [], gap: "Robot does not list the cluster's vSwitch" };
     }
-    return vSwitchTestimony(host, vSwitch, this.#hosts());
+    return vSwitchTestimony(host, vSwitch, this.#hosts(), this.#records());
   }
 
   readonly #hosts = once(() => this.#sources.objects.list(HetznerBareMetalHost));
+
+  readonly #records = once((): HetznerIPAddress[] => {
+    const id = vSwitchIDOf(this.#sources.hetznerCluster);
+    return this.#sources.objects.list(HetznerIPAddress, ({ spec }) => spec.vSwitchID === id, 'everywhere');
+  });
 
   readonly #robotServers = once(async (): Promise<RobotServer[]> => {
     const { robot, objects } = this.#sources;
@@ -90,9 +112,28 @@ export class FactFinder {
     const { hetznerCluster, objects, roster } = this.#sources;
     if (!hetznerCluster.spec.csrApproval?.extraIPRanges?.length) return {};
     const usesRobot = hetznerCluster.spec.vSwitch || roster.nodes.some(({ host }) => host);
-    const atHetzner = usesRobot ? await this.#reservedAtRobot() : [];
-    return { reserved: [...reservedByObjects(objects, hetznerCluster, roster.cluster), ...atHetzner] };
+    const usesCloud = hetznerCluster.spec.hcloudNetwork?.enabled || roster.nodes.some(({ host }) => !host);
+    const atHetzner = await Promise.all([
+      usesRobot ? this.#reservedAtRobot() : [],
+      usesCloud ? this.#reservedInCloud() : [],
+    ]);
+    return { reserved: [...reservedByObjects(objects, hetznerCluster, roster.cluster), ...atHetzner.flat()] };
   });
+
+  async #reservedInCloud(): Promise<Block[]> {
+    const { cloud, objects, hetznerCluster } = this.#sources;
+    const [project, networkID] = [await cloud(), networkIDOf(hetznerCluster)];
+    const servers = await project.servers.read(objects, () => true, this.#freshness);
+    const network = networkID ? await project.networks.get(objects, networkID, this.#freshness) : undefined;
+    if (hetznerCluster.spec.hcloudNetwork?.enabled && !network) {
+      throw new Waiting('WaitingForNetwork', "The cluster's network is not known yet");
+    }
+    const gateways = network ? [gatewayOf(network.ip_range), ...network.subnets.map(({ gateway }) => gateway)] : [];
+    return [
+      ...blocks(GATEWAY, ...gateways),
+      ...servers.flatMap((server) => cloudAddresses(ANOTHER_MACHINE, server, hetznerCluster)),
+    ];
+  }
 
   async #reservedAtRobot(): Promise<Block[]> {
     const [servers, vSwitch] = await Promise.all([this.#robotServers(), this.#vSwitch()]);

@@ -8,7 +8,7 @@ const ALLOWED_USAGES = [...REQUIRED_USAGES, 'key encipherment'];
 const STRONG_CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
 const STRONG_HASHES = ['SHA-256', 'SHA-384', 'SHA-512'];
 const MIN_RSA_BITS = 2048;
-export const MAX_NAMES = 64;
+const MAX_NAMES = 64;
 
 /** What is wrong with a request whatever the facts are. A kubelet's has none of these. */
 export function flawsOf({ username, groups = [], usages = [] }: SigningRequest['spec'], request: Request): string[] {

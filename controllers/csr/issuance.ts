@@ -1,7 +1,7 @@
 import { requestingNode, type SigningRequest, signingCondition } from './signing-request.ts';
 
 /** Longer than kube-controller-manager takes to change its leader. */
-export const ISSUE_TIMEOUT_MS = 30_000;
+const ISSUE_TIMEOUT_MS = 30_000;
 
 export interface Unissued {
   node: string;

@@ -22,6 +22,9 @@ export interface Facts {
   gap?: string;
 }
 
+/** What one source says about a node's addresses. */
+export type Testimony = Pick<Facts, 'grants' | 'gap'>;
+
 export interface Case {
   spec: SigningRequest['spec'];
   request: Request | Unreadable;

@@ -1,9 +1,10 @@
-import ipaddr from 'ipaddr.js';
 import type { Cluster } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { gatewayOf } from '../vswitch/cidr.ts';
+import { vSwitchIDOf } from '../vswitch/read.ts';
 import { type Block, blocks } from './blocks.ts';
 import type { Objects } from './nodes.ts';
 
@@ -15,10 +16,6 @@ export const RESERVED_KINDS = [HetznerIPAddress, HetznerIPRange];
 /** kubeadm's and Talos's, for a Cluster that names none. */
 const DEFAULT_SERVICE_RANGE = '10.96.0.0/12';
 
-export function vSwitchIDOf({ spec, status }: HetznerCluster): number | undefined {
-  return spec.vSwitch && (spec.vSwitch.id ?? status?.vSwitch?.id);
-}
-
 /** The names and addresses at which the API server is reached. */
 export function endpointsOf({ spec, status }: HetznerCluster, cluster: Cluster | undefined): string[] {
   const { ipv4, ipv6, internalIP } = status?.controlPlaneLoadBalancer ?? {};
@@ -27,17 +24,12 @@ export function endpointsOf({ spec, status }: HetznerCluster, cluster: Cluster |
     .map((host) => host.toLowerCase().replaceAll(/[\s[\]]|\.$/g, ''));
 }
 
-/** Hetzner puts a range's gateway on its first host address. */
-export function gatewaysOf(...ranges: (string | undefined)[]): Block[] {
-  const firstHosts = blocks('', ...ranges).map(({ range: [address, prefix] }) => {
-    const bytes = ipaddr.IPv4.networkAddressFromCIDR(`${address.toString()}/${prefix}`).octets;
-    return bytes.with(3, (bytes[3] ?? 0) + 1).join('.');
-  });
-  return blocks(GATEWAY, ...firstHosts);
+function gatewaysOf(...ranges: (string | undefined)[]): Block[] {
+  return blocks(GATEWAY, ...ranges.map((range) => range && gatewayOf(range)));
 }
 
 export function reservedByObjects(objects: Objects, own: HetznerCluster, cluster: Cluster | undefined): Block[] {
-  const { vSwitch, hcloudNetwork } = own.spec;
+  const { vSwitch } = own.spec;
   const isOnVSwitch = ({ spec }: HetznerIPAddress | HetznerIPRange): boolean => spec.vSwitchID === vSwitchIDOf(own);
   const services = cluster?.spec?.clusterNetwork?.services?.cidrBlocks ?? [];
   return [
@@ -45,9 +37,9 @@ export function reservedByObjects(objects: Objects, own: HetznerCluster, cluster
     ...blocks('a Service address', ...(services.length > 0 ? services : [DEFAULT_SERVICE_RANGE])),
     ...gatewaysOf(
       vSwitch?.ipRange,
+      vSwitch?.onLinkRange,
       ...objects.list(HetznerIPRange, isOnVSwitch, 'everywhere').map(({ spec }) => spec.cidr),
     ),
-    ...(hcloudNetwork?.enabled ? gatewaysOf(hcloudNetwork.cidrBlock, hcloudNetwork.subnetCidrBlock) : []),
     ...blocks(
       ANOTHER_MACHINE,
       ...objects.list(HetznerIPAddress, isOnVSwitch, 'everywhere').map(({ spec }) => spec.address),

@@ -1,0 +1,143 @@
+import { Command } from 'commander';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { FactFinder, once, type Sources } from '../controllers/csr/facts.ts';
+import { ROSTER_KINDS, Roster } from '../controllers/csr/nodes.ts';
+import { type Decision, decide } from '../controllers/csr/policy.ts';
+import { parseRequest } from '../controllers/csr/request.ts';
+import { RESERVED_KINDS } from '../controllers/csr/reserved.ts';
+import { requestingNode, SigningRequest, signingCondition } from '../controllers/csr/signing-request.ts';
+import { cloudTokenIn, robotLoginIn } from '../controllers/shared/accounts.ts';
+import { clusterNameOf } from '../controllers/shared/owners.ts';
+import { CloudProject } from '../hetzner/cloud/project.ts';
+import { RobotAccount } from '../hetzner/robot/account.ts';
+import { KubeClient } from '../operator/client.ts';
+import { KubeconfigError, parseWorkloadKubeconfig } from '../operator/kubeconfig.ts';
+import { secretText } from '../operator/secrets.ts';
+import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
+import { EXIT, outputOption, print, printable, table } from './output.ts';
+import { Snapshot } from './snapshot.ts';
+
+interface Flags {
+  cluster?: string;
+  namespace?: string;
+  kubeconfig?: string;
+  output: string;
+}
+
+interface Explanation {
+  name: string;
+  cluster: string;
+  requester?: string;
+  /** What the policy says on the facts of this moment. */
+  decision: Decision['outcome'];
+  message: string;
+  items: Decision['items'];
+  /** What stands on the CSR. */
+  recorded?: { type: string; reason?: string; message?: string; isIssued: boolean };
+}
+
+const UNDECIDED = 3;
+const EXIT_CODES = { approve: EXIT.ok, deny: EXIT.findings, pending: UNDECIDED, ignore: UNDECIDED };
+/** Each source is read once, so any period will do that outlasts the command. */
+const PERIOD_MS = 3_600_000;
+
+const HELP = `
+It reads the CSR from the workload cluster and the facts from the management cluster and Hetzner, and changes nothing.
+The decision is the one that the facts give now; the one on the CSR, if any, is shown beside it.
+Exit status: 0 approve, 2 deny, 3 pending or not ours to decide, 1 if it could not tell.`;
+
+export function explainCsrCommand(): Command {
+  return new Command('explain-csr')
+    .description("show what vouches for each name and address in a kubelet's certificate request")
+    .argument('<name>', 'the CertificateSigningRequest in the workload cluster')
+    .option('--cluster <name>', "the Cluster (default: the namespace's only one)")
+    .option('-n, --namespace <name>', 'of the Cluster (default: the current one)')
+    .option('--kubeconfig <path>', 'the management cluster (default: KUBECONFIG)')
+    .addOption(outputOption('table', 'json'))
+    .addHelpText('after', HELP)
+    .action(async (name: string, flags: Flags) => {
+      const explanation = await explain(name, flags);
+      print(flags.output, explanation, readable);
+      process.exitCode = EXIT_CODES[explanation.decision];
+    });
+}
+
+async function explain(name: string, flags: Flags): Promise<Explanation> {
+  const snapshot = await Snapshot.take(flags, [HetznerCluster, ...ROSTER_KINDS, ...RESERVED_KINDS]);
+  const hetznerCluster = chooseCluster(snapshot, flags.cluster);
+  const cluster = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
+  const csr = await (await connectToWorkload(snapshot, cluster)).get(SigningRequest, { name });
+  if (!csr) throw new Error(`cluster ${cluster} has no CSR ${name}: "kubectl get csr" there lists them`);
+
+  const sources = sourcesFor(snapshot, hetznerCluster);
+  const node = sources.roster.find(requestingNode(csr.spec) ?? '');
+  const finder = new FactFinder(sources);
+  const { outcome, message, items } = decide({
+    spec: csr.spec,
+    request: await parseRequest(csr.spec.request),
+    facts: 'unknown' in node ? node : await finder.factsAbout(node),
+    isFresh: true,
+    rules: hetznerCluster.spec.csrApproval,
+  });
+  if (outcome === 'pending' && finder.failures.length > 0) throw finder.failures[0];
+  const condition = signingCondition(csr, 'Failed') ?? signingCondition(csr, 'Approved', 'Denied');
+  const recorded = condition && {
+    type: condition.type,
+    reason: condition.reason,
+    message: condition.message,
+    isIssued: Boolean(csr.status?.certificate),
+  };
+  return { name, cluster, requester: csr.spec.username, decision: outcome, message, items, recorded };
+}
+
+function chooseCluster(snapshot: Snapshot, wanted: string | undefined): HetznerCluster {
+  const nameOf = (cluster: HetznerCluster): string => clusterNameOf(cluster) ?? cluster.metadata.name;
+  const all = snapshot.list(HetznerCluster);
+  const [chosen, another] = all.filter((cluster) => wanted === undefined || nameOf(cluster) === wanted);
+  if (chosen && !another) return chosen;
+  if (all.length === 0) throw new Error(`namespace ${snapshot.namespace} has no HetznerCluster: correct --namespace`);
+  throw new Error(`choose one of namespace ${snapshot.namespace} with --cluster: ${all.map(nameOf).join(', ')}`);
+}
+
+async function connectToWorkload(snapshot: Snapshot, cluster: string): Promise<KubeClient> {
+  const name = `${cluster}-kubeconfig`;
+  const text = secretText(await snapshot.secret(name), 'value') ?? '';
+  try {
+    return new KubeClient(await parseWorkloadKubeconfig(text));
+  } catch (error) {
+    if (!(error instanceof KubeconfigError)) throw error;
+    throw new Error(`the kubeconfig in Secret ${name} is refused: ${error.message}`);
+  }
+}
+
+function sourcesFor(snapshot: Snapshot, hetznerCluster: HetznerCluster): Sources {
+  const reference = hetznerCluster.spec.hetznerSecretRef;
+  const credentials = once(() => snapshot.secret(reference.name));
+  const robotOptions = { endpoint: { url: robotEndpoint() }, syncPeriodMs: PERIOD_MS, rateLimitPauseMs: PERIOD_MS };
+  const cloudOptions = { endpoint: { url: cloudEndpoint() }, syncPeriodMs: PERIOD_MS };
+  return {
+    hetznerCluster,
+    objects: snapshot,
+    roster: new Roster(snapshot, hetznerCluster),
+    robot: once(async () => new RobotAccount(robotLoginIn(await credentials(), reference), robotOptions)),
+    cloud: once(async () => new CloudProject(cloudTokenIn(await credentials(), reference), cloudOptions)),
+  };
+}
+
+function readable({ name, cluster, requester, decision, message, items, recorded }: Explanation): string {
+  const issuance = recorded?.type === 'Approved' ? `, ${recorded.isIssued ? 'issued' : 'not issued'}` : '';
+  const summary = [
+    `CSR:        ${name} in cluster ${cluster}`,
+    `Requester:  ${requester}`,
+    `Recorded:   ${recorded ? `${recorded.type}${issuance} (${recorded.reason})` : 'no decision'}`,
+    `Decision:   ${decision}`,
+    ...(decision === 'approve' ? [] : [`Reason:     ${message}`]),
+  ].map(printable);
+  const rows = table(items, {
+    type: ({ type }) => type,
+    name: ({ value }) => value,
+    vouched: ({ verdict }) => ({ vouched: 'yes', refused: 'no', open: 'not yet' })[verdict],
+    source: ({ verdict, detail }) => (verdict === 'vouched' ? detail : ['none', detail].filter(Boolean).join(': ')),
+  });
+  return [...summary, ...(items.length > 0 ? ['', rows] : [])].join('\n');
+}

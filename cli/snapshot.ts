@@ -1,0 +1,45 @@
+import { KubeClient } from '../operator/client.ts';
+import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
+import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
+
+/** One namespace of the management cluster, read once. It lets a command use what is written for a pass. */
+export class Snapshot {
+  readonly namespace: string;
+  readonly #client: KubeClient;
+  readonly #objects = new Map<Resource, KubeObject[]>();
+
+  static async take(flags: { kubeconfig?: string; namespace?: string }, kinds: Resource[]): Promise<Snapshot> {
+    const connection = await loadOwnKubeconfig(flags.kubeconfig);
+    const client = new KubeClient(connection);
+    const snapshot = new Snapshot(client, flags.namespace ?? connection.namespace);
+    const read = async (kind: Resource): Promise<unknown> =>
+      snapshot.#objects.set(kind, await client.list(kind, { namespace: snapshot.namespace }));
+    await Promise.all(kinds.map(read));
+    return snapshot;
+  }
+
+  private constructor(client: KubeClient, namespace: string) {
+    this.#client = client;
+    this.namespace = namespace;
+  }
+
+  list<T extends KubeObject>(resource: Resource<T>, matches: (object: T) => boolean = () => true): T[] {
+    const objects = this.#objects.get(resource) as T[] | undefined;
+    if (!objects) throw new Error(`the snapshot was taken without ${resource.plural}`);
+    return objects.filter(matches);
+  }
+
+  get<T extends KubeObject>(resource: Resource<T>, name: string): T | undefined {
+    return this.list(resource, ({ metadata }) => metadata.name === name)[0];
+  }
+
+  /** Unlike the operator, it puts no finalizer on the Secret. */
+  async secret(name: string): Promise<Secret> {
+    const secret = await this.#client.get(Secret, { namespace: this.namespace, name });
+    if (!secret) throw new Error(`namespace ${this.namespace} has no Secret ${name}`);
+    return secret;
+  }
+
+  /** A snapshot never changes. */
+  readonly follow = (): void => {};
+}
