@@ -1,13 +1,11 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { requiredValue } from '../controllers/shared/secrets.ts';
-import { RobotBudget } from '../hetzner/robot/budget.ts';
-import { RobotClient } from '../hetzner/robot/client.ts';
-import { type RobotLogin, RobotSession } from '../hetzner/robot/session.ts';
+import type { RobotLogin } from '../hetzner/robot/session.ts';
 import { KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { Secret } from '../operator/objects.ts';
 import { asTable, asYaml, describeServer, POOL_LABEL } from './discover-hosts.ts';
-import { robotEndpoint } from './endpoints.ts';
+import { robotClientFor } from './endpoints.ts';
 import { parseCount } from './flag-values.ts';
 import { outputOption, print } from './output.ts';
 
@@ -47,8 +45,7 @@ function parseLabel(text: string): string {
 
 async function discover(numbers: number[], flags: Flags): Promise<void> {
   const login = flags.secret ? await loginFromSecret(flags.secret, flags) : loginFromEnvironment();
-  const robot = new RobotClient(new RobotSession({ url: robotEndpoint() }, login, new RobotBudget(0)));
-  const servers = await robot.listServers();
+  const servers = await robotClientFor(login).listServers();
   const unknown = numbers.filter((number) => !servers.some((server) => server.server_number === number));
   if (unknown.length > 0) throw new Error(`this account has no server ${unknown.join(', ')}; -o table lists them all`);
 

@@ -2,6 +2,7 @@
 import { Command } from 'commander';
 import { version } from '../package.json';
 import { discoverCommand } from './discover.ts';
+import { doctorCommand } from './doctor.ts';
 import { explainCsrCommand } from './explain-csr.ts';
 import { runCommand } from './run.ts';
 
@@ -10,6 +11,7 @@ const program = new Command('capi-hetzner')
   .version(version)
   .addCommand(runCommand())
   .addCommand(discoverCommand())
+  .addCommand(doctorCommand())
   .addCommand(explainCsrCommand());
 
 try {

@@ -46,7 +46,7 @@ function readVSwitch(pass: ClusterPass, robot: RobotAccount, id: number): Promis
   return robot.vSwitch(id).get(pass, id, { pollMs });
 }
 
-function statusOf(spec: VSwitchSpec, { id, vlan, cloud_network }: VSwitch): VSwitchStatus & { ipRange: string } {
+export function statusOf(spec: VSwitchSpec, { id, vlan, cloud_network }: VSwitch): VSwitchStatus & { ipRange: string } {
   if (spec.vlanID !== undefined && spec.vlanID !== vlan) {
     const cure = 'change it in Robot, or create the cluster again with that vlanID';
     throw new Stalled(

@@ -24,7 +24,7 @@ interface Item {
     infrastructureRef?: { kind: string; name: string };
     providerID?: string;
   };
-  status?: { initialization?: Record<string, boolean>; addresses?: unknown; failureDomains?: unknown };
+  status?: { ready?: boolean; initialization?: Record<string, boolean>; addresses?: unknown; failureDomains?: object };
 }
 
 const CORE = 'cluster.x-k8s.io/v1beta2';
@@ -108,7 +108,9 @@ class StandIn extends Operator {
     const infrastructure = this.#items.get(keyOf(reference.kind, namespace, reference.name));
     if (!infrastructure || infrastructure.metadata.deletionTimestamp) return;
     await this.#own(infrastructure, item, { ...item.metadata.labels, [CLUSTER_NAME]: clusterName });
-    if (infrastructure.status?.initialization?.provisioned) await this.#mirror(item, infrastructure);
+    // CAPH follows the older contract: `ready`, and failure domains as a map.
+    if (infrastructure.status?.initialization?.provisioned ?? infrastructure.status?.ready)
+      await this.#mirror(item, infrastructure);
   }
 
   /** A Cluster's Machines go before its infrastructure. True when nothing is left. */
@@ -135,7 +137,11 @@ class StandIn extends Operator {
     await this.#patchMetadata(item, { labels, ownerReferences: [...owners, owner] });
   }
 
-  async #mirror(item: Item, { spec: { providerID }, status: { addresses, failureDomains } = {} }: Item): Promise<void> {
+  async #mirror(
+    item: Item,
+    { spec: { providerID }, status: { addresses, failureDomains: domains } = {} }: Item,
+  ): Promise<void> {
+    const failureDomains = domains && Object.entries(domains).map(([name, domain]) => ({ name, ...domain }));
     if (providerID !== item.spec.providerID) await this.#patch(pathTo(item), { spec: { providerID } });
     const { addresses: oldAddresses, failureDomains: oldDomains, initialization } = item.status ?? {};
     const isCurrent = isDeepStrictEqual([addresses, failureDomains], [oldAddresses, oldDomains]);

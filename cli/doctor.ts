@@ -1,0 +1,95 @@
+import { Command } from 'commander';
+import { Cluster } from '../api/cluster-api.ts';
+import { HCloudMachine } from '../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
+import { clusterNameOf } from '../controllers/shared/owners.ts';
+import { KubeClient } from '../operator/client.ts';
+import { conditionOf } from '../operator/conditions.ts';
+import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
+import type { KubeObject } from '../operator/objects.ts';
+import { checkCloud } from './doctor/cloud.ts';
+import { Examination, type Finding } from './doctor/examination.ts';
+import { checkRanges } from './doctor/ranges.ts';
+import { checkRobot } from './doctor/robot.ts';
+import { EXIT, outputOption, print, printable, table } from './output.ts';
+
+interface Flags {
+  namespace?: string;
+  kubeconfig?: string;
+  output: string;
+}
+
+const HELP = `
+It changes nothing, so it cannot tell a read-only Cloud token from one that may write.
+Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could not look.`;
+
+export function doctorCommand(): Command {
+  return new Command('doctor')
+    .description("check a cluster's Secrets, credentials, SSH keys, vSwitch, ranges and request budget")
+    .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
+    .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
+    .option('--kubeconfig <path>', 'the management cluster (default: KUBECONFIG)')
+    .addOption(outputOption('table', 'json'))
+    .addHelpText('after', HELP)
+    .action(doctor);
+}
+
+async function doctor(name: string | undefined, flags: Flags): Promise<void> {
+  const connection = await loadOwnKubeconfig(flags.kubeconfig);
+  const exam = await examine(new KubeClient(connection), flags.namespace ?? connection.namespace, name);
+  const { hetznerSecretRef } = exam.objects.hetznerCluster.spec;
+  const credentials = await exam.attempt('Secrets', () => exam.secret(hetznerSecretRef.name, 'hetznerSecretRef.name'));
+  if (credentials) await checkCloud(exam, credentials);
+  await checkRobot(exam, credentials);
+  checkRanges(exam);
+  checkOperator(exam);
+
+  print(flags.output, exam.findings, report);
+  process.exitCode = exam.findings.some(({ result }) => result === 'problem') ? EXIT.findings : EXIT.ok;
+}
+
+async function examine(client: KubeClient, namespace: string, name?: string): Promise<Examination> {
+  const all = await client.list(HetznerCluster, { namespace });
+  const named = all.filter((one) => !name || one.metadata.name === name || clusterNameOf(one) === name);
+  const [hetznerCluster] = named;
+  if (!hetznerCluster || named.length > 1) {
+    const names = all.map(({ metadata }) => metadata.name).join(', ');
+    if (!names) throw new Error(`namespace ${namespace} has no HetznerCluster: choose another with --namespace`);
+    throw new Error(`name one of the clusters in namespace ${namespace}: ${names}`);
+  }
+  const clusterName = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
+  const isMember = (object: KubeObject): boolean => clusterNameOf(object) === clusterName;
+  return new Examination(client, {
+    hetznerCluster,
+    cluster: (await client.list(Cluster, { namespace })).find(({ metadata }) => metadata.name === clusterName),
+    cloudMachines: (await client.list(HCloudMachine, { namespace })).filter(isMember),
+    dedicatedMachines: (await client.list(HetznerBareMetalMachine, { namespace })).filter(isMember),
+    hosts: (await client.list(HetznerBareMetalHost, { namespace })).filter(
+      (host) => !host.spec.consumerRef || isMember(host),
+    ),
+    ranges: await client.list(HetznerIPRange, { namespace }),
+  });
+}
+
+function checkOperator(exam: Examination): void {
+  const { hetznerCluster } = exam.objects;
+  const ready = conditionOf(hetznerCluster, 'Ready');
+  if (ready?.status === 'True')
+    return exam.note('Operator', 'ok', `HetznerCluster ${hetznerCluster.metadata.name} is ready`);
+  if (ready) return exam.relayCondition('Operator', hetznerCluster, 'Ready', 'warning');
+  const cure = 'check that the operator runs, watches this namespace, and that the cluster is not paused';
+  exam.note('Operator', 'warning', `HetznerCluster ${hetznerCluster.metadata.name} has not been looked at`, cure);
+}
+
+function report(findings: Finding[]): string {
+  const rows = table(findings, {
+    check: (row) => row.check,
+    result: (row) => row.result,
+    finding: (row) => row.message,
+  });
+  const cures = findings.flatMap(({ check, cure }) => (cure ? printable(`  ${check}: ${cure}`) : []));
+  return cures.length > 0 ? [rows, '', 'Cures:', ...cures].join('\n') : rows;
+}

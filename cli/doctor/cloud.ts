@@ -1,0 +1,55 @@
+import { cloudTokenIn } from '../../controllers/shared/accounts.ts';
+import { optionalValue } from '../../controllers/shared/secrets.ts';
+import { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { Secret } from '../../operator/objects.ts';
+import { cloudEndpoint } from '../endpoints.ts';
+import { type Examination, type Objects, SPARE_BUDGET } from './examination.ts';
+
+/** A tenth of Hetzner's usual 3600 requests an hour. */
+const LOW_BUDGET = 360;
+
+function usesCloud({ hetznerCluster: { spec }, cloudMachines }: Objects): boolean {
+  const { controlPlaneLoadBalancer, hcloudNetwork, hcloudPlacementGroups = [], hcloudFirewalls = [], sshKeys } = spec;
+  const lists = [cloudMachines, hcloudPlacementGroups, hcloudFirewalls, sshKeys.hcloud ?? []];
+  return controlPlaneLoadBalancer?.enabled || hcloudNetwork?.enabled || lists.some((list) => list.length > 0);
+}
+
+export async function checkCloud(exam: Examination, credentials: Secret): Promise<void> {
+  if (!usesCloud(exam.objects)) return;
+  const { hetznerSecretRef, hcloudNetwork, sshKeys } = exam.objects.hetznerCluster.spec;
+  await exam.attempt('Cloud token', async () => {
+    const token = cloudTokenIn(credentials, hetznerSecretRef);
+    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000 });
+    const stored = await project.sshKeys.read({ follow: () => {} }, () => true);
+    exam.note('Cloud token', 'ok', `Hetzner accepts the token in Secret ${hetznerSecretRef.name}`);
+
+    const named = [...(sshKeys.hcloud ?? []), ...exam.objects.cloudMachines.flatMap(({ spec }) => spec.sshKeys ?? [])];
+    const wanted = [...named.map(({ name }) => name), optionalValue(credentials, hetznerSecretRef.key.sshKey) ?? []];
+    for (const name of new Set(wanted.flat()))
+      checkSshKey(
+        exam,
+        name,
+        stored.map((key) => key.name),
+      );
+    if (hcloudNetwork?.id) await checkNetwork(exam, project, hcloudNetwork.id);
+    for (const [, requests] of project.budget.remaining()) checkBudget(exam, requests);
+  });
+}
+
+function checkSshKey(exam: Examination, name: string, stored: string[]): void {
+  if (stored.includes(name)) return exam.note('Cloud SSH key', 'ok', `The project has the key "${name}"`);
+  const cure = `upload it under that name${stored.length > 0 ? `, or name one of ${stored.slice(0, 10).join(', ')}` : ''}`;
+  exam.note('Cloud SSH key', 'problem', `The project has no key "${name}"`, cure);
+}
+
+async function checkNetwork(exam: Examination, project: CloudProject, id: number): Promise<void> {
+  if (await project.networks.reread(id)) return exam.note('Cloud network', 'ok', `The project has network ${id}`);
+  const cure = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
+  exam.note('Cloud network', 'problem', `The project has no network ${id}`, cure);
+}
+
+function checkBudget(exam: Examination, requests: number): void {
+  const message = `${requests} requests are left`;
+  if (requests < LOW_BUDGET) exam.note('Cloud budget', 'warning', message, SPARE_BUDGET);
+  else exam.note('Cloud budget', 'ok', message);
+}

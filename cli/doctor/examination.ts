@@ -1,0 +1,101 @@
+import type { Cluster } from '../../api/cluster-api.ts';
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { CredentialsRejected, HetznerError, RateLimited } from '../../hetzner/errors.ts';
+import type { KubeClient } from '../../operator/client.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import type { Reconciled } from '../../operator/controller.ts';
+import { Secret } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+
+export interface Finding {
+  check: string;
+  result: 'ok' | 'warning' | 'problem';
+  message: string;
+  cure?: string;
+}
+
+/** A cluster's objects. `hosts` are its own and the free ones. */
+export interface Objects {
+  hetznerCluster: HetznerCluster;
+  cluster?: Cluster;
+  cloudMachines: HCloudMachine[];
+  dedicatedMachines: HetznerBareMetalMachine[];
+  hosts: HetznerBareMetalHost[];
+  ranges: HetznerIPRange[];
+}
+
+export const SPARE_BUDGET = 'wait for it to refill, and slow down other programs that use these credentials';
+
+const CURE_FOR_CREDENTIALS = {
+  Cloud: 'create a Read & Write token in the Hetzner Console, and store it in the Secret',
+  Robot: 'store the webservice user, not the account login; three failed logins lock this address out for ten minutes',
+};
+
+/** The operator words its messages as "cause: cure". */
+function causeAndCure(text: string): [message: string, cure?: string] {
+  const at = text.lastIndexOf(': ');
+  return at < 0 ? [text] : [text.slice(0, at), text.slice(at + 2)];
+}
+
+function explain(error: unknown): [message: string, cure?: string] {
+  if (error instanceof Stalled) return causeAndCure(error.message);
+  if (error instanceof CredentialsRejected) return [error.message, CURE_FOR_CREDENTIALS[error.api]];
+  if (error instanceof RateLimited) return [`${error.api}'s request budget is spent`, SPARE_BUDGET];
+  if (error instanceof HetznerError)
+    return [error.message, `check that this machine reaches ${error.api}, and try again`];
+  throw error;
+}
+
+/** What is being looked at, and what has been found so far. */
+export class Examination {
+  readonly findings: Finding[] = [];
+  readonly objects: Objects;
+  readonly #client: KubeClient;
+
+  constructor(client: KubeClient, objects: Objects) {
+    this.#client = client;
+    this.objects = objects;
+  }
+
+  /** Runs a check with the operator's own code. What stalls the operator is a problem, and gives undefined. */
+  async attempt<T>(check: string, look: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await look();
+    } catch (error) {
+      this.note(check, 'problem', ...explain(error));
+      return undefined;
+    }
+  }
+
+  note(check: string, result: Finding['result'], message: string, cure?: string): void {
+    this.findings.push({ check, result, message, cure });
+  }
+
+  async secret(name: string, field: string): Promise<Secret> {
+    const { namespace } = this.objects.hetznerCluster.metadata;
+    const secret = await this.#client.get(Secret, { namespace, name });
+    if (!secret) throw new Stalled('SecretNotFound', `Secret ${name} does not exist: create it, or correct ${field}`);
+    if (secret.metadata.deletionTimestamp) {
+      this.note(
+        'Secrets',
+        'warning',
+        `Secret ${name} is being deleted`,
+        `copy it to a new name, and set ${field} to that`,
+      );
+    }
+    return secret;
+  }
+
+  /** Passes on what the operator says against an object. */
+  relayCondition(check: string, object: Reconciled, type: string, result: Finding['result']): void {
+    const condition = conditionOf(object, type);
+    if (condition?.status !== 'False') return;
+    const { name } = object.metadata;
+    const [cause, cure = `see kubectl describe ${object.kind} ${name}`] = causeAndCure(condition.message ?? '');
+    this.note(check, result, `${object.kind} ${name} reports ${condition.reason}. ${cause}`, cure);
+  }
+}

@@ -1,0 +1,82 @@
+import { robotLoginIn } from '../../controllers/shared/accounts.ts';
+import { keyPairIn, type SshSecretRef } from '../../controllers/shared/secrets.ts';
+import { statusOf } from '../../controllers/vswitch/cluster.ts';
+import { vSwitchIDOf } from '../../controllers/vswitch/read.ts';
+import { assertUsable } from '../../controllers/vswitch/usable.ts';
+import type { RobotClient } from '../../hetzner/robot/client.ts';
+import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+import type { Secret } from '../../operator/objects.ts';
+import { robotClientFor } from '../endpoints.ts';
+import type { Examination } from './examination.ts';
+
+const RESCUE_FIELD = 'sshKeys.robotRescueSecretRef';
+
+export async function checkRobot(exam: Examination, credentials?: Secret): Promise<void> {
+  const { hetznerCluster, dedicatedMachines, hosts } = exam.objects;
+  const { hetznerSecretRef, sshKeys, vSwitch } = hetznerCluster.spec;
+  if (sshKeys.robotRescueSecretRef)
+    await checkKeyPair(exam, 'Rescue SSH key', sshKeys.robotRescueSecretRef, RESCUE_FIELD);
+  else if (dedicatedMachines.length > 0) {
+    exam.note('Rescue SSH key', 'problem', 'Dedicated servers need one', `set spec.${RESCUE_FIELD}`);
+  }
+  const osKeys = dedicatedMachines.flatMap(({ spec }) => spec.sshSpec?.secretRef ?? []);
+  for (const reference of new Map(osKeys.map((key) => [JSON.stringify(key), key])).values()) {
+    await checkKeyPair(exam, 'OS SSH key', reference, 'sshSpec.secretRef');
+  }
+
+  const usesRobot = vSwitch || dedicatedMachines.length > 0 || (sshKeys.robotRescueSecretRef && hosts.length > 0);
+  if (!credentials || !usesRobot) return;
+  // After a refused login nothing more is sent, since a few more would lock this address out.
+  await exam.attempt('Robot login', async () => {
+    const robot = robotClientFor(robotLoginIn(credentials, hetznerSecretRef));
+    const servers = await robot.listServers();
+    exam.note('Robot login', 'ok', `Robot accepts the login in Secret ${hetznerSecretRef.name}`);
+    exam.note('Robot budget', 'ok', 'Listing servers is not limited; Robot does not say how much is left');
+    checkHosts(exam, servers);
+    await exam.attempt('vSwitch', () => checkVSwitch(exam, robot));
+  });
+}
+
+async function checkKeyPair(exam: Examination, check: string, reference: SshSecretRef, field: string): Promise<void> {
+  await exam.attempt(check, async () => {
+    const { fingerprint } = keyPairIn(await exam.secret(reference.name, `${field}.name`), reference, field);
+    exam.note(check, 'ok', `Secret ${reference.name} holds the key pair ${fingerprint}`);
+  });
+}
+
+function checkHosts(exam: Examination, servers: RobotServer[]): void {
+  let sound = 0;
+  for (const { metadata, spec } of exam.objects.hosts) {
+    const server = servers.find(({ server_number }) => server_number === spec.serverID);
+    const subject = `Server ${spec.serverID} of host ${metadata.name}`;
+    // A free host may be meant for a cluster with another account.
+    const result = spec.consumerRef ? 'problem' : 'warning';
+    if (!server)
+      exam.note('Hosts', result, `${subject} is not in the account`, `correct the login, or delete ${metadata.name}`);
+    else if (server.cancelled) {
+      const cure = `withdraw the cancellation, or set spec.maintenanceMode on ${metadata.name}`;
+      exam.note('Hosts', 'warning', `${subject} is cancelled`, cure);
+    } else sound++;
+  }
+  if (sound > 0)
+    exam.note('Hosts', 'ok', `${sound} of ${exam.objects.hosts.length} are in the account and not cancelled`);
+}
+
+async function checkVSwitch(exam: Examination, robot: RobotClient): Promise<void> {
+  const { hetznerCluster, hosts } = exam.objects;
+  const [spec, id] = [hetznerCluster.spec.vSwitch, vSwitchIDOf(hetznerCluster)];
+  if (!spec) return;
+  if (!id) return exam.note('vSwitch', 'warning', 'It has not been created yet', 'wait for the operator');
+  const vSwitch = assertUsable(await robot.getVSwitch(id), id);
+  const { vlanID, ipRange } = statusOf(spec, vSwitch);
+  exam.note('vSwitch', 'ok', `vSwitch ${id} is on VLAN ${vlanID}, with the range ${ipRange}`);
+
+  for (const { metadata, spec: host } of hosts.filter(({ spec }) => spec.status?.vSwitch?.id === id)) {
+    const status = vSwitch.server.find(({ server_number }) => server_number === host.serverID)?.status;
+    if (status === 'ready') continue;
+    const message = `Host ${metadata.name} is ${status ? `"${status}" on` : 'not a member of'} vSwitch ${id}`;
+    const isDue = status === 'failed' || host.status?.provisioningState === 'provisioned';
+    if (isDue) exam.note('vSwitch', 'problem', message, `add server ${host.serverID} to the vSwitch again in Robot`);
+    else exam.note('vSwitch', 'warning', message, 'wait for the install to get that far');
+  }
+}
