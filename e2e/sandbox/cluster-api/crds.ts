@@ -1,18 +1,21 @@
 import type { Written } from '../kubernetes/kube.ts';
 
-/** Cluster API's kinds with no schema: enough for the stand-in. */
-export const CORE_CRDS: Written[] = ['Cluster', 'Machine'].map((kind) => {
+export function schemalessCrd(apiVersion: string, kind: string): Written {
+  const [group, version] = apiVersion.split('/');
   const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',
-    metadata: { name: `${plural}.cluster.x-k8s.io` },
+    metadata: { name: `${plural}.${group}` },
     spec: {
-      group: 'cluster.x-k8s.io',
+      group,
       scope: 'Namespaced',
       names: { kind, plural },
-      versions: [{ name: 'v1beta2', served: true, storage: true, subresources: { status: {} }, schema }],
+      versions: [{ name: version, served: true, storage: true, subresources: { status: {} }, schema }],
     },
   };
-});
+}
+
+/** Cluster API's kinds with no schema: enough for the stand-in. */
+export const CORE_CRDS = ['Cluster', 'Machine'].map((kind) => schemalessCrd('cluster.x-k8s.io/v1beta2', kind));

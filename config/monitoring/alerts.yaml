@@ -1,0 +1,92 @@
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: capi-hetzner
+spec:
+  groups:
+    - name: capi-hetzner
+      rules:
+        - alert: HetznerOperatorAbsent
+          expr: absent(capi_hetzner_queue_depth)
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: No capi-hetzner operator is at work.
+            description: Machines and kubelet certificates wait. Look at the pods in caph-system.
+
+        - alert: HetznerReconcileErrors
+          expr: sum by (controller) (rate(capi_hetzner_reconcile_total{result="error"}[15m])) > 0
+          for: 30m
+          labels: {severity: warning}
+          annotations:
+            summary: The {{ $labels.controller }} controller keeps failing.
+            description: The Ready condition of the objects concerned, and the operator's log, give the error.
+
+        # A counter's first value is no increase, so a new series counts too.
+        - alert: HetznerCredentialsRejected
+          expr: |
+            sum by (api) (increase(capi_hetzner_api_requests_total{status="401"}[15m])) > 0
+            or sum by (api) (capi_hetzner_api_requests_total{status="401"}
+              unless capi_hetzner_api_requests_total{status="401"} offset 15m)
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.api }} refused a credential."
+            description: Run capi-hetzner doctor. A refused Robot login is not tried again until its Secret changes.
+
+        - alert: HetznerCloudBudgetLow
+          expr: min by (secret) (capi_hetzner_request_budget_remaining{api="Cloud"}) < 360
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The Cloud project of Secret {{ $labels.secret }} has {{ $value }} requests left.
+            description: Find what else uses the project's tokens, or raise --sync-period.
+
+        - alert: HetznerRobotBudgetSpent
+          expr: min by (secret, allowance) (capi_hetzner_request_budget_remaining{api="Robot"}) == 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Robot allows no more {{ $labels.allowance }} for Secret {{ $labels.secret }}.
+            description: Hosts wait until it refills. Find what else uses the account.
+
+        - alert: HetznerHostsStuck
+          expr: max by (namespace, state) (capi_hetzner_hosts{state=~"preparing|registering|pre-provisioning|image-installing|ensure-provisioned|deprovisioning"}) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: Namespace {{ $labels.namespace }} has had hosts in state {{ $labels.state }} for an hour.
+            description: kubectl get hetznerbaremetalhosts -o wide gives the reason.
+
+        - alert: HetznerVSwitchAddressesLow
+          expr: sum by (namespace, vswitch) (capi_hetzner_ip_range_free_addresses) < 2
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Namespace {{ $labels.namespace }} has {{ $value }} free addresses on vSwitch {{ $labels.vswitch }}.
+            description: Add a HetznerIPRange.
+
+        - alert: HetznerKubeletCertificateDenied
+          expr: |
+            sum by (cluster) (increase(capi_hetzner_csr_decisions_total{decision="denied"}[30m])) > 0
+            or sum by (cluster) (capi_hetzner_csr_decisions_total{decision="denied"}
+              unless capi_hetzner_csr_decisions_total{decision="denied"} offset 30m) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A node of {{ $labels.cluster }} asked for a name or address that is not its own.
+            description: capi-hetzner explain-csr names it.
+
+        - alert: HetznerKubeletCertificatePending
+          expr: max by (cluster) (capi_hetzner_csr_oldest_pending_age_seconds) > 900
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: A node of {{ $labels.cluster }} has waited {{ $value | humanizeDuration }} for its certificate.
+            description: kubectl logs and exec fail on that node. capi-hetzner explain-csr says which fact is missing.
+
+        - alert: HetznerKubeletCertificateNotIssued
+          expr: max by (cluster) (capi_hetzner_csr_unissued) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Nothing signs the approved certificate requests of {{ $labels.cluster }}.
+            description: Check the signing flags of that cluster's kube-controller-manager.

@@ -1,0 +1,116 @@
+import { cpSync, existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { parse, stringify } from 'yaml';
+import { Child, freePort } from '../child.ts';
+import type { ControlPlane } from '../kubernetes/control-plane.ts';
+import { writeRelease } from '../release.ts';
+import type { Sandbox } from '../sandbox.ts';
+import { until } from '../until.ts';
+import { schemalessCrd } from './crds.ts';
+
+// The real Cluster API, from CAPI_BIN_DIR. Its webhook servers listen on every interface, so start it only in a
+// network namespace that has nothing but loopback.
+
+/** clusterctl reads the version from a folder's name; any patch release of the series will do. */
+const VERSION = 'v1.13.0';
+
+const PROVIDERS = [
+  {
+    name: 'cluster-api',
+    type: 'CoreProvider',
+    label: 'cluster-api',
+    components: 'core',
+    program: 'manager',
+    gates: 'ClusterTopology=true',
+  },
+  {
+    name: 'kubeadm',
+    type: 'BootstrapProvider',
+    label: 'bootstrap-kubeadm',
+    components: 'bootstrap',
+    program: 'kubeadm-bootstrap-manager',
+  },
+  {
+    name: 'kubeadm',
+    type: 'ControlPlaneProvider',
+    label: 'control-plane-kubeadm',
+    components: 'control-plane',
+    program: 'kubeadm-control-plane-manager',
+    gates: 'ClusterTopology=true',
+  },
+];
+type Provider = (typeof PROVIDERS)[number];
+
+export const CAPI_BIN_DIR = process.env.CAPI_BIN_DIR && resolve(process.env.CAPI_BIN_DIR);
+
+function fromBinDir(name: string): string {
+  const path = join(CAPI_BIN_DIR ?? '', name);
+  if (!CAPI_BIN_DIR || !existsSync(path)) throw new Error(`CAPI_BIN_DIR must hold ${name}`);
+  return path;
+}
+
+/** Writes our release into `folder`, and adds Cluster API's providers to its configuration, so that it works offline. */
+export async function writeRepositories(folder: string): Promise<void> {
+  await writeRelease(folder);
+  const path = join(folder, 'clusterctl.yaml');
+  const { providers } = parse(readFileSync(path, 'utf8'));
+  for (const { name, type, label, components } of PROVIDERS) {
+    const url = join(folder, label, VERSION, `${components}-components.yaml`);
+    cpSync(fromBinDir(`${components}-components.yaml`), url);
+    cpSync(fromBinDir('metadata.yaml'), join(dirname(url), 'metadata.yaml'));
+    providers.push({ name, type, url });
+  }
+  writeFileSync(path, stringify({ providers }));
+}
+
+/** `clusterctl init` takes cert-manager for installed once it can create these kinds. */
+export async function pretendCertManager({ admin }: ControlPlane): Promise<void> {
+  const crds = ['Issuer', 'Certificate'].map((kind) => schemalessCrd('cert-manager.io/v1', kind));
+  await admin.kubectl(['create', '--filename=-'], crds.map((crd) => JSON.stringify(crd)).join('\n'));
+  await admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+}
+
+/** Does the work of the kubelet and cert-manager for the controllers that `clusterctl init` has installed. */
+export async function startClusterApi(sandbox: Sandbox, plane: ControlPlane): Promise<void> {
+  const { address } = sandbox.surroundings;
+  const folder = dirname(plane.admin.kubeconfigPath);
+  const { cert, key } = await plane.authority.issue('CN=webhook', [address]);
+  mkdirSync(join(folder, 'webhook'));
+  plane.writeFile('webhook/tls.crt', cert);
+  plane.writeFile('webhook/tls.key', key);
+
+  const start = async (provider: Provider): Promise<void> => {
+    const [webhookPort, healthPort] = await Promise.all([freePort('0.0.0.0'), freePort(address)]);
+    await redirectWebhooks(plane, provider, `https://${address}:${webhookPort}`);
+    const flags = [
+      `--webhook-port=${webhookPort}`,
+      `--webhook-cert-dir=${join(folder, 'webhook')}`,
+      `--health-addr=${address}:${healthPort}`,
+      '--diagnostics-address=0',
+      `--feature-gates=${provider.gates ?? ''}`,
+    ];
+    const env = { KUBECONFIG: plane.admin.kubeconfigPath };
+    const child = new Child(
+      [fromBinDir(provider.program), ...flags],
+      join(folder, `${provider.label}.log`),
+      env,
+    ).start();
+    sandbox.onStop(() => child.stop());
+    await until(
+      `${provider.label} (see ${child.logPath})`,
+      async () => (await fetch(`http://${address}:${healthPort}/readyz`)).ok,
+    );
+  };
+  await Promise.all(PROVIDERS.map(start));
+}
+
+async function redirectWebhooks({ admin, authority }: ControlPlane, { label }: Provider, url: string): Promise<void> {
+  const kinds = 'crd,mutatingwebhookconfigurations,validatingwebhookconfigurations';
+  const listed = await admin.kubectl(['get', kinds, `--selector=cluster.x-k8s.io/provider=${label}`, '--output=json']);
+  const caBundle = Buffer.from(authority.identity.cert).toString('base64');
+  const redirected = JSON.parse(listed, (field, value) => {
+    if (field === 'resourceVersion' && typeof value === 'string') return undefined;
+    return field === 'clientConfig' && value.service ? { url: url + value.service.path, caBundle } : value;
+  });
+  await admin.kubectl(['replace', '--validate=false', '--filename=-'], JSON.stringify(redirected));
+}
