@@ -19,6 +19,8 @@ export interface Controller<T extends Reconciled> {
   /** The first is the one that `pass.addFinalizer` adds; older spellings follow, and are removed with it. */
   finalizers?: [string, ...string[]];
   concurrency?: number;
+  /** A new object that only waits gets no status for this long, since most such waits end within moments. */
+  quietStartMs?: number;
   /** Replaces the operator's gate. */
   gate?: Gate;
   /** False for a kind that has no `.status`: no condition is written. */
