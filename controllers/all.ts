@@ -1,4 +1,6 @@
 import type { AnyController } from '../operator/controller.ts';
+import { cloudMachineController } from './cloud-machine/controller.ts';
+import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
 import { clusterController } from './cluster/controller.ts';
 import { csrController } from './csr/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
@@ -15,6 +17,8 @@ export function allControllers(services: Services): AnyController[] {
     ipRangeController(services),
     ipAddressController,
     // Cloud servers.
+    cloudMachineController(services),
+    cloudMachineTemplateController(services),
     // Certificates.
     csrController(services),
     secretController,

@@ -2,6 +2,8 @@ import { RateLimited } from '../errors.ts';
 
 const HOUR_MS = 3_600_000;
 const SHORTEST_PACE_MS = 250;
+/** A poll of several pages comes with a large fleet, which keeps something in flight for long. */
+const PACE_PER_PAGE_MS = 750;
 /** Longer than one refill, so that a crowd of waiting callers does not wake for each single request. */
 const SHORTEST_WAIT_MS = 5000;
 
@@ -47,7 +49,8 @@ export class CloudBudget {
 
   /** The time between polls of this many requests. They may burst through half of the limit, and then get half of its rate. */
   paceMs(requests: number): number {
-    return requests * (this.#left > this.#limit / 2 ? SHORTEST_PACE_MS : 2 * this.#refillMs);
+    if (this.#left <= this.#limit / 2) return requests * 2 * this.#refillMs;
+    return requests > 1 ? requests * PACE_PER_PAGE_MS : SHORTEST_PACE_MS;
   }
 
   remaining(): [string, number][] {

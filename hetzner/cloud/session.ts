@@ -6,9 +6,12 @@ import type { CloudBudget, Purpose } from './budget.ts';
 
 const failure = Type.Object({ error: Type.Object({ code: Type.String(), message: Type.String() }) });
 
+/** Refusals that end by themselves. */
+export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unavailable'];
+
 function purposeOf(method: string, path: string): Purpose {
   if (method === 'GET') return 'read';
-  return method === 'DELETE' || /\/actions\/(delete|remove|detach)_/.test(path) ? 'delete' : 'change';
+  return method === 'DELETE' || /\/actions\/(delete_|remove_|detach_|shutdown)/.test(path) ? 'delete' : 'change';
 }
 
 /** Requests under one Cloud token: the budget, a rejected token, and the shapes of errors. */

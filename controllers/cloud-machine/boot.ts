@@ -1,0 +1,45 @@
+import type { Machine } from '../../api/cluster-api.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Context } from './context.ts';
+import { watchClosely } from './polling.ts';
+import { setBootState } from './status.ts';
+
+/** Returns once the server runs its operating system. */
+export async function waitForBoot(context: Context, owner: Machine, server: Server): Promise<void> {
+  const { pass } = context;
+  const { status } = pass;
+  // Cluster API copies the provider ID when provisioning ends, and that copy survives a move.
+  const hasBooted = status.initialization?.provisioned || status.ready || owner.spec.providerID;
+  if (!hasBooted && server.status !== 'running') await waitForFirstBoot(context, server);
+
+  setBootState(pass, 'OperatingSystemRunning');
+  status.ready = true;
+  status.initialization = { provisioned: true };
+  if (server.status === 'running') return;
+  // Someone may have had a reason to switch it off.
+  if (server.status === 'off') {
+    throw new Stalled(
+      'ServerOff',
+      `Server ${server.id} is off: power it on, or delete the Machine to have it replaced`,
+    );
+  }
+  await watchClosely(context, server);
+  throw new Waiting('ServerNotRunning', `Server ${server.id} is ${server.status}`);
+}
+
+async function waitForFirstBoot(context: Context, server: Server): Promise<never> {
+  const { pass, project, settings } = context;
+  setBootState(pass, 'BootingToRealOS');
+  await watchClosely(context, server);
+  const leftMs = Date.parse(server.created) + settings.rebootTimeoutMs - Date.now();
+  if (server.status === 'off' && !server.locked) {
+    project.budget.assertRoom('change');
+    await pass.beforeOutsideWrite();
+    await project.servers.powerOn(server.id);
+  } else if (leftMs <= 0) {
+    const cure = 'delete the Machine to have it replaced';
+    throw new Stalled('ServerBootTimedOut', `Server ${server.id} has not started within --reboot-timeout: ${cure}`);
+  }
+  throw new Waiting('ServerStarting', `Waiting for server ${server.id} to start`, Math.max(leftMs, 1000));
+}

@@ -1,0 +1,117 @@
+import { isIPv4 } from 'node:net';
+import { crc32 } from 'node:zlib';
+import type { Machine } from '../../api/cluster-api.ts';
+import { REGIONS } from '../../api/common.ts';
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { Image, ServerType, SshKey } from '../../hetzner/cloud/catalogue.ts';
+import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { isControlPlane } from './labels.ts';
+
+// The decisions behind a new server. Each gives its part of the request, or throws the cause and the cure.
+
+const IMAGE_LABEL = 'caph-image-name';
+const MAX_USER_DATA_BYTES = 32 * 1024;
+const MAX_NAME_LENGTH = 63;
+const MAX_LISTED = 10;
+
+export function chooseName({ metadata: { name } }: HCloudMachine): string {
+  if (name.length <= MAX_NAME_LENGTH) return name;
+  const cure = `give the machine a name of at most ${MAX_NAME_LENGTH} characters`;
+  throw new Stalled('ServerNameInvalid', `metadata.name becomes the host name, and is too long for one: ${cure}`);
+}
+
+/** With no failure domain, machines spread over the regions as they do under CAPH. */
+export function chooseLocation(name: string, { spec: { failureDomain } }: Machine, { spec }: HetznerCluster): string {
+  const regions = [...spec.controlPlaneRegions].sort();
+  const location = failureDomain?.trim().toLowerCase() || regions[crc32(name) % regions.length];
+  if (REGIONS.some((region) => region === location)) return location as string;
+  const cure = `set the Machine's failureDomain or the cluster's controlPlaneRegions to one of ${REGIONS.join(', ')}`;
+  throw new Stalled(
+    'LocationInvalid',
+    `${location ? `"${location}" is not a location` : 'No location is given'}: ${cure}`,
+  );
+}
+
+export function choosePublicNet(
+  { spec }: HCloudMachine,
+  owner: Machine,
+  cluster: HetznerCluster,
+): ServerRequest['public_net'] {
+  const { enableIPv4 = true, enableIPv6 = true } = spec.publicNetwork ?? {};
+  const { hcloudNetwork, controlPlaneEndpoint, controlPlaneLoadBalancer } = cluster.spec;
+  const refuse = (problem: string): Error => {
+    const cure = 'set spec.publicNetwork.enableIPv4, or use a cluster with hcloudNetwork';
+    return new Stalled('PublicNetworkUnusable', `With IPv4 off and no private network, ${problem}: ${cure}`);
+  };
+  if (!enableIPv4 && !hcloudNetwork?.enabled) {
+    const host = controlPlaneEndpoint?.host ?? '';
+    if (!enableIPv6) throw refuse('and IPv6 off too, the server would have no address');
+    if (isIPv4(host)) throw refuse(`the server could not reach the endpoint ${host}`);
+    if (controlPlaneLoadBalancer?.enabled && isControlPlane(owner))
+      throw refuse('the balancer could not reach the server');
+  }
+  return { enable_ipv4: enableIPv4, enable_ipv6: enableIPv6 };
+}
+
+export function checkedUserData(data: string): string {
+  const bytes = Buffer.byteLength(data);
+  if (bytes <= MAX_USER_DATA_BYTES) return data;
+  const cure = 'shorten it, such as by moving large files into the image';
+  throw new Stalled('UserDataTooLarge', `The bootstrap data has ${bytes} bytes, and Hetzner takes 32 KiB: ${cure}`);
+}
+
+export function typeNamed(types: ServerType[], name: string, field: string): ServerType {
+  const type = types.find((each) => each.name === name.trim().toLowerCase());
+  if (type) return type;
+  const known = types.map((each) => each.name).join(', ');
+  throw new Stalled('ServerTypeNotFound', `Hetzner has no server type "${name}": correct ${field} to one of ${known}`);
+}
+
+/** The types to try, in order. Those listed as sold out are left out, unless all are: the listing is only a hint. */
+export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, location: string): ServerType[] {
+  const fallbacks = (spec.fallbackTypes ?? []).map((name) => typeNamed(types, name, 'spec.fallbackTypes'));
+  const wanted = [...new Set([typeNamed(types, spec.type, 'spec.type'), ...fallbacks])];
+  const offered = wanted.filter(({ locations }) => locations.some(({ name }) => name === location));
+  const inStock = offered.filter(({ locations }) =>
+    locations.some(({ name, available }) => name === location && available),
+  );
+  if (offered.length > 0) return inStock.length > 0 ? inStock : offered;
+  const cure = 'add spec.fallbackTypes, or choose another type or failure domain';
+  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${spec.type} in ${location}: ${cure}`);
+}
+
+/** An ID wins over a name or label, and those over a description. */
+export function chooseImage(images: Image[], imageName: string, { name: typeName, architecture }: ServerType): Image {
+  const wanted = imageName.trim();
+  const ranks = [
+    images.filter(({ id }) => String(id) === wanted),
+    images.filter(({ name, labels }) => name === wanted || labels[IMAGE_LABEL] === wanted),
+    images.filter(({ description }) => description === wanted),
+  ];
+  const fitting = ranks.map((rank) => rank.filter((image) => image.architecture === architecture));
+  const [image, ...others] = fitting.find((rank) => rank.length > 0) ?? [];
+  if (!image) {
+    const problem = ranks.some((rank) => rank.length > 0)
+      ? `The image "${wanted}" does not exist for ${architecture}, which ${typeName} needs`
+      : `No image has the name, ID, description or ${IMAGE_LABEL} label "${wanted}"`;
+    throw new Stalled('ImageNotFound', `${problem}: create it, or roll out a machine with another spec.imageName`);
+  }
+  if (others.length === 0) return image;
+  const listed = [image, ...others].slice(0, MAX_LISTED).map(({ id, description }) => `${id} (${description})`);
+  const cure = `delete or relabel all but one, or give an ID in spec.imageName`;
+  throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${listed.join(', ')}: ${cure}`);
+}
+
+export function chooseSshKeys(stored: SshKey[], wanted: { name: string; fingerprint?: string }[]): SshKey[] {
+  const keys = wanted.map(({ name, fingerprint }) => {
+    const key = stored.find((each) => each.name === name);
+    const refuse = (problem: string): Error =>
+      new Stalled('SSHKeyNotFound', `${problem}: upload it, or correct sshKeys`);
+    if (!key) throw refuse(`The Cloud project has no SSH key named "${name}"`);
+    if (!fingerprint || fingerprint.trim().toLowerCase().replace(/^md5:/, '') === key.fingerprint) return key;
+    throw refuse(`The Cloud project's SSH key "${name}" has the fingerprint ${key.fingerprint}, not ${fingerprint}`);
+  });
+  return [...new Set(keys)];
+}

@@ -1,0 +1,18 @@
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { Pass } from '../../operator/pass.ts';
+import type { Settings } from '../shared/services.ts';
+
+/** What every step of a pass over an HCloudMachine works with. */
+export interface Context {
+  pass: Pass<HCloudMachine>;
+  cluster: HetznerCluster;
+  project: CloudProject;
+  settings: Settings;
+}
+
+/** Undefined if the cluster has no network, or has not reported it yet. */
+export function networkIDOf({ spec, status }: HetznerCluster): number | undefined {
+  return spec.hcloudNetwork?.enabled ? (spec.hcloudNetwork.id ?? status?.networkStatus?.id) : undefined;
+}

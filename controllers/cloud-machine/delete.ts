@@ -1,0 +1,102 @@
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { ABANDON_ANNOTATION, isSwitchedOn } from '../../api/names.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
+import { Refused } from '../../hetzner/errors.ts';
+import { setEntry } from '../../operator/objects.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Pass } from '../../operator/pass.ts';
+import { MACHINE_LABEL, selectorOf, shortened } from '../shared/cloud-labels.ts';
+import { mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
+import { hetznerClusterOf } from '../shared/owners.ts';
+import type { Services } from '../shared/services.ts';
+import type { Context } from './context.ts';
+import { foreignLabels } from './labels.ts';
+import { listedServer } from './lookup.ts';
+import { watchClosely } from './polling.ts';
+
+/** When the power button was pressed. */
+const SHUTDOWN_ANNOTATION = 'capi.syself.com/shut-down-at';
+const SHUTDOWN_MS = 30_000;
+const WAY_OUT = `To give up, and leave any server at Hetzner, set the annotation ${ABANDON_ANNOTATION} to "true"`;
+
+export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }: Services): Promise<void> {
+  if (isSwitchedOn(pass.object, ABANDON_ANNOTATION)) {
+    return pass.warn('ServerAbandoned', `Left ${pass.object.spec.providerID ?? 'any server'} at Hetzner, as asked`);
+  }
+  try {
+    const cluster = hetznerClusterOf(pass);
+    if (!cluster)
+      throw new Stalled('HetznerClusterNotFound', 'Its HetznerCluster, which names the token, is gone: restore it');
+    await removeServer({ pass, cluster, settings, project: await accounts.cloud(pass, cluster.spec.hetznerSecretRef) });
+  } catch (error) {
+    const known = pass.explain(error);
+    if (known instanceof Stalled) throw new Stalled(known.reason, `${known.message}. ${WAY_OUT}`, known.retryAfterMs);
+    if (!(error instanceof Refused) || TEMPORARY_CODES.includes(error.code)) throw error;
+    throw new Stalled('ServerDeleteFailed', `${error.message}. ${WAY_OUT}`, settings.syncPeriodMs);
+  }
+}
+
+async function removeServer(context: Context): Promise<void> {
+  const { pass, project } = context;
+  if (await isReleased(context)) return;
+  const listed = await listedServer(context);
+  if (listed) await waitUntilSettled(context, listed);
+  const server = await confirmedServer(context, listed);
+  if (!server) return;
+  if (server.protection.delete) return release(context, server);
+  await waitUntilSettled(context, server);
+
+  if (server.status === 'running' && !shutdownTime(pass.object)) {
+    project.budget.assertRoom('delete');
+    await pass.beforeOutsideWrite((draft) =>
+      setEntry(draft, 'annotations', SHUTDOWN_ANNOTATION, new Date().toISOString()),
+    );
+    await project.servers.shutDown(server.id);
+    await waitUntilSettled(context, server);
+  }
+  project.budget.assertRoom('delete');
+  await pass.beforeOutsideWrite();
+  await project.servers.delete(server.id);
+  pass.event('HCloudServerDeleted', `Deleted server ${server.id}`);
+}
+
+/** A list may be minutes old, so it proves neither that the server is gone nor that it is still ours to delete. */
+async function confirmedServer(context: Context, listed?: Server): Promise<Server | undefined> {
+  const { pass, project } = context;
+  const id = listed?.id ?? serverIDOf(pass.object);
+  if (!id || !(await project.servers.reread(id))) {
+    await project.servers.search({
+      label_selector: selectorOf({ [MACHINE_LABEL]: shortened(pass.object.metadata.name) }),
+    });
+  }
+  return listedServer(context);
+}
+
+function shutdownTime({ metadata }: HCloudMachine): string | undefined {
+  return metadata.annotations?.[SHUTDOWN_ANNOTATION];
+}
+
+/** Hetzner deletes no server that is busy, and an operating system gets a while to flush its disks. */
+async function waitUntilSettled(context: Context, server: Server): Promise<void> {
+  const { object } = context.pass;
+  const since = shutdownTime(object);
+  const graceMs = since && server.status !== 'off' ? Date.parse(since) + SHUTDOWN_MS - Date.now() : 0;
+  if (!server.locked && !(graceMs > 0)) return;
+  await watchClosely(context, server, since ?? object.metadata.deletionTimestamp);
+  if (graceMs > 0) throw new Waiting('ServerShuttingDown', `Waiting for server ${server.id} to shut down`, graceMs);
+  throw new Waiting('ServerLocked', `Waiting for Hetzner to unlock server ${server.id}. ${WAY_OUT}`);
+}
+
+/** An earlier pass may have been cut off after `release`. */
+async function isReleased({ pass, cluster, project }: Context): Promise<boolean> {
+  const server = await project.servers.get(pass, serverIDOf(pass.object) ?? 0);
+  return server !== undefined && server.protection.delete && !mayBeServerOf(cluster, pass.object, server);
+}
+
+/** Someone wants this server kept. Only what we added to it goes. */
+async function release({ pass, project }: Context, server: Server): Promise<void> {
+  await pass.beforeOutsideWrite();
+  await project.servers.update(server.id, { labels: foreignLabels(pass.object, server.labels) });
+  pass.warn('ServerProtected', `Server ${server.id} is protected from deletion, so it stays and is still billed`);
+}

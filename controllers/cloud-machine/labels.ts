@@ -1,0 +1,78 @@
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { CONTROL_PLANE_LABEL } from '../../api/names.ts';
+import type { Labels } from '../../hetzner/cloud/collection.ts';
+import { type KubeObject, setEntry } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import {
+  CAPH_CLUSTER_PREFIX,
+  clusterLabels,
+  MACHINE_LABEL,
+  MACHINE_TYPE_LABEL,
+  shortened,
+} from '../shared/cloud-labels.ts';
+
+/** The keys of `spec.labels` that the server has been given, so that one which leaves the spec can be taken off. */
+const GIVEN_KEYS_ANNOTATION = 'capi.syself.com/server-labels';
+
+const WORD = '[a-zA-Z0-9]([\\w.-]{0,61}[a-zA-Z0-9])?';
+const KEY = new RegExp(`^([a-z0-9][a-z0-9.-]{0,252}/)?${WORD}$`);
+const VALUE = new RegExp(`^(${WORD})?$`);
+
+export function isControlPlane({ metadata }: KubeObject): boolean {
+  return metadata.labels?.[CONTROL_PLANE_LABEL] !== undefined;
+}
+
+/** The labels that prove a server to be this machine's. */
+export function identityLabels(cluster: HetznerCluster, { metadata }: HCloudMachine): Labels {
+  return { ...clusterLabels(cluster), [MACHINE_LABEL]: shortened(metadata.name) };
+}
+
+function isOurKey(key: string): boolean {
+  const prefixes = [CAPH_CLUSTER_PREFIX, 'capi.syself.com/'];
+  return [MACHINE_LABEL, MACHINE_TYPE_LABEL].includes(key) || prefixes.some((prefix) => key.startsWith(prefix));
+}
+
+function checkedSpecLabels({ spec: { labels = {} } }: HCloudMachine): Labels {
+  for (const [key, value] of Object.entries(labels)) {
+    const refuse = (problem: string): Error => new Stalled('LabelsInvalid', `spec.labels["${key}"] ${problem}`);
+    if (isOurKey(key) || key.startsWith('hetzner.cloud/')) throw refuse('is reserved: choose another key');
+    if (KEY.test(key) && VALUE.test(value)) continue;
+    throw refuse('is not a Hetzner label: use at most 63 letters and digits, with -, _ or . only between them');
+  }
+  return labels;
+}
+
+function givenKeys({ metadata }: HCloudMachine): string[] {
+  return metadata.annotations?.[GIVEN_KEYS_ANNOTATION]?.split(',') ?? [];
+}
+
+/** Pass `isAdding` before a write, whose outcome is not known yet, and leave it out after. */
+export function recordGivenKeys(draft: HCloudMachine, isAdding = false): void {
+  const keys = new Set([...Object.keys(draft.spec.labels ?? {}), ...(isAdding ? givenKeys(draft) : [])]);
+  setEntry(draft, 'annotations', GIVEN_KEYS_ANNOTATION, [...keys].sort().join(',') || undefined);
+}
+
+function without(labels: Labels, isDropped: (key: string) => boolean): Labels {
+  return Object.fromEntries(Object.entries(labels).filter(([key]) => !isDropped(key)));
+}
+
+/** All that the server should have. Labels that others have added stay. */
+export function wantedLabels(
+  cluster: HetznerCluster,
+  machine: HCloudMachine,
+  owner: KubeObject,
+  current: Labels = {},
+): Labels {
+  return {
+    ...without(current, (key) => givenKeys(machine).includes(key)),
+    ...checkedSpecLabels(machine),
+    ...identityLabels(cluster, machine),
+    [MACHINE_TYPE_LABEL]: isControlPlane(owner) ? 'control_plane' : 'worker',
+  };
+}
+
+/** What stays on a server that outlives its machine. */
+export function foreignLabels(machine: HCloudMachine, current: Labels): Labels {
+  return without(current, (key) => isOurKey(key) || givenKeys(machine).includes(key));
+}

@@ -1,0 +1,58 @@
+import type { Machine } from '../../api/cluster-api.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { claimOf, selectorOf } from '../shared/cloud-labels.ts';
+import { isServerOf, mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
+import { askForReplacement } from '../shared/replacement.ts';
+import type { Context } from './context.ts';
+import { identityLabels } from './labels.ts';
+
+/** The machine's server, as far as the inventory knows. Throws if there is one that may or may not be ours. */
+export async function listedServer({ pass, cluster, project }: Context): Promise<Server | undefined> {
+  const machine = pass.object;
+  const id = serverIDOf(machine);
+  if (machine.spec.providerID && id === undefined) {
+    throw new Stalled('ProviderIDInvalid', 'spec.providerID must read hcloud://<server ID>: correct it, or remove it');
+  }
+  const isCandidate = (server: Server): boolean => server.id === id || mayBeServerOf(cluster, machine, server);
+  const candidates = await project.servers.read(pass, isCandidate);
+  const [server, ...twins] = candidates.filter((candidate) => isServerOf(pass, cluster, machine, candidate));
+  if (twins.length > 0) {
+    const ids = candidates.map((candidate) => candidate.id).join(', ');
+    const cure = 'set spec.providerID to the right one, or take the labels off the others';
+    throw new Stalled('MultipleInstances', `The servers ${ids} all have this machine's labels: ${cure}`);
+  }
+  const [doubtful] = candidates;
+  if (server || !doubtful) return server;
+  const labels = selectorOf(identityLabels(cluster, machine));
+  const cure = `if it is this machine's, give it the labels ${labels} and set spec.providerID to hcloud://${doubtful.id}`;
+  throw new Stalled(
+    'ServerNotOwned',
+    `Nothing proves that server ${doubtful.id} is ours, so it is left alone: ${cure}`,
+  );
+}
+
+/** Undefined means that the machine has never had a server. One that had a server never gets a second. */
+export async function existingServer(context: Context, owner: Machine): Promise<Server | undefined> {
+  const { pass, project } = context;
+  const id = serverIDOf(pass.object);
+  const server = await listedServer(context);
+  if (server && id === undefined) {
+    pass.event('AdoptedExistingServer', `Adopted server ${server.id}, which has this machine's labels`);
+  }
+  if (server || id === undefined) return server;
+
+  const isKnownGone = conditionOf(pass.object, 'Ready')?.reason === 'ServerNotFound';
+  if (!isKnownGone && (await project.servers.reread(id))) return existingServer(context, owner);
+  pass.status.instanceState = undefined;
+  if (await isRightProject(context)) await askForReplacement(pass, owner, `Server ${id} is gone`);
+  const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
+  throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}`);
+}
+
+/** With another project's token every server would look deleted, and the whole cluster would be replaced. */
+async function isRightProject({ cluster, project }: Context): Promise<boolean> {
+  const once = { follow: (): void => {} };
+  return (await project.servers.read(once, (server) => claimOf(cluster, server) === 'ours')).length > 0;
+}

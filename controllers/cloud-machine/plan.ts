@@ -1,0 +1,84 @@
+import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
+import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
+import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { readCredentials } from '../shared/accounts.ts';
+import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
+import { optionalValue } from '../shared/secrets.ts';
+import { chooseFrom } from './catalogue.ts';
+import {
+  checkedUserData,
+  chooseImage,
+  chooseLocation,
+  chooseName,
+  choosePublicNet,
+  chooseSshKeys,
+  chooseTypes,
+} from './choices.ts';
+import { type Context, networkIDOf } from './context.ts';
+import { wantedLabels } from './labels.ts';
+
+/** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */
+export async function planServer(context: Context, owners: Owners): Promise<ServerRequest[]> {
+  const { pass, cluster, project, settings } = context;
+  const machine = pass.object;
+  const name = chooseName(machine);
+  const location = chooseLocation(name, owners.machine, cluster);
+  const request = {
+    name,
+    location,
+    labels: wantedLabels(cluster, machine, owners.machine),
+    public_net: choosePublicNet(machine, owners.machine, cluster),
+    user_data: checkedUserData(await readBootstrapData(pass, waitForBootstrapSecret(owners))),
+    networks: networksFor(context),
+    placement_group: await placementGroupFor(context),
+    ssh_keys: (await sshKeysFor(context)).map(({ id }) => String(id)),
+  };
+  const { syncPeriodMs } = settings;
+  const types = await chooseFrom(pass, project.serverTypes, syncPeriodMs, (all) => chooseTypes(all, machine, location));
+  return chooseFrom(pass, project.images, syncPeriodMs, (images) =>
+    types.map((type) => {
+      const image = chooseImage(images, machine.spec.imageName ?? '', type);
+      return { ...request, server_type: type.name, image: String(image.id) };
+    }),
+  );
+}
+
+function networksFor({ cluster }: Context): number[] | undefined {
+  if (!cluster.spec.hcloudNetwork?.enabled) return undefined;
+  const id = networkIDOf(cluster);
+  if (!id) throw new Waiting('WaitingForClusterInfrastructure', "Waiting for the cluster's network");
+  return [id];
+}
+
+async function placementGroupFor({ pass, cluster, project }: Context): Promise<number | undefined> {
+  const name = pass.object.spec.placementGroupName;
+  if (!name) return undefined;
+  if (!cluster.spec.hcloudPlacementGroups?.some((group) => group.name === name)) {
+    const cure = `add it to hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}`;
+    throw new Stalled('PlacementGroupNotFound', `spec.placementGroupName names the unknown group "${name}": ${cure}`);
+  }
+  const id = cluster.status?.hcloudPlacementGroups?.find((group) => group.name === name)?.id;
+  if (!id) throw new Waiting('WaitingForClusterInfrastructure', `Waiting for the placement group "${name}"`);
+  const members = await project.servers.read(pass, ({ placement_group }) => placement_group?.id === id);
+  if (members.length < MAX_SERVERS_PER_GROUP) return id;
+  const cure = 'delete one of them, or roll out the machine with another spec.placementGroupName';
+  throw new Stalled(
+    'PlacementGroupFull',
+    `The placement group "${name}" has its ${MAX_SERVERS_PER_GROUP} servers: ${cure}`,
+  );
+}
+
+/** The machine's keys, or else the cluster's, and the one that the credentials Secret names. */
+async function sshKeysFor({ pass, cluster, project, settings }: Context): Promise<SshKey[]> {
+  const { hetznerSecretRef, sshKeys } = cluster.spec;
+  const { sshKeys: own = [] } = pass.object.spec;
+  const name = optionalValue(await readCredentials(pass, hetznerSecretRef), hetznerSecretRef.key.sshKey);
+  const wanted = [...(own.length > 0 ? own : (sshKeys.hcloud ?? [])), ...(name ? [{ name }] : [])];
+  if (wanted.length === 0) return [];
+  const keys = await chooseFrom(pass, project.sshKeys, settings.syncPeriodMs, (stored) =>
+    chooseSshKeys(stored, wanted),
+  );
+  pass.status.sshKeys = keys.map(({ name, fingerprint }) => ({ name, fingerprint }));
+  return keys;
+}

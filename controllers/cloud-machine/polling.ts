@@ -1,0 +1,17 @@
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import type { Context } from './context.ts';
+
+const SHORTEST_POLL_MS = 1000;
+
+/** The longer something has lasted, the less a prompt look is worth. */
+export function pollMsAfter(since: string): number {
+  return Math.max((Date.now() - Date.parse(since)) / 4, SHORTEST_POLL_MS);
+}
+
+/** Has the project's servers listed often, while this one is in the middle of something that began at `since`. */
+export async function watchClosely({ pass, project }: Context, server: Server, since = server.created): Promise<void> {
+  const pollMs = pollMsAfter(since);
+  await project.servers.get(pass, server.id, { pollMs });
+  // The next pass slows the polls down.
+  pass.retryAfter(4 * pollMs);
+}

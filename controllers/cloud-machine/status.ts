@@ -1,0 +1,33 @@
+import { REGIONS } from '../../api/common.ts';
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import { timestamp } from '../../operator/conditions.ts';
+import type { Pass } from '../../operator/pass.ts';
+import { addressesOf } from '../shared/cloud-servers.ts';
+import type { Context } from './context.ts';
+
+/** CAPH's names, so that it can take a machine back. */
+type BootState =
+  | 'Initializing'
+  | 'BootingToRescue'
+  | 'RunningImageCommand'
+  | 'BootingToRealOS'
+  | 'OperatingSystemRunning'
+  | 'ProvisioningFailed';
+
+export function setBootState({ status }: Pass<HCloudMachine>, bootState: BootState): void {
+  if (status.bootState !== bootState) Object.assign(status, { bootState, bootStateSince: timestamp() });
+}
+
+export function reportServer({ pass: { status } }: Context, server: Server): void {
+  const { ipv4, ipv6 } = addressesOf(server);
+  const external = [ipv4, ipv6].flatMap((address) => (address ? [{ type: 'ExternalIP' as const, address }] : []));
+  const internal = server.private_net.map(({ ip }) => ({ type: 'InternalIP' as const, address: ip }));
+  // The step between these two lasts seconds, and is not worth a write for each machine.
+  if (status.instanceState === 'initializing' && server.status === 'starting') return;
+  status.addresses = [...external, ...internal];
+  status.instanceState = server.status;
+  status.region = REGIONS.find((region) => region === server.location.name);
+  status.failureDomain = server.location.name;
+  status.externalIDs = undefined;
+}

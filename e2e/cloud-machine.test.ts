@@ -1,0 +1,269 @@
+import { expect, test } from '@jest/globals';
+import { Machine } from '../api/cluster-api.ts';
+import { HCloudMachine } from '../api/hcloud-machine.ts';
+import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../api/names.ts';
+import { failure } from './sandbox/cloud/replies.ts';
+import { CLUSTER, cloudMachine, cluster, infrastructure, JOIN_TOKEN, secret } from './sandbox/manifests.ts';
+import { useSandbox } from './sandbox/testing.ts';
+import { until } from './sandbox/until.ts';
+
+const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
+const CREATE = /^POST \/servers$/;
+
+async function tenantWithCluster(spec: object = {}) {
+  const tenant = await sandbox.addTenant();
+  await tenant.kube.apply(cluster(spec));
+  return tenant;
+}
+
+/** A cluster that someone else runs, so that the test says what its status holds. */
+async function tenantWithManagedCluster(
+  spec: object,
+  statusFor: (tenant: Awaited<ReturnType<typeof tenantWithCluster>>) => object,
+) {
+  const tenant = await sandbox.addTenant();
+  const manifests = cluster(spec);
+  Object.assign(manifests[0]?.metadata ?? {}, { annotations: { [MANAGED_BY_ANNOTATION]: 'test' } });
+  await tenant.kube.apply(manifests);
+  const status = { initialization: { provisioned: true }, ...statusFor(tenant) };
+  await tenant.kube.patch(HetznerCluster, CLUSTER, { status }, 'status');
+  return tenant;
+}
+
+test.concurrent('a machine gets one server with all that its spec asks for, and reports it', async () => {
+  const { kube, cloud, osKey, rescueKey, ...tenant } = await tenantWithCluster();
+  const keys = [cloud.sshKeys.add('admin', osKey.public), cloud.sshKeys.add('extra', rescueKey.public)];
+  await kube.apply(secret('hetzner', { hcloud: `${cloud.token}\r\n`, 'hcloud-ssh-key-name': 'extra\n' }));
+  const spec = { type: 'CAX11', sshKeys: [{ name: 'admin' }], labels: { pool: 'ingress' } };
+  await kube.apply(cloudMachine('a', spec, { isControlPlane: true, failureDomain: 'hel1' }));
+
+  const machine = await kube.untilReady(HCloudMachine, 'a');
+  const [server, ...others] = cloud.servers.list;
+  expect([others, tenant.robot.log]).toEqual([[], []]);
+  expect(server).toMatchObject({
+    name: 'a',
+    location: { name: 'hel1' },
+    image: { name: 'ubuntu-24.04', architecture: 'arm' },
+    sshKeyIDs: keys.map(({ id }) => id),
+    userData: expect.stringContaining(JOIN_TOKEN),
+  });
+  expect(server?.labels).toEqual({
+    'caph-cluster-demo': 'owned',
+    'capi.syself.com/namespace': kube.namespace,
+    'capi.syself.com/cluster': 'demo',
+    'machine.caph-name': 'a',
+    machine_type: 'control_plane',
+    pool: 'ingress',
+  });
+  expect(machine.status).toMatchObject({
+    region: 'hel1',
+    instanceState: 'running',
+    bootState: 'OperatingSystemRunning',
+    sshKeys: [{ name: 'admin' }, { name: 'extra' }],
+    addresses: [server?.ipv4, `${server?.ipv6Net}1`].map((address) => ({ type: 'ExternalIP', address })),
+  });
+  await kube.until(Machine, 'a', ({ spec }) => spec.providerID === `hcloud://${server?.id}`);
+});
+
+test.concurrent("labels follow the spec, a bad one is named, and others' labels stay", async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  await kube.apply(cloudMachine('a', { labels: { old: 'x' } }));
+  await kube.untilReady(HCloudMachine, 'a');
+  Object.assign(cloud.servers.named('a')?.labels ?? {}, { theirs: 'y' });
+
+  await kube.patch(HCloudMachine, 'a', { spec: { labels: { old: null, fresh: 'two words' } } });
+  expect((await kube.untilReason(HCloudMachine, 'a', 'LabelsInvalid')).message).toContain('spec.labels["fresh"]');
+  await kube.patch(HCloudMachine, 'a', { spec: { labels: { fresh: 'z' } } });
+  await kube.untilReady(HCloudMachine, 'a');
+  expect(cloud.servers.named('a')?.labels).toMatchObject({ theirs: 'y', fresh: 'z' });
+  expect(cloud.servers.named('a')?.labels).not.toHaveProperty('old');
+});
+
+test.concurrent('a snapshot with no name is found by ID, label or description; an ambiguous one lists the candidates', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  const fields = { description: 'Talos 1.12', labels: { 'caph-image-name': 'talos' } };
+  const [x86] = [cloud.images.add(fields), cloud.images.add({ ...fields, architecture: 'arm' })];
+  const [first, second] = [cloud.images.add({ description: 'twin' }), cloud.images.add({ description: 'twin' })];
+  const names = { id: String(x86.id), label: 'talos', description: 'Talos 1.12', twin: 'twin' };
+  await kube.apply(...Object.entries(names).map(([name, imageName]) => cloudMachine(name, { imageName })));
+
+  for (const name of ['id', 'label', 'description']) {
+    await kube.untilReady(HCloudMachine, name);
+    expect(cloud.servers.named(name)?.image.id).toBe(x86.id);
+  }
+  const { message } = await kube.untilReason(HCloudMachine, 'twin', 'ImageAmbiguous');
+  expect(message).toContain(`${first.id} (twin), ${second.id} (twin)`);
+  cloud.images.all.delete(first.id);
+  await kube.untilReady(HCloudMachine, 'twin');
+});
+
+test.concurrent('user data over 32 KiB is refused with no request, until it is shortened', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  await kube.apply(cloudMachine('a', {}, { bootstrapData: 'ü'.repeat(16_385) }));
+  expect((await kube.untilReason(HCloudMachine, 'a', 'UserDataTooLarge')).message).toContain('32770 bytes');
+  expect(cloud.writes).toEqual([]);
+  await kube.apply(secret('a-bootstrap', { value: 'ü'.repeat(16_384) }));
+  await kube.untilReady(HCloudMachine, 'a');
+});
+
+test.concurrent('with IPv4 off and no private network, a machine gets an endpoint it can reach or a refusal, never IPv4', async () => {
+  const { kube, cloud } = await tenantWithCluster({ controlPlaneEndpoint: { host: '203.0.113.5', port: 6443 } });
+  await kube.apply(cloudMachine('a', { publicNetwork: { enableIPv4: false } }));
+  expect((await kube.untilReason(HCloudMachine, 'a', 'PublicNetworkUnusable')).message).toContain('203.0.113.5');
+  expect(cloud.writes).toEqual([]);
+
+  await kube.patch(HetznerCluster, CLUSTER, { spec: { controlPlaneEndpoint: { host: '2001:db8::5' } } });
+  const { status } = await kube.untilReady(HCloudMachine, 'a');
+  expect(cloud.servers.named('a')?.ipv4).toBeUndefined();
+  expect(status?.addresses).toEqual([{ type: 'ExternalIP', address: `${cloud.servers.named('a')?.ipv6Net}1` }]);
+});
+
+test.concurrent('a machine with no public address lives in the network, and is attached again if detached', async () => {
+  const subnets = [{ type: 'cloud', ip_range: '10.0.0.0/24', network_zone: 'eu-central' }];
+  const { kube, cloud } = await tenantWithManagedCluster({ hcloudNetwork: { enabled: true } }, ({ cloud }) => ({
+    networkStatus: { id: cloud.networks.add({ name: 'net', ip_range: '10.0.0.0/16', subnets }).id },
+  }));
+  await kube.apply(cloudMachine('a', { publicNetwork: { enableIPv4: false, enableIPv6: false } }));
+  const { status } = await kube.untilReady(HCloudMachine, 'a');
+  expect(status?.addresses).toEqual([{ type: 'InternalIP', address: '10.0.0.2' }]);
+
+  cloud.servers.named('a')?.private_net.pop();
+  await kube.untilEvent('ServerAttachedToNetwork');
+  expect(cloud.servers.named('a')?.private_net).toHaveLength(1);
+});
+
+test.concurrent('an eleventh server for one placement group gets a clear condition, no hot loop, and the next free place', async () => {
+  const { kube, cloud } = await tenantWithManagedCluster({ hcloudPlacementGroups: [{ name: 'cp' }] }, ({ cloud }) => ({
+    hcloudPlacementGroups: [{ name: 'cp', id: cloud.placementGroups.add({ name: 'demo-cp' }).id }],
+  }));
+  const placement_group = cloud.placementGroups.named('demo-cp')?.id;
+  const others = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((digit) =>
+    cloud.servers.add({ name: `other-${digit}`, placement_group }),
+  );
+  await kube.apply(...['a', 'b'].map((name) => cloudMachine(name, { placementGroupName: 'cp' })));
+
+  const { name: tenth } = await until('the tenth server', () => cloud.servers.list[9]);
+  const eleventh = tenth === 'a' ? 'b' : 'a';
+  await kube.untilReason(HCloudMachine, eleventh, 'PlacementGroupFull');
+  await kube.untilReady(HCloudMachine, tenth);
+  expect(cloud.requests(CREATE).length).toBeLessThanOrEqual(2);
+  for (const other of others.slice(0, 1)) cloud.servers.remove(other);
+  await kube.untilReady(HCloudMachine, eleventh);
+});
+
+test.concurrent('a sold-out type is tried again after a pause, and a fallback type serves at once', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  cloud.serverTypes.setAvailable('cx23', false);
+  await kube.apply(cloudMachine('a'));
+  await until('a second try', () => cloud.requests(CREATE).length > 1);
+  await kube.untilReason(HCloudMachine, 'a', 'ServerTypeUnavailable');
+  const [first, second] = cloud.requests(CREATE);
+  expect((second?.at ?? 0) - (first?.at ?? 0)).toBeGreaterThanOrEqual(5000);
+
+  // Sold out since the types were listed.
+  cloud.serverTypes.setAvailable('cx33', false);
+  await kube.patch(HCloudMachine, 'a', { spec: { fallbackTypes: ['cx33', 'cax11'] } });
+  await kube.untilReady(HCloudMachine, 'a');
+  expect(cloud.servers.list).toMatchObject([{ server_type: { name: 'cax11' }, image: { architecture: 'arm' } }]);
+});
+
+test.concurrent('a permanent refusal stalls, is not repeated when the machine is woken, and ends when the input changes', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  cloud.interceptOnce(CREATE, () => failure(422, 'invalid_input', 'user data is not valid'));
+  await kube.apply(cloudMachine('a'));
+  const { message } = await kube.untilReason(HCloudMachine, 'a', 'ServerCreateFailedIrrecoverableError');
+  expect(message).toContain('user data is not valid');
+  await kube.patch(HCloudMachine, 'a', { spec: { labels: {} } });
+  await kube.untilReason(HCloudMachine, 'a', 'ServerCreateFailedIrrecoverableError');
+  expect(cloud.requests(CREATE)).toHaveLength(1);
+
+  await kube.apply(secret('a-bootstrap', { value: '#cloud-config' }));
+  await kube.untilReady(HCloudMachine, 'a');
+});
+
+test.concurrent.each([
+  ['is lost', { status: 0 }],
+  ['is a bare 504', { status: 504, body: '<html>' }],
+  ['is malformed', { status: 201, body: { server: { id: 'x' } } }],
+])('there is exactly one server when the reply to the create %s', async (_what, reply) => {
+  const { kube, cloud } = await tenantWithCluster();
+  cloud.interceptOnce(CREATE, (_request, proceed) => proceed().then(() => reply));
+  await kube.apply(cloudMachine('a'));
+  const { spec } = await kube.untilReady(HCloudMachine, 'a');
+  expect(cloud.servers.list.map(({ id }) => `hcloud://${id}`)).toEqual([spec.providerID]);
+  expect(cloud.requests(CREATE)).toHaveLength(1);
+});
+
+test.concurrent("a stranger's server of the same name is not adopted, nor one that a provider ID merely names", async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  const stranger = cloud.servers.add({ name: 'a' });
+  await kube.apply(cloudMachine('a'), cloudMachine('b', { providerID: `hcloud://${stranger.id}` }));
+  await kube.untilReason(HCloudMachine, 'a', 'ServerNameTaken');
+  await kube.untilReason(HCloudMachine, 'b', 'ServerNotOwned');
+  await kube.delete(Machine, 'b');
+  await kube.untilGone(HCloudMachine, 'b');
+  expect(cloud.writes.filter(({ status }) => status !== 409)).toEqual([]);
+
+  stranger.name = 'renamed';
+  await kube.untilReady(HCloudMachine, 'a');
+  expect(cloud.servers.list).toHaveLength(2);
+});
+
+test.concurrent('a server deleted by hand is noticed and not rebuilt, and one switched off stays off', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  await kube.apply(cloudMachine('a'), cloudMachine('b'));
+  await Promise.all(['a', 'b'].map((name) => kube.untilReady(HCloudMachine, name)));
+  for (const server of cloud.servers.list) {
+    if (server.name === 'a') cloud.servers.remove(server);
+    else server.status = 'off';
+  }
+  await kube.untilReason(HCloudMachine, 'a', 'ServerNotFound');
+  await kube.untilReason(HCloudMachine, 'b', 'ServerOff');
+  expect((await kube.get(Machine, 'a')).metadata.annotations).toHaveProperty([REMEDIATE_MACHINE_ANNOTATION]);
+  expect(cloud.writes).toHaveLength(2);
+});
+
+test.concurrent("a revoked token, or another project's, replaces no machine, and work resumes by itself", async () => {
+  const [tenant, other] = [await tenantWithCluster(), await sandbox.addTenant()];
+  const { kube, cloud } = tenant;
+  await kube.apply(cloudMachine('a'));
+  await kube.untilReady(HCloudMachine, 'a');
+  await kube.apply(tenant.credentials({ hcloud: other.cloud.token }));
+  await kube.untilReason(HCloudMachine, 'a', 'ServerNotFound');
+  cloud.access = 'revoked';
+  await kube.apply(tenant.credentials());
+  await kube.untilReason(HCloudMachine, 'a', 'HCloudCredentialsInvalid');
+  cloud.access = 'read-write';
+  await kube.untilReady(HCloudMachine, 'a');
+  expect((await kube.get(Machine, 'a')).metadata.annotations).toBeUndefined();
+  expect(other.cloud.writes).toEqual([]);
+});
+
+test.concurrent('a machine that has to wait says why, and asks Hetzner nothing', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  await kube.apply(cloudMachine('a').filter(({ kind }) => kind === 'HCloudMachine'));
+  await kube.untilReason(HCloudMachine, 'a', 'WaitingForMachine');
+  expect(cloud.requests(/servers/)).toEqual([]);
+});
+
+test.concurrent('a template reports capacity and node info, or names the types that exist', async () => {
+  const { kube } = await tenantWithCluster();
+  const metadata = {
+    labels: { [CLUSTER_NAME_LABEL]: CLUSTER },
+    finalizers: ['hcloudmachine.infrastructure.cluster.x-k8s.io'],
+  };
+  const template = (type: string) =>
+    infrastructure('HCloudMachineTemplate', type, { template: { spec: { type, imageName: 'debian-13' } } }, metadata);
+  await kube.apply(template('cax11'), template('cx11'));
+
+  expect((await kube.untilReady(HCloudMachineTemplate, 'cax11')).status).toMatchObject({
+    capacity: { cpu: '2', memory: '4G' },
+    nodeInfo: { architecture: 'arm64', operatingSystem: 'linux' },
+    ownerType: 'Cluster',
+  });
+  expect((await kube.untilReason(HCloudMachineTemplate, 'cx11', 'ServerTypeNotFound')).message).toContain('cx23');
+  await kube.delete(HCloudMachineTemplate, 'cx11');
+  await kube.untilGone(HCloudMachineTemplate, 'cx11');
+});
