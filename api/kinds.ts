@@ -13,18 +13,19 @@ import { HetznerIPAddress } from './hetzner-ip-address.ts';
 import { HetznerIPRange } from './hetzner-ip-range.ts';
 import type { ApiObject, OwnKind } from './kind.ts';
 
+/** In the order of the API reference. */
 export const KINDS: OwnKind<ApiObject>[] = [
-  HCloudMachineTemplate,
-  HCloudMachine,
-  HCloudRemediationTemplate,
-  HCloudRemediation,
-  HetznerBareMetalHost,
-  HetznerBareMetalMachineTemplate,
-  HetznerBareMetalMachine,
-  HetznerBareMetalRemediationTemplate,
-  HetznerBareMetalRemediation,
-  HetznerClusterTemplate,
   HetznerCluster,
-  HetznerIPAddress,
+  HetznerBareMetalMachine,
+  HetznerBareMetalHost,
+  HCloudMachine,
   HetznerIPRange,
+  HetznerIPAddress,
+  HetznerBareMetalRemediation,
+  HCloudRemediation,
+  HetznerClusterTemplate,
+  HetznerBareMetalMachineTemplate,
+  HCloudMachineTemplate,
+  HetznerBareMetalRemediationTemplate,
+  HCloudRemediationTemplate,
 ];
