@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { type Logger, pino } from 'pino';
-import { Counter, collectDefaultMetrics, Registry } from 'prom-client';
+import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 import { allControllers } from '../controllers/all.ts';
 import { Accounts } from '../controllers/shared/accounts.ts';
 import { explain } from '../controllers/shared/explain.ts';
@@ -64,6 +64,7 @@ async function run(flags: RunFlags): Promise<void> {
   const gate = gateFor(flags.watchFilter);
   const runtime: Runtime = { store, secrets: new Secrets(store), events, log, gate, explain, signal };
 
+  const leading = new Gauge({ name: 'capi_hetzner_leader', help: '1 while at work.', registers: [registry] });
   let isReady = false;
   if (flags.metricsBindAddress) await serveMetrics(flags.metricsBindAddress, registry);
   if (flags.healthProbeBindAddress) await serveProbes(flags.healthProbeBindAddress, () => isReady);
@@ -75,6 +76,7 @@ async function run(flags: RunFlags): Promise<void> {
   await Promise.race([aborted(signal), start()]);
   if (!signal.aborted) {
     log.info('Started');
+    leading.set(1);
     await runControllers(runtime, controllers, registry);
     await election?.resign();
   }
