@@ -25,6 +25,21 @@ export const HROBOT_PROVIDER_ID_ANNOTATION = 'capi.syself.com/use-hrobot-provide
 /** On a bare-metal machine: `<namespace>/<name>` of its host. */
 export const HOST_ANNOTATION = 'infrastructure.cluster.x-k8s.io/HetznerBareMetalHost';
 
+/** On a free host: read its hardware again. The value may name the HetznerCluster whose credentials to use. */
+export const REINSPECT_ANNOTATION = 'capi.syself.com/reinspect';
+/** On a host: where Robot reports no fingerprint, trust the first rescue host key that answers. */
+export const ACCEPT_HOST_KEY_ANNOTATION = 'capi.syself.com/accept-rescue-host-key';
+/** On a host whose machine is gone: clean it up and free it. */
+export const RELEASE_ANNOTATION = 'capi.syself.com/release';
+/** On a provisioned host: reboot it. Removed when that is done. */
+export const REBOOT_ANNOTATION = 'capi.syself.com/reboot';
+/** On a host that has been set aside. Removing it clears the error. */
+export const PERMANENT_ERROR_ANNOTATION = 'capi.syself.com/permanent-error';
+/** On a host: WWNs, or `all`, to wipe before the next install. */
+export const WIPE_DISK_ANNOTATION = 'capi.syself.com/wipe-disk';
+/** On a host: a failed health check is only a warning. */
+export const IGNORE_CHECK_DISK_ANNOTATION = 'capi.syself.com/ignore-check-disk';
+
 export const SECRET_FINALIZERS: [string, string] = [
   'infrastructure.cluster.x-k8s.io/caph-secret',
   'hetznercluster.infrastructure.cluster.x-k8s.io/secret',
@@ -39,4 +54,9 @@ export function finalizersOf({ kind }: { kind: string }): [string, string] {
 /** Whether a switch annotation is on. People type `true` in any letter case. */
 export function isSwitchedOn(object: { metadata: { annotations?: Record<string, string> } }, key: string): boolean {
   return object.metadata.annotations?.[key]?.trim().toLowerCase() === 'true';
+}
+
+/** Whether an annotation that acts by its presence is there. Whoever writes `false` means that it is not. */
+export function isRequested(object: { metadata: { annotations?: Record<string, string> } }, key: string): boolean {
+  return ![undefined, 'false'].includes(object.metadata.annotations?.[key]?.trim().toLowerCase());
 }

@@ -57,9 +57,9 @@ async function run(flags: RunFlags): Promise<void> {
     beforeWrite: () => election?.isLeader === false && stepDown(),
     onReply: replyRecorder(registry, log, flags.debugHcloudApiCalls),
   });
-  const accounts = new Accounts(settings, registry);
-  const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry });
   const store = new Store(client, log, flags.namespace || undefined);
+  const accounts = new Accounts(settings, registry);
+  const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry, store });
   const events = new EventRecorder(client, EVENT_COMPONENT, log);
   const gate = gateFor(flags.watchFilter);
   const runtime: Runtime = { store, secrets: new Secrets(store), events, log, gate, explain, signal };

@@ -1,8 +1,10 @@
 import type { AnyController } from '../operator/controller.ts';
+import { bareMetalMachineController } from './bare-metal-machine/controller.ts';
 import { cloudMachineController } from './cloud-machine/controller.ts';
 import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
 import { clusterController } from './cluster/controller.ts';
 import { csrController } from './csr/controller.ts';
+import { hostController } from './host/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
 import { ipRangeController } from './ip-range/controller.ts';
 import { secretController } from './secret/controller.ts';
@@ -12,14 +14,12 @@ import type { Services } from './shared/services.ts';
 export function allControllers(services: Services): AnyController[] {
   return [
     clusterController(services),
-    // Dedicated servers.
-    // Addresses.
+    bareMetalMachineController(services),
+    hostController(services),
     ipRangeController(services),
     ipAddressController,
-    // Cloud servers.
     cloudMachineController(services),
     cloudMachineTemplateController(services),
-    // Certificates.
     csrController(services),
     secretController,
   ];

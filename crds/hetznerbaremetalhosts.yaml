@@ -549,25 +549,52 @@ spec:
                       items:
                         type: string
                       description: The kinds of reset that Robot offers for the server.
+                    rescueHostKeys:
+                      type: array
+                      items:
+                        type: string
+                      description: SHA-256 fingerprints of the running rescue system's host keys, from Robot.
+                    hostKeys:
+                      type: array
+                      items:
+                        type: string
+                      description: SHA-256 fingerprints of the installed system's host keys, learned at install.
+                    installedDisks:
+                      type: array
+                      items:
+                        type: string
+                      description: The WWNs of the disks that the last install wrote to.
+                    isClean:
+                      type: boolean
+                      description: False from the start of an install until the node's credentials are off the disks.
+                    rebootMethod:
+                      type: string
+                      description: "How the reboot that is awaited is asked for: ssh, sw or hw."
+                    lastRescueBoot:
+                      type: string
+                      description: Robot's time of the rescue boot before the one that is awaited.
                     rebootTriggeredAt:
                       type: string
                       description: When the reboot that is awaited was asked for.
                       format: date-time
                     rebooted:
                       type: boolean
-                      description: The reboot that the annotation asks for has been sent.
+                      description: The reboot that was awaited has taken place.
                     nodeBootID:
                       type: string
-                      description: The Node's boot ID before that reboot.
+                      description: The system's boot ID before that reboot.
                     errorType:
                       type: string
                       description: The kind of the last error.
+                    errorReason:
+                      type: string
+                      description: Its cause, as one word.
                     errorMessage:
                       type: string
                       description: The last error.
                     errorCount:
                       type: integer
-                      description: How often it has occurred in a row.
+                      description: Failed attempts since the host was last provisioned.
                       default: 0
                     lastUpdated:
                       type: string

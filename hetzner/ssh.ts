@@ -26,7 +26,14 @@ export class SshLoginRefused extends Error {}
 export class SshOutputTooLong extends Error {}
 
 /** The server is not the one that we expect. It has been sent nothing. */
-export class HostKeyMismatch extends Error {}
+export class HostKeyMismatch extends Error {
+  readonly fingerprint: string;
+
+  constructor(host: string, fingerprint: string) {
+    super(`${host} presents the unexpected host key SHA256:${fingerprint}`);
+    this.fingerprint = fingerprint;
+  }
+}
 
 const CONNECT_TIMEOUT_MS = 10_000;
 const SCRIPT_TIMEOUT_MS = 60_000;
@@ -107,7 +114,7 @@ function connect(
     const hostVerifier = (key: Buffer): boolean => {
       const fingerprint = sha256Fingerprint(key);
       if (isTrusted(fingerprint)) return true;
-      reject(new HostKeyMismatch(`${host} presents the unexpected host key SHA256:${fingerprint}`));
+      reject(new HostKeyMismatch(host, fingerprint));
       return false;
     };
     client.on('ready', () => resolve(client.setNoDelay()));

@@ -3,13 +3,13 @@ import type { sshSecretRef } from '../../api/common.ts';
 import { GROUP } from '../../api/kind.ts';
 import { MOVE_LABEL, PROTECTED_UID_LABEL, SECRET_FINALIZERS } from '../../api/names.ts';
 import { parseKeyPair, SshKeyError, type SshKeyPair } from '../../hetzner/ssh-keys.ts';
-import { addFinalizer, type Secret, setEntry } from '../../operator/objects.ts';
+import { addFinalizer, type KubeObject, type Secret, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Reader } from '../../operator/pass.ts';
 import { secretText } from '../../operator/secrets.ts';
 
 /** An owner would let the garbage collector take the Secret before our finalizers have used it. */
-export function dropOurOwners({ metadata }: Secret): void {
+export function dropOurOwners({ metadata }: KubeObject): void {
   metadata.ownerReferences &&= metadata.ownerReferences.filter(({ apiVersion }) => !apiVersion.startsWith(`${GROUP}/`));
 }
 

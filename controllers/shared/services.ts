@@ -1,5 +1,6 @@
 import type { Registry } from 'prom-client';
 import type { Endpoint } from '../../hetzner/transport.ts';
+import type { Store } from '../../operator/store.ts';
 import type { WorkloadClusters } from '../../operator/workload-clusters.ts';
 import type { Accounts } from './accounts.ts';
 
@@ -28,4 +29,6 @@ export interface Services {
   accounts: Accounts;
   workloadClusters: WorkloadClusters;
   registry: Registry;
+  /** For metrics. A pass reads through its own methods, which wake it. */
+  store: Store;
 }

@@ -13,6 +13,7 @@ const SSH_SECRET_KEYS = { name: 'sshkey-name', publicKey: 'ssh-publickey', priva
 
 export const INSTALL_IMAGE = {
   image: { path: IMAGE_PATH },
+  postInstallScript: 'apt-get install --yes cloud-init',
   partitions: [
     { mount: '/boot/efi', fileSystem: 'esp', size: '512M' },
     { mount: '/', fileSystem: 'ext4', size: 'all' },

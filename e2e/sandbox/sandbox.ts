@@ -92,6 +92,7 @@ export class Sandbox {
   async addTenant(namespace = `tenant-${this.tenants.length + 1}`): Promise<Tenant> {
     const tenant = new Tenant(this.management.admin.in(namespace), this.surroundings);
     this.tenants.push(tenant);
+    this.onStop(() => Promise.all(tenant.servers.map((server) => server.powerOff())));
     await tenant.kube.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } }, tenant.secrets());
     return tenant;
   }

@@ -1,8 +1,20 @@
 import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { CloudSimulator } from './cloud/cloud.ts';
 import { ROOT_PASSWORD } from './cloud/servers.ts';
+import { DedicatedServer } from './dedicated/server.ts';
 import type { Kube, Written } from './kubernetes/kube.ts';
-import { CLUSTER, JOIN_TOKEN, secret } from './manifests.ts';
+import { joinCluster } from './kubernetes/kubelet.ts';
+import {
+  CLUSTER,
+  INSTALL_IMAGE,
+  infrastructure,
+  JOIN_TOKEN,
+  type MachineOptions,
+  SSH_SPEC,
+  secret,
+  withMachine,
+} from './manifests.ts';
 import { RobotSimulator } from './robot/robot.ts';
 import { type ListedServer, RESCUE_PASSWORD } from './robot/servers.ts';
 import { generateSshKey, type KeyPair } from './ssh-keys.ts';
@@ -19,6 +31,7 @@ export class Tenant {
   readonly cloud = new CloudSimulator(this.robot);
   readonly rescueKey = generateSshKey();
   readonly osKey = generateSshKey();
+  readonly servers: DedicatedServer[] = [];
   readonly #surroundings: Surroundings;
 
   constructor(kube: Kube, surroundings: Surroundings) {
@@ -58,6 +71,25 @@ export class Tenant {
       sshSecret('os-ssh', this.osKey),
       ...(kubeconfig ? [secret(`${CLUSTER}-kubeconfig`, { value: kubeconfig })] : []),
     ];
+  }
+
+  /** A server in Robot that boots, and joins the workload cluster if there is one. It starts off, with empty disks. */
+  addServer(fields: Partial<ListedServer> = {}): DedicatedServer {
+    const { folder, sshPort, workload } = this.#surroundings;
+    const listing = this.listServer(fields);
+    const server = new DedicatedServer(listing, join(folder, `server-${listing.number}`), sshPort);
+    server.onNodeBooted = workload && ((node) => joinCluster(workload, node));
+    this.servers.push(server);
+    return server;
+  }
+
+  /** A HetznerBareMetalMachine with its Machine and bootstrap Secret. */
+  bareMetalMachine(name: string, spec: object = {}, options?: MachineOptions): Written[] {
+    const sshSpec = { ...SSH_SPEC, portAfterInstallImage: this.#surroundings.sshPort };
+    return withMachine(
+      infrastructure('HetznerBareMetalMachine', name, { installImage: INSTALL_IMAGE, sshSpec, ...spec }),
+      options,
+    );
   }
 
   /** Lists a server in Robot, with no machine behind it. */

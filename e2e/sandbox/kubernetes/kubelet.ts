@@ -74,3 +74,20 @@ export class Kubelet {
     return csrName;
   }
 }
+
+export interface BootedNode {
+  name: string;
+  /** Those that its system really has. */
+  addresses: string[];
+}
+
+/** What a kubelet does when its server has booted. */
+export async function joinCluster(plane: ControlPlane, { name, addresses }: BootedNode): Promise<void> {
+  const kubelet = await Kubelet.connect(plane, name);
+  try {
+    await kubelet.register(addresses);
+    await kubelet.requestCertificate(addresses);
+  } finally {
+    kubelet.client.close();
+  }
+}

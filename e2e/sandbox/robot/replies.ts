@@ -25,6 +25,6 @@ export function required(request: Request, parameter: string): string {
 }
 
 /** Robot's times have no zone, and are Berlin's. */
-export function robotTime(): string {
-  return new Date().toLocaleString('sv-SE', { timeZone: 'Europe/Berlin' });
+export function robotTime(at: number = Date.now()): string {
+  return new Date(at).toLocaleString('sv-SE', { timeZone: 'Europe/Berlin' });
 }

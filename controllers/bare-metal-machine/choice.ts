@@ -1,0 +1,52 @@
+import { createHash } from 'node:crypto';
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { isRequested, PAUSED_ANNOTATION, REINSPECT_ANNOTATION, WATCH_FILTER_LABEL } from '../../api/names.ts';
+import { mightSuit } from '../host/disks.ts';
+import { faultOf } from '../host/faults.ts';
+import { recordOf, stateOf } from '../host/record.ts';
+import { selects } from './selector.ts';
+
+/** Why the machine cannot have a host that its selector matches. */
+export function obstacleTo(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): string | undefined {
+  const { spec, metadata } = host;
+  if (spec.consumerRef) return 'in use';
+  if (metadata.deletionTimestamp) return 'being deleted';
+  if (spec.maintenanceMode) return 'in maintenance';
+  if (faultOf(host)) return 'set aside';
+  if (isRequested(host, PAUSED_ANNOTATION)) return 'paused';
+  if (stateOf(host) !== '' || isRequested(host, REINSPECT_ANNOTATION)) return 'busy';
+  if (
+    metadata.labels?.[WATCH_FILTER_LABEL] !== undefined &&
+    metadata.labels[WATCH_FILTER_LABEL] !== machine.metadata.labels?.[WATCH_FILTER_LABEL]
+  ) {
+    return 'with another watch-filter label';
+  }
+  return mightSuit(host, machine.spec.installImage) ? undefined : 'with rootDeviceHints that do not suit swraid';
+}
+
+export function isSelected(host: HetznerBareMetalHost, { spec }: HetznerBareMetalMachine): boolean {
+  return selects(spec.hostSelector ?? {}, host.metadata.labels);
+}
+
+/**
+ * Hosts with hints come first, then those that have failed least. Among equals each machine has its own order, so
+ * machines that arrive together seldom reach for the same host.
+ */
+export function bestHost(
+  hosts: HetznerBareMetalHost[],
+  machine: HetznerBareMetalMachine,
+): HetznerBareMetalHost | undefined {
+  const rank = (host: HetznerBareMetalHost): string => {
+    const lot = createHash('sha256').update(`${machine.metadata.name} ${host.metadata.name}`).digest('hex');
+    return `${host.spec.rootDeviceHints ? 0 : 1} ${Math.min(recordOf(host).errorCount, 9)} ${lot}`;
+  };
+  const ranked = hosts.filter((host) => !obstacleTo(host, machine)).map((host) => ({ host, rank: rank(host) }));
+  return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1))[0]?.host;
+}
+
+export function whyNoHost(hosts: HetznerBareMetalHost[], machine: HetznerBareMetalMachine): string {
+  if (hosts.length === 0) return 'No host in this namespace matches spec.hostSelector';
+  const obstacles = new Set(hosts.map((host) => obstacleTo(host, machine)));
+  return `Every host that matches spec.hostSelector is ${[...obstacles].map(String).sort().join(', or ')}`;
+}

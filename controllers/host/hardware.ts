@@ -1,0 +1,33 @@
+import { readHardware } from '../../hetzner/hardware.ts';
+import type { Shell } from '../../hetzner/host-shell.ts';
+import { vlanInterfaceName } from '../../hetzner/installed-system.ts';
+import type { Vlan } from '../vswitch/host.ts';
+import { hardwareChanges, isVlanEntry } from './hardware-changes.ts';
+import type { Host } from './host.ts';
+
+/** Reads the hardware afresh, and reports how it differs from the last reading. */
+export async function inspect(host: Host, shell: Shell): Promise<void> {
+  const { pass, record } = host;
+  const [old, hardwareDetails] = [record.hardwareDetails, await readHardware(shell)];
+  const message = old && hardwareChanges(old, hardwareDetails).join('; ');
+  // First the Event, then the record: a repeat in between sends the same Event, which is stored once.
+  if (message) {
+    const notice = { type: 'Normal', reason: 'HardwareDetailsChanged', message } as const;
+    await pass.runtime.events.sendOnce(pass.object, notice, `${record.rescueHostKeys?.join()} ${message}`);
+  }
+  await host.note({ hardwareDetails });
+  if (message) pass.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
+}
+
+/** The MAC address of the interface that has the server's public address. The vSwitch's VLAN runs over it. */
+export function uplinkMac({ record }: Host): string | undefined {
+  return record.hardwareDetails?.nics?.find(({ ip }) => ip?.replace(/\/.*/, '') === record.ipv4)?.mac;
+}
+
+/** Shows the vSwitch address among the NICs; with no VLAN, removes it. */
+export async function showVlan(host: Host, vlan: Vlan | undefined): Promise<void> {
+  const details = host.record.hardwareDetails;
+  const entry = vlan && { name: vlanInterfaceName(vlan.vlanID), mac: uplinkMac(host), ip: vlan.address };
+  const nics = [...(details?.nics ?? []).filter((nic) => !isVlanEntry(nic)), ...(entry ? [entry] : [])];
+  if (details?.nics || entry) await host.note({ hardwareDetails: { ...details, nics } });
+}

@@ -1,0 +1,40 @@
+import { type Job, readJob, startJob } from '../../hetzner/host-jobs.ts';
+import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
+import type { Script } from '../../hetzner/ssh.ts';
+import { secretText } from '../../operator/secrets.ts';
+import { redact } from '../shared/redact.ts';
+import type { Host } from './host.ts';
+
+export interface JobPlan {
+  name: string;
+  /** The reason and message of the condition while it runs. */
+  waiting: [reason: string, message: string];
+  /** Called only when the job is to start. */
+  script: () => Script | Promise<Script>;
+  /** A failed job runs again when it is this old. */
+  retryMs?: number;
+}
+
+/** Starts the job if this boot has not, and throws until it has ended. One that runs too long counts as failed. */
+export async function finishJob(host: Host, shell: Shell, plan: JobPlan): Promise<Job> {
+  let job = await readJob(shell, plan.name);
+  if (!job || (job.failure && job.ageMs >= (plan.retryMs ?? Number.POSITIVE_INFINITY))) {
+    const script = await plan.script();
+    await host.intend();
+    await startJob(shell, plan.name, script);
+    job = await readJob(shell, plan.name);
+  }
+  if (job && !job.isRunning) return job;
+  if (job && job.ageMs > host.settings.installTimeoutMs) {
+    return { ...job, failure: new ScriptFailed('InstallTimedOut', 'It ran for longer than --install-timeout') };
+  }
+  const [reason, message] = plan.waiting;
+  throw host.poll(reason, job?.progress ? `${message}: ${await quotable(host, job.progress)}` : message, job?.ageMs);
+}
+
+/** What the server printed, with nothing in it of the secrets that it was given. */
+export async function quotable({ pass, record, settings }: Host, output: string): Promise<string> {
+  const secret = record.userData?.name ? await pass.secret(record.userData.name) : undefined;
+  const url = record.installImage?.image.url?.replace(/^(\w+:\/\/(?:[^/]*@)?)[^?]*/, '$1 ');
+  return redact(output, [secret && secretText(secret, 'value'), url, settings.ociRegistryToken]);
+}

@@ -1,0 +1,137 @@
+import { ACCEPT_HOST_KEY_ANNOTATION } from '../../api/names.ts';
+import { ignoring, isRefusal } from '../../hetzner/errors.ts';
+import { isRescueSystem } from '../../hetzner/hardware.ts';
+import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
+import { probeHostKey, SshUnreachable } from '../../hetzner/ssh.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { MAX_FAILURES } from './faults.ts';
+import type { Host } from './host.ts';
+import { assertOnlyHostOfServer } from './listing.ts';
+import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from './reboot.ts';
+import { NO_REBOOT } from './record.ts';
+import { installedShell, isSshFailure, rescueKey, rescueShell, rescueTarget, unlessOutOfReach } from './shells.ts';
+
+/** Each look costs a Robot request. */
+const STALLED_RETRY_MS = 60_000;
+
+/** Runs `work` in a rescue system that was booted during this state, and throws until there is one. */
+export async function inNewRescue(host: Host, work: (shell: Shell) => Promise<void>): Promise<void> {
+  if (!host.record.rebooted) await bootRescue(host);
+  await inRescue(host, work);
+}
+
+/** Runs `work` in the rescue system that was last verified. If that one is gone, it starts over. */
+export async function inRescue(host: Host, work: (shell: Shell) => Promise<void>): Promise<void> {
+  const { rescueHostKeys, sshStatus, errorCount } = host.record;
+  // CAPH checked no host key, and a system that was armed with an old key no longer lets us in.
+  if (!rescueHostKeys || sshStatus?.rescueKey?.fingerprint !== (await rescueKey(host)).fingerprint) {
+    return startOver(host, errorCount);
+  }
+  try {
+    await work(await rescueShell(host));
+  } catch (error) {
+    const isDiskGone = error instanceof ScriptFailed && error.reason === 'DiskNotFound';
+    if (!isSshFailure(error) && !isDiskGone) throw error;
+    // A dropped connection says little, and a restart would end a running install.
+    if (error instanceof SshUnreachable && !hasBeenSilentTooLong(host)) {
+      throw new Waiting('RescueSystemUnreachable', 'The rescue system does not answer', 1000);
+    }
+    host.pass.warn(isDiskGone ? 'DiskNotFound' : 'RescueSystemLost', error.message);
+    if (errorCount + 1 >= MAX_FAILURES) throw new RebootsExhausted(`Rescue failed again and again: ${error.message}`);
+    await startOver(host, errorCount + 1);
+  }
+}
+
+async function startOver(host: Host, errorCount: number): Promise<never> {
+  await host.enter(['inspecting', 'deprovisioning'].includes(host.state) ? host.state : 'preparing', { errorCount });
+  throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
+}
+
+/** Throws until a new rescue system answers under a host key that Robot vouches for. */
+async function bootRescue(host: Host): Promise<void> {
+  assertOnlyHostOfServer(host);
+  const { client } = await host.robot();
+  const { name, fingerprint } = await rescueKey(host);
+  const { sshStatus, rescueHostKeys: oldKeys } = host.record;
+  if (host.record.lastRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
+    const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.boot_time ?? '';
+    await host.note({ ...NO_REBOOT, lastRescueBoot, sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } } });
+  }
+
+  const rescueHostKeys = host.record.rebootMethod ? await keysOfNewRescue(host) : undefined;
+  if (rescueHostKeys) return host.note({ rescueHostKeys, rebooted: true });
+  const shells = [oldKeys && (await rescueShell(host)), await installedShell(host)];
+  await rebootWhenDue(host, { shells, prepare: () => arm(host) });
+  throw host.poll('BootingRescue', 'Waiting for the rescue system to answer', sinceRebootMs(host));
+}
+
+function hasBeenSilentTooLong({ pass, settings }: Host): boolean {
+  const silence = pass.object.status?.conditions?.find(({ type }) => type === 'SSHReachable');
+  pass.setCondition('SSHReachable', { isTrue: false, reason: 'RescueSystemUnreachable' });
+  return silence !== undefined && Date.now() - Date.parse(silence.lastTransitionTime) > settings.rebootTimeoutMs;
+}
+
+async function arm(host: Host): Promise<void> {
+  const { client } = await host.robot();
+  const { serverID } = host.spec;
+  const fingerprint = await storeKeyInRobot(host);
+  await client.armRescue(serverID, fingerprint).catch(async (error: unknown) => {
+    if (!isRefusal(error, 'BOOT_ALREADY_ENABLED')) throw error;
+    // It may be armed with another key, or be about to lapse.
+    await client.disarmRescue(serverID);
+    await client.armRescue(serverID, fingerprint);
+  });
+}
+
+/** Keys go by fingerprint: another key may have the same name. */
+async function storeKeyInRobot(host: Host): Promise<string> {
+  const { client, keys } = await host.robot();
+  const { name, publicKey, fingerprint } = await rescueKey(host);
+  const stored = await keys.read(host.pass, () => true, { notBefore: host.enteredAt });
+  if (stored.some((key) => key.fingerprint === fingerprint)) return fingerprint;
+  const freeName = stored.some((key) => key.name === name)
+    ? `${name}-${fingerprint.replaceAll(':', '').slice(0, 8)}`
+    : name;
+  await client.addKey(freeName, publicKey).catch(ignoring('KEY_ALREADY_EXISTS'));
+  keys.put({ name: freeName, fingerprint });
+  return fingerprint;
+}
+
+/** Robot is asked only when an unknown key answers, since a probe costs no budget. */
+async function keysOfNewRescue(host: Host): Promise<string[] | undefined> {
+  const { hostKeys = [], rescueHostKeys = [], lastRescueBoot } = host.record;
+  const seen = await probeHostKey(rescueTarget(host));
+  if (!seen || [...hostKeys, ...rescueHostKeys].includes(seen)) return undefined;
+
+  const { client } = await host.robot();
+  const last = await client.lastRescue(host.spec.serverID);
+  const hasBooted = last?.boot_time
+    ? last.boot_time !== lastRescueBoot
+    : !(await client.getRescue(host.spec.serverID)).active;
+  if (!hasBooted) return undefined;
+  const reported = last?.host_key.map(({ key }) => key.fingerprint) ?? [];
+  if (reported.includes(seen)) return reported;
+  // The old system may have given the first answer.
+  if ((await probeHostKey(rescueTarget(host))) !== seen) return undefined;
+  if (reported.length === 0) return acceptOnFirstUse(host, seen);
+  const cure = 'Find out what answers at this address; it has been sent nothing';
+  const message = `${host.record.ipv4} presents the host key SHA256:${seen}, which Robot does not report. ${cure}`;
+  throw new Stalled('RescueHostKeyMismatch', message, STALLED_RETRY_MS);
+}
+
+async function acceptOnFirstUse(host: Host, seen: string): Promise<string[] | undefined> {
+  if (!host.isAskedTo(ACCEPT_HOST_KEY_ANNOTATION)) {
+    const cure = `To trust SHA256:${seen} on first use, annotate the host with ${ACCEPT_HOST_KEY_ANNOTATION}`;
+    throw new Stalled(
+      'RescueHostKeyUnknown',
+      `Robot reports no host key for the rescue system. ${cure}`,
+      STALLED_RETRY_MS,
+    );
+  }
+  if (!(await isRescueSystem(await rescueShell(host, [seen])).catch(unlessOutOfReach))) return undefined;
+  host.pass.warn(
+    'HostKeyAcceptedOnFirstUse',
+    `Trusting the rescue host key SHA256:${seen}, which Robot does not report`,
+  );
+  return [seen];
+}

@@ -1,0 +1,51 @@
+import type { Shell } from '../../hetzner/host-shell.ts';
+import { HostKeyMismatch, runScript, SshLoginRefused, type SshTarget, SshUnreachable } from '../../hetzner/ssh.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
+import type { Host } from './host.ts';
+
+// The two systems that we may talk to. Each is reached only under a host key that we have reason to trust.
+
+const RESCUE_KEY_FIELD = 'sshKeys.robotRescueSecretRef';
+
+export function rescueKey({ cluster, pass }: Host): Promise<NamedKeyPair> {
+  const reference = cluster.spec.sshKeys.robotRescueSecretRef;
+  if (reference) return readKeyPair(pass, reference, RESCUE_KEY_FIELD);
+  const message = `HetznerCluster ${cluster.metadata.name} needs spec.${RESCUE_KEY_FIELD} to boot dedicated servers`;
+  throw new Stalled('RescueKeyNotSet', message);
+}
+
+export async function osKey({ record, pass }: Host): Promise<NamedKeyPair | undefined> {
+  return record.sshSpec && readKeyPair(pass, record.sshSpec.secretRef, 'sshSpec.secretRef');
+}
+
+function targetAt({ record }: Host, port: number): SshTarget {
+  if (!record.ipv4) throw new SshUnreachable("The server's address is not known yet");
+  return { host: record.ipv4, port };
+}
+
+export function rescueTarget(host: Host): SshTarget {
+  return targetAt(host, host.settings.rescueSshPort);
+}
+
+export async function rescueShell(host: Host, hostKeys: string[] = host.record.rescueHostKeys ?? []): Promise<Shell> {
+  const { privateKey } = await rescueKey(host);
+  return (script) => runScript({ ...rescueTarget(host), privateKey, hostKeys }, script);
+}
+
+/** Undefined when the machine forbids SSH, or the install taught us no host key. */
+export async function installedShell(host: Host): Promise<Shell | undefined> {
+  const { sshSpec, hostKeys } = host.record;
+  if (!sshSpec || sshSpec.noSSHAfterInstallImage || !hostKeys?.length) return undefined;
+  const { privateKey = '' } = (await osKey(host)) ?? {};
+  return (script) => runScript({ ...targetAt(host, sshSpec.portAfterInstallImage), privateKey, hostKeys }, script);
+}
+
+export function isSshFailure(error: unknown): error is Error {
+  return error instanceof SshUnreachable || error instanceof SshLoginRefused || error instanceof HostKeyMismatch;
+}
+
+/** For `.catch`, where a system that cannot be reached is one of the expected answers. */
+export function unlessOutOfReach(error: unknown): undefined {
+  if (!isSshFailure(error)) throw error;
+}

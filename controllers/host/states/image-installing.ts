@@ -1,0 +1,87 @@
+import { join } from 'node:path';
+import { imageCommandJob } from '../../../hetzner/host-commands.ts';
+import { hostKeysIn, installJob } from '../../../hetzner/installed-system.ts';
+import type { Script } from '../../../hetzner/ssh.ts';
+import { Stalled } from '../../../operator/outcomes.ts';
+import { readBootstrapData } from '../../shared/owners.ts';
+import { readProgram } from '../../shared/programs.ts';
+import { type Vlan, waitForMembership } from '../../vswitch/host.ts';
+import { failMachine } from '../faults.ts';
+import { showVlan, uplinkMac } from '../hardware.ts';
+import type { Host } from '../host.ts';
+import { configurationFor } from '../install-image.ts';
+import { finishJob, quotable } from '../jobs.ts';
+import { rename } from '../listing.ts';
+import { orderOf } from '../order.ts';
+import { inRescue } from '../rescue.ts';
+import { osKey, rescueKey } from '../shells.ts';
+
+/** Writes the system, with its VLAN and its bootstrap data, to the disks that pre-provisioning chose. */
+export function imageInstalling(host: Host): Promise<void> {
+  return inRescue(host, async (shell) => {
+    const { nodeName } = orderOf(host);
+    const { failure, sections } = await finishJob(host, shell, {
+      name: 'install',
+      waiting: ['Installing', 'Installing the image'],
+      script: () => installScript(host),
+    });
+    // A fresh inspection will show what has become of the disk. Anything else would only fail again.
+    if (failure?.reason === 'DiskNotFound') throw failure;
+    if (failure)
+      return failMachine(host, failure.reason, `The install failed: ${await quotable(host, failure.message)}`);
+    await rename(host, () => nodeName);
+    const hostKeys = hostKeysIn(sections);
+    await host.enter('ensure-provisioned', { hostKeys: hostKeys.length > 0 ? hostKeys : undefined });
+  });
+}
+
+async function installScript(host: Host): Promise<Script> {
+  const { installImage, nodeName, machine } = orderOf(host);
+  const vlan = await waitForMembership(host.pass, host.cluster, await host.robot());
+  await showVlan(host, vlan);
+  const userData = await readBootstrapData(host.pass, host.record.userData?.name ?? '');
+  if (installImage.imageURLCommand) return commandScript(host, installImage.imageURLCommand, userData, vlan);
+
+  const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
+  await host.note({ sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } } });
+  const { installedDisks = [], ipv4, vSwitch } = host.record;
+  return installJob({
+    wwns: installedDisks,
+    configuration: configurationFor(installImage, nodeName),
+    authorizedKey: publicKey,
+    postInstallScript: installImage.postInstallScript ?? '',
+    userData,
+    metaData: {
+      'instance-id': machine.metadata.uid,
+      'local-hostname': nodeName,
+      public_ipv4: ipv4,
+      vswitch_ip: vSwitch?.ip,
+    },
+    vlan: vlan && { ...vlan, uplinkMac: requireUplinkMac(host) },
+  });
+}
+
+async function commandScript(host: Host, command: string, bootstrapData: string, vlan?: Vlan): Promise<Script> {
+  const { installImage, nodeName } = orderOf(host);
+  const { commandFolder, ociRegistryToken } = host.settings;
+  if (installImage.postInstallScript)
+    host.pass.warn('PostInstallScriptSkipped', 'With imageURLCommand, postInstallScript is not run');
+  return imageCommandJob({
+    program: await readProgram(join(commandFolder, command), 'installImage.imageURLCommand'),
+    imageURL: installImage.image.url ?? '',
+    bootstrapData,
+    hostName: nodeName,
+    disks: { wwns: host.record.installedDisks ?? [], passAs: installImage.deviceStringType || 'short' },
+    environment: {
+      OCI_REGISTRY_AUTH_TOKEN: ociRegistryToken,
+      VSWITCH_INTERFACE: vlan && JSON.stringify({ ...vlan, uplinkMac: requireUplinkMac(host) }),
+    },
+  });
+}
+
+function requireUplinkMac(host: Host): string {
+  const mac = uplinkMac(host);
+  if (mac) return mac;
+  const message = `No interface of the rescue system has ${host.record.ipv4}, so the VLAN has no parent: replace the machine`;
+  throw new Stalled('UplinkNotFound', message);
+}

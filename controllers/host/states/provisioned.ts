@@ -1,0 +1,64 @@
+import { REBOOT_ANNOTATION } from '../../../api/names.ts';
+import { readBootID } from '../../../hetzner/host-shell.ts';
+import { setEntry } from '../../../operator/objects.ts';
+import { Stalled } from '../../../operator/outcomes.ts';
+import { keepVSwitch, waitForMembership } from '../../vswitch/host.ts';
+import { showVlan } from '../hardware.ts';
+import type { Host } from '../host.ts';
+import { assertOnlyHostOfServer, notListed, readListing } from '../listing.ts';
+import { orderOf } from '../order.ts';
+import { rebootWhenDue, sinceRebootMs } from '../reboot.ts';
+import { NO_REBOOT, writeRecord } from '../record.ts';
+import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
+
+/** A node in service. Nothing here touches the server, but for a reboot that is asked for. */
+export async function provisioned(host: Host): Promise<void> {
+  orderOf(host);
+  // This may as well be the wrong account's password, so the node is left in peace.
+  if (!(await readListing(host))) throw new Stalled('ServerNotFound', notListed(host));
+  await rebootOnRequest(host);
+  const robot = await host.robot();
+  await keepVSwitch(host.pass, host.cluster, robot);
+  const { vSwitch, hardwareDetails } = host.record;
+  if (vSwitch?.ip && !hardwareDetails?.nics?.some(({ ip }) => ip?.startsWith(`${vSwitch.ip}/`))) {
+    await showVlan(host, await waitForMembership(host.pass, host.cluster, robot));
+  }
+  await noteChangedKey(host);
+  host.pass.setCondition('Ready', { isTrue: true, reason: 'Provisioned' });
+}
+
+/** Over SSH, a new boot ID proves the reboot. The reset button needs no proof. */
+async function rebootOnRequest(host: Host): Promise<void> {
+  if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.note(NO_REBOOT);
+  assertOnlyHostOfServer(host);
+  const shell = await installedShell(host);
+  const bootID = await (shell && readBootID(shell).catch(unlessOutOfReach));
+  if (!host.record.rebootMethod && bootID) await host.note({ nodeBootID: bootID });
+  const { nodeBootID, rebooted } = host.record;
+  // `rebooted` is CAPH's note that it has sent this one.
+  const hasRebooted = rebooted || (bootID && nodeBootID && bootID !== nodeBootID);
+  if (!hasRebooted && !wasReset(host)) {
+    await rebootWhenDue(host, { shells: [bootID ? shell : undefined], skipsSoftReset: true });
+    if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', sinceRebootMs(host));
+  }
+  await host.pass.update((draft) => {
+    writeRecord(draft, NO_REBOOT);
+    setEntry(draft, 'annotations', REBOOT_ANNOTATION);
+  });
+  host.pass.event('RebootSucceeded', 'The server has been rebooted');
+}
+
+function wasReset(host: Host): boolean {
+  return host.record.rebootMethod !== 'ssh' && sinceRebootMs(host) !== undefined;
+}
+
+async function noteChangedKey(host: Host): Promise<void> {
+  const [installed, key] = [host.record.sshStatus?.osKey, await osKey(host)];
+  if (!installed || !key || installed.fingerprint === key.fingerprint) return;
+  await host.note({ sshStatus: { ...host.record.sshStatus, osKey: { name: key.name, fingerprint: key.fingerprint } } });
+  const effect = 'Unless the node is given the new key, it is rebooted through Robot and cleaned up from rescue';
+  host.pass.warn(
+    'SSHSecretUnexpectedlyModified',
+    `The key in Secret ${host.record.sshSpec?.secretRef.name} has changed. ${effect}`,
+  );
+}

@@ -1,0 +1,276 @@
+import { expect, test } from '@jest/globals';
+import { Cluster } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import * as names from '../../api/names.ts';
+import { readText } from '../sandbox/dedicated/files.ts';
+import { metaDataOf } from '../sandbox/dedicated/first-boot.ts';
+import { CLUSTER, IMAGE_PATH, INSTALL_IMAGE, JOIN_TOKEN } from '../sandbox/manifests.ts';
+import { storedKey } from '../sandbox/robot/servers.ts';
+import { generateSshKey } from '../sandbox/ssh-keys.ts';
+import { sshSecret } from '../sandbox/tenant.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { Scene } from './scene.ts';
+
+const sandbox = useSandbox();
+
+test.concurrent('one recorded address feeds the VLAN, cloud-init, the NICs and the machine', async () => {
+  const scene = await Scene.set(sandbox, { hasVSwitch: true });
+  const { server } = scene;
+  const { number, ipv4, ipv6Net } = server.listing;
+
+  const machine = await scene.provision();
+
+  expect(machine.spec.providerID).toBe(`hcloud://bm-${number}`);
+  expect(machine.status).toMatchObject({ phase: 'Running', ready: true, initialization: { provisioned: true } });
+  expect(machine.status.addresses).toEqual([
+    { type: 'InternalIP', address: '10.0.16.2' },
+    { type: 'ExternalIP', address: ipv4 },
+    { type: 'ExternalIP', address: `${ipv6Net}2` },
+    { type: 'Hostname', address: 'bm-worker' },
+    { type: 'InternalDNS', address: 'bm-worker' },
+  ]);
+  expect(server.system.links.vlan4010).toMatchObject({ vlan: 4010, mtu: 1400, address: '10.0.16.2/24' });
+  expect(metaDataOf(server.system.root)).toMatchObject({ 'local-hostname': 'bm-worker', vswitch_ip: '10.0.16.2' });
+  expect((await scene.record()).hardwareDetails.nics.at(-1)).toMatchObject({ name: 'vlan4010', ip: '10.0.16.2/24' });
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
+  expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
+  expect(server.listing.name).toBe('bm-worker');
+  expect(readText(server.system.root, 'post-install')).toBeUndefined();
+  expect(await scene.kube.events('HardwareDetailsChanged')).toEqual([]);
+  expect(await sandbox.operator.metric('capi_hetzner_hosts', `"${scene.tenant.namespace}"`, 'provisioned')).toBe(1);
+});
+
+test.concurrent("with no default route yet, the VLAN's parent comes from the inspected MAC address", async () => {
+  const scene = await Scene.set(sandbox, { hasVSwitch: true });
+  const { hardware } = scene.server;
+  const release = scene.server.holdInstaller();
+  await scene.order();
+  await until('the installer', () => scene.server.isInstallerHeld);
+  // The installed system finds another card first.
+  hardware.nics.unshift({ mac: '02:00:00:00:ff:ff', models: ['X550'] });
+  release();
+
+  await scene.untilRunning();
+  expect(scene.server.system.links.vlan4010.parent).toBe('enp6s0');
+});
+
+test.concurrent('a cloud-init failure shows its cause, without the secret that it quotes', async () => {
+  const scene = await Scene.set(sandbox);
+  scene.server.cloudInitFailure = `error execution phase preflight: token ${JOIN_TOKEN} has expired`;
+  await scene.order();
+
+  const { message } = await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'CloudInitFailed');
+  expect(message).toContain('error execution phase preflight: token [redacted] has expired');
+  await scene.kube.untilEvent('HetznerBareMetalMachineWillBeRemediated');
+  expect((await scene.kube.get(HetznerBareMetalMachine, 'worker')).spec.providerID).toBeUndefined();
+});
+
+test.concurrent('a disk that is sda at inspection and sdb at install is resolved in the boot that writes', async () => {
+  const scene = await Scene.set(sandbox);
+  await scene.annotateHost(names.REINSPECT_ANNOTATION);
+  await scene.untilAnnotationGoes(names.REINSPECT_ANNOTATION);
+  scene.server.hardware.disks.reverse();
+
+  await scene.provision();
+
+  expect(readText(scene.server.system.root, 'installimage.conf')).toContain('DRIVE1 /dev/sdb\n');
+  expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
+});
+
+test.concurrent('if the chosen disk is missing, nothing is written until the hints are corrected', async () => {
+  const scene = await Scene.set(sandbox);
+  scene.server.hardware.disks.shift();
+  await scene.order();
+
+  const { message } = await scene.untilHostSays('RootDeviceHintsInvalid');
+  expect(message).toContain(
+    `names ${scene.disks[0]}, which the server does not have. The disks are: ${scene.disks[1]}`,
+  );
+  expect(scene.diskWrites).toEqual([[], []]);
+
+  await scene.patchHost({ rootDeviceHints: { wwn: ` ${scene.disks[1].toUpperCase()}\n` } });
+  await scene.untilRunning();
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
+});
+
+test.concurrent('an image that rescue lacks is named before any disk is touched, and the host is not blamed', async () => {
+  const scene = await Scene.set(sandbox);
+  const path = IMAGE_PATH.replace('.zst', '.gz');
+  await scene.order({ installImage: { ...INSTALL_IMAGE, image: { path } } });
+
+  const { message } = await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'ImageNotFound');
+  expect(message).toContain(`has no file ${path}, but has ${IMAGE_PATH}`);
+  await scene.deleteMachine();
+  await scene.untilHostSays('Available');
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue']);
+  expect(scene.diskWrites).toEqual([[], []]);
+  expect(await scene.record()).toMatchObject({ errorCount: 0, hetznerClusterRef: '' });
+});
+
+test.concurrent('a slow rescue boot is waited for, with no reset in mid-boot', async () => {
+  const scene = await Scene.set(sandbox);
+  const hasBooted = deferred();
+  scene.server.bootGate = hasBooted.promise;
+  await scene.order();
+  await scene.untilHostSays('BootingRescue');
+  await until('the activation to be consumed', () => !scene.server.listing.armedWith);
+  // An edit makes the operator look again, though Robot now shows neither an activation nor a boot.
+  await scene.patchHost({ description: 'slow' });
+  await scene.untilHostSays('BootingRescue');
+  hasBooted.resolve();
+
+  await scene.untilRunning();
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
+});
+
+test.concurrent('a rescue host key that Robot does not report is sent nothing', async () => {
+  const scene = await Scene.set(sandbox);
+  scene.server.reportedHostKey = 'wrong';
+  await scene.annotateHost(names.ACCEPT_HOST_KEY_ANNOTATION);
+  await scene.order();
+
+  await scene.untilHostSays('RescueHostKeyMismatch');
+  expect(scene.server.history).toEqual(['reset sw', 'boot rescue']);
+});
+
+test.concurrent('where Robot reports no host key, the annotation accepts it on first use', async () => {
+  const scene = await Scene.set(sandbox);
+  scene.server.reportedHostKey = 'none';
+  await scene.order();
+  expect((await scene.untilHostSays('RescueHostKeyUnknown')).message).toContain(names.ACCEPT_HOST_KEY_ANNOTATION);
+  expect(scene.server.history).toEqual(['reset sw', 'boot rescue']);
+
+  await scene.annotateHost(names.ACCEPT_HOST_KEY_ANNOTATION, 'true');
+  await scene.untilRunning();
+  expect(await scene.kube.events('HostKeyAcceptedOnFirstUse')).toHaveLength(1);
+});
+
+test.concurrent("a rescue key that differs from Robot's key of the same name goes by its fingerprint", async () => {
+  const scene = await Scene.set(sandbox);
+  const { robot, rescueKey } = scene.tenant;
+  const other = storedKey('rescue-ssh', generateSshKey().public);
+  robot.keys.set(other.fingerprint, other);
+  scene.server.listing.armedWith = [other];
+
+  await scene.provision();
+
+  expect(scene.server.listing.lastRescue.keys.map(({ data }) => data)).toEqual([rescueKey.public.trim()]);
+  expect(robot.keys.get(other.fingerprint)).toEqual(other);
+  expect(robot.requests(/^POST \/key/)).toHaveLength(1);
+});
+
+test.concurrent('a rescue key that is rotated in mid-install starts the host over with the new key', async () => {
+  const scene = await Scene.set(sandbox);
+  const release = scene.server.holdInstaller();
+  await scene.order();
+  await until('the installer', () => scene.server.isInstallerHeld);
+  const newKey = generateSshKey();
+  await scene.kube.apply(sshSecret('rescue-ssh', newKey));
+  await until('the new key', () => scene.server.listing.lastRescue.keys[0].data === newKey.public.trim());
+  release();
+
+  expect((await scene.untilRunning()).status.phase).toBe('Running');
+});
+
+test.concurrent('a cluster that is paused in mid-install gets no writes, and continues from that step', async () => {
+  const scene = await Scene.set(sandbox);
+  const { kube, server, tenant } = scene;
+  const release = server.holdInstaller();
+  await scene.order();
+  await until('the installer', () => server.isInstallerHeld);
+  await kube.patch(Cluster, CLUSTER, { spec: { paused: true } });
+  await kube.untilReason(HetznerBareMetalHost, scene.hostName, 'Paused', 'Paused');
+  const before = [tenant.robot.writes.length, server.history.length];
+
+  release();
+  await until('the install to end', () => readText(server.system.root, 'root/capi-hetzner/install/exit-code'));
+  await scene.patchHost({ description: 'looked at while paused' });
+  await kube.untilReason(HetznerBareMetalHost, scene.hostName, 'Paused', 'Paused');
+  expect([tenant.robot.writes.length, server.history.length]).toEqual(before);
+
+  await kube.patch(Cluster, CLUSTER, { spec: { paused: false } });
+  await scene.untilRunning();
+  expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
+});
+
+test.concurrent("users' text reaches the server as text, and the naming annotations work", async () => {
+  const scene = await Scene.set(sandbox, {
+    hostSpec: () => ({ rootDeviceHints: { model: 'micron', rotational: false, minSizeGB: 400 } }),
+  });
+  const { kube, server } = scene;
+  const bootstrapData = '#cloud-config\n# \'; reboot; $(reboot) `reboot` \\ "\nEOF\n} ü\r\n';
+  await kube.annotate(Cluster, CLUSTER, names.CONSTANT_HOSTNAME_ANNOTATION, 'true');
+  await kube.annotate(HetznerCluster, CLUSTER, names.HROBOT_PROVIDER_ID_ANNOTATION, 'True');
+  const postInstallScript = "#!/bin/bash\r\napt-get install cloud-init\r\necho 'it'\\''s' >/etc/motd\r\n";
+  const installImage = { ...INSTALL_IMAGE, swraid: 1, postInstallScript };
+  await kube.apply(scene.tenant.bareMetalMachine('worker', { installImage }, { bootstrapData }));
+
+  const { spec } = await scene.untilRunning();
+  expect(spec.providerID).toBe(`hrobot://${server.listing.number}`);
+  expect(server.system.hostName).toBe(`bm-demo-${server.listing.number}`);
+  expect(readText(server.system.root, 'var/lib/cloud/instance/user-data.txt')).toBe(bootstrapData);
+  expect(readText(server.system.root, 'etc/motd')).toBe("it's\n");
+  expect(scene.diskWrites).toEqual([
+    ['wiped', 'installed'],
+    ['wiped', 'installed'],
+  ]);
+});
+
+test.concurrent.each([
+  [
+    'an image with no cloud-init',
+    { postInstallScript: '' },
+    'PostInstallScriptFailed',
+    'install it in postInstallScript',
+  ],
+  [
+    'a failing script',
+    { postInstallScript: 'echo no mirror; exit 7' },
+    'PostInstallScriptFailed',
+    'no mirror capi-hetzner failed: postInstallScript exited with 7',
+  ],
+  [
+    'a layout that installimage refuses',
+    { partitions: INSTALL_IMAGE.partitions.slice(1) },
+    'InstallImageNotSuccessful',
+    'ESP missing',
+  ],
+])('%s fails the machine with the cause', async (_title, changes, reason, cause) => {
+  const scene = await Scene.set(sandbox);
+  await scene.order({ installImage: { ...INSTALL_IMAGE, ...changes } });
+
+  expect((await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', reason)).message).toContain(cause);
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue']);
+});
+
+test.concurrent('a layout with a space in it is refused before any host is claimed', async () => {
+  const scene = await Scene.set(sandbox);
+  const partitions = [{ mount: '/', fileSystem: 'ext4', size: 'all\nDRIVE2 /dev/sdb' }];
+  await scene.order({ installImage: { ...INSTALL_IMAGE, partitions } });
+
+  const { message } = await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'InstallImageInvalid');
+  expect(message).toContain('spec.installImage.partitions[0].size must be one word');
+  expect(scene.server.history).toEqual([]);
+});
+
+test.concurrent('with noSSHAfterInstallImage, the installed system is never connected to', async () => {
+  const scene = await Scene.set(sandbox);
+  const [, machine] = scene.tenant.bareMetalMachine('worker');
+  await scene.provision({ sshSpec: { ...machine.spec.sshSpec, noSSHAfterInstallImage: true } });
+  await until('the node', () => scene.server.system?.isKubeletRunning && scene.server.system.daemon);
+
+  await scene.annotateHost(names.REBOOT_ANNOTATION);
+  await scene.untilAnnotationGoes(names.REBOOT_ANNOTATION);
+  expect(scene.boots).toContain('reset hw');
+  await scene.deleteMachine();
+  expect(scene.server.history).not.toContain('run installed');
+  expect(scene.diskWrites).toEqual([['wiped', 'installed', 'wiped'], []]);
+});
+
+function deferred() {
+  let resolve;
+  return { promise: new Promise((done) => (resolve = done)), resolve };
+}

@@ -1,0 +1,94 @@
+import { Machine } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import type { HostRecord } from '../../api/host-record.ts';
+import { recordOf } from '../../controllers/host/record.ts';
+import type { Condition } from '../../operator/conditions.ts';
+import type { DedicatedServer } from '../sandbox/dedicated/server.ts';
+import type { Kube } from '../sandbox/kubernetes/kube.ts';
+import { cluster, host, hostName, wwnOf } from '../sandbox/manifests.ts';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
+
+export interface SceneOptions {
+  hasVSwitch?: boolean;
+  hostSpec?: (server: DedicatedServer) => object;
+}
+
+/** A cluster with one free host, and the moves that tests of a host's life make. */
+export class Scene {
+  readonly tenant: Tenant;
+  readonly kube: Kube;
+  readonly server: DedicatedServer;
+  readonly hostName: string;
+  /** The WWNs of the disk that the hints name, and of the other. */
+  readonly disks: [root: string, other: string];
+
+  static async set(sandbox: Sandbox, { hasVSwitch, hostSpec }: SceneOptions = {}): Promise<Scene> {
+    const scene = new Scene(await sandbox.addTenant());
+    const vSwitch = hasVSwitch ? { id: scene.tenant.robot.vSwitches.add().id, ipRange: '10.0.16.0/24' } : undefined;
+    await scene.kube.apply(cluster({ vSwitch }), host(scene.server.listing, hostSpec?.(scene.server)));
+    return scene;
+  }
+
+  private constructor(tenant: Tenant) {
+    this.tenant = tenant;
+    this.kube = tenant.kube;
+    this.server = tenant.addServer();
+    this.hostName = hostName(this.server.listing);
+    this.disks = [wwnOf(this.server.listing, 0), wwnOf(this.server.listing, 1)];
+  }
+
+  /** What has been done to each disk. */
+  get diskWrites(): string[][] {
+    return this.disks.map((wwn) => this.server.writesTo(wwn));
+  }
+
+  /** The server's history without the commands that it ran. */
+  get boots(): string[] {
+    return this.server.history.filter((entry) => !entry.startsWith('run '));
+  }
+
+  order(spec: object = {}, name = 'worker'): Promise<void> {
+    return this.kube.apply(this.tenant.bareMetalMachine(name, spec));
+  }
+
+  untilRunning(name = 'worker'): Promise<HetznerBareMetalMachine> {
+    return this.kube.untilReady(HetznerBareMetalMachine, name);
+  }
+
+  async provision(spec: object = {}, name = 'worker'): Promise<HetznerBareMetalMachine> {
+    await this.order(spec, name);
+    return this.untilRunning(name);
+  }
+
+  async deleteMachine(name = 'worker'): Promise<void> {
+    await this.kube.until(Machine, name, ({ metadata }) => metadata.finalizers?.length);
+    await this.kube.delete(Machine, name);
+    await this.kube.untilGone(Machine, name);
+  }
+
+  untilHostSays(reason: string): Promise<Condition> {
+    return this.kube.untilReason(HetznerBareMetalHost, this.hostName, reason);
+  }
+
+  annotateHost(key: string, value?: string | null): Promise<void> {
+    return this.kube.annotate(HetznerBareMetalHost, this.hostName, key, value);
+  }
+
+  async untilAnnotationGoes(key: string): Promise<void> {
+    await this.kube.until(
+      HetznerBareMetalHost,
+      this.hostName,
+      ({ metadata }) => metadata.annotations?.[key] === undefined,
+    );
+  }
+
+  async patchHost(spec: object): Promise<void> {
+    await this.kube.patch(HetznerBareMetalHost, this.hostName, { spec });
+  }
+
+  async record(): Promise<HostRecord> {
+    return recordOf(await this.kube.get(HetznerBareMetalHost, this.hostName));
+  }
+}

@@ -1,0 +1,199 @@
+import { createHash } from 'node:crypto';
+import { mkdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { BootedNode } from '../kubernetes/kubelet.ts';
+import { IMAGE_PATH } from '../manifests.ts';
+import { robotTime } from '../robot/replies.ts';
+import type { ListedServer, StoredKey } from '../robot/servers.ts';
+import { generateSshKey } from '../ssh-keys.ts';
+import type { Command } from './confinement.ts';
+import { ROOT_LINKS, readText, type Tree, writeTree } from './files.ts';
+import { runCloudInit, startUnits } from './first-boot.ts';
+import { defaultHardware, deviceName, hardwareTree, type SimulatedHardware } from './hardware.ts';
+import { stockImage } from './images.ts';
+import { System } from './system.ts';
+
+/** A dedicated server: hardware, disks and a boot cycle behind its listing in Robot. */
+export class DedicatedServer {
+  readonly listing: ListedServer;
+  hardware: SimulatedHardware;
+  /** Undefined while it is off, booting, or has nothing to boot. */
+  system?: System;
+  /** What has happened to it: `reset sw`, `reboot`, `boot rescue`, `run installed` and so on. */
+  readonly history: string[] = [];
+  sshConnections = 0;
+
+  // Ways to misbehave.
+  bootMs = 200;
+  /** While set, a boot does not finish before this does. */
+  bootGate?: Promise<unknown>;
+  ignoresSoftResets = false;
+  canBootFromDisk = true;
+  /** What Robot learns of the rescue system's host key. */
+  reportedHostKey: 'true' | 'wrong' | 'none' = 'true';
+  rescueFiles: Tree = { [IMAGE_PATH]: stockImage() };
+  /** Makes the user data's commands print this and fail. */
+  cloudInitFailure?: string;
+  installedSshPort: number;
+  /** Stands between SSH and each command. Giving undefined cuts the connection. */
+  interceptCommand: (start: () => Command) => Promise<Command | undefined> = async (start) => start();
+  onNodeBooted?: (node: BootedNode) => Promise<void>;
+
+  readonly #folder: string;
+  readonly #rescuePort: number;
+  #cycle: Promise<void> = Promise.resolve();
+  #boot = new AbortController();
+  #bootCount = 0;
+  #lastRescueAt = 0;
+
+  constructor(listing: ListedServer, folder: string, sshPort: number) {
+    this.listing = listing;
+    this.hardware = defaultHardware(listing);
+    this.#folder = folder;
+    this.#rescuePort = this.installedSshPort = sshPort;
+    for (const name of ['web', 'controls']) mkdirSync(join(folder, name), { recursive: true });
+    listing.onReset = (type) => {
+      this.history.push(`reset ${type}`);
+      if (type === 'hw' || !this.ignoresSoftResets) this.powerCycle();
+    };
+  }
+
+  /** A disk's folder: `root/` is its file system, and `signature` exists while it has one. */
+  disk(wwn: string): string {
+    return join(this.#folder, 'disks', wwn);
+  }
+
+  /** `wiped` and `installed`, in the order in which they happened to this disk. */
+  writesTo(wwn: string): string[] {
+    return readText(this.disk(wwn), 'history')?.trim().split('\n') ?? [];
+  }
+
+  /** Offers files to the server's curl, by `<host>/<path>`. */
+  publish(files: Tree): void {
+    writeTree(join(this.#folder, 'web'), files);
+  }
+
+  /** Stops installimage after it has wiped the disks, until the returned function is called. */
+  holdInstaller(): () => void {
+    writeTree(this.#folder, { 'controls/hold-installer': '' });
+    return () => rmSync(join(this.#folder, 'controls/hold-installer'));
+  }
+
+  get isInstallerHeld(): boolean {
+    return this.system !== undefined && readText(this.system.bootFolder, 'installer-held') !== undefined;
+  }
+
+  powerCycle(): void {
+    void this.powerOff();
+    const { signal } = this.#boot;
+    this.#cycle = this.#cycle
+      .then(() => this.#start(signal))
+      .catch((error: unknown) => {
+        if (!signal.aborted) throw error;
+      });
+  }
+
+  powerOff(): Promise<void> {
+    this.#boot.abort();
+    this.#boot = new AbortController();
+    this.system?.daemon?.close();
+    this.#cycle = this.#cycle.then(() => {
+      const { system } = this;
+      this.system = undefined;
+      return system?.halt();
+    });
+    return this.#cycle;
+  }
+
+  async #start(signal: AbortSignal): Promise<void> {
+    await sleep(this.bootMs / 2, undefined, { signal });
+    // The boot consumes the activation well before SSH answers.
+    const rescueKeys = this.listing.armedWith;
+    this.listing.armedWith = undefined;
+    await Promise.race([this.bootGate, new Promise((resolve) => signal.addEventListener('abort', resolve))]);
+    await sleep(this.bootMs / 2, undefined, { signal });
+    for (const { wwn, isFailing } of this.hardware.disks) {
+      mkdirSync(join(this.disk(wwn), 'root'), { recursive: true });
+      writeTree(this.disk(wwn), { health: isFailing ? 'FAILED!' : 'PASSED' });
+    }
+    await (rescueKeys ? this.#bootRescue(rescueKeys) : this.#bootFromDisk());
+  }
+
+  async #bootRescue(keys: StoredKey[]): Promise<void> {
+    const root = join(this.#folder, 'rescue');
+    rmSync(root, { recursive: true, force: true, maxRetries: 5 });
+    const authorizedKeys = keys.map(({ data }) => data);
+    writeTree(root, { ...ROOT_LINKS, ...this.rescueFiles, 'root/.ssh/authorized_keys': authorizedKeys.join('\n') });
+    const disks = this.hardware.disks.map(({ wwn }, index) => [`disks/${deviceName(index)}`, this.disk(wwn)]);
+    const folders = {
+      ...Object.fromEntries(disks),
+      web: join(this.#folder, 'web'),
+      controls: join(this.#folder, 'controls'),
+    };
+    const system = this.#switchOn('rescue', root, 'rescue', folders);
+
+    const hostKey = generateSshKey();
+    const reported = { true: [hostKey], wrong: [generateSshKey()], none: [] }[this.reportedHostKey];
+    // No real server boots twice in one second.
+    this.#lastRescueAt = Math.max(Date.now(), this.#lastRescueAt + 1000);
+    const hostKeys = reported.map((pair) => fingerprintOf(pair.public));
+    this.listing.lastRescue = { keys, hostKeys, bootTime: robotTime(this.#lastRescueAt) };
+    await this.#listen(system, this.#rescuePort, hostKey.private, authorizedKeys);
+  }
+
+  async #bootFromDisk(): Promise<void> {
+    const roots = this.hardware.disks.map(({ wwn }) => join(this.disk(wwn), 'root'));
+    const root = roots.find((candidate) => readText(candidate, 'etc/hostname'));
+    if (!root || !this.canBootFromDisk) return;
+    const system = this.#switchOn('installed', root, readText(root, 'etc/hostname')?.trim() ?? '', {});
+    await startUnits(root, system.bootFolder, system.confinement);
+    runCloudInit(root, system.bootFolder, this.cloudInitFailure);
+    const hostKey = readText(root, 'etc/ssh/ssh_host_ed25519_key') ?? generateSshKey().private;
+    await this.#listen(
+      system,
+      this.installedSshPort,
+      hostKey,
+      readText(root, 'root/.ssh/authorized_keys')?.split('\n') ?? [],
+    );
+    if (!system.isKubeletRunning) return;
+    const vlanAddresses = Object.values(system.links).map(({ address }) => address.replace(/\/.*/, ''));
+    await this.onNodeBooted?.({ name: system.hostName, addresses: [this.listing.ipv4 ?? '', ...vlanAddresses] });
+  }
+
+  #switchOn(kind: System['kind'], root: string, hostName: string, folders: Record<string, string>): System {
+    this.history.push(`boot ${kind}`);
+    const bootFolder = join(this.#folder, `boot-${++this.#bootCount}`);
+    const hardware = hardwareTree(this.hardware, this.listing, kind === 'rescue');
+    const { signal } = this.#boot;
+    const onReboot = (): void => {
+      if (signal.aborted || this.ignoresSoftResets) return;
+      this.history.push('reboot');
+      this.powerCycle();
+    };
+    this.system = new System({ kind, root, hostName, bootFolder, hardware, folders, onReboot });
+    return this.system;
+  }
+
+  #listen(system: System, port: number, hostKey: string, authorizedKeys: string[]): Promise<void> {
+    const start = (command: string): Promise<Command | undefined> =>
+      this.interceptCommand(() => {
+        this.history.push(`run ${system.kind}`);
+        return system.confinement.start(command);
+      });
+    const onConnection = (): number => this.sshConnections++;
+    return system.listen({
+      host: this.listing.ipv4 ?? '127.0.0.1',
+      port,
+      hostKey,
+      authorizedKeys,
+      start,
+      onConnection,
+    });
+  }
+}
+
+function fingerprintOf(publicKey: string): string {
+  const blob = Buffer.from(publicKey.split(' ')[1] ?? '', 'base64');
+  return createHash('sha256').update(blob).digest('base64').replace(/=+$/, '');
+}

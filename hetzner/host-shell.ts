@@ -1,0 +1,57 @@
+import prelude from './scripts/prelude.sh';
+import reboot from './scripts/reboot.sh';
+import { renderScript, type Script, type ScriptResult } from './ssh.ts';
+
+/** Runs scripts on one system whose identity has been checked. */
+export type Shell = (script: Script) => Promise<ScriptResult>;
+
+/** A script's output, by the names that it gave to `section`. */
+export type Sections = Record<string, string | undefined>;
+
+/** A script ended in failure. The message comes from the host, and may quote what the host was given. */
+export class ScriptFailed extends Error {
+  /** What the script gave to `fail`. */
+  readonly reason: string;
+
+  constructor(reason: string, message: string) {
+    super(message);
+    this.reason = reason;
+  }
+}
+
+export function withPrelude(script: Script): Script {
+  return { ...script, text: prelude + script.text };
+}
+
+/** A script with its variables, as a file that runs by itself. */
+export function scriptFile(script: Script): string {
+  return `#!/bin/bash\n${renderScript(withPrelude(script))}`;
+}
+
+export function sectionsOf(output: string): Sections {
+  const sections: Sections = Object.create(null);
+  const parts = output.split(/^@@ (.+)$/m);
+  for (let index = 1; index < parts.length; index += 2) sections[parts[index] ?? ''] = parts[index + 1]?.trim();
+  return sections;
+}
+
+export function failureIn(sections: Sections, exitCode: number, lastWords: string): ScriptFailed {
+  const [, reason, message] = /^([A-Za-z]+) (.*)$/s.exec(sections.failure ?? '') ?? [];
+  const ending = lastWords.trim().split('\n').slice(-6).join('\n');
+  return new ScriptFailed(reason ?? 'ScriptFailed', message ?? `It exited with ${exitCode}: ${ending}`);
+}
+
+export async function runOn(shell: Shell, script: Script): Promise<Sections> {
+  const { exitCode, stdout, stderr } = await shell(withPrelude(script));
+  const sections = sectionsOf(stdout);
+  if (exitCode !== 0) throw failureIn(sections, exitCode, stderr);
+  return sections;
+}
+
+export async function rebootOver(shell: Shell): Promise<void> {
+  await runOn(shell, { text: reboot });
+}
+
+export async function readBootID(shell: Shell): Promise<string> {
+  return (await runOn(shell, { text: 'section id; cat /proc/sys/kernel/random/boot_id' })).id?.slice(0, 64) ?? '';
+}

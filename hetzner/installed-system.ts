@@ -1,0 +1,124 @@
+import { runOn, type Sections, type Shell, scriptFile } from './host-shell.ts';
+import cleanUp from './scripts/clean-up.sh';
+import firstBoot from './scripts/first-boot.sh';
+import install from './scripts/install.sh';
+import postInstall from './scripts/post-install.sh';
+import vlanScript from './scripts/vlan.sh';
+import type { Script } from './ssh.ts';
+import { sha256Fingerprint } from './ssh-keys.ts';
+
+// What we put on a dedicated server's disks, how we check on it, and how we take it out of service.
+
+export interface VlanInterface {
+  vlanID: number;
+  /** With its prefix length. */
+  address: string;
+  mtu: number;
+  routes: { to: string; via?: string }[];
+  uplinkMac: string;
+}
+
+export interface Installation {
+  wwns: string[];
+  /** installimage's configuration, without the drives. */
+  configuration: string;
+  authorizedKey: string;
+  postInstallScript: string;
+  userData: string;
+  metaData: Record<string, string | undefined>;
+  vlan?: VlanInterface;
+}
+
+type File = [path: string, mode: string, text: string];
+
+const VLAN_UNIT = 'capi-hetzner-vlan.service';
+const VLAN_SCRIPT = '/etc/capi-hetzner/vlan';
+const SEED = '/var/lib/cloud/seed/nocloud-net';
+
+/** installimage has set up the network and the host keys, and cloud-init must leave both alone. */
+const CLOUD_CONFIG = `datasource_list: [NoCloud, None]
+network: {config: disabled}
+ssh_deletekeys: false
+`;
+
+/** A unit serves every distribution, whichever network manager it has. */
+const VLAN_UNIT_TEXT = `[Unit]
+Description=VLAN interface for the Hetzner vSwitch
+After=network.target
+Before=network-online.target cloud-final.service kubelet.service
+
+[Service]
+Type=oneshot
+RemainAfterExit=yes
+ExecStart=${VLAN_SCRIPT}
+
+[Install]
+WantedBy=multi-user.target
+`;
+
+export function vlanInterfaceName(vlanID: number): string {
+  return `vlan${vlanID}`;
+}
+
+function vlanFiles({ vlanID, address, mtu, routes, uplinkMac }: VlanInterface): File[] {
+  const variables = {
+    INTERFACE: vlanInterfaceName(vlanID),
+    VLAN_ID: String(vlanID),
+    MAC: uplinkMac,
+    MTU: String(mtu),
+    ADDRESS: address,
+    ROUTE_RANGES: routes.map(({ to }) => to),
+    ROUTE_GATEWAYS: routes.map(({ via }) => via ?? ''),
+  };
+  return [
+    [VLAN_SCRIPT, '755', scriptFile({ text: vlanScript, variables })],
+    [`/etc/systemd/system/${VLAN_UNIT}`, '644', VLAN_UNIT_TEXT],
+  ];
+}
+
+export function installJob({ vlan, ...installation }: Installation): Script {
+  const files: File[] = [
+    ['/etc/cloud/cloud.cfg.d/99_capi_hetzner.cfg', '644', CLOUD_CONFIG],
+    [`${SEED}/meta-data`, '600', JSON.stringify(installation.metaData)],
+    [`${SEED}/user-data`, '600', installation.userData],
+    ...(vlan ? vlanFiles(vlan) : []),
+  ];
+  const hook = scriptFile({
+    text: postInstall,
+    variables: {
+      USER_SCRIPT: installation.postInstallScript.replaceAll('\r\n', '\n'),
+      FILE_PATHS: files.map(([path]) => path),
+      FILE_MODES: files.map(([, mode]) => mode),
+      FILE_TEXTS: files.map(([, , text]) => text),
+      UNITS: vlan ? [VLAN_UNIT] : [],
+    },
+  });
+  const { wwns, configuration, authorizedKey } = installation;
+  return {
+    text: install,
+    variables: { WWNS: wwns, CONFIGURATION: configuration, AUTHORIZED_KEY: authorizedKey, HOOK: hook },
+  };
+}
+
+/** The fingerprints of the host keys that an install job has reported. */
+export function hostKeysIn(sections: Sections): string[] {
+  const blobs = [...(sections['host-keys'] ?? '').matchAll(/^\S+ (\S+)/gm)].map(([, blob = '']) => blob);
+  return [...new Set(blobs)].map((blob) => sha256Fingerprint(Buffer.from(blob, 'base64')));
+}
+
+export type FirstBoot = { state: 'running' | 'done' } | { state: 'failed'; cause: string };
+
+export async function readFirstBoot(shell: Shell): Promise<FirstBoot> {
+  const report = await runOn(shell, { text: firstBoot, variables: { VLAN_UNIT } });
+  if (report.vlan === 'failed') return { state: 'failed', cause: `${VLAN_UNIT} could not bring up the VLAN` };
+  const details = report['cloud-init'] ?? '';
+  const status = /^status: (.+)$/m.exec(details)?.[1];
+  if (status === 'done') return { state: 'done' };
+  if (status !== 'error' && status !== 'disabled') return { state: 'running' };
+  return { state: 'failed', cause: `${report.output ?? ''}\n${details}` };
+}
+
+export async function cleanUpNode(shell: Shell, vlanID?: number): Promise<void> {
+  const variables = { VLAN_UNIT, VLAN_INTERFACE: vlanID ? vlanInterfaceName(vlanID) : '' };
+  await runOn(shell, { text: cleanUp, variables, timeoutMs: 300_000 });
+}
