@@ -1,11 +1,12 @@
 import { once } from 'node:events';
+import { createServer as createHttpsServer, request } from 'node:https';
 import { createServer } from 'node:net';
 import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { decisionOn, runningNode, untilDecided } from './sandbox/certificates.ts';
+import { decisionOn, patchHost, runningNode, untilDecided } from './sandbox/certificates.ts';
 import { SigningRequest } from './sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cluster, secret } from './sandbox/manifests.ts';
+import { CLUSTER, cluster, hostName, secret } from './sandbox/manifests.ts';
 import { useSandbox } from './sandbox/testing.ts';
 import { until } from './sandbox/until.ts';
 
@@ -104,6 +105,72 @@ test('a Robot login that hangs holds up no other cluster', async () => {
   expect(await decided(waiting)).toBe('Approved');
 });
 
+test('--disable-csr-approval decides nothing, and a later operator works off the backlog', async () => {
+  await sandbox.operator.stop();
+  const disabled = await sandbox.launchOperator({ flags: ['--disable-csr-approval'] });
+  const tenant = await sandbox.addTenant();
+  const node = await runningNode(sandbox, tenant);
+  const good = await node.kubelet.requestCertificate([node.ip]);
+  const file = () => node.kubelet.requestCertificate(['198.51.100.1']);
+  const bad = await Promise.all(Array.from({ length: 50 }, file));
+
+  await tenant.kube.apply(cluster());
+  expect((await untilReason(tenant, 'Disabled')).message).toContain('--disable-csr-approval');
+  expect(await decisionOn(sandbox.workload.admin, good)).toBeUndefined();
+
+  await disabled.stop();
+  await sandbox.operator.restart();
+  expect(await decided(good)).toBe('Approved');
+  for (const name of bad) expect(await decided(name)).toBe('Denied');
+  expect(await tenant.kube.events('CSRDenied')).toHaveLength(10);
+});
+
+test("an address is not denied while its pin is still on the way to the operator's cache", async () => {
+  // Between the operator and the management cluster: holds back what the watch of hosts brings.
+  const { management, surroundings } = sandbox;
+  const identity = await management.authority.issue('O=system:masters, CN=relay');
+  const serving = await management.authority.issue('CN=relay', [surroundings.address]);
+  const [watches, reads] = [[], []];
+  const relay = createHttpsServer(serving, (incoming, response) => {
+    const { method, url, headers } = incoming;
+    const options = { method, headers, ca: management.authority.identity.cert, ...identity };
+    const onward = request(management.url + url, options, (reply) => {
+      if (/hetznerbaremetalhosts\?.*watch=true/.test(url)) watches.push(reply);
+      if (method === 'GET' && /hetznerbaremetalhosts\/host-/.test(url)) reads.push(url);
+      reply.pipe(response.writeHead(reply.statusCode, reply.headers));
+    });
+    response.on('close', () => onward.destroy());
+    incoming.pipe(onward.on('error', () => response.destroy()));
+  });
+  await once(relay.listen(0, surroundings.address), 'listening');
+  sandbox.onStop(() => relay.close().closeAllConnections());
+  const kubeconfig = management
+    .kubeconfigFor(identity)
+    .replace(management.url, `https://${surroundings.address}:${relay.address().port}`);
+  await sandbox.operator.stop();
+  const relayed = await sandbox.launchOperator({
+    env: { KUBECONFIG: management.writeFile('relayed.kubeconfig', kubeconfig) },
+  });
+
+  const tenant = await sandbox.addTenant();
+  const vSwitch = tenant.robot.vSwitches.add();
+  const node = await runningNode(sandbox, tenant);
+  vSwitch.members.set(node.server.number, 'ready');
+  await tenant.kube.apply(cluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/24' } }));
+  expect(await decided(await node.kubelet.requestCertificate([node.ip]))).toBe('Approved');
+
+  for (const watch of watches) watch.pause();
+  await patchHost(tenant, node, { vSwitchIP: '10.0.16.10' });
+  const name = await node.kubelet.requestCertificate(['10.0.16.10']);
+  await until('a direct read of the host', () => reads.some((url) => url.endsWith(hostName(node.server))));
+  expect(await decisionOn(sandbox.workload.admin, name)).toBeUndefined();
+
+  for (const watch of watches) watch.resume();
+  expect(await decided(name)).toBe('Approved');
+  await relayed.stop();
+  await sandbox.operator.restart();
+});
+
 test('a node that files thousands of CSRs spends few requests and Events, and holds up nobody', async () => {
   const [{ tenant, node }, other] = [await clusterWithNode(), await clusterWithNode()];
   const neighbour = await runningNode(sandbox, tenant);
@@ -133,24 +200,4 @@ test('a node that files thousands of CSRs spends few requests and Events, and ho
   expect(tenant.robot.log.length - requestsBefore).toBeLessThanOrEqual(12);
   const events = await tenant.kube.events('CSRDenied');
   expect(events.filter(({ message }) => message.includes(`node ${node.kubelet.name}.`))).toHaveLength(10);
-});
-
-test('--disable-csr-approval decides nothing, and a later operator works off the backlog', async () => {
-  await sandbox.operator.stop();
-  const disabled = await sandbox.launchOperator({ flags: ['--disable-csr-approval'] });
-  const tenant = await sandbox.addTenant();
-  const node = await runningNode(sandbox, tenant);
-  const good = await node.kubelet.requestCertificate([node.ip]);
-  const file = () => node.kubelet.requestCertificate(['198.51.100.1']);
-  const bad = await Promise.all(Array.from({ length: 50 }, file));
-
-  await tenant.kube.apply(cluster());
-  expect((await untilReason(tenant, 'Disabled')).message).toContain('--disable-csr-approval');
-  expect(await decisionOn(sandbox.workload.admin, good)).toBeUndefined();
-
-  await disabled.stop();
-  await sandbox.launchOperator();
-  expect(await decided(good)).toBe('Approved');
-  for (const name of bad) expect(await decided(name)).toBe('Denied');
-  expect(await tenant.kube.events('CSRDenied')).toHaveLength(10);
 });

@@ -1,6 +1,6 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Controller } from '../../operator/controller.ts';
-import { keyOf } from '../../operator/objects.ts';
+import { keyOf, type Source } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { Shared } from '../../operator/shared.ts';
@@ -20,6 +20,8 @@ import { isDecided, requestingNode, SigningRequest } from './signing-request.ts'
 const CSR_APPROVAL_READY = 'CSRApprovalReady';
 /** For each node. After these, it gets one more fresh read, and one more Event of each kind, in each sync period. */
 const BURST = 10;
+/** A pass looks at all of a cluster's requests. The more there are, the rarer the passes, so a flood gets little CPU. */
+const BATCH_MS_PER_REQUEST = 0.1;
 
 /** Decides kubelets' serving certificate requests, in one pass for each cluster. */
 export function csrController(services: Services): Controller<HetznerCluster> {
@@ -57,8 +59,8 @@ class CsrApproval {
     const workload = await workloadClusters.connect(pass, clusterName);
     const cache = liveCache(pass, workload, SigningRequest);
     const isOurs = ({ spec }: SigningRequest): boolean => requestingNode(spec) !== undefined;
-    pass.follow(cache.changesAmong(isOurs));
     const csrs = cache.list(isOurs).sort((a, b) => createdAt(a) - createdAt(b));
+    pass.follow(batched(cache.changesAmong(isOurs), csrs.length * BATCH_MS_PER_REQUEST));
     const undecided = csrs.filter((csr) => !isDecided(csr));
 
     const roster = new Roster(pass, hetznerCluster);
@@ -100,6 +102,20 @@ class CsrApproval {
     });
     return this.#limits.use(`${pass.object.metadata.uid} ${node}`, create, pass.follow);
   }
+}
+
+/** Wakes once, `ms` after the first change. */
+function batched(source: Source, ms: number): Source {
+  return (wake) => {
+    let timer: NodeJS.Timeout | undefined;
+    const unsubscribe = source(() => {
+      timer ??= setTimeout(wake, ms);
+    });
+    return () => {
+      clearTimeout(timer);
+      unsubscribe();
+    };
+  };
 }
 
 function overdueAmong(pass: Pass<HetznerCluster>, unissued: Unissued[]): Unissued[] {
