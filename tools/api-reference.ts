@@ -18,14 +18,17 @@ interface Schema {
   'x-kubernetes-validations'?: Rule[];
 }
 
-/** Where each set of fields was first shown, so that it is shown once. */
+/** Where each set of fields was first shown, so that any but the smallest is shown once. */
 type Shown = Map<Schema['properties'], string>;
 
 /** Fields that exist only so that objects stored by CAPH lose nothing. */
 const UNUSED = /^(Written by CAPH alone|Never written|Not written|CAPH's second list)/;
 
+const MAX_INLINE_FIELDS = 7;
+
 const code = (value: unknown): string => `\`${value === '' ? '""' : String(value)}\``;
-const link = (kind: string): string => `[${kind}](#${kind.toLowerCase()})`;
+const link = (title: string, text = title): string =>
+  `[${text}](#${title.toLowerCase().replaceAll(' ', '-').replaceAll('.', '')})`;
 const escaped = (text = ''): string => text.replaceAll(/[<|*]/g, '\\$&');
 
 function table(titles: string[], rows: string[][]): string {
@@ -33,7 +36,7 @@ function table(titles: string[], rows: string[][]): string {
 }
 
 function typeOf(schema: Schema): string {
-  if (schema.items) return `list of ${typeOf(schema.items)}`;
+  if (schema.items) return schema.items.enum ? `list of ${typeOf(schema.items)}` : `${typeOf(schema.items)} list`;
   if (schema.enum) return schema.enum.map(code).join(' ');
   if (schema.additionalProperties) return 'map';
   if (schema.format === 'date-time') return 'time';
@@ -41,26 +44,34 @@ function typeOf(schema: Schema): string {
   return schema.type ?? 'any';
 }
 
-function fieldRows(parent: Schema, path: string, kind: string, shown: Shown): string[][] {
-  return Object.entries(parent.properties ?? {}).flatMap(([name, field]) => {
-    if (UNUSED.test(field.description ?? '')) return [];
-    const [inner, at] = field.items ? [field.items, `${path}${name}[]`] : [field, `${path}${name}`];
-    const twin = shown.get(inner.properties);
-    if (inner.properties && !twin) shown.set(inner.properties, `${link(kind)}'s ${code(at)}`);
-    const row = [
-      parent.required?.includes(name) ? `**${code(path + name)}**` : code(path + name),
-      typeOf(field),
-      [
+function fieldCount({ items, properties = {} }: Schema): number {
+  return Object.values(items?.properties ?? properties).reduce((sum, field) => sum + 1 + fieldCount(field), 0);
+}
+
+/** A table of the fields under `root`, followed by a section for each object in it that is too large to inline. */
+function fieldSections(schema: Schema, kind: string, root: string, shown: Shown): string[] {
+  const sections: string[] = [];
+  const rowsOf = (parent: Schema, prefix: string): string[][] =>
+    Object.entries(parent.properties ?? {}).flatMap(([name, field]) => {
+      if (UNUSED.test(field.description ?? '')) return [];
+      const [path, inner] = [prefix + name, field.items ?? field];
+      const title = `${kind} ${root}.${path}`;
+      const isNew = inner.properties !== undefined && (!shown.has(inner.properties) || fieldCount(inner) <= 2);
+      const isInline = isNew && fieldCount(inner) <= MAX_INLINE_FIELDS;
+      if (isNew) shown.set(inner.properties, isInline ? `${code(path)} in ${link(`${kind} ${root}`)}` : link(title));
+      if (isNew && !isInline) sections.push(...fieldSections(inner, kind, `${root}.${path}`, shown));
+      const meaning = [
         escaped(field.description),
         field.default !== undefined && `Default: ${code(field.default)}.`,
         field.maxItems && `At most ${field.maxItems}.`,
-        twin && `Fields: see ${twin}.`,
-      ]
-        .filter(Boolean)
-        .join(' '),
-    ];
-    return [row, ...(twin ? [] : fieldRows(inner, `${at}.`, kind, shown))];
-  });
+        inner.properties && !isInline && `See ${isNew ? link(title, 'its fields') : shown.get(inner.properties)}.`,
+      ];
+      const label = parent.required?.includes(name) ? `**${code(path)}**` : code(path);
+      const row = [label, typeOf(field), meaning.filter(Boolean).join(' ')];
+      return [row, ...(isInline ? rowsOf(inner, field.items ? `${path}[].` : `${path}.`) : [])];
+    });
+  const fields = table(['Field', 'Type', 'Meaning'], rowsOf(schema, ''));
+  return [`### ${kind} ${root}`, fields, ...sections];
 }
 
 /** Each CEL rule, as the field and the message that a refusal gives. */
@@ -81,22 +92,21 @@ function refusalRows(spec: Schema): string[][] {
   ]);
 }
 
-function section({ kind, description, spec, status }: OwnKind, shown: Shown): string[] {
-  const fields = (schema: Schema = {}): string[][] => fieldRows(schema, '', kind, shown);
-  const isTemplate = kind.endsWith('Template');
-  const tables: [titles: string[], rows: string[][]][] = [
-    [['`spec.`', 'Type', 'Meaning'], isTemplate ? [] : fields(spec as Schema)],
-    [['Checked at `kubectl apply`', 'Rule'], isTemplate ? [] : refusalRows(spec as Schema)],
-    [
-      ['`status.`', 'Type', 'Meaning'],
-      UNUSED.test((status as Schema)?.description ?? '') ? [] : fields(status as Schema),
-    ],
-  ];
-  const template = `\`spec.template.spec\` is the spec of a ${link(kind.replace(/Template$/, ''))}, and \`spec.template.metadata\` holds labels and annotations for each copy.`;
+function kindSections({ kind, description, spec, status }: OwnKind, shown: Shown): string[] {
+  const hasStatus = status && !UNUSED.test((status as Schema).description ?? '');
+  const statusSections = (): string[] => (hasStatus ? fieldSections(status as Schema, kind, 'status', shown) : []);
+  if (kind.endsWith('Template')) {
+    const copied = link(`${kind.replace(/Template$/, '')} spec`);
+    const usage = `${code('spec.template')} holds a ${copied}, and ${code('metadata')} with labels and annotations for each copy.`;
+    return [`## ${kind}`, `${description} ${usage}`, ...statusSections()];
+  }
   return [
     `## ${kind}`,
-    isTemplate ? `${description} ${template}` : description,
-    ...tables.filter(([, rows]) => rows.length > 0).map(([titles, rows]) => table(titles, rows)),
+    description,
+    ...fieldSections(spec as Schema, kind, 'spec', shown),
+    `### ${kind} rules`,
+    table(['Field of `spec`', 'The API server refuses it with'], refusalRows(spec as Schema)),
+    ...statusSections(),
   ];
 }
 
@@ -111,9 +121,9 @@ export function apiReference(kinds: OwnKind[]): string {
       ['Kind', 'Short name', 'Purpose'],
       kinds.map(({ kind, shortName, description }) => [link(kind), code(shortName), description]),
     ),
-    ...kinds.flatMap((kind) => section(kind, shown)),
+    ...kinds.flatMap((kind) => kindSections(kind, shown)),
     '## Conditions',
-    table(['Field', 'Type', 'Meaning'], fieldRows(condition, '', 'Conditions', shown)),
+    ...fieldSections(condition, 'Conditions', '', shown).slice(1),
   ];
   return `${blocks.join('\n\n')}\n`;
 }
