@@ -14,7 +14,7 @@ import { KubeClient } from '../operator/client.ts';
 import { serveMetrics, serveProbes } from '../operator/endpoints.ts';
 import { EventRecorder } from '../operator/events.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
-import { LeaderElection } from '../operator/lease.ts';
+import { LEASE_REQUEST_TIMEOUT_MS, LeaderElection } from '../operator/lease.ts';
 import { aborted, fillCaches, runControllers } from '../operator/manager.ts';
 import type { Runtime } from '../operator/pass.ts';
 import { Secrets } from '../operator/secrets.ts';
@@ -47,7 +47,8 @@ async function run(flags: RunFlags): Promise<void> {
   const connection = await loadOwnKubeconfig(flags.kubeconfig);
   const client = new KubeClient(connection);
   const lease = { namespace: flags.leaderElectNamespace || connection.namespace, name: leaseName(flags) };
-  const election = flags.leaderElect ? new LeaderElection(new KubeClient(connection), lease, log) : undefined;
+  const leaseClient = new KubeClient({ ...connection, timeoutMs: LEASE_REQUEST_TIMEOUT_MS });
+  const election = flags.leaderElect ? new LeaderElection(leaseClient, lease, log) : undefined;
   const stepDown = (): never => {
     log.error('Lost the Lease; exiting');
     process.exit(1);

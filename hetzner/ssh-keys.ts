@@ -25,7 +25,7 @@ export function md5Fingerprint(key: Buffer): string {
 
 /** Refuses a pair whose halves do not belong together: a server would be armed with a key that we cannot use. */
 export function parseKeyPair(publicText: string, privateText: string): SshKeyPair {
-  const lines = privateText.trim().split('\n');
+  const lines = privateText.trim().split(/\r\n?|\n/);
   const privateKey = lines.map((line) => `${line.trim()}\n`).join('');
   const [publicHalf, privateHalf] = [ssh2.utils.parseKey(publicText.trim()), ssh2.utils.parseKey(privateKey)];
   if (publicHalf instanceof Error) throw new SshKeyError('the public key is not in OpenSSH format');

@@ -10,6 +10,8 @@ export interface Connection {
   tls: AgentOptions;
   /** Asked for every request, since tokens rotate. */
   authorization?: () => Promise<string | undefined>;
+  /** For any request but a watch. */
+  timeoutMs?: number;
 }
 
 export interface Selection {
@@ -173,7 +175,8 @@ export class KubeClient {
   }
 
   async request<T>(config: AxiosRequestConfig): Promise<T> {
-    const { status, data } = await this.#send<T>({ timeout: REQUEST_TIMEOUT_MS, ...config });
+    const timeout = this.#connection.timeoutMs ?? REQUEST_TIMEOUT_MS;
+    const { status, data } = await this.#send<T>({ timeout, ...config });
     if (status < 300) return data;
     const { reason, message } = (data ?? {}) as Status;
     throw new KubeError({ code: status, reason, message });

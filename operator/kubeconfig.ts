@@ -1,13 +1,13 @@
 import type { RequestOptions } from 'node:https';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { parse } from 'yaml';
+import { parse, YAMLError } from 'yaml';
 import type { Connection } from './client.ts';
 
 export class KubeconfigError extends Error {}
 
 async function connectionOf(config: KubeConfig): Promise<Connection> {
   const cluster = config.getCurrentCluster();
-  if (!cluster) throw new KubeconfigError('it names no cluster: set current-context');
+  if (!cluster) throw new KubeconfigError('its current-context is missing, or leads to no cluster');
   if (!/^https:\/\//i.test(cluster.server)) throw new KubeconfigError('its server must start with https://');
   if (cluster.proxyUrl) throw new KubeconfigError('it uses proxy-url: name a server that the operator can reach');
   const current = async (): Promise<RequestOptions> => {
@@ -67,8 +67,10 @@ export async function parseWorkloadKubeconfig(text: string): Promise<Connection>
     );
     config.loadFromString(JSON.stringify(checked));
   } catch (error) {
+    if (error instanceof KubeconfigError) throw error;
     // A parser's message would quote the Secret.
-    throw error instanceof KubeconfigError ? error : new KubeconfigError('it is not a valid kubeconfig');
+    const line = error instanceof YAMLError && error.linePos?.[0].line;
+    throw new KubeconfigError(line ? `line ${line} is not valid YAML` : 'it is not a valid kubeconfig');
   }
   return connectionOf(config);
 }

@@ -19,6 +19,9 @@ export interface LeaseTimes {
 
 const DEFAULT_TIMES: LeaseTimes = { durationMs: 15_000, renewDeadlineMs: 10_000, retryMs: 2000 };
 
+/** For its client: short enough that one lost request leaves time to renew with another. */
+export const LEASE_REQUEST_TIMEOUT_MS = 4000;
+
 /** A Lease's times need six fractional digits. */
 function microTime(): string {
   return new Date().toISOString().replace('Z', '000Z');

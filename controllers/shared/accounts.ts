@@ -35,7 +35,8 @@ export function readCredentials(pass: Reader, reference: CredentialsRef): Promis
 export class Accounts {
   readonly #settings: Settings;
   /** Kept for good: a budget or a 401 must be remembered when nothing uses it for a while. An idle one sends nothing. */
-  readonly #accounts = new Map<string, { account: Account; api: string; secretVersions: Map<string, bigint> }>();
+  readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
+  readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
 
   constructor(settings: Settings, registry: Registry) {
     this.#settings = settings;
@@ -45,10 +46,8 @@ export class Accounts {
       labelNames: ['api', 'secret', 'allowance'],
       registers: [registry],
       collect: () => {
-        for (const { account, api, secretVersions } of this.#accounts.values()) {
-          for (const [allowance, requests] of account.budget.remaining()) {
-            for (const secret of secretVersions.keys()) remaining.set({ api, secret, allowance }, requests);
-          }
+        for (const { account, api, secret } of this.#lastSeen.values()) {
+          for (const [allowance, left] of account.budget.remaining()) remaining.set({ api, secret, allowance }, left);
         }
       },
     });
@@ -76,12 +75,13 @@ export class Accounts {
 
   #accountFor<T extends Account>(api: string, credential: string, secret: Secret, create: () => T): T {
     const id = createHash('sha256').update(`${api} ${credential}`).digest('hex');
-    const entry = this.#accounts.get(id) ?? { account: create(), api, secretVersions: new Map<string, bigint>() };
+    const entry = this.#accounts.get(id) ?? { account: create(), secretVersions: new Map<string, bigint>() };
     this.#accounts.set(id, entry);
     const [key, version] = [keyOf(secret.metadata), BigInt(secret.metadata.resourceVersion)];
     const seen = entry.secretVersions.get(key) ?? version;
     if (version > seen) entry.account.session.forgetRejection();
     if (version >= seen) entry.secretVersions.set(key, version);
+    this.#lastSeen.set(`${api} ${key}`, { account: entry.account, api, secret: key });
     return entry.account as T;
   }
 }

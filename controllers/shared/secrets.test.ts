@@ -22,6 +22,7 @@ test.each([
   ['no final newline', (text) => text.trim()],
   ['trailing newlines', (text) => `${text}\n\n`],
   ['CRLF', (text) => `${text}\n`.replaceAll('\n', '\r\n')],
+  ['CR alone', (text) => text.replaceAll('\n', '\r')],
   ['a byte order mark', (text) => `\uFEFF${text}`],
   ['spaces around each line', (text) => text.replaceAll(/^.+$/gm, '  $& ')],
 ])('values with %s read like clean ones', (_form, save) => {
