@@ -3,24 +3,24 @@ import { Cluster } from '../api/cluster-api.ts';
 import { HCloudMachine } from '../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
 import { clusterNameOf } from '../controllers/shared/owners.ts';
-import { KubeClient } from '../operator/client.ts';
 import { conditionOf } from '../operator/conditions.ts';
-import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import type { KubeObject } from '../operator/objects.ts';
 import { checkCloud } from './doctor/cloud.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
 import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
+import { Snapshot } from './snapshot.ts';
 
 interface Flags {
   namespace?: string;
   kubeconfig?: string;
   output: string;
 }
+
+const KINDS = [Cluster, HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost, HetznerIPRange];
 
 const HELP = `
 It changes nothing, so it cannot tell a read-only Cloud token from one that may write.
@@ -38,8 +38,7 @@ export function doctorCommand(): Command {
 }
 
 async function doctor(name: string | undefined, flags: Flags): Promise<void> {
-  const connection = await loadOwnKubeconfig(flags.kubeconfig);
-  const exam = await examine(new KubeClient(connection), flags.namespace ?? connection.namespace, name);
+  const exam = examine(await Snapshot.take(flags, KINDS), name);
   const { hetznerSecretRef } = exam.objects.hetznerCluster.spec;
   const credentials = await exam.attempt('Secrets', () => exam.secret(hetznerSecretRef.name, 'hetznerSecretRef.name'));
   if (credentials) await checkCloud(exam, credentials);
@@ -51,26 +50,17 @@ async function doctor(name: string | undefined, flags: Flags): Promise<void> {
   process.exitCode = exam.findings.some(({ result }) => result === 'problem') ? EXIT.findings : EXIT.ok;
 }
 
-async function examine(client: KubeClient, namespace: string, name?: string): Promise<Examination> {
-  const all = await client.list(HetznerCluster, { namespace });
-  const named = all.filter((one) => !name || one.metadata.name === name || clusterNameOf(one) === name);
-  const [hetznerCluster] = named;
-  if (!hetznerCluster || named.length > 1) {
-    const names = all.map(({ metadata }) => metadata.name).join(', ');
-    if (!names) throw new Error(`namespace ${namespace} has no HetznerCluster: choose another with --namespace`);
-    throw new Error(`name one of the clusters in namespace ${namespace}: ${names}`);
-  }
+function examine(snapshot: Snapshot, name?: string): Examination {
+  const hetznerCluster = snapshot.hetznerCluster(name);
   const clusterName = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
   const isMember = (object: KubeObject): boolean => clusterNameOf(object) === clusterName;
-  return new Examination(client, {
+  return new Examination(snapshot.client, {
     hetznerCluster,
-    cluster: (await client.list(Cluster, { namespace })).find(({ metadata }) => metadata.name === clusterName),
-    cloudMachines: (await client.list(HCloudMachine, { namespace })).filter(isMember),
-    dedicatedMachines: (await client.list(HetznerBareMetalMachine, { namespace })).filter(isMember),
-    hosts: (await client.list(HetznerBareMetalHost, { namespace })).filter(
-      (host) => !host.spec.consumerRef || isMember(host),
-    ),
-    ranges: await client.list(HetznerIPRange, { namespace }),
+    cluster: snapshot.get(Cluster, clusterName),
+    cloudMachines: snapshot.list(HCloudMachine, isMember),
+    dedicatedMachines: snapshot.list(HetznerBareMetalMachine, isMember),
+    hosts: snapshot.list(HetznerBareMetalHost, (host) => !host.spec.consumerRef || isMember(host)),
+    ranges: snapshot.list(HetznerIPRange),
   });
 }
 

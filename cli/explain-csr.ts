@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import type { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { FactFinder, once, type Sources } from '../controllers/csr/facts.ts';
 import { ROSTER_KINDS, Roster } from '../controllers/csr/nodes.ts';
 import { type Decision, decide } from '../controllers/csr/policy.ts';
@@ -63,8 +63,8 @@ export function explainCsrCommand(): Command {
 }
 
 async function explain(name: string, flags: Flags): Promise<Explanation> {
-  const snapshot = await Snapshot.take(flags, [HetznerCluster, ...ROSTER_KINDS, ...RESERVED_KINDS]);
-  const hetznerCluster = chooseCluster(snapshot, flags.cluster);
+  const snapshot = await Snapshot.take(flags, [...ROSTER_KINDS, ...RESERVED_KINDS]);
+  const hetznerCluster = snapshot.hetznerCluster(flags.cluster);
   const cluster = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
   const csr = await (await connectToWorkload(snapshot, cluster)).get(SigningRequest, { name });
   if (!csr) throw new Error(`cluster ${cluster} has no CSR ${name}: "kubectl get csr" there lists them`);
@@ -88,15 +88,6 @@ async function explain(name: string, flags: Flags): Promise<Explanation> {
     isIssued: Boolean(csr.status?.certificate),
   };
   return { name, cluster, requester: csr.spec.username, decision: outcome, message, items, recorded };
-}
-
-function chooseCluster(snapshot: Snapshot, wanted: string | undefined): HetznerCluster {
-  const nameOf = (cluster: HetznerCluster): string => clusterNameOf(cluster) ?? cluster.metadata.name;
-  const all = snapshot.list(HetznerCluster);
-  const [chosen, another] = all.filter((cluster) => wanted === undefined || nameOf(cluster) === wanted);
-  if (chosen && !another) return chosen;
-  if (all.length === 0) throw new Error(`namespace ${snapshot.namespace} has no HetznerCluster: correct --namespace`);
-  throw new Error(`choose one of namespace ${snapshot.namespace} with --cluster: ${all.map(nameOf).join(', ')}`);
 }
 
 async function connectToWorkload(snapshot: Snapshot, cluster: string): Promise<KubeClient> {

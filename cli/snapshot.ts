@@ -1,3 +1,5 @@
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { clusterNameOf } from '../controllers/shared/owners.ts';
 import { KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
@@ -5,7 +7,7 @@ import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
 /** One namespace of the management cluster, read once. It lets a command use what is written for a pass. */
 export class Snapshot {
   readonly namespace: string;
-  readonly #client: KubeClient;
+  readonly client: KubeClient;
   readonly #objects = new Map<Resource, KubeObject[]>();
 
   static async take(flags: { kubeconfig?: string; namespace?: string }, kinds: Resource[]): Promise<Snapshot> {
@@ -14,12 +16,12 @@ export class Snapshot {
     const snapshot = new Snapshot(client, flags.namespace ?? connection.namespace);
     const read = async (kind: Resource): Promise<unknown> =>
       snapshot.#objects.set(kind, await client.list(kind, { namespace: snapshot.namespace }));
-    await Promise.all(kinds.map(read));
+    await Promise.all([HetznerCluster, ...kinds].map(read));
     return snapshot;
   }
 
   private constructor(client: KubeClient, namespace: string) {
-    this.#client = client;
+    this.client = client;
     this.namespace = namespace;
   }
 
@@ -33,9 +35,19 @@ export class Snapshot {
     return this.list(resource, ({ metadata }) => metadata.name === name)[0];
   }
 
+  /** By its own name or its Cluster's; with no name, the only one. */
+  hetznerCluster(name: string | undefined): HetznerCluster {
+    const all = this.list(HetznerCluster);
+    const [chosen, another] = all.filter((one) => !name || one.metadata.name === name || clusterNameOf(one) === name);
+    if (chosen && !another) return chosen;
+    const names = all.map(({ metadata }) => metadata.name).join(', ');
+    if (!names) throw new Error(`namespace ${this.namespace} has no HetznerCluster: choose another with --namespace`);
+    throw new Error(`name one of the clusters in namespace ${this.namespace}: ${names}`);
+  }
+
   /** Unlike the operator, it puts no finalizer on the Secret. */
   async secret(name: string): Promise<Secret> {
-    const secret = await this.#client.get(Secret, { namespace: this.namespace, name });
+    const secret = await this.client.get(Secret, { namespace: this.namespace, name });
     if (!secret) throw new Error(`namespace ${this.namespace} has no Secret ${name}`);
     return secret;
   }

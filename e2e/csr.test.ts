@@ -12,6 +12,7 @@ import { SigningRequest } from './sandbox/kubernetes/kubelet.ts';
 import { CLUSTER, cloudMachine, cluster, hostName, provisionedByCaph } from './sandbox/manifests.ts';
 import { BUNDLE } from './sandbox/operator.ts';
 import { useSandbox } from './sandbox/testing.ts';
+import { until } from './sandbox/until.ts';
 
 const sandbox = useSandbox({ hasWorkloadCluster: true, operator: { flags: ['--sync-period=5s'] } });
 
@@ -265,6 +266,15 @@ test.concurrent("a cloud node's private address counts in the cluster's own netw
     expect(await ask(kubelet, address)).toMatchObject(denied(`IP ${address}`));
   }
   expect(tenant.robot.log).toEqual([]);
+});
+
+test.concurrent('a cloud server that the operator has just created gets its certificate', async () => {
+  const tenant = await sandbox.addTenant();
+  const name = `new-${tenant.namespace}`;
+  await tenant.kube.apply(cluster(), cloudMachine(name));
+  const server = await until('the server', () => tenant.cloud.servers.named(name));
+
+  expect(await ask(await sandbox.kubelet(name), server.ipv4)).toMatchObject(approved);
 });
 
 test.concurrent("a provider ID that names another cluster's server vouches for nothing", async () => {

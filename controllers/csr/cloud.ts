@@ -1,12 +1,9 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
+import { networkIDOf } from '../cloud-machine/context.ts';
 import { addressesOf } from '../shared/cloud-servers.ts';
 import { type Block, blocks } from './blocks.ts';
 import type { Testimony } from './policy.ts';
-
-export function networkIDOf({ spec, status }: HetznerCluster): number | undefined {
-  return spec.hcloudNetwork?.enabled ? (spec.hcloudNetwork.id ?? status?.networkStatus?.id) : undefined;
-}
 
 /** Private addresses count in the cluster's own network alone: another may give them to another server. */
 export function cloudAddresses(label: string, server: Server, cluster: HetznerCluster): Block[] {
