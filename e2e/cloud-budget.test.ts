@@ -14,8 +14,14 @@ const PERIODS_PER_HOUR = 20;
 
 /** Accepted patches, by the API server's own count. The tests apply, which is counted apart. */
 async function patchesOf(resource: string): Promise<number> {
-  const metrics = await sandbox.management.admin.client.request<string>({ url: '/metrics', headers: { Accept: 'text/plain' } });
-  const series = new RegExp(`^apiserver_request_total{code="200".*,resource="${resource}".*verb="PATCH".* (\\d+)$`, 'gm');
+  const metrics = await sandbox.management.admin.client.request<string>({
+    url: '/metrics',
+    headers: { Accept: 'text/plain' },
+  });
+  const series = new RegExp(
+    `^apiserver_request_total{code="200".*,resource="${resource}".*verb="PATCH".* (\\d+)$`,
+    'gm',
+  );
   return [...metrics.matchAll(series)].reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
@@ -43,7 +49,8 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
   expect(patches / COUNT - 1).toBeLessThanOrEqual(4);
 
   const { length: start } = cloud.log;
-  const listsSince = () => cloud.log.slice(start).filter(({ path, query }) => path === '/servers' && query.get('page') === '1');
+  const listsSince = () =>
+    cloud.log.slice(start).filter(({ path, query }) => path === '/servers' && query.get('page') === '1');
   const [first, , , fourth] = await until('three periods', () => listsSince().length > 3 && listsSince());
   const perPeriod = cloud.log.filter(({ at }) => at >= (first?.at ?? 0) && at < (fourth?.at ?? 0)).length / 3;
   console.log(perPeriod);

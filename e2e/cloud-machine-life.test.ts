@@ -19,7 +19,12 @@ async function tenantWithMachine(spec: object = {}) {
   const tenant = await sandbox.addTenant();
   await tenant.kube.apply(cluster(), cloudMachine('a', spec));
   const machine = await tenant.kube.untilReady(HCloudMachine, 'a');
-  return { ...tenant, tenant, machine, server: tenant.cloud.servers.find(machine.spec.providerID?.slice('hcloud://'.length)) };
+  return {
+    ...tenant,
+    tenant,
+    machine,
+    server: tenant.cloud.servers.find(machine.spec.providerID?.slice('hcloud://'.length)),
+  };
 }
 
 function machineWithFinalizers(spec: object, finalizers: string[]) {
@@ -94,7 +99,9 @@ test.concurrent('an error is not read as gone: a blocked deletion says why, and 
   expect((await kube.untilReason(HCloudMachine, 'a', 'Retrying')).message).toContain('unavailable');
   cloud.access = 'revoked';
   recover();
-  expect((await kube.untilReason(HCloudMachine, 'a', 'HCloudCredentialsInvalid')).message).toContain(ABANDON_ANNOTATION);
+  expect((await kube.untilReason(HCloudMachine, 'a', 'HCloudCredentialsInvalid')).message).toContain(
+    ABANDON_ANNOTATION,
+  );
   await kube.annotate(HCloudMachine, 'a', ABANDON_ANNOTATION, 'true');
   await kube.untilGone(HCloudMachine, 'a');
   expect(cloud.servers.list).toMatchObject([{ status: 'running' }]);
@@ -139,7 +146,10 @@ test.concurrent('deleting the namespace removes the server, and then the namespa
 test.concurrent("CAPH's server and finalizers are taken over, with nothing created, deleted or rebooted", async () => {
   const { kube, cloud } = await sandbox.addTenant();
   const server = cloud.servers.add({ name: 'a', labels: CAPH_LABELS });
-  const machine = machineWithFinalizers({ providerID: `hcloud://${server.id}`, imageName: 'long-gone' }, finalizersOf(HCloudMachine));
+  const machine = machineWithFinalizers(
+    { providerID: `hcloud://${server.id}`, imageName: 'long-gone' },
+    finalizersOf(HCloudMachine),
+  );
   await kube.apply(cluster(), withMachine(machine));
   await kube.untilReady(HCloudMachine, 'a');
   expect(cloud.writes.map(({ line }) => line)).toEqual([`PUT /servers/${server.id}`]);

@@ -19,7 +19,7 @@ export interface Controller<T extends Reconciled> {
   /** The first is the one that `pass.addFinalizer` adds; older spellings follow, and are removed with it. */
   finalizers?: [string, ...string[]];
   concurrency?: number;
-  /** A new object that only waits gets no status for this long, since most such waits end within moments. */
+  /** For this long, a new object gets no status while it only waits. Each pass must be able to rebuild all of it. */
   quietStartMs?: number;
   /** Replaces the operator's gate. */
   gate?: Gate;

@@ -117,17 +117,17 @@ export class Runner<T extends Reconciled> {
       if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
       if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
     });
-    if (result === 'waiting' && gate === 'open' && this.#keepsQuiet(pass, statusBefore)) return result;
+    if (result === 'waiting' && gate === 'open' && this.#keepsQuiet(pass)) return result;
     if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(pass, statusBefore);
     return result;
   }
 
   /** If so, the pass is run again when the quiet start ends. */
-  #keepsQuiet(pass: Pass<T>, statusBefore: object): boolean {
+  #keepsQuiet(pass: Pass<T>): boolean {
     const { metadata, status } = pass.object;
     const { quietStartMs } = this.#controller;
     const leftMs = quietStartMs ? Date.parse(metadata.creationTimestamp) + quietStartMs - Date.now() : 0;
-    if (leftMs <= 0 || status?.conditions || mergePatch(statusBefore, pass.status)) return false;
+    if (leftMs <= 0 || status?.conditions) return false;
     pass.retryAfter(leftMs);
     return true;
   }

@@ -1,16 +1,18 @@
-import type { Machine } from '../../api/cluster-api.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Owners } from '../shared/owners.ts';
 import type { Context } from './context.ts';
+import { installImage } from './image-install.ts';
 import { watchClosely } from './polling.ts';
 import { setBootState } from './status.ts';
 
 /** Returns once the server runs its operating system. */
-export async function waitForBoot(context: Context, owner: Machine, server: Server): Promise<void> {
+export async function waitForBoot(context: Context, owners: Owners, server: Server): Promise<void> {
   const { pass } = context;
   const { status } = pass;
   // Cluster API copies the provider ID when provisioning ends, and that copy survives a move.
-  const hasBooted = status.initialization?.provisioned || status.ready || owner.spec.providerID;
+  const hasBooted = status.initialization?.provisioned || status.ready || owners.machine.spec.providerID;
+  if (!hasBooted && pass.object.spec.imageURL) await installImage(context, owners, server);
   if (!hasBooted && server.status !== 'running') await waitForFirstBoot(context, server);
 
   setBootState(pass, 'OperatingSystemRunning');

@@ -98,7 +98,10 @@ export function chooseImage(images: Image[], imageName: string, { name: typeName
       : `No image has the name, ID, description or ${IMAGE_LABEL} label "${wanted}"`;
     throw new Stalled('ImageNotFound', `${problem}: create it, or roll out a machine with another spec.imageName`);
   }
-  if (others.length === 0) return image;
+  if (others.length === 0) {
+    if (image.status === 'available') return image;
+    throw new Stalled('ImageNotAvailable', `The image ${image.id} is ${image.status}: wait for it, or use another`);
+  }
   const listed = [image, ...others].slice(0, MAX_LISTED).map(({ id, description }) => `${id} (${description})`);
   const cure = `delete or relabel all but one, or give an ID in spec.imageName`;
   throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${listed.join(', ')}: ${cure}`);

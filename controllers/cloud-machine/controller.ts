@@ -11,7 +11,7 @@ import { createServer } from './create.ts';
 import { finalize } from './delete.ts';
 import { attachToNetwork, syncLabels } from './drift.ts';
 import { existingServer } from './lookup.ts';
-import { planServer } from './plan.ts';
+import { planServer, wantedSshKeys } from './plan.ts';
 import { reportServer } from './status.ts';
 
 export function cloudMachineController(services: Services): Controller<HCloudMachine> {
@@ -40,7 +40,8 @@ async function reconcile(pass: Pass<HCloudMachine>, { accounts, settings }: Serv
   pass.updateAtEnd(({ spec }) => {
     spec.providerID = `hcloud://${server.id}`;
   });
+  pass.status.sshKeys ??= await wantedSshKeys(context);
   reportServer(context, server);
-  await waitForBoot(context, machine, server);
+  await waitForBoot(context, owners, server);
   reportServer(context, await attachToNetwork(context, await syncLabels(context, machine, server)));
 }

@@ -16,6 +16,7 @@ import {
   chooseTypes,
 } from './choices.ts';
 import { type Context, networkIDOf } from './context.ts';
+import { blankServer, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
 
 /** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */
@@ -24,22 +25,25 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
   const machine = pass.object;
   const name = chooseName(machine);
   const location = chooseLocation(name, owners.machine, cluster);
-  const request = {
+  const common = {
     name,
     location,
     labels: wantedLabels(cluster, machine, owners.machine),
     public_net: choosePublicNet(machine, owners.machine, cluster),
-    user_data: checkedUserData(await readBootstrapData(pass, waitForBootstrapSecret(owners))),
     networks: networksFor(context),
     placement_group: await placementGroupFor(context),
     ssh_keys: (await sshKeysFor(context)).map(({ id }) => String(id)),
   };
+  const bootstrapData = await readBootstrapData(pass, waitForBootstrapSecret(owners));
+  const start = machine.spec.imageURL
+    ? await blankServer(context, common)
+    : { user_data: checkedUserData(bootstrapData) };
   const { syncPeriodMs } = settings;
   const types = await chooseFrom(pass, project.serverTypes, syncPeriodMs, (all) => chooseTypes(all, machine, location));
   return chooseFrom(pass, project.images, syncPeriodMs, (images) =>
     types.map((type) => {
-      const image = chooseImage(images, machine.spec.imageName ?? '', type);
-      return { ...request, server_type: type.name, image: String(image.id) };
+      const image = chooseImage(images, machine.spec.imageName ?? PLACEHOLDER_IMAGE, type);
+      return { ...common, ...start, server_type: type.name, image: String(image.id) };
     }),
   );
 }
@@ -70,15 +74,17 @@ async function placementGroupFor({ pass, cluster, project }: Context): Promise<n
 }
 
 /** The machine's keys, or else the cluster's, and the one that the credentials Secret names. */
-async function sshKeysFor({ pass, cluster, project, settings }: Context): Promise<SshKey[]> {
+export async function wantedSshKeys({ pass, cluster }: Context): Promise<{ name: string; fingerprint?: string }[]> {
   const { hetznerSecretRef, sshKeys } = cluster.spec;
   const { sshKeys: own = [] } = pass.object.spec;
+  const keys = own.length > 0 ? own : (sshKeys.hcloud ?? []);
   const name = optionalValue(await readCredentials(pass, hetznerSecretRef), hetznerSecretRef.key.sshKey);
-  const wanted = [...(own.length > 0 ? own : (sshKeys.hcloud ?? [])), ...(name ? [{ name }] : [])];
+  return name && !keys.some((key) => key.name === name) ? [...keys, { name }] : keys;
+}
+
+async function sshKeysFor(context: Context): Promise<SshKey[]> {
+  const { pass, project, settings } = context;
+  const wanted = await wantedSshKeys(context);
   if (wanted.length === 0) return [];
-  const keys = await chooseFrom(pass, project.sshKeys, settings.syncPeriodMs, (stored) =>
-    chooseSshKeys(stored, wanted),
-  );
-  pass.status.sshKeys = keys.map(({ name, fingerprint }) => ({ name, fingerprint }));
-  return keys;
+  return chooseFrom(pass, project.sshKeys, settings.syncPeriodMs, (stored) => chooseSshKeys(stored, wanted));
 }

@@ -2,7 +2,7 @@ import { type Job, readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { Script } from '../../hetzner/ssh.ts';
 import { secretText } from '../../operator/secrets.ts';
-import { redact } from '../shared/redact.ts';
+import { redact, secretPartsOf } from '../shared/redact.ts';
 import type { Host } from './host.ts';
 
 export interface JobPlan {
@@ -35,6 +35,6 @@ export async function finishJob(host: Host, shell: Shell, plan: JobPlan): Promis
 /** What the server printed, with nothing in it of the secrets that it was given. */
 export async function quotable({ pass, record, settings }: Host, output: string): Promise<string> {
   const secret = record.userData?.name ? await pass.secret(record.userData.name) : undefined;
-  const url = record.installImage?.image.url?.replace(/^(\w+:\/\/(?:[^/]*@)?)[^?]*/, '$1 ');
+  const url = secretPartsOf(record.installImage?.image.url);
   return redact(output, [secret && secretText(secret, 'value'), url, settings.ociRegistryToken]);
 }

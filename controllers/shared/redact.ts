@@ -12,6 +12,11 @@ function passwordIn(text: string): string | undefined {
   return /^\w+:\/\/[^/:]*:([^/]*)@/.exec(text)?.[1];
 }
 
+/** A URL's login and query, without its host and path. */
+export function secretPartsOf(url = ''): string {
+  return url.replace(/^(\w+:\/\/(?:[^/]*@)?)[^?]*/, '$1 ');
+}
+
 /** A host's output as one line that is fit for a condition: without whatever it quotes of these secret texts. */
 export function redact(output: string, secretTexts: (string | undefined)[]): string {
   const secrets = secretTexts.flatMap((text = '') => [

@@ -16,7 +16,7 @@ import {
   withMachine,
 } from './manifests.ts';
 import { RobotSimulator } from './robot/robot.ts';
-import { type ListedServer, RESCUE_PASSWORD } from './robot/servers.ts';
+import { type ListedServer, RESCUE_PASSWORD, storedKey } from './robot/servers.ts';
 import { generateSshKey, type KeyPair } from './ssh-keys.ts';
 import type { Surroundings } from './surroundings.ts';
 
@@ -81,6 +81,19 @@ export class Tenant {
     server.onNodeBooted = workload && ((node) => joinCluster(workload, node));
     this.servers.push(server);
     return server;
+  }
+
+  /** From now on, a cloud server that boots has a system behind its address, which is added to `servers`. */
+  bootCloudServersWithSsh(): void {
+    const systems = new Map<number, DedicatedServer>();
+    this.cloud.servers.onPowerOff = ({ id }) => void systems.get(id)?.powerOff();
+    this.cloud.servers.onBoot = ({ id, ipv4 }, rescueKeys) => {
+      const system = systems.get(id) ?? this.addServer({ ipv4 });
+      systems.set(id, system);
+      this.robot.servers.delete(system.listing.number);
+      system.listing.armedWith = rescueKeys?.map((key) => storedKey('cloud', key));
+      system.powerCycle();
+    };
   }
 
   /** A HetznerBareMetalMachine with its Machine and bootstrap Secret. */

@@ -75,7 +75,7 @@ export class Servers extends Collection<Server> {
   }
 
   /** Asks the operating system to reboot. */
-  async reboot(id: number): Promise<void> {
-    await this.start(id, 'reboot');
+  reboot(id: number): Promise<Server> {
+    return this.act(id, 'reboot');
   }
 }
