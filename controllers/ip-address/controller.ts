@@ -1,6 +1,6 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
-import { ABANDON_ANNOTATION, finalizersOf, isSwitchedOn } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
@@ -36,6 +36,6 @@ async function reconcile(pass: Pass<HetznerIPAddress>): Promise<void> {
 }
 
 async function finalize(pass: Pass<HetznerIPAddress>): Promise<void> {
-  if (useByHost(pass) !== 'uses it' || isSwitchedOn(pass.object, ABANDON_ANNOTATION)) return;
+  if (useByHost(pass) !== 'uses it' || isRequested(pass.object, ABANDON_ANNOTATION)) return;
   throw new Waiting('AddressInUse', `Host ${pass.object.spec.hostName} keeps the address until it is released`);
 }

@@ -1,6 +1,6 @@
 import { Gauge, type Registry } from 'prom-client';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { ABANDON_ANNOTATION, finalizersOf, isSwitchedOn } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
@@ -52,7 +52,7 @@ function assertNoConflict(pool: Pool, range: HetznerIPRange): void {
 
 function waitForAddresses(pool: Pool, range: HetznerIPRange): void {
   const hosts = dependentOn(pool, range).map(({ spec }) => spec.hostName);
-  if (hosts.length === 0 || isSwitchedOn(range, ABANDON_ANNOTATION)) return;
+  if (hosts.length === 0 || isRequested(range, ABANDON_ANNOTATION)) return;
   const rest = hosts.length > MAX_NAMED ? ` and ${hosts.length - MAX_NAMED} more` : '';
   const named = hosts.sort().slice(0, MAX_NAMED).join(', ');
   const cure = 'release those hosts, or add a range that covers their addresses';

@@ -1,5 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { ABANDON_ANNOTATION, isSwitchedOn } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { VSwitch } from '../../hetzner/robot/schemas.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -30,7 +30,7 @@ export async function reconcileVSwitch(pass: ClusterPass, accounts: Accounts): P
 
 /** Call it once the cluster's hosts are released. Credentials are needed only if a vSwitch was asked for. */
 export async function deleteVSwitch(pass: ClusterPass, accounts: Accounts): Promise<void> {
-  if (hasAskedForVSwitch(pass.object) && !isSwitchedOn(pass.object, ABANDON_ANNOTATION)) {
+  if (hasAskedForVSwitch(pass.object) && !isRequested(pass.object, ABANDON_ANNOTATION)) {
     await cancelCreatedVSwitch(pass, await accounts.robot(pass, pass.object.spec.hetznerSecretRef));
   }
   const id = vSwitchIDOf(pass.object);

@@ -15,7 +15,7 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { type AddressSpace, freeAddresses, holdAddress, takeAddress } from './address.ts';
 import { assertUsable } from './usable.ts';
-import { type Layout, type Vlan, vlanFor } from './vlan.ts';
+import { type Vlan, vlanFor } from './vlan.ts';
 
 export { VSWITCH_READS } from './read.ts';
 export type { Vlan } from './vlan.ts';
@@ -32,7 +32,7 @@ const ABSENT = 'absent';
 export async function joinVSwitch(pass: HostPass, cluster: HetznerCluster, robot: RobotAccount): Promise<void> {
   if (!cluster.spec.vSwitch) return;
   const { id } = await takePlace(pass, cluster);
-  // Waiting for Robot's budget must not hold up the reboot: `waitForMembership` asks again.
+  // Waiting for Robot's budget must not hold up the reboot: a later pass asks again.
   await askToJoin(pass, robot, id).catch((error: unknown) => {
     if (!(error instanceof Deferred)) throw error;
   });
@@ -49,7 +49,7 @@ export async function waitForMembership(
   const membership = await askToJoin(pass, robot, id);
   if (membership === 'failed') throw membershipFailed(pass, id);
   if (membership !== 'ready') await waitForRobot(pass, robot, id, 'add');
-  return vlanFor(ip, layoutOf(pass, cluster));
+  return vlanOf(pass, cluster, ip);
 }
 
 /**
@@ -76,10 +76,10 @@ export async function keepVSwitch(pass: HostPass, cluster: HetznerCluster, robot
 }
 
 /** Ends a membership that we asked for and, once Robot confirms that, frees the address. */
-export async function leaveVSwitch(pass: HostPass, _cluster: HetznerCluster, robot: RobotAccount): Promise<void> {
+export async function leaveVSwitch(pass: HostPass, robot: RobotAccount): Promise<void> {
   const place = placeOf(pass);
   if (place?.ownsMembership) {
-    const vSwitch = await readVSwitch(pass, robot, place.id);
+    const vSwitch = await robot.vSwitchMembers(place.id).read(pass);
     if (vSwitch && !vSwitch.cancelled && (await noteMembership(pass, vSwitch)) !== ABSENT) {
       await request(pass, robot, vSwitch, 'remove');
       await waitForRobot(pass, robot, place.id, 'remove');
@@ -127,12 +127,6 @@ async function assignAddress(
   return { id, ip };
 }
 
-/** Whose a membership is must not be decided on a read from before the host entered its state. */
-function readVSwitch(pass: HostPass, robot: RobotAccount, id: number): Promise<VSwitch | undefined> {
-  const enteredAt = Date.parse(pass.object.spec.status?.lastUpdated ?? '') || 0;
-  return robot.vSwitchMembers(id).read(pass, Math.min(enteredAt, Date.now()));
-}
-
 async function noteMembership(pass: HostPass, vSwitch: VSwitch | undefined): Promise<string> {
   const membership = membershipOf(vSwitch, pass.object.spec.serverID) ?? ABSENT;
   await pass.update(({ spec }) => {
@@ -142,7 +136,10 @@ async function noteMembership(pass: HostPass, vSwitch: VSwitch | undefined): Pro
 }
 
 async function askToJoin(pass: HostPass, robot: RobotAccount, id: number): Promise<string> {
-  const vSwitch = assertUsable(await readVSwitch(pass, robot, id), id);
+  // Whose a membership is must not be decided on a read from before the claim.
+  const isUndecided = placeOf(pass)?.membership === undefined;
+  const enteredAt = Math.min(Date.parse(pass.object.spec.status?.lastUpdated ?? '') || 0, Date.now());
+  const vSwitch = assertUsable(await robot.vSwitchMembers(id).read(pass, isUndecided ? enteredAt : 0), id);
   const membership = await noteMembership(pass, vSwitch);
   if (membership === ABSENT) await request(pass, robot, vSwitch, 'add');
   return membership;
@@ -178,13 +175,13 @@ function membershipFailed(pass: HostPass, id: number): Stalled {
   return new Stalled('VSwitchMembershipFailed', message);
 }
 
-function layoutOf(pass: HostPass, cluster: HetznerCluster): Layout {
+export function vlanOf(pass: HostPass, cluster: HetznerCluster, ip: string): Vlan {
   const { id, vlanID, ipRange, onLinkRange, cloudRange } = spaceOf(cluster);
   const ranges = pass.list(HetznerIPRange, ({ spec }) => spec.vSwitchID === id).map(({ spec }) => spec.cidr);
   const network = cloudNetworkOf(cluster);
   // The default range is what gets coupled, and Robot may not show that yet.
   const cloud = network ? { network, subnet: cloudRange ?? ipRange } : undefined;
-  return { vlanID, ipRange, onLinkRange, ranges, cloud };
+  return vlanFor(ip, { vlanID, ipRange, onLinkRange, ranges, cloud });
 }
 
 function cloudNetworkOf({ metadata, spec, status }: HetznerCluster): string | undefined {

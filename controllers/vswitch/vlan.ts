@@ -10,7 +10,7 @@ export interface Vlan {
   routes: { to: string; via?: string }[];
 }
 
-export interface Layout {
+interface Layout {
   vlanID: number;
   ipRange: string;
   onLinkRange: string;

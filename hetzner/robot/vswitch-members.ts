@@ -54,7 +54,7 @@ export class VSwitchMembers {
   }
 
   /** The vSwitch as it is after our last write, whose reply tells nothing and may have been lost. */
-  read(follower: Follower, notBefore: number): Promise<VSwitch | undefined> {
+  read(follower: Follower, notBefore = 0): Promise<VSwitch | undefined> {
     return this.#inventory.get(follower, this.#id, { notBefore: Math.max(notBefore, this.#wroteAt + 1) });
   }
 

@@ -31,7 +31,7 @@ export async function deprovisioning(host: Host): Promise<void> {
   } else {
     // A host that never got as far as Robot needs no credentials to be freed.
     if (!host.record.isClean) await cleanUp(host);
-    if (host.record.vSwitch?.ownsMembership) await leaveVSwitch(pass, host.cluster, await host.robot());
+    if (host.record.vSwitch?.ownsMembership) await leaveVSwitch(pass, await host.robot());
     else await forgetVSwitch(pass);
   }
   await showVlan(host, undefined);

@@ -2,7 +2,7 @@ import { REBOOT_ANNOTATION } from '../../../api/names.ts';
 import { readBootID } from '../../../hetzner/host-shell.ts';
 import { setEntry } from '../../../operator/objects.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { keepVSwitch, waitForMembership } from '../../vswitch/host.ts';
+import { keepVSwitch, vlanOf } from '../../vswitch/host.ts';
 import { showVlan } from '../hardware.ts';
 import type { Host } from '../host.ts';
 import { assertOnlyHostOfServer, notListed, readListing } from '../listing.ts';
@@ -21,7 +21,7 @@ export async function provisioned(host: Host): Promise<void> {
   await keepVSwitch(host.pass, host.cluster, robot);
   const { vSwitch, hardwareDetails } = host.record;
   if (vSwitch?.ip && !hardwareDetails?.nics?.some(({ ip }) => ip?.startsWith(`${vSwitch.ip}/`))) {
-    await showVlan(host, await waitForMembership(host.pass, host.cluster, robot));
+    await showVlan(host, vlanOf(host.pass, host.cluster, vSwitch.ip));
   }
   await noteChangedKey(host);
   host.pass.setCondition('Ready', { isTrue: true, reason: 'Provisioned' });

@@ -1,3 +1,4 @@
+import { joinVSwitch } from '../../vswitch/host.ts';
 import { inspect } from '../hardware.ts';
 import type { Host } from '../host.ts';
 import { readListing } from '../listing.ts';
@@ -8,6 +9,8 @@ import { inNewRescue } from '../rescue.ts';
 export async function registering(host: Host): Promise<void> {
   orderOf(host);
   await readListing(host);
+  // Hosts that found the vSwitch busy ask together as soon as it is idle, while their servers boot.
+  await joinVSwitch(host.pass, host.cluster, await host.robot());
   await inNewRescue(host, (shell) => inspect(host, shell));
   const disks = rootDisksOf(host);
   await host.enter('pre-provisioning');
