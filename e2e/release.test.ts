@@ -1,9 +1,9 @@
-import { mkdirSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { runToEnd } from './sandbox/command.ts';
+import { outputOf, runToEnd } from './sandbox/command.ts';
 import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from './sandbox/manifests.ts';
 import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from './sandbox/release.ts';
 import { useSandbox } from './sandbox/testing.ts';
@@ -141,4 +141,92 @@ test('a second host for one server is refused, and the first is named', async ()
   expect(await until('the policy', create)).toContain(
     `host host-${server.number} already stands for server ${server.number}`,
   );
+});
+
+test('every alert rule names metrics that the operator serves', async () => {
+  const operator = await sandbox.launchOperator({ flags: ['--namespace=none'] });
+  await until('the controllers', () => operator.output.includes('Started'));
+  const served = (await (await fetch(operator.metricsUrl)).text()).match(/(?<=^# TYPE )\S+/gm);
+  const { rules } = parse(readFileSync('config/monitoring/alerts.yaml', 'utf8')).spec.groups[0];
+  for (const { expr } of rules) expect(served).toEqual(expect.arrayContaining(expr.match(/capi_hetzner_\w+/g)));
+});
+
+const VARIABLES = {
+  CLUSTER_NAME: '2024',
+  KUBERNETES_VERSION: 'v1.34.3',
+  CONTROL_PLANE_MACHINE_COUNT: '3',
+  WORKER_MACHINE_COUNT: '2',
+  HCLOUD_SSH_KEY: 'me: #1',
+};
+
+/** As clusterctl does, to the whole file. A `${…}` in an embedded script would have no value. */
+function generated(file) {
+  const text = readFileSync(join('config/templates', file), 'utf8').replaceAll(
+    /\$\{(.*?)(?::=(.*?))?\}/g,
+    (all, name, fallback) => {
+      expect([all, VARIABLES[name] ?? fallback]).toEqual([all, expect.any(String)]);
+      return VARIABLES[name] ?? fallback;
+    },
+  );
+  return objectsIn(text);
+}
+
+test.each(readdirSync('config/templates').filter((file) => !file.includes('topology')))(
+  '%s fits our CRDs, and gives each kubelet its address and a serving certificate',
+  async (file) => {
+    const { kube } = await sandbox.addTenant();
+    const objects = generated(file);
+    const ours = objects.filter(({ apiVersion }) => apiVersion === HetznerCluster.apiVersion);
+    // Some rules hold only for the copies of a template.
+    const copies = ours
+      .filter(({ kind }) => kind.endsWith('Template'))
+      .map(({ kind, metadata, spec }) =>
+        infrastructure(kind.replace('Template', ''), metadata.name, spec.template.spec),
+      );
+    await kube.apply(ours, copies);
+
+    const specs = objects.map(({ spec }) => spec.template?.spec ?? spec);
+    const configs = specs.map((spec) => spec.kubeadmConfigSpec ?? spec).filter((spec) => spec.joinConfiguration);
+    expect(configs.length).toBeGreaterThan(1);
+    for (const { initConfiguration, joinConfiguration, files } of configs) {
+      for (const { nodeRegistration, patches } of [initConfiguration ?? [], joinConfiguration].flat()) {
+        expect(nodeRegistration.kubeletExtraArgs.map(({ name }) => name)).toContain('node-ip');
+        expect(files).toContainEqual({
+          path: `${patches.directory}/kubeletconfiguration+merge.yaml`,
+          content: 'serverTLSBootstrap: true\n',
+        });
+      }
+      // cloud-init renders the user data with Jinja.
+      expect(files.map(({ content }) => content).join()).not.toMatch(/\{[{%#]/);
+    }
+  },
+);
+
+test.each([
+  ['public', '203.0.113.10'],
+  ['private', '10.0.0.3'],
+])("set-node-address puts a cloud server's %s address into kubeadm's configuration", async (which, address) => {
+  const folder = mkdtempSync(join(sandbox.surroundings.folder, 'node-'));
+  const addresses = [
+    '2: eth0    inet 203.0.113.10/32 metric 100 scope global dynamic eth0',
+    '3: enp7s0    inet 10.0.0.3/32 brd 10.0.0.3 scope global dynamic enp7s0',
+  ];
+  writeFileSync(join(folder, 'ip'), `#!/bin/sh\necho '${addresses.join('\n')}'\n`, { mode: 0o755 });
+  writeFileSync(join(folder, 'kubeadm-join-config.yaml'), 'value: NODE_ADDRESS\n');
+  const confined = [
+    'bwrap',
+    '--ro-bind',
+    '/',
+    '/',
+    '--unshare-net',
+    '--tmpfs',
+    '/run',
+    '--bind',
+    folder,
+    '/run/kubeadm',
+  ];
+  await outputOf([...confined, 'bash', 'tools/templates/set-node-address.sh', which], {
+    PATH: `${folder}:${process.env.PATH}`,
+  });
+  expect(readFileSync(join(folder, 'kubeadm-join-config.yaml'), 'utf8')).toBe(`value: ${address}\n`);
 });

@@ -49,6 +49,14 @@ spec:
             summary: Robot allows no more {{ $labels.allowance }} for Secret {{ $labels.secret }}.
             description: Hosts wait until it refills. Find what else uses the account.
 
+        - alert: HetznerHostsFailed
+          expr: max by (namespace) (capi_hetzner_hosts{state="failed"}) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Namespace {{ $labels.namespace }} has {{ $value }} failed hosts.
+            description: kubectl get hetznerbaremetalhosts -o wide gives the cause and the cure.
+
         - alert: HetznerHostsStuck
           expr: max by (namespace, state) (capi_hetzner_hosts{state=~"preparing|registering|pre-provisioning|image-installing|ensure-provisioned|deprovisioning"}) > 0
           for: 1h

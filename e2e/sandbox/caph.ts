@@ -1,12 +1,12 @@
 import { once } from 'node:events';
-import { existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { type AddressInfo, connect } from 'node:net';
 import { join, resolve } from 'node:path';
 import { pipeline } from 'node:stream';
 import { TLSSocket } from 'node:tls';
 import { parse } from 'yaml';
-import { Child, freePort } from './child.ts';
+import { Child } from './child.ts';
 import { Authority } from './kubernetes/authority.ts';
 import type { Written } from './kubernetes/kube.ts';
 import type { Sandbox } from './sandbox.ts';
@@ -63,16 +63,17 @@ async function startProxy(sandbox: Sandbox): Promise<NodeJS.ProcessEnv> {
 /** Starts CAPH as the management cluster's administrator. Apply `caphCrds()` first. It runs with no webhooks. */
 export async function launchCaph(sandbox: Sandbox, flags: string[] = []): Promise<Child> {
   if (!CAPH_BIN) throw new Error(whyNoCaph());
-  const { address, folder } = sandbox.surroundings;
-  const probes = `${address}:${await freePort(address)}`;
-  const listeners = [`--health-probe-bind-address=${probes}`, '--metrics-bind-address=0', '--skip-webhooks'];
+  const standalone = [
+    '--health-probe-bind-address=0',
+    '--metrics-bind-address=0',
+    '--skip-webhooks',
+    '--leader-elect=false',
+  ];
   const env = { KUBECONFIG: sandbox.management.admin.kubeconfigPath, ...(await startProxy(sandbox)) };
-  const caph = new Child(
-    [CAPH_BIN, ...listeners, '--leader-elect=false', ...flags],
-    join(folder, 'caph.log'),
-    env,
-  ).start();
+  const logPath = join(mkdtempSync(join(sandbox.surroundings.folder, 'caph-')), 'caph.log');
+  const caph = new Child([CAPH_BIN, ...standalone, ...flags], logPath, env).start();
   sandbox.onStop(() => caph.stop());
-  await until(`CAPH (see ${caph.logPath})`, async () => (await fetch(`http://${probes}/healthz`)).ok);
+  // With no webhooks it serves no probes.
+  await until(`CAPH (see ${logPath})`, () => caph.output.includes('Starting workers'));
   return caph;
 }

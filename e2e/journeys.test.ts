@@ -1,0 +1,35 @@
+import { expect, test } from '@jest/globals';
+import { whyNoCaph } from './sandbox/caph.ts';
+import { CAPI_BIN_DIR } from './sandbox/cluster-api/real.ts';
+import { runToEnd } from './sandbox/command.ts';
+
+// Other projects' programs run here, so each journey gets a network namespace with nothing but loopback.
+const ISOLATED = ['bwrap', '--dev-bind', '/', '/', '--unshare-net', '--die-with-parent'];
+const whyNoClusterApi = CAPI_BIN_DIR ? undefined : 'CAPI_BIN_DIR is not set';
+
+function journey(title, whyNot, program, ...args) {
+  if (whyNot) process.stderr.write(`Skipped, since ${whyNot}: ${title}\n`);
+  (whyNot ? test.skip : test)(
+    title,
+    async () => {
+      const command = [...ISOLATED, process.execPath, 'tools/run.js', `e2e/journeys/${program}.ts`, ...args];
+      const { exitCode, stdout, stderr } = await runToEnd(command, process.env);
+      process.stdout.write(stdout + stderr);
+      expect(exitCode).toBe(0);
+    },
+    900_000,
+  );
+}
+
+journey(
+  'clusterctl installs us, and builds, scales, describes, moves and deletes a hybrid cluster',
+  whyNoClusterApi,
+  'clusterctl',
+);
+journey("CAPH's cluster is taken over with kubectl, and handed back", whyNoCaph(), 'takeover', 'kubectl');
+journey(
+  "CAPH's cluster is taken over with clusterctl, and handed back",
+  whyNoCaph() ?? whyNoClusterApi,
+  'takeover',
+  'clusterctl',
+);

@@ -1,0 +1,180 @@
+import { beforeAll, expect, test } from '@jest/globals';
+import { Cluster, Machine } from '../api/cluster-api.ts';
+import { HCloudMachine } from '../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { HetznerIPAddress } from '../api/hetzner-ip-address.ts';
+import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
+import { DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL } from '../api/names.ts';
+import { Secret } from '../operator/objects.ts';
+import { BLOCK_MOVE_ANNOTATION } from '../operator/pass.ts';
+import { CLUSTER, cloudMachine, cluster, host, hostName, wwnOf } from './sandbox/manifests.ts';
+import { useSandbox } from './sandbox/testing.ts';
+import { until } from './sandbox/until.ts';
+
+const sandbox = useSandbox({ hasWorkloadCluster: true });
+let targetPlane;
+
+beforeAll(async () => {
+  targetPlane = await sandbox.startManagement('target');
+  await sandbox.launchOperator({ env: { KUBECONFIG: await sandbox.operatorKubeconfig(targetPlane) } });
+});
+
+/** In clusterctl's order: what has no owner comes first, so hosts arrive before their cluster and machine. */
+const MOVED = [
+  HetznerIPAddress,
+  HetznerIPRange,
+  HetznerBareMetalHost,
+  Secret,
+  Cluster,
+  HetznerCluster,
+  Machine,
+  HCloudMachine,
+  HetznerBareMetalMachine,
+];
+
+async function movable(kube) {
+  const objects = await Promise.all(
+    MOVED.map(async (kind) => (await kube.list(kind)).map((object) => ({ kind, object }))),
+  );
+  // Cluster API's own Secrets go along through their owner or their name; any other needs the label.
+  const isLeftBehind = ({ kind, object: { metadata } }) =>
+    kind === Secret && !/-(bootstrap|kubeconfig)$/.test(metadata.name) && metadata.labels?.[MOVE_LABEL] === undefined;
+  return objects.flat().filter((entry) => !isLeftBehind(entry));
+}
+
+const blockers = async (kube) =>
+  (await movable(kube))
+    .filter(({ object }) => object.metadata.annotations?.[BLOCK_MOVE_ANNOTATION])
+    .map(({ kind }) => kind.kind);
+
+const setPaused = (kube, paused) => kube.patch(Cluster, CLUSTER, { spec: { paused } });
+
+/** What `clusterctl move` does. The copies have new UIDs and no status. */
+async function move(source) {
+  const target = targetPlane.admin.in(source.namespace);
+  await target.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: source.namespace } });
+  await setPaused(source, true);
+  await until('no object to block the move', async () => (await blockers(source)).length === 0);
+
+  const entries = await movable(source);
+  const uids = new Map();
+  for (const { kind, object } of entries) {
+    const {
+      status: _status,
+      metadata: { uid, resourceVersion: _version, ...metadata },
+      ...rest
+    } = object;
+    const ownerReferences = metadata.ownerReferences?.map((owner) => ({ ...owner, uid: uids.get(owner.uid) }));
+    uids.set(
+      uid,
+      (await target.client.create(kind, { ...rest, metadata: { ...metadata, ownerReferences } })).metadata.uid,
+    );
+  }
+  for (const {
+    kind,
+    object: { metadata },
+  } of entries.toReversed()) {
+    await source.annotate(kind, metadata.name, DELETE_FOR_MOVE_ANNOTATION);
+    await source.delete(kind, metadata.name);
+    if (await source.find(kind, metadata.name))
+      await source.patch(kind, metadata.name, { metadata: { finalizers: null } });
+  }
+  expect(await movable(source)).toEqual([]);
+  await setPaused(target, false);
+  return target;
+}
+
+const HYBRID = {
+  controlPlaneEndpoint: { host: '', port: 6443 },
+  controlPlaneLoadBalancer: { region: 'fsn1' },
+  hcloudNetwork: { enabled: true },
+  vSwitch: { vlanID: 4010, ipRange: '10.0.16.0/24' },
+};
+
+const warnings = async (kube) =>
+  (await kube.events()).filter(({ type }) => type === 'Warning').map(({ message }) => message);
+
+test.concurrent('objects and Secrets recreated elsewhere, with new UIDs and no status: no error, reboot or reinstall', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube, robot, cloud } = tenant;
+  const server = tenant.addServer();
+  const name = hostName(server.listing);
+  await kube.apply(
+    cluster(HYBRID),
+    host(server.listing),
+    tenant.bareMetalMachine('settled'),
+    cloudMachine('control-plane', {}, { isControlPlane: true }),
+  );
+  const observe = async (side) => {
+    const machines = [
+      await side.untilReady(HetznerBareMetalMachine, 'settled'),
+      await side.untilReady(HCloudMachine, 'control-plane'),
+    ];
+    const { spec, status } = await side.until(
+      HetznerCluster,
+      CLUSTER,
+      ({ status }) => status?.controlPlaneLoadBalancer?.targets?.length && status.vSwitch?.cloudRange,
+    );
+    await side.untilReady(HetznerCluster, CLUSTER);
+    return {
+      machines: machines.map(({ spec, status }) => [spec.providerID, status.addresses, status.initialization]),
+      cluster: [spec, status.networkStatus.id, status.controlPlaneLoadBalancer.id, status.vSwitch],
+      host: (await side.untilReady(HetznerBareMetalHost, name)).spec,
+      addresses: (await side.list(HetznerIPAddress)).map(({ spec }) => spec),
+      activity: [robot.writes.length, cloud.writes.length, [...server.history]],
+    };
+  };
+  const before = await observe(kube);
+
+  const target = await move(kube);
+  expect(await observe(target)).toEqual(before);
+  expect(await warnings(target)).toEqual([]);
+
+  await target.delete(Cluster, CLUSTER);
+  await target.untilGone(Cluster, CLUSTER);
+  expect([...cloud.servers.list, ...cloud.networks.list, ...cloud.loadBalancers.list]).toEqual([]);
+  expect([...robot.vSwitches.all.values()]).toMatchObject([{ isCancelled: true }]);
+  expect((await target.get(HetznerBareMetalHost, name)).spec.consumerRef).toBeUndefined();
+});
+
+test.concurrent('a move in mid-install: the install goes on, with no second reboot into rescue and no second write', async () => {
+  const tenant = await sandbox.addTenant();
+  const server = tenant.addServer();
+  const letInstallerGoOn = server.holdInstaller();
+  await tenant.kube.apply(
+    cluster({ vSwitch: HYBRID.vSwitch }),
+    host(server.listing),
+    tenant.bareMetalMachine('moving'),
+  );
+  await until('the installer to start', () => server.isInstallerHeld);
+
+  const target = await move(tenant.kube);
+  letInstallerGoOn();
+  await target.untilReady(HetznerBareMetalMachine, 'moving');
+  expect(server.history.filter((entry) => entry.startsWith('boot'))).toEqual(['boot rescue', 'boot installed']);
+  expect(server.writesTo(wwnOf(server.listing))).toEqual(['wiped', 'installed']);
+  expect(await warnings(target)).toEqual([]);
+});
+
+test.concurrent('block-move is set only while a write is in flight, and goes even if the cluster is paused meanwhile', async () => {
+  const { kube, cloud } = await sandbox.addTenant();
+  await kube.apply(cluster());
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  expect(await blockers(kube)).toEqual([]);
+
+  const blockersDuringWrite = new Promise((resolve) =>
+    cloud.interceptOnce(/^POST \/servers$/, async (_request, proceed) => {
+      await setPaused(kube, true);
+      resolve(await blockers(kube));
+      return proceed();
+    }),
+  );
+  await kube.apply(cloudMachine('worker'));
+  expect(await blockersDuringWrite).toEqual(['HCloudMachine']);
+  await until('block-move to go', async () => (await blockers(kube)).length === 0);
+
+  await (await move(kube)).untilReady(HCloudMachine, 'worker');
+  expect(cloud.requests(/^POST \/servers$/)).toHaveLength(1);
+});
