@@ -27,7 +27,7 @@ test.concurrent("a range's life: it fills, a second serves the next host, and on
   const five = Array.from({ length: 5 }, () => tenant.listServer());
   await kube.apply(five.flatMap((server) => claim(server)));
   const addresses = await Promise.all(five.map((server) => addressOf(tenant, server)));
-  expect(addresses.sort()).toEqual(['10.0.16.2', '10.0.16.3', '10.0.16.4', '10.0.16.5', '10.0.16.6']);
+  expect(new Set(addresses)).toEqual(new Set(['10.0.16.2', '10.0.16.3', '10.0.16.4', '10.0.16.5', '10.0.16.6']));
   await kube.until(HetznerIPRange, first, ({ status }) => status?.used === 5 && status.free === 0);
   expect(await free(first)).toBe(0);
 

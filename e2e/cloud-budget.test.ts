@@ -41,7 +41,6 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
     (await kube.list(HCloudMachine)).every((machine) => conditionOf(machine, 'Ready')?.status === 'True'),
   );
   expect(cloud.servers.list).toHaveLength(COUNT);
-  console.log(cloud.log.length, await patchesOf('hcloudmachines'));
   expect(cloud.log.length / COUNT).toBeLessThanOrEqual(1.7);
   // One patch of each is Cluster API's, which makes the Machine its owner.
   const patches = await patchesOf('hcloudmachines');
@@ -53,7 +52,6 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
     cloud.log.slice(start).filter(({ path, query }) => path === '/servers' && query.get('page') === '1');
   const [first, , , fourth] = await until('three periods', () => listsSince().length > 3 && listsSince());
   const perPeriod = cloud.log.filter(({ at }) => at >= (first?.at ?? 0) && at < (fourth?.at ?? 0)).length / 3;
-  console.log(perPeriod);
   expect(perPeriod * PERIODS_PER_HOUR).toBeLessThanOrEqual(180);
   expect(await patchesOf('hcloudmachines')).toBe(patches);
   expect(cloud.writes).toHaveLength(COUNT);

@@ -36,7 +36,7 @@ async function tenantInstalling(command: string) {
   tenant.cloud.sshKeys.add('rescue', tenant.rescueKey.public);
   tenant.bootCloudServersWithSsh();
   await tenant.kube.apply(cluster(), machineWith(command));
-  return { ...tenant, hardware: await until('the first boot', () => tenant.servers[0]) };
+  return { kube: tenant.kube, cloud: tenant.cloud, hardware: await until('the first boot', () => tenant.servers[0]) };
 }
 
 test.concurrent('the image is written once from rescue, and the server boots it', async () => {

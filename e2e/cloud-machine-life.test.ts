@@ -20,7 +20,8 @@ async function tenantWithMachine(spec: object = {}) {
   await tenant.kube.apply(cluster(), cloudMachine('a', spec));
   const machine = await tenant.kube.untilReady(HCloudMachine, 'a');
   return {
-    ...tenant,
+    kube: tenant.kube,
+    cloud: tenant.cloud,
     tenant,
     machine,
     server: tenant.cloud.servers.find(machine.spec.providerID?.slice('hcloud://'.length)),
