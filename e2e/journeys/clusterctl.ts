@@ -18,9 +18,9 @@ import { NodeObject } from '../sandbox/kubernetes/kubelet.ts';
 import { CLUSTER, secret } from '../sandbox/manifests.ts';
 import { VERSION } from '../sandbox/release.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
+import { say, Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
 import { tryClusterClass, tryEveryFlavour, validateUserData } from './templates.ts';
-import { say, Terminal } from './terminal.ts';
 
 const sandbox = new Sandbox();
 const terminal = new Terminal(join(sandbox.surroundings.folder, 'home'));

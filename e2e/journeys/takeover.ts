@@ -14,9 +14,9 @@ import type { Written } from '../sandbox/kubernetes/kube.ts';
 import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
 import { writeRelease } from '../sandbox/release.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
+import { say, Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
 import { CAPH_WEBHOOKS, componentsAround } from './caph-components.ts';
-import { say, Terminal } from './terminal.ts';
 
 const usesClusterctl = process.argv[2] === 'clusterctl';
 const sandbox = new Sandbox();

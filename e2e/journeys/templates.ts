@@ -10,8 +10,8 @@ import { readText } from '../sandbox/dedicated/files.ts';
 import { metaDataOf } from '../sandbox/dedicated/first-boot.ts';
 import type { Kube } from '../sandbox/kubernetes/kube.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
+import { say, type Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
-import { say, type Terminal } from './terminal.ts';
 
 // Our templates, as the real Cluster API and kubeadm see them.
 

@@ -52,7 +52,7 @@ export class Sandbox {
     const { hasWorkloadCluster, operator = {} } = options;
     [this.management] = await Promise.all([
       this.startManagement('management', options),
-      hasWorkloadCluster && this.#startWorkload(),
+      hasWorkloadCluster && this.startWorkload(),
     ]);
     const robot = await this.#listen((request) =>
       answerAsRobot(
@@ -135,8 +135,9 @@ export class Sandbox {
     return listener;
   }
 
-  async #startWorkload(): Promise<void> {
-    this.surroundings.workload = await this.startControlPlane('workload');
+  /** Tenants and servers that are added from now on belong to this workload cluster. */
+  async startWorkload(name?: string): Promise<void> {
+    this.surroundings.workload = await this.startControlPlane('workload', name);
     this.workload.controllerManager.start();
   }
 

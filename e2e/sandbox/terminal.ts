@@ -1,9 +1,9 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { CAPI_BIN_DIR } from '../sandbox/cluster-api/real.ts';
-import { outputOf } from '../sandbox/command.ts';
-import type { ControlPlane } from '../sandbox/kubernetes/control-plane.ts';
-import { BUNDLE } from '../sandbox/operator.ts';
+import { CAPI_BIN_DIR } from './cluster-api/real.ts';
+import { outputOf } from './command.ts';
+import type { ControlPlane } from './kubernetes/control-plane.ts';
+import { BUNDLE } from './operator.ts';
 
 /** A user's shell. It prints what is typed and what comes back, and any failure ends the journey. */
 export class Terminal {

@@ -1,0 +1,78 @@
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { DedicatedServer } from './dedicated/server.ts';
+import { SigningRequest } from './kubernetes/kubelet.ts';
+import { CLUSTER, cloudMachine, cluster, host } from './manifests.ts';
+import type { Sandbox } from './sandbox.ts';
+import type { Tenant } from './tenant.ts';
+import { until } from './until.ts';
+
+const SSH_RULE = { direction: 'in', protocol: 'tcp', port: '22', sourceIPs: ['198.51.100.0/24'] };
+
+const HYBRID_SPEC = {
+  controlPlaneEndpoint: { host: '', port: 6443 },
+  controlPlaneLoadBalancer: { region: 'fsn1', publicInterface: false },
+  hcloudNetwork: { enabled: true, routes: { enabled: false } },
+  hcloudPlacementGroups: [{ name: 'control-plane' }],
+  hcloudFirewalls: [{ name: 'ssh', rules: [SSH_RULE] }],
+  vSwitch: { vlanID: 4010, ipRange: '10.0.16.0/24' },
+};
+
+/**
+ * A cloud control plane behind a private balancer, a cloud worker, and dedicated workers on a vSwitch that the
+ * operator creates. Machines are named after the namespace, so that several can share a workload cluster.
+ */
+export class HybridCluster {
+  readonly tenant: Tenant;
+  readonly servers: DedicatedServer[];
+  readonly cloudMachines: [controlPlane: string, worker: string];
+  readonly dedicatedMachines: string[];
+  readonly #sandbox: Sandbox;
+
+  constructor(sandbox: Sandbox, tenant: Tenant, dedicatedCount = 1) {
+    this.#sandbox = sandbox;
+    this.tenant = tenant;
+    this.servers = Array.from({ length: dedicatedCount }, () => tenant.addServer());
+    this.cloudMachines = [`${tenant.namespace}-control-plane`, `${tenant.namespace}-cloud`];
+    this.dedicatedMachines = this.servers.map((_, index) => `${tenant.namespace}-metal-${index + 1}`);
+    if (sandbox.surroundings.workload) sandbox.bootCloudServersAsNodes(tenant);
+  }
+
+  get nodeNames(): string[] {
+    return [...this.cloudMachines, ...this.dedicatedMachines.map((name) => `bm-${name}`)];
+  }
+
+  /** `spec` replaces top-level fields of the HetznerCluster. */
+  async apply(spec: object = {}): Promise<void> {
+    const { tenant } = this;
+    const [controlPlane, worker] = this.cloudMachines;
+    await tenant.kube.apply(
+      cluster({ ...HYBRID_SPEC, ...spec }),
+      this.servers.map(({ listing }) => host(listing)),
+      cloudMachine(controlPlane, { placementGroupName: 'control-plane' }, { isControlPlane: true }),
+      cloudMachine(worker),
+      this.dedicatedMachines.flatMap((name) => tenant.bareMetalMachine(name)),
+    );
+  }
+
+  async untilReady(): Promise<void> {
+    const { kube } = this.tenant;
+    for (const name of this.cloudMachines) await kube.untilReady(HCloudMachine, name);
+    for (const name of this.dedicatedMachines) await kube.untilReady(HetznerBareMetalMachine, name);
+    await kube.untilReady(HetznerCluster, CLUSTER);
+  }
+
+  async certificateRequests(): Promise<SigningRequest[]> {
+    const users = this.nodeNames.map((name) => `system:node:${name}`);
+    const all = await this.#sandbox.workload.admin.client.list(SigningRequest);
+    return all.filter(({ spec }) => users.includes(spec.username ?? ''));
+  }
+
+  async untilCertified(): Promise<void> {
+    await until("every node's certificate", async () => {
+      const issued = (await this.certificateRequests()).filter(({ status }) => status?.certificate);
+      return new Set(issued.map(({ spec }) => spec.username)).size === this.nodeNames.length;
+    });
+  }
+}
