@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools generate format lint test demo sandbox
+.PHONY: help build tools generate format lint test demo sandbox chaos bench
 .PHONY: release image test-package
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
@@ -46,6 +46,12 @@ demo: build tools ## Play the main job in the sandbox
 
 sandbox: build tools ## Leave a sandbox running to try things in
 	@$(RUN) e2e/demo/playground.ts
+
+chaos: build tools ## Run whole cluster lives under injected faults; SEED=number and ONLY=life repeat one
+	@SEED='$(SEED)' ONLY='$(ONLY)' $(RUN) e2e/chaos/main.ts
+
+bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
+	@ONLY='$(ONLY)' $(RUN) e2e/bench/main.ts
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts

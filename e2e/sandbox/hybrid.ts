@@ -43,8 +43,8 @@ export class HybridCluster {
     return [...this.cloudMachines, ...this.dedicatedMachines.map((name) => `bm-${name}`)];
   }
 
-  /** `spec` replaces top-level fields of the HetznerCluster. */
-  async apply(spec: object = {}): Promise<void> {
+  /** The arguments replace top-level fields of the HetznerCluster's spec, and of each dedicated machine's. */
+  async apply(spec: object = {}, dedicatedSpecs: object[] = []): Promise<void> {
     const { tenant } = this;
     const [controlPlane, worker] = this.cloudMachines;
     await tenant.kube.apply(
@@ -52,7 +52,7 @@ export class HybridCluster {
       this.servers.map(({ listing }) => host(listing)),
       cloudMachine(controlPlane, { placementGroupName: 'control-plane' }, { isControlPlane: true }),
       cloudMachine(worker),
-      this.dedicatedMachines.flatMap((name) => tenant.bareMetalMachine(name)),
+      this.dedicatedMachines.flatMap((name, index) => tenant.bareMetalMachine(name, dedicatedSpecs[index])),
     );
   }
 

@@ -36,6 +36,7 @@ export class Sandbox {
   /** Where the operator finds the management cluster and Hetzner. */
   operatorEnv: NodeJS.ProcessEnv = {};
   readonly #cleanUps: (() => unknown)[] = [];
+  #launchCount = 0;
 
   get operator(): OperatorProcess {
     const [first] = this.operators;
@@ -78,7 +79,7 @@ export class Sandbox {
   /** Leader election is off unless a flag turns it on, so that a restart need not wait for the Lease. */
   async launchOperator({ flags = [], env, program }: OperatorOptions = {}): Promise<OperatorProcess> {
     const { address, folder, sshPort } = this.surroundings;
-    const operator = await OperatorProcess.launch(address, join(folder, `operator-${this.operators.length}.log`), {
+    const operator = await OperatorProcess.launch(address, join(folder, `operator-${this.#launchCount++}.log`), {
       program,
       flags: ['--leader-elect=false', `--rescue-ssh-port=${sshPort}`, ...flags],
       env: { ...this.operatorEnv, ...env },

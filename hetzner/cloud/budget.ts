@@ -1,25 +1,26 @@
 import { RateLimited } from '../errors.ts';
 
 const HOUR_MS = 3_600_000;
+const USUAL_LIMIT = 3600;
 const SHORTEST_PACE_MS = 250;
 /** A poll of several pages comes with a large fleet, which keeps something in flight for long. */
 const PACE_PER_PAGE_MS = 750;
 /** Longer than one refill, so that a crowd of waiting callers does not wake for each single request. */
 const SHORTEST_WAIT_MS = 5000;
 
-/** The share of the limit that each purpose leaves untouched. A deletion needs reads, so they reach into its reserve. */
+/** The share of the usual limit that each purpose leaves untouched. A deletion needs reads, so they reach into its reserve. */
 const RESERVES = { change: 0.05, read: 0.025, delete: 0 };
 export type Purpose = keyof typeof RESERVES;
 
 /** A project's requests. Others spend from them too, so Hetzner's headers correct our count with every reply. */
 export class CloudBudget {
-  #limit = 3600;
+  #limit = USUAL_LIMIT;
   #reported = { remaining: this.#limit, at: 0 };
   #inFlight = 0;
 
   /** Throws if a request for this purpose must not be sent now. */
   assertRoom(purpose: Purpose): void {
-    const lacking = RESERVES[purpose] * this.#limit + 1 - this.#left;
+    const lacking = RESERVES[purpose] * Math.min(this.#limit, USUAL_LIMIT) + 1 - this.#left;
     if (lacking > 0) throw this.#rateLimited(lacking);
   }
 

@@ -1,0 +1,13 @@
+import { expect, test } from '@jest/globals';
+import { FAULTS } from './chaos/faults.ts';
+import { atRandom, live } from './chaos/plans.ts';
+import { useSandbox } from './sandbox/testing.ts';
+
+// The quick slice of `make chaos`.
+
+const sandbox = useSandbox({ hasWorkloadCluster: true, operator: false });
+const SEED = '1';
+
+test('a hybrid cluster keeps its invariants through a life of mixed faults', async () => {
+  expect(await live(sandbox, atRandom('mixed-1', FAULTS, 0.5, SEED), SEED)).toBeGreaterThan(10);
+}, 600_000);

@@ -1,0 +1,51 @@
+import { randomInt } from 'node:crypto';
+import { Sandbox } from '../sandbox/sandbox.ts';
+import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
+import type { Plan } from './life.ts';
+import { atEveryWrite, atRandom, live } from './plans.ts';
+
+const seed = process.env.SEED || String(randomInt(1e6));
+const isWanted = ({ name }: Plan): boolean => new RegExp(process.env.ONLY ?? '').test(name);
+const AT_ONCE = 4;
+
+const together: Plan[] = [
+  ...FAULTS.map(atEveryWrite),
+  { ...atEveryWrite(TERMINATE_LEADER), operatorCount: 2 },
+  // Each costs a Lease's 15 s.
+  { ...atRandom(FREEZE_LEADER.name, [FREEZE_LEADER], 0.1, seed), operatorCount: 2 },
+  ...[1, 2, 3, 4].map((number) => atRandom(`mixed-${number}`, FAULTS, 0.5, seed)),
+].filter(isWanted);
+const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
+
+let [lives, faults] = [0, 0];
+async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {
+  for (let plan = plans.shift(); plan; plan = plans.shift()) {
+    const started = Date.now();
+    try {
+      const count = await live(sandbox, plan, seed);
+      [lives, faults] = [lives + 1, faults + count];
+      const seconds = Math.round((Date.now() - started) / 1000);
+      console.log(`ok    ${plan.name.padEnd(18)} ${String(count).padStart(3)} faults  ${seconds} s`);
+    } catch (error) {
+      process.exitCode = 1;
+      console.log(`FAIL  ${(error as Error).message}`);
+    }
+  }
+}
+
+async function inOwnSandbox(plans: Plan[], atOnce: number): Promise<void> {
+  if (plans.length === 0) return;
+  const sandbox = new Sandbox();
+  try {
+    await sandbox.start({ hasWorkloadCluster: true, operator: false });
+    await Promise.all(Array.from({ length: atOnce }, () => workThrough(sandbox, plans)));
+  } finally {
+    await sandbox.stop();
+  }
+}
+
+console.log(`Seed ${seed}`);
+await Promise.all([inOwnSandbox(together, AT_ONCE), inOwnSandbox(alone, 1)]);
+console.log(
+  `${lives} lives kept every invariant through ${faults} faults.${process.exitCode ? ' Others did not.' : ''}`,
+);

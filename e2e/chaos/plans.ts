@@ -1,0 +1,33 @@
+import { createHash } from 'node:crypto';
+import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Fault } from './faults.ts';
+import { Life, type Plan } from './life.ts';
+
+/** A number in [0, 1) that depends on nothing but its arguments. */
+function draw(...seeds: unknown[]): number {
+  return createHash('sha256').update(seeds.join(' ')).digest().readUInt32BE() / 2 ** 32;
+}
+
+/** One kind of fault at every write and script. */
+export function atEveryWrite(fault: Fault): Plan {
+  return { name: fault.name, faultFor: ({ isWrite }) => (isWrite ? fault : undefined) };
+}
+
+/** Faults drawn from `faults` at a `share` of all steps, reads included. */
+export function atRandom(name: string, faults: Fault[], share: number, seed: string): Plan {
+  const faultFor: Plan['faultFor'] = (_step, turn) =>
+    faults[Math.floor((draw(seed, name, turn) / share) * faults.length)];
+  return { name, faultFor };
+}
+
+/** Resolves to the number of faults that the life met. A failure says how to run it again. */
+export async function live(sandbox: Sandbox, plan: Plan, seed: string): Promise<number> {
+  const life = new Life(sandbox, plan);
+  try {
+    await life.run();
+    return life.struck.length;
+  } catch (error) {
+    const repeat = `Repeat with: make chaos SEED=${seed} ONLY=${plan.name}`;
+    throw new Error([`${plan.name}: ${(error as Error).message}`, ...life.struck, repeat].join('\n  '));
+  }
+}
