@@ -12,19 +12,6 @@ const COUNT = 100;
 /** At the default --sync-period. */
 const PERIODS_PER_HOUR = 20;
 
-/** Accepted patches, by the API server's own count. The tests apply, which is counted apart. */
-async function patchesOf(resource: string): Promise<number> {
-  const metrics = await sandbox.management.admin.client.request<string>({
-    url: '/metrics',
-    headers: { Accept: 'text/plain' },
-  });
-  const series = new RegExp(
-    `^apiserver_request_total{code="200".*,resource="${resource}".*verb="PATCH".* (\\d+)$`,
-    'gm',
-  );
-  return [...metrics.matchAll(series)].reduce((sum, [, count]) => sum + Number(count), 0);
-}
-
 test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 requests an hour and no writes', async () => {
   const { kube, cloud, osKey } = await sandbox.addTenant();
   cloud.servers.bootMs = 5000;
@@ -43,7 +30,7 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
   expect(cloud.servers.list).toHaveLength(COUNT);
   expect(cloud.log.length / COUNT).toBeLessThanOrEqual(1.7);
   // One patch of each is Cluster API's, which makes the Machine its owner.
-  const patches = await patchesOf('hcloudmachines');
+  const patches = await sandbox.management.writesTo(HCloudMachine);
   expect(patches / COUNT).toBeGreaterThan(1);
   expect(patches / COUNT - 1).toBeLessThanOrEqual(4);
 
@@ -53,7 +40,7 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
   const [first, , , fourth] = await until('three periods', () => listsSince().length > 3 && listsSince());
   const perPeriod = cloud.log.filter(({ at }) => at >= (first?.at ?? 0) && at < (fourth?.at ?? 0)).length / 3;
   expect(perPeriod * PERIODS_PER_HOUR).toBeLessThanOrEqual(180);
-  expect(await patchesOf('hcloudmachines')).toBe(patches);
+  expect(await sandbox.management.writesTo(HCloudMachine)).toBe(patches);
   expect(cloud.writes).toHaveLength(COUNT);
 });
 

@@ -25,7 +25,9 @@ export class Operators {
 
   /** Resolves once its successor is at work. */
   kill(): Promise<void> {
-    return this.#once(async () => void (await Promise.all(this.#all.map((operator) => operator.restart()))));
+    return this.#once(async () => {
+      for (const operator of this.#all) await operator.restart();
+    });
   }
 
   /** Resolves once it is down. It comes back by itself. */

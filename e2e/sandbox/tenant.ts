@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CloudSimulator } from './cloud/cloud.ts';
 import { ROOT_PASSWORD } from './cloud/servers.ts';
@@ -63,8 +62,7 @@ export class Tenant {
 
   /** The Secrets that the sandbox's manifests refer to. */
   secrets(): Written[] {
-    const { workload } = this.#surroundings;
-    const kubeconfig = workload && readFileSync(workload.admin.kubeconfigPath, 'utf8');
+    const kubeconfig = this.#surroundings.workload?.adminKubeconfig;
     return [
       this.credentials(),
       sshSecret('rescue-ssh', this.rescueKey),

@@ -10,6 +10,7 @@ export async function until<T>(
   what: string,
   check: () => T | Falsy | Promise<T | Falsy>,
   timeoutMs: number = TIMEOUT_MS,
+  longestPauseMs = 500,
 ): Promise<T> {
   const started = Date.now();
   let problem = '';
@@ -21,7 +22,7 @@ export async function until<T>(
     } catch (error) {
       problem = `: ${(error as Error).message}`;
     }
-    await sleep(Math.min(25 + (Date.now() - started) / 10, 500));
+    await sleep(Math.min(25 + (Date.now() - started) / 10, longestPauseMs));
   }
   throw new Error(`Timed out waiting for ${what}${problem}`);
 }

@@ -21,6 +21,8 @@ export class CloudSimulator extends Simulator {
   limit = 3600;
   /** Where a request or a reply departed from Hetzner's description of the API. */
   readonly violations = new Set<string>();
+  /** Off in the benchmark, where the check would take more time than the operator. */
+  checksDescription = true;
   /** The same owner's dedicated servers and vSwitches. */
   readonly robot: RobotSimulator;
   readonly actions = new Actions();
@@ -56,7 +58,7 @@ export class CloudSimulator extends Simulator {
   protected answer(request: Request): Reply {
     if (this.access === 'revoked') return failure(401, 'unauthorized');
     const reply = this.#spendOn(request);
-    for (const violation of violationsOf(request, reply)) this.violations.add(violation);
+    for (const violation of this.checksDescription ? violationsOf(request, reply) : []) this.violations.add(violation);
     const fullAt = Date.now() + ((this.limit - this.remaining) * HOUR_MS) / this.limit;
     const headers = {
       'RateLimit-Limit': String(this.limit),

@@ -1,7 +1,8 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { KubeClient } from '../../../operator/client.ts';
+import type { Resource } from '../../../operator/objects.ts';
 import { Child, freePort } from '../child.ts';
 import { until } from '../until.ts';
 import { Authority, type Identity } from './authority.ts';
@@ -105,6 +106,17 @@ export class ControlPlane {
   async startApiServer(): Promise<void> {
     this.apiServer.start();
     await until(`the API server (see ${this.apiServer.logPath})`, () => this.admin.client.request({ url: '/readyz' }));
+  }
+
+  get adminKubeconfig(): string {
+    return readFileSync(this.admin.kubeconfigPath, 'utf8');
+  }
+
+  /** Accepted patches and updates, by the API server's own count. The sandbox's `apply` is not among them. */
+  async writesTo({ plural }: Resource): Promise<number> {
+    const metrics = await this.admin.client.request<string>({ url: '/metrics', headers: { Accept: 'text/plain' } });
+    const series = `^apiserver_request_total{code="200".*,resource="${plural}".*verb="(?:PATCH|PUT)".* (\\d+)$`;
+    return [...metrics.matchAll(new RegExp(series, 'gm'))].reduce((sum, [, count]) => sum + Number(count), 0);
   }
 
   clientFor(identity: Identity): KubeClient {

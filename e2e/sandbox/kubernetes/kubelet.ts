@@ -2,7 +2,7 @@ import 'reflect-metadata';
 import { randomUUID } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
 import { hasCode, type KubeClient } from '../../../operator/client.ts';
-import type { KubeObject, Resource } from '../../../operator/objects.ts';
+import type { KubeObject, Manifest, Resource } from '../../../operator/objects.ts';
 import { alternativeNames, ECDSA_P256, generateKeys } from './authority.ts';
 import type { ControlPlane } from './control-plane.ts';
 
@@ -57,21 +57,25 @@ export class Kubelet {
 
   /** Files a request for its own name and for these addresses or further names. Resolves to the CSR's name. */
   async requestCertificate(names: string[], csrName = `csr-${randomUUID().slice(0, 8)}`): Promise<string> {
+    await this.client.create(SigningRequest, await this.signingRequest(names, csrName));
+    return csrName;
+  }
+
+  async signingRequest(names: string[], csrName: string): Promise<Manifest<SigningRequest>> {
     const request = await x509.Pkcs10CertificateRequestGenerator.create({
       name: `O=system:nodes, CN=system:node:${this.name}`,
       keys: await generateKeys(),
       signingAlgorithm: ECDSA_P256,
       extensions: [alternativeNames([this.name, ...names])],
     });
-    await this.client.create(SigningRequest, {
+    return {
       metadata: { name: csrName },
       spec: {
         request: Buffer.from(request.toString('pem')).toString('base64'),
         signerName: 'kubernetes.io/kubelet-serving',
         usages: ['digital signature', 'server auth'],
       },
-    });
-    return csrName;
+    };
   }
 }
 

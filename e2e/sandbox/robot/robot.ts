@@ -41,11 +41,15 @@ export class RobotSimulator extends Simulator {
     return failed.length >= FAILED_LOGINS_UNTIL_LOCK_OUT;
   }
 
+  limitOf(counter: string): number {
+    return this.limits[counter] ?? 500;
+  }
+
   protected answer(request: Request): Reply {
     if (this.isLockedOut || loginOf(request)[1] !== this.password) return failure(401, 'UNAUTHORIZED');
     const counter = `${request.method} /${request.path.split('/')[1]}`;
     const counted = (this.#countedAt.get(counter) ?? []).filter((at) => at > Date.now() - HOUR_MS);
-    const limit = this.limits[counter] ?? 500;
+    const limit = this.limitOf(counter);
     if (counted.length >= limit) return failure(403, 'RATE_LIMIT_EXCEEDED', { max_requests: limit, interval: 3600 });
     this.#countedAt.set(counter, [...counted, Date.now()]);
     return route(this.#routes, request) ?? failure(404, 'NOT_FOUND');
