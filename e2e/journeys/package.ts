@@ -49,7 +49,7 @@ async function doMainJob(name: string, program: string): Promise<void> {
 }
 
 try {
-  const tarball = join(folder, (await npm('pack', '--pack-destination', folder)).trim());
+  const tarball = join(folder, (await npm('pack', '--silent', '--pack-destination', folder)).trim());
   const sources = { 'from-tarball': tarball, 'from-git': `git+file://${process.cwd()}` };
   await sandbox.start({ hasWorkloadCluster: true, operator: false });
   for (const [name, source] of Object.entries(sources)) await doMainJob(name, await install(name, source));
