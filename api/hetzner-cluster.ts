@@ -28,13 +28,17 @@ import {
 } from './schema.ts';
 import { vSwitchSpec, vSwitchStatus } from './vswitch.ts';
 
+/** On a HetznerCluster: what is ours in the Cloud project, a line each. Empty while nothing has been created. */
+export const CLOUD_RECORD_ANNOTATION = 'capi.syself.com/cloud-record';
+export const DEFAULT_SUBNET = '10.0.0.0/24';
+
 const KEYED_BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
 
 const hcloudNetwork = object('The private cloud network. Immutable, but for routes.', {
   enabled: flag('Whether the cluster has one.'),
   id: optional(id('Uses this existing network, and leaves it in place when the cluster goes.', { minimum: 1 })),
   cidrBlock: ipv4Range('The range of a network that we create.', { default: '10.0.0.0/16' }),
-  subnetCidrBlock: ipv4Range('The subnet for cloud servers and the balancer.', { default: '10.0.0.0/24' }),
+  subnetCidrBlock: ipv4Range('The subnet for cloud servers and the balancer.', { default: DEFAULT_SUBNET }),
   networkZone: oneOf("The subnet's zone.", ['eu-central', 'us-east', 'us-west', 'ap-southeast'], {
     default: 'eu-central',
   }),

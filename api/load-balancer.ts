@@ -1,6 +1,11 @@
 import { REGIONS } from './common.ts';
 import { flag, id, integer, list, object, oneOf, optional, port, rules, text } from './schema.ts';
 
+/** On each control plane's infrastructure machine: its API server is ready for the PROXY protocol. */
+export const PROXY_PROTOCOL_ANNOTATION = 'capi.syself.com/proxy-protocol-for-controlplane-loadbalancer';
+/** The same for a change from a tcp health check to an http or https one. */
+export const HTTP_CHECK_ANNOTATION = 'capi.syself.com/http-health-check-for-controlplane-loadbalancer';
+
 const healthCheck = object(
   'How the balancer checks the API servers. What is left out stays as Hetzner has it.',
   {

@@ -3,6 +3,7 @@ import { bareMetalMachineController } from './bare-metal-machine/controller.ts';
 import { cloudMachineController } from './cloud-machine/controller.ts';
 import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
 import { clusterController } from './cluster/controller.ts';
+import { workloadSecretController } from './cluster/workload-secret.ts';
 import { csrController } from './csr/controller.ts';
 import { hostController } from './host/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
@@ -14,6 +15,7 @@ import type { Services } from './shared/services.ts';
 export function allControllers(services: Services): AnyController[] {
   return [
     clusterController(services),
+    workloadSecretController(services),
     bareMetalMachineController(services),
     hostController(services),
     ipRangeController(services),

@@ -92,8 +92,8 @@ export class LoadBalancers extends Collection<LoadBalancer> {
     return this.act(id, 'remove_target', { type, server, ip, label_selector });
   }
 
-  attachToNetwork(id: number, network: number): Promise<LoadBalancer> {
-    return this.act(id, 'attach_to_network', { network });
+  attachToNetwork(id: number, network: number, ip?: string): Promise<LoadBalancer> {
+    return this.act(id, 'attach_to_network', { network, ip });
   }
 
   detachFromNetwork(id: number, network: number): Promise<LoadBalancer> {

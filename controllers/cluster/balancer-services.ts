@@ -1,0 +1,168 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HTTP_CHECK_ANNOTATION, PROXY_PROTOCOL_ANNOTATION } from '../../api/load-balancer.ts';
+import { isSwitchedOn } from '../../api/names.ts';
+import type { HealthCheck, LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
+import type { KubeObject } from '../../operator/objects.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Change, Plan } from './changes.ts';
+import { namesOf } from './dependants.ts';
+import type { CloudRecord, Entry } from './record.ts';
+
+// Decisions about the balancer's services.
+
+export type BalancerSpec = NonNullable<HetznerCluster['spec']['controlPlaneLoadBalancer']>;
+
+export interface ServiceInput {
+  spec: BalancerSpec;
+  listenPort: number;
+  controlPlanes: KubeObject[];
+  isBorrowed: boolean;
+}
+
+/** Hetzner's own defaults. */
+const CHECK_TIMES = { interval: 15, timeout: 10, retries: 3 };
+const HTTP_PROBE = { domain: null, path: '/' };
+
+/** Once the API servers have been switched over, a balancer that falls back is put right without asking again. */
+const PROXY_ENTRY: Entry = 'switched-to proxy-protocol';
+const HTTP_CHECK_ENTRY: Entry = 'switched-to http-check';
+
+function serviceEntry({ listen_port }: Service): Entry {
+  return `service ${listen_port}`;
+}
+
+function plainService(protocol: string, listen_port: number, destination_port: number, present?: Service): Service {
+  const check = present?.health_check ?? { protocol: 'tcp', port: destination_port, ...CHECK_TIMES };
+  // A check of the old destination moves with it.
+  const port = check.port === present?.destination_port ? destination_port : check.port;
+  const proxyprotocol = present?.proxyprotocol ?? false;
+  return { protocol, listen_port, destination_port, proxyprotocol, health_check: { ...check, port } };
+}
+
+function healthCheckOf({ healthCheck: wanted, port }: BalancerSpec, base: HealthCheck): HealthCheck {
+  if (!wanted) return base;
+  const check = {
+    protocol: 'tcp',
+    port: wanted.port ?? port,
+    interval: wanted.intervalSeconds ?? base.interval,
+    timeout: wanted.timeoutSeconds ?? base.timeout,
+    retries: wanted.retries ?? base.retries,
+  };
+  if (wanted.protocol === 'tcp') return check;
+  const { domain, path, response, statusCodes } = wanted;
+  const given = Object.entries({ domain, path, response, status_codes: statusCodes?.length ? statusCodes : undefined });
+  const probe = Object.fromEntries(given.filter(([, value]) => value !== undefined));
+  return {
+    ...check,
+    protocol: 'http',
+    http: { ...HTTP_PROBE, ...base.http, ...probe, tls: wanted.protocol === 'https' },
+  };
+}
+
+/** The API servers' service as the spec has it. What the spec leaves out stays as it is in `present`. */
+export function apiService(spec: BalancerSpec, listenPort: number, present?: Service): Service {
+  const service = plainService('tcp', listenPort, spec.port, present);
+  const health_check = healthCheckOf(spec, service.health_check);
+  return { ...service, proxyprotocol: spec.enableProxyProtocol ?? false, health_check };
+}
+
+/** A switch that running API servers may not be ready for waits until each control plane machine says that it is. */
+function gatedApiService(
+  input: ServiceInput,
+  present: Service | undefined,
+  record: CloudRecord,
+): [Service, NotReady[]] {
+  const service = apiService(input.spec, input.listenPort, present);
+  const waits: NotReady[] = [];
+  if (!present) return [service, waits];
+  const mustWait = (entry: Entry, annotation: string, reason: string): boolean => {
+    const unready = input.controlPlanes.filter((machine) => !isSwitchedOn(machine, annotation));
+    if (record.has(entry) || unready.length === 0) return false;
+    const names = namesOf(unready.map(({ metadata }) => metadata.name));
+    waits.push(new Waiting(reason, `Waiting for ${names} to be replaced, or annotated ${annotation}: "true"`));
+    return true;
+  };
+  if (service.proxyprotocol && !present.proxyprotocol) {
+    service.proxyprotocol = !mustWait(PROXY_ENTRY, PROXY_PROTOCOL_ANNOTATION, 'WaitingToActivateProxyProtocol');
+  }
+  // Someone turned it on before the service was ours, so the API servers expect it.
+  if (record.has(PROXY_ENTRY) || (present.proxyprotocol && !record.has(serviceEntry(present)))) {
+    service.proxyprotocol = true;
+  }
+  const becomesHttp = service.health_check.protocol === 'http' && present.health_check.protocol !== 'http';
+  if (becomesHttp && mustWait(HTTP_CHECK_ENTRY, HTTP_CHECK_ANNOTATION, 'WaitingToActivateHTTPHealthCheck')) {
+    service.health_check = present.health_check;
+  }
+  return [service, waits];
+}
+
+function extraServiceProblem({ spec, listenPort: apiPort }: ServiceInput): Stalled | undefined {
+  const ports = (spec.extraServices ?? []).map(({ listenPort }) => listenPort);
+  const index = ports.findIndex((port, at) => !port || port === apiPort || ports.indexOf(port) < at);
+  if (index < 0) return undefined;
+  const fault = ports[index] ? `${ports[index]} is another service's` : 'is missing';
+  const field = `spec.controlPlaneLoadBalancer.extraServices[${index}].listenPort`;
+  return new Stalled('ExtraServiceInvalid', `${field} ${fault}: give each service a port of its own`);
+}
+
+function comparable({ health_check: { http, ...check }, ...service }: Service): object {
+  const probe = check.protocol === 'http' && [
+    [http?.domain || '', http?.path, http?.response ?? '', Boolean(http?.tls)],
+    http?.status_codes?.toSorted(),
+  ];
+  return { ...service, check, probe };
+}
+
+export function serviceRemovals(
+  balancer: LoadBalancer,
+  record: CloudRecord,
+  kept: number[] = [],
+): Change<LoadBalancer>[] {
+  return balancer.services
+    .filter((service) => record.has(serviceEntry(service)) && !kept.includes(service.listen_port))
+    .map(({ listen_port }) => ({
+      reason: 'LoadBalancerServiceDeleted',
+      what: `delete service ${listen_port} of balancer ${balancer.id}`,
+      apply: ({ loadBalancers }) => loadBalancers.deleteService(balancer.id, listen_port),
+    }));
+}
+
+export function planServices(
+  input: ServiceInput,
+  balancer: LoadBalancer,
+  record: CloudRecord,
+): Required<Plan<LoadBalancer>> {
+  const { id, services } = balancer;
+  const at = (port: number): Service | undefined => services.find(({ listen_port }) => listen_port === port);
+  const [api, problems] = gatedApiService(input, at(input.listenPort), record);
+  const wanted = new Map([[api.listen_port, api]]);
+  for (const { protocol = 'tcp', listenPort: port, destinationPort } of input.spec.extraServices ?? []) {
+    if (port && !wanted.has(port)) wanted.set(port, plainService(protocol, port, destinationPort ?? port, at(port)));
+  }
+  const invalid = extraServiceProblem(input);
+  if (invalid) problems.unshift(invalid);
+
+  // Removals come first, since a balancer has room for few services. A typing error removes none.
+  const changes = invalid ? [] : serviceRemovals(balancer, record, [...wanted.keys()]);
+  const entries = services.map(serviceEntry).filter((entry) => record.has(entry));
+  for (const [port, service] of wanted) {
+    const present = at(port);
+    const isForeign = present !== undefined && input.isBorrowed && !record.has(serviceEntry(service));
+    if (isForeign && (present.protocol !== service.protocol || present.destination_port !== service.destination_port)) {
+      const cause = `Port ${port} of balancer ${id} has someone else's service, to port ${present.destination_port}`;
+      problems.unshift(new Stalled('LoadBalancerPortTaken', `${cause}: remove it, or choose another port`));
+      continue;
+    }
+    if (!isForeign) entries.push(serviceEntry(service));
+    if (present && isDeepStrictEqual(comparable(present), comparable(service))) continue;
+    changes.push({
+      reason: present ? 'LoadBalancerServiceUpdated' : 'LoadBalancerServiceAdded',
+      what: present ? `update service ${port} of balancer ${id}` : `add service ${port} to balancer ${id}`,
+      apply: ({ loadBalancers }) => loadBalancers[present ? 'updateService' : 'addService'](id, service),
+    });
+  }
+  if (api.proxyprotocol && entries.includes(serviceEntry(api))) entries.push(PROXY_ENTRY);
+  if (api.health_check.protocol === 'http') entries.push(HTTP_CHECK_ENTRY);
+  return { changes, record: { topics: ['service', 'switched-to'], entries }, problems };
+}

@@ -1,0 +1,175 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import type { Network } from '../../hetzner/cloud/networks.ts';
+import type { KubeObject } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { claimOf, clusterLabels } from '../shared/cloud-labels.ts';
+import { findServer, serverIDOf } from '../shared/cloud-servers.ts';
+import { hostOf } from '../shared/node-name.ts';
+import { planBalancer, planRelease } from './balancer-plan.ts';
+import { apiService, type BalancerSpec } from './balancer-services.ts';
+import type { Backend } from './balancer-targets.ts';
+import { converge, perform } from './changes.ts';
+import type { Context } from './context.ts';
+import { isPublicEndpoint, listenPortOf } from './endpoint.ts';
+import { type ControlPlanes, controlPlanesOf, serverIDsOfMembers } from './members.ts';
+import {
+  createOwned,
+  deleting,
+  findOwned,
+  hasClusterLabel,
+  labelling,
+  namesFor,
+  type ResourceKind,
+  searchOwned,
+  soleOf,
+  unlabelling,
+} from './ownership.ts';
+import { recording } from './record.ts';
+
+type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['controlPlaneLoadBalancer']>;
+
+/** On a balancer that we did not create. It stays, even if `name` leaves the spec. */
+const BORROWED_LABEL = 'capi.syself.com/borrowed';
+
+const BALANCER: ResourceKind<LoadBalancer> = {
+  noun: 'balancer',
+  title: 'LoadBalancer',
+  topic: 'balancer',
+  collection: ({ loadBalancers }) => loadBalancers,
+  knownIDs: ({ status }) => [status?.controlPlaneLoadBalancer?.id],
+  isTied: ({ pass }, balancer) =>
+    isPublicEndpoint(pass.object, balancer) ||
+    serverIDsOfMembers(pass).some((id) => balancer.targets.some(({ server }) => server?.id === id)),
+};
+
+/** CAPH does not say whether it created a named balancer, so one from CAPH counts as borrowed. */
+function isBorrowed(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
+  const isNamed = Boolean(cluster.spec.controlPlaneLoadBalancer?.name?.trim());
+  return BORROWED_LABEL in balancer.labels || (isNamed && claimOf(cluster, balancer) !== 'ours');
+}
+
+/** `found` gets the balancer even if some part of it is wrong, so that the endpoint can be set. */
+export async function reconcileBalancer(
+  context: Context,
+  given: BalancerSpec,
+  network: Network | undefined,
+  found: (balancer: LoadBalancer) => void,
+): Promise<void> {
+  const { pass, project } = context;
+  const spec = { ...given, name: given.name?.trim() };
+  const listenPort = listenPortOf(pass.object) ?? spec.port;
+  const listed =
+    soleOf(pass.object, BALANCER, await findOwned(context, BALANCER)) ??
+    (spec.name ? await borrow(context, spec.name) : await create(context, spec, listenPort, network));
+  const machines = controlPlanesOf(pass);
+  const controlPlanes = [...machines.cloud, ...machines.dedicated].filter((machine) => !isLeaving(machine));
+  const backends = await backendsOf(context, machines);
+  await converge(
+    context,
+    project.loadBalancers,
+    listed,
+    (balancer, record) => {
+      const cluster = pass.object;
+      if (claimOf(cluster, balancer) === 'foreign' && hasClusterLabel(balancer)) throw inUse(balancer);
+      const input = { cluster, spec, listenPort, controlPlanes, backends, network };
+      const borrowed = isBorrowed(cluster, balancer);
+      const labels = { ...clusterLabels(cluster), ...(borrowed && { [BORROWED_LABEL]: 'true' }) };
+      // A deletion finds it by its labels, so nothing is added before them.
+      const changes = labelling(BALANCER, balancer, labels);
+      return changes.length > 0 ? { changes } : planBalancer({ ...input, isBorrowed: borrowed }, balancer, record);
+    },
+    (balancer) => {
+      pass.status.controlPlaneLoadBalancer = statusOf(balancer, listenPort, network);
+      found(balancer);
+    },
+  );
+}
+
+function isLeaving({ metadata }: KubeObject): boolean {
+  return metadata.deletionTimestamp !== undefined;
+}
+
+async function backendsOf({ pass, project }: Context, { cloud, dedicated }: ControlPlanes): Promise<Backend[]> {
+  const backends: Backend[] = dedicated.map((machine) => ({
+    name: machine.metadata.name,
+    isLeaving: isLeaving(machine),
+    host: hostOf(pass, machine)?.spec.status,
+  }));
+  for (const machine of cloud) {
+    const server = await findServer(pass, project, pass.object, machine);
+    const serverID = server?.id ?? serverIDOf(machine);
+    backends.push({ name: machine.metadata.name, isLeaving: isLeaving(machine), server, serverID });
+  }
+  return backends.sort((a, b) => a.name.localeCompare(b.name));
+}
+
+function statusOf(balancer: LoadBalancer, listenPort: number, network?: Network): BalancerStatus {
+  const { id, public_net, private_net, protection, services } = balancer;
+  const targets = balancer.targets.flatMap(({ server, ip }): NonNullable<BalancerStatus['targets']> => {
+    if (server) return [{ type: 'server', serverID: server.id }];
+    return ip ? [{ type: 'ip', ip: ip.ip }] : [];
+  });
+  return {
+    id,
+    ipv4: (public_net.enabled && public_net.ipv4.ip) || undefined,
+    ipv6: (public_net.enabled && public_net.ipv6.ip) || undefined,
+    internalIP: private_net.find((attachment) => attachment.network === (network?.id ?? attachment.network))?.ip,
+    protected: protection.delete,
+    proxyProtocolEnabled: services.some((service) => service.listen_port === listenPort && service.proxyprotocol),
+    targets,
+  };
+}
+
+function inUse({ id, name }: LoadBalancer): Stalled {
+  const cure = 'name another in spec.controlPlaneLoadBalancer.name, or take the labels off if that cluster is gone';
+  return new Stalled('LoadBalancerInUse', `Balancer ${name} (${id}) has another cluster's labels: ${cure}`);
+}
+
+async function borrow({ pass, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
+  const [listed] = await loadBalancers.read(pass, (balancer) => balancer.name === name);
+  const balancer = listed ?? (await loadBalancers.search({ name }))[0];
+  if (!balancer) {
+    const cure = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';
+    throw new Stalled('LoadBalancerNotFound', `The project has no balancer named "${name}": ${cure}`);
+  }
+  if (hasClusterLabel(balancer)) throw inUse(balancer);
+  await pass.update(recording([BALANCER.topic]));
+  return balancer;
+}
+
+function create(context: Context, spec: BalancerSpec, listenPort: number, network?: Network): Promise<LoadBalancer> {
+  const { region: location, type, algorithm, publicInterface = true } = spec;
+  if (!location) {
+    const cure = 'name an existing balancer in spec.controlPlaneLoadBalancer.name';
+    throw new Stalled('LoadBalancerNotFound', `With no region, no balancer can be created: ${cure}`);
+  }
+  const request = {
+    location,
+    load_balancer_type: type,
+    algorithm: { type: algorithm },
+    network: network?.id,
+    public_interface: publicInterface,
+    services: [apiService(spec, listenPort)],
+  };
+  return createOwned(context, BALANCER, {
+    // CAPH's form, but always the same, so that Hetzner would refuse a second.
+    names: [namesFor(context.pass.object, '-kube-apiserver')[1]],
+    reason: 'CreateLoadBalancer',
+    create: ({ loadBalancers }, identity) => loadBalancers.create({ ...identity, ...request }),
+  });
+}
+
+export async function deleteBalancer(context: Context): Promise<void> {
+  const { pass, project } = context;
+  for (const balancer of await searchOwned(context, BALANCER)) {
+    // As under CAPH, giving the balancer a name is a way to keep it.
+    const isNamed = balancer.name === pass.object.spec.controlPlaneLoadBalancer?.name?.trim();
+    if (isNamed || balancer.protection.delete || isBorrowed(pass.object, balancer)) {
+      await converge(context, project.loadBalancers, balancer, planRelease);
+      await perform(context, unlabelling(BALANCER, pass.object, balancer));
+    } else {
+      await perform(context, deleting(BALANCER, balancer, 'DeleteLoadBalancer'));
+    }
+  }
+}

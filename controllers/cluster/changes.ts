@@ -1,0 +1,158 @@
+import type { Collection } from '../../hetzner/cloud/collection.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
+import { NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import { backoffMs } from '../../operator/queue.ts';
+import type { Context } from './context.ts';
+import { type CloudRecord, type Entry, recording, recordOf, type Topic } from './record.ts';
+
+// Carries out what the decision functions ask for.
+
+/** One write to Hetzner. It resolves to the resource as it then is. */
+export interface Change<T> {
+  /** The reason of the Event that reports it. */
+  reason: string;
+  /** Such as "add service 443 to balancer 7". */
+  what: string;
+  apply(project: CloudProject): Promise<T>;
+}
+
+export interface Plan<T> {
+  /** In order. The plan is made again after each. */
+  changes: Change<T>[];
+  /** The record's lines about these topics, for the parts that are ours or are about to be. */
+  record?: { topics: Topic[]; entries: Entry[] };
+  /** What no change can cure. */
+  problems?: NotReady[];
+}
+
+const FIRST_RETRY_MS = 1000;
+const FIRST_CREATE_RETRY_MS = 5000;
+/** So that a hundred routes do not keep a new control plane out of the balancer. */
+const CHANGES_PER_PASS = 20;
+
+/** Besides those that end by themselves, the refusals that say that what we had read was out of date. */
+const PASSING_CODES = [
+  ...TEMPORARY_CODES,
+  'action_failed',
+  'resource_unavailable',
+  'not_found',
+  'target_already_defined',
+  'source_port_already_used',
+  'load_balancer_already_attached',
+  'firewall_already_applied',
+  'resource_in_use',
+];
+const REMEDIES: Record<string, [reason: string, cure: string]> = {
+  token_readonly: [
+    'HCloudCredentialsInvalid',
+    'Store a token that can write in the Secret that hetznerSecretRef names',
+  ],
+  resource_limit_exceeded: ['HCloudLimitReached', 'Free some, choose a larger type, or have Hetzner raise the limit'],
+  vswitch_id_already_used: [
+    'VSwitchCoupledElsewhere',
+    "Remove the vSwitch's subnet from the other network; Hetzner frees it some minutes later",
+  ],
+};
+
+function permanentOutcome(what: string, error: Refused | NoAnswer): Stalled | undefined {
+  if (error instanceof NoAnswer || PASSING_CODES.includes(error.code)) return undefined;
+  // Another cluster was quicker. The next try takes the other name.
+  if (error.code === 'uniqueness_error' && isCreate(what)) return undefined;
+  const [reason, cure] = REMEDIES[error.code] ?? ['HCloudChangeRefused', 'Correct the spec, or the cause at Hetzner'];
+  return new Stalled(reason, `Cannot ${what}: ${error.message}. ${cure}`);
+}
+
+function isCreate(what: string): boolean {
+  return what.startsWith('create ');
+}
+
+/** Why this write must not be tried yet, if it must not. */
+export function heldBack({ pass, setbacks }: Context, what: string): NotReady | undefined {
+  const setback = setbacks.get(what);
+  if (!setback || setback.retryAt <= Date.now()) return undefined;
+  pass.retryAfter(setback.retryAt - Date.now());
+  return setback.outcome;
+}
+
+/** Records `entries`, makes the change and reports it. */
+export async function perform<T>(context: Context, change: Change<T>, entries: Entry[] = []): Promise<T> {
+  const { pass, project, setbacks, syncPeriodMs } = context;
+  const { reason, what } = change;
+  const earlier = heldBack(context, what);
+  if (earlier) throw earlier;
+  project.budget.assertRoom(/^(delete|remove|detach) /.test(what) ? 'delete' : 'change');
+  await pass.beforeOutsideWrite(recording(entries));
+  try {
+    const result = await change.apply(project);
+    setbacks.delete(what);
+    pass.event(reason, `Had Hetzner ${what}`);
+    return result;
+  } catch (error) {
+    if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
+    const count = setbacks.get(what)?.count ?? 0;
+    const firstMs = isCreate(what) ? FIRST_CREATE_RETRY_MS : FIRST_RETRY_MS;
+    const permanent = permanentOutcome(what, error);
+    const waitMs = permanent ? syncPeriodMs : Math.max(backoffMs(count, firstMs, syncPeriodMs), firstMs);
+    const outcome = permanent ?? new Waiting('HCloudChangeFailed', `Failed to ${what}: ${error.message}. Trying again`);
+    setbacks.set(what, { outcome, count: count + 1, retryAt: Date.now() + waitMs });
+    pass.retryAfter(waitMs);
+    throw outcome;
+  }
+}
+
+/**
+ * Makes the changes that `decide` asks for. One that fails does not stop the others: it is thrown at the end.
+ * `observe` is told of the resource as it was last seen, in either case.
+ */
+export async function converge<T extends { id: number }>(
+  context: Context,
+  collection: Collection<T>,
+  listed: T,
+  decide: (resource: T, record: CloudRecord) => Plan<T>,
+  observe?: (resource: T) => void,
+): Promise<void> {
+  const { pass, setbacks } = context;
+  const tried = new Set<string>();
+  let resource = listed;
+  const planNow = (): Plan<T> => decide(resource, recordOf(pass.object));
+  const isDue = ({ what }: Change<T>): boolean => !tried.has(what) && !heldBack(context, what);
+  try {
+    // The list may be minutes old.
+    if (planNow().changes.some(isDue)) resource = await current(collection, listed);
+    while (tried.size < CHANGES_PER_PASS) {
+      const { changes, record } = planNow();
+      const change = changes.find(isDue);
+      if (!change) break;
+      tried.add(change.what);
+      try {
+        resource = await perform(context, change, record?.entries);
+      } catch (error) {
+        if (error !== setbacks.get(change.what)?.outcome) throw error;
+      }
+    }
+  } finally {
+    observe?.(resource);
+  }
+
+  const { changes, record, problems = [] } = planNow();
+  if (record) await pass.update(recording(record.entries, record.topics));
+  const left = changes.map(({ what }) => heldBack(context, what) ?? stillToDo(context, what, tried));
+  const [failure] = [...left, ...problems];
+  if (failure) throw failure;
+}
+
+/** A change that Hetzner accepted and that is needed still must not be repeated in a loop. */
+function stillToDo({ pass, setbacks, syncPeriodMs }: Context, what: string, tried: Set<string>): Waiting {
+  const outcome = new Waiting('WaitingForHetzner', `Waiting to ${what}`);
+  if (tried.has(what)) setbacks.set(what, { outcome, count: 0, retryAt: Date.now() + syncPeriodMs });
+  pass.retryAfter(tried.has(what) ? syncPeriodMs : 0);
+  return outcome;
+}
+
+async function current<T extends { id: number }>(collection: Collection<T>, { id }: T): Promise<T> {
+  const resource = await collection.reread(id);
+  if (!resource) throw new Waiting('WaitingForHetzner', `Resource ${id} has just gone; looking again`, 0);
+  return resource;
+}

@@ -1,0 +1,99 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/cloud/firewalls.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { CAPH_CLUSTER_PREFIX, clusterLabels, MACHINE_TYPE_LABEL, selectorOf } from '../shared/cloud-labels.ts';
+import type { Change } from './changes.ts';
+import { canonical } from './endpoint.ts';
+
+// Decisions about firewalls.
+
+export type FirewallSpec = NonNullable<HetznerCluster['spec']['hcloudFirewalls']>[number];
+type Role = FirewallSpec['appliesTo'];
+
+const MAX_PER_SERVER = 5;
+const ROLE_LABELS: Record<Role, Record<string, string>> = {
+  All: {},
+  ControlPlane: { [MACHINE_TYPE_LABEL]: 'control_plane' },
+  Workers: { [MACHINE_TYPE_LABEL]: 'worker' },
+};
+
+/** Hetzner follows the selector by itself, so a new server is covered from its first boot and costs no request. */
+export function subjectFor(cluster: HetznerCluster, role: Role): FirewallSubject {
+  const ours = Object.entries(clusterLabels(cluster)).filter(([key]) => !key.startsWith(CAPH_CLUSTER_PREFIX));
+  const selector = selectorOf({ ...Object.fromEntries(ours), ...ROLE_LABELS[role] });
+  return { type: 'label_selector', label_selector: { selector } };
+}
+
+function isSame(one: FirewallSubject, other: FirewallSubject): boolean {
+  return one.label_selector?.selector === other.label_selector?.selector;
+}
+
+export function isOurSubject(cluster: HetznerCluster, subject: FirewallSubject): boolean {
+  return (Object.keys(ROLE_LABELS) as Role[]).some((role) => isSame(subject, subjectFor(cluster, role)));
+}
+
+function canonicalRanges(ranges: string[] = []): string[] {
+  return [...new Set(ranges.map((range) => range.replace(/^[^/]+/, canonical)))].sort();
+}
+
+export function rulesOf({ rules = [] }: FirewallSpec): FirewallRule[] {
+  return rules.map(({ sourceIPs, destinationIPs, ...rule }) => ({
+    ...rule,
+    source_ips: canonicalRanges(sourceIPs),
+    destination_ips: canonicalRanges(destinationIPs),
+  }));
+}
+
+/** Neither order nor spelling matters to Hetzner. */
+function comparable(rules: FirewallRule[]): string[] {
+  return rules
+    .map(({ direction, protocol, port, description, source_ips, destination_ips }) => {
+      const ranges = [source_ips, destination_ips].map((each) => canonicalRanges(each));
+      return JSON.stringify([direction, protocol, port || '', description || '', ranges]);
+    })
+    .sort();
+}
+
+export function checkFirewallCount(specs: FirewallSpec[]): void {
+  for (const role of ['ControlPlane', 'Workers']) {
+    const { length } = specs.filter(({ appliesTo }) => appliesTo === 'All' || appliesTo === role);
+    if (length <= MAX_PER_SERVER) continue;
+    const cause = `spec.hcloudFirewalls has ${length} for ${role}, and a server takes ${MAX_PER_SERVER}`;
+    throw new Stalled('TooManyFirewalls', `${cause}: merge some`);
+  }
+}
+
+/** Takes the firewall off the cluster's servers, but for `kept`. Whatever else it is applied to stays. */
+export function subjectRemovals(
+  cluster: HetznerCluster,
+  firewall: Firewall,
+  kept?: FirewallSubject,
+): Change<Firewall>[] {
+  return firewall.applied_to
+    .filter((subject) => isOurSubject(cluster, subject) && !(kept && isSame(subject, kept)))
+    .map((subject) => ({
+      reason: 'FirewallRemoved',
+      what: `remove firewall ${firewall.id} from the servers with ${subject.label_selector?.selector}`,
+      apply: ({ firewalls }) => firewalls.removeFrom(firewall.id, [subject]),
+    }));
+}
+
+/** The rules are the spec's alone: a rule that someone has widened cannot be told from one that they added. */
+export function firewallChanges(cluster: HetznerCluster, spec: FirewallSpec, firewall: Firewall): Change<Firewall>[] {
+  const { id } = firewall;
+  const [rules, subject] = [rulesOf(spec), subjectFor(cluster, spec.appliesTo)];
+  const changes: Change<Firewall>[] = [];
+  if (!isDeepStrictEqual(comparable(rules), comparable(firewall.rules))) {
+    changes.push({
+      reason: 'FirewallRulesSet',
+      what: `set the rules of firewall ${id}`,
+      apply: ({ firewalls }) => firewalls.setRules(id, rules),
+    });
+  }
+  if (firewall.applied_to.some((other) => isSame(other, subject))) {
+    return [...changes, ...subjectRemovals(cluster, firewall, subject)];
+  }
+  const what = `apply firewall ${id} to the servers with ${subject.label_selector?.selector}`;
+  return [...changes, { reason: 'FirewallApplied', what, apply: ({ firewalls }) => firewalls.applyTo(id, [subject]) }];
+}

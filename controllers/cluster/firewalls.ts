@@ -1,0 +1,93 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { Firewall } from '../../hetzner/cloud/firewalls.ts';
+import { claimOf, clusterLabels } from '../shared/cloud-labels.ts';
+import { converge, perform } from './changes.ts';
+import type { Context } from './context.ts';
+import {
+  checkFirewallCount,
+  firewallChanges,
+  isOurSubject,
+  rulesOf,
+  subjectFor,
+  subjectRemovals,
+} from './firewall-plan.ts';
+import {
+  createOwned,
+  deleting,
+  entryLabels,
+  findOwned,
+  labelling,
+  namesFor,
+  type ResourceKind,
+  searchOwned,
+  soleOf,
+  standsFor,
+  unlabelling,
+} from './ownership.ts';
+import { recording, recordOf } from './record.ts';
+
+const FIREWALL: ResourceKind<Firewall> = {
+  noun: 'firewall',
+  title: 'Firewall',
+  topic: 'firewalls',
+  collection: ({ firewalls }) => firewalls,
+  knownIDs: () => [],
+  isTied: () => false,
+};
+
+/** Also true while a firewall that has left the spec may still be there. */
+export function hasFirewalls(cluster: HetznerCluster): boolean {
+  return Boolean(cluster.spec.hcloudFirewalls?.length) || recordOf(cluster).has(FIREWALL.topic);
+}
+
+/** CAPH makes no firewalls, so one with its label alone is a user's. */
+function madeByUs(cluster: HetznerCluster, firewalls: Firewall[]): Firewall[] {
+  return firewalls.filter((firewall) => claimOf(cluster, firewall) === 'ours');
+}
+
+export async function reconcileFirewalls(context: Context): Promise<void> {
+  const { pass, project } = context;
+  const cluster = pass.object;
+  const specs = cluster.spec.hcloudFirewalls ?? [];
+  checkFirewallCount(specs);
+  const ours = madeByUs(cluster, (await findOwned(context, FIREWALL)).ours);
+
+  for (const spec of specs) {
+    const candidates = ours.filter((firewall) => standsFor(cluster, spec.name, firewall));
+    const listed =
+      soleOf(cluster, FIREWALL, { ours: candidates, doubtful: [] }) ??
+      (await createOwned(context, FIREWALL, {
+        names: namesFor(cluster, `-${spec.name}`),
+        labels: entryLabels(spec.name),
+        reason: 'FirewallCreated',
+        create: ({ firewalls }, identity) =>
+          firewalls.create({ ...identity, rules: rulesOf(spec), apply_to: [subjectFor(cluster, spec.appliesTo)] }),
+      }));
+    const labels = { ...clusterLabels(cluster), ...entryLabels(spec.name) };
+    await converge(context, project.firewalls, listed, (firewall) => ({
+      changes: [...labelling(FIREWALL, firewall, labels), ...firewallChanges(cluster, spec, firewall)],
+    }));
+  }
+  // Last, so that a renamed firewall leaves no server open.
+  for (const { id } of ours.filter((firewall) => !specs.some(({ name }) => standsFor(cluster, name, firewall)))) {
+    const firewall = await project.firewalls.reread(id);
+    if (firewall) await remove(context, firewall);
+  }
+  if (specs.length + ours.length === 0) await pass.update(recording([], [FIREWALL.topic]));
+}
+
+/** A firewall that also guards someone else's servers stays, and becomes theirs. */
+async function remove(context: Context, firewall: Firewall): Promise<void> {
+  const { pass, project } = context;
+  const cluster = pass.object;
+  await converge(context, project.firewalls, firewall, (current) => ({ changes: subjectRemovals(cluster, current) }));
+  const isShared = firewall.applied_to.some((subject) => !isOurSubject(cluster, subject));
+  if (isShared) await perform(context, unlabelling(FIREWALL, cluster, firewall));
+  else await perform(context, deleting(FIREWALL, firewall, 'FirewallDeleted'));
+}
+
+export async function deleteFirewalls(context: Context): Promise<void> {
+  for (const firewall of madeByUs(context.pass.object, await searchOwned(context, FIREWALL))) {
+    await remove(context, firewall);
+  }
+}

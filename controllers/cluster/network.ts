@@ -1,0 +1,165 @@
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
+import { keyOf } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { clusterLabels } from '../shared/cloud-labels.ts';
+import { contains } from '../vswitch/cidr.ts';
+import { vSwitchIDOf } from '../vswitch/read.ts';
+import { converge, perform } from './changes.ts';
+import type { ClusterPass, Context } from './context.ts';
+import { isPublicEndpoint } from './endpoint.ts';
+import { serverIDsOfMembers } from './members.ts';
+import {
+  createOwned,
+  deleting,
+  findOwned,
+  labelling,
+  namesFor,
+  type ResourceKind,
+  searchOwned,
+  soleOf,
+  unlabelling,
+} from './ownership.ts';
+import { isAbout, recordOf } from './record.ts';
+import { planRoutes } from './route-plan.ts';
+import {
+  cloudSubnet,
+  couplingOf,
+  misfitOf,
+  type NetworkSpec,
+  planSubnets,
+  subnetEntry,
+  subnetRemoval,
+  zoneOf,
+  zoneProblems,
+} from './subnets.ts';
+
+const NETWORK: ResourceKind<Network> = {
+  noun: 'network',
+  title: 'Network',
+  topic: 'network',
+  collection: ({ networks }) => networks,
+  knownIDs: ({ status }) => [status?.networkStatus?.id],
+  async isTied({ pass, project }, { servers, load_balancers = [] }) {
+    if (serverIDsOfMembers(pass).some((id) => servers.includes(id))) return true;
+    if (load_balancers.length === 0) return false;
+    const attached = await project.loadBalancers.read(pass, ({ id }) => load_balancers.includes(id));
+    return attached.some((balancer) => isPublicEndpoint(pass.object, balancer));
+  },
+};
+
+/** `found` gets the network even if some part of it is wrong, so that the balancer and the routes can go on. */
+export async function reconcileNetwork(
+  context: Context,
+  spec: NetworkSpec,
+  found: (network: Network) => void,
+): Promise<void> {
+  const { pass, project } = context;
+  const cluster = pass.object;
+  const listed = spec.id
+    ? await borrow(context, spec.id)
+    : (soleOf(cluster, NETWORK, await findOwned(context, NETWORK)) ?? (await create(context, spec)));
+  await converge(
+    context,
+    project.networks,
+    listed,
+    (network, record) => {
+      const plan = planSubnets(spec, pass.status.vSwitch, network, record);
+      if (!spec.id) plan.changes.unshift(...labelling(NETWORK, network, clusterLabels(cluster)));
+      plan.problems.unshift(...zoneProblems(cluster, zoneOf(spec, network)));
+      return plan;
+    },
+    (network) => {
+      report(pass, network);
+      found(network);
+    },
+  );
+}
+
+function report({ status }: ClusterPass, network: Network): void {
+  const attachedServers = network.servers.toSorted((a, b) => a - b);
+  status.networkStatus = { id: network.id, ipRange: network.ip_range, attachedServers };
+  // Robot shows it too, but is asked less often.
+  const coupling = couplingOf(network, status.vSwitch?.id);
+  if (status.vSwitch && coupling) status.vSwitch.cloudRange = coupling.ip_range;
+}
+
+async function borrow({ pass, project: { networks } }: Context, id: number): Promise<Network> {
+  const network = (await networks.get(pass, id)) ?? (await networks.reread(id));
+  if (network) return network;
+  const cure = "use the token of the network's project, or create the cluster again with the right ID";
+  throw new Stalled('NetworkNotFound', `The project has no network ${id}, which spec.hcloudNetwork.id names: ${cure}`);
+}
+
+function create(context: Context, spec: NetworkSpec): Promise<Network> {
+  const cluster = context.pass.object;
+  const empty = { ip_range: spec.cidrBlock, subnets: [], routes: [] };
+  const subnet = cloudSubnet(spec, empty);
+  const problem = zoneProblems(cluster, spec.networkZone)[0] ?? misfitOf(subnet, empty);
+  if (problem) throw problem;
+  return createOwned(context, NETWORK, {
+    names: namesFor(cluster),
+    reason: 'NetworkCreated',
+    create: ({ networks }, identity) => networks.create({ ...identity, ip_range: spec.cidrBlock, subnets: [subnet] }),
+  });
+}
+
+/** The other living clusters that name this network by its ID. */
+function borrowersOf(pass: ClusterPass, id: number): HetznerCluster[] {
+  const isBorrower = ({ metadata, spec }: HetznerCluster): boolean =>
+    spec.hcloudNetwork?.id === id && metadata.uid !== pass.object.metadata.uid && !metadata.deletionTimestamp;
+  return pass.list(HetznerCluster, isBorrower, 'everywhere');
+}
+
+export async function deleteNetwork(context: Context): Promise<void> {
+  const { pass, project } = context;
+  const borrowedID = pass.object.spec.hcloudNetwork?.id;
+  if (borrowedID) {
+    const hasAdded = [...recordOf(pass.object)].some((entry) => isAbout(entry, 'subnet', 'route'));
+    const network = hasAdded ? await project.networks.reread(borrowedID) : undefined;
+    return network && removeOurParts(context, network);
+  }
+  for (const network of await searchOwned(context, NETWORK)) {
+    if (network.protection.delete) {
+      await removeOurParts(context, network);
+      await perform(context, unlabelling(NETWORK, pass.object, network));
+      continue;
+    }
+    const [borrower] = borrowersOf(pass, network.id);
+    if (borrower) {
+      const cause = `HetznerCluster ${keyOf(borrower.metadata)} uses network ${network.id}`;
+      throw new Stalled('NetworkInUse', `${cause}: delete that first, or protect the network from deletion`);
+    }
+    await perform(context, deleting(NETWORK, network, 'NetworkDeleted'));
+  }
+}
+
+async function removeOurParts(context: Context, network: Network): Promise<void> {
+  const { pass, project } = context;
+  const added = network.subnets.filter((subnet) => recordOf(pass.object).has(subnetEntry(subnet)));
+  const unused: Subnet[] = [];
+  for (const subnet of added) {
+    const user = await userOf(context, network, subnet);
+    if (user) pass.warn('SubnetInUse', `Left subnet ${subnet.ip_range} of network ${network.id}, which ${user} uses`);
+    else unused.push(subnet);
+  }
+  await converge(context, project.networks, network, (current, record) => {
+    const plan = planRoutes([], current, record);
+    const left = current.subnets.filter((subnet) => unused.some(({ ip_range }) => ip_range === subnet.ip_range));
+    return { ...plan, changes: [...plan.changes, ...left.map((subnet) => subnetRemoval(current, subnet))] };
+  });
+}
+
+async function userOf({ pass, project }: Context, network: Network, subnet: Subnet): Promise<string | undefined> {
+  const borrower = borrowersOf(pass, network.id).find(
+    (cluster) => subnet.type !== 'vswitch' || vSwitchIDOf(cluster) === subnet.vswitch_id,
+  );
+  if (borrower) return `HetznerCluster ${keyOf(borrower.metadata)}`;
+  if (subnet.type === 'vswitch') return undefined;
+  const isInside = ({ private_net }: { private_net: { network: number; ip: string }[] }): boolean =>
+    private_net.some((each) => each.network === network.id && contains(subnet.ip_range, each.ip));
+  const fresh = { notBefore: Date.parse(pass.object.metadata.deletionTimestamp ?? '') + 1000 };
+  const [server] = network.servers.length > 0 ? await project.servers.read(pass, isInside, fresh) : [];
+  const [balancer] = network.load_balancers?.length ? await project.loadBalancers.read(pass, isInside, fresh) : [];
+  return (server && `server ${server.id}`) ?? (balancer && `balancer ${balancer.id}`);
+}

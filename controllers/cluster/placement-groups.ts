@@ -1,0 +1,75 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { PlacementGroup } from '../../hetzner/cloud/placement-groups.ts';
+import { clusterLabels } from '../shared/cloud-labels.ts';
+import { converge, perform } from './changes.ts';
+import type { Context } from './context.ts';
+import { serverIDsOfMembers } from './members.ts';
+import {
+  createOwned,
+  deleting,
+  entryLabels,
+  findOwned,
+  labelling,
+  namesFor,
+  type ResourceKind,
+  searchOwned,
+  soleOf,
+  standsFor,
+} from './ownership.ts';
+import { recording, recordOf } from './record.ts';
+
+const GROUP: ResourceKind<PlacementGroup> = {
+  noun: 'placement group',
+  title: 'PlacementGroup',
+  topic: 'placement-groups',
+  collection: ({ placementGroups }) => placementGroups,
+  knownIDs: ({ status }) => status?.hcloudPlacementGroups?.map(({ id }) => id) ?? [],
+  isTied: ({ pass }, { servers }) => serverIDsOfMembers(pass).some((id) => servers.includes(id)),
+};
+
+/** Also true while a group that has left the spec may still be there. */
+export function hasPlacementGroups(cluster: HetznerCluster): boolean {
+  const lists = [cluster.spec.hcloudPlacementGroups, cluster.status?.hcloudPlacementGroups];
+  return lists.some((list) => list?.length) || recordOf(cluster).has(GROUP.topic);
+}
+
+export async function reconcilePlacementGroups(context: Context): Promise<void> {
+  const { pass, project } = context;
+  const cluster = pass.object;
+  const names = [...new Set(cluster.spec.hcloudPlacementGroups?.map(({ name }) => name))];
+  const { ours, doubtful } = await findOwned(context, GROUP);
+  const isFor = (name: string, group: PlacementGroup): boolean =>
+    standsFor(cluster, name, group) ||
+    Boolean(cluster.status?.hcloudPlacementGroups?.some((known) => known.name === name && known.id === group.id));
+
+  const groups = [];
+  for (const name of names) {
+    const matches = (group: PlacementGroup): boolean => isFor(name, group);
+    const group =
+      soleOf(cluster, GROUP, { ours: ours.filter(matches), doubtful: doubtful.filter(matches) }) ??
+      (await createOwned(context, GROUP, {
+        names: namesFor(cluster, `-${name}`),
+        labels: entryLabels(name),
+        reason: 'PlacementGroupCreated',
+        create: ({ placementGroups }, identity) => placementGroups.create({ ...identity, type: 'spread' }),
+      }));
+    const labels = { ...clusterLabels(cluster), ...entryLabels(name) };
+    await converge(context, project.placementGroups, group, (each) => ({ changes: labelling(GROUP, each, labels) }));
+    groups.push({ id: group.id, name, type: group.type, servers: group.servers.toSorted((a, b) => a - b) });
+  }
+  pass.status.hcloudPlacementGroups = groups.length > 0 ? groups : undefined;
+
+  const unwanted = ours.filter((group) => !names.some((name) => isFor(name, group)));
+  // A running server cannot join a group again, so a group goes only after its last server.
+  for (const { id } of unwanted.filter(({ servers }) => servers.length === 0)) {
+    const group = await project.placementGroups.reread(id);
+    if (group?.servers.length === 0) await perform(context, deleting(GROUP, group, 'PlacementGroupsDeleted'));
+  }
+  if (names.length + ours.length === 0) await pass.update(recording([], [GROUP.topic]));
+}
+
+export async function deletePlacementGroups(context: Context): Promise<void> {
+  for (const group of await searchOwned(context, GROUP)) {
+    await perform(context, deleting(GROUP, group, 'PlacementGroupsDeleted'));
+  }
+}

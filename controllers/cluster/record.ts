@@ -1,0 +1,51 @@
+import { CLOUD_RECORD_ANNOTATION, type HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { setEntry } from '../../operator/objects.ts';
+
+// What is ours in the Cloud project, a line each. Hetzner has no labels for the parts of a resource, so only this
+// tells our subnets, routes, services and targets from other people's. A line is written before the request.
+
+/** The first word of a line. The first four say that resources of that kind may exist. */
+export type Topic =
+  | 'network'
+  | 'balancer'
+  | 'placement-groups'
+  | 'firewalls'
+  | 'subnet'
+  | 'route'
+  | 'attachment'
+  | 'service'
+  | 'switched-to'
+  | 'target'
+  | 'endpoint';
+export type Entry = Topic | `${Topic} ${string}`;
+export type CloudRecord = ReadonlySet<Entry>;
+
+export function recordOf({ metadata }: HetznerCluster): CloudRecord {
+  const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
+  return new Set(lines.map((line) => line.trim()).filter(Boolean) as Entry[]);
+}
+
+export function isAbout(entry: Entry, ...topics: Topic[]): boolean {
+  return topics.includes(entry.split(' ')[0] as Topic);
+}
+
+/** An update that adds `entries`, and drops all other lines about the topics in `replacing`. */
+export function recording(entries: Entry[], replacing: Topic[] = []): (draft: HetznerCluster) => void {
+  return (draft) => {
+    const kept = [...recordOf(draft)].filter((entry) => !isAbout(entry, ...replacing));
+    const lines = [...new Set([...kept, ...entries])].sort();
+    // Only `startRecord` may say that there is nothing.
+    if (lines.length === 0 && recordOf(draft).size === 0) return;
+    setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, lines.join('\n'));
+  };
+}
+
+/** For a cluster that no operator has worked on yet. */
+export function startRecord(draft: HetznerCluster): void {
+  if (recordOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
+}
+
+/** A missing record proves nothing: CAPH keeps none. */
+export function isUntouched({ metadata }: HetznerCluster): boolean {
+  return metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.trim() === '';
+}

@@ -1,0 +1,59 @@
+import ipaddr from 'ipaddr.js';
+import type { Network, Route } from '../../hetzner/cloud/networks.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { contains, overlaps } from '../vswitch/cidr.ts';
+import type { Change, Plan } from './changes.ts';
+import type { CloudRecord, Entry } from './record.ts';
+
+// Decisions about pod routes.
+
+export interface PodRoute extends Route {
+  node: string;
+}
+
+export function routeEntry({ destination, gateway }: Route): Entry {
+  return `route ${destination} via ${gateway}`;
+}
+
+/** A node can register with any pod CIDR, and must not draw other traffic to itself by that. */
+export function isPodRange(cidr: string, clusterRanges: string[]): boolean {
+  if (ipaddr.IPv4.networkAddressFromCIDR(cidr).range() !== 'private') return false;
+  return clusterRanges.length === 0 || clusterRanges.some((range) => contains(range, cidr));
+}
+
+/** A route that is there already, as Hetzner's cloud controller leaves it, becomes ours. */
+export function planRoutes(wanted: PodRoute[], network: Network, record: CloudRecord): Required<Plan<Network>> {
+  const { id, routes, subnets } = network;
+  const [wantedEntries, presentEntries] = [new Set(wanted.map(routeEntry)), new Set(routes.map(routeEntry))];
+  const ours = routes.filter((route) => record.has(routeEntry(route)) || wantedEntries.has(routeEntry(route)));
+  const stale = ours.filter((route) => !wantedEntries.has(routeEntry(route)));
+  const changes = stale.map(
+    (route): Change<Network> => ({
+      reason: 'RouteDeleted',
+      what: `delete the ${routeEntry(route)} in network ${id}`,
+      apply: ({ networks }) => networks.deleteRoute(id, route),
+    }),
+  );
+
+  const entries = ours.map(routeEntry);
+  const problems: Stalled[] = [];
+  for (const { node, ...route } of wanted.filter((each) => !presentEntries.has(routeEntry(each)))) {
+    const isInWay = (range: string): boolean => range !== '0.0.0.0/0' && overlaps(range, route.destination);
+    const rival = routes.find(({ destination }) => isInWay(destination));
+    const subnet = subnets.find(({ ip_range }) => isInWay(ip_range));
+    if (rival && stale.includes(rival)) continue;
+    if (rival || subnet) {
+      const obstacle = rival ? `the ${routeEntry(rival)}` : `the subnet ${subnet?.ip_range}`;
+      const cause = `The pod CIDR ${route.destination} of node ${node} overlaps ${obstacle}`;
+      problems.push(new Stalled('RouteConflict', `${cause}: remove that, or give the pods another range`));
+      continue;
+    }
+    entries.push(routeEntry(route));
+    changes.push({
+      reason: 'RouteAdded',
+      what: `add the ${routeEntry(route)} to network ${id}, for node ${node}`,
+      apply: ({ networks }) => networks.addRoute(id, route),
+    });
+  }
+  return { changes, record: { topics: ['route'], entries }, problems };
+}

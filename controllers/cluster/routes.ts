@@ -1,0 +1,136 @@
+import { isDeepStrictEqual } from 'node:util';
+import ipaddr from 'ipaddr.js';
+import { Cluster } from '../../api/cluster-api.ts';
+import type { Network } from '../../hetzner/cloud/networks.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import type { KubeObject, ObjectMeta } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { CachedResource } from '../../operator/store.ts';
+import { liveCache, type WorkloadClusters } from '../../operator/workload-clusters.ts';
+import { claimOf, MACHINE_LABEL, shortened } from '../shared/cloud-labels.ts';
+import { addressesOf } from '../shared/cloud-servers.ts';
+import { clusterNameOf } from '../shared/owners.ts';
+import { converge } from './changes.ts';
+import type { ClusterPass, Context } from './context.ts';
+import { namesOf } from './dependants.ts';
+import { recordOf } from './record.ts';
+import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
+
+interface Node extends KubeObject {
+  spec: { podCIDRs?: string[]; providerID?: string };
+}
+const Node: CachedResource<Node> = {
+  apiVersion: 'v1',
+  kind: 'Node',
+  plural: 'nodes',
+  clusterScoped: true,
+  caching: {
+    trim: ({ apiVersion, kind, metadata: { name, uid, resourceVersion }, spec: { podCIDRs, providerID } }) => ({
+      apiVersion,
+      kind,
+      metadata: { name, uid, resourceVersion } as ObjectMeta,
+      spec: { podCIDRs, providerID },
+    }),
+  },
+};
+
+interface PodRange {
+  node: string;
+  destination: string;
+  providerID?: string;
+}
+
+/** Hetzner's networks carry IPv4 alone. */
+function podRangeOf(node?: Node): PodRange | undefined {
+  const destination = node?.spec.podCIDRs?.find((cidr) => ipaddr.IPv4.isValidCIDR(cidr));
+  return node && destination ? { node: node.metadata.name, destination, providerID: node.spec.providerID } : undefined;
+}
+
+/** Nodes report their status all the time, which must not wake the cluster. */
+async function readPodRanges(pass: ClusterPass, workloadClusters: WorkloadClusters, name: string): Promise<PodRange[]> {
+  const nodes = liveCache(pass, await workloadClusters.connect(pass, name), Node);
+  pass.follow((wake) =>
+    nodes.onChange((_key, before, after) => isDeepStrictEqual(podRangeOf(before), podRangeOf(after)) || wake()),
+  );
+  const ranges = nodes.list().flatMap((node) => podRangeOf(node) ?? []);
+  return ranges.sort((a, b) => a.node.localeCompare(b.node));
+}
+
+/** The gateway comes from Hetzner, by the server's labels: never from the Node, and never by looking an address up. */
+async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]): Promise<Map<string, string>> {
+  const { pass, project } = context;
+  const cluster = pass.object;
+  const nodes = new Map(ranges.map(({ node }) => [shortened(node), node]));
+  const nodeOf = (server: Server): string | undefined =>
+    claimOf(cluster, server) === 'foreign' ? undefined : nodes.get(server.labels[MACHINE_LABEL] ?? '');
+  const read = async (): Promise<Map<string, string>> => {
+    const servers = await project.servers.read(pass, (server) => nodeOf(server) !== undefined);
+    return new Map(
+      servers.flatMap((server) => {
+        const { privateIP } = addressesOf(server, network.id);
+        return privateIP ? [[nodeOf(server) ?? '', privateIP]] : [];
+      }),
+    );
+  };
+  const listed = await read();
+  const routed = network.routes.filter((route) => recordOf(cluster).has(routeEntry(route)));
+  // A paged list can miss a server, and a living node would lose its route.
+  const doubted = ranges.filter(
+    ({ node, destination }) => !listed.has(node) && routed.some((route) => route.destination === destination),
+  );
+  for (const { node } of doubted)
+    await project.servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
+  return doubted.length > 0 ? read() : listed;
+}
+
+function isDedicated({ node, providerID = '' }: PodRange): boolean {
+  return /^(hrobot:\/\/|hcloud:\/\/bm-)/.test(providerID) || node.startsWith('bm-');
+}
+
+function problemWith(ranges: PodRange[], reason: string, describe: (nodes: string) => string): Stalled[] {
+  return ranges.length > 0 ? [new Stalled(reason, describe(namesOf(ranges.map(({ node }) => node))))] : [];
+}
+
+export async function reconcileRoutes(
+  context: Context,
+  listed: Network,
+  workloadClusters: WorkloadClusters,
+): Promise<void> {
+  const { pass, project } = context;
+  const clusterName = clusterNameOf(pass.object) ?? '';
+  const isEnabled = pass.object.spec.hcloudNetwork?.routes?.enabled;
+  const ranges = isEnabled ? await readPodRanges(pass, workloadClusters, clusterName) : [];
+  const podBlocks = pass
+    .select(Cluster, clusterName, (cluster) => cluster?.spec?.clusterNetwork?.pods?.cidrBlocks ?? [])
+    .filter((cidr) => ipaddr.IPv4.isValidCIDR(cidr));
+  const valid = ranges.filter(({ destination }) => isPodRange(destination, podBlocks));
+  const gateways = valid.length > 0 ? await gatewaysOf(context, listed, valid) : new Map<string, string>();
+  const wanted = valid.flatMap(({ node, destination }): PodRoute[] => {
+    const gateway = gateways.get(node);
+    return gateway ? [{ node, destination, gateway }] : [];
+  });
+
+  const unrouted = valid.filter(({ node }) => !gateways.has(node));
+  const problems = [
+    ...problemWith(
+      unrouted.filter(isDedicated),
+      'NodesNotRoutable',
+      (nodes) => `Hetzner cannot route through a vSwitch, to ${nodes}: use a CNI that tunnels, and turn routes off`,
+    ),
+    ...problemWith(
+      ranges.filter((range) => !valid.includes(range)),
+      'PodCIDRInvalid',
+      (nodes) =>
+        `The pod CIDR of ${nodes} is not a private range inside the Cluster's clusterNetwork.pods: correct that`,
+    ),
+    ...problemWith(
+      unrouted.filter((range) => !isDedicated(range)),
+      'NodesNotRoutable',
+      (nodes) => `No server of this cluster in network ${listed.id} is named ${nodes}: delete the Node if it is gone`,
+    ),
+  ];
+  await converge(context, project.networks, listed, (network, record) => {
+    const plan = planRoutes(wanted, network, record);
+    return { ...plan, problems: [...plan.problems, ...problems] };
+  });
+}
