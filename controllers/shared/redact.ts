@@ -1,4 +1,6 @@
 const ANSI_COLOUR = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*[A-Za-z]`, 'g');
+/** What stands around a value in YAML, JSON, a URL or a shell command. */
+const WORD_BREAK = /(?:\\[nrt]|[\s"'`=,:;?&@|<>()[\]{}\\])+/;
 const MAX_LENGTH = 1000;
 
 /** Long, or mixed with digits: what tokens, passwords and lines of keys look like, and prose and paths do not. */
@@ -8,8 +10,10 @@ function mayBeSecret(word: string): boolean {
     : word.length >= 8 && /\d/.test(word) && /[a-z]/i.test(word);
 }
 
-function passwordIn(text: string): string | undefined {
-  return /^\w+:\/\/[^/:]*:([^/]*)@/.exec(text)?.[1];
+/** Of a URL or a `user:password`, as written and as sent. A password is secret whatever it looks like. */
+function loginPartsOf(text: string): string[] {
+  const [, login, password] = /^\w+:\/\/([^/:]*:([^/]+))@/.exec(text) ?? /^([^\s:]+:(?!\/\/)(\S+))$/.exec(text) ?? [];
+  return login && password ? [password, Buffer.from(login).toString('base64')] : [];
 }
 
 /** A URL's login and query, without its host and path. */
@@ -20,13 +24,14 @@ export function secretPartsOf(url = ''): string {
 /** A host's output as one line that is fit for a condition: without whatever it quotes of these secret texts. */
 export function redact(output: string, secretTexts: (string | undefined)[]): string {
   const secrets = secretTexts.flatMap((text = '') => [
-    ...text.split(/[\s"'=,:;?&@]+/).filter(mayBeSecret),
-    passwordIn(text) || [],
+    ...text.split(WORD_BREAK).filter(mayBeSecret),
+    ...loginPartsOf(text),
   ]);
-  const longestFirst = [...new Set(secrets.flat())].sort((a, b) => b.length - a.length);
-  const redacted = longestFirst.reduce((text, secret) => text.replaceAll(secret, '[redacted]'), output);
-  const line = redacted
-    .replaceAll(ANSI_COLOUR, '')
+  const longestFirst = [...new Set(secrets)].sort((a, b) => b.length - a.length);
+  // Colours go first: one in the middle of a secret would hide it from the search, but not from the reader.
+  const line = longestFirst
+    .reduce((text, secret) => text.replaceAll(secret, '\0'), output.replaceAll(ANSI_COLOUR, '').replaceAll('\0', ' '))
+    .replaceAll('\0', '[redacted]')
     .replaceAll(/[\s\p{Cc}]+/gu, ' ')
     .trim();
   return line.length > MAX_LENGTH ? `${line.slice(0, MAX_LENGTH)}…` : line;
