@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { isRequested, PAUSED_ANNOTATION, REINSPECT_ANNOTATION, WATCH_FILTER_LABEL } from '../../api/names.ts';
-import { mightSuit } from '../host/disks.ts';
+import { hasHints, mightSuit } from '../host/disks.ts';
 import { faultOf } from '../host/faults.ts';
 import { recordOf, stateOf } from '../host/record.ts';
 import { selects } from './selector.ts';
@@ -39,7 +39,7 @@ export function bestHost(
 ): HetznerBareMetalHost | undefined {
   const rank = (host: HetznerBareMetalHost): string => {
     const lot = createHash('sha256').update(`${machine.metadata.name} ${host.metadata.name}`).digest('hex');
-    return `${host.spec.rootDeviceHints ? 0 : 1} ${Math.min(recordOf(host).errorCount, 9)} ${lot}`;
+    return `${hasHints(host.spec.rootDeviceHints) ? 0 : 1} ${Math.min(recordOf(host).errorCount, 9)} ${lot}`;
   };
   const ranked = hosts.filter((host) => !obstacleTo(host, machine)).map((host) => ({ host, rank: rank(host) }));
   return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1))[0]?.host;

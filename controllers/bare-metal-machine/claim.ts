@@ -10,11 +10,11 @@ import {
 import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
-import { checkInstallImage } from '../host/install-image.ts';
 import { recordOf, stateOf, writeRecord } from '../host/record.ts';
-import { hostOf } from '../shared/node-name.ts';
-import { waitForBootstrapSecret, waitForOwners } from '../shared/owners.ts';
+import { hostOf, nodeNameOf } from '../shared/node-name.ts';
+import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../shared/owners.ts';
 import { bestHost, isSelected, obstacleTo, whyNoHost } from './choice.ts';
+import { checkNodeName, checkSpec, overriddenFields } from './spec.ts';
 
 // A claim is two writes, each of which fails if its object has changed: the machine names one host, and then that
 // host names the machine. So neither can end up with two, however far a cache lags and wherever the operator dies.
@@ -62,11 +62,12 @@ function nameHost(pass: MachinePass, host: HetznerBareMetalHost | undefined): Pr
 
 async function claim(pass: MachinePass, intended?: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
   const machine = pass.object;
-  checkInstallImage(machine.spec.installImage);
+  checkSpec(machine.spec);
   const hosts = pass.list(HetznerBareMetalHost, (host) => isSelected(host, machine));
   const order = orderFor(pass);
   const host =
     intended && hosts.includes(intended) && !obstacleTo(intended, machine) ? intended : bestHost(hosts, machine);
+  if (host) checkNodeName(nodeNameOf(machine, clusterOf(pass), host.spec.serverID));
   await nameHost(pass, host);
   if (!host) throw new Waiting('NoAvailableHost', whyNoHost(hosts, machine));
 
@@ -82,6 +83,7 @@ async function claim(pass: MachinePass, intended?: HetznerBareMetalHost): Promis
     setEntry(draft, 'labels', WATCH_FILTER_LABEL, labels?.[WATCH_FILTER_LABEL]);
   });
   pass.event('HostClaimed', `Claimed the host ${host.metadata.name}`);
+  for (const sentence of overriddenFields(machine.spec)) pass.warn('FieldOverridden', sentence);
   return claimed;
 }
 

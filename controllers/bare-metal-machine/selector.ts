@@ -1,10 +1,16 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 
 type Selector = NonNullable<HetznerBareMetalMachine['spec']['hostSelector']>;
 type Test = (label: string | undefined, values: string[]) => boolean;
 
 const isAmong: Test = (label, values) => label !== undefined && values.includes(label);
 const isNotAmong: Test = (label, values) => !isAmong(label, values);
+
+/** As in Kubernetes, only whole decimal numbers compare. */
+function wholeNumber(text = ''): number {
+  return /^-?\d+$/.test(text) ? Number(text) : Number.NaN;
+}
 
 const OPERATORS: Record<string, Test> = {
   in: isAmong,
@@ -14,9 +20,29 @@ const OPERATORS: Record<string, Test> = {
   '!=': isNotAmong,
   exists: (label) => label !== undefined,
   '!': (label) => label === undefined,
-  gt: (label, [bound]) => Number(label || Number.NaN) > Number(bound),
-  lt: (label, [bound]) => Number(label || Number.NaN) < Number(bound),
+  gt: (label, [bound]) => wholeNumber(label) > wholeNumber(bound),
+  lt: (label, [bound]) => wholeNumber(label) < wholeNumber(bound),
 };
+
+function valuesNeededBy(operator: string, values: string[]): string | undefined {
+  if (['exists', '!'].includes(operator)) return values.length === 0 ? undefined : 'no value';
+  if (['in', 'notin'].includes(operator)) return values.length > 0 ? undefined : 'at least one value';
+  if (!['gt', 'lt'].includes(operator)) return values.length === 1 ? undefined : 'one value';
+  return values.length === 1 && !Number.isNaN(wholeNumber(values[0])) ? undefined : 'one whole number';
+}
+
+/** A requirement that makes no sense would select no host or, worse, one that was meant to be left out. */
+export function checkSelector({ matchExpressions = [] }: Selector = {}): void {
+  for (const [index, { operator, values }] of matchExpressions.entries()) {
+    const needed = valuesNeededBy(operator.toLowerCase(), values);
+    if (!needed) continue;
+    const field = `spec.hostSelector.matchExpressions[${index}].values`;
+    throw new Stalled(
+      'HostSelectorInvalid',
+      `${field} must hold ${needed} for ${operator}: roll out a corrected machine`,
+    );
+  }
+}
 
 export function selects(
   { matchLabels = {}, matchExpressions = [] }: Selector,

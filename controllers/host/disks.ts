@@ -24,6 +24,10 @@ function hasRule({ minSizeGB, rotational, model }: Hints): boolean {
   return minSizeGB !== undefined || rotational !== undefined || Boolean(model?.trim());
 }
 
+export function hasHints(hints: Hints = {}): boolean {
+  return namedDisks(hints).length > 0 || hasRule(hints);
+}
+
 function fitsRule({ minSizeGB = 0, rotational, model = '' }: Hints, disk: Disk): boolean {
   const isOfKind = rotational === undefined || rotational === (disk.rota ?? false);
   const isOfModel = (disk.model ?? '').toLowerCase().includes(model.trim().toLowerCase());
@@ -48,7 +52,7 @@ export function chooseDisks(hints: Hints = {}, disks: Disk[], raid: Raid): strin
     throw new Stalled('RootDeviceHintsInvalid', `spec.rootDeviceHints ${problem}. The disks are: ${found.join(', ')}`);
   };
   const named = namedDisks(hints);
-  if (named.length === 0 && !hasRule(hints)) refuse('must name the disks to install on, by wwn, raid.wwn or a rule');
+  if (!hasHints(hints)) refuse('must name the disks to install on, by wwn, raid.wwn or a rule');
   if (hints.wwn?.trim() && hints.raid?.wwn?.length) refuse('must have wwn or raid.wwn, not both');
   if (new Set(named).size < named.length) refuse('names a disk twice');
 
