@@ -11,7 +11,7 @@ const secretReference = object(
   { 'x-kubernetes-map-type': 'atomic' },
 );
 
-const secretInUse = object('The Secret that held the key.', {
+const secretInUse = object('Written by CAPH alone: keys go by their fingerprints.', {
   credentials: optional(secretReference),
   credentialsDataHash: optional(text("The SHA-256 digest of the Secret's data.", { format: 'byte' })),
   credentialsVersion: optional(text('Not written.')),
@@ -50,7 +50,7 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   errorReason: optional(text('Its cause, as one word.')),
   errorMessage: optional(text('The last error.')),
   errorCount: integer('Failed attempts since the host was last provisioned.', { default: 0 }),
-  lastUpdated: optional(time('When provisioningState last changed.')),
+  lastUpdated: optional(time('When the present state, or its deadline, began.')),
   conditions: optional({
     ...conditionFields.conditions,
     description: 'Written by CAPH alone; see .status.conditions.',

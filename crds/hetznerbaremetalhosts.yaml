@@ -520,7 +520,7 @@ spec:
                             credentialsVersion:
                               type: string
                               description: Not written.
-                          description: The Secret that held the key.
+                          description: "Written by CAPH alone: keys go by their fingerprints."
                         currentRescue:
                           type: object
                           properties:
@@ -542,7 +542,7 @@ spec:
                             credentialsVersion:
                               type: string
                               description: Not written.
-                          description: The Secret that held the key.
+                          description: "Written by CAPH alone: keys go by their fingerprints."
                       description: The SSH keys that the server was given.
                     rebootTypes:
                       type: array
@@ -598,7 +598,7 @@ spec:
                       default: 0
                     lastUpdated:
                       type: string
-                      description: When provisioningState last changed.
+                      description: When the present state, or its deadline, began.
                       format: date-time
                     conditions:
                       type: array

@@ -25,7 +25,7 @@ const diskReport = Type.Object({
   blockdevices: Type.Array(
     Type.Object({
       type: Type.String(),
-      size: Type.Integer({ minimum: 0 }),
+      size: Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER }),
       rota: Type.Boolean(),
       wwn: label,
       serial: label,

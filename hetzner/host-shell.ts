@@ -1,6 +1,6 @@
 import prelude from './scripts/prelude.sh';
 import reboot from './scripts/reboot.sh';
-import { renderScript, type Script, type ScriptResult } from './ssh.ts';
+import { renderScript, type Script, type ScriptResult, SshOutputTooLong } from './ssh.ts';
 
 /** Runs scripts on one system whose identity has been checked. */
 export type Shell = (script: Script) => Promise<ScriptResult>;
@@ -28,21 +28,24 @@ export function scriptFile(script: Script): string {
   return `#!/bin/bash\n${renderScript(withPrelude(script))}`;
 }
 
+/** The first section of a name counts: what comes later may be a log that the script only quotes. */
 export function sectionsOf(output: string): Sections {
   const sections: Sections = Object.create(null);
-  const parts = output.split(/^@@ (.+)$/m);
-  for (let index = 1; index < parts.length; index += 2) sections[parts[index] ?? ''] = parts[index + 1]?.trim();
+  const parts = output.split(/(?<=^|\n)@@ (.+)(?=\r?\n|$)/);
+  for (let index = 1; index < parts.length; index += 2) sections[parts[index] ?? ''] ??= parts[index + 1]?.trim();
   return sections;
 }
 
 export function failureIn(sections: Sections, exitCode: number, lastWords: string): ScriptFailed {
-  const [, reason, message] = /^([A-Za-z]+) (.*)$/s.exec(sections.failure ?? '') ?? [];
+  const [, reason, message] = /^([A-Za-z]{1,64}) (.*)$/s.exec(sections.failure ?? '') ?? [];
   const ending = lastWords.trim().split('\n').slice(-6).join('\n');
   return new ScriptFailed(reason ?? 'ScriptFailed', message ?? `It exited with ${exitCode}: ${ending}`);
 }
 
 export async function runOn(shell: Shell, script: Script): Promise<Sections> {
-  const { exitCode, stdout, stderr } = await shell(withPrelude(script));
+  const { exitCode, stdout, stderr } = await shell(withPrelude(script)).catch((error: unknown) => {
+    throw error instanceof SshOutputTooLong ? new ScriptFailed('HostOutputTooLong', error.message) : error;
+  });
   const sections = sectionsOf(stdout);
   if (exitCode !== 0) throw failureIn(sections, exitCode, stderr);
   return sections;

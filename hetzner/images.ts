@@ -25,7 +25,9 @@ const MANIFEST_TYPES =
 const manifest = Type.Object({
   layers: Type.Array(Type.Object({ digest: Type.String({ pattern: '^sha256:[0-9a-f]{64}$' }) }), { minItems: 1 }),
 });
-const tokenReply = Type.Object({ token: Type.String({ pattern: '^[!-~]+$' }) });
+const token = Type.String({ pattern: '^[!-~]+$' });
+/** The specification allows either name. */
+const tokenReply = Type.Union([Type.Object({ token }), Type.Object({ access_token: token })]);
 
 /** A job that leaves the image in its file, checked. installimage would wipe the disks first, and check nothing. */
 export async function imageJob(shell: Shell, image: Image, registryToken?: string): Promise<Script> {
@@ -103,7 +105,8 @@ async function logIn(shell: Shell, challenge: string, registryToken?: string): P
   });
   const refused = (): Error =>
     downloadFailed(`the registry answered ${status} to the login: check OCI_REGISTRY_AUTH_TOKEN`);
-  return `Bearer ${checked(tokenReply, body, refused).token}`;
+  const reply = checked(tokenReply, body, refused);
+  return `Bearer ${'token' in reply ? reply.token : reply.access_token}`;
 }
 
 function downloadFailed(problem: string): ScriptFailed {

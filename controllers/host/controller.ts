@@ -3,15 +3,18 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { finalizersOf, RELEASE_ANNOTATION } from '../../api/names.ts';
+import { ScriptFailed } from '../../hetzner/host-shell.ts';
 import type { Controller } from '../../operator/controller.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { dropOurOwners } from '../shared/secrets.ts';
 import type { Services } from '../shared/services.ts';
 import { VSWITCH_READS } from '../vswitch/host.ts';
-import { clearLiftedFault, faultOf, setAside } from './faults.ts';
+import { namedDisks } from './disks.ts';
+import { clearLiftedFault, faultOf, isSetAside, setAside } from './faults.ts';
 import { Host } from './host.ts';
+import { quotable } from './jobs.ts';
 import { RebootsExhausted } from './reboot.ts';
-import { type HostState, stateOf, writeRecord } from './record.ts';
+import { type HostState, NO_ERROR, recordOf, stateOf, writeRecord } from './record.ts';
 import { deprovisioning } from './states/deprovisioning.ts';
 import { ensureProvisioned } from './states/ensure-provisioned.ts';
 import { free } from './states/free.ts';
@@ -35,7 +38,8 @@ const HANDLERS: Record<HostState, (host: Host) => Promise<void>> = {
   deprovisioning,
 };
 
-const INSTALLED_STATES: HostState[] = ['image-installing', 'ensure-provisioned', 'provisioned'];
+const INSTALLED_STATES: HostState[] = ['image-installing', 'ensure-provisioned', 'provisioned', 'deprovisioning'];
+const SCRIPT_RETRY_MS = 60_000;
 
 export function hostController(services: Services): Controller<HetznerBareMetalHost> {
   countHosts(services);
@@ -52,22 +56,26 @@ export function hostController(services: Services): Controller<HetznerBareMetalH
 }
 
 async function advance(host: Host): Promise<void> {
-  await shedCaphLeftovers(host);
+  await takeOverFromCaph(host);
   host.pass.setCondition('SSHReachable');
   await clearLiftedFault(host);
   if (host.spec.consumerRef) await host.pass.addFinalizer();
-  if (isToBeReleased(host)) {
-    await host.enter('deprovisioning', { isClean: host.record.isClean ?? !INSTALLED_STATES.includes(host.state) });
-  }
+  if (isToBeReleased(host)) await host.enter('deprovisioning', { isClean: host.record.isClean ?? true });
   let state: HostState;
   do {
     state = host.state;
     const fault = faultOf(host.pass.object);
     if (fault && state !== 'deprovisioning' && state !== 'inspecting') throw fault;
-    await HANDLERS[state](host).catch((error: unknown) =>
-      error instanceof RebootsExhausted ? setAside(host, 'RebootTimedOut', error.message) : Promise.reject(error),
-    );
+    await HANDLERS[state](host).catch((error: unknown) => report(host, error));
   } while (host.state !== state);
+}
+
+/** Gives a reason to the failures that any state may meet. */
+async function report(host: Host, error: unknown): Promise<never> {
+  if (error instanceof RebootsExhausted) return setAside(host, 'RebootTimedOut', error.message);
+  if (!(error instanceof ScriptFailed)) throw error;
+  const cure = 'Look into it in the rescue system, or delete the Machine';
+  throw new Stalled(error.reason, `${await quotable(host, error.message)}. ${cure}`, SCRIPT_RETRY_MS);
 }
 
 /** A claimed host serves its machine to the end. */
@@ -86,11 +94,18 @@ function isToBeReleased(host: Host): boolean {
   return pass.object.metadata.deletionTimestamp !== undefined || host.isAskedTo(RELEASE_ANNOTATION);
 }
 
-/** An owner would let the garbage collector take the host with its machine, and old conditions would mislead. */
-function shedCaphLeftovers({ pass }: Host): Promise<void> {
+function takeOverFromCaph({ pass }: Host): Promise<void> {
   return pass.update((draft) => {
+    // An owner would let the garbage collector take the host with its machine, and old conditions would mislead.
     dropOurOwners(draft);
-    if (draft.spec.status) writeRecord(draft, { conditions: undefined, v1beta2: undefined });
+    if (!draft.spec.status) return;
+    writeRecord(draft, { conditions: undefined, v1beta2: undefined });
+    // CAPH installed where the hints said. They may be edited for the next install, and must not steer a wipe then.
+    if (INSTALLED_STATES.includes(stateOf(draft)) && recordOf(draft).isClean === undefined) {
+      writeRecord(draft, { isClean: false, installedDisks: namedDisks(draft.spec.rootDeviceHints) });
+    }
+    // The machine that such an error was about is gone, and nothing else would clear it.
+    if (stateOf(draft) === '' && !isSetAside(draft)) writeRecord(draft, NO_ERROR);
   });
 }
 

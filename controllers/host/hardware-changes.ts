@@ -33,7 +33,8 @@ function changeOf(what: string, before: string[], after: string[]): string[] {
       .sort()
       .join(', ') || 'none';
   const [removed, added] = [only(before, after), only(after, before)];
-  return removed === added ? [] : [`${what}: ${removed} -> ${added}`];
+  // A part that was never read has not changed.
+  return before.length === 0 || removed === added ? [] : [`${what}: ${removed} -> ${added}`];
 }
 
 /** What has changed, old and new, a part each. Clock speeds, device names and ordering do not count. */

@@ -5,7 +5,7 @@ import type { HostRecord } from '../../api/host-record.ts';
 import { DELETE_FOR_MOVE_ANNOTATION, isRequested } from '../../api/names.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { setEntry } from '../../operator/objects.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { hostOf } from '../shared/node-name.ts';
 import type { Services, Settings } from '../shared/services.ts';
@@ -60,6 +60,12 @@ export class Host {
 
   robot(): Promise<RobotAccount> {
     return this.#services.accounts.robot(this.pass, this.cluster.spec.hetznerSecretRef);
+  }
+
+  assertNotInMaintenance(): void {
+    if (!this.spec.maintenanceMode) return;
+    const message = 'A host in maintenance is not rebooted, wiped or installed: set spec.maintenanceMode to false';
+    throw new Stalled('MaintenanceMode', message);
   }
 
   isAskedTo(annotation: string): boolean {

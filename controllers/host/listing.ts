@@ -1,4 +1,5 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { ABANDON_ANNOTATION } from '../../api/names.ts';
 import type { Freshness } from '../../hetzner/inventory.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { keyOf } from '../../operator/objects.ts';
@@ -12,7 +13,9 @@ import { recordOf, stateOf } from './record.ts';
 export async function readListing(host: Host, freshness?: Freshness): Promise<RobotServer | undefined> {
   const { servers, client } = await host.robot();
   const { serverID } = host.spec;
-  const server = (await servers.get(host.pass, serverID, freshness)) ?? (await client.getServer(serverID));
+  const listed = await servers.get(host.pass, serverID, freshness);
+  const server = listed ?? (await client.getServer(serverID));
+  if (server && !listed) servers.put(server);
   const ipv6 = server?.server_ipv6_net ? `${server.server_ipv6_net}1` : undefined;
   if (server?.server_ip) await host.note({ ipv4: server.server_ip, ipv6 });
   return server;
@@ -44,5 +47,6 @@ export function assertOnlyHostOfServer({ pass, spec }: Host): void {
     .list(HetznerBareMetalHost, isRival, 'everywhere')
     .find((other) => rank(other) < rank(pass.object));
   if (!holder) return;
-  throw new Stalled('DuplicateServer', `Host ${keyOf(holder.metadata)} uses server ${spec.serverID} too: delete one`);
+  const cure = `delete this one, annotated with ${ABANDON_ANNOTATION} if it is claimed`;
+  throw new Stalled('DuplicateServer', `Host ${keyOf(holder.metadata)} uses server ${spec.serverID} too: ${cure}`);
 }

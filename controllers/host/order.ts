@@ -1,9 +1,9 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { InstallImage } from '../../api/install-image.ts';
 import { RELEASE_ANNOTATION } from '../../api/names.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { nodeNameOf } from '../shared/node-name.ts';
-import { clusterOf } from '../shared/owners.ts';
+import { clusterOf, readBootstrapData } from '../shared/owners.ts';
 import { chooseDisks } from './disks.ts';
 import type { Host } from './host.ts';
 
@@ -26,6 +26,14 @@ export function orderOf(host: Host): Order {
     'WaitingForMachine',
     `Waiting for the HetznerBareMetalMachine ${spec.consumerRef?.name ?? 'that held it'}. ${cure}`,
   );
+}
+
+export async function bootstrapDataOf({ pass, record }: Host): Promise<string> {
+  const name = record.userData?.name ?? '';
+  const data = await readBootstrapData(pass, name);
+  if (!data.includes('\0') && !data.includes('\uFFFD')) return data;
+  const message = `In Secret ${name}, the key "value" is not UTF-8 text: have it written as UTF-8, and not compressed`;
+  throw new Stalled('BootstrapDataInvalid', message);
 }
 
 export function rootDisksOf(host: Host): string[] {

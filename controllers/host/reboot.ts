@@ -1,5 +1,4 @@
 import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
-import { Stalled } from '../../operator/outcomes.ts';
 import type { Host } from './host.ts';
 import { unlessOutOfReach } from './shells.ts';
 
@@ -20,11 +19,6 @@ export interface Reboot {
 /** Every way to reboot has been tried. */
 export class RebootsExhausted extends Error {}
 
-export function assertMayReboot({ spec }: Host): void {
-  if (!spec.maintenanceMode) return;
-  throw new Stalled('MaintenanceMode', 'A host in maintenance is not rebooted: set spec.maintenanceMode to false');
-}
-
 /** Undefined until the reboot has been sent. */
 export function sinceRebootMs({ record }: Host): number | undefined {
   return record.rebootMethod && record.rebootTriggeredAt
@@ -36,7 +30,7 @@ export function sinceRebootMs({ record }: Host): number | undefined {
 export async function rebootWhenDue(host: Host, reboot: Reboot): Promise<void> {
   const elapsedMs = sinceRebootMs(host);
   if (elapsedMs !== undefined && elapsedMs < host.settings.rebootTimeoutMs) return;
-  assertMayReboot(host);
+  host.assertNotInMaintenance();
   const last = METHODS.indexOf(host.record.rebootMethod as Method);
   const untried = METHODS.slice(elapsedMs === undefined ? Math.max(last, 0) : last + 1);
   for (const method of untried) {

@@ -3,6 +3,7 @@ import { ignoring, isRefusal } from '../../hetzner/errors.ts';
 import { isRescueSystem } from '../../hetzner/hardware.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { probeHostKey, SshUnreachable } from '../../hetzner/ssh.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { MAX_FAILURES } from './faults.ts';
 import type { Host } from './host.ts';
@@ -13,32 +14,31 @@ import { installedShell, isSshFailure, rescueKey, rescueShell, rescueTarget, unl
 
 /** Each look costs a Robot request. */
 const STALLED_RETRY_MS = 60_000;
+const SHORTEST_COSTLY_POLL_MS = 5000;
 
 /** Runs `work` in a rescue system that was booted during this state, and throws until there is one. */
-export async function inNewRescue(host: Host, work: (shell: Shell) => Promise<void>): Promise<void> {
+export async function inNewRescue<T>(host: Host, work: (shell: Shell) => Promise<T>): Promise<T> {
   if (!host.record.rebooted) await bootRescue(host);
-  await inRescue(host, work);
+  return inRescue(host, work);
 }
 
 /** Runs `work` in the rescue system that was last verified. If that one is gone, it starts over. */
-export async function inRescue(host: Host, work: (shell: Shell) => Promise<void>): Promise<void> {
+export async function inRescue<T>(host: Host, work: (shell: Shell) => Promise<T>): Promise<T> {
   const { rescueHostKeys, sshStatus, errorCount } = host.record;
   // CAPH checked no host key, and a system that was armed with an old key no longer lets us in.
   if (!rescueHostKeys || sshStatus?.rescueKey?.fingerprint !== (await rescueKey(host)).fingerprint) {
     return startOver(host, errorCount);
   }
   try {
-    await work(await rescueShell(host));
+    return await work(await rescueShell(host));
   } catch (error) {
     const isDiskGone = error instanceof ScriptFailed && error.reason === 'DiskNotFound';
     if (!isSshFailure(error) && !isDiskGone) throw error;
     // A dropped connection says little, and a restart would end a running install.
-    if (error instanceof SshUnreachable && !hasBeenSilentTooLong(host)) {
-      throw new Waiting('RescueSystemUnreachable', 'The rescue system does not answer', 1000);
-    }
+    if (error instanceof SshUnreachable) waitOutSilence(host);
     host.pass.warn(isDiskGone ? 'DiskNotFound' : 'RescueSystemLost', error.message);
     if (errorCount + 1 >= MAX_FAILURES) throw new RebootsExhausted(`Rescue failed again and again: ${error.message}`);
-    await startOver(host, errorCount + 1);
+    return startOver(host, errorCount + 1);
   }
 }
 
@@ -58,17 +58,25 @@ async function bootRescue(host: Host): Promise<void> {
     await host.note({ ...NO_REBOOT, lastRescueBoot, sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } } });
   }
 
-  const rescueHostKeys = host.record.rebootMethod ? await keysOfNewRescue(host) : undefined;
+  const seen = host.record.rebootMethod ? await unknownHostKey(host) : undefined;
+  const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
   if (rescueHostKeys) return host.note({ rescueHostKeys, rebooted: true });
   const shells = [oldKeys && (await rescueShell(host)), await installedShell(host)];
   await rebootWhenDue(host, { shells, prepare: () => arm(host) });
-  throw host.poll('BootingRescue', 'Waiting for the rescue system to answer', sinceRebootMs(host));
+  const elapsedMs = sinceRebootMs(host) ?? 0;
+  if (!seen) throw host.poll('BootingRescue', 'Waiting for the rescue system to answer', elapsedMs);
+  const pollMs = Math.min(Math.max(elapsedMs / 2, SHORTEST_COSTLY_POLL_MS), STALLED_RETRY_MS);
+  throw new Waiting('BootingRescue', 'Waiting for the old system to go down', pollMs);
 }
 
-function hasBeenSilentTooLong({ pass, settings }: Host): boolean {
-  const silence = pass.object.status?.conditions?.find(({ type }) => type === 'SSHReachable');
+/** Returns once the rescue system has been silent for as long as a boot may take. */
+function waitOutSilence(host: Host): void {
+  const { pass, settings } = host;
+  const since = conditionOf(pass.object, 'SSHReachable')?.lastTransitionTime;
+  const silentMs = since ? Date.now() - Date.parse(since) : 0;
+  if (silentMs > settings.rebootTimeoutMs) return;
   pass.setCondition('SSHReachable', { isTrue: false, reason: 'RescueSystemUnreachable' });
-  return silence !== undefined && Date.now() - Date.parse(silence.lastTransitionTime) > settings.rebootTimeoutMs;
+  throw host.poll('RescueSystemUnreachable', 'The rescue system does not answer', silentMs);
 }
 
 async function arm(host: Host): Promise<void> {
@@ -98,15 +106,17 @@ async function storeKeyInRobot(host: Host): Promise<string> {
 }
 
 /** Robot is asked only when an unknown key answers, since a probe costs no budget. */
-async function keysOfNewRescue(host: Host): Promise<string[] | undefined> {
-  const { hostKeys = [], rescueHostKeys = [], lastRescueBoot } = host.record;
+async function unknownHostKey(host: Host): Promise<string | undefined> {
+  const { hostKeys = [], rescueHostKeys = [] } = host.record;
   const seen = await probeHostKey(rescueTarget(host));
-  if (!seen || [...hostKeys, ...rescueHostKeys].includes(seen)) return undefined;
+  return seen && ![...hostKeys, ...rescueHostKeys].includes(seen) ? seen : undefined;
+}
 
+async function keysOfNewRescue(host: Host, seen: string): Promise<string[] | undefined> {
   const { client } = await host.robot();
   const last = await client.lastRescue(host.spec.serverID);
   const hasBooted = last?.boot_time
-    ? last.boot_time !== lastRescueBoot
+    ? last.boot_time !== host.record.lastRescueBoot
     : !(await client.getRescue(host.spec.serverID)).active;
   if (!hasBooted) return undefined;
   const reported = last?.host_key.map(({ key }) => key.fingerprint) ?? [];

@@ -1,4 +1,4 @@
-import type { Shell } from '../../hetzner/host-shell.ts';
+import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, runScript, SshLoginRefused, type SshTarget, SshUnreachable } from '../../hetzner/ssh.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
@@ -45,7 +45,12 @@ export function isSshFailure(error: unknown): error is Error {
   return error instanceof SshUnreachable || error instanceof SshLoginRefused || error instanceof HostKeyMismatch;
 }
 
+/** A system that answers with errors or a flood is of no more use than a silent one, and must hold nothing up. */
+export function isOutOfReach(error: unknown): error is Error {
+  return isSshFailure(error) || error instanceof ScriptFailed;
+}
+
 /** For `.catch`, where a system that cannot be reached is one of the expected answers. */
 export function unlessOutOfReach(error: unknown): undefined {
-  if (!isSshFailure(error)) throw error;
+  if (!isOutOfReach(error)) throw error;
 }

@@ -70,8 +70,7 @@ test.concurrent('a cloud-init failure shows its cause, without the secret that i
 
 test.concurrent('a disk that is sda at inspection and sdb at install is resolved in the boot that writes', async () => {
   const scene = await Scene.set(sandbox);
-  await scene.annotateHost(names.REINSPECT_ANNOTATION);
-  await scene.untilAnnotationGoes(names.REINSPECT_ANNOTATION);
+  await scene.reinspect();
   scene.server.hardware.disks.reverse();
 
   await scene.provision();

@@ -1,13 +1,19 @@
 #!/bin/bash
 # Takes a node out of its cluster for good, and removes every credential that it was given.
+# Where that is in doubt it fails, and the disks are wiped from rescue instead.
+if [[ $(cloud-init status 2>&1 || true) =~ status:\ (running|not) ]]; then
+  fail BootstrapStillRunning 'cloud-init is still running, and could start the kubelet again'
+fi
 for unit in kubelet.service "$VLAN_UNIT"; do systemctl disable --now "$unit" >/dev/null 2>&1 || true; done
-timeout 120 kubeadm reset --force >/dev/null 2>&1 || true
+# Cluster API removes the etcd member. A node that has no kubeadm keeps its credentials in places that we do not know.
+timeout 120 kubeadm reset --force --skip-phases=remove-etcd-member >/dev/null 2>&1 ||
+  fail KubeadmResetFailed "kubeadm reset exited with $?"
 if systemctl is-active --quiet kubelet.service; then fail KubeletStillRunning 'The kubelet could not be stopped'; fi
 if [[ -n $VLAN_INTERFACE ]]; then ip link delete "$VLAN_INTERFACE" 2>/dev/null || true; fi
 
 touch /etc/cloud/cloud-init.disabled
 rm -rf /var/lib/cloud /var/log/cloud-init*.log /run/cloud-init /run/kubeadm /run/cluster-api /etc/kubernetes
-rm -rf /var/lib/kubelet/pki /var/lib/etcd/* /etc/capi-hetzner
+rm -rf /var/lib/kubelet/pki /var/lib/etcd/* /etc/capi-hetzner /root/.kube
 sync
 # A pod's volume may still be mounted here, and its data is not ours to delete.
 [[ -z $(findmnt --list --noheadings --output TARGET | grep '^/var/lib/kubelet/pods/' || true) ]] ||

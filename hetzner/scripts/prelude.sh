@@ -11,7 +11,8 @@ section() {
 # Ends the script with a reason that the operator knows, and a message for the user.
 fail() {
   section failure
-  printf '%s %s\n' "$1" "$2"
+  # Only the end of a job's log is read, and the reason must be within it.
+  printf '%s %s\n' "$1" "${2:0:8192}"
   exit 1
 }
 

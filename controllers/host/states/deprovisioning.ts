@@ -8,19 +8,21 @@ import {
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
 import { wipeDisks } from '../../../hetzner/disks.ts';
+import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed } from '../../../hetzner/host-shell.ts';
 import { cleanUpNode } from '../../../hetzner/installed-system.ts';
 import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
 import { forgetVSwitch, leaveVSwitch } from '../../vswitch/host.ts';
-import { namedDisks } from '../disks.ts';
+import { normalWwn } from '../disks.ts';
 import { isSetAside, noteSetAside } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
 import type { Host } from '../host.ts';
-import { notListed, readListing, rename } from '../listing.ts';
+import { quotable } from '../jobs.ts';
+import { assertOnlyHostOfServer, notListed, readListing, rename } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { NO_ERROR, NO_REBOOT, writeRecord } from '../record.ts';
 import { inNewRescue } from '../rescue.ts';
-import { installedShell, isSshFailure } from '../shells.ts';
+import { installedShell, isOutOfReach } from '../shells.ts';
 
 /** Takes the node's credentials off the server, leaves the vSwitch, and frees the host. */
 export async function deprovisioning(host: Host): Promise<void> {
@@ -39,6 +41,7 @@ export async function deprovisioning(host: Host): Promise<void> {
 }
 
 async function cleanUp(host: Host): Promise<void> {
+  assertOnlyHostOfServer(host);
   if (!(await readListing(host))?.server_ip) return giveUpCleaning(host, notListed(host));
   await rename(host, (name) => name.replace(/^bm-/, ''));
   const isRescueUnderWay = host.record.lastRescueBoot !== undefined;
@@ -48,7 +51,7 @@ async function cleanUp(host: Host): Promise<void> {
     await wipeFromRescue(host);
   } catch (error) {
     if (!(error instanceof RebootsExhausted || error instanceof ScriptFailed)) throw error;
-    await giveUpCleaning(host, error.message);
+    await giveUpCleaning(host, await quotable(host, error.message));
   }
 }
 
@@ -59,8 +62,9 @@ async function cleanUpInPlace(host: Host): Promise<boolean> {
   try {
     await cleanUpNode(shell, host.record.vSwitch?.vlanID);
   } catch (error) {
-    if (!isSshFailure(error) && !(error instanceof ScriptFailed)) throw error;
-    host.pass.warn('FailedResetKubeAdm', `${error.message}. Cleaning up from the rescue system instead`);
+    if (!isOutOfReach(error)) throw error;
+    const cause = await quotable(host, error.message);
+    host.pass.warn('FailedResetKubeAdm', `${cause}. Cleaning up from the rescue system instead`);
     return false;
   }
   host.pass.event('SuccessfulResetKubeAdm', "The kubelet is stopped, and the node's credentials are removed");
@@ -69,16 +73,21 @@ async function cleanUpInPlace(host: Host): Promise<boolean> {
 
 /** The reboot ends whatever runs, an installer too. Only the disks that were installed on are wiped. */
 async function wipeFromRescue(host: Host): Promise<void> {
-  // CAPH kept no such list, and installed where the hints said.
-  const disks = host.record.installedDisks ?? namedDisks(host.spec.rootDeviceHints);
-  if (disks.length === 0)
-    return giveUpCleaning(host, 'spec.rootDeviceHints does not name the disks that it was installed on');
-  await inNewRescue(host, async (shell) => {
+  const installed = host.record.installedDisks ?? [];
+  if (installed.length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
+  const present = await inNewRescue(host, async (shell) => {
+    // A disk of an array may have been replaced since. The others must be wiped all the same.
+    const found = (await readHardware(shell)).storage.map(({ wwn = '' }) => normalWwn(wwn));
+    const wwns = installed.filter((wwn) => found.includes(wwn));
     await host.intend();
-    await wipeDisks(shell, disks);
+    await wipeDisks(shell, wwns);
+    return wwns;
   });
+  if (present.length > 0) host.pass.event('WipeDiskDone', `Wiped ${present.join(', ')}`);
+  const missing = installed.filter((wwn) => !present.includes(wwn));
+  if (missing.length > 0)
+    return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
   await host.note({ isClean: true, hostKeys: undefined });
-  host.pass.event('WipeDiskDone', `Wiped ${disks.join(', ')}`);
 }
 
 async function giveUpCleaning(host: Host, cause: string): Promise<void> {

@@ -1,14 +1,14 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
 import { type FirstBoot, readFirstBoot } from '../../../hetzner/installed-system.ts';
-import { HostKeyMismatch, SshUnreachable } from '../../../hetzner/ssh.ts';
+import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
 import { failMachine } from '../faults.ts';
 import type { Host } from '../host.ts';
 import { quotable } from '../jobs.ts';
 import { orderOf } from '../order.ts';
 import { rebootWhenDue, sinceRebootMs } from '../reboot.ts';
-import { NO_ERROR, NO_REBOOT } from '../record.ts';
-import { installedShell, isSshFailure, rescueShell } from '../shells.ts';
+import { NO_ERROR } from '../record.ts';
+import { installedShell, isOutOfReach, osKey, rescueShell } from '../shells.ts';
 
 /** Boots the installed system and, where we may talk to it, waits for cloud-init's verdict. */
 export async function ensureProvisioned(host: Host): Promise<void> {
@@ -41,16 +41,23 @@ async function waitForCloudInit(host: Host, shell: Shell): Promise<void> {
     throw host.poll('BootingInstalledSystem', 'Waiting for the installed system to answer', sinceRebootMs(host));
   }
   // Something has answered. From here on no reset may cut into the bootstrap, even if it reboots the node.
-  await host.note({ ...NO_REBOOT, rescueHostKeys: undefined });
+  // Its time starts now too, however long a pause or the reboots have taken.
+  if (isStillInRescue(host)) await host.enter('ensure-provisioned', { rescueHostKeys: undefined });
+  // The right system has booted, but a rotated key cannot ask for its verdict.
+  if (answer instanceof SshLoginRefused && (await isKeyRotated(host))) return;
   if (!(answer instanceof Error) && answer.state === 'done') return;
   if (!(answer instanceof Error) && answer.state === 'failed') {
     return failMachine(host, 'CloudInitFailed', `The first boot failed: ${await quotable(host, answer.cause)}`);
   }
-  const problem = answer instanceof Error ? answer.message : 'cloud-init is still running';
-  if (Date.now() - host.enteredAt > host.settings.installTimeoutMs + host.settings.rebootTimeoutMs) {
+  const problem = answer instanceof Error ? await quotable(host, answer.message) : 'cloud-init is still running';
+  if (Date.now() - host.enteredAt > host.settings.installTimeoutMs) {
     return failMachine(host, 'CloudInitTimedOut', `The first boot did not finish in time: ${problem}`);
   }
   throw host.poll(answer instanceof HostKeyMismatch ? 'HostKeyMismatch' : 'WaitingForCloudInit', problem);
+}
+
+async function isKeyRotated(host: Host): Promise<boolean> {
+  return (await osKey(host))?.fingerprint !== host.record.sshStatus?.osKey?.fingerprint;
 }
 
 async function askInstalledSystem(host: Host, shell: Shell): Promise<FirstBoot | Error> {
@@ -59,7 +66,7 @@ async function askInstalledSystem(host: Host, shell: Shell): Promise<FirstBoot |
   try {
     return await readFirstBoot(shell);
   } catch (error) {
-    if (!isSshFailure(error)) throw error;
+    if (!isOutOfReach(error)) throw error;
     if (!(error instanceof HostKeyMismatch) || !isStillInRescue(host)) return error;
     return host.record.rescueHostKeys?.includes(error.fingerprint) ? stillRescue : error;
   }

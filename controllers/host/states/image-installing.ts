@@ -3,7 +3,6 @@ import { imageCommandJob } from '../../../hetzner/host-commands.ts';
 import { hostKeysIn, installJob } from '../../../hetzner/installed-system.ts';
 import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { readBootstrapData } from '../../shared/owners.ts';
 import { readProgram } from '../../shared/programs.ts';
 import { type Vlan, waitForMembership } from '../../vswitch/host.ts';
 import { failMachine } from '../faults.ts';
@@ -12,12 +11,13 @@ import type { Host } from '../host.ts';
 import { configurationFor } from '../install-image.ts';
 import { finishJob, quotable } from '../jobs.ts';
 import { rename } from '../listing.ts';
-import { orderOf } from '../order.ts';
+import { bootstrapDataOf, orderOf } from '../order.ts';
 import { inRescue } from '../rescue.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
 /** Writes the system, with its VLAN and its bootstrap data, to the disks that pre-provisioning chose. */
 export function imageInstalling(host: Host): Promise<void> {
+  host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     const { nodeName } = orderOf(host);
     const { failure, sections } = await finishJob(host, shell, {
@@ -39,7 +39,7 @@ async function installScript(host: Host): Promise<Script> {
   const { installImage, nodeName, machine } = orderOf(host);
   const vlan = await waitForMembership(host.pass, host.cluster, await host.robot());
   await showVlan(host, vlan);
-  const userData = await readBootstrapData(host.pass, host.record.userData?.name ?? '');
+  const userData = await bootstrapDataOf(host);
   if (installImage.imageURLCommand) return commandScript(host, installImage.imageURLCommand, userData, vlan);
 
   const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
@@ -64,11 +64,9 @@ async function installScript(host: Host): Promise<Script> {
 async function commandScript(host: Host, command: string, bootstrapData: string, vlan?: Vlan): Promise<Script> {
   const { installImage, nodeName } = orderOf(host);
   const { commandFolder, ociRegistryToken } = host.settings;
-  if (installImage.postInstallScript)
-    host.pass.warn('PostInstallScriptSkipped', 'With imageURLCommand, postInstallScript is not run');
   return imageCommandJob({
     program: await readProgram(join(commandFolder, command), 'installImage.imageURLCommand'),
-    imageURL: installImage.image.url ?? '',
+    imageURL: installImage.image.url?.trim() ?? '',
     bootstrapData,
     hostName: nodeName,
     disks: { wwns: host.record.installedDisks ?? [], passAs: installImage.deviceStringType || 'short' },

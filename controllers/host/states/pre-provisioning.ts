@@ -19,6 +19,7 @@ const IMAGE_RETRY_MS = 5 * 60_000;
 
 /** Everything that can fail before a disk is written to. */
 export function preProvisioning(host: Host): Promise<void> {
+  host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     const disks = rootDisksOf(host);
     await runPreProvisionCommand(host, shell);

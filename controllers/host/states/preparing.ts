@@ -2,10 +2,10 @@ import { joinVSwitch } from '../../vswitch/host.ts';
 import { setAside } from '../faults.ts';
 import type { Host } from '../host.ts';
 import { assertOnlyHostOfServer, notListed, readListing } from '../listing.ts';
-import { orderOf } from '../order.ts';
+import { bootstrapDataOf, orderOf } from '../order.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
-/** All that must be in place before the first reboot: Robot's record afresh, the keys, and an address. */
+/** All that must be in place before the first reboot: Robot's record afresh, the Secrets, and an address. */
 export async function preparing(host: Host): Promise<void> {
   orderOf(host);
   assertOnlyHostOfServer(host);
@@ -14,6 +14,7 @@ export async function preparing(host: Host): Promise<void> {
   if (!server.server_ip) return setAside(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
   await rescueKey(host);
   await osKey(host);
+  await bootstrapDataOf(host);
   await joinVSwitch(host.pass, host.cluster, await host.robot());
   await host.enter('registering');
 }

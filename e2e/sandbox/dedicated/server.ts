@@ -46,6 +46,7 @@ export class DedicatedServer {
   #boot = new AbortController();
   #bootCount = 0;
   #lastRescueAt = 0;
+  #isCloudInitHeld = false;
 
   constructor(listing: ListedServer, folder: string, sshPort: number) {
     this.listing = listing;
@@ -78,6 +79,29 @@ export class DedicatedServer {
   holdInstaller(): () => void {
     writeTree(this.#folder, { 'controls/hold-installer': '' });
     return () => rmSync(join(this.#folder, 'controls/hold-installer'));
+  }
+
+  /** Has cloud-init report that it is still running, until the returned function is called. */
+  holdCloudInit(): () => void {
+    this.#isCloudInitHeld = true;
+    return () => {
+      this.#isCloudInitHeld = false;
+      if (this.system) writeTree(this.system.bootFolder, { 'cloud-init-status': 'status: done\n' });
+    };
+  }
+
+  /** Boots a node that somebody else has installed on the first disk, under a host key that nobody has recorded. */
+  bootForeignSystem(authorizedKey: string): void {
+    const disk = this.disk(this.hardware.disks[0]?.wwn ?? '');
+    writeTree(disk, { signature: 'ext4' });
+    writeTree(join(disk, 'root'), {
+      ...ROOT_LINKS,
+      'etc/hostname': 'bm-worker',
+      'etc/os-release': 'ID=ubuntu\n',
+      'etc/kubernetes/kubelet.conf': 'kubelet credential',
+      'root/.ssh/authorized_keys': authorizedKey,
+    });
+    this.powerCycle();
   }
 
   get isInstallerHeld(): boolean {
@@ -149,6 +173,7 @@ export class DedicatedServer {
     const system = this.#switchOn('installed', root, readText(root, 'etc/hostname')?.trim() ?? '', {});
     await startUnits(root, system.bootFolder, system.confinement);
     runCloudInit(root, system.bootFolder, this.cloudInitFailure);
+    if (this.#isCloudInitHeld) writeTree(system.bootFolder, { 'cloud-init-status': 'status: running\n' });
     const hostKey = readText(root, 'etc/ssh/ssh_host_ed25519_key') ?? generateSshKey().private;
     await this.#listen(
       system,
