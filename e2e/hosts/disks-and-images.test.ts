@@ -140,7 +140,7 @@ test.concurrent('a failing pre-provision command sets the host aside with its wo
 test.concurrent('an image is downloaded by URL and checked against its sha256', async () => {
   const scene = await Scene.set(sandbox);
   scene.server.publish({ 'images.example.com/node.tar.zst': stockImage() });
-  const url = 'https://images.example.com/node.tar.zst?signature=a"b\\c $(reboot)';
+  const url = 'https://images.example.com/node.tar.zst?signature=a"b\\c$(reboot)';
 
   await scene.provision(withImage({ url, name: NAME, sha256: DIGEST.toUpperCase() }));
 

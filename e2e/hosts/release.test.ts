@@ -1,0 +1,175 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from '@jest/globals';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { ABANDON_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
+import { writeTree } from '../sandbox/dedicated/files.ts';
+import { INSTALL_IMAGE, JOIN_TOKEN } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { FLOOD, Scene } from './scene.ts';
+
+// A released host keeps no bootstrap secret and no kubelet credential, or else it is set aside.
+
+const sandbox = useSandbox();
+
+/** The files with a secret in them, on the disks and in the system that runs. */
+function filesWithSecrets({ server, disks }: Scene): string[] {
+  const search = (folder: string) =>
+    readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
+      const path = join(folder, entry.name);
+      if (entry.isDirectory()) return search(path);
+      const text = entry.isFile() ? readFileSync(path, 'utf8') : '';
+      return text.includes(JOIN_TOKEN) || text.includes('kubelet credential') ? path : [];
+    });
+  return [...disks.map((wwn) => server.disk(wwn)), server.system.root].flatMap(search);
+}
+
+async function expectCleanAndFree(scene: Scene) {
+  await scene.untilHostSays('Available');
+  expect(filesWithSecrets(scene)).toEqual([]);
+  expect(scene.server.system.isKubeletRunning).toBe(false);
+  const { metadata, spec } = await scene.kube.get(HetznerBareMetalHost, scene.hostName);
+  expect([spec.consumerRef, spec.status.userData, metadata.finalizers?.[0]]).toEqual([undefined, undefined, undefined]);
+}
+
+test.concurrent('a released host keeps no bootstrap secret or kubelet credential, even after a reboot', async () => {
+  const scene = await Scene.set(sandbox, { hasVSwitch: true });
+  const { server } = scene;
+  await scene.provision();
+  writeTree(server.system.root, { 'root/.kube/config': 'kubelet credential' });
+  expect(filesWithSecrets(scene)).not.toEqual([]);
+
+  await scene.deleteMachine();
+
+  await expectCleanAndFree(scene);
+  expect([server.listing.name, server.system.links]).toEqual(['worker', {}]);
+  expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
+  await server.powerOff();
+  server.powerCycle();
+  await until('the boot', () => server.system?.daemon);
+  await expectCleanAndFree(scene);
+  expect(server.system.links).toEqual({});
+});
+
+test.concurrent('a machine that is deleted in mid-install, while SSH refuses, leaves no installer or kubelet', async () => {
+  const scene = await Scene.set(sandbox);
+  const { server } = scene;
+  server.holdInstaller();
+  await scene.order();
+  await until('the installer', () => server.isInstallerHeld);
+  server.system.daemon.close();
+
+  await scene.deleteMachine();
+
+  await expectCleanAndFree(scene);
+  expect(server.isInstallerHeld).toBe(false);
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue', 'reset sw', 'boot rescue']);
+  expect(scene.diskWrites).toEqual([['wiped', 'wiped'], []]);
+});
+
+test.concurrent('a machine that is deleted while cloud-init runs is wiped, so that no kubelet starts later', async () => {
+  const scene = await Scene.set(sandbox);
+  scene.server.holdCloudInit();
+  await scene.order();
+  await scene.untilHostSays('WaitingForCloudInit');
+
+  await scene.deleteMachine();
+
+  await expectCleanAndFree(scene);
+  expect(scene.diskWrites).toEqual([['wiped', 'installed', 'wiped'], []]);
+});
+
+test.concurrent.each([
+  ['answers with a flood', FLOOD, 'printed more than 1 MiB'],
+  ['cannot reset kubeadm', 'kubeadm() { return 1; }; timeout() { "${@:2}"; }; eval "$(cat)"', 'kubeadm reset exited'],
+])('a node that %s is cleaned up from rescue', async (_title, command, cause) => {
+  const scene = await Scene.set(sandbox);
+  await scene.provision();
+  scene.answerWith('installed', command);
+
+  await scene.deleteMachine();
+
+  await expectCleanAndFree(scene);
+  expect((await scene.kube.untilEvent('FailedResetKubeAdm')).message).toContain(cause);
+});
+
+test.concurrent('a host from CAPH is wiped where CAPH installed, whatever its hints say by then', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  await scene.patchHost({ rootDeviceHints: { wwn: scene.disks[1] } });
+
+  await scene.deleteMachine();
+
+  await expectCleanAndFree(scene);
+  expect(scene.diskWrites).toEqual([['wiped'], []]);
+  expect(scene.server.history).not.toContain('run installed');
+});
+
+test.concurrent('with a disk of its array replaced, the other is wiped and the host is set aside', async () => {
+  const scene = await Scene.set(sandbox, { hostSpec: () => ({ rootDeviceHints: { minSizeGB: 400 } }) });
+  const { server, disks } = scene;
+  await scene.provision({ installImage: { ...INSTALL_IMAGE, swraid: 1 } });
+  await server.powerOff();
+  server.hardware.disks[1].wwn = '0x5000c5ffffffffff';
+
+  await scene.deleteMachine();
+
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain(`${disks[1]}, which it no longer has`);
+  expect([scene.diskWrites[0], server.writesTo('0x5000c5ffffffffff')]).toEqual([['wiped', 'installed', 'wiped'], []]);
+  expect(scene.boots.slice(4)).toEqual(['reset sw', 'boot rescue']);
+});
+
+test.concurrent('a dead server lets its machine go after two resets, and is set aside', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  scene.server.bootGate = new Promise(() => {});
+
+  const deletion = scene.deleteMachine();
+  for (const method of ['sw', 'hw']) await scene.ageReboot(method, 1);
+  await deletion;
+
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain("may still hold a node's credentials");
+  expect(scene.boots).toEqual(['reset sw', 'reset hw']);
+});
+
+test.concurrent('a blocked clean-up says why, and the annotation abandons it', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube } = scene;
+  scene.server.reportedHostKey = 'wrong';
+  const deletion = scene.deleteMachine();
+  await scene.untilHostSays('RescueHostKeyMismatch');
+  const says = async (text) =>
+    (await kube.untilReason(HetznerBareMetalMachine, 'worker', 'Deprovisioning')).message.includes(text);
+  await until('the cause', async () => (await says('Robot does not report')) && says(ABANDON_ANNOTATION));
+
+  await kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
+  await deletion;
+
+  await scene.untilHostSays('CleanUpFailed');
+  expect(scene.diskWrites).toEqual([[], []]);
+});
+
+test.concurrent('a host whose machine has vanished waits, until the annotation releases it', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube } = scene;
+  await scene.untilRunning();
+  await kube.annotate(HetznerBareMetalMachine, 'worker', 'clusterctl.cluster.x-k8s.io/delete-for-move');
+  await kube.delete(HetznerBareMetalMachine, 'worker');
+  await kube.patch(HetznerBareMetalMachine, 'worker', { metadata: { finalizers: null } });
+  expect((await scene.untilHostSays('WaitingForMachine')).message).toContain(RELEASE_ANNOTATION);
+  expect(scene.server.history).toEqual([]);
+
+  await scene.annotateHost(RELEASE_ANNOTATION);
+  await expectCleanAndFree(scene);
+});
+
+test.concurrent('a claimed host that is deleted serves its machine to the end', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  await scene.kube.delete(HetznerBareMetalHost, scene.hostName);
+  await scene.untilHostSays('HostInUse');
+  expect(scene.server.history).toEqual([]);
+
+  await scene.deleteMachine();
+  await scene.kube.untilGone(HetznerBareMetalHost, scene.hostName);
+  expect(filesWithSecrets(scene)).toEqual([]);
+});
