@@ -1,3 +1,4 @@
+import { NoAnswer } from '../../hetzner/errors.ts';
 import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
 import type { Host } from './host.ts';
 import { unlessOutOfReach } from './shells.ts';
@@ -14,6 +15,8 @@ export interface Reboot {
   prepare?: () => Promise<void>;
   /** Go from SSH straight to the reset button. */
   skipsSoftReset?: boolean;
+  /** For a node in service: a reboot that may have been sent counts as sent. */
+  isNeverRepeated?: boolean;
 }
 
 /** Every way to reboot has been tried. */
@@ -36,7 +39,8 @@ export async function rebootWhenDue(host: Host, reboot: Reboot): Promise<void> {
   for (const method of untried) {
     if (!(await isOnOffer(host, method, reboot))) continue;
     // With a method and no time, a pass that was cut short sends the same reboot again.
-    await host.intend({ rebootMethod: method, rebootTriggeredAt: undefined });
+    const rebootTriggeredAt = reboot.isNeverRepeated ? new Date().toISOString() : undefined;
+    await host.intend({ rebootMethod: method, rebootTriggeredAt });
     await reboot.prepare?.();
     if (!(await send(host, method, reboot))) continue;
     await host.note({ rebootTriggeredAt: new Date().toISOString() });
@@ -65,7 +69,12 @@ async function isOnOffer(host: Host, method: Method, { shells, skipsSoftReset }:
 
 async function send(host: Host, method: Method, { shells }: Reboot): Promise<boolean> {
   if (method !== 'ssh') {
-    await (await host.robot()).client.reset(host.spec.serverID, method);
+    try {
+      await (await host.robot()).client.reset(host.spec.serverID, method);
+    } catch (error) {
+      if (!(error instanceof NoAnswer)) await host.note({ rebootTriggeredAt: undefined });
+      throw error;
+    }
     return true;
   }
   for (const shell of shells) {

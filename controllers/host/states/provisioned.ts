@@ -38,13 +38,15 @@ async function rebootOnRequest(host: Host): Promise<void> {
   // `rebooted` is CAPH's note that it has sent this one.
   const hasRebooted = rebooted || (bootID && nodeBootID && bootID !== nodeBootID);
   if (!hasRebooted && !wasReset(host)) {
-    await rebootWhenDue(host, { shells: [bootID ? shell : undefined], skipsSoftReset: true }).catch(
-      (error: unknown) => {
-        // Nothing has been sent, so the node is as well as it was and must not be given up.
-        if (!(error instanceof RebootsExhausted) || host.record.rebootMethod) throw error;
-        throw new Stalled('RebootNotPossible', `${error.message}: reboot it by hand, and remove ${REBOOT_ANNOTATION}`);
-      },
-    );
+    await rebootWhenDue(host, {
+      shells: [bootID ? shell : undefined],
+      skipsSoftReset: true,
+      isNeverRepeated: true,
+    }).catch((error: unknown) => {
+      // Nothing has been sent, so the node is as well as it was and must not be given up.
+      if (!(error instanceof RebootsExhausted) || host.record.rebootMethod) throw error;
+      throw new Stalled('RebootNotPossible', `${error.message}: reboot it by hand, and remove ${REBOOT_ANNOTATION}`);
+    });
     if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', sinceRebootMs(host));
   }
   await host.pass.update((draft) => {
