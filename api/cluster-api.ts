@@ -35,7 +35,7 @@ export type Machine = ApiObject<
     failureDomain?: string;
     providerID?: string;
   },
-  { nodeRef?: { name: string }; conditions?: Conditions }
+  { nodeRef?: { name: string }; conditions?: Conditions; deprecated?: { v1beta1?: { conditions?: Conditions } } }
 >;
 export const Machine: Kind<Machine> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Machine', plural: 'machines' };
 

@@ -22,7 +22,7 @@ export function crdOf({ kind, plural, shortName, description, spec, status, colu
         singular: kind.toLowerCase(),
         shortNames: [shortName],
         // `kubectl delete cluster-api --all` should spare the inventory.
-        categories: movesAlone ? undefined : ['cluster-api'],
+        categories: movesAlone && !kind.endsWith('Template') ? undefined : ['cluster-api'],
       },
       versions: [
         {

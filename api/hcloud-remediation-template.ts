@@ -7,6 +7,8 @@ export const HCloudRemediationTemplate = defineKind({
   kind: 'HCloudRemediationTemplate',
   shortName: 'hcrt',
   description: 'A template for HCloudRemediations, for a MachineHealthCheck.',
+  // A MachineHealthCheck does not make itself the owner of its template.
+  movesAlone: true,
   spec: templateOf(HCloudRemediation.spec),
   status: remediationTemplateStatus,
 });

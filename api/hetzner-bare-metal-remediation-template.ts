@@ -7,6 +7,8 @@ export const HetznerBareMetalRemediationTemplate = defineKind({
   kind: 'HetznerBareMetalRemediationTemplate',
   shortName: 'hbrt',
   description: 'A template for HetznerBareMetalRemediations, for a MachineHealthCheck.',
+  // A MachineHealthCheck does not make itself the owner of its template.
+  movesAlone: true,
   spec: templateOf(HetznerBareMetalRemediation.spec),
   status: remediationTemplateStatus,
 });

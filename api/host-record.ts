@@ -50,6 +50,8 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   errorReason: optional(text('Its cause, as one word.')),
   errorMessage: optional(text('The last error.')),
   errorCount: integer('Failed attempts since the host was last provisioned.', { default: 0 }),
+  remediationReboot: optional(time('Names the last reboot that a remediation asked for, so that it asks only once.')),
+  failedRemediations: optional(list('The recent remediations that failed here.', time('When one was requested.'))),
   lastUpdated: optional(time('When the present state, or its deadline, began.')),
   conditions: optional({
     ...conditionFields.conditions,

@@ -12,6 +12,7 @@ export const CAPH_SECRET_LABEL = 'caph.environment';
 export const PAUSED_ANNOTATION = 'cluster.x-k8s.io/paused';
 export const MANAGED_BY_ANNOTATION = 'cluster.x-k8s.io/managed-by';
 export const REMEDIATE_MACHINE_ANNOTATION = 'cluster.x-k8s.io/remediate-machine';
+export const SKIP_REMEDIATION_ANNOTATION = 'cluster.x-k8s.io/skip-remediation';
 export const DELETE_FOR_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/delete-for-move';
 
 /** On a Namespace: nothing in it is reconciled. */

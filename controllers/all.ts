@@ -8,6 +8,8 @@ import { csrController } from './csr/controller.ts';
 import { hostController } from './host/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
 import { ipRangeController } from './ip-range/controller.ts';
+import { cloudRemediationController } from './remediation/cloud.ts';
+import { dedicatedRemediationController } from './remediation/dedicated.ts';
 import { secretController } from './secret/controller.ts';
 
 import type { Services } from './shared/services.ts';
@@ -22,6 +24,8 @@ export function allControllers(services: Services): AnyController[] {
     ipAddressController,
     cloudMachineController(services),
     cloudMachineTemplateController(services),
+    cloudRemediationController(services),
+    dedicatedRemediationController(services),
     csrController(services),
     secretController,
   ];

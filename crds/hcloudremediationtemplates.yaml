@@ -5,6 +5,7 @@ metadata:
   name: hcloudremediationtemplates.infrastructure.cluster.x-k8s.io
   labels:
     cluster.x-k8s.io/v1beta2: v1beta1
+    clusterctl.cluster.x-k8s.io/move: ""
 spec:
   group: infrastructure.cluster.x-k8s.io
   scope: Namespaced
@@ -79,6 +80,7 @@ spec:
                             retryLimit:
                               type: integer
                               description: "How often to reboot. Default: 0, which gives up at once."
+                              minimum: 0
                             timeout:
                               type: string
                               description: How long to wait after each reboot.

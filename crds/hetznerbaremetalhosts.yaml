@@ -596,6 +596,17 @@ spec:
                       type: integer
                       description: Failed attempts since the host was last provisioned.
                       default: 0
+                    remediationReboot:
+                      type: string
+                      description: Names the last reboot that a remediation asked for, so that it asks only once.
+                      format: date-time
+                    failedRemediations:
+                      type: array
+                      items:
+                        type: string
+                        description: When one was requested.
+                        format: date-time
+                      description: The recent remediations that failed here.
                     lastUpdated:
                       type: string
                       description: When the present state, or its deadline, began.

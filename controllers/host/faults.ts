@@ -26,11 +26,13 @@ export function isSetAside(host: HetznerBareMetalHost): boolean {
   return recordOf(host).errorType === PERMANENT;
 }
 
+export function markSetAside(draft: HetznerBareMetalHost, errorReason: string, errorMessage: string): void {
+  writeRecord(draft, { errorType: PERMANENT, errorReason, errorMessage });
+  setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
+}
+
 export async function noteSetAside({ pass }: Host, errorReason: string, errorMessage: string): Promise<void> {
-  await pass.update((draft) => {
-    writeRecord(draft, { errorType: PERMANENT, errorReason, errorMessage });
-    setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
-  });
+  await pass.update((draft) => markSetAside(draft, errorReason, errorMessage));
   pass.warn('PermanentErrorSet', errorMessage);
 }
 

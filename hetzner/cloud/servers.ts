@@ -74,6 +74,11 @@ export class Servers extends Collection<Server> {
     await this.start(id, 'shutdown');
   }
 
+  /** Does not wait for the action, so any failure but a lost reply means that nothing has happened. */
+  async startReboot(id: number, how: 'reboot' | 'reset'): Promise<void> {
+    await this.start(id, how);
+  }
+
   /** Asks the operating system to reboot. */
   reboot(id: number): Promise<Server> {
     return this.act(id, 'reboot');

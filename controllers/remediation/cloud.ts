@@ -1,0 +1,81 @@
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HCloudRemediation } from '../../api/hcloud-remediation.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
+import { NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import type { Controller } from '../../operator/controller.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import type { Pass } from '../../operator/pass.ts';
+import { isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
+import { hetznerClusterOf } from '../shared/owners.ts';
+import type { Services } from '../shared/services.ts';
+import { remediationController } from './controller.ts';
+import { type Progress, progressOf, writeProgress } from './progress.ts';
+import type { Remediation } from './strategy.ts';
+
+export function cloudRemediationController(services: Services): Controller<Remediation> {
+  return remediationController({
+    request: HCloudRemediation,
+    machine: HCloudMachine,
+    reads: [HetznerCluster],
+    targetOf: (pass, machine, owner) => {
+      // Cluster API copies the provider ID when provisioning ends, and that copy survives a move.
+      const hasBooted = machine.status?.initialization?.provisioned || machine.status?.ready || owner.spec.providerID;
+      return {
+        obstacle: hasBooted ? obstacleIn(machine) : 'The server has never come up',
+        reboot: (next) => reboot(pass, services, machine, next),
+      };
+    },
+  });
+}
+
+function obstacleIn(machine: HCloudMachine): string | undefined {
+  return conditionOf(machine, 'Ready')?.reason === 'ServerNotFound' ? 'The server is gone' : undefined;
+}
+
+async function reboot(
+  pass: Pass<Remediation>,
+  { accounts }: Services,
+  machine: HCloudMachine,
+  next: Progress,
+): Promise<string | undefined> {
+  const id = serverIDOf(machine);
+  if (id === undefined) return 'The HCloudMachine has no usable provider ID';
+  const cluster = hetznerClusterOf(pass, machine);
+  if (!cluster) throw new Waiting('WaitingForCluster', 'Waiting for the HetznerCluster');
+  const project = await accounts.cloud(pass, cluster.spec.hetznerSecretRef);
+  // A list may be minutes old, so it is no proof.
+  const server = await project.servers.reread(id);
+  if (!server) return 'The server is gone';
+  if (!isServerOf(pass, cluster, machine, server)) return `Nothing proves that server ${id} is this machine's`;
+  // Someone may have had a reason to switch it off.
+  if (server.status === 'off') return `Server ${id} is off`;
+  return send(pass, project, id, next);
+}
+
+/** The reboot is counted first, so one whose fate is unknown is never sent again. */
+async function send(
+  pass: Pass<Remediation>,
+  project: CloudProject,
+  id: number,
+  next: Progress,
+): Promise<string | undefined> {
+  const before = progressOf(pass.object);
+  // A system that hangs ignores the polite request.
+  const how = next.reboots === 1 ? 'reboot' : 'reset';
+  project.budget.assertRoom('change');
+  await pass.beforeOutsideWrite((draft) => writeProgress(draft, next));
+  try {
+    await project.servers.startReboot(id, how);
+    pass.event('ServerRebooted', `Asked Hetzner to ${how} server ${id}`);
+  } catch (error) {
+    pass.warn('FailedRebootServer', (error as Error).message);
+    if (error instanceof NoAnswer) return undefined;
+    await pass.update((draft) => writeProgress(draft, before));
+    if (!(error instanceof Refused) || TEMPORARY_CODES.includes(error.code)) throw error;
+    return error.message;
+  }
+  return undefined;
+}

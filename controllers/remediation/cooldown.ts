@@ -1,0 +1,23 @@
+import { timestamp } from '../../operator/conditions.ts';
+import { type Resource, setEntry } from '../../operator/objects.ts';
+import type { Reader } from '../../operator/pass.ts';
+import type { InfrastructureMachine } from './target.ts';
+
+/** On a machine: its `status.lastRemediatedAt`, where a move does not drop it. */
+export const LAST_CURE_ANNOTATION = 'capi.syself.com/last-remediated-at';
+
+export function lastCureOf({ metadata, status }: InfrastructureMachine): number | undefined {
+  return Date.parse(metadata.annotations?.[LAST_CURE_ANNOTATION] ?? status?.lastRemediatedAt ?? '') || undefined;
+}
+
+export async function startCooldown<M extends InfrastructureMachine>(
+  { runtime: { store } }: Reader,
+  resource: Resource<M>,
+  machine: M,
+): Promise<void> {
+  const now = timestamp();
+  const noted = await store.update(resource, machine, (draft) =>
+    setEntry(draft, 'annotations', LAST_CURE_ANNOTATION, now),
+  );
+  await store.update(resource, noted, (draft) => (draft.status = { ...draft.status, lastRemediatedAt: now }), 'status');
+}

@@ -1,0 +1,77 @@
+import { expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { decide, type Facts } from './decision.ts';
+
+const MINUTE = 60_000;
+const NOW = Date.parse('2030-01-01T12:00:00Z');
+const ago = (minutes: number) => NOW - minutes * MINUTE;
+const rebooted = (reboots: number, minutes: number) => ({
+  reboots,
+  waitingSince: new Date(ago(minutes)).toISOString(),
+});
+
+function facts({ strategy = {}, health = {}, ...rest }): Facts {
+  return {
+    now: NOW,
+    strategy: { retryLimit: 2, timeoutMs: 5 * MINUTE, cooldownMs: 30 * MINUTE, ...strategy },
+    health: { check: 'failed', watchedSince: ago(600), isOutOfSight: false, isMarked: false, ...health },
+    progress: { reboots: 0 },
+    hasResumed: false,
+    ...rest,
+  };
+}
+
+const spent = rebooted(2, 6);
+test.each([
+  ['a new request', {}, { action: 'reboot' }],
+  ['a request that is ahead of the verdict', { health: { check: 'passed' } }, { action: 'wait' }],
+  ['a Machine that has just been resumed', { health: { watchedSince: NOW } }, { until: NOW + MINUTE }],
+  ['no reboots allowed', { strategy: { retryLimit: 0 } }, { action: 'giveUp', blame: 'exhausted' }],
+  ['the same, marked by hand', { strategy: { retryLimit: 0 }, health: { isMarked: true } }, { blame: undefined }],
+  ['a relapse', { lastCureAt: ago(29) }, { action: 'giveUp', blame: 'relapse' }],
+  ['a failure after the cooldown', { lastCureAt: ago(31) }, { action: 'reboot' }],
+  ['a reboot that still has time', { progress: rebooted(1, 4) }, { reason: 'WaitingForNode', until: NOW + MINUTE }],
+  ['a reboot that has not helped', { progress: rebooted(1, 6) }, { action: 'reboot' }],
+  ['the last reboot has not helped', { progress: spent }, { action: 'giveUp', blame: 'exhausted' }],
+  ['a slow host', { progress: spent, rebootTakesMs: 10 * MINUTE }, { reason: 'Rebooting' }],
+  ['a host that never acts', { progress: spent, rebootTakesMs: 0 }, { cause: expect.stringContaining('not carried') }],
+  ['time spent paused', { progress: spent, hasResumed: true }, { action: 'restartTimeout' }],
+  ['a cluster out of reach', { progress: spent, health: { isOutOfSight: true } }, { action: 'wait' }],
+  ['a passed check', { progress: rebooted(1, 1), health: { check: 'passed' } }, { action: 'recordCure' }],
+  ['a late recovery', { progress: spent, health: { nodeHealthySince: NOW } }, { reason: 'WaitingForHealthCheck' }],
+  ['a check that wants more', { progress: spent, health: { nodeHealthySince: ago(9) } }, { action: 'giveUp' }],
+  ['a marked Machine', { progress: spent, health: { nodeHealthySince: ago(1), isMarked: true } }, { action: 'unmark' }],
+  ['no check', { progress: spent, health: { nodeHealthySince: ago(1), check: 'unknown' } }, { action: 'recordCure' }],
+  ['a cure that did not last', { progress: { ...spent, isCured: true } }, { action: 'startOver' }],
+])('%s', (_what, changes, expected) => {
+  expect(decide(facts(changes))).toMatchObject(expected);
+});
+
+test('no facts lead to a reboot that is forbidden, or to the end of a Machine that passes its check', () => {
+  const maybe = <T>(arbitrary: fc.Arbitrary<T>) => fc.option(arbitrary, { nil: undefined, freq: 2 });
+  const time = fc.nat(60).map(ago);
+  const anything = fc.record({
+    strategy: fc.record({ retryLimit: fc.nat(3) }),
+    health: fc.record({
+      check: fc.constantFrom('passed', 'failed', 'unknown'),
+      watchedSince: time,
+      nodeHealthySince: maybe(time),
+      isOutOfSight: fc.boolean(),
+      isMarked: fc.boolean(),
+    }),
+    progress: fc
+      .tuple(fc.nat(4), fc.nat(20), maybe(fc.constant('tried')))
+      .map(([reboots, minutes, givenUpBecause]) => ({ ...rebooted(reboots, minutes), givenUpBecause })),
+    obstacle: maybe(fc.constant('in maintenance')),
+    rebootTakesMs: maybe(fc.constant(MINUTE)),
+    hasResumed: fc.boolean(),
+    lastCureAt: maybe(time),
+  });
+  const property = fc.property(anything, (changes) => {
+    const { strategy, progress, health, obstacle } = changes;
+    const { action } = decide(facts(changes));
+    if (health.check === 'passed') return action === 'wait' || action === 'recordCure';
+    return action !== 'reboot' || (progress.reboots < strategy.retryLimit && !obstacle && !progress.givenUpBecause);
+  });
+  fc.assert(property, { seed: 1, numRuns: 3000 });
+});

@@ -1,0 +1,94 @@
+import type { Health } from './health.ts';
+import type { Progress } from './progress.ts';
+import type { Strategy } from './strategy.ts';
+
+/** Times are in epoch milliseconds. */
+export interface Facts {
+  now: number;
+  strategy: Strategy;
+  progress: Progress;
+  health: Health;
+  /** Why the server must not or cannot be rebooted. */
+  obstacle?: string;
+  /** While the last reboot is still under way: how long that may take. */
+  rebootTakesMs?: number;
+  /** Since the last pass, a pause, a move or a reboot has ended. The node has not had that time to recover. */
+  hasResumed: boolean;
+  lastCureAt?: number;
+}
+
+/** `exhausted`: it has had every reboot that is allowed. `relapse`: a cure did not last. */
+export type Blame = 'exhausted' | 'relapse';
+
+export type Decision =
+  | { action: 'wait'; reason: string; message: string; until?: number }
+  | { action: 'giveUp'; cause: string; blame?: Blame }
+  | { action: 'reboot' | 'restartTimeout' | 'unmark' | 'recordCure' | 'rest' | 'startOver' | 'handOver' };
+
+/** The time that Cluster API gets to bring a Machine's conditions up to date, unless the timeout is shorter. */
+const CATCH_UP_MS = 60_000;
+
+export function decide(facts: Facts): Decision {
+  const { now, progress, health, obstacle } = facts;
+  if (progress.isCured) return { action: health.check === 'failed' ? 'startOver' : 'rest' };
+  if (health.check === 'passed') {
+    // A new request is created just before its Machine is told.
+    return progress.reboots > 0 ? { action: 'recordCure' } : waitForCheck('The Machine passes its health check');
+  }
+  const currentAt = caughtUpAt(facts, health.watchedSince);
+  if (now < currentAt) return waitForCheck('The Machine is new, or has been paused or moved', currentAt);
+  if (progress.givenUpBecause) return { action: 'handOver' };
+  if (obstacle) return { action: 'giveUp', cause: obstacle };
+  return progress.reboots === 0 ? begin(facts) : (awaitEffect(facts) ?? tryAgain(facts));
+}
+
+function begin({ now, strategy, health, lastCureAt }: Facts): Decision {
+  // Whoever marks a Machine may have reasons that have nothing to do with its server.
+  const giveUp = (cause: string, blame: Blame): Decision => ({
+    action: 'giveUp',
+    cause,
+    blame: health.isMarked ? undefined : blame,
+  });
+  if (strategy.retryLimit <= 0) return giveUp('retryLimit is 0, so no reboot is tried', 'exhausted');
+  if (lastCureAt !== undefined && strategy.cooldownMs > 0 && now < lastCureAt + strategy.cooldownMs) {
+    return giveUp('The machine has failed again within the cooldown of its last cure', 'relapse');
+  }
+  return { action: 'reboot' };
+}
+
+/** Undefined once it is clear that the last reboot has not helped. */
+function awaitEffect(facts: Facts): Decision | undefined {
+  const { now, strategy, progress, health, rebootTakesMs } = facts;
+  if (facts.hasResumed || !progress.waitingSince) return { action: 'restartTimeout' };
+  const until = Date.parse(progress.waitingSince) + (rebootTakesMs ?? 0) + strategy.timeoutMs;
+  if (now < until) {
+    const reboot = `reboot ${progress.reboots} of ${strategy.retryLimit}`;
+    return rebootTakesMs === undefined
+      ? { action: 'wait', reason: 'WaitingForNode', message: `Waiting for the node to recover from ${reboot}`, until }
+      : { action: 'wait', reason: 'Rebooting', message: `Waiting for the host to carry out ${reboot}`, until };
+  }
+  if (health.isOutOfSight) {
+    const message = 'Cluster API cannot reach the workload cluster, so it is not known whether the reboot has helped';
+    return { action: 'wait', reason: 'WaitingForWorkloadCluster', message };
+  }
+  if (health.nodeHealthySince === undefined) return undefined;
+  if (health.isMarked) return { action: 'unmark' };
+  if (health.check === 'unknown') return { action: 'recordCure' };
+  const judgedAt = caughtUpAt(facts, health.nodeHealthySince);
+  return now < judgedAt ? waitForCheck('The node has only just recovered', judgedAt) : undefined;
+}
+
+function tryAgain({ strategy, progress: { reboots }, rebootTakesMs }: Facts): Decision {
+  if (reboots < strategy.retryLimit) return { action: 'reboot' };
+  if (rebootTakesMs !== undefined) return { action: 'giveUp', cause: 'The host has not carried out the reboot' };
+  const cause = `The node is still unhealthy after ${reboots === 1 ? 'a reboot' : `${reboots} reboots`}`;
+  return { action: 'giveUp', cause, blame: 'exhausted' };
+}
+
+function caughtUpAt({ strategy }: Facts, since: number): number {
+  return since + Math.min(strategy.timeoutMs || CATCH_UP_MS, CATCH_UP_MS);
+}
+
+function waitForCheck(cause: string, until?: number): Decision {
+  return { action: 'wait', reason: 'WaitingForHealthCheck', message: `${cause}; waiting for Cluster API`, until };
+}

@@ -1,0 +1,113 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
+import { isRequested, REBOOT_ANNOTATION } from '../../api/names.ts';
+import type { Controller } from '../../operator/controller.ts';
+import { setEntry } from '../../operator/objects.ts';
+import type { Pass } from '../../operator/pass.ts';
+import { faultOf, MAX_FAILURES, markSetAside } from '../host/faults.ts';
+import { recordOf, stateOf, writeRecord } from '../host/record.ts';
+import { hostOf } from '../shared/node-name.ts';
+import type { Services } from '../shared/services.ts';
+import { remediationController } from './controller.ts';
+import type { Blame } from './decision.ts';
+import { type Progress, progressOf, writeProgress } from './progress.ts';
+import type { Remediation } from './strategy.ts';
+import type { Target } from './target.ts';
+
+/** A new install resets the host's `errorCount`, so failures that come after one are counted over this time. */
+const FAILURE_WINDOW_MS = 7 * 86_400_000;
+const NO_HOST = 'The machine has no host';
+
+export function dedicatedRemediationController({ settings }: Services): Controller<Remediation> {
+  return remediationController({
+    request: HetznerBareMetalRemediation,
+    machine: HetznerBareMetalMachine,
+    reads: [HetznerBareMetalHost],
+    related: hostOf,
+    targetOf: async (pass, machine) => {
+      const host = hostOf(pass, machine);
+      if (!host) return { obstacle: NO_HOST, reboot: async () => NO_HOST };
+      const target = new HostTarget(pass, host, settings.rebootTimeoutMs);
+      await target.deliverOrder();
+      return target;
+    },
+  });
+}
+
+/** The host's own controller proves the server's identity and reboots it. This only asks, by annotation. */
+class HostTarget implements Target {
+  readonly #pass: Pass<Remediation>;
+  readonly #rebootTimeoutMs: number;
+  #host: HetznerBareMetalHost;
+
+  constructor(pass: Pass<Remediation>, host: HetznerBareMetalHost, rebootTimeoutMs: number) {
+    this.#pass = pass;
+    this.#host = host;
+    this.#rebootTimeoutMs = rebootTimeoutMs;
+  }
+
+  get obstacle(): string | undefined {
+    const fault = faultOf(this.#host);
+    if (this.#host.spec.maintenanceMode) return `Host ${this.#name} is in maintenance`;
+    if (fault) return `Host ${this.#name} reports ${fault.reason}`;
+    return stateOf(this.#host) === 'provisioned' ? undefined : `Host ${this.#name} is not provisioned`;
+  }
+
+  get rebootTakesMs(): number | undefined {
+    return isRequested(this.#host, REBOOT_ANNOTATION) ? this.#rebootTimeoutMs : undefined;
+  }
+
+  async reboot(next: Progress): Promise<undefined> {
+    await this.#pass.beforeOutsideWrite((draft) => writeProgress(draft, next));
+    await this.deliverOrder();
+  }
+
+  /** The host notes the order in the write that annotates it, so an order arrives once wherever a pass is cut off. */
+  async deliverOrder(): Promise<void> {
+    const { orderedAt, isCured, givenUpBecause } = progressOf(this.#pass.object);
+    const isOver = isCured || givenUpBecause || this.obstacle || this.#pass.object.metadata.deletionTimestamp;
+    if (!orderedAt || isOver || this.#isDelivered) return;
+    await this.#change((draft) => {
+      setEntry(draft, 'annotations', REBOOT_ANNOTATION, '');
+      writeRecord(draft, { remediationReboot: orderedAt });
+    });
+    this.#pass.event('AnnotationAdded', `Asked the host ${this.#name} to reboot`);
+  }
+
+  async withdraw(): Promise<void> {
+    if (this.#isDelivered) await this.#change((draft) => setEntry(draft, 'annotations', REBOOT_ANNOTATION));
+  }
+
+  async blame(blame: Blame, cause: string): Promise<void> {
+    const { spec, metadata } = this.#pass.object;
+    const { failedRemediations = [], errorCount } = recordOf(this.#host);
+    if (failedRemediations.includes(metadata.creationTimestamp)) return;
+    const recent = failedRemediations.filter((time) => Date.now() - Date.parse(time) < FAILURE_WINDOW_MS);
+    const isRetired = blame === 'exhausted' && spec.strategy?.onExhaustion === 'Retire';
+    if (!isRetired && recent.length + 1 < MAX_FAILURES) {
+      // The count puts the host behind the others when the next machine chooses.
+      const changes = { failedRemediations: [...recent, metadata.creationTimestamp], errorCount: errorCount + 1 };
+      return this.#change((draft) => writeRecord(draft, changes));
+    }
+    const message = `${cause} (${isRetired ? 'onExhaustion is Retire' : `${MAX_FAILURES} failed remediations in a week`})`;
+    await this.#change((draft) => {
+      markSetAside(draft, 'RemediationFailed', message);
+      writeRecord(draft, { failedRemediations: undefined });
+    });
+    this.#pass.warn('HostRetired', `Set the host ${this.#name} aside. ${message}`);
+  }
+
+  get #name(): string {
+    return this.#host.metadata.name;
+  }
+
+  get #isDelivered(): boolean {
+    const { orderedAt } = progressOf(this.#pass.object);
+    return orderedAt !== undefined && recordOf(this.#host).remediationReboot === orderedAt;
+  }
+
+  async #change(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
+    this.#host = await this.#pass.runtime.store.update(HetznerBareMetalHost, this.#host, change);
+  }
+}

@@ -1,0 +1,33 @@
+import type { Machine } from '../../api/cluster-api.ts';
+import type { KubeObject, Resource } from '../../operator/objects.ts';
+import type { Pass, Reader } from '../../operator/pass.ts';
+import type { Blame } from './decision.ts';
+import type { Progress } from './progress.ts';
+import type { Remediation } from './strategy.ts';
+
+export interface InfrastructureMachine extends KubeObject {
+  status?: { lastRemediatedAt?: string };
+}
+
+/** The server behind an unhealthy Machine: all that differs between the cloud and dedicated servers. */
+export interface Target {
+  /** Why it must not or cannot be rebooted, as far as Kubernetes knows. */
+  obstacle?: string;
+  /** While the last reboot is still under way: how long that may take. */
+  rebootTakesMs?: number;
+  /** Stores `next`, and only then reboots. Resolves to an obstacle that came to light instead, if any. */
+  reboot(next: Progress): Promise<string | undefined>;
+  /** Calls off a reboot that has not been carried out yet. */
+  withdraw?(): Promise<void>;
+  /** Holds a failure against the server. It may be repeated. */
+  blame?(blame: Blame, cause: string): Promise<void>;
+}
+
+export interface TargetKind<M extends InfrastructureMachine> {
+  request: Resource<Remediation>;
+  machine: Resource<M>;
+  reads: Resource[];
+  /** Further objects whose pausing holds the request. */
+  related?(pass: Reader, machine: M): KubeObject | undefined;
+  targetOf(pass: Pass<Remediation>, machine: M, owner: Machine): Target | Promise<Target>;
+}
