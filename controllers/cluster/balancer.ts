@@ -17,7 +17,7 @@ import {
   createOwned,
   deleting,
   findOwned,
-  hasClusterLabel,
+  hasOthersLabels,
   labelling,
   namesFor,
   type ResourceKind,
@@ -31,13 +31,14 @@ type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['control
 
 /** On a balancer that we did not create. It stays, even if `name` leaves the spec. */
 const BORROWED_LABEL = 'capi.syself.com/borrowed';
+const UNFINISHED_POLL_MS = 5000;
 
 const BALANCER: ResourceKind<LoadBalancer> = {
   noun: 'balancer',
   title: 'LoadBalancer',
   topic: 'balancer',
   collection: ({ loadBalancers }) => loadBalancers,
-  knownIDs: ({ status }) => [status?.controlPlaneLoadBalancer?.id],
+  isKnown: ({ status }, { id }) => id === status?.controlPlaneLoadBalancer?.id,
   isTied: ({ pass }, balancer) =>
     isPublicEndpoint(pass.object, balancer) ||
     serverIDsOfMembers(pass).some((id) => balancer.targets.some(({ server }) => server?.id === id)),
@@ -62,6 +63,9 @@ export async function reconcileBalancer(
   const listed =
     soleOf(pass.object, BALANCER, await findOwned(context, BALANCER)) ??
     (spec.name ? await borrow(context, spec.name) : await create(context, spec, listenPort, network));
+  // One whose creation we did not see through may still be getting its address.
+  const isUnfinished = listed.public_net.enabled && !listed.public_net.ipv4.ip;
+  if (isUnfinished) await project.loadBalancers.get(pass, listed.id, { pollMs: UNFINISHED_POLL_MS });
   const machines = controlPlanesOf(pass);
   const controlPlanes = [...machines.cloud, ...machines.dedicated].filter((machine) => !isLeaving(machine));
   const backends = await backendsOf(context, machines);
@@ -71,7 +75,7 @@ export async function reconcileBalancer(
     listed,
     (balancer, record) => {
       const cluster = pass.object;
-      if (claimOf(cluster, balancer) === 'foreign' && hasClusterLabel(balancer)) throw inUse(balancer);
+      if (claimOf(cluster, balancer) === 'foreign' && hasOthersLabels(cluster, balancer)) throw inUse(balancer);
       const input = { cluster, spec, listenPort, controlPlanes, backends, network };
       const borrowed = isBorrowed(cluster, balancer);
       const labels = { ...clusterLabels(cluster), ...(borrowed && { [BORROWED_LABEL]: 'true' }) };
@@ -133,7 +137,7 @@ async function borrow({ pass, project: { loadBalancers } }: Context, name: strin
     const cure = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';
     throw new Stalled('LoadBalancerNotFound', `The project has no balancer named "${name}": ${cure}`);
   }
-  if (hasClusterLabel(balancer)) throw inUse(balancer);
+  if (hasOthersLabels(pass.object, balancer)) throw inUse(balancer);
   await pass.update(recording([BALANCER.topic]));
   return balancer;
 }

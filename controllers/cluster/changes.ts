@@ -1,7 +1,7 @@
 import type { Collection } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
-import { NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { backoffMs } from '../../operator/queue.ts';
 import type { Context } from './context.ts';
@@ -13,7 +13,7 @@ import { type CloudRecord, type Entry, recording, recordOf, type Topic } from '.
 export interface Change<T> {
   /** The reason of the Event that reports it. */
   reason: string;
-  /** Such as "add service 443 to balancer 7". */
+  /** Such as "add service 443 to balancer 7". By its verb, a removal may use the budget's reserve. */
   what: string;
   apply(project: CloudProject): Promise<T>;
 }
@@ -43,13 +43,16 @@ const PASSING_CODES = [
   'load_balancer_already_attached',
   'firewall_already_applied',
   'resource_in_use',
+  'resolve_cloud_private_targets_error',
+  'server_not_attached_to_network',
 ];
+const LIMIT_REACHED = 'HCloudLimitReached';
 const REMEDIES: Record<string, [reason: string, cure: string]> = {
   token_readonly: [
     'HCloudCredentialsInvalid',
     'Store a token that can write in the Secret that hetznerSecretRef names',
   ],
-  resource_limit_exceeded: ['HCloudLimitReached', 'Free some, choose a larger type, or have Hetzner raise the limit'],
+  resource_limit_exceeded: [LIMIT_REACHED, 'Free some, choose a larger type, or have Hetzner raise the limit'],
   vswitch_id_already_used: [
     'VSwitchCoupledElsewhere',
     "Remove the vSwitch's subnet from the other network; Hetzner frees it some minutes later",
@@ -69,9 +72,12 @@ function isCreate(what: string): boolean {
 }
 
 /** Why this write must not be tried yet, if it must not. */
-export function heldBack({ pass, setbacks }: Context, what: string): NotReady | undefined {
-  const setback = setbacks.get(what);
-  if (!setback || setback.retryAt <= Date.now()) return undefined;
+export function heldBack(
+  { pass, setbacks }: Context,
+  { reason, what }: Omit<Change<unknown>, 'apply'>,
+): NotReady | undefined {
+  const setback = [what, reason].map((key) => setbacks.get(key)).find((each) => each && each.retryAt > Date.now());
+  if (!setback) return undefined;
   pass.retryAfter(setback.retryAt - Date.now());
   return setback.outcome;
 }
@@ -80,13 +86,17 @@ export function heldBack({ pass, setbacks }: Context, what: string): NotReady | 
 export async function perform<T>(context: Context, change: Change<T>, entries: Entry[] = []): Promise<T> {
   const { pass, project, setbacks, syncPeriodMs } = context;
   const { reason, what } = change;
-  const earlier = heldBack(context, what);
+  const isRemoval = /^(delete|remove|detach) /.test(what);
+  const earlier = heldBack(context, change);
   if (earlier) throw earlier;
-  project.budget.assertRoom(/^(delete|remove|detach) /.test(what) ? 'delete' : 'change');
+  project.budget.assertRoom(isRemoval ? 'delete' : 'change');
   await pass.beforeOutsideWrite(recording(entries));
   try {
     const result = await change.apply(project);
-    setbacks.delete(what);
+    // A removal may have made room for what was refused.
+    for (const [key, { outcome }] of setbacks) {
+      if (key === what || (isRemoval && outcome.reason === LIMIT_REACHED)) setbacks.delete(key);
+    }
     pass.event(reason, `Had Hetzner ${what}`);
     return result;
   } catch (error) {
@@ -96,7 +106,10 @@ export async function perform<T>(context: Context, change: Change<T>, entries: E
     const permanent = permanentOutcome(what, error);
     const waitMs = permanent ? syncPeriodMs : Math.max(backoffMs(count, firstMs, syncPeriodMs), firstMs);
     const outcome = permanent ?? new Waiting('HCloudChangeFailed', `Failed to ${what}: ${error.message}. Trying again`);
-    setbacks.set(what, { outcome, count: count + 1, retryAt: Date.now() + waitMs });
+    const setback = { outcome, count: count + 1, retryAt: Date.now() + waitMs };
+    setbacks.set(what, setback);
+    // If one route finds no room, neither will the next fifty.
+    if (isRefusal(error, 'resource_limit_exceeded', 'token_readonly')) setbacks.set(reason, setback);
     pass.retryAfter(waitMs);
     throw outcome;
   }
@@ -117,7 +130,7 @@ export async function converge<T extends { id: number }>(
   const tried = new Set<string>();
   let resource = listed;
   const planNow = (): Plan<T> => decide(resource, recordOf(pass.object));
-  const isDue = ({ what }: Change<T>): boolean => !tried.has(what) && !heldBack(context, what);
+  const isDue = (change: Change<T>): boolean => !tried.has(change.what) && !heldBack(context, change);
   try {
     // The list may be minutes old.
     if (planNow().changes.some(isDue)) resource = await current(collection, listed);
@@ -138,7 +151,7 @@ export async function converge<T extends { id: number }>(
 
   const { changes, record, problems = [] } = planNow();
   if (record) await pass.update(recording(record.entries, record.topics));
-  const left = changes.map(({ what }) => heldBack(context, what) ?? stillToDo(context, what, tried));
+  const left = changes.map((change) => heldBack(context, change) ?? stillToDo(context, change.what, tried));
   const [failure] = [...left, ...problems];
   if (failure) throw failure;
 }

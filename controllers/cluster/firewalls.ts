@@ -31,7 +31,9 @@ const FIREWALL: ResourceKind<Firewall> = {
   title: 'Firewall',
   topic: 'firewalls',
   collection: ({ firewalls }) => firewalls,
-  knownIDs: () => [],
+  isKnown: (cluster, firewall) =>
+    firewall.applied_to.some((subject) => isOurSubject(cluster, subject)) &&
+    Boolean(cluster.spec.hcloudFirewalls?.some(({ name }) => standsFor(cluster, name, firewall))),
   isTied: () => false,
 };
 
@@ -42,7 +44,7 @@ export function hasFirewalls(cluster: HetznerCluster): boolean {
 
 /** CAPH makes no firewalls, so one with its label alone is a user's. */
 function madeByUs(cluster: HetznerCluster, firewalls: Firewall[]): Firewall[] {
-  return firewalls.filter((firewall) => claimOf(cluster, firewall) === 'ours');
+  return firewalls.filter((firewall) => claimOf(cluster, firewall) !== 'unproven');
 }
 
 export async function reconcileFirewalls(context: Context): Promise<void> {

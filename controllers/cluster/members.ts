@@ -14,7 +14,7 @@ export function isMemberOf(cluster: KubeObject): (machine: KubeObject) => boolea
   return (machine) => clusterName !== undefined && clusterNameOf(machine) === clusterName;
 }
 
-/** Every cloud machine wakes the reader, so this is for a take-over alone. */
+/** Every cloud machine wakes the reader, so a pass over a healthy cluster does not call it. */
 export function serverIDsOfMembers(pass: Reader): number[] {
   return pass.list(HCloudMachine, isMemberOf(pass.object)).flatMap((machine) => serverIDOf(machine) ?? []);
 }

@@ -39,7 +39,7 @@ const NETWORK: ResourceKind<Network> = {
   title: 'Network',
   topic: 'network',
   collection: ({ networks }) => networks,
-  knownIDs: ({ status }) => [status?.networkStatus?.id],
+  isKnown: ({ status }, { id }) => id === status?.networkStatus?.id,
   async isTied({ pass, project }, { servers, load_balancers = [] }) {
     if (serverIDsOfMembers(pass).some((id) => servers.includes(id))) return true;
     if (load_balancers.length === 0) return false;

@@ -7,6 +7,7 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { CAPH_CLUSTER_PREFIX, claimOf, clusterLabels, isOurs, selectorOf, shortened } from '../shared/cloud-labels.ts';
 import { type Change, heldBack, perform } from './changes.ts';
 import type { Context } from './context.ts';
+import { serverIDsOfMembers } from './members.ts';
 import { recording, recordOf, type Topic } from './record.ts';
 
 // Finding, creating and labelling a cluster's cloud resources, whatever their kind.
@@ -25,8 +26,8 @@ export interface ResourceKind<T extends Labelled> {
   collection(project: CloudProject): Collection<T>;
   /** Whether a provider ID, the endpoint or an attached server ties a resource with CAPH's label to this cluster. */
   isTied(context: Context, resource: T): boolean | Promise<boolean>;
-  /** The IDs that the status last showed. By them, a resource whose labels were taken off is found again. */
-  knownIDs(cluster: HetznerCluster): (number | undefined)[];
+  /** Whether it is known to be ours by other means, so that it is found again if its labels are taken off. */
+  isKnown(cluster: HetznerCluster, resource: T): boolean;
 }
 
 /** Which entry of the spec a placement group or a firewall stands for, whatever it is renamed to. */
@@ -54,8 +55,10 @@ export function namesFor({ metadata }: HetznerCluster, suffix = ''): [plain: str
   return [shortened(name), shortened(`${name}-${digest(keyOf(metadata), 5)}`)];
 }
 
-export function hasClusterLabel({ labels }: Labelled): boolean {
-  return Object.keys(labels).some((key) => key.startsWith(CAPH_CLUSTER_PREFIX) || key.startsWith(OUR_PREFIX));
+export function hasOthersLabels(cluster: HetznerCluster, { labels }: Labelled): boolean {
+  const ours = clusterLabels(cluster);
+  const namesCluster = (key: string): boolean => key in ours || key.startsWith(CAPH_CLUSTER_PREFIX);
+  return Object.entries(labels).some(([key, value]) => namesCluster(key) && value !== ours[key]);
 }
 
 /** Splits the resources that carry the cluster's labels by the ownership rule. */
@@ -82,7 +85,7 @@ export async function findOwned<T extends Labelled>(context: Context, kind: Reso
   const { pass, project } = context;
   const cluster = pass.object;
   const isStripped = (resource: T): boolean =>
-    kind.knownIDs(cluster).includes(resource.id) && !hasClusterLabel(resource);
+    claimOf(cluster, resource) === 'foreign' && !hasOthersLabels(cluster, resource) && kind.isKnown(cluster, resource);
   const matches = (resource: T): boolean => claimOf(cluster, resource) !== 'foreign' || isStripped(resource);
   const listed = await kind.collection(project).read(pass, matches);
   const { ours, doubtful } = await sortOut(context, kind, listed);
@@ -130,15 +133,22 @@ export async function createOwned<T extends Labelled>(
     throw new Stalled('ResourceNameTaken', `The ${kind.noun}'s name is taken by ${holders}: rename or delete that`);
   }
   const what = `create ${kind.noun} ${name}`;
-  const earlier = heldBack(context, what);
+  const earlier = heldBack(context, { reason, what });
   if (earlier) throw earlier;
   project.budget.assertRoom('change');
+  if (recordOf(pass.object).has(kind.topic)) await assertRightProject(context);
   // A list proves no absence, and an earlier request may have taken effect since.
-  if (recordOf(pass.object).has(kind.topic)) {
-    const [found] = await collection.search({ label_selector: selectorOf(labels) });
-    if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);
-  }
+  const [found] = await collection.search({ label_selector: selectorOf(labels) });
+  if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);
   return perform(context, { reason, what, apply: () => create(project, { name, labels }) }, [kind.topic]);
+}
+
+/** With another project's token everything would look deleted, and be built a second time over there. */
+async function assertRightProject({ pass, project }: Context): Promise<void> {
+  const ids = serverIDsOfMembers(pass);
+  if (ids.length === 0 || (await project.servers.read(pass, ({ id }) => ids.includes(id))).length > 0) return;
+  const cure = "check that the token is for the cluster's project, or delete the Machines whose servers are gone";
+  throw new Stalled('WrongProject', `The project has none of the cluster's servers, so nothing is created: ${cure}`);
 }
 
 /** Gives a resource from CAPH, or one that has lost them, the labels that it lacks. Other labels stay. */

@@ -1,10 +1,14 @@
 import { expect, test } from '@jest/globals';
 import { Cluster } from '../../api/cluster-api.ts';
-import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { CLOUD_RECORD_ANNOTATION, HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ABANDON_ANNOTATION, CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, PAUSED_ANNOTATION } from '../../api/names.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
+import { NO_REPLY } from '../sandbox/simulator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
-import { counts, deleteCluster, EVERYTHING, readyCluster, untilTargets } from './scene.ts';
+import { balanced, counts, deleteCluster, EVERYTHING, NETWORK, readyCluster, untilTargets } from './scene.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 
@@ -56,4 +60,136 @@ test.concurrent('a cloud cluster gets one of each resource, reports them, and le
 
   await deleteCluster(tenant);
   expect(counts(cloud)).toEqual([0, 0, 0, 0]);
+});
+
+test.concurrent.each(['networks', 'load_balancers', 'placement_groups', 'firewalls'])(
+  'a lost reply to POST /%s leaves exactly one',
+  async (path) => {
+    const { kube, cloud } = await sandbox.addTenant();
+    const line = new RegExp(`^POST /${path}$`);
+    cloud.loseNextReply(line);
+    await kube.apply(cluster(EVERYTHING));
+    await kube.untilReady(HetznerCluster, CLUSTER);
+    expect(counts(cloud)).toEqual([1, 1, 1, 1]);
+    expect(cloud.requests(line)).toHaveLength(1);
+  },
+);
+
+test.concurrent.each([
+  ['a wrong token', 'HCloudCredentialsInvalid', 'revoked', {}],
+  ['a read-only token', 'HCloudCredentialsInvalid', 'read-only', {}],
+  ['an unknown SSH key', 'SSHKeyNotFound', 'read-write', { sshKeys: { hcloud: [{ name: 'nobody' }] } }],
+  ['no Secret', 'SecretNotFound', 'read-write', { hetznerSecretRef: { name: 'absent', key: { hcloudToken: 'x' } } }],
+  [
+    'a subnet outside the network',
+    'SubnetInvalid',
+    'read-write',
+    { hcloudNetwork: { enabled: true, cidrBlock: '10.9.0.0/16' } },
+  ],
+  ['a region in another zone', 'NetworkZoneMismatch', 'read-write', { controlPlaneRegions: ['ash'] }],
+  ['an unknown network', 'NetworkNotFound', 'read-write', { hcloudNetwork: { enabled: true, id: 42 } }],
+])('a cluster made with %s says so, creates nothing, and can be deleted', async (_, reason, access, spec) => {
+  const tenant = await sandbox.addTenant();
+  const { kube, cloud } = tenant;
+  cloud.access = access;
+  await kube.apply(cluster({ ...NETWORK, ...balanced(), ...spec }));
+  await kube.untilReason(HetznerCluster, CLUSTER, reason);
+  expect((await kube.get(HetznerCluster, CLUSTER)).status.initialization).toBeUndefined();
+  expect(counts(cloud)).toEqual([0, 0, 0, 0]);
+  await deleteCluster(tenant);
+});
+
+test.concurrent('a cluster goes on once its SSH key is uploaded', async () => {
+  const { kube, cloud, osKey } = await sandbox.addTenant();
+  await kube.apply(cluster({ ...NETWORK, sshKeys: { hcloud: [{ name: 'admin' }] } }));
+  await kube.untilReason(HetznerCluster, CLUSTER, 'SSHKeyNotFound', 'SSHKeysAvailable');
+  cloud.sshKeys.add('admin', osKey.public);
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  expect(cloud.networks.list).toHaveLength(1);
+});
+
+test.concurrent('with resources at Hetzner, a revoked token blocks the deletion until it is abandoned', async () => {
+  const { kube, cloud } = await readyCluster(sandbox, NETWORK);
+  cloud.access = 'revoked';
+  await kube.delete(Cluster, CLUSTER);
+  await kube.until(HetznerCluster, CLUSTER, (it) => conditionOf(it, 'Ready').message.includes(ABANDON_ANNOTATION));
+  await kube.annotate(HetznerCluster, CLUSTER, ABANDON_ANNOTATION, 'true');
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect(cloud.networks.list).toHaveLength(1);
+});
+
+test.concurrent('deletion needs no owner, status or record', async () => {
+  const { kube, cloud } = await readyCluster(sandbox, EVERYTHING);
+  await kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'Paused', 'Paused');
+  const labels = { [CLUSTER_NAME_LABEL]: 'gone' };
+  const annotations = { [CLOUD_RECORD_ANNOTATION]: null };
+  await kube.delete(HetznerCluster, CLUSTER);
+  await kube.patch(HetznerCluster, CLUSTER, { metadata: { ownerReferences: null, labels, annotations } });
+  await kube.patch(HetznerCluster, CLUSTER, { status: null }, 'status');
+  await kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION, null);
+  await until('the resources to go', () => counts(cloud).every((count) => count === 0));
+  await kube.untilGone(HetznerCluster, CLUSTER);
+});
+
+test.concurrent("protected resources, and a firewall that guards another's server, stay without our parts", async () => {
+  const tenant = await readyCluster(sandbox, EVERYTHING);
+  const { cloud } = tenant;
+  const [[network], [balancer], [firewall]] = [cloud.networks.list, cloud.loadBalancers.list, cloud.firewalls.list];
+  const foreign = { type: 'server', server: { id: cloud.servers.add({ name: 'bastion' }).id } };
+  firewall.applied_to.push(foreign);
+  network.protection.delete = balancer.protection.delete = true;
+  for (const { labels } of [network, balancer, firewall]) labels.team = 'a';
+
+  await deleteCluster(tenant);
+  expect(counts(cloud)).toEqual([1, 1, 0, 1]);
+  for (const { labels } of [network, balancer, firewall]) expect(labels).toEqual({ team: 'a' });
+  expect([balancer.services, firewall.applied_to]).toEqual([[], [foreign]]);
+});
+
+test.concurrent('an externally managed cluster is left alone', async () => {
+  const { kube, cloud } = await sandbox.addTenant();
+  const [managed, core] = cluster(EVERYTHING);
+  managed.metadata.annotations = { [MANAGED_BY_ANNOTATION]: 'terraform' };
+  await kube.apply(managed, core, cluster({}, 'witness'));
+  await kube.until(HetznerCluster, CLUSTER, ({ metadata }) => metadata.ownerReferences);
+  await kube.untilReady(HetznerCluster, 'witness');
+  const { metadata, status } = await kube.get(HetznerCluster, CLUSTER);
+  expect([metadata.finalizers, status?.conditions, cloud.log]).toEqual([undefined, undefined, []]);
+});
+
+test.concurrent("another project's token builds nothing there", async () => {
+  const tenant = await readyCluster(sandbox, EVERYTHING);
+  const { kube } = tenant;
+  await kube.apply(cloudMachine('worker'));
+  await kube.untilReady(HCloudMachine, 'worker');
+  const { cloud: other } = await sandbox.addTenant();
+  await kube.apply(tenant.credentials({ hcloud: other.token }));
+  await kube.untilReason(HetznerCluster, CLUSTER, 'WrongProject');
+  expect(other.writes).toEqual([]);
+  await kube.apply(tenant.credentials());
+  await kube.untilReady(HetznerCluster, CLUSTER);
+});
+
+test('killed after each write has taken effect, the operator still makes one of each and deletes them all', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube, cloud } = tenant;
+  // The other tests' clusters would only slow each start down.
+  const options = { flags: [`--namespace=${tenant.namespace}`] };
+  await sandbox.operator.stop();
+  let operator = sandbox.launchOperator(options);
+  cloud.intercept(async (request, proceed) => {
+    const reply = await proceed();
+    if (request.method === 'GET') return reply;
+    await (await operator).stop('SIGKILL');
+    operator = sandbox.launchOperator(options);
+    return NO_REPLY;
+  });
+  await kube.apply(cluster({ ...NETWORK, ...balanced() }));
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  expect(counts(cloud)).toEqual([1, 1, 0, 0]);
+  await deleteCluster(tenant);
+  expect(counts(cloud)).toEqual([0, 0, 0, 0]);
+  expect(cloud.writes.map(({ method }) => method)).toEqual(['POST', 'POST', 'DELETE', 'DELETE']);
+  await operator;
 });
