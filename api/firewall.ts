@@ -27,5 +27,7 @@ const rule = object(
 export const firewall = object('A firewall on the public interface of cloud servers.', {
   name: text("Its name, after the cluster's.", { minLength: 1, maxLength: 63 }),
   appliesTo: oneOf('Which machines get it.', ['All', 'ControlPlane', 'Workers'], { default: 'All' }),
-  rules: optional(list('With no rule for direction in, all inbound traffic is dropped.', rule, { maxItems: 50 })),
+  rules: optional(
+    list('All of its rules. With none for direction in, all inbound traffic is dropped.', rule, { maxItems: 50 }),
+  ),
 });

@@ -38,7 +38,10 @@ const hcloudNetwork = object('The private cloud network. Immutable, but for rout
   enabled: flag('Whether the cluster has one.'),
   id: optional(id('Uses this existing network, and leaves it in place when the cluster goes.', { minimum: 1 })),
   cidrBlock: ipv4Range('The range of a network that we create.', { default: '10.0.0.0/16' }),
-  subnetCidrBlock: ipv4Range('The subnet for cloud servers and the balancer.', { default: DEFAULT_SUBNET }),
+  subnetCidrBlock: ipv4Range(
+    'The subnet for cloud servers and the balancer. At its default, any cloud subnet of a borrowed network will do.',
+    { default: DEFAULT_SUBNET },
+  ),
   networkZone: oneOf("The subnet's zone.", ['eu-central', 'us-east', 'us-west', 'ap-southeast'], {
     default: 'eu-central',
   }),

@@ -28,19 +28,22 @@ const healthCheck = object(
 
 export const loadBalancerSpec = object('The balancer in front of the API servers. Leave it out to have none.', {
   enabled: flag('Whether there is a balancer. Immutable.', { default: true }),
-  name: optional(text('Borrows the existing balancer of this name, or renames the one that we made.')),
+  name: optional(
+    text('Borrows the existing balancer of this name, or renames ours. A named one outlives the cluster.'),
+  ),
   region: optional(oneOf('Where it runs. Needed to create one. Immutable.', REGIONS)),
   type: oneOf('Its size.', ['lb11', 'lb21', 'lb31'], { default: 'lb11' }),
   algorithm: oneOf('How it picks a target.', ['round_robin', 'least_connections'], { default: 'round_robin' }),
   port: port("The API server's port on the nodes. Immutable.", { default: 6443 }),
-  publicInterface: optional(flag('False leaves only the private address, which becomes the endpoint. Default: true.')),
+  publicInterface: optional(
+    flag('False leaves only the private address, which becomes the endpoint. Default: true for a new balancer.'),
+  ),
   enableProxyProtocol: optional(flag('Speaks the PROXY protocol to the API servers. Cannot be turned off again.')),
   targetAddressFamily: optional(
-    oneOf('Which public addresses of a dedicated server become targets. Default: dualstack.', [
-      'ipv4',
-      'ipv6',
-      'dualstack',
-    ]),
+    oneOf(
+      'Which public addresses of a dedicated server become targets, if it has no coupled vSwitch address. Default: dualstack.',
+      ['ipv4', 'ipv6', 'dualstack'],
+    ),
   ),
   extraServices: optional(
     list(
@@ -48,7 +51,7 @@ export const loadBalancerSpec = object('The balancer in front of the API servers
       object('A service.', {
         protocol: optional(oneOf('Its protocol. Default: tcp.', ['http', 'https', 'tcp'])),
         listenPort: optional(port('The port on the balancer.')),
-        destinationPort: optional(port('The port on the nodes.')),
+        destinationPort: optional(port('The port on the nodes. Default: listenPort.')),
       }),
     ),
   ),

@@ -102,7 +102,7 @@ spec:
                               default: true
                             name:
                               type: string
-                              description: Borrows the existing balancer of this name, or renames the one that we made.
+                              description: Borrows the existing balancer of this name, or renames ours. A named one outlives the cluster.
                             region:
                               type: string
                               description: Where it runs. Needed to create one. Immutable.
@@ -136,13 +136,13 @@ spec:
                               default: 6443
                             publicInterface:
                               type: boolean
-                              description: "False leaves only the private address, which becomes the endpoint. Default: true."
+                              description: "False leaves only the private address, which becomes the endpoint. Default: true for a new balancer."
                             enableProxyProtocol:
                               type: boolean
                               description: Speaks the PROXY protocol to the API servers. Cannot be turned off again.
                             targetAddressFamily:
                               type: string
-                              description: "Which public addresses of a dedicated server become targets. Default: dualstack."
+                              description: "Which public addresses of a dedicated server become targets, if it has no coupled vSwitch address. Default: dualstack."
                               enum:
                                 - ipv4
                                 - ipv6
@@ -166,7 +166,7 @@ spec:
                                     maximum: 65535
                                   destinationPort:
                                     type: integer
-                                    description: The port on the nodes.
+                                    description: "The port on the nodes. Default: listenPort."
                                     minimum: 1
                                     maximum: 65535
                                 description: A service.
@@ -245,7 +245,7 @@ spec:
                               default: 10.0.0.0/16
                             subnetCidrBlock:
                               type: string
-                              description: The subnet for cloud servers and the balancer.
+                              description: The subnet for cloud servers and the balancer. At its default, any cloud subnet of a borrowed network will do.
                               maxLength: 49
                               x-kubernetes-validations:
                                 - rule: isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) == cidr(self).masked()
@@ -367,7 +367,7 @@ spec:
                                     - rule: has(self.sourceIPs) == (self.direction == 'in') && has(self.destinationIPs) == (self.direction == 'out')
                                       message: in takes sourceIPs, and out takes destinationIPs
                                       fieldPath: .direction
-                                description: With no rule for direction in, all inbound traffic is dropped.
+                                description: All of its rules. With none for direction in, all inbound traffic is dropped.
                                 maxItems: 50
                             description: A firewall on the public interface of cloud servers.
                           description: Cloud firewalls.
