@@ -212,3 +212,13 @@ test.concurrent('an OS key that is rotated in mid-install fails no machine; the 
   await scene.provision({}, 'next');
   expect(scene.server.history.at(-1)).toBe('run installed');
 });
+
+test.concurrent('an install that CAPH left unfinished starts over, in a rescue system that Robot vouches for', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const ours = { isClean: null, installedDisks: null };
+  await scene.patchHost({ status: { provisioningState: 'provisioning', errorType: 'ssh reboot triggered', ...ours } });
+
+  await scene.untilHostSays('Provisioned');
+  expect(scene.boots).toEqual(INSTALL);
+  expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
+});
