@@ -1,11 +1,12 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
-import { ABANDON_ANNOTATION, isSwitchedOn } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
 import { Refused } from '../../hetzner/errors.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
+import { wayOut, withWayOut } from '../shared/abandon.ts';
 import { MACHINE_LABEL, selectorOf, shortened } from '../shared/cloud-labels.ts';
 import { mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
@@ -18,10 +19,10 @@ import { watchClosely } from './polling.ts';
 /** When the power button was pressed. */
 const SHUTDOWN_ANNOTATION = 'capi.syself.com/shut-down-at';
 const SHUTDOWN_MS = 30_000;
-const WAY_OUT = `To give up, and leave any server at Hetzner, set the annotation ${ABANDON_ANNOTATION} to "true"`;
+const LEFT = 'any server';
 
 export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }: Services): Promise<void> {
-  if (isSwitchedOn(pass.object, ABANDON_ANNOTATION)) {
+  if (isRequested(pass.object, ABANDON_ANNOTATION)) {
     return pass.warn('ServerAbandoned', `Left ${pass.object.spec.providerID ?? 'any server'} at Hetzner, as asked`);
   }
   try {
@@ -30,10 +31,8 @@ export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }
       throw new Stalled('HetznerClusterNotFound', 'Its HetznerCluster, which names the token, is gone: restore it');
     await removeServer({ pass, cluster, settings, project: await accounts.cloud(pass, cluster.spec.hetznerSecretRef) });
   } catch (error) {
-    const known = pass.explain(error);
-    if (known instanceof Stalled) throw new Stalled(known.reason, `${known.message}. ${WAY_OUT}`, known.retryAfterMs);
-    if (!(error instanceof Refused) || TEMPORARY_CODES.includes(error.code)) throw error;
-    throw new Stalled('ServerDeleteFailed', `${error.message}. ${WAY_OUT}`, settings.syncPeriodMs);
+    const isFinal = error instanceof Refused && !TEMPORARY_CODES.includes(error.code);
+    throw withWayOut(isFinal ? new Stalled('ServerDeleteFailed', error.message, settings.syncPeriodMs) : error, LEFT);
   }
 }
 
@@ -85,7 +84,7 @@ async function waitUntilSettled(context: Context, server: Server): Promise<void>
   if (!server.locked && !(graceMs > 0)) return;
   await watchClosely(context, server, since ?? object.metadata.deletionTimestamp);
   if (graceMs > 0) throw new Waiting('ServerShuttingDown', `Waiting for server ${server.id} to shut down`, graceMs);
-  throw new Waiting('ServerLocked', `Waiting for Hetzner to unlock server ${server.id}. ${WAY_OUT}`);
+  throw new Waiting('ServerLocked', `Waiting for Hetzner to unlock server ${server.id}. ${wayOut(LEFT)}`);
 }
 
 /** An earlier pass may have been cut off after `release`. */

@@ -1,6 +1,7 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { withWayOut } from '../shared/abandon.ts';
 import type { Services } from '../shared/services.ts';
 import { deleteVSwitch } from '../vswitch/cluster.ts';
 import { deleteBalancer } from './balancer.ts';
@@ -11,11 +12,14 @@ import { deleteNetwork } from './network.ts';
 import { deletePlacementGroups, hasPlacementGroups } from './placement-groups.ts';
 import { isUntouched } from './record.ts';
 
-const WAY_OUT = `To give up, and leave what remains at Hetzner, set the annotation ${ABANDON_ANNOTATION} to "true"`;
 const CREDENTIAL_REASONS = ['HCloudCredentialsInvalid', 'SecretNotFound', 'SecretKeyMissing', 'SecretValueInvalid'];
 
 export async function finalize(pass: ClusterPass, services: Services): Promise<void> {
   waitForDependants(pass);
+  await removeAll(pass, services).catch((error: unknown) => Promise.reject(withWayOut(error, 'what remains')));
+}
+
+async function removeAll(pass: ClusterPass, services: Services): Promise<void> {
   const removals = removalsFor(pass.object);
   if (removals.length > 0 && isRequested(pass.object, ABANDON_ANNOTATION)) {
     pass.warn('ResourcesAbandoned', "Left the cluster's cloud resources at Hetzner, as asked");
@@ -47,10 +51,6 @@ async function removeFromCloud(pass: ClusterPass, services: Services, removals: 
     if (!(known instanceof Stalled)) throw error;
     // Credentials that never worked have created nothing.
     if (isUntouched(pass.object) && CREDENTIAL_REASONS.includes(known.reason)) return;
-    throw new Stalled(
-      known.reason,
-      `${known.message}. ${WAY_OUT}`,
-      known.retryAfterMs ?? services.settings.syncPeriodMs,
-    );
+    throw new Stalled(known.reason, known.message, known.retryAfterMs ?? services.settings.syncPeriodMs);
   }
 }
