@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { pino } from 'pino';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
@@ -104,7 +105,8 @@ export class Track {
     const wanted = new Set(names);
     const isDone = (): boolean =>
       cache.list((object) => wanted.has(object.metadata.name) && Boolean(holds(object))).length === names.length;
-    await until(`${names.length} ${resource.plural}`, isDone, PATIENCE_MS, 20);
+    await until(`${names.length} ${resource.plural}`, () => !this.provider.isRunning || isDone(), PATIENCE_MS, 20);
+    assert(this.provider.isRunning, `The provider has exited: ${this.provider.output.slice(-2000)}`);
   }
 
   #watcherOf(plane: ControlPlane): Store {
