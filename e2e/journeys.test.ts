@@ -33,3 +33,4 @@ journey(
   'takeover',
   'clusterctl',
 );
+journey('a MachineHealthCheck has machines rebooted and replaced, across a move', whyNoClusterApi, 'remediation');
