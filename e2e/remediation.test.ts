@@ -133,8 +133,10 @@ test.concurrent('a request that is deleted by hand starts no cooldown', async ()
   const { kube, check, reboots } = await cloudScene();
   await check.fail({ retryLimit: 1, timeout: '1h' });
   await check.untilReason('WaitingForNode');
+  await kube.annotate(Machine, NAME, names.SKIP_REMEDIATION_ANNOTATION);
   await kube.delete(HCloudRemediation, NAME);
   await kube.untilGone(HCloudRemediation, NAME);
+  await kube.annotate(Machine, NAME, names.SKIP_REMEDIATION_ANNOTATION, null);
   await check.fail({ retryLimit: 1, timeout: '1h' });
   await check.untilReason('WaitingForNode');
   expect(reboots()).toEqual(['reboot', 'reboot']);

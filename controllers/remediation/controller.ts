@@ -53,7 +53,8 @@ function gateOf<M extends InfrastructureMachine>(kind: TargetKind<M>): Gate {
     const own = gate(pass, request);
     if (own !== 'open') return own;
     const owner = machineOf(pass, request);
-    if (owner?.metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined) return 'paused';
+    const isSkipped = owner?.metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined;
+    if (isSkipped && !request.metadata.deletionTimestamp) return 'paused';
     const machine = machineBehind(pass, kind, owner);
     const others = [owner, machine, machine && kind.related?.(pass, machine)];
     return others.some((other) => other && gate(pass, other) === 'paused') ? 'paused' : 'open';
