@@ -26,6 +26,7 @@ journey(
   whyNoClusterApi,
   'clusterctl',
 );
+journey('every other flavour, the ClusterClass and an externally managed cluster work', whyNoClusterApi, 'templates');
 journey("CAPH's cluster is taken over with kubectl, and handed back", whyNoCaph(), 'takeover', 'kubectl');
 journey(
   "CAPH's cluster is taken over with clusterctl, and handed back",

@@ -31,7 +31,7 @@ export async function checkRobot(exam: Examination, credentials?: Secret): Promi
     const robot = robotClientFor(robotLoginIn(credentials, hetznerSecretRef));
     const servers = await robot.listServers();
     exam.note('Robot login', 'ok', `Robot accepts the login in Secret ${hetznerSecretRef.name}`);
-    exam.note('Robot budget', 'ok', 'Listing servers is not limited; Robot does not say how much is left');
+    exam.note('Robot budget', 'ok', 'The allowance for reading servers is not spent; Robot does not say more');
     checkHosts(exam, servers);
     await exam.attempt('vSwitch', () => checkVSwitch(exam, robot));
   });

@@ -7,7 +7,7 @@ spec:
     - name: capi-hetzner
       rules:
         - alert: HetznerOperatorAbsent
-          expr: absent(capi_hetzner_queue_depth)
+          expr: absent(capi_hetzner_leader == 1)
           for: 10m
           labels: {severity: critical}
           annotations:

@@ -1,28 +1,35 @@
-// Usage: takeover.ts kubectl|clusterctl. CAPH builds a cluster; docs/migration.md takes it over, and gives it back.
+// Usage: takeover.ts kubectl|clusterctl. CAPH builds a cluster; docs/migration.md takes it over and gives it back.
 import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { HostRecord } from '../../api/host-record.ts';
+import { CLUSTER_NAME_LABEL, HROBOT_PROVIDER_ID_ANNOTATION } from '../../api/names.ts';
+import { Secret } from '../../operator/objects.ts';
 import { caphCrds, launchCaph } from '../sandbox/caph.ts';
+import type { Child } from '../sandbox/child.ts';
 import { CORE_CRDS } from '../sandbox/cluster-api/crds.ts';
 import { pretendCertManager, startClusterApi, writeRepositories } from '../sandbox/cluster-api/real.ts';
 import type { ControlPlane } from '../sandbox/kubernetes/control-plane.ts';
 import type { Written } from '../sandbox/kubernetes/kube.ts';
-import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, cluster, host, hostName } from '../sandbox/manifests.ts';
 import { writeRelease } from '../sandbox/release.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
 import { say, Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
 import { CAPH_WEBHOOKS, componentsAround } from './caph-components.ts';
+import { addServerAsNode, leftAtHetzner, untilAllReady } from './platform.ts';
 
 const usesClusterctl = process.argv[2] === 'clusterctl';
 const sandbox = new Sandbox();
 const terminal = new Terminal(join(sandbox.surroundings.folder, 'home'));
 const caphComponents = join(terminal.folder, 'infrastructure-hetzner/v1.1.8/infrastructure-components.yaml');
-const MACHINES = ['control-plane', 'worker-1', 'worker-2'];
 
 const toYaml = (objects: Written[]): string =>
   objects.map((object) => `---\n${stringify(object, { version: '1.1', aliasDuplicateObjects: false })}`).join('');
@@ -34,7 +41,7 @@ async function installCaph(plane: ControlPlane): Promise<void> {
   await pretendCertManager(plane);
   if (!usesClusterctl) {
     await writeRelease(out);
-    await plane.admin.kubectl(['create', '--filename=-', `--filename=${caphComponents}`], toYaml(CORE_CRDS));
+    await plane.admin.kubectl(['apply', '--filename=-', `--filename=${caphComponents}`], toYaml(CORE_CRDS));
     await plane.admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
     return sandbox.superviseStandIn(plane);
   }
@@ -49,71 +56,45 @@ async function installCaph(plane: ControlPlane): Promise<void> {
   await startClusterApi(sandbox, plane);
 }
 
-try {
-  await sandbox.start({ install: installCaph, hasWorkloadCluster: true, collectsGarbage: true, operator: false });
-  const { admin } = sandbox.management;
-  const tenant = await sandbox.addTenant('default');
-  const { kube, cloud } = tenant;
-  Object.assign(terminal.env, sandbox.operatorEnv);
-  terminal.use(sandbox.management);
-  const resources = (): string[] =>
-    [cloud.servers, cloud.networks, cloud.loadBalancers, cloud.placementGroups].flatMap(({ list }) =>
-      list.map(({ id, name }) => `${name} (${id})`),
-    );
-  const addMachine = (name: string): Promise<void> => {
-    const isControlPlane = name === 'control-plane';
-    // CAPH's webhook would add publicNetwork.
-    const spec = { publicNetwork: {}, placementGroupName: isControlPlane ? 'control-plane' : undefined };
-    return kube.apply(cloudMachine(name, spec, { isControlPlane }));
-  };
-  const untilRunning = (name: string): Promise<unknown> =>
-    kube.until(HCloudMachine, name, ({ status }) => status?.ready);
-  const expectOnlyLabels = (since: number): void => {
-    const writes = cloud.writes.slice(since);
-    for (const { line, body } of writes) console.log(`  ${line} ${body}`);
-    const others = writes.filter(
-      ({ method, body }) => method !== 'PUT' || Object.keys(JSON.parse(body)).join() !== 'labels',
-    );
-    assert.deepEqual(
-      [...others, ...tenant.robot.writes].map(({ line }) => line),
-      [],
-    );
-    say(`${writes.length} writes to Hetzner, none of anything but labels`);
-  };
+function addCloudMachine({ kube }: Tenant, name: string): Promise<void> {
+  const isControlPlane = name === 'control-plane';
+  // CAPH's webhook would add publicNetwork.
+  const spec = { publicNetwork: {}, placementGroupName: isControlPlane ? 'control-plane' : undefined };
+  return kube.apply(cloudMachine(name, spec, { isControlPlane }));
+}
 
-  say('CAPH 1.1.8 builds a cluster');
+async function buildWithCaph(tenant: Tenant): Promise<Child> {
+  const { kube, cloud } = tenant;
   cloud.sshKeys.add('admin', tenant.osKey.public);
   // For any other image CAPH waits 140 s.
   for (const image of cloud.images.list) Object.assign(image, { rapid_deploy: true });
   sandbox.bootCloudServersAsNodes(tenant);
-  let caph = await launchCaph(sandbox, ['--hcloudmachine-concurrency=3']);
-  await kube.patch({ apiVersion: 'v1', kind: 'Secret', plural: 'secrets' }, 'demo-kubeconfig', {
-    metadata: { labels: { 'cluster.x-k8s.io/cluster-name': CLUSTER } },
-  });
+  const caph = await launchCaph(sandbox, ['--hcloudmachine-concurrency=3']);
+  await kube.patch(Secret, `${CLUSTER}-kubeconfig`, { metadata: { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } } });
   await kube.apply(
     cluster({
       controlPlaneEndpoint: { host: '', port: 443 },
       controlPlaneLoadBalancer: { region: 'fsn1' },
       hcloudNetwork: { enabled: true },
       hcloudPlacementGroups: [{ name: 'control-plane' }],
-      sshKeys: { hcloud: [{ name: 'admin' }] },
     }),
   );
-  for (const name of MACHINES) await addMachine(name);
-  for (const name of MACHINES) await untilRunning(name);
+  await kube.annotate(HetznerCluster, CLUSTER, HROBOT_PROVIDER_ID_ANNOTATION, 'true');
+  await kube.patch(HetznerCluster, CLUSTER, { spec: { sshKeys: { hcloud: [{ name: 'admin' }] } } });
+  const names = ['control-plane', 'worker-1', 'worker-2'];
+  for (const name of names) await addCloudMachine(tenant, name);
+  for (const name of names) await kube.until(HCloudMachine, name, ({ status }) => status?.ready);
   await until('the balancer to have its target', () => cloud.loadBalancers.list[0]?.targets.length === 1);
   await terminal.type('kubectl get hetznerclusters,hcloudmachines');
-  const [built, writesByCaph] = [resources(), cloud.writes.length];
-  const providerIDs = async (): Promise<unknown[]> =>
-    (await kube.list(HCloudMachine)).map(({ spec }) => spec.providerID);
-  const before = await providerIDs();
-  say(`At Hetzner: ${built.join(', ')}`);
+  say(`At Hetzner: ${leftAtHetzner(tenant).join(', ')}`);
+  return caph;
+}
 
-  say('Take-over');
+async function takeOver({ kube }: Tenant, caph: Child): Promise<Child> {
   await terminal.follow('migration', 'Back up');
   // No kubelet follows the Deployment here. CAPH ran without its webhooks, so they appear only as its leftovers.
   await caph.stop();
-  await admin.kubectl(['create', '--filename=-'], toYaml(CAPH_WEBHOOKS));
+  await kube.kubectl(['create', '--filename=-'], toYaml(CAPH_WEBHOOKS));
   await until('the leftover webhooks to refuse writes', () =>
     kube.annotate(HetznerCluster, CLUSTER, 'tried', `${Date.now()}`).then(
       () => false,
@@ -121,37 +102,88 @@ try {
     ),
   );
   await terminal.follow('migration', usesClusterctl ? 'Switch with clusterctl' : 'Switch with kubectl');
-  const operator = await sandbox.launchOperator({
-    env: { KUBECONFIG: await sandbox.operatorKubeconfig(sandbox.management) },
-  });
+  const KUBECONFIG = await sandbox.operatorKubeconfig(sandbox.management);
+  const operator = await sandbox.launchOperator({ env: { KUBECONFIG } });
   await terminal.follow('migration', 'Clear the conversion webhook');
   await terminal.follow('migration', 'Check');
-  await kube.untilReady(HetznerCluster, CLUSTER);
-  for (const name of MACHINES) await kube.untilReady(HCloudMachine, name);
+  await untilAllReady(kube);
   await kube.until(Cluster, CLUSTER, ({ status }) => status?.initialization?.infrastructureProvisioned);
-  assert.deepEqual([resources(), await providerIDs()], [built, before]);
-  expectOnlyLabels(writesByCaph);
+  return operator;
+}
 
-  say('The cluster is ours to run: one worker goes, and another comes');
-  await terminal.type('kubectl delete machine worker-2');
-  await addMachine('worker-3');
-  await kube.untilReady(HCloudMachine, 'worker-3');
-  assert.deepEqual(cloud.servers.list.map(({ name }) => name).sort(), ['control-plane', 'worker-1', 'worker-3']);
-
-  say('The way back');
-  const [handedBack, writesSoFar] = [resources(), cloud.writes.length];
+async function handBack({ kube }: Tenant, operator: Child): Promise<Child> {
   await operator.stop('SIGTERM');
   await terminal.follow('migration', 'Go back');
   if (usesClusterctl) await terminal.follow('migration', 'Install CAPH again');
-  else await admin.kubectl(['apply', '--server-side', '--force-conflicts', `--filename=${caphComponents}`]);
-  caph = await launchCaph(sandbox);
-  const hasCaphSeen = ({ status }: HetznerCluster | HCloudMachine): unknown =>
+  else await kube.kubectl(['apply', `--filename=${caphComponents}`]);
+  const caph = await launchCaph(sandbox);
+  // Only CAPH writes this list.
+  const isReady = (status?: HCloudMachine['status'] | HetznerCluster['status'] | HostRecord): unknown =>
     status?.v1beta2?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
-  await kube.until(HetznerCluster, CLUSTER, ({ status }) => status?.ready && status.failureDomains && status.v1beta2);
-  for (const name of ['control-plane', 'worker-1', 'worker-3']) await kube.until(HCloudMachine, name, hasCaphSeen);
-  await terminal.type('kubectl get hetznerclusters,hcloudmachines');
-  assert.deepEqual(resources(), handedBack);
-  expectOnlyLabels(writesSoFar);
+  await until('CAPH to find everything ready', async () => {
+    const objects = [...(await kube.list(HetznerCluster)), ...(await kube.list(HCloudMachine))];
+    const hosts = await kube.list(HetznerBareMetalHost);
+    const statuses = [...objects.map(({ status }) => status), ...hosts.map(({ spec }) => spec.status)];
+    const unready = statuses.filter((status) => !isReady(status));
+    if (unready.length > 0) throw new Error(JSON.stringify(unready.map((status) => status?.v1beta2)));
+    return true;
+  });
+  await terminal.type('kubectl get hetznerclusters,hcloudmachines,hetznerbaremetalmachines,hetznerbaremetalhosts');
+  return caph;
+}
+
+/** A change of provider may add labels at Hetzner, and do nothing else. */
+async function harmlessly(tenant: Tenant, change: () => Promise<Child>): Promise<Child> {
+  const { kube, cloud, robot, servers } = tenant;
+  const observe = async (): Promise<unknown> => ({
+    resources: leftAtHetzner(tenant),
+    providerIDs: [...(await kube.list(HCloudMachine)), ...(await kube.list(HetznerBareMetalMachine))].map(
+      ({ spec }) => spec.providerID,
+    ),
+    robotWrites: robot.writes.map(({ line }) => line),
+    histories: servers.map(({ history }) => [...history]),
+  });
+  const [before, writesBefore] = [await observe(), cloud.writes.length];
+  const provider = await change();
+  assert.deepEqual(await observe(), before);
+  const writes = cloud.writes.slice(writesBefore);
+  for (const { line, method, body } of writes) {
+    console.log(`  ${line} ${body}`);
+    assert.deepEqual([method, Object.keys(JSON.parse(body || '{}'))], ['PUT', ['labels']]);
+  }
+  say(`${writes.length} writes to Hetzner, none of anything but labels. Nothing was created, deleted or rebooted`);
+  return provider;
+}
+
+try {
+  await sandbox.start({ install: installCaph, hasWorkloadCluster: true, collectsGarbage: true, operator: false });
+  const tenant = await sandbox.addTenant('default');
+  const { kube, cloud } = tenant;
+  Object.assign(terminal.env, sandbox.operatorEnv);
+  terminal.use(sandbox.management);
+
+  say('CAPH 1.1.8 builds a cluster');
+  const builder = await buildWithCaph(tenant);
+  say('Take-over');
+  const operator = await harmlessly(tenant, () => takeOver(tenant, builder));
+
+  say('The cluster is ours to run: one worker goes, and a cloud and a dedicated one come');
+  await terminal.type('kubectl delete machine worker-2');
+  const { listing } = addServerAsNode(sandbox, tenant);
+  await addCloudMachine(tenant, 'worker-3');
+  await kube.apply(host(listing), tenant.bareMetalMachine('metal'));
+  await untilAllReady(kube);
+  assert.deepEqual(cloud.servers.list.map(({ name }) => name).sort(), ['control-plane', 'worker-1', 'worker-3']);
+
+  say('The way back');
+  const caph = await harmlessly(tenant, () => handBack(tenant, operator));
+  say('A second take-over, now with a host as CAPH has stored it');
+  await harmlessly(tenant, () => takeOver(tenant, caph));
+
+  await terminal.type('kubectl delete cluster demo --timeout=5m');
+  assert.deepEqual(leftAtHetzner(tenant), []);
+  assert.equal((await kube.get(HetznerBareMetalHost, hostName(listing))).spec.consumerRef, undefined);
+  say('Nothing that CAPH built is left at Hetzner, and the host is free');
 } finally {
   await sandbox.stop();
 }

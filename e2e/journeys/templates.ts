@@ -1,95 +1,90 @@
+// The flavours that the clusterctl journey leaves out, and the ClusterClass, under Cluster API's real controllers.
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { parse } from 'yaml';
 import { Cluster } from '../../api/cluster-api.ts';
-import { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
-import { HetznerBareMetalMachineTemplate } from '../../api/hetzner-bare-metal-machine-template.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { readText } from '../sandbox/dedicated/files.ts';
-import { metaDataOf } from '../sandbox/dedicated/first-boot.ts';
-import type { Kube } from '../sandbox/kubernetes/kube.ts';
-import type { Tenant } from '../sandbox/tenant.ts';
-import { say, type Terminal } from '../sandbox/terminal.ts';
+import { cloudMachine, cluster, host } from '../sandbox/manifests.ts';
+import { say } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
+import { addServerAsNode, leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
+import { validateUserData } from './user-data.ts';
 
-// Our templates, as the real Cluster API and kubeadm see them.
+const platform = new Platform();
+const { sandbox, terminal } = platform;
 
-const generate = (name: string, flags: string): string =>
-  `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner --kubernetes-version v1.34.3 ${flags}`;
+/** By cluster name. */
+const FLAVOURS = { public: '', private: 'network', metal: 'dedicated', classy: 'topology' };
+const POOLS = ['control-plane', 'workers', 'workers'];
 
-export async function tryEveryFlavour(terminal: Terminal): Promise<void> {
-  say("Every flavour passes the real CRDs and Cluster API's webhooks");
-  for (const file of readdirSync('config/templates').filter((name) => name.startsWith('cluster-template'))) {
-    const flavour = file.replace(/^cluster-template-?|\.yaml$/g, '');
-    await terminal.type(
-      `${generate('trial', `--flavor=${flavour}`)} | kubectl create --dry-run=server -f - -o name | wc -l`,
-    );
-  }
+async function create(name: string, flavour: string): Promise<void> {
+  await platform.lendWorkloadCluster(name);
+  const flags = `--flavor=${flavour} --kubernetes-version v1.34.3 --worker-machine-count 1`;
+  await terminal.type(
+    `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner ${flags} | kubectl apply -f - -o name | wc -l`,
+  );
 }
 
-/** Does to each node's user data what cloud-init and set-node-address would, and shows the result to kubeadm. */
-export async function validateUserData(terminal: Terminal, { cloud, servers }: Tenant): Promise<void> {
-  const ofCloud = cloud.servers.list.map(({ name, userData = '', private_net }) => ({
-    name,
-    userData: userData.replaceAll(/(value|advertiseAddress): NODE_ADDRESS/g, `$1: ${private_net[0]?.ip}`),
-  }));
-  const ofDedicated = servers.map((server) => {
-    const root = join(server.disk(server.hardware.disks[0]?.wwn ?? ''), 'root');
-    const metaData = metaDataOf(root);
-    const userData = readText(root, 'var/lib/cloud/seed/nocloud-net/user-data') ?? '';
-    return {
-      name: server.listing.name,
-      userData: userData.replaceAll(/{{ ds\.meta_data\.(\w+) }}/g, (_all, key) => `${metaData[key]}`),
-    };
-  });
-  for (const { name, userData } of [...ofCloud, ...ofDedicated]) {
-    writeFileSync(join(terminal.folder, `${name}.user-data`), userData);
-    const files: { path: string; content: string }[] = parse(userData).write_files;
-    const contentOf = (path: RegExp): string => files.find((file) => path.test(file.path))?.content ?? '';
-    assert.equal(
-      contentOf(/install-kubernetes$/).trim(),
-      readFileSync('tools/templates/install-kubernetes.sh', 'utf8').trim(),
-    );
-    const configuration = contentOf(/^\/run\/kubeadm\/kubeadm.*\.yaml$/);
-    assert.match(configuration, /name: node-ip\s+value: '?10\.0\.\d+\.\d+/);
-    writeFileSync(join(terminal.folder, `${name}.yaml`), configuration);
-    await terminal.type(`kubeadm config validate --config ${name}.yaml`);
-  }
+function addToTopology(path: string, value: object): Promise<string> {
+  const patch = JSON.stringify([{ op: 'add', path: `/spec/topology/${path}`, value }]);
+  return terminal.type(`kubectl patch cluster classy --type json -p '${patch}'`);
 }
 
-export async function tryClusterClass(terminal: Terminal, kube: Kube): Promise<void> {
-  say('The ClusterClass');
-  await terminal.type(`${generate('classy', '--flavor topology')} | kubectl apply -f -`);
-  const add = (path: string, value: object): Promise<string> =>
-    terminal.type(
-      `kubectl patch cluster classy --type json -p '${JSON.stringify([{ op: 'add', path: `/spec/topology/${path}`, value }])}'`,
-    );
-  const cluster = await until('its HetznerCluster', async () => (await kube.list(HetznerCluster))[0]);
-  await kube.untilReady(HetznerCluster, cluster.metadata.name);
-  assert.deepEqual(cluster.spec.sshKeys.hcloud, [{ name: 'admin' }]);
-
-  await add('workers/machineDeployments/-', { class: 'dedicated', name: 'dedicated', replicas: 0 });
+async function addDedicatedWorkersToClass(): Promise<void> {
+  const { kube } = platform.tenant;
+  await addToTopology('workers/machineDeployments/-', { class: 'dedicated', name: 'dedicated', replicas: 1 });
   await kube.until(Cluster, 'classy', ({ status }) => JSON.stringify(status).includes('need the variable vSwitch'));
-  await add('variables/-', { name: 'vSwitch', value: { vlanID: 4000, ipRange: '10.0.16.0/24' } });
-  await kube.until(HetznerCluster, cluster.metadata.name, ({ status }) => status?.vSwitch);
-  await until('a template for dedicated workers', async () =>
-    (await kube.list(HetznerBareMetalMachineTemplate)).some(
-      ({ spec }) => spec.template.spec.hostSelector?.matchLabels?.['baremetal-pool'] === 'workers',
-    ),
-  );
+  await addToTopology('variables/-', { name: 'vSwitch', value: { vlanID: 4000, ipRange: '10.0.16.0/24' } });
+}
 
-  // Cluster API learns from a dry run that this needs a new template.
-  await add('workers/machineDeployments/0/variables', { overrides: [{ name: 'workerType', value: 'cpx42' }] });
-  await until('the new template', async () =>
-    (await kube.list(HCloudMachineTemplate)).some(({ spec }) => spec.template.spec.type === 'cpx42'),
+/** Cluster API learns from a dry run that the change needs a new template. */
+async function changeClassWorkerType(): Promise<void> {
+  const { cloud } = platform.tenant;
+  await addToTopology('workers/machineDeployments/0/variables', {
+    overrides: [{ name: 'workerType', value: 'cpx42' }],
+  });
+  await until('a server of the new type', () =>
+    cloud.servers.list.some(({ server_type }) => server_type.name === 'cpx42'),
   );
-  const patched = await kube.kubectl([
-    'get',
-    'kubeadmcontrolplanes,kubeadmconfigtemplates',
-    '--selector=topology.cluster.x-k8s.io/owned',
-    '--output=json',
-  ]);
-  assert.deepEqual(new Set(patched.match(/install-kubernetes \S+ \|\|/g)), new Set(['install-kubernetes v1.34.3 ||']));
-  await terminal.type('kubectl get hcloudmachinetemplates\nkubectl delete cluster classy');
+  say('A changed variable gave a new template, and a server from it');
+}
+
+async function tryExternallyManaged(): Promise<void> {
+  const { kube } = platform.tenant;
+  const [hetznerCluster, ...rest] = cluster({ sshKeys: {} });
+  assert(hetznerCluster);
+  hetznerCluster.metadata.annotations = { 'cluster.x-k8s.io/managed-by': 'terraform' };
+  await kube.apply(hetznerCluster, rest, cloudMachine('guest'));
+  await terminal.follow('operations', 'Externally managed clusters');
+  await kube.until(Cluster, 'demo', ({ status }) => status?.initialization?.infrastructureProvisioned);
+  await kube.untilReady(HCloudMachine, 'guest');
+  const { metadata, status } = await kube.get(HetznerCluster, 'demo');
+  assert.deepEqual([metadata.finalizers, status?.conditions], [undefined, undefined]);
+  say('An externally managed cluster got its server, and its HetznerCluster was left alone');
+}
+
+try {
+  await platform.start();
+  const { tenant } = platform;
+  const { kube } = tenant;
+  await terminal.follow('first-cluster', 'Store the credentials');
+  await terminal.follow('first-cluster', 'Store an SSH key (dedicated)');
+  await kube.apply(POOLS.map((pool) => host(addServerAsNode(sandbox, tenant).listing, {}, { 'baremetal-pool': pool })));
+
+  for (const [name, flavour] of Object.entries(FLAVOURS)) await create(name, flavour);
+  await untilNodes(kube, 4, 8);
+  await addDedicatedWorkersToClass();
+  await platform.finishKubeadmInit();
+  await untilNodes(kube, 9);
+  await untilAllReady(kube);
+  await terminal.type('kubectl get hetznerclusters,hcloudmachines,hetznerbaremetalhosts');
+  await validateUserData(terminal, tenant);
+  say('Every flavour gave a control plane and a worker, and kubeadm accepts what each was sent');
+
+  await changeClassWorkerType();
+  await tryExternallyManaged();
+  await terminal.type('kubectl delete clusters --all --timeout=5m');
+  assert.deepEqual(leftAtHetzner(tenant), []);
+  say('Nothing is left at Hetzner');
+} finally {
+  await sandbox.stop();
 }

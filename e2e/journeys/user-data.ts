@@ -1,0 +1,53 @@
+import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse } from 'yaml';
+import { readText } from '../sandbox/dedicated/files.ts';
+import { metaDataOf } from '../sandbox/dedicated/first-boot.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
+import type { Terminal } from '../sandbox/terminal.ts';
+
+interface NodeData {
+  name: string;
+  /** The one that its kubelet should use. */
+  address?: string | null;
+  userData: string;
+}
+
+/** What cloud-init and set-node-address make of each server's user data. */
+function nodesOf({ cloud, servers }: Tenant): NodeData[] {
+  const ofCloud = cloud.servers.list.map(({ name, userData = '', ipv4, private_net }) => {
+    const address = private_net[0]?.ip ?? ipv4;
+    assert.match(userData, new RegExp(`set-node-address ${private_net.length > 0 ? 'private' : 'public'} `));
+    return { name, address, userData: userData.replaceAll(': NODE_ADDRESS', `: ${address}`) };
+  });
+  const ofDedicated = servers.map((server) => {
+    const root = join(server.disk(server.hardware.disks[0]?.wwn ?? ''), 'root');
+    const metaData = metaDataOf(root);
+    const template = readText(root, 'var/lib/cloud/seed/nocloud-net/user-data') ?? '';
+    const userData = template.replaceAll(/{{ ds\.meta_data\.(\w+) }}/g, (_all, key) => `${metaData[key]}`);
+    return { name: server.listing.name, address: metaData.vswitch_ip ?? server.listing.ipv4, userData };
+  });
+  return [...ofCloud, ...ofDedicated];
+}
+
+/** Shows the real kubeadm the configuration that reached each server. */
+export async function validateUserData(terminal: Terminal, tenant: Tenant): Promise<void> {
+  for (const { name, address, userData } of nodesOf(tenant)) {
+    const files: { path: string; content: string }[] = parse(userData).write_files;
+    const contentOf = (path: RegExp): string => files.find((file) => path.test(file.path))?.content.trim() ?? '';
+    assert.equal(
+      contentOf(/install-kubernetes$/),
+      readFileSync('tools/templates/install-kubernetes.sh', 'utf8').trim(),
+    );
+    assert.match(userData, /install-kubernetes v1\.34\.3 /);
+    const configuration = contentOf(/^\/run\/kubeadm\/kubeadm.*\.yaml$/);
+    assert.equal(/name: node-ip\s+value: '?([\d.]+)/.exec(configuration)?.[1], address);
+    // kubeadm refuses to advertise a loopback address, and the simulator's public addresses are such.
+    writeFileSync(
+      join(terminal.folder, `${name}.yaml`),
+      configuration.replaceAll(/(advertiseAddress: '?)127\./g, '$1100.'),
+    );
+    await terminal.type(`kubeadm config validate --config ${name}.yaml`);
+  }
+}
