@@ -49,7 +49,10 @@ export class Kubelet {
     });
     const status = {
       addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
-      conditions: [{ type: 'Ready', status: 'True' }],
+      conditions: [
+        { type: 'Ready', status: 'True' },
+        ...['MemoryPressure', 'DiskPressure', 'PIDPressure'].map((type) => ({ type, status: 'False' })),
+      ],
       nodeInfo: { bootID: randomUUID() },
     };
     await this.client.patch(NodeObject, { name: this.name }, { status }, 'status');
