@@ -119,7 +119,7 @@ export async function untilAllReady(kube: Kube): Promise<void> {
 export function leftAtHetzner({ cloud, robot }: Tenant): string[] {
   const stores = [cloud.servers, cloud.networks, cloud.loadBalancers, cloud.placementGroups];
   const vSwitches = [...robot.vSwitches.all.values()].filter(({ isCancelled }) => !isCancelled);
-  return [...stores.flatMap(({ list }): { id: number; name: string }[] => list), ...vSwitches].map(
+  return [...stores.flatMap(({ list }): { id: number; name: string | null }[] => list), ...vSwitches].map(
     ({ id, name }) => `${name} (${id})`,
   );
 }

@@ -8,9 +8,8 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { HostRecord } from '../../api/host-record.ts';
 import { CLUSTER_NAME_LABEL, HROBOT_PROVIDER_ID_ANNOTATION } from '../../api/names.ts';
-import { Secret } from '../../operator/objects.ts';
+import { type KubeObject, type Resource, Secret } from '../../operator/objects.ts';
 import { caphCrds, launchCaph } from '../sandbox/caph.ts';
 import type { Child } from '../sandbox/child.ts';
 import { CORE_CRDS } from '../sandbox/cluster-api/crds.ts';
@@ -111,23 +110,23 @@ async function takeOver({ kube }: Tenant, caph: Child): Promise<Child> {
   return operator;
 }
 
+/** Only CAPH writes this list. */
+type SeenByCaph = KubeObject & { status?: { v1beta2?: { conditions?: { type: string; status: string }[] } } };
+
+function isReadyUnderCaph(object: SeenByCaph): unknown {
+  return object.status?.v1beta2?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
+}
+
 async function handBack({ kube }: Tenant, operator: Child): Promise<Child> {
   await operator.stop('SIGTERM');
   await terminal.follow('migration', 'Go back');
   if (usesClusterctl) await terminal.follow('migration', 'Install CAPH again');
   else await kube.kubectl(['apply', `--filename=${caphComponents}`]);
   const caph = await launchCaph(sandbox);
-  // Only CAPH writes this list.
-  const isReady = (status?: HCloudMachine['status'] | HetznerCluster['status'] | HostRecord): unknown =>
-    status?.v1beta2?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
-  await until('CAPH to find everything ready', async () => {
-    const objects = [...(await kube.list(HetznerCluster)), ...(await kube.list(HCloudMachine))];
-    const hosts = await kube.list(HetznerBareMetalHost);
-    const statuses = [...objects.map(({ status }) => status), ...hosts.map(({ spec }) => spec.status)];
-    const unready = statuses.filter((status) => !isReady(status));
-    if (unready.length > 0) throw new Error(JSON.stringify(unready.map((status) => status?.v1beta2)));
-    return true;
-  });
+  const kinds: Resource<SeenByCaph>[] = [HetznerCluster, HCloudMachine, HetznerBareMetalMachine];
+  for (const kind of kinds) {
+    for (const { metadata } of await kube.list(kind)) await kube.until(kind, metadata.name, isReadyUnderCaph);
+  }
   await terminal.type('kubectl get hetznerclusters,hcloudmachines,hetznerbaremetalmachines,hetznerbaremetalhosts');
   return caph;
 }
