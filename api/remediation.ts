@@ -6,7 +6,7 @@ import { duration, integer, object, optional, text, time } from './schema.ts';
 
 export const strategyFields = {
   type: text('Reboot is the only strategy.', { default: 'Reboot' }),
-  retryLimit: optional(integer('How often to reboot. Default: 0, which gives up at once.', { minimum: 0 })),
+  retryLimit: optional(integer('How often to reboot. Default: 0, which gives up at once.')),
   timeout: duration('How long to wait after each reboot.'),
   cooldown: duration('A machine that fails again this soon after a cure is given up at once.', { default: '30m' }),
 };

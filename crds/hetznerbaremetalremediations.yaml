@@ -77,7 +77,6 @@ spec:
                     retryLimit:
                       type: integer
                       description: "How often to reboot. Default: 0, which gives up at once."
-                      minimum: 0
                     timeout:
                       type: string
                       description: How long to wait after each reboot.

@@ -49,7 +49,7 @@ function begin({ now, strategy, health, lastCureAt }: Facts): Decision {
     cause,
     blame: health.isMarked ? undefined : blame,
   });
-  if (strategy.retryLimit <= 0) return giveUp('retryLimit is 0, so no reboot is tried', 'exhausted');
+  if (strategy.retryLimit === 0) return giveUp('retryLimit is 0, so no reboot is tried', 'exhausted');
   if (lastCureAt !== undefined && strategy.cooldownMs > 0 && now < lastCureAt + strategy.cooldownMs) {
     return giveUp('The machine has failed again within the cooldown of its last cure', 'relapse');
   }

@@ -16,7 +16,7 @@ export function strategyOf({ spec: { strategy } }: Remediation): Strategy {
     new Stalled('StrategyInvalid', `spec.strategy${problem}: correct it here, and in the template`);
   if (!strategy) throw refuse(' is missing');
   if (strategy.type.trim().toLowerCase() !== 'reboot') throw refuse('.type must be Reboot');
-  const retryLimit = strategy.retryLimit ?? 0;
+  const retryLimit = Math.max(strategy.retryLimit ?? 0, 0);
   // Objects from CAPH's time were not checked by our rules.
   const [timeoutMs, cooldownMs] = [durationMs(strategy.timeout), durationMs(strategy.cooldown)];
   if (timeoutMs === undefined || (timeoutMs === 0 && retryLimit > 0)) {
