@@ -1,5 +1,5 @@
 import ipaddr from 'ipaddr.js';
-import { overlaps } from '../../controllers/vswitch/cidr.ts';
+import { overlaps } from '../../controllers/shared/cidr.ts';
 import { vSwitchIDOf } from '../../controllers/vswitch/read.ts';
 import type { Examination } from './examination.ts';
 

@@ -6,7 +6,7 @@ import { finalizersOf } from '../../api/names.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
-import { typeNamed } from '../cloud-machine/choices.ts';
+import { typeNamed } from '../shared/catalogue.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
 import type { Services } from '../shared/services.ts';
 

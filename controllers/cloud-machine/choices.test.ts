@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { chooseSshKeys } from '../shared/catalogue.ts';
 import { shortened } from '../shared/cloud-labels.ts';
-import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseSshKeys, chooseTypes } from './choices.ts';
+import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 
 const owner = (failureDomain?: string, labels = {}) => ({ metadata: { labels }, spec: { failureDomain } }) as never;
 const withSpec = (spec: object) => ({ spec }) as never;

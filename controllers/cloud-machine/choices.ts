@@ -4,10 +4,11 @@ import type { Machine } from '../../api/cluster-api.ts';
 import { REGIONS } from '../../api/common.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { Image, ServerType, SshKey } from '../../hetzner/cloud/catalogue.ts';
+import type { Image, ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { isControlPlane } from './labels.ts';
+import { typeNamed } from '../shared/catalogue.ts';
+import { isControlPlane } from '../shared/owners.ts';
 
 // The decisions behind a new server. Each gives its part of the request, or throws the cause and the cure.
 
@@ -62,13 +63,6 @@ export function checkedUserData(data: string): string {
   throw new Stalled('UserDataTooLarge', `The bootstrap data has ${bytes} bytes, and Hetzner takes 32 KiB: ${cure}`);
 }
 
-export function typeNamed(types: ServerType[], name: string, field: string): ServerType {
-  const type = types.find((each) => each.name === name.trim().toLowerCase());
-  if (type) return type;
-  const known = types.map((each) => each.name).join(', ');
-  throw new Stalled('ServerTypeNotFound', `Hetzner has no server type "${name}": correct ${field} to one of ${known}`);
-}
-
 /** The types to try, in order. Those listed as sold out are left out, unless all are: the listing is only a hint. */
 export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, location: string): ServerType[] {
   const fallbacks = (spec.fallbackTypes ?? []).map((name) => typeNamed(types, name, 'spec.fallbackTypes'));
@@ -105,16 +99,4 @@ export function chooseImage(images: Image[], imageName: string, { name: typeName
   const listed = [image, ...others].slice(0, MAX_LISTED).map(({ id, description }) => `${id} (${description})`);
   const cure = `delete or relabel all but one, or give an ID in spec.imageName`;
   throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${listed.join(', ')}: ${cure}`);
-}
-
-export function chooseSshKeys(stored: SshKey[], wanted: { name: string; fingerprint?: string }[]): SshKey[] {
-  const keys = wanted.map(({ name, fingerprint }) => {
-    const key = stored.find((each) => each.name === name);
-    const refuse = (problem: string): Error =>
-      new Stalled('SSHKeyNotFound', `${problem}: upload it, or correct sshKeys`);
-    if (!key) throw refuse(`The Cloud project has no SSH key named "${name}"`);
-    if (!fingerprint || fingerprint.trim().toLowerCase().replace(/^md5:/, '') === key.fingerprint) return key;
-    throw refuse(`The Cloud project's SSH key "${name}" has the fingerprint ${key.fingerprint}, not ${fingerprint}`);
-  });
-  return [...new Set(keys)];
 }

@@ -11,8 +11,3 @@ export interface Context {
   project: CloudProject;
   settings: Settings;
 }
-
-/** Undefined if the cluster has no network, or has not reported it yet. */
-export function networkIDOf({ spec, status }: HetznerCluster): number | undefined {
-  return spec.hcloudNetwork?.enabled ? (spec.hcloudNetwork.id ?? status?.networkStatus?.id) : undefined;
-}

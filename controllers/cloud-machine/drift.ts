@@ -2,8 +2,8 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Machine } from '../../api/cluster-api.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import { isServerOf } from '../shared/cloud-servers.ts';
-import { type Context, networkIDOf } from './context.ts';
+import { isServerOf, networkIDOf } from '../shared/cloud-servers.ts';
+import { type Context } from './context.ts';
 import { recordGivenKeys, wantedLabels } from './labels.ts';
 
 // What is put right on a running server. Each resolves to the server as it then is.

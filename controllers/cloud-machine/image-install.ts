@@ -7,14 +7,14 @@ import { runOn, type Shell } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, probeHostKey, runScript, type SshTarget } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { addressesOf } from '../shared/cloud-servers.ts';
+import { chooseFrom } from '../shared/catalogue.ts';
+import { addressesOf, networkIDOf } from '../shared/cloud-servers.ts';
 import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
 import { readProgram } from '../shared/programs.ts';
 import { redact, secretPartsOf } from '../shared/redact.ts';
 import { askForReplacement } from '../shared/replacement.ts';
 import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
-import { chooseFrom } from './catalogue.ts';
-import { type Context, networkIDOf } from './context.ts';
+import { type Context } from './context.ts';
 import { pollMsAfter, watchClosely } from './polling.ts';
 import { setBootState } from './status.ts';
 

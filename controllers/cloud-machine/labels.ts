@@ -1,6 +1,5 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { CONTROL_PLANE_LABEL } from '../../api/names.ts';
 import type { Labels } from '../../hetzner/cloud/collection.ts';
 import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -11,6 +10,7 @@ import {
   MACHINE_TYPE_LABEL,
   shortened,
 } from '../shared/cloud-labels.ts';
+import { isControlPlane } from '../shared/owners.ts';
 
 /** The keys of `spec.labels` that the server has been given, so that one which leaves the spec can be taken off. */
 const GIVEN_KEYS_ANNOTATION = 'capi.syself.com/server-labels';
@@ -18,10 +18,6 @@ const GIVEN_KEYS_ANNOTATION = 'capi.syself.com/server-labels';
 const WORD = '[a-zA-Z0-9]([\\w.-]{0,61}[a-zA-Z0-9])?';
 const KEY = new RegExp(`^([a-z0-9][a-z0-9.-]{0,252}/)?${WORD}$`);
 const VALUE = new RegExp(`^(${WORD})?$`);
-
-export function isControlPlane({ metadata }: KubeObject): boolean {
-  return metadata.labels?.[CONTROL_PLANE_LABEL] !== undefined;
-}
 
 /** The labels that prove a server to be this machine's. */
 export function identityLabels(cluster: HetznerCluster, { metadata }: HCloudMachine): Labels {

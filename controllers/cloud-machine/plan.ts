@@ -3,19 +3,12 @@ import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { readCredentials } from '../shared/accounts.ts';
+import { chooseFrom, chooseSshKeys } from '../shared/catalogue.ts';
+import { networkIDOf } from '../shared/cloud-servers.ts';
 import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
 import { optionalValue } from '../shared/secrets.ts';
-import { chooseFrom } from './catalogue.ts';
-import {
-  checkedUserData,
-  chooseImage,
-  chooseLocation,
-  chooseName,
-  choosePublicNet,
-  chooseSshKeys,
-  chooseTypes,
-} from './choices.ts';
-import { type Context, networkIDOf } from './context.ts';
+import { checkedUserData, chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
+import { type Context } from './context.ts';
 import { blankServer, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
 

@@ -3,7 +3,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { contains } from '../vswitch/cidr.ts';
+import { contains } from '../shared/cidr.ts';
 import { type BalancerSpec, planServices, type ServiceInput, serviceRemovals } from './balancer-services.ts';
 import { type Backend, planTargets, targetRemovals } from './balancer-targets.ts';
 import type { Change, Plan } from './changes.ts';

@@ -5,7 +5,7 @@ import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { type NotReady, Stalled } from '../../operator/outcomes.ts';
 import { addressesOf } from '../bare-metal-machine/addresses.ts';
-import { contains } from '../vswitch/cidr.ts';
+import { contains } from '../shared/cidr.ts';
 import type { BalancerSpec } from './balancer-services.ts';
 import type { Change, Plan } from './changes.ts';
 import { canonical } from './endpoint.ts';

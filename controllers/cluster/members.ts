@@ -3,9 +3,8 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { Reader } from '../../operator/pass.ts';
-import { isControlPlane } from '../cloud-machine/labels.ts';
 import { serverIDOf } from '../shared/cloud-servers.ts';
-import { clusterNameOf } from '../shared/owners.ts';
+import { clusterNameOf, isControlPlane } from '../shared/owners.ts';
 
 // The machines of the pass's cluster.
 

@@ -1,7 +1,7 @@
 import ipaddr from 'ipaddr.js';
 import type { Network, Route } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { contains, overlaps } from '../vswitch/cidr.ts';
+import { contains, overlaps } from '../shared/cidr.ts';
 import type { Change, Plan } from './changes.ts';
 import type { CloudRecord, Entry } from './record.ts';
 

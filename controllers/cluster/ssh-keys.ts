@@ -1,6 +1,5 @@
 import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
-import { chooseFrom } from '../cloud-machine/catalogue.ts';
-import { chooseSshKeys } from '../cloud-machine/choices.ts';
+import { chooseFrom, chooseSshKeys } from '../shared/catalogue.ts';
 import type { Context } from './context.ts';
 
 /** The daily list serves while it shows every key. A newer one is asked for only when it does not. */

@@ -2,7 +2,7 @@ import type { Region } from '../../api/common.ts';
 import { DEFAULT_SUBNET, type HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Network, Subnet, SubnetRequest } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { contains, overlaps } from '../vswitch/cidr.ts';
+import { contains, overlaps } from '../shared/cidr.ts';
 import type { Change, Plan } from './changes.ts';
 import type { CloudRecord, Entry } from './record.ts';
 

@@ -1,7 +1,6 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { networkIDOf } from '../cloud-machine/context.ts';
-import { addressesOf } from '../shared/cloud-servers.ts';
+import { addressesOf, networkIDOf } from '../shared/cloud-servers.ts';
 import { type Block, blocks } from './blocks.ts';
 import type { Testimony } from './policy.ts';
 

@@ -3,7 +3,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { gatewayOf } from '../vswitch/cidr.ts';
+import { gatewayOf } from '../shared/cidr.ts';
 import { vSwitchIDOf } from '../vswitch/read.ts';
 import { type Block, blocks } from './blocks.ts';
 import type { Objects } from './nodes.ts';

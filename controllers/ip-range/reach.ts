@@ -1,7 +1,7 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import type { Verdict } from '../../operator/conditions.ts';
-import { contains } from '../vswitch/cidr.ts';
+import { contains } from '../shared/cidr.ts';
 
 // Who can reach a range, given the clusters on its vSwitch. Neither verdict stops it from giving out addresses.
 

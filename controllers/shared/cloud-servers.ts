@@ -65,3 +65,8 @@ export function addressesOf({ public_net, private_net }: Server, networkID?: num
     aliasIPs: attachment?.alias_ips ?? [],
   };
 }
+
+/** Undefined if the cluster has no network, or has not reported it yet. */
+export function networkIDOf({ spec, status }: HetznerCluster): number | undefined {
+  return spec.hcloudNetwork?.enabled ? (spec.hcloudNetwork.id ?? status?.networkStatus?.id) : undefined;
+}

@@ -1,6 +1,6 @@
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { CLUSTER_NAME_LABEL } from '../../api/names.ts';
+import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL } from '../../api/names.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Reader } from '../../operator/pass.ts';
@@ -34,6 +34,10 @@ export function hetznerClusterOf(pass: Reader, object: KubeObject = pass.object)
   if (reference) return reference.kind === HetznerCluster.kind ? pass.get(HetznerCluster, reference.name) : undefined;
   const clusterName = clusterNameOf(object);
   return clusterName ? pass.list(HetznerCluster, (cluster) => clusterNameOf(cluster) === clusterName)[0] : undefined;
+}
+
+export function isControlPlane({ metadata }: KubeObject): boolean {
+  return metadata.labels?.[CONTROL_PLANE_LABEL] !== undefined;
 }
 
 export interface Owners {

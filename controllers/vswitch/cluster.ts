@@ -5,7 +5,7 @@ import type { VSwitch } from '../../hetzner/robot/schemas.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import type { Accounts } from '../shared/accounts.ts';
-import { contains, prefixLengthOf } from './cidr.ts';
+import { contains, prefixLengthOf } from '../shared/cidr.ts';
 import { cancelCreatedVSwitch, findOrCreateVSwitch, hasAskedForVSwitch } from './created.ts';
 import { dropDefaultRanges, keepDefaultRange } from './default-range.ts';
 import { vSwitchIDOf } from './read.ts';

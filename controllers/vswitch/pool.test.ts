@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import ipaddr from 'ipaddr.js';
 import type { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { overlaps, toAddress, toNumber } from './cidr.ts';
+import { overlaps, toAddress, toNumber } from '../shared/cidr.ts';
 import { dependentOn, faultOfPin, freeCount, nextAddress, ownRanges, type Pool, winnerOver } from './pool.ts';
 
 const RUNS = { seed: 2095, numRuns: 100 };

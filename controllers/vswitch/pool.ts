@@ -1,7 +1,7 @@
 import type { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { keyOf } from '../../operator/objects.ts';
-import { contains, overlaps, reservedIn, spanOf, toAddress, toNumber } from './cidr.ts';
+import { contains, overlaps, reservedIn, spanOf, toAddress, toNumber } from '../shared/cidr.ts';
 
 // The allocator's decisions. Nothing here reads or writes.
 

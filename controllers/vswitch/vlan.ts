@@ -1,4 +1,4 @@
-import { contains, gatewayOf, prefixLengthOf } from './cidr.ts';
+import { contains, gatewayOf, prefixLengthOf } from '../shared/cidr.ts';
 
 /** The VLAN interface of an installed system. */
 export interface Vlan {
