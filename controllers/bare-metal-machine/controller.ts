@@ -19,7 +19,7 @@ import { hostOf, nodeNameOf } from '../shared/node-name.ts';
 import { clusterOf, machineOf, waitForOwners } from '../shared/owners.ts';
 import { askForReplacement } from '../shared/replacement.ts';
 import type { Services } from '../shared/services.ts';
-import { addressesOf } from './addresses.ts';
+import { machineAddressesOf } from './addresses.ts';
 import { completeOrder, holdHost } from './claim.ts';
 
 type MachinePass = Pass<HetznerBareMetalMachine>;
@@ -71,7 +71,7 @@ async function reportNode(pass: MachinePass, host: HetznerBareMetalHost): Promis
       : 'hcloud://bm-';
     await pass.update(({ spec }) => (spec.providerID = `${prefix}${serverID}`));
   }
-  pass.status.addresses = addressesOf(recordOf(host), nodeNameOf(pass.object, clusterOf(pass), serverID));
+  pass.status.addresses = machineAddressesOf(recordOf(host), nodeNameOf(pass.object, clusterOf(pass), serverID));
   pass.status.ready = true;
   pass.status.initialization = { provisioned: true };
   setPhase(pass, 'Running');

@@ -3,7 +3,7 @@ import type { Machine } from '../../api/cluster-api.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { isServerOf, networkIDOf } from '../shared/cloud-servers.ts';
-import { type Context } from './context.ts';
+import type { Context } from './context.ts';
 import { recordGivenKeys, wantedLabels } from './labels.ts';
 
 // What is put right on a running server. Each resolves to the server as it then is.

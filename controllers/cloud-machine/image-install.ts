@@ -14,7 +14,7 @@ import { readProgram } from '../shared/programs.ts';
 import { redact, secretPartsOf } from '../shared/redact.ts';
 import { askForReplacement } from '../shared/replacement.ts';
 import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
-import { type Context } from './context.ts';
+import type { Context } from './context.ts';
 import { pollMsAfter, watchClosely } from './polling.ts';
 import { setBootState } from './status.ts';
 

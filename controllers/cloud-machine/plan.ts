@@ -8,7 +8,7 @@ import { networkIDOf } from '../shared/cloud-servers.ts';
 import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
 import { optionalValue } from '../shared/secrets.ts';
 import { checkedUserData, chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
-import { type Context } from './context.ts';
+import type { Context } from './context.ts';
 import { blankServer, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
 

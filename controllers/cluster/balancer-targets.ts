@@ -4,8 +4,8 @@ import type { LoadBalancer, Target } from '../../hetzner/cloud/load-balancers.ts
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { type NotReady, Stalled } from '../../operator/outcomes.ts';
-import { addressesOf } from '../bare-metal-machine/addresses.ts';
 import { contains } from '../shared/cidr.ts';
+import { publicAddressesOf } from '../shared/host-addresses.ts';
 import type { BalancerSpec } from './balancer-services.ts';
 import type { Change, Plan } from './changes.ts';
 import { canonical } from './endpoint.ts';
@@ -46,10 +46,6 @@ function targetEntry(target: Target): Entry {
 
 function ipTarget(ip: string): Target {
   return { type: 'ip', ip: { ip } };
-}
-
-function publicAddressesOf(host: HostRecord): string[] {
-  return addressesOf(host, '').flatMap(({ type, address }) => (type === 'ExternalIP' ? address : []));
 }
 
 /** All that a target of this machine could be. */

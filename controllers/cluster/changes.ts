@@ -5,7 +5,7 @@ import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { backoffMs } from '../../operator/queue.ts';
 import type { Context } from './context.ts';
-import { type CloudRecord, type Entry, recording, recordOf, type Topic } from './record.ts';
+import { type CloudRecord, cloudRecordOf, type Entry, recording, type Topic } from './record.ts';
 
 // Carries out what the decision functions ask for.
 
@@ -129,7 +129,7 @@ export async function converge<T extends { id: number }>(
   const { pass, setbacks } = context;
   const tried = new Set<string>();
   let resource = listed;
-  const planNow = (): Plan<T> => decide(resource, recordOf(pass.object));
+  const planNow = (): Plan<T> => decide(resource, cloudRecordOf(pass.object));
   const isDue = (change: Change<T>): boolean => !tried.has(change.what) && !heldBack(context, change);
   try {
     // The list may be minutes old.

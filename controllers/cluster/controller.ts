@@ -18,7 +18,7 @@ import { checkGivenEndpoint, setEndpoint } from './endpoint.ts';
 import { hasFirewalls, reconcileFirewalls } from './firewalls.ts';
 import { reconcileNetwork } from './network.ts';
 import { hasPlacementGroups, reconcilePlacementGroups } from './placement-groups.ts';
-import { isAbout, isUntouched, recordOf, startRecord } from './record.ts';
+import { cloudRecordOf, isAbout, isUntouched, startRecord } from './record.ts';
 import { reconcileRoutes } from './routes.ts';
 import { checkSshKeys } from './ssh-keys.ts';
 
@@ -78,7 +78,8 @@ async function reconcile(pass: ClusterPass, services: Services): Promise<void> {
     FirewallsSynced: hasFirewalls(cluster) && (async () => reconcileFirewalls(await cloud())),
     SSHKeysAvailable: checkKeys,
   };
-  const hasRoutes = networkSpec?.routes?.enabled || [...recordOf(cluster)].some((entry) => isAbout(entry, 'route'));
+  const hasRoutes =
+    networkSpec?.routes?.enabled || [...cloudRecordOf(cluster)].some((entry) => isAbout(entry, 'route'));
   try {
     await run(pass, steps);
   } finally {

@@ -3,7 +3,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { ClusterPass } from './context.ts';
-import { recording, recordOf } from './record.ts';
+import { cloudRecordOf, recording } from './record.ts';
 
 /** One spelling for each IP address. Other text stays as it is. */
 export function canonical(address: string): string {
@@ -27,7 +27,7 @@ export function isEndpoint(cluster: HetznerCluster, balancer: LoadBalancer): boo
 /** The endpoint's host, if we took it from the balancer. One that a user gave may be a name or a proxy. */
 export function derivedHostOf(cluster: HetznerCluster): string | undefined {
   const host = cluster.spec.controlPlaneEndpoint?.host;
-  return recordOf(cluster).has(`endpoint ${host}`) ? host : undefined;
+  return cloudRecordOf(cluster).has(`endpoint ${host}`) ? host : undefined;
 }
 
 export function listenPortOf({ spec }: HetznerCluster): number | undefined {

@@ -24,7 +24,7 @@ import {
   standsFor,
   unlabelling,
 } from './ownership.ts';
-import { recording, recordOf } from './record.ts';
+import { cloudRecordOf, recording } from './record.ts';
 
 const FIREWALL: ResourceKind<Firewall> = {
   noun: 'firewall',
@@ -39,7 +39,7 @@ const FIREWALL: ResourceKind<Firewall> = {
 
 /** Also true while a firewall that has left the spec may still be there. */
 export function hasFirewalls(cluster: HetznerCluster): boolean {
-  return Boolean(cluster.spec.hcloudFirewalls?.length) || recordOf(cluster).has(FIREWALL.topic);
+  return Boolean(cluster.spec.hcloudFirewalls?.length) || cloudRecordOf(cluster).has(FIREWALL.topic);
 }
 
 /** CAPH makes no firewalls, so one with its label alone is a user's. */

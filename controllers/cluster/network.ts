@@ -20,7 +20,7 @@ import {
   soleOf,
   unlabelling,
 } from './ownership.ts';
-import { isAbout, recordOf } from './record.ts';
+import { cloudRecordOf, isAbout } from './record.ts';
 import { planRoutes } from './route-plan.ts';
 import {
   cloudSubnet,
@@ -115,7 +115,7 @@ export async function deleteNetwork(context: Context): Promise<void> {
   const { pass, project } = context;
   const borrowedID = pass.object.spec.hcloudNetwork?.id;
   if (borrowedID) {
-    const hasAdded = [...recordOf(pass.object)].some((entry) => isAbout(entry, 'subnet', 'route'));
+    const hasAdded = [...cloudRecordOf(pass.object)].some((entry) => isAbout(entry, 'subnet', 'route'));
     const network = hasAdded ? await project.networks.reread(borrowedID) : undefined;
     return network && removeOurParts(context, network);
   }
@@ -136,7 +136,7 @@ export async function deleteNetwork(context: Context): Promise<void> {
 
 async function removeOurParts(context: Context, network: Network): Promise<void> {
   const { pass, project } = context;
-  const added = network.subnets.filter((subnet) => recordOf(pass.object).has(subnetEntry(subnet)));
+  const added = network.subnets.filter((subnet) => cloudRecordOf(pass.object).has(subnetEntry(subnet)));
   const unused: Subnet[] = [];
   for (const subnet of added) {
     const user = await userOf(context, network, subnet);

@@ -8,7 +8,7 @@ import { CAPH_CLUSTER_PREFIX, claimOf, clusterLabels, isOurs, selectorOf, shorte
 import { type Change, heldBack, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import { serverIDsOfMembers } from './members.ts';
-import { recording, recordOf, type Topic } from './record.ts';
+import { cloudRecordOf, recording, type Topic } from './record.ts';
 
 // Finding, creating and labelling a cluster's cloud resources, whatever their kind.
 
@@ -136,7 +136,7 @@ export async function createOwned<T extends Labelled>(
   const earlier = heldBack(context, { reason, what });
   if (earlier) throw earlier;
   project.budget.assertRoom('change');
-  if (recordOf(pass.object).has(kind.topic)) await assertRightProject(context);
+  if (cloudRecordOf(pass.object).has(kind.topic)) await assertRightProject(context);
   // A list proves no absence, and an earlier request may have taken effect since.
   const [found] = await collection.search({ label_selector: selectorOf(labels) });
   if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);

@@ -16,7 +16,7 @@ import {
   soleOf,
   standsFor,
 } from './ownership.ts';
-import { recording, recordOf } from './record.ts';
+import { cloudRecordOf, recording } from './record.ts';
 
 const GROUP: ResourceKind<PlacementGroup> = {
   noun: 'placement group',
@@ -30,7 +30,7 @@ const GROUP: ResourceKind<PlacementGroup> = {
 /** Also true while a group that has left the spec may still be there. */
 export function hasPlacementGroups(cluster: HetznerCluster): boolean {
   const lists = [cluster.spec.hcloudPlacementGroups, cluster.status?.hcloudPlacementGroups];
-  return lists.some((list) => list?.length) || recordOf(cluster).has(GROUP.topic);
+  return lists.some((list) => list?.length) || cloudRecordOf(cluster).has(GROUP.topic);
 }
 
 export async function reconcilePlacementGroups(context: Context): Promise<void> {

@@ -20,7 +20,7 @@ export type Topic =
 export type Entry = Topic | `${Topic} ${string}`;
 export type CloudRecord = ReadonlySet<Entry>;
 
-export function recordOf({ metadata }: HetznerCluster): CloudRecord {
+export function cloudRecordOf({ metadata }: HetznerCluster): CloudRecord {
   const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
   return new Set(lines.map((line) => line.trim()).filter(Boolean) as Entry[]);
 }
@@ -32,17 +32,17 @@ export function isAbout(entry: Entry, ...topics: Topic[]): boolean {
 /** An update that adds `entries`, and drops all other lines about the topics in `replacing`. */
 export function recording(entries: Entry[], replacing: Topic[] = []): (draft: HetznerCluster) => void {
   return (draft) => {
-    const kept = [...recordOf(draft)].filter((entry) => !isAbout(entry, ...replacing));
+    const kept = [...cloudRecordOf(draft)].filter((entry) => !isAbout(entry, ...replacing));
     const lines = [...new Set([...kept, ...entries])].sort();
     // Only `startRecord` may say that there is nothing.
-    if (lines.length === 0 && recordOf(draft).size === 0) return;
+    if (lines.length === 0 && cloudRecordOf(draft).size === 0) return;
     setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, lines.join('\n'));
   };
 }
 
 /** For a cluster that no operator has worked on yet. */
 export function startRecord(draft: HetznerCluster): void {
-  if (recordOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
+  if (cloudRecordOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
 }
 
 /** A missing record proves nothing: CAPH keeps none. */

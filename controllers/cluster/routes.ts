@@ -13,7 +13,7 @@ import { clusterNameOf } from '../shared/owners.ts';
 import { converge } from './changes.ts';
 import type { ClusterPass, Context } from './context.ts';
 import { namesOf } from './dependants.ts';
-import { recordOf } from './record.ts';
+import { cloudRecordOf } from './record.ts';
 import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
 
 interface Node extends KubeObject {
@@ -73,7 +73,7 @@ async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]
     );
   };
   const listed = await read();
-  const routed = network.routes.filter((route) => recordOf(cluster).has(routeEntry(route)));
+  const routed = network.routes.filter((route) => cloudRecordOf(cluster).has(routeEntry(route)));
   // A paged list can miss a server, and a living node would lose its route.
   const doubted = ranges.filter(
     ({ node, destination }) => !listed.has(node) && routed.some((route) => route.destination === destination),
