@@ -1,4 +1,5 @@
 import { cloudTokenIn } from '../../controllers/shared/accounts.ts';
+import { namesOf } from '../../controllers/shared/name-list.ts';
 import { optionalValue } from '../../controllers/shared/secrets.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Secret } from '../../operator/objects.ts';
@@ -38,7 +39,7 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
 
 function checkSshKey(exam: Examination, name: string, stored: string[]): void {
   if (stored.includes(name)) return exam.note('Cloud SSH key', 'ok', `The project has the key "${name}"`);
-  const cure = `upload it under that name${stored.length > 0 ? `, or name one of ${stored.slice(0, 10).join(', ')}` : ''}`;
+  const cure = `upload it under that name${stored.length > 0 ? `, or name one of ${namesOf(stored)}` : ''}`;
   exam.note('Cloud SSH key', 'problem', `The project has no key "${name}"`, cure);
 }
 

@@ -8,6 +8,7 @@ import type { Image, ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { typeNamed } from '../shared/catalogue.ts';
+import { namesOf } from '../shared/name-list.ts';
 import { isControlPlane } from '../shared/owners.ts';
 
 // The decisions behind a new server. Each gives its part of the request, or throws the cause and the cure.
@@ -15,7 +16,6 @@ import { isControlPlane } from '../shared/owners.ts';
 const IMAGE_LABEL = 'caph-image-name';
 const MAX_USER_DATA_BYTES = 32 * 1024;
 const MAX_NAME_LENGTH = 63;
-const MAX_LISTED = 10;
 
 export function chooseName({ metadata: { name } }: HCloudMachine): string {
   if (name.length <= MAX_NAME_LENGTH) return name;
@@ -96,7 +96,7 @@ export function chooseImage(images: Image[], imageName: string, { name: typeName
     if (image.status === 'available') return image;
     throw new Stalled('ImageNotAvailable', `The image ${image.id} is ${image.status}: wait for it, or use another`);
   }
-  const listed = [image, ...others].slice(0, MAX_LISTED).map(({ id, description }) => `${id} (${description})`);
+  const listed = [image, ...others].map(({ id, description }) => `${id} (${description})`);
   const cure = `delete or relabel all but one, or give an ID in spec.imageName`;
-  throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${listed.join(', ')}: ${cure}`);
+  throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${namesOf(listed)}: ${cure}`);
 }

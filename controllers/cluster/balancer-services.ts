@@ -5,8 +5,8 @@ import { isSwitchedOn } from '../../api/names.ts';
 import type { HealthCheck, LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import { namesOf } from '../shared/name-list.ts';
 import type { Change, Plan } from './changes.ts';
-import { namesOf } from './dependants.ts';
 import type { CloudRecord, Entry } from './record.ts';
 
 // Decisions about the balancer's services.

@@ -5,15 +5,10 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Resource } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
+import { namesOf } from '../shared/name-list.ts';
 import { isMemberOf } from './members.ts';
 
 export const DEPENDANT_KINDS: Resource[] = [HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost];
-const MAX_NAMED = 10;
-
-export function namesOf(names: string[]): string {
-  const rest = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : '';
-  return names.toSorted().slice(0, MAX_NAMED).join(', ') + rest;
-}
 
 /** Machines and claimed hosts need the cluster's credentials to clean up, so it outlives them. */
 export function waitForDependants(pass: Pass<HetznerCluster>): void {

@@ -9,10 +9,10 @@ import type { CachedResource } from '../../operator/store.ts';
 import { liveCache, type WorkloadClusters } from '../../operator/workload-clusters.ts';
 import { claimOf, MACHINE_LABEL, shortened } from '../shared/cloud-labels.ts';
 import { addressesOf } from '../shared/cloud-servers.ts';
+import { namesOf } from '../shared/name-list.ts';
 import { clusterNameOf } from '../shared/owners.ts';
 import { converge } from './changes.ts';
 import type { ClusterPass, Context } from './context.ts';
-import { namesOf } from './dependants.ts';
 import { cloudRecordOf } from './record.ts';
 import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
 

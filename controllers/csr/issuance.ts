@@ -1,3 +1,4 @@
+import { namesOf } from '../shared/name-list.ts';
 import { requestingNode, type SigningRequest, signingCondition } from './signing-request.ts';
 
 /** Longer than kube-controller-manager takes to change its leader. */
@@ -25,11 +26,8 @@ export function unissuedAmong(csrs: SigningRequest[]): Unissued[] {
     });
 }
 
-const MAX_NAMED = 10;
-
 export function describeUnissued(overdue: Unissued[]): string {
-  const nodes = overdue.map(({ node }) => node).sort();
-  const named = nodes.slice(0, MAX_NAMED).join(', ') + (nodes.length > MAX_NAMED ? ' and others' : '');
+  const named = namesOf(overdue.map(({ node }) => node));
   const failure = overdue.find(({ failure }) => failure)?.failure;
   const cure = failure
     ? `The signer says: ${failure}`

@@ -5,6 +5,7 @@ import type { Controller } from '../../operator/controller.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
+import { namesOf } from '../shared/name-list.ts';
 import type { Services } from '../shared/services.ts';
 import { inTurn } from '../vswitch/address.ts';
 import { dependentOn, freeCount, type Pool, recordsIn, winnerOver } from '../vswitch/pool.ts';
@@ -12,8 +13,6 @@ import { clustersOn, readPool, VSWITCH_READS } from '../vswitch/read.ts';
 import { cloudVerdict, onLinkVerdict } from './reach.ts';
 
 type RangePass = Pass<HetznerIPRange>;
-
-const MAX_NAMED = 10;
 
 export function ipRangeController({ registry }: Services): Controller<HetznerIPRange> {
   const publish = freeAddressGauge(registry);
@@ -53,10 +52,8 @@ function assertNoConflict(pool: Pool, range: HetznerIPRange): void {
 function waitForAddresses(pool: Pool, range: HetznerIPRange): void {
   const hosts = dependentOn(pool, range).map(({ spec }) => spec.hostName);
   if (hosts.length === 0 || isRequested(range, ABANDON_ANNOTATION)) return;
-  const rest = hosts.length > MAX_NAMED ? ` and ${hosts.length - MAX_NAMED} more` : '';
-  const named = hosts.sort().slice(0, MAX_NAMED).join(', ');
   const cure = 'release those hosts, or add a range that covers their addresses';
-  throw new Waiting('AddressesInUse', `Its addresses are held by ${named}${rest}: ${cure}`);
+  throw new Waiting('AddressesInUse', `Its addresses are held by ${namesOf(hosts)}: ${cure}`);
 }
 
 /** A sample lasts until the range's next pass, so it goes with the range however that goes. */
