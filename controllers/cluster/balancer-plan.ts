@@ -117,6 +117,7 @@ export function planRelease(balancer: LoadBalancer, record: CloudRecord): Plan<L
   if (network && record.has(`attachment ${network}`) && !isNeeded) {
     changes.push({
       reason: 'LoadBalancerDetachedFromNetwork',
+      effect: 'removes',
       what: `detach balancer ${id} from network ${network}`,
       apply: ({ loadBalancers }) => loadBalancers.detachFromNetwork(id, network),
     });

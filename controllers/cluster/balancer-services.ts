@@ -123,6 +123,7 @@ export function serviceRemovals(
     .filter((service) => record.has(serviceEntry(service)) && !kept.includes(service.listen_port))
     .map(({ listen_port }) => ({
       reason: 'LoadBalancerServiceDeleted',
+      effect: 'removes',
       what: `delete service ${listen_port} of balancer ${balancer.id}`,
       apply: ({ loadBalancers }) => loadBalancers.deleteService(balancer.id, listen_port),
     }));

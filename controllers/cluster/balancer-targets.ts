@@ -101,6 +101,7 @@ function choose(input: TargetInput, balancer: LoadBalancer, { name, server, host
 function removal({ id }: LoadBalancer, target: Target): Change<LoadBalancer> {
   return {
     reason: target.ip ? 'DeletedIPTargetOfLoadBalancer' : 'DeletedTargetOfLoadBalancer',
+    effect: 'removes',
     what: `remove ${targetEntry(target)} from balancer ${id}`,
     apply: ({ loadBalancers }) => loadBalancers.removeTarget(id, target),
   };

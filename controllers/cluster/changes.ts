@@ -13,10 +13,15 @@ import { type CloudRecord, cloudRecordOf, type Entry, recording, type Topic } fr
 export interface Change<T> {
   /** The reason of the Event that reports it. */
   reason: string;
-  /** Such as "add service 443 to balancer 7". By its verb, a removal may use the budget's reserve. */
+  /** Such as "add service 443 to balancer 7". */
   what: string;
+  /** A removal may use the budget's reserve. A new resource is retried more slowly, and may lose a race for its name. */
+  effect?: 'creates' | 'removes';
   apply(project: CloudProject): Promise<T>;
 }
+
+/** A change, apart from how it is made. */
+export type Intent = Omit<Change<unknown>, 'apply'>;
 
 export interface Plan<T> {
   /** In order. The plan is made again after each. */
@@ -59,23 +64,16 @@ const REMEDIES: Record<string, [reason: string, cure: string]> = {
   ],
 };
 
-function permanentOutcome(what: string, error: Refused | NoAnswer): Stalled | undefined {
+function permanentOutcome({ what, effect }: Intent, error: Refused | NoAnswer): Stalled | undefined {
   if (error instanceof NoAnswer || PASSING_CODES.includes(error.code)) return undefined;
   // Another cluster was quicker. The next try takes the other name.
-  if (error.code === 'uniqueness_error' && isCreate(what)) return undefined;
+  if (error.code === 'uniqueness_error' && effect === 'creates') return undefined;
   const [reason, cure] = REMEDIES[error.code] ?? ['HCloudChangeRefused', 'Correct the spec, or the cause at Hetzner'];
   return new Stalled(reason, `Cannot ${what}: ${error.message}. ${cure}`);
 }
 
-function isCreate(what: string): boolean {
-  return what.startsWith('create ');
-}
-
 /** Why this write must not be tried yet, if it must not. */
-export function heldBack(
-  { pass, setbacks }: Context,
-  { reason, what }: Omit<Change<unknown>, 'apply'>,
-): NotReady | undefined {
+export function heldBack({ pass, setbacks }: Context, { reason, what }: Intent): NotReady | undefined {
   const setback = [what, reason].map((key) => setbacks.get(key)).find((each) => each && each.retryAt > Date.now());
   if (!setback) return undefined;
   pass.retryAfter(setback.retryAt - Date.now());
@@ -85,8 +83,8 @@ export function heldBack(
 /** Records `entries`, makes the change and reports it. */
 export async function perform<T>(context: Context, change: Change<T>, entries: Entry[] = []): Promise<T> {
   const { pass, project, setbacks, syncPeriodMs } = context;
-  const { reason, what } = change;
-  const isRemoval = /^(delete|remove|detach) /.test(what);
+  const { reason, what, effect } = change;
+  const isRemoval = effect === 'removes';
   const earlier = heldBack(context, change);
   if (earlier) throw earlier;
   project.budget.assertRoom(isRemoval ? 'delete' : 'change');
@@ -102,8 +100,8 @@ export async function perform<T>(context: Context, change: Change<T>, entries: E
   } catch (error) {
     if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
     const count = setbacks.get(what)?.count ?? 0;
-    const firstMs = isCreate(what) ? FIRST_CREATE_RETRY_MS : FIRST_RETRY_MS;
-    const permanent = permanentOutcome(what, error);
+    const firstMs = effect === 'creates' ? FIRST_CREATE_RETRY_MS : FIRST_RETRY_MS;
+    const permanent = permanentOutcome(change, error);
     const waitMs = permanent ? syncPeriodMs : Math.max(backoffMs(count, firstMs, syncPeriodMs), firstMs);
     const outcome = permanent ?? new Waiting('HCloudChangeFailed', `Failed to ${what}: ${error.message}. Trying again`);
     const setback = { outcome, count: count + 1, retryAt: Date.now() + waitMs };

@@ -74,6 +74,7 @@ export function subjectRemovals(
     .filter((subject) => isOurSubject(cluster, subject) && !(kept && isSame(subject, kept)))
     .map((subject) => ({
       reason: 'FirewallRemoved',
+      effect: 'removes',
       what: `remove firewall ${firewall.id} from the servers with ${subject.label_selector?.selector}`,
       apply: ({ firewalls }) => firewalls.removeFrom(firewall.id, [subject]),
     }));

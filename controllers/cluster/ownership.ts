@@ -5,7 +5,7 @@ import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { CAPH_CLUSTER_PREFIX, claimOf, clusterLabels, isOurs, selectorOf, shortened } from '../shared/cloud-labels.ts';
-import { type Change, heldBack, perform } from './changes.ts';
+import { type Change, heldBack, type Intent, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import { serverIDsOfMembers } from './members.ts';
 import { cloudRecordOf, recording, type Topic } from './record.ts';
@@ -132,15 +132,15 @@ export async function createOwned<T extends Labelled>(
     const holders = taken.map((other) => `${other.name} (${other.id})`).join(' and ');
     throw new Stalled('ResourceNameTaken', `The ${kind.noun}'s name is taken by ${holders}: rename or delete that`);
   }
-  const what = `create ${kind.noun} ${name}`;
-  const earlier = heldBack(context, { reason, what });
+  const intent: Intent = { reason, effect: 'creates', what: `create ${kind.noun} ${name}` };
+  const earlier = heldBack(context, intent);
   if (earlier) throw earlier;
   project.budget.assertRoom('change');
   if (cloudRecordOf(pass.object).has(kind.topic)) await assertRightProject(context);
   // A list proves no absence, and an earlier request may have taken effect since.
   const [found] = await collection.search({ label_selector: selectorOf(labels) });
   if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);
-  return perform(context, { reason, what, apply: () => create(project, { name, labels }) }, [kind.topic]);
+  return perform(context, { ...intent, apply: () => create(project, { name, labels }) }, [kind.topic]);
 }
 
 /** With another project's token everything would look deleted, and be built a second time over there. */
@@ -170,6 +170,7 @@ export function unlabelling<T extends Labelled>(
   const labels = Object.fromEntries(Object.entries(resource.labels).filter(isKept));
   return {
     reason: `${kind.title}OwnedLabelRemoved`,
+    effect: 'removes',
     what: `remove the cluster's labels from ${kind.noun} ${resource.id}, which stays`,
     apply: (project) => kind.collection(project).update(resource.id, { labels }),
   };
@@ -178,6 +179,7 @@ export function unlabelling<T extends Labelled>(
 export function deleting<T extends Labelled>(kind: ResourceKind<T>, { id, name }: T, reason: string): Change<void> {
   return {
     reason,
+    effect: 'removes',
     what: `delete ${kind.noun} ${name} (${id})`,
     apply: (project) => kind.collection(project).delete(id),
   };

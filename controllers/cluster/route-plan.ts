@@ -30,6 +30,7 @@ export function planRoutes(wanted: PodRoute[], network: Network, record: CloudRe
   const changes = stale.map(
     (route): Change<Network> => ({
       reason: 'RouteDeleted',
+      effect: 'removes',
       what: `delete the ${routeEntry(route)} in network ${id}`,
       apply: ({ networks }) => networks.deleteRoute(id, route),
     }),

@@ -112,6 +112,7 @@ export function planSubnets(
 export function subnetRemoval({ id }: Network, { ip_range }: Subnet): Change<Network> {
   return {
     reason: 'SubnetDeleted',
+    effect: 'removes',
     what: `delete subnet ${ip_range} of network ${id}`,
     apply: ({ networks }) => networks.deleteSubnet(id, ip_range),
   };
