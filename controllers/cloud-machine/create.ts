@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
-import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { backoffMs } from '../../operator/queue.ts';
 import { Shared } from '../../operator/shared.ts';
 import { readCredentials } from '../shared/accounts.ts';
+import { COMMON_REMEDIES, isFinalRefusal, type Remedies, retryDelayMs } from '../shared/cloud-refusals.ts';
 import type { Context } from './context.ts';
 import { recordGivenKeys } from './labels.ts';
 import { listedServer } from './lookup.ts';
@@ -16,7 +15,8 @@ const LAST_RETRY_MS = 5 * 60_000;
 const STALLED_RETRY_MS = 10 * 60_000;
 
 const SOLD_OUT = ['resource_unavailable', 'placement_error'];
-const REMEDIES: Record<string, [reason: string, cure: string]> = {
+const REMEDIES: Remedies = {
+  ...COMMON_REMEDIES,
   uniqueness_error: [
     'ServerNameTaken',
     'Another server in the project has this name: rename it, or delete the Machine',
@@ -24,10 +24,6 @@ const REMEDIES: Record<string, [reason: string, cure: string]> = {
   resource_limit_exceeded: [
     'ServerLimitReached',
     "Free some of the project's resources, or have Hetzner raise the limit",
-  ],
-  token_readonly: [
-    'HCloudCredentialsInvalid',
-    'Store a token that can write in the Secret that hetznerSecretRef names',
   ],
 };
 
@@ -42,18 +38,14 @@ interface Setback {
 
 const histories = new Shared<{ last?: Setback }>();
 
-function isPermanent(error: Setback['error']): error is Refused {
-  return error instanceof Refused && ![...SOLD_OUT, ...TEMPORARY_CODES].includes(error.code);
-}
-
 function outcomeOf({ error, retryAt }: Setback): Error {
   const waitMs = retryAt - Date.now();
-  if (isPermanent(error)) {
+  if (isFinalRefusal(error, SOLD_OUT)) {
     const otherwise = ['ServerCreateFailedIrrecoverableError', 'Correct the cause, or roll out a new machine'] as const;
     const [reason, cure] = REMEDIES[error.code] ?? otherwise;
     return new Stalled(reason, `${error.message}. ${cure}`, waitMs);
   }
-  if (!SOLD_OUT.includes((error as Refused).code))
+  if (!isRefusal(error, ...SOLD_OUT))
     return new Waiting('ServerCreateFailed', `${error.message}. Trying again`, waitMs);
   return new Waiting(
     'ServerTypeUnavailable',
@@ -85,9 +77,9 @@ export async function createServer(context: Context, requests: ServerRequest[]):
     const ours = isRefusal(error, 'uniqueness_error') ? await listedServer(context) : undefined;
     if (ours) return ours;
     const count = last?.count ?? 0;
-    const waitMs = isPermanent(error)
+    const waitMs = isFinalRefusal(error, SOLD_OUT)
       ? STALLED_RETRY_MS
-      : Math.max(backoffMs(count, FIRST_RETRY_MS, LAST_RETRY_MS), FIRST_RETRY_MS);
+      : retryDelayMs(count, FIRST_RETRY_MS, LAST_RETRY_MS);
     history.last = { input, error, count: count + 1, retryAt: Date.now() + waitMs };
     throw outcomeOf(history.last);
   }

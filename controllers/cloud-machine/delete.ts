@@ -1,13 +1,12 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
-import { Refused } from '../../hetzner/errors.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { wayOut, withWayOut } from '../shared/abandon.ts';
 import { MACHINE_LABEL, selectorOf, shortened } from '../shared/cloud-labels.ts';
+import { isFinalRefusal } from '../shared/cloud-refusals.ts';
 import { mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
 import type { Services } from '../shared/services.ts';
@@ -31,7 +30,7 @@ export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }
       throw new Stalled('HetznerClusterNotFound', 'Its HetznerCluster, which names the token, is gone: restore it');
     await removeServer({ pass, cluster, settings, project: await accounts.cloud(pass, cluster.spec.hetznerSecretRef) });
   } catch (error) {
-    const isFinal = error instanceof Refused && !TEMPORARY_CODES.includes(error.code);
+    const isFinal = isFinalRefusal(error);
     throw withWayOut(isFinal ? new Stalled('ServerDeleteFailed', error.message, settings.syncPeriodMs) : error, LEFT);
   }
 }

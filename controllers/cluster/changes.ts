@@ -1,9 +1,8 @@
 import type { Collection } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
-import { backoffMs } from '../../operator/queue.ts';
+import { COMMON_REMEDIES, isFinalRefusal, type Remedies, retryDelayMs } from '../shared/cloud-refusals.ts';
 import type { Context } from './context.ts';
 import { type CloudRecord, cloudRecordOf, type Entry, recording, type Topic } from './record.ts';
 
@@ -39,7 +38,6 @@ const CHANGES_PER_PASS = 20;
 
 /** Besides those that end by themselves, the refusals that say that what we had read was out of date. */
 const PASSING_CODES = [
-  ...TEMPORARY_CODES,
   'action_failed',
   'resource_unavailable',
   'not_found',
@@ -52,11 +50,8 @@ const PASSING_CODES = [
   'server_not_attached_to_network',
 ];
 const LIMIT_REACHED = 'HCloudLimitReached';
-const REMEDIES: Record<string, [reason: string, cure: string]> = {
-  token_readonly: [
-    'HCloudCredentialsInvalid',
-    'Store a token that can write in the Secret that hetznerSecretRef names',
-  ],
+const REMEDIES: Remedies = {
+  ...COMMON_REMEDIES,
   resource_limit_exceeded: [LIMIT_REACHED, 'Free some, choose a larger type, or have Hetzner raise the limit'],
   vswitch_id_already_used: [
     'VSwitchCoupledElsewhere',
@@ -65,7 +60,7 @@ const REMEDIES: Record<string, [reason: string, cure: string]> = {
 };
 
 function permanentOutcome({ what, effect }: Intent, error: Refused | NoAnswer): Stalled | undefined {
-  if (error instanceof NoAnswer || PASSING_CODES.includes(error.code)) return undefined;
+  if (!isFinalRefusal(error, PASSING_CODES)) return undefined;
   // Another cluster was quicker. The next try takes the other name.
   if (error.code === 'uniqueness_error' && effect === 'creates') return undefined;
   const [reason, cure] = REMEDIES[error.code] ?? ['HCloudChangeRefused', 'Correct the spec, or the cause at Hetzner'];
@@ -102,7 +97,7 @@ export async function perform<T>(context: Context, change: Change<T>, entries: E
     const count = setbacks.get(what)?.count ?? 0;
     const firstMs = effect === 'creates' ? FIRST_CREATE_RETRY_MS : FIRST_RETRY_MS;
     const permanent = permanentOutcome(change, error);
-    const waitMs = permanent ? syncPeriodMs : Math.max(backoffMs(count, firstMs, syncPeriodMs), firstMs);
+    const waitMs = permanent ? syncPeriodMs : retryDelayMs(count, firstMs, syncPeriodMs);
     const outcome = permanent ?? new Waiting('HCloudChangeFailed', `Failed to ${what}: ${error.message}. Trying again`);
     const setback = { outcome, count: count + 1, retryAt: Date.now() + waitMs };
     setbacks.set(what, setback);

@@ -2,12 +2,12 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HCloudRemediation } from '../../api/hcloud-remediation.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
-import { NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { NoAnswer } from '../../hetzner/errors.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
+import { isFinalRefusal } from '../shared/cloud-refusals.ts';
 import { isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
 import type { Services } from '../shared/services.ts';
@@ -74,7 +74,7 @@ async function send(
     pass.warn('FailedRebootServer', (error as Error).message);
     if (error instanceof NoAnswer) return undefined;
     await pass.update((draft) => writeProgress(draft, before));
-    if (!(error instanceof Refused) || TEMPORARY_CODES.includes(error.code)) throw error;
+    if (!isFinalRefusal(error)) throw error;
     return error.message;
   }
   return undefined;
