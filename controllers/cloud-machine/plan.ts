@@ -7,9 +7,9 @@ import { chooseFrom, chooseSshKeys } from '../shared/catalogue.ts';
 import { networkIDOf } from '../shared/cloud-servers.ts';
 import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
 import { optionalValue } from '../shared/secrets.ts';
+import { blankServer, PLACEHOLDER_IMAGE } from './blank-server.ts';
 import { checkedUserData, chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
-import { blankServer, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
 
 /** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */

@@ -1,0 +1,82 @@
+import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import type { Shell } from '../../hetzner/host-shell.ts';
+import { probeHostKey, runScript, type SshTarget } from '../../hetzner/ssh.ts';
+import { setEntry } from '../../operator/objects.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { chooseFrom } from '../shared/catalogue.ts';
+import { addressesOf, networkIDOf } from '../shared/cloud-servers.ts';
+import type { Owners } from '../shared/owners.ts';
+import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
+import type { Context } from './context.ts';
+import { failInstall } from './install-failure.ts';
+import { pollMsAfter } from './polling.ts';
+import { setBootState } from './status.ts';
+
+// The way into a new server's rescue system: its address, its host key and our key.
+
+const HOST_KEY_ANNOTATION = 'capi.syself.com/rescue-host-key';
+const KEY_FIELD = 'sshKeys.robotRescueSecretRef';
+const LONGEST_POLL_MS = 10_000;
+
+/** No API tells a cloud server's host key, so the first that answers is trusted, for this boot alone. */
+export async function rescueShell(context: Context, owners: Owners, server: Server): Promise<Shell> {
+  const { pass, settings } = context;
+  const target = rescueTarget(context, server);
+  const hostKey = trustedHostKey(context) ?? (await probeHostKey(target));
+  if (!hostKey) {
+    if (Date.now() > Date.parse(server.created) + settings.rebootTimeoutMs) {
+      return failInstall(
+        context,
+        owners,
+        'ServerBootTimedOut',
+        `SSH at ${target.host} has not answered within --reboot-timeout`,
+      );
+    }
+    setBootState(pass, 'BootingToRescue');
+    throw new Waiting('BootingToRescue', `Waiting for SSH at ${target.host}`, sshPollMs(server));
+  }
+  if (!trustedHostKey(context)) {
+    await pass.update((draft) => setEntry(draft, 'annotations', HOST_KEY_ANNOTATION, hostKey));
+    pass.event(
+      'HostKeyTrustedOnFirstUse',
+      `Trusting SHA256:${hostKey} for the rescue system of new server ${server.id}`,
+    );
+  }
+  const { privateKey } = await rescueKey(context);
+  return (script) => runScript({ ...target, privateKey, hostKeys: [hostKey] }, script);
+}
+
+export function trustedHostKey({ pass }: Context): string | undefined {
+  return pass.object.metadata.annotations?.[HOST_KEY_ANNOTATION];
+}
+
+export function rescueTarget({ cluster, settings }: Context, server: Server): SshTarget {
+  const { ipv4, ipv6, privateIP } = addressesOf(server, networkIDOf(cluster));
+  const host = ipv4 ?? ipv6 ?? privateIP;
+  if (!host)
+    throw new Stalled('PublicNetworkUnusable', `Server ${server.id} has no address for SSH: delete the Machine`);
+  return { host, port: settings.rescueSshPort };
+}
+
+export function sshPollMs({ created }: Server): number {
+  return Math.min(pollMsAfter(created), LONGEST_POLL_MS);
+}
+
+function rescueKey({ pass, cluster }: Context): Promise<NamedKeyPair> {
+  const reference = cluster.spec.sshKeys.robotRescueSecretRef;
+  if (reference) return readKeyPair(pass, reference, KEY_FIELD);
+  throw new Stalled(
+    'SSHKeyNotFound',
+    `spec.imageURL needs a key for the rescue system: set ${KEY_FIELD} on the HetznerCluster`,
+  );
+}
+
+export async function storedRescueKey(context: Context): Promise<SshKey> {
+  const { fingerprint } = await rescueKey(context);
+  return chooseFrom(context.pass, context.project.sshKeys, context.settings.syncPeriodMs, (keys) => {
+    const key = keys.find((each) => each.fingerprint === fingerprint);
+    if (key) return key;
+    throw new Stalled('SSHKeyNotFound', `The Cloud project lacks the key of ${KEY_FIELD} (${fingerprint}): upload it`);
+  });
+}
