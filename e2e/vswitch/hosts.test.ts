@@ -1,20 +1,20 @@
 import { expect, test } from '@jest/globals';
-import { Cluster, Machine, Namespace } from '../api/cluster-api.ts';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { HetznerIPAddress } from '../api/hetzner-ip-address.ts';
-import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
-import { DELETE_FOR_MOVE_ANNOTATION } from '../api/names.ts';
-import type { KubeObject, Resource } from '../operator/objects.ts';
-import { Scene } from './hosts/scene.ts';
-import type { Written } from './sandbox/kubernetes/kube.ts';
-import { CLUSTER, cluster, hostName, provisionedByCaph } from './sandbox/manifests.ts';
-import type { ListedServer } from './sandbox/robot/servers.ts';
-import type { Tenant } from './sandbox/tenant.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
-import { addressOf, claim, onVSwitch } from './sandbox/vswitch.ts';
+import { Cluster, Machine, Namespace } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { DELETE_FOR_MOVE_ANNOTATION } from '../../api/names.ts';
+import type { KubeObject, Resource } from '../../operator/objects.ts';
+import { Scene } from '../hosts/scene.ts';
+import type { Written } from '../sandbox/kubernetes/kube.ts';
+import { CLUSTER, cluster, hostName, provisionedByCaph } from '../sandbox/manifests.ts';
+import type { ListedServer } from '../sandbox/robot/servers.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { addressOf, claim, onVSwitch } from '../sandbox/vswitch.ts';
 
 // Hosts as members of a vSwitch, from the claim to the release.
 

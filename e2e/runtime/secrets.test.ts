@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { Cluster, Namespace } from '../api/cluster-api.ts';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { MOVE_LABEL, PAUSED_ANNOTATION, PROTECTED_UID_LABEL, SECRET_FINALIZERS } from '../api/names.ts';
-import { type KubeObject, Secret } from '../operator/objects.ts';
-import type { Kube } from './sandbox/kubernetes/kube.ts';
+import { Cluster, Namespace } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { MOVE_LABEL, PAUSED_ANNOTATION, PROTECTED_UID_LABEL, SECRET_FINALIZERS } from '../../api/names.ts';
+import { type KubeObject, Secret } from '../../operator/objects.ts';
+import type { Kube } from '../sandbox/kubernetes/kube.ts';
 import {
   CLUSTER,
   cluster,
@@ -15,8 +15,8 @@ import {
   infrastructure,
   SSH_SPEC,
   secret,
-} from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
+} from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
 
 const sandbox = useSandbox({ collectsGarbage: true });
 

@@ -1,12 +1,12 @@
 import { describe, expect, test } from '@jest/globals';
-import { Namespace } from '../api/cluster-api.ts';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerIPAddress } from '../api/hetzner-ip-address.ts';
-import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
-import { hostName, infrastructure } from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
-import { addressOf, claim, onVSwitch } from './sandbox/vswitch.ts';
+import { Namespace } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { hostName, infrastructure } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { addressOf, claim, onVSwitch } from '../sandbox/vswitch.ts';
 
 // The life of ranges and of the addresses in them. The servers are listings alone: an address comes before any reboot.
 

@@ -1,18 +1,23 @@
 import { X509Certificate } from 'node:crypto';
 import { expect, test } from '@jest/globals';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { CLUSTER_NAME_LABEL, CONSTANT_HOSTNAME_ANNOTATION, HOST_ANNOTATION, PAUSED_ANNOTATION } from '../api/names.ts';
-import { clusterLabels, MACHINE_LABEL } from '../controllers/shared/cloud-labels.ts';
-import { Secret } from '../operator/objects.ts';
-import { decisionOn, patchHost, runningNode, untilDecided } from './sandbox/certificates.ts';
-import { runToEnd } from './sandbox/command.ts';
-import { SigningRequest } from './sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cloudMachine, cluster, hostName, provisionedByCaph } from './sandbox/manifests.ts';
-import { BUNDLE } from './sandbox/operator.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import {
+  CLUSTER_NAME_LABEL,
+  CONSTANT_HOSTNAME_ANNOTATION,
+  HOST_ANNOTATION,
+  PAUSED_ANNOTATION,
+} from '../../api/names.ts';
+import { clusterLabels, MACHINE_LABEL } from '../../controllers/shared/cloud-labels.ts';
+import { Secret } from '../../operator/objects.ts';
+import { decisionOn, patchHost, runningNode, untilDecided } from '../sandbox/certificates.ts';
+import { runToEnd } from '../sandbox/command.ts';
+import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
+import { CLUSTER, cloudMachine, cluster, hostName, provisionedByCaph } from '../sandbox/manifests.ts';
+import { BUNDLE } from '../sandbox/operator.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox({ hasWorkloadCluster: true, operator: { flags: ['--sync-period=5s'] } });
 

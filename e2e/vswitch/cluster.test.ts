@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
-import { Cluster } from '../api/cluster-api.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
-import { ABANDON_ANNOTATION } from '../api/names.ts';
-import { CREATED_VSWITCH_ANNOTATION } from '../api/vswitch.ts';
-import { CLUSTER, cluster } from './sandbox/manifests.ts';
-import { failure } from './sandbox/robot/replies.ts';
-import type { Tenant } from './sandbox/tenant.ts';
-import { useSandbox } from './sandbox/testing.ts';
+import { Cluster } from '../../api/cluster-api.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { ABANDON_ANNOTATION } from '../../api/names.ts';
+import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
+import { CLUSTER, cluster } from '../sandbox/manifests.ts';
+import { failure } from '../sandbox/robot/replies.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
+import { useSandbox } from '../sandbox/testing.ts';
 
 // A cluster's vSwitch and its default range.
 

@@ -2,13 +2,13 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { isDeepStrictEqual } from 'node:util';
 import { afterAll, beforeAll, describe, expect, test } from '@jest/globals';
 import { parse, parseAllDocuments } from 'yaml';
-import { crdOf } from '../api/crd.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { KINDS } from '../api/kinds.ts';
-import type { Kube } from './sandbox/kubernetes/kube.ts';
-import { cluster, infrastructure } from './sandbox/manifests.ts';
-import { Sandbox } from './sandbox/sandbox.ts';
-import { until } from './sandbox/until.ts';
+import { crdOf } from '../../api/crd.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { KINDS } from '../../api/kinds.ts';
+import type { Kube } from '../sandbox/kubernetes/kube.ts';
+import { cluster, infrastructure } from '../sandbox/manifests.ts';
+import { Sandbox } from '../sandbox/sandbox.ts';
+import { until } from '../sandbox/until.ts';
 
 // Our CRDs against CAPH 1.1.8's own files, which are not part of this repository.
 

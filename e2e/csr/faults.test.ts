@@ -3,12 +3,12 @@ import { createServer as createHttpsServer, request } from 'node:https';
 import { createServer } from 'node:net';
 import { expect, test } from '@jest/globals';
 import { parse, stringify } from 'yaml';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { decisionOn, patchHost, runningNode, untilDecided } from './sandbox/certificates.ts';
-import { SigningRequest } from './sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cluster, hostName, secret } from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { decisionOn, patchHost, runningNode, untilDecided } from '../sandbox/certificates.ts';
+import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
+import { CLUSTER, cluster, hostName, secret } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 // These tests stop the signer or the operator, or fill the workload cluster, so they run one after another.
 const sandbox = useSandbox({ hasWorkloadCluster: true });

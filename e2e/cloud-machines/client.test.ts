@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { CloudProject } from '../hetzner/cloud/project.ts';
-import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../hetzner/errors.ts';
-import { answerAsCloud, CloudSimulator } from './sandbox/cloud/cloud.ts';
-import { hasDescription } from './sandbox/cloud/openapi.ts';
-import { RobotSimulator } from './sandbox/robot/robot.ts';
-import { type Listener, listen } from './sandbox/simulator.ts';
-import { until } from './sandbox/until.ts';
+import { CloudProject } from '../../hetzner/cloud/project.ts';
+import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../../hetzner/errors.ts';
+import { answerAsCloud, CloudSimulator } from '../sandbox/cloud/cloud.ts';
+import { hasDescription } from '../sandbox/cloud/openapi.ts';
+import { RobotSimulator } from '../sandbox/robot/robot.ts';
+import { type Listener, listen } from '../sandbox/simulator.ts';
+import { until } from '../sandbox/until.ts';
 
 const simulators: CloudSimulator[] = [];
 let listener: Listener;

@@ -1,20 +1,20 @@
 import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { Cluster, Namespace } from '../api/cluster-api.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { Cluster, Namespace } from '../../api/cluster-api.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import {
   MANAGED_BY_ANNOTATION,
   PAUSED_ANNOTATION,
   SKIP_NAMESPACE_ANNOTATION,
   WATCH_FILTER_LABEL,
-} from '../api/names.ts';
-import { Lease } from '../operator/lease.ts';
-import { Secret } from '../operator/objects.ts';
-import type { Kube } from './sandbox/kubernetes/kube.ts';
-import { CLUSTER, cluster, secret } from './sandbox/manifests.ts';
-import type { Tenant } from './sandbox/tenant.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+} from '../../api/names.ts';
+import { Lease } from '../../operator/lease.ts';
+import { Secret } from '../../operator/objects.ts';
+import type { Kube } from '../sandbox/kubernetes/kube.ts';
+import { CLUSTER, cluster, secret } from '../sandbox/manifests.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox();
 

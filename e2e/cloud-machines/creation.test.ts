@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
-import { Machine } from '../api/cluster-api.ts';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../api/names.ts';
-import { failure } from './sandbox/cloud/replies.ts';
-import { CLUSTER, cloudMachine, cluster, infrastructure, JOIN_TOKEN, secret } from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { Machine } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
+import { CLUSTER, cloudMachine, cluster, infrastructure, JOIN_TOKEN, secret } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 const CREATE = /^POST \/servers$/;

@@ -2,13 +2,13 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
-import { Machine } from '../api/cluster-api.ts';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { REMEDIATE_MACHINE_ANNOTATION } from '../api/names.ts';
-import { readText, writeTree } from './sandbox/dedicated/files.ts';
-import { cloudMachine, cluster, JOIN_TOKEN, wwnOf } from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { Machine } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { readText, writeTree } from '../sandbox/dedicated/files.ts';
+import { cloudMachine, cluster, JOIN_TOKEN, wwnOf } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const REGISTRY_TOKEN = 'registry-token-0123456789';
 const COMMANDS = {

@@ -1,11 +1,11 @@
 import { expect, test } from '@jest/globals';
-import { Machine } from '../api/cluster-api.ts';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { conditionOf } from '../operator/conditions.ts';
-import { CLUSTER, cloudMachine, cluster } from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { Machine } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 const COUNT = 100;

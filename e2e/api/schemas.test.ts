@@ -1,10 +1,10 @@
 import { describe, expect, test } from '@jest/globals';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { KINDS } from '../api/kinds.ts';
-import { cluster, INSTALL_IMAGE, infrastructure, SSH_SPEC } from './sandbox/manifests.ts';
-import { useSandbox } from './sandbox/testing.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { KINDS } from '../../api/kinds.ts';
+import { cluster, INSTALL_IMAGE, infrastructure, SSH_SPEC } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
 
 const sandbox = useSandbox({ operator: false });
 

@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { Refused } from '../hetzner/errors.ts';
-import { RobotAccount } from '../hetzner/robot/account.ts';
-import { type MemberChange, membershipOf } from '../hetzner/robot/vswitch-members.ts';
-import { answerAsRobot, RobotSimulator } from './sandbox/robot/robot.ts';
-import type { ListedServer } from './sandbox/robot/servers.ts';
-import { type Listener, listen } from './sandbox/simulator.ts';
-import { until } from './sandbox/until.ts';
+import { Refused } from '../../hetzner/errors.ts';
+import { RobotAccount } from '../../hetzner/robot/account.ts';
+import { type MemberChange, membershipOf } from '../../hetzner/robot/vswitch-members.ts';
+import { answerAsRobot, RobotSimulator } from '../sandbox/robot/robot.ts';
+import type { ListedServer } from '../sandbox/robot/servers.ts';
+import { type Listener, listen } from '../sandbox/simulator.ts';
+import { until } from '../sandbox/until.ts';
 
 // The batching of memberships, against the Robot simulator alone.
 

@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
-import { Cluster, Machine, Namespace } from '../api/cluster-api.ts';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { ABANDON_ANNOTATION, CLUSTER_NAME_LABEL, DELETE_FOR_MOVE_ANNOTATION, finalizersOf } from '../api/names.ts';
-import { failure } from './sandbox/cloud/replies.ts';
-import { CLUSTER, cloudMachine, cluster, infrastructure, withMachine } from './sandbox/manifests.ts';
-import { NO_REPLY } from './sandbox/simulator.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { Cluster, Machine, Namespace } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ABANDON_ANNOTATION, CLUSTER_NAME_LABEL, DELETE_FOR_MOVE_ANNOTATION, finalizersOf } from '../../api/names.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
+import { CLUSTER, cloudMachine, cluster, infrastructure, withMachine } from '../sandbox/manifests.ts';
+import { NO_REPLY } from '../sandbox/simulator.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 // Deletion, take-over from CAPH, and moves. The sync period is the default, so no list comes to the rescue.
 
