@@ -6,7 +6,7 @@ import type { ApiObject, Kind } from './kind.ts';
 
 type Conditions = Static<typeof condition>[];
 
-export interface ContractReference {
+interface ContractReference {
   apiGroup: string;
   kind: string;
   name: string;

@@ -60,4 +60,3 @@ export const sshSpec = object('SSH access to the installed system. Immutable.', 
   portAfterCloudInit: optional(integer('Retired: portAfterInstallImage is used throughout.')),
   noSSHAfterInstallImage: optional(flag('Never connects to the installed system.')),
 });
-export type SshSpec = Static<typeof sshSpec>;

@@ -42,7 +42,7 @@ export interface Column {
   isWide?: boolean;
 }
 
-export interface Definition<Spec extends TSchema = TSchema, Status extends TSchema = TSchema> {
+interface Definition<Spec extends TSchema = TSchema, Status extends TSchema = TSchema> {
   kind: string;
   /** Default: the kind in lower case, with an s. */
   plural?: string;

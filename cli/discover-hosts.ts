@@ -6,7 +6,7 @@ import { printable, table } from './output.ts';
 /** The label by which CAPH's templates and ours select hosts. */
 export const POOL_LABEL = 'baremetal-pool';
 
-export interface Discovered {
+interface Discovered {
   number: number;
   name: string;
   product: string;

@@ -8,7 +8,7 @@ export function outputOption(...formats: [string, ...string[]]): Option {
   return new Option('-o, --output <format>', 'how to print the result').choices(formats).default(formats[0]);
 }
 
-export type Cell = string | number | boolean | null | undefined;
+type Cell = string | number | boolean | null | undefined;
 
 /** Names come from Robot and from nodes, so they must not break a line or steer the terminal. */
 export function printable(text: string): string {

@@ -3,7 +3,7 @@ import checkDisks from './scripts/check-disks.sh';
 import wipeDisksScript from './scripts/wipe-disks.sh';
 
 /** Each is a list of WWNs. */
-export interface DiskFindings {
+interface DiskFindings {
   failing: string[];
   /** SMART gave no verdict, as behind a RAID controller. */
   unrated: string[];

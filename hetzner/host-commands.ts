@@ -4,7 +4,7 @@ import type { Script } from './ssh.ts';
 
 // Jobs that run the administrator's own programs in the rescue system.
 
-export interface ImageCommand {
+interface ImageCommand {
   program: Buffer;
   imageURL: string;
   bootstrapData: string;

@@ -19,7 +19,7 @@ export class ScriptFailed extends Error {
   }
 }
 
-export function withPrelude(script: Script): Script {
+function withPrelude(script: Script): Script {
   return { ...script, text: prelude + script.text };
 }
 

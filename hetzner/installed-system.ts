@@ -9,7 +9,7 @@ import { sha256Fingerprint } from './ssh-keys.ts';
 
 // What we put on a dedicated server's disks, how we check on it, and how we take it out of service.
 
-export interface VlanInterface {
+interface VlanInterface {
   vlanID: number;
   /** With its prefix length. */
   address: string;
@@ -18,7 +18,7 @@ export interface VlanInterface {
   uplinkMac: string;
 }
 
-export interface Installation {
+interface Installation {
   wwns: string[];
   /** installimage's configuration, without the drives. */
   configuration: string;

@@ -16,7 +16,7 @@ export function sha256Fingerprint(key: Buffer): string {
   return createHash('sha256').update(key).digest('base64').replace(/=+$/, '');
 }
 
-export function md5Fingerprint(key: Buffer): string {
+function md5Fingerprint(key: Buffer): string {
   return createHash('md5')
     .update(key)
     .digest('hex')

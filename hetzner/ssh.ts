@@ -39,7 +39,7 @@ const CONNECT_TIMEOUT_MS = 10_000;
 const SCRIPT_TIMEOUT_MS = 60_000;
 export const MAX_OUTPUT_BYTES = 2 ** 20;
 
-export function shellQuote(text: string): string {
+function shellQuote(text: string): string {
   if (text.includes('\0')) throw new Error('Text for a shell script cannot hold a NUL character');
   return `'${text.replaceAll("'", `'\\''`)}'`;
 }

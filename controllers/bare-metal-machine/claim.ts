@@ -21,7 +21,7 @@ import { checkNodeName, checkSpec, overriddenFields } from './spec.ts';
 
 type MachinePass = Pass<HetznerBareMetalMachine>;
 
-export function hostsNaming(pass: MachinePass): HetznerBareMetalHost[] {
+function hostsNaming(pass: MachinePass): HetznerBareMetalHost[] {
   return pass.list(HetznerBareMetalHost, ({ spec }) => spec.consumerRef?.name === pass.object.metadata.name);
 }
 

@@ -12,7 +12,7 @@ import type { CloudRecord } from './record.ts';
 
 // Decisions about the balancer as a whole.
 
-export interface BalancerInput extends ServiceInput {
+interface BalancerInput extends ServiceInput {
   cluster: HetznerCluster;
   backends: Backend[];
   network?: Network;

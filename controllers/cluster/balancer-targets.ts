@@ -23,7 +23,7 @@ export interface Backend {
   host?: HostRecord;
 }
 
-export interface TargetInput {
+interface TargetInput {
   backends: Backend[];
   network?: Network;
   family: BalancerSpec['targetAddressFamily'];

@@ -19,7 +19,7 @@ export function isPublicEndpoint(cluster: HetznerCluster, { public_net }: LoadBa
   return isAmong(cluster, [public_net.ipv4.ip, public_net.ipv6.ip]);
 }
 
-export function isEndpoint(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
+function isEndpoint(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
   const privateIPs = balancer.private_net.map(({ ip }) => ip);
   return isPublicEndpoint(cluster, balancer) || isAmong(cluster, privateIPs);
 }

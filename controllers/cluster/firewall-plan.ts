@@ -8,7 +8,7 @@ import { canonical } from './endpoint.ts';
 
 // Decisions about firewalls.
 
-export type FirewallSpec = NonNullable<HetznerCluster['spec']['hcloudFirewalls']>[number];
+type FirewallSpec = NonNullable<HetznerCluster['spec']['hcloudFirewalls']>[number];
 type Role = FirewallSpec['appliesTo'];
 
 const MAX_PER_SERVER = 5;

@@ -12,7 +12,7 @@ import { cloudRecordOf, recording, type Topic } from './record.ts';
 
 // Finding, creating and labelling a cluster's cloud resources, whatever their kind.
 
-export interface Labelled {
+interface Labelled {
   id: number;
   name: string;
   labels: Labels;
@@ -110,7 +110,7 @@ export function soleOf<T extends Labelled>(
   throw new Stalled('OwnershipUnproven', `${cause}, so it is left alone: ${cure}`);
 }
 
-export interface Creation<T> {
+interface Creation<T> {
   /** The first that is free is taken. */
   names: string[];
   labels?: Labels;

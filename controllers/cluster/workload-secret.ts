@@ -31,7 +31,7 @@ export function workloadSecretController(services: Services): Controller<Hetzner
 }
 
 /** By Secret name. */
-export function workloadSecretsOf({ spec, status }: HetznerCluster, source: Secret): Map<string, Values> {
+function workloadSecretsOf({ spec, status }: HetznerCluster, source: Secret): Map<string, Values> {
   const { name, key } = spec.hetznerSecretRef;
   const keys = [key.hcloudToken, key.hetznerRobotUser, key.hetznerRobotPassword];
   const [token, user, password] = keys.map((each) => optionalValue(source, each));

@@ -2,7 +2,7 @@ import { Counter, Gauge, type Registry } from 'prom-client';
 import type { Source } from '../../operator/objects.ts';
 
 /** What waits in one cluster. */
-export interface Backlog {
+interface Backlog {
   /** `<namespace>/<name>` of the HetznerCluster. */
   cluster: string;
   pending: number;

@@ -2,11 +2,11 @@ import type { KubeObject } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
 
 export const KUBELET_SERVING = 'kubernetes.io/kubelet-serving';
-export const NODE_USER_PREFIX = 'system:node:';
+const NODE_USER_PREFIX = 'system:node:';
 /** A kubelet's request has about 500 bytes, and one for an 8192-bit RSA key about 3,000. */
 export const MAX_REQUEST_BYTES = 8192;
 
-export interface SigningCondition {
+interface SigningCondition {
   type: string;
   status: string;
   reason?: string;

@@ -5,7 +5,7 @@ import { secretText } from '../../operator/secrets.ts';
 import { redact, secretPartsOf } from '../shared/redact.ts';
 import type { Host } from './host.ts';
 
-export interface JobPlan {
+interface JobPlan {
   name: string;
   /** The reason and message of the condition while it runs. */
   waiting: [reason: string, message: string];

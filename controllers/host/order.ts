@@ -8,7 +8,7 @@ import { chooseDisks } from './disks.ts';
 import type { Host } from './host.ts';
 
 /** What the machine that holds a host has asked for. */
-export interface Order {
+interface Order {
   machine: HetznerBareMetalMachine;
   installImage: InstallImage;
   nodeName: string;

@@ -16,7 +16,7 @@ export type HostState =
 /** States that CAPH may have left, and what they come to. */
 const RETIRED_STATES: Record<string, HostState> = { provisioning: 'image-installing', deleting: '' };
 
-export const EMPTY_RECORD: HostRecord = { hetznerClusterRef: '', errorCount: 0 };
+const EMPTY_RECORD: HostRecord = { hetznerClusterRef: '', errorCount: 0 };
 
 export function recordOf(host: HetznerBareMetalHost): HostRecord {
   return host.spec.status ?? EMPTY_RECORD;

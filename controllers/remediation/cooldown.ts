@@ -4,7 +4,7 @@ import type { Reader } from '../../operator/pass.ts';
 import type { InfrastructureMachine } from './target.ts';
 
 /** On a machine: its `status.lastRemediatedAt`, where a move does not drop it. */
-export const LAST_CURE_ANNOTATION = 'capi.syself.com/last-remediated-at';
+const LAST_CURE_ANNOTATION = 'capi.syself.com/last-remediated-at';
 
 export function lastCureOf({ metadata, status }: InfrastructureMachine): number | undefined {
   return Date.parse(metadata.annotations?.[LAST_CURE_ANNOTATION] ?? status?.lastRemediatedAt ?? '') || undefined;

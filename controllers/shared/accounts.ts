@@ -9,7 +9,7 @@ import type { Reader } from '../../operator/pass.ts';
 import { readProtectedSecret, requiredValue } from './secrets.ts';
 import type { Settings } from './services.ts';
 
-export type CredentialsRef = HetznerCluster['spec']['hetznerSecretRef'];
+type CredentialsRef = HetznerCluster['spec']['hetznerSecretRef'];
 
 interface Account {
   session: { forgetRejection(): void };

@@ -2,7 +2,7 @@ import ipaddr from 'ipaddr.js';
 
 // IPv4 addresses as numbers, so that a range of any size is two of them.
 
-export interface Span {
+interface Span {
   first: number;
   last: number;
 }

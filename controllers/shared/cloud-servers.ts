@@ -43,7 +43,7 @@ export async function findServer(
   return candidates.find((server) => isServerOf(pass, cluster, machine, server));
 }
 
-export interface ServerAddresses {
+interface ServerAddresses {
   ipv4?: string;
   /** The server's /64, and the address in it that Hetzner's images configure. */
   ipv6Subnet?: string;

@@ -6,7 +6,7 @@ import type { RobotKey, RobotServer, VSwitch } from './schemas.ts';
 import { type RobotLogin, RobotSession } from './session.ts';
 import { VSwitchMembers } from './vswitch-members.ts';
 
-export interface RobotOptions {
+interface RobotOptions {
   endpoint: Endpoint;
   syncPeriodMs: number;
   /** How long to send nothing after Robot reports a spent allowance. */
