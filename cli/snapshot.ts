@@ -1,6 +1,6 @@
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { clusterNameOf } from '../controllers/shared/owners.ts';
-import { KubeClient } from '../operator/client.ts';
+import { hasCode, KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
 
@@ -16,7 +16,11 @@ export class Snapshot {
     const snapshot = new Snapshot(client, flags.namespace ?? connection.namespace);
     const read = async (kind: Resource): Promise<unknown> =>
       snapshot.#objects.set(kind, await client.list(kind, { namespace: snapshot.namespace }));
-    await Promise.all([HetznerCluster, ...kinds].map(read));
+    await Promise.all([HetznerCluster, ...kinds].map(read)).catch((error: unknown) => {
+      if (!hasCode(error, 404)) throw error;
+      const cure = 'point KUBECONFIG or --kubeconfig at the management cluster';
+      throw new Error(`${connection.server} lacks the CRDs of Cluster API or capi-hetzner: ${cure}`);
+    });
     return snapshot;
   }
 

@@ -173,3 +173,23 @@ test.concurrent('doctor gives the cure for a missing Secret, and exits with 1 wh
     stdout: expect.stringContaining('Cures:\n  Secrets: create it, or correct hetznerSecretRef.name'),
   });
 });
+
+test.concurrent('given a workload cluster, doctor and explain-csr ask for the management cluster', async () => {
+  const { admin } = await sandbox.startControlPlane('workload');
+  for (const command of [['doctor'], ['explain-csr', 'csr-1']]) {
+    const result = await runToEnd([...BUNDLE, ...command, '--kubeconfig', admin.kubeconfigPath], sandbox.operatorEnv);
+    expect(result).toEqual({ exitCode: 1, stdout: '', stderr: expect.stringContaining('at the management cluster') });
+  }
+});
+
+test.concurrent.each(['discover', 'doctor', 'explain-csr'])(
+  '%s gives its formats and exit codes in --help, and refuses an unknown format',
+  async (command) => {
+    const run = (...args) => runToEnd([...BUNDLE, command, ...args], sandbox.operatorEnv);
+    expect(await run('--help')).toMatchObject({
+      exitCode: 0,
+      stdout: expect.stringMatching(/"json"[^]*Exit status: 0/),
+    });
+    expect(await run('-o', 'xml')).toEqual({ exitCode: 1, stdout: '', stderr: expect.stringContaining('table, json') });
+  },
+);
