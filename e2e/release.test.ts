@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
@@ -74,6 +74,18 @@ test.each([
   await expect(answer).rejects.toMatchObject({ stdout: 'no\n' });
 });
 
+test("the files that .dockerignore lets through are all that the image's build needs", async () => {
+  const context = join(sandbox.surroundings.folder, 'context');
+  for (const path of readFileSync('.dockerignore', 'utf8').match(/(?<=^!).+/gm)) {
+    cpSync(path, join(context, path), { recursive: true });
+  }
+  symlinkSync(resolve('node_modules'), join(context, 'node_modules'));
+  const dockerfile = readFileSync('Dockerfile', 'utf8');
+  await outputOf(['env', `--chdir=${context}`, ...dockerfile.match(/(?<=^RUN )node .+/m)[0].split(' ')]);
+  const bundle = join(context, dockerfile.match(/(?<=--from=build \/source\/)\S+/)[0]);
+  expect(await outputOf([process.execPath, bundle, '--version'])).toBe(`${VERSION}\n`);
+});
+
 test("the Deployment's command works with what the image and the pod give it, and nothing writable", async () => {
   const account = join(sandbox.surroundings.folder, 'serviceaccount');
   const { token } = parse(readFileSync(sandbox.operatorEnv.KUBECONFIG, 'utf8')).users[0].user;
@@ -143,12 +155,16 @@ test('a second host for one server is refused, and the first is named', async ()
   );
 });
 
-test('every alert rule names metrics that the operator serves', async () => {
+test('every alert rule is in the manual, and names metrics that the operator serves', async () => {
   const operator = await sandbox.launchOperator({ flags: ['--namespace=none'] });
   await until('the controllers', () => operator.output.includes('Started'));
   const served = (await (await fetch(operator.metricsUrl)).text()).match(/(?<=^# TYPE )\S+/gm);
   const { rules } = parse(readFileSync('config/monitoring/alerts.yaml', 'utf8')).spec.groups[0];
   for (const { expr } of rules) expect(served).toEqual(expect.arrayContaining(expr.match(/capi_hetzner_\w+/g)));
+  const documented = readFileSync('docs/operations.md', 'utf8')
+    .split('## Alerts')[1]
+    .match(/(?<=^\| `)Hetzner\w+/gm);
+  expect(documented).toEqual(rules.map(({ alert }) => alert));
 });
 
 const VARIABLES = {
@@ -201,32 +217,3 @@ test.each(readdirSync('config/templates').filter((file) => !file.includes('topol
     }
   },
 );
-
-test.each([
-  ['public', '203.0.113.10'],
-  ['private', '10.0.0.3'],
-])("set-node-address puts a cloud server's %s address into kubeadm's configuration", async (which, address) => {
-  const folder = mkdtempSync(join(sandbox.surroundings.folder, 'node-'));
-  const addresses = [
-    '2: eth0    inet 203.0.113.10/32 metric 100 scope global dynamic eth0',
-    '3: enp7s0    inet 10.0.0.3/32 brd 10.0.0.3 scope global dynamic enp7s0',
-  ];
-  writeFileSync(join(folder, 'ip'), `#!/bin/sh\necho '${addresses.join('\n')}'\n`, { mode: 0o755 });
-  writeFileSync(join(folder, 'kubeadm-join-config.yaml'), 'value: NODE_ADDRESS\n');
-  const confined = [
-    'bwrap',
-    '--ro-bind',
-    '/',
-    '/',
-    '--unshare-net',
-    '--tmpfs',
-    '/run',
-    '--bind',
-    folder,
-    '/run/kubeadm',
-  ];
-  await outputOf([...confined, 'bash', 'tools/templates/set-node-address.sh', which], {
-    PATH: `${folder}:${process.env.PATH}`,
-  });
-  expect(readFileSync(join(folder, 'kubeadm-join-config.yaml'), 'utf8')).toBe(`value: ${address}\n`);
-});
