@@ -19,6 +19,7 @@ import type { Written } from '../sandbox/kubernetes/kube.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName } from '../sandbox/manifests.ts';
 import { writeRelease } from '../sandbox/release.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
+import type { LoggedRequest } from '../sandbox/simulator.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import { say, Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
@@ -145,7 +146,10 @@ async function harmlessly(tenant: Tenant, change: () => Promise<Child>): Promise
   const [before, writesBefore] = [await observe(), cloud.writes.length];
   const provider = await change();
   assert.deepEqual(await observe(), before);
-  const writes = cloud.writes.slice(writesBefore);
+  // CAPH attaches a server again if status.networkStatus lags, which Hetzner refuses.
+  const isRepeatedAttach = ({ line, status }: LoggedRequest): boolean =>
+    provider !== sandbox.operators.at(-1) && line.endsWith('/attach_to_network') && status >= 400;
+  const writes = cloud.writes.slice(writesBefore).filter((write) => !isRepeatedAttach(write));
   for (const { line, method, body } of writes) {
     console.log(`  ${line} ${body}`);
     assert.deepEqual([method, Object.keys(JSON.parse(body || '{}'))], ['PUT', ['labels']]);
