@@ -12,9 +12,11 @@ await build({
   loader: { '.sh': 'text' },
   // ssh2's optional native speed-ups.
   external: ['cpu-features', '*.node'],
-  // The bundled CommonJS packages expect these two.
+  // The bundled CommonJS packages expect the two constants.
+  // One of them loads punycode, and Node 24's warning about that would break the JSON log.
   banner: {
     js: `import { createRequire as createBundleRequire } from 'node:module';
-const require = createBundleRequire(import.meta.url), __dirname = import.meta.dirname;`,
+const require = createBundleRequire(import.meta.url), __dirname = import.meta.dirname;
+process.noDeprecation = true;`,
   },
 });
