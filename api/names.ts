@@ -19,6 +19,8 @@ export const DELETE_FOR_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/delete-fo
 export const SKIP_NAMESPACE_ANNOTATION = 'capi.syself.com/skip-namespace';
 /** On an object that is being deleted: drop our finalizer, and leave at Hetzner whatever is still there. */
 export const ABANDON_ANNOTATION = 'capi.syself.com/abandon';
+/** On a HetznerCluster or HCloudMachine: which Cloud token last saw its resources. */
+export const TOKEN_DIGEST_ANNOTATION = 'capi.syself.com/token-digest';
 /** On a Cluster or bare-metal machine: name the node after the server, not after the machine. */
 export const CONSTANT_HOSTNAME_ANNOTATION = 'capi.syself.com/constant-bare-metal-hostname';
 /** On a HetznerCluster: provider IDs read `hrobot://N` instead of `hcloud://bm-N`. */

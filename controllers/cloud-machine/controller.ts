@@ -5,6 +5,7 @@ import { finalizersOf } from '../../api/names.ts';
 import type { Controller } from '../../operator/controller.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { waitForBootstrapSecret, waitForOwners } from '../shared/owners.ts';
+import { noteToken } from '../shared/same-project.ts';
 import type { Services } from '../shared/services.ts';
 import { waitForBoot } from './boot.ts';
 import { createServer } from './create.ts';
@@ -37,8 +38,9 @@ async function reconcile(pass: Pass<HCloudMachine>, { accounts, settings }: Serv
   const server =
     (await existingServer(context, machine)) ?? (await createServer(context, await planServer(context, owners)));
   await pass.addFinalizer();
-  pass.updateAtEnd(({ spec }) => {
-    spec.providerID = `hcloud://${server.id}`;
+  pass.updateAtEnd((draft) => {
+    draft.spec.providerID = `hcloud://${server.id}`;
+    noteToken(draft, context.project);
   });
   pass.status.sshKeys ??= await wantedSshKeys(context);
   reportServer(context, server);

@@ -9,6 +9,7 @@ import { MACHINE_LABEL, selectorOf, shortened } from '../shared/cloud-labels.ts'
 import { isFinalRefusal } from '../shared/cloud-refusals.ts';
 import { mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
+import { assertSameProject, hasTokenChanged, noteToken } from '../shared/same-project.ts';
 import type { Services } from '../shared/services.ts';
 import type { Context } from './context.ts';
 import { foreignLabels } from './labels.ts';
@@ -36,11 +37,13 @@ export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }
 }
 
 async function removeServer(context: Context): Promise<void> {
-  const { pass, project } = context;
+  const { pass, cluster, project, settings } = context;
   if (await isReleased(context)) return;
   const listed = await listedServer(context);
   if (listed) await waitUntilSettled(context, listed);
   const server = await confirmedServer(context, listed);
+  if (!server && hasTokenChanged(pass.object, project))
+    await assertSameProject(project, cluster, settings.syncPeriodMs);
   if (!server) return;
   if (server.protection.delete) return release(context, server);
   await waitUntilSettled(context, server);
@@ -54,7 +57,7 @@ async function removeServer(context: Context): Promise<void> {
     await waitUntilSettled(context, server);
   }
   project.budget.assertRoom('delete');
-  await pass.beforeOutsideWrite();
+  await pass.beforeOutsideWrite((draft) => noteToken(draft, project));
   await project.servers.delete(server.id);
   pass.event('HCloudServerDeleted', `Deleted server ${server.id}`);
 }

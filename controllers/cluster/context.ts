@@ -4,7 +4,9 @@ import type { NotReady } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { Shared } from '../../operator/shared.ts';
 import { readCredentials } from '../shared/accounts.ts';
+import { assertSameProject, hasTokenChanged, noteToken } from '../shared/same-project.ts';
 import type { Services } from '../shared/services.ts';
+import { isUntouched } from './record.ts';
 
 export type ClusterPass = Pass<HetznerCluster>;
 
@@ -32,5 +34,9 @@ export async function openCloud(pass: ClusterPass, { accounts, settings }: Servi
   const secret = await readCredentials(pass, spec.hetznerSecretRef);
   const input = `${metadata.uid} ${metadata.generation} ${secret.metadata.resourceVersion}`;
   const { syncPeriodMs } = settings;
+  if (hasTokenChanged(pass.object, project) && !isUntouched(pass.object)) {
+    await assertSameProject(project, pass.object, syncPeriodMs);
+    await pass.update((draft) => noteToken(draft, project));
+  }
   return { pass, project, syncPeriodMs, setbacks: setbacks.use(input, () => new Map(), pass.follow) };
 }

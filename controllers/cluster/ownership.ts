@@ -5,6 +5,7 @@ import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { CAPH_CLUSTER_PREFIX, claimOf, clusterLabels, isOurs, selectorOf, shortened } from '../shared/cloud-labels.ts';
+import { noteToken } from '../shared/same-project.ts';
 import { type Change, heldBack, type Intent, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import { serverIDsOfMembers } from './members.ts';
@@ -90,7 +91,12 @@ export async function findOwned<T extends Labelled>(context: Context, kind: Reso
   const listed = await kind.collection(project).read(pass, matches);
   const { ours, doubtful } = await sortOut(context, kind, listed);
   ours.push(...listed.filter(isStripped));
-  if (ours.length > 0) await pass.update(recording([kind.topic]));
+  if (ours.length > 0) {
+    await pass.update((draft) => {
+      recording([kind.topic])(draft);
+      noteToken(draft, project);
+    });
+  }
   return { ours, doubtful };
 }
 

@@ -2,7 +2,13 @@ import { expect, test } from '@jest/globals';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { CLOUD_RECORD_ANNOTATION, HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { ABANDON_ANNOTATION, CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, PAUSED_ANNOTATION } from '../../api/names.ts';
+import {
+  ABANDON_ANNOTATION,
+  CLUSTER_NAME_LABEL,
+  MANAGED_BY_ANNOTATION,
+  PAUSED_ANNOTATION,
+  TOKEN_DIGEST_ANNOTATION,
+} from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
 import { NO_REPLY } from '../sandbox/simulator.ts';
@@ -169,6 +175,49 @@ test.concurrent("another project's token builds nothing there", async () => {
   expect(other.writes).toEqual([]);
   await kube.apply(tenant.credentials());
   await kube.untilReady(HetznerCluster, CLUSTER);
+});
+
+/** A cluster with one machine, each of which has noted its token. */
+async function clusterWithWorker() {
+  const tenant = await readyCluster(sandbox, { ...NETWORK, ...balanced() });
+  await tenant.kube.apply(cloudMachine('worker'));
+  await tenant.kube.untilReady(HCloudMachine, 'worker');
+  await tenant.kube.until(HetznerCluster, CLUSTER, ({ metadata }) => metadata.annotations[TOKEN_DIGEST_ANNOTATION]);
+  return tenant;
+}
+
+test.concurrent("a deletion under another project's token waits for one of the right project", async () => {
+  const tenant = await clusterWithWorker();
+  const { kube, cloud } = tenant;
+  const { cloud: other } = await sandbox.addTenant();
+  await kube.apply(tenant.credentials({ hcloud: other.token }));
+  await kube.untilReason(HCloudMachine, 'worker', 'ServerNotFound');
+  await kube.delete(Cluster, CLUSTER);
+  await kube.untilReason(HCloudMachine, 'worker', 'WrongProject');
+  await kube.annotate(HCloudMachine, 'worker', ABANDON_ANNOTATION);
+  await kube.until(HetznerCluster, CLUSTER, (it) => conditionOf(it, 'Ready').message.includes(ABANDON_ANNOTATION));
+  await kube.untilReason(HetznerCluster, CLUSTER, 'WrongProject');
+
+  cloud.servers.remove(cloud.servers.named('worker'));
+  cloud.token += 'rotated';
+  // The deletion is repeated when nothing is left to show the project.
+  cloud.loseNextReply(/^DELETE \/networks/);
+  await kube.apply(tenant.credentials());
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect([counts(cloud), other.writes]).toEqual([[0, 0, 0, 0], []]);
+});
+
+test.concurrent('a cluster whose resources were all deleted by hand can be deleted', async () => {
+  const tenant = await clusterWithWorker();
+  const { kube, cloud } = tenant;
+  await kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'Paused', 'Paused');
+  for (const { all } of [cloud.servers, cloud.loadBalancers, cloud.networks]) all.clear();
+  await kube.delete(Cluster, CLUSTER);
+  await kube.until(HetznerCluster, CLUSTER, ({ metadata }) => metadata.deletionTimestamp);
+  await kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION, null);
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect(await kube.list(HCloudMachine)).toEqual([]);
 });
 
 test('killed after each write has taken effect, the operator still makes one of each and deletes them all', async () => {

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import type { Endpoint } from '../transport.ts';
 import { Actions } from './actions.ts';
 import { CloudBudget } from './budget.ts';
@@ -15,6 +16,8 @@ const DAY_MS = 86_400_000;
 /** All that is shared by the users of one Cloud token. */
 export class CloudProject {
   readonly budget = new CloudBudget();
+  /** Tells tokens apart, and gives none away. */
+  readonly tokenDigest: string;
   readonly session: CloudSession;
   readonly servers: Servers;
   readonly networks: Networks;
@@ -31,6 +34,7 @@ export class CloudProject {
     const session = new CloudSession(endpoint, token, budget, syncPeriodMs);
     const connection = { session, budget, actions: new Actions(session, budget), syncPeriodMs };
     const catalogue = { ...connection, syncPeriodMs: DAY_MS };
+    this.tokenDigest = createHash('sha256').update(token).digest('hex').slice(0, 16);
     this.session = session;
     this.servers = new Servers(connection);
     this.networks = new Networks(connection);

@@ -15,7 +15,7 @@ const HOUR_MS = 3_600_000;
 
 /** One Cloud project. The paths in its log have no `/v1`. */
 export class CloudSimulator extends Simulator {
-  readonly token = randomBytes(32).toString('hex');
+  token = randomBytes(32).toString('hex');
   access: 'read-write' | 'read-only' | 'revoked' = 'read-write';
   /** Requests an hour. */
   limit = 3600;
