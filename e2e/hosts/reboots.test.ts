@@ -152,6 +152,17 @@ test.concurrent('a host that CAPH left provisioned is not rebooted or reinstalle
     `POST /reset/${server.listing.number} type=hw`,
   ]);
   expect([server.sshConnections, scene.diskWrites]).toEqual([0, [[], []]]);
+  await scene.kube.untilEvent('RebootSucceeded');
+});
+
+test.concurrent('a requested reset that Robot does not confirm is neither repeated nor called a success', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube, robot } = scene.tenant;
+  robot.interceptOnce(/^POST \/reset/, () => ({ status: 500, body: { error: { code: 'RESET_FAILED' } } }));
+  await reboot(scene);
+
+  expect(await kube.untilEvent('RebootUnconfirmed')).toMatchObject({ type: 'Warning' });
+  expect([await kube.events('RebootSucceeded'), robot.writes.length]).toEqual([[], 1]);
 });
 
 test.concurrent('a reboot that cannot be sent does not condemn a healthy node', async () => {

@@ -27,7 +27,7 @@ export async function provisioned(host: Host): Promise<void> {
   host.pass.setCondition('Ready', { isTrue: true, reason: 'Provisioned' });
 }
 
-/** Over SSH, a new boot ID proves the reboot. The reset button needs no proof. */
+/** Over SSH, a new boot ID proves the reboot. For the reset button, Robot's answer does. */
 async function rebootOnRequest(host: Host): Promise<void> {
   if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.note(NO_REBOOT);
   assertOnlyHostOfServer(host);
@@ -37,7 +37,9 @@ async function rebootOnRequest(host: Host): Promise<void> {
   const { nodeBootID, rebooted } = host.record;
   // `rebooted` is CAPH's note that it has sent this one.
   const hasRebooted = rebooted || (bootID && nodeBootID && bootID !== nodeBootID);
-  if (!hasRebooted && !wasReset(host)) {
+  // An earlier pass has recorded a reset, and ended before it had Robot's answer.
+  const isInDoubt = !hasRebooted && wasReset(host);
+  if (!hasRebooted && !isInDoubt) {
     await rebootWhenDue(host, {
       shells: [bootID ? shell : undefined],
       skipsSoftReset: true,
@@ -53,7 +55,9 @@ async function rebootOnRequest(host: Host): Promise<void> {
     writeRecord(draft, NO_REBOOT);
     setEntry(draft, 'annotations', REBOOT_ANNOTATION);
   });
-  host.pass.event('RebootSucceeded', 'The server has been rebooted');
+  if (!isInDoubt) return host.pass.event('RebootSucceeded', 'The server has been rebooted');
+  const cure = `If the server has not rebooted, set ${REBOOT_ANNOTATION} again`;
+  host.pass.warn('RebootUnconfirmed', `Robot has not confirmed the reset, which is not sent twice. ${cure}`);
 }
 
 function wasReset(host: Host): boolean {
