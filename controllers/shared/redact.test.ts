@@ -32,6 +32,14 @@ test('a secret goes, however the bootstrap data wraps it and the output colours 
   fc.assert(property, RUNS);
 });
 
+test('what kubeadm init makes up goes too, though the bootstrap data does not hold it', () => {
+  const key = 'a1'.repeat(32);
+  const output = `Using certificate key:\n${key}\nkubeadm join --token abcdef.0123456789abcdef --certificate-key ${key}`;
+  expect(redact(output, ['#cloud-config'])).toBe(
+    'Using certificate key: [redacted] kubeadm join --token [redacted] --certificate-key [redacted]',
+  );
+});
+
 test('any output becomes one line of bounded length', () => {
   const property = fc.property(fc.string({ unit: 'binary', maxLength: 3000, size: 'max' }), (output) => {
     expect(redact(output, [undefined])).toMatch(/^\P{Cc}{0,1001}$/u);

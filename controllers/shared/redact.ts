@@ -1,6 +1,8 @@
 const ANSI_COLOUR = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*[A-Za-z]`, 'g');
 /** What stands around a value in YAML, JSON, a URL or a shell command. */
 const WORD_BREAK = /(?:\\[nrt]|[\s"'`=,:;?&@|<>()[\]{}\\])+/;
+/** `kubeadm init` makes up a bootstrap token and a certificate key, and ends by printing them. */
+const KUBEADM_SECRET = /\b[a-z0-9]{6}\.[a-z0-9]{16}\b|(?<=certificate[ -]key[\s:=]{1,4})[0-9a-f]{64}/g;
 const MAX_LENGTH = 1000;
 
 /** Long, or mixed with digits: what tokens, passwords and lines of keys look like, and prose and paths do not. */
@@ -31,6 +33,7 @@ export function redact(output: string, secretTexts: (string | undefined)[]): str
   // Colours go first: one in the middle of a secret would hide it from the search, but not from the reader.
   const line = longestFirst
     .reduce((text, secret) => text.replaceAll(secret, '\0'), output.replaceAll(ANSI_COLOUR, '').replaceAll('\0', ' '))
+    .replaceAll(KUBEADM_SECRET, '\0')
     .replaceAll('\0', '[redacted]')
     .replaceAll(/[\s\p{Cc}]+/gu, ' ')
     .trim();
