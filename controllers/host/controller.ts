@@ -61,6 +61,7 @@ async function advance(host: Host): Promise<void> {
   await clearLiftedFault(host);
   if (host.spec.consumerRef) await host.pass.addFinalizer();
   if (isToBeReleased(host)) await host.enter('deprovisioning', { isClean: host.record.isClean ?? true });
+  await dropIdleRelease(host);
   let state: HostState;
   do {
     state = host.state;
@@ -92,6 +93,14 @@ function isToBeReleased(host: Host): boolean {
   if (state === 'deprovisioning' || state === 'inspecting' || (state === '' && !spec.consumerRef)) return false;
   if (machine) return machine.metadata.deletionTimestamp !== undefined;
   return pass.object.metadata.deletionTimestamp !== undefined || host.isAskedTo(RELEASE_ANNOTATION);
+}
+
+/** Left in place, it would wipe the node when its machine is next missing for a moment, as in a move. */
+async function dropIdleRelease(host: Host): Promise<void> {
+  if (host.state === 'deprovisioning' || !host.isAskedTo(RELEASE_ANNOTATION)) return;
+  await host.removeAnnotation(RELEASE_ANNOTATION);
+  const cause = `Removed ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists`;
+  host.pass.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
 }
 
 function takeOverFromCaph({ pass }: Host): Promise<void> {

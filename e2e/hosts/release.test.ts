@@ -153,6 +153,9 @@ test.concurrent('a host whose machine has vanished waits, until the annotation r
   const scene = await Scene.leftByCaph(sandbox);
   const { kube } = scene;
   await scene.untilRunning();
+  // One that comes too early must not lie in wait.
+  await scene.annotateHost(RELEASE_ANNOTATION);
+  await kube.untilEvent('ReleaseIgnored');
   await kube.annotate(HetznerBareMetalMachine, 'worker', 'clusterctl.cluster.x-k8s.io/delete-for-move');
   await kube.delete(HetznerBareMetalMachine, 'worker');
   await kube.patch(HetznerBareMetalMachine, 'worker', { metadata: { finalizers: null } });
