@@ -30,9 +30,15 @@ export function checkNodeName(name: string): void {
 export function overriddenFields({ installImage, sshSpec }: Spec): string[] {
   const { image, imageURLCommand, postInstallScript } = installImage;
   const { portAfterCloudInit, portAfterInstallImage } = sshSpec ?? {};
+  const layout = (['partitions', 'logicalVolumeDefinitions', 'btrfsDefinitions'] as const).filter(
+    (field) => installImage[field]?.length,
+  );
   const isDownloaded = image.url && image.name;
   return [
     imageURLCommand && postInstallScript && 'spec.installImage.postInstallScript is not run with imageURLCommand',
+    imageURLCommand &&
+      layout.length > 0 &&
+      `With imageURLCommand, spec.installImage.${layout.join(' and ')} have no effect: the command lays out the disks`,
     image.path && isDownloaded && 'spec.installImage.image.path gives way to url and name',
     image.path &&
       !isDownloaded &&
