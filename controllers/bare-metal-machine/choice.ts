@@ -14,7 +14,7 @@ export function obstacleTo(host: HetznerBareMetalHost, machine: HetznerBareMetal
   if (metadata.deletionTimestamp) return 'being deleted';
   if (spec.maintenanceMode) return 'in maintenance';
   if (faultOf(host)) return 'set aside';
-  if (isRequested(host, PAUSED_ANNOTATION)) return 'paused';
+  if (metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
   if (stateOf(host) !== '' || isRequested(host, REINSPECT_ANNOTATION)) return 'busy';
   if (
     metadata.labels?.[WATCH_FILTER_LABEL] !== undefined &&
