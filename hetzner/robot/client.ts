@@ -43,7 +43,8 @@ export class RobotClient {
   /** The last rescue boot, with its host keys' fingerprints. Undefined before the first. */
   async lastRescue(number: number): Promise<replies.Rescue | undefined> {
     const reply = this.#session.request('GET', `/boot/${number}/rescue/last`, replies.rescueReply);
-    return (await reply.catch(ignoring('NOT_FOUND', 'BOOT_NOT_AVAILABLE')))?.rescue;
+    // Robot does not document which 404 it gives before the first, so each that it has for /boot counts.
+    return (await reply.catch(ignoring('NOT_FOUND', 'SERVER_NOT_FOUND', 'BOOT_NOT_AVAILABLE')))?.rescue;
   }
 
   async armRescue(number: number, keyFingerprint: string): Promise<void> {

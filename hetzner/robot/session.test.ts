@@ -102,6 +102,14 @@ test.each([
   expect(answer).toHaveBeenCalledTimes(1);
 });
 
+test.each(['NOT_FOUND', 'SERVER_NOT_FOUND', 'BOOT_NOT_AVAILABLE'])(
+  '%s for the last rescue boot means none yet',
+  async (code) => {
+    const { client } = await robotThatAnswers(failure(404, code));
+    expect(await client.lastRescue(1001)).toBeUndefined();
+  },
+);
+
 test("a refusal keeps Robot's code and names the parameter", async () => {
   const { client } = await robotThatAnswers(failure(400, 'INVALID_INPUT', { missing: null, invalid: ['vlan'] }));
   await expect(client.createVSwitch('a', 1)).rejects.toMatchObject({
