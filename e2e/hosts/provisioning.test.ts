@@ -109,7 +109,7 @@ test.concurrent('an image that rescue lacks is named before any disk is touched,
   expect(await scene.record()).toMatchObject({ errorCount: 0, hetznerClusterRef: '' });
 });
 
-test.concurrent('a slow rescue boot is waited for, with no reset in mid-boot', async () => {
+test.concurrent('a rescue boot of five and a half minutes is waited for by default, with no reset in mid-boot', async () => {
   const scene = await Scene.set(sandbox);
   const hasBooted = deferred();
   scene.server.bootGate = hasBooted.promise;
@@ -117,7 +117,7 @@ test.concurrent('a slow rescue boot is waited for, with no reset in mid-boot', a
   await scene.untilHostSays('BootingRescue');
   await until('the activation to be consumed', () => !scene.server.listing.armedWith);
   // An edit makes the operator look again, though Robot now shows neither an activation nor a boot.
-  await scene.patchHost({ description: 'slow' });
+  await scene.ageReboot('sw', 5.5 / 60);
   await scene.untilHostSays('BootingRescue');
   hasBooted.resolve();
 
