@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 const sources = new Map(
   ['controllers', 'hetzner', 'operator']
-    .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`))
+    .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`))
     .filter((path) => /(?<!\.test)\.(ts|sh)$/.test(path))
     .map((path) => [path, readFileSync(path, 'utf8')]),
 );
