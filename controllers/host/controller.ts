@@ -8,7 +8,7 @@ import type { Controller } from '../../operator/controller.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { dropOurOwners } from '../shared/secrets.ts';
 import type { Services } from '../shared/services.ts';
-import { VSWITCH_READS } from '../vswitch/host.ts';
+import { VSWITCH_READS } from '../vswitch/read.ts';
 import { namedDisks } from './disks.ts';
 import { clearLiftedFault, faultOf, isSetAside, setAside } from './faults.ts';
 import { Host } from './host.ts';

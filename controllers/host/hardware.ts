@@ -1,7 +1,7 @@
 import { readHardware } from '../../hetzner/hardware.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { vlanInterfaceName } from '../../hetzner/installed-system.ts';
-import type { Vlan } from '../vswitch/host.ts';
+import type { Vlan } from '../vswitch/vlan.ts';
 import { hardwareChanges, isVlanEntry } from './hardware-changes.ts';
 import type { Host } from './host.ts';
 

@@ -11,8 +11,6 @@ import { dropDefaultRanges, keepDefaultRange } from './default-range.ts';
 import { vSwitchIDOf } from './read.ts';
 import { assertUsable } from './usable.ts';
 
-export { VSWITCH_READS } from './read.ts';
-
 type ClusterPass = Pass<HetznerCluster>;
 type VSwitchSpec = NonNullable<HetznerCluster['spec']['vSwitch']>;
 type VSwitchStatus = NonNullable<NonNullable<HetznerCluster['status']>['vSwitch']>;

@@ -17,9 +17,6 @@ import { type AddressSpace, freeAddresses, holdAddress, takeAddress } from './ad
 import { assertUsable } from './usable.ts';
 import { type Vlan, vlanFor } from './vlan.ts';
 
-export { VSWITCH_READS } from './read.ts';
-export type { Vlan } from './vlan.ts';
-
 // A host's life on the vSwitch. Each step may be killed and repeated.
 
 type HostPass = Pass<HetznerBareMetalHost>;
