@@ -1,5 +1,5 @@
 import { robotLoginIn } from '../../controllers/shared/accounts.ts';
-import { keyPairIn, type SshSecretRef } from '../../controllers/shared/secrets.ts';
+import { keyPairIn, RESCUE_KEY_FIELD, type SshSecretRef } from '../../controllers/shared/secrets.ts';
 import { statusOf } from '../../controllers/vswitch/cluster.ts';
 import { vSwitchIDOf } from '../../controllers/vswitch/read.ts';
 import { assertUsable } from '../../controllers/vswitch/usable.ts';
@@ -9,15 +9,13 @@ import type { Secret } from '../../operator/objects.ts';
 import { robotClientFor } from '../endpoints.ts';
 import type { Examination } from './examination.ts';
 
-const RESCUE_FIELD = 'sshKeys.robotRescueSecretRef';
-
 export async function checkRobot(exam: Examination, credentials?: Secret): Promise<void> {
   const { hetznerCluster, dedicatedMachines, hosts } = exam.objects;
   const { hetznerSecretRef, sshKeys, vSwitch } = hetznerCluster.spec;
   if (sshKeys.robotRescueSecretRef)
-    await checkKeyPair(exam, 'Rescue SSH key', sshKeys.robotRescueSecretRef, RESCUE_FIELD);
+    await checkKeyPair(exam, 'Rescue SSH key', sshKeys.robotRescueSecretRef, RESCUE_KEY_FIELD);
   else if (dedicatedMachines.length > 0) {
-    exam.note('Rescue SSH key', 'problem', 'Dedicated servers need one', `set spec.${RESCUE_FIELD}`);
+    exam.note('Rescue SSH key', 'problem', 'Dedicated servers need one', `set spec.${RESCUE_KEY_FIELD}`);
   }
   const osKeys = dedicatedMachines.flatMap(({ spec }) => spec.sshSpec?.secretRef ?? []);
   for (const reference of new Map(osKeys.map((key) => [JSON.stringify(key), key])).values()) {

@@ -7,7 +7,7 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseFrom } from '../shared/catalogue.ts';
 import { addressesOf, networkIDOf } from '../shared/cloud-servers.ts';
 import type { Owners } from '../shared/owners.ts';
-import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
+import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../shared/secrets.ts';
 import type { Context } from './context.ts';
 import { failInstall } from './install-failure.ts';
 import { pollMsAfter } from './polling.ts';
@@ -16,7 +16,6 @@ import { setBootState } from './status.ts';
 // The way into a new server's rescue system: its address, its host key and our key.
 
 const HOST_KEY_ANNOTATION = 'capi.syself.com/rescue-host-key';
-const KEY_FIELD = 'sshKeys.robotRescueSecretRef';
 const LONGEST_POLL_MS = 10_000;
 
 /** No API tells a cloud server's host key, so the first that answers is trusted, for this boot alone. */
@@ -65,10 +64,10 @@ export function sshPollMs({ created }: Server): number {
 
 function rescueKey({ pass, cluster }: Context): Promise<NamedKeyPair> {
   const reference = cluster.spec.sshKeys.robotRescueSecretRef;
-  if (reference) return readKeyPair(pass, reference, KEY_FIELD);
+  if (reference) return readKeyPair(pass, reference, RESCUE_KEY_FIELD);
   throw new Stalled(
     'SSHKeyNotFound',
-    `spec.imageURL needs a key for the rescue system: set ${KEY_FIELD} on the HetznerCluster`,
+    `spec.imageURL needs a key for the rescue system: set ${RESCUE_KEY_FIELD} on the HetznerCluster`,
   );
 }
 
@@ -77,6 +76,9 @@ export async function storedRescueKey(context: Context): Promise<SshKey> {
   return chooseFrom(context.pass, context.project.sshKeys, context.settings.syncPeriodMs, (keys) => {
     const key = keys.find((each) => each.fingerprint === fingerprint);
     if (key) return key;
-    throw new Stalled('SSHKeyNotFound', `The Cloud project lacks the key of ${KEY_FIELD} (${fingerprint}): upload it`);
+    throw new Stalled(
+      'SSHKeyNotFound',
+      `The Cloud project lacks the key of ${RESCUE_KEY_FIELD} (${fingerprint}): upload it`,
+    );
   });
 }

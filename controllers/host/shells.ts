@@ -1,12 +1,10 @@
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, runScript, SshLoginRefused, type SshTarget, SshUnreachable } from '../../hetzner/ssh.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { type NamedKeyPair, readKeyPair } from '../shared/secrets.ts';
+import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../shared/secrets.ts';
 import type { Host } from './host.ts';
 
 // The two systems that we may talk to. Each is reached only under a host key that we have reason to trust.
-
-const RESCUE_KEY_FIELD = 'sshKeys.robotRescueSecretRef';
 
 export function rescueKey({ cluster, pass }: Host): Promise<NamedKeyPair> {
   const reference = cluster.spec.sshKeys.robotRescueSecretRef;

@@ -47,6 +47,8 @@ export function requiredValue(secret: Secret, key: string, field: string): strin
   throw new Stalled('SecretKeyMissing', message);
 }
 
+export const RESCUE_KEY_FIELD = 'sshKeys.robotRescueSecretRef';
+
 export type SshSecretRef = Static<typeof sshSecretRef>;
 export type NamedKeyPair = SshKeyPair & { name: string };
 
