@@ -22,7 +22,7 @@ export async function readListing(host: Host, freshness?: Freshness): Promise<Ro
 }
 
 export function notListed({ spec }: Host): string {
-  return `The Robot account has no server ${spec.serverID}: correct spec.serverID or the credentials`;
+  return `The Robot account has no server ${spec.serverID}: correct the credentials, or create a host with the right serverID`;
 }
 
 /** Hetzner's cloud controller finds a node's server by this name. */
