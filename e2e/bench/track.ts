@@ -8,7 +8,6 @@ import type { KubeObject, Resource } from '../../operator/objects.ts';
 import { Store } from '../../operator/store.ts';
 import { caphCrds, launchCaph } from '../sandbox/caph.ts';
 import type { Child } from '../sandbox/child.ts';
-import { CORE_CRDS } from '../sandbox/cluster-api/crds.ts';
 import type { ControlPlane } from '../sandbox/kubernetes/control-plane.ts';
 import { cloudMachine, cluster, secret } from '../sandbox/manifests.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
@@ -49,8 +48,7 @@ export class Track {
     const track = new Track();
     const { sandbox } = track;
     try {
-      const install = caphFlags && ((plane: ControlPlane): Promise<void> => installCaph(sandbox, plane));
-      await sandbox.start({ hasWorkloadCluster: true, install, operator: false });
+      await sandbox.start({ hasWorkloadCluster: true, crds: caphFlags && caphCrds(), operator: false });
       const ourFlags = ['--leader-elect=true'];
       track.provider = await (caphFlags ? launchCaph(sandbox, caphFlags) : sandbox.launchOperator({ flags: ourFlags }));
       return await work(track);
@@ -117,11 +115,4 @@ export class Track {
     this.sandbox.onStop(() => store.close());
     return store;
   }
-}
-
-async function installCaph(sandbox: Sandbox, plane: ControlPlane): Promise<void> {
-  const crds = [...CORE_CRDS, ...caphCrds()].map((crd) => JSON.stringify(crd));
-  await plane.admin.kubectl(['create', '--filename=-'], crds.join('\n'));
-  await plane.admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
-  sandbox.superviseStandIn(plane);
 }

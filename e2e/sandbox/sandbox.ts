@@ -6,6 +6,7 @@ import { answerAsCloud } from './cloud/cloud.ts';
 import { joinAsNode } from './cloud/nodes.ts';
 import { CORE_CRDS } from './cluster-api/crds.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
+import type { Written } from './kubernetes/kube.ts';
 import { Kubelet } from './kubernetes/kubelet.ts';
 import { type OperatorOptions, OperatorProcess } from './operator.ts';
 import { answerAsRobot } from './robot/robot.ts';
@@ -19,6 +20,8 @@ export interface SandboxOptions {
   hasWorkloadCluster?: boolean;
   /** The management cluster's garbage collector and namespace controller. */
   collectsGarbage?: boolean;
+  /** In place of ours. */
+  crds?: Written[];
   /** Sets a management cluster up, in place of our CRDs and RBAC and the stand-in for Cluster API. */
   install?: (plane: ControlPlane) => Promise<void>;
   /** False leaves it to the caller to launch one. */
@@ -26,6 +29,13 @@ export interface SandboxOptions {
 }
 
 const OPERATOR_NAMESPACE = 'caph-system';
+
+type Crd = Written & { spec: { group: string; versions: [{ name: string }]; names: { kind: string; plural: string } } };
+
+function ourCrds(): Written[] {
+  const files = readdirSync('crds').filter((name) => name.endsWith('.yaml'));
+  return files.map((name) => parse(readFileSync(join('crds', name), 'utf8')));
+}
 
 /** Real Kubernetes, the built operator and a simulated Hetzner, all on loopback. */
 export class Sandbox {
@@ -143,22 +153,20 @@ export class Sandbox {
   }
 
   /** A second one is the target of a move. */
-  async startManagement(name: string, { install, collectsGarbage }: SandboxOptions = {}): Promise<ControlPlane> {
+  async startManagement(name: string, { install, crds, collectsGarbage }: SandboxOptions = {}): Promise<ControlPlane> {
     const plane = await this.startControlPlane('management', name);
-    await (install ? install(plane) : this.#installWithStandIn(plane));
+    await (install ? install(plane) : this.#installWithStandIn(plane, [...CORE_CRDS, ...(crds ?? ourCrds())]));
     if (collectsGarbage) plane.controllerManager.start();
     return plane;
   }
 
-  async #installWithStandIn(plane: ControlPlane): Promise<void> {
+  async #installWithStandIn(plane: ControlPlane, crds: Written[]): Promise<void> {
     const { admin } = plane;
-    const files = readdirSync('crds').filter((name) => name.endsWith('.yaml'));
-    const crds = [...CORE_CRDS, ...files.map((name) => parse(readFileSync(join('crds', name), 'utf8')))];
     const url = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
     await Promise.all(crds.map((data) => admin.client.request({ method: 'POST', url, data })));
     await admin.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: OPERATOR_NAMESPACE } });
     await admin.kubectl(['create', '--validate=false', '--filename=config/rbac']);
-    for (const { spec } of crds) {
+    for (const { spec } of crds as Crd[]) {
       const served = { url: `/apis/${spec.group}/${spec.versions[0].name}/${spec.names.plural}` };
       await until(`the CRD of ${spec.names.kind}`, () => admin.client.request(served));
     }
