@@ -1,4 +1,5 @@
 #!/usr/bin/env node
+import './heap.ts';
 import { Command } from 'commander';
 import { version } from '../package.json';
 import { discoverCommand } from './discover.ts';

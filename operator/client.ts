@@ -49,6 +49,9 @@ export function hasCode(error: unknown, code: number): boolean {
 }
 
 const REQUEST_TIMEOUT_MS = 30_000;
+/** In flight at once. Each further one would cost a TLS handshake, and gain little. */
+const MAX_REQUESTS = 12;
+const IDLE_MS = 60_000;
 const PAGE_SIZE = 500;
 
 function pathOf(resource: Resource, namespace?: string, name?: string, subresource?: string): string {
@@ -71,17 +74,15 @@ function selecting(resource: Resource, selection: Selection, partialKind: string
 export class KubeClient {
   readonly #http: AxiosInstance;
   readonly #agent: Agent;
+  /** Each watch holds a connection, so they must not count against requests. */
+  readonly #watchAgent: Agent;
   readonly #connection: Connection;
 
   constructor(connection: Connection) {
     this.#connection = connection;
-    this.#agent = new Agent({
-      ...connection.tls,
-      keepAlive: true,
-      maxSockets: 64,
-      maxFreeSockets: 16,
-      timeout: 60_000,
-    });
+    const options = { ...connection.tls, keepAlive: true };
+    this.#agent = new Agent({ ...options, maxSockets: MAX_REQUESTS, timeout: IDLE_MS });
+    this.#watchAgent = new Agent(options);
     this.#http = axios.create({
       baseURL: connection.server,
       httpsAgent: this.#agent,
@@ -159,6 +160,7 @@ export class KubeClient {
     const { status, data: stream } = await this.#send<Readable>({
       ...selecting(resource, selection, 'PartialObjectMetadata', { watch: true, allowWatchBookmarks: true, ...from }),
       responseType: 'stream',
+      httpsAgent: this.#watchAgent,
       signal,
     });
     try {
@@ -184,11 +186,13 @@ export class KubeClient {
 
   /** What silenced one connection has likely silenced the pooled ones, and each would cost a request its timeout. */
   dropIdleConnections(): void {
-    for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+    const idle = [this.#agent, this.#watchAgent].flatMap(({ freeSockets }) => Object.values(freeSockets).flat());
+    for (const socket of idle) socket?.destroy();
   }
 
   close(): void {
     this.#agent.destroy();
+    this.#watchAgent.destroy();
   }
 
   async #send<T>(config: AxiosRequestConfig): Promise<AxiosResponse<T>> {

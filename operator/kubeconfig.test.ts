@@ -33,6 +33,7 @@ test.each([
   ['exec', kubeconfig().replace('token: sesame', '<<: {"\\x65xec": {command: no-such-program}}')],
   ['proxy-url', kubeconfig(undefined, { 'proxy-url': 'http://127.0.0.1:3128' })],
   ['https', kubeconfig(undefined, { server: 'http://127.0.0.1:6443' })],
+  ['client certificate', kubeconfig({ 'client-certificate-data': 'c2VzYW1l', 'client-key-data': 'c2VzYW1l' })],
   ['line 3', kubeconfig().replace('  - name', '\t- name')],
   ['current-context', kubeconfig().replace('current-context: demo', '')],
 ])('a workload kubeconfig is refused over %s, by name', async (field, text) => {

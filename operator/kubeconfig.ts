@@ -1,9 +1,19 @@
 import type { RequestOptions } from 'node:https';
+import { createSecureContext, type SecureContext, type SecureContextOptions } from 'node:tls';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parse, YAMLError } from 'yaml';
 import type { Connection } from './client.ts';
 
 export class KubeconfigError extends Error {}
+
+/** Made once, or each new connection would parse the certificates again. */
+function secureContextOf(options: SecureContextOptions): SecureContext {
+  try {
+    return createSecureContext(options);
+  } catch (error) {
+    throw new KubeconfigError(`its client certificate or key is unusable (${(error as Error).message})`);
+  }
+}
 
 async function connectionOf(config: KubeConfig): Promise<Connection> {
   const cluster = config.getCurrentCluster();
@@ -20,7 +30,11 @@ async function connectionOf(config: KubeConfig): Promise<Connection> {
   const usesCertificateAlone = cert !== undefined && !user?.token && !user?.exec;
   return {
     server: cluster.server,
-    tls: { ca, cert, key, servername: cluster.tlsServerName, rejectUnauthorized: !cluster.skipTLSVerify },
+    tls: {
+      secureContext: secureContextOf({ ca, cert, key }),
+      servername: cluster.tlsServerName,
+      rejectUnauthorized: !cluster.skipTLSVerify,
+    },
     authorization: usesCertificateAlone
       ? undefined
       : async () => ((await current()).headers as Record<string, string> | undefined)?.Authorization,

@@ -23,7 +23,7 @@ const stored = (value) => JSON.parse(JSON.stringify(value));
 
 test('the patch turns the one into the other, and there is none between equals', () => {
   const property = fc.property(record, record, (before, after) => {
-    expect(applyPatch(stored(before), mergePatch(before, after) ?? {})).toEqual(stored(after));
+    expect(applyPatch(stored(before), stored(mergePatch(before, after) ?? {}))).toEqual(stored(after));
     expect(mergePatch(after, stored(after))).toBeUndefined();
   });
   fc.assert(property, { seed: 1, numRuns: 500 });

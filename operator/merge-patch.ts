@@ -1,22 +1,29 @@
-import { isDeepStrictEqual } from 'node:util';
-
 type Json = Record<string, unknown>;
 
 function isRecord(value: unknown): value is Json {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-function diff(before: Json, after: Json): Json | undefined {
-  const patch: Json = {};
-  for (const key of Object.keys({ ...before, ...after })) {
-    const [old, next] = [before[key], after[key]];
-    if (!isDeepStrictEqual(old, next)) patch[key] = isRecord(old) && isRecord(next) ? diff(old, next) : (next ?? null);
-  }
-  return Object.keys(patch).length > 0 ? patch : undefined;
+/** Unlike deep equality, it takes an undefined field for an absent one. */
+function isStoredAlike(a: unknown, b: unknown): boolean {
+  if (isRecord(a) && isRecord(b)) return Object.keys({ ...a, ...b }).every((key) => isStoredAlike(a[key], b[key]));
+  if (!Array.isArray(a) || !Array.isArray(b)) return a === b;
+  return a.length === b.length && a.every((item, index) => isStoredAlike(item, b[index]));
 }
 
 /** The JSON merge patch that turns `before` into `after`; undefined when they would be stored alike. */
 export function mergePatch(before: object, after: object): Json | undefined {
-  // The round trip drops undefined values and the prototypes that deep equality would compare.
-  return diff(JSON.parse(JSON.stringify(before)), JSON.parse(JSON.stringify(after)));
+  let patch: Json | undefined;
+  for (const key of Object.keys({ ...before, ...after })) {
+    const [old, next] = [(before as Json)[key], (after as Json)[key]];
+    if (isStoredAlike(old, next)) continue;
+    patch ??= {};
+    patch[key] = isRecord(old) && isRecord(next) ? mergePatch(old, next) : (next ?? null);
+  }
+  return patch;
+}
+
+/** Several times as fast as structuredClone, and every update makes one. */
+export function copyOf<T>(object: T): T {
+  return JSON.parse(JSON.stringify(object));
 }

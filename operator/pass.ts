@@ -5,6 +5,7 @@ import { hasCode } from './client.ts';
 import type { Verdict } from './conditions.ts';
 import type { Controller, Gate, Reconciled } from './controller.ts';
 import type { EventRecorder } from './events.ts';
+import { copyOf } from './merge-patch.ts';
 import {
   addFinalizer,
   type KubeObject,
@@ -68,7 +69,7 @@ export class Pass<T extends Reconciled> {
     this.#controller = controller;
     this.#wake = wake;
     this.object = object;
-    this.status = structuredClone(object.status ?? {});
+    this.status = copyOf(object.status ?? {});
     this.log = runtime.log.child({ controller: controller.name, object: keyOf(object.metadata) });
   }
 

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { Cache, type CacheOptions } from './cache.ts';
 import type { KubeClient } from './client.ts';
-import { mergePatch } from './merge-patch.ts';
+import { copyOf, mergePatch } from './merge-patch.ts';
 import type { KubeObject, Manifest, Resource } from './objects.ts';
 
 /** A resource that says how it wants to be cached. */
@@ -43,7 +43,7 @@ export class Store {
     change: (draft: T) => void,
     subresource?: string,
   ): Promise<T> {
-    const draft = structuredClone(object);
+    const draft = copyOf(object);
     change(draft);
     const patch = mergePatch(object, draft);
     if (!patch) return object;
