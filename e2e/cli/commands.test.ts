@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
-import { runToEnd } from './sandbox/command.ts';
-import { CLUSTER, cluster, host, provisionedByCaph, secret } from './sandbox/manifests.ts';
-import { BUNDLE } from './sandbox/operator.ts';
-import { sshSecret } from './sandbox/tenant.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { runToEnd } from '../sandbox/command.ts';
+import { CLUSTER, cluster, host, provisionedByCaph, secret } from '../sandbox/manifests.ts';
+import { BUNDLE } from '../sandbox/operator.ts';
+import { sshSecret } from '../sandbox/tenant.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox();
 

@@ -1,16 +1,16 @@
 import { expect, test } from '@jest/globals';
-import { Cluster, Machine } from '../api/cluster-api.ts';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HCloudRemediation } from '../api/hcloud-remediation.ts';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
-import { HetznerBareMetalRemediation } from '../api/hetzner-bare-metal-remediation.ts';
-import * as names from '../api/names.ts';
-import { PROGRESS_ANNOTATION } from '../controllers/remediation/progress.ts';
-import { conditionOf, timestamp } from '../operator/conditions.ts';
-import { Scene } from './hosts/scene.ts';
-import { failure } from './sandbox/cloud/replies.ts';
-import type { Kube } from './sandbox/kubernetes/kube.ts';
+import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HCloudRemediation } from '../../api/hcloud-remediation.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
+import * as names from '../../api/names.ts';
+import { PROGRESS_ANNOTATION } from '../../controllers/remediation/progress.ts';
+import { conditionOf, timestamp } from '../../operator/conditions.ts';
+import { Scene } from '../hosts/scene.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
+import type { Kube } from '../sandbox/kubernetes/kube.ts';
 import {
   CLUSTER,
   cloudMachine,
@@ -19,10 +19,10 @@ import {
   hostName,
   infrastructure,
   provisionedByCaph,
-} from './sandbox/manifests.ts';
-import { NO_REPLY } from './sandbox/simulator.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+} from '../sandbox/manifests.ts';
+import { NO_REPLY } from '../sandbox/simulator.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox();
 const NAME = 'worker';

@@ -3,7 +3,7 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
-import { runToEnd } from './sandbox/command.ts';
+import { runToEnd } from '../sandbox/command.ts';
 
 // The scripts that the cluster templates put on a node. They can write to that node's folder alone.
 

@@ -1,22 +1,22 @@
 import { expect, test } from '@jest/globals';
-import { Cluster, Machine, Namespace } from '../api/cluster-api.ts';
-import { HCloudMachine } from '../api/hcloud-machine.ts';
-import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { HetznerIPAddress } from '../api/hetzner-ip-address.ts';
-import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
-import { ABANDON_ANNOTATION, CAPH_SECRET_LABEL } from '../api/names.ts';
-import { recordOf } from '../controllers/host/record.ts';
-import { conditionOf } from '../operator/conditions.ts';
-import type { Reconciled } from '../operator/controller.ts';
-import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
-import { failure } from './sandbox/cloud/replies.ts';
-import { HybridCluster } from './sandbox/hybrid.ts';
-import { CLUSTER, cluster, host, hostName } from './sandbox/manifests.ts';
-import type { Tenant } from './sandbox/tenant.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { Cluster, Machine, Namespace } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { ABANDON_ANNOTATION, CAPH_SECRET_LABEL } from '../../api/names.ts';
+import { recordOf } from '../../controllers/host/record.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import type { Reconciled } from '../../operator/controller.ts';
+import { type KubeObject, type Resource, Secret } from '../../operator/objects.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
+import { HybridCluster } from '../sandbox/hybrid.ts';
+import { CLUSTER, cluster, host, hostName } from '../sandbox/manifests.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 // Whole hybrid clusters, under the real garbage collector and namespace controller.
 

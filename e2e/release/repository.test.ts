@@ -2,12 +2,12 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync
 import { join, resolve } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { parse } from 'yaml';
-import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { outputOf, runToEnd } from './sandbox/command.ts';
-import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from './sandbox/manifests.ts';
-import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from './sandbox/release.ts';
-import { useSandbox } from './sandbox/testing.ts';
-import { until } from './sandbox/until.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { outputOf, runToEnd } from '../sandbox/command.ts';
+import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from '../sandbox/manifests.ts';
+import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../sandbox/release.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 const sandbox = useSandbox({ operator: false });
 const pod = parse(readFileSync('config/default/deployment.yaml', 'utf8')).spec.template;
