@@ -54,6 +54,7 @@ export class Runner<T extends Reconciled> {
     this.#queue = new WorkQueue((key) => this.#process(key), controller.concurrency ?? DEFAULT_CONCURRENCY);
     metrics.trackQueue(controller.name, this.#queue);
     this.#cache.onChange((key) => this.#wakeIfChanged(key));
+    this.#cache.health(() => this.#retryAfterOutage());
     for (const object of this.#cache.list()) this.#queue.add(keyOf(object.metadata));
   }
 
@@ -70,6 +71,15 @@ export class Runner<T extends Reconciled> {
     const [memory, object] = [this.#memories.get(key), this.#cache.get(key)];
     if (memory?.isRunning) return;
     if (!object || versionOf(object) !== memory?.version) this.#queue.add(key);
+  }
+
+  /** What failed while the API server was away must not sit out the backoff that it built up then. */
+  #retryAfterOutage(): void {
+    if (this.#cache.failure) return;
+    for (const [key, memory] of this.#memories) {
+      if (memory.failures > 0) this.#queue.add(key);
+      memory.failures = 0;
+    }
   }
 
   async #process(key: string): Promise<void> {

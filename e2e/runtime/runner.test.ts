@@ -281,3 +281,23 @@ test.concurrent('a workload connection follows its kubeconfig, and a bad or unre
   await until('the old connection to close', () => close.mock.calls.length);
   expect(stores.size).toBe(2);
 });
+
+test('the end of an API server outage cuts a long backoff short', async () => {
+  let [isBroken, passes] = [true, 0];
+  const reconcile = async () => {
+    passes++;
+    if (isBroken) throw new Error('it broke');
+  };
+  const { kube } = await run({ reconcile });
+  await addWidget(kube, 'widget');
+  // Each change fails one more pass, until the backoff is longer than this test may last.
+  for (let size = 1; passes < 15; size++) await kube.patch(Widget, 'widget', { spec: { size } });
+  const { generation } = (await kube.get(Widget, 'widget')).metadata;
+  await kube.until(Widget, 'widget', (widget) => conditionOf(widget, 'Ready')?.observedGeneration === generation);
+
+  await workshop.plane.apiServer.stop();
+  isBroken = false;
+  await workshop.plane.startApiServer();
+  await until('Widgets', () => kube.list(Widget));
+  expect(conditionOf(await kube.untilReady(Widget, 'widget'), 'Ready').observedGeneration).toBe(generation);
+});
