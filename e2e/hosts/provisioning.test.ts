@@ -21,7 +21,13 @@ test.concurrent('one recorded address feeds the VLAN, cloud-init, the NICs and t
   const { server } = scene;
   const { number, ipv4, ipv6Net } = server.listing;
 
-  const machine = await scene.provision();
+  const finishInstall = server.holdInstaller();
+  await scene.order();
+  await scene.untilHostSays('Installing');
+  // Hetzner's cloud controller needs time to learn the name.
+  expect(server.listing.name).toBe('bm-worker');
+  finishInstall();
+  const machine = await scene.untilRunning();
 
   expect(machine.spec.providerID).toBe(`hcloud://bm-${number}`);
   expect(machine.status).toMatchObject({ phase: 'Running', ready: true, initialization: { provisioned: true } });
@@ -37,7 +43,6 @@ test.concurrent('one recorded address feeds the VLAN, cloud-init, the NICs and t
   expect((await scene.record()).hardwareDetails.nics.at(-1)).toMatchObject({ name: 'vlan4010', ip: '10.0.16.2/24' });
   expect(scene.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
   expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
-  expect(server.listing.name).toBe('bm-worker');
   expect(readText(server.system.root, 'post-install')).toBeUndefined();
   expect(await scene.kube.events('HardwareDetailsChanged')).toEqual([]);
   expect(await sandbox.operator.metric('capi_hetzner_hosts', `"${scene.tenant.namespace}"`, 'provisioned')).toBe(1);

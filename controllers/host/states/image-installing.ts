@@ -20,7 +20,8 @@ import { osKey, rescueKey } from '../shells.ts';
 export function imageInstalling(host: Host): Promise<void> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
-    const { nodeName } = orderOf(host);
+    // Before the install: Hetzner's cloud controller caches Robot's names, and deletes a Node that is not among them.
+    await rename(host, () => orderOf(host).nodeName);
     const { failure, sections } = await finishJob(host, shell, {
       name: 'install',
       waiting: ['Installing', 'Installing the image'],
@@ -30,7 +31,6 @@ export function imageInstalling(host: Host): Promise<void> {
     if (failure?.reason === 'DiskNotFound') throw failure;
     if (failure)
       return failMachine(host, failure.reason, `The install failed: ${await quotable(host, failure.message)}`);
-    await rename(host, () => nodeName);
     const hostKeys = hostKeysIn(sections);
     await host.enter('ensure-provisioned', { hostKeys: hostKeys.length > 0 ? hostKeys : undefined });
   });
