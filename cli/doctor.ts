@@ -66,12 +66,15 @@ function examine(snapshot: Snapshot, name?: string): Examination {
 
 function checkOperator(exam: Examination): void {
   const { hetznerCluster } = exam.objects;
+  const subject = `HetznerCluster ${hetznerCluster.metadata.name}`;
   const ready = conditionOf(hetznerCluster, 'Ready');
-  if (ready?.status === 'True')
-    return exam.note('Operator', 'ok', `HetznerCluster ${hetznerCluster.metadata.name} is ready`);
-  if (ready) return exam.relayCondition('Operator', hetznerCluster, 'Ready', 'warning');
-  const cure = 'check that the operator runs, watches this namespace, and that the cluster is not paused';
-  exam.note('Operator', 'warning', `HetznerCluster ${hetznerCluster.metadata.name} has not been looked at`, cure);
+  // CAPH leaves a Ready condition behind, but one with no generation.
+  if (ready?.observedGeneration === undefined) {
+    const cure = 'check that the operator runs, watches this namespace, and that the cluster is not paused';
+    return exam.note('Operator', 'warning', `${subject} has not been looked at`, cure);
+  }
+  if (ready.status === 'True') return exam.note('Operator', 'ok', `${subject} is ready`);
+  exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason.startsWith('Waiting') ? 'warning' : 'problem');
 }
 
 function report(findings: Finding[]): string {

@@ -61,12 +61,16 @@ export class Examination {
     this.objects = objects;
   }
 
-  /** Runs a check with the operator's own code. What stalls the operator is a problem, and gives undefined. */
-  async attempt<T>(check: string, look: () => Promise<T>): Promise<T | undefined> {
+  /** Runs a check with the operator's own code. What stalls the operator is noted, and gives undefined. */
+  async attempt<T>(
+    check: string,
+    look: () => Promise<T>,
+    failure: Finding['result'] = 'problem',
+  ): Promise<T | undefined> {
     try {
       return await look();
     } catch (error) {
-      this.note(check, 'problem', ...explain(error));
+      this.note(check, failure, ...explain(error));
       return undefined;
     }
   }

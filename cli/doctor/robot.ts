@@ -7,16 +7,12 @@ import type { RobotClient } from '../../hetzner/robot/client.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { robotClientFor } from '../endpoints.ts';
-import type { Examination } from './examination.ts';
+import type { Examination, Finding } from './examination.ts';
 
 export async function checkRobot(exam: Examination, credentials?: Secret): Promise<void> {
   const { hetznerCluster, dedicatedMachines, hosts } = exam.objects;
   const { hetznerSecretRef, sshKeys, vSwitch } = hetznerCluster.spec;
-  if (sshKeys.robotRescueSecretRef)
-    await checkKeyPair(exam, 'Rescue SSH key', sshKeys.robotRescueSecretRef, RESCUE_KEY_FIELD);
-  else if (dedicatedMachines.length > 0) {
-    exam.note('Rescue SSH key', 'problem', 'Dedicated servers need one', `set spec.${RESCUE_KEY_FIELD}`);
-  }
+  await checkRescueKey(exam);
   const osKeys = dedicatedMachines.flatMap(({ spec }) => spec.sshSpec?.secretRef ?? []);
   for (const reference of new Map(osKeys.map((key) => [JSON.stringify(key), key])).values()) {
     await checkKeyPair(exam, 'OS SSH key', reference, 'sshSpec.secretRef');
@@ -35,11 +31,31 @@ export async function checkRobot(exam: Examination, credentials?: Secret): Promi
   });
 }
 
-async function checkKeyPair(exam: Examination, check: string, reference: SshSecretRef, field: string): Promise<void> {
-  await exam.attempt(check, async () => {
+async function checkRescueKey(exam: Examination): Promise<void> {
+  const { hetznerCluster, cloudMachines, dedicatedMachines } = exam.objects;
+  const { sshKeys, vSwitch } = hetznerCluster.spec;
+  const isNeeded = dedicatedMachines.length > 0 || cloudMachines.some(({ spec }) => spec.imageURL);
+  if (sshKeys.robotRescueSecretRef) {
+    // CAPH's ClusterClass names one for every cluster, even with cloud servers alone.
+    const failure = isNeeded || vSwitch ? 'problem' : 'warning';
+    await checkKeyPair(exam, 'Rescue SSH key', sshKeys.robotRescueSecretRef, RESCUE_KEY_FIELD, failure);
+  } else if (isNeeded) {
+    exam.note('Rescue SSH key', 'problem', 'Dedicated servers and imageURL need one', `set spec.${RESCUE_KEY_FIELD}`);
+  }
+}
+
+async function checkKeyPair(
+  exam: Examination,
+  check: string,
+  reference: SshSecretRef,
+  field: string,
+  failure?: Finding['result'],
+): Promise<void> {
+  const look = async (): Promise<void> => {
     const { fingerprint } = keyPairIn(await exam.secret(reference.name, `${field}.name`), reference, field);
     exam.note(check, 'ok', `Secret ${reference.name} holds the key pair ${fingerprint}`);
-  });
+  };
+  await exam.attempt(check, look, failure);
 }
 
 function checkHosts(exam: Examination, servers: RobotServer[]): void {

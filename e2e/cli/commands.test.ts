@@ -116,6 +116,29 @@ test.concurrent('doctor finds nothing wrong with a sound cluster', async () => {
   expect(exitCode).toBe(0);
 });
 
+test.concurrent('doctor takes a stalled cluster for a problem, and a rescue key that nothing needs for a warning', async () => {
+  const tenant = await sandbox.addTenant();
+  const sshKeys = { robotRescueSecretRef: { ...rescueKeys.robotRescueSecretRef, name: 'absent' } };
+  await tenant.kube.apply(cluster({ sshKeys, controlPlaneLoadBalancer: { region: 'fsn1', name: 'absent' } }));
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'LoadBalancerNotFound');
+
+  const { exitCode, stdout } = await doctor(tenant, '-o', 'json');
+  expect(JSON.parse(stdout).filter(({ result }) => result !== 'ok')).toMatchObject([
+    { check: 'Rescue SSH key', result: 'warning' },
+    { check: 'Operator', result: 'problem', message: expect.stringContaining('LoadBalancerNotFound') },
+  ]);
+  expect(exitCode).toBe(2);
+});
+
+test.concurrent("doctor does not take CAPH's Ready condition for ours", async () => {
+  const tenant = await unattendedTenant();
+  await tenant.kube.apply(cluster());
+  const conditions = [{ type: 'Ready', status: 'True', lastTransitionTime: '2025-01-01T00:00:00Z' }];
+  await tenant.kube.patch(HetznerCluster, CLUSTER, { status: { ready: true, conditions } }, 'status');
+
+  expect((await doctor(tenant)).stdout).toMatch(/Operator +warning +HetznerCluster demo has not been looked at/);
+});
+
 test.concurrent('doctor names each refused credential, and tries a Robot login only once', async () => {
   const tenant = await unattendedTenant();
   await tenant.kube.apply(
