@@ -56,7 +56,7 @@ bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BI
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts
 
-release: $(DEPENDENCIES) tools ## Write a clusterctl repository for IMAGE=name into out/
+release: $(DEPENDENCIES) ## Write a clusterctl repository for IMAGE=name into out/
 	@$(RUN) tools/release.ts out '$(IMAGE)'
 
 image: ## Build the container image IMAGE=name

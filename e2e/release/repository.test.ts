@@ -1,11 +1,12 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { beforeAll, expect, test } from '@jest/globals';
+import { beforeAll, expect, jest, test } from '@jest/globals';
 import { parse } from 'yaml';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { outputOf, runToEnd } from '../sandbox/command.ts';
 import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from '../sandbox/manifests.ts';
 import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../sandbox/release.ts';
+import { Terminal } from '../sandbox/terminal.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -113,6 +114,18 @@ test("the Deployment's command works with what the image and the pod give it, an
   await kube.apply(cluster());
   await kube.untilReady(HetznerCluster, CLUSTER);
   expect(await kube.in('caph-system').kubectl(['get', 'leases', '-o=name'])).toContain('hetzner.cluster.x-k8s.io');
+});
+
+test("the manual's way to mount programs gives a pod that the namespace admits", async () => {
+  const { admin } = sandbox.management;
+  jest.spyOn(console, 'log').mockImplementation(() => {});
+  const terminal = new Terminal(join(sandbox.surroundings.folder, 'home')).use(sandbox.management);
+  await terminal.type('mkdir programs; echo true > programs/check.sh');
+
+  expect(await terminal.follow('operations', 'Mounting your own programs')).not.toContain('PodSecurity');
+  const deployment = JSON.parse(await admin.in('caph-system').kubectl(['get', 'deployments', '--output=json']))
+    .items[0];
+  expect(deployment.spec.template.spec.containers).toMatchObject([{ volumeMounts: [{ mountPath: '/shared' }] }]);
 });
 
 const clusterSpec = cluster()[0].spec;
