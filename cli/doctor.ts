@@ -74,7 +74,7 @@ function checkOperator(exam: Examination): void {
     return exam.note('Operator', 'warning', `${subject} has not been looked at`, cure);
   }
   if (ready.status === 'True') return exam.note('Operator', 'ok', `${subject} is ready`);
-  exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason.startsWith('Waiting') ? 'warning' : 'problem');
+  exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason?.startsWith('Waiting') ? 'warning' : 'problem');
 }
 
 function report(findings: Finding[]): string {

@@ -74,7 +74,7 @@ async function explain(name: string, flags: Flags): Promise<Explanation> {
   const finder = new FactFinder(sources);
   const { outcome, message, items } = decide({
     spec: csr.spec,
-    request: await parseRequest(csr.spec.request),
+    request: parseRequest(csr.spec.request),
     facts: 'unknown' in node ? node : await finder.factsAbout(node),
     isFresh: true,
     rules: hetznerCluster.spec.csrApproval,

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { mergePatch } from './merge-patch.ts';
+import { copyOf, mergePatch } from './merge-patch.ts';
 
 const isRecord = (value) => typeof value === 'object' && value !== null && !Array.isArray(value);
 
@@ -27,4 +27,14 @@ test('the patch turns the one into the other, and there is none between equals',
     expect(mergePatch(after, stored(after))).toBeUndefined();
   });
   fc.assert(property, { seed: 1, numRuns: 500 });
+});
+
+test('a copy is equal, and shares nothing that can be changed', () => {
+  const parts = (value) => (typeof value === 'object' ? [value, ...Object.values(value).flatMap(parts)] : []);
+  const property = fc.property(record, (original) => {
+    const copy = copyOf(original);
+    expect(copy).toEqual(original);
+    expect(parts(copy).filter((part) => parts(original).includes(part))).toEqual([]);
+  });
+  fc.assert(property, { seed: 1, numRuns: 200 });
 });

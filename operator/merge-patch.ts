@@ -6,8 +6,13 @@ function isRecord(value: unknown): value is Json {
 
 /** Unlike deep equality, it takes an undefined field for an absent one. */
 function isStoredAlike(a: unknown, b: unknown): boolean {
-  if (isRecord(a) && isRecord(b)) return Object.keys({ ...a, ...b }).every((key) => isStoredAlike(a[key], b[key]));
-  if (!Array.isArray(a) || !Array.isArray(b)) return a === b;
+  if (a === b) return true;
+  if (isRecord(a) && isRecord(b)) {
+    for (const key in a) if (!isStoredAlike(a[key], b[key])) return false;
+    for (const key in b) if (a[key] === undefined && b[key] !== undefined) return false;
+    return true;
+  }
+  if (!Array.isArray(a) || !Array.isArray(b)) return false;
   return a.length === b.length && a.every((item, index) => isStoredAlike(item, b[index]));
 }
 
@@ -23,7 +28,11 @@ export function mergePatch(before: object, after: object): Json | undefined {
   return patch;
 }
 
-/** Several times as fast as structuredClone, and every update makes one. */
-export function copyOf<T>(object: T): T {
-  return JSON.parse(JSON.stringify(object));
+/** Every update makes one. It shares the strings, which makes it several times as fast as structuredClone. */
+export function copyOf<T>(value: T): T {
+  if (Array.isArray(value)) return value.map(copyOf) as T;
+  if (!isRecord(value)) return value;
+  const copy: Json = { ...value };
+  for (const key in copy) copy[key] = copyOf(copy[key]);
+  return copy as T;
 }

@@ -66,14 +66,11 @@ export class Approver {
   async #rule(node: ClusterNode, csrs: SigningRequest[], finder: FactFinder, freshUpTo: number): Promise<Ruling[]> {
     const facts = await finder.factsAbout(node);
     const rules = this.#sources.hetznerCluster.spec.csrApproval;
-    return Promise.all(
-      csrs.map(async (csr) => {
-        const request = parsed.get(csr) ?? parseRequest(csr.spec.request);
-        parsed.set(csr, request);
-        const isFresh = seenAt(csr) <= freshUpTo;
-        return { csr, ...decide({ spec: csr.spec, request: await request, facts, isFresh, rules }) };
-      }),
-    );
+    return csrs.map((csr) => {
+      const request = parsed.get(csr) ?? parseRequest(csr.spec.request);
+      parsed.set(csr, request);
+      return { csr, ...decide({ spec: csr.spec, request, facts, isFresh: seenAt(csr) <= freshUpTo, rules }) };
+    });
   }
 
   async #record(rulings: Ruling[], { events }: NodeLimits): Promise<void> {

@@ -6,20 +6,20 @@ const REQUIRED_USAGES = ['digital signature', 'server auth'];
 /** Kubelets before 1.27, and those with an RSA key, ask for key encipherment too. */
 const ALLOWED_USAGES = [...REQUIRED_USAGES, 'key encipherment'];
 const STRONG_CURVES = ['prime256v1', 'secp384r1', 'secp521r1'];
-const STRONG_HASHES = ['SHA-256', 'SHA-384', 'SHA-512'];
 const MIN_RSA_BITS = 2048;
 const MAX_NAMES = 64;
 
 /** What is wrong with a request whatever the facts are. A kubelet's has none of these. */
 export function flawsOf({ username, groups = [], usages = [] }: SigningRequest['spec'], request: Request): string[] {
-  const { subject, names, otherExtensions, key, hash, isSignatureValid } = request;
+  const { subject, names, otherExtensions, key, signature } = request;
   const expected = [`O=${NODES_GROUP}`, `CN=${username}`];
   const isOwnSubject = subject.length === expected.length && expected.every((part) => subject.includes(part));
   return [
     !groups.includes(NODES_GROUP) && `the requester is not in the group ${NODES_GROUP}`,
     !isOwnSubject && `the subject must be "${expected.join(', ')}", not "${subject.join(', ')}"`,
-    !isSignatureValid && 'the signature does not match the key',
-    hash !== undefined && !STRONG_HASHES.includes(hash) && `the signature uses ${hash}: use SHA-256 or stronger`,
+    signature === 'invalid' && 'the signature does not match the key',
+    signature === 'unsupported' &&
+      "the signature's algorithm is not allowed: use Ed25519, or SHA-256 or stronger with ECDSA or RSA PKCS#1 v1.5",
     !isStrong(key) &&
       `the key (${Object.values(key).filter(Boolean).join(' ')}) is too weak: use P-256, P-384, P-521, Ed25519 or RSA of ${MIN_RSA_BITS} bits or more`,
     ...REQUIRED_USAGES.filter((usage) => !usages.includes(usage)).map((usage) => `the usage "${usage}" is missing`),

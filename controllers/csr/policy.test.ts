@@ -21,8 +21,7 @@ function caseOf({ addresses = [], names = ['a'], own = [], reserved = [], gap, i
       names: [...names.map((value) => ({ type: 'DNS', value })), ...addresses.map((value) => ({ type: 'IP', value }))],
       otherExtensions: [],
       key: { type: 'ec', curve: 'prime256v1' },
-      hash: 'SHA-256',
-      isSignatureValid: true,
+      signature: 'valid',
     },
     facts: {
       machine: 'HCloudMachine a',

@@ -50,7 +50,7 @@ const pem = (bytes) =>
 const parse = (text) => parseRequest(Buffer.from(text).toString('base64'));
 
 /** The decision for the node probe-1 at 192.0.2.10. */
-async function judge(text, address = '192.0.2.10') {
+function judge(text, address = '192.0.2.10') {
   const spec = {
     signerName: KUBELET_SERVING,
     username: 'system:node:probe-1',
@@ -58,21 +58,18 @@ async function judge(text, address = '192.0.2.10') {
     usages: ['digital signature', 'server auth'],
   };
   const facts = { machine: 'a machine', grants: blocks('Robot', address), reserved: [], reservedNames: [] };
-  return decide({ spec, request: await parse(text), facts, isFresh: true });
+  return decide({ spec, request: parse(text), facts, isFresh: true });
 }
 
 const REAL = '../shared/data/csr/kubelet-1.34.csr';
-(existsSync(REAL) ? test : test.skip)(
-  `a real kubelet's request (${REAL}) is approved for its address alone`,
-  async () => {
-    const text = readFileSync(REAL, 'utf8');
-    expect(await judge(text)).toMatchObject({
-      outcome: 'approve',
-      items: [{ value: 'probe-1' }, { value: '192.0.2.10' }],
-    });
-    expect(await judge(text, '192.0.2.11')).toMatchObject({ outcome: 'deny' });
-  },
-);
+(existsSync(REAL) ? test : test.skip)(`a real kubelet's request (${REAL}) is approved for its address alone`, () => {
+  const text = readFileSync(REAL, 'utf8');
+  expect(judge(text)).toMatchObject({
+    outcome: 'approve',
+    items: [{ value: 'probe-1' }, { value: '192.0.2.10' }],
+  });
+  expect(judge(text, '192.0.2.11')).toMatchObject({ outcome: 'deny' });
+});
 
 test.each([
   ['P-256', P256],
@@ -80,20 +77,22 @@ test.each([
   ['P-521', { ...P256, namedCurve: 'P-521', hash: 'SHA-512' }],
   ['Ed25519', { name: 'Ed25519' }],
   ['RSA 2048', rsa(2048)],
+  ['RSA 2048, with SHA-384', { ...rsa(2048), hash: 'SHA-384' }],
+  ['RSA 2048, with SHA-512', { ...rsa(2048), hash: 'SHA-512' }],
 ])('a %s key is approved', async (_name, algorithm) => {
-  expect(await judge(pem(await requestBytes({ algorithm })))).toMatchObject({ outcome: 'approve' });
+  expect(judge(pem(await requestBytes({ algorithm })))).toMatchObject({ outcome: 'approve' });
 });
 
 test('CRLF and surrounding blank lines change nothing', async () => {
   const text = pem(await requestBytes());
-  expect(await parse(`\r\n${text.replaceAll('\n', '\r\n')}\r\n`)).toEqual(await parse(text));
+  expect(parse(`\r\n${text.replaceAll('\n', '\r\n')}\r\n`)).toEqual(parse(text));
 });
 
 const OTHER_NAME = der(0xa0, der(0x06, [0x2a, 3, 4]), der(0xa0, der(0x0c, 'admin')));
 
 test.each([
   ['a 1024-bit RSA key', { algorithm: rsa(1024) }, 'the key (rsa 1024) is too weak'],
-  ['SHA-1', { algorithm: { ...P256, hash: 'SHA-1' } }, 'the signature uses SHA-1'],
+  ['SHA-1', { algorithm: { ...P256, hash: 'SHA-1' } }, "the signature's algorithm is not allowed"],
   ["another node's subject", { subject: 'O=system:nodes, CN=system:node:b' }, 'the subject must be'],
   ['a second common name', { subject: `${SUBJECT}, CN=system:node:b` }, 'the subject must be'],
   ['a second organisation', { subject: `O=system:masters, ${SUBJECT}` }, 'the subject must be'],
@@ -109,13 +108,13 @@ test.each([
   ['bytes after the names', { attributes: [asking([...der(0x30, ...OWN), ...dns('b')])] }, 'cannot be read'],
   ['the rights of a CA', { attributes: [names(...OWN), asking([48, 3, 1, 1, 255], '2.5.29.19')] }, '2.5.29.19'],
 ])('a request with %s is denied', async (_title, options, reason) => {
-  const decision = await judge(pem(await requestBytes(options)));
+  const decision = judge(pem(await requestBytes(options)));
   expect(decision).toMatchObject({ outcome: 'deny', message: expect.stringContaining(reason) });
 });
 
 test('a second PEM block is refused, since the signer might read the other one', async () => {
   const text = pem(await requestBytes());
-  expect(await parse(text + text)).toEqual({ problem: expect.stringContaining('exactly one PEM block') });
+  expect(parse(text + text)).toEqual({ problem: expect.stringContaining('exactly one PEM block') });
 });
 
 test('a request past the size limit is refused, and the cache does not keep it', async () => {
@@ -127,7 +126,7 @@ test('a request past the size limit is refused, and the cache does not keep it',
 
   expect(JSON.stringify([spec, metadata]).length).toBeLessThan(12_000);
   for (const text of [request, spec.request]) {
-    expect(await parseRequest(text)).toEqual({ problem: 'it is larger than 8192 bytes' });
+    expect(parseRequest(text)).toEqual({ problem: 'it is larger than 8192 bytes' });
   }
 });
 
@@ -143,37 +142,37 @@ test('every name and address is read back, in one spelling', async () => {
       .map((address) => ({ bytes: ip(address), read: { type: 'IP', value: ipaddr.process(address).toString() } })),
   );
   const property = fc.asyncProperty(fc.array(entry, { minLength: 1, maxLength: 8 }), async (entries) => {
-    const request = await parse(pem(await requestBytes({ attributes: [names(...entries.map(({ bytes }) => bytes))] })));
-    expect(request).toMatchObject({ names: entries.map(({ read }) => read), isSignatureValid: true });
+    const request = parse(pem(await requestBytes({ attributes: [names(...entries.map(({ bytes }) => bytes))] })));
+    expect(request).toMatchObject({ names: entries.map(({ read }) => read), signature: 'valid' });
   });
   await fc.assert(property, SEED);
 });
 
 test('a request that was changed after signing is never approved for anything else', async () => {
   const original = await requestBytes();
-  const signed = await parse(pem(original));
-  const property = fc.asyncProperty(fc.nat(original.length - 1), fc.integer({ min: 1, max: 255 }), async (at, flip) => {
+  const signed = parse(pem(original));
+  const property = fc.property(fc.nat(original.length - 1), fc.integer({ min: 1, max: 255 }), (at, flip) => {
     const text = pem(Buffer.from(original.map((byte, index) => (index === at ? byte ^ flip : byte))));
     // The signature does not cover its own wrapping.
-    const isApproved = (await judge(text)).outcome === 'approve';
-    return !isApproved || JSON.stringify(await parse(text)) === JSON.stringify(signed);
+    const isApproved = judge(text).outcome === 'approve';
+    return !isApproved || JSON.stringify(parse(text)) === JSON.stringify(signed);
   });
-  await fc.assert(property, { ...SEED, numRuns: 400 });
+  fc.assert(property, { ...SEED, numRuns: 400 });
 });
 
-test('arbitrary bytes give a problem, never an exception', async () => {
-  const property = fc.asyncProperty(fc.uint8Array({ maxLength: 600 }), async (bytes) => {
+test('arbitrary bytes give a problem, never an exception', () => {
+  const property = fc.property(fc.uint8Array({ maxLength: 600 }), (bytes) => {
     for (const text of [bytes, pem(Buffer.from(bytes)), pem(der(0x30, bytes))]) {
-      expect(await parse(text)).toHaveProperty('problem');
+      expect(parse(text)).toHaveProperty('problem');
     }
   });
-  await fc.assert(property, SEED);
+  fc.assert(property, SEED);
 });
 
 test('a signed request with arbitrary bytes among its names is never approved', async () => {
   const property = fc.asyncProperty(fc.nat(255), fc.uint8Array({ maxLength: 20 }), async (tag, bytes) => {
     const text = pem(await requestBytes({ attributes: [names(...OWN, der(tag, bytes))] }));
-    expect((await judge(text)).outcome).toBe('deny');
+    expect(judge(text).outcome).toBe('deny');
   });
   await fc.assert(property, SEED);
 });
