@@ -39,7 +39,7 @@ lint: $(DEPENDENCIES) tools ## Check format, lint rules, types, shell scripts an
 	$(RUN) tools/generate.ts --check
 
 test: build tools ## Run every test, or those whose path matches ONLY=pattern
-	NODE_OPTIONS='--experimental-vm-modules --disable-warning=ExperimentalWarning' jest $(ONLY)
+	node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/.bin/jest $(ONLY)
 
 demo: build tools ## Play the main job in the sandbox
 	@$(RUN) e2e/demo/main.ts

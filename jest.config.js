@@ -7,6 +7,7 @@ export default {
     '\\.sh$': './tools/jest-text-transform.js',
   },
   reporters: ['default', './tools/jest-totals-reporter.js'],
+  testSequencer: './tools/jest-sequencer.js',
   // Most files start their own API servers, and then mostly wait.
   maxWorkers: 3,
   testTimeout: 180_000,

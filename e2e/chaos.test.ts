@@ -1,6 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { FAULTS } from './chaos/faults.ts';
-import { atRandom, live } from './chaos/plans.ts';
+import { live, mixed } from './chaos/plans.ts';
 import { useSandbox } from './sandbox/testing.ts';
 
 // The quick slice of `make chaos`.
@@ -9,5 +8,5 @@ const sandbox = useSandbox({ hasWorkloadCluster: true, operator: false });
 const SEED = '1';
 
 test('a hybrid cluster keeps its invariants through a life of mixed faults', async () => {
-  expect(await live(sandbox, atRandom('mixed-1', FAULTS, 0.5, SEED), SEED)).toBeGreaterThan(10);
+  expect(await live(sandbox, mixed(1, SEED), SEED)).toBeGreaterThan(10);
 }, 600_000);

@@ -59,7 +59,8 @@ export class Track {
 
   async addTenant(): Promise<Tenant> {
     const tenant = await this.sandbox.addTenant();
-    const { cloud, robot } = tenant;
+    const { kube, cloud, robot } = tenant;
+    kube.keepsManagedFields = true;
     for (const api of [cloud, robot]) api.intercept((_request, proceed) => sleep(LATENCY_MS).then(proceed));
     cloud.servers.bootMs = BOOT_MS;
     cloud.checksDescription = false;

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { Sandbox } from '../sandbox/sandbox.ts';
 import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
 import type { Plan } from './life.ts';
-import { atEveryWrite, atRandom, live } from './plans.ts';
+import { atEveryWrite, atRandom, live, mixed } from './plans.ts';
 
 const seed = process.env.SEED || String(randomInt(1e6));
 const isWanted = ({ name }: Plan): boolean => new RegExp(process.env.ONLY ?? '').test(name);
@@ -13,7 +13,7 @@ const together: Plan[] = [
   { ...atEveryWrite(TERMINATE_LEADER), operatorCount: 2 },
   // Each costs a Lease's 15 s.
   { ...atRandom(FREEZE_LEADER.name, [FREEZE_LEADER], 0.1, seed), operatorCount: 2 },
-  ...[1, 2, 3, 4].map((number) => atRandom(`mixed-${number}`, FAULTS, 0.5, seed)),
+  ...[1, 2, 3, 4].map((number) => mixed(number, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
 

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import type { Fault } from './faults.ts';
+import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
 
 /** A number in [0, 1) that depends on nothing but its arguments. */
@@ -18,6 +18,11 @@ export function atRandom(name: string, faults: Fault[], share: number, seed: str
   const faultFor: Plan['faultFor'] = (_step, turn) =>
     faults[Math.floor((draw(seed, name, turn) / share) * faults.length)];
   return { name, faultFor };
+}
+
+/** The higher its number, the denser its faults: from a quarter of all steps in the first, to all in the fourth. */
+export function mixed(number: number, seed: string): Plan {
+  return atRandom(`mixed-${number}`, FAULTS, number / 4, seed);
 }
 
 /** Resolves to the number of faults that the life met. A failure says how to run it again. */

@@ -47,9 +47,12 @@ test.concurrent('each node has a route through its own network, and foreign rout
   await addNode('b', b.destination);
   await untilRoutes(foreign, a, b);
   await untilReported('Ready');
+  // The add whose reply was lost may have been tried again, and refused, while it was still running.
+  const settledWrites = routeWrites();
   cloud.servers.remove(twin);
   await untilListedTwice(cloud, '/servers');
-  expect(routeWrites()).toBe(2);
+  expect(routeWrites()).toBe(settledWrites);
+  expect(cloud.requests(/delete_route$/)).toEqual([]);
 
   await addNode('rogue', '10.0.0.0/8');
   expect((await untilReported('PodCIDRInvalid')).message).toContain('rogue');
@@ -58,7 +61,7 @@ test.concurrent('each node has a route through its own network, and foreign rout
   await addNode('c', foreign.destination);
   expect((await untilReported('RouteConflict')).message).toContain('10.0.0.99');
   expect(conditionOf(await kube.get(HetznerCluster, CLUSTER), 'Ready').status).toBe('True');
-  expect(routeWrites()).toBe(2);
+  expect(routeWrites()).toBe(settledWrites);
 
   network.routes = [foreign, b];
   await untilRoutes(foreign, a, b);
@@ -81,7 +84,8 @@ test.concurrent('the credentials reach the workload cluster unless skipped, foll
   expect(await system.find(Secret, 'hetzner')).toBeUndefined();
 
   await system.apply(secret('hcloud', { note: 'mine' }));
-  await kube.apply(tenant.credentials({ hcloud: `${cloud.token}\r\n` }), cluster(NETWORK));
+  await kube.apply(tenant.credentials({ hcloud: `${cloud.token}\r\n` }));
+  await kube.patch(HetznerCluster, CLUSTER, { spec: { skipCreatingHetznerSecretInWorkloadCluster: null } });
   await kube.untilReason(HetznerCluster, CLUSTER, 'Ready', 'TargetClusterSecretReady');
   const values = {
     hcloud: cloud.token,

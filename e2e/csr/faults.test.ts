@@ -70,26 +70,6 @@ test('a kubeconfig with exec is refused, one with a lapsed credential is reporte
   expect(await decided(name)).toBe('Approved');
 });
 
-test('workload clusters that never answer hold up no other', async () => {
-  const sockets = [];
-  const silent = createServer((socket) => sockets.push(socket.on('error', () => {})));
-  await once(silent.listen(0, sandbox.surroundings.address), 'listening');
-  sandbox.onStop(() => silent.close() && sockets.map((socket) => socket.destroy()));
-  const server = `https://${sandbox.surroundings.address}:${silent.address().port}`;
-  const cutOff = await sandbox.addTenant();
-  const names = Array.from({ length: 25 }, (_, index) => `silent-${index}`);
-  for (const name of names) {
-    await setKubeconfig(cutOff, ({ clusters }) => Object.assign(clusters[0].cluster, { server }), name);
-    await cutOff.kube.apply(cluster({}, name));
-  }
-  await until('a connection from each', () => sockets.length >= names.length);
-
-  const { node } = await clusterWithNode();
-
-  expect(await decided(await node.kubelet.requestCertificate([node.ip]))).toBe('Approved');
-  await cutOff.kube.untilReady(HetznerCluster, names[0]);
-});
-
 test('a Robot login that hangs holds up no other cluster', async () => {
   const [slow, other] = [await clusterWithNode(), await clusterWithNode()];
   let release;
@@ -200,4 +180,25 @@ test('a node that files thousands of CSRs spends few requests and Events, and ho
   expect(tenant.robot.log.length - requestsBefore).toBeLessThanOrEqual(12);
   const events = await tenant.kube.events('CSRDenied');
   expect(events.filter(({ message }) => message.includes(`node ${node.kubelet.name}.`))).toHaveLength(10);
+});
+
+// Last, since every restart of the operator would go through these clusters again.
+test('workload clusters that never answer hold up no other', async () => {
+  const sockets = [];
+  const silent = createServer((socket) => sockets.push(socket.on('error', () => {})));
+  await once(silent.listen(0, sandbox.surroundings.address), 'listening');
+  sandbox.onStop(() => silent.close() && sockets.map((socket) => socket.destroy()));
+  const server = `https://${sandbox.surroundings.address}:${silent.address().port}`;
+  const cutOff = await sandbox.addTenant();
+  const names = Array.from({ length: 25 }, (_, index) => `silent-${index}`);
+  for (const name of names) {
+    await setKubeconfig(cutOff, ({ clusters }) => Object.assign(clusters[0].cluster, { server }), name);
+    await cutOff.kube.apply(cluster({}, name));
+  }
+  await until('a connection from each', () => sockets.length >= names.length);
+
+  const { node } = await clusterWithNode();
+
+  expect(await decided(await node.kubelet.requestCertificate([node.ip]))).toBe('Approved');
+  await cutOff.kube.untilReady(HetznerCluster, names[0]);
 });

@@ -7,6 +7,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL } from '../../api/names.ts';
+import { hasCode } from '../../operator/client.ts';
 import { Secret } from '../../operator/objects.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../operator/pass.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName, wwnOf } from '../sandbox/manifests.ts';
@@ -78,8 +79,10 @@ async function move(source) {
   } of entries.toReversed()) {
     await source.annotate(kind, metadata.name, DELETE_FOR_MOVE_ANNOTATION);
     await source.delete(kind, metadata.name);
-    if (await source.find(kind, metadata.name))
-      await source.patch(kind, metadata.name, { metadata: { finalizers: null } });
+    // It may be gone already, at once or by the operator's hand.
+    await source
+      .patch(kind, metadata.name, { metadata: { finalizers: null } })
+      .catch((error) => hasCode(error, 404) || Promise.reject(error));
   }
   expect(await movable(source)).toEqual([]);
   await setPaused(target, false);

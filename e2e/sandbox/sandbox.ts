@@ -1,6 +1,7 @@
-import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { parse } from 'yaml';
+import { crdOf } from '../../api/crd.ts';
+import { KINDS } from '../../api/kinds.ts';
 import { Child } from './child.ts';
 import { answerAsCloud } from './cloud/cloud.ts';
 import { joinAsNode } from './cloud/nodes.ts';
@@ -31,11 +32,6 @@ export interface SandboxOptions {
 const OPERATOR_NAMESPACE = 'caph-system';
 
 type Crd = Written & { spec: { group: string; versions: [{ name: string }]; names: { kind: string; plural: string } } };
-
-function ourCrds(): Written[] {
-  const files = readdirSync('crds').filter((name) => name.endsWith('.yaml'));
-  return files.map((name) => parse(readFileSync(join('crds', name), 'utf8')));
-}
 
 /** Real Kubernetes, the built operator and a simulated Hetzner, all on loopback. */
 export class Sandbox {
@@ -155,7 +151,9 @@ export class Sandbox {
   /** A second one is the target of a move. */
   async startManagement(name: string, { install, crds, collectsGarbage }: SandboxOptions = {}): Promise<ControlPlane> {
     const plane = await this.startControlPlane('management', name);
-    await (install ? install(plane) : this.#installWithStandIn(plane, [...CORE_CRDS, ...(crds ?? ourCrds())]));
+    await (install
+      ? install(plane)
+      : this.#installWithStandIn(plane, [...CORE_CRDS, ...(crds ?? (KINDS.map(crdOf) as Written[]))]));
     if (collectsGarbage) plane.controllerManager.start();
     return plane;
   }
@@ -184,7 +182,7 @@ export class Sandbox {
   }
 
   superviseStandIn({ admin }: ControlPlane): void {
-    const command = [process.execPath, 'tools/run.js', 'e2e/sandbox/cluster-api/stand-in.ts'];
+    const command = [process.execPath, '--no-opt', 'tools/run.js', 'e2e/sandbox/cluster-api/stand-in.ts'];
     const env = { KUBECONFIG: admin.kubeconfigPath };
     const standIn = new Child(command, join(dirname(admin.kubeconfigPath), 'cluster-api.log'), env).start();
     const supervisor = setInterval(() => standIn.isRunning || standIn.start(), 1000);

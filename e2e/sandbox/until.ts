@@ -10,7 +10,7 @@ export async function until<T>(
   what: string,
   check: () => T | Falsy | Promise<T | Falsy>,
   timeoutMs: number = TIMEOUT_MS,
-  longestPauseMs = 500,
+  longestPauseMs = 750,
 ): Promise<T> {
   const started = Date.now();
   let problem = '';
@@ -22,7 +22,7 @@ export async function until<T>(
     } catch (error) {
       problem = `: ${(error as Error).message}`;
     }
-    await sleep(Math.min(25 + (Date.now() - started) / 10, longestPauseMs));
+    await sleep(Math.min(50 + (Date.now() - started) / 3, longestPauseMs));
   }
   throw new Error(`Timed out waiting for ${what}${problem}`);
 }

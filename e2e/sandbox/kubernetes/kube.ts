@@ -17,11 +17,15 @@ export interface Written {
   [field: string]: unknown;
 }
 
+const OFTEN_WRITTEN = ['HetznerCluster', 'HetznerBareMetalHost', 'HetznerBareMetalMachine'];
+
 /** An administrator's hands on one namespace of one cluster. */
 export class Kube {
   readonly client: KubeClient;
   readonly kubeconfigPath: string;
   readonly namespace: string;
+  /** They cost the API server a third of each write. Without them, a later `apply` removes no field. */
+  keepsManagedFields = false;
 
   constructor(client: KubeClient, kubeconfigPath: string, namespace = 'default') {
     this.client = client;
@@ -48,14 +52,18 @@ export class Kube {
     for (const object of objects.flat()) {
       const root = object.apiVersion.includes('/') ? 'apis' : 'api';
       const scope = object.kind === 'Namespace' ? '' : `namespaces/${this.namespace}/`;
-      const plural = object.kind.toLowerCase().replace(/s$/, 'se');
+      const { apiVersion, kind, metadata } = object;
+      const plural = `${kind.toLowerCase().replace(/s$/, 'se')}s`;
       await this.client.request({
         method: 'PATCH',
-        url: `/${root}/${object.apiVersion}/${scope}${plural}s/${object.metadata.name}`,
+        url: `/${root}/${apiVersion}/${scope}${plural}/${metadata.name}`,
         params: { fieldManager: 'sandbox', force: true, fieldValidation: 'Strict' },
         headers: { 'Content-Type': 'application/apply-patch+yaml' },
         data: stringify(object, { version: '1.1', aliasDuplicateObjects: false }),
       });
+      if (!this.keepsManagedFields && OFTEN_WRITTEN.includes(kind)) {
+        await this.patch({ apiVersion, kind, plural }, metadata.name, { metadata: { managedFields: [{}] } });
+      }
     }
   }
 
