@@ -7,7 +7,8 @@ import { numbered, type Track } from './track.ts';
 
 /** Both providers' default --sync-period. */
 const PERIOD_MS = 180_000;
-const SETTLE_MS = 30_000;
+/** The cluster's status gains its attached servers at the next list of networks. */
+const SETTLE_MS = PERIOD_MS + 5000;
 
 /** One period with 100 machines and nothing to do, and one more after a server was deleted by hand. */
 export async function atRest(track: Track): Promise<Figures> {
