@@ -5,5 +5,5 @@ import { setFlagsFromString } from 'node:v8';
 setFlagsFromString('--semi-space-growth-factor=1');
 setFlagsFromString('--no-parallel-scavenge');
 setFlagsFromString('--heap-growing-percent=20');
-// Little here runs hot enough to repay the optimising compiler, which holds 17 MiB.
+// The optimising compiler holds 17 MiB, and repays that only at fleets of about a thousand machines.
 setFlagsFromString('--no-opt');

@@ -12,7 +12,7 @@ import { decide } from './policy.ts';
 import { parseRequest } from './request.ts';
 import { KUBELET_SERVING, SigningRequest } from './signing-request.ts';
 
-const SEED = { seed: 20_250, numRuns: 60 };
+const SEED = { seed: 20_250, numRuns: 150 };
 const SUBJECT = 'O=system:nodes, CN=system:node:probe-1';
 const P256 = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const rsa = (modulusLength) => ({

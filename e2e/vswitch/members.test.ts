@@ -56,7 +56,7 @@ test.concurrent('servers that come and go at once never meet a busy vSwitch, wha
   await Promise.all([settle('remove', 1001), settle('add', 1003), settle('remove', 1002), settle('add', 1004)]);
 
   expect(new Set(vSwitch.members.keys())).toEqual(new Set([1003, 1004]));
-  expect(robot.writes.filter(({ status }) => status >= 300)).toEqual([]);
+  expect(robot.writes.map(({ status }) => status)).toEqual([200, 201]);
 });
 
 test.concurrent('one server that Robot refuses does not keep out the rest of its batch', async () => {
