@@ -1,5 +1,6 @@
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { hasBooted } from '../shared/cloud-servers.ts';
 import type { Owners } from '../shared/owners.ts';
 import type { Context } from './context.ts';
 import { installImage } from './image-install.ts';
@@ -10,10 +11,9 @@ import { setBootState } from './status.ts';
 export async function waitForBoot(context: Context, owners: Owners, server: Server): Promise<void> {
   const { pass } = context;
   const { status } = pass;
-  // Cluster API copies the provider ID when provisioning ends, and that copy survives a move.
-  const hasBooted = status.initialization?.provisioned || status.ready || owners.machine.spec.providerID;
-  if (!hasBooted && pass.object.spec.imageURL) await installImage(context, owners, server);
-  if (!hasBooted && server.status !== 'running') await waitForFirstBoot(context, server);
+  const isNew = !hasBooted(status, owners.machine);
+  if (isNew && pass.object.spec.imageURL) await installImage(context, owners, server);
+  if (isNew && server.status !== 'running') await waitForFirstBoot(context, server);
 
   setBootState(pass, 'OperatingSystemRunning');
   status.ready = true;

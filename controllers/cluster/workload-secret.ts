@@ -5,7 +5,7 @@ import { Secret } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Store } from '../../operator/store.ts';
 import { readCredentials } from '../shared/accounts.ts';
-import { clusterNameOf } from '../shared/owners.ts';
+import { waitForClusterName } from '../shared/owners.ts';
 import { optionalValue } from '../shared/secrets.ts';
 import type { Services } from '../shared/services.ts';
 import type { ClusterPass } from './context.ts';
@@ -55,9 +55,7 @@ async function reconcile(pass: ClusterPass, { workloadClusters, settings }: Serv
     const message = 'skipCreatingHetznerSecretInWorkloadCluster is set';
     return pass.setCondition(CONDITION, { isTrue: true, reason: 'Disabled', message });
   }
-  const clusterName = clusterNameOf(cluster);
-  if (!clusterName) throw new Waiting('WaitingForCluster', 'Waiting for a Cluster to own it');
-  const workload = await workloadClusters.connect(pass, clusterName);
+  const workload = await workloadClusters.connect(pass, waitForClusterName(cluster));
   if (!cluster.status?.initialization?.provisioned) {
     throw new Waiting('WaitingForClusterInfrastructure', 'Waiting for the network and the endpoint');
   }

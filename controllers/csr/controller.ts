@@ -1,11 +1,11 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { keyOf, type Source } from '../../operator/objects.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { Shared } from '../../operator/shared.ts';
 import { liveCache } from '../../operator/workload-clusters.ts';
-import { clusterNameOf } from '../shared/owners.ts';
+import { waitForClusterName } from '../shared/owners.ts';
 import type { Services } from '../shared/services.ts';
 import { Allowance } from './allowance.ts';
 import { Approver, type NodeLimits } from './approver.ts';
@@ -54,9 +54,7 @@ class CsrApproval {
       const message = settings.isCsrApprovalDisabled ? '--disable-csr-approval is set' : 'csrApproval.mode is Disabled';
       return pass.setCondition(CSR_APPROVAL_READY, { isTrue: true, reason: 'Disabled', message });
     }
-    const clusterName = clusterNameOf(hetznerCluster);
-    if (!clusterName) throw new Waiting('WaitingForCluster', 'Waiting for a Cluster to own it');
-    const workload = await workloadClusters.connect(pass, clusterName);
+    const workload = await workloadClusters.connect(pass, waitForClusterName(hetznerCluster));
     const cache = liveCache(pass, workload, SigningRequest);
     const isOurs = ({ spec }: SigningRequest): boolean => requestingNode(spec) !== undefined;
     const csrs = cache.list(isOurs).sort((a, b) => createdAt(a) - createdAt(b));

@@ -8,7 +8,7 @@ import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { isFinalRefusal } from '../shared/cloud-refusals.ts';
-import { isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
+import { hasBooted, isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
 import type { Services } from '../shared/services.ts';
 import { remediationController } from './controller.ts';
@@ -20,14 +20,10 @@ export function cloudRemediationController(services: Services): Controller<Remed
     request: HCloudRemediation,
     machine: HCloudMachine,
     reads: [HetznerCluster],
-    targetOf: (pass, machine, owner) => {
-      // Cluster API copies the provider ID when provisioning ends, and that copy survives a move.
-      const hasBooted = machine.status?.initialization?.provisioned || machine.status?.ready || owner.spec.providerID;
-      return {
-        obstacle: hasBooted ? obstacleIn(machine) : 'The server has never come up',
-        reboot: (next) => reboot(pass, services, machine, next),
-      };
-    },
+    targetOf: (pass, machine, owner) => ({
+      obstacle: hasBooted(machine.status, owner) ? obstacleIn(machine) : 'The server has never come up',
+      reboot: (next) => reboot(pass, services, machine, next),
+    }),
   });
 }
 

@@ -1,7 +1,8 @@
 import { Machine } from '../../api/cluster-api.ts';
-import { CONTROL_PLANE_LABEL, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
 import { type Condition, conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Reader } from '../../operator/pass.ts';
+import { isControlPlane } from '../shared/owners.ts';
 
 // The Machine's side of the contract: what Cluster API says about it, and what we say back.
 
@@ -23,13 +24,13 @@ export interface Health {
 }
 
 export function healthOf(machine: Machine, now: number): Health {
-  const { annotations, labels, creationTimestamp } = machine.metadata;
+  const { annotations, creationTimestamp } = machine.metadata;
   const [check, node, paused] = [CHECK, 'NodeHealthy', 'Paused'].map((type) => conditionOf(machine, type));
   return {
     check: ({ True: 'passed', False: 'failed' } as const)[check?.status as 'True' | 'False'] ?? 'unknown',
     watchedSince: paused?.status === 'True' ? now : Date.parse(paused?.lastTransitionTime ?? creationTimestamp),
     nodeHealthySince: node?.status === 'True' ? Date.parse(node.lastTransitionTime) : undefined,
-    isOutOfSight: node?.reason === 'ConnectionDown' && labels?.[CONTROL_PLANE_LABEL] === undefined,
+    isOutOfSight: node?.reason === 'ConnectionDown' && !isControlPlane(machine),
     isMarked: annotations?.[REMEDIATE_MACHINE_ANNOTATION] !== undefined,
   };
 }

@@ -1,4 +1,5 @@
 import ipaddr from 'ipaddr.js';
+import type { Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -12,6 +13,11 @@ import { claimOf, isOurs, MACHINE_LABEL, shortened } from './cloud-labels.ts';
 export function serverIDOf({ spec }: HCloudMachine): number | undefined {
   const digits = /^hcloud:\/\/(\d+)$/.exec(spec.providerID ?? '')?.[1];
   return digits ? Number(digits) : undefined;
+}
+
+/** Cluster API copies the provider ID when provisioning ends, and that copy survives a move. */
+export function hasBooted(status: HCloudMachine['status'], owner: Machine): boolean {
+  return Boolean(status?.initialization?.provisioned || status?.ready || owner.spec.providerID);
 }
 
 /** Whether the labels name this machine and do not rule its cluster out. It proves nothing: see `isServerOf`. */

@@ -18,6 +18,12 @@ export function clusterNameOf(object: KubeObject): string | undefined {
   return object.metadata.labels?.[CLUSTER_NAME_LABEL] ?? ownerName(object, 'Cluster');
 }
 
+export function waitForClusterName(object: KubeObject): string {
+  const name = clusterNameOf(object);
+  if (!name) throw new Waiting('WaitingForCluster', 'Waiting for a Cluster to own it');
+  return name;
+}
+
 export function clusterOf(pass: Reader, object: KubeObject = pass.object): Cluster | undefined {
   const name = clusterNameOf(object);
   return name ? pass.get(Cluster, name) : undefined;
