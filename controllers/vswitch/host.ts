@@ -74,15 +74,22 @@ export async function keepVSwitch(pass: HostPass, cluster: HetznerCluster, robot
 
 /** Ends a membership that we asked for and, once Robot confirms that, frees the address. */
 export async function leaveVSwitch(pass: HostPass, robot: RobotAccount): Promise<void> {
-  const place = placeOf(pass);
-  if (place?.ownsMembership) {
-    const vSwitch = await robot.vSwitchMembers(place.id).read(pass);
-    if (vSwitch && !vSwitch.cancelled && (await noteMembership(pass, vSwitch)) !== ABSENT) {
-      await request(pass, robot, vSwitch, 'remove');
-      await waitForRobot(pass, robot, place.id, 'remove');
-    }
-  }
+  await endMembership(pass, robot);
   await forgetVSwitch(pass);
+}
+
+/** Throws until a membership that we asked for has ended. The host keeps its address. */
+export async function endMembership(pass: HostPass, robot: RobotAccount): Promise<void> {
+  const place = placeOf(pass);
+  if (!place?.ownsMembership) return;
+  const vSwitch = await robot.vSwitchMembers(place.id).read(pass);
+  if (vSwitch && !vSwitch.cancelled && (await noteMembership(pass, vSwitch)) !== ABSENT) {
+    await request(pass, robot, vSwitch, 'remove');
+    await waitForRobot(pass, robot, place.id, 'remove');
+  }
+  await pass.update(({ spec }) => {
+    if (spec.status?.vSwitch) spec.status.vSwitch = { ...place, membership: ABSENT, ownsMembership: undefined };
+  });
 }
 
 /** Frees the address and clears the record without asking Robot, as an abandoned host needs. */

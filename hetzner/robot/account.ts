@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { Inventory } from '../inventory.ts';
 import type { Endpoint } from '../transport.ts';
 import { type Allowance, RobotBudget } from './budget.ts';
@@ -15,6 +16,8 @@ interface RobotOptions {
 
 /** All that is shared by the users of one Robot login. */
 export class RobotAccount {
+  /** Tells logins of different accounts apart: a webservice user never changes its account, but may change its password. */
+  readonly loginDigest: string;
   readonly budget: RobotBudget;
   readonly session: RobotSession;
   readonly client: RobotClient;
@@ -25,6 +28,7 @@ export class RobotAccount {
   readonly #syncPeriodMs: number;
 
   constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs }: RobotOptions) {
+    this.loginDigest = createHash('sha256').update(login.user).digest('hex').slice(0, 16);
     this.#syncPeriodMs = syncPeriodMs;
     this.budget = new RobotBudget(rateLimitPauseMs);
     this.session = new RobotSession(endpoint, login, this.budget);
