@@ -52,6 +52,12 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   errorCount: integer('Failed attempts since the host was last provisioned.', { default: 0 }),
   remediationReboot: optional(time('Names the last reboot that a remediation asked for, so that it asks only once.')),
   failedRemediations: optional(list('The recent remediations that failed here.', time('When one was requested.'))),
+  fulfilledRequests: optional(
+    list(
+      'Annotations of an applied manifest that have acted, and stay in place.',
+      object('One of them.', { annotation: text('Its key.'), value: text('The value that has acted.') }),
+    ),
+  ),
   lastUpdated: optional(time('When the present state, or its deadline, began.')),
   conditions: optional({
     ...conditionFields.conditions,

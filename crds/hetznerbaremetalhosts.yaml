@@ -607,6 +607,22 @@ spec:
                         description: When one was requested.
                         format: date-time
                       description: The recent remediations that failed here.
+                    fulfilledRequests:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - annotation
+                          - value
+                        properties:
+                          annotation:
+                            type: string
+                            description: Its key.
+                          value:
+                            type: string
+                            description: The value that has acted.
+                        description: One of them.
+                      description: Annotations of an applied manifest that have acted, and stay in place.
                     lastUpdated:
                       type: string
                       description: When the present state, or its deadline, began.

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import { appliedAnnotationFields } from './applied.ts';
 import { hasCode, type KubeClient, type Selection } from './client.ts';
 import { type KubeObject, keyOf, type Resource, type Source, versionOf } from './objects.ts';
 import { backoffMs } from './queue.ts';
@@ -159,7 +160,9 @@ export class Cache<T extends KubeObject> {
   }
 
   #trim(object: T): T {
-    delete (object.metadata as { managedFields?: unknown }).managedFields;
+    const applied = appliedAnnotationFields(object.metadata.managedFields);
+    if (applied.length > 0) object.metadata.managedFields = applied;
+    else delete object.metadata.managedFields;
     return this.#options.trim?.(object) ?? object;
   }
 

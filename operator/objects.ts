@@ -6,6 +6,11 @@ export interface OwnerReference {
   controller?: boolean;
 }
 
+export interface ManagedFields {
+  operation?: string;
+  fieldsV1?: { 'f:metadata'?: { 'f:annotations'?: Record<string, object> } };
+}
+
 export interface ObjectMeta {
   name: string;
   /** Absent, despite the type, on cluster-scoped objects. */
@@ -19,6 +24,7 @@ export interface ObjectMeta {
   annotations?: Record<string, string>;
   finalizers?: string[];
   ownerReferences?: OwnerReference[];
+  managedFields?: ManagedFields[];
 }
 
 export interface KubeObject {

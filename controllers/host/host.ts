@@ -10,6 +10,7 @@ import type { Pass } from '../../operator/pass.ts';
 import { hostOf } from '../shared/node-name.ts';
 import type { Services, Settings } from '../shared/services.ts';
 import { type HostState, NO_REBOOT, recordOf, stateOf, writeRecord } from './record.ts';
+import { fulfilRequest, requestOf } from './requests.ts';
 
 const SHORTEST_POLL_MS = 250;
 const LONGEST_POLL_MS = 15_000;
@@ -68,8 +69,17 @@ export class Host {
     throw new Stalled('MaintenanceMode', message);
   }
 
+  /** The annotation's value, unless it has acted already. */
+  request(annotation: string): string | undefined {
+    return requestOf(this.pass.object, annotation);
+  }
+
   isAskedTo(annotation: string): boolean {
-    return isRequested(this.pass.object, annotation);
+    return this.request(annotation) !== undefined;
+  }
+
+  fulfil(annotation: string): Promise<void> {
+    return this.pass.update((draft) => fulfilRequest(draft, annotation));
   }
 
   removeAnnotation(annotation: string): Promise<void> {
