@@ -55,6 +55,9 @@ metadata:
 spec:
   replicas: ${CONTROL_PLANE_MACHINE_COUNT}
   version: ${KUBERNETES_VERSION}
+  rollout:
+    before:
+      certificatesExpiryDays: 60
   machineTemplate:
     spec:
       infrastructureRef:
@@ -63,6 +66,7 @@ spec:
         name: ${CLUSTER_NAME}-control-plane
   kubeadmConfigSpec:
     clusterConfiguration:
+      imageRepository: "${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}"
       apiServer:
         extraArgs:
           - name: kubelet-certificate-authority
@@ -98,13 +102,31 @@ spec:
       - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
         content: |
           serverTLSBootstrap: true
+          resolvConf: /etc/kubernetes/resolv.conf
+      - path: /usr/local/sbin/use-ubuntu-mirror
+        permissions: "0755"
+        content: |
+          #!/bin/bash
+          # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+          set -euo pipefail
+          if [[ $1 != none ]]; then
+            for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+              [[ ! -e $list ]] || mv "$list" "$list.disabled"
+            done
+            release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+            for suite in "$release"{,-updates,-security}; do
+              echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+            done >/etc/apt/sources.list.d/mirror.list
+          fi
       - path: /usr/local/sbin/install-kubernetes
         permissions: "0755"
         content: |
           #!/bin/bash
-          # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+          # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
           set -euo pipefail
           version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+          binaries=$(sed -E 's|/+$||' <<<"$2")
+          images=$3
           export DEBIAN_FRONTEND=noninteractive
 
           swapoff --all
@@ -123,7 +145,7 @@ spec:
 
           download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
           for program in kubeadm kubelet kubectl; do
-            url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+            url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
             download --output "/tmp/$program" "$url"
             sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
             install "/tmp/$program" /usr/bin/
@@ -131,7 +153,7 @@ spec:
           done
 
           # The kubelet and containerd must agree on the cgroup driver and the pause image.
-          pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+          pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
           mkdir -p /etc/containerd /etc/kubernetes/manifests
           cat >/etc/containerd/config.toml <<END
           version = 2
@@ -163,8 +185,26 @@ spec:
           systemctl daemon-reload
           systemctl enable containerd kubelet
           systemctl restart containerd
+      - path: /usr/local/sbin/choose-name-servers
+        permissions: "0755"
+        content: |
+          #!/bin/bash
+          # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+          set -euo pipefail
+
+          # With systemd-resolved, /etc/resolv.conf names a loopback address.
+          source=/run/systemd/resolve/resolv.conf
+          [[ -e $source ]] || source=/etc/resolv.conf
+
+          # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+          {
+            grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+            sed -n '/^\(search\|options\)/p' "$source"
+          } >"$1"
     preKubeadmCommands:
-      - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} || exit
+      - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
+      - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+      - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerBareMetalMachineTemplate
@@ -199,6 +239,19 @@ spec:
             size: all
         postInstallScript: |
           #!/bin/bash
+          set -- '${UBUNTU_MIRROR:=none}'
+          # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+          set -euo pipefail
+          if [[ $1 != none ]]; then
+            for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+              [[ ! -e $list ]] || mv "$list" "$list.disabled"
+            done
+            release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+            for suite in "$release"{,-updates,-security}; do
+              echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+            done >/etc/apt/sources.list.d/mirror.list
+          fi
+
           # Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.
           set -euo pipefail
           export DEBIAN_FRONTEND=noninteractive
@@ -215,7 +268,7 @@ spec:
     matchLabels:
       cluster.x-k8s.io/control-plane: ""
   checks:
-    nodeStartupTimeoutSeconds: 0
+    nodeStartupTimeoutSeconds: ${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=10800}
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown
@@ -306,6 +359,19 @@ spec:
             size: all
         postInstallScript: |
           #!/bin/bash
+          set -- '${UBUNTU_MIRROR:=none}'
+          # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+          set -euo pipefail
+          if [[ $1 != none ]]; then
+            for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+              [[ ! -e $list ]] || mv "$list" "$list.disabled"
+            done
+            release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+            for suite in "$release"{,-updates,-security}; do
+              echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+            done >/etc/apt/sources.list.d/mirror.list
+          fi
+
           # Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.
           set -euo pipefail
           export DEBIAN_FRONTEND=noninteractive
@@ -332,13 +398,31 @@ spec:
         - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
           content: |
             serverTLSBootstrap: true
+            resolvConf: /etc/kubernetes/resolv.conf
+        - path: /usr/local/sbin/use-ubuntu-mirror
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+            set -euo pipefail
+            if [[ $1 != none ]]; then
+              for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                [[ ! -e $list ]] || mv "$list" "$list.disabled"
+              done
+              release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+              for suite in "$release"{,-updates,-security}; do
+                echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+              done >/etc/apt/sources.list.d/mirror.list
+            fi
         - path: /usr/local/sbin/install-kubernetes
           permissions: "0755"
           content: |
             #!/bin/bash
-            # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
             set -euo pipefail
             version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            binaries=$(sed -E 's|/+$||' <<<"$2")
+            images=$3
             export DEBIAN_FRONTEND=noninteractive
 
             swapoff --all
@@ -357,7 +441,7 @@ spec:
 
             download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
             for program in kubeadm kubelet kubectl; do
-              url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+              url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
               download --output "/tmp/$program" "$url"
               sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
               install "/tmp/$program" /usr/bin/
@@ -365,7 +449,7 @@ spec:
             done
 
             # The kubelet and containerd must agree on the cgroup driver and the pause image.
-            pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+            pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
             mkdir -p /etc/containerd /etc/kubernetes/manifests
             cat >/etc/containerd/config.toml <<END
             version = 2
@@ -397,8 +481,26 @@ spec:
             systemctl daemon-reload
             systemctl enable containerd kubelet
             systemctl restart containerd
+        - path: /usr/local/sbin/choose-name-servers
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+            set -euo pipefail
+
+            # With systemd-resolved, /etc/resolv.conf names a loopback address.
+            source=/run/systemd/resolve/resolv.conf
+            [[ -e $source ]] || source=/etc/resolv.conf
+
+            # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+            {
+              grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+              sed -n '/^\(search\|options\)/p' "$source"
+            } >"$1"
       preKubeadmCommands:
-        - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} || exit
+        - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
+        - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+        - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
@@ -411,7 +513,7 @@ spec:
       cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-dedicated
   checks:
-    nodeStartupTimeoutSeconds: 0
+    nodeStartupTimeoutSeconds: ${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=10800}
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown

@@ -53,6 +53,9 @@ metadata:
 spec:
   replicas: ${CONTROL_PLANE_MACHINE_COUNT}
   version: ${KUBERNETES_VERSION}
+  rollout:
+    before:
+      certificatesExpiryDays: 60
   machineTemplate:
     spec:
       infrastructureRef:
@@ -61,6 +64,7 @@ spec:
         name: ${CLUSTER_NAME}-control-plane
   kubeadmConfigSpec:
     clusterConfiguration:
+      imageRepository: "${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}"
       apiServer:
         extraArgs:
           - name: kubelet-certificate-authority
@@ -96,13 +100,31 @@ spec:
       - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
         content: |
           serverTLSBootstrap: true
+          resolvConf: /etc/kubernetes/resolv.conf
+      - path: /usr/local/sbin/use-ubuntu-mirror
+        permissions: "0755"
+        content: |
+          #!/bin/bash
+          # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+          set -euo pipefail
+          if [[ $1 != none ]]; then
+            for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+              [[ ! -e $list ]] || mv "$list" "$list.disabled"
+            done
+            release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+            for suite in "$release"{,-updates,-security}; do
+              echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+            done >/etc/apt/sources.list.d/mirror.list
+          fi
       - path: /usr/local/sbin/install-kubernetes
         permissions: "0755"
         content: |
           #!/bin/bash
-          # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+          # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
           set -euo pipefail
           version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+          binaries=$(sed -E 's|/+$||' <<<"$2")
+          images=$3
           export DEBIAN_FRONTEND=noninteractive
 
           swapoff --all
@@ -121,7 +143,7 @@ spec:
 
           download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
           for program in kubeadm kubelet kubectl; do
-            url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+            url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
             download --output "/tmp/$program" "$url"
             sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
             install "/tmp/$program" /usr/bin/
@@ -129,7 +151,7 @@ spec:
           done
 
           # The kubelet and containerd must agree on the cgroup driver and the pause image.
-          pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+          pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
           mkdir -p /etc/containerd /etc/kubernetes/manifests
           cat >/etc/containerd/config.toml <<END
           version = 2
@@ -167,19 +189,47 @@ spec:
           #!/bin/bash
           # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
           set -euo pipefail
+          network=/etc/systemd/network/90-private.network
 
-          # Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
-          for _ in $(seq 150); do
-            address=$(ip -4 -oneline address show scope global |
-              awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+          # Hetzner's hc-utils asks for a lease once, and some servers are left with none.
+          ask_for_lease() {
+            mac=$(ip -oneline link show | sed -n '/^[0-9]*: en/s|.*link/ether \([^ ]*\).*|\1|p' | sed -n 1p)
+            [[ -n $mac && ! -e $network ]] || return 0
+            printf '%s\n' '[Match]' "MACAddress=$mac" '[Network]' DHCP=ipv4 '[DHCPv4]' UseMTU=yes UseDNS=no >"$network"
+            networkctl reload
+          }
+
+          # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
+          for attempt in $(seq 150); do
+            address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
+              '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
             [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+            if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
             sleep 2
           done
           echo "This server has no $1 IPv4 address" >&2
           exit 1
+      - path: /usr/local/sbin/choose-name-servers
+        permissions: "0755"
+        content: |
+          #!/bin/bash
+          # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+          set -euo pipefail
+
+          # With systemd-resolved, /etc/resolv.conf names a loopback address.
+          source=/run/systemd/resolve/resolv.conf
+          [[ -e $source ]] || source=/etc/resolv.conf
+
+          # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+          {
+            grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+            sed -n '/^\(search\|options\)/p' "$source"
+          } >"$1"
     preKubeadmCommands:
-      - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} || exit
+      - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
+      - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
       - /usr/local/sbin/set-node-address public || exit
+      - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudMachineTemplate
@@ -202,7 +252,7 @@ spec:
     matchLabels:
       cluster.x-k8s.io/control-plane: ""
   checks:
-    nodeStartupTimeoutSeconds: 0
+    nodeStartupTimeoutSeconds: ${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown
@@ -284,13 +334,31 @@ spec:
         - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
           content: |
             serverTLSBootstrap: true
+            resolvConf: /etc/kubernetes/resolv.conf
+        - path: /usr/local/sbin/use-ubuntu-mirror
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+            set -euo pipefail
+            if [[ $1 != none ]]; then
+              for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                [[ ! -e $list ]] || mv "$list" "$list.disabled"
+              done
+              release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+              for suite in "$release"{,-updates,-security}; do
+                echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+              done >/etc/apt/sources.list.d/mirror.list
+            fi
         - path: /usr/local/sbin/install-kubernetes
           permissions: "0755"
           content: |
             #!/bin/bash
-            # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
             set -euo pipefail
             version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            binaries=$(sed -E 's|/+$||' <<<"$2")
+            images=$3
             export DEBIAN_FRONTEND=noninteractive
 
             swapoff --all
@@ -309,7 +377,7 @@ spec:
 
             download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
             for program in kubeadm kubelet kubectl; do
-              url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+              url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
               download --output "/tmp/$program" "$url"
               sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
               install "/tmp/$program" /usr/bin/
@@ -317,7 +385,7 @@ spec:
             done
 
             # The kubelet and containerd must agree on the cgroup driver and the pause image.
-            pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+            pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
             mkdir -p /etc/containerd /etc/kubernetes/manifests
             cat >/etc/containerd/config.toml <<END
             version = 2
@@ -355,19 +423,47 @@ spec:
             #!/bin/bash
             # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
             set -euo pipefail
+            network=/etc/systemd/network/90-private.network
 
-            # Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
-            for _ in $(seq 150); do
-              address=$(ip -4 -oneline address show scope global |
-                awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+            # Hetzner's hc-utils asks for a lease once, and some servers are left with none.
+            ask_for_lease() {
+              mac=$(ip -oneline link show | sed -n '/^[0-9]*: en/s|.*link/ether \([^ ]*\).*|\1|p' | sed -n 1p)
+              [[ -n $mac && ! -e $network ]] || return 0
+              printf '%s\n' '[Match]' "MACAddress=$mac" '[Network]' DHCP=ipv4 '[DHCPv4]' UseMTU=yes UseDNS=no >"$network"
+              networkctl reload
+            }
+
+            # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
+            for attempt in $(seq 150); do
+              address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
+                '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
               [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+              if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
               sleep 2
             done
             echo "This server has no $1 IPv4 address" >&2
             exit 1
+        - path: /usr/local/sbin/choose-name-servers
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+            set -euo pipefail
+
+            # With systemd-resolved, /etc/resolv.conf names a loopback address.
+            source=/run/systemd/resolve/resolv.conf
+            [[ -e $source ]] || source=/etc/resolv.conf
+
+            # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+            {
+              grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+              sed -n '/^\(search\|options\)/p' "$source"
+            } >"$1"
       preKubeadmCommands:
-        - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} || exit
+        - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
+        - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
         - /usr/local/sbin/set-node-address public || exit
+        - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
@@ -380,7 +476,7 @@ spec:
       cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-cloud
   checks:
-    nodeStartupTimeoutSeconds: 0
+    nodeStartupTimeoutSeconds: ${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}
     unhealthyNodeConditions:
       - type: Ready
         status: Unknown

@@ -33,12 +33,16 @@ spec:
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate
 metadata:
-  name: hetzner-control-plane
+  name: hetzner-control-plane-v2
 spec:
   template:
     spec:
+      rollout:
+        before:
+          certificatesExpiryDays: 60
       kubeadmConfigSpec:
         clusterConfiguration:
+          imageRepository: patched
           apiServer:
             extraArgs:
               - name: kubelet-certificate-authority
@@ -74,13 +78,31 @@ spec:
           - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
             content: |
               serverTLSBootstrap: true
+              resolvConf: /etc/kubernetes/resolv.conf
+          - path: /usr/local/sbin/use-ubuntu-mirror
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+              set -euo pipefail
+              if [[ $1 != none ]]; then
+                for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                  [[ ! -e $list ]] || mv "$list" "$list.disabled"
+                done
+                release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+                for suite in "$release"{,-updates,-security}; do
+                  echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+                done >/etc/apt/sources.list.d/mirror.list
+              fi
           - path: /usr/local/sbin/install-kubernetes
             permissions: "0755"
             content: |
               #!/bin/bash
-              # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+              # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
               set -euo pipefail
               version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+              binaries=$(sed -E 's|/+$||' <<<"$2")
+              images=$3
               export DEBIAN_FRONTEND=noninteractive
 
               swapoff --all
@@ -99,7 +121,7 @@ spec:
 
               download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
               for program in kubeadm kubelet kubectl; do
-                url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+                url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
                 download --output "/tmp/$program" "$url"
                 sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
                 install "/tmp/$program" /usr/bin/
@@ -107,7 +129,7 @@ spec:
               done
 
               # The kubelet and containerd must agree on the cgroup driver and the pause image.
-              pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+              pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
               mkdir -p /etc/containerd /etc/kubernetes/manifests
               cat >/etc/containerd/config.toml <<END
               version = 2
@@ -145,19 +167,47 @@ spec:
               #!/bin/bash
               # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
               set -euo pipefail
+              network=/etc/systemd/network/90-private.network
 
-              # Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
-              for _ in $(seq 150); do
-                address=$(ip -4 -oneline address show scope global |
-                  awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+              # Hetzner's hc-utils asks for a lease once, and some servers are left with none.
+              ask_for_lease() {
+                mac=$(ip -oneline link show | sed -n '/^[0-9]*: en/s|.*link/ether \([^ ]*\).*|\1|p' | sed -n 1p)
+                [[ -n $mac && ! -e $network ]] || return 0
+                printf '%s\n' '[Match]' "MACAddress=$mac" '[Network]' DHCP=ipv4 '[DHCPv4]' UseMTU=yes UseDNS=no >"$network"
+                networkctl reload
+              }
+
+              # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
+              for attempt in $(seq 150); do
+                address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
+                  '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
                 [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+                if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
                 sleep 2
               done
               echo "This server has no $1 IPv4 address" >&2
               exit 1
+          - path: /usr/local/sbin/choose-name-servers
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+              set -euo pipefail
+
+              # With systemd-resolved, /etc/resolv.conf names a loopback address.
+              source=/run/systemd/resolve/resolv.conf
+              [[ -e $source ]] || source=/etc/resolv.conf
+
+              # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+              {
+                grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+                sed -n '/^\(search\|options\)/p' "$source"
+              } >"$1"
         preKubeadmCommands:
-          - /usr/local/sbin/install-kubernetes patched || exit
+          - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
+          - /usr/local/sbin/install-kubernetes patched 'patched' 'patched' || exit
           - /usr/local/sbin/set-node-address private || exit
+          - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudMachineTemplate
@@ -200,13 +250,31 @@ spec:
         - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
           content: |
             serverTLSBootstrap: true
+            resolvConf: /etc/kubernetes/resolv.conf
+        - path: /usr/local/sbin/use-ubuntu-mirror
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+            set -euo pipefail
+            if [[ $1 != none ]]; then
+              for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                [[ ! -e $list ]] || mv "$list" "$list.disabled"
+              done
+              release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+              for suite in "$release"{,-updates,-security}; do
+                echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+              done >/etc/apt/sources.list.d/mirror.list
+            fi
         - path: /usr/local/sbin/install-kubernetes
           permissions: "0755"
           content: |
             #!/bin/bash
-            # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
             set -euo pipefail
             version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            binaries=$(sed -E 's|/+$||' <<<"$2")
+            images=$3
             export DEBIAN_FRONTEND=noninteractive
 
             swapoff --all
@@ -225,7 +293,7 @@ spec:
 
             download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
             for program in kubeadm kubelet kubectl; do
-              url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+              url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
               download --output "/tmp/$program" "$url"
               sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
               install "/tmp/$program" /usr/bin/
@@ -233,7 +301,7 @@ spec:
             done
 
             # The kubelet and containerd must agree on the cgroup driver and the pause image.
-            pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+            pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
             mkdir -p /etc/containerd /etc/kubernetes/manifests
             cat >/etc/containerd/config.toml <<END
             version = 2
@@ -271,19 +339,47 @@ spec:
             #!/bin/bash
             # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
             set -euo pipefail
+            network=/etc/systemd/network/90-private.network
 
-            # Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
-            for _ in $(seq 150); do
-              address=$(ip -4 -oneline address show scope global |
-                awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+            # Hetzner's hc-utils asks for a lease once, and some servers are left with none.
+            ask_for_lease() {
+              mac=$(ip -oneline link show | sed -n '/^[0-9]*: en/s|.*link/ether \([^ ]*\).*|\1|p' | sed -n 1p)
+              [[ -n $mac && ! -e $network ]] || return 0
+              printf '%s\n' '[Match]' "MACAddress=$mac" '[Network]' DHCP=ipv4 '[DHCPv4]' UseMTU=yes UseDNS=no >"$network"
+              networkctl reload
+            }
+
+            # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
+            for attempt in $(seq 150); do
+              address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
+                '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
               [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+              if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
               sleep 2
             done
             echo "This server has no $1 IPv4 address" >&2
             exit 1
+        - path: /usr/local/sbin/choose-name-servers
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+            set -euo pipefail
+
+            # With systemd-resolved, /etc/resolv.conf names a loopback address.
+            source=/run/systemd/resolve/resolv.conf
+            [[ -e $source ]] || source=/etc/resolv.conf
+
+            # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+            {
+              grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+              sed -n '/^\(search\|options\)/p' "$source"
+            } >"$1"
       preKubeadmCommands:
-        - /usr/local/sbin/install-kubernetes patched || exit
+        - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
+        - /usr/local/sbin/install-kubernetes patched 'patched' 'patched' || exit
         - /usr/local/sbin/set-node-address private || exit
+        - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudRemediationTemplate
@@ -356,13 +452,31 @@ spec:
         - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
           content: |
             serverTLSBootstrap: true
+            resolvConf: /etc/kubernetes/resolv.conf
+        - path: /usr/local/sbin/use-ubuntu-mirror
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+            set -euo pipefail
+            if [[ $1 != none ]]; then
+              for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                [[ ! -e $list ]] || mv "$list" "$list.disabled"
+              done
+              release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+              for suite in "$release"{,-updates,-security}; do
+                echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+              done >/etc/apt/sources.list.d/mirror.list
+            fi
         - path: /usr/local/sbin/install-kubernetes
           permissions: "0755"
           content: |
             #!/bin/bash
-            # Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
             set -euo pipefail
             version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            binaries=$(sed -E 's|/+$||' <<<"$2")
+            images=$3
             export DEBIAN_FRONTEND=noninteractive
 
             swapoff --all
@@ -381,7 +495,7 @@ spec:
 
             download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
             for program in kubeadm kubelet kubectl; do
-              url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+              url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
               download --output "/tmp/$program" "$url"
               sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
               install "/tmp/$program" /usr/bin/
@@ -389,7 +503,7 @@ spec:
             done
 
             # The kubelet and containerd must agree on the cgroup driver and the pause image.
-            pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+            pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
             mkdir -p /etc/containerd /etc/kubernetes/manifests
             cat >/etc/containerd/config.toml <<END
             version = 2
@@ -421,8 +535,26 @@ spec:
             systemctl daemon-reload
             systemctl enable containerd kubelet
             systemctl restart containerd
+        - path: /usr/local/sbin/choose-name-servers
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+            set -euo pipefail
+
+            # With systemd-resolved, /etc/resolv.conf names a loopback address.
+            source=/run/systemd/resolve/resolv.conf
+            [[ -e $source ]] || source=/etc/resolv.conf
+
+            # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+            {
+              grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+              sed -n '/^\(search\|options\)/p' "$source"
+            } >"$1"
       preKubeadmCommands:
-        - /usr/local/sbin/install-kubernetes patched || exit
+        - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
+        - /usr/local/sbin/install-kubernetes patched 'patched' 'patched' || exit
+        - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerBareMetalRemediationTemplate
@@ -450,7 +582,7 @@ spec:
     templateRef:
       apiVersion: controlplane.cluster.x-k8s.io/v1beta2
       kind: KubeadmControlPlaneTemplate
-      name: hetzner-control-plane
+      name: hetzner-control-plane-v2
     machineInfrastructure:
       templateRef:
         apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
@@ -458,7 +590,7 @@ spec:
         name: hetzner-control-plane
     healthCheck:
       checks:
-        nodeStartupTimeoutSeconds: 0
+        nodeStartupTimeoutSeconds: ${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}
         unhealthyNodeConditions:
           - type: Ready
             status: Unknown
@@ -483,7 +615,7 @@ spec:
             name: hetzner-cloud
         healthCheck:
           checks:
-            nodeStartupTimeoutSeconds: 0
+            nodeStartupTimeoutSeconds: ${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}
             unhealthyNodeConditions:
               - type: Ready
                 status: Unknown
@@ -506,7 +638,7 @@ spec:
             name: hetzner-dedicated
         healthCheck:
           checks:
-            nodeStartupTimeoutSeconds: 0
+            nodeStartupTimeoutSeconds: ${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=10800}
             unhealthyNodeConditions:
               - type: Ready
                 status: Unknown
@@ -581,6 +713,30 @@ spec:
             - 0
             - 1
           default: 0
+    - name: ubuntuMirror
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: An archive of Ubuntu's packages, or none for the image's own sources.
+          pattern: ^(none|https?://[A-Za-z0-9._~:/%+\[\]-]+)$
+          default: "${UBUNTU_MIRROR:=none}"
+    - name: binaryMirror
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: Where kubeadm, the kubelet and kubectl come from.
+          pattern: ^https?://[A-Za-z0-9._~:/%+\[\]-]+$
+          default: "${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}"
+    - name: imageRepository
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: Where Kubernetes' own images come from.
+          pattern: ^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$
+          default: "${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}"
     - name: vSwitch
       required: false
       schema:
@@ -682,6 +838,30 @@ spec:
               path: /spec/template/spec/installImage/swraid
               valueFrom:
                 variable: swraid
+    - name: mirrors
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/clusterConfiguration/imageRepository
+              valueFrom:
+                variable: imageRepository
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/installImage/postInstallScript
+              valueFrom:
+                template: "\"#!/bin/bash\\nset -- '{{ .ubuntuMirror }}'\\n# Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.\\nset -euo pipefail\\nif [[ $1 != none ]]; then\\n  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do\\n    [[ ! -e $list ]] || mv \\\"$list\\\" \\\"$list.disabled\\\"\\n  done\\n  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)\\n  for suite in \\\"$release\\\"{,-updates,-security}; do\\n    echo \\\"deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe\\\"\\n  done >/etc/apt/sources.list.d/mirror.list\\nfi\\n\\n# Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.\\nset -euo pipefail\\nexport DEBIAN_FRONTEND=noninteractive\\napt-get update --error-on=any\\napt-get install --yes cloud-init\\n\""
     - name: kubernetesVersion
       definitions:
         - selector:
@@ -693,7 +873,7 @@ spec:
             - op: add
               path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
               valueFrom:
-                template: '["/usr/local/sbin/install-kubernetes {{ .builtin.controlPlane.version }} || exit","/usr/local/sbin/set-node-address private || exit"]'
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes {{ .builtin.controlPlane.version }} '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/set-node-address private || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
@@ -705,7 +885,7 @@ spec:
             - op: add
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
-                template: '["/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} || exit","/usr/local/sbin/set-node-address private || exit"]'
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/set-node-address private || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
@@ -717,4 +897,4 @@ spec:
             - op: add
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
-                template: '["/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} || exit"]'
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"

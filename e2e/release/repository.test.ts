@@ -1,8 +1,10 @@
 import { cpSync, mkdirSync, readdirSync, readFileSync, realpathSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { beforeAll, expect, jest, test } from '@jest/globals';
+import { Command } from 'commander';
 import { parse } from 'yaml';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { addRunFlags } from '../../cli/run-flags.ts';
 import { outputOf, runToEnd } from '../sandbox/command.ts';
 import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from '../sandbox/manifests.ts';
 import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../sandbox/release.ts';
@@ -189,18 +191,20 @@ const VARIABLES = {
 };
 
 /** As clusterctl does, to the whole file. A `${…}` in an embedded script would have no value. */
-function generated(file) {
+function generated(file, variables = VARIABLES) {
   const text = readFileSync(join('config/templates', file), 'utf8').replaceAll(
     /\$\{(.*?)(?::=(.*?))?\}/g,
     (all, name, fallback) => {
-      expect([all, VARIABLES[name] ?? fallback]).toEqual([all, expect.any(String)]);
-      return VARIABLES[name] ?? fallback;
+      expect([all, variables[name] ?? fallback]).toEqual([all, expect.any(String)]);
+      return variables[name] ?? fallback;
     },
   );
   return objectsIn(text);
 }
 
-test.each(readdirSync('config/templates').filter((file) => !file.includes('topology')))(
+const FULL_TEMPLATES = readdirSync('config/templates').filter((file) => !file.includes('topology'));
+
+test.each(FULL_TEMPLATES)(
   '%s fits our CRDs, and gives each kubelet its address and a serving certificate',
   async (file) => {
     const { kube } = await sandbox.addTenant();
@@ -222,7 +226,7 @@ test.each(readdirSync('config/templates').filter((file) => !file.includes('topol
         expect(nodeRegistration.kubeletExtraArgs.map(({ name }) => name)).toContain('node-ip');
         expect(files).toContainEqual({
           path: `${patches.directory}/kubeletconfiguration+merge.yaml`,
-          content: 'serverTLSBootstrap: true\n',
+          content: 'serverTLSBootstrap: true\nresolvConf: /etc/kubernetes/resolv.conf\n',
         });
       }
       // cloud-init renders the user data with Jinja.
@@ -230,3 +234,36 @@ test.each(readdirSync('config/templates').filter((file) => !file.includes('topol
     }
   },
 );
+
+test.each(FULL_TEMPLATES)('%s replaces a control plane before its certificates expire', (file) => {
+  const { spec } = generated(file).find(({ kind }) => kind.startsWith('KubeadmControlPlane'));
+  expect((spec.template?.spec ?? spec).rollout.before.certificatesExpiryDays).toBe(60);
+});
+
+test.each(FULL_TEMPLATES)("%s gives up on a node that never joins, after the operator's own deadlines", (file) => {
+  const { rebootTimeout, installTimeout } = addRunFlags(new Command()).opts();
+  // Two boots of three tries each; the download, the install and cloud-init.
+  const slowestInstallMs = 6 * rebootTimeout + 3 * installTimeout;
+  const healthChecks = generated(file).flatMap(({ kind, spec }) => {
+    if (kind !== 'ClusterClass') return kind === 'MachineHealthCheck' ? [spec] : [];
+    return [spec.controlPlane, ...spec.workers.machineDeployments].map(({ healthCheck }) => healthCheck);
+  });
+  expect(healthChecks.length).toBeGreaterThan(1);
+  for (const { checks, remediation } of healthChecks) {
+    const deadlineMs = checks.nodeStartupTimeoutSeconds * 1000;
+    const isCloud = remediation.templateRef.kind === 'HCloudRemediationTemplate';
+    expect(deadlineMs).toBeGreaterThan(isCloud ? 2 * rebootTimeout : slowestInstallMs);
+    expect(deadlineMs < slowestInstallMs).toBe(isCloud);
+  }
+});
+
+test.each(FULL_TEMPLATES)('%s names no other source once it is given mirrors', (file) => {
+  const mirrors = {
+    UBUNTU_MIRROR: 'http://mirror.example/ubuntu',
+    KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release',
+    KUBERNETES_IMAGE_REPOSITORY: 'mirror.example:5000/images',
+  };
+  const text = JSON.stringify(generated(file, { ...VARIABLES, ...mirrors }));
+  for (const mirror of Object.values(mirrors)) expect(text).toContain(mirror);
+  expect(text).not.toMatch(/https?:\/\/(?!mirror\.example)\w|registry\.k8s/);
+});

@@ -1,4 +1,6 @@
 import { REGIONS } from '../../api/common.ts';
+import installCloudInit from './install-cloud-init.sh';
+import { MIRROR_VARIABLES, type Mirrors } from './mirrors.ts';
 import {
   CLUSTER_ANNOTATIONS,
   CONTROL_PLANE,
@@ -12,7 +14,9 @@ import {
   type Manifest,
   manifest,
   type NodeKind,
+  postInstallScript,
   preKubeadmCommands,
+  ROLLOUT_BEFORE_EXPIRY,
   ROLLOUT_WITH_NO_SPARE,
   remediation,
   SSH_SECRET_REF,
@@ -26,6 +30,7 @@ import {
 export const CLASS_NAME = 'hetzner';
 /** Stands where a patch puts the real value. */
 const PATCHED = 'patched';
+const PATCHED_MIRRORS: Mirrors = { ubuntu: PATCHED, binaries: PATCHED, images: PATCHED };
 const CLOUD: NodeKind = { servers: 'cloud', address: 'private' };
 const DEDICATED: NodeKind = { servers: 'dedicated', address: 'private' };
 
@@ -40,22 +45,28 @@ const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', CLASS_NAME, {
     },
   },
 });
-const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAME}-control-plane`, {
-  kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED),
+/** Like the machine templates it is immutable, so each change needs a new name if it is to apply over an older class. */
+const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAME}-control-plane-v2`, {
+  rollout: ROLLOUT_BEFORE_EXPIRY,
+  kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED, PATCHED_MIRRORS),
 });
 const controlPlaneMachine = cloudMachine(`${CLASS_NAME}-control-plane`, PATCHED, 'control-plane');
 
 function workerClass(node: NodeKind, machine: Manifest): Record<'machine' | 'config' | 'reboot', Manifest> {
   const { name } = machine.metadata;
-  return { machine, config: workerConfig(name, node, PATCHED), reboot: remediation(name, node) };
+  return { machine, config: workerConfig(name, node, PATCHED, PATCHED_MIRRORS), reboot: remediation(name, node) };
 }
 const cloud = workerClass(CLOUD, cloudMachine(`${CLASS_NAME}-cloud`, PATCHED));
-const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated`, PATCHED, 0));
+const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated`, PATCHED, 0, installCloudInit));
 
 function variable(name: string, description: string, schema: object, required = true): object {
   return { name, required, schema: { openAPIV3Schema: { type: 'string', description, ...schema } } };
 }
 
+/** With no quote, which would end it in a command, and no login, which would show there. */
+const URL_PATTERN = 'https?://[A-Za-z0-9._~:/%+\\[\\]-]+';
+
+// clusterctl's variables set the mirrors' defaults, not the Cluster's values: an older class would refuse those.
 const variables = [
   variable('region', 'Where the control plane and its balancer run.', { enum: REGIONS, default: 'fsn1' }),
   variable('networkZone', "The region's network zone.", { default: 'eu-central' }),
@@ -64,6 +75,18 @@ const variables = [
   variable('workerType', "Cloud workers' server type.", { default: 'cpx32' }),
   variable('hostPool', "The baremetal-pool label of dedicated workers' hosts.", { default: 'workers' }),
   variable('swraid', '1 installs dedicated workers on a software RAID.', { type: 'integer', enum: [0, 1], default: 0 }),
+  variable('ubuntuMirror', "An archive of Ubuntu's packages, or none for the image's own sources.", {
+    pattern: `^(none|${URL_PATTERN})$`,
+    default: MIRROR_VARIABLES.ubuntu,
+  }),
+  variable('binaryMirror', 'Where kubeadm, the kubelet and kubectl come from.', {
+    pattern: `^${URL_PATTERN}$`,
+    default: MIRROR_VARIABLES.binaries,
+  }),
+  variable('imageRepository', "Where Kubernetes' own images come from.", {
+    pattern: '^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$',
+    default: MIRROR_VARIABLES.images,
+  }),
   variable(
     'vSwitch',
     "The HetznerCluster's vSwitch. Dedicated workers need it.",
@@ -92,8 +115,13 @@ function patching({ apiVersion, kind }: Manifest, matchResources: object, change
 
 const from = (name: string): object => ({ valueFrom: { variable: name } });
 const rendered = (text: string): object => ({ valueFrom: { template: text } });
+const MIRRORS: Mirrors = {
+  ubuntu: '{{ .ubuntuMirror }}',
+  binaries: '{{ .binaryMirror }}',
+  images: '{{ .imageRepository }}',
+};
 const installing = (node: NodeKind, role: string): object =>
-  rendered(JSON.stringify(preKubeadmCommands(node, `{{ .builtin.${role}.version }}`)));
+  rendered(JSON.stringify(preKubeadmCommands(node, `{{ .builtin.${role}.version }}`, MIRRORS)));
 const ofWorkers = (...names: string[]): object => ({ machineDeploymentClass: { names } });
 const OF_CLUSTER = { infrastructureCluster: true };
 const OF_CONTROL_PLANE = { controlPlane: true };
@@ -133,6 +161,17 @@ const patches = [
     ],
   },
   {
+    name: 'mirrors',
+    definitions: [
+      patching(controlPlane, OF_CONTROL_PLANE, {
+        'kubeadmConfigSpec/clusterConfiguration/imageRepository': from('imageRepository'),
+      }),
+      patching(dedicated.machine, ofWorkers('dedicated'), {
+        'installImage/postInstallScript': rendered(JSON.stringify(postInstallScript(MIRRORS.ubuntu))),
+      }),
+    ],
+  },
+  {
     name: 'kubernetesVersion',
     definitions: [
       patching(controlPlane, OF_CONTROL_PLANE, {
@@ -151,14 +190,14 @@ const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
   controlPlane: {
     templateRef: templateRef(controlPlane),
     machineInfrastructure: { templateRef: templateRef(controlPlaneMachine) },
-    healthCheck: healthCheck(cloud.reboot),
+    healthCheck: healthCheck(CLOUD, cloud.reboot),
   },
   workers: {
     machineDeployments: Object.entries({ cloud, dedicated }).map(([name, { machine, config, reboot }]) => ({
       class: name,
       bootstrap: { templateRef: templateRef(config) },
       infrastructure: { templateRef: templateRef(machine) },
-      healthCheck: healthCheck(reboot),
+      healthCheck: healthCheck(name === 'dedicated' ? DEDICATED : CLOUD, reboot),
       rollout: name === 'dedicated' ? ROLLOUT_WITH_NO_SPARE : undefined,
     })),
   },

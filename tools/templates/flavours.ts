@@ -1,5 +1,6 @@
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL } from '../../api/names.ts';
 import { CLASS_NAME } from './cluster-class.ts';
+import { MIRROR_VARIABLES } from './mirrors.ts';
 import {
   CLUSTER_ANNOTATIONS,
   CLUSTER_NETWORK,
@@ -15,6 +16,8 @@ import {
   type Manifest,
   manifest,
   type NodeKind,
+  postInstallScript,
+  ROLLOUT_BEFORE_EXPIRY,
   ROLLOUT_WITH_NO_SPARE,
   remediation,
   SSH_SECRET_REF,
@@ -37,13 +40,14 @@ const WORKER_POOL = '${HETZNER_WORKER_POOL:=workers}';
 const SWRAID = '${HETZNER_SWRAID:=0}';
 const VLAN = '${HETZNER_VLAN_ID:=4000}';
 const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
+const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
 
 /** Variables that must stay text, whatever they are set to. */
-export const TEXT_VARIABLES = [NAME, SSH_KEY, CONTROL_PLANE_POOL, WORKER_POOL];
+export const TEXT_VARIABLES = [NAME, SSH_KEY, CONTROL_PLANE_POOL, WORKER_POOL, ...Object.values(MIRROR_VARIABLES)];
 
 function healthCheckFor(name: string, node: NodeKind, matchLabels: Record<string, string>): Manifest[] {
   const reboot = remediation(name, node);
-  const spec = { clusterName: NAME, selector: { matchLabels }, ...healthCheck(reboot) };
+  const spec = { clusterName: NAME, selector: { matchLabels }, ...healthCheck(node, reboot) };
   return [manifest(CORE, 'MachineHealthCheck', name, spec), reboot];
 }
 
@@ -58,12 +62,13 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
   hetznerCluster.metadata.annotations = CLUSTER_ANNOTATIONS;
   const machine = isCloud
     ? cloudMachine(name, CONTROL_PLANE_TYPE, 'control-plane')
-    : dedicatedMachine(name, CONTROL_PLANE_POOL, SWRAID);
+    : dedicatedMachine(name, CONTROL_PLANE_POOL, SWRAID, POST_INSTALL);
   const controlPlane = manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
     replicas: CONTROL_PLANE_COUNT,
     version: VERSION,
+    rollout: ROLLOUT_BEFORE_EXPIRY,
     machineTemplate: { spec: { infrastructureRef: contractRef(machine) } },
-    kubeadmConfigSpec: controlPlaneConfig(node, VERSION),
+    kubeadmConfigSpec: controlPlaneConfig(node, VERSION, MIRROR_VARIABLES),
   });
   const cluster = manifest(CORE, 'Cluster', NAME, {
     clusterNetwork: CLUSTER_NETWORK,
@@ -76,8 +81,8 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
 function workers(node: NodeKind, replicas: string): Manifest[] {
   const name = `${NAME}-${node.servers}`;
   const isCloud = node.servers === 'cloud';
-  const machine = isCloud ? cloudMachine(name, WORKER_TYPE) : dedicatedMachine(name, WORKER_POOL, SWRAID);
-  const config = workerConfig(name, node, VERSION);
+  const machine = isCloud ? cloudMachine(name, WORKER_TYPE) : dedicatedMachine(name, WORKER_POOL, SWRAID, POST_INSTALL);
+  const config = workerConfig(name, node, VERSION, MIRROR_VARIABLES);
   const labels = { [CLUSTER_NAME_LABEL]: NAME, 'cluster.x-k8s.io/deployment-name': name };
   const deployment = manifest(CORE, 'MachineDeployment', name, {
     clusterName: NAME,

@@ -1,7 +1,9 @@
 #!/bin/bash
-# Usage: install-kubernetes VERSION. Makes a stock Ubuntu 24.04 ready for kubeadm.
+# Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
 set -euo pipefail
 version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+binaries=$(sed -E 's|/+$||' <<<"$2")
+images=$3
 export DEBIAN_FRONTEND=noninteractive
 
 swapoff --all
@@ -20,7 +22,7 @@ done
 
 download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
 for program in kubeadm kubelet kubectl; do
-  url=https://dl.k8s.io/release/$version/bin/linux/$(dpkg --print-architecture)/$program
+  url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
   download --output "/tmp/$program" "$url"
   sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
   install "/tmp/$program" /usr/bin/
@@ -28,7 +30,7 @@ for program in kubeadm kubelet kubectl; do
 done
 
 # The kubelet and containerd must agree on the cgroup driver and the pause image.
-pause=$(kubeadm config images list --kubernetes-version "$version" | grep /pause:)
+pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
 mkdir -p /etc/containerd /etc/kubernetes/manifests
 cat >/etc/containerd/config.toml <<END
 version = 2

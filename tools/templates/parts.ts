@@ -1,8 +1,11 @@
 import { GROUP, VERSION } from '../../api/kind.ts';
 import { HROBOT_PROVIDER_ID_ANNOTATION } from '../../api/names.ts';
+import chooseNameServers from './choose-name-servers.sh';
 import installCloudInit from './install-cloud-init.sh';
 import installKubernetes from './install-kubernetes.sh';
+import type { Mirrors } from './mirrors.ts';
 import setNodeAddress from './set-node-address.sh';
+import useUbuntuMirror from './use-ubuntu-mirror.sh';
 
 // What the cluster templates and the ClusterClass share.
 
@@ -58,7 +61,13 @@ export function cloudMachine(name: string, type: string, placementGroupName?: st
   return template(INFRASTRUCTURE, 'HCloudMachine', name, { type, imageName: 'ubuntu-24.04', placementGroupName });
 }
 
-export function dedicatedMachine(name: string, pool: string, swraid: string | number): Manifest {
+/** installimage runs one script, and gives it no arguments. */
+export function postInstallScript(ubuntuMirror: string): string {
+  const bodies = [useUbuntuMirror, installCloudInit].map((script) => script.replace('#!/bin/bash\n', ''));
+  return ['#!/bin/bash', `set -- '${ubuntuMirror}'`, ...bodies].join('\n');
+}
+
+export function dedicatedMachine(name: string, pool: string, swraid: string | number, script: string): Manifest {
   return template(INFRASTRUCTURE, 'HetznerBareMetalMachine', name, {
     hostSelector: { matchLabels: { 'baremetal-pool': pool } },
     sshSpec: { secretRef: SSH_SECRET_REF },
@@ -70,7 +79,7 @@ export function dedicatedMachine(name: string, pool: string, swraid: string | nu
         { mount: '/boot', fileSystem: 'ext4', size: '1024M' },
         { mount: '/', fileSystem: 'ext4', size: 'all' },
       ],
-      postInstallScript: installCloudInit,
+      postInstallScript: script,
     },
   });
 }
@@ -91,11 +100,19 @@ export function remediation(name: string, { servers }: NodeKind): Manifest {
   return template(INFRASTRUCTURE, kind, name, { strategy: { type: 'Reboot', retryLimit: 1, timeout } });
 }
 
-export function healthCheck(remediationTemplate: Manifest): object {
+/**
+ * The clock starts with the Machine, and again once its server is up. A dedicated server gets longer than the operator's
+ * default deadlines add up to, 150 minutes, so that a failed install is reported with its cause.
+ */
+const STARTUP_SECONDS = {
+  cloud: '${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}',
+  dedicated: '${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=10800}',
+};
+
+export function healthCheck({ servers }: NodeKind, remediationTemplate: Manifest): object {
   return {
     checks: {
-      // Off: the clock would also run for a machine that waits for a free host, or for the cloud controller.
-      nodeStartupTimeoutSeconds: 0,
+      nodeStartupTimeoutSeconds: STARTUP_SECONDS[servers],
       // Not Ready=False, which every node reports until a CNI is installed.
       unhealthyNodeConditions: [{ type: 'Ready', status: 'Unknown', timeoutSeconds: 300 }],
     },
@@ -109,26 +126,39 @@ function nodeAddress({ servers, address }: NodeKind): string {
   return `{{ ds.meta_data.${address === 'private' ? 'vswitch_ip' : 'public_ipv4'} }}`;
 }
 
+const MIRROR_COMMAND = '/usr/local/sbin/use-ubuntu-mirror';
 const INSTALL_COMMAND = '/usr/local/sbin/install-kubernetes';
 const ADDRESS_COMMAND = '/usr/local/sbin/set-node-address';
+const NAME_SERVERS_COMMAND = '/usr/local/sbin/choose-name-servers';
+const RESOLV_CONF = '/etc/kubernetes/resolv.conf';
 const PATCHES = '/etc/kubernetes/patches';
 const EXTERNAL_CLOUD_PROVIDER = { name: 'cloud-provider', value: 'external' };
 
-export function preKubeadmCommands({ servers, address }: NodeKind, version: string): string[] {
-  const commands = [`${INSTALL_COMMAND} ${version}`, ...(servers === 'cloud' ? [`${ADDRESS_COMMAND} ${address}`] : [])];
+export function preKubeadmCommands({ servers, address }: NodeKind, version: string, mirrors: Mirrors): string[] {
+  const commands = [
+    `${MIRROR_COMMAND} '${mirrors.ubuntu}'`,
+    `${INSTALL_COMMAND} ${version} '${mirrors.binaries}' '${mirrors.images}'`,
+    ...(servers === 'cloud' ? [`${ADDRESS_COMMAND} ${address}`] : []),
+    `${NAME_SERVERS_COMMAND} ${RESOLV_CONF}`,
+  ];
   // cloud-init would go on after a failure, and report only the last command's status.
   return commands.map((command) => `${command} || exit`);
 }
 
-function preparation(node: NodeKind, version: string): object {
-  const isCloud = node.servers === 'cloud';
+function preparation(node: NodeKind, version: string, mirrors: Mirrors): object {
+  const script = (path: string, content: string): object => ({ path, permissions: '0755', content });
   return {
     files: [
-      { path: `${PATCHES}/kubeletconfiguration+merge.yaml`, content: 'serverTLSBootstrap: true\n' },
-      { path: INSTALL_COMMAND, permissions: '0755', content: installKubernetes },
-      ...(isCloud ? [{ path: ADDRESS_COMMAND, permissions: '0755', content: setNodeAddress }] : []),
+      {
+        path: `${PATCHES}/kubeletconfiguration+merge.yaml`,
+        content: `serverTLSBootstrap: true\nresolvConf: ${RESOLV_CONF}\n`,
+      },
+      script(MIRROR_COMMAND, useUbuntuMirror),
+      script(INSTALL_COMMAND, installKubernetes),
+      ...(node.servers === 'cloud' ? [script(ADDRESS_COMMAND, setNodeAddress)] : []),
+      script(NAME_SERVERS_COMMAND, chooseNameServers),
     ],
-    preKubeadmCommands: preKubeadmCommands(node, version),
+    preKubeadmCommands: preKubeadmCommands(node, version, mirrors),
   };
 }
 
@@ -137,21 +167,25 @@ function registration(node: NodeKind): object {
   return { nodeRegistration: { kubeletExtraArgs }, patches: { directory: PATCHES } };
 }
 
-export function workerConfig(name: string, node: NodeKind, version: string): Manifest {
-  const spec = { joinConfiguration: registration(node), ...preparation(node, version) };
+export function workerConfig(name: string, node: NodeKind, version: string, mirrors: Mirrors): Manifest {
+  const spec = { joinConfiguration: registration(node), ...preparation(node, version, mirrors) };
   return template(BOOTSTRAP, 'KubeadmConfig', name, spec);
 }
 
-export function controlPlaneConfig(node: NodeKind, version: string): object {
+/** kubeadm's certificates last a year, and only a new machine gets new ones. Two months leave time to find a host. */
+export const ROLLOUT_BEFORE_EXPIRY = { before: { certificatesExpiryDays: 60 } };
+
+export function controlPlaneConfig(node: NodeKind, version: string, mirrors: Mirrors): object {
   const localAPIEndpoint = { advertiseAddress: nodeAddress(node) };
   return {
     clusterConfiguration: {
+      imageRepository: mirrors.images,
       // Kubelets have serving certificates from the cluster's own authority, so the API server can check them.
       apiServer: { extraArgs: [{ name: 'kubelet-certificate-authority', value: '/etc/kubernetes/pki/ca.crt' }] },
       controllerManager: { extraArgs: [EXTERNAL_CLOUD_PROVIDER] },
     },
     initConfiguration: { localAPIEndpoint, ...registration(node) },
     joinConfiguration: { controlPlane: { localAPIEndpoint }, ...registration(node) },
-    ...preparation(node, version),
+    ...preparation(node, version, mirrors),
   };
 }

@@ -1,12 +1,22 @@
 #!/bin/bash
 # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
 set -euo pipefail
+network=/etc/systemd/network/90-private.network
 
-# Hetzner calls the public interface eth0. The private one gets its address some time after the boot.
-for _ in $(seq 150); do
-  address=$(ip -4 -oneline address show scope global |
-    awk -F '[ /]+' -v wanted="$1" '($2 == "eth0") == (wanted == "public") && !found++ { print $4 }')
+# Hetzner's hc-utils asks for a lease once, and some servers are left with none.
+ask_for_lease() {
+  mac=$(ip -oneline link show | sed -n '/^[0-9]*: en/s|.*link/ether \([^ ]*\).*|\1|p' | sed -n 1p)
+  [[ -n $mac && ! -e $network ]] || return 0
+  printf '%s\n' '[Match]' "MACAddress=$mac" '[Network]' DHCP=ipv4 '[DHCPv4]' UseMTU=yes UseDNS=no >"$network"
+  networkctl reload
+}
+
+# Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
+for attempt in $(seq 150); do
+  address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
+    '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
   [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
+  if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
   sleep 2
 done
 echo "This server has no $1 IPv4 address" >&2
