@@ -41,7 +41,7 @@ export function clusterController(services: Services): Controller<HetznerCluster
     name: 'hetznercluster',
     resource: HetznerCluster,
     reads: [...DEPENDANT_KINDS, ...VSWITCH_READS, Machine],
-    conditions: [...PREREQUISITES, 'SSHKeysAvailable', 'LoadBalancerReady', 'PodRoutesReady'],
+    conditions: [...PREREQUISITES, 'HostsInVSwitchRange', 'SSHKeysAvailable', 'LoadBalancerReady', 'PodRoutesReady'],
     finalizers: FINALIZERS,
     concurrency: services.settings.concurrency.cluster,
     reconcile: (pass) => reconcile(pass, services),

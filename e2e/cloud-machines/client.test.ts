@@ -50,7 +50,7 @@ test.concurrent('actions share their polls, and a failed one is thrown with its 
   await project.servers.read(nobody, all);
   await Promise.all(servers.map(({ id }) => project.servers.enableRescue(id, [])));
   expect(cloud.requests(/GET \/actions/).length).toBeLessThan(servers.length);
-  cloud.actions.failNext('start_server', 'no_space');
+  cloud.actions.failLate({ command: 'start_server', code: 'no_space' });
   await expect(project.servers.powerOn(servers[0]?.id ?? 0)).rejects.toMatchObject({ code: 'no_space' });
 });
 

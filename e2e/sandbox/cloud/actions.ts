@@ -13,17 +13,34 @@ export interface SimulatedAction {
   error: { code: string; message: string } | null;
 }
 
+/** What an action that has failed leaves of its result. `half` is `nothing` where a change has no parts. */
+export const LEFTOVERS = ['nothing', 'half', 'all'] as const;
+
+export interface LateFailure {
+  /** Default: any. */
+  command?: string;
+  code?: string;
+  leaves?: (typeof LEFTOVERS)[number];
+  /** How many actions fail. Default: the next one. */
+  times?: number;
+}
+
+/** What an action does as it ends, by how much of it has worked. */
+export type Endings = Partial<Record<(typeof LEFTOVERS)[number], () => unknown>>;
+
 /** Changes that take time. Each holds its resource until it ends, and takes effect only then. */
 export class Actions {
   durationMs = 100;
   readonly #all = new Map<number, SimulatedAction>();
   /** How many actions run on each resource. IDs are unique across kinds. */
   readonly #running = new Map<number, number>();
-  readonly #failures = new Map<string, { code: string; undo?: () => void }>();
+  readonly #failures = new Set<LateFailure & { times: number }>();
 
-  /** The next action with this command ends in an error, with no effect but `undo`. */
-  failNext(command: string, code = 'action_failed', undo?: () => void): void {
-    this.#failures.set(command, { code, undo });
+  /** Matching actions are accepted with a 2xx, and then end in an error. The returned function ends that early. */
+  failLate(given: LateFailure = {}): () => void {
+    const failure = { times: 1, ...given };
+    this.#failures.add(failure);
+    return () => this.#failures.delete(failure);
   }
 
   isBusy({ id }: { id: number }): boolean {
@@ -37,37 +54,55 @@ export class Actions {
   }
 
   /** Like `start`, but refuses while the resource is busy, and gives a reply's body. */
-  run(command: string, type: string, resource: { id: number }, effect: () => unknown): { action: SimulatedAction } {
+  run(command: string, type: string, resource: { id: number }, endings: Endings): { action: SimulatedAction } {
     this.refuseIfBusy(type, resource);
-    return { action: this.start(command, type, resource, effect) };
+    return { action: this.start(command, type, resource, endings) };
   }
 
+  /** An action that comes `after` another is cancelled if that has failed. */
   start(
     command: string,
     type: string,
     { id }: { id: number },
-    effect?: () => unknown,
-    ms = this.durationMs,
+    endings: Endings,
+    { ms = this.durationMs, after }: { ms?: number; after?: SimulatedAction } = {},
   ): SimulatedAction {
     const begun = { started: new Date().toISOString(), finished: null, progress: 0, error: null };
     const action: SimulatedAction = { id: nextID(), command, status: 'running', resources: [{ id, type }], ...begun };
-    const failure = this.#failures.get(command);
-    this.#failures.delete(command);
+    const planned = this.#takeFailure(command);
     this.#all.set(action.id, action);
     this.#running.set(id, (this.#running.get(id) ?? 0) + 1);
     const end = (): void => {
+      const failure: LateFailure | undefined = after?.error ? { code: 'canceled' } : planned;
       this.#running.set(id, (this.#running.get(id) ?? 1) - 1);
-      const error = failure ? { code: failure.code, message: 'action failed' } : null;
+      const error = failure ? { code: failure.code ?? 'action_failed', message: 'action failed' } : null;
       Object.assign(action, {
         status: error ? 'error' : 'success',
         progress: 100,
         finished: new Date().toISOString(),
         error,
       });
-      (failure ? failure.undo : effect)?.();
+      const left = failure ? (failure.leaves ?? 'nothing') : 'all';
+      (left === 'half' ? (endings.half ?? endings.nothing) : endings[left])?.();
     };
     setTimeout(end, ms).unref();
     return action;
+  }
+
+  /** Whether the next action with this command is to fail, and leave its work undone. */
+  willFail(command: string): boolean {
+    const failure = this.#failureOf(command);
+    return failure !== undefined && failure.leaves !== 'all';
+  }
+
+  #failureOf(command: string): (LateFailure & { times: number }) | undefined {
+    return [...this.#failures].find((failure) => command === (failure.command ?? command));
+  }
+
+  #takeFailure(command: string): LateFailure | undefined {
+    const failure = this.#failureOf(command);
+    if (failure && --failure.times <= 0) this.#failures.delete(failure);
+    return failure;
   }
 
   readonly routes: Routes = {

@@ -3,6 +3,7 @@ import type { RobotSimulator } from '../robot/robot.ts';
 import { type Reply, type Request, type Routes, route, Simulator } from '../simulator.ts';
 import { Actions } from './actions.ts';
 import { Images, ServerTypes, SshKeys } from './catalogue.ts';
+import { callOf, documentedErrors } from './error-codes.ts';
 import { Firewalls } from './firewalls.ts';
 import { LoadBalancers } from './load-balancers.ts';
 import { Networks } from './networks.ts';
@@ -53,6 +54,13 @@ export class CloudSimulator extends Simulator {
 
   set remaining(remaining: number) {
     this.#budget = { remaining, at: Date.now() };
+  }
+
+  /** Answers a call, such as `DELETE /servers/{id}`, with one of its errors until the returned function is called. */
+  failCall(call: string, code: string): () => void {
+    const reply = documentedErrors(call).get(code);
+    if (!reply) throw new Error(`Hetzner documents no ${code} for ${call}`);
+    return this.intercept((request, proceed) => (callOf(request) === call ? reply : proceed()));
   }
 
   protected answer(request: Request): Reply {

@@ -92,15 +92,23 @@ export class Firewalls extends Store<SimulatedFirewall> {
     const run = (
       command: string,
       firewall: SimulatedFirewall,
-      changes: object = {},
+      changes: object,
+      half?: () => unknown,
     ): { actions: SimulatedAction[] } => ({
-      actions: [this.#cloud.actions.run(command, 'firewall', firewall, () => Object.assign(firewall, changes)).action],
+      actions: [
+        this.#cloud.actions.run(command, 'firewall', firewall, { all: () => Object.assign(firewall, changes), half })
+          .action,
+      ],
     });
     return {
       ...super.routes,
       'POST /firewalls': (request) => {
         const firewall = this.add(bodyOf(request));
-        return this.reply(201, firewall, run('set_firewall_rules', firewall));
+        const start = (command: string, undone: Partial<SimulatedFirewall>): SimulatedAction =>
+          this.#cloud.actions.start(command, 'firewall', firewall, { nothing: () => Object.assign(firewall, undone) });
+        const actions = [start('set_firewall_rules', { rules: [] })];
+        if (firewall.applied_to.length > 0) actions.push(start('apply_firewall', { applied_to: [] }));
+        return this.reply(201, firewall, { actions });
       },
       'DELETE /firewalls/{}': (_request, id) => {
         if (this.find(id).applied_to.length > 0) refuse(422, 'resource_in_use');
@@ -109,7 +117,9 @@ export class Firewalls extends Store<SimulatedFirewall> {
       },
       ...this.verbs({
         set_rules: (firewall, { rules }: FirewallRequest) =>
-          run('set_firewall_rules', firewall, { rules: validRules(rules) }),
+          run('set_firewall_rules', firewall, { rules: validRules(rules) }, () =>
+            Object.assign(firewall, { rules: [] }),
+          ),
         apply_to_resources: (firewall, { apply_to }: FirewallRequest) =>
           run('apply_firewall', firewall, {
             applied_to: [...firewall.applied_to, ...this.#validSubjects(firewall, apply_to)],

@@ -157,10 +157,12 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
   override get routes(): Routes {
     const { actions, networks } = this.#cloud;
     const run = (command: string, balancer: SimulatedBalancer, changes: Partial<SimulatedBalancer> = {}): object =>
-      actions.run(command, 'load_balancer', balancer, () => {
-        Object.assign(balancer, changes);
-        // A server may have gone meanwhile.
-        balancer.targets = balancer.targets.filter(({ server }) => !server || this.#cloud.servers.all.has(server.id));
+      actions.run(command, 'load_balancer', balancer, {
+        all: () => {
+          Object.assign(balancer, changes);
+          // A server may have gone meanwhile.
+          balancer.targets = balancer.targets.filter(({ server }) => !server || this.#cloud.servers.all.has(server.id));
+        },
       });
     return {
       ...super.routes,
@@ -169,12 +171,19 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
         const unassigned = { ip: null, dns_ptr: null };
         const public_net = { ...balancer.public_net, ipv4: unassigned, ipv6: unassigned };
         const load_balancer = { ...this.describe(balancer), public_net, private_net: [] };
-        return { status: 201, body: { load_balancer, ...run('create_load_balancer', balancer) } };
+        const action = actions.start('create_load_balancer', 'load_balancer', balancer, {
+          nothing: () => this.all.delete(balancer.id),
+          half: () => Object.assign(balancer, { private_net: [], services: [], targets: [] }),
+        });
+        return { status: 201, body: { load_balancer, action } };
       },
       'DELETE /load_balancers/{}': (_request, id) => {
-        const body = run('delete_load_balancer', this.deletable(id));
-        this.all.delete(Number(id));
-        return this.deletesWithAction ? { status: 201, body } : { status: 204 };
+        const balancer = this.deletable(id);
+        const isStuck = actions.willFail('delete_load_balancer');
+        const half = (): unknown => Object.assign(balancer, { services: [], targets: [] });
+        const body = actions.run('delete_load_balancer', 'load_balancer', balancer, { half });
+        if (!isStuck) this.all.delete(balancer.id);
+        return this.deletesWithAction || isStuck ? { status: 201, body } : { status: 204 };
       },
       ...this.verbs({
         add_service: (balancer, request: ServiceRequest) =>

@@ -102,7 +102,7 @@ export class Networks extends Store<SimulatedNetwork> {
 
   override get routes(): Routes {
     const run = (command: string, network: SimulatedNetwork, effect: () => unknown): object =>
-      this.#cloud.actions.run(command, 'network', network, effect);
+      this.#cloud.actions.run(command, 'network', network, { all: effect });
     return {
       ...super.routes,
       'POST /networks': (request) => this.reply(201, this.add(bodyOf(request))),

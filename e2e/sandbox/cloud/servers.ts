@@ -1,4 +1,5 @@
 import type { Routes } from '../simulator.ts';
+import type { SimulatedAction } from './actions.ts';
 import { nextPublicAddresses } from './addresses.ts';
 import { byIDOrName, LOCATIONS, type Location, type ServerType, type SimulatedImage } from './catalogue.ts';
 import type { CloudSimulator } from './cloud.ts';
@@ -121,18 +122,14 @@ export class Servers extends Store<SimulatedServer> {
 
   override get routes(): Routes {
     const { actions, sshKeys } = this.#cloud;
-    const run = (command: string, server: SimulatedServer, effect: () => unknown): object =>
-      actions.run(command, 'server', server, effect);
+    const run = (command: string, server: SimulatedServer, all?: () => unknown, half?: () => unknown): object =>
+      actions.run(command, 'server', server, { all, half });
     return {
       ...super.routes,
       'POST /servers': (request) => {
         const body = bodyOf<ServerRequest>(request);
         const server = this.#create(body);
-        const isStarted = body.start_after_create !== false;
-        const made = (): unknown => Object.assign(server, { status: isStarted ? 'starting' : 'off' });
-        const action = actions.start('create_server', 'server', server, made, this.bootMs / 2);
-        const boot = (): void => this.#boot(server);
-        const next_actions = isStarted ? [actions.start('start_server', 'server', server, boot, this.bootMs)] : [];
+        const [action, ...next_actions] = this.#build(server, body.start_after_create !== false);
         return this.reply(201, server, {
           action,
           next_actions,
@@ -141,16 +138,29 @@ export class Servers extends Store<SimulatedServer> {
       },
       'DELETE /servers/{}': (_request, id) => {
         const server = this.deletable(id);
-        const body = run('delete_server', server, () => {});
-        this.remove(server);
+        const isStuck = actions.willFail('delete_server');
+        const body = run('delete_server', server, undefined, () => this.#powerOff(server));
+        if (!isStuck) this.remove(server);
         return { status: 200, body };
       },
       ...this.verbs({
         poweron: (server) => run('start_server', server, () => server.status === 'running' || this.#boot(server)),
         poweroff: (server) => run('stop_server', server, () => this.#powerOff(server)),
         shutdown: (server) => run('shutdown_server', server, () => server.ignoresShutdown || this.#powerOff(server)),
-        reboot: (server) => run('reboot_server', server, () => server.status === 'running' && this.#boot(server)),
-        reset: (server) => run('reset_server', server, () => this.#boot(server)),
+        reboot: (server) =>
+          run(
+            'reboot_server',
+            server,
+            () => server.status === 'running' && this.#boot(server),
+            () => this.#powerOff(server),
+          ),
+        reset: (server) =>
+          run(
+            'reset_server',
+            server,
+            () => this.#boot(server),
+            () => this.#powerOff(server),
+          ),
         enable_rescue: (server, { ssh_keys = [] }: { ssh_keys?: number[] }) => {
           const rescueKeyIDs = ssh_keys.map((id) => sshKeys.find(id).id);
           return {
@@ -161,7 +171,7 @@ export class Servers extends Store<SimulatedServer> {
         attach_to_network: (server, request: AttachRequest) => {
           actions.refuseIfBusy('server', server);
           this.#attach(server, request);
-          return run('attach_to_network', server, () => {});
+          return { action: this.#joinNetwork(server, request.network) };
         },
         detach_from_network: (server, { network }: AttachRequest) =>
           run('detach_from_network', server, () => {
@@ -169,6 +179,28 @@ export class Servers extends Store<SimulatedServer> {
           }),
       }),
     };
+  }
+
+  /** The actions of a create. If the first fails, the server vanishes, or stays off and outside its networks. */
+  #build(server: SimulatedServer, isStarted: boolean): SimulatedAction[] {
+    const { actions } = this.#cloud;
+    const endings = {
+      all: () => Object.assign(server, { status: isStarted ? 'starting' : 'off' }),
+      half: () => Object.assign(server, { status: 'off' }),
+      nothing: () => this.remove(server),
+    };
+    const after = actions.start('create_server', 'server', server, endings, { ms: this.bootMs / 2 });
+    const timing = { ms: this.bootMs, after };
+    const joins = server.private_net.map(({ network }) => this.#joinNetwork(server, network, timing));
+    const boot = { all: () => this.#boot(server), nothing: () => Object.assign(server, { status: 'off' }) };
+    return [after, ...(isStarted ? [actions.start('start_server', 'server', server, boot, timing)] : []), ...joins];
+  }
+
+  #joinNetwork(server: SimulatedServer, id: number, timing?: { ms: number; after: SimulatedAction }): SimulatedAction {
+    const nothing = (): void => {
+      server.private_net = server.private_net.filter(({ network }) => network !== id);
+    };
+    return this.#cloud.actions.start('attach_to_network', 'server', server, { nothing }, timing);
   }
 
   #create(request: ServerRequest): SimulatedServer {
