@@ -2,6 +2,8 @@ import { flag, id, integer, ipv4Range, object, optional, rules, text } from './s
 
 /** On a HetznerCluster: the ID of the vSwitch that was created for it or, until that is known, when it was asked for. */
 export const CREATED_VSWITCH_ANNOTATION = 'capi.syself.com/created-vswitch';
+/** On a HetznerCluster: which Robot login last saw its vSwitch, or asked for it. */
+export const ROBOT_LOGIN_ANNOTATION = 'capi.syself.com/robot-login-digest';
 /** On a HetznerIPRange that stands for a cluster's `ipRange`, and goes with the last such cluster. */
 export const DEFAULT_RANGE_LABEL = 'capi.syself.com/default-range';
 

@@ -24,6 +24,13 @@ export function required(request: Request, parameter: string): string {
   return formOf(request).get(parameter) ?? refuse(400, 'INVALID_INPUT', { missing: [parameter], invalid: null });
 }
 
+/** Clients write a list as `name[]` or `name[0]`, and a single item also as `name`. Of a repeated `name`, the last counts. */
+export function listIn(request: Request, parameter: string): string[] {
+  const form = formOf(request);
+  const items = [...form].filter(([name]) => name.replace(/\[\d*\]$/, '[]') === `${parameter}[]`);
+  return items.length > 0 ? items.map(([, value]) => value) : form.getAll(parameter).slice(-1);
+}
+
 /** Robot's times have no zone, and are Berlin's. */
 export function robotTime(at: number = Date.now()): string {
   return new Date(at).toLocaleString('sv-SE', { timeZone: 'Europe/Berlin' });

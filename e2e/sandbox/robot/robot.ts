@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { type Reply, type Request, type Routes, route, Simulator } from '../simulator.ts';
+import { ERRORS_BY_CALL, GENERAL_ERRORS, linesOf } from './errors.ts';
 import { failure } from './replies.ts';
 import { type ListedServer, type StoredKey, serverRoutes } from './servers.ts';
 import { VSwitches } from './vswitches.ts';
@@ -43,6 +44,15 @@ export class RobotSimulator extends Simulator {
 
   limitOf(counter: string): number {
     return this.limits[counter] ?? 500;
+  }
+
+  /** Answers a call, such as `POST /reset/{}`, with one of its errors, until the returned function is called. */
+  fail(call: string, code: string): () => void {
+    const status = ERRORS_BY_CALL[call]?.[code] ?? GENERAL_ERRORS[code];
+    if (!status) throw new Error(`Robot does not answer ${call} with ${code}`);
+    return this.intercept(({ method, path }, proceed) =>
+      linesOf(call).test(`${method} ${path}`) ? failure(status, code) : proceed(),
+    );
   }
 
   protected answer(request: Request): Reply {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Routes } from '../simulator.ts';
-import { formOf, ok, refuse, refuseInput, required, robotTime } from './replies.ts';
+import { listIn, ok, refuse, refuseInput, required, robotTime } from './replies.ts';
 
 export interface StoredKey {
   name: string;
@@ -20,6 +20,12 @@ export interface ListedServer {
   additionalSubnets: { ip: string; mask: string }[];
   isCancelled: boolean;
   resetTypes: string[];
+  /** Only the power button starts it. */
+  isOff?: boolean;
+  /** Robot confirms each reset, and nothing happens. */
+  ignoresResets?: boolean;
+  /** The active firewall on its switch port. It is reported, and filters nothing here. */
+  firewall?: { input?: object[]; output?: object[]; admitsHetznerServices?: boolean };
   /** Rescue is armed for the next boot, with these keys. */
   armedWith?: StoredKey[];
   lastRescue?: { keys: StoredKey[]; bootTime: string; hostKeys: string[] };
@@ -63,6 +69,36 @@ function describeActivation(server: ListedServer): object {
   return describeRescue(server, authorized_key ? armed : {});
 }
 
+function describeReset(server: ListedServer, type: string | string[]): object {
+  if (server.resetTypes.length === 0) refuse(404, 'RESET_NOT_AVAILABLE');
+  const power = server.isOff ? 'shut off' : 'running';
+  const operating_status = server.resetTypes.includes('power') ? power : 'not supported';
+  return { reset: { ...addressesOf(server), type, operating_status } };
+}
+
+function reset(server: ListedServer, type: string): void {
+  if (type === 'power') server.isOff = !server.isOff;
+  else if (server.isOff) return;
+  server.onReset?.(type);
+}
+
+function describeFirewall({ ipv4, number, firewall }: ListedServer): object {
+  const blank = { ip_version: null, src_ip: null, dst_ip: null, src_port: null, dst_port: null, protocol: null };
+  const filled = (rules?: object[]): object[] | undefined =>
+    rules?.map((rule) => ({ name: null, ...blank, tcp_flags: null, action: 'accept', ...rule }));
+  return {
+    firewall: {
+      server_ip: ipv4,
+      server_number: number,
+      status: firewall ? 'active' : 'disabled',
+      filter_ipv6: false,
+      whitelist_hos: firewall?.admitsHetznerServices ?? true,
+      port: 'main',
+      rules: { input: filled(firewall?.input), output: filled(firewall?.output) },
+    },
+  };
+}
+
 export function serverRoutes(servers: Map<number, ListedServer>, keys: Map<string, StoredKey>): Routes {
   const find = (number: string): ListedServer => servers.get(Number(number)) ?? refuse(404, 'SERVER_NOT_FOUND');
   const details = (server: ListedServer): object => ({ server: { ...describe(server), reset: true, rescue: true } });
@@ -76,20 +112,20 @@ export function serverRoutes(servers: Map<number, ListedServer>, keys: Map<strin
       find(number).name = required(request, 'server_name');
       return ok(details(find(number)));
     },
-    'GET /reset/{}': (_request, number) =>
-      ok({ reset: { ...addressesOf(find(number)), type: find(number).resetTypes, operating_status: 'running' } }),
+    'GET /reset/{}': (_request, number) => ok(describeReset(find(number), find(number).resetTypes)),
     'POST /reset/{}': (request, number) => {
       const [server, type] = [find(number), required(request, 'type')];
       if (!server.resetTypes.includes(type)) refuseInput('type');
-      server.onReset?.(type);
-      return ok({ reset: { ...addressesOf(server), type } });
+      if (!server.ignoresResets) reset(server, type);
+      return ok(describeReset(server, type));
     },
+    'GET /firewall/{}': (_request, number) => ok(describeFirewall(find(number))),
     'GET /boot/{}/rescue': (_request, number) => ok(describeActivation(find(number))),
     'POST /boot/{}/rescue': (request, number) => {
       const server = find(number);
       if (server.armedWith) refuse(409, 'BOOT_ALREADY_ENABLED');
       if (required(request, 'os') !== 'linux') refuseInput('os');
-      const fingerprints = formOf(request).getAll('authorized_key[]');
+      const fingerprints = listIn(request, 'authorized_key');
       server.armedWith = fingerprints.map((fingerprint) => keys.get(fingerprint) ?? refuseInput('authorized_key'));
       return ok(describeActivation(server));
     },

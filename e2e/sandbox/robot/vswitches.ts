@@ -1,5 +1,5 @@
 import type { Request, Routes } from '../simulator.ts';
-import { formOf, ok, refuse, refuseInput, required } from './replies.ts';
+import { listIn, ok, refuse, refuseInput, required } from './replies.ts';
 import { addressesOf, type ListedServer } from './servers.ts';
 
 interface Subnet {
@@ -29,7 +29,7 @@ export class VSwitches {
   changeMs = 300;
   /** Live replies have also said `processing`. */
   pendingStatus = 'in process';
-  /** Servers whose joining ends in `failed`. */
+  /** Servers whose joining or leaving ends in `failed`. */
   readonly failingServers = new Set<number>();
   readonly #servers: Map<number, ListedServer>;
 
@@ -54,7 +54,7 @@ export class VSwitches {
     },
     'DELETE /vswitch/{}': (request, id) => {
       const vSwitch = this.#find(id);
-      required(request, 'cancellation_date');
+      if (!/^(now|\d{4}-\d\d-\d\d)$/.test(required(request, 'cancellation_date'))) refuseInput('cancellation_date');
       if (vSwitch.isCancelled) refuse(409, 'CONFLICT');
       vSwitch.isCancelled = true;
       vSwitch.members.clear();
@@ -71,9 +71,7 @@ export class VSwitches {
         if (others.some(({ vlan }) => vlan === vSwitch.vlan)) refuse(409, 'VSWITCH_VLAN_NOT_UNIQUE');
         if (others.length >= MAX_PER_SERVER) refuse(409, 'VSWITCH_PER_SERVER_LIMIT_REACHED');
       }
-      this.#change(vSwitch, numbers, (number) => {
-        vSwitch.members.set(number, this.failingServers.has(number) ? 'failed' : 'ready');
-      });
+      this.#change(vSwitch, numbers, (number) => vSwitch.members.set(number, 'ready'));
       return { status: 201 };
     },
     'DELETE /vswitch/{}/server': (request, id) => {
@@ -90,8 +88,10 @@ export class VSwitches {
   }
 
   #serversIn(request: Request, vSwitch: SimulatedVSwitch): number[] {
-    required(request, 'server[]');
-    const numbers = formOf(request).getAll('server[]').map(Number);
+    const numbers = listIn(request, 'server').map(
+      (item) => [...this.#servers.values()].find(({ ipv4 }) => ipv4 === item)?.number ?? Number(item),
+    );
+    if (numbers.length === 0) refuse(400, 'INVALID_INPUT', { missing: ['server'], invalid: null });
     if (numbers.some((number) => !this.#servers.has(number))) refuse(404, 'SERVER_NOT_FOUND');
     if ([...vSwitch.members.values()].includes(this.pendingStatus)) refuse(409, 'VSWITCH_IN_PROCESS');
     return numbers;
@@ -99,7 +99,9 @@ export class VSwitches {
 
   #change(vSwitch: SimulatedVSwitch, numbers: number[], finish: (number: number) => void): void {
     for (const number of numbers) vSwitch.members.set(number, this.pendingStatus);
-    setTimeout(() => numbers.forEach(finish), this.changeMs).unref();
+    const end = (number: number): unknown =>
+      this.failingServers.has(number) ? vSwitch.members.set(number, 'failed') : finish(number);
+    setTimeout(() => numbers.forEach(end), this.changeMs).unref();
   }
 
   #describe(vSwitch: SimulatedVSwitch): object {
