@@ -1,4 +1,4 @@
-import { runOn, type Shell } from './host-shell.ts';
+import { runOn, type Shell, withDiskPrelude } from './host-shell.ts';
 import checkDisks from './scripts/check-disks.sh';
 import wipeDisksScript from './scripts/wipe-disks.sh';
 
@@ -13,7 +13,7 @@ interface DiskFindings {
 }
 
 export async function examineDisks(shell: Shell, wwns: string[]): Promise<DiskFindings> {
-  const report = await runOn(shell, { text: checkDisks, variables: { WWNS: wwns } });
+  const report = await runOn(shell, { text: withDiskPrelude(checkDisks), variables: { WWNS: wwns } });
   const verdictOn = (wwn: string): string | undefined =>
     /^SMART (?:overall-health self-assessment test result|Health Status): (\S+)/m.exec(
       report[`health ${wwn}`] ?? '',
@@ -27,6 +27,7 @@ export async function examineDisks(shell: Shell, wwns: string[]): Promise<DiskFi
 }
 
 /** Wipes all of them, or none if one is missing. */
-export async function wipeDisks(shell: Shell, wwns: string[]): Promise<void> {
-  await runOn(shell, { text: wipeDisksScript, variables: { WWNS: wwns }, timeoutMs: 300_000 });
+export async function wipeDisks(shell: Shell, wwns: string[] | 'all'): Promise<void> {
+  const variables = wwns === 'all' ? { WWNS: [], IS_ALL: 'yes' } : { WWNS: wwns, IS_ALL: '' };
+  await runOn(shell, { text: withDiskPrelude(wipeDisksScript), variables, timeoutMs: 300_000 });
 }

@@ -1,5 +1,5 @@
 import { type Static, type TSchema, Type } from 'typebox';
-import { runOn, ScriptFailed, type Sections, type Shell } from './host-shell.ts';
+import { runOn, ScriptFailed, type Sections, type Shell, withDiskPrelude } from './host-shell.ts';
 import inspect from './scripts/inspect.sh';
 import { checked, nullable } from './validation.ts';
 
@@ -56,7 +56,7 @@ type CpuField = Static<typeof cpuReport>['lscpu'][number];
 const MAC_ADDRESS = /^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/;
 
 export async function readHardware(shell: Shell): Promise<Hardware> {
-  return parseHardware(await runOn(shell, { text: inspect }));
+  return parseHardware(await runOn(shell, { text: withDiskPrelude(inspect), timeoutMs: 120_000 }));
 }
 
 export async function isRescueSystem(shell: Shell): Promise<boolean> {

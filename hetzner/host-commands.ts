@@ -1,3 +1,4 @@
+import { withDiskPrelude } from './host-shell.ts';
 import imageCommand from './scripts/image-command.sh';
 import runCommand from './scripts/run-command.sh';
 import type { Script } from './ssh.ts';
@@ -20,7 +21,7 @@ export function commandJob(program: Buffer): Script {
 
 export function imageCommandJob({ disks, environment, ...command }: ImageCommand): Script {
   return {
-    text: imageCommand,
+    text: withDiskPrelude(imageCommand),
     variables: {
       PROGRAM: command.program.toString('base64'),
       IMAGE_URL: command.imageURL,

@@ -1,3 +1,4 @@
+import diskPrelude from './scripts/disk-prelude.sh';
 import prelude from './scripts/prelude.sh';
 import reboot from './scripts/reboot.sh';
 import { renderScript, type Script, type ScriptResult, SshOutputTooLong } from './ssh.ts';
@@ -21,6 +22,11 @@ export class ScriptFailed extends Error {
 
 function withPrelude(script: Script): Script {
   return { ...script, text: prelude + script.text };
+}
+
+/** Gives a script the functions that find, lock and hide disks. */
+export function withDiskPrelude(text: string): string {
+  return diskPrelude + text;
 }
 
 /** A script with its variables, as a file that runs by itself. */

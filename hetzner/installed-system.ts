@@ -1,4 +1,4 @@
-import { runOn, type Sections, type Shell, scriptFile } from './host-shell.ts';
+import { runOn, type Sections, type Shell, scriptFile, withDiskPrelude } from './host-shell.ts';
 import cleanUp from './scripts/clean-up.sh';
 import firstBoot from './scripts/first-boot.sh';
 import install from './scripts/install.sh';
@@ -95,7 +95,7 @@ export function installJob({ vlan, ...installation }: Installation): Script {
   });
   const { wwns, configuration, authorizedKey } = installation;
   return {
-    text: install,
+    text: withDiskPrelude(install),
     variables: { WWNS: wwns, CONFIGURATION: configuration, AUTHORIZED_KEY: authorizedKey, HOOK: hook },
   };
 }

@@ -6,11 +6,12 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { configurationFor } from '../../controllers/host/install-image.ts';
 import { wipeDisks } from '../../hetzner/disks.ts';
+import { readHardware } from '../../hetzner/hardware.ts';
 import { commandJob, imageCommandJob } from '../../hetzner/host-commands.ts';
 import { readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { installJob } from '../../hetzner/installed-system.ts';
 import { renderScript, type Script } from '../../hetzner/ssh.ts';
-import { readText } from '../sandbox/dedicated/files.ts';
+import { readText, writeTree } from '../sandbox/dedicated/files.ts';
 import { DedicatedServer } from '../sandbox/dedicated/server.ts';
 import { INSTALL_IMAGE } from '../sandbox/manifests.ts';
 import { until } from '../sandbox/until.ts';
@@ -40,6 +41,15 @@ const server = new DedicatedServer(
   0,
 );
 const { wwn } = server.hardware.disks[0];
+const DATA_DISKS = {
+  [server.hardware.disks[1].wwn]: { signature: 'LVM2_member:vg0/data xfs', 'root/PG_VERSION': '17' },
+  '0x5000c5000000000a': { signature: 'LVM2_member' },
+  '0x5000c5000000000b': { signature: 'linux_raid_member:data ext4', 'root/backup': 'all of it' },
+};
+for (const [index, [dataWwn, contents]] of Object.entries(DATA_DISKS).entries()) {
+  server.hardware.disks[index + 1] = { wwn: dataWwn, model: 'Exos', sizeGB: 16_000 };
+  writeTree(server.disk(dataWwn), contents);
+}
 
 beforeAll(() => {
   server.powerCycle();
@@ -69,6 +79,46 @@ async function runJob(script: Script) {
   expect(await failureOf(script)).toBeUndefined();
   expect(server.history).toEqual(['boot rescue']);
 }
+
+const NO_TEXTS = { authorizedKey: '', postInstallScript: 'apt-get install cloud-init', userData: '', metaData: {} };
+const NO_ARGUMENTS = { imageURL: '', bootstrapData: '', hostName: '', environment: {} };
+const ON_LVM = `PART /boot/efi esp 256M\nPART /boot ext4 1G\nPART lvm vg0 all\nLV vg0 root / ext4 all\nHOSTNAME a\nSWRAID 0\nIMAGE ${INSTALL_IMAGE.image.path}\n`;
+const WIPE_EVERYTHING = 'for disk in $(lsblk -dnpo NAME); do wipefs --all $disk; done; echo IMAGE_URL_DONE';
+const commandOnRootDisk = (text: string) =>
+  imageCommandJob({
+    ...NO_ARGUMENTS,
+    program: Buffer.from(`#!/bin/bash\n${text}`),
+    disks: { wwns: [wwn], passAs: 'short' },
+  });
+const dataDisks = () => Object.keys(DATA_DISKS).map((disk) => [server.contentsOf(disk), server.writesTo(disk)]);
+
+test.each([
+  ['installimage', () => installJob({ wwns: [wwn], configuration: ON_LVM, ...NO_TEXTS })],
+  ['an image command', () => commandOnRootDisk(WIPE_EVERYTHING)],
+])('%s cannot reach a disk that is not selected, and the next inspection sees it again', async (_title, job) => {
+  const before = dataDisks();
+
+  await runJob(job());
+  await runJob(job());
+
+  expect(dataDisks()).toEqual(before);
+  expect((await readHardware(shell)).storage).toHaveLength(4);
+});
+
+test('disks that a killed install has hidden are there for the next script', async () => {
+  expect(await failureOf(commandOnRootDisk('kill -9 $(cut -d" " -f4 /proc/$PPID/stat) $PPID'))).toBeDefined();
+
+  expect((await readHardware(shell)).storage).toHaveLength(4);
+});
+
+test("a failed step is explained by installimage's debug log", async () => {
+  writeTree(server.system.root, { 'root/Debian-12-amd64-cut.tar': 'not an archive' });
+  const broken = configuration.replace(INSTALL_IMAGE.image.path, '/root/Debian-12-amd64-cut.tar');
+
+  const { message } = await failureOf(installJob({ wwns: [wwn], configuration: broken, ...NO_TEXTS }));
+
+  expect(message).toMatch(/^# Extracting image \(local\)\ntar: This does not look like a tar archive\n.*errors$/);
+});
 
 test('bootstrap data, meta-data, the key and postInstallScript reach the disk byte for byte', () => {
   const property = fc.asyncProperty(anyText, async (text) => {
@@ -102,13 +152,11 @@ test("an image command's arguments and environment arrive byte for byte", () => 
 
 test('if one of its disks has gone since the inspection, no script writes to any', async () => {
   const [wwns, before] = [[wwn, '0xdeadbeef'], server.writesTo(wwn)];
-  const texts = { authorizedKey: '', postInstallScript: '', userData: '', metaData: {} };
-  const command = { imageURL: '', bootstrapData: '', hostName: '', environment: {} };
   const program = Buffer.from('#!/bin/bash\nwipefs --all /dev/sda');
   const notFound = { reason: 'DiskNotFound', message: expect.stringContaining('0xdeadbeef') };
 
-  expect(await failureOf(installJob({ wwns, configuration, ...texts }))).toMatchObject(notFound);
-  expect(await failureOf(imageCommandJob({ ...command, program, disks: { wwns, passAs: 'wwn' } }))).toMatchObject(
+  expect(await failureOf(installJob({ wwns, configuration, ...NO_TEXTS }))).toMatchObject(notFound);
+  expect(await failureOf(imageCommandJob({ ...NO_ARGUMENTS, program, disks: { wwns, passAs: 'wwn' } }))).toMatchObject(
     notFound,
   );
   await expect(wipeDisks(shell, wwns)).rejects.toMatchObject(notFound);
@@ -117,7 +165,7 @@ test('if one of its disks has gone since the inspection, no script writes to any
 
 test("a program's output, however long or like our own, does not hide its failure", async () => {
   const program = (text: string) => Buffer.from(`#!/bin/bash\n${text}; exit 3`);
-  const command = { imageURL: '', bootstrapData: '', hostName: '', environment: {}, disks: { names: [] } };
+  const command = { ...NO_ARGUMENTS, disks: { names: [] } };
 
   expect(await failureOf(commandJob(program('echo @@ state; echo 0')))).toMatchObject({ reason: 'ScriptFailed' });
   const verbose = imageCommandJob({ ...command, program: program('printf %02000000d 0') });

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Reports, and changes nothing: the health and contents of the disks in WWNS, and systems on the other disks.
 devices=()
+take_disks
 find_devices "${WWNS[@]}"
 
 file_systems_on() {
@@ -10,7 +11,7 @@ file_systems_on() {
 holds_linux() {
   local folder path result=1
   folder=$(mktemp --directory)
-  mount -o ro,norecovery "$1" "$folder" 2>/dev/null || return 1
+  mount -o ro,loop,norecovery "$1" "$folder" 2>/dev/null || return 1
   for path in etc/os-release boot/grub boot/grub2 grub grub2; do
     if [[ -e $folder/$path || -L $folder/$path ]]; then result=0; fi
   done

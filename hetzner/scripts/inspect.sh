@@ -1,5 +1,11 @@
 #!/bin/bash
 # Prints what the hardware tools say. The operator does the parsing.
+take_disks
+# Just after the boot, udev may not have named the disks yet. Some never get a WWN.
+for _ in 1 2 3 4 5; do
+  [[ $(lsblk --nodeps --noheadings --raw --bytes --output TYPE,SIZE,WWN)$'\n' =~ disk\ [1-9][0-9]*\ $'\n' ]] || break
+  sleep 1
+done
 section memory
 grep '^MemTotal:' /proc/meminfo
 section cpu

@@ -1,14 +1,17 @@
 #!/bin/bash
+# Wipes the disks in WWNS, or with IS_ALL every disk, whatever it is called.
 devices=()
-find_devices "${WWNS[@]}"
-# Rescue starts the volume groups and arrays that it finds, and those hold their disks open.
-vgchange --activate n >/dev/null 2>&1 || true
-mdadm --stop --scan >/dev/null 2>&1 || true
+take_disks
+if [[ -n $IS_ALL ]]; then mapfile -t devices < <(list_disks); else find_devices "${WWNS[@]}"; fi
+((${#devices[@]} > 0)) || exit 0
+stop_volumes "${devices[@]}"
 for device in "${devices[@]}"; do
+  volumes=$(lsblk --list --noheadings --paths --output NAME,TYPE "$device" | sed -nE 's/ +(disk|part)$//p' | tac)
   # Partitions first: their signatures would come back with the same partition table.
-  for volume in $(lsblk --list --noheadings --paths --output NAME "$device" | tac); do
-    wipefs --all --force "$volume" >/dev/null
-  done
+  for volume in $volumes; do wipefs --all --force "$volume" >/dev/null; done
   # Spinning disks cannot discard.
   blkdiscard --force "$device" 2>/dev/null || true
+  # With --force, wipefs leaves the kernel with the old partitions.
+  udevadm settle --timeout=20 || true
+  blockdev --rereadpt "$device" 2>/dev/null || true
 done

@@ -18,6 +18,16 @@ export function readText(...segments: string[]): string | undefined {
   return existsSync(path) ? readFileSync(path, 'utf8') : undefined;
 }
 
+/** The text of every file under a folder, by its path there. */
+export function readTree(folder: string, prefix = ''): Record<string, string> {
+  const entries = existsSync(folder) ? readdirSync(folder, { withFileTypes: true }) : [];
+  const trees = entries.map((entry) => {
+    if (entry.isDirectory()) return readTree(join(folder, entry.name), `${prefix}${entry.name}/`);
+    return entry.isFile() ? { [prefix + entry.name]: readText(folder, entry.name) } : {};
+  });
+  return Object.assign({}, ...trees);
+}
+
 export function namesIn(...segments: string[]): string[] {
   const path = join(...segments);
   return existsSync(path) ? readdirSync(path) : [];

@@ -3,7 +3,12 @@ import type { ListedServer } from '../robot/servers.ts';
 import type { Tree } from './files.ts';
 
 export interface SimulatedDisk {
+  /** Names it in tests, whatever it reports. */
   wwn: string;
+  /** In place of `wwn`; empty for none. */
+  reportedWwn?: string;
+  /** Disks with the same one come and go together, as the namespaces of an NVMe drive do. */
+  controller?: string;
   model: string;
   sizeGB: number;
   isRotational?: boolean;
@@ -19,6 +24,9 @@ export interface SimulatedNic {
 /** A test may change it at any time. The next boot shows the change. */
 export interface SimulatedHardware {
   memoryMiB: number;
+  isBios?: boolean;
+  /** So many runs of lsblk after a boot print no WWNs. */
+  listingsWithoutWwns?: number;
   cpuModel: string;
   clockMHz: number;
   /** In the order of their device names. */
@@ -42,21 +50,24 @@ export function deviceName(index: number): string {
   return `sd${String.fromCharCode(97 + index)}`;
 }
 
-function blockTree({ wwn, model, sizeGB, isRotational }: SimulatedDisk, index: number): Tree {
+export function serialOf(wwn: string): string {
+  return `S${wwn.slice(-8)}`;
+}
+
+function blockTree(simulated: SimulatedDisk, index: number): Tree {
+  const { wwn, reportedWwn = wwn, controller = `${index}:0:0:0`, model, sizeGB, isRotational } = simulated;
   const [name, major] = [deviceName(index), 65 + index];
   const [disk, sectors] = [`block/sys/block/${name}`, String(Math.ceil((sizeGB * 1e9) / 512))];
   return {
     [`${disk}/dev`]: `${major}:0\n`,
     [`${disk}/size`]: sectors,
+    [`${disk}/ro`]: '0',
     [`${disk}/queue/rotational`]: isRotational ? '1' : '0',
     [`${disk}/device/vendor`]: 'ATA     ',
-    [`${disk}/${name}1/dev`]: `${major}:1\n`,
-    [`${disk}/${name}1/size`]: sectors,
-    [`${disk}/${name}1/partition`]: '1',
-    [`${disk}/${name}1/start`]: '2048',
     [`block/sys/dev/block/${major}:0`]: { linkTo: `../../block/${name}` },
-    [`block/sys/dev/block/${major}:1`]: { linkTo: `../../block/${name}/${name}1` },
-    [`block/dev/${name}`]: `ID_WWN=${wwn}\nID_MODEL=${model}\nID_SERIAL_SHORT=S${wwn.slice(-8)}\n`,
+    [`block/dev/${name}`]: `${reportedWwn && `ID_WWN=${reportedWwn}\n`}ID_MODEL=${model}\nID_SERIAL_SHORT=${serialOf(wwn)}\n`,
+    [`sys/block/${name}/device`]: { linkTo: `../../devices/${controller}` },
+    [`sys/devices/${controller}/driver`]: { linkTo: '../../bus/scsi/drivers/sd' },
   };
 }
 
@@ -104,7 +115,12 @@ export function hardwareTree(hardware: SimulatedHardware, server: ListedServer, 
       meminfo: `MemTotal:       ${hardware.memoryMiB * 1024} kB\n`,
       'lscpu.json': JSON.stringify({ lscpu: Object.entries(cpu).map(([name, data]) => ({ field: `${name}:`, data })) }),
       'addresses.json': JSON.stringify([loopback, ...interfaces]),
-      'sys/firmware/efi/fw_platform_size': '64\n',
+      ...(hardware.isBios ? {} : { 'sys/firmware/efi/fw_platform_size': '64\n' }),
+      'sys/bus/scsi/drivers/sd/bind': '',
+      'sys/bus/scsi/drivers/sd/unbind': '',
+      'listings-without-wwns': String(hardware.listingsWithoutWwns ?? 0),
+      // Rescue starts the arrays and volume groups that it finds.
+      'volumes/found-at-boot': '',
       'block/proc/self/mountinfo': '',
       // lsblk looks for this folder even with --sysroot.
       'sys/dev/block/none': '',

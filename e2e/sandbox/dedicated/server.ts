@@ -8,7 +8,7 @@ import { robotTime } from '../robot/replies.ts';
 import type { ListedServer, StoredKey } from '../robot/servers.ts';
 import { generateSshKey } from '../ssh-keys.ts';
 import type { Command } from './confinement.ts';
-import { ROOT_LINKS, readText, type Tree, writeTree } from './files.ts';
+import { ROOT_LINKS, readText, readTree, type Tree, writeTree } from './files.ts';
 import { runCloudInit, startUnits } from './first-boot.ts';
 import { defaultHardware, deviceName, hardwareTree, type SimulatedHardware } from './hardware.ts';
 import { stockImage } from './images.ts';
@@ -56,16 +56,22 @@ export class DedicatedServer {
     for (const name of ['web', 'controls']) mkdirSync(join(folder, name), { recursive: true });
     listing.onReset = (type) => {
       this.history.push(`reset ${type}`);
-      if (type === 'hw' || !this.ignoresSoftResets) this.powerCycle();
+      if ('isOff' in listing && listing.isOff) void this.powerOff();
+      else if (type !== 'sw' || !this.ignoresSoftResets) this.powerCycle();
     };
   }
 
-  /** A disk's folder: `root/` is its file system, and `signature` exists while it has one. */
+  /** A disk's folder, with `signature` and `root/` in it as `stand-ins/disk-model` describes. */
   disk(wwn: string): string {
     return join(this.#folder, 'disks', wwn);
   }
 
-  /** `wiped` and `installed`, in the order in which they happened to this disk. */
+  /** All that a disk holds, to compare with what it held before. */
+  contentsOf(wwn: string): Record<string, string> {
+    return { signature: readText(this.disk(wwn), 'signature') ?? '', ...readTree(join(this.disk(wwn), 'root')) };
+  }
+
+  /** `wiped`, `installed` and every other write, in the order in which they happened to this disk. */
   writesTo(wwn: string): string[] {
     return readText(this.disk(wwn), 'history')?.trim().split('\n') ?? [];
   }
@@ -75,10 +81,11 @@ export class DedicatedServer {
     writeTree(join(this.#folder, 'web'), files);
   }
 
-  /** Stops installimage after it has wiped the disks, until the returned function is called. */
-  holdInstaller(): () => void {
-    writeTree(this.#folder, { 'controls/hold-installer': '' });
-    return () => rmSync(join(this.#folder, 'controls/hold-installer'));
+  /** Stops installimage after it has wiped the disks, or after a later step, until the returned function is called. */
+  holdInstaller(after?: 'formatted' | 'extracted'): () => void {
+    const control = `controls/hold-${after ?? 'installer'}`;
+    writeTree(this.#folder, { [control]: '' });
+    return () => rmSync(join(this.#folder, control));
   }
 
   /** Has cloud-init report that it is still running, until the returned function is called. */

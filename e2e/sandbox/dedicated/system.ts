@@ -54,7 +54,7 @@ export class System {
     ];
     this.confinement = new Confinement(root, hostName, [
       ...Object.entries({ ...folders, boot: bootFolder }).map(([name, path]) => ['--bind', path, `/sandbox/${name}`]),
-      ['--ro-bind', join(bootFolder, 'sys'), '/sys'],
+      ['--bind', join(bootFolder, 'sys'), '/sys'],
       ['--ro-bind', join(bootFolder, 'meminfo'), '/proc/meminfo'],
       ['--ro-bind', join(bootFolder, 'boot_id'), '/proc/sys/kernel/random/boot_id'],
       ...(kind === 'rescue' ? rescueMounts : []),
