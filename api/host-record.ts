@@ -25,7 +25,15 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   sshSpec: optional(sshSpec),
   userData: optional({ ...secretReference, description: 'The Secret with the bootstrap data.' }),
   ipv4: optional(text("The server's main IPv4 address in Robot.")),
-  ipv6: optional(text('An address in its IPv6 subnet.')),
+  ipv6Subnet: optional(text('The network address of its IPv6 /64 in Robot.')),
+  ipv6: optional(text('The address that it has in that subnet, as the rescue system showed it.')),
+  serverName: optional(
+    object('Its names in Robot, while it has one that the operator gave it.', {
+      original: text('The one to give back.'),
+      given: list("The nodes' names that it has had since.", text()),
+    }),
+  ),
+  robotLoginDigest: optional(text('A digest of the webservice user under which Robot last listed it.')),
   vSwitch: optional(hostVSwitch),
   hardwareDetails: optional(hardwareDetails),
   sshStatus: optional(
@@ -40,8 +48,11 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   rescueHostKeys: optional(list("SHA-256 fingerprints of the running rescue system's host keys, from Robot.", text())),
   hostKeys: optional(list("SHA-256 fingerprints of the installed system's host keys, learned at install.", text())),
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
-  isClean: optional(flag("False from the start of an install until the node's credentials are off the disks.")),
-  rebootMethod: optional(text('How the reboot that is awaited is asked for: ssh, sw or hw.')),
+  isClean: optional(
+    flag("False from the start of an install until the node's credentials are known to be off the disks."),
+  ),
+  isCleanUpGivenUp: optional(flag('The clean-up of the present release has failed, and is not tried again.')),
+  rebootMethod: optional(text('How the reboot that is awaited is asked for: ssh, power, power-again, sw or hw.')),
   lastRescueBoot: optional(text("Robot's time of the rescue boot before the one that is awaited.")),
   rebootTriggeredAt: optional(time('When the reboot that is awaited was asked for.')),
   rebooted: optional(flag('The reboot that was awaited has taken place.')),

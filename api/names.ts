@@ -30,11 +30,15 @@ export const HOST_ANNOTATION = 'infrastructure.cluster.x-k8s.io/HetznerBareMetal
 
 /** On a free host: read its hardware again. The value may name the HetznerCluster whose credentials to use. */
 export const REINSPECT_ANNOTATION = 'capi.syself.com/reinspect';
-/** On a host: where Robot reports no fingerprint, trust the first rescue host key that answers. */
+/** On a host: the fingerprint of a rescue host key to trust; any other value trusts the first, if Robot reports none. */
 export const ACCEPT_HOST_KEY_ANNOTATION = 'capi.syself.com/accept-rescue-host-key';
 /** On a host whose machine is gone: clean it up and free it. */
 export const RELEASE_ANNOTATION = 'capi.syself.com/release';
-/** On a provisioned host: reboot it. Removed when that is done. */
+/** On a host whose record was lost or is out of date: take its running node for provisioned, as it is. */
+export const KEEP_NODE_ANNOTATION = 'capi.syself.com/keep-node';
+/** On a host: the server's name in Robot, where that looks like another cluster's node and is none. */
+export const ACCEPT_SERVER_NAME_ANNOTATION = 'capi.syself.com/accept-server-name';
+/** On a provisioned host: reboot it. */
 export const REBOOT_ANNOTATION = 'capi.syself.com/reboot';
 /** On a host that has been set aside. Removing it clears the error. */
 export const PERMANENT_ERROR_ANNOTATION = 'capi.syself.com/permanent-error';

@@ -351,9 +351,30 @@ spec:
                     ipv4:
                       type: string
                       description: The server's main IPv4 address in Robot.
+                    ipv6Subnet:
+                      type: string
+                      description: The network address of its IPv6 /64 in Robot.
                     ipv6:
                       type: string
-                      description: An address in its IPv6 subnet.
+                      description: The address that it has in that subnet, as the rescue system showed it.
+                    serverName:
+                      type: object
+                      required:
+                        - original
+                        - given
+                      properties:
+                        original:
+                          type: string
+                          description: The one to give back.
+                        given:
+                          type: array
+                          items:
+                            type: string
+                          description: The nodes' names that it has had since.
+                      description: Its names in Robot, while it has one that the operator gave it.
+                    robotLoginDigest:
+                      type: string
+                      description: A digest of the webservice user under which Robot last listed it.
                     vSwitch:
                       type: object
                       required:
@@ -566,10 +587,13 @@ spec:
                       description: The WWNs of the disks that the last install wrote to.
                     isClean:
                       type: boolean
-                      description: False from the start of an install until the node's credentials are off the disks.
+                      description: False from the start of an install until the node's credentials are known to be off the disks.
+                    isCleanUpGivenUp:
+                      type: boolean
+                      description: The clean-up of the present release has failed, and is not tried again.
                     rebootMethod:
                       type: string
-                      description: "How the reboot that is awaited is asked for: ssh, sw or hw."
+                      description: "How the reboot that is awaited is asked for: ssh, power, power-again, sw or hw."
                     lastRescueBoot:
                       type: string
                       description: Robot's time of the rescue boot before the one that is awaited.

@@ -138,7 +138,7 @@ export class Pass<T extends Reconciled> {
   async beforeOutsideWrite(intent?: (draft: T) => void): Promise<void> {
     this.#stopIfPaused();
     this.isBlockingMove = true;
-    await this.update((draft) => {
+    this.object = await this.runtime.store.confirm(this.#controller.resource, this.object, (draft) => {
       this.#addFinalizer(draft);
       setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION, 'true');
       intent?.(draft);

@@ -190,7 +190,12 @@ export class Runner<T extends Reconciled> {
       // Cluster API prefers this older list, so a stale one would hide our conditions.
       delete status.v1beta2;
       const known = draft.status?.conditions?.filter(({ type }) => this.#peers.conditionTypes.has(type)) ?? [];
-      draft.status = { ...status, conditions: applyVerdicts(known, pass.verdicts, pass.object.metadata.generation) };
+      const { generation } = pass.object.metadata;
+      const verdicts = new Map(pass.verdicts);
+      // A spec that this pass has not seen may not be ready. The pass that it wakes will say.
+      if (draft.metadata.generation !== generation && verdicts.get(this.#summary)?.isTrue)
+        verdicts.delete(this.#summary);
+      draft.status = { ...status, conditions: applyVerdicts(known, verdicts, generation) };
     };
     // Running the pass again would not do: the status may record something that it has just done at Hetzner.
     let latest: T | undefined = pass.latest;

@@ -8,6 +8,14 @@ import type { KubeObject, Manifest, Resource } from './objects.ts';
 /** A resource that says how it wants to be cached. */
 export type CachedResource<T extends KubeObject> = Resource<T> & { caching?: CacheOptions<T> };
 
+type Patch = { metadata?: object };
+
+function patchFor<T extends KubeObject>(object: T, change: (draft: T) => void): Patch | undefined {
+  const draft = copyOf(object);
+  change(draft);
+  return mergePatch(object, draft);
+}
+
 /** One cluster's caches, and the writes that keep them current. */
 export class Store {
   readonly client: KubeClient;
@@ -43,17 +51,24 @@ export class Store {
     change: (draft: T) => void,
     subresource?: string,
   ): Promise<T> {
-    const draft = copyOf(object);
-    change(draft);
-    const patch = mergePatch(object, draft);
-    if (!patch) return object;
-    patch.metadata = { ...(patch.metadata as object), resourceVersion: object.metadata.resourceVersion };
-    return this.#observe(resource, await this.client.patch(resource, object.metadata, patch, subresource));
+    const patch = patchFor(object, change);
+    return patch ? this.#patch(resource, object, patch, subresource) : object;
+  }
+
+  /** Like `update`, but asks the API server even when nothing changes, and so proves that `object` is current. */
+  confirm<T extends KubeObject>(resource: Resource<T>, object: T, change: (draft: T) => void): Promise<T> {
+    return this.#patch(resource, object, patchFor(object, change) ?? {});
   }
 
   close(): void {
     this.#open.abort();
     this.client.close();
+  }
+
+  async #patch<T extends KubeObject>(resource: Resource<T>, object: T, patch: Patch, subresource?: string): Promise<T> {
+    const metadata = { ...patch.metadata, resourceVersion: object.metadata.resourceVersion };
+    const written = await this.client.patch(resource, object.metadata, { ...patch, metadata }, subresource);
+    return this.#observe(resource, written);
   }
 
   #observe<T extends KubeObject>(resource: Resource<T>, object: T): T {

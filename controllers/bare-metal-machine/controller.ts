@@ -14,6 +14,7 @@ import type { Controller } from '../../operator/controller.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { faultOf } from '../host/faults.ts';
+import { outdatedRecordOf } from '../host/outdated-record.ts';
 import { recordOf, stateOf } from '../host/record.ts';
 import { hostOf, nodeNameOf } from '../shared/node-name.ts';
 import { clusterOf, machineOf, waitForOwners } from '../shared/owners.ts';
@@ -48,6 +49,9 @@ async function reconcile(pass: MachinePass): Promise<void> {
     ready && { isTrue: ready.status === 'True', reason: ready.reason ?? '', message: ready.message },
   );
 
+  // The node runs, so no fault in an old record may have it replaced.
+  const outdated = outdatedRecordOf(pass, host, pass.object);
+  if (outdated) throw outdated;
   if (stateOf(host) === 'provisioned') await reportNode(pass, host);
   else setPhase(pass, 'Provisioning');
   const fault =

@@ -1,18 +1,29 @@
 import { Gauge } from 'prom-client';
+import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { finalizersOf, RELEASE_ANNOTATION } from '../../api/names.ts';
+import {
+  ABANDON_ANNOTATION,
+  finalizersOf,
+  isRequested,
+  KEEP_NODE_ANNOTATION,
+  RELEASE_ANNOTATION,
+} from '../../api/names.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';
-import type { Controller } from '../../operator/controller.ts';
+import type { Controller, Gate } from '../../operator/controller.ts';
+import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Reader } from '../../operator/pass.ts';
 import { dropOurOwners } from '../shared/secrets.ts';
 import type { Services } from '../shared/services.ts';
+import { forgetVSwitch } from '../vswitch/host.ts';
 import { VSWITCH_READS } from '../vswitch/read.ts';
 import { namedDisks } from './disks.ts';
 import { clearLiftedFault, faultOf, isSetAside, setAside } from './faults.ts';
 import { Host } from './host.ts';
 import { quotable } from './jobs.ts';
+import { catchUpWithMachine, knownInstallOf, outdatedRecordOf } from './outdated-record.ts';
 import { RebootsExhausted } from './reboot.ts';
 import { type HostState, NO_ERROR, recordOf, stateOf, writeRecord } from './record.ts';
 import { deprovisioning } from './states/deprovisioning.ts';
@@ -46,7 +57,8 @@ export function hostController(services: Services): Controller<HetznerBareMetalH
   return {
     name: 'hetznerbaremetalhost',
     resource: HetznerBareMetalHost,
-    reads: [HetznerBareMetalMachine, HetznerCluster, ...VSWITCH_READS],
+    gate,
+    reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS],
     conditions: ['SSHReachable'],
     finalizers: finalizersOf(HetznerBareMetalHost),
     concurrency: services.settings.concurrency.host,
@@ -55,13 +67,22 @@ export function hostController(services: Services): Controller<HetznerBareMetalH
   };
 }
 
+/** A host is paused with its machine. */
+function gate(pass: Reader, object: KubeObject): ReturnType<Gate> {
+  const own = pass.runtime.gate(pass, object);
+  const name = (object as HetznerBareMetalHost).spec.consumerRef?.name;
+  const machine = own === 'open' && name ? pass.get(HetznerBareMetalMachine, name) : undefined;
+  return machine && pass.runtime.gate(pass, machine) === 'paused' ? 'paused' : own;
+}
+
 async function advance(host: Host): Promise<void> {
   await takeOverFromCaph(host);
   host.pass.setCondition('SSHReachable');
-  await clearLiftedFault(host);
   if (host.spec.consumerRef) await host.pass.addFinalizer();
-  if (isToBeReleased(host)) await host.enter('deprovisioning', { isClean: host.record.isClean ?? true });
-  await dropIdleRelease(host);
+  await catchUpWithMachine(host);
+  await clearLiftedFault(host);
+  if (await isToBeReleased(host)) await beginRelease(host);
+  await dropIdleRequests(host);
   let state: HostState;
   do {
     state = host.state;
@@ -83,23 +104,41 @@ async function report(host: Host, error: unknown): Promise<never> {
 async function finalize(host: Host): Promise<void> {
   const isFree = (): boolean => host.state === '' && !host.spec.consumerRef;
   if (!isFree()) await advance(host).catch((error: unknown) => isFree() || Promise.reject(error));
-  if (isFree()) return;
+  if (isFree()) return forgetVSwitch(host.pass);
   throw new Waiting('HostInUse', `The host goes once its machine ${host.spec.consumerRef?.name} has been deleted`);
 }
 
-/** Only a deletion or a user's word frees a host. */
-function isToBeReleased(host: Host): boolean {
+/** Only its machine's deletion or a user's word frees a host. */
+async function isToBeReleased(host: Host): Promise<boolean> {
   const { state, spec, machine, pass } = host;
   if (state === 'deprovisioning' || state === 'inspecting' || (state === '' && !spec.consumerRef)) return false;
   if (machine) return machine.metadata.deletionTimestamp !== undefined;
-  return pass.object.metadata.deletionTimestamp !== undefined || host.isAskedTo(RELEASE_ANNOTATION);
+  const { deletionTimestamp, namespace } = pass.object.metadata;
+  const isAbandoned = deletionTimestamp && isRequested(pass.object, ABANDON_ANNOTATION);
+  if (!isAbandoned && !host.isAskedTo(RELEASE_ANNOTATION)) return false;
+  // The cache may only be behind, and then the machine's arrival in it wakes us.
+  const name = spec.consumerRef?.name;
+  const stored = name ? await pass.runtime.store.client.get(HetznerBareMetalMachine, { namespace, name }) : undefined;
+  if (!stored || pass.get(HetznerBareMetalMachine, stored.metadata.name)?.metadata.uid === stored.metadata.uid)
+    return true;
+  throw new Waiting('WaitingForMachine', `Waiting for the HetznerBareMetalMachine ${name}`);
 }
 
-/** Left in place, it would wipe the node when its machine is next missing for a moment, as in a move. */
-async function dropIdleRelease(host: Host): Promise<void> {
+function beginRelease(host: Host): Promise<void> {
+  const { pass, machine, record } = host;
+  const isOutdated = machine && outdatedRecordOf(pass, pass.object, machine);
+  return host.enter('deprovisioning', isOutdated ? knownInstallOf(record) : { isClean: record.isClean ?? true });
+}
+
+/** Left in place, `release` would wipe the node when its machine is next missing for a moment, as in a move. */
+async function dropIdleRequests(host: Host): Promise<void> {
+  if (host.machine && host.isAskedTo(KEEP_NODE_ANNOTATION)) {
+    await host.fulfil(KEEP_NODE_ANNOTATION);
+    host.pass.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
+  }
   if (host.state === 'deprovisioning' || !host.isAskedTo(RELEASE_ANNOTATION)) return;
-  await host.removeAnnotation(RELEASE_ANNOTATION);
-  const cause = `Removed ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists`;
+  await host.fulfil(RELEASE_ANNOTATION);
+  const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists`;
   host.pass.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
 }
 

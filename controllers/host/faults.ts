@@ -1,8 +1,9 @@
-import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { finalizersOf, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { timestamp } from '../../operator/conditions.ts';
-import { setEntry } from '../../operator/objects.ts';
+import { removeFinalizers, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { forgetVSwitch } from '../vswitch/host.ts';
 import type { Host } from './host.ts';
 import { NO_ERROR, NO_REBOOT, recordOf, writeRecord } from './record.ts';
 
@@ -55,7 +56,15 @@ export async function failMachine(host: Host, errorReason: string, errorMessage:
 export async function clearLiftedFault(host: Host): Promise<void> {
   const { object } = host.pass;
   if (!isSetAside(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
-  const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0 };
+  const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, isCleanUpGivenUp: undefined };
+  // This is the user's word that a server whose clean-up failed no longer uses its address.
+  if (host.state === '' && host.record.isClean === false) {
+    await forgetVSwitch(host.pass);
+    await host.pass.update((draft) => {
+      writeRecord(draft, { isClean: undefined });
+      removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
+    });
+  }
   if (['', 'provisioned', 'deprovisioning', 'inspecting'].includes(host.state)) await host.note(cleared);
   else await host.enter('preparing', cleared);
   host.pass.event('PermanentErrorWasRemoved', 'The host may be used again');

@@ -9,8 +9,10 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { hostOf } from '../shared/node-name.ts';
 import type { Services, Settings } from '../shared/services.ts';
+import { withdrawReady } from './readiness.ts';
 import { type HostState, NO_REBOOT, recordOf, stateOf, writeRecord } from './record.ts';
 import { fulfilRequest, requestOf } from './requests.ts';
+import { findServer } from './robot-account.ts';
 
 const SHORTEST_POLL_MS = 250;
 const LONGEST_POLL_MS = 15_000;
@@ -59,8 +61,11 @@ export class Host {
     return cluster;
   }
 
-  robot(): Promise<RobotAccount> {
-    return this.#services.accounts.robot(this.pass, this.cluster.spec.hetznerSecretRef);
+  /** A login that is new to the host must first show that it is for the server's account. */
+  async robot(): Promise<RobotAccount> {
+    const account = await this.#services.accounts.robot(this.pass, this.cluster.spec.hetznerSecretRef);
+    if ((this.record.robotLoginDigest ?? account.loginDigest) !== account.loginDigest) await findServer(this, account);
+    return account;
   }
 
   assertNotInMaintenance(): void {
@@ -95,12 +100,23 @@ export class Host {
     return this.pass.beforeOutsideWrite((draft) => writeRecord(draft, changes));
   }
 
-  async enter(state: HostState, changes: Partial<HostRecord> = {}): Promise<void> {
-    await this.note({
-      ...NO_REBOOT,
-      ...changes,
-      provisioningState: state || undefined,
-      lastUpdated: new Date().toISOString(),
+  /** `alongside` shares the write. */
+  async enter(
+    state: HostState,
+    changes: Partial<HostRecord> = {},
+    alongside?: (draft: HetznerBareMetalHost) => void,
+  ): Promise<void> {
+    const { pass } = this;
+    pass.object = await withdrawReady(
+      pass.runtime.store,
+      pass.object,
+      'ChangingState',
+      `It is ${state || 'freed'} next`,
+    );
+    await pass.update((draft) => {
+      const lastUpdated = new Date().toISOString();
+      writeRecord(draft, { ...NO_REBOOT, ...changes, provisioningState: state || undefined, lastUpdated });
+      alongside?.(draft);
     });
     this.pass.log.info({ state }, 'Host changed state');
   }

@@ -1,12 +1,12 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
-import { isRequested, REBOOT_ANNOTATION } from '../../api/names.ts';
+import { REBOOT_ANNOTATION } from '../../api/names.ts';
 import type { Controller } from '../../operator/controller.ts';
-import { setEntry } from '../../operator/objects.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { faultOf, MAX_FAILURES, markSetAside } from '../host/faults.ts';
 import { recordOf, stateOf, writeRecord } from '../host/record.ts';
+import { fulfilRequest, makeRequest, requestOf } from '../host/requests.ts';
 import { hostOf } from '../shared/node-name.ts';
 import type { Services } from '../shared/services.ts';
 import { remediationController } from './controller.ts';
@@ -55,7 +55,7 @@ class HostTarget implements Target {
   }
 
   get rebootTakesMs(): number | undefined {
-    return isRequested(this.#host, REBOOT_ANNOTATION) ? this.#rebootTimeoutMs : undefined;
+    return requestOf(this.#host, REBOOT_ANNOTATION) === undefined ? undefined : this.#rebootTimeoutMs;
   }
 
   async reboot(next: Progress): Promise<undefined> {
@@ -69,14 +69,14 @@ class HostTarget implements Target {
     const isOver = isCured || givenUpBecause || this.obstacle || this.#pass.object.metadata.deletionTimestamp;
     if (!orderedAt || isOver || this.#isDelivered) return;
     await this.#change((draft) => {
-      setEntry(draft, 'annotations', REBOOT_ANNOTATION, '');
+      makeRequest(draft, REBOOT_ANNOTATION);
       writeRecord(draft, { remediationReboot: orderedAt });
     });
     this.#pass.event('AnnotationAdded', `Asked the host ${this.#name} to reboot`);
   }
 
   async withdraw(): Promise<void> {
-    if (this.#isDelivered) await this.#change((draft) => setEntry(draft, 'annotations', REBOOT_ANNOTATION));
+    if (this.#isDelivered) await this.#change((draft) => fulfilRequest(draft, REBOOT_ANNOTATION));
   }
 
   async blame(blame: Blame, cause: string): Promise<void> {

@@ -3,7 +3,13 @@ import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import { ABANDON_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import {
+  ABANDON_ANNOTATION,
+  PAUSED_ANNOTATION,
+  PERMANENT_ERROR_ANNOTATION,
+  RELEASE_ANNOTATION,
+} from '../../api/names.ts';
 import { writeTree } from '../sandbox/dedicated/files.ts';
 import { INSTALL_IMAGE, JOIN_TOKEN } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
@@ -37,14 +43,16 @@ async function expectCleanAndFree(scene: Scene) {
 test.concurrent('a released host keeps no bootstrap secret or kubelet credential, even after a reboot', async () => {
   const scene = await Scene.set(sandbox, { hasVSwitch: true });
   const { server } = scene;
+  server.listing.name = 'rack 4, top';
   await scene.provision();
+  expect(await scene.record()).toMatchObject({ ipv6: `${server.listing.ipv6Net}2` });
   writeTree(server.system.root, { 'root/.kube/config': 'kubelet credential' });
   expect(filesWithSecrets(scene)).not.toEqual([]);
 
   await scene.deleteMachine();
 
   await expectCleanAndFree(scene);
-  expect([server.listing.name, server.system.links]).toEqual(['worker', {}]);
+  expect([server.listing.name, server.system.links]).toEqual(['rack 4, top', {}]);
   expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
   await server.powerOff();
   server.powerCycle();
@@ -104,6 +112,7 @@ test.concurrent('a host from CAPH is wiped where CAPH installed, whatever its hi
   await expectCleanAndFree(scene);
   expect(scene.diskWrites).toEqual([['wiped'], []]);
   expect(scene.server.history).not.toContain('run installed');
+  expect(scene.server.listing.name).toBe('worker');
 });
 
 test.concurrent('with a disk of its array replaced, the other is wiped and the host is set aside', async () => {
@@ -156,14 +165,57 @@ test.concurrent('a host whose machine has vanished waits, until the annotation r
   // One that comes too early must not lie in wait.
   await scene.annotateHost(RELEASE_ANNOTATION);
   await kube.untilEvent('ReleaseIgnored');
-  await kube.annotate(HetznerBareMetalMachine, 'worker', 'clusterctl.cluster.x-k8s.io/delete-for-move');
-  await kube.delete(HetznerBareMetalMachine, 'worker');
-  await kube.patch(HetznerBareMetalMachine, 'worker', { metadata: { finalizers: null } });
+  await scene.loseMachine();
   expect((await scene.untilHostSays('WaitingForMachine')).message).toContain(RELEASE_ANNOTATION);
   expect(scene.server.history).toEqual([]);
 
   await scene.annotateHost(RELEASE_ANNOTATION);
   await expectCleanAndFree(scene);
+});
+
+test.concurrent('a host that is deleted while its machine is missing waits for the annotation too', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  await scene.loseMachine();
+  await scene.untilHostSays('WaitingForMachine');
+
+  await scene.kube.delete(HetznerBareMetalHost, scene.hostName);
+  await scene.untilHostSays('WaitingForMachine');
+  expect([scene.server.history, scene.tenant.robot.writes]).toEqual([[], []]);
+
+  await scene.annotateHost(RELEASE_ANNOTATION);
+  await scene.kube.untilGone(HetznerBareMetalHost, scene.hostName);
+  expect(filesWithSecrets(scene)).toEqual([]);
+});
+
+test.concurrent('a paused machine that is deleted leaves its host untouched until the pause ends', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube } = scene;
+  await kube.annotate(HetznerBareMetalMachine, 'worker', PAUSED_ANNOTATION);
+  await kube.delete(HetznerBareMetalMachine, 'worker');
+  await scene.patchHost({ description: 'to be seen after the deletion' });
+
+  await kube.untilReason(HetznerBareMetalHost, scene.hostName, 'Paused', 'Paused');
+  expect([(await scene.record()).provisioningState, scene.server.history]).toEqual(['provisioned', []]);
+
+  await kube.annotate(HetznerBareMetalMachine, 'worker', PAUSED_ANNOTATION, null);
+  await expectCleanAndFree(scene);
+});
+
+test.concurrent('an address stays taken after an abandoned clean-up, until the user lifts the fault', async () => {
+  const scene = await Scene.set(sandbox, { hasVSwitch: true });
+  const { kube } = scene;
+  const taken = async () => (await kube.list(HetznerIPAddress)).map(({ spec }) => spec.address);
+  await scene.provision();
+  const { ip } = (await scene.record()).vSwitch;
+
+  await kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
+  await scene.deleteMachine();
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain(ip);
+  expect([await taken(), scene.server.listing.name]).toEqual([[ip], 'bm-worker']);
+
+  await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
+  await scene.untilHostSays('Available');
+  await until('the address to be freed', async () => (await taken()).length === 0);
 });
 
 test.concurrent('a claimed host that is deleted serves its machine to the end', async () => {

@@ -5,6 +5,7 @@ import type { HostRecord } from '../../api/host-record.ts';
 import { REINSPECT_ANNOTATION } from '../../api/names.ts';
 import { recordOf } from '../../controllers/host/record.ts';
 import type { Condition } from '../../operator/conditions.ts';
+import { lose, restore } from '../sandbox/backups.ts';
 import type { DedicatedServer } from '../sandbox/dedicated/server.ts';
 import type { System } from '../sandbox/dedicated/system.ts';
 import type { Kube } from '../sandbox/kubernetes/kube.ts';
@@ -45,6 +46,7 @@ export class Scene {
   static async leftByCaph(sandbox: Sandbox): Promise<Scene> {
     const scene = new Scene(await sandbox.addTenant());
     const { tenant, server, kube } = scene;
+    server.listing.name = 'bm-worker';
     server.bootForeignSystem(tenant.osKey.public);
     await until('the node', () => server.system?.daemon);
     server.history.length = 0;
@@ -56,7 +58,7 @@ export class Scene {
     return scene;
   }
 
-  private constructor(tenant: Tenant) {
+  constructor(tenant: Tenant) {
     this.tenant = tenant;
     this.kube = tenant.kube;
     this.server = tenant.addServer();
@@ -135,6 +137,20 @@ export class Scene {
     server.interceptCommand = async (start) =>
       server.system?.kind === kind ? server.system.confinement.start(command) : start();
     return () => (server.interceptCommand = async (start) => start());
+  }
+
+  readHost(): Promise<HetznerBareMetalHost> {
+    return this.kube.get(HetznerBareMetalHost, this.hostName);
+  }
+
+  /** Puts the host back as it was, with no pass in between. */
+  restoreHost(backup: HetznerBareMetalHost): Promise<void> {
+    return restore(this.kube, HetznerBareMetalHost, backup);
+  }
+
+  /** The machine vanishes with no clean-up, as in a move or a restore that is half done. */
+  loseMachine(name = 'worker'): Promise<void> {
+    return lose(this.kube, HetznerBareMetalMachine, name);
   }
 
   async record(): Promise<HostRecord> {

@@ -230,8 +230,7 @@ test.concurrent('with Hetzner out of reach, each object says what blocks it, and
   const built = await build();
   const { kube, tenant, metal, host } = built;
   tenant.cloud.intercept(() => failure(503, 'unavailable'));
-  await kube.apply(tenant.credentials({ 'hetzner-robot-password': 'mistyped' }));
-  await kube.untilReason(HetznerBareMetalHost, host, 'RobotCredentialsInvalid');
+  tenant.robot.intercept(() => ({ status: 503 }));
   await kube.delete(Cluster, CLUSTER);
 
   await untilSays(built, HetznerBareMetalMachine, metal, 'Robot', ABANDON_ANNOTATION);

@@ -94,19 +94,6 @@ test.concurrent('ten objects share a Robot password that gets 401: one failed lo
   expect(robot.log.filter(({ status }) => status === 401)).toHaveLength(1);
 });
 
-test.concurrent('any change to the Secret allows another login with the same password', async () => {
-  const tenant = await sandbox.addTenant();
-  const { kube, robot } = tenant;
-  const { password } = robot;
-  robot.password = 'not yet the one in the Secret';
-  await addCluster(kube, CLUSTER, {}, onVSwitch(tenant));
-  await kube.untilReason(HetznerCluster, CLUSTER, 'RobotCredentialsInvalid');
-
-  robot.password = password;
-  await kube.annotate(Secret, 'hetzner', 'retry');
-  await untilProvisioned(kube);
-});
-
 test.concurrent('a missing key is named, and values with a newline, CRLF or byte order mark work', async () => {
   const tenant = await sandbox.addTenant();
   const { kube, robot } = tenant;

@@ -172,6 +172,41 @@ test.concurrent('a pause in mid-pass stops the next outside write, and a move is
   expect(secondWrite).not.toHaveBeenCalled();
 });
 
+test.concurrent('a stale pass gets no outside write through, even with nothing left to store', async () => {
+  const [read, sizes] = [barrier(), []];
+  const reconcile = async (pass) => {
+    await read.reached();
+    await pass.beforeOutsideWrite();
+    sizes.push(pass.object.spec.size);
+  };
+  const { kube } = await run({ reconcile });
+  // As a process that was killed in mid-write leaves it.
+  const metadata = { namespace: kube.namespace, name: 'widget', annotations: { [BLOCK_MOVE_ANNOTATION]: 'true' } };
+  await kube.client.create(Widget, { metadata, spec: { size: 1 } });
+  await read.untilReached();
+  await kube.patch(Widget, 'widget', { spec: { size: 2 } });
+
+  read.open();
+  await kube.untilReady(Widget, 'widget');
+  expect(sizes).not.toContain(1);
+});
+
+test.concurrent('a pass that a change of the spec has overtaken does not report Ready', async () => {
+  const [first, second] = [barrier(), barrier()];
+  const { kube, store } = await run({ reconcile: ({ object }) => (object.spec.size ? second : first).reached() });
+  await addWidget(kube, 'widget');
+  await first.untilReached();
+  await kube.patch(Widget, 'widget', { spec: { size: 2 } });
+  await until('the cache', () => store.cache(Widget).list()[0].spec.size);
+
+  first.open();
+  await second.untilReached();
+  const ready = conditionOf(await kube.get(Widget, 'widget'), 'Ready');
+  second.open();
+  expect(ready).toBeUndefined();
+  await kube.untilReady(Widget, 'widget');
+});
+
 test.concurrent("a kind's second controller keeps its own condition, and its block on a move", async () => {
   const writing = barrier();
   let isDone = false;

@@ -12,38 +12,47 @@ import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed } from '../../../hetzner/host-shell.ts';
 import { cleanUpNode } from '../../../hetzner/installed-system.ts';
 import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
-import { forgetVSwitch, leaveVSwitch } from '../../vswitch/host.ts';
+import { endMembership, forgetVSwitch } from '../../vswitch/host.ts';
 import { normalWwn } from '../disks.ts';
+import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { isSetAside, noteSetAside } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
 import type { Host } from '../host.ts';
 import { quotable } from '../jobs.ts';
-import { assertOnlyHostOfServer, notListed, readListing, rename } from '../listing.ts';
+import { notListed, peekAtListing, readListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
-import { NO_ERROR, NO_REBOOT, writeRecord } from '../record.ts';
+import { NO_ERROR, NO_REBOOT, recordOf, writeRecord } from '../record.ts';
+import { fulfilRequest } from '../requests.ts';
 import { inNewRescue } from '../rescue.ts';
+import { adoptName, restoreName } from '../server-name.ts';
 import { installedShell, isOutOfReach } from '../shells.ts';
 
 /** Takes the node's credentials off the server, leaves the vSwitch, and frees the host. */
 export async function deprovisioning(host: Host): Promise<void> {
   const { pass, machine } = host;
+  const isToBeCleaned = !host.record.isClean && !host.record.isCleanUpGivenUp;
   if ([pass.object, machine].some((object) => object && isRequested(object, ABANDON_ANNOTATION))) {
-    if (!host.record.isClean) await giveUpCleaning(host, 'Its clean-up was abandoned');
-    await forgetVSwitch(pass);
+    if (isToBeCleaned) await giveUpCleaning(host, 'Its clean-up was abandoned');
   } else {
     // A host that never got as far as Robot needs no credentials to be freed.
-    if (!host.record.isClean) await cleanUp(host);
-    if (host.record.vSwitch?.ownsMembership) await leaveVSwitch(pass, await host.robot());
-    else await forgetVSwitch(pass);
+    if (isToBeCleaned) await cleanUp(host);
+    assertHostOfNoOtherNode(host);
+    // Until it is clean, its name warns other clusters off.
+    if (host.record.isClean && host.record.serverName) {
+      await restoreName(host, await peekAtListing(host, { notBefore: host.enteredAt }));
+    }
+    if (host.record.vSwitch?.ownsMembership) await endMembership(pass, await host.robot());
   }
+  if (host.record.isClean) await forgetVSwitch(pass);
   await showVlan(host, undefined);
   await release(host);
 }
 
 async function cleanUp(host: Host): Promise<void> {
   assertOnlyHostOfServer(host);
-  if (!(await readListing(host))?.server_ip) return giveUpCleaning(host, notListed(host));
-  await rename(host, (name) => name.replace(/^bm-/, ''));
+  const server = await readListing(host, { notBefore: host.enteredAt });
+  if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
+  await adoptName(host, server);
   const isRescueUnderWay = host.record.lastRescueBoot !== undefined;
   if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.note({ isClean: true });
   if (host.spec.maintenanceMode) return giveUpCleaning(host, 'It does not answer over SSH, and is in maintenance');
@@ -91,11 +100,12 @@ async function wipeFromRescue(host: Host): Promise<void> {
 }
 
 async function giveUpCleaning(host: Host, cause: string): Promise<void> {
-  const message = `${cause}. The server may still hold a node's credentials: wipe it`;
+  const ip = host.record.vSwitch?.ip;
+  const message = `${cause}. The server may still hold a node's credentials${ip ? ` and use ${ip}, which stays taken` : ''}: wipe it`;
   // A host that is already set aside keeps its first reason.
   if (isSetAside(host.pass.object)) host.pass.warn('CleanUpFailed', message);
   else await noteSetAside(host, 'CleanUpFailed', message);
-  await host.note({ isClean: true });
+  await host.note({ isClean: false, isCleanUpGivenUp: true });
 }
 
 async function release({ pass }: Host): Promise<void> {
@@ -110,14 +120,16 @@ async function release({ pass }: Host): Promise<void> {
       userData: undefined,
       sshSpec: undefined,
       sshStatus: undefined,
-      isClean: undefined,
+      isClean: recordOf(draft).isClean ? undefined : false,
+      isCleanUpGivenUp: undefined,
     });
     delete draft.spec.consumerRef;
     setEntry(draft, 'labels', CLUSTER_NAME_LABEL);
-    for (const request of [RELEASE_ANNOTATION, REBOOT_ANNOTATION]) setEntry(draft, 'annotations', request);
+    for (const request of [RELEASE_ANNOTATION, REBOOT_ANNOTATION]) fulfilRequest(draft, request);
     if (draft.metadata.deletionTimestamp) return;
     setEntry(draft, 'annotations', ABANDON_ANNOTATION);
-    removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
+    // An address that stays taken must go with the host, and a host that is merely missing frees none.
+    if (recordOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
   });
   pass.event('HostReleased', 'The host is free');
 }

@@ -1,6 +1,8 @@
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
-import { Stalled } from '../../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../../operator/outcomes.ts';
+import { claimantsOf, namedBy } from '../claimants.ts';
+import { assertNoOtherNode } from '../exclusive-use.ts';
 import type { Host } from '../host.ts';
 import { orderOf } from '../order.ts';
 import { NO_ERROR } from '../record.ts';
@@ -11,7 +13,12 @@ export async function free(host: Host): Promise<void> {
     const { machine } = orderOf(host);
     await host.enter('preparing', NO_ERROR);
     host.pass.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
-  } else if (host.spec.maintenanceMode) {
+    return;
+  }
+  assertNoOtherNode(host);
+  const [claimant] = claimantsOf(host.pass, [host.pass.object]);
+  if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
+  if (host.spec.maintenanceMode) {
     host.pass.setCondition('Ready', {
       isTrue: false,
       reason: 'MaintenanceMode',
@@ -25,9 +32,9 @@ export async function free(host: Host): Promise<void> {
 }
 
 /** A free host has no credentials of its own. */
-function clusterToInspectWith({ pass }: Host): string {
-  const wanted = pass.object.metadata.annotations?.[REINSPECT_ANNOTATION]?.trim();
-  const usable = pass.list(
+function clusterToInspectWith(host: Host): string {
+  const wanted = host.request(REINSPECT_ANNOTATION);
+  const usable = host.pass.list(
     HetznerCluster,
     ({ spec, metadata }) => Boolean(spec.sshKeys.robotRescueSecretRef) && !metadata.deletionTimestamp,
   );

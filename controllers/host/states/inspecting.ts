@@ -3,7 +3,7 @@ import { Stalled } from '../../../operator/outcomes.ts';
 import { noteSetAside } from '../faults.ts';
 import { inspect } from '../hardware.ts';
 import type { Host } from '../host.ts';
-import { notListed, readListing } from '../listing.ts';
+import { notListed, peekAtListing, readListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
 
@@ -11,7 +11,7 @@ import { inNewRescue } from '../rescue.ts';
 export async function inspecting(host: Host): Promise<void> {
   const isCalledOff = !host.isAskedTo(REINSPECT_ANNOTATION) || host.pass.object.metadata.deletionTimestamp;
   if (!isCalledOff && !host.cluster.metadata.deletionTimestamp) await inspectInRescue(host);
-  await host.removeAnnotation(REINSPECT_ANNOTATION);
+  await host.fulfil(REINSPECT_ANNOTATION);
   await host.enter('', { hetznerClusterRef: '' });
 }
 
@@ -20,6 +20,7 @@ async function inspectInRescue(host: Host): Promise<void> {
     throw new Stalled('ServerNotFound', notListed(host));
   try {
     await inNewRescue(host, (shell) => inspect(host, shell));
+    await peekAtListing(host);
     host.pass.event('GetHardwareDetails', 'The hardware has been read');
   } catch (error) {
     if (!(error instanceof RebootsExhausted)) throw error;

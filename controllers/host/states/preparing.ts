@@ -1,7 +1,8 @@
 import { joinVSwitch } from '../../vswitch/host.ts';
+import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { setAside } from '../faults.ts';
 import type { Host } from '../host.ts';
-import { assertOnlyHostOfServer, notListed, readListing } from '../listing.ts';
+import { notListed, readListing } from '../listing.ts';
 import { bootstrapDataOf, orderOf } from '../order.ts';
 import { osKey, rescueKey } from '../shells.ts';
 

@@ -1,21 +1,21 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
 import { readBootID } from '../../../hetzner/host-shell.ts';
-import { setEntry } from '../../../operator/objects.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { keepVSwitch, vlanOf } from '../../vswitch/host.ts';
+import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { showVlan } from '../hardware.ts';
 import type { Host } from '../host.ts';
-import { assertOnlyHostOfServer, notListed, readListing } from '../listing.ts';
+import { notListed, peekAtListing, readListing } from '../listing.ts';
 import { orderOf } from '../order.ts';
 import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from '../reboot.ts';
 import { NO_REBOOT, writeRecord } from '../record.ts';
+import { fulfilRequest } from '../requests.ts';
 import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 
 /** A node in service. Nothing here touches the server, but for a reboot that is asked for. */
 export async function provisioned(host: Host): Promise<void> {
   orderOf(host);
-  // This may as well be the wrong account's password, so the node is left in peace.
-  if (!(await readListing(host))) throw new Stalled('ServerNotFound', notListed(host));
+  if (!(await peekAtListing(host))) throw new Stalled('ServerNotFound', notListed(host));
   await rebootOnRequest(host);
   const robot = await host.robot();
   await keepVSwitch(host.pass, host.cluster, robot);
@@ -31,6 +31,7 @@ export async function provisioned(host: Host): Promise<void> {
 async function rebootOnRequest(host: Host): Promise<void> {
   if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.note(NO_REBOOT);
   assertOnlyHostOfServer(host);
+  await readListing(host);
   const shell = await installedShell(host);
   const bootID = await (shell && readBootID(shell).catch(unlessOutOfReach));
   if (!host.record.rebootMethod && bootID) await host.note({ nodeBootID: bootID });
@@ -53,7 +54,7 @@ async function rebootOnRequest(host: Host): Promise<void> {
   }
   await host.pass.update((draft) => {
     writeRecord(draft, NO_REBOOT);
-    setEntry(draft, 'annotations', REBOOT_ANNOTATION);
+    fulfilRequest(draft, REBOOT_ANNOTATION);
   });
   if (!isInDoubt) return host.pass.event('RebootSucceeded', 'The server has been rebooted');
   const cure = `If the server has not rebooted, set ${REBOOT_ANNOTATION} again`;

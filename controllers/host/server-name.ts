@@ -1,0 +1,59 @@
+import { ACCEPT_SERVER_NAME_ANNOTATION, CLUSTER_NAME_LABEL } from '../../api/names.ts';
+import { isRefusal } from '../../hetzner/errors.ts';
+import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { NODE_NAME_PREFIX, possibleNodeNames } from '../shared/node-name.ts';
+import type { Host } from './host.ts';
+
+// The server's name in Robot. Hetzner's cloud controller finds a node's server by it, and it is the one sign of a
+// running node that another management cluster can read without a reboot.
+
+function isGivenByUs({ record, spec, pass }: Host, name: string): boolean {
+  if (record.serverName) return record.serverName.given.includes(name);
+  // CAPH kept no record of the name that it gave.
+  const clusterName = pass.object.metadata.labels?.[CLUSTER_NAME_LABEL];
+  return (
+    record.isClean === false && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name)
+  );
+}
+
+export function assertServesNoOtherCluster(host: Host, { server_name: name }: RobotServer): void {
+  const accepted = host.pass.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
+  const isKnown = [accepted, host.record.serverName?.original].includes(name) || isGivenByUs(host, name);
+  if (isKnown || !name.startsWith(NODE_NAME_PREFIX)) return;
+  const cause = `Server ${host.spec.serverID} is called ${name} in Robot, like the running node of another cluster, so it is left alone`;
+  const cure = `If no cluster needs it, rename it in Robot, or annotate the host with ${ACCEPT_SERVER_NAME_ANNOTATION}=${name}`;
+  throw new Stalled('ServesAnotherCluster', `${cause}. ${cure}`);
+}
+
+export async function giveName(host: Host, server: RobotServer, name: string): Promise<void> {
+  const { original = server.server_name, given = [] } = host.record.serverName ?? {};
+  await host.note({ serverName: { original, given: [...new Set([...given, name])] } });
+  await sendName(host, server, name);
+}
+
+/** For a server that was named with no record of it: what it was called before is lost, so it only loses the prefix. */
+export async function adoptName(host: Host, { server_name: name }: RobotServer): Promise<void> {
+  if (host.record.serverName || !isGivenByUs(host, name)) return;
+  await host.note({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });
+}
+
+/** A name that somebody has given it since is left as it is. */
+export async function restoreName(host: Host, server: RobotServer | undefined): Promise<void> {
+  const { original = '' } = host.record.serverName ?? {};
+  if (server && isGivenByUs(host, server.server_name)) {
+    await sendName(host, server, original).catch((error: unknown) => {
+      // Robot lists names that it may not take, such as the empty one.
+      if (!isRefusal(error, 'INVALID_INPUT')) throw error;
+      return sendName(host, server, server.server_name.slice(NODE_NAME_PREFIX.length));
+    });
+  }
+  await host.note({ serverName: undefined });
+}
+
+async function sendName(host: Host, server: RobotServer, name: string): Promise<void> {
+  if (server.server_name === name) return;
+  const { client, servers } = await host.robot();
+  await host.intend();
+  servers.put(await client.renameServer(server.server_number, name));
+}

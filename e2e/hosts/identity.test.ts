@@ -1,0 +1,229 @@
+import { expect, test } from '@jest/globals';
+import { Machine } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import {
+  ACCEPT_SERVER_NAME_ANNOTATION,
+  KEEP_NODE_ANNOTATION,
+  PERMANENT_ERROR_ANNOTATION,
+  REBOOT_ANNOTATION,
+  REINSPECT_ANNOTATION,
+  RELEASE_ANNOTATION,
+  REMEDIATE_MACHINE_ANNOTATION,
+  WIPE_DISK_ANNOTATION,
+} from '../../api/names.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import { lose } from '../sandbox/backups.ts';
+import { cluster, host } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { Scene } from './scene.ts';
+
+// A running node survives old backups, Git, a second management cluster and the wrong Robot login.
+
+const sandbox = useSandbox();
+
+/** Every version of the scene's host from now on. */
+function recordVersions({ kube, hostName }: Scene) {
+  const [versions, watching] = [[], new AbortController()];
+  const selection = { namespace: kube.namespace, fieldSelector: `metadata.name=${hostName}` };
+  const from = { resourceVersion: '', timeoutSeconds: 600 };
+  const watch = async () => {
+    for await (const { object } of kube.client.watch(HetznerBareMetalHost, selection, from, watching.signal)) {
+      versions.push(object);
+    }
+  };
+  watch().catch(() => {});
+  sandbox.onStop(() => watching.abort());
+  return versions;
+}
+
+function stateOf({ spec }) {
+  return spec.status?.provisioningState ?? '';
+}
+
+/** Returns once the operator has seen the host as it is now, and is at rest. */
+async function untilSettled(scene: Scene, reason: string) {
+  await scene.patchHost({ description: String(Math.random()) });
+  await scene.untilHostSays(reason);
+}
+
+test.concurrent('a host that comes back from a backup of any earlier state leaves its node alone', async () => {
+  const scene = await Scene.set(sandbox, { hasVSwitch: true });
+  const { kube, server } = scene;
+  const versions = recordVersions(scene);
+  await scene.provision();
+  const { ip } = (await scene.record()).vSwitch;
+  const claimed = versions.filter((one) => one.spec.consumerRef && stateOf(one) !== 'provisioned');
+  const backups = [...new Map(claimed.toReversed().map((one) => [stateOf(one), one])).values()];
+  expect(backups.map(stateOf)).toEqual(expect.arrayContaining(['', 'preparing', 'image-installing']));
+  const failed = structuredClone(backups[0]);
+  Object.assign(failed.spec.status, { errorType: 'fatal error', errorMessage: 'long since mended' });
+  const [history, writes] = [[...server.history], scene.tenant.robot.writes.length];
+
+  for (const backup of [failed, ...backups]) {
+    await scene.restoreHost(backup);
+    expect((await scene.untilHostSays('HostRecordOutdated')).message).toContain(KEEP_NODE_ANNOTATION);
+  }
+  await kube.untilReason(HetznerBareMetalMachine, 'worker', 'HostRecordOutdated');
+  await scene.annotateHost(KEEP_NODE_ANNOTATION);
+  await scene.untilHostSays('Provisioned');
+  await scene.untilRunning();
+
+  expect([server.history, scene.tenant.robot.writes.length]).toEqual([history, writes]);
+  expect((await scene.record()).vSwitch.ip).toBe(ip);
+  expect((await kube.get(Machine, 'worker')).metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION]).toBeUndefined();
+});
+
+test.concurrent('Ready is never True while a host is being claimed, installed, cleaned up or inspected', async () => {
+  const scene = await Scene.set(sandbox);
+  await scene.untilHostSays('Available');
+  const versions = recordVersions(scene);
+  await scene.provision();
+  await scene.deleteMachine();
+  await scene.untilHostSays('Available');
+  await scene.reinspect();
+
+  const isAtRest = (one) => stateOf(one) === (one.spec.consumerRef ? 'provisioned' : '');
+  const lagging = versions.filter((one) => conditionOf(one, 'Ready')?.status === 'True' && !isAtRest(one));
+  expect(versions.map(stateOf)).toEqual(expect.arrayContaining(['preparing', 'deprovisioning', 'inspecting']));
+  expect(lagging.map(stateOf)).toEqual([]);
+});
+
+test.concurrent('with a consumerRef and no record, deleting the machine wipes no disk on a guess', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const backup = await scene.readHost();
+  await lose(scene.kube, HetznerBareMetalHost, scene.hostName);
+  await scene.restoreHost({ ...backup, spec: { ...backup.spec, status: undefined } });
+  await scene.untilHostSays('HostRecordOutdated');
+
+  await scene.deleteMachine();
+
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain("may still hold a node's credentials");
+  expect(scene.server.history).toEqual([]);
+});
+
+test.concurrent.each([
+  ['its old name', (name) => name],
+  ['another name', (name) => `${name}-again`],
+])('a host that is created again under %s is not free while a machine names its server', async (_title, nameFor) => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube, server } = scene;
+  const name = nameFor(scene.hostName);
+  await lose(kube, HetznerBareMetalHost, scene.hostName);
+  await kube.apply({ ...host(server.listing), metadata: { name } });
+  await scene.order({}, 'second');
+
+  const { message } = await kube.untilReason(HetznerBareMetalMachine, 'second', 'NoAvailableHost');
+  expect(message).toContain('named by another machine');
+  expect((await kube.untilReason(HetznerBareMetalHost, name, 'ServerInUse')).message).toContain(KEEP_NODE_ANNOTATION);
+
+  await kube.annotate(HetznerBareMetalHost, name, KEEP_NODE_ANNOTATION);
+  await kube.untilReason(HetznerBareMetalHost, name, 'Provisioned');
+  await scene.untilRunning();
+  expect((await kube.get(HetznerBareMetalHost, name)).spec.consumerRef.name).toBe('worker');
+  expect(server.history).toEqual([]);
+});
+
+test.concurrent("a backup from an earlier machine's time does not have the present machine's node wiped", async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const backup = await scene.readHost();
+  backup.spec.consumerRef.name = 'earlier';
+  backup.metadata.annotations = { [RELEASE_ANNOTATION]: '' };
+
+  await scene.restoreHost(backup);
+  expect((await scene.untilHostSays('ServerInUse')).message).toContain('worker');
+
+  await scene.annotateHost(KEEP_NODE_ANNOTATION);
+  await scene.untilHostSays('Provisioned');
+  await scene.untilRunning();
+  expect([scene.server.history, scene.tenant.robot.writes]).toEqual([[], []]);
+});
+
+test.concurrent("a server with a node's name in Robot is neither inspected nor installed without a word", async () => {
+  const scene = await Scene.set(sandbox);
+  const { server } = scene;
+  // The same manifests, applied in another management cluster, give the same name.
+  server.listing.name = 'bm-worker';
+  await scene.annotateHost(REINSPECT_ANNOTATION);
+  await scene.untilHostSays('ServesAnotherCluster');
+  await scene.annotateHost(REINSPECT_ANNOTATION, null);
+  await scene.untilHostSays('Available');
+  await scene.annotateHost(ACCEPT_SERVER_NAME_ANNOTATION, 'bm-other');
+  await scene.order();
+
+  const { message } = await scene.untilHostSays('ServesAnotherCluster');
+  expect(message).toContain(`${ACCEPT_SERVER_NAME_ANNOTATION}=bm-worker`);
+  expect([server.history, scene.tenant.robot.writes]).toEqual([[], []]);
+
+  await scene.annotateHost(ACCEPT_SERVER_NAME_ANNOTATION, 'bm-worker\n');
+  await scene.untilRunning();
+});
+
+test.concurrent('a server that another cluster has since taken is not cleaned up', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  scene.server.listing.name = 'bm-stranger';
+
+  await scene.kube.delete(HetznerBareMetalMachine, 'worker');
+
+  await scene.untilHostSays('ServesAnotherCluster');
+  expect([scene.server.history, scene.tenant.robot.writes]).toEqual([[], []]);
+});
+
+test.concurrent("under another Robot account's login, hosts wait, and go on when the Secret is right", async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube, tenant, server } = scene;
+  const [{ robot: other }, spare] = [await sandbox.addTenant(), tenant.addServer()];
+  await kube.apply(tenant.credentials({ 'hetzner-robot-user': other.user, 'hetzner-robot-password': other.password }));
+  await scene.untilHostSays('WrongRobotAccount');
+
+  await kube.apply(host(spare.listing));
+  await scene.order({}, 'second');
+  await kube.untilReason(HetznerBareMetalMachine, 'second', 'WrongRobotAccount');
+  await kube.delete(Machine, 'worker');
+  await scene.untilRecord(({ provisioningState }) => provisioningState === 'deprovisioning');
+  await scene.untilHostSays('WrongRobotAccount');
+  const hosts = await kube.list(HetznerBareMetalHost);
+  expect(hosts.flatMap(({ metadata }) => metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] ?? [])).toEqual([]);
+  expect([server.history, spare.history, other.writes]).toEqual([[], [], []]);
+
+  await kube.apply(tenant.credentials());
+  await scene.untilRunning('second');
+  await scene.untilHostSays('Available');
+  expect(scene.diskWrites).toEqual([['wiped'], []]);
+});
+
+test.concurrent.each([
+  ['on the server', ['--server-side']],
+  ['on the client', []],
+])('reboot and wipe-disk in a manifest that is applied %s act once for each value', async (_title, flags) => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  const scene = new Scene(tenant);
+  const sync = (annotations) => {
+    const manifest = { ...host(scene.server.listing), metadata: { name: scene.hostName, annotations } };
+    return kube.kubectl(['apply', '--validate=false', ...flags, '--filename=-'], JSON.stringify(manifest));
+  };
+  const wipe = { [WIPE_DISK_ANNOTATION]: `${scene.disks[1]} # for the new pool` };
+  const reboots = () => scene.boots.filter((entry) => entry === 'boot installed').length - 1;
+  await kube.apply(cluster());
+  await sync(wipe);
+  await scene.provision();
+
+  for (const [value, count] of [
+    ['first', 1],
+    ['first', 1],
+    ['second', 2],
+    ['first', 2],
+  ]) {
+    await sync({ ...wipe, [REBOOT_ANNOTATION]: value });
+    await until('the reboot', () => reboots() >= count);
+    await untilSettled(scene, 'Provisioned');
+    expect(reboots()).toBe(count);
+  }
+  await scene.deleteMachine();
+  await sync(wipe);
+  await scene.provision({}, 'next');
+  expect(scene.diskWrites[1]).toEqual(['wiped']);
+  expect((await scene.readHost()).metadata.annotations).toMatchObject(wipe);
+});
