@@ -29,8 +29,8 @@ function recordVersions({ kube, hostName }: Scene) {
   const selection = { namespace: kube.namespace, fieldSelector: `metadata.name=${hostName}` };
   const from = { resourceVersion: '', timeoutSeconds: 600 };
   const watch = async () => {
-    for await (const { object } of kube.client.watch(HetznerBareMetalHost, selection, from, watching.signal)) {
-      versions.push(object);
+    for await (const { type, object } of kube.client.watch(HetznerBareMetalHost, selection, from, watching.signal)) {
+      if (type !== 'BOOKMARK') versions.push(object);
     }
   };
   watch().catch(() => {});
