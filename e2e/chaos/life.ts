@@ -1,9 +1,11 @@
 import assert, { AssertionError } from 'node:assert/strict';
-import { Cluster } from '../../api/cluster-api.ts';
+import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { REBOOT_ANNOTATION } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
 import type { Resource } from '../../operator/objects.ts';
@@ -13,8 +15,10 @@ import { CLUSTER, SSH_SPEC } from '../sandbox/manifests.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Reply } from '../sandbox/simulator.ts';
 import { until } from '../sandbox/until.ts';
+import { Administrator } from './administrator.ts';
 import type { Fault } from './faults.ts';
 import { Invariants, LIE } from './invariants.ts';
+import { Meddling, type MeddlingPlan } from './meddling.ts';
 import { Operators } from './operators.ts';
 import { interceptSteps, type Step } from './steps.ts';
 
@@ -24,29 +28,37 @@ export interface Plan {
   operatorCount?: number;
   /** Asked once for each distinct step, so a repeat always gets through. `turn` counts from 0. */
   faultFor: (step: Step, turn: number) => Fault | undefined;
+  meddling?: MeddlingPlan;
 }
 
-const PHASE_TIMEOUT_MS = 15 * 60_000;
+const PHASE_TIMEOUT_MS = Number(process.env.PHASE_MINUTES ?? 15) * 60_000;
 /** A 429 makes the operator wait until its reserve has refilled, which a large allowance makes short. */
 const CLOUD_LIMIT = 1_000_000;
+const DEEDS_IN_SERVICE = 8;
 const OUR_KINDS: Resource<Reconciled>[] = [HetznerCluster, HCloudMachine, HetznerBareMetalMachine];
 
 /** A hybrid cluster from nothing to nothing, under faults. */
 export class Life {
-  /** Each fault so far, and where it struck. */
-  readonly struck: string[] = [];
+  /** Each fault and deed so far, where it struck, and what was done about it. */
+  readonly story: string[] = [];
   readonly #sandbox: Sandbox;
   readonly #plan: Plan;
   readonly #met = new Set<string>();
   #hybrid!: HybridCluster;
   #operators!: Operators;
   #invariants!: Invariants;
+  #people?: { meddling: Meddling; administrator: Administrator };
+  #struckCount = 0;
   #phase = '';
   #violation?: unknown;
 
   constructor(sandbox: Sandbox, plan: Plan) {
     this.#sandbox = sandbox;
     this.#plan = plan;
+  }
+
+  get faultCount(): number {
+    return this.#struckCount + (this.#people?.meddling.count ?? 0);
   }
 
   async run(): Promise<void> {
@@ -56,16 +68,31 @@ export class Life {
     this.#hybrid = new HybridCluster(this.#sandbox, tenant, 2);
     this.#invariants = new Invariants(this.#hybrid);
     this.#operators = await Operators.launch(this.#sandbox, name, operatorCount);
+    if (this.#plan.meddling) await this.#addPeople(this.#plan.meddling);
     interceptSteps(tenant, (step) => this.#meet(step));
     try {
       await this.#build();
       await this.#certify();
+      await this.#meddleInService();
       await this.#delete();
       const { output } = this.#operators;
       assert(!tenant.secretTexts.some((text) => output.includes(text)), 'a secret was logged');
     } finally {
       await this.#operators.stop();
     }
+  }
+
+  async #addPeople(plan: MeddlingPlan): Promise<void> {
+    const [hybrid, invariants] = [this.#hybrid, this.#invariants];
+    // Git asks for a reboot for good. The install is that reboot, so no other may follow.
+    hybrid.hostAnnotations = { [REBOOT_ANNOTATION]: 'in Git' };
+    hybrid.tenant.kube.keepsManagedFields = true;
+    const stranger = await this.#sandbox.addTenant(`${this.#plan.name}-stranger`);
+    invariants.guard(stranger);
+    this.#people = {
+      meddling: new Meddling(plan, { hybrid, invariants, stranger }, this.story),
+      administrator: new Administrator(hybrid, invariants, this.story),
+    };
   }
 
   async #build(): Promise<void> {
@@ -75,11 +102,26 @@ export class Life {
     // One host is cleaned up in place, and the other from rescue.
     const noSsh = { sshSpec: { ...SSH_SPEC, noSSHAfterInstallImage: true } };
     await hybrid.apply({ hcloudNetwork: { enabled: true, routes: { enabled: true } } }, [{}, noSsh]);
-    await this.#during('build', async () => {
-      const waiting = (await this.#objects()).filter((object) => conditionOf(object, 'Ready')?.status !== 'True');
-      if (waiting.length > 0) throw new Error(describe(waiting));
-      return hybrid.tenant.cloud.loadBalancers.list.some(({ targets }) => targets.length > 0);
-    });
+    await this.#during('build', () => this.#isBuilt());
+  }
+
+  async #isBuilt(): Promise<boolean> {
+    const { tenant, nodeNames, servers } = this.#hybrid;
+    const objects = [...(await this.#objects()), ...(await tenant.kube.list(HetznerBareMetalHost))];
+    const waiting = objects.filter((one) => conditionOf(one, 'Ready')?.status !== 'True');
+    if (waiting.length > 0) throw new Error(describe(waiting));
+    const isWhole = objects.length === 1 + nodeNames.length + servers.length;
+    const isLeaving = [...objects, ...(await tenant.kube.list(Machine))].some((one) => one.metadata.deletionTimestamp);
+    return isWhole && !isLeaving && tenant.cloud.loadBalancers.list.some(({ targets }) => targets.length > 0);
+  }
+
+  /** A cluster in service takes few steps, and has the most to lose. */
+  async #meddleInService(): Promise<void> {
+    for (let turn = 0; this.#people && turn < DEEDS_IN_SERVICE; turn++) {
+      await this.#people.meddling.begin('rest');
+      await this.#during('recover', () => this.#isBuilt());
+    }
+    if (this.#people) await this.#during('recover', () => this.#invariants.checkBuilt().then(() => true));
   }
 
   async #certify(): Promise<void> {
@@ -102,8 +144,11 @@ export class Life {
 
   async #delete(): Promise<void> {
     const { kube } = this.#hybrid.tenant;
-    this.#phase = 'delete';
-    await this.#surely(() => kube.delete(Cluster, CLUSTER));
+    await this.#during('delete', async () => {
+      for (const name of this.#hybrid.dedicatedMachines) this.#invariants.expectReplacement(name);
+      await kube.delete(Cluster, CLUSTER);
+      return true;
+    });
     await this.#during('delete', async () => {
       const left = [...(await this.#objects()), ...(await kube.list(HetznerIPRange))];
       if (left.length > 0) throw new Error(describe(left));
@@ -124,9 +169,15 @@ export class Life {
   async #meet(step: Step): Promise<Reply> {
     const name = `${this.#phase === 'delete' ? 'delete' : 'build'}: ${step.api} ${step.name}`;
     const fault = this.#met.has(name) ? undefined : this.#plan.faultFor(step, this.#met.size);
+    const isNew = !this.#met.has(name);
     this.#met.add(name);
+    if (isNew && ['build', 'delete'].includes(this.#phase))
+      await this.#people?.meddling.atStep(name, this.#phase === 'delete');
     const isStruck = fault !== undefined && !(fault.isHttpOnly && step.api === 'SSH');
-    if (isStruck) this.struck.push(`${fault.name} at ${name}`);
+    if (isStruck) {
+      this.#struckCount++;
+      this.story.push(`${fault.name} at ${name}`);
+    }
     const reply = await (isStruck ? fault.strike(step, this.#operators) : step.proceed());
     try {
       this.#invariants.checkHetzner();
@@ -142,7 +193,12 @@ export class Life {
     return this.#surely(async () => {
       if (this.#violation) throw this.#violation;
       await this.#invariants.checkKubernetes();
-      if (!(await hasEnded())) throw new Error('it has not ended');
+      const checkEnded = async (): Promise<void> => {
+        await this.#people?.administrator.attend(phase === 'delete');
+        if (!(await hasEnded())) throw new Error('it has not ended');
+      };
+      if (!this.#people) return checkEnded();
+      if (!(await this.#people.meddling.whenIdle(checkEnded))) throw new Error('a deed is under way');
     });
   }
 

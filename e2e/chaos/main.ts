@@ -1,8 +1,9 @@
 import { randomInt } from 'node:crypto';
 import { Sandbox } from '../sandbox/sandbox.ts';
+import { DEEDS } from './deeds.ts';
 import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
 import type { Plan } from './life.ts';
-import { atEveryWrite, atRandom, live, mixed } from './plans.ts';
+import { atEveryWrite, atRandom, live, meddled, mixed } from './plans.ts';
 
 const seed = process.env.SEED || String(randomInt(1e6));
 const isWanted = ({ name }: Plan): boolean => new RegExp(process.env.ONLY ?? '').test(name);
@@ -14,6 +15,8 @@ const together: Plan[] = [
   // Each costs a Lease's 15 s.
   { ...atRandom(FREEZE_LEADER.name, [FREEZE_LEADER], 0.1, seed), operatorCount: 2 },
   ...[1, 2, 3, 4].map((number) => mixed(number, seed)),
+  ...DEEDS.map((deed) => meddled(deed.name, [deed], seed)),
+  ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
 

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Sandbox } from '../sandbox/sandbox.ts';
+import type { Deed } from './deeds.ts';
 import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
 
@@ -25,14 +26,19 @@ export function mixed(number: number, seed: string): Plan {
   return atRandom(`mixed-${number}`, FAULTS, number / 4, seed);
 }
 
+/** No fault but these deeds, at a seeded share of all steps and again once the cluster is built. */
+export function meddled(name: string, deeds: Deed[], seed: string): Plan {
+  return { name, faultFor: () => undefined, meddling: { deeds, draw: (turn) => draw(seed, name, turn) } };
+}
+
 /** Resolves to the number of faults that the life met. A failure says how to run it again. */
 export async function live(sandbox: Sandbox, plan: Plan, seed: string): Promise<number> {
   const life = new Life(sandbox, plan);
   try {
     await life.run();
-    return life.struck.length;
+    return life.faultCount;
   } catch (error) {
     const repeat = `Repeat with: make chaos SEED=${seed} ONLY=${plan.name}`;
-    throw new Error([`${plan.name}: ${(error as Error).message}`, ...life.struck, repeat].join('\n  '));
+    throw new Error([`${plan.name}: ${(error as Error).message}`, ...life.story, repeat].join('\n  '));
   }
 }

@@ -1,5 +1,4 @@
 import { DELETE_FOR_MOVE_ANNOTATION } from '../../api/names.ts';
-import { hasCode } from '../../operator/client.ts';
 import { mergePatch } from '../../operator/merge-patch.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
 import type { Kube } from './kubernetes/kube.ts';
@@ -9,20 +8,23 @@ import { until } from './until.ts';
 
 /** Removes an object with no clean-up. */
 export async function lose(kube: Kube, resource: Resource, name: string): Promise<void> {
-  await kube.annotate(resource, name, DELETE_FOR_MOVE_ANNOTATION);
-  await kube.delete(resource, name);
-  await kube.patch(resource, name, { metadata: { finalizers: null } }).catch((error: unknown) => {
-    if (!hasCode(error, 404)) throw error;
+  const { uid } = (await kube.get(resource, name)).metadata;
+  // What the operator needs, it may create again at once.
+  await until(`${resource.kind} ${name} to go`, async () => {
+    if ((await kube.find(resource, name))?.metadata.uid !== uid) return true;
+    await kube.patch(resource, name, { metadata: { uid, annotations: { [DELETE_FOR_MOVE_ANNOTATION]: '' } } });
+    await kube.client.delete(resource, { namespace: kube.namespace, name, uid });
+    await kube.patch(resource, name, { metadata: { uid, finalizers: null } });
+    return false;
   });
-  await kube.untilGone(resource, name);
 }
 
 function backedUpPart({ metadata, ...object }: KubeObject & { spec?: object }): object {
-  const { labels, annotations, finalizers } = metadata;
-  return { metadata: { labels, annotations, finalizers }, spec: object.spec };
+  const { labels, annotations, finalizers, ownerReferences } = metadata;
+  return { metadata: { labels, annotations, finalizers, ownerReferences }, spec: object.spec };
 }
 
-/** Writes a backup's spec, labels, annotations and finalizers over the object, or creates it with those. */
+/** Writes a backup's spec and metadata over the object, or creates it with those. */
 export async function restore(kube: Kube, resource: Resource, backup: KubeObject): Promise<void> {
   const { name, namespace } = backup.metadata;
   await until(`the restore of ${resource.kind} ${name}`, async () => {

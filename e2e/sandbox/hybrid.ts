@@ -1,7 +1,9 @@
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { hasCode } from '../../operator/client.ts';
 import type { DedicatedServer } from './dedicated/server.ts';
+import type { Written } from './kubernetes/kube.ts';
 import { SigningRequest } from './kubernetes/kubelet.ts';
 import { CLUSTER, cloudMachine, cluster, host } from './manifests.ts';
 import type { Sandbox } from './sandbox.ts';
@@ -28,7 +30,10 @@ export class HybridCluster {
   readonly servers: DedicatedServer[];
   readonly cloudMachines: [controlPlane: string, worker: string];
   readonly dedicatedMachines: string[];
+  /** For the manifest of each host. */
+  hostAnnotations?: Record<string, string>;
   readonly #sandbox: Sandbox;
+  #manifests: Written[] = [];
 
   constructor(sandbox: Sandbox, tenant: Tenant, dedicatedCount = 1) {
     this.#sandbox = sandbox;
@@ -47,13 +52,25 @@ export class HybridCluster {
   async apply(spec: object = {}, dedicatedSpecs: object[] = []): Promise<void> {
     const { tenant } = this;
     const [controlPlane, worker] = this.cloudMachines;
-    await tenant.kube.apply(
+    const hosts = this.servers.map(({ listing }) => host(listing));
+    for (const { metadata } of hosts) metadata.annotations = this.hostAnnotations;
+    this.#manifests = [
       cluster({ ...HYBRID_SPEC, ...spec }),
-      this.servers.map(({ listing }) => host(listing)),
+      hosts,
       cloudMachine(controlPlane, { placementGroupName: 'control-plane' }, { isControlPlane: true }),
       cloudMachine(worker),
       this.dedicatedMachines.flatMap((name, index) => tenant.bareMetalMachine(name, dedicatedSpecs[index])),
-    );
+    ].flat();
+    await tenant.kube.apply(this.#manifests);
+  }
+
+  /** As a sync from Git does, Secrets included. An object that the API server refuses does not hold up the rest. */
+  async applyAgain(): Promise<void> {
+    for (const manifest of [...this.tenant.secrets(), ...this.#manifests]) {
+      await this.tenant.kube.apply(manifest).catch((error: unknown) => {
+        if (!hasCode(error, 422)) throw error;
+      });
+    }
   }
 
   async untilReady(): Promise<void> {

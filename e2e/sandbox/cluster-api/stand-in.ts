@@ -142,7 +142,7 @@ class StandIn extends Operator {
     { spec: { providerID }, status: { addresses, failureDomains: domains } = {} }: Item,
   ): Promise<void> {
     const failureDomains = domains && Object.entries(domains).map(([name, domain]) => ({ name, ...domain }));
-    if (providerID !== item.spec.providerID) await this.#patch(pathTo(item), { spec: { providerID } });
+    if (providerID && providerID !== item.spec.providerID) await this.#patch(pathTo(item), { spec: { providerID } });
     const { addresses: oldAddresses, failureDomains: oldDomains, initialization } = item.status ?? {};
     const isCurrent = isDeepStrictEqual([addresses, failureDomains], [oldAddresses, oldDomains]);
     if (isCurrent && initialization?.infrastructureProvisioned) return;
