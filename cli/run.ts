@@ -9,6 +9,7 @@ import { Accounts } from '../controllers/shared/accounts.ts';
 import { explain } from '../controllers/shared/explain.ts';
 import { GATE_READS, gateFor } from '../controllers/shared/gate.ts';
 import type { Settings } from '../controllers/shared/services.ts';
+import { parseRegistryHosts } from '../hetzner/registry-login.ts';
 import type { Endpoint } from '../hetzner/transport.ts';
 import { KubeClient } from '../operator/client.ts';
 import { serveMetrics, serveProbes } from '../operator/endpoints.ts';
@@ -58,6 +59,9 @@ async function run(flags: RunFlags): Promise<void> {
     beforeWrite: () => election?.isLeader === false && stepDown(),
     onReply: replyRecorder(registry, log, flags.debugHcloudApiCalls),
   });
+  if (settings.ociRegistryToken && !settings.ociRegistryHosts) {
+    log.warn('OCI_REGISTRY_AUTH_TOKEN goes to any registry that a machine names: set OCI_REGISTRY_HOSTS');
+  }
   const store = new Store(client, log, flags.namespace || undefined);
   const accounts = new Accounts(settings, registry);
   const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry, store });
@@ -129,6 +133,7 @@ function settingsFrom(flags: RunFlags, hooks: Omit<Endpoint, 'url'>): Settings {
     commandFolder: flags.commandFolder,
     preProvisionCommand: flags.preProvisionCommand || undefined,
     ociRegistryToken: process.env.OCI_REGISTRY_AUTH_TOKEN?.trim() || undefined,
+    ociRegistryHosts: parseRegistryHosts(process.env.OCI_REGISTRY_HOSTS),
     isCsrApprovalDisabled: flags.disableCsrApproval,
     concurrency: {
       cluster: flags.hetznerclusterConcurrency,

@@ -1,11 +1,12 @@
 import type { Registry } from 'prom-client';
+import type { RegistryLogin } from '../../hetzner/registry-login.ts';
 import type { Endpoint } from '../../hetzner/transport.ts';
 import type { Store } from '../../operator/store.ts';
 import type { WorkloadClusters } from '../../operator/workload-clusters.ts';
 import type { Accounts } from './accounts.ts';
 
 /** What the flags and the environment say. */
-export interface Settings {
+export interface Settings extends RegistryLogin {
   robot: Endpoint;
   cloud: Endpoint;
   syncPeriodMs: number;
@@ -18,7 +19,6 @@ export interface Settings {
   /** Where `imageURLCommand` scripts are. */
   commandFolder: string;
   preProvisionCommand?: string;
-  ociRegistryToken?: string;
   isCsrApprovalDisabled: boolean;
   concurrency: Partial<Record<'cluster' | 'cloudMachine' | 'bareMetalMachine' | 'host', number>>;
 }
