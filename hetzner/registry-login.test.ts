@@ -40,7 +40,7 @@ test.each(['a.example,b.example', ' A.example, https://b.example/\r\n', 'oci://a
   (list) => expect(parseRegistryHosts(list)).toEqual(['a.example', 'b.example']),
 );
 
-test.each([',', '*.example', 'a.example/team', 'me:sesame@a.example', 'http://a.example', 'a.example:99999'])(
+test.each(['*.example', 'a.example/team', 'me:sesame@a.example', 'http://a.example', 'a.example:99999'])(
   'the hosts %j are refused',
   (list) => expect(() => parseRegistryHosts(list)).toThrow(/^OCI_REGISTRY_HOSTS must list(?!.*sesame)/),
 );

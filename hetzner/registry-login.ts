@@ -15,18 +15,12 @@ function hostAndPathOf(url: string): { host?: string; path: string } {
 }
 
 export function parseRegistryHosts(list = ''): string[] | undefined {
-  if (!list.trim()) return undefined;
-  return list
-    .trim()
-    .split(/[\s,]+(?!$)|,$/)
-    .map((entry) => {
-      const { host, path } = hostAndPathOf(entry);
-      if (host && (path === '' || path === '/')) return host;
-      // The entry is not quoted: it may hold a login.
-      throw new Error(
-        'OCI_REGISTRY_HOSTS must list hosts with no login or path, such as registry.example.com,auth.example.com:5001',
-      );
-    });
+  return list.match(/[^\s,]+/g)?.map((entry) => {
+    const { host, path } = hostAndPathOf(entry);
+    if (host && (path === '' || path === '/')) return host;
+    // The entry is not quoted: it may hold a login.
+    throw new Error('OCI_REGISTRY_HOSTS must list hosts with no login or path, such as example.com,example.org:5000');
+  });
 }
 
 /** The token, if it may go to every one of these: an image's URL, and the token service that its registry names. */
