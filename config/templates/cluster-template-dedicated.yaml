@@ -78,6 +78,8 @@ spec:
     initConfiguration:
       localAPIEndpoint:
         advertiseAddress: "{{ ds.meta_data.public_ipv4 }}"
+      timeouts:
+        kubernetesAPICallSeconds: 300
       nodeRegistration:
         kubeletExtraArgs:
           - name: cloud-provider

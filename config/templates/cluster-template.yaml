@@ -76,6 +76,8 @@ spec:
     initConfiguration:
       localAPIEndpoint:
         advertiseAddress: NODE_ADDRESS
+      timeouts:
+        kubernetesAPICallSeconds: 300
       nodeRegistration:
         kubeletExtraArgs:
           - name: cloud-provider

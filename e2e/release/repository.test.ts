@@ -235,9 +235,12 @@ test.each(FULL_TEMPLATES)(
   },
 );
 
-test.each(FULL_TEMPLATES)('%s replaces a control plane before its certificates expire', (file) => {
+test.each(FULL_TEMPLATES)('%s waits for the balancer, and renews certificates in time', (file) => {
   const { spec } = generated(file).find(({ kind }) => kind.startsWith('KubeadmControlPlane'));
-  expect((spec.template?.spec ?? spec).rollout.before.certificatesExpiryDays).toBe(60);
+  expect(spec.template?.spec ?? spec).toMatchObject({
+    rollout: { before: { certificatesExpiryDays: 60 } },
+    kubeadmConfigSpec: { initConfiguration: { timeouts: { kubernetesAPICallSeconds: 300 } } },
+  });
 });
 
 test.each(FULL_TEMPLATES)("%s gives up on a node that never joins, after the operator's own deadlines", (file) => {

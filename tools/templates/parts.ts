@@ -184,7 +184,8 @@ export function controlPlaneConfig(node: NodeKind, version: string, mirrors: Mir
       apiServer: { extraArgs: [{ name: 'kubelet-certificate-authority', value: '/etc/kubernetes/pki/ca.crt' }] },
       controllerManager: { extraArgs: [EXTERNAL_CLOUD_PROVIDER] },
     },
-    initConfiguration: { localAPIEndpoint, ...registration(node) },
+    // kubeadm would give the balancer one minute to find the first API server healthy, which can take 45 s.
+    initConfiguration: { localAPIEndpoint, timeouts: { kubernetesAPICallSeconds: 300 }, ...registration(node) },
     joinConfiguration: { controlPlane: { localAPIEndpoint }, ...registration(node) },
     ...preparation(node, version, mirrors),
   };
