@@ -37,6 +37,6 @@ async function isLoginInDoubt({ record, pass, state }: Host, { servers, loginDig
 function wrongAccount({ spec, cluster }: Host): Stalled {
   const cause = `Robot does not list server ${spec.serverID} under the login in Secret ${cluster.spec.hetznerSecretRef.name}, which may be another account's`;
   const cure =
-    'Correct the Secret; or, if the server is gone or spec.serverID is wrong, delete the Machine and the host';
+    'Correct the Secret; or, if the server is gone or spec.serverID is wrong, abandon and delete the Machine, then delete the host';
   return new Stalled('WrongRobotAccount', `${cause}. ${cure}`);
 }
