@@ -1,6 +1,8 @@
-import { createHash } from 'node:crypto';
-import ssh2 from 'ssh2';
+import { createHash, createPrivateKey, createPublicKey, type KeyObject } from 'node:crypto';
+import ssh2, { type ParsedKey } from 'ssh2';
+import { privateKeyForSsh } from './ssh-key-formats.ts';
 
+/** The message gives the cause and the cure. */
 export class SshKeyError extends Error {}
 
 export interface SshKeyPair {
@@ -23,16 +25,64 @@ function md5Fingerprint(key: Buffer): string {
     .replaceAll(/..(?!$)/g, '$&:');
 }
 
+const PRIVATE_KEY_BROKEN =
+  'the private key is not whole, or not in OpenSSH, PEM or PKCS#8 format: store its file as it is';
+const PUBLIC_KEY_BROKEN = 'the public key is not in OpenSSH or PEM format: store the output of `ssh-keygen -y -f KEY`';
+
+function hasPassphrase(command: string): SshKeyError {
+  return new SshKeyError(`the private key has a passphrase: run \`${command}\` on a copy, and store the result`);
+}
+
+function withCleanLines(text: string): string {
+  const lines = text.trim().split(/\r\n?|\n/);
+  return lines.map((line) => `${line.trim()}\n`).join('');
+}
+
+function readPem(read: (text: string) => KeyObject, text: string, fault: string): KeyObject {
+  try {
+    return read(text);
+  } catch {
+    throw new SshKeyError(fault);
+  }
+}
+
+/** In a format that ssh2 reads. */
+function privateKeyIn(text: string): string {
+  if (/BEGIN ENCRYPTED PRIVATE KEY|Proc-Type: 4,ENCRYPTED/.test(text)) {
+    throw hasPassphrase('openssl pkey -in KEY -out NEW_KEY');
+  }
+  if (!/BEGIN (RSA |EC )?PRIVATE KEY/.test(text)) return text;
+  const converted = privateKeyForSsh(readPem(createPrivateKey, text, PRIVATE_KEY_BROKEN));
+  if (converted) return converted;
+  throw new SshKeyError('the key must be RSA, Ed25519, or ECDSA on P-256, P-384 or P-521: make one with `ssh-keygen`');
+}
+
+function parsePrivateKey(text: string): ParsedKey {
+  const key = ssh2.utils.parseKey(text);
+  if (key instanceof Error && key.message.includes('no passphrase')) throw hasPassphrase("ssh-keygen -p -N '' -f KEY");
+  if (key instanceof Error || !key.isPrivateKey()) throw new SshKeyError(PRIVATE_KEY_BROKEN);
+  return key;
+}
+
+/** Whoever makes a key with OpenSSL has its public half in PEM too. */
+function isPublicHalfOf(key: ParsedKey, text: string): boolean {
+  if (/BEGIN (RSA )?PUBLIC KEY/.test(text)) {
+    const given = readPem(createPublicKey, withCleanLines(text), PUBLIC_KEY_BROKEN);
+    const own = createPublicKey(key.getPublicPEM());
+    return given.asymmetricKeyType === own.asymmetricKeyType && given.equals(own);
+  }
+  const given = ssh2.utils.parseKey(text.trim());
+  if (given instanceof Error) throw new SshKeyError(PUBLIC_KEY_BROKEN);
+  return given.getPublicSSH().equals(key.getPublicSSH());
+}
+
 /** Refuses a pair whose halves do not belong together: a server would be armed with a key that we cannot use. */
 export function parseKeyPair(publicText: string, privateText: string): SshKeyPair {
-  const lines = privateText.trim().split(/\r\n?|\n/);
-  const privateKey = lines.map((line) => `${line.trim()}\n`).join('');
-  const [publicHalf, privateHalf] = [ssh2.utils.parseKey(publicText.trim()), ssh2.utils.parseKey(privateKey)];
-  if (publicHalf instanceof Error) throw new SshKeyError('the public key is not in OpenSSH format');
-  if (privateHalf instanceof Error || !privateHalf.isPrivateKey()) {
-    throw new SshKeyError('the private key is not in OpenSSH or PEM format, or has a passphrase');
+  const privateKey = privateKeyIn(withCleanLines(privateText));
+  const key = parsePrivateKey(privateKey);
+  if (!isPublicHalfOf(key, publicText)) {
+    throw new SshKeyError('the public and private key are not a pair: store both halves of one key');
   }
-  const blob = publicHalf.getPublicSSH();
-  if (!blob.equals(privateHalf.getPublicSSH())) throw new SshKeyError('the public and private key are not a pair');
-  return { publicKey: `${publicHalf.type} ${blob.toString('base64')}`, privateKey, fingerprint: md5Fingerprint(blob) };
+  const blob = key.getPublicSSH();
+  return { publicKey: `${key.type} ${blob.toString('base64')}`, privateKey, fingerprint: md5Fingerprint(blob) };
 }

@@ -58,7 +58,7 @@ export function keyPairIn(secret: Secret, { key }: SshSecretRef, field: string):
     return { name: value('name'), ...parseKeyPair(value('publicKey'), value('privateKey')) };
   } catch (error) {
     if (!(error instanceof SshKeyError)) throw error;
-    throw new Stalled('SSHKeyInvalid', `In Secret ${secret.metadata.name}, ${error.message}: store a usable key pair`);
+    throw new Stalled('SSHKeyInvalid', `In Secret ${secret.metadata.name}, ${error.message}`);
   }
 }
 
