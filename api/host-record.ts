@@ -66,7 +66,11 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   fulfilledRequests: optional(
     list(
       'Annotations of an applied manifest that have acted, and stay in place.',
-      object('One of them.', { annotation: text('Its key.'), value: text('The value that has acted.') }),
+      object('One of them.', {
+        annotation: text('Its key.'),
+        value: text('The value that has acted.'),
+        isRemoved: optional(flag('The host no longer has it, so it acts if it is set by hand.')),
+      }),
     ),
   ),
   lastUpdated: optional(time('When the present state, or its deadline, began.')),

@@ -645,6 +645,9 @@ spec:
                           value:
                             type: string
                             description: The value that has acted.
+                          isRemoved:
+                            type: boolean
+                            description: The host no longer has it, so it acts if it is set by hand.
                         description: One of them.
                       description: Annotations of an applied manifest that have acted, and stay in place.
                     lastUpdated:

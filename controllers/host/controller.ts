@@ -26,6 +26,7 @@ import { quotable } from './jobs.ts';
 import { catchUpWithMachine, knownInstallOf, outdatedRecordOf } from './outdated-record.ts';
 import { RebootsExhausted } from './reboot.ts';
 import { type HostState, NO_ERROR, recordOf, stateOf, writeRecord } from './record.ts';
+import { noteRemovedRequests } from './requests.ts';
 import { deprovisioning } from './states/deprovisioning.ts';
 import { ensureProvisioned } from './states/ensure-provisioned.ts';
 import { free } from './states/free.ts';
@@ -78,6 +79,7 @@ function gate(pass: Reader, object: KubeObject): ReturnType<Gate> {
 async function advance(host: Host): Promise<void> {
   await takeOverFromCaph(host);
   host.pass.setCondition('SSHReachable');
+  await host.pass.update(noteRemovedRequests);
   if (host.spec.consumerRef) await host.pass.addFinalizer();
   await catchUpWithMachine(host);
   await clearLiftedFault(host);

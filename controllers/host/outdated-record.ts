@@ -1,7 +1,13 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HostRecord } from '../../api/host-record.ts';
-import { KEEP_NODE_ANNOTATION, PERMANENT_ERROR_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
+import {
+  KEEP_NODE_ANNOTATION,
+  PERMANENT_ERROR_ANNOTATION,
+  REBOOT_ANNOTATION,
+  RELEASE_ANNOTATION,
+  WIPE_DISK_ANNOTATION,
+} from '../../api/names.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Reader } from '../../operator/pass.ts';
@@ -13,6 +19,9 @@ import { fulfilRequest } from './requests.ts';
 
 // A machine gets its provider ID from a provisioned host. Beside such a machine, a host in any other state has come
 // back from a backup, and going on from there would reboot or reinstall a running node.
+
+/** The record that has been lost may have known that these had acted. */
+const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION];
 
 /** Why the host must not be worked on, if its record is behind its machine. */
 export function outdatedRecordOf(
@@ -52,7 +61,7 @@ export async function catchUpWithMachine(host: Host): Promise<void> {
     },
     (draft) => {
       setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION);
-      for (const annotation of [KEEP_NODE_ANNOTATION, RELEASE_ANNOTATION]) fulfilRequest(draft, annotation);
+      for (const annotation of [KEEP_NODE_ANNOTATION, ...OUTDATED_REQUESTS]) fulfilRequest(draft, annotation);
     },
   );
   pass.event('NodeKept', `The running node of ${machine.metadata.name} counts as provisioned`);

@@ -1,4 +1,5 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HostRecord } from '../../api/host-record.ts';
 import { isRequested } from '../../api/names.ts';
 import { isAppliedAnnotation } from '../../operator/applied.ts';
 import { setEntry } from '../../operator/objects.ts';
@@ -7,41 +8,54 @@ import { recordOf, writeRecord } from './record.ts';
 // Annotations that ask for one action. One that is set by hand is removed when it has acted. One from an applied
 // manifest would come back at the next sync, so it stays, and the record remembers its value.
 
+type Fulfilled = NonNullable<HostRecord['fulfilledRequests']>[number];
+
 /** For each annotation. More than one, so that reverting a commit does not act again. */
 const REMEMBERED_VALUES = 20;
 
-function entryOf({ metadata }: HetznerBareMetalHost, annotation: string): { annotation: string; value: string } {
-  return { annotation, value: metadata.annotations?.[annotation]?.trim() ?? '' };
+function valueOf({ metadata }: HetznerBareMetalHost, annotation: string): string | undefined {
+  return metadata.annotations?.[annotation]?.trim();
 }
 
-function isRemembered(host: HetznerBareMetalHost, annotation: string): boolean {
-  const { value } = entryOf(host, annotation);
-  return (recordOf(host).fulfilledRequests ?? []).some((one) => one.annotation === annotation && one.value === value);
+function memoryOf(host: HetznerBareMetalHost, annotation: string): Fulfilled | undefined {
+  const value = valueOf(host, annotation);
+  return recordOf(host).fulfilledRequests?.find((one) => one.annotation === annotation && one.value === value);
+}
+
+/** A backup may lose who applied an annotation. One that has stayed in place is the same request all the same. */
+function hasActed(host: HetznerBareMetalHost, annotation: string): boolean {
+  const memory = memoryOf(host, annotation);
+  return memory !== undefined && (!memory.isRemoved || isAppliedAnnotation(host, annotation));
 }
 
 /** The value that is still to be acted on. What follows a `#` only serves to make a value new. */
 export function requestOf(host: HetznerBareMetalHost, annotation: string): string | undefined {
-  if (!isRequested(host, annotation)) return undefined;
-  if (isRemembered(host, annotation) && isAppliedAnnotation(host, annotation)) return undefined;
-  return entryOf(host, annotation).value.replace(/\s*#.*/s, '');
+  if (!isRequested(host, annotation) || hasActed(host, annotation)) return undefined;
+  return valueOf(host, annotation)?.replace(/\s*#.*/s, '');
 }
 
 export function fulfilRequest(draft: HetznerBareMetalHost, annotation: string): void {
+  if (hasActed(draft, annotation)) return;
   if (!isAppliedAnnotation(draft, annotation)) return setEntry(draft, 'annotations', annotation);
-  if (requestOf(draft, annotation) === undefined) return;
-  const fulfilled = [...(recordOf(draft).fulfilledRequests ?? []), entryOf(draft, annotation)];
+  if (!isRequested(draft, annotation)) return;
+  const value = valueOf(draft, annotation) ?? '';
+  const fulfilled = [...(recordOf(draft).fulfilledRequests ?? []), { annotation, value }];
   const forgotten = fulfilled.filter((one) => one.annotation === annotation).slice(0, -REMEMBERED_VALUES);
   writeRecord(draft, { fulfilledRequests: fulfilled.filter((one) => !forgotten.includes(one)) });
 }
 
-/** Asks on the operator's own behalf. An applied value is made to act again, as a sync would undo any other. */
-export function makeRequest(draft: HetznerBareMetalHost, annotation: string): void {
-  if (!isRequested(draft, annotation) || !isAppliedAnnotation(draft, annotation)) {
-    return setEntry(draft, 'annotations', annotation, '');
+/** A value that has left the host may be set by hand again. */
+export function noteRemovedRequests(draft: HetznerBareMetalHost): void {
+  for (const one of recordOf(draft).fulfilledRequests ?? []) {
+    if (valueOf(draft, one.annotation) !== one.value) one.isRemoved = true;
+    else if (isAppliedAnnotation(draft, one.annotation)) one.isRemoved = undefined;
   }
-  const { value } = entryOf(draft, annotation);
-  const { fulfilledRequests } = recordOf(draft);
-  writeRecord(draft, {
-    fulfilledRequests: fulfilledRequests?.filter((one) => one.annotation !== annotation || one.value !== value),
-  });
+}
+
+/** Asks on the operator's own behalf. A value that is in place is made to act again, as a sync would undo another. */
+export function makeRequest(draft: HetznerBareMetalHost, annotation: string): void {
+  if (!isRequested(draft, annotation)) setEntry(draft, 'annotations', annotation, '');
+  if (!hasActed(draft, annotation)) return;
+  const memory = memoryOf(draft, annotation);
+  writeRecord(draft, { fulfilledRequests: recordOf(draft).fulfilledRequests?.filter((one) => one !== memory) });
 }

@@ -2,6 +2,7 @@ import { rmSync } from 'node:fs';
 import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import {
   ACCEPT_SERVER_NAME_ANNOTATION,
   KEEP_NODE_ANNOTATION,
@@ -10,11 +11,12 @@ import {
   REMEDIATE_MACHINE_ANNOTATION,
   WIPE_DISK_ANNOTATION,
 } from '../../api/names.ts';
+import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
 import type { DedicatedServer } from '../sandbox/dedicated/server.ts';
 import type { HybridCluster } from '../sandbox/hybrid.ts';
-import { hostName, wwnOf } from '../sandbox/manifests.ts';
+import { CLUSTER, hostName, wwnOf } from '../sandbox/manifests.ts';
 import type { Invariants } from './invariants.ts';
 
 function reasonOf(object: Reconciled | undefined): string | undefined {
@@ -36,7 +38,15 @@ export class Administrator {
 
   async attend(isDeleting: boolean): Promise<void> {
     for (const server of this.#hybrid.servers) await this.#attendTo(server);
+    await this.#attendToCluster();
     if (!isDeleting) await this.#replaceMachines();
+  }
+
+  async #attendToCluster(): Promise<void> {
+    const { kube } = this.#hybrid.tenant;
+    if (reasonOf(await kube.find(HetznerCluster, CLUSTER)) !== 'VSwitchAmbiguous') return;
+    this.#log.push('the administrator names the vSwitch');
+    await kube.annotate(HetznerCluster, CLUSTER, CREATED_VSWITCH_ANNOTATION, String(this.#invariants.vSwitchID));
   }
 
   /** As a MachineHealthCheck and a MachineSet would. */

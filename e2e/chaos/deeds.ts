@@ -102,7 +102,7 @@ const restoreBackup: Deed = {
     await lose(kube, kind, backup.metadata.name);
     await restore(kube, kind, backup);
     return {
-      what: `${titleOf(backup)} to ${JSON.stringify((backup as { spec?: object }).spec).slice(0, 60)} (version ${backup.metadata.resourceVersion})`,
+      what: `${titleOf(backup)} to version ${backup.metadata.resourceVersion}`,
     };
   },
 };

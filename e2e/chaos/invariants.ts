@@ -30,7 +30,10 @@ function dataDiskOf(server: DedicatedServer): unknown {
 }
 
 function upheavalsOf(server: DedicatedServer): string[] {
-  return [...server.history.filter((entry) => entry === 'boot rescue'), ...server.writesTo(wwnOf(server.listing))];
+  // A host with no SSH is provisioned before its first boot, so that one does not count.
+  const boots = server.history.filter((entry) => entry.startsWith('boot'));
+  const isFirst = (boot: string, index: number): boolean => boot === 'boot installed' && boots[index - 1] !== boot;
+  return [...boots.filter((boot, index) => !isFirst(boot, index)), ...server.writesTo(wwnOf(server.listing))];
 }
 
 /** What must hold of a hybrid cluster, whatever befalls its operator. A broken invariant throws. */
@@ -84,6 +87,10 @@ export class Invariants {
 
   checkMayBeGivenUp(machineName: string): void {
     assert(!this.#running.has(machineName), `the running node of ${machineName} was given up`);
+  }
+
+  get vSwitchID(): number | undefined {
+    return this.#ours.vSwitches?.[0];
   }
 
   get hasResourcesInBothAccounts(): boolean {

@@ -111,7 +111,7 @@ test.concurrent.each([
   const { kube, server } = scene;
   const name = nameFor(scene.hostName);
   await lose(kube, HetznerBareMetalHost, scene.hostName);
-  await kube.apply({ ...host(server.listing), metadata: { name } });
+  await kube.apply({ ...host(server.listing), metadata: { name, annotations: { [REBOOT_ANNOTATION]: 'long ago' } } });
   await scene.order({}, 'second');
 
   const { message } = await kube.untilReason(HetznerBareMetalMachine, 'second', 'NoAvailableHost');
