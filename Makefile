@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools generate format lint test demo sandbox chaos bench
-.PHONY: release image test-package
+.PHONY: help build tools generate format lint test demo sandbox chaos bench lab
+.PHONY: release image base-image test-image test-package
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 
@@ -11,6 +11,7 @@ SCRIPTS = $(shell grep -rlE '^\#!/(usr/bin/env |bin/)bash' .ci tools hetzner e2e
 VERSION = $(shell node -p 'require("./package.json").version')
 # No image is published: set IMAGE to a name that your management cluster can pull.
 IMAGE ?= localhost/capi-hetzner:v$(VERSION)
+ENGINE ?= $(or $(shell tools/container-engine.sh),$(error Name one with ENGINE=program))
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -53,11 +54,20 @@ chaos: build tools ## Run whole cluster lives under injected faults; SEED=number
 bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
 	@ONLY='$(ONLY)' $(RUN) e2e/bench/main.ts
 
+lab: ## Play the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder
+	@e2e/lab/run.sh
+
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts
 
 release: $(DEPENDENCIES) ## Write a clusterctl repository for IMAGE=name into out/
 	@$(RUN) tools/release.ts out '$(IMAGE)'
 
-image: ## Build the container image IMAGE=name
-	docker build --tag '$(IMAGE)' .
+image: ## Build the container image IMAGE=name with docker, podman or buildah, on Node's own image or BASE_IMAGE=name
+	$(ENGINE) build --network=host $(if $(BASE_IMAGE),--build-arg 'BASE_IMAGE=$(BASE_IMAGE)') --tag '$(IMAGE)' .
+
+base-image: ## Make localhost/capi-hetzner-base, a BASE_IMAGE for where no registry is in reach
+	@e2e/image/build-base.sh '$(ENGINE)' localhost/capi-hetzner-base
+
+test-image: image $(DEPENDENCIES) tools ## Build the image, and run the operator from it against the sandbox
+	@$(RUN) e2e/image/main.ts '$(ENGINE)' '$(IMAGE)'

@@ -23,6 +23,7 @@ jobs:
           node-version: ${{ matrix.node }}
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: sudo apt-get update && sudo apt-get install --yes hcloud-cli
       # The runner has conda, which brings etcd and Kubernetes.
       - run: .ci/run
       - run: make test-package
@@ -32,5 +33,7 @@ jobs:
     timeout-minutes: 15
     steps:
       - uses: actions/checkout@v5
-      - run: make image IMAGE=localhost/capi-hetzner:test
-      - run: docker run --rm --read-only --cap-drop=ALL --network=none localhost/capi-hetzner:test --version
+      - uses: actions/setup-node@v5
+        with:
+          node-version: 24
+      - run: make test-image
