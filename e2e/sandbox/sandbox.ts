@@ -122,9 +122,14 @@ export class Sandbox {
     this.#cleanUps.unshift(cleanUp);
   }
 
+  /** Ends all that runs, and leaves the folder. */
+  async halt(): Promise<void> {
+    for (const cleanUp of this.#cleanUps.splice(0)) await cleanUp();
+  }
+
   /** With KEEP_SANDBOX set, the folder with the logs stays. */
   async stop(): Promise<void> {
-    for (const cleanUp of this.#cleanUps.splice(0)) await cleanUp();
+    await this.halt();
     if (process.env.KEEP_SANDBOX) process.stderr.write(`Kept ${this.surroundings.folder}\n`);
     else rmSync(this.surroundings.folder, { recursive: true, force: true, maxRetries: 5 });
   }

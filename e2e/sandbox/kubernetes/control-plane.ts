@@ -9,12 +9,17 @@ import { Authority, type Identity } from './authority.ts';
 import { Kube } from './kube.ts';
 
 /** kube-controller-manager's controllers for each role. */
-const CONTROLLERS = { management: 'garbagecollector,namespace', workload: 'csrsigning' };
+const CONTROLLERS = {
+  management: 'garbagecollector,namespace',
+  workload: 'csrsigning',
+  /** A workload cluster that real nodes join. Kubernetes approves their client certificates, never their serving ones. */
+  joinable: 'csrsigning,csrapproving,bootstrapsigner,serviceaccount',
+};
 
 export interface ControlPlaneOptions {
   role: keyof typeof CONTROLLERS;
   folder: string;
-  /** A loopback address. */
+  /** A loopback address, but in the lab's own network. */
   address: string;
 }
 
@@ -90,6 +95,13 @@ export class ControlPlane {
       'enable-priority-and-fairness': false,
       // The watch cache needs progress requests, which etcd 3.4 lacks.
       'watch-cache': false,
+      ...(role === 'joinable' && {
+        'enable-bootstrap-token-auth': true,
+        'kubelet-certificate-authority': caCert,
+        'kubelet-client-certificate': this.writeFile('admin.crt', admin.cert),
+        'kubelet-client-key': this.writeFile('admin.key', admin.key),
+        'kubelet-preferred-address-types': 'InternalIP',
+      }),
     });
     this.controllerManager = child('kube-controller-manager', {
       kubeconfig: this.admin.kubeconfigPath,

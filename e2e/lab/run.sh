@@ -1,0 +1,43 @@
+#!/bin/bash
+# What `make lab` runs. docs/lab.md describes it.
+set -euo pipefail
+lab=e2e/lab
+
+if [[ ! -f ${INSTALLIMAGE_DIR:-}/installimage ]]; then
+  cat >&2 <<'END'
+The lab runs Hetzner's installer, and INSTALLIMAGE_DIR must name a folder that holds it:
+
+  git clone https://github.com/hetzneronline/installimage ../installimage
+  make lab INSTALLIMAGE_DIR=../installimage
+END
+  exit 1
+fi
+
+make --no-print-directory build tools
+$lab/install-programs.sh
+
+cache=$(realpath --canonicalize-missing "${LAB_CACHE:-.lab}")
+mkdir -p "$cache"
+rescue=$($lab/images/build.sh rescue "$cache")
+system=$($lab/images/build.sh system "$cache")
+
+# Some virtual machines offer a /dev/kvm that cannot run firmware. Their processors show neither flag.
+accelerator=tcg
+if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then accelerator=kvm; fi
+
+scratch=$(mktemp --directory --tmpdir capi-hetzner-lab-XXXXXX)
+clean_up() {
+  trap '' INT TERM
+  rm -rf "$cache/logs"
+  mkdir "$cache/logs"
+  find "$scratch" -name '*.log' -not -path '*/etcd/*' -execdir cp --backup=numbered {} "$cache/logs" ';'
+  rm -rf "$scratch"
+  echo "The logs are in $cache/logs"
+}
+trap clean_up EXIT
+$lab/copy-installer.sh "$INSTALLIMAGE_DIR" "$scratch/installer"
+
+# The namespace has no way out, and no process outlives it.
+TMPDIR=$scratch bwrap --dev-bind / / --proc /proc --die-with-parent \
+  --unshare-net --unshare-pid --unshare-user --uid 0 --gid 0 --cap-add CAP_NET_ADMIN \
+  node tools/run.js $lab/main.ts "${LAB_ACCELERATOR:-$accelerator}" "$rescue" "$system" "$scratch/installer"

@@ -1,0 +1,166 @@
+import assert from 'node:assert/strict';
+import { X509Certificate } from 'node:crypto';
+import { Machine } from '../../api/cluster-api.ts';
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { NodeObject, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
+import { cluster, host, hostName } from '../sandbox/manifests.ts';
+import { storedKey } from '../sandbox/robot/servers.ts';
+import { until } from '../sandbox/until.ts';
+import { addressOf } from '../sandbox/vswitch.ts';
+import { SENTINEL } from './bootstrap-data.ts';
+import fillDataDisks from './guest/fill-data-disks.sh';
+import importImages from './guest/import-images.sh';
+import { DATA_DISKS, SYSTEM_DISKS } from './hardware.ts';
+import type { Lab } from './lab.ts';
+import { announce, followHost, note, PATIENCE_MS } from './progress.ts';
+
+const MACHINE = 'first';
+const NODE = `bm-${MACHINE}`;
+const POD_IMAGE = 'localhost/busybox:lab';
+const GREETING = 'Hello over the VLAN';
+const NEW_MAC = '02:00:00:00:00:02';
+
+/** The main job. Each step is checked as well as shown. */
+export async function playMainJob(lab: Lab): Promise<void> {
+  announce('1. A host with two system disks and two data disks is claimed.');
+  const digests = await fillDisks(lab);
+  await claim(lab);
+  announce('2. Rescue boots and is verified, the hardware is read, and installimage installs on RAID 1 and LVM.');
+  await install(lab);
+  announce("3. cloud-init runs our template's bootstrap data, and kubeadm joins the workload cluster.");
+  await join(lab);
+  announce('4. The kubelet gets a serving certificate for its vSwitch address, and kubectl logs works over the VLAN.');
+  await certify(lab);
+  await readLogs(lab);
+  announce('5. The machine is deleted, the NIC is swapped, and the next registration reports it.');
+  await release(lab);
+  await swapAndClaimAgain(lab);
+  announce('6. The data disks are, byte for byte, what they were.');
+  await compareDisks(lab, digests);
+}
+
+function follow({ tenant, server }: Lab, state: string): Promise<HetznerBareMetalHost> {
+  return followHost(tenant.kube, hostName(server.listing), state);
+}
+
+function patiently<T>(what: string, check: () => Promise<T | undefined | false>): Promise<T> {
+  return until(what, check, PATIENCE_MS / 4, 3000);
+}
+
+/** The server's earlier life. It is left running, under a host key that the operator has never seen. */
+async function fillDisks(lab: Lab): Promise<string[]> {
+  const { server, tenant } = lab;
+  server.listing.armedWith = [storedKey('owner', tenant.osKey.public)];
+  await server.powerOn();
+  await patiently('the rescue system', () => lab.onServer('hostname'));
+  await lab.onServer(fillDataDisks, ...DATA_DISKS);
+  note(await lab.onServer('pvs'));
+  return DATA_DISKS.map((wwn) => server.digestOf(wwn));
+}
+
+async function claim(lab: Lab): Promise<void> {
+  const { tenant, server, template } = lab;
+  await tenant.kube.apply(
+    template.hetznerCluster,
+    cluster().filter(({ kind }) => kind === 'Cluster'),
+    host(server.listing, { rootDeviceHints: { raid: { wwn: SYSTEM_DISKS } } }, { 'baremetal-pool': 'workers' }),
+    lab.worker(MACHINE),
+  );
+  assert.equal((await follow(lab, 'registering')).spec.consumerRef?.name, MACHINE);
+}
+
+async function install(lab: Lab): Promise<void> {
+  const { rescueHostKeys, hardwareDetails } = (await follow(lab, 'image-installing')).spec.status ?? {};
+  assert.deepEqual(rescueHostKeys, lab.server.listing.lastRescue?.hostKeys);
+  assert.deepEqual(new Set(hardwareDetails?.storage?.map(({ wwn }) => wwn)), new Set([...SYSTEM_DISKS, ...DATA_DISKS]));
+  assert.deepEqual(new Set(hardwareDetails?.nics?.map(({ mac }) => mac)), new Set([lab.server.hardware.mac]));
+  await follow(lab, 'ensure-provisioned');
+}
+
+async function join(lab: Lab): Promise<void> {
+  await follow(lab, 'provisioned');
+  await lab.tenant.kube.untilReady(HetznerBareMetalMachine, MACHINE);
+  const underRoot = await lab.onServer(
+    'lsblk --inverse --output NAME,TYPE "$(findmnt --noheadings --output SOURCE /)"',
+  );
+  note(underRoot);
+  assert.match(underRoot, /lvm\n.*raid1\n.*part\n.*disk\n.*part\n.*disk\n$/);
+  assert.equal(await lab.onServer(`cat ${SENTINEL}`), 'success\n');
+  note(await lab.sandbox.workload.admin.kubectl(['get', 'node', NODE, '--output=wide']));
+}
+
+async function certify({ sandbox, tenant, server }: Lab): Promise<void> {
+  const { admin } = sandbox.workload;
+  const { status } = await patiently('the serving certificate', async () =>
+    (await admin.client.list(SigningRequest)).find(
+      ({ spec, status }) => spec.signerName === 'kubernetes.io/kubelet-serving' && status?.certificate,
+    ),
+  );
+  const { subjectAltName } = new X509Certificate(Buffer.from(status?.certificate ?? '', 'base64'));
+  note(`Issued for ${subjectAltName}: ${status?.conditions?.[0]?.message}`);
+  const address = await addressOf(tenant, server.listing);
+  assert.equal(subjectAltName, `DNS:${NODE}, IP Address:${address}`);
+  // The API server dials this address, to which only the VLAN leads.
+  const dialled = '--output=jsonpath={.status.addresses[?(@.type=="InternalIP")].address}';
+  assert.equal(await admin.kubectl(['get', 'node', NODE, dialled]), address);
+}
+
+/** The pod stays, with a volume mounted, as a DaemonSet's does when its node is drained. */
+async function readLogs(lab: Lab): Promise<void> {
+  const { admin } = lab.sandbox.workload;
+  await lab.onServer(importImages, POD_IMAGE);
+  const container = {
+    name: 'greeter',
+    image: POD_IMAGE,
+    command: ['/usr/bin/busybox', 'sh', '-c', `echo ${GREETING}; exec /usr/bin/busybox sleep 1d`],
+    volumeMounts: [{ name: 'scratch', mountPath: '/scratch' }],
+  };
+  const volumes = [{ name: 'scratch', emptyDir: { medium: 'Memory' } }];
+  // The cluster has no scheduler and no CNI.
+  const spec = {
+    nodeName: NODE,
+    hostNetwork: true,
+    automountServiceAccountToken: false,
+    containers: [container],
+    volumes,
+  };
+  await admin.apply({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'greeter' }, spec });
+  const logs = await patiently("the pod's logs", () => admin.kubectl(['logs', 'greeter']));
+  note(`kubectl logs greeter: ${logs}`);
+  assert.equal(logs, `${GREETING}\n`);
+  // installimage lists four name servers, and the kubelet warns of more than three.
+  assert.deepEqual(await admin.events('DNSConfigForming'), []);
+}
+
+async function release(lab: Lab): Promise<void> {
+  const { kube } = lab.tenant;
+  await kube.delete(Machine, MACHINE);
+  await follow(lab, 'free');
+  await kube.untilGone(Machine, MACHINE);
+  note((await kube.untilEvent('SuccessfulResetKubeAdm')).message);
+  assert.equal(await lab.onServer('ls -d /etc/kubernetes /var/lib/kubelet/pki /var/lib/cloud 2>/dev/null || true'), '');
+  await lab.sandbox.workload.admin.delete(NodeObject, NODE);
+}
+
+/** The system disks still hold our first install, and must pass the checks with no word from the user. */
+async function swapAndClaimAgain(lab: Lab): Promise<void> {
+  const { server, tenant } = lab;
+  const oldMac = server.hardware.mac;
+  await server.powerOff();
+  server.hardware.mac = NEW_MAC;
+  await tenant.kube.apply(lab.worker('second'));
+  await follow(lab, 'image-installing');
+  const changes = (await tenant.kube.events('HardwareDetailsChanged')).map(({ message }) => message);
+  note(`HardwareDetailsChanged: ${changes.join()}`);
+  assert.deepEqual(changes, [`NIC: ${oldMac} -> ${NEW_MAC}`]);
+}
+
+async function compareDisks({ sandbox, server }: Lab, digests: string[]): Promise<void> {
+  await sandbox.operator.stop();
+  await server.powerOff();
+  for (const [index, wwn] of DATA_DISKS.entries()) {
+    assert.equal(server.digestOf(wwn), digests[index], `The data disk ${wwn} has changed`);
+    note(`${wwn} still has the SHA-256 digest ${digests[index]}`);
+  }
+}

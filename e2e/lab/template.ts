@@ -1,0 +1,46 @@
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { parseAllDocuments } from 'yaml';
+import type { Written } from '../sandbox/kubernetes/kube.ts';
+import { CLUSTER } from '../sandbox/manifests.ts';
+import type { KubeadmConfig } from './bootstrap-data.ts';
+import type { Mirror } from './mirror.ts';
+import { VSWITCH } from './network.ts';
+
+export interface Template {
+  hetznerCluster: Written;
+  machineSpec: { installImage: object };
+  kubeadmConfig: KubeadmConfig;
+}
+
+export const CLOUD_SSH_KEY = 'admin';
+
+/** The released hybrid template's cluster and dedicated workers, filled in as clusterctl would. */
+export function readTemplate(mirror: Mirror): Template {
+  const variables: Record<string, string> = {
+    CLUSTER_NAME: CLUSTER,
+    KUBERNETES_VERSION: mirror.version,
+    KUBERNETES_BINARY_MIRROR: mirror.url,
+    CONTROL_PLANE_MACHINE_COUNT: '1',
+    WORKER_MACHINE_COUNT: '0',
+    HCLOUD_SSH_KEY: CLOUD_SSH_KEY,
+    HETZNER_SWRAID: '1',
+    HETZNER_VLAN_ID: String(VSWITCH.vlanID),
+    HETZNER_VSWITCH_RANGE: VSWITCH.range,
+  };
+  const text = readFileSync('config/templates/cluster-template-hybrid.yaml', 'utf8').replaceAll(
+    /\$\{(\w+)(?::=([^}]*))?\}/g,
+    (_all, name: string, fallback?: string) => variables[name] ?? fallback ?? assert.fail(`${name} has no value`),
+  );
+  const objects: Written[] = parseAllDocuments(text).map((document) => document.toJS());
+  const find = (kind: string, name: string): Written =>
+    objects.find((object) => object.kind === kind && object.metadata.name === name) ??
+    assert.fail(`No ${kind} ${name}`);
+  const workerSpec = <T>(kind: string): T =>
+    (find(kind, `${CLUSTER}-dedicated`).spec as { template: { spec: T } }).template.spec;
+  return {
+    hetznerCluster: find('HetznerCluster', CLUSTER),
+    machineSpec: workerSpec('HetznerBareMetalMachineTemplate'),
+    kubeadmConfig: workerSpec('KubeadmConfigTemplate'),
+  };
+}
