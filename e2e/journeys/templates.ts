@@ -2,7 +2,9 @@
 import assert from 'node:assert/strict';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { postInstallScript } from '../../tools/templates/parts.ts';
 import { cloudMachine, cluster, host } from '../sandbox/manifests.ts';
 import { say } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
@@ -15,6 +17,11 @@ const { sandbox, terminal } = platform;
 /** By cluster name. */
 const FLAVOURS = { public: '', private: 'network', metal: 'dedicated', classy: 'topology' };
 const POOLS = ['control-plane', 'workers', 'workers'];
+const MIRRORS = {
+  UBUNTU_MIRROR: 'http://mirror.example/ubuntu',
+  KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release/',
+  KUBERNETES_IMAGE_REPOSITORY: 'mirror.example:5000/images',
+};
 
 async function create(name: string, flavour: string): Promise<void> {
   await platform.lendWorkloadCluster(name);
@@ -34,6 +41,25 @@ async function addDedicatedWorkersToClass(): Promise<void> {
   await addToTopology('workers/machineDeployments/-', { class: 'dedicated', name: 'dedicated', replicas: 1 });
   await kube.until(Cluster, 'classy', ({ status }) => JSON.stringify(status).includes('need the variable vSwitch'));
   await addToTopology('variables/-', { name: 'vSwitch', value: { vlanID: 4000, ipRange: '10.0.16.0/24' } });
+}
+
+async function checkMirrorsAndDeadlines(): Promise<void> {
+  const { kube, cloud } = platform.tenant;
+  const valuesOf = async (kind: string, path: string): Promise<string[]> => {
+    const column = await kube.kubectl(['get', kind, '--no-headers', `--output=custom-columns=VALUE:${path}`]);
+    return [...new Set(column.trim().split(/\s+/))].sort();
+  };
+  for (const { userData = '' } of cloud.servers.list) {
+    for (const mirror of Object.values(MIRRORS)) assert(userData.includes(`'${mirror}'`));
+  }
+  for (const { spec } of await kube.list(HetznerBareMetalMachine)) {
+    assert.equal(spec.installImage.postInstallScript, postInstallScript(MIRRORS.UBUNTU_MIRROR));
+  }
+  const repositories = await valuesOf('kcp', '.spec.kubeadmConfigSpec.clusterConfiguration.imageRepository');
+  assert.deepEqual(repositories, [MIRRORS.KUBERNETES_IMAGE_REPOSITORY]);
+  assert.deepEqual(await valuesOf('kcp', '.spec.rollout.before.certificatesExpiryDays'), ['60']);
+  assert.deepEqual(await valuesOf('mhc', '.spec.checks.nodeStartupTimeoutSeconds'), ['10800', '1800']);
+  say('Every flavour has its mirrors, its deadlines and its renewal of certificates');
 }
 
 /** Cluster API learns from a dry run that the change needs a new template. */
@@ -70,7 +96,9 @@ try {
   await terminal.follow('first-cluster', 'Store an SSH key (dedicated)');
   await kube.apply(POOLS.map((pool) => host(addServerAsNode(sandbox, tenant).listing, {}, { 'baremetal-pool': pool })));
 
+  Object.assign(terminal.env, MIRRORS);
   for (const [name, flavour] of Object.entries(FLAVOURS)) await create(name, flavour);
+  await terminal.follow('first-cluster', 'Update the ClusterClass');
   await untilNodes(kube, 4, 8);
   await addDedicatedWorkersToClass();
   await platform.finishKubeadmInit();
@@ -79,6 +107,7 @@ try {
   await terminal.type('kubectl get hetznerclusters,hcloudmachines,hetznerbaremetalhosts');
   await validateUserData(terminal, tenant);
   say('Every flavour gave a control plane and a worker, and kubeadm accepts what each was sent');
+  await checkMirrorsAndDeadlines();
 
   await changeClassWorkerType();
   await tryExternallyManaged();

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { parse } from 'yaml';
 import { readText } from '../sandbox/dedicated/files.ts';
 import { metaDataOf } from '../sandbox/dedicated/first-boot.ts';
@@ -36,10 +36,11 @@ export async function validateUserData(terminal: Terminal, tenant: Tenant): Prom
   for (const { name, address, userData } of nodesOf(tenant)) {
     const files: { path: string; content: string }[] = parse(userData).write_files;
     const contentOf = (path: RegExp): string => files.find((file) => path.test(file.path))?.content.trim() ?? '';
-    assert.equal(
-      contentOf(/install-kubernetes$/),
-      readFileSync('tools/templates/install-kubernetes.sh', 'utf8').trim(),
-    );
+    const scripts = files.filter(({ path }) => path.startsWith('/usr/local/sbin/'));
+    assert(scripts.length >= 3);
+    for (const { path, content } of scripts) {
+      assert.equal(content.trim(), readFileSync(`tools/templates/${basename(path)}.sh`, 'utf8').trim());
+    }
     assert.match(userData, /install-kubernetes v1\.34\.3 /);
     const configuration = contentOf(/^\/run\/kubeadm\/kubeadm.*\.yaml$/);
     assert.equal(/name: node-ip\s+value: '?([\d.]+)/.exec(configuration)?.[1], address);
