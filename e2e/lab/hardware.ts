@@ -29,7 +29,8 @@ export function hardwareOptions(hardware: Hardware): string[] {
     `if=none,id=${id},file=${diskFile(hardware, wwn)},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap`,
   ];
   return [
-    ['-accel', accelerator, '-cpu', accelerator === 'kvm' ? 'host' : 'qemu64', '-smp', '2', '-m', '3G'],
+    // An install does one thing at a time, and a second emulated processor makes the first one slower.
+    ['-accel', accelerator, '-cpu', accelerator === 'kvm' ? 'host' : 'qemu64', '-smp', '1', '-m', '3G'],
     ['-machine', 'q35', '-nodefaults', '-display', 'none', '-bios', '/usr/share/ovmf/OVMF.fd'],
     // installimage sets up a machine that QEMU admits to in another way than a dedicated server.
     ['-smbios', 'type=1,manufacturer=Lab,product=Server', '-smbios', 'type=2,manufacturer=Lab,product=Board,version=1'],

@@ -40,7 +40,9 @@ Gateway=fe80::1
   );
 
   const commandLine = [
-    'boot=lab console=ttyS0 net.ifnames=0 mitigations=off systemd.default_timeout_start_sec=600',
+    'boot=lab console=ttyS0 net.ifnames=0',
+    // With fixed addresses the emulator reuses the code that it has translated, and programs start twice as fast.
+    'mitigations=off norandmaps init_on_alloc=0 systemd.default_timeout_start_sec=600',
     `BOOTIF=01-${mac.replaceAll(':', '-')}`,
   ].join(' ');
   const qemuOptions = [

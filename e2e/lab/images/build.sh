@@ -9,13 +9,7 @@ image=$cache/$name-$recipe
 echo "$image"
 [[ ! -d $image ]] || exit 0
 
-# shellcheck disable=SC2016 # apt fills it in.
-mirror=${LAB_DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
-if [[ -z $mirror ]]; then
-  echo "apt knows no Debian mirror: run apt-get update, or name one in LAB_DEBIAN_MIRROR." >&2
-  exit 1
-fi
-
+mirror=$(../debian-mirror.sh)
 echo "Building the $name image, which takes a few minutes. Its log is $cache/$name.log" >&2
 draft=$(mktemp --directory "$cache/draft-XXXXXX")
 trap 'rm -rf "$draft"' EXIT

@@ -14,12 +14,12 @@ systemctl mask e2scrub_reap.service ldconfig.service timers.target
 mkdir -p /boot/efi /boot/grub /etc/default/grub.d
 touch /boot/grub/grub.cfg /etc/kernel-img.conf
 
-# An emulated machine on a busy host may take minutes to find its disks.
+# For the emulator, as in ../../rescue.ts.
 cat >/etc/default/grub.d/lab.cfg <<'END'
 GRUB_TIMEOUT=0
 GRUB_TERMINAL=console
 GRUB_DISABLE_RECOVERY=true
-GRUB_CMDLINE_LINUX="console=ttyS0 mitigations=off systemd.default_timeout_start_sec=600"
+GRUB_CMDLINE_LINUX="console=ttyS0 mitigations=off norandmaps init_on_alloc=0 systemd.default_timeout_start_sec=600"
 END
 printf '%s\n' nvme raid1 dm_mod ext4 crc32c_generic >>/etc/initramfs-tools/modules
 
