@@ -21,7 +21,8 @@ interface Flags {
 
 const HELP = `
 The Robot webservice login comes from HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD, or from --secret.
-It sends one request, and changes nothing. Exit status: 0 if it printed, 1 if it could not.`;
+It sends one request, and changes nothing. After three failed logins, Robot locks this address out for ten minutes.
+Exit status: 0 if it printed, 1 if it could not.`;
 
 export function discoverCommand(): Command {
   return new Command('discover')
@@ -45,7 +46,13 @@ function parseLabel(text: string): string {
 
 async function discover(numbers: number[], flags: Flags): Promise<void> {
   const login = flags.secret ? await loginFromSecret(flags.secret, flags) : loginFromEnvironment();
-  const servers = await robotClientFor(login).listServers();
+  const unreadable: (number | undefined)[] = [];
+  const servers = await robotClientFor(login).listServers((number) => unreadable.push(number));
+  for (const number of unreadable) {
+    const problem = `Robot's entry for ${number ? `server ${number}` : 'a server'} cannot be read`;
+    if (number && numbers.includes(number)) throw new Error(`${problem}; ask Hetzner`);
+    console.error(`capi-hetzner: ${problem}, and is left out`);
+  }
   const unknown = numbers.filter((number) => !servers.some((server) => server.server_number === number));
   if (unknown.length > 0) throw new Error(`this account has no server ${unknown.join(', ')}; -o table lists them all`);
 

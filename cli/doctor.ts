@@ -28,7 +28,9 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 
 export function doctorCommand(): Command {
   return new Command('doctor')
-    .description("check a cluster's Secrets, credentials, SSH keys, vSwitch, ranges and request budget")
+    .description(
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, Robot firewalls, ranges and request budget",
+    )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
     .option('--kubeconfig <path>', 'the management cluster (default: KUBECONFIG)')

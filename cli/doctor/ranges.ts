@@ -28,6 +28,7 @@ export function checkRanges(exam: Examination): void {
     ...named('Service range', services?.cidrBlocks),
   ]);
 
+  exam.relayCondition('Ranges', hetznerCluster, 'HostsInVSwitchRange', 'warning');
   for (const range of ranges) {
     exam.relayCondition('Ranges', range, 'Ready', range.metadata.deletionTimestamp ? 'warning' : 'problem');
     exam.relayCondition('Ranges', range, 'OnLink', 'warning');

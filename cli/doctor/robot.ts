@@ -5,9 +5,13 @@ import { vSwitchIDOf } from '../../controllers/vswitch/read.ts';
 import { assertUsable } from '../../controllers/vswitch/usable.ts';
 import type { RobotClient } from '../../hetzner/robot/client.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { robotClientFor } from '../endpoints.ts';
 import type { Examination, Finding } from './examination.ts';
+import { checkFirewalls } from './robot-firewall.ts';
+
+const LOGIN_REASONS = ['RobotCredentialsInvalid', 'RobotLoginPostponed'];
 
 export async function checkRobot(exam: Examination, credentials?: Secret): Promise<void> {
   const { hetznerCluster, dedicatedMachines, hosts } = exam.objects;
@@ -19,16 +23,32 @@ export async function checkRobot(exam: Examination, credentials?: Secret): Promi
   }
 
   const usesRobot = vSwitch || dedicatedMachines.length > 0 || (sshKeys.robotRescueSecretRef && hosts.length > 0);
-  if (!credentials || !usesRobot) return;
+  if (!credentials || !usesRobot || relayRefusedLogin(exam)) return;
   // After a refused login nothing more is sent, since a few more would lock this address out.
   await exam.attempt('Robot login', async () => {
     const robot = robotClientFor(robotLoginIn(credentials, hetznerSecretRef));
     const servers = await robot.listServers();
     exam.note('Robot login', 'ok', `Robot accepts the login in Secret ${hetznerSecretRef.name}`);
     exam.note('Robot budget', 'ok', 'The allowance for reading servers is not spent; Robot does not say more');
-    checkHosts(exam, servers);
+    await checkHosts(exam, robot, servers);
     await exam.attempt('vSwitch', () => checkVSwitch(exam, robot));
+    await exam.attempt('Robot firewall', () => checkFirewalls(exam, robot, servers), 'warning');
   });
+}
+
+/** The operator may call from this very address, and counts only its own failed logins. */
+function relayRefusedLogin(exam: Examination): boolean {
+  const { hetznerCluster, hosts } = exam.objects;
+  for (const object of [hetznerCluster, ...hosts]) {
+    const reason = conditionOf(object, 'Ready')?.reason ?? '';
+    if (!LOGIN_REASONS.includes(reason)) continue;
+    const message = `Not tried, to avoid a lock-out: ${object.kind} ${object.metadata.name} reports ${reason}`;
+    const cure =
+      'store the webservice user and its password in the Secret; after two failures the operator waits ten minutes';
+    exam.note('Robot login', 'problem', message, cure);
+    return true;
+  }
+  return false;
 }
 
 async function checkRescueKey(exam: Examination): Promise<void> {
@@ -58,10 +78,16 @@ async function checkKeyPair(
   await exam.attempt(check, look, failure);
 }
 
-function checkHosts(exam: Examination, servers: RobotServer[]): void {
+async function checkHosts(exam: Examination, robot: RobotClient, servers: RobotServer[]): Promise<void> {
   let sound = 0;
   for (const { metadata, spec } of exam.objects.hosts) {
-    const server = servers.find(({ server_number }) => server_number === spec.serverID);
+    const listed = servers.find(({ server_number }) => server_number === spec.serverID);
+    // The listing leaves out an entry that cannot be read.
+    const read = await exam.attempt('Hosts', async () => ({
+      server: listed ?? (await robot.getServer(spec.serverID)),
+    }));
+    if (!read) continue;
+    const { server } = read;
     const subject = `Server ${spec.serverID} of host ${metadata.name}`;
     // A free host may be meant for a cluster with another account.
     const result = spec.consumerRef ? 'problem' : 'warning';

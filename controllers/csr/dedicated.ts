@@ -7,9 +7,9 @@ import { titleOf } from './nodes.ts';
 import type { Grant, Testimony } from './policy.ts';
 
 export function robotAddresses(label: string, server: RobotServer): Block[] {
-  const subnets = (server.subnet ?? []).map(({ ip, mask }) => `${ip}/${mask}`);
+  const subnets = server.subnet.map(({ ip, mask }) => `${ip}/${mask}`);
   const ipv6 = server.server_ipv6_net && `${server.server_ipv6_net}/64`;
-  return blocks(label, server.server_ip, ...(server.ip ?? []), ipv6, ...subnets);
+  return blocks(label, server.server_ip, ...server.ip, ipv6, ...subnets);
 }
 
 /** Robot's listing alone counts: CAPH stored `hardwareDetails` without checking who reported them. */

@@ -139,7 +139,7 @@ export class FactFinder {
     const [servers, vSwitch] = await Promise.all([this.#robotServers(), this.#vSwitch()]);
     const subnets = vSwitch ? [...vSwitch.subnet, ...vSwitch.cloud_network] : [];
     return [
-      ...blocks(GATEWAY, ...subnets.map(({ gateway }) => gateway)),
+      ...blocks(GATEWAY, ...subnets.map(({ gateway }) => gateway ?? undefined)),
       ...servers.flatMap((server) => robotAddresses(ANOTHER_MACHINE, server)),
     ];
   }

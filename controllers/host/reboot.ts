@@ -1,12 +1,17 @@
-import { NoAnswer } from '../../hetzner/errors.ts';
+import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
+import { RobotKeepsFailing } from '../../hetzner/robot/setbacks.ts';
 import type { Host } from './host.ts';
 import { unlessOutOfReach } from './shells.ts';
+import { causesOfSilence } from './silence.ts';
 
-/** From gentle to hard. Each is used once for one boot, which bounds the escalation. */
-const METHODS = ['ssh', 'sw', 'hw'] as const;
+/**
+ * From gentle to hard. Each is used once for one boot, which bounds the escalation. The power button is only for a
+ * server that is off. It has a second turn because a press that may have been lost counts as made.
+ */
+const METHODS = ['ssh', 'power', 'power-again', 'sw', 'hw'] as const;
 type Method = (typeof METHODS)[number];
-const METHOD_NAMES = { ssh: 'SSH', sw: 'Software', hw: 'Hardware' };
+const METHOD_NAMES = { ssh: 'SSH', power: 'Power', 'power-again': 'Power', sw: 'Software', hw: 'Hardware' };
 
 export interface Reboot {
   /** Ways to the system that may be running now. Robot allows only 50 resets an hour, so SSH comes first. */
@@ -34,51 +39,75 @@ export async function rebootWhenDue(host: Host, reboot: Reboot): Promise<void> {
   const elapsedMs = sinceRebootMs(host);
   if (elapsedMs !== undefined && elapsedMs < host.settings.rebootTimeoutMs) return;
   host.assertNotInMaintenance();
-  const last = METHODS.indexOf(host.record.rebootMethod as Method);
-  const untried = METHODS.slice(elapsedMs === undefined ? Math.max(last, 0) : last + 1);
-  for (const method of untried) {
+  const { rebootMethod, rebootTriggeredAt } = host.record;
+  const last = METHODS.indexOf(rebootMethod as Method);
+  let refusal: Refused | undefined;
+  for (const method of METHODS.slice(elapsedMs === undefined ? Math.max(last, 0) : last + 1)) {
     if (!(await isOnOffer(host, method, reboot))) continue;
     // With a method and no time, a pass that was cut short sends the same reboot again.
-    const rebootTriggeredAt = reboot.isNeverRepeated ? new Date().toISOString() : undefined;
-    await host.intend({ rebootMethod: method, rebootTriggeredAt });
+    await host.intend({ rebootMethod: method, rebootTriggeredAt: reboot.isNeverRepeated ? now() : undefined });
     await reboot.prepare?.();
-    if (!(await send(host, method, reboot))) continue;
-    await host.note({ rebootTriggeredAt: new Date().toISOString() });
-    const state = host.state.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
-    return host.pass.event(
-      `RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`,
-      `Rebooted by ${method}`,
-    );
+    const result = method === 'ssh' ? await sendOverSsh(reboot) : await sendThroughRobot(host, method);
+    if (result === 'sent') return noteSent(host, method);
+    if (result instanceof Refused) refusal = result;
   }
-  const resets = host.record.rebootTypes?.filter((type) => METHODS.includes(type as Method)).join(' and ');
-  throw new RebootsExhausted(
-    resets
-      ? `The server did not come up, even after Robot's reset (${resets})`
-      : 'Robot offers no automatic reset for the server',
-  );
+  if (refusal) {
+    // What Robot offers has changed since it was recorded.
+    await host.note({ rebootMethod, rebootTriggeredAt, rebootTypes: undefined });
+    throw new RebootsExhausted(`The server cannot be reset. ${refusal.message}`);
+  }
+  const resets = host.record.rebootTypes?.filter((type) => type === 'sw' || type === 'hw').join(' and ');
+  const failure = resets
+    ? `The server did not come up, even after Robot's reset (${resets})`
+    : 'Robot offers no automatic reset for the server';
+  throw new RebootsExhausted(failure + (elapsedMs === undefined ? '' : await causesOfSilence(host)));
+}
+
+function now(): string {
+  return new Date().toISOString();
+}
+
+async function noteSent(host: Host, method: Method): Promise<void> {
+  await host.note({ rebootTriggeredAt: now() });
+  const state = host.state.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
+  const message = method.startsWith('power') ? 'Switched on, since it was shut off' : `Rebooted by ${method}`;
+  host.pass.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, message);
 }
 
 async function isOnOffer(host: Host, method: Method, { shells, skipsSoftReset }: Reboot): Promise<boolean> {
   if (method === 'ssh') return shells.some(Boolean);
-  if (!host.record.rebootTypes?.length) {
-    await host.note({ rebootTypes: await (await host.robot()).client.resetTypes(host.spec.serverID) });
-  }
+  if (method === 'power-again' && !host.record.rebootMethod?.startsWith('power')) return false;
+  const { client } = await host.robot();
+  const { serverID } = host.spec;
+  if (!host.record.rebootTypes?.length) await host.note({ rebootTypes: (await client.resetOptions(serverID)).types });
   const types = host.record.rebootTypes ?? [];
-  return types.includes(method) && !(method === 'sw' && skipsSoftReset && types.includes('hw'));
+  if (method === 'sw') return types.includes('sw') && !(skipsSoftReset && types.includes('hw'));
+  if (method === 'hw') return types.includes('hw');
+  // A change of state forgets the last press, and Robot may not have noticed it yet.
+  if (!types.includes('power') || (method === 'power' && client.wasSwitchedOnJustNow(serverID))) return false;
+  return (await client.resetOptions(serverID)).isOff;
 }
 
-async function send(host: Host, method: Method, { shells }: Reboot): Promise<boolean> {
-  if (method !== 'ssh') {
-    try {
-      await (await host.robot()).client.reset(host.spec.serverID, method);
-    } catch (error) {
-      if (!(error instanceof NoAnswer)) await host.note({ rebootTriggeredAt: undefined });
-      throw error;
-    }
-    return true;
-  }
+async function sendOverSsh({ shells }: Reboot): Promise<'sent' | 'not sent'> {
   for (const shell of shells) {
-    if (shell && (await rebootOver(shell).then(() => true, unlessOutOfReach))) return true;
+    if (shell && (await rebootOver(shell).then(() => true, unlessOutOfReach))) return 'sent';
   }
-  return false;
+  return 'not sent';
+}
+
+/** Gives Robot's refusal if the server has no such reset. */
+async function sendThroughRobot(host: Host, method: Exclude<Method, 'ssh'>): Promise<'sent' | 'not sent' | Refused> {
+  const { client } = await host.robot();
+  const { serverID, status } = host.spec;
+  try {
+    if (method === 'sw' || method === 'hw') await client.reset(serverID, method);
+    // A second press would switch it off, so this one counts as made before it is.
+    else if (!(await client.switchOn(serverID, () => host.intend({ rebootTriggeredAt: now() })))) return 'not sent';
+    return 'sent';
+  } catch (error) {
+    if (method === 'sw' && error instanceof RobotKeepsFailing && status?.rebootTypes?.includes('hw')) return 'not sent';
+    if (!(error instanceof NoAnswer)) await host.note({ rebootTriggeredAt: undefined });
+    if (isRefusal(error, 'RESET_NOT_AVAILABLE', 'INVALID_INPUT')) return error;
+    throw error;
+  }
 }

@@ -1,19 +1,16 @@
-import { ACCEPT_HOST_KEY_ANNOTATION } from '../../api/names.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
-import { isRescueSystem } from '../../hetzner/hardware.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
-import { probeHostKey, SshUnreachable } from '../../hetzner/ssh.ts';
+import { SshUnreachable } from '../../hetzner/ssh.ts';
 import { conditionOf } from '../../operator/conditions.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import { assertOnlyHostOfServer } from './exclusive-use.ts';
 import { MAX_FAILURES } from './faults.ts';
 import type { Host } from './host.ts';
-import { assertOnlyHostOfServer } from './listing.ts';
 import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from './reboot.ts';
 import { NO_REBOOT } from './record.ts';
-import { installedShell, isSshFailure, rescueKey, rescueShell, rescueTarget, unlessOutOfReach } from './shells.ts';
+import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
+import { installedShell, isSshFailure, rescueKey, rescueShell } from './shells.ts';
 
-/** Each look costs a Robot request. */
-const STALLED_RETRY_MS = 60_000;
 const SHORTEST_COSTLY_POLL_MS = 5000;
 
 /** Runs `work` in a rescue system that was booted during this state, and throws until there is one. */
@@ -47,14 +44,14 @@ async function startOver(host: Host, errorCount: number): Promise<never> {
   throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
 }
 
-/** Throws until a new rescue system answers under a host key that Robot vouches for. */
+/** Throws until a new rescue system answers under a host key that Robot or the user vouches for. */
 async function bootRescue(host: Host): Promise<void> {
   assertOnlyHostOfServer(host);
   const { client } = await host.robot();
   const { name, fingerprint } = await rescueKey(host);
   const { sshStatus, rescueHostKeys: oldKeys } = host.record;
   if (host.record.lastRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
-    const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.boot_time ?? '';
+    const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.bootTime ?? '';
     await host.note({ ...NO_REBOOT, lastRescueBoot, sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } } });
   }
 
@@ -103,45 +100,4 @@ async function storeKeyInRobot(host: Host): Promise<string> {
   await client.addKey(freeName, publicKey).catch(ignoring('KEY_ALREADY_EXISTS'));
   keys.put({ name: freeName, fingerprint });
   return fingerprint;
-}
-
-/** Robot is asked only when an unknown key answers, since a probe costs no budget. */
-async function unknownHostKey(host: Host): Promise<string | undefined> {
-  const { hostKeys = [], rescueHostKeys = [] } = host.record;
-  const seen = await probeHostKey(rescueTarget(host));
-  return seen && ![...hostKeys, ...rescueHostKeys].includes(seen) ? seen : undefined;
-}
-
-async function keysOfNewRescue(host: Host, seen: string): Promise<string[] | undefined> {
-  const { client } = await host.robot();
-  const last = await client.lastRescue(host.spec.serverID);
-  const hasBooted = last?.boot_time
-    ? last.boot_time !== host.record.lastRescueBoot
-    : !(await client.getRescue(host.spec.serverID)).active;
-  if (!hasBooted) return undefined;
-  const reported = last?.host_key.map(({ key }) => key.fingerprint) ?? [];
-  if (reported.includes(seen)) return reported;
-  // The old system may have given the first answer.
-  if ((await probeHostKey(rescueTarget(host))) !== seen) return undefined;
-  if (reported.length === 0) return acceptOnFirstUse(host, seen);
-  const cure = 'Find out what answers at this address; it has been sent nothing';
-  const message = `${host.record.ipv4} presents the host key SHA256:${seen}, which Robot does not report. ${cure}`;
-  throw new Stalled('RescueHostKeyMismatch', message, STALLED_RETRY_MS);
-}
-
-async function acceptOnFirstUse(host: Host, seen: string): Promise<string[] | undefined> {
-  if (!host.isAskedTo(ACCEPT_HOST_KEY_ANNOTATION)) {
-    const cure = `To trust SHA256:${seen} on first use, annotate the host with ${ACCEPT_HOST_KEY_ANNOTATION}`;
-    throw new Stalled(
-      'RescueHostKeyUnknown',
-      `Robot reports no host key for the rescue system. ${cure}`,
-      STALLED_RETRY_MS,
-    );
-  }
-  if (!(await isRescueSystem(await rescueShell(host, [seen])).catch(unlessOutOfReach))) return undefined;
-  host.pass.warn(
-    'HostKeyAcceptedOnFirstUse',
-    `Trusting the rescue host key SHA256:${seen}, which Robot does not report`,
-  );
-  return [seen];
 }

@@ -4,6 +4,7 @@ import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.t
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
+import { keptAddressOf } from '../vswitch/read.ts';
 
 export const ipAddressController: Controller<HetznerIPAddress> = {
   name: 'hetzneripaddress',
@@ -14,12 +15,13 @@ export const ipAddressController: Controller<HetznerIPAddress> = {
   finalize,
 };
 
-function useByHost(pass: Pass<HetznerIPAddress>): 'missing' | 'uses it' | 'does not use it' {
+function useByHost(pass: Pass<HetznerIPAddress>): 'missing' | 'uses it' | 'keeps it' | 'does not use it' {
   const { vSwitchID, address, hostName } = pass.object.spec;
   return pass.select(HetznerBareMetalHost, hostName, (host) => {
     if (!host) return 'missing';
     const place = host.spec.status?.vSwitch;
-    return place?.id === vSwitchID && place.ip === address ? 'uses it' : 'does not use it';
+    if (place?.id !== vSwitchID || place.ip !== address) return 'does not use it';
+    return keptAddressOf(host) ? 'keeps it' : 'uses it';
   });
 }
 
@@ -33,9 +35,17 @@ async function reconcile(pass: Pass<HetznerIPAddress>): Promise<void> {
     throw new Waiting('HostNotFound', `HetznerBareMetalHost ${hostName} does not exist: ${cure}`);
   }
   if (use === 'does not use it') throw new Waiting('WaitingForHost', `Host ${hostName} has not taken up the address`);
+  if (use === 'keeps it')
+    pass.setCondition('Ready', { isTrue: true, reason: 'KeptForUncleanHost', message: whyKept(hostName) });
+}
+
+function whyKept(hostName: string): string {
+  return `Host ${hostName} was not cleaned up, and may still use the address: wipe it and lift its fault, or delete the host`;
 }
 
 async function finalize(pass: Pass<HetznerIPAddress>): Promise<void> {
-  if (useByHost(pass) !== 'uses it' || isRequested(pass.object, ABANDON_ANNOTATION)) return;
-  throw new Waiting('AddressInUse', `Host ${pass.object.spec.hostName} keeps the address until it is released`);
+  if (isRequested(pass.object, ABANDON_ANNOTATION)) return;
+  const [use, { hostName }] = [useByHost(pass), pass.object.spec];
+  if (use === 'keeps it') throw new Waiting('AddressInUse', whyKept(hostName));
+  if (use === 'uses it') throw new Waiting('AddressInUse', `Host ${hostName} keeps the address until it is released`);
 }

@@ -8,6 +8,7 @@ import type { Pass } from '../../operator/pass.ts';
 import { namesOf } from '../shared/name-list.ts';
 import type { Services } from '../shared/services.ts';
 import { inTurn } from '../vswitch/address.ts';
+import { isWantedAsDefault } from '../vswitch/default-range.ts';
 import { dependentOn, freeCount, type Pool, recordsIn, winnerOver } from '../vswitch/pool.ts';
 import { clustersOn, readPool, VSWITCH_READS } from '../vswitch/read.ts';
 import { cloudVerdict, onLinkVerdict } from './reach.ts';
@@ -38,7 +39,7 @@ export function ipRangeController({ registry }: Services): Controller<HetznerIPR
       assertNoConflict(observe(pass), pass.object);
     },
     // An address may have been chosen just before the deletion, and have no record yet.
-    finalize: (pass) => inTurn(() => waitForAddresses(observe(pass), pass.object)),
+    finalize: (pass) => inTurn(() => waitForAddresses(pass, observe(pass))),
   };
 }
 
@@ -49,9 +50,12 @@ function assertNoConflict(pool: Pool, range: HetznerIPRange): void {
   throw new Stalled('RangeConflict', `${cause}, and gives out nothing: give each namespace a range of its own`);
 }
 
-function waitForAddresses(pool: Pool, range: HetznerIPRange): void {
+function waitForAddresses(pass: RangePass, pool: Pool): void {
+  const range = pass.object;
   const hosts = dependentOn(pool, range).map(({ spec }) => spec.hostName);
   if (hosts.length === 0 || isRequested(range, ABANDON_ANNOTATION)) return;
+  // It gives out nothing any more, and stands in the way of the one that its cluster creates again.
+  if (isWantedAsDefault(pass, range)) return;
   const cure = 'release those hosts, or add a range that covers their addresses';
   throw new Waiting('AddressesInUse', `Its addresses are held by ${namesOf(hosts)}: ${cure}`);
 }

@@ -3,6 +3,7 @@ import { Gauge, type Registry } from 'prom-client';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { RobotAccount } from '../../hetzner/robot/account.ts';
+import { LoginGuard } from '../../hetzner/robot/login-guard.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
 import type { Reader } from '../../operator/pass.ts';
@@ -36,6 +37,7 @@ export class Accounts {
   readonly #settings: Settings;
   /** Kept for good: a budget or a 401 must be remembered when nothing uses it for a while. An idle one sends nothing. */
   readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
+  readonly #robotLogins = new LoginGuard();
   readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
 
   constructor(settings: Settings, registry: Registry) {
@@ -57,7 +59,8 @@ export class Accounts {
     const secret = await readCredentials(pass, reference);
     const login = robotLoginIn(secret, reference);
     const { robot: endpoint, syncPeriodMs, rateLimitPauseMs } = this.#settings;
-    const create = (): RobotAccount => new RobotAccount(login, { endpoint, syncPeriodMs, rateLimitPauseMs });
+    const create = (): RobotAccount =>
+      new RobotAccount(login, { endpoint, syncPeriodMs, rateLimitPauseMs, logins: this.#robotLogins });
     const account = this.#accountFor('Robot', `${login.user}:${login.password}`, secret, create);
     account.session.assertNotRejected();
     return account;

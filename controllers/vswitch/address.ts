@@ -4,6 +4,7 @@ import { finalizersOf } from '../../api/names.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
+import { namesOf } from '../shared/name-list.ts';
 import { faultOfPin, nextAddress, ownRanges, type Pool, winnerOver } from './pool.ts';
 import { inheritedLabels, readPool } from './read.ts';
 
@@ -38,14 +39,19 @@ function recordsOf(pass: HostPass): HetznerIPAddress[] {
   return pass.list(HetznerIPAddress, ({ spec }) => spec.hostName === pass.object.metadata.name);
 }
 
+/** The address that the host has taken on a vSwitch, whatever its own record says. Of several, its pin. */
+export function recordedAddress(pass: HostPass, vSwitchID: number): string | undefined {
+  const addresses = recordsOf(pass)
+    .filter(({ metadata, spec }) => !metadata.deletionTimestamp && spec.vSwitchID === vSwitchID)
+    .map(({ spec }) => spec.address);
+  return addresses.find((address) => address === pass.object.spec.vSwitchIP) ?? addresses[0];
+}
+
 /** The address that the host is to have: its pin, the one that a killed pass took, or the next free one. */
 export async function takeAddress(pass: HostPass, space: AddressSpace): Promise<string> {
   const pin = pass.object.spec.vSwitchIP;
-  const taken = recordsOf(pass).find(
-    ({ metadata, spec }) =>
-      !metadata.deletionTimestamp && spec.vSwitchID === space.id && spec.address === (pin ?? spec.address),
-  );
-  if (taken) return taken.spec.address;
+  const taken = recordedAddress(pass, space.id);
+  if (taken && taken === (pin ?? taken)) return taken;
   return inTurn(async () => {
     const pool = readPool(pass, space.id);
     const address = pin ? checkPin(pass, pool, pin, space) : allocate(pool, space);
@@ -80,6 +86,8 @@ function allocate(pool: Pool, { id, ipRange, onLinkRange }: AddressSpace): strin
   const conflicts = ownRanges(pool).filter((range) => winnerOver(pool, range));
   const note = conflicts.map(({ metadata }) => `; ${metadata.name} overlaps a range of another namespace`).sort();
   const message = `No range of vSwitch ${id} has a free address: add a HetznerIPRange, or release a host`;
+  if (pool.kept.length > 0)
+    note.push(`; ${namesOf(pool.kept.map(({ host }) => host))} keep theirs until they are clean`);
   throw new Waiting('NoFreeAddress', message + note.join(''));
 }
 
@@ -91,6 +99,11 @@ function checkPin(pass: HostPass, pool: Pool, pin: string, { onLinkRange }: Addr
 }
 
 function assertNotTaken(pass: HostPass, pool: Pool, address: string): void {
+  const keeper = pool.kept.find((kept) => kept.address === address)?.host;
+  if (keeper && keeper !== keyOf(pass.object.metadata)) {
+    const cure = 'wipe that server and lift its fault, or change spec.vSwitchIP';
+    throw new Stalled('VSwitchIPTaken', `Host ${keeper} was not cleaned up, and may still use ${address}: ${cure}`);
+  }
   const record = pool.records.find(({ spec }) => spec.address === address);
   if (!record) return;
   const holder = keyOf({ namespace: record.metadata.namespace, name: record.spec.hostName });

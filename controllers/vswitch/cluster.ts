@@ -8,7 +8,9 @@ import type { Accounts } from '../shared/accounts.ts';
 import { contains, prefixLengthOf } from '../shared/cidr.ts';
 import { cancelCreatedVSwitch, findOrCreateVSwitch, hasAskedForVSwitch } from './created.ts';
 import { dropDefaultRanges, keepDefaultRange } from './default-range.ts';
+import { reportHostsOutsideRange } from './outside-range.ts';
 import { vSwitchIDOf } from './read.ts';
+import { assertSameAccount, noteLogin } from './same-account.ts';
 import { assertUsable } from './usable.ts';
 
 type ClusterPass = Pass<HetznerCluster>;
@@ -21,9 +23,13 @@ export async function reconcileVSwitch(pass: ClusterPass, accounts: Accounts): P
   if (!spec) return;
   const robot = await accounts.robot(pass, hetznerSecretRef);
   const id = spec.id ?? (await findOrCreateVSwitch(pass, robot, Number(spec.vlanID)));
-  const status = statusOf(spec, assertUsable(await readVSwitch(pass, robot, id), id));
+  const vSwitch = await readVSwitch(pass, robot, id);
+  if (vSwitch) await pass.update((draft) => noteLogin(draft, robot));
+  else assertSameAccount(pass.object, robot);
+  const status = statusOf(spec, assertUsable(vSwitch, id));
   await keepDefaultRange(pass, id, status.ipRange);
   pass.status.vSwitch = status;
+  reportHostsOutsideRange(pass, status);
 }
 
 /** Call it once the cluster's hosts are released. Credentials are needed only if a vSwitch was asked for. */

@@ -8,6 +8,7 @@ import { keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { clustersOn, createdVSwitchID } from './read.ts';
+import { assertSameAccount, noteLogin } from './same-account.ts';
 
 // A vSwitch that we create. Robot has no labels, so an annotation is the only proof that it is ours.
 
@@ -37,8 +38,9 @@ async function findCreated(pass: ClusterPass, robot: RobotAccount): Promise<numb
   const known = createdVSwitchID(cluster);
   if (known) return known;
   const [name, vlanID] = [nameFor(cluster), cluster.spec.vSwitch?.vlanID];
-  const ids = (await robot.client.listVSwitches())
-    .filter((vSwitch) => !vSwitch.cancelled && vSwitch.name === name && vSwitch.vlan === vlanID)
+  if (hasAskedForVSwitch(cluster)) assertSameAccount(cluster, robot);
+  const ids = (await robot.client.findVSwitches(name))
+    .filter((vSwitch) => !vSwitch.cancelled && vSwitch.vlan === vlanID)
     .map(({ id }) => id);
   if (ids.length > (hasAskedForVSwitch(cluster) ? 1 : 0)) {
     const found = `Robot has vSwitch ${ids.join(' and ')} named ${name} on VLAN ${vlanID}, which may be someone else's`;
@@ -59,9 +61,12 @@ function waitForUnansweredRequest({ metadata }: HetznerCluster, robot: RobotAcco
 export async function findOrCreateVSwitch(pass: ClusterPass, robot: RobotAccount, vlanID: number): Promise<number> {
   const found = await findCreated(pass, robot);
   if (found) return found;
-  await pass.beforeOutsideWrite(annotate(new Date().toISOString()));
+  await pass.beforeOutsideWrite((draft) => {
+    annotate(new Date().toISOString())(draft);
+    noteLogin(draft, robot);
+  });
   try {
-    const { id } = await robot.client.createVSwitch(nameFor(pass.object), vlanID);
+    const id = await robot.client.createVSwitch(nameFor(pass.object), vlanID);
     pass.event('VSwitchCreated', `Created vSwitch ${id} on VLAN ${vlanID}`);
     await pass.update(annotate(id));
     return id;
@@ -79,6 +84,7 @@ export async function cancelCreatedVSwitch(pass: ClusterPass, robot: RobotAccoun
   if (!id) return;
   const inventory = robot.vSwitch(id);
   const isToCancel = (vSwitch: VSwitch | undefined): boolean => {
+    if (!vSwitch) assertSameAccount(pass.object, robot);
     if (!vSwitch || vSwitch.cancelled) return false;
     const obstacle = obstacleTo(pass, vSwitch);
     if (!obstacle) return true;
@@ -89,9 +95,9 @@ export async function cancelCreatedVSwitch(pass: ClusterPass, robot: RobotAccoun
   isToCancel(await inventory.get(pass, id));
   const current = await robot.client.getVSwitch(id);
   if (current) inventory.put(current);
-  if (!current || !isToCancel(current)) return;
+  if (!isToCancel(current) || !current) return;
   await pass.beforeOutsideWrite();
-  await robot.client.cancelVSwitch(id).catch(ignoring('CONFLICT'));
+  await robot.client.cancelVSwitch(id).catch(ignoring('CONFLICT', 'NOT_FOUND'));
   inventory.put({ ...current, cancelled: true });
   pass.event('VSwitchCancelled', `Cancelled vSwitch ${id}`);
 }
@@ -101,7 +107,7 @@ function obstacleTo(pass: ClusterPass, { id, name, server, subnet }: VSwitch): s
   const expected = nameFor(pass.object);
   if (name !== expected) return `is not named ${expected}, so it may be someone else's: rename it in Robot`;
   if (server.length > 0) {
-    return `still has server ${server.map((member) => member.server_number).join(', ')}: remove it in Robot`;
+    return `still has server ${server.map((member) => member.server_number ?? 'of unknown number').join(', ')}: remove it in Robot`;
   }
   if (subnet.length > 0) return 'has a public subnet: cancel that in Robot';
   const user = clustersOn(pass, id, 'everywhere').find(({ metadata }) => !metadata.deletionTimestamp);

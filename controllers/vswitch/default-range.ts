@@ -3,11 +3,23 @@ import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { finalizersOf } from '../../api/names.ts';
 import { DEFAULT_RANGE_LABEL } from '../../api/vswitch.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
+import type { Pass, Reader } from '../../operator/pass.ts';
 import { clustersOn, inheritedLabels } from './read.ts';
 
 function defaultRangeName(vSwitchID: number, cidr: string): string {
   return `${vSwitchID}-${cidr.replace('/', '-')}`;
+}
+
+/** Whether a living cluster would create this range if it were missing. */
+export function isWantedAsDefault(pass: Reader, { metadata, spec: { vSwitchID, cidr } }: HetznerIPRange): boolean {
+  if (metadata.name !== defaultRangeName(vSwitchID, cidr)) return false;
+  return clustersOn(pass, vSwitchID).some(
+    (cluster) => !cluster.metadata.deletionTimestamp && ipRangeOf(cluster) === cidr,
+  );
+}
+
+function ipRangeOf({ spec, status }: HetznerCluster): string | undefined {
+  return spec.vSwitch?.ipRange ?? status?.vSwitch?.ipRange;
 }
 
 export async function keepDefaultRange(pass: Pass<HetznerCluster>, vSwitchID: number, cidr: string): Promise<void> {
@@ -46,10 +58,10 @@ export async function dropDefaultRanges(
       spec.cidr !== ownCidr,
   );
   for (const range of ranges) {
-    const isNamed = clustersOn(pass, vSwitchID).some(({ metadata, spec, status }) => {
-      if (metadata.deletionTimestamp || metadata.uid === pass.object.metadata.uid) return false;
+    const isNamed = clustersOn(pass, vSwitchID).some((cluster) => {
+      if (cluster.metadata.deletionTimestamp || cluster.metadata.uid === pass.object.metadata.uid) return false;
       // A cluster that has yet to learn its range from Robot may name any.
-      return (spec.vSwitch?.ipRange ?? status?.vSwitch?.ipRange ?? range.spec.cidr) === range.spec.cidr;
+      return (ipRangeOf(cluster) ?? range.spec.cidr) === range.spec.cidr;
     });
     if (!isNamed) await pass.runtime.store.client.delete(HetznerIPRange, range.metadata);
   }

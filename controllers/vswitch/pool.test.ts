@@ -18,7 +18,7 @@ function record(address: string, namespace = 'ours') {
 }
 
 function pool(fields: Partial<Pool>): Pool {
-  return { namespace: 'ours', ranges: [], records: [], pins: [], cloudRanges: [], ...fields };
+  return { namespace: 'ours', ranges: [], records: [], kept: [], pins: [], cloudRanges: [], ...fields };
 }
 
 /** Takes addresses until there is none. */

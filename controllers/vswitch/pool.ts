@@ -11,6 +11,8 @@ export interface Pool {
   /** Of every namespace: they share the wire. */
   ranges: HetznerIPRange[];
   records: HetznerIPAddress[];
+  /** The addresses of free hosts, of every namespace, whose servers may still use them. `host` has its namespace. */
+  kept: { host: string; address: string }[];
   /** The addresses that this namespace's hosts pin. */
   pins: string[];
   /** The subnets that are coupled to a cloud network. Their gateway is Hetzner's, whether or not a range names them. */
@@ -55,7 +57,7 @@ function subnetsOf({ ranges, cloudRanges }: Pool): string[] {
 }
 
 function unavailableIn(pool: Pool): Set<number> {
-  const held = pool.records.map(({ spec }) => spec.address);
+  const held = [...pool.records.map(({ spec }) => spec.address), ...pool.kept.map(({ address }) => address)];
   return new Set([...subnetsOf(pool).flatMap(reservedIn), ...held, ...pool.pins].map(toNumber));
 }
 
@@ -89,10 +91,12 @@ export function faultOfPin(pool: Pool, pin: string, onLinkRange: string): string
   return winner.metadata.namespace === pool.namespace ? undefined : `lies in HetznerIPRange ${keyOf(winner.metadata)}`;
 }
 
-/** The addresses that would be left with no range if this one went. */
+/** The addresses that would be left with no range if this one went. One that is only kept needs none. */
 export function dependentOn(pool: Pool, range: HetznerIPRange): HetznerIPAddress[] {
   const staying = ownRanges(pool).filter(
     ({ metadata }) => metadata.name !== range.metadata.name && !metadata.deletionTimestamp,
   );
-  return recordsIn(pool, range).filter(({ spec }) => !staying.some((other) => contains(other.spec.cidr, spec.address)));
+  return recordsIn(pool, range)
+    .filter(({ spec }) => !pool.kept.some(({ address }) => address === spec.address))
+    .filter(({ spec }) => !staying.some((other) => contains(other.spec.cidr, spec.address)));
 }

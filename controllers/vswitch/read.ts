@@ -4,7 +4,7 @@ import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { WATCH_FILTER_LABEL } from '../../api/names.ts';
 import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
-import type { KubeObject, Resource } from '../../operator/objects.ts';
+import { type KubeObject, keyOf, type Resource } from '../../operator/objects.ts';
 import type { Reader } from '../../operator/pass.ts';
 import type { Pool } from './pool.ts';
 
@@ -24,14 +24,23 @@ export function clustersOn(pass: Reader, vSwitchID: number, scope?: 'everywhere'
   return pass.list(HetznerCluster, (cluster) => vSwitchIDOf(cluster) === vSwitchID, scope);
 }
 
+/** The address that a free host keeps, because its clean-up failed or was given up. */
+export function keptAddressOf({ spec: { consumerRef, status } }: HetznerBareMetalHost): string | undefined {
+  return consumerRef || status?.provisioningState ? undefined : status?.vSwitch?.ip;
+}
+
 /** Every address that is taken or freed wakes the reader, so a host reads this only while it lacks one. */
 export function readPool(pass: Reader, vSwitchID: number): Pool {
   const isOnVSwitch = ({ spec }: HetznerIPRange | HetznerIPAddress): boolean => spec.vSwitchID === vSwitchID;
   const pinned = pass.list(HetznerBareMetalHost, ({ spec }) => spec.vSwitchIP !== undefined);
+  const keepsAddress = (host: HetznerBareMetalHost): boolean =>
+    host.spec.status?.vSwitch?.id === vSwitchID && keptAddressOf(host) !== undefined;
+  const keepers = pass.list(HetznerBareMetalHost, keepsAddress, 'everywhere');
   return {
     namespace: pass.object.metadata.namespace,
     ranges: pass.list(HetznerIPRange, isOnVSwitch, 'everywhere'),
     records: pass.list(HetznerIPAddress, isOnVSwitch, 'everywhere'),
+    kept: keepers.map((host) => ({ host: keyOf(host.metadata), address: keptAddressOf(host) ?? '' })),
     pins: pinned.flatMap(({ spec }) => spec.vSwitchIP ?? []),
     cloudRanges: clustersOn(pass, vSwitchID, 'everywhere').flatMap(({ status }) => status?.vSwitch?.cloudRange ?? []),
   };

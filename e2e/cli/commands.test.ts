@@ -110,7 +110,7 @@ test.concurrent('doctor finds nothing wrong with a sound cluster', async () => {
       .map((line) => line.split(/ {3,}/).slice(0, 2)),
   ).toEqual([
     ['CHECK', 'RESULT'],
-    ...[...checks, 'Hosts', 'vSwitch', 'Addresses', 'Operator'].map((check) => [check, 'ok']),
+    ...[...checks, 'Hosts', 'vSwitch', 'Robot firewall', 'Addresses', 'Operator'].map((check) => [check, 'ok']),
   ]);
   expect(stdout).toContain('253 are free');
   expect(exitCode).toBe(0);
@@ -180,6 +180,46 @@ test.concurrent('doctor names what is missing at Hetzner, a low budget and overl
     /vSwitch, problem: .* is not a member .*: add server/,
     /Ranges, problem: .*10.96.5.0.24 overlaps the Service range/,
   ]);
+});
+
+test.concurrent("doctor names what Robot's firewall blocks", async () => {
+  const tenant = await unattendedTenant();
+  const { id } = tenant.robot.vSwitches.add();
+  const replies = { protocol: 'tcp', dst_port: '32768-65535', tcp_flags: 'ack' };
+  const firewalls = [
+    { input: [{ dst_port: '22' }, replies, { src_ip: '10.0.0.0/8' }], output: [{}] },
+    { input: [{ dst_port: '22', src_ip: '198.51.100.7/32' }, replies, { src_ip: '10.0.0.0/8' }], output: [{}] },
+    { input: [{ dst_port: '22' }], output: [{}] },
+  ];
+  const hosts = firewalls.map((firewall) => host(tenant.listServer({ firewall })));
+  await tenant.kube.apply(cluster({ vSwitch: { id, ipRange: '10.0.16.0/24' } }), hosts);
+
+  await expectFindings(tenant, [
+    new RegExp(`Robot firewall, warning: .*${hosts[1].metadata.name} .*SSH`),
+    new RegExp(`Robot firewall, warning: .*${hosts[2].metadata.name} .*the vSwitch.*: accept`),
+    new RegExp(`Robot firewall, problem: .*${hosts[2].metadata.name} .*blocks the server's own connections.*: .*ack`),
+  ]);
+});
+
+test.concurrent('doctor does not add a failed login to the one that the operator reports', async () => {
+  const tenant = await sandbox.addTenant();
+  await tenant.kube.apply(tenant.credentials({ 'hetzner-robot-password': 'wrong' }), cluster({ vSwitch: { id: 61 } }));
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'RobotCredentialsInvalid');
+
+  await expectFindings(tenant, [/Robot login, problem: .*RobotCredentialsInvalid/]);
+  expect(tenant.robot.log).toHaveLength(1);
+});
+
+test.concurrent('a server whose entry in Robot cannot be read is named, and not called missing', async () => {
+  const tenant = await unattendedTenant();
+  const [sound, odd] = [tenant.listServer(), tenant.listServer({ ipv4: 7 })];
+  await tenant.kube.apply(cluster(), host(sound), host(odd));
+
+  const listed = await discover([], loginOf(tenant));
+  expect(listed).toMatchObject({ exitCode: 0, stdout: expect.stringContaining(`host-${sound.number}`) });
+  expect(listed.stderr).toContain(`server ${odd.number}`);
+  expect((await discover([`${odd.number}`], loginOf(tenant))).stderr).not.toContain('has no server');
+  await expectFindings(tenant, [new RegExp(`Hosts, problem: .*/server/${odd.number} .*unusable`)]);
 });
 
 test.concurrent('doctor gives the cure for a missing Secret, and exits with 1 when it has no cluster to look at', async () => {

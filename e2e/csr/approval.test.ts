@@ -1,6 +1,7 @@
 import { X509Certificate } from 'node:crypto';
 import { expect, test } from '@jest/globals';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import {
@@ -66,6 +67,17 @@ test.concurrent("a node's public and vSwitch addresses are approved, and its nei
   expect(await ask(node.kubelet, neighbour.ip)).toMatchObject(denied(`IP ${neighbour.ip}`));
   expect(await ask(node.kubelet, neighbour.kubelet.name)).toMatchObject(denied(`DNS ${neighbour.kubelet.name}`));
   expect(await tenant.kube.untilEvent('CSRDenied', CLUSTER)).toMatchObject({ type: 'Warning' });
+});
+
+test.concurrent('a node gets certificates for its vSwitch address after ipRange has moved away', async () => {
+  const { tenant, node } = await clusterOnVSwitch();
+  await tenant.kube.untilReady(HetznerBareMetalHost, hostName(node.server));
+  await patchHost(tenant, node, { vSwitchIP: null });
+  await tenant.kube.patch(HetznerCluster, CLUSTER, { spec: { vSwitch: { ipRange: '10.0.32.0/24' } } });
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'HostsOutsideRange', 'HostsInVSwitchRange');
+
+  expect(await ask(node.kubelet, node.ip, '10.0.16.10')).toMatchObject(approved);
+  await tenant.kube.untilReady(HetznerBareMetalHost, hostName(node.server));
 });
 
 test.concurrent('a vSwitch address is pending until Robot lists the server as a ready member', async () => {
@@ -211,7 +223,7 @@ test.concurrent('nothing is denied during a Robot outage, and all is decided aft
     await node.kubelet.requestCertificate(['203.0.113.5']),
     await node.kubelet.requestCertificate(['203.0.113.6']),
   ];
-  const { message } = await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'Retrying', 'CSRApprovalReady');
+  const { message } = await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'RobotUnavailable', 'CSRApprovalReady');
   expect(message).toContain('Robot');
   expect([await soFar(added), await soFar(foreign)]).toEqual([undefined, undefined]);
 

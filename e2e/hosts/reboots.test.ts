@@ -2,7 +2,12 @@ import { expect, test } from '@jest/globals';
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import { REBOOT_ANNOTATION, REINSPECT_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import {
+  ACCEPT_HOST_KEY_ANNOTATION,
+  REBOOT_ANNOTATION,
+  REINSPECT_ANNOTATION,
+  REMEDIATE_MACHINE_ANNOTATION,
+} from '../../api/names.ts';
 import { writeTree } from '../sandbox/dedicated/files.ts';
 import { CLUSTER } from '../sandbox/manifests.ts';
 import { generateSshKey } from '../sandbox/ssh-keys.ts';
@@ -233,3 +238,79 @@ test.concurrent('an install that CAPH left unfinished starts over, in a rescue s
   expect(scene.boots).toEqual(INSTALL);
   expect(scene.diskWrites).toEqual([['wiped', 'installed'], []]);
 });
+
+const WITH_POWER_BUTTON = ['power', 'power_long', 'hw', 'man'];
+const resetsSent = ({ tenant }: Scene) => tenant.robot.requests(/^POST \/reset/).map(({ body }) => body);
+
+test.concurrent('a server that is shut off is switched on once, even if the reply is lost; one that runs never is', async () => {
+  const scene = await Scene.set(sandbox);
+  const { server, tenant } = scene;
+  Object.assign(server.listing, { resetTypes: WITH_POWER_BUTTON, isOff: true });
+  tenant.robot.loseNextReply(/^POST \/reset/);
+  await scene.order();
+  await until('a reset', () => resetsSent(scene).length > 0);
+  expect(resetsSent(scene)).toEqual(['type=power']);
+  await scene.untilRunning();
+
+  scene.answerWith('installed', 'exit 1');
+  await reboot(scene);
+  expect(resetsSent(scene)).toEqual(['type=power', 'type=hw']);
+});
+
+test.concurrent('a server that stays shut off gets a second press only after the deadline, and is then set aside', async () => {
+  const scene = await Scene.set(sandbox);
+  Object.assign(scene.server.listing, { resetTypes: WITH_POWER_BUTTON, isOff: true, ignoresResets: true });
+  await scene.order();
+  await until('a reset', () => resetsSent(scene).length > 0);
+  expect(resetsSent(scene)).toEqual(['type=power']);
+  await scene.ageReboot('power', IN_TIME);
+  await scene.untilHostSays('BootingRescue');
+  expect(resetsSent(scene)).toEqual(['type=power']);
+
+  for (const method of ['power', 'power-again', 'hw']) await scene.ageReboot(method, TOO_LATE);
+  expect((await scene.untilHostSays('RebootTimedOut')).message).toContain('shut off');
+  expect(resetsSent(scene)).toEqual(['type=power', 'type=power', 'type=hw']);
+});
+
+test.concurrent("a boot that times out names Robot's firewall, if that may be the cause", async () => {
+  const scene = await Scene.set(sandbox);
+  const firewall = { input: [{ dst_port: '443' }], output: [{}] };
+  Object.assign(scene.server.listing, { resetTypes: ['hw'], ignoresResets: true, firewall });
+  await scene.order();
+  await scene.ageReboot('hw', TOO_LATE);
+
+  expect((await scene.untilHostSays('RebootTimedOut')).message).toMatch(/Robot's firewall .* blocks SSH/);
+});
+
+test.concurrent.each([
+  ['none', 'RescueHostKeyUnknown'],
+  ['wrong', 'RescueHostKeyMismatch'],
+])(
+  'where Robot reports %s as the rescue host key, a named fingerprint lets in that key alone',
+  async (reported, reason) => {
+    const scene = await Scene.set(sandbox, { hostSpec: () => ({ rootDeviceHints: {} }) });
+    const untilMessageHas = (text: string) =>
+      until(
+        text,
+        async () => {
+          expect(scene.server.history).not.toContain('run rescue');
+          return (await scene.kube.get(HetznerBareMetalHost, scene.hostName)).status.conditions.some(({ message }) =>
+            message?.includes(text),
+          );
+        },
+        30_000,
+      );
+    scene.server.reportedHostKey = reported;
+    await scene.order();
+    const [fingerprint] = (await scene.untilHostSays(reason)).message.match(/SHA256:[\w+/]{43}/);
+
+    await scene.annotateHost(ACCEPT_HOST_KEY_ANNOTATION, `SHA256:${'A'.repeat(43)}`);
+    await untilMessageHas('names another key');
+    await scene.annotateHost(ACCEPT_HOST_KEY_ANNOTATION, fingerprint.slice(0, -1));
+    await untilMessageHas('no whole fingerprint');
+
+    await scene.annotateHost(ACCEPT_HOST_KEY_ANNOTATION, `256 ${fingerprint} root@rescue (ED25519)\r\n`);
+    await scene.untilHostSays('RootDeviceHintsInvalid');
+    expect((await scene.kube.untilEvent('HostKeyAccepted')).message).toContain(fingerprint);
+  },
+);

@@ -1,9 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
-import { Namespace } from '../../api/cluster-api.ts';
+import { Cluster, Namespace } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { hostName, infrastructure } from '../sandbox/manifests.ts';
+import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { CLUSTER, cluster, host, hostName, infrastructure, provisionedByCaph } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 import { addressOf, claim, onVSwitch } from '../sandbox/vswitch.ts';
@@ -128,6 +130,89 @@ test.concurrent("a host's record stays when it is deleted, and comes back when i
   await kube.patch(HetznerIPAddress, name, { metadata: { finalizers: null } });
   const again = await kube.until(HetznerIPAddress, name, (record) => record.metadata.uid !== metadata.uid);
   expect(again.spec.hostName).toBe(hostName(server));
+});
+
+test.concurrent('when ipRange moves, hosts keep their addresses and the cluster names them; it can move back', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  const { id } = await onVSwitch(tenant);
+  const moveTo = (ipRange: string) => kube.patch(HetznerCluster, CLUSTER, { spec: { vSwitch: { ipRange } } });
+  const untilOutside = async (server) => {
+    const { message } = await kube.untilReason(HetznerCluster, CLUSTER, 'HostsOutsideRange', 'HostsInVSwitchRange');
+    expect(message.match(/host-\d+/g)).toEqual([hostName(server)]);
+  };
+  const [first, second, third] = [tenant.listServer(), tenant.listServer(), tenant.listServer()];
+  await kube.apply(claim(first));
+  expect(await addressOf(tenant, first)).toBe('10.0.16.2');
+
+  await moveTo('10.0.32.0/24');
+  await untilOutside(first);
+  await kube.apply(claim(second));
+  expect(await addressOf(tenant, second)).toBe('10.0.32.2');
+
+  await moveTo('10.0.16.0/24');
+  await kube.untilReady(HetznerIPRange, `${id}-10.0.16.0-24`);
+  await untilOutside(second);
+  await kube.apply(claim(third));
+  expect(await Promise.all([first, second, third].map((server) => addressOf(tenant, server)))).toEqual([
+    '10.0.16.2',
+    '10.0.32.2',
+    '10.0.16.3',
+  ]);
+
+  await kube.apply(range('covering', id, '10.0.32.0/24'));
+  await kube.untilReason(HetznerCluster, CLUSTER, 'InRange', 'HostsInVSwitchRange');
+  await kube.delete(HetznerIPRange, 'covering');
+  await untilOutside(second);
+});
+
+test.concurrent("an unclean host's address stays taken, for every cluster, and holds up no cluster or range", async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  const { id } = await onVSwitch(tenant);
+  const unclean = (ip: string) => {
+    const status = {
+      hetznerClusterRef: '',
+      errorType: 'permanent error',
+      isClean: false,
+      vSwitch: { id, vlanID: 4010, ip },
+    };
+    const written = host(tenant.listServer(), { status });
+    written.metadata.annotations = { [PERMANENT_ERROR_ANNOTATION]: '' };
+    return written;
+  };
+  const [recorded, unrecorded] = [unclean('10.0.16.2'), unclean('10.0.16.3')];
+  const record = { vSwitchID: id, address: '10.0.16.2', hostName: recorded.metadata.name };
+  await kube.apply(recorded, unrecorded, infrastructure('HetznerIPAddress', `${id}-10.0.16.2`, record));
+  await kube.untilReady(HetznerIPAddress, `${id}-10.0.16.2`);
+
+  await kube.delete(Cluster, CLUSTER);
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  await kube.untilGone(HetznerIPRange, `${id}-10.0.16.0-24`);
+  await kube.untilReason(HetznerIPAddress, `${id}-10.0.16.2`, 'KeptForUncleanHost');
+
+  const [next, pinned] = [tenant.listServer(), tenant.listServer()];
+  await kube.apply(cluster({ vSwitch: { id, ipRange: '10.0.16.0/24' } }), claim(next));
+  expect(await addressOf(tenant, next)).toBe('10.0.16.4');
+  await kube.apply(claim(pinned, { vSwitchIP: '10.0.16.3' }));
+  const { message } = await kube.untilReason(HetznerBareMetalHost, hostName(pinned), 'VSwitchIPTaken');
+  expect(message).toContain(unrecorded.metadata.name);
+});
+
+test.concurrent('a running node whose record of its address was lost gets it back from the HetznerIPAddress', async () => {
+  const tenant = await sandbox.addTenant();
+  const server = tenant.listServer();
+  const { id } = await onVSwitch(tenant, {}, { members: new Map([[server.number, 'ready']]) });
+  await tenant.kube.apply(
+    infrastructure('HetznerIPAddress', `${id}-10.0.16.7`, {
+      vSwitchID: id,
+      address: '10.0.16.7',
+      hostName: hostName(server),
+    }),
+    provisionedByCaph(tenant.namespace, 'worker', server),
+  );
+
+  expect(await addressOf(tenant, server)).toBe('10.0.16.7');
 });
 
 describe('with the operator killed again and again', () => {

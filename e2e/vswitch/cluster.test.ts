@@ -3,11 +3,12 @@ import { Cluster } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { ABANDON_ANNOTATION } from '../../api/names.ts';
-import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
+import { CREATED_VSWITCH_ANNOTATION, ROBOT_LOGIN_ANNOTATION } from '../../api/vswitch.ts';
 import { CLUSTER, cluster } from '../sandbox/manifests.ts';
 import { failure } from '../sandbox/robot/replies.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
 
 // A cluster's vSwitch and its default range.
 
@@ -196,4 +197,62 @@ test.concurrent('a new ipRange replaces the default range', async () => {
   await kube.apply(cluster({ vSwitch: { id, ipRange: '10.0.16.0/23' } }));
   await kube.until(HetznerIPRange, `${id}-10.0.16.0-23`, ({ status }) => status?.free === 509);
   await kube.untilGone(HetznerIPRange, `${id}-10.0.16.0-24`);
+});
+
+async function useAnotherAccount(tenant: Tenant) {
+  const { robot } = await sandbox.addTenant();
+  const login = { 'hetzner-robot-user': robot.user, 'hetzner-robot-password': robot.password };
+  await tenant.kube.apply(tenant.credentials(login));
+  return robot;
+}
+
+test.concurrent("under another account's login a deleted cluster waits, and then cancels its vSwitch", async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  await kube.apply(cluster(NEW_VSWITCH));
+  const vSwitch = await createdVSwitch(tenant);
+  const other = await useAnotherAccount(tenant);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'WrongRobotAccount');
+
+  await kube.delete(Cluster, CLUSTER);
+  await kube.until(HetznerCluster, CLUSTER, ({ metadata }) => metadata.deletionTimestamp);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'WrongRobotAccount');
+  await kube.apply(tenant.credentials());
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect([vSwitch.isCancelled, other.writes]).toEqual([true, []]);
+});
+
+test.concurrent('a vSwitch whose creation got no reply is not created again in another account', async () => {
+  const tenant = await sandbox.addTenant();
+  let recover: () => void;
+  tenant.robot.loseNextReply(CREATE);
+  tenant.robot.interceptOnce(CREATE, (_request, proceed) => {
+    recover = tenant.robot.fail('GET /vswitch', 'MAINTENANCE');
+    return proceed();
+  });
+  await tenant.kube.apply(cluster(NEW_VSWITCH));
+  await until('the request', () => recover);
+  const other = await useAnotherAccount(tenant);
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'WrongRobotAccount');
+
+  recover();
+  await tenant.kube.apply(tenant.credentials());
+  await createdVSwitch(tenant);
+  expect([tenant.robot.vSwitches.all.size, other.writes]).toEqual([1, []]);
+});
+
+test.concurrent('a new login that sees the vSwitch is taken up, and can then tell that it is gone', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  await kube.apply(cluster(NEW_VSWITCH));
+  const vSwitch = await createdVSwitch(tenant);
+  const digestOf = ({ metadata }) => metadata.annotations[ROBOT_LOGIN_ANNOTATION];
+  const before = digestOf(await kube.get(HetznerCluster, CLUSTER));
+  const { vSwitches } = await useAnotherAccount(tenant);
+  vSwitches.all.set(vSwitch.id, vSwitch);
+  await kube.until(HetznerCluster, CLUSTER, (one) => digestOf(one) !== before);
+
+  vSwitches.all.clear();
+  await kube.untilReason(HetznerCluster, CLUSTER, 'VSwitchNotFound');
+  await deleteCluster(tenant);
 });

@@ -5,7 +5,7 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { DELETE_FOR_MOVE_ANNOTATION } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION } from '../../api/names.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
 import { Scene } from '../hosts/scene.ts';
 import type { Written } from '../sandbox/kubernetes/kube.ts';
@@ -70,6 +70,47 @@ test.concurrent('a release ends our membership even if its reply was lost, and k
   expect([...vSwitch.members]).toEqual([[earlier.number, 'ready']]);
   expect([ADD, REMOVE].map((line) => tenant.robot.requests(line).length)).toEqual([1, 1]);
   await untilRecords(tenant);
+});
+
+test.concurrent("under another account's login a released host keeps its membership and address, and then leaves", async () => {
+  const [tenant, { robot: other }] = [await sandbox.addTenant(), await sandbox.addTenant()];
+  const { kube } = tenant;
+  const vSwitch = await onVSwitch(tenant);
+  const server = tenant.listServer();
+  await kube.apply(claim(server));
+  await untilMembership(tenant, server, 'ready');
+  await kube.apply(tenant.credentials({ 'hetzner-robot-user': other.user, 'hetzner-robot-password': other.password }));
+  await kube.untilReason(HetznerCluster, CLUSTER, 'WrongRobotAccount');
+
+  await kube.delete(Machine, hostName(server));
+  await kube.until(
+    HetznerBareMetalHost,
+    hostName(server),
+    ({ spec }) => spec.status?.provisioningState === 'deprovisioning',
+  );
+  await kube.untilReason(HetznerBareMetalHost, hostName(server), 'WrongRobotAccount');
+  await untilRecords(tenant, '10.0.16.2');
+
+  await kube.apply(tenant.credentials());
+  await untilRecords(tenant);
+  expect([vSwitch.members.size, other.writes]).toEqual([0, []]);
+});
+
+test.concurrent('the address of a host whose clean-up was abandoned outlasts its cluster, and goes with the host', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  const server = tenant.listServer();
+  const { id } = await onVSwitch(tenant, {}, { members: new Map([[server.number, 'ready']]) });
+  await kube.apply(provisionedByCaph(tenant.namespace, 'worker', server, { vSwitchIP: '10.0.16.9' }));
+  await untilMembership(tenant, server, 'ready');
+  await kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
+
+  await kube.delete(Cluster, CLUSTER);
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  await kube.untilReason(HetznerIPAddress, `${id}-10.0.16.9`, 'KeptForUncleanHost');
+  await kube.delete(HetznerBareMetalHost, hostName(server));
+  await untilRecords(tenant);
+  await kube.untilGone(HetznerBareMetalHost, hostName(server));
 });
 
 test.concurrent('a server that is already on that VLAN is reported, not rebooted, and can be released', async () => {

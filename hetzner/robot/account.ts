@@ -3,6 +3,7 @@ import { Inventory } from '../inventory.ts';
 import type { Endpoint } from '../transport.ts';
 import { type Allowance, RobotBudget } from './budget.ts';
 import { RobotClient } from './client.ts';
+import type { LoginGuard } from './login-guard.ts';
 import type { RobotKey, RobotServer, VSwitch } from './schemas.ts';
 import { type RobotLogin, RobotSession } from './session.ts';
 import { VSwitchMembers } from './vswitch-members.ts';
@@ -12,6 +13,8 @@ interface RobotOptions {
   syncPeriodMs: number;
   /** How long to send nothing after Robot reports a spent allowance. */
   rateLimitPauseMs: number;
+  /** Shared by all accounts of a process that has several. */
+  logins?: LoginGuard;
 }
 
 /** All that is shared by the users of one Robot login. */
@@ -27,11 +30,11 @@ export class RobotAccount {
   readonly #members = new Map<number, VSwitchMembers>();
   readonly #syncPeriodMs: number;
 
-  constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs }: RobotOptions) {
+  constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs, logins }: RobotOptions) {
     this.loginDigest = createHash('sha256').update(login.user).digest('hex').slice(0, 16);
     this.#syncPeriodMs = syncPeriodMs;
     this.budget = new RobotBudget(rateLimitPauseMs);
-    this.session = new RobotSession(endpoint, login, this.budget);
+    this.session = new RobotSession(endpoint, login, this.budget, logins);
     this.client = new RobotClient(this.session);
     this.servers = this.#inventory(
       'GET /server',

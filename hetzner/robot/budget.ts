@@ -14,6 +14,7 @@ const LIMITS = {
   'DELETE /boot': 500,
   'GET /key': 500,
   'POST /key': 200,
+  'GET /firewall': 500,
   'GET /vswitch': 500,
   'POST /vswitch': 100,
   'DELETE /vswitch': 100,

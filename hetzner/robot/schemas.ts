@@ -1,63 +1,113 @@
-import { type Static, type TArray, type TObject, type TProperties, Type } from 'typebox';
+import { type Static, type TArray, type TNull, type TOptional, type TSchema, type TUnion, Type } from 'typebox';
 import { nullable } from '../validation.ts';
 
-// Robot's replies, as far as we read them.
+// Robot's replies. Only what we cannot do without is required, and the entries of a list are checked one by one.
 
-const texts = Type.Array(Type.String());
-const listOf = <P extends TProperties>(properties: P): TArray<TObject<P>> => Type.Array(Type.Object(properties));
-
-export const failure = Type.Object({
-  error: Type.Object({
-    code: Type.String(),
-    message: Type.Optional(Type.String()),
-    missing: Type.Optional(nullable(texts)),
-    invalid: Type.Optional(nullable(texts)),
-  }),
-});
+const maybe = <T extends TSchema>(schema: T): TOptional<TUnion<[T, TNull]>> => Type.Optional(nullable(schema));
+const maybeList = <T extends TSchema>(entry: T): TOptional<TUnion<[TArray<T>, TNull]>> => maybe(Type.Array(entry));
+const text = Type.String();
+/** Text under /server, and a number under /vswitch. */
+const mask = Type.Union([Type.String({ pattern: '^\\d+$' }), Type.Integer()]);
 
 export const anything = Type.Unknown();
+export const list = Type.Array(anything);
 
-const server = Type.Object({
-  server_number: Type.Integer(),
-  server_name: Type.String(),
-  server_ip: nullable(Type.String()),
-  server_ipv6_net: Type.Optional(nullable(Type.String())),
-  ip: Type.Optional(nullable(texts)),
-  subnet: Type.Optional(nullable(listOf({ ip: Type.String(), mask: Type.Union([Type.String(), Type.Integer()]) }))),
-  product: Type.String(),
-  dc: Type.String(),
-  status: Type.String(),
+export const failure = Type.Object({
+  error: Type.Object({ code: text, message: maybe(text), missing: maybeList(anything), invalid: maybeList(anything) }),
+});
+
+export const serverReply = Type.Object({
+  server: Type.Object({
+    server_number: Type.Integer(),
+    server_name: maybe(text),
+    server_ip: nullable(text),
+    server_ipv6_net: maybe(text),
+    ip: maybeList(anything),
+    subnet: maybeList(anything),
+    product: maybe(text),
+    dc: maybe(text),
+    status: maybe(text),
+    cancelled: maybe(Type.Boolean()),
+  }),
+});
+export const numberedServer = Type.Object({ server: Type.Object({ server_number: Type.Integer() }) });
+/** A list with not one server in it is some other reply. */
+export const serverList = Type.Union([
+  Type.Array(anything, { maxItems: 0 }),
+  Type.Array(anything, { contains: numberedServer }),
+]);
+export const subnet = Type.Object({ ip: text, mask });
+
+export interface RobotServer {
+  server_number: number;
+  server_name: string;
+  server_ip: string | null;
+  server_ipv6_net?: string | null;
+  ip: string[];
+  subnet: Static<typeof subnet>[];
+  product: string;
+  dc: string;
+  status: string;
+  cancelled: boolean;
+}
+
+export const resetReply = Type.Object({
+  reset: Type.Object({ type: Type.Union([Type.Array(text), text]), operating_status: maybe(text) }),
+});
+
+export const activationReply = Type.Object({ rescue: Type.Object({ active: Type.Boolean() }) });
+export const lastRescueReply = Type.Object({
+  rescue: Type.Object({ host_key: maybeList(anything), boot_time: maybe(text) }),
+});
+
+export const keyEntry = Type.Object({ key: Type.Object({ name: maybe(text), fingerprint: text }) });
+export interface RobotKey {
+  name: string;
+  fingerprint: string;
+}
+
+const rule = Type.Object({
+  action: text,
+  ip_version: maybe(text),
+  protocol: maybe(text),
+  src_ip: maybe(text),
+  dst_ip: maybe(text),
+  src_port: maybe(Type.Union([text, Type.Integer()])),
+  dst_port: maybe(Type.Union([text, Type.Integer()])),
+  tcp_flags: maybe(text),
+});
+export type FirewallRule = Static<typeof rule>;
+export const firewallReply = Type.Object({
+  firewall: Type.Object({
+    status: text,
+    whitelist_hos: maybe(Type.Boolean()),
+    rules: maybe(Type.Object({ input: maybeList(rule), output: maybeList(rule) })),
+  }),
+});
+export type Firewall = Static<typeof firewallReply>['firewall'];
+
+export const named = Type.Object({ name: text });
+export const identified = Type.Object({ id: Type.Integer() });
+export const vSwitchSummary = Type.Object({
+  id: Type.Integer(),
+  name: maybe(text),
+  vlan: Type.Integer(),
   cancelled: Type.Boolean(),
 });
-export type RobotServer = Static<typeof server>;
-export const serverReply = Type.Object({ server });
-export const serverList = Type.Array(serverReply);
+export type VSwitchSummary = Static<typeof vSwitchSummary>;
 
-export const resetReply = Type.Object({ reset: Type.Object({ type: texts }) });
-
-const keyEntries = listOf({ key: Type.Object({ fingerprint: Type.String() }) });
-const rescue = Type.Object({
-  active: Type.Boolean(),
-  authorized_key: keyEntries,
-  host_key: keyEntries,
-  boot_time: Type.Optional(nullable(Type.String())),
-});
-export type Rescue = Static<typeof rescue>;
-export const rescueReply = Type.Object({ rescue });
-
-const key = Type.Object({ name: Type.String(), fingerprint: Type.String() });
-export type RobotKey = Static<typeof key>;
-export const keyReply = Type.Object({ key });
-export const keyList = Type.Array(keyReply);
-
-const vSwitchFields = { id: Type.Integer(), name: Type.String(), vlan: Type.Integer(), cancelled: Type.Boolean() };
-const subnetFields = { ip: Type.String(), mask: Type.Integer(), gateway: Type.String() };
-export const vSwitchList = listOf(vSwitchFields);
+export const member = Type.Object({ server_number: Type.Integer(), status: Type.Optional(anything) });
 export const vSwitchReply = Type.Object({
-  ...vSwitchFields,
-  server: listOf({ server_number: Type.Integer(), status: Type.String() }),
-  subnet: listOf(subnetFields),
-  cloud_network: listOf({ id: Type.Integer(), ...subnetFields }),
+  ...vSwitchSummary.properties,
+  // With no list at all, every member would look gone.
+  server: nullable(list),
+  subnet: maybeList(Type.Object({ gateway: maybe(text) })),
+  cloud_network: maybeList(Type.Object({ ip: text, mask, gateway: maybe(text) })),
 });
-export type VSwitchSummary = Static<typeof vSwitchList>[number];
-export type VSwitch = Static<typeof vSwitchReply>;
+
+export interface VSwitch extends VSwitchSummary {
+  /** A member whose entry cannot be read has no number. */
+  server: { server_number?: number; status: string }[];
+  subnet: { gateway?: string | null }[];
+  cloud_network: { ip: string; mask: string | number; gateway?: string | null }[];
+}

@@ -6,9 +6,12 @@ import { CredentialsRejected, NoAnswer, RateLimited } from '../errors.ts';
 import { MAX_REPLY_BYTES } from '../transport.ts';
 import { RobotBudget } from './budget.ts';
 import { RobotClient } from './client.ts';
+import { LoginGuard, LoginPostponed } from './login-guard.ts';
 import { RobotSession } from './session.ts';
+import { membershipOf } from './vswitch-members.ts';
 
 const HOUR_MS = 3_600_000;
+const REAL_TIMERS = ['nextTick', 'setImmediate', 'setTimeout', 'clearTimeout'];
 const servers = [];
 afterEach(() => {
   jest.useRealTimers();
@@ -21,20 +24,20 @@ const failure = (status: number, code: string, rest = {}) =>
 const UNAUTHORIZED = failure(401, 'UNAUTHORIZED');
 
 /** A client whose every request gets the same answer. */
-async function robotThatAnswers(first, hooks = {}) {
+async function robotThatAnswers(first, hooks = {}, logins = new LoginGuard()) {
   const answer = jest.fn(first);
   const server = createServer((_request, response) => answer(response)).listen(0, '127.0.0.1');
   servers.push(server);
   await once(server, 'listening');
   const endpoint = { url: `http://127.0.0.1:${server.address().port}`, ...hooks };
-  const session = new RobotSession(endpoint, { user: 'user', password: 'sesame' }, new RobotBudget(300_000));
+  const session = new RobotSession(endpoint, { user: 'user', password: 'sesame' }, new RobotBudget(300_000), logins);
   return { answer, session, client: new RobotClient(session) };
 }
 
 const tenAtOnce = (client: RobotClient) =>
   Promise.all(Array.from({ length: 10 }, () => client.listKeys().catch((error) => error)));
 
-test('ten callers with a wrong password cause one failed login, and one more each time the latch is cleared', async () => {
+test('ten callers with a wrong password cause one failed login, one more when the latch is cleared, and then none for ten minutes', async () => {
   const { answer, session, client } = await robotThatAnswers(UNAUTHORIZED);
   for (const result of await tenAtOnce(client)) expect(result).toBeInstanceOf(CredentialsRejected);
   expect(answer).toHaveBeenCalledTimes(1);
@@ -44,7 +47,28 @@ test('ten callers with a wrong password cause one failed login, and one more eac
 
   answer.mockImplementation(json(200, []));
   session.forgetRejection();
+  for (const result of await tenAtOnce(client)) expect(result).toBeInstanceOf(LoginPostponed);
+  jest.useFakeTimers({ doNotFake: REAL_TIMERS, now: Date.now() + 600_000 });
   expect(await tenAtOnce(client)).toEqual(Array(10).fill([]));
+});
+
+test('five wrong logins at once fail twice between them, and a login that has worked goes on', async () => {
+  const logins = new LoginGuard();
+  const working = await robotThatAnswers(json(200, []), {}, logins);
+  await working.client.listKeys();
+  const wrong = await Promise.all(Array.from({ length: 5 }, () => robotThatAnswers(UNAUTHORIZED, {}, logins)));
+  await Promise.all(wrong.map(({ client }) => tenAtOnce(client)));
+
+  expect(wrong.flatMap(({ answer }) => answer.mock.calls)).toHaveLength(2);
+  expect(await tenAtOnce(working.client)).toEqual(Array(10).fill([]));
+});
+
+test('the power button is not pressed for a server that Robot does not call shut off', async () => {
+  const { answer, client } = await robotThatAnswers(
+    json(200, { reset: { type: ['power'], operating_status: 'running' } }),
+  );
+  expect(await client.switchOn(1, async () => {})).toBe(false);
+  expect(answer).toHaveBeenCalledTimes(1);
 });
 
 test('a password that changes under load meets fewer requests than the three that lock the caller out', async () => {
@@ -125,4 +149,72 @@ test('a process that may no longer act sends no write', async () => {
   const { answer, client } = await robotThatAnswers(json(200, {}), { beforeWrite });
   await expect(client.reset(1, 'hw')).rejects.toThrow('not the leader');
   expect(answer).not.toHaveBeenCalled();
+});
+
+const SERVER = {
+  server_number: 1,
+  server_name: 'a',
+  server_ip: '203.0.113.1',
+  product: 'AX42',
+  dc: 'FSN1-DC7',
+  status: 'ready',
+  cancelled: false,
+};
+
+test.each([
+  ['no name or product', { server_name: null, product: undefined, dc: null }, [1, 2]],
+  ['a subnet with no mask', { subnet: [{ ip: '2001:db8::' }] }, [1, 2]],
+  ['an address that is no text', { server_ip: 7 }, [1]],
+  ['no number', { server_number: null }, [1]],
+])('a listed server with %s spoils no other', async (_what, fields, numbers) => {
+  const list = [{ server: SERVER }, { server: { ...SERVER, server_number: 2, ...fields } }, null];
+  const { client } = await robotThatAnswers(json(200, list));
+  expect((await client.listServers()).map(({ server_number }) => server_number)).toEqual(numbers);
+});
+
+test('an odd key spoils no other', async () => {
+  const { client } = await robotThatAnswers(json(200, [{ key: { name: null, fingerprint: 'aa' } }, { key: {} }]));
+  expect(await client.listKeys()).toEqual([{ name: '', fingerprint: 'aa' }]);
+});
+
+test('an odd vSwitch spoils only the search for its own name', async () => {
+  const ours = { id: 1, name: 'ours', vlan: 4000, cancelled: false };
+  const { client } = await robotThatAnswers(json(200, [ours, { id: 2, name: 'odd', vlan: null }, null]));
+  expect(await client.findVSwitches('ours')).toEqual([ours]);
+  await expect(client.findVSwitches('odd')).rejects.toBeInstanceOf(NoAnswer);
+});
+
+test('an odd member spoils no other, and while it is there no server counts as absent', async () => {
+  const server = [{ server_number: 1, status: 'ready' }, { server_number: 2, status: null }, { server_number: null }];
+  const reply = { id: 1, name: 'a', vlan: 4000, cancelled: false, server, subnet: null };
+  const vSwitch = await (await robotThatAnswers(json(200, reply))).client.getVSwitch(1);
+  expect([1, 2, 3].map((number) => membershipOf(vSwitch, number))).toEqual(['ready', 'unknown', 'unknown']);
+  expect(vSwitch).toMatchObject({ subnet: [], cloud_network: [] });
+});
+
+const DIGEST = 'a'.repeat(43);
+test.each([
+  [[{ key: { fingerprint: DIGEST } }], [DIGEST]],
+  [[`SHA256:${DIGEST}=`], [DIGEST]],
+  [[{ type: 'RSA' }], ['{"type":"RSA"}']],
+  [null, []],
+])('the rescue host keys %j are read, and an odd one still counts as reported', async (host_key, hostKeys) => {
+  const { client } = await robotThatAnswers(json(200, { rescue: { host_key, authorized_key: ['aa'] } }));
+  expect((await client.lastRescue(1))?.hostKeys).toEqual(hostKeys);
+});
+
+test('a write whose reply we do not need succeeds with any', async () => {
+  const { client } = await robotThatAnswers((response) => response.end());
+  const writes = [client.armRescue(1, 'aa'), client.disarmRescue(1), client.addKey('a', 'ssh-ed25519 AAAA')];
+  expect(await Promise.all(writes)).toEqual([undefined, undefined, undefined]);
+});
+
+test('a reset that fails for an hour, asked for every second, spends 8 of the 50', async () => {
+  jest.useFakeTimers({ doNotFake: REAL_TIMERS });
+  const { answer, client } = await robotThatAnswers(failure(500, 'RESET_FAILED'));
+  for (let second = 0; second < 3600; second++) {
+    await expect(client.reset(1, 'hw')).rejects.toBeInstanceOf(Error);
+    jest.advanceTimersByTime(1000);
+  }
+  expect(answer).toHaveBeenCalledTimes(8);
 });

@@ -3,7 +3,9 @@ import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked } from '../validation.ts';
 import type { Allowance, RobotBudget } from './budget.ts';
+import { LoginGuard } from './login-guard.ts';
 import { failure } from './schemas.ts';
+import { Setbacks } from './setbacks.ts';
 
 export interface RobotLogin {
   user: string;
@@ -19,17 +21,25 @@ const MAX_IN_FLIGHT = 2;
 export class RobotSession {
   readonly #transport: Transport;
   readonly #budget: RobotBudget;
+  readonly #logins: LoginGuard;
+  readonly #setbacks = new Setbacks();
   readonly #waiting: (() => void)[] = [];
   #login: 'untried' | 'accepted' | 'rejected' = 'untried';
   #inFlight = 0;
 
-  constructor(endpoint: Endpoint, { user, password }: RobotLogin, budget: RobotBudget) {
+  constructor(
+    endpoint: Endpoint,
+    { user, password }: RobotLogin,
+    budget: RobotBudget,
+    logins: LoginGuard = new LoginGuard(),
+  ) {
     this.#transport = new Transport(
       'Robot',
       endpoint,
       `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}`,
     );
     this.#budget = budget;
+    this.#logins = logins;
   }
 
   /** Allows one more try after a 401. */
@@ -44,14 +54,38 @@ export class RobotSession {
   }
 
   async request<T extends TSchema>(method: string, path: string, schema: T, form?: Form): Promise<Static<T>> {
-    const allowance = `${method} /${path.split('/')[1]}` as Allowance;
-    const { status, data } = await this.#inTurn(async () => {
-      this.assertNotRejected();
-      this.#budget.spend(allowance);
-      const reply = await this.#transport.send(method, path, { data: form && encode(form) });
-      if (reply.status === 401) this.#login = 'rejected';
-      else if (reply.status < 500 && this.#login === 'untried') this.#login = 'accepted';
+    const body = form && encode(form);
+    const request = `${method} ${path} ${body?.toString() ?? ''}`;
+    this.#setbacks.throwIfHeldBack(request);
+    try {
+      const reply = await this.#exchange(method, path, schema, body);
+      this.#setbacks.noteSuccess(request);
       return reply;
+    } catch (error) {
+      if (error instanceof Refused) throw this.#setbacks.noteRefusal(request, error);
+      throw error instanceof NoAnswer ? this.#setbacks.noteFailure(request, error) : error;
+    }
+  }
+
+  async #exchange<T extends TSchema>(
+    method: string,
+    path: string,
+    schema: T,
+    body?: URLSearchParams,
+  ): Promise<Static<T>> {
+    const allowance = `${method} /${path.split('/')[1]}` as Allowance;
+    const send = async (): Promise<{ status: number; data: unknown }> => {
+      this.#budget.spend(allowance);
+      const reply = await this.#transport.send(method, path, { data: body });
+      if (reply.status === 401) {
+        this.#login = 'rejected';
+        this.#logins.noteFailure();
+      } else if (reply.status < 500 && this.#login === 'untried') this.#login = 'accepted';
+      return reply;
+    };
+    const { status, data } = await this.#inTurn(() => {
+      this.assertNotRejected();
+      return this.#login === 'accepted' ? send() : this.#logins.trial(send);
     });
     if (status === 401) this.assertNotRejected();
 
@@ -60,14 +94,14 @@ export class RobotSession {
     if (status < 300) return checked(schema, data, unusable);
     const { code, message, missing, invalid } = checked(failure, data, () => unusable('it names no error')).error;
     if (code === 'RATE_LIMIT_EXCEEDED') throw this.#budget.pause(allowance);
-    if (status >= 500) throw unusable(code);
     const fields = [...(missing ?? []), ...(invalid ?? [])].join(', ');
     const detail = [code, message, fields].filter(Boolean).join(': ');
+    if (status >= 500) throw new NoAnswer('Robot', `Robot failed at ${method} ${path} (status ${status}): ${detail}`);
     throw new Refused('Robot', code, `Robot refused ${method} ${path}: ${detail}`);
   }
 
   async #inTurn<R>(send: () => Promise<R>): Promise<R> {
-    while (this.#inFlight >= (this.#login === 'accepted' ? MAX_IN_FLIGHT : 1)) {
+    while (this.#inFlight >= (this.#login === 'accepted' && !this.#logins.hasRecentFailure ? MAX_IN_FLIGHT : 1)) {
       await new Promise<void>((resolve) => this.#waiting.push(resolve));
     }
     this.#inFlight++;

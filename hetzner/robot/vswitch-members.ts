@@ -3,6 +3,7 @@ import { Deferred, isRefusal, type Refused } from '../errors.ts';
 import type { Follower, Inventory } from '../inventory.ts';
 import type { RobotBudget } from './budget.ts';
 import type { RobotClient } from './client.ts';
+import { UNKNOWN_MEMBERSHIP } from './replies.ts';
 import type { VSwitch } from './schemas.ts';
 
 export type MemberChange = 'add' | 'remove';
@@ -22,13 +23,16 @@ const [SHORTEST_POLL_MS, LONGEST_POLL_MS] = [1000, 20_000];
 export const FIRST_REFUSAL_PAUSE_MS = 30_000;
 const LONGEST_REFUSAL_PAUSE_MS = 30 * 60_000;
 
+/** Undefined for a server that is no member. An entry with no number may be any server's. */
 export function membershipOf(vSwitch: VSwitch | undefined, serverNumber: number): string | undefined {
-  return vSwitch?.server.find((member) => member.server_number === serverNumber)?.status;
+  const entryOf = (number?: number): { status: string } | undefined =>
+    vSwitch?.server.find((member) => member.server_number === number);
+  return (entryOf(serverNumber) ?? entryOf(undefined))?.status;
 }
 
 /** Robot has several words for a change that is under way, and refuses every other change meanwhile. */
 function isChanging({ server }: VSwitch): boolean {
-  return server.some(({ status }) => status !== 'ready' && status !== 'failed');
+  return server.some(({ status }) => !['ready', 'failed', UNKNOWN_MEMBERSHIP].includes(status));
 }
 
 /** Changes to one vSwitch's members: one at a time, with all servers that ask together in one request. */

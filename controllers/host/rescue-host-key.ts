@@ -1,0 +1,69 @@
+import { ACCEPT_HOST_KEY_ANNOTATION, isRequested } from '../../api/names.ts';
+import { isRescueSystem } from '../../hetzner/hardware.ts';
+import { probeHostKey } from '../../hetzner/ssh.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { Host } from './host.ts';
+import { rescueShell, rescueTarget, unlessOutOfReach } from './shells.ts';
+
+// Whether the host key that answers after a reboot is the rescue system's.
+
+/** Each look costs a Robot request. */
+export const STALLED_RETRY_MS = 60_000;
+
+/** Robot is asked only when an unknown key answers, since a probe costs no budget. */
+export async function unknownHostKey(host: Host): Promise<string | undefined> {
+  const { hostKeys = [], rescueHostKeys = [] } = host.record;
+  const seen = await probeHostKey(rescueTarget(host));
+  return seen && ![...hostKeys, ...rescueHostKeys].includes(seen) ? seen : undefined;
+}
+
+/** Undefined while the rescue system has yet to boot. */
+export async function keysOfNewRescue(host: Host, seen: string): Promise<string[] | undefined> {
+  const { client } = await host.robot();
+  const last = await client.lastRescue(host.spec.serverID);
+  const hasBooted = last?.bootTime
+    ? last.bootTime !== host.record.lastRescueBoot
+    : !(await client.isRescueArmed(host.spec.serverID));
+  if (!hasBooted) return undefined;
+  const reported = last?.hostKeys ?? [];
+  if (reported.includes(seen)) return reported;
+  // The old system may have given the first answer.
+  if ((await probeHostKey(rescueTarget(host))) !== seen) return undefined;
+  return acceptOnUsersWord(host, seen, reported);
+}
+
+/**
+ * The fingerprints in an annotation, as ssh, ssh-keygen, Robot or our own message spell them. Undefined if it does not
+ * set out to name one. One that is cut short gives none, and must not come to mean "whatever answers".
+ */
+export function fingerprintsIn(value: string): string[] | undefined {
+  const whole = [...value.matchAll(/(?<![\w+/])[a-z0-9+/]{43}(?![\w+/])/gi)].map(([digest]) => digest);
+  return whole.length > 0 || /sha-?256/i.test(value) ? whole : undefined;
+}
+
+async function acceptOnUsersWord(host: Host, seen: string, reported: string[]): Promise<string[] | undefined> {
+  const { pass } = host;
+  const named = fingerprintsIn(pass.object.metadata.annotations?.[ACCEPT_HOST_KEY_ANNOTATION] ?? '');
+  const isFirstUse = !named && reported.length === 0 && isRequested(pass.object, ACCEPT_HOST_KEY_ANNOTATION);
+  if (!isFirstUse && !named?.includes(seen)) throw untrusted(host, seen, reported, named);
+  if (!(await isRescueSystem(await rescueShell(host, [seen])).catch(unlessOutOfReach))) return undefined;
+  const message = `Trusting the rescue host key SHA256:${seen}, which Robot does not report`;
+  if (isFirstUse) pass.warn('HostKeyAcceptedOnFirstUse', message);
+  else pass.warn('HostKeyAccepted', `${message}, but ${ACCEPT_HOST_KEY_ANNOTATION} names`);
+  return [seen];
+}
+
+function untrusted({ record }: Host, seen: string, reported: string[], named?: string[]): Stalled {
+  const presents = `${record.ipv4} presents the host key SHA256:${seen}`;
+  const fault = named && (named.length > 0 ? 'names another key' : 'holds no whole fingerprint');
+  const advice = [
+    'It has been sent nothing',
+    ...(fault ? [`The annotation ${fault}`] : []),
+    `If the server's console shows that key, annotate the host with ${ACCEPT_HOST_KEY_ANNOTATION}=SHA256:${seen}`,
+  ].join('. ');
+  if (reported.length === 0) {
+    return new Stalled('RescueHostKeyUnknown', `${presents}, and Robot reports none. ${advice}`, STALLED_RETRY_MS);
+  }
+  const message = `${presents}, but Robot reports ${reported.join(', ')}. Find out what answers there. ${advice}`;
+  return new Stalled('RescueHostKeyMismatch', message, STALLED_RETRY_MS);
+}
