@@ -4,7 +4,8 @@ set -euo pipefail
 mkdir -p "$2"
 cp -r "$1"/* "$2"
 sed -i -E 's#(https?://)[[:alnum:].-]+\.[[:alpha:]]+#\1127.0.0.1#g' "$2"/*.sh
-# Each list keeps its length: how many name servers a node has matters to the kubelet.
-sed -i -E '/^export (STATSSERVER4|DNSRESOLVER|NTPSERVERS|AUTH_DNS[0-9])=/s/"[^"]+"/"127.0.0.1"/g
-  /^export DNSRESOLVER_V6=/s/"[^"]+"/"::1"/g
-  /^export STATSSERVER6=/s/"[^"]+"/"[::1]"/' "$2/config.sh"
+# It never ends unless it has two name servers of each family, whose addresses end differently.
+sed -i -E '/^export (STATSSERVER4|NTPSERVERS|AUTH_DNS[0-9])=/s/"[^"]+"/"127.0.0.1"/g
+  /^export STATSSERVER6=/s/=.*/="[::1]"/
+  /^export DNSRESOLVER=/s/=.*/=(127.0.0.1 127.0.0.2)/
+  /^export DNSRESOLVER_V6=/s/=.*/=(::ffff:7f00:1 ::ffff:7f00:2)/' "$2/config.sh"
