@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { Cluster } from '../api/cluster-api.ts';
 import { HCloudMachine } from '../api/hcloud-machine.ts';
+import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
 import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
 import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
@@ -20,7 +21,14 @@ interface Flags {
   output: string;
 }
 
-const KINDS = [Cluster, HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost, HetznerIPRange];
+const KINDS = [
+  Cluster,
+  HCloudMachine,
+  HCloudMachineTemplate,
+  HetznerBareMetalMachine,
+  HetznerBareMetalHost,
+  HetznerIPRange,
+];
 
 const HELP = `
 It changes nothing, so it cannot tell a read-only Cloud token from one that may write.
@@ -60,6 +68,7 @@ function examine(snapshot: Snapshot, name?: string): Examination {
     hetznerCluster,
     cluster: snapshot.get(Cluster, clusterName),
     cloudMachines: snapshot.list(HCloudMachine, isMember),
+    cloudTemplates: snapshot.list(HCloudMachineTemplate, isMember),
     dedicatedMachines: snapshot.list(HetznerBareMetalMachine, isMember),
     hosts: snapshot.list(HetznerBareMetalHost, (host) => !host.spec.consumerRef || isMember(host)),
     ranges: snapshot.list(HetznerIPRange),

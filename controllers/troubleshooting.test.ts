@@ -10,7 +10,7 @@ const sources = new Map(
 /** `Stalled`, and whatever hands a reason on to it. */
 const TAKERS = 'Stalled|ScriptFailed|(?:set|noteSet|markSet)Aside|failMachine|failInstall|problemWith';
 /** These look their reasons up, so every reason that they spell out counts, but for those of `Waiting`. */
-const TABLES = ['cloud-machine/create', 'cluster/changes', 'shared/cloud-refusals', 'shared/explain'];
+const TABLES = ['cloud-machine/create-history', 'shared/cloud-refusals', 'shared/explain'];
 /** These pass on a reason that one of `TAKERS` was given. */
 const RELAYS = [
   'bare-metal-machine/controller',

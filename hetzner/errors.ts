@@ -3,6 +3,8 @@ export type Api = 'Robot' | 'Cloud';
 /** Any failed request. Its message never holds a credential. */
 export abstract class HetznerError extends Error {
   readonly api: Api;
+  /** Set once the same call has kept failing for too long to pass as a hiccup. */
+  lastingForMs?: number;
 
   constructor(api: Api, message: string) {
     super(message);
@@ -19,6 +21,9 @@ export class Refused extends HetznerError {
     this.code = code;
   }
 }
+
+/** Hetzner accepted the request, and then failed to carry it out. Any part of the result may be there. */
+export class ActionFailed extends Refused {}
 
 export class CredentialsRejected extends HetznerError {}
 

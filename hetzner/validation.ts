@@ -19,5 +19,8 @@ function checkWith(ajv: Ajv): Check {
 /** Checks outside data against a schema. Fields that the schema does not name pass. */
 export const checked = checkWith(new Ajv({ strict: false }));
 
-/** Like `checked`, but drops those fields, so that a traffic counter neither takes memory nor counts as a change. */
-export const trimmed = checkWith(new Ajv({ strict: false, removeAdditional: 'all' }));
+/**
+ * Like `checked`, but fills in defaults and drops those fields, so that a traffic counter neither takes memory nor
+ * counts as a change.
+ */
+export const trimmed = checkWith(new Ajv({ strict: false, removeAdditional: 'all', useDefaults: true }));

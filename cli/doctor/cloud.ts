@@ -1,4 +1,6 @@
 import { cloudTokenIn } from '../../controllers/shared/accounts.ts';
+import { typesAmong } from '../../controllers/shared/catalogue.ts';
+import { DEPRECATION_CURE, deprecationNotice } from '../../controllers/shared/cloud-deprecation.ts';
 import { namesOf } from '../../controllers/shared/name-list.ts';
 import { optionalValue } from '../../controllers/shared/secrets.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -9,9 +11,9 @@ import { type Examination, type Objects, SPARE_BUDGET } from './examination.ts';
 /** A tenth of Hetzner's usual 3600 requests an hour. */
 const LOW_BUDGET = 360;
 
-function usesCloud({ hetznerCluster: { spec }, cloudMachines }: Objects): boolean {
+function usesCloud({ hetznerCluster: { spec }, cloudMachines, cloudTemplates }: Objects): boolean {
   const { controlPlaneLoadBalancer, hcloudNetwork, hcloudPlacementGroups = [], hcloudFirewalls = [], sshKeys } = spec;
-  const lists = [cloudMachines, hcloudPlacementGroups, hcloudFirewalls, sshKeys.hcloud ?? []];
+  const lists = [cloudMachines, cloudTemplates, hcloudPlacementGroups, hcloudFirewalls, sshKeys.hcloud ?? []];
   return controlPlaneLoadBalancer?.enabled || hcloudNetwork?.enabled || lists.some((list) => list.length > 0);
 }
 
@@ -33,6 +35,7 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
         stored.map((key) => key.name),
       );
     if (hcloudNetwork?.id) await checkNetwork(exam, project, hcloudNetwork.id);
+    await checkServerTypes(exam, project);
     for (const [, requests] of project.budget.remaining()) checkBudget(exam, requests);
   });
 }
@@ -47,6 +50,20 @@ async function checkNetwork(exam: Examination, project: CloudProject, id: number
   if (await project.networks.reread(id)) return exam.note('Cloud network', 'ok', `The project has network ${id}`);
   const cure = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
   exam.note('Cloud network', 'problem', `The project has no network ${id}`, cure);
+}
+
+async function checkServerTypes(exam: Examination, project: CloudProject): Promise<void> {
+  const { hetznerCluster, cloudMachines, cloudTemplates } = exam.objects;
+  const specs = [...cloudMachines.map(({ spec }) => spec), ...cloudTemplates.map(({ spec }) => spec.template.spec)];
+  if (specs.length === 0) return;
+  const names = specs.flatMap(({ type, fallbackTypes = [] }) => [type, ...fallbackTypes]);
+  const types = typesAmong(await project.serverTypes.read({ follow: () => {} }, () => true), names);
+  const where = [
+    ...hetznerCluster.spec.controlPlaneRegions,
+    ...cloudMachines.flatMap(({ status }) => status?.region ?? []),
+  ];
+  const notice = deprecationNotice(types, where);
+  if (notice) exam.note('Cloud server types', 'warning', notice, DEPRECATION_CURE);
 }
 
 function checkBudget(exam: Examination, requests: number): void {

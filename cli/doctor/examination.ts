@@ -1,5 +1,6 @@
 import type { Cluster } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
@@ -23,6 +24,7 @@ export interface Objects {
   hetznerCluster: HetznerCluster;
   cluster?: Cluster;
   cloudMachines: HCloudMachine[];
+  cloudTemplates: HCloudMachineTemplate[];
   dedicatedMachines: HetznerBareMetalMachine[];
   hosts: HetznerBareMetalHost[];
   ranges: HetznerIPRange[];

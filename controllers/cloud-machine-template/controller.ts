@@ -6,7 +6,8 @@ import { finalizersOf } from '../../api/names.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
-import { typeNamed } from '../shared/catalogue.ts';
+import { chooseFromDaily, typeNamed, typesAmong } from '../shared/catalogue.ts';
+import { deprecationNotice, reportDeprecation, TYPE_CONDITION } from '../shared/cloud-deprecation.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
 import type { Services } from '../shared/services.ts';
 
@@ -15,6 +16,7 @@ export function cloudMachineTemplateController(services: Services): Controller<H
     name: 'hcloudmachinetemplate',
     resource: HCloudMachineTemplate,
     reads: [Cluster, HetznerCluster],
+    conditions: [TYPE_CONDITION],
     // We add none, but early CAPH releases left a machine's finalizer on templates.
     finalizers: finalizersOf(HCloudMachine),
     reconcile: (pass) => reportCapacity(pass, services),
@@ -22,7 +24,7 @@ export function cloudMachineTemplateController(services: Services): Controller<H
 }
 
 /** Tells the autoscaler what a node would be like, so that it can scale from zero. */
-async function reportCapacity(pass: Pass<HCloudMachineTemplate>, { accounts }: Services): Promise<void> {
+async function reportCapacity(pass: Pass<HCloudMachineTemplate>, { accounts, settings }: Services): Promise<void> {
   const { metadata, spec } = pass.object;
   const cluster = hetznerClusterOf(pass);
   if (!cluster) {
@@ -35,8 +37,15 @@ async function reportCapacity(pass: Pass<HCloudMachineTemplate>, { accounts }: S
   }
   pass.status.ownerType = 'Cluster';
   const project = await accounts.cloud(pass, cluster.spec.hetznerSecretRef);
-  const types = await project.serverTypes.read(pass, () => true, { notBefore: Date.parse(metadata.creationTimestamp) });
-  const { cores, memory, architecture } = typeNamed(types, spec.template.spec.type, 'spec.template.spec.type');
+  const { type: name, fallbackTypes = [] } = spec.template.spec;
+  const [type, ...fallbacks] = await chooseFromDaily(
+    pass,
+    project.serverTypes,
+    settings.syncPeriodMs,
+    (types) => [typeNamed(types, name, 'spec.template.spec.type'), ...typesAmong(types, fallbackTypes)] as const,
+  );
+  reportDeprecation(pass, deprecationNotice([type, ...fallbacks], cluster.spec.controlPlaneRegions));
+  const { cores, memory, architecture } = type;
   // Decimal, as in CAPH: a node has a little less than the type's GiB.
   pass.status.capacity = { cpu: String(cores), memory: `${memory}G` };
   pass.status.nodeInfo = { architecture: architecture === 'arm' ? 'arm64' : 'amd64', operatingSystem: 'linux' };

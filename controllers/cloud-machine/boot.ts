@@ -5,6 +5,7 @@ import type { Owners } from '../shared/owners.ts';
 import type { Context } from './context.ts';
 import { installImage } from './image-install.ts';
 import { watchClosely } from './polling.ts';
+import { powerOn } from './power.ts';
 import { setBootState } from './status.ts';
 
 /** Returns once the server runs its operating system. */
@@ -31,14 +32,12 @@ export async function waitForBoot(context: Context, owners: Owners, server: Serv
 }
 
 async function waitForFirstBoot(context: Context, server: Server): Promise<never> {
-  const { pass, project, settings } = context;
+  const { pass, settings } = context;
   setBootState(pass, 'BootingToRealOS');
   await watchClosely(context, server);
   const leftMs = Date.parse(server.created) + settings.rebootTimeoutMs - Date.now();
   if (server.status === 'off' && !server.locked) {
-    project.budget.assertRoom('change');
-    await pass.beforeOutsideWrite();
-    await project.servers.powerOn(server.id);
+    await powerOn(context, server);
   } else if (leftMs <= 0) {
     const cure = 'delete the Machine to have it replaced';
     throw new Stalled('ServerBootTimedOut', `Server ${server.id} has not started within --reboot-timeout: ${cure}`);

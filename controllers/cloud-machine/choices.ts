@@ -8,13 +8,13 @@ import type { Image, ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { typeNamed } from '../shared/catalogue.ts';
+import { isWithdrawn } from '../shared/cloud-deprecation.ts';
 import { namesOf } from '../shared/name-list.ts';
 import { isControlPlane } from '../shared/owners.ts';
 
 // The decisions behind a new server. Each gives its part of the request, or throws the cause and the cure.
 
 const IMAGE_LABEL = 'caph-image-name';
-const MAX_USER_DATA_BYTES = 32 * 1024;
 const MAX_NAME_LENGTH = 63;
 
 export function chooseName({ metadata: { name } }: HCloudMachine): string {
@@ -56,18 +56,13 @@ export function choosePublicNet(
   return { enable_ipv4: enableIPv4, enable_ipv6: enableIPv6 };
 }
 
-export function checkedUserData(data: string): string {
-  const bytes = Buffer.byteLength(data);
-  if (bytes <= MAX_USER_DATA_BYTES) return data;
-  const cure = 'shorten it, such as by moving large files into the image';
-  throw new Stalled('UserDataTooLarge', `The bootstrap data has ${bytes} bytes, and Hetzner takes 32 KiB: ${cure}`);
-}
-
 /** The types to try, in order. Those listed as sold out are left out, unless all are: the listing is only a hint. */
 export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, location: string): ServerType[] {
   const fallbacks = (spec.fallbackTypes ?? []).map((name) => typeNamed(types, name, 'spec.fallbackTypes'));
   const wanted = [...new Set([typeNamed(types, spec.type, 'spec.type'), ...fallbacks])];
-  const offered = wanted.filter(({ locations }) => locations.some(({ name }) => name === location));
+  const offered = wanted.filter(({ locations }) =>
+    locations.some((offer) => offer.name === location && !isWithdrawn(offer)),
+  );
   const inStock = offered.filter(({ locations }) =>
     locations.some(({ name, available }) => name === location && available),
   );

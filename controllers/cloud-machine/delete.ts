@@ -1,17 +1,18 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
+import { NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { wayOut, withWayOut } from '../shared/abandon.ts';
 import { MACHINE_LABEL, selectorOf, shortened } from '../shared/cloud-labels.ts';
-import { isFinalRefusal } from '../shared/cloud-refusals.ts';
+import { isFinalRefusal, type Remedy } from '../shared/cloud-refusals.ts';
 import { mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { hetznerClusterOf } from '../shared/owners.ts';
 import { assertSameProject, hasTokenChanged, noteToken } from '../shared/same-project.ts';
 import type { Services } from '../shared/services.ts';
-import type { Context } from './context.ts';
+import { type Context, changeServer, openCloud } from './context.ts';
 import { foreignLabels } from './labels.ts';
 import { listedServer } from './lookup.ts';
 import { watchClosely } from './polling.ts';
@@ -20,8 +21,9 @@ import { watchClosely } from './polling.ts';
 const SHUTDOWN_ANNOTATION = 'capi.syself.com/shut-down-at';
 const SHUTDOWN_MS = 30_000;
 const LEFT = 'any server';
+const REFUSED: Remedy = ['ServerDeleteFailed', 'Mend the cause at Hetzner'];
 
-export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }: Services): Promise<void> {
+export async function finalize(pass: Pass<HCloudMachine>, services: Services): Promise<void> {
   if (isRequested(pass.object, ABANDON_ANNOTATION)) {
     return pass.warn('ServerAbandoned', `Left ${pass.object.spec.providerID ?? 'any server'} at Hetzner, as asked`);
   }
@@ -29,10 +31,13 @@ export async function finalize(pass: Pass<HCloudMachine>, { accounts, settings }
     const cluster = hetznerClusterOf(pass);
     if (!cluster)
       throw new Stalled('HetznerClusterNotFound', 'Its HetznerCluster, which names the token, is gone: restore it');
-    await removeServer({ pass, cluster, settings, project: await accounts.cloud(pass, cluster.spec.hetznerSecretRef) });
+    await removeServer(await openCloud(pass, cluster, services));
   } catch (error) {
     const isFinal = isFinalRefusal(error);
-    throw withWayOut(isFinal ? new Stalled('ServerDeleteFailed', error.message, settings.syncPeriodMs) : error, LEFT);
+    throw withWayOut(
+      isFinal ? new Stalled('ServerDeleteFailed', error.message, services.settings.syncPeriodMs) : error,
+      LEFT,
+    );
   }
 }
 
@@ -49,17 +54,28 @@ async function removeServer(context: Context): Promise<void> {
   await waitUntilSettled(context, server);
 
   if (server.status === 'running' && !shutdownTime(pass.object)) {
-    project.budget.assertRoom('delete');
-    await pass.beforeOutsideWrite((draft) =>
-      setEntry(draft, 'annotations', SHUTDOWN_ANNOTATION, new Date().toISOString()),
-    );
-    await project.servers.shutDown(server.id);
+    await shutDown(context, server);
     await waitUntilSettled(context, server);
   }
-  project.budget.assertRoom('delete');
-  await pass.beforeOutsideWrite((draft) => noteToken(draft, project));
-  await project.servers.delete(server.id);
+  await changeServer(
+    context,
+    { what: `delete server ${server.id}`, effect: 'removes', remedy: REFUSED },
+    () => project.servers.delete(server.id),
+    (draft) => noteToken(draft, project),
+  );
   pass.event('HCloudServerDeleted', `Deleted server ${server.id}`);
+}
+
+/** It is asked for once. If that fails, the server is deleted when its time is up, like one that ignores the button. */
+async function shutDown({ pass, project }: Context, { id }: Server): Promise<void> {
+  project.budget.assertRoom('delete');
+  await pass.beforeOutsideWrite((draft) =>
+    setEntry(draft, 'annotations', SHUTDOWN_ANNOTATION, new Date().toISOString()),
+  );
+  await project.servers.shutDown(id).catch((error: unknown) => {
+    if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
+    pass.warn('ServerShutdownFailed', error.message);
+  });
 }
 
 /** A list may be minutes old, so it proves neither that the server is gone nor that it is still ours to delete. */
@@ -96,8 +112,10 @@ async function isReleased({ pass, cluster, project }: Context): Promise<boolean>
 }
 
 /** Someone wants this server kept. Only what we added to it goes. */
-async function release({ pass, project }: Context, server: Server): Promise<void> {
-  await pass.beforeOutsideWrite();
-  await project.servers.update(server.id, { labels: foreignLabels(pass.object, server.labels) });
+async function release(context: Context, server: Server): Promise<void> {
+  const { pass, project } = context;
+  await changeServer(context, { what: `take our labels off server ${server.id}`, remedy: REFUSED }, () =>
+    project.servers.update(server.id, { labels: foreignLabels(pass.object, server.labels) }),
+  );
   pass.warn('ServerProtected', `Server ${server.id} is protected from deletion, so it stays and is still billed`);
 }

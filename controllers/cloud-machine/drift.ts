@@ -3,7 +3,7 @@ import type { Machine } from '../../api/cluster-api.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { isServerOf, networkIDOf } from '../shared/cloud-servers.ts';
-import type { Context } from './context.ts';
+import { type Context, changeServer } from './context.ts';
 import { recordGivenKeys, wantedLabels } from './labels.ts';
 
 // What is put right on a running server. Each resolves to the server as it then is.
@@ -12,28 +12,30 @@ import { recordGivenKeys, wantedLabels } from './labels.ts';
 export async function syncLabels(context: Context, owner: Machine, server: Server): Promise<Server> {
   const { pass, cluster, project } = context;
   const wantedFor = ({ labels }: Server): Server['labels'] => wantedLabels(cluster, pass.object, owner, labels);
-  let current: Server | undefined = server;
+  let current = server;
   if (!isDeepStrictEqual(wantedFor(server), server.labels)) {
-    project.budget.assertRoom('change');
-    await pass.beforeOutsideWrite((draft) => recordGivenKeys(draft, true));
-    // The write replaces all labels, so it must not start from a list that is minutes old.
-    current = await project.servers.reread(server.id);
-    if (!current || !isServerOf(pass, cluster, pass.object, current)) {
+    const relabel = async (): Promise<Server> => {
+      // The write replaces all labels, so it must not start from a list that is minutes old.
+      const fresh = await project.servers.reread(server.id);
+      if (fresh && isServerOf(pass, cluster, pass.object, fresh)) {
+        return project.servers.update(server.id, { labels: wantedFor(fresh) });
+      }
       throw new Waiting('WaitingForHetzner', `Server ${server.id} has changed; looking again`, 0);
-    }
-    current = await project.servers.update(server.id, { labels: wantedFor(current) });
+    };
+    const what = `set the labels of server ${server.id}`;
+    current = await changeServer(context, { what }, relabel, (draft) => recordGivenKeys(draft, true));
     pass.event('ServerLabelsUpdated', `Set the labels of server ${server.id}`);
   }
   pass.updateAtEnd(recordGivenKeys);
   return current;
 }
 
-export async function attachToNetwork({ pass, cluster, project }: Context, server: Server): Promise<Server> {
+export async function attachToNetwork(context: Context, server: Server): Promise<Server> {
+  const { pass, cluster, project } = context;
   const networkID = networkIDOf(cluster);
   if (!networkID || server.private_net.some(({ network }) => network === networkID)) return server;
-  project.budget.assertRoom('change');
-  await pass.beforeOutsideWrite();
-  const attached = await project.servers.attachToNetwork(server.id, networkID);
+  const what = `attach server ${server.id} to network ${networkID}`;
+  const attached = await changeServer(context, { what }, () => project.servers.attachToNetwork(server.id, networkID));
   pass.event('ServerAttachedToNetwork', `Attached server ${server.id} to network ${networkID}, which it was not in`);
   return attached;
 }

@@ -1,16 +1,20 @@
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { imageCommandJob } from '../../hetzner/host-commands.ts';
 import { readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { runOn } from '../../hetzner/host-shell.ts';
+import { registryTokenFor } from '../../hetzner/registry-login.ts';
 import { HostKeyMismatch, probeHostKey } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
-import { Waiting } from '../../operator/outcomes.ts';
-import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
+import { type Owners, waitForBootstrapSecret } from '../shared/owners.ts';
 import { redact, secretPartsOf } from '../shared/redact.ts';
 import { BLANK_LABEL, readCommand } from './blank-server.ts';
-import type { Context } from './context.ts';
+import { type Context, changeServer } from './context.ts';
 import { failInstall } from './install-failure.ts';
 import { watchClosely } from './polling.ts';
+import { powerOn } from './power.ts';
 import { rescueShell, rescueTarget, sshPollMs, storedRescueKey, trustedHostKey } from './rescue.ts';
 import { setBootState } from './status.ts';
 
@@ -34,11 +38,7 @@ export async function installImage(context: Context, owners: Owners, server: Ser
       'The install was begun by CAPH, and cannot be continued',
     );
   }
-  if (server.locked || !['off', 'running'].includes(server.status)) {
-    if (!pass.status.bootState) setBootState(pass, 'Initializing');
-    await watchClosely(context, server);
-    throw new Waiting('ServerInitializing', `Waiting for Hetzner to prepare server ${server.id}`);
-  }
+  if (server.locked || !['off', 'running'].includes(server.status)) await waitForHetzner(context, server);
   if (!step) {
     if (server.status === 'off') await bootIntoRescue(context, owners, server);
     await writeImage(context, owners, server).catch((error: unknown) => {
@@ -49,29 +49,40 @@ export async function installImage(context: Context, owners: Owners, server: Ser
   await leaveRescue(context, server);
 }
 
+async function waitForHetzner(context: Context, server: Server): Promise<never> {
+  const { pass, settings } = context;
+  if (!pass.status.bootState) setBootState(pass, 'Initializing');
+  await watchClosely(context, server);
+  const allowedMs = settings.rebootTimeoutMs + (trustedHostKey(context) ? settings.installTimeoutMs : 0);
+  const leftMs = Date.parse(server.created) + allowedMs - Date.now();
+  if (leftMs > 0) throw new Waiting('ServerInitializing', `Waiting for Hetzner to prepare server ${server.id}`, leftMs);
+  const cure = 'delete the Machine to have it replaced';
+  throw new Stalled('ServerBootTimedOut', `Hetzner has not prepared server ${server.id} in time: ${cure}`);
+}
+
 async function bootIntoRescue(context: Context, owners: Owners, server: Server): Promise<void> {
-  const { pass, project } = context;
   if (trustedHostKey(context))
     return failInstall(context, owners, 'ImageInstallInterrupted', 'The server was switched off in mid-install');
   const key = await storedRescueKey(context);
-  project.budget.assertRoom('change');
-  await pass.beforeOutsideWrite();
-  if (!server.rescue_enabled) await project.servers.enableRescue(server.id, [key.id]);
-  await project.servers.powerOn(server.id);
+  if (!server.rescue_enabled) {
+    const what = `enable rescue on server ${server.id}`;
+    await changeServer(context, { what }, () => context.project.servers.enableRescue(server.id, [key.id]));
+  }
+  await powerOn(context, server);
 }
 
 async function writeImage(context: Context, owners: Owners, server: Server): Promise<void> {
   const { pass, settings } = context;
   const { imageURL = '' } = pass.object.spec;
   const shell = await rescueShell(context, owners, server);
-  const bootstrapData = await readBootstrapData(pass, waitForBootstrapSecret(owners));
+  const { text: bootstrapData } = await readBootstrapSecret(pass, waitForBootstrapSecret(owners));
   const job = await readJob(shell, JOB);
   if (!job) {
     const { name } = await runOn(shell, { text: 'section name; cat /proc/sys/kernel/hostname' });
     if (name !== 'rescue')
       return failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
     const command = { program: await readCommand(context), imageURL, bootstrapData, hostName: server.name };
-    const environment = { OCI_REGISTRY_AUTH_TOKEN: settings.ociRegistryToken };
+    const environment = { OCI_REGISTRY_AUTH_TOKEN: registryTokenFor(settings, imageURL) };
     await pass.beforeOutsideWrite();
     await startJob(shell, JOB, imageCommandJob({ ...command, disks: { names: ['sda'] }, environment }));
   }
@@ -90,18 +101,22 @@ async function writeImage(context: Context, owners: Owners, server: Server): Pro
 
 async function leaveRescue(context: Context, server: Server): Promise<void> {
   const { pass, project } = context;
-  const note = (step: string): Promise<void> =>
-    pass.beforeOutsideWrite((draft) => setEntry(draft, 'annotations', STEP_ANNOTATION, step));
-  project.budget.assertRoom('change');
-  if (pass.object.metadata.annotations?.[STEP_ANNOTATION] !== 'rebooted' && server.status === 'running') {
-    await note('written');
+  const { id } = server;
+  const noting =
+    (step: string) =>
+    (draft: HCloudMachine): void =>
+      setEntry(draft, 'annotations', STEP_ANNOTATION, step);
+  const reboot = async (): Promise<void> => {
     // Another key means that an earlier try has worked.
     const hostKey = await probeHostKey(rescueTarget(context, server));
-    if (!hostKey || hostKey === trustedHostKey(context)) await project.servers.reboot(server.id);
+    if (!hostKey || hostKey === trustedHostKey(context)) await project.servers.reboot(id);
+  };
+  if (pass.object.metadata.annotations?.[STEP_ANNOTATION] !== 'rebooted' && server.status === 'running') {
+    await changeServer(context, { what: `reboot server ${id}` }, reboot, noting('written'));
   }
-  await note('rebooted');
-  const { [BLANK_LABEL]: _blank, ...labels } = ((await project.servers.get(pass, server.id)) ?? server).labels;
-  await project.servers.update(server.id, { labels });
+  const { [BLANK_LABEL]: _blank, ...labels } = ((await project.servers.get(pass, id)) ?? server).labels;
+  const what = `take the label ${BLANK_LABEL} off server ${id}`;
+  await changeServer(context, { what }, () => project.servers.update(id, { labels }), noting('rebooted'));
   pass.event('ImageInstalled', `Wrote the image to server ${server.id}`);
   setBootState(pass, 'BootingToRealOS');
   throw new Waiting('ServerStarting', `Waiting for server ${server.id} to start`, 0);

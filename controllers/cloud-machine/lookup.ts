@@ -1,11 +1,12 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { conditionOf } from '../../operator/conditions.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { claimOf, selectorOf } from '../shared/cloud-labels.ts';
 import { isServerOf, mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { askForReplacement } from '../shared/replacement.ts';
+import { isTokenNoted } from '../shared/same-project.ts';
 import type { Context } from './context.ts';
+import { undoFailedCreate } from './failed-create.ts';
 import { identityLabels } from './labels.ts';
 
 /** The machine's server, as far as the inventory knows. Throws if there is one that may or may not be ours. */
@@ -33,7 +34,7 @@ export async function listedServer({ pass, cluster, project }: Context): Promise
   );
 }
 
-/** Undefined means that the machine has never had a server. One that had a server never gets a second. */
+/** Undefined means that the machine needs a server. One whose server was once complete never gets a second. */
 export async function existingServer(context: Context, owner: Machine): Promise<Server | undefined> {
   const { pass, project } = context;
   const id = serverIDOf(pass.object);
@@ -41,10 +42,10 @@ export async function existingServer(context: Context, owner: Machine): Promise<
   if (server && id === undefined) {
     pass.event('AdoptedExistingServer', `Adopted server ${server.id}, which has this machine's labels`);
   }
+  if (!server && id !== undefined && (await project.servers.reread(id))) return existingServer(context, owner);
+  await undoFailedCreate(context, owner, server);
   if (server || id === undefined) return server;
 
-  const isKnownGone = conditionOf(pass.object, 'Ready')?.reason === 'ServerNotFound';
-  if (!isKnownGone && (await project.servers.reread(id))) return existingServer(context, owner);
   pass.status.instanceState = undefined;
   if (await isRightProject(context)) await askForReplacement(pass, owner, `Server ${id} is gone`);
   const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
@@ -52,7 +53,8 @@ export async function existingServer(context: Context, owner: Machine): Promise<
 }
 
 /** With another project's token every server would look deleted, and the whole cluster would be replaced. */
-async function isRightProject({ cluster, project }: Context): Promise<boolean> {
+async function isRightProject({ pass, cluster, project }: Context): Promise<boolean> {
+  if (isTokenNoted(pass.object, project)) return true;
   const once = { follow: (): void => {} };
   return (await project.servers.read(once, (server) => claimOf(cluster, server) === 'ours')).length > 0;
 }

@@ -3,14 +3,16 @@ import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { readCredentials } from '../shared/accounts.ts';
+import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
 import { chooseFrom, chooseSshKeys } from '../shared/catalogue.ts';
 import { networkIDOf } from '../shared/cloud-servers.ts';
-import { type Owners, readBootstrapData, waitForBootstrapSecret } from '../shared/owners.ts';
+import { type Owners, waitForBootstrapSecret } from '../shared/owners.ts';
 import { optionalValue } from '../shared/secrets.ts';
 import { blankServer, PLACEHOLDER_IMAGE } from './blank-server.ts';
-import { checkedUserData, chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
+import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
 import { wantedLabels } from './labels.ts';
+import { checkImageReads, userDataOf } from './user-data.ts';
 
 /** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */
 export async function planServer(context: Context, owners: Owners): Promise<ServerRequest[]> {
@@ -25,18 +27,17 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     public_net: choosePublicNet(machine, owners.machine, cluster),
     networks: networksFor(context),
     placement_group: await placementGroupFor(context),
-    ssh_keys: (await sshKeysFor(context)).map(({ id }) => String(id)),
+    ssh_keys: (await sshKeysFor(context)).map(({ id }) => id),
   };
-  const bootstrapData = await readBootstrapData(pass, waitForBootstrapSecret(owners));
-  const start = machine.spec.imageURL
-    ? await blankServer(context, common)
-    : { user_data: checkedUserData(bootstrapData) };
+  const bootstrapData = await readBootstrapSecret(pass, waitForBootstrapSecret(owners));
+  const start = machine.spec.imageURL ? await blankServer(context, common) : { user_data: userDataOf(bootstrapData) };
   const { syncPeriodMs } = settings;
   const types = await chooseFrom(pass, project.serverTypes, syncPeriodMs, (all) => chooseTypes(all, machine, location));
   return chooseFrom(pass, project.images, syncPeriodMs, (images) =>
     types.map((type) => {
       const image = chooseImage(images, machine.spec.imageName ?? PLACEHOLDER_IMAGE, type);
-      return { ...common, ...start, server_type: type.name, image: String(image.id) };
+      if (machine.spec.imageName) checkImageReads(bootstrapData, image);
+      return { ...common, ...start, server_type: type.name, image: image.id };
     }),
   );
 }

@@ -5,7 +5,7 @@ import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { type NotReady, Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../shared/cidr.ts';
-import { publicAddressesOf } from '../shared/host-addresses.ts';
+import { assumedIPv6Of, publicAddressesOf } from '../shared/host-addresses.ts';
 import type { BalancerSpec } from './balancer-services.ts';
 import type { Change, Plan } from './changes.ts';
 import { canonical } from './endpoint.ts';
@@ -50,7 +50,7 @@ function ipTarget(ip: string): Target {
 
 /** All that a target of this machine could be. */
 function keysOf({ serverID, host }: Backend): string[] {
-  const keys = host ? [host.vSwitch?.ip, host.ipv6, ...publicAddressesOf(host)] : [serverID?.toString()];
+  const keys = host ? [host.vSwitch?.ip, assumedIPv6Of(host), ...publicAddressesOf(host)] : [serverID?.toString()];
   return keys.flatMap((key) => (key ? canonical(key) : []));
 }
 
@@ -84,7 +84,7 @@ function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string,
   }
   // CAPH took this address on trust. It is never added, and never taken from a host that may have set it up.
   const inherited = balancer.targets.flatMap(({ ip }) =>
-    ip && canonical(ip.ip) === canonical(host.ipv6 ?? '') ? ip.ip : [],
+    ip && canonical(ip.ip) === canonical(assumedIPv6Of(host) ?? '') ? ip.ip : [],
   );
   const addresses = [...publicAddressesOf(host), ...inherited].filter(
     (address) => family === 'dualstack' || isIPv4(address) === (family === 'ipv4'),

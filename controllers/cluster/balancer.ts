@@ -38,6 +38,7 @@ const BALANCER: ResourceKind<LoadBalancer> = {
   title: 'LoadBalancer',
   topic: 'balancer',
   collection: ({ loadBalancers }) => loadBalancers,
+  reportedIDs: ({ status }) => [status?.controlPlaneLoadBalancer?.id],
   isKnown: ({ status }, { id }) => id === status?.controlPlaneLoadBalancer?.id,
   isTied: ({ pass }, balancer) =>
     isPublicEndpoint(pass.object, balancer) ||
@@ -63,9 +64,7 @@ export async function reconcileBalancer(
   const listed =
     soleOf(pass.object, BALANCER, await findOwned(context, BALANCER)) ??
     (spec.name ? await borrow(context, spec.name) : await create(context, spec, listenPort, network));
-  // One whose creation we did not see through may still be getting its address.
-  const isUnfinished = listed.public_net.enabled && !listed.public_net.ipv4.ip;
-  if (isUnfinished) await project.loadBalancers.get(pass, listed.id, { pollMs: UNFINISHED_POLL_MS });
+  if (listed.public_net.enabled && !listed.public_net.ipv4.ip) await waitForAddress(context, listed);
   const machines = controlPlanesOf(pass);
   const controlPlanes = [...machines.cloud, ...machines.dedicated].filter((machine) => !isLeaving(machine));
   const backends = await backendsOf(context, machines);
@@ -88,6 +87,17 @@ export async function reconcileBalancer(
       found(balancer);
     },
   );
+}
+
+/** One whose creation we did not see through may still be getting its address. If that has failed, it never will. */
+async function waitForAddress({ pass, project, syncPeriodMs }: Context, { id, created }: LoadBalancer): Promise<void> {
+  const leftMs = Date.parse(created) + syncPeriodMs - Date.now();
+  if (leftMs <= 0) {
+    const cure = 'delete it at Hetzner, to have it created again';
+    throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given balancer ${id} its address: ${cure}`);
+  }
+  await project.loadBalancers.get(pass, id, { pollMs: UNFINISHED_POLL_MS });
+  pass.retryAfter(leftMs);
 }
 
 function isLeaving({ metadata }: KubeObject): boolean {

@@ -31,6 +31,7 @@ const FIREWALL: ResourceKind<Firewall> = {
   title: 'Firewall',
   topic: 'firewalls',
   collection: ({ firewalls }) => firewalls,
+  reportedIDs: () => [],
   isKnown: (cluster, firewall) =>
     firewall.applied_to.some((subject) => isOurSubject(cluster, subject)) &&
     Boolean(cluster.spec.hcloudFirewalls?.some(({ name }) => standsFor(cluster, name, firewall))),

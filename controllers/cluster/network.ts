@@ -39,6 +39,7 @@ const NETWORK: ResourceKind<Network> = {
   title: 'Network',
   topic: 'network',
   collection: ({ networks }) => networks,
+  reportedIDs: ({ status }) => [status?.networkStatus?.id],
   isKnown: ({ status }, { id }) => id === status?.networkStatus?.id,
   async isTied({ pass, project }, { servers, load_balancers = [] }) {
     if (serverIDsOfMembers(pass).some((id) => servers.includes(id))) return true;
@@ -159,7 +160,8 @@ async function userOf({ pass, project }: Context, network: Network, subnet: Subn
   const isInside = ({ private_net }: { private_net: { network: number; ip: string }[] }): boolean =>
     private_net.some((each) => each.network === network.id && contains(subnet.ip_range, each.ip));
   const fresh = { notBefore: Date.parse(pass.object.metadata.deletionTimestamp ?? '') + 1000 };
-  const [server] = network.servers.length > 0 ? await project.servers.read(pass, isInside, fresh) : [];
-  const [balancer] = network.load_balancers?.length ? await project.loadBalancers.read(pass, isInside, fresh) : [];
+  const { servers, load_balancers: balancers = [] } = network;
+  const [server] = servers.length > 0 ? await project.servers.readWith(pass, servers, isInside, fresh) : [];
+  const [balancer] = balancers.length > 0 ? await project.loadBalancers.readWith(pass, balancers, isInside, fresh) : [];
   return (server && `server ${server.id}`) ?? (balancer && `balancer ${balancer.id}`);
 }

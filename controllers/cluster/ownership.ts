@@ -6,10 +6,10 @@ import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { CAPH_CLUSTER_PREFIX, claimOf, clusterLabels, isOurs, selectorOf, shortened } from '../shared/cloud-labels.ts';
 import { noteToken } from '../shared/same-project.ts';
-import { type Change, heldBack, type Intent, perform } from './changes.ts';
+import { type Change, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import { serverIDsOfMembers } from './members.ts';
-import { cloudRecordOf, recording, type Topic } from './record.ts';
+import { cloudRecordOf, type Entry, recordedAbout, recording, type Topic } from './record.ts';
 
 // Finding, creating and labelling a cluster's cloud resources, whatever their kind.
 
@@ -25,6 +25,8 @@ export interface ResourceKind<T extends Labelled> {
   title: string;
   topic: Topic;
   collection(project: CloudProject): Collection<T>;
+  /** The IDs in the cluster's status, which is all that CAPH has left. */
+  reportedIDs(cluster: HetznerCluster): (number | undefined)[];
   /** Whether a provider ID, the endpoint or an attached server ties a resource with CAPH's label to this cluster. */
   isTied(context: Context, resource: T): boolean | Promise<boolean>;
   /** Whether it is known to be ours by other means, so that it is found again if its labels are taken off. */
@@ -81,6 +83,12 @@ export interface Found<T> {
   doubtful: T[];
 }
 
+/** A list or a search may lack any resource, so these are read directly before they count as gone. */
+function knownIDs<T extends Labelled>(cluster: HetznerCluster, kind: ResourceKind<T>): number[] {
+  const recorded = recordedAbout(cluster, kind.topic).map(Number);
+  return [...recorded, ...kind.reportedIDs(cluster)].filter((id): id is number => Number.isSafeInteger(id));
+}
+
 /** From the shared inventory. */
 export async function findOwned<T extends Labelled>(context: Context, kind: ResourceKind<T>): Promise<Found<T>> {
   const { pass, project } = context;
@@ -88,12 +96,12 @@ export async function findOwned<T extends Labelled>(context: Context, kind: Reso
   const isStripped = (resource: T): boolean =>
     claimOf(cluster, resource) === 'foreign' && !hasOthersLabels(cluster, resource) && kind.isKnown(cluster, resource);
   const matches = (resource: T): boolean => claimOf(cluster, resource) !== 'foreign' || isStripped(resource);
-  const listed = await kind.collection(project).read(pass, matches);
+  const listed = await kind.collection(project).readWith(pass, knownIDs(cluster, kind), matches);
   const { ours, doubtful } = await sortOut(context, kind, listed);
   ours.push(...listed.filter(isStripped));
   if (ours.length > 0) {
     await pass.update((draft) => {
-      recording([kind.topic])(draft);
+      recording([kind.topic, ...ours.map(({ id }): Entry => `${kind.topic} ${id}`)], [kind.topic])(draft);
       noteToken(draft, project);
     });
   }
@@ -138,21 +146,23 @@ export async function createOwned<T extends Labelled>(
     const holders = taken.map((other) => `${other.name} (${other.id})`).join(' and ');
     throw new Stalled('ResourceNameTaken', `The ${kind.noun}'s name is taken by ${holders}: rename or delete that`);
   }
-  const intent: Intent = { reason, effect: 'creates', what: `create ${kind.noun} ${name}` };
-  const earlier = heldBack(context, intent);
+  const intent = { reason, effect: 'creates', what: `create ${kind.noun} ${name}` } as const;
+  const earlier = context.setbacks.heldBack(pass, intent);
   if (earlier) throw earlier;
   project.budget.assertRoom('change');
   if (cloudRecordOf(pass.object).has(kind.topic)) await assertRightProject(context);
   // A list proves no absence, and an earlier request may have taken effect since.
   const [found] = await collection.search({ label_selector: selectorOf(labels) });
   if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);
-  return perform(context, { ...intent, apply: () => create(project, { name, labels }) }, [kind.topic]);
+  const created = await perform(context, { ...intent, apply: () => create(project, { name, labels }) }, [kind.topic]);
+  await pass.update(recording([`${kind.topic} ${created.id}`]));
+  return created;
 }
 
 /** With another project's token everything would look deleted, and be built a second time over there. */
 async function assertRightProject({ pass, project }: Context): Promise<void> {
   const ids = serverIDsOfMembers(pass);
-  if (ids.length === 0 || (await project.servers.read(pass, ({ id }) => ids.includes(id))).length > 0) return;
+  if (ids.length === 0 || (await project.servers.readWith(pass, ids, ({ id }) => ids.includes(id))).length > 0) return;
   const cure = "check that the token is for the cluster's project, or delete the Machines whose servers are gone";
   throw new Stalled('WrongProject', `The project has none of the cluster's servers, so nothing is created: ${cure}`);
 }
@@ -201,7 +211,8 @@ export async function searchOwned<T extends Labelled>(context: Context, kind: Re
     const resources = await kind.collection(project).search({ label_selector: selectorOf(selected) });
     for (const resource of resources) found.set(resource.id, resource);
   }
-  const { ours, doubtful } = await sortOut(context, kind, [...found.values()]);
+  const all = await kind.collection(project).complete([...found.values()], knownIDs(pass.object, kind));
+  const { ours, doubtful } = await sortOut(context, kind, all);
   for (const { id } of doubtful) {
     pass.warn('OwnershipUnproven', `Left the ${kind.noun} ${id}, which may belong to a cluster of the same name`);
   }

@@ -23,6 +23,7 @@ const GROUP: ResourceKind<PlacementGroup> = {
   title: 'PlacementGroup',
   topic: 'placement-groups',
   collection: ({ placementGroups }) => placementGroups,
+  reportedIDs: ({ status }) => status?.hcloudPlacementGroups?.map(({ id }) => id) ?? [],
   isKnown: ({ status }, { id }) => Boolean(status?.hcloudPlacementGroups?.some((known) => known.id === id)),
   isTied: ({ pass }, { servers }) => serverIDsOfMembers(pass).some((id) => servers.includes(id)),
 };

@@ -4,7 +4,7 @@ import { setEntry } from '../../operator/objects.ts';
 // What is ours in the Cloud project, a line each. Hetzner has no labels for the parts of a resource, so only this
 // tells our subnets, routes, services and targets from other people's. A line is written before the request.
 
-/** The first word of a line. The first four say that resources of that kind may exist. */
+/** The first word of a line. The first four say that resources of that kind may exist, or give the ID of one. */
 export type Topic =
   | 'network'
   | 'balancer'
@@ -14,6 +14,7 @@ export type Topic =
   | 'route'
   | 'attachment'
   | 'service'
+  | 'extra-service'
   | 'switched-to'
   | 'target'
   | 'endpoint';
@@ -27,6 +28,13 @@ export function cloudRecordOf({ metadata }: HetznerCluster): CloudRecord {
 
 export function isAbout(entry: Entry, ...topics: Topic[]): boolean {
   return topics.includes(entry.split(' ')[0] as Topic);
+}
+
+/** What follows the topic, in each line about it. */
+export function recordedAbout(cluster: HetznerCluster, topic: Topic): string[] {
+  return [...cloudRecordOf(cluster)].flatMap((entry) =>
+    entry.startsWith(`${topic} `) ? entry.slice(topic.length + 1) : [],
+  );
 }
 
 /** An update that adds `entries`, and drops all other lines about the topics in `replacing`. */

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import ipaddr from 'ipaddr.js';
 import { Cluster } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { KubeObject, ObjectMeta } from '../../operator/objects.ts';
@@ -8,7 +9,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 import type { CachedResource } from '../../operator/store.ts';
 import { liveCache, type WorkloadClusters } from '../../operator/workload-clusters.ts';
 import { claimOf, MACHINE_LABEL, shortened } from '../shared/cloud-labels.ts';
-import { addressesOf } from '../shared/cloud-servers.ts';
+import { addressesOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { namesOf } from '../shared/name-list.ts';
 import { clusterNameOf } from '../shared/owners.ts';
 import { converge } from './changes.ts';
@@ -63,24 +64,27 @@ async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]
   const nodes = new Map(ranges.map(({ node }) => [shortened(node), node]));
   const nodeOf = (server: Server): string | undefined =>
     claimOf(cluster, server) === 'foreign' ? undefined : nodes.get(server.labels[MACHINE_LABEL] ?? '');
-  const read = async (): Promise<Map<string, string>> => {
-    const servers = await project.servers.read(pass, (server) => nodeOf(server) !== undefined);
-    return new Map(
+  const gatewaysIn = (servers: Server[]): Map<string, string> =>
+    new Map(
       servers.flatMap((server) => {
-        const { privateIP } = addressesOf(server, network.id);
-        return privateIP ? [[nodeOf(server) ?? '', privateIP]] : [];
+        const [node, { privateIP }] = [nodeOf(server), addressesOf(server, network.id)];
+        return node && privateIP ? [[node, privateIP]] : [];
       }),
     );
-  };
-  const listed = await read();
+  const servers = await project.servers.read(pass, (server) => nodeOf(server) !== undefined);
+  const listed = gatewaysIn(servers);
   const routed = network.routes.filter((route) => cloudRecordOf(cluster).has(routeEntry(route)));
-  // A paged list can miss a server, and a living node would lose its route.
+  // A list can miss a server, and a living node would lose its route.
   const doubted = ranges.filter(
     ({ node, destination }) => !listed.has(node) && routed.some((route) => route.destination === destination),
   );
-  for (const { node } of doubted)
-    await project.servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
-  return doubted.length > 0 ? read() : listed;
+  for (const { node } of doubted) servers.push(...(await lookUp(context, node)));
+  return gatewaysIn(servers);
+}
+
+async function lookUp({ pass, project: { servers } }: Context, node: string): Promise<Server[]> {
+  const id = pass.select(HCloudMachine, node, (machine) => machine && serverIDOf(machine));
+  return id ? servers.complete([], [id]) : servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
 }
 
 function isDedicated({ node, providerID = '' }: PodRange): boolean {

@@ -2,6 +2,7 @@ import { CredentialsRejected, Deferred, RateLimited } from '../../hetzner/errors
 import { LoginPostponed } from '../../hetzner/robot/login-guard.ts';
 import { RobotKeepsFailing, RobotRefusal } from '../../hetzner/robot/setbacks.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import { explainLastingFailure } from './cloud-refusals.ts';
 import { cureForRobotRefusal } from './robot-refusals.ts';
 
 const CURE = 'Correct the Secret that hetznerSecretRef names; any change to it allows another try';
@@ -22,5 +23,5 @@ export function explain(error: unknown): NotReady | undefined {
   if (error instanceof LoginPostponed) return new Waiting('RobotLoginPostponed', error.message, error.retryAfterMs);
   if (error instanceof RateLimited) return new Waiting('RateLimitExceeded', error.message, error.retryAfterMs);
   if (error instanceof Deferred) return new Waiting('WaitingForHetzner', error.message, error.retryAfterMs);
-  return undefined;
+  return explainLastingFailure(error);
 }

@@ -13,6 +13,10 @@ export function noteToken(draft: KubeObject, { tokenDigest }: CloudProject): voi
   setEntry(draft, 'annotations', TOKEN_DIGEST_ANNOTATION, tokenDigest);
 }
 
+export function isTokenNoted({ metadata }: KubeObject, { tokenDigest }: CloudProject): boolean {
+  return metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] === tokenDigest;
+}
+
 export function hasTokenChanged({ metadata }: KubeObject, { tokenDigest }: CloudProject): boolean {
   return (metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] ?? tokenDigest) !== tokenDigest;
 }

@@ -2,9 +2,10 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../../hetzner/errors.ts';
 import { answerAsCloud, CloudSimulator } from '../sandbox/cloud/cloud.ts';
-import { hasDescription } from '../sandbox/cloud/openapi.ts';
+import { hasDescription, operationOf } from '../sandbox/cloud/openapi.ts';
 import { RobotSimulator } from '../sandbox/robot/robot.ts';
 import { type Listener, listen } from '../sandbox/simulator.ts';
+import { generateSshKey } from '../sandbox/ssh-keys.ts';
 import { until } from '../sandbox/until.ts';
 
 const simulators: CloudSimulator[] = [];
@@ -36,6 +37,76 @@ test.concurrent('a list is paged, and shared by all readers', async () => {
   expect(lists[0]?.[0]).not.toHaveProperty('outgoing_traffic');
 });
 
+test.concurrent('the simulator reads text in ssh_keys as a name, and refuses a field of the wrong type', async () => {
+  const { cloud, project } = connect();
+  const { id } = cloud.sshKeys.add('admin', generateSshKey().public);
+  const create = (name, fields) => project.servers.create({ ...SERVER, name, ...fields });
+  await expect(create('a', { ssh_keys: [String(id)] })).rejects.toThrow("invalid input in field 'ssh_keys'");
+  await Promise.all([create('by-id', { ssh_keys: [id] }), create('by-name', { ssh_keys: ['admin'] })]);
+  expect(cloud.servers.list.map(({ sshKeyIDs }) => sshKeyIDs)).toEqual([[id], [id]]);
+
+  cloud.checksDescription = false;
+  const network = cloud.networks.add(NETWORK);
+  for (const fields of [{ networks: [String(network.id)] }, { start_after_create: 'false' }, { labels: { a: 1 } }]) {
+    await expect(create('b', fields)).rejects.toThrow(`invalid input in field '${Object.keys(fields)[0]}'`);
+  }
+  await expect(project.servers.enableRescue(cloud.servers.list[0].id, ['admin'])).rejects.toThrow('ssh_keys');
+});
+
+test.concurrent('what Hetzner may leave out spoils nothing, and an odd entry only itself: it is not gone', async () => {
+  const { cloud, project } = connect();
+  const [, attaching, odd] = ['plain', 'attaching', 'odd'].map((name) => cloud.servers.add({ name }));
+  attaching.private_net = [{ network: 1 }, { network: 2, ip: '10.0.0.2' }, {}];
+  Object.assign(odd, { protection: null, labels: { a: 'b' } });
+  cloud.networks.add(NETWORK).subnets[0].ip_range = undefined;
+  cloud.intercept(async (_request, proceed) => {
+    const reply = await proceed();
+    if (reply.body.firewalls) reply.body.firewalls = [{ ...reply.body.firewalls[0], labels: undefined }, null];
+    return reply;
+  });
+  cloud.firewalls.add({ name: 'wall' });
+  cloud.checksDescription = false;
+
+  expect(await project.servers.read(nobody, all)).toMatchObject([
+    { name: 'plain' },
+    { private_net: [{ network: 2, ip: '10.0.0.2', alias_ips: [] }] },
+  ]);
+  expect(await project.networks.read(nobody, all)).toMatchObject([{ subnets: [] }]);
+  expect(await project.firewalls.read(nobody, all)).toMatchObject([{ labels: {} }]);
+  await expect(project.servers.readWith(nobody, [odd.id], all)).rejects.toThrow('/protection must be object');
+  await expect(project.servers.search({ label_selector: 'a=b' })).rejects.toThrow(`server ${odd.id} is unusable`);
+});
+
+/** The least that a schema allows. It keeps one item in each list, and with `isNull` takes null wherever it may. */
+function leastOf(schema, isNull) {
+  if (schema.oneOf) return leastOf(schema.oneOf[0], isNull);
+  if (schema.allOf) return Object.assign({}, ...schema.allOf.map((part) => leastOf(part, isNull)));
+  const types = [schema.type].flat();
+  if (isNull && types.includes('null')) return null;
+  if (types.includes('array')) return (schema.items.oneOf ?? [schema.items]).map((item) => leastOf(item, isNull));
+  if (!types.includes('object')) return { string: 'x', integer: 1, number: 1, boolean: true }[types[0]];
+  return Object.fromEntries((schema.required ?? []).map((name) => [name, leastOf(schema.properties[name], isNull)]));
+}
+
+(hasDescription ? test.concurrent : test.skip).each([
+  ['servers', 'servers'],
+  ['networks', 'networks'],
+  ['loadBalancers', 'load_balancers'],
+  ['firewalls', 'firewalls'],
+  ['placementGroups', 'placement_groups'],
+  ['sshKeys', 'ssh_keys'],
+  ['images', 'images'],
+  ['serverTypes', 'server_types'],
+])("%s need no more than Hetzner's description requires", async (kind, plural) => {
+  const { schema } = operationOf(`GET /${plural}`).responses[200].content['application/json'];
+  for (const isNull of [true, false]) {
+    const { cloud, project } = connect();
+    const body = { ...leastOf(schema, isNull), meta: { pagination: { next_page: null } } };
+    cloud.intercept(() => ({ status: 200, body }));
+    expect(await project[kind].search({ name: 'x' })).toHaveLength(1);
+  }
+});
+
 test.concurrent('a create whose reply is lost is looked up, not repeated', async () => {
   const { cloud, project } = connect();
   cloud.loseNextReply(/POST \/networks/);
@@ -57,11 +128,11 @@ test.concurrent('actions share their polls, and a failed one is thrown with its 
 test.concurrent('a nearly spent budget stops creates before Hetzner does, and still deletes', async () => {
   const { cloud, project } = connect();
   const { id } = cloud.servers.add({ name: 'old' });
-  cloud.remaining = 20;
+  cloud.remaining = 120;
   await project.servers.read(nobody, all);
   await expect(project.servers.create({ ...SERVER, name: 'new' })).rejects.toThrow(RateLimited);
   await project.servers.delete(id);
-  expect(cloud.log.map(({ method, status }) => `${method} ${status}`)).toEqual(['GET 200', 'DELETE 200']);
+  expect(cloud.log.map(({ method, status }) => `${method} ${status}`)).toEqual(['GET 200', 'DELETE 200', 'GET 404']);
 });
 
 test.concurrent('a rejected token is sent once, and again after the sync period', async () => {
@@ -88,7 +159,7 @@ test.concurrent('every kind of resource can be made, changed and deleted', async
   const vSwitch = cloud.robot.vSwitches.add();
   const network = await networks.create(NETWORK);
   const group = await placementGroups.create({ name: 'group', labels: {}, type: 'spread' });
-  const server = await servers.create({ ...SERVER, name: 'a', networks: [network.id], placement_group: group.id });
+  const { server } = await servers.create({ ...SERVER, name: 'a', networks: [network.id], placement_group: group.id });
   await networks.addSubnet(network.id, {
     ...subnet,
     type: 'vswitch',

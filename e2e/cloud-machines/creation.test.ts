@@ -1,11 +1,15 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import { failure } from '../sandbox/cloud/replies.ts';
+import { runToEnd } from '../sandbox/command.ts';
 import { CLUSTER, cloudMachine, cluster, infrastructure, JOIN_TOKEN, secret } from '../sandbox/manifests.ts';
+import { BUNDLE } from '../sandbox/operator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -106,6 +110,104 @@ test.concurrent('user data over 32 KiB is refused with no request, until it is s
   expect(cloud.writes).toEqual([]);
   await kube.apply(secret('a-bootstrap', { value: 'ü'.repeat(16_384) }));
   await kube.untilReady(HCloudMachine, 'a');
+});
+
+test.concurrent('gzipped data arrives whole, and ignition only where something may read it', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  const [small, large, ignition] = [
+    '#cloud-config\n# ü\n',
+    `#cloud-config\n${'# ü\n'.repeat(20_000)}`,
+    '{"ignition":{}}',
+  ];
+  const snapshot = { imageName: String(cloud.images.add({}).id) };
+  for (const [name, value, format, spec] of [
+    ['small', gzipSync(small), 'cloud-config'],
+    ['large', gzipSync(large), 'cloud-config'],
+    ['flatcar', gzipSync(ignition), 'ignition', snapshot],
+    ['too-large', gzipSync(ignition.padEnd(40_000)), 'ignition', snapshot],
+    ['stock', ignition, 'ignition'],
+    ['broken', gzipSync(small).subarray(0, 15), 'cloud-config'],
+  ]) {
+    await kube.apply(secret(`${name}-bootstrap`, { value, format }), cloudMachine(name, spec).slice(1));
+  }
+  for (const name of ['small', 'large', 'flatcar']) await kube.untilReady(HCloudMachine, name);
+  expect(cloud.servers.named('small').userData).toBe(small);
+  expect(gunzipSync(Buffer.from(cloud.servers.named('large').userData, 'base64')).toString()).toBe(large);
+  expect(cloud.servers.named('flatcar').userData).toBe(ignition);
+  await kube.untilReason(HCloudMachine, 'too-large', 'UserDataTooLarge');
+  expect((await kube.untilReason(HCloudMachine, 'stock', 'BootstrapDataInvalid')).message).toContain('ubuntu-24.04');
+  await kube.untilReason(HCloudMachine, 'broken', 'BootstrapDataInvalid');
+  expect(cloud.writes).toHaveLength(3);
+});
+
+test.concurrent.each(['nothing', 'half'])(
+  'a first create that fails late, leaving %s, is made again after a pause, with its error shown',
+  async (leaves) => {
+    const { kube, cloud } = await tenantWithCluster();
+    cloud.actions.failLate({ command: 'create_server', code: 'no_space_left', leaves });
+    await kube.apply(cloudMachine('a'));
+    expect((await kube.untilEvent('ServerCreateFailed')).message).toContain('no_space_left');
+    const { spec } = await kube.untilReady(HCloudMachine, 'a');
+    expect(cloud.servers.list.map(({ id }) => `hcloud://${id}`)).toEqual([spec.providerID]);
+    const [first, second, ...more] = cloud.requests(CREATE);
+    expect([second.at - first.at >= 5000, more, cloud.requests(/poweron/)]).toEqual([true, [], []]);
+    const owner = await kube.until(Machine, 'a', (it) => it.spec.providerID === spec.providerID);
+    expect(owner.metadata.annotations).toBeUndefined();
+  },
+);
+
+test.concurrent('creates that keep failing late stall, and a type that is sold out late gives way to its fallback', async () => {
+  const [failing, soldOut] = [await tenantWithCluster(), await tenantWithCluster()];
+  failing.cloud.actions.failLate({ command: 'create_server', code: 'unknown_error', times: 99 });
+  soldOut.cloud.actions.failLate({ command: 'create_server', code: 'resource_unavailable' });
+  for (const { kube } of [failing, soldOut]) await kube.apply(cloudMachine('a', { fallbackTypes: ['cx33'] }));
+  expect((await failing.kube.untilReason(HCloudMachine, 'a', 'HCloudKeepsFailing')).message).toContain('unknown_error');
+  await soldOut.kube.untilReady(HCloudMachine, 'a');
+  expect(soldOut.cloud.servers.list).toMatchObject([{ server_type: { name: 'cx33' } }]);
+});
+
+test.concurrent("a cluster's only server, deleted by hand, has its Machine replaced", async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  await kube.apply(cloudMachine('a'));
+  await kube.untilReady(HCloudMachine, 'a');
+  cloud.servers.remove(cloud.servers.named('a'));
+  await kube.until(Machine, 'a', ({ metadata }) => REMEDIATE_MACHINE_ANNOTATION in (metadata.annotations ?? {}));
+  expect(cloud.requests(CREATE)).toHaveLength(1);
+});
+
+test.concurrent('a type that is to go in one location warns there, and is passed over once it has gone', async () => {
+  const { kube, cloud } = await tenantWithCluster({ controlPlaneRegions: ['fsn1', 'hel1'] });
+  cloud.serverTypes.deprecate('cx23', 'fsn1', '2099-01-31T00:00:00Z');
+  cloud.serverTypes.deprecate('cx33', 'hel1', '2020-01-31T00:00:00Z');
+  const template = { template: { spec: { type: 'cx23', imageName: 'debian-13' } } };
+  await kube.apply(
+    cloudMachine('warned', {}, { failureDomain: 'fsn1' }),
+    cloudMachine('spared', { type: 'cx33', fallbackTypes: ['cx23'] }, { failureDomain: 'hel1' }),
+    infrastructure('HCloudMachineTemplate', 'pool', template, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
+  );
+  for (const [resource, name] of [
+    [HCloudMachine, 'warned'],
+    [HCloudMachineTemplate, 'pool'],
+  ]) {
+    const { message } = await kube.untilReason(resource, name, 'ServerTypeDeprecated', 'ServerTypeCurrent');
+    expect(message).toContain('cx23 in fsn1 after 2099-01-31');
+    await Promise.all([kube.untilReady(resource, name), kube.untilEvent('ServerTypeDeprecated', name)]);
+  }
+  expect(conditionOf(await kube.untilReady(HCloudMachine, 'spared'), 'ServerTypeCurrent')).toBeUndefined();
+  const doctor = await runToEnd([...BUNDLE, 'doctor', '-n', kube.namespace], sandbox.operatorEnv);
+  expect(doctor.stdout).toMatch(/Cloud server types +warning .*cx23 in fsn1 after 2099-01-31/);
+});
+
+test.concurrent('a template gets over a list of no types', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  const recover = cloud.listNothing('server_types');
+  const template = { template: { spec: { type: 'cx23', imageName: 'debian-13' } } };
+  await kube.apply(
+    infrastructure('HCloudMachineTemplate', 'pool', template, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
+  );
+  await kube.untilReason(HCloudMachineTemplate, 'pool', 'ServerTypeNotFound');
+  recover();
+  await kube.untilReady(HCloudMachineTemplate, 'pool');
 });
 
 test.concurrent('with IPv4 off and no private network, a machine gets an endpoint it can reach or a refusal, never IPv4', async () => {

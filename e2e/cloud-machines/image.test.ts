@@ -1,12 +1,13 @@
 import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { afterAll, expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
-import { cloudMachine, cluster, JOIN_TOKEN, wwnOf } from '../sandbox/manifests.ts';
+import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -51,6 +52,21 @@ test.concurrent('the image is written once from rescue, and the server boots it'
   expect(cloud.servers.named('a')?.userData).toBeUndefined();
   expect(cloud.servers.named('a')?.labels).not.toHaveProperty(['capi.syself.com/awaits-image']);
   await kube.untilEvent('HostKeyTrustedOnFirstUse');
+});
+
+test.concurrent('rescue and the reboot are repeated if they fail late, and gzipped data of any size arrives whole', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube, cloud } = tenant;
+  cloud.sshKeys.add('rescue', tenant.rescueKey.public);
+  tenant.bootCloudServersWithSsh();
+  for (const command of ['enable_rescue', 'start_server', 'reboot_server']) cloud.actions.failLate({ command });
+  cloud.actions.failLate({ command: 'reboot_server', leaves: 'half' });
+  const data = `#cloud-config\n${'# ü\n'.repeat(40_000)}`;
+  await kube.apply(cluster(), secret('a-bootstrap', { value: gzipSync(data) }), machineWith('write').slice(1));
+  await kube.untilReady(HCloudMachine, 'a');
+  const [hardware] = tenant.servers;
+  await until('the new system', () => hardware.system?.hostName === 'a');
+  expect(readText(join(hardware.disk(wwnOf(hardware.listing)), 'root'), 'bootstrap') === data).toBe(true);
 });
 
 test.concurrent('a command that fails is quoted without secrets, and the Machine is given up', async () => {

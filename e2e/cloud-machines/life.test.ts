@@ -45,9 +45,13 @@ test.concurrent('a server is shut down and then deleted, though the reply is los
   expect(cloud.servers.list).toEqual([]);
 });
 
-test.concurrent('a server that ignores the power button is deleted when its time is up', async () => {
+test.concurrent.each([
+  ['is ignored', ({ server }) => Object.assign(server, { ignoresShutdown: true })],
+  ['fails late', ({ cloud }) => cloud.actions.failLate({ command: 'shutdown_server' })],
+  ['is refused', ({ cloud }) => cloud.failCall('POST /servers/{id}/actions/shutdown', 'unsupported_error')],
+])('a server whose shutdown %s is deleted when its time is up', async (_how, spoil) => {
   const { kube, cloud, server } = await tenantWithMachine();
-  server.ignoresShutdown = true;
+  spoil({ cloud, server });
   await kube.delete(Machine, 'a');
   await kube.untilReason(HCloudMachine, 'a', 'ServerShuttingDown');
   expect(cloud.requests(DELETE)).toEqual([]);

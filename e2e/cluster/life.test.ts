@@ -14,7 +14,16 @@ import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
 import { NO_REPLY } from '../sandbox/simulator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
-import { balanced, counts, deleteCluster, EVERYTHING, NETWORK, readyCluster, untilTargets } from './scene.ts';
+import {
+  balanced,
+  counts,
+  deleteCluster,
+  EVERYTHING,
+  NETWORK,
+  readyCluster,
+  untilListedTwice,
+  untilTargets,
+} from './scene.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 
@@ -39,6 +48,9 @@ test.concurrent('a cloud cluster gets one of each resource, reports them, and le
   expect([network.name, group.name]).toEqual(['demo', 'demo-cp']);
   expect(balancer.name).toMatch(/^demo-kube-apiserver-\w{5}$/);
   expect(balancer.services).toMatchObject([{ protocol: 'tcp', listen_port: 443, destination_port: 6443 }]);
+  // kubeadm init dials the endpoint for a minute, and the target has to pass this many checks first.
+  const { interval, retries } = balancer.services[0].health_check;
+  expect(interval * retries).toBeLessThanOrEqual(15);
 
   await kube.apply(cloudMachine('cp', { placementGroupName: 'cp' }, { isControlPlane: true }));
   const server = await until('the server', () => cloud.servers.named('cp'));
@@ -103,6 +115,47 @@ test.concurrent.each([
   expect((await kube.get(HetznerCluster, CLUSTER)).status.initialization).toBeUndefined();
   expect(counts(cloud)).toEqual([0, 0, 0, 0]);
   await deleteCluster(tenant);
+});
+
+test.concurrent('while every list is empty, nothing is made twice, given up or left behind, even with no status', async () => {
+  const tenant = await readyCluster(sandbox, EVERYTHING);
+  const { kube, cloud } = tenant;
+  await kube.apply(cloudMachine('cp', { placementGroupName: 'cp' }, { isControlPlane: true }));
+  await kube.untilReady(HCloudMachine, 'cp');
+  await untilTargets(cloud.loadBalancers.list[0], [cloud.servers.named('cp').id]);
+  const { length } = cloud.writes;
+
+  const plurals = ['servers', 'networks', 'load_balancers', 'placement_groups', 'firewalls'];
+  cloud.listNothing(...plurals);
+  await Promise.all(plurals.map((plural) => untilListedTwice(cloud, `/${plural}`)));
+  await kube.patch(HetznerCluster, CLUSTER, { status: null }, 'status');
+  await Promise.all([kube.untilReady(HetznerCluster, CLUSTER), kube.untilReady(HCloudMachine, 'cp')]);
+  expect(cloud.writes.slice(length).map(({ line }) => line)).toEqual([]);
+
+  await deleteCluster(tenant);
+  expect([counts(cloud), cloud.servers.list]).toEqual([[0, 0, 0, 0], []]);
+});
+
+test.concurrent('with no server to go by, an empty list of networks makes no second one', async () => {
+  const { kube, cloud } = await readyCluster(sandbox, NETWORK);
+  cloud.listNothing('networks');
+  await untilListedTwice(cloud, '/networks');
+  await untilListedTwice(cloud, '/networks');
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  expect(cloud.networks.list).toHaveLength(1);
+});
+
+test.concurrent('a balancer that never gets its address says so', async () => {
+  const { kube, cloud } = await sandbox.addTenant();
+  cloud.interceptOnce(/^POST \/load_balancers$/, async (_request, proceed) => {
+    const reply = await proceed();
+    cloud.loadBalancers.list[0].public_net.ipv4.ip = null;
+    return reply;
+  });
+  await kube.apply(cluster(balanced()));
+  await kube.untilReason(HetznerCluster, CLUSTER, 'LoadBalancerUnfinished');
+  cloud.loadBalancers.all.clear();
+  await kube.untilReady(HetznerCluster, CLUSTER);
 });
 
 test.concurrent('a cluster goes on once its SSH key is uploaded', async () => {

@@ -118,7 +118,9 @@ export async function listen(host: string, handle: (request: Request) => Reply |
     const respond = async (body: string): Promise<void> => {
       const reply = await handle({ method: incoming.method ?? 'GET', path, query, headers: incoming.headers, body });
       if (reply.status === 0) return void response.destroy();
-      response.writeHead(reply.status, { 'Content-Type': 'application/json', ...reply.headers });
+      // Hetzner's own client takes a 204 that calls itself JSON for a broken reply.
+      const content = reply.status === 204 ? {} : { 'Content-Type': 'application/json' };
+      response.writeHead(reply.status, { ...content, ...reply.headers });
       response.end(typeof reply.body === 'string' ? reply.body : JSON.stringify(reply.body));
     };
     // A client may die in mid-request; a bug in a simulator must surface.

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Static, Type } from 'typebox';
-import { NoAnswer, Refused } from '../errors.ts';
+import { ActionFailed, ignoring, NoAnswer } from '../errors.ts';
 import { nullable } from '../validation.ts';
 import type { CloudBudget } from './budget.ts';
 import type { CloudSession } from './session.ts';
@@ -9,6 +9,7 @@ const action = Type.Object({
   id: Type.Integer(),
   command: Type.String(),
   status: Type.String(),
+  resources: Type.Array(Type.Object({ id: Type.Integer(), type: Type.String() })),
   error: Type.Optional(nullable(Type.Object({ code: Type.String(), message: Type.String() }))),
 });
 export type Action = Static<typeof action>;
@@ -20,11 +21,17 @@ export const started = Type.Object({
   next_actions: Type.Optional(Type.Array(action)),
 });
 export type Started = Static<typeof started>;
+const oneAction = Type.Object({ action });
 const actionList = Type.Object({ actions: Type.Array(action) });
 
 const IDS_PER_REQUEST = 25;
 const LONGEST_POLL_MS = 5000;
 const TIMEOUT_MS = 120_000;
+
+export function failureOf({ command, error }: Action): ActionFailed {
+  const { code, message } = error ?? { code: 'action_failed', message: 'no cause given' };
+  return new ActionFailed('Cloud', code, `Cloud failed to ${command}: ${code}: ${message}`);
+}
 
 /** Waits for actions. All that run at one time share their polls. */
 export class Actions {
@@ -38,7 +45,12 @@ export class Actions {
     this.#budget = budget;
   }
 
-  /** Resolves when all that a reply started has succeeded. An action that fails is thrown as a refusal. */
+  /** Undefined if Hetzner no longer knows it. */
+  async read(id: number): Promise<Action | undefined> {
+    return (await this.#session.request('GET', `/actions/${id}`, oneAction).catch(ignoring('not_found')))?.action;
+  }
+
+  /** Resolves when all that a reply started has succeeded. */
   async finish({ action, actions = [], next_actions = [] }: Started): Promise<void> {
     await Promise.all([...(action ? [action] : []), ...actions, ...next_actions].map((each) => this.#finish(each)));
   }
@@ -58,9 +70,7 @@ export class Actions {
     } finally {
       this.#awaited.delete(action.id);
     }
-    if (entry.action.status === 'success') return;
-    const { code, message } = entry.action.error ?? { code: 'action_failed', message: 'no cause given' };
-    throw new Refused('Cloud', code, `Cloud failed to ${action.command}: ${code}: ${message}`);
+    if (entry.action.status !== 'success') throw failureOf(entry.action);
   }
 
   /** The longer the youngest action has run, the longer the pause. */

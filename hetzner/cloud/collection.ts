@@ -1,9 +1,9 @@
-import { type Static, type TSchema, Type } from 'typebox';
+import { Type } from 'typebox';
 import { Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
-import { Inventory } from '../inventory.ts';
-import { nullable } from '../validation.ts';
+import { type Follower, type Freshness, Inventory } from '../inventory.ts';
 import { type Actions, type Started, started } from './actions.ts';
 import type { CloudBudget } from './budget.ts';
+import { type Kind, listAll } from './kind.ts';
 import type { CloudSession } from './session.ts';
 
 export type Labels = Record<string, string>;
@@ -12,7 +12,7 @@ export type Labels = Record<string, string>;
 export const resourceFields = {
   id: Type.Integer(),
   name: Type.String(),
-  labels: Type.Record(Type.String(), Type.String()),
+  labels: Type.Record(Type.String(), Type.String(), { default: {} }),
 };
 export const protection = Type.Object({ delete: Type.Boolean() });
 
@@ -23,57 +23,52 @@ export interface Connection {
   syncPeriodMs: number;
 }
 
-const PER_PAGE = 50;
-const meta = Type.Object({ pagination: Type.Object({ next_page: nullable(Type.Integer()) }) });
-type Page<T> = Record<string, T[]> & { meta: Static<typeof meta> };
-
-/** Where one kind of resource lives, and the schemas of its replies. */
-export interface Kind {
-  singular: string;
-  plural: string;
-  one: TSchema;
-  page: TSchema;
-  /** Sent with every list. */
-  query: object;
-}
-
-export function kindOf(singular: string, schema: TSchema, query: object = {}): Kind {
-  const plural = `${singular}s`;
-  const one = Type.Object({ ...started.properties, [singular]: schema });
-  return { singular, plural, one, page: Type.Object({ [plural]: Type.Array(schema), meta }), query };
-}
-
-async function listAll<T>(session: CloudSession, kind: Kind, filter: object = {}): Promise<T[]> {
-  const entries: T[] = [];
-  for (let page: number | null = 1; page !== null; ) {
-    const query: object = { ...kind.query, ...filter, page, per_page: PER_PAGE };
-    const reply = (await session.request('GET', `/${kind.plural}`, kind.page, query)) as Page<T>;
-    const next = reply.meta.pagination.next_page;
-    if (next !== null && next <= page) throw new NoAnswer('Cloud', `Cloud's pages of ${kind.plural} run in a circle`);
-    entries.push(...(reply[kind.plural] ?? []));
-    page = next;
-  }
-  return entries;
-}
-
 /** The inventory of one kind of Cloud resource. Writes go through it, so that it shows them at once. */
 export class Collection<T extends { id: number }> extends Inventory<T> {
   protected readonly connection: Connection;
-  readonly #kind: Kind;
+  readonly #kind: Kind<T>;
+  readonly #lastList: { pages: number; faults: NoAnswer[] };
   /** The names of creates that may or may not have taken effect. */
   readonly #unanswered = new Set<string>();
 
-  constructor(connection: Connection, kind: Kind) {
+  constructor(connection: Connection, kind: Kind<T>) {
     const { session, budget, syncPeriodMs } = connection;
-    let pages = 1;
+    const lastList = { pages: 1, faults: [] };
     const list = async (): Promise<T[]> => {
-      const entries = await listAll<T>(session, kind);
-      pages = Math.max(Math.ceil(entries.length / PER_PAGE), 1);
+      const { entries, ...rest } = await session.streaks.watch(`list ${kind.plural}`, listAll(session, kind));
+      Object.assign(lastList, rest);
       return entries;
     };
-    super({ api: 'Cloud', list, idOf: ({ id }) => id, syncPeriodMs, paceMs: () => budget.paceMs(pages) });
+    super({ api: 'Cloud', list, idOf: ({ id }) => id, syncPeriodMs, paceMs: () => budget.paceMs(lastList.pages) });
     this.connection = connection;
     this.#kind = kind;
+    this.#lastList = lastList;
+  }
+
+  /** Why entries of the last list were left out. Such an entry is not gone: a direct read of it fails. */
+  get faults(): NoAnswer[] {
+    return this.#lastList.faults;
+  }
+
+  /** Like `read`, but those of `ids` that the list lacks are read directly. */
+  async readWith(
+    follower: Follower,
+    ids: number[],
+    matches: (entry: T) => boolean,
+    freshness?: Freshness,
+  ): Promise<T[]> {
+    const listed = await this.read(follower, (entry) => ids.includes(entry.id) || matches(entry), freshness);
+    return (await this.complete(listed, ids)).filter(matches);
+  }
+
+  /** Adds those of `ids` that `entries` lack and a direct read finds. */
+  async complete(entries: T[], ids: number[]): Promise<T[]> {
+    const all = [...entries];
+    for (const id of new Set(ids)) {
+      const missed = entries.some((entry) => entry.id === id) ? undefined : await this.reread(id);
+      if (missed) all.push(missed);
+    }
+    return all;
   }
 
   /** A direct read. Undefined means that Hetzner said "no such thing", never that the call failed. */
@@ -83,9 +78,13 @@ export class Collection<T extends { id: number }> extends Inventory<T> {
     return reply?.entry;
   }
 
-  /** A direct search by `name` or `label_selector`. Unlike a paged list of everything, it proves absence. */
+  /** A direct search by `name` or `label_selector`. It finds what a paged list of everything has skipped. */
   async search(filter: { name: string } | { label_selector: string }): Promise<T[]> {
-    const entries = await listAll<T>(this.connection.session, this.#kind, filter);
+    const { session } = this.connection;
+    const whole = listAll(session, this.#kind, filter).then(({ entries, faults: [fault] }) =>
+      fault ? Promise.reject(fault) : entries,
+    );
+    const entries = await session.streaks.watch(`search ${this.#kind.plural} ${JSON.stringify(filter)}`, whole);
     for (const entry of entries) this.put(entry);
     return entries;
   }
@@ -150,9 +149,9 @@ export class Collection<T extends { id: number }> extends Inventory<T> {
   }
 
   async #send(method: string, path: string, body?: object): Promise<Started & { entry: T }> {
-    const { singular, plural, one } = this.#kind;
+    const { singular, plural, one, tidy } = this.#kind;
     const reply = await this.connection.session.request(method, `/${plural}${path}`, one, body);
-    const entry = (reply as Record<string, T>)[singular] as T;
+    const entry = tidy((reply as Record<string, never>)[singular] as never);
     this.put(entry);
     return { ...(reply as Started), entry };
   }

@@ -1,6 +1,7 @@
 import { type Static, Type } from 'typebox';
 import { nullable } from '../validation.ts';
-import { Collection, type Connection, kindOf, type Labels, resourceFields } from './collection.ts';
+import { Collection, type Connection, type Labels, resourceFields } from './collection.ts';
+import { kindOf } from './kind.ts';
 
 const rule = Type.Object({
   direction: Type.String(),

@@ -1,6 +1,7 @@
 import { type Static, Type } from 'typebox';
 import { nullable } from '../validation.ts';
-import { Collection, type Connection, kindOf, type Labels, protection, resourceFields } from './collection.ts';
+import { Collection, type Connection, type Labels, protection, resourceFields } from './collection.ts';
+import { kindOf } from './kind.ts';
 
 const healthCheck = Type.Object({
   protocol: Type.String(),
@@ -35,6 +36,7 @@ const target = Type.Object({
 const publicAddress = Type.Object({ ip: nullable(Type.String()) });
 const loadBalancer = Type.Object({
   ...resourceFields,
+  created: Type.String(),
   public_net: Type.Object({ enabled: Type.Boolean(), ipv4: publicAddress, ipv6: publicAddress }),
   private_net: Type.Array(Type.Object({ network: Type.Integer(), ip: Type.String() })),
   location: Type.Object({ name: Type.String(), network_zone: Type.String() }),

@@ -1,10 +1,11 @@
 import { type Static, Type } from 'typebox';
 import { nullable } from '../validation.ts';
-import { Collection, type Connection, kindOf, type Labels, protection, resourceFields } from './collection.ts';
+import { Collection, type Connection, type Labels, protection, resourceFields } from './collection.ts';
+import { kindOf } from './kind.ts';
 
 const subnet = Type.Object({
   type: Type.String(),
-  ip_range: Type.String(),
+  ip_range: Type.Optional(Type.String()),
   network_zone: Type.String(),
   gateway: Type.String(),
   vswitch_id: Type.Optional(nullable(Type.Integer())),
@@ -20,10 +21,15 @@ const network = Type.Object({
   expose_routes_to_vswitch: Type.Boolean(),
   protection,
 });
-export type Subnet = Static<typeof subnet>;
+export type Subnet = Static<typeof subnet> & { ip_range: string };
 export type Route = Static<typeof route>;
-export type Network = Static<typeof network>;
-const KIND = kindOf('network', network);
+export type Network = Omit<Static<typeof network>, 'subnets'> & { subnets: Subnet[] };
+const KIND = kindOf('network', network, {
+  tidy: (entry): Network => ({
+    ...entry,
+    subnets: entry.subnets.filter((each): each is Subnet => Boolean(each.ip_range)),
+  }),
+});
 
 export interface SubnetRequest {
   type: 'cloud' | 'vswitch';

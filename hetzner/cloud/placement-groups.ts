@@ -1,5 +1,6 @@
 import { type Static, Type } from 'typebox';
-import { Collection, type Connection, kindOf, type Labels, resourceFields } from './collection.ts';
+import { Collection, type Connection, type Labels, resourceFields } from './collection.ts';
+import { kindOf } from './kind.ts';
 
 export const MAX_SERVERS_PER_GROUP = 10;
 

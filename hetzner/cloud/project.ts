@@ -19,6 +19,7 @@ export class CloudProject {
   /** Tells tokens apart, and gives none away. */
   readonly tokenDigest: string;
   readonly session: CloudSession;
+  readonly actions: Actions;
   readonly servers: Servers;
   readonly networks: Networks;
   readonly loadBalancers: LoadBalancers;
@@ -36,6 +37,7 @@ export class CloudProject {
     const catalogue = { ...connection, syncPeriodMs: DAY_MS };
     this.tokenDigest = createHash('sha256').update(token).digest('hex').slice(0, 16);
     this.session = session;
+    this.actions = connection.actions;
     this.servers = new Servers(connection);
     this.networks = new Networks(connection);
     this.loadBalancers = new LoadBalancers(connection);

@@ -2,36 +2,54 @@ import { type Static, Type } from 'typebox';
 import { ignoring } from '../errors.ts';
 import { nullable } from '../validation.ts';
 import { started } from './actions.ts';
-import { Collection, type Connection, kindOf, type Labels, protection, resourceFields } from './collection.ts';
+import { offer } from './catalogue.ts';
+import { Collection, type Connection, type Labels, protection, resourceFields } from './collection.ts';
+import { kindOf } from './kind.ts';
 
 const publicAddress = nullable(Type.Object({ ip: Type.String() }));
+const attachment = Type.Object({
+  network: Type.Optional(Type.Integer()),
+  ip: Type.Optional(nullable(Type.String())),
+  alias_ips: Type.Array(Type.String(), { default: [] }),
+});
 const server = Type.Object({
   ...resourceFields,
   status: Type.String(),
   created: Type.String(),
   /** `ipv6.ip` is a /64. */
   public_net: Type.Object({ ipv4: publicAddress, ipv6: publicAddress }),
-  private_net: Type.Array(
-    Type.Object({ network: Type.Integer(), ip: Type.String(), alias_ips: Type.Array(Type.String()) }),
-  ),
-  server_type: Type.Object({ name: Type.String() }),
+  private_net: Type.Array(attachment),
+  server_type: Type.Object({ name: Type.String(), locations: Type.Array(offer, { default: [] }) }),
   location: Type.Object({ name: Type.String() }),
   placement_group: Type.Optional(nullable(Type.Object({ id: Type.Integer() }))),
   rescue_enabled: Type.Boolean(),
   locked: Type.Boolean(),
   protection,
 });
-export type Server = Static<typeof server>;
-// Oldest first, so that a server created between two pages shifts no other.
-const KIND = kindOf('server', server, { sort: 'id:asc' });
+type Attachment = { network: number; ip: string; alias_ips: string[] };
+export type Server = Omit<Static<typeof server>, 'private_net'> & { private_net: Attachment[] };
 
+/** An attachment with no address is not one yet. Of its type's locations, only the server's own is worth the memory. */
+function tidy(entry: Static<typeof server>): Server {
+  const { private_net, server_type, location } = entry;
+  return {
+    ...entry,
+    private_net: private_net.filter((each): each is Attachment => Boolean(each.network && each.ip)),
+    server_type: { ...server_type, locations: server_type.locations.filter(({ name }) => name === location.name) },
+  };
+}
+
+// Oldest first, so that a server created between two pages shifts no other.
+const KIND = kindOf('server', server, { query: { sort: 'id:asc' }, tidy });
+
+/** IDs are numbers: Hetzner looks text in `ssh_keys` up as a name. */
 export interface ServerRequest {
   name: string;
   server_type: string;
-  image: string;
+  image: number;
   location: string;
   labels: Labels;
-  ssh_keys: string[];
+  ssh_keys: number[];
   public_net: { enable_ipv4: boolean; enable_ipv6: boolean };
   networks?: number[];
   firewalls?: { firewall: number }[];
@@ -46,13 +64,17 @@ export class Servers extends Collection<Server> {
     super(connection, KIND);
   }
 
-  async create(request: ServerRequest): Promise<Server> {
-    return (await this.post(request)).entry;
+  /** The server may yet vanish, or stay unfinished. Then the action says why. */
+  async create(request: ServerRequest): Promise<{ server: Server; actionID?: number }> {
+    const { entry, action } = await this.post(request);
+    return { server: entry, actionID: action?.id };
   }
 
-  /** Hetzner takes a server out of the project as it accepts the request, so the action is not waited for. */
+  /** Hetzner takes a server out of the project as it accepts the request. The action matters only if it has not. */
   override async delete(id: number): Promise<void> {
-    await this.connection.session.request('DELETE', `/servers/${id}`, started).catch(ignoring('not_found'));
+    const { session, actions } = this.connection;
+    const reply = await session.request('DELETE', `/servers/${id}`, started).catch(ignoring('not_found'));
+    if (reply && (await this.reread(id))) await actions.finish(reply);
     this.remove(id);
   }
 

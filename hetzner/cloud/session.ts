@@ -3,8 +3,10 @@ import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked, trimmed } from '../validation.ts';
 import type { CloudBudget, Purpose } from './budget.ts';
+import { FailureStreaks } from './failure-streaks.ts';
 
 const failure = Type.Object({ error: Type.Object({ code: Type.String(), message: Type.String() }) });
+const anything = Type.Object({});
 
 /** Refusals that end by themselves. */
 export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unavailable'];
@@ -16,6 +18,7 @@ function purposeOf(method: string, path: string): Purpose {
 
 /** Requests under one Cloud token: the budget, a rejected token, and the shapes of errors. */
 export class CloudSession {
+  readonly streaks: FailureStreaks;
   readonly #transport: Transport;
   readonly #budget: CloudBudget;
   readonly #retryMs: number;
@@ -29,6 +32,7 @@ export class CloudSession {
     this.#transport = new Transport('Cloud', endpoint, `Bearer ${token}`);
     this.#budget = budget;
     this.#retryMs = retryMs;
+    this.streaks = new FailureStreaks(retryMs);
   }
 
   /** For `follow`: wakes when a rejected token gets another try. Inventories do not poll until then. */
@@ -51,12 +55,17 @@ export class CloudSession {
     if (this.#rejection) throw new CredentialsRejected('Cloud', 'Hetzner refused the Cloud API token');
   }
 
+  /** Asks Hetzner whether it takes the token now. A read-only one passes. */
+  async assertAccepted(): Promise<void> {
+    await this.request('GET', '/ssh_keys', anything, { per_page: 1 });
+  }
+
   /** `input` is the query of a GET, and the body of any other request. The reply keeps only what `schema` names. */
   async request<T extends TSchema>(method: string, path: string, schema: T, input?: object): Promise<Static<T>> {
     // Until Hetzner has accepted the token, one request finds out for all.
     while (this.#probe) await this.#probe;
     this.assertNotRejected();
-    const exchange = this.#exchange(method, path, schema, input);
+    const exchange = this.streaks.watch(`${method} ${path}`, this.#exchange(method, path, schema, input));
     if (!this.#isProven) {
       const release = (): void => {
         this.#probe = undefined;

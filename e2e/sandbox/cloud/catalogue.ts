@@ -33,6 +33,11 @@ export const BALANCER_TYPES = Object.entries({ lb11: 1, lb21: 3, lb31: 6 }).map(
   return { id: size, name, description: name, ...limits, deprecated: null, deprecation: null, prices };
 });
 
+interface Deprecation {
+  announced: string;
+  unavailable_after: string;
+}
+
 const SIZES = [
   { name: 'cx23', cores: 2, memory: 4, disk: 40, architecture: 'x86' },
   { name: 'cx33', cores: 4, memory: 8, disk: 80, architecture: 'x86' },
@@ -51,7 +56,13 @@ const SERVER_TYPES = SIZES.map((size, index) => ({
   category: 'regular_purpose',
   deprecated: false,
   deprecation: null,
-  locations: LOCATIONS.map(({ id, name }) => ({ id, name, available: true, recommended: true, deprecation: null })),
+  locations: LOCATIONS.map(({ id, name }) => ({
+    id,
+    name,
+    available: true,
+    recommended: true,
+    deprecation: null as Deprecation | null,
+  })),
 }));
 export type ServerType = (typeof SERVER_TYPES)[number];
 
@@ -78,6 +89,12 @@ export class ServerTypes {
     ...fixedList('load_balancer_type', BALANCER_TYPES),
     ...fixedList('location', LOCATIONS),
   };
+
+  /** Announces that a type goes in one location. */
+  deprecate(name: string, locationName: string, unavailable_after: string): void {
+    const location = byIDOrName(byIDOrName(this.list, name)?.locations ?? [], locationName);
+    if (location) location.deprecation = { announced: new Date().toISOString(), unavailable_after };
+  }
 
   /** Sells a type out everywhere, or restocks it. */
   setAvailable(name: string, available: boolean): void {

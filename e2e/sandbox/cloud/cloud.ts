@@ -9,7 +9,8 @@ import { LoadBalancers } from './load-balancers.ts';
 import { Networks } from './networks.ts';
 import { violationsOf } from './openapi.ts';
 import { PlacementGroups } from './placement-groups.ts';
-import { failure } from './replies.ts';
+import { failure, paged } from './replies.ts';
+import { illTyped } from './request-types.ts';
 import { Servers } from './servers.ts';
 
 const HOUR_MS = 3_600_000;
@@ -63,6 +64,14 @@ export class CloudSimulator extends Simulator {
     return this.intercept((request, proceed) => (callOf(request) === call ? reply : proceed()));
   }
 
+  /** Answers every list and search of these kinds, such as `networks`, with nothing, until the result is called. */
+  listNothing(...plurals: string[]): () => void {
+    return this.intercept((request, proceed) => {
+      const plural = request.path.slice(1);
+      return request.method === 'GET' && plurals.includes(plural) ? paged(request, plural, [], Object) : proceed();
+    });
+  }
+
   protected answer(request: Request): Reply {
     if (this.access === 'revoked') return failure(401, 'unauthorized');
     const reply = this.#spendOn(request);
@@ -81,7 +90,7 @@ export class CloudSimulator extends Simulator {
     if (this.remaining < 1) return failure(429, 'rate_limit_exceeded');
     this.remaining--;
     if (this.access === 'read-only' && request.method !== 'GET') return failure(401, 'token_readonly');
-    return route(this.#routes, request) ?? failure(404, 'not_found', 'no such endpoint');
+    return illTyped(request) ?? route(this.#routes, request) ?? failure(404, 'not_found', 'no such endpoint');
   }
 }
 

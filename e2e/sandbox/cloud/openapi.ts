@@ -1,10 +1,11 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { Ajv2020 } from 'ajv/dist/2020.js';
 import type { Reply, Request } from '../simulator.ts';
+import { callOf } from './error-codes.ts';
 
 // Holds the operator's requests and the simulator's replies against Hetzner's own description of the API.
 
-const DESCRIPTION = '../shared/data/hcloud-openapi.json';
+const DESCRIPTION = process.env.HCLOUD_OPENAPI ?? '../shared/data/hcloud-openapi.json';
 export const hasDescription = existsSync(DESCRIPTION);
 
 interface Content {
@@ -12,13 +13,36 @@ interface Content {
 }
 
 interface Operation {
+  description?: string;
   parameters?: { name: string }[];
   requestBody?: Content;
   responses: Record<string, Content>;
 }
 
 const ajv = new Ajv2020({ strict: false, validateFormats: false, validateSchema: false });
-let paths: Record<string, Record<string, Operation>> | undefined;
+let whole: { info: { description: string }; paths: Record<string, Record<string, Operation>> } | undefined;
+
+function description(): NonNullable<typeof whole> {
+  whole ??= JSON.parse(readFileSync(DESCRIPTION, 'utf8')) as NonNullable<typeof whole>;
+  return whole;
+}
+
+/** What it says of the API as a whole. */
+export function introduction(): string {
+  return description().info.description;
+}
+
+/** The description of a call, such as `DELETE /servers/{id}`. */
+export function operationOf(call: string): Operation | undefined {
+  const [method = '', path = ''] = call.split(' ');
+  return description().paths[path]?.[method.toLowerCase()];
+}
+
+/** The description types these as text, but its prose takes an ID too, which Hetzner's CLI sends as a number. */
+function withIDsAsText(key: string, value: unknown): unknown {
+  if (key === 'ssh_keys' && Array.isArray(value)) return value.map(String);
+  return key === 'image' ? String(value) : value;
+}
 
 function problemsOf(part: Content | undefined, data: unknown, extra?: object): string[] {
   const schema = part?.content?.['application/json'].schema;
@@ -27,9 +51,10 @@ function problemsOf(part: Content | undefined, data: unknown, extra?: object): s
   return validate(data) ? [] : [ajv.errorsText(validate.errors)];
 }
 
-function requestProblems({ parameters = [], requestBody }: Operation, { query, body }: Request): string[] {
+function requestProblems({ parameters = [], requestBody }: Operation, { path, query, body }: Request): string[] {
   const unknown = [...query.keys()].filter((key) => !parameters.some(({ name }) => name === key));
-  const inBody = problemsOf(requestBody, body ? JSON.parse(body) : undefined, { unevaluatedProperties: false });
+  const data = body ? JSON.parse(body, path === '/servers' ? withIDsAsText : undefined) : undefined;
+  const inBody = problemsOf(requestBody, data, { unevaluatedProperties: false });
   return [...unknown.map((key) => `has the unknown parameter ${key}`), ...inBody];
 }
 
@@ -41,9 +66,8 @@ function replyProblems({ responses }: Operation, { status, body }: Reply): strin
 /** Where an exchange departs from the description. Other clients' requests are not ours to judge. */
 export function violationsOf(request: Request, reply: Reply): string[] {
   if (!hasDescription) return [];
-  paths ??= JSON.parse(readFileSync(DESCRIPTION, 'utf8')).paths;
   const line = `${request.method} ${request.path}`;
-  const operation = paths?.[request.path.replace(/\/\d+/, '/{id}')]?.[request.method.toLowerCase()];
+  const operation = operationOf(callOf(request));
   const isOurs = request.headers['user-agent'] === 'capi-hetzner';
   if (!operation) return isOurs ? [`${line} is not in the API`] : [];
   // Newer than the description.

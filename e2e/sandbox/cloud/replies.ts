@@ -15,11 +15,7 @@ export function refuseInput(name: string, problem = 'is invalid'): never {
 }
 
 export function bodyOf<T>({ body }: Request): T {
-  try {
-    return JSON.parse(body || '{}');
-  } catch {
-    refuse(400, 'json_error');
-  }
+  return JSON.parse(body || '{}');
 }
 
 const WORD = '[a-zA-Z0-9]([\\w.-]{0,61}[a-zA-Z0-9])?';

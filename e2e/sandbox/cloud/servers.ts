@@ -212,8 +212,9 @@ export class Servers extends Store<SimulatedServer> {
     const fitting = images.list.filter(({ architecture }) => architecture === server_type.architecture);
     const image = byIDOrName(fitting, request.image) ?? refuseInput('image');
     if (image.status !== 'available' || image.disk_size > server_type.disk) refuseInput('image');
+    // Unlike elsewhere, text is always a name, even if it is all digits.
     const sshKeyIDs = (request.ssh_keys ?? []).map(
-      (key) => (byIDOrName(sshKeys.list, key) ?? refuseInput('ssh_keys')).id,
+      (key) => ((typeof key === 'number' ? sshKeys.all.get(key) : sshKeys.named(key)) ?? refuseInput('ssh_keys')).id,
     );
     const { enable_ipv4 = true, enable_ipv6 = true } = request.public_net ?? {};
     const isReachable = enable_ipv4 || enable_ipv6 || request.networks?.length;
@@ -224,6 +225,7 @@ export class Servers extends Store<SimulatedServer> {
 
     if (this.all.size >= this.quota) refuse(403, 'resource_limit_exceeded', 'server limit reached');
     const stock = byIDOrName(server_type.locations, location.name) ?? refuseInput('location');
+    if (stock.deprecation && Date.parse(stock.deprecation.unavailable_after) < Date.now()) refuseInput('server_type');
     if (!stock.available) refuse(412, 'resource_unavailable', 'server type is unavailable in this location');
     if (group && placementGroups.membersOf(group).length >= MAX_PER_GROUP) {
       refuse(422, 'service_error', 'placement group contains already 10 servers');

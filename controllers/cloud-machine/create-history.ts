@@ -1,0 +1,99 @@
+import { ActionFailed, isRefusal, type NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import {
+  COMMON_REMEDIES,
+  isFinalRefusal,
+  keepsFailing,
+  type Remedies,
+  retryDelayMs,
+} from '../shared/cloud-refusals.ts';
+
+const FIRST_RETRY_MS = 5000;
+const LAST_RETRY_MS = 5 * 60_000;
+/** The cure for a refusal may lie at Hetzner, where we do not see it: a raised limit, say. */
+const STALLED_RETRY_MS = 10 * 60_000;
+
+export const SOLD_OUT = ['resource_unavailable', 'placement_error'];
+const REMEDIES: Remedies = {
+  ...COMMON_REMEDIES,
+  uniqueness_error: [
+    'ServerNameTaken',
+    'Another server in the project has this name: rename it, or delete the Machine',
+  ],
+  resource_limit_exceeded: [
+    'ServerLimitReached',
+    "Free some of the project's resources, or have Hetzner raise the limit",
+  ],
+};
+
+interface Setback {
+  error: Refused | NoAnswer;
+  count: number;
+  since: number;
+  isLasting: boolean;
+  retryAt: number;
+}
+
+function outcomeOf({ error, isLasting, retryAt }: Setback): NotReady {
+  const waitMs = retryAt - Date.now();
+  const known = error instanceof Refused ? REMEDIES[error.code] : undefined;
+  if (known || isFinalRefusal(error, SOLD_OUT)) {
+    const otherwise = ['ServerCreateFailedIrrecoverableError', 'Correct the cause, or roll out a new machine'] as const;
+    const [reason, cure] = known ?? otherwise;
+    return new Stalled(reason, `${error.message}. ${cure}`, waitMs);
+  }
+  const { message } = error;
+  if (isRefusal(error, ...SOLD_OUT)) {
+    const advice = `${message}. Trying again; spec.fallbackTypes can name other types`;
+    return isLasting
+      ? new Stalled('ServerTypeUnavailable', advice, waitMs)
+      : new Waiting('ServerTypeUnavailable', advice, waitMs);
+  }
+  return isLasting
+    ? keepsFailing(message, waitMs)
+    : new Waiting('ServerCreateFailed', `${message}. Trying again`, waitMs);
+}
+
+/** A machine's failed creates, and when to try again. Much can wake it sooner, and each try costs a request. */
+export class CreateHistory {
+  /** Of the last create that Hetzner accepted. */
+  actionID?: number;
+  /** Servers that Hetzner accepted and then found no room for. */
+  lateSellOuts = 0;
+  readonly #syncPeriodMs: number;
+  #input?: string;
+  #last?: Setback;
+
+  constructor(syncPeriodMs: number) {
+    this.#syncPeriodMs = syncPeriodMs;
+  }
+
+  /** Throws until the next try is due. `input` is a digest of that try: with other input, there is no reason to wait. */
+  assertDue(input: string): void {
+    if (input !== (this.#input ?? input)) this.#last = undefined;
+    this.#input = input;
+    if (this.#last && this.#last.retryAt > Date.now()) throw outcomeOf(this.#last);
+  }
+
+  /** For when the machine has stalled for another cause, whose cure may be that of the last refusal too. */
+  forgetFailures(): void {
+    this.#last = undefined;
+  }
+
+  /** Gives the reason to report. */
+  noteFailure(error: Refused | NoAnswer): NotReady {
+    const now = Date.now();
+    const { count, since } = this.#last ?? { count: 0, since: now };
+    const isFinal = isFinalRefusal(error, SOLD_OUT);
+    const waitMs = isFinal ? STALLED_RETRY_MS : retryDelayMs(count, FIRST_RETRY_MS, LAST_RETRY_MS);
+    if (error instanceof ActionFailed && SOLD_OUT.includes(error.code)) this.lateSellOuts++;
+    this.#last = {
+      error,
+      count: count + 1,
+      since,
+      isLasting: now - since >= this.#syncPeriodMs,
+      retryAt: now + waitMs,
+    };
+    return outcomeOf(this.#last);
+  }
+}

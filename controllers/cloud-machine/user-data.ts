@@ -1,0 +1,26 @@
+import type { Image } from '../../hetzner/cloud/catalogue.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { type BootstrapData, DEFAULT_FORMAT } from '../shared/bootstrap-data.ts';
+
+const MAX_BYTES = 32 * 1024;
+
+/** User data is text. An archive that is too large unpacked goes as base64, which only cloud-init decodes. */
+export function userDataOf({ bytes, text, isGzipped, format }: BootstrapData): string {
+  const packed = isGzipped && format === DEFAULT_FORMAT ? [bytes.toString('base64')] : [];
+  const forms = [text, ...packed];
+  const fitting = forms.find((form) => Buffer.byteLength(form) <= MAX_BYTES);
+  if (fitting) return fitting;
+  const size = Math.min(...forms.map((form) => Buffer.byteLength(form)));
+  const cure = 'shorten it, such as by moving large files into the image';
+  throw new Stalled('UserDataTooLarge', `The bootstrap data has ${size} bytes, and Hetzner takes 32 KiB: ${cure}`);
+}
+
+/** What a snapshot reads is its maker's business. Hetzner's own images run cloud-init. */
+export function checkImageReads({ format }: BootstrapData, image: Image): void {
+  if (format !== 'ignition' || image.type === 'snapshot') return;
+  const cure = 'set spec.imageName to a snapshot of a system that runs Ignition, or use the format cloud-config';
+  throw new Stalled(
+    'BootstrapDataInvalid',
+    `The bootstrap data's format is ignition, which Hetzner's image ${image.name} does not read: ${cure}`,
+  );
+}

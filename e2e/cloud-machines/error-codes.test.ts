@@ -1,0 +1,97 @@
+import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
+import { CreateHistory } from '../../controllers/cloud-machine/create-history.ts';
+import { Setbacks } from '../../controllers/shared/cloud-setbacks.ts';
+import { explain } from '../../controllers/shared/explain.ts';
+import { NotReady, Stalled } from '../../operator/outcomes.ts';
+import { callOf, documentedErrors } from '../sandbox/cloud/error-codes.ts';
+import { hasDescription, introduction, operationOf } from '../sandbox/cloud/openapi.ts';
+import { SYNC_PERIOD_MS, Worlds, WRITES } from './calls.ts';
+
+// Every call with every error that Hetzner documents for it, through the client and what judges its failures.
+// failures.test.ts shows, for each call, that the controller goes this way.
+
+const LATER_MS = 10 * 60_000;
+const worlds = new Worlds();
+beforeAll(() => worlds.start());
+afterAll(() => worlds.stop());
+
+const nobody = { follow: () => {}, retryAfter: () => {} };
+const KINDS = { servers: 'server', networks: 'net', loadBalancers: 'lb', firewalls: 'wall', placementGroups: 'group' };
+const READS = [
+  ...[...Object.keys(KINDS), 'sshKeys', 'images', 'serverTypes'].map((kind) => ({
+    command: `list ${kind}`,
+    send: (project) => project[kind].read(nobody, () => true, { notBefore: Date.now() }),
+  })),
+  ...Object.entries(KINDS).flatMap(([kind, name]) => [
+    { command: `search ${kind}`, send: (project) => project[kind].search({ name }) },
+    { command: `read ${kind}`, send: (project, id) => project[kind].reread(id(name)) },
+  ]),
+  { command: 'read an action', send: ({ actions }) => actions.read(1) },
+  { command: 'poll actions', send: ({ session }) => session.request('GET', '/actions', {}, { id: [1] }) },
+];
+
+/** The first request that a call makes. */
+async function callMadeBy({ send }) {
+  const { cloud, project, id } = worlds.add();
+  cloud.intercept(() => documentedErrors('').get('forbidden'));
+  await send(project, id).catch(() => {});
+  return callOf(cloud.log[0]);
+}
+
+/** What the object reports after ten minutes of `code`. */
+async function outcomeOf(world, call, { send }, code) {
+  const { cloud, id } = world;
+  const [project, setbacks, creates] = [
+    world.connect(),
+    new Setbacks(SYNC_PERIOD_MS),
+    new CreateHistory(SYNC_PERIOD_MS),
+  ];
+  const attempt = () => {
+    if (call === 'POST /servers') {
+      return send(project, id).catch((error) => Promise.reject(explain(error) ?? creates.noteFailure(error)));
+    }
+    // A reboot for a remediation and a shutdown are not repeated after a pause, and neither is a read.
+    if (/^GET|reset$|shutdown$/.test(call)) return send(project, id);
+    const effect = /^POST \/\w+$/.test(call) ? 'creates' : undefined;
+    return setbacks.attempt(nobody, { what: call, effect }, () => send(project, id));
+  };
+  const stop = cloud.failCall(call, code);
+  const now = jest.spyOn(Date, 'now');
+  const start = performance.timeOrigin + performance.now();
+  try {
+    await attempt().catch(() => {});
+    now.mockImplementation(() => start + LATER_MS);
+    return await attempt().then(
+      () => 'done',
+      (error) => (error instanceof NotReady ? error : (explain(error) ?? error)),
+    );
+  } finally {
+    now.mockRestore();
+    stop();
+  }
+}
+
+test.each([...WRITES, ...READS])('no error of "$command" is retried for ever with no reason', async (row) => {
+  const [world, call] = [worlds.add(), await callMadeBy(row)];
+  for (const code of documentedErrors(call).keys()) {
+    const outcome = await outcomeOf(world, call, row, code);
+    const isGone = code === 'not_found' && /^(GET|DELETE) .*\{id\}$/.test(call);
+    if (isGone) expect(outcome).toBe('done');
+    else if (code === 'rate_limit_exceeded') expect(outcome.reason).toBe('RateLimitExceeded');
+    else {
+      expect([code, outcome]).toEqual([code, expect.any(Stalled)]);
+      expect(outcome.message).toContain(code === 'unauthorized' ? 'token' : code);
+    }
+  }
+});
+
+(hasDescription ? test : test.skip)("the simulator's errors are those of Hetzner's description", async () => {
+  const codesIn = (text = '') =>
+    [...text.matchAll(/^\| `(\d+)` +\| `(\w+)`/gm)].map(([, status, code]) => `${status} ${code}`);
+  for (const row of [...WRITES, ...READS]) {
+    const call = await callMadeBy(row);
+    const simulated = [...documentedErrors(call)].map(([code, { status }]) => `${status} ${code}`);
+    const described = [...codesIn(introduction()), ...codesIn(operationOf(call).description)];
+    expect([call, simulated.sort()]).toEqual([call, described.sort()]);
+  }
+});
