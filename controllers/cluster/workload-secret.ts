@@ -1,14 +1,17 @@
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { hasCode, KubeError } from '../../operator/client.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Secret } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { secretText } from '../../operator/secrets.ts';
 import type { Store } from '../../operator/store.ts';
 import { readCredentials } from '../shared/accounts.ts';
 import { waitForClusterName } from '../shared/owners.ts';
 import { optionalValue } from '../shared/secrets.ts';
 import type { Services } from '../shared/services.ts';
 import type { ClusterPass } from './context.ts';
+import { type Credential, credentialsOf } from './workload-credentials.ts';
 
 const CONDITION = 'TargetClusterSecretReady';
 const NAMESPACE = 'kube-system';
@@ -19,11 +22,18 @@ const UNREACHABLE_RETRY_MS = 10_000;
 
 type Values = Record<string, string>;
 
+interface Copy {
+  name: string;
+  values: Values;
+  present?: Secret;
+}
+
 /** Copies the credentials into the workload cluster. It runs apart, so that a silent cluster holds up nothing. */
 export function workloadSecretController(services: Services): Controller<HetznerCluster> {
   return {
     name: 'workloadsecret',
     resource: HetznerCluster,
+    reads: [HCloudMachine],
     summary: CONDITION,
     concurrency: Number.POSITIVE_INFINITY,
     reconcile: (pass) => reconcile(pass, services),
@@ -49,7 +59,8 @@ function workloadSecretsOf({ spec, status }: HetznerCluster, source: Secret): Ma
   ]);
 }
 
-async function reconcile(pass: ClusterPass, { workloadClusters, settings }: Services): Promise<void> {
+async function reconcile(pass: ClusterPass, services: Services): Promise<void> {
+  const { workloadClusters, settings } = services;
   const cluster = pass.object;
   if (cluster.spec.skipCreatingHetznerSecretInWorkloadCluster) {
     const message = 'skipCreatingHetznerSecretInWorkloadCluster is set';
@@ -61,12 +72,44 @@ async function reconcile(pass: ClusterPass, { workloadClusters, settings }: Serv
   }
   const secrets = workloadSecretsOf(cluster, await readCredentials(pass, cluster.spec.hetznerSecretRef));
   try {
-    for (const [name, values] of secrets) await write(pass, workload, name, values);
+    const copies: Copy[] = [];
+    for (const [name, values] of secrets) {
+      copies.push({ name, values, present: await workload.client.get(Secret, { namespace: NAMESPACE, name }) });
+    }
+    const failures = await withholdUnproven(credentialsOf(pass, services), copies);
+    for (const copy of copies) await write(pass, workload, copy);
+    if (failures.length > 0) throw withheld(pass, failures[0], settings.syncPeriodMs);
   } catch (error) {
     throw outcomeOf(error, settings.syncPeriodMs);
   }
   // A watch would repair a change sooner, and would fight without pause with any other tool that writes the Secret.
   pass.retryAfter(settings.syncPeriodMs);
+}
+
+/** Takes each credential out of the copies that would replace another there, and cannot show that it works. */
+async function withholdUnproven(credentials: Credential[], copies: Copy[]): Promise<unknown[]> {
+  const failures: unknown[] = [];
+  for (const credential of credentials) {
+    const replaces = ({ values, present }: Copy): boolean =>
+      credential.keys.some((key) => {
+        const old = present && secretText(present, key);
+        return key in values && old && old !== values[key];
+      });
+    if (!copies.some(replaces)) continue;
+    await credential.prove().catch((error: unknown) => {
+      failures.push(error);
+      for (const { values } of copies) for (const key of credential.keys) delete values[key];
+    });
+  }
+  return failures;
+}
+
+function withheld(pass: ClusterPass, failure: unknown, syncPeriodMs: number): unknown {
+  const known = pass.explain(failure);
+  if (!(known instanceof Stalled)) return failure;
+  const wayOut = `delete its copies in ${NAMESPACE} to have them written as they are`;
+  const message = `${known.message}. The workload cluster keeps the credential that it has; ${wayOut}`;
+  return new Stalled('CredentialsNotCopied', message, syncPeriodMs);
 }
 
 function outcomeOf(error: unknown, syncPeriodMs: number): unknown {
@@ -82,12 +125,11 @@ function outcomeOf(error: unknown, syncPeriodMs: number): unknown {
 }
 
 /** Other keys stay. */
-async function write(pass: ClusterPass, workload: Store, name: string, values: Values): Promise<void> {
+async function write(pass: ClusterPass, workload: Store, { name, values, present }: Copy): Promise<void> {
   const data = Object.fromEntries(
     Object.entries(values).map(([key, value]) => [key, Buffer.from(value).toString('base64')]),
   );
   const metadata = { namespace: NAMESPACE, name };
-  const present = await workload.client.get(Secret, metadata);
   const written = present
     ? await workload.update(Secret, present, (draft) => Object.assign(draft, { data: { ...draft.data, ...data } }))
     : await workload.create(Secret, { metadata, data });

@@ -43,6 +43,7 @@ test.concurrent('each node has a route through its own network, and foreign rout
   const routeWrites = () => cloud.requests(/_route$/).length;
 
   cloud.loseNextReply(/add_route$/);
+  cloud.actions.failLate({ command: 'add_route' });
   await addNode('a', a.destination);
   await addNode('b', b.destination);
   await untilRoutes(foreign, a, b);
@@ -50,7 +51,10 @@ test.concurrent('each node has a route through its own network, and foreign rout
   // The add whose reply was lost may have been tried again, and refused, while it was still running.
   const settledWrites = routeWrites();
   cloud.servers.remove(twin);
+  const listAgain = cloud.listNothing('servers');
   await untilListedTwice(cloud, '/servers');
+  await untilListedTwice(cloud, '/servers');
+  listAgain();
   expect(routeWrites()).toBe(settledWrites);
   expect(cloud.requests(/delete_route$/)).toEqual([]);
 
@@ -65,6 +69,7 @@ test.concurrent('each node has a route through its own network, and foreign rout
 
   network.routes = [foreign, b];
   await untilRoutes(foreign, a, b);
+  cloud.actions.failLate({ command: 'delete_route' });
   await sandbox.workload.admin.delete(Node, 'b');
   await untilRoutes(foreign, a);
   const enable = (enabled) => kube.patch(HetznerCluster, CLUSTER, { spec: { hcloudNetwork: { routes: { enabled } } } });
@@ -76,7 +81,7 @@ test.concurrent('each node has a route through its own network, and foreign rout
   expect([network.routes, other.routes]).toEqual([[foreign], []]);
 });
 
-test.concurrent('the credentials reach the workload cluster unless skipped, follow rotation, and keep other keys', async () => {
+test.concurrent('the credentials reach the workload cluster unless skipped, follow a rotation that works, and keep other keys', async () => {
   const tenant = await readyCluster(sandbox, { ...NETWORK, ...SKIP });
   const { kube, cloud, robot } = tenant;
   const system = sandbox.workload.admin.in('kube-system');
@@ -99,8 +104,25 @@ test.concurrent('the credentials reach the workload cluster unless skipped, foll
   expect((await system.get(Secret, 'hetzner')).data).toEqual(secret('', values).data);
   expect((await system.get(Secret, 'hcloud')).data).toEqual(secret('', { ...values, ...standard }).data);
 
-  await kube.apply(tenant.credentials({ 'hetzner-robot-password': 'rotated' }));
-  await system.until(Secret, 'hcloud', (copy) => secretText(copy, 'robot-password') === 'rotated');
+  const { cloud: other } = await sandbox.addTenant();
+  for (const [changes, cause] of [
+    [{ hcloud: 'mistyped' }, 'refused the Cloud API token'],
+    [{ hcloud: other.token }, "none of the cluster's resources"],
+    [{ hcloud: '' }, 'hcloudToken'],
+    [{ 'hetzner-robot-password': 'mistyped' }, 'Robot refused'],
+  ]) {
+    await kube.apply(tenant.credentials(changes));
+    await kube.until(HetznerCluster, CLUSTER, (it) =>
+      conditionOf(it, 'TargetClusterSecretReady').message.includes(cause),
+    );
+    expect((await system.get(Secret, 'hetzner')).data).toEqual(secret('', values).data);
+    expect((await system.get(Secret, 'hcloud')).data).toEqual(secret('', { ...values, ...standard }).data);
+  }
+
+  [robot.password, cloud.token] = ['rotated-password', `${cloud.token}-rotated`];
+  await kube.apply(tenant.credentials());
+  await system.until(Secret, 'hcloud', (copy) => secretText(copy, 'token') === cloud.token);
+  await system.until(Secret, 'hcloud', (copy) => secretText(copy, 'robot-password') === robot.password);
   await system.delete(Secret, 'hetzner');
   await system.until(Secret, 'hetzner', (copy) => secretText(copy, 'hcloud') === cloud.token);
 });
