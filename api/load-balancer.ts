@@ -11,7 +11,12 @@ const healthCheck = object(
   {
     protocol: oneOf("The check's protocol.", ['tcp', 'http', 'https'], { default: 'tcp' }),
     port: optional(port("The port to check. Default: the API server's.")),
-    intervalSeconds: optional(integer('The time between checks.', { minimum: 3, maximum: 60 })),
+    intervalSeconds: optional(
+      integer('The time between checks. A new service starts with 5, or with 15 if timeoutSeconds is set.', {
+        minimum: 3,
+        maximum: 60,
+      }),
+    ),
     timeoutSeconds: optional(integer('The time that a check may take.', { minimum: 1, maximum: 60 })),
     retries: optional(integer('Failed checks before a target counts as unhealthy.', { minimum: 1, maximum: 5 })),
     path: optional(text('The path to request, such as /readyz.')),

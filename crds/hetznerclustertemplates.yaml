@@ -189,7 +189,7 @@ spec:
                                   maximum: 65535
                                 intervalSeconds:
                                   type: integer
-                                  description: The time between checks.
+                                  description: The time between checks. A new service starts with 5, or with 15 if timeoutSeconds is set.
                                   minimum: 3
                                   maximum: 60
                                 timeoutSeconds:

@@ -12,6 +12,7 @@ import type { CloudRecord, Entry } from './record.ts';
 // Decisions about the balancer's services.
 
 export type BalancerSpec = NonNullable<HetznerCluster['spec']['controlPlaneLoadBalancer']>;
+type ExtraService = NonNullable<BalancerSpec['extraServices']>[number];
 
 export interface ServiceInput {
   spec: BalancerSpec;
@@ -22,6 +23,11 @@ export interface ServiceInput {
 
 /** Hetzner's own defaults. */
 const CHECK_TIMES = { interval: 15, timeout: 10, retries: 3 };
+/**
+ * A target needs `retries` good checks to get traffic. `kubeadm init` dials the endpoint for a minute from when its
+ * API server is up, of which the defaults would take three quarters.
+ */
+const API_CHECK_TIMES = { interval: 5, timeout: 4 };
 const HTTP_PROBE = { domain: null, path: '/' };
 
 /** Once the API servers have been switched over, a balancer that falls back is put right without asking again. */
@@ -63,7 +69,8 @@ function healthCheckOf({ healthCheck: wanted, port }: BalancerSpec, base: Health
 /** The API servers' service as the spec has it. What the spec leaves out stays as it is in `present`. */
 export function apiService(spec: BalancerSpec, listenPort: number, present?: Service): Service {
   const service = plainService('tcp', listenPort, spec.port, present);
-  const health_check = healthCheckOf(spec, service.health_check);
+  const hasTimes = present ?? spec.healthCheck?.intervalSeconds ?? spec.healthCheck?.timeoutSeconds;
+  const health_check = healthCheckOf(spec, { ...service.health_check, ...(hasTimes ? {} : API_CHECK_TIMES) });
   return { ...service, proxyprotocol: spec.enableProxyProtocol ?? false, health_check };
 }
 
@@ -97,11 +104,33 @@ function gatedApiService(
   return [service, waits];
 }
 
-function extraServiceProblem({ spec, listenPort: apiPort }: ServiceInput): Stalled | undefined {
+function extraEntry(port: number): Entry {
+  return `extra-service ${port}`;
+}
+
+/**
+ * The ports that the endpoint has had. Kubelets and kubeconfigs still dial them, so they are served like the present
+ * one until someone deletes them at Hetzner.
+ */
+function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalancer, record: CloudRecord): number[] {
+  return services
+    .filter((service) => record.has(serviceEntry(service)) && !record.has(extraEntry(service.listen_port)))
+    .filter(({ protocol, destination_port }) => protocol === 'tcp' && destination_port === spec.port)
+    .map(({ listen_port }) => listen_port)
+    .filter((port) => port !== listenPort && !spec.extraServices?.some((extra) => leadsToApi(spec, extra, port)));
+}
+
+function leadsToApi({ port }: BalancerSpec, extra: ExtraService, listenPort: number): boolean {
+  const { protocol = 'tcp', destinationPort = listenPort } = extra;
+  return extra.listenPort === listenPort && protocol === 'tcp' && destinationPort === port;
+}
+
+function extraServiceProblem({ spec }: ServiceInput, apiPorts: number[]): Stalled | undefined {
   const ports = (spec.extraServices ?? []).map(({ listenPort }) => listenPort);
-  const index = ports.findIndex((port, at) => !port || port === apiPort || ports.indexOf(port) < at);
+  const index = ports.findIndex((port, at) => !port || apiPorts.includes(port) || ports.indexOf(port) < at);
   if (index < 0) return undefined;
-  const fault = ports[index] ? `${ports[index]} is another service's` : 'is missing';
+  const holder = apiPorts.includes(ports[index] ?? 0) ? 'leads to the API servers' : "is another service's";
+  const fault = ports[index] ? `${ports[index]} ${holder}` : 'is missing';
   const field = `spec.controlPlaneLoadBalancer.extraServices[${index}].listenPort`;
   return new Stalled('ExtraServiceInvalid', `${field} ${fault}: give each service a port of its own`);
 }
@@ -136,17 +165,26 @@ export function planServices(
 ): Required<Plan<LoadBalancer>> {
   const { id, services } = balancer;
   const at = (port: number): Service | undefined => services.find(({ listen_port }) => listen_port === port);
-  const [api, problems] = gatedApiService(input, at(input.listenPort), record);
+  const former = formerPorts(input, balancer, record);
+  // A new port leads to the same API servers, which may not be ready for a switch either.
+  const [api, problems] = gatedApiService(input, at(input.listenPort) ?? at(former[0] ?? 0), record);
   const wanted = new Map([[api.listen_port, api]]);
+  for (const port of former) wanted.set(port, gatedApiService({ ...input, listenPort: port }, at(port), record)[0]);
+  const apiPorts = [...wanted.keys()];
   for (const { protocol = 'tcp', listenPort: port, destinationPort } of input.spec.extraServices ?? []) {
     if (port && !wanted.has(port)) wanted.set(port, plainService(protocol, port, destinationPort ?? port, at(port)));
   }
-  const invalid = extraServiceProblem(input);
+  const invalid = extraServiceProblem(input, apiPorts);
   if (invalid) problems.unshift(invalid);
 
   // Removals come first, since a balancer has room for few services. A typing error removes none.
   const changes = invalid ? [] : serviceRemovals(balancer, record, [...wanted.keys()]);
   const entries = services.map(serviceEntry).filter((entry) => record.has(entry));
+  const extraPorts = [
+    ...wanted.keys(),
+    ...services.map(({ listen_port }) => listen_port).filter((port) => record.has(extraEntry(port))),
+  ];
+  entries.push(...extraPorts.filter((port) => !apiPorts.includes(port)).map(extraEntry));
   for (const [port, service] of wanted) {
     const present = at(port);
     const isForeign = present !== undefined && input.isBorrowed && !record.has(serviceEntry(service));
@@ -165,5 +203,5 @@ export function planServices(
   }
   if (api.proxyprotocol && entries.includes(serviceEntry(api))) entries.push(PROXY_ENTRY);
   if (api.health_check.protocol === 'http') entries.push(HTTP_CHECK_ENTRY);
-  return { changes, record: { topics: ['service', 'switched-to'], entries }, problems };
+  return { changes, record: { topics: ['service', 'extra-service', 'switched-to'], entries }, problems };
 }

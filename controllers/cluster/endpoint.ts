@@ -3,15 +3,20 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { ClusterPass } from './context.ts';
-import { cloudRecordOf, recording } from './record.ts';
+import { recordedAbout, recording } from './record.ts';
 
 /** One spelling for each IP address. Other text stays as it is. */
 export function canonical(address: string): string {
   return ipaddr.IPv6.isValid(address) ? ipaddr.IPv6.parse(address).toRFC5952String() : address;
 }
 
-function isAmong({ spec }: HetznerCluster, addresses: (string | null)[]): boolean {
-  const host = canonical(spec.controlPlaneEndpoint?.host?.trim() ?? '');
+/** A manifest that is applied again empties the host, which is still in use. */
+function hostInUse(cluster: HetznerCluster): string {
+  return cluster.spec.controlPlaneEndpoint?.host || (recordedAbout(cluster, 'endpoint')[0] ?? '');
+}
+
+function isAmong(cluster: HetznerCluster, addresses: (string | null)[]): boolean {
+  const host = canonical(hostInUse(cluster).trim());
   return addresses.some((address) => address && canonical(address) === host);
 }
 
@@ -26,8 +31,7 @@ function isEndpoint(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
 
 /** The endpoint's host, if we took it from the balancer. One that a user gave may be a name or a proxy. */
 export function derivedHostOf(cluster: HetznerCluster): string | undefined {
-  const host = cluster.spec.controlPlaneEndpoint?.host;
-  return cloudRecordOf(cluster).has(`endpoint ${host}`) ? host : undefined;
+  return recordedAbout(cluster, 'endpoint').find((host) => host === hostInUse(cluster));
 }
 
 export function listenPortOf({ spec }: HetznerCluster): number | undefined {
@@ -46,7 +50,9 @@ export async function setEndpoint(pass: ClusterPass, balancer: LoadBalancer | un
   const { controlPlaneEndpoint, controlPlaneLoadBalancer } = cluster.spec;
   const port = listenPortOf(cluster);
   const isPrivate = controlPlaneLoadBalancer?.publicInterface === false || !balancer?.public_net.enabled;
-  const host = controlPlaneEndpoint?.host || (isPrivate ? balancer?.private_net[0]?.ip : balancer?.public_net.ipv4.ip);
+  const earlier = balancer && isEndpoint(cluster, balancer) ? hostInUse(cluster) : undefined;
+  const offered = isPrivate ? balancer?.private_net[0]?.ip : balancer?.public_net.ipv4.ip;
+  const host = controlPlaneEndpoint?.host || earlier || offered;
   if (!host || !balancer?.services.some(({ listen_port }) => listen_port === port)) {
     throw new Waiting('WaitingForLoadBalancer', 'Waiting for the balancer');
   }

@@ -142,7 +142,7 @@ test.concurrent("the balancer follows its spec, and a switch waits for the contr
   expect(balancer.services[0].health_check).toMatchObject({
     protocol: 'http',
     interval: 5,
-    timeout: 10,
+    timeout: 4,
     http: { path: '/readyz', tls: true, status_codes: ['200'] },
   });
 
@@ -151,6 +151,36 @@ test.concurrent("the balancer follows its spec, and a switch waits for the contr
   });
   expect((await kube.untilReason(HetznerCluster, CLUSTER, 'ExtraServiceInvalid')).message).toContain('[0].listenPort');
   expect(ports(balancer)).toEqual([443, 8132]);
+});
+
+test.concurrent('no edit of the endpoint takes away the listener or the address that nodes dial', async () => {
+  const tenant = await readyCluster(sandbox, { ...NETWORK, ...balanced() });
+  const { kube, cloud } = tenant;
+  const [balancer] = cloud.loadBalancers.list;
+  const { controlPlaneEndpoint } = (await kube.get(HetznerCluster, CLUSTER)).spec;
+  const refused = async (spec, reason) => {
+    await kube.patch(HetznerCluster, CLUSTER, { spec });
+    await kube.untilReason(HetznerCluster, CLUSTER, reason);
+  };
+
+  await change(tenant, { controlPlaneEndpoint: { port: 8443 } });
+  expect(ports(balancer)).toEqual([443, 8443]);
+  await change(tenant, { controlPlaneEndpoint: { port: null } });
+  expect(ports(balancer)).toEqual([443, 6443, 8443]);
+  await refused({ controlPlaneLoadBalancer: { extraServices: [{ listenPort: 443 }] } }, 'ExtraServiceInvalid');
+  expect(balancer.services.map(({ destination_port }) => destination_port)).toEqual([6443, 6443, 6443]);
+
+  const privately = { extraServices: null, publicInterface: false };
+  await refused({ controlPlaneEndpoint: { host: '' }, controlPlaneLoadBalancer: privately }, 'PublicInterfaceInUse');
+  expect(balancer.public_net.enabled).toBe(true);
+  await kube.until(HetznerCluster, CLUSTER, ({ spec }) => spec.controlPlaneEndpoint.host === controlPlaneEndpoint.host);
+
+  // A former port goes when it is deleted at Hetzner, and an extra service when it leaves the spec.
+  balancer.services = balancer.services.filter(({ listen_port }) => listen_port !== 8443);
+  const extraServices = [{ listenPort: 9443, destinationPort: 6443 }];
+  await change(tenant, { controlPlaneLoadBalancer: { publicInterface: null, extraServices } });
+  await change(tenant, { controlPlaneLoadBalancer: { extraServices: null } });
+  expect(ports(balancer)).toEqual([443, 6443]);
 });
 
 test.concurrent('drift is repaired with Events, and what others added stays', async () => {
