@@ -1,33 +1,140 @@
-import { runOn, type Shell, withDiskPrelude } from './host-shell.ts';
-import checkDisks from './scripts/check-disks.sh';
+import { runOn, type Sections, type Shell, withDiskPrelude } from './host-shell.ts';
+import { fingerprintsIn } from './installed-system.ts';
+import { MARK_PATH, markIn, type NodeMark } from './node-mark.ts';
+import examineDisksScript from './scripts/examine-disks.sh';
 import wipeDisksScript from './scripts/wipe-disks.sh';
 
-/** Each is a list of WWNs. */
-interface DiskFindings {
-  failing: string[];
-  /** SMART gave no verdict, as behind a RAID controller. */
-  unrated: string[];
-  holdingLvm: string[];
-  /** Other disks, from which the firmware might boot an old system. */
-  otherSystems: string[];
+const TIMEOUT_MS = 600_000;
+
+export interface Disk {
+  /** Holds for this boot alone. */
+  device: string;
+  /** In lower case: its WWN and its serial number, as far as it has them and no other disk does. */
+  names: string[];
+  /** Undefined if it was not asked for, or SMART gave no verdict, as behind a RAID controller. */
+  isHealthy?: boolean;
 }
 
-export async function examineDisks(shell: Shell, wwns: string[]): Promise<DiskFindings> {
-  const report = await runOn(shell, { text: withDiskPrelude(checkDisks), variables: { WWNS: wwns } });
-  const verdictOn = (wwn: string): string | undefined =>
-    /^SMART (?:overall-health self-assessment test result|Health Status): (\S+)/m.exec(
-      report[`health ${wwn}`] ?? '',
-    )?.[1];
-  return {
-    failing: wwns.filter((wwn) => !['PASSED', 'OK', undefined].includes(verdictOn(wwn))),
-    unrated: wwns.filter((wwn) => verdictOn(wwn) === undefined),
-    holdingLvm: wwns.filter((wwn) => report[`contents ${wwn}`]?.includes('LVM2_member')),
-    otherSystems: [...new Set(report['other-systems']?.split('\n').filter(Boolean))],
-  };
+/** What the files of a Linux system say of it. */
+export interface System {
+  mark?: NodeMark;
+  /** Installs from before the mark have only its folder. */
+  hasMarkFolder: boolean;
+  hasKubeletCredentials: boolean;
+  /** The PART and LV lines that installimage leaves as its last step. */
+  layout: string[];
+  hostKeys: string[];
 }
 
-/** Wipes all of them, or none if one is missing. */
+/** A disk, a partition, an array or a logical volume. */
+export interface Volume {
+  /** Its signature, as blkid calls it. */
+  type?: string;
+  disks: Disk[];
+  /** `disks`, and those of the other members of its array, volume group or pool. */
+  reach: Disk[];
+  isWholeDisk: boolean;
+  hasPartitionTable: boolean;
+  /** Other volumes lie on it. */
+  isOpened: boolean;
+  /** For a physical volume that LVM could read. The name is empty if it is in no group. */
+  group?: { name: string; logicalVolumes: string[] };
+  /** A file system with no file in it, or that nothing but installimage has mounted. */
+  isUnused: boolean;
+  system?: System;
+}
+
+export interface Examination {
+  isUefi: boolean;
+  disks: Disk[];
+  volumes: Volume[];
+}
+
+/** Reads what every disk holds, and the health of those with these WWNs. It writes to none. */
+export async function examineDisks(shell: Shell, wwns: string[] = []): Promise<Examination> {
+  const script = { text: withDiskPrelude(examineDisksScript), variables: { WWNS: wwns, MARK_PATH } };
+  const report = await runOn(shell, { ...script, timeoutMs: TIMEOUT_MS });
+  const disks = disksIn(report);
+  return { isUefi: report.firmware === 'uefi', disks, volumes: volumesIn(report, disks) };
+}
+
+/** Takes WWNs or serial numbers. Wipes all of them, or none if one is missing. */
 export async function wipeDisks(shell: Shell, wwns: string[] | 'all'): Promise<void> {
   const variables = wwns === 'all' ? { WWNS: [], IS_ALL: 'yes' } : { WWNS: wwns, IS_ALL: '' };
-  await runOn(shell, { text: withDiskPrelude(wipeDisksScript), variables, timeoutMs: 300_000 });
+  await runOn(shell, { text: withDiskPrelude(wipeDisksScript), variables, timeoutMs: TIMEOUT_MS });
+}
+
+export function namesOf(disks: Disk[]): string {
+  return disks.map(({ names, device }) => names[0] ?? device).join(', ');
+}
+
+function rowsOf(section: string | undefined, separator: string): string[][] {
+  return section ? section.split('\n').map((line) => line.split(separator)) : [];
+}
+
+function disksIn(report: Sections): Disk[] {
+  const rows = rowsOf(report.names, ' ').filter(([device]) => report[`volume ${device}`] !== undefined);
+  const allNames = rows.flatMap(([, ...names]) => [...new Set(names.map((name) => name.toLowerCase()))]);
+  const isUsable = (name: string): boolean =>
+    /^[\w.:-]+$/.test(name) && allNames.indexOf(name) === allNames.lastIndexOf(name);
+  return rows.map(([device = '', wwn = '', serial = '']) => {
+    const health = report[`health ${wwn.toLowerCase()}`] ?? '';
+    const verdict = /^SMART (?:overall-health self-assessment test result|Health Status): (\S+)/m.exec(health)?.[1];
+    return {
+      device,
+      names: [wwn.toLowerCase(), serial.toLowerCase()].filter(isUsable),
+      isHealthy: verdict === undefined ? undefined : ['PASSED', 'OK'].includes(verdict),
+    };
+  });
+}
+
+function volumesIn(report: Sections, disks: Disk[]): Volume[] {
+  const devices = Object.keys(report).flatMap((section) => /^volume (.+)/.exec(section)?.[1] ?? []);
+  const segments = rowsOf(report.segments, ',').map(([device, id, name = '', volume]) => ({
+    device,
+    id,
+    name,
+    volume,
+  }));
+  const facts = (device: string, key: string): string[] =>
+    [...(report[`volume ${device}`] ?? '').matchAll(new RegExp(`(?<=^|\\n)${key}=(.+)`, 'g'))].map(
+      ([, fact = '']) => fact,
+    );
+  const parentsOf = (device: string): string[] => facts(device, 'ON')[0]?.split(' ') ?? [];
+  const liesOn = (device: string, disk: Disk): boolean =>
+    device === disk.device || parentsOf(device).some((parent) => liesOn(parent, disk));
+  const segmentOn = (device: string): (typeof segments)[number] | undefined =>
+    segments.find((segment) => segment.device === device);
+  const setOf = (device: string): string | undefined => {
+    const isMember = ['linux_raid_member', 'btrfs'].includes(facts(device, 'TYPE')[0] ?? '');
+    return (isMember ? facts(device, 'UUID')[0] : segmentOn(device)?.id) || device;
+  };
+
+  return devices.map((device) => {
+    const fellows = devices.filter((other) => setOf(other) === setOf(device));
+    const segment = segmentOn(device);
+    const logicalVolumes = segments.flatMap(({ id, volume }) => (id === segment?.id && volume) || []);
+    return {
+      type: facts(device, 'TYPE')[0],
+      disks: disks.filter((disk) => liesOn(device, disk)),
+      reach: disks.filter((disk) => fellows.some((fellow) => liesOn(fellow, disk))),
+      isWholeDisk: parentsOf(device).length === 0,
+      hasPartitionTable: facts(device, 'PTTYPE').length > 0,
+      isOpened: devices.some((other) => parentsOf(other).includes(device)),
+      group: segment && { name: segment.name, logicalVolumes },
+      isUnused: facts(device, 'EMPTY').length > 0 || /^\/installimage\./.test(facts(device, 'LAST_MOUNT')[0] ?? ''),
+      system: systemOf((key) => facts(device, key)),
+    };
+  });
+}
+
+function systemOf(facts: (key: string) => string[]): System | undefined {
+  if (['LINUX', 'KUBELET', 'OUR_FOLDER'].flatMap(facts).length === 0) return undefined;
+  return {
+    mark: markIn(facts('MARK')[0]),
+    hasMarkFolder: facts('OUR_FOLDER').length > 0,
+    hasKubeletCredentials: facts('KUBELET').length > 0,
+    layout: facts('LAYOUT'),
+    hostKeys: fingerprintsIn(facts('HOST_KEY').join('\n')),
+  };
 }

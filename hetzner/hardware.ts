@@ -56,7 +56,7 @@ type CpuField = Static<typeof cpuReport>['lscpu'][number];
 const MAC_ADDRESS = /^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/;
 
 export async function readHardware(shell: Shell): Promise<Hardware> {
-  return parseHardware(await runOn(shell, { text: withDiskPrelude(inspect), timeoutMs: 120_000 }));
+  return parseHardware(await runOn(shell, { text: withDiskPrelude(inspect), timeoutMs: 300_000 }));
 }
 
 export async function isRescueSystem(shell: Shell): Promise<boolean> {

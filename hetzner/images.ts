@@ -1,5 +1,6 @@
 import { Type } from 'typebox';
 import { runOn, ScriptFailed, type Shell } from './host-shell.ts';
+import { type RegistryLogin, registryTokenFor } from './registry-login.ts';
 import fetchScript from './scripts/fetch.sh';
 import findImage from './scripts/find-image.sh';
 import type { Script } from './ssh.ts';
@@ -30,9 +31,9 @@ const token = Type.String({ pattern: '^[!-~]+$' });
 const tokenReply = Type.Union([Type.Object({ token }), Type.Object({ access_token: token })]);
 
 /** A job that leaves the image in its file, checked. installimage would wipe the disks first, and check nothing. */
-export async function imageJob(shell: Shell, image: Image, registryToken?: string): Promise<Script> {
+export async function imageJob(shell: Shell, image: Image, login: RegistryLogin): Promise<Script> {
   const { file, url } = image;
-  const download = url?.startsWith('oci://') ? await locateLayer(shell, url, registryToken) : url && { url };
+  const download = url?.startsWith('oci://') ? await locateLayer(shell, url, login) : url && { url };
   const { sha256: layerDigest } = (download ?? {}) as Partial<Download>;
   return {
     text: findImage,
@@ -72,7 +73,7 @@ async function fetchOn(
 }
 
 /** The first layer of `oci://registry/repository:tag`, or of `…@sha256:digest`. */
-async function locateLayer(shell: Shell, url: string, registryToken?: string): Promise<Download> {
+async function locateLayer(shell: Shell, url: string, login: RegistryLogin): Promise<Download> {
   const [, registry, repository, reference = 'latest'] =
     /^oci:\/\/([^/]+)\/([^:@]+)(?::[^@]*(?=@))?(?:[:@](.+))?$/.exec(url) ?? [];
   if (!registry) throw downloadFailed('the URL must read oci://registry/repository:tag');
@@ -80,9 +81,10 @@ async function locateLayer(shell: Shell, url: string, registryToken?: string): P
   const request: Download = { url: `${base}/manifests/${reference}` };
   let reply = await fetchOn(shell, request);
   if (reply.status === 401) {
-    request.authorization = await logIn(shell, reply.challenge, registryToken);
+    request.authorization = await logIn(shell, request.url, reply.challenge, login);
     reply = await fetchOn(shell, request);
   }
+  if ([401, 403].includes(reply.status)) throw loginRefused(reply.status);
   if (reply.status !== 200) throw downloadFailed(`the registry answered ${reply.status} for the manifest`);
   const digest = checked(manifest, reply.body, (problem) => downloadFailed(`manifest ${problem}`)).layers[0]?.digest;
   return {
@@ -92,21 +94,27 @@ async function locateLayer(shell: Shell, url: string, registryToken?: string): P
   };
 }
 
-async function logIn(shell: Shell, challenge: string, registryToken?: string): Promise<string | undefined> {
-  const login = registryToken?.includes(':') ? registryToken : registryToken && `token:${registryToken}`;
-  const basic = login && `Basic ${Buffer.from(login).toString('base64')}`;
+async function logIn(shell: Shell, url: string, challenge: string, login: RegistryLogin): Promise<string | undefined> {
   const { realm, ...query } = Object.fromEntries(
     [...challenge.matchAll(/(\w+)="([^"]*)"/g)].map((match) => match.slice(1)),
   );
-  if (!/^Bearer /i.test(challenge) || !realm?.startsWith('https://')) return basic;
+  if (!/^Bearer /i.test(challenge) || !realm?.startsWith('https://')) return basic(registryTokenFor(login, url));
   const { status, body } = await fetchOn(shell, {
     url: `${realm}?${new URLSearchParams(query).toString()}`,
-    authorization: basic,
+    authorization: basic(registryTokenFor(login, url, realm)),
   });
-  const refused = (): Error =>
-    downloadFailed(`the registry answered ${status} to the login: check OCI_REGISTRY_AUTH_TOKEN`);
-  const reply = checked(tokenReply, body, refused);
+  const reply = checked(tokenReply, body, () => loginRefused(status));
   return `Bearer ${'token' in reply ? reply.token : reply.access_token}`;
+}
+
+function basic(registryToken?: string): string | undefined {
+  const login = registryToken?.includes(':') ? registryToken : registryToken && `token:${registryToken}`;
+  return login && `Basic ${Buffer.from(login).toString('base64')}`;
+}
+
+function loginRefused(status: number): ScriptFailed {
+  const cure = 'check OCI_REGISTRY_AUTH_TOKEN, and that OCI_REGISTRY_HOSTS has the registry and its token service';
+  return downloadFailed(`the registry answered ${status} to the login: ${cure}`);
 }
 
 function downloadFailed(problem: string): ScriptFailed {

@@ -1,8 +1,10 @@
 import { runOn, type Sections, type Shell, scriptFile, withDiskPrelude } from './host-shell.ts';
+import { MARK_PATH, type NodeMark } from './node-mark.ts';
 import cleanUp from './scripts/clean-up.sh';
 import firstBoot from './scripts/first-boot.sh';
 import install from './scripts/install.sh';
 import postInstall from './scripts/post-install.sh';
+import postMount from './scripts/post-mount.sh';
 import vlanScript from './scripts/vlan.sh';
 import type { Script } from './ssh.ts';
 import { sha256Fingerprint } from './ssh-keys.ts';
@@ -24,6 +26,7 @@ interface Installation {
   configuration: string;
   authorizedKey: string;
   postInstallScript: string;
+  mark: NodeMark;
   userData: string;
   metaData: Record<string, string | undefined>;
   vlan?: VlanInterface;
@@ -39,6 +42,14 @@ const SEED = '/var/lib/cloud/seed/nocloud-net';
 const CLOUD_CONFIG = `datasource_list: [NoCloud, None]
 network: {config: disabled}
 ssh_deletekeys: false
+`;
+
+/** Cluster API's bootstrap data writes this once the node has joined. */
+const SENTINEL = '/run/cluster-api/bootstrap-success.complete';
+const SENTINEL_RULES_PATH = '/etc/tmpfiles.d/capi-hetzner.conf';
+/** /run is empty after a reboot, which the bootstrap data may ask for. So the sentinel's folder leads to the disk. */
+const SENTINEL_RULES = `d /var/lib/cloud/cluster-api 0755 root root
+L /run/cluster-api - - - - ../var/lib/cloud/cluster-api
 `;
 
 /** A unit serves every distribution, whichever network manager it has. */
@@ -77,7 +88,10 @@ function vlanFiles({ vlanID, address, mtu, routes, uplinkMac }: VlanInterface): 
 }
 
 export function installJob({ vlan, ...installation }: Installation): Script {
+  const mark = `${JSON.stringify(installation.mark)}\n`;
   const files: File[] = [
+    [MARK_PATH, '644', mark],
+    [SENTINEL_RULES_PATH, '644', SENTINEL_RULES],
     ['/etc/cloud/cloud.cfg.d/99_capi_hetzner.cfg', '644', CLOUD_CONFIG],
     [`${SEED}/meta-data`, '600', JSON.stringify(installation.metaData)],
     [`${SEED}/user-data`, '600', installation.userData],
@@ -96,29 +110,47 @@ export function installJob({ vlan, ...installation }: Installation): Script {
   const { wwns, configuration, authorizedKey } = installation;
   return {
     text: withDiskPrelude(install),
-    variables: { WWNS: wwns, CONFIGURATION: configuration, AUTHORIZED_KEY: authorizedKey, HOOK: hook },
+    variables: {
+      WWNS: wwns,
+      CONFIGURATION: configuration,
+      AUTHORIZED_KEY: authorizedKey,
+      HOOK: hook,
+      POST_MOUNT: scriptFile({ text: postMount, variables: { MARK_PATH, MARK: mark } }),
+    },
   };
+}
+
+/** Takes public keys, a line each. */
+export function fingerprintsIn(publicKeys: string): string[] {
+  const blobs = [...publicKeys.matchAll(/^\S+ (\S+)/gm)].map(([, blob = '']) => blob);
+  return [...new Set(blobs)].map((blob) => sha256Fingerprint(Buffer.from(blob, 'base64')));
 }
 
 /** The fingerprints of the host keys that an install job has reported. */
 export function hostKeysIn(sections: Sections): string[] {
-  const blobs = [...(sections['host-keys'] ?? '').matchAll(/^\S+ (\S+)/gm)].map(([, blob = '']) => blob);
-  return [...new Set(blobs)].map((blob) => sha256Fingerprint(Buffer.from(blob, 'base64')));
+  return fingerprintsIn(sections['host-keys'] ?? '');
 }
 
 export type FirstBoot = { state: 'running' | 'done' } | { state: 'failed'; cause: string };
 
 export async function readFirstBoot(shell: Shell): Promise<FirstBoot> {
-  const report = await runOn(shell, { text: firstBoot, variables: { VLAN_UNIT } });
+  const report = await runOn(shell, { text: firstBoot, variables: { VLAN_UNIT, SEED, SENTINEL, SENTINEL_RULES_PATH } });
   if (report.vlan === 'failed') return { state: 'failed', cause: `${VLAN_UNIT} could not bring up the VLAN` };
   const details = report['cloud-init'] ?? '';
   const status = /^status: (.+)$/m.exec(details)?.[1];
+  // cloud-init reports only how the last command ended.
+  if (status === 'done' && report.sentinel === 'missing') {
+    return {
+      state: 'failed',
+      cause: `the bootstrap data did not get as far as writing ${SENTINEL}: ${report.output ?? ''}`,
+    };
+  }
   if (status === 'done') return { state: 'done' };
   if (status !== 'error' && status !== 'disabled') return { state: 'running' };
   return { state: 'failed', cause: `${report.output ?? ''}\n${details}` };
 }
 
 export async function cleanUpNode(shell: Shell, vlanID?: number): Promise<void> {
-  const variables = { VLAN_UNIT, VLAN_INTERFACE: vlanID ? vlanInterfaceName(vlanID) : '' };
+  const variables = { SENTINEL_RULES_PATH, VLAN_UNIT, VLAN_INTERFACE: vlanID ? vlanInterfaceName(vlanID) : '' };
   await runOn(shell, { text: cleanUp, variables, timeoutMs: 300_000 });
 }

@@ -34,7 +34,7 @@ function fitsRule({ minSizeGB = 0, rotational, model = '' }: Hints, disk: Disk):
   return isOfKind && isOfModel && (disk.sizeGB ?? 0) >= minSizeGB;
 }
 
-function disksNeeded({ swraid, swraidLevel }: Raid): number {
+export function disksNeeded({ swraid, swraidLevel }: Raid): number {
   return swraid ? FEWEST_DISKS[swraidLevel] : 1;
 }
 

@@ -1,14 +1,21 @@
+import type { HardwareDetails } from '../../api/hardware-details.ts';
 import { readHardware } from '../../hetzner/hardware.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { vlanInterfaceName } from '../../hetzner/installed-system.ts';
 import type { Vlan } from '../vswitch/vlan.ts';
 import { hardwareChanges, isVlanEntry } from './hardware-changes.ts';
 import type { Host } from './host.ts';
+import { sinceRebootMs } from './reboot.ts';
 
 /** Reads the hardware afresh, and reports how it differs from the last reading. */
 export async function inspect(host: Host, shell: Shell): Promise<void> {
   const { pass, record } = host;
   const [old, hardwareDetails] = [record.hardwareDetails, await readHardware(shell)];
+  const hasWwns = ({ storage = [] }: HardwareDetails = {}): boolean => storage.some(({ wwn }) => wwn);
+  const elapsedMs = sinceRebootMs(host) ?? Number.POSITIVE_INFINITY;
+  if (hasWwns(old) && !hasWwns(hardwareDetails) && elapsedMs < host.settings.rebootTimeoutMs) {
+    throw host.poll('BootingRescue', "Waiting for the rescue system to learn the disks' WWNs", elapsedMs);
+  }
   const message = old && hardwareChanges(old, hardwareDetails).join('; ');
   // First the Event, then the record: a repeat in between sends the same Event, which is stored once.
   if (message) {

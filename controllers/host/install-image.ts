@@ -1,10 +1,11 @@
 import type { InstallImage } from '../../api/install-image.ts';
 import type { Image } from '../../hetzner/images.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { BootstrapData } from '../shared/bootstrap-data.ts';
+import { disksNeeded } from './disks.ts';
+import { ARCHIVE_ENDING, problemsOnAnyServer } from './install-image-rules.ts';
 
 // From a machine's installImage to installimage's configuration.
-
-const ARCHIVE_ENDING = /\.(tar(\.(gz|bz|bz2|xz|zst))?|tgz|tbz|tbz2|txz)$/;
 
 function invalid(field: string, problem: string): Stalled {
   return new Stalled('InstallImageInvalid', `spec.installImage.${field} ${problem}: roll out a corrected machine`);
@@ -38,13 +39,8 @@ function linesOf<T extends Record<string, string>>(
   );
 }
 
-/** All but the drives, which only the boot that installs can name. */
-export function configurationFor(spec: InstallImage, hostName: string): string {
-  const lines = [
-    // installimage takes the first line that starts with a key, so SWRAID must come before SWRAIDLEVEL.
-    `SWRAID ${spec.swraid}`,
-    `SWRAIDLEVEL ${spec.swraidLevel}`,
-    `HOSTNAME ${hostName}`,
+export function layoutOf(spec: InstallImage): string[] {
+  return [
     ...linesOf('PART', 'partitions', spec.partitions, ['mount', 'fileSystem', 'size']),
     ...linesOf('LV', 'logicalVolumeDefinitions', spec.logicalVolumeDefinitions, [
       'vg',
@@ -54,6 +50,17 @@ export function configurationFor(spec: InstallImage, hostName: string): string {
       'size',
     ]),
     ...linesOf('SUBVOL', 'btrfsDefinitions', spec.btrfsDefinitions, ['volume', 'subvolume', 'mount']),
+  ];
+}
+
+/** All but the drives, which only the boot that installs can name. */
+export function configurationFor(spec: InstallImage, hostName: string): string {
+  const lines = [
+    // installimage takes the first line that starts with a key, so SWRAID must come before SWRAIDLEVEL.
+    `SWRAID ${spec.swraid}`,
+    `SWRAIDLEVEL ${spec.swraidLevel}`,
+    `HOSTNAME ${hostName}`,
+    ...layoutOf(spec),
     `IMAGE ${imageOf(spec).file}`,
   ];
   return `${lines.join('\n')}\n`;
@@ -61,6 +68,19 @@ export function configurationFor(spec: InstallImage, hostName: string): string {
 
 /** Refuses what no host could install, before one is rebooted for it. */
 export function checkInstallImage(spec: InstallImage): void {
-  if (!spec.imageURLCommand) return void configurationFor(spec, 'node');
-  if (spec.image.sha256) throw invalid('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
+  if (spec.imageURLCommand) {
+    if (spec.image.sha256) throw invalid('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
+    return;
+  }
+  layoutOf(spec);
+  const [problem] = problemsOnAnyServer(spec, imageOf(spec).file, disksNeeded(spec));
+  if (problem) throw invalid(...problem);
+}
+
+/** installimage hands the data to cloud-init. A command delivers it as it sees fit. */
+export function checkBootstrapFormat({ imageURLCommand }: InstallImage, { format }: BootstrapData): void {
+  if (imageURLCommand || format !== 'ignition') return;
+  const cure =
+    'set the format to cloud-config, or write an image that reads Ignition with installImage.imageURLCommand';
+  throw new Stalled('BootstrapDataInvalid', `The bootstrap data is for Ignition, which cloud-init cannot run: ${cure}`);
 }

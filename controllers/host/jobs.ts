@@ -1,7 +1,7 @@
 import { type Job, readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { Script } from '../../hetzner/ssh.ts';
-import { secretText } from '../../operator/secrets.ts';
+import { bootstrapTextToRedact } from '../shared/bootstrap-data.ts';
 import { redact, secretPartsOf } from '../shared/redact.ts';
 import type { Host } from './host.ts';
 
@@ -36,5 +36,5 @@ export async function finishJob(host: Host, shell: Shell, plan: JobPlan): Promis
 export async function quotable({ pass, record, settings }: Host, output: string): Promise<string> {
   const secret = record.userData?.name ? await pass.secret(record.userData.name) : undefined;
   const url = secretPartsOf(record.installImage?.image.url);
-  return redact(output, [secret && secretText(secret, 'value'), url, settings.ociRegistryToken]);
+  return redact(output, [bootstrapTextToRedact(secret), url, settings.ociRegistryToken]);
 }

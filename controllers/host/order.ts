@@ -1,11 +1,13 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { InstallImage } from '../../api/install-image.ts';
 import { RELEASE_ANNOTATION } from '../../api/names.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
 import { nodeNameOf } from '../shared/node-name.ts';
-import { clusterOf, readBootstrapData } from '../shared/owners.ts';
+import { clusterOf } from '../shared/owners.ts';
 import { chooseDisks } from './disks.ts';
 import type { Host } from './host.ts';
+import { checkBootstrapFormat } from './install-image.ts';
 
 /** What the machine that holds a host has asked for. */
 interface Order {
@@ -28,12 +30,11 @@ export function orderOf(host: Host): Order {
   );
 }
 
-export async function bootstrapDataOf({ pass, record }: Host): Promise<string> {
-  const name = record.userData?.name ?? '';
-  const data = await readBootstrapData(pass, name);
-  if (!data.includes('\0') && !data.includes('\uFFFD')) return data;
-  const message = `In Secret ${name}, the key "value" is not UTF-8 text: have it written as UTF-8, and not compressed`;
-  throw new Stalled('BootstrapDataInvalid', message);
+/** Unpacked, since scripts carry text. */
+export async function bootstrapDataOf(host: Host): Promise<string> {
+  const data = await readBootstrapSecret(host.pass, host.record.userData?.name ?? '');
+  checkBootstrapFormat(orderOf(host).installImage, data);
+  return data.text;
 }
 
 export function rootDisksOf(host: Host): string[] {

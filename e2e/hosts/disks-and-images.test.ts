@@ -4,8 +4,15 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, expect, test } from '@jest/globals';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import { IGNORE_CHECK_DISK_ANNOTATION, PERMANENT_ERROR_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import {
+  ABANDON_ANNOTATION,
+  IGNORE_CHECK_DISK_ANNOTATION,
+  PERMANENT_ERROR_ANNOTATION,
+  WIPE_DISK_ANNOTATION,
+} from '../../api/names.ts';
+import { MARK_PATH } from '../../hetzner/node-mark.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
+import { serialOf } from '../sandbox/dedicated/hardware.ts';
 import { stockImage } from '../sandbox/dedicated/images.ts';
 import { INSTALL_IMAGE, JOIN_TOKEN } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
@@ -75,6 +82,7 @@ test.concurrent('a wipe annotation that names an unknown disk wipes none; "all" 
 
 test.concurrent.each([
   ['LVMOnTargetDisk', 0, { signature: 'LVM2_member' }],
+  ['DataOnTargetDisk', 0, { signature: 'ceph_bluestore' }],
   ['LinuxOnOtherDiskFound', 1, { signature: 'ext4', 'root/etc/os-release': 'ID=debian' }],
 ])('%s sets the host aside, until that disk may be wiped', async (reason, index, contents) => {
   const scene = await Scene.set(sandbox);
@@ -88,6 +96,100 @@ test.concurrent.each([
   await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
   await scene.untilRunning();
   expect(scene.diskWrites.flat().sort()).toEqual(['installed', 'wiped', 'wiped']);
+});
+
+const ZERO_WWN = '0x0000000000000000';
+
+test.concurrent('"all" wipes disks with no WWN or the same one, and a shared WWN wipes none', async () => {
+  const scene = await Scene.set(sandbox);
+  const { server } = scene;
+  const odd = [ZERO_WWN, ZERO_WWN, ''].map((reportedWwn, index) => ({
+    ...server.hardware.disks[1],
+    wwn: `0x500000000000000${index}`,
+    reportedWwn,
+  }));
+  server.hardware.disks.splice(1, 1, ...odd);
+  await scene.annotateHost(WIPE_DISK_ANNOTATION, ZERO_WWN);
+  await scene.order();
+  const serials = odd.map(({ wwn }) => serialOf(wwn).toLowerCase());
+  expect((await scene.untilHostSays('WipeDiskFailed')).message).toContain(serials.join(' '));
+
+  await scene.annotateHost(WIPE_DISK_ANNOTATION, 'all');
+  await scene.untilRunning();
+  expect(odd.map(({ wwn }) => server.writesTo(wwn))).toEqual([['wiped'], ['wiped'], ['wiped']]);
+  expect(scene.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
+});
+
+test.concurrent("an old record does not vouch for a stranger's data, with an image command either", async () => {
+  const scene = await Scene.set(sandbox);
+  writeTree(scene.server.disk(scene.disks[0]), { signature: 'crypto_LUKS' });
+  await scene.patchHost({ status: { hetznerClusterRef: '', installedDisks: [scene.disks[0]], isClean: false } });
+  await scene.order(withCommand('write-image.sh', OCI_IMAGE.url));
+
+  expect((await scene.untilHostSays('DataOnTargetDisk')).message).toContain(`${scene.disks[0]} holds a LUKS container`);
+  await scene.deleteMachine();
+  expect(scene.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
+});
+
+test.concurrent("another cluster's node is booted again unchanged, until its disk may be wiped", async () => {
+  const scene = await Scene.set(sandbox);
+  const { server, disks } = scene;
+  const mark = { node: 'bm-worker', machine: `${scene.tenant.namespace}/worker`, bootstrapDataSha256: 'other' };
+  writeTree(server.disk(disks[0]), { [`root${MARK_PATH}`]: JSON.stringify(mark) });
+  server.bootForeignSystem('');
+  await until('the node', () => server.system?.daemon);
+  await scene.annotateHost(WIPE_DISK_ANNOTATION, disks[1]);
+  await scene.order();
+
+  const { message } = await scene.untilHostSays('ServesAnotherCluster');
+  expect(message).toContain(`the node bm-worker of the machine ${mark.machine}`);
+  expect(message).toContain(`${WIPE_DISK_ANNOTATION}="${disks[1]} ${disks[0]}"`);
+  await until('the node again', () => server.system?.kind === 'installed');
+  await scene.deleteMachine();
+  expect(scene.boots).toEqual(['boot installed', 'reset sw', 'boot rescue', 'reboot', 'boot installed']);
+  expect(scene.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
+
+  await scene.annotateHost(WIPE_DISK_ANNOTATION, disks[0]);
+  await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
+  await scene.provision({}, 'next');
+  expect(scene.diskWrites).toEqual([['wiped', ...INSTALLED], UNTOUCHED]);
+});
+
+test.concurrent('an install that is cut short is done again, and one that has joined meanwhile is kept', async () => {
+  const scene = await Scene.set(sandbox);
+  const { server } = scene;
+  const release = server.holdInstaller('extracted');
+  const cutPower = () => {
+    server.listing.armedWith = server.listing.lastRescue.keys;
+    server.powerCycle();
+  };
+  await scene.order();
+  await until('the installer', () => server.isInstallerHeld);
+  cutPower();
+  await scene.kube.untilEvent('RescueSystemLost');
+  await until('the second installer', () => server.isInstallerHeld);
+  await scene.untilHostSays('Installing');
+
+  // The operator misses the end of the install, and the first boot.
+  server.system.daemon.close();
+  release();
+  await until('the install', () => readText(server.system.root, 'root/capi-hetzner/install/exit-code'));
+  server.powerCycle();
+
+  await scene.untilRunning();
+  expect(scene.diskWrites).toEqual([['wiped', ...INSTALLED], UNTOUCHED]);
+});
+
+test.concurrent("the host's own earlier node needs no word once its failed clean-up has been lifted", async () => {
+  const scene = await Scene.set(sandbox);
+  await scene.provision();
+  await scene.kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
+  await scene.deleteMachine();
+  await scene.untilHostSays('CleanUpFailed');
+
+  await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
+  await scene.provision({}, 'next');
+  expect(scene.diskWrites).toEqual([[...INSTALLED, ...INSTALLED], UNTOUCHED]);
 });
 
 test.concurrent('a failing disk sets the host aside; ignore-check-disk makes that a warning', async () => {
@@ -107,9 +209,10 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
   const scene = await Scene.set(sandbox);
   const { server, disks } = scene;
   server.hardware.disks[0].isFailing = true;
-  writeTree(server.disk(disks[1]), { signature: 'xfs', 'root/postgres/PG_VERSION': '17' });
+  writeTree(server.disk(disks[1]), { signature: 'LVM2_member:vg0/root xfs', 'root/postgres/PG_VERSION': '17' });
   const partitions = [
     INSTALL_IMAGE.partitions[0],
+    { mount: '/boot', fileSystem: 'ext4', size: '1G' },
     { mount: 'btrfs.1', fileSystem: 'btrfs', size: '50G' },
     { mount: 'lvm', fileSystem: 'vg0', size: 'all' },
   ];
@@ -121,8 +224,10 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
 
   const configuration = readText(server.system.root, 'installimage.conf');
   expect(configuration).toContain('PART lvm vg0 all\nLV vg0 root / ext4 10G\nSUBVOL btrfs.1 @home /home\n');
-  // The LVM volume is ours, so it does not stop the next install.
+  expect(JSON.parse(readText(server.system.root, MARK_PATH))).toMatchObject({ node: 'bm-worker' });
   await scene.deleteMachine();
+  expect(readText(server.system.root, MARK_PATH)).toBeUndefined();
+  // The LVM volume is ours, so it does not stop the next install.
   await scene.provision({ skipCheckDisk: true }, 'next');
   expect(scene.diskWrites).toEqual([[...INSTALLED, ...INSTALLED], UNTOUCHED]);
 });

@@ -64,6 +64,18 @@ test.concurrent('reinspect reads a free host; a first reading and volatile diffe
   expect(scene.diskWrites).toEqual([[], []]);
 });
 
+test.concurrent('disks that have no WWNs yet are read again, and no change is reported', async () => {
+  const scene = await Scene.set(sandbox);
+  await scene.reinspect();
+  const { hardwareDetails } = await scene.record();
+
+  scene.server.hardware.listingsWithoutWwns = 2;
+  await scene.reinspect();
+
+  expect((await scene.record()).hardwareDetails).toEqual(hardwareDetails);
+  expect(await scene.kube.events('HardwareDetailsChanged')).toEqual([]);
+});
+
 test.concurrent('two NICs, with two model lines for one of them, are both reported correctly', async () => {
   const scene = await Scene.set(sandbox);
   const { hardware, listing } = scene.server;

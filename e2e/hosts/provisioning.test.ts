@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import { expect, test } from '@jest/globals';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
@@ -71,6 +72,49 @@ test.concurrent('a cloud-init failure shows its cause, without the secret that i
   expect(message).toContain('error execution phase preflight: token [redacted] has expired');
   await scene.kube.untilEvent('HetznerBareMetalMachineWillBeRemediated');
   expect((await scene.kube.get(HetznerBareMetalMachine, 'worker')).spec.providerID).toBeUndefined();
+});
+
+const SENTINEL = '/run/cluster-api/bootstrap-success.complete';
+const WITH_SENTINEL = `#cloud-config\nruncmd:\n  - kubeadm join --token ${JOIN_TOKEN} && echo success >${SENTINEL}\n`;
+const orderWith = ({ kube, tenant }: Scene, bootstrapData: string) =>
+  kube.apply(tenant.bareMetalMachine('worker', {}, { bootstrapData }));
+
+test.concurrent('a join that fails is a failure, though a later command succeeds', async () => {
+  const scene = await Scene.set(sandbox);
+  scene.server.cloudInitFailure = `error execution phase preflight: token ${JOIN_TOKEN} has expired`;
+  scene.server.outputAfterJoin = 'Setting up a package\n'.repeat(20);
+  await orderWith(scene, WITH_SENTINEL);
+
+  const { message } = await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'CloudInitFailed');
+  expect(message).toContain(`${SENTINEL}: error execution phase preflight: token [redacted] has expired`);
+});
+
+test.concurrent('a node that reboots after its join is provisioned, though /run is emptied', async () => {
+  const scene = await Scene.set(sandbox);
+  const release = scene.server.holdCloudInit();
+  await orderWith(scene, WITH_SENTINEL);
+  await scene.untilHostSays('WaitingForCloudInit');
+  await scene.server.powerOff();
+  release();
+  scene.server.powerCycle();
+
+  await scene.untilRunning();
+  expect(scene.boots.slice(-2)).toEqual(['boot installed', 'boot installed']);
+});
+
+test.concurrent('Ignition is refused before a reboot, and gzipped cloud-config arrives whole', async () => {
+  const scene = await Scene.set(sandbox);
+  const objects = scene.tenant.bareMetalMachine('worker');
+  const secret = objects.find(({ kind }) => kind === 'Secret');
+  secret.data = { value: btoa('{"ignition": {"version": "3.4.0"}}'), format: btoa('ignition') };
+  await scene.kube.apply(objects);
+  const { message } = await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'BootstrapDataInvalid');
+  expect([message, scene.boots]).toEqual([expect.stringContaining('is for Ignition'), []]);
+
+  secret.data = { value: gzipSync(`${WITH_SENTINEL}# ü\n`).toString('base64'), format: btoa('cloud-config') };
+  await scene.kube.apply(secret);
+  await scene.untilRunning();
+  expect(readText(scene.server.system.root, 'var/lib/cloud/instance/user-data.txt')).toBe(`${WITH_SENTINEL}# ü\n`);
 });
 
 test.concurrent('a disk that is sda at inspection and sdb at install is resolved in the boot that writes', async () => {
@@ -236,18 +280,28 @@ test.concurrent.each([
     'PostInstallScriptFailed',
     'no mirror capi-hetzner failed: postInstallScript exited with 7',
   ],
-  [
-    'a layout that installimage refuses',
-    { partitions: INSTALL_IMAGE.partitions.slice(1) },
-    'InstallImageNotSuccessful',
-    'ESP missing',
-  ],
 ])('%s fails the machine with the cause', async (_title, changes, reason, cause) => {
   const scene = await Scene.set(sandbox);
   await scene.order({ installImage: { ...INSTALL_IMAGE, ...changes } });
 
   expect((await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', reason)).message).toContain(cause);
   expect(scene.boots).toEqual(['reset sw', 'boot rescue']);
+});
+
+const ARM_IMAGE = IMAGE_PATH.replace('amd64', 'arm64');
+
+test.concurrent.each([
+  ['no EFI partition', { partitions: INSTALL_IMAGE.partitions.slice(1) }, 'partitions must have an esp'],
+  ['another architecture', { image: { path: ARM_IMAGE } }, 'image for arm64, and the server is x86_64'],
+])('a machine with %s fails before a disk is touched, even by a requested wipe', async (_title, changes, cause) => {
+  const scene = await Scene.set(sandbox);
+  scene.server.rescueFiles[ARM_IMAGE] = '';
+  await scene.annotateHost(names.WIPE_DISK_ANNOTATION, 'all');
+  await scene.order({ installImage: { ...INSTALL_IMAGE, ...changes } });
+
+  const { message } = await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'InstallImageNotSuccessful');
+  await scene.deleteMachine();
+  expect([message, scene.diskWrites]).toEqual([expect.stringContaining(cause), [[], []]]);
 });
 
 test.concurrent('a layout with a space in it is refused before any host is claimed', async () => {

@@ -4,12 +4,14 @@ import { join } from 'node:path';
 import { text as readAll } from 'node:stream/consumers';
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { obstacleOn } from '../../controllers/host/disks-contents.ts';
 import { configurationFor } from '../../controllers/host/install-image.ts';
-import { wipeDisks } from '../../hetzner/disks.ts';
+import { examineDisks, wipeDisks } from '../../hetzner/disks.ts';
 import { readHardware } from '../../hetzner/hardware.ts';
 import { commandJob, imageCommandJob } from '../../hetzner/host-commands.ts';
 import { readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { installJob } from '../../hetzner/installed-system.ts';
+import { MARK_PATH } from '../../hetzner/node-mark.ts';
 import { renderScript, type Script } from '../../hetzner/ssh.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
 import { DedicatedServer } from '../sandbox/dedicated/server.ts';
@@ -60,8 +62,8 @@ afterAll(async () => {
   rmSync(folder, { recursive: true, maxRetries: 5 });
 });
 
-async function shell(script: Script) {
-  const { stdin, stdout, stderr, exitCode } = server.system.confinement.start('bash -s');
+async function shell(script: Script, { system } = server) {
+  const { stdin, stdout, stderr, exitCode } = system.confinement.start('bash -s');
   stdin.end(renderScript(script));
   const [output, errors, code] = await Promise.all([readAll(stdout), readAll(stderr), exitCode]);
   return { stdout: output, stderr: errors, exitCode: code };
@@ -80,7 +82,14 @@ async function runJob(script: Script) {
   expect(server.history).toEqual(['boot rescue']);
 }
 
-const NO_TEXTS = { authorizedKey: '', postInstallScript: 'apt-get install cloud-init', userData: '', metaData: {} };
+const mark = { node: 'bm-worker', machine: 'default/worker', bootstrapDataSha256: '' };
+const NO_TEXTS = {
+  mark,
+  authorizedKey: '',
+  postInstallScript: 'apt-get install cloud-init',
+  userData: '',
+  metaData: {},
+};
 const NO_ARGUMENTS = { imageURL: '', bootstrapData: '', hostName: '', environment: {} };
 const ON_LVM = `PART /boot/efi esp 256M\nPART /boot ext4 1G\nPART lvm vg0 all\nLV vg0 root / ext4 all\nHOSTNAME a\nSWRAID 0\nIMAGE ${INSTALL_IMAGE.image.path}\n`;
 const WIPE_EVERYTHING = 'for disk in $(lsblk -dnpo NAME); do wipefs --all $disk; done; echo IMAGE_URL_DONE';
@@ -123,7 +132,7 @@ test("a failed step is explained by installimage's debug log", async () => {
 test('bootstrap data, meta-data, the key and postInstallScript reach the disk byte for byte', () => {
   const property = fc.asyncProperty(anyText, async (text) => {
     const postInstallScript = `apt-get install cloud-init; cp "$0" /etc/script; exit\n${text}`;
-    const texts = { authorizedKey: text, postInstallScript, userData: text, metaData: { text } };
+    const texts = { mark, authorizedKey: text, postInstallScript, userData: text, metaData: { text } };
 
     await runJob(installJob({ wwns: [wwn], configuration, ...texts }));
 
@@ -170,4 +179,60 @@ test("a program's output, however long or like our own, does not hide its failur
   expect(await failureOf(commandJob(program('echo @@ state; echo 0')))).toMatchObject({ reason: 'ScriptFailed' });
   const verbose = imageCommandJob({ ...command, program: program('printf %02000000d 0') });
   expect(await failureOf(verbose)).toMatchObject({ reason: 'ImageCommandFailed' });
+});
+
+const DELIVERED = {
+  signature: 'linux_raid_member:2 ext4\nlinux_raid_member:1 ext3\nlinux_raid_member:0 swap\nvfat\n\n',
+  'root/etc/os-release': 'ID=debian',
+  'root/installimage.conf': 'PART /boot/efi esp 256M\nPART swap swap 4G\nPART /boot ext3 1024M\nPART / ext4 all\n',
+};
+const OURS = { ...DELIVERED, signature: 'LVM2_member:vg0/root ext4', 'root/installimage.conf': ON_LVM };
+const HALF_WRITTEN = { signature: 'LVM2_member:vg0/root ext4', 'root/etc/os-release': 'ID=debian' };
+const BEGUN = { layout: ON_LVM.split('\n').slice(0, 4), hasMarked: (system) => system.mark?.node === mark.node };
+const plus = (disk, partition: string) => ({ ...disk, signature: `${disk.signature.trimEnd()}\n${partition}` });
+
+test.concurrent.each(
+  [
+    ['the system that Hetzner delivers', [DELIVERED, DELIVERED], undefined, undefined],
+    [
+      'an install on LVM, beside a data disk whose group has its name',
+      [OURS, { signature: 'LVM2_member:vg0/root/2 xfs' }],
+    ],
+    ['a Ceph OSD', [{ signature: 'LVM2_member:ceph/osd ceph_bluestore' }], 'the LVM volume group ceph, Ceph BlueStore'],
+    ['ZFS', [{ signature: 'zfs_member\n\n' }], 'a ZFS pool'],
+    ["a stranger's array", [{ signature: 'linux_raid_member:a xfs' }], 'a RAID array, data of type xfs'],
+    ['an unknown partition', [{ signature: '\n' }], 'a partition or volume with unknown contents'],
+    [
+      'a system that installimage did not write',
+      [{ signature: 'ext4', 'root/etc/os-release': '' }],
+      'data of type ext4',
+    ],
+    ['an install with a file system added', [plus(DELIVERED, 'ext4')], 'data of type ext4'],
+    ['an install with a volume added', [plus(OURS, 'LVM2_member:vg0/pvc')], 'the LVM volume group vg0'],
+    [
+      'an install whose group has grown on to a data disk',
+      [OURS, { signature: 'LVM2_member:vg0' }],
+      `the LVM volume group vg0, shared with ${server.hardware.disks[1].wwn}`,
+    ],
+    ['our install, cut short while it was empty', [{ signature: 'LVM2_member:vg0/root ext4' }], undefined, BEGUN],
+    [
+      'our install, cut short with its mark',
+      [{ ...HALF_WRITTEN, [`root${MARK_PATH}`]: JSON.stringify(mark) }],
+      undefined,
+      BEGUN,
+    ],
+    ["CAPH's install, cut short", [{ ...HALF_WRITTEN, 'last-mount': '/installimage.a/hdd' }], undefined, BEGUN],
+    ['files where the record has our install', [HALF_WRITTEN], 'the LVM volume group vg0, data of type ext4', BEGUN],
+  ].map(([title, contents, obstacle, begun]) => ({ title, contents, obstacle, begun })),
+)('a chosen disk with $title is read without a write, and holds: $obstacle', async ({ contents, obstacle, begun }) => {
+  const other = new DedicatedServer({ ...server.listing, armedWith: [] }, mkdtempSync(join(folder, 'other-')), 0);
+  const wwns = other.hardware.disks.map((disk) => disk.wwn);
+  for (const [index, tree] of contents.entries()) writeTree(other.disk(wwns[index]), tree);
+  other.powerCycle();
+  await until('the rescue system', () => other.system?.daemon);
+
+  const { disks, volumes } = await examineDisks((script) => shell(script, other)).finally(() => other.powerOff());
+
+  expect(obstacleOn(disks[0], volumes, [disks[0]], begun)?.description).toBe(obstacle && `${wwn} holds ${obstacle}`);
+  expect(wwns.flatMap((disk) => other.writesTo(disk))).toEqual([]);
 });

@@ -13,9 +13,12 @@ if [[ -n $VLAN_INTERFACE ]]; then ip link delete "$VLAN_INTERFACE" 2>/dev/null |
 
 touch /etc/cloud/cloud-init.disabled
 rm -rf /var/lib/cloud /var/log/cloud-init*.log /run/cloud-init /run/kubeadm /run/cluster-api /etc/kubernetes
-rm -rf /var/lib/kubelet/pki /var/lib/etcd/* /etc/capi-hetzner /root/.kube
+rm -rf /var/lib/kubelet/pki /var/lib/etcd/* /root/.kube "$SENTINEL_RULES_PATH"
 sync
 # A pod's volume may still be mounted here, and its data is not ours to delete.
 [[ -z $(findmnt --list --noheadings --output TARGET | grep '^/var/lib/kubelet/pods/' || true) ]] ||
   fail VolumesStillMounted 'Pod volumes are still mounted'
 rm -rf /var/lib/kubelet/pods
+# Last, since it holds the mark that says whom the disks serve.
+rm -rf /etc/capi-hetzner
+sync

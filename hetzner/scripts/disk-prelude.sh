@@ -30,6 +30,7 @@ find_devices() {
 # Waits for whichever script has the disks, and brings back those that it hid. An installer inherits the lock.
 take_disks() {
   mkdir -p "$PEEK_FOLDER"
+  export LVM_SUPPRESS_FD_WARNINGS=1
   exec 8>>"$DISK_STATE/lock"
   flock --wait 20 8 || fail DisksBusy 'An install or a wipe is still running'
   udevadm settle --timeout=20 || true

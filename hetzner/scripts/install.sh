@@ -9,7 +9,8 @@ for index in "${!devices[@]}"; do echo "DRIVE$((index + 1)) ${devices[index]}"; 
 printf '%s' "$CONFIGURATION" >>installimage.conf
 printf '%s\n' "$AUTHORIZED_KEY" >authorized_keys
 printf '%s' "$HOOK" >hook
-chmod 700 hook
+printf '%s' "$POST_MOUNT" >/root/post-mount
+chmod 700 hook /root/post-mount
 
 # A bad configuration is explained in the debug log alone, and a failed step there above its first FAILED.
 cause_of_failure() {

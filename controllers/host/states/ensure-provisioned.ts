@@ -17,7 +17,7 @@ export async function ensureProvisioned(host: Host): Promise<void> {
   if (shell) await waitForCloudInit(host, shell);
   else if (isStillInRescue(host) && sinceRebootMs(host) === undefined) await leaveRescue(host);
   // The system has only just booted, so a reboot that was asked for meanwhile is done.
-  await host.removeAnnotation(REBOOT_ANNOTATION);
+  await host.fulfil(REBOOT_ANNOTATION);
   await host.enter('provisioned', { ...NO_ERROR, errorCount: 0, rescueHostKeys: undefined });
   host.pass.event('ServerProvisioned', `Installed as ${nodeName}`);
 }

@@ -1,12 +1,14 @@
 import { join } from 'node:path';
 import { imageCommandJob } from '../../../hetzner/host-commands.ts';
 import { hostKeysIn, installJob } from '../../../hetzner/installed-system.ts';
+import { registryTokenFor } from '../../../hetzner/registry-login.ts';
 import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { readProgram } from '../../shared/programs.ts';
 import { waitForMembership } from '../../vswitch/host.ts';
 import type { Vlan } from '../../vswitch/vlan.ts';
-import { failMachine } from '../faults.ts';
+import { markOf } from '../disks-owner.ts';
+import { failMachine, setAside } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
 import type { Host } from '../host.ts';
 import { configurationFor } from '../install-image.ts';
@@ -29,6 +31,10 @@ export function imageInstalling(host: Host): Promise<void> {
     });
     // A fresh inspection will show what has become of the disk. Anything else would only fail again.
     if (failure?.reason === 'DiskNotFound') throw failure;
+    if (failure?.reason === 'DiskNotHidden') {
+      const cure = 'select or remove the other namespaces of its NVMe drive';
+      return setAside(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${cure}`);
+    }
     if (failure)
       return failMachine(host, failure.reason, `The install failed: ${await quotable(host, failure.message)}`);
     const hostKeys = hostKeysIn(sections);
@@ -51,6 +57,7 @@ async function installScript(host: Host): Promise<Script> {
     configuration: configurationFor(installImage, nodeName),
     authorizedKey: publicKey,
     postInstallScript: installImage.postInstallScript ?? '',
+    mark: await markOf(host),
     userData,
     metaData: {
       'instance-id': machine.metadata.uid,
@@ -64,7 +71,7 @@ async function installScript(host: Host): Promise<Script> {
 
 async function commandScript(host: Host, command: string, bootstrapData: string, vlan?: Vlan): Promise<Script> {
   const { installImage, nodeName } = orderOf(host);
-  const { commandFolder, ociRegistryToken } = host.settings;
+  const { commandFolder } = host.settings;
   return imageCommandJob({
     program: await readProgram(join(commandFolder, command), 'installImage.imageURLCommand'),
     imageURL: installImage.image.url?.trim() ?? '',
@@ -72,7 +79,7 @@ async function commandScript(host: Host, command: string, bootstrapData: string,
     hostName: nodeName,
     disks: { wwns: host.record.installedDisks ?? [], passAs: installImage.deviceStringType || 'short' },
     environment: {
-      OCI_REGISTRY_AUTH_TOKEN: ociRegistryToken,
+      OCI_REGISTRY_AUTH_TOKEN: registryTokenFor(host.settings, installImage.image.url ?? ''),
       VSWITCH_INTERFACE: vlan && JSON.stringify({ ...vlan, uplinkMac: requireUplinkMac(host) }),
     },
   });

@@ -1,6 +1,5 @@
 import { join } from 'node:path';
-import { IGNORE_CHECK_DISK_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../../api/names.ts';
-import { examineDisks, wipeDisks } from '../../../hetzner/disks.ts';
+import { examineDisks } from '../../../hetzner/disks.ts';
 import { commandJob } from '../../../hetzner/host-commands.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { imageJob } from '../../../hetzner/images.ts';
@@ -8,9 +7,13 @@ import { Stalled } from '../../../operator/outcomes.ts';
 import { readProgram } from '../../shared/programs.ts';
 import { waitForMembership } from '../../vswitch/host.ts';
 import { normalWwn } from '../disks.ts';
-import { setAside } from '../faults.ts';
+import { checkChosenDisks, checkHealth, checkOtherDisks } from '../disks-checks.ts';
+import { yieldToAnotherNode } from '../disks-owner.ts';
+import { checkWipeRequest, wipeOnRequest } from '../disks-wipe.ts';
+import { failMachine, setAside } from '../faults.ts';
 import type { Host } from '../host.ts';
 import { imageOf } from '../install-image.ts';
+import { problemsOnServer } from '../install-image-rules.ts';
 import { finishJob, quotable } from '../jobs.ts';
 import { orderOf, rootDisksOf } from '../order.ts';
 import { inRescue } from '../rescue.ts';
@@ -25,11 +28,26 @@ export function preProvisioning(host: Host): Promise<void> {
     await runPreProvisionCommand(host, shell);
     await obtainImage(host, shell);
     await waitForMembership(host.pass, host.cluster, await host.robot());
-    await wipeOnRequest(host, shell);
-    await checkDisks(host, shell, disks);
+    await prepareDisks(host, shell, disks);
     await host.enter('image-installing', { installedDisks: disks, isClean: false, hostKeys: undefined });
     host.pass.event('InstallingMachineImageStarted', `Installing on ${disks.join(', ')}`);
   });
+}
+
+/** The wipe comes last, so that whatever stops the install leaves every disk as it was. */
+async function prepareDisks(host: Host, shell: Shell, wwns: string[]): Promise<void> {
+  const examination = await examineDisks(shell, wwns);
+  const chosen = examination.disks.filter(({ names }) => names.some((name) => wwns.includes(name)));
+  // The annotation may have gone since the registration.
+  await yieldToAnotherNode(host, shell, examination);
+  if (chosen.length !== wwns.length)
+    throw new ScriptFailed('DiskNotFound', `Not all of ${wwns.join(', ')} can be written to`);
+  checkWipeRequest(host, examination.disks);
+  await checkServerSuits(host, examination.isUefi, wwns);
+  await checkHealth(host, chosen);
+  await checkChosenDisks(host, examination, chosen);
+  await checkOtherDisks(host, examination, chosen);
+  await wipeOnRequest(host, shell, examination.disks);
 }
 
 async function runPreProvisionCommand(host: Host, shell: Shell): Promise<void> {
@@ -47,7 +65,7 @@ async function runPreProvisionCommand(host: Host, shell: Shell): Promise<void> {
 /** A bad image is the machine's fault, so the host is neither blamed nor rebooted for it. */
 async function obtainImage(host: Host, shell: Shell): Promise<void> {
   const { installImage } = orderOf(host);
-  const { commandFolder, ociRegistryToken } = host.settings;
+  const { commandFolder } = host.settings;
   if (installImage.imageURLCommand) {
     await readProgram(join(commandFolder, installImage.imageURLCommand), 'installImage.imageURLCommand');
     return;
@@ -56,7 +74,7 @@ async function obtainImage(host: Host, shell: Shell): Promise<void> {
     const { failure } = await finishJob(host, shell, {
       name: 'image',
       waiting: ['DownloadingImage', 'Fetching and checking the image'],
-      script: () => imageJob(shell, imageOf(installImage), ociRegistryToken),
+      script: () => imageJob(shell, imageOf(installImage), host.settings),
       retryMs: IMAGE_RETRY_MS,
     });
     if (failure) throw failure;
@@ -67,51 +85,17 @@ async function obtainImage(host: Host, shell: Shell): Promise<void> {
   }
 }
 
-async function wipeOnRequest(host: Host, shell: Shell): Promise<void> {
-  const request = host.pass.object.metadata.annotations?.[WIPE_DISK_ANNOTATION];
-  if (request === undefined) return;
-  const present = (host.record.hardwareDetails?.storage ?? []).flatMap(({ wwn }) => (wwn ? normalWwn(wwn) : []));
-  const named = request
-    .split(/[\s,]+/)
-    .map(normalWwn)
-    .filter(Boolean);
-  const wwns = named.join() === 'all' ? present : named;
-  if (wwns.length === 0 || wwns.some((wwn) => !present.includes(wwn))) {
-    const message = `The annotation ${WIPE_DISK_ANNOTATION} must be "all", or some of: ${present.join(' ')}`;
-    throw new Stalled('WipeDiskFailed', message);
-  }
-  await host.intend();
-  await wipeDisks(shell, wwns);
-  await host.removeAnnotation(WIPE_DISK_ANNOTATION);
-  host.pass.event('WipeDiskDone', `Wiped ${wwns.join(', ')}`);
-}
-
-async function checkDisks(host: Host, shell: Shell, disks: string[]): Promise<void> {
-  const { machine, installImage } = orderOf(host);
-  // The command decides what its disks must be like.
+/** installimage would find these too, but only after a requested wipe. */
+async function checkServerSuits(host: Host, isUefi: boolean, wwns: string[]): Promise<void> {
+  const { installImage } = orderOf(host);
   if (installImage.imageURLCommand) return;
-  const { failing, unrated, holdingLvm, otherSystems } = await examineDisks(shell, disks);
-  if (!machine.spec.skipCheckDisk) {
-    const problem = `SMART reports a failure for ${failing.join(', ')}`;
-    if (failing.length > 0 && host.isAskedTo(IGNORE_CHECK_DISK_ANNOTATION)) host.pass.warn('CheckDiskFailed', problem);
-    else if (failing.length > 0) await setAside(host, 'CheckDiskFailed', `${problem}: have Hetzner replace it`);
-    else if (unrated.length === 0) host.pass.event('DiskHealthy', `SMART passes ${disks.join(', ')}`);
-  }
-  const cure = (wwns: string[]): string =>
-    `if it may go, annotate the host with ${WIPE_DISK_ANNOTATION}="${wwns.join(' ')}"`;
-  const foreignLvm = holdingLvm.filter((wwn) => !host.record.installedDisks?.includes(wwn));
-  if (foreignLvm.length > 0) {
-    await setAside(
-      host,
-      'LVMOnTargetDisk',
-      `A disk to install on holds an LVM volume that is not ours; ${cure(foreignLvm)}`,
-    );
-  }
-  if (otherSystems.length > 0) {
-    await setAside(
-      host,
-      'LinuxOnOtherDiskFound',
-      `Another disk holds a system that might boot instead; ${cure(otherSystems)}`,
-    );
-  }
+  const { cpu, storage = [] } = host.record.hardwareDetails ?? {};
+  const sizesInBytes = storage.flatMap(({ wwn = '', sizeBytes = 0 }) =>
+    wwns.includes(normalWwn(wwn)) ? sizeBytes : [],
+  );
+  const server = { isUefi, architecture: cpu?.arch, sizesInBytes };
+  const [problem] = problemsOnServer(installImage, imageOf(installImage).file, server);
+  if (!problem) return;
+  const message = `spec.installImage.${problem.join(' ')}: roll out a corrected machine. No disk has been touched`;
+  await failMachine(host, 'InstallImageNotSuccessful', message);
 }

@@ -1,4 +1,6 @@
+import { examineDisks } from '../../../hetzner/disks.ts';
 import { joinVSwitch } from '../../vswitch/host.ts';
+import { hostKeysOfJoinedInstall, yieldToAnotherNode } from '../disks-owner.ts';
 import { inspect } from '../hardware.ts';
 import type { Host } from '../host.ts';
 import { readListing } from '../listing.ts';
@@ -11,7 +13,14 @@ export async function registering(host: Host): Promise<void> {
   await readListing(host);
   // Hosts that found the vSwitch busy ask together as soon as it is idle, while their servers boot.
   await joinVSwitch(host.pass, host.cluster, await host.robot());
-  await inNewRescue(host, (shell) => inspect(host, shell));
+  const hostKeys = await inNewRescue(host, async (shell) => {
+    await inspect(host, shell);
+    // Before anything that may wait or run a program, since a node that serves somebody is down meanwhile.
+    const examination = await examineDisks(shell);
+    await yieldToAnotherNode(host, shell, examination);
+    return hostKeysOfJoinedInstall(host, examination);
+  });
+  if (hostKeys) return host.enter('ensure-provisioned', { hostKeys });
   const disks = rootDisksOf(host);
   await host.enter('pre-provisioning');
   host.pass.event('GetHardwareDetails', `The hardware has been read; the install is to use ${disks.join(', ')}`);

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { mkdirSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BootedNode } from '../kubernetes/kubelet.ts';
 import { IMAGE_PATH } from '../manifests.ts';
@@ -9,7 +9,7 @@ import type { ListedServer, StoredKey } from '../robot/servers.ts';
 import { generateSshKey } from '../ssh-keys.ts';
 import type { Command } from './confinement.ts';
 import { ROOT_LINKS, readText, readTree, type Tree, writeTree } from './files.ts';
-import { runCloudInit, startUnits } from './first-boot.ts';
+import { makeTemporaryFiles, runCloudInit, startUnits } from './first-boot.ts';
 import { defaultHardware, deviceName, hardwareTree, type SimulatedHardware } from './hardware.ts';
 import { stockImage } from './images.ts';
 import { System } from './system.ts';
@@ -35,6 +35,8 @@ export class DedicatedServer {
   rescueFiles: Tree = { [IMAGE_PATH]: stockImage() };
   /** Makes the user data's commands print this and fail. */
   cloudInitFailure?: string;
+  /** Makes further commands of the user data print this after the join, and succeed. */
+  outputAfterJoin?: string;
   installedSshPort: number;
   /** Stands between SSH and each command. Giving undefined cuts the connection. */
   interceptCommand: (start: () => Command) => Promise<Command | undefined> = async (start) => start();
@@ -103,6 +105,7 @@ export class DedicatedServer {
     writeTree(disk, { signature: 'ext4' });
     writeTree(join(disk, 'root'), {
       ...ROOT_LINKS,
+      'installimage.conf': 'PART /boot/efi esp 512M\nPART / ext4 all\n',
       'etc/hostname': 'bm-worker',
       'etc/os-release': 'ID=ubuntu\n',
       'etc/kubernetes/kubelet.conf': 'kubelet credential',
@@ -178,8 +181,10 @@ export class DedicatedServer {
     const root = roots.find((candidate) => readText(candidate, 'etc/hostname'));
     if (!root || !this.canBootFromDisk) return;
     const system = this.#switchOn('installed', root, readText(root, 'etc/hostname')?.trim() ?? '', {});
+    writeTree(dirname(root), { 'last-mount': '/' });
+    makeTemporaryFiles(root);
     await startUnits(root, system.bootFolder, system.confinement);
-    runCloudInit(root, system.bootFolder, this.cloudInitFailure);
+    runCloudInit(root, system.bootFolder, this.cloudInitFailure, this.outputAfterJoin);
     if (this.#isCloudInitHeld) writeTree(system.bootFolder, { 'cloud-init-status': 'status: running\n' });
     const hostKey = readText(root, 'etc/ssh/ssh_host_ed25519_key') ?? generateSshKey().private;
     await this.#listen(

@@ -1,0 +1,65 @@
+import { IGNORE_CHECK_DISK_ANNOTATION } from '../../api/names.ts';
+import { type Disk, type Examination, namesOf } from '../../hetzner/disks.ts';
+import type { NodeMark } from '../../hetzner/node-mark.ts';
+import { type BegunInstall, holdsSystem, obstacleOn, volumesOn } from './disks-contents.ts';
+import { hasBegunInstall, isPresentInstall, markOf } from './disks-owner.ts';
+import { adviceToWipe, disksToWipe } from './disks-wipe.ts';
+import { setAside } from './faults.ts';
+import type { Host } from './host.ts';
+import { layoutOf } from './install-image.ts';
+import { orderOf } from './order.ts';
+
+// What about the disks stops an install.
+
+export async function checkHealth(host: Host, chosen: Disk[]): Promise<void> {
+  const { machine, installImage } = orderOf(host);
+  // A command decides what its disks must be like.
+  if (machine.spec.skipCheckDisk || installImage.imageURLCommand) return;
+  const failing = chosen.filter(({ isHealthy }) => isHealthy === false);
+  const problem = `SMART reports a failure for ${namesOf(failing)}`;
+  if (failing.length > 0 && host.isAskedTo(IGNORE_CHECK_DISK_ANNOTATION)) host.pass.warn('CheckDiskFailed', problem);
+  else if (failing.length > 0) await setAside(host, 'CheckDiskFailed', `${problem}: have Hetzner replace it`);
+  else if (chosen.every(({ isHealthy }) => isHealthy))
+    host.pass.event('DiskHealthy', `SMART passes ${namesOf(chosen)}`);
+}
+
+function installBegunOn(host: Host, disk: Disk, mark: NodeMark): BegunInstall | undefined {
+  const { installImage } = orderOf(host);
+  const isListed = host.record.installedDisks?.some((wwn) => disk.names.includes(wwn));
+  if (!hasBegunInstall(host) || !isListed || installImage.imageURLCommand) return undefined;
+  return { layout: layoutOf(installImage), hasMarked: (system) => isPresentInstall(host, system, mark) };
+}
+
+export async function checkChosenDisks(host: Host, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
+  const [mark, wiped] = [await markOf(host), disksToWipe(host, disks)];
+  const obstacles = chosen
+    .filter((disk) => !wiped.includes(disk))
+    .flatMap((disk) => obstacleOn(disk, volumes, [...chosen, ...wiped], installBegunOn(host, disk, mark)) ?? []);
+  if (obstacles.length === 0) return;
+  const inTheWay = obstacles.map(({ disk }) => disk);
+  await disown(host, inTheWay);
+  const found = obstacles.map(({ description }) => description).join('; ');
+  const message = `A disk to install on is not ours to overwrite: ${found}; ${adviceToWipe(host, disks, inTheWay)}`;
+  if (obstacles.some(({ isLvm }) => isLvm)) return setAside(host, 'LVMOnTargetDisk', message);
+  return setAside(host, 'DataOnTargetDisk', message);
+}
+
+/** Keeps a clean-up off disks that the record wrongly takes for ours. */
+async function disown(host: Host, disks: Disk[]): Promise<void> {
+  const { installedDisks } = host.record;
+  const rest = installedDisks?.filter((wwn) => !disks.some(({ names }) => names.includes(wwn)));
+  if (rest) await host.note(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, isClean: true });
+}
+
+export async function checkOtherDisks(host: Host, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
+  const wiped = disksToWipe(host, disks);
+  const others = disks.filter((disk) => !chosen.includes(disk) && !wiped.includes(disk));
+  const isShared = (disk: Disk): boolean =>
+    volumesOn(disk, volumes).some(({ reach }) => reach.some((other) => chosen.includes(other)));
+  // A command may arrange the boot as it likes, but must not leave half of a system behind.
+  const relevant = orderOf(host).installImage.imageURLCommand ? others.filter(isShared) : others;
+  const bootable = relevant.filter((disk) => holdsSystem(disk, volumes));
+  if (bootable.length === 0) return;
+  const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, disks, bootable)}`;
+  await setAside(host, 'LinuxOnOtherDiskFound', message);
+}

@@ -1,0 +1,72 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { type Examination, namesOf, type System } from '../../hetzner/disks.ts';
+import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
+import type { NodeMark } from '../../hetzner/node-mark.ts';
+import { adviceToWipe, disksToWipe } from './disks-wipe.ts';
+import { setAside } from './faults.ts';
+import type { Host } from './host.ts';
+import { quotable } from './jobs.ts';
+import { bootstrapDataOf, orderOf } from './order.ts';
+
+// Whose node a system on the disks is. The record may come from an old backup, so it counts only where the disks agree.
+
+export async function markOf(host: Host): Promise<NodeMark> {
+  const { machine, nodeName } = orderOf(host);
+  return {
+    node: nodeName,
+    machine: `${machine.metadata.namespace}/${machine.metadata.name}`,
+    bootstrapDataSha256: createHash('sha256')
+      .update(await bootstrapDataOf(host))
+      .digest('hex'),
+  };
+}
+
+export function hasBegunInstall({ record }: Host): boolean {
+  return record.isClean === false;
+}
+
+export function isPresentInstall(host: Host, system: System, mark: NodeMark): boolean {
+  return hasBegunInstall(host) && isDeepStrictEqual(system.mark, mark);
+}
+
+/** The record has seen this very install to its end, and has since been released or told to begin again. */
+function isEarlierInstall({ record }: Host, { hostKeys }: System): boolean {
+  return hostKeys.some((key) => record.hostKeys?.includes(key));
+}
+
+function servesAnother(host: Host, system: System, mark: NodeMark): boolean {
+  if (isEarlierInstall(host, system) || isPresentInstall(host, system, mark)) return false;
+  return Boolean(system.mark) || system.hasKubeletCredentials || (system.hasMarkFolder && !hasBegunInstall(host));
+}
+
+/** The host keys of the present install, if that has booted and joined while the record knew nothing of it. */
+export async function hostKeysOfJoinedInstall(host: Host, { volumes }: Examination): Promise<string[] | undefined> {
+  const mark = await markOf(host);
+  const joined = volumes.find(
+    ({ system }) =>
+      system?.hasKubeletCredentials && isPresentInstall(host, system, mark) && !isEarlierInstall(host, system),
+  );
+  return joined?.system?.hostKeys;
+}
+
+/** Somebody's node is booted again and left alone, unless its disks may be wiped. */
+export async function yieldToAnotherNode(host: Host, shell: Shell, { disks, volumes }: Examination): Promise<void> {
+  const [mark, wiped] = [await markOf(host), disksToWipe(host, disks)];
+  const found = volumes.find(
+    (volume) =>
+      volume.system && servesAnother(host, volume.system, mark) && volume.disks.some((disk) => !wiped.includes(disk)),
+  );
+  if (!found) return;
+  // Whatever the record says was installed is gone, and a clean-up must not wipe what is there now.
+  await host.intend({ isClean: true, installedDisks: undefined });
+  await (await host.robot()).client.disarmRescue(host.spec.serverID);
+  await rebootOver(shell);
+  await host.note({ rescueHostKeys: undefined });
+  const other = found.system?.mark;
+  const node = other
+    ? await quotable(host, `the node ${other.node} of the machine ${other.machine}`)
+    : 'a Kubernetes node';
+  const problem = `The system on ${namesOf(found.disks)} still serves ${node}, so it has been booted again, unchanged`;
+  await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, disks, found.disks)}`);
+}

@@ -1,0 +1,24 @@
+import { type Static, Type } from 'typebox';
+import { checked } from './validation.ts';
+
+// What an install leaves on its disks to say whom it serves, until a clean-up removes it.
+
+export const MARK_PATH = '/etc/capi-hetzner/node.json';
+
+const nodeMark = Type.Object({
+  node: Type.String({ maxLength: 253 }),
+  /** As namespace/name. Its UID would not survive `clusterctl move`. */
+  machine: Type.String({ maxLength: 512 }),
+  /** Tells apart two clusters whose machines have the same names. */
+  bootstrapDataSha256: Type.String(),
+});
+export type NodeMark = Static<typeof nodeMark>;
+
+export function markIn(text = ''): NodeMark | undefined {
+  try {
+    return checked(nodeMark, JSON.parse(text), (problem) => new Error(problem));
+  } catch {
+    // There is no mark, or it is half written.
+    return undefined;
+  }
+}
