@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { type Examination, namesOf, type System } from '../../hetzner/disks.ts';
-import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
+import { type Examination, examineDisks, namesOf, type System } from '../../hetzner/disks.ts';
+import { rebootOver, ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import { adviceToWipe, disksToWipe } from './disks-wipe.ts';
 import { setAside } from './faults.ts';
@@ -59,14 +59,32 @@ export async function yieldToAnotherNode(host: Host, shell: Shell, { disks, volu
   );
   if (!found) return;
   // Whatever the record says was installed is gone, and a clean-up must not wipe what is there now.
-  await host.intend({ isClean: true, installedDisks: undefined });
-  await (await host.robot()).client.disarmRescue(host.spec.serverID);
-  await rebootOver(shell);
-  await host.note({ rescueHostKeys: undefined });
+  await host.note({ isClean: true, installedDisks: undefined });
+  await bootInstalledSystem(host, shell);
   const other = found.system?.mark;
   const node = other
     ? await quotable(host, `the node ${other.node} of the machine ${other.machine}`)
     : 'a Kubernetes node';
   const problem = `The system on ${namesOf(found.disks)} still serves ${node}, so it has been booted again, unchanged`;
   await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, disks, found.disks)}`);
+}
+
+/** Call before a clean-up wipes these disks: they may have been installed again since the record was written. */
+export async function assertNoOtherMark(host: Host, shell: Shell, wwns: string[]): Promise<void> {
+  const { namespace } = host.pass.object.metadata;
+  for (const { disks, system } of (await examineDisks(shell)).volumes) {
+    const isAmongThem = disks.some(({ names }) => names.some((name) => wwns.includes(name)));
+    if (!isAmongThem || !system?.mark || isEarlierInstall(host, system)) continue;
+    if (system.mark.machine === `${namespace}/${host.spec.consumerRef?.name}`) continue;
+    await bootInstalledSystem(host, shell);
+    const problem = `The system on ${namesOf(disks)} serves the machine ${system.mark.machine}`;
+    throw new ScriptFailed('ServesAnotherCluster', `${problem}, so it has been booted again, unchanged`);
+  }
+}
+
+async function bootInstalledSystem(host: Host, shell: Shell): Promise<void> {
+  await host.intend();
+  await (await host.robot()).client.disarmRescue(host.spec.serverID);
+  await rebootOver(shell);
+  await host.note({ rescueHostKeys: undefined });
 }

@@ -9,6 +9,7 @@ import { orderOf } from '../order.ts';
 import { rebootWhenDue, sinceRebootMs } from '../reboot.ts';
 import { NO_ERROR } from '../record.ts';
 import { installedShell, isOutOfReach, osKey, rescueShell } from '../shells.ts';
+import { causesOfSilence } from '../silence.ts';
 
 /** Boots the installed system and, where we may talk to it, waits for cloud-init's verdict. */
 export async function ensureProvisioned(host: Host): Promise<void> {
@@ -51,7 +52,11 @@ async function waitForCloudInit(host: Host, shell: Shell): Promise<void> {
   }
   const problem = answer instanceof Error ? await quotable(host, answer.message) : 'cloud-init is still running';
   if (Date.now() - host.enteredAt > host.settings.installTimeoutMs) {
-    return failMachine(host, 'CloudInitTimedOut', `The first boot did not finish in time: ${problem}`);
+    return failMachine(
+      host,
+      'CloudInitTimedOut',
+      `The first boot did not finish in time: ${problem}${await causesOfSilence(host)}`,
+    );
   }
   throw host.poll(answer instanceof HostKeyMismatch ? 'HostKeyMismatch' : 'WaitingForCloudInit', problem);
 }
