@@ -12,9 +12,11 @@ import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { claimantsOf, namedBy, provisionedServerOf } from '../host/claimants.ts';
+import { checkBootstrapFormat } from '../host/install-image.ts';
 import { withdrawReady } from '../host/readiness.ts';
 import { recordOf, stateOf, writeRecord } from '../host/record.ts';
 import { requestOf } from '../host/requests.ts';
+import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
 import { hostOf, nodeNameOf } from '../shared/node-name.ts';
 import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../shared/owners.ts';
 import { bestHost, isSelected, obstacleTo, whyNoHost } from './choice.ts';
@@ -87,6 +89,8 @@ function nameHost(pass: MachinePass, host: HetznerBareMetalHost | undefined): Pr
 async function claim(pass: MachinePass, intended?: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
   const machine = pass.object;
   checkSpec(machine.spec);
+  const bootstrapData = await readBootstrapSecret(pass, waitForBootstrapSecret(waitForOwners(pass)));
+  checkBootstrapFormat(machine.spec.installImage, bootstrapData);
   const hosts = pass.list(HetznerBareMetalHost, (host) => isSelected(host, machine));
   const order = orderFor(pass);
   const unclaimed = hosts.filter(({ spec }) => !spec.consumerRef);

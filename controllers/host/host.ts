@@ -4,7 +4,6 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import { DELETE_FOR_MOVE_ANNOTATION, isRequested } from '../../api/names.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
-import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Pass } from '../../operator/pass.ts';
 import { hostOf } from '../shared/node-name.ts';
@@ -85,10 +84,6 @@ export class Host {
 
   fulfil(annotation: string): Promise<void> {
     return this.pass.update((draft) => fulfilRequest(draft, annotation));
-  }
-
-  removeAnnotation(annotation: string): Promise<void> {
-    return this.pass.update((draft) => setEntry(draft, 'annotations', annotation));
   }
 
   note(changes: Partial<HostRecord>): Promise<void> {

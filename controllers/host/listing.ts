@@ -5,8 +5,6 @@ import type { Host } from './host.ts';
 import { findServer } from './robot-account.ts';
 import { assertServesNoOtherCluster, giveName } from './server-name.ts';
 
-export { assertOnlyHostOfServer } from './exclusive-use.ts';
-
 // The server as Robot lists it. Being listed in the cluster's account is what makes it ours to reboot.
 
 /** Undefined only when Robot confirms that the account has no such server. Keeps the addresses current. */

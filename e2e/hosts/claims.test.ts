@@ -2,7 +2,16 @@ import { expect, test } from '@jest/globals';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { ABANDON_ANNOTATION, HOST_ANNOTATION, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
-import { cluster, host, hostName, INSTALL_IMAGE, provisionedByCaph, SSH_SPEC, wwnOf } from '../sandbox/manifests.ts';
+import {
+  cluster,
+  host,
+  hostName,
+  INSTALL_IMAGE,
+  provisionedByCaph,
+  SSH_SPEC,
+  secret,
+  wwnOf,
+} from '../sandbox/manifests.ts';
 import type { ListedServer } from '../sandbox/robot/servers.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import { useSandbox } from '../sandbox/testing.ts';
@@ -80,14 +89,16 @@ test.concurrent.each([
   expect((await scene.kube.get(HetznerBareMetalHost, scene.hostName)).spec.consumerRef).toBeUndefined();
 });
 
-test.concurrent('bootstrap data that is not text stops the host before its first reboot', async () => {
+test.concurrent('bootstrap data that is not text claims no host, until it is corrected', async () => {
   const scene = await Scene.set(sandbox);
   const installImage = { ...INSTALL_IMAGE, image: { ...INSTALL_IMAGE.image, name: 'unused' } };
   await scene.kube.apply(scene.tenant.bareMetalMachine('worker', { installImage }, { bootstrapData: '#\0c\0l\0' }));
 
-  await scene.untilHostSays('BootstrapDataInvalid');
+  await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'BootstrapDataInvalid');
+  expect([(await scene.readHost()).spec.consumerRef, scene.tenant.robot.writes]).toEqual([undefined, []]);
+
+  await scene.kube.apply(secret('worker-bootstrap', { value: '#cloud-config' }));
   expect((await scene.kube.untilEvent('FieldOverridden')).message).toContain('so path is used');
-  expect(scene.tenant.robot.writes).toEqual([]);
 });
 
 test.concurrent('a host that fails after each install gives way to a free one, and is set aside with a reason', async () => {

@@ -9,7 +9,6 @@ import {
   WATCH_FILTER_LABEL,
 } from '../../api/names.ts';
 import { Lease } from '../../operator/lease.ts';
-import { Secret } from '../../operator/objects.ts';
 import type { Kube } from '../sandbox/kubernetes/kube.ts';
 import { CLUSTER, cluster, secret } from '../sandbox/manifests.ts';
 import type { Tenant } from '../sandbox/tenant.ts';

@@ -14,6 +14,7 @@ import { cleanUpNode } from '../../../hetzner/installed-system.ts';
 import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
 import { endMembership, forgetVSwitch } from '../../vswitch/host.ts';
 import { normalWwn } from '../disks.ts';
+import { assertNoOtherMark } from '../disks-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { isSetAside, noteSetAside } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
@@ -88,6 +89,7 @@ async function wipeFromRescue(host: Host): Promise<void> {
     // A disk of an array may have been replaced since. The others must be wiped all the same.
     const found = (await readHardware(shell)).storage.map(({ wwn = '' }) => normalWwn(wwn));
     const wwns = installed.filter((wwn) => found.includes(wwn));
+    await assertNoOtherMark(host, shell, wwns);
     await host.intend();
     await wipeDisks(shell, wwns);
     return wwns;
