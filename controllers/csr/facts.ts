@@ -8,7 +8,7 @@ import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { gatewayOf } from '../shared/cidr.ts';
-import { findServer, networkIDOf } from '../shared/cloud-servers.ts';
+import { findServer, networkIDOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { vSwitchIDOf } from '../vswitch/read.ts';
 import { type Block, blocks } from './blocks.ts';
 import { cloudAddresses, cloudTestimony } from './cloud.ts';
@@ -121,9 +121,10 @@ export class FactFinder {
   });
 
   async #reservedInCloud(): Promise<Block[]> {
-    const { cloud, objects, hetznerCluster } = this.#sources;
+    const { cloud, objects, hetznerCluster, roster } = this.#sources;
     const [project, networkID] = [await cloud(), networkIDOf(hetznerCluster)];
-    const servers = await project.servers.read(objects, () => true, this.#freshness);
+    const ids = roster.nodes.flatMap((node) => (node.host ? [] : (serverIDOf(node.machine) ?? [])));
+    const servers = await project.servers.readWith(objects, ids, () => true, this.#freshness);
     const network = networkID ? await project.networks.get(objects, networkID, this.#freshness) : undefined;
     if (hetznerCluster.spec.hcloudNetwork?.enabled && !network) {
       throw new Waiting('WaitingForNetwork', "The cluster's network is not known yet");

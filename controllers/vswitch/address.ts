@@ -11,6 +11,8 @@ import { inheritedLabels, readPool } from './read.ts';
 // A host's address records: taking one, and giving it back.
 
 type HostPass = Pass<HetznerBareMetalHost>;
+/** Stored on the host before its record is created. */
+type Intent = (draft: HetznerBareMetalHost) => void;
 
 /** Where a cluster's hosts get their addresses. */
 export interface AddressSpace {
@@ -48,14 +50,14 @@ export function recordedAddress(pass: HostPass, vSwitchID: number): string | und
 }
 
 /** The address that the host is to have: its pin, the one that a killed pass took, or the next free one. */
-export async function takeAddress(pass: HostPass, space: AddressSpace): Promise<string> {
+export async function takeAddress(pass: HostPass, space: AddressSpace, intent?: Intent): Promise<string> {
   const pin = pass.object.spec.vSwitchIP;
   const taken = recordedAddress(pass, space.id);
   if (taken && taken === (pin ?? taken)) return taken;
   return inTurn(async () => {
     const pool = readPool(pass, space.id);
     const address = pin ? checkPin(pass, pool, pin, space) : allocate(pool, space);
-    await createRecord(pass, space.id, address);
+    await createRecord(pass, space.id, address, intent);
     return address;
   });
 }
@@ -114,8 +116,8 @@ function assertNotTaken(pass: HostPass, pool: Pool, address: string): void {
 }
 
 /** If the cache was behind and the address is taken, the API server's 409 runs the pass again. */
-async function createRecord(pass: HostPass, vSwitchID: number, address: string): Promise<void> {
-  await pass.beforeOutsideWrite();
+async function createRecord(pass: HostPass, vSwitchID: number, address: string, intent?: Intent): Promise<void> {
+  await pass.beforeOutsideWrite(intent);
   const { namespace, name: hostName } = pass.object.metadata;
   const [finalizer] = finalizersOf(HetznerIPAddress);
   const labels = inheritedLabels(pass.object);

@@ -53,10 +53,10 @@ export async function waitForMembership(
 export async function keepVSwitch(pass: HostPass, cluster: HetznerCluster, robot: RobotAccount): Promise<void> {
   const pin = pass.object.spec.vSwitchIP;
   if (!cluster.spec.vSwitch) return;
-  if (!placeOf(pass)) await recoverPlace(pass, cluster);
+  if (!placeOf(pass)?.ip) await recoverPlace(pass, cluster);
   const place = placeOf(pass);
-  if (!pin && !place) return;
-  if (pin && (!place?.ip || (place.adopted && place.ip !== pin))) await assignAddress(pass, cluster, { adopted: true });
+  if (!pin && !place?.ip) return;
+  if (pin && (!place?.ip || (place.adopted && place.ip !== pin))) await adoptPin(pass, cluster);
   const { id, ip } = await takePlace(pass, cluster);
   const membership = await noteMembership(pass, await robot.vSwitch(id).get(pass, id));
   if (pin && pin !== ip) {
@@ -111,13 +111,19 @@ async function takePlace(pass: HostPass, cluster: HetznerCluster): Promise<{ id:
   return { id, ip };
 }
 
-async function assignAddress(
-  pass: HostPass,
-  cluster: HetznerCluster,
-  notes: Partial<Place> = {},
-): Promise<{ id: number; ip: string }> {
+async function assignAddress(pass: HostPass, cluster: HetznerCluster): Promise<{ id: number; ip: string }> {
   const space = spaceOf(cluster);
-  return notePlace(pass, space, await takeAddress(pass, space), notes);
+  return notePlace(pass, space, await takeAddress(pass, space));
+}
+
+/** `adopted` is stored first: a record that a killed pass leaves must not be recovered as an installed address. */
+async function adoptPin(pass: HostPass, cluster: HetznerCluster): Promise<void> {
+  const space = spaceOf(cluster);
+  const ip = await takeAddress(pass, space, ({ spec }) => {
+    if (spec.status)
+      spec.status.vSwitch = { ...spec.status.vSwitch, id: space.id, vlanID: space.vlanID, adopted: true };
+  });
+  await notePlace(pass, space, ip, { adopted: true });
 }
 
 async function notePlace(

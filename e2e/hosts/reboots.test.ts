@@ -9,7 +9,7 @@ import {
   REMEDIATE_MACHINE_ANNOTATION,
 } from '../../api/names.ts';
 import { writeTree } from '../sandbox/dedicated/files.ts';
-import { CLUSTER } from '../sandbox/manifests.ts';
+import { CLUSTER, cluster, provisionedByCaph, SSH_SPEC } from '../sandbox/manifests.ts';
 import { generateSshKey } from '../sandbox/ssh-keys.ts';
 import { sshSecret } from '../sandbox/tenant.ts';
 import { useSandbox } from '../sandbox/testing.ts';
@@ -230,9 +230,18 @@ test.concurrent('an OS key that is rotated in mid-install fails no machine; the 
 });
 
 test.concurrent('an install that CAPH left unfinished starts over, in a rescue system that Robot vouches for', async () => {
-  const scene = await Scene.leftByCaph(sandbox);
-  const ours = { isClean: null, installedDisks: null };
-  await scene.patchHost({ status: { provisioningState: 'provisioning', errorType: 'ssh reboot triggered', ...ours } });
+  const scene = new Scene(await sandbox.addTenant());
+  const { tenant, server } = scene;
+  const objects = provisionedByCaph(tenant.namespace, 'worker', server.listing);
+  const machine = objects.find(({ kind }) => kind === HetznerBareMetalMachine.kind);
+  const sshSpec = { ...SSH_SPEC, portAfterInstallImage: server.installedSshPort };
+  Object.assign(machine.spec, { providerID: undefined, sshSpec });
+  Object.assign(objects[0].spec.status, {
+    provisioningState: 'provisioning',
+    errorType: 'ssh reboot triggered',
+    sshSpec,
+  });
+  await scene.kube.apply(cluster(), objects);
 
   await scene.untilHostSays('Provisioned');
   expect(scene.boots).toEqual(INSTALL);

@@ -215,6 +215,19 @@ test.concurrent('a running node whose record of its address was lost gets it bac
   expect(await addressOf(tenant, server)).toBe('10.0.16.7');
 });
 
+test.concurrent('a pin whose adoption was cut short can still be corrected', async () => {
+  const tenant = await sandbox.addTenant();
+  const server = tenant.listServer();
+  const { id } = await onVSwitch(tenant, {}, { members: new Map([[server.number, 'ready']]) });
+  const objects = provisionedByCaph(tenant.namespace, 'worker', server, { vSwitchIP: '10.0.16.11' });
+  objects[0].spec.status.vSwitch = { id, vlanID: 4010, adopted: true };
+  const record = { vSwitchID: id, address: '10.0.16.12', hostName: hostName(server) };
+  await tenant.kube.apply(infrastructure('HetznerIPAddress', `${id}-10.0.16.12`, record), objects);
+
+  await tenant.kube.untilGone(HetznerIPAddress, `${id}-10.0.16.12`);
+  expect(await addressOf(tenant, server)).toBe('10.0.16.11');
+});
+
 describe('with the operator killed again and again', () => {
   test('hosts that are claimed at once each get one address of their own', async () => {
     const tenant = await sandbox.addTenant();

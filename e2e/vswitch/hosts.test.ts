@@ -113,6 +113,23 @@ test.concurrent('the address of a host whose clean-up was abandoned outlasts its
   await kube.untilGone(HetznerBareMetalHost, hostName(server));
 });
 
+test.concurrent('a member whose entry cannot be read keeps no host from joining or leaving', async () => {
+  const tenant = await sandbox.addTenant();
+  const vSwitch = await onVSwitch(tenant);
+  tenant.robot.intercept(async ({ method, path }, proceed) => {
+    const reply = await proceed();
+    if (method === 'GET' && path === `/vswitch/${vSwitch.id}`) reply.body.server.push({ server_number: null });
+    return reply;
+  });
+  const server = tenant.listServer();
+  await tenant.kube.apply(claim(server));
+  await untilMembership(tenant, server, 'ready');
+
+  await release(tenant, server);
+  expect(vSwitch.members.size).toBe(0);
+  expect(tenant.robot.requests(REMOVE).map(({ status }) => status)).toEqual([200, 404]);
+});
+
 test.concurrent('a server that is already on that VLAN is reported, not rebooted, and can be released', async () => {
   const tenant = await sandbox.addTenant();
   const { vlan } = await onVSwitch(tenant);
