@@ -127,7 +127,7 @@ test.concurrent('gzipped data arrives whole, and ignition only where something m
     ['too-large', gzipSync(ignition.padEnd(40_000)), 'ignition', snapshot],
     ['stock', ignition, 'ignition'],
     ['broken', gzipSync(small).subarray(0, 15), 'cloud-config'],
-  ]) {
+  ] as const) {
     await kube.apply(secret(`${name}-bootstrap`, { value, format }), cloudMachine(name, spec).slice(1));
   }
   for (const name of ['small', 'large', 'flatcar']) await kube.untilReady(HCloudMachine, name);

@@ -2,7 +2,7 @@ import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
 import { CreateHistory } from '../../controllers/cloud-machine/create-history.ts';
 import { Setbacks } from '../../controllers/shared/cloud-setbacks.ts';
 import { explain } from '../../controllers/shared/explain.ts';
-import { NotReady, Stalled } from '../../operator/outcomes.ts';
+import { NotReady } from '../../operator/outcomes.ts';
 import { callOf, documentedErrors } from '../sandbox/cloud/error-codes.ts';
 import { hasDescription, introduction, operationOf } from '../sandbox/cloud/openapi.ts';
 import { SYNC_PERIOD_MS, Worlds, WRITES } from './calls.ts';
@@ -61,27 +61,28 @@ async function outcomeOf(world, call, { send }, code) {
   try {
     await attempt().catch(() => {});
     now.mockImplementation(() => start + LATER_MS);
-    return await attempt().then(
-      () => 'done',
-      (error) => (error instanceof NotReady ? error : (explain(error) ?? error)),
-    );
+    return await attempt().then(() => 'done', reportOf);
   } finally {
     now.mockRestore();
     stop();
   }
 }
 
+function expectedOf(call, code) {
+  if (code === 'not_found' && /^(GET|DELETE) .*\{id\}$/.test(call)) return 'done';
+  if (code === 'rate_limit_exceeded') return expect.stringMatching(/^Waiting RateLimitExceeded/);
+  return expect.stringMatching(new RegExp(`^Stalled .*${code === 'unauthorized' ? 'token' : code}`));
+}
+
+function reportOf(error) {
+  const known = error instanceof NotReady ? error : explain(error);
+  return known ? `${known.constructor.name} ${known.reason}: ${known.message}` : `Retrying: ${error.message}`;
+}
+
 test.each([...WRITES, ...READS])('no error of "$command" is retried for ever with no reason', async (row) => {
   const [world, call] = [worlds.add(), await callMadeBy(row)];
   for (const code of documentedErrors(call).keys()) {
-    const outcome = await outcomeOf(world, call, row, code);
-    const isGone = code === 'not_found' && /^(GET|DELETE) .*\{id\}$/.test(call);
-    if (isGone) expect(outcome).toBe('done');
-    else if (code === 'rate_limit_exceeded') expect(outcome.reason).toBe('RateLimitExceeded');
-    else {
-      expect([code, outcome]).toEqual([code, expect.any(Stalled)]);
-      expect(outcome.message).toContain(code === 'unauthorized' ? 'token' : code);
-    }
+    expect([code, await outcomeOf(world, call, row, code)]).toEqual([code, expectedOf(call, code)]);
   }
 });
 

@@ -1,7 +1,8 @@
 import { expect, test } from '@jest/globals';
-import { Machine } from '../../api/cluster-api.ts';
+import { Machine, Namespace } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { SKIP_NAMESPACE_ANNOTATION } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { balanced, counts, NETWORK, SSH_RULE } from '../cluster/scene.ts';
 import { documentedErrors } from '../sandbox/cloud/error-codes.ts';
@@ -237,6 +238,8 @@ async function play({ call, action, object, spec = {}, cause, isDone }) {
     return !current || (!current.metadata.deletionTimestamp && conditionOf(current, 'Ready').status === 'True');
   });
   expect(isDone(cloud)).toBe(true);
+  // Its polls would slow the later rows down.
+  await kube.annotate(Namespace, kube.namespace, SKIP_NAMESPACE_ANNOTATION, 'true');
 }
 
 test.concurrent.each(ROWS)('$call that keeps failing gives a reason, and is completed afterwards', play);

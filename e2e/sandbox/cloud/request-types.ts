@@ -87,7 +87,7 @@ export function illTyped({ path, body }: Request): Reply | undefined {
   } catch {
     return failure(400, 'json_error');
   }
-  const [{ instancePath = '', message = '' } = {}] = validate.errors ?? [];
-  const name = instancePath.split('/')[1];
+  const [error] = validate.errors ?? [];
+  const [name, message] = [error?.instancePath.split('/')[1], error?.message];
   return failure(422, 'invalid_input', `invalid input in field '${name}'`, { fields: [{ name, messages: [message] }] });
 }
