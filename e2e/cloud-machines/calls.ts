@@ -30,12 +30,9 @@ export class World {
   readonly project: CloudProject;
   readonly vSwitch = this.cloud.robot.vSwitches.add().id;
 
-  readonly #url: string;
-
   constructor(url: string) {
     const { cloud } = this;
-    this.#url = url;
-    this.project = this.connect();
+    this.project = new CloudProject(cloud.token, { endpoint: { url }, syncPeriodMs: SYNC_PERIOD_MS });
     cloud.sshKeys.add('key', KEY);
     cloud.images.add({ name: 'snapshot' });
     cloud.placementGroups.add({ name: 'group' });
@@ -56,11 +53,6 @@ export class World {
     cloud.loadBalancers.add({ name: 'inner-lb', network });
     cloud.loadBalancers.add({ name: 'coupled-lb', network: this.id('coupled') });
     cloud.loadBalancers.add({ name: 'lb', services: [SERVICE], targets: [{ type: 'server', server }] });
-  }
-
-  /** A client that knows nothing yet. */
-  connect(): CloudProject {
-    return new CloudProject(this.cloud.token, { endpoint: { url: this.#url }, syncPeriodMs: SYNC_PERIOD_MS });
   }
 
   get resources(): { id: number; name: string | null }[] {

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, expect, jest, test } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CreateHistory } from '../../controllers/cloud-machine/create-history.ts';
 import { Setbacks } from '../../controllers/shared/cloud-setbacks.ts';
 import { explain } from '../../controllers/shared/explain.ts';
@@ -11,9 +11,19 @@ import { SYNC_PERIOD_MS, Worlds, WRITES } from './calls.ts';
 // failures.test.ts shows, for each call, that the controller goes this way.
 
 const LATER_MS = 10 * 60_000;
+/** Long enough for a client to forget the last code. */
+const MUCH_LATER_MS = 2 * 3_600_000;
 const worlds = new Worlds();
-beforeAll(() => worlds.start());
-afterAll(() => worlds.stop());
+const { now } = Date;
+let skippedMs = 0;
+beforeAll(() => {
+  Date.now = () => now() + skippedMs;
+  return worlds.start();
+});
+afterAll(() => {
+  Date.now = now;
+  worlds.stop();
+});
 
 const nobody = { follow: () => {}, retryAfter: () => {} };
 const KINDS = { servers: 'server', networks: 'net', loadBalancers: 'lb', firewalls: 'wall', placementGroups: 'group' };
@@ -31,21 +41,17 @@ const READS = [
 ];
 
 /** The first request that a call makes. */
-async function callMadeBy({ send }) {
-  const { cloud, project, id } = worlds.add();
-  cloud.intercept(() => documentedErrors('').get('forbidden'));
+async function callMadeBy({ send }, { cloud, project, id }) {
+  const stop = cloud.intercept(() => documentedErrors('').get('forbidden'));
   await send(project, id).catch(() => {});
+  stop();
   return callOf(cloud.log[0]);
 }
 
 /** What the object reports after ten minutes of `code`. */
 async function outcomeOf(world, call, { send }, code) {
-  const { cloud, id } = world;
-  const [project, setbacks, creates] = [
-    world.connect(),
-    new Setbacks(SYNC_PERIOD_MS),
-    new CreateHistory(SYNC_PERIOD_MS),
-  ];
+  const { cloud, project, id } = world;
+  const [setbacks, creates] = [new Setbacks(SYNC_PERIOD_MS), new CreateHistory(SYNC_PERIOD_MS)];
   const attempt = () => {
     if (call === 'POST /servers') {
       return send(project, id).catch((error) => Promise.reject(explain(error) ?? creates.noteFailure(error)));
@@ -56,16 +62,13 @@ async function outcomeOf(world, call, { send }, code) {
     return setbacks.attempt(nobody, { what: call, effect }, () => send(project, id));
   };
   const stop = cloud.failCall(call, code);
-  const now = jest.spyOn(Date, 'now');
-  const start = performance.timeOrigin + performance.now();
-  try {
-    await attempt().catch(() => {});
-    now.mockImplementation(() => start + LATER_MS);
-    return await attempt().then(() => 'done', reportOf);
-  } finally {
-    now.mockRestore();
-    stop();
-  }
+  skippedMs += MUCH_LATER_MS;
+  project.session.forgetRejection();
+  await attempt().catch(() => {});
+  skippedMs += LATER_MS;
+  return attempt()
+    .then(() => 'done', reportOf)
+    .finally(stop);
 }
 
 function expectedOf(call, code) {
@@ -80,7 +83,8 @@ function reportOf(error) {
 }
 
 test.each([...WRITES, ...READS])('no error of "$command" is retried for ever with no reason', async (row) => {
-  const [world, call] = [worlds.add(), await callMadeBy(row)];
+  const world = worlds.add();
+  const call = await callMadeBy(row, world);
   for (const code of documentedErrors(call).keys()) {
     expect([code, await outcomeOf(world, call, row, code)]).toEqual([code, expectedOf(call, code)]);
   }
@@ -90,7 +94,7 @@ test.each([...WRITES, ...READS])('no error of "$command" is retried for ever wit
   const codesIn = (text = '') =>
     [...text.matchAll(/^\| `(\d+)` +\| `(\w+)`/gm)].map(([, status, code]) => `${status} ${code}`);
   for (const row of [...WRITES, ...READS]) {
-    const call = await callMadeBy(row);
+    const call = await callMadeBy(row, worlds.add());
     const simulated = [...documentedErrors(call)].map(([code, { status }]) => `${status} ${code}`);
     const described = [...codesIn(introduction()), ...codesIn(operationOf(call).description)];
     expect([call, simulated.sort()]).toEqual([call, described.sort()]);
