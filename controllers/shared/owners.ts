@@ -4,7 +4,6 @@ import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL } from '../../api/names.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Reader } from '../../operator/pass.ts';
-import { secretText } from '../../operator/secrets.ts';
 
 // The way from one of our objects to Cluster API's, and back to the HetznerCluster.
 
@@ -70,11 +69,4 @@ export function waitForBootstrapSecret({ machine, hetznerCluster }: Owners): str
   const name = machine.spec.bootstrap.dataSecretName;
   if (!name) throw new Waiting('WaitingForBootstrapData', "Waiting for the Machine's bootstrap data");
   return name;
-}
-
-export async function readBootstrapData(pass: Reader, secretName: string): Promise<string> {
-  const secret = await pass.secret(secretName);
-  const data = secret && secretText(secret, 'value');
-  if (!data) throw new Waiting('WaitingForBootstrapData', `Waiting for the key "value" in Secret ${secretName}`);
-  return data;
 }
