@@ -23,7 +23,7 @@ export function obstacleTo(
   if (rivals.some(isAhead)) return 'named by another machine';
   if (metadata.deletionTimestamp) return 'being deleted';
   if (spec.maintenanceMode) return 'in maintenance';
-  if (faultOf(host)) return 'set aside';
+  if (faultOf(host) || recordOf(host).isClean === false) return 'set aside';
   if (metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
   if (stateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined) return 'busy';
   if (

@@ -42,7 +42,7 @@ export function assertHostOfNoOtherNode(host: Host): void {
   if (other) throw serverInUse(host, other);
 }
 
-function otherNodesOn({ pass, machine }: Host): HetznerBareMetalMachine[] {
+export function otherNodesOn({ pass, machine }: Host): HetznerBareMetalMachine[] {
   return claimantsOf(pass, [pass.object]).filter(
     (one) => runsOn(one, pass.object) && one.metadata.uid !== machine?.metadata.uid && !one.metadata.deletionTimestamp,
   );

@@ -37,6 +37,11 @@ export async function noteSetAside({ pass }: Host, errorReason: string, errorMes
   pass.warn('PermanentErrorSet', errorMessage);
 }
 
+export function uncleanWarning({ record }: Host): string {
+  const address = record.vSwitch?.ip ? ` and use ${record.vSwitch.ip}, which stays taken` : '';
+  return `The server may still hold a node's credentials${address}: wipe it`;
+}
+
 /** For what is wrong with the server itself. */
 export async function setAside(host: Host, reason: string, message: string): Promise<never> {
   await noteSetAside(host, reason, message);

@@ -18,16 +18,21 @@ function isGivenByUs({ record, spec, pass }: Host, name: string): boolean {
 }
 
 export function assertServesNoOtherCluster(host: Host, { server_name: name }: RobotServer): void {
-  const accepted = host.pass.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
+  // Every later node has a constant name too, so a word for it that stays in Git would accept those.
+  const isConstant = new RegExp(`^${NODE_NAME_PREFIX}.+-${host.spec.serverID}$`).test(name);
+  const word = host.pass.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
+  const accepted = isConstant ? undefined : word;
   const isKnown = [accepted, host.record.serverName?.original].includes(name) || isGivenByUs(host, name);
   if (isKnown || !name.startsWith(NODE_NAME_PREFIX)) return;
   const cause = `Server ${host.spec.serverID} is called ${name} in Robot, like the running node of another cluster, so it is left alone`;
-  const cure = `If no cluster needs it, rename it in Robot, or annotate the host with ${ACCEPT_SERVER_NAME_ANNOTATION}=${name}`;
+  const cure = `If no cluster needs it, rename it in Robot${isConstant ? '' : `, or annotate the host with ${ACCEPT_SERVER_NAME_ANNOTATION}=${name}`}`;
   throw new Stalled('ServesAnotherCluster', `${cause}. ${cure}`);
 }
 
 export async function giveName(host: Host, server: RobotServer, name: string): Promise<void> {
-  const { original = server.server_name, given = [] } = host.record.serverName ?? {};
+  // A node's own name is not one to give back.
+  const present = server.server_name === name ? name.slice(NODE_NAME_PREFIX.length) : server.server_name;
+  const { original = present, given = [] } = host.record.serverName ?? {};
   await host.note({ serverName: { original, given: [...new Set([...given, name])] } });
   await sendName(host, server, name);
 }

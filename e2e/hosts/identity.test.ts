@@ -125,6 +125,30 @@ test.concurrent.each([
   expect(server.history).toEqual([]);
 });
 
+test.concurrent('a host that is created again is set aside when the machine on its server goes', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  await lose(scene.kube, HetznerBareMetalHost, scene.hostName);
+  await scene.kube.apply(host(scene.server.listing));
+  await scene.untilHostSays('ServerInUse');
+
+  await scene.deleteMachine();
+
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain('nothing has cleaned its node up');
+  await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
+  await scene.untilHostSays('Available');
+  expect(scene.server.history).toEqual([]);
+});
+
+test.concurrent('no annotation accepts a constant host name, since it would accept every later node', async () => {
+  const scene = await Scene.set(sandbox);
+  const { listing } = scene.server;
+  listing.name = `bm-demo-${listing.number}`;
+  await scene.annotateHost(ACCEPT_SERVER_NAME_ANNOTATION, listing.name);
+  await scene.order();
+
+  expect((await scene.untilHostSays('ServesAnotherCluster')).message).toMatch(/rename it in Robot$/);
+});
+
 test.concurrent("a backup from an earlier machine's time does not have the present machine's node wiped", async () => {
   const scene = await Scene.leftByCaph(sandbox);
   const backup = await scene.readHost();

@@ -141,6 +141,17 @@ test.concurrent('a dead server lets its machine go after two resets, and is set 
   expect(scene.boots).toEqual(['reset sw', 'reset hw']);
 });
 
+test.concurrent('a host that was set aside before its clean-up failed tells of both', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const status = { errorType: 'permanent error', errorReason: 'RemediationFailed', errorMessage: 'It keeps failing' };
+  const metadata = { annotations: { [PERMANENT_ERROR_ANNOTATION]: '', [ABANDON_ANNOTATION]: '' } };
+  await scene.kube.patch(HetznerBareMetalHost, scene.hostName, { metadata, spec: { status } });
+
+  await scene.deleteMachine();
+
+  expect((await scene.untilHostSays('RemediationFailed')).message).toMatch(/keeps failing.*abandoned.*wipe it/);
+});
+
 test.concurrent('a blocked clean-up says why, and the annotation abandons it', async () => {
   const scene = await Scene.leftByCaph(sandbox);
   const { kube } = scene;

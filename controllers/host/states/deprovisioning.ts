@@ -16,7 +16,7 @@ import { endMembership, forgetVSwitch } from '../../vswitch/host.ts';
 import { normalWwn } from '../disks.ts';
 import { assertNoOtherMark } from '../disks-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
-import { isSetAside, noteSetAside } from '../faults.ts';
+import { isSetAside, noteSetAside, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
 import type { Host } from '../host.ts';
 import { quotable } from '../jobs.ts';
@@ -102,11 +102,14 @@ async function wipeFromRescue(host: Host): Promise<void> {
 }
 
 async function giveUpCleaning(host: Host, cause: string): Promise<void> {
-  const ip = host.record.vSwitch?.ip;
-  const message = `${cause}. The server may still hold a node's credentials${ip ? ` and use ${ip}, which stays taken` : ''}: wipe it`;
-  // A host that is already set aside keeps its first reason.
-  if (isSetAside(host.pass.object)) host.pass.warn('CleanUpFailed', message);
-  else await noteSetAside(host, 'CleanUpFailed', message);
+  const message = `${cause}. ${uncleanWarning(host)}`;
+  const { errorMessage = '' } = host.record;
+  if (!isSetAside(host.pass.object)) await noteSetAside(host, 'CleanUpFailed', message);
+  // It keeps its first reason. But lifting that frees its address too, so the user must read both.
+  else if (!errorMessage.endsWith(uncleanWarning(host))) {
+    await host.note({ errorMessage: `${errorMessage}. ${message}` });
+    host.pass.warn('CleanUpFailed', message);
+  }
   await host.note({ isClean: false, isCleanUpGivenUp: true });
 }
 

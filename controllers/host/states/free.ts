@@ -1,8 +1,11 @@
+import type { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
+import { hostOf } from '../../shared/node-name.ts';
 import { claimantsOf, namedBy } from '../claimants.ts';
-import { assertNoOtherNode } from '../exclusive-use.ts';
+import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
+import { setAside, uncleanWarning } from '../faults.ts';
 import type { Host } from '../host.ts';
 import { orderOf } from '../order.ts';
 import { NO_ERROR } from '../record.ts';
@@ -15,9 +18,14 @@ export async function free(host: Host): Promise<void> {
     host.pass.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
     return;
   }
+  await noteStrayNode(host);
   assertNoOtherNode(host);
   const [claimant] = claimantsOf(host.pass, [host.pass.object]);
   if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
+  if (host.record.isClean === false) {
+    const cause = 'A machine that had lost this host is gone, and nothing has cleaned its node up';
+    return setAside(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
+  }
   if (host.spec.maintenanceMode) {
     host.pass.setCondition('Ready', {
       isTrue: false,
@@ -29,6 +37,14 @@ export async function free(host: Host): Promise<void> {
   } else {
     host.pass.setCondition('Ready', { isTrue: true, reason: 'Available' });
   }
+}
+
+/** A machine that has lost its host goes with no clean-up, so the host must remember its node. */
+async function noteStrayNode(host: Host): Promise<void> {
+  const { pass } = host;
+  const isStray = (machine: HetznerBareMetalMachine): boolean =>
+    machine.metadata.namespace === pass.object.metadata.namespace && !hostOf(pass, machine);
+  if (otherNodesOn(host).some(isStray)) await host.note({ isClean: false });
 }
 
 /** A free host has no credentials of its own. */
