@@ -5,6 +5,7 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import {
   ACCEPT_SERVER_NAME_ANNOTATION,
   KEEP_NODE_ANNOTATION,
+  PAUSED_ANNOTATION,
   PERMANENT_ERROR_ANNOTATION,
   REBOOT_ANNOTATION,
   REINSPECT_ANNOTATION,
@@ -94,10 +95,14 @@ test.concurrent('with a consumerRef and no record, deleting the machine wipes no
   const scene = await Scene.leftByCaph(sandbox);
   const backup = await scene.readHost();
   await lose(scene.kube, HetznerBareMetalHost, scene.hostName);
+  // The pause keeps the machine from writing its order into the record.
+  await scene.kube.annotate(HetznerBareMetalMachine, 'worker', PAUSED_ANNOTATION);
+  await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', 'Paused', 'Paused');
   await scene.restoreHost({ ...backup, spec: { ...backup.spec, status: undefined } });
-  await scene.untilHostSays('HostRecordOutdated');
 
-  await scene.deleteMachine();
+  await scene.kube.delete(HetznerBareMetalMachine, 'worker');
+  await scene.kube.annotate(HetznerBareMetalMachine, 'worker', PAUSED_ANNOTATION, null);
+  await scene.kube.untilGone(HetznerBareMetalMachine, 'worker');
 
   expect((await scene.untilHostSays('CleanUpFailed')).message).toContain("may still hold a node's credentials");
   expect(scene.server.history).toEqual([]);

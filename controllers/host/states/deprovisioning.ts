@@ -51,6 +51,7 @@ export async function deprovisioning(host: Host): Promise<void> {
 
 async function cleanUp(host: Host): Promise<void> {
   assertOnlyHostOfServer(host);
+  if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its record is lost');
   const server = await readListing(host, { notBefore: host.enteredAt });
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
