@@ -63,3 +63,17 @@ export async function checkOtherDisks(host: Host, { disks, volumes }: Examinatio
   const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, disks, bootable)}`;
   await setAside(host, 'LinuxOnOtherDiskFound', message);
 }
+
+/** The install would spare the other group, but the new system finds its volumes by name, and so might take that one. */
+export async function checkGroupNames(host: Host, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
+  const { imageURLCommand, partitions } = orderOf(host).installImage;
+  const names = partitions.flatMap(({ mount, fileSystem }) => (mount.trim() === 'lvm' ? fileSystem.trim() : []));
+  const going = [...chosen, ...disksToWipe(host, disks)];
+  const taken = volumes.find(
+    (volume) => names.includes(volume.group?.name ?? '') && volume.disks.some((disk) => !going.includes(disk)),
+  );
+  if (!taken || imageURLCommand) return;
+  const staying = taken.reach.filter((disk) => !going.includes(disk));
+  const problem = `The volume group ${taken.group?.name} on ${namesOf(staying)} has the name of one to be installed`;
+  await setAside(host, 'VolumeGroupNameTaken', `${problem}: rename either; or, ${adviceToWipe(host, disks, staying)}`);
+}

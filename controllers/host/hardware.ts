@@ -11,9 +11,8 @@ import { sinceRebootMs } from './reboot.ts';
 export async function inspect(host: Host, shell: Shell): Promise<void> {
   const { pass, record } = host;
   const [old, hardwareDetails] = [record.hardwareDetails, await readHardware(shell)];
-  const hasWwns = ({ storage = [] }: HardwareDetails = {}): boolean => storage.some(({ wwn }) => wwn);
   const elapsedMs = sinceRebootMs(host) ?? Number.POSITIVE_INFINITY;
-  if (hasWwns(old) && !hasWwns(hardwareDetails) && elapsedMs < host.settings.rebootTimeoutMs) {
+  if (mayLackWwnsYet(hardwareDetails, old) && elapsedMs < host.settings.rebootTimeoutMs) {
     throw host.poll('BootingRescue', "Waiting for the rescue system to learn the disks' WWNs", elapsedMs);
   }
   const message = old && hardwareChanges(old, hardwareDetails).join('; ');
@@ -24,6 +23,12 @@ export async function inspect(host: Host, shell: Shell): Promise<void> {
   }
   await host.note({ hardwareDetails });
   if (message) pass.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
+}
+
+/** Some disks never have a WWN, so it takes a reading with none at all, or with fewer than the last. */
+function mayLackWwnsYet({ storage = [] }: HardwareDetails, old?: HardwareDetails): boolean {
+  const named = storage.filter(({ wwn }) => wwn).length;
+  return named < storage.length && named < (old?.storage?.filter(({ wwn }) => wwn).length ?? 1);
 }
 
 /** The MAC address of the interface that has the server's public address. The vSwitch's VLAN runs over it. */

@@ -98,6 +98,33 @@ test.concurrent.each([
   expect(scene.diskWrites.flat().sort()).toEqual(['installed', 'wiped', 'wiped']);
 });
 
+test.concurrent("a data disk's volume group with the name of the new one stops the install", async () => {
+  const scene = await Scene.set(sandbox);
+  writeTree(scene.server.disk(scene.disks[1]), { signature: 'LVM2_member:vg0/data xfs' });
+  const partitions = [
+    INSTALL_IMAGE.partitions[0],
+    { mount: '/', fileSystem: 'ext4', size: '50G' },
+    { mount: 'lvm', fileSystem: 'vg0', size: 'all' },
+  ];
+  const logicalVolumeDefinitions = [{ vg: 'vg0', name: 'data', mount: '/var', filesystem: 'xfs', size: 'all' }];
+  await scene.order(withImage(INSTALL_IMAGE.image, { partitions, logicalVolumeDefinitions }));
+
+  expect((await scene.untilHostSays('VolumeGroupNameTaken')).message).toContain(`vg0 on ${scene.disks[1]}`);
+  expect(scene.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
+});
+
+test.concurrent("a clean-up spares a disk that has since been installed for another cluster's machine", async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const mark = { node: 'bm-other', machine: 'elsewhere/other', bootstrapDataSha256: '' };
+  writeTree(scene.server.disk(scene.disks[0]), { [`root${MARK_PATH}`]: JSON.stringify(mark) });
+
+  await scene.deleteMachine();
+
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain('serves the machine elsewhere/other');
+  expect(scene.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
+  await until('the node again', () => scene.server.system?.kind === 'installed');
+});
+
 const ZERO_WWN = '0x0000000000000000';
 
 test.concurrent('"all" wipes disks with no WWN or the same one, and a shared WWN wipes none', async () => {
@@ -209,7 +236,7 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
   const scene = await Scene.set(sandbox);
   const { server, disks } = scene;
   server.hardware.disks[0].isFailing = true;
-  writeTree(server.disk(disks[1]), { signature: 'LVM2_member:vg0/root xfs', 'root/postgres/PG_VERSION': '17' });
+  writeTree(server.disk(disks[1]), { signature: 'LVM2_member:data/postgres xfs', 'root/postgres/PG_VERSION': '17' });
   const partitions = [
     INSTALL_IMAGE.partitions[0],
     { mount: '/boot', fileSystem: 'ext4', size: '1G' },

@@ -7,7 +7,7 @@ import { Stalled } from '../../../operator/outcomes.ts';
 import { readProgram } from '../../shared/programs.ts';
 import { waitForMembership } from '../../vswitch/host.ts';
 import { normalWwn } from '../disks.ts';
-import { checkChosenDisks, checkHealth, checkOtherDisks } from '../disks-checks.ts';
+import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disks-checks.ts';
 import { yieldToAnotherNode } from '../disks-owner.ts';
 import { checkWipeRequest, wipeOnRequest } from '../disks-wipe.ts';
 import { failMachine, setAside } from '../faults.ts';
@@ -47,6 +47,7 @@ async function prepareDisks(host: Host, shell: Shell, wwns: string[]): Promise<v
   await checkHealth(host, chosen);
   await checkChosenDisks(host, examination, chosen);
   await checkOtherDisks(host, examination, chosen);
+  await checkGroupNames(host, examination, chosen);
   await wipeOnRequest(host, shell, examination.disks);
 }
 
