@@ -122,7 +122,9 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
       hasPartitionTable: facts(device, 'PTTYPE').length > 0,
       isOpened: devices.some((other) => parentsOf(other).includes(device)),
       group: segment && { name: segment.name, logicalVolumes },
-      isUnused: facts(device, 'EMPTY').length > 0 || /^\/installimage\./.test(facts(device, 'LAST_MOUNT')[0] ?? ''),
+      isUnused:
+        facts(device, 'EMPTY').length > 0 ||
+        facts(device, 'LAST_MOUNT').some((place) => place.startsWith('/installimage.')),
       system: systemOf((key) => facts(device, key)),
     };
   });

@@ -94,5 +94,5 @@ test.each([
 
   const problems = [...problemsOnServer(spec, spec.image.path, server)].map(([, problem]) => problem);
 
-  expect(problems).toEqual(cause ? [expect.stringContaining(cause)] : []);
+  expect(problems.join()).toMatch(cause ?? /^$/);
 });

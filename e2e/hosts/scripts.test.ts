@@ -233,6 +233,8 @@ test.concurrent.each(
 
   const { disks, volumes } = await examineDisks((script) => shell(script, other)).finally(() => other.powerOff());
 
-  expect(obstacleOn(disks[0], volumes, [disks[0]], begun)?.description).toBe(obstacle && `${wwn} holds ${obstacle}`);
+  expect(obstacleOn(disks[0], volumes, [disks[0]], begun)?.description).toBe(
+    obstacle && `${wwn} holds ${obstacle as string}`,
+  );
   expect(wwns.flatMap((disk) => other.writesTo(disk))).toEqual([]);
 });
