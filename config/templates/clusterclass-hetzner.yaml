@@ -592,7 +592,7 @@ spec:
         name: hetzner-control-plane
     healthCheck:
       checks:
-        nodeStartupTimeoutSeconds: ${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}
+        nodeStartupTimeoutSeconds: 1800
         unhealthyNodeConditions:
           - type: Ready
             status: Unknown
@@ -617,7 +617,7 @@ spec:
             name: hetzner-cloud
         healthCheck:
           checks:
-            nodeStartupTimeoutSeconds: ${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}
+            nodeStartupTimeoutSeconds: 1800
             unhealthyNodeConditions:
               - type: Ready
                 status: Unknown
@@ -640,7 +640,7 @@ spec:
             name: hetzner-dedicated
         healthCheck:
           checks:
-            nodeStartupTimeoutSeconds: ${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=10800}
+            nodeStartupTimeoutSeconds: 10800
             unhealthyNodeConditions:
               - type: Ready
                 status: Unknown
@@ -722,7 +722,7 @@ spec:
           type: string
           description: An archive of Ubuntu's packages, or none for the image's own sources.
           pattern: ^(none|https?://[A-Za-z0-9._~:/%+\[\]-]+)$
-          default: "${UBUNTU_MIRROR:=none}"
+          default: none
     - name: binaryMirror
       required: true
       schema:
@@ -730,7 +730,7 @@ spec:
           type: string
           description: Where kubeadm, the kubelet and kubectl come from.
           pattern: ^https?://[A-Za-z0-9._~:/%+\[\]-]+$
-          default: "${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}"
+          default: https://dl.k8s.io/release
     - name: imageRepository
       required: true
       schema:
@@ -738,7 +738,7 @@ spec:
           type: string
           description: Where Kubernetes' own images come from.
           pattern: ^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$
-          default: "${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}"
+          default: registry.k8s.io
     - name: vSwitch
       required: false
       schema:

@@ -1,5 +1,9 @@
 // The flavours that the clusterctl journey leaves out, and the ClusterClass, under Cluster API's real controllers.
+
 import assert from 'node:assert/strict';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parseAllDocuments } from 'yaml';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
@@ -22,13 +26,26 @@ const MIRRORS = {
   KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release/',
   KUBERNETES_IMAGE_REPOSITORY: 'mirror.example:5000/images',
 };
+const CLASS_MIRRORS = [
+  { name: 'ubuntuMirror', value: MIRRORS.UBUNTU_MIRROR },
+  { name: 'binaryMirror', value: MIRRORS.KUBERNETES_BINARY_MIRROR },
+  { name: 'imageRepository', value: MIRRORS.KUBERNETES_IMAGE_REPOSITORY },
+];
+
+function addClassMirrors(path: string): void {
+  const objects = parseAllDocuments(readFileSync(path, 'utf8')).map((document) => document.toJS());
+  objects.find((object) => object?.kind === 'Cluster').spec.topology.variables.push(...CLASS_MIRRORS);
+  writeFileSync(path, JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects.filter(Boolean) }));
+}
 
 async function create(name: string, flavour: string): Promise<void> {
   await platform.lendWorkloadCluster(name);
   const flags = `--flavor=${flavour} --kubernetes-version v1.34.3 --worker-machine-count 1`;
   await terminal.type(
-    `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner ${flags} | kubectl apply -f - -o name | wc -l`,
+    `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner ${flags} > ${name}.yaml`,
   );
+  if (flavour === 'topology') addClassMirrors(join(terminal.folder, `${name}.yaml`));
+  await terminal.type(`kubectl apply -f ${name}.yaml -o name | wc -l`);
 }
 
 function addToTopology(path: string, value: object): Promise<string> {

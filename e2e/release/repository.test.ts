@@ -260,7 +260,13 @@ test.each(FULL_TEMPLATES)("%s gives up on a node that never joins, after the ope
   }
 });
 
-test.each(FULL_TEMPLATES)('%s names no other source once it is given mirrors', (file) => {
+test("the ClusterClass holds none of clusterctl's variables, so kubectl can apply it as it is", () => {
+  expect(readFileSync('config/templates/clusterclass-hetzner.yaml', 'utf8')).not.toMatch(/\$[{$]/);
+});
+
+const FLAVOUR_TEMPLATES = FULL_TEMPLATES.filter((file) => !file.includes('clusterclass'));
+
+test.each(FLAVOUR_TEMPLATES)('%s names no other source once it is given mirrors', (file) => {
   const mirrors = {
     UBUNTU_MIRROR: 'http://mirror.example/ubuntu',
     KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release',

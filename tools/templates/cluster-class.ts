@@ -1,6 +1,6 @@
 import { REGIONS } from '../../api/common.ts';
 import installCloudInit from './install-cloud-init.sh';
-import { MIRROR_VARIABLES, type Mirrors } from './mirrors.ts';
+import { type Mirrors, NO_MIRRORS } from './mirrors.ts';
 import {
   CLUSTER_ANNOTATIONS,
   CONTROL_PLANE,
@@ -20,6 +20,7 @@ import {
   ROLLOUT_WITH_NO_SPARE,
   remediation,
   SSH_SECRET_REF,
+  STARTUP_SECONDS,
   template,
   templateRef,
   workerConfig,
@@ -66,7 +67,7 @@ function variable(name: string, description: string, schema: object, required = 
 /** With no quote, which would end it in a command, and no login, which would show there. */
 const URL_PATTERN = 'https?://[A-Za-z0-9._~:/%+\\[\\]-]+';
 
-// clusterctl's variables set the mirrors' defaults, not the Cluster's values: an older class would refuse those.
+// The class holds none of clusterctl's variables, so that kubectl and GitOps tools can apply it as it is.
 const variables = [
   variable('region', 'Where the control plane and its balancer run.', { enum: REGIONS, default: 'fsn1' }),
   variable('networkZone', "The region's network zone.", { default: 'eu-central' }),
@@ -77,15 +78,15 @@ const variables = [
   variable('swraid', '1 installs dedicated workers on a software RAID.', { type: 'integer', enum: [0, 1], default: 0 }),
   variable('ubuntuMirror', "An archive of Ubuntu's packages, or none for the image's own sources.", {
     pattern: `^(none|${URL_PATTERN})$`,
-    default: MIRROR_VARIABLES.ubuntu,
+    default: NO_MIRRORS.ubuntu,
   }),
   variable('binaryMirror', 'Where kubeadm, the kubelet and kubectl come from.', {
     pattern: `^${URL_PATTERN}$`,
-    default: MIRROR_VARIABLES.binaries,
+    default: NO_MIRRORS.binaries,
   }),
   variable('imageRepository', "Where Kubernetes' own images come from.", {
     pattern: '^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$',
-    default: MIRROR_VARIABLES.images,
+    default: NO_MIRRORS.images,
   }),
   variable(
     'vSwitch',
@@ -190,14 +191,14 @@ const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
   controlPlane: {
     templateRef: templateRef(controlPlane),
     machineInfrastructure: { templateRef: templateRef(controlPlaneMachine) },
-    healthCheck: healthCheck(CLOUD, cloud.reboot),
+    healthCheck: healthCheck(STARTUP_SECONDS.cloud, cloud.reboot),
   },
   workers: {
     machineDeployments: Object.entries({ cloud, dedicated }).map(([name, { machine, config, reboot }]) => ({
       class: name,
       bootstrap: { templateRef: templateRef(config) },
       infrastructure: { templateRef: templateRef(machine) },
-      healthCheck: healthCheck(name === 'dedicated' ? DEDICATED : CLOUD, reboot),
+      healthCheck: healthCheck(name === 'dedicated' ? STARTUP_SECONDS.dedicated : STARTUP_SECONDS.cloud, reboot),
       rollout: name === 'dedicated' ? ROLLOUT_WITH_NO_SPARE : undefined,
     })),
   },

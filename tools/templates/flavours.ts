@@ -21,6 +21,7 @@ import {
   ROLLOUT_WITH_NO_SPARE,
   remediation,
   SSH_SECRET_REF,
+  STARTUP_VARIABLES,
   workerConfig,
 } from './parts.ts';
 
@@ -47,7 +48,11 @@ export const TEXT_VARIABLES = [NAME, SSH_KEY, CONTROL_PLANE_POOL, WORKER_POOL, .
 
 function healthCheckFor(name: string, node: NodeKind, matchLabels: Record<string, string>): Manifest[] {
   const reboot = remediation(name, node);
-  const spec = { clusterName: NAME, selector: { matchLabels }, ...healthCheck(node, reboot) };
+  const spec = {
+    clusterName: NAME,
+    selector: { matchLabels },
+    ...healthCheck(STARTUP_VARIABLES[node.servers], reboot),
+  };
   return [manifest(CORE, 'MachineHealthCheck', name, spec), reboot];
 }
 

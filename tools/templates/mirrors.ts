@@ -8,9 +8,11 @@ export interface Mirrors {
   images: string;
 }
 
+export const NO_MIRRORS: Mirrors = { ubuntu: 'none', binaries: 'https://dl.k8s.io/release', images: 'registry.k8s.io' };
+
 /** clusterctl fills these in. It takes an empty default for a required variable. */
 export const MIRROR_VARIABLES: Mirrors = {
-  ubuntu: '${UBUNTU_MIRROR:=none}',
-  binaries: '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}',
-  images: '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}',
+  ubuntu: `\${UBUNTU_MIRROR:=${NO_MIRRORS.ubuntu}}`,
+  binaries: `\${KUBERNETES_BINARY_MIRROR:=${NO_MIRRORS.binaries}}`,
+  images: `\${KUBERNETES_IMAGE_REPOSITORY:=${NO_MIRRORS.images}}`,
 };

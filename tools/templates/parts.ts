@@ -104,15 +104,16 @@ export function remediation(name: string, { servers }: NodeKind): Manifest {
  * The clock starts with the Machine, and again once its server is up. A dedicated server gets longer than the operator's
  * default deadlines add up to, 150 minutes, so that a failed install is reported with its cause.
  */
-const STARTUP_SECONDS = {
-  cloud: '${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=1800}',
-  dedicated: '${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=10800}',
+export const STARTUP_SECONDS = { cloud: 1800, dedicated: 10_800 };
+export const STARTUP_VARIABLES = {
+  cloud: `\${HCLOUD_NODE_STARTUP_TIMEOUT_SECONDS:=${STARTUP_SECONDS.cloud}}`,
+  dedicated: `\${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=${STARTUP_SECONDS.dedicated}}`,
 };
 
-export function healthCheck({ servers }: NodeKind, remediationTemplate: Manifest): object {
+export function healthCheck(nodeStartupTimeoutSeconds: number | string, remediationTemplate: Manifest): object {
   return {
     checks: {
-      nodeStartupTimeoutSeconds: STARTUP_SECONDS[servers],
+      nodeStartupTimeoutSeconds,
       // Not Ready=False, which every node reports until a CNI is installed.
       unhealthyNodeConditions: [{ type: 'Ready', status: 'Unknown', timeoutSeconds: 300 }],
     },
