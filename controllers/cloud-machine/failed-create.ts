@@ -1,16 +1,16 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
-import { failureOf } from '../../hetzner/cloud/actions.ts';
+import { type Action, failureOf } from '../../hetzner/cloud/actions.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { setEntry } from '../../operator/objects.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { hasBooted, isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { type Context, changeServer } from './context.ts';
+import { pollMsAfter } from './polling.ts';
 
 // Hetzner can accept a create and then fail. The server then vanishes, or stays off with no usable disk.
 
 const ACTION_ANNOTATION = 'capi.syself.com/create-action';
-const POLL_MS = 5000;
 
 export function noteCreateAction({ creates: { actionID } }: Context, draft: HCloudMachine): void {
   if (actionID) setEntry(draft, 'annotations', ACTION_ANNOTATION, String(actionID));
@@ -18,15 +18,12 @@ export function noteCreateAction({ creates: { actionID } }: Context, draft: HClo
 
 /** Returns unless the create has failed. If it has, the machine starts over after a pause, with no server. */
 export async function undoFailedCreate(context: Context, owner: Machine, server?: Server): Promise<void> {
-  const { pass, project, creates } = context;
-  const actionID = creates.actionID ?? Number(pass.object.metadata.annotations?.[ACTION_ANNOTATION]);
+  const { pass, creates } = context;
   // Asking after every create would double what a machine costs.
-  if (!actionID || hasBooted(pass.status, owner) || (server && !isIdle(server))) return;
-  const action = await project.actions.read(actionID);
-  const id = server?.id ?? serverIDOf(pass.object);
-  if (!action || (id && !action.resources.some((resource) => resource.type === 'server' && resource.id === id))) return;
-  if (action.status === 'running') throw new Waiting('ServerStarting', 'Waiting for Hetzner to create it', POLL_MS);
-  if (action.status === 'success') return;
+  if (hasBooted(pass.status, owner) || (server && !isIdle(server))) return;
+  const action = await createActionOf(context, server);
+  if (!action || action.status === 'success') return;
+  if (action.status === 'running') throw stillRunning(context, action);
 
   if (server) await removeRemains(context, server);
   await pass.update((draft) => {
@@ -38,6 +35,26 @@ export async function undoFailedCreate(context: Context, owner: Machine, server?
   const failure = failureOf(action);
   pass.warn('ServerCreateFailed', `${failure.message}. The server is created again after a pause`);
   throw creates.noteFailure(failure);
+}
+
+/** A server names its own actions, even if the reply to its create was lost. One that has vanished does not. */
+async function createActionOf({ pass, project, creates }: Context, server?: Server): Promise<Action | undefined> {
+  if (server) return project.actions.creationOf(server.id);
+  const actionID = creates.actionID ?? Number(pass.object.metadata.annotations?.[ACTION_ANNOTATION]);
+  const action = actionID ? await project.actions.read(actionID) : undefined;
+  const id = serverIDOf(pass.object);
+  return !id || action?.resources.some((resource) => resource.type === 'server' && resource.id === id)
+    ? action
+    : undefined;
+}
+
+function stillRunning({ settings }: Context, { id, started }: Action): NotReady {
+  const leftMs = Date.parse(started) + settings.rebootTimeoutMs - Date.now();
+  const pauseMs = pollMsAfter(started);
+  if (leftMs > 0) return new Waiting('ServerStarting', 'Waiting for Hetzner to create it', Math.min(pauseMs, leftMs));
+  const cure = 'delete the Machine to have it replaced';
+  const cause = `Hetzner has not finished action ${id}, which creates the server, within --reboot-timeout`;
+  return new Stalled('ServerBootTimedOut', `${cause}: ${cure}`, pauseMs);
 }
 
 function isIdle({ status, locked }: Server): boolean {

@@ -104,6 +104,10 @@ function gatedApiService(
   return [service, waits];
 }
 
+function apiEntry(port: number): Entry {
+  return `api-service ${port}`;
+}
+
 function extraEntry(port: number): Entry {
   return `extra-service ${port}`;
 }
@@ -113,21 +117,30 @@ function extraEntry(port: number): Entry {
  * one until someone deletes them at Hetzner.
  */
 function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalancer, record: CloudRecord): number[] {
+  // A record from the first release does not say what a service is for.
+  const looksLikeOne = ({ protocol, listen_port: port, destination_port }: Service): boolean =>
+    protocol === 'tcp' &&
+    destination_port === spec.port &&
+    !record.has(extraEntry(port)) &&
+    !spec.extraServices?.some((extra) => extra.listenPort === port && leadsToApi(spec, extra));
   return services
-    .filter((service) => record.has(serviceEntry(service)) && !record.has(extraEntry(service.listen_port)))
-    .filter(({ protocol, destination_port }) => protocol === 'tcp' && destination_port === spec.port)
-    .map(({ listen_port }) => listen_port)
-    .filter((port) => port !== listenPort && !spec.extraServices?.some((extra) => leadsToApi(spec, extra, port)));
+    .filter((service) => record.has(serviceEntry(service)) && service.listen_port !== listenPort)
+    .filter((service) => record.has(apiEntry(service.listen_port)) || looksLikeOne(service))
+    .map(({ listen_port }) => listen_port);
 }
 
-function leadsToApi({ port }: BalancerSpec, extra: ExtraService, listenPort: number): boolean {
-  const { protocol = 'tcp', destinationPort = listenPort } = extra;
-  return extra.listenPort === listenPort && protocol === 'tcp' && destinationPort === port;
+function leadsToApi({ port }: BalancerSpec, { protocol = 'tcp', listenPort, destinationPort }: ExtraService): boolean {
+  return protocol === 'tcp' && (destinationPort ?? listenPort) === port;
 }
 
-function extraServiceProblem({ spec }: ServiceInput, apiPorts: number[]): Stalled | undefined {
-  const ports = (spec.extraServices ?? []).map(({ listenPort }) => listenPort);
-  const index = ports.findIndex((port, at) => !port || apiPorts.includes(port) || ports.indexOf(port) < at);
+function extraServiceProblem({ spec, listenPort }: ServiceInput, apiPorts: number[]): Stalled | undefined {
+  const { extraServices = [] } = spec;
+  const ports = extraServices.map((extra) => extra.listenPort);
+  const index = extraServices.findIndex((extra, at) => {
+    const port = extra.listenPort;
+    if (!port || port === listenPort || ports.indexOf(port) < at) return true;
+    return apiPorts.includes(port) && !leadsToApi(spec, extra);
+  });
   if (index < 0) return undefined;
   const holder = apiPorts.includes(ports[index] ?? 0) ? 'leads to the API servers' : "is another service's";
   const fault = ports[index] ? `${ports[index]} ${holder}` : 'is missing';
@@ -184,7 +197,7 @@ export function planServices(
     ...wanted.keys(),
     ...services.map(({ listen_port }) => listen_port).filter((port) => record.has(extraEntry(port))),
   ];
-  entries.push(...extraPorts.filter((port) => !apiPorts.includes(port)).map(extraEntry));
+  entries.push(...apiPorts.map(apiEntry), ...extraPorts.filter((port) => !apiPorts.includes(port)).map(extraEntry));
   for (const [port, service] of wanted) {
     const present = at(port);
     const isForeign = present !== undefined && input.isBorrowed && !record.has(serviceEntry(service));
@@ -203,5 +216,5 @@ export function planServices(
   }
   if (api.proxyprotocol && entries.includes(serviceEntry(api))) entries.push(PROXY_ENTRY);
   if (api.health_check.protocol === 'http') entries.push(HTTP_CHECK_ENTRY);
-  return { changes, record: { topics: ['service', 'extra-service', 'switched-to'], entries }, problems };
+  return { changes, record: { topics: ['service', 'api-service', 'extra-service', 'switched-to'], entries }, problems };
 }

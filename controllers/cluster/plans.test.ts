@@ -65,6 +65,21 @@ test('the PROXY protocol stays on if it was on before the service was ours', () 
   expect(whats(planFor({ record: ['service 443'] }, { services }))).toEqual(['update service 443 of balancer 7']);
 });
 
+test('a port that the endpoint has had stays, even if it is listed as an extra service for a while', () => {
+  const services = [443, 8443].map((port) => apiService(spec, port));
+  // As the first release left it.
+  let record = ['service 443', 'service 8443'];
+  const planWith = (...extraServices) => {
+    const plan = planFor({ listenPort: 8443, spec: { ...spec, extraServices }, record }, { services });
+    record = plan.record.entries;
+    return [...whats(plan), ...plan.problems.map(({ reason }) => reason)];
+  };
+  expect(planWith()).toEqual([]);
+  expect(planWith({ listenPort: 443, destinationPort: 6443 })).toEqual([]);
+  expect(planWith({ listenPort: 443, destinationPort: 80 })).toEqual(['ExtraServiceInvalid']);
+  expect(planWith()).toEqual([]);
+});
+
 test('a borrowed network gets a subnet only if it has none, or the spec chooses one', () => {
   const subnets = [{ type: 'cloud', ip_range: '10.0.9.0/24', network_zone: 'eu-central' }];
   const plan = (subnetCidrBlock, subnets) =>

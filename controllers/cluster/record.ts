@@ -14,6 +14,7 @@ export type Topic =
   | 'route'
   | 'attachment'
   | 'service'
+  | 'api-service'
   | 'extra-service'
   | 'switched-to'
   | 'target'

@@ -1,4 +1,5 @@
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { hasCode, KubeError } from '../../operator/client.ts';
 import type { Controller } from '../../operator/controller.ts';
@@ -33,7 +34,7 @@ export function workloadSecretController(services: Services): Controller<Hetzner
   return {
     name: 'workloadsecret',
     resource: HetznerCluster,
-    reads: [HCloudMachine],
+    reads: [HCloudMachine, HetznerBareMetalHost],
     summary: CONDITION,
     concurrency: Number.POSITIVE_INFINITY,
     reconcile: (pass) => reconcile(pass, services),

@@ -156,6 +156,33 @@ test.concurrent.each(['nothing', 'half'])(
   },
 );
 
+test.concurrent('a half-made server whose create got no answer is deleted, never started', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  cloud.loseNextReply(CREATE);
+  cloud.actions.failLate({ command: 'create_server', leaves: 'half' });
+  await kube.apply(cloudMachine('a'));
+  const { spec } = await kube.untilReady(HCloudMachine, 'a');
+  expect([cloud.requests(/poweron/).length, cloud.requests(CREATE).length]).toEqual([0, 2]);
+  expect(cloud.servers.list.map(({ id }) => `hcloud://${id}`)).toEqual([spec.providerID]);
+});
+
+test.concurrent('a create action that never ends stalls after --reboot-timeout', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  cloud.actions.failLate({ command: 'create_server' });
+  cloud.intercept(async ({ path }, proceed) => {
+    const reply = await proceed();
+    if (path.startsWith('/actions/'))
+      Object.assign(reply.body.action, { status: 'running', started: '2020-01-01T00:00:00Z' });
+    return reply;
+  });
+  await kube.apply(cloudMachine('a'));
+  const { status } = await kube.until(HCloudMachine, 'a', (it) =>
+    /finished|create it/.test(conditionOf(it, 'Ready')?.message),
+  );
+  expect(status.conditions[0].reason).toBe('ServerBootTimedOut');
+  expect(cloud.requests(CREATE)).toHaveLength(1);
+});
+
 test.concurrent('creates that keep failing late stall, and a type that is sold out late gives way to its fallback', async () => {
   const [failing, soldOut] = [await tenantWithCluster(), await tenantWithCluster()];
   failing.cloud.actions.failLate({ command: 'create_server', code: 'unknown_error', times: 99 });

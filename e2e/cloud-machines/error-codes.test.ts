@@ -37,6 +37,7 @@ const READS = [
     { command: `read ${kind}`, send: (project, id) => project[kind].reread(id(name)) },
   ]),
   { command: 'read an action', send: ({ actions }) => actions.read(1) },
+  { command: "read a server's actions", send: ({ actions }, id) => actions.creationOf(id('server')) },
   { command: 'poll actions', send: ({ session }) => session.request('GET', '/actions', {}, { id: [1] }) },
 ];
 

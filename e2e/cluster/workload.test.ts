@@ -6,7 +6,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';
 import { secretText } from '../../operator/secrets.ts';
-import { CLUSTER, cloudMachine, cluster, secret } from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, cluster, provisionedByCaph, secret } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 import { balanced, counts, deleteCluster, NETWORK, readyCluster, untilListedTwice } from './scene.ts';
@@ -104,11 +104,13 @@ test.concurrent('the credentials reach the workload cluster unless skipped, foll
   expect((await system.get(Secret, 'hetzner')).data).toEqual(secret('', values).data);
   expect((await system.get(Secret, 'hcloud')).data).toEqual(secret('', { ...values, ...standard }).data);
 
-  const { cloud: other } = await sandbox.addTenant();
+  const { cloud: other, robot: otherAccount } = await sandbox.addTenant();
+  await kube.apply(provisionedByCaph(tenant.namespace, 'node', tenant.listServer()));
   for (const [changes, cause] of [
     [{ hcloud: 'mistyped' }, 'refused the Cloud API token'],
     [{ hcloud: other.token }, "none of the cluster's resources"],
     [{ hcloud: '' }, 'hcloudToken'],
+    [{ 'hetzner-robot-user': otherAccount.user, 'hetzner-robot-password': otherAccount.password }, 'lists none'],
     [{ 'hetzner-robot-password': 'mistyped' }, 'Robot refused'],
   ]) {
     await kube.apply(tenant.credentials(changes));

@@ -9,6 +9,7 @@ const action = Type.Object({
   id: Type.Integer(),
   command: Type.String(),
   status: Type.String(),
+  started: Type.String(),
   resources: Type.Array(Type.Object({ id: Type.Integer(), type: Type.String() })),
   error: Type.Optional(nullable(Type.Object({ code: Type.String(), message: Type.String() }))),
 });
@@ -48,6 +49,13 @@ export class Actions {
   /** Undefined if Hetzner no longer knows it. */
   async read(id: number): Promise<Action | undefined> {
     return (await this.#session.request('GET', `/actions/${id}`, oneAction).catch(ignoring('not_found')))?.action;
+  }
+
+  /** The action that created a server which still exists, if Hetzner has kept it. */
+  async creationOf(serverID: number): Promise<Action | undefined> {
+    const oldestFirst = { sort: 'id:asc' };
+    const reply = await this.#session.request('GET', `/servers/${serverID}/actions`, actionList, oldestFirst);
+    return reply.actions.find(({ command }) => command === 'create_server');
   }
 
   /** Resolves when all that a reply started has succeeded. */

@@ -1,5 +1,5 @@
 import type { Routes } from '../simulator.ts';
-import { refuse } from './replies.ts';
+import { paged, refuse } from './replies.ts';
 import { nextID } from './store.ts';
 
 export interface SimulatedAction {
@@ -109,6 +109,10 @@ export class Actions {
     'GET /actions': ({ query }) => {
       if (!query.has('id')) refuse(410, 'deprecated_api_endpoint');
       return { status: 200, body: { actions: query.getAll('id').flatMap((id) => this.#all.get(Number(id)) ?? []) } };
+    },
+    'GET /servers/{}/actions': (request, id) => {
+      const all = [...this.#all.values()].filter(({ resources }) => resources.some((each) => each.id === Number(id)));
+      return paged(request, 'actions', all, (action) => action);
     },
     'GET /actions/{}': (_request, id) => ({
       status: 200,
