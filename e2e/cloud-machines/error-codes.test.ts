@@ -73,9 +73,9 @@ async function outcomeOf(world, call, { send }, code) {
 }
 
 function expectedOf(call, code) {
-  if (code === 'not_found' && /^(GET|DELETE) .*\{id\}$/.test(call)) return 'done';
-  if (code === 'rate_limit_exceeded') return expect.stringMatching(/^Waiting RateLimitExceeded/);
-  return expect.stringMatching(new RegExp(`^Stalled .*${code === 'unauthorized' ? 'token' : code}`));
+  if (code === 'not_found' && /^(GET|DELETE) .*\{id\}$/.test(call)) return /^done$/;
+  if (code === 'rate_limit_exceeded') return /^Waiting RateLimitExceeded/;
+  return new RegExp(`^Stalled .*${code === 'unauthorized' ? 'token' : code}`);
 }
 
 function reportOf(error) {
@@ -87,7 +87,10 @@ test.each([...WRITES, ...READS])('no error of "$command" is retried for ever wit
   const world = worlds.add();
   const call = await callMadeBy(row, world);
   for (const code of documentedErrors(call).keys()) {
-    expect([code, await outcomeOf(world, call, row, code)]).toEqual([code, expectedOf(call, code)]);
+    expect([code, await outcomeOf(world, call, row, code)]).toEqual([
+      code,
+      expect.stringMatching(expectedOf(call, code)),
+    ]);
   }
 });
 
