@@ -16,7 +16,8 @@ fi
 make --no-print-directory build tools
 $lab/install-programs.sh
 
-cache=$(realpath --canonicalize-missing "${LAB_CACHE:-.lab}")
+# Old images and logs are deleted, so they are kept in a folder that holds nothing else.
+cache=$(realpath --canonicalize-missing "${LAB_CACHE:-.lab}/capi-hetzner-lab")
 mkdir -p "$cache"
 rescue=$($lab/images/build.sh rescue "$cache")
 system=$($lab/images/build.sh system "$cache")
@@ -30,7 +31,7 @@ clean_up() {
   trap '' INT TERM
   rm -rf "$cache/logs"
   mkdir "$cache/logs"
-  find "$scratch" -name '*.log' -not -path '*/etcd/*' -execdir cp --backup=numbered {} "$cache/logs" ';'
+  (cd "$scratch"/capi-hetzner-* && cp --parents ./*.log ./*/*.log "$cache/logs") 2>/dev/null || true
   rm -rf "$scratch"
   echo "The logs are in $cache/logs"
 }
