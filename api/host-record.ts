@@ -47,6 +47,13 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   rebootTypes: optional(list('The kinds of reset that Robot offers for the server.', text())),
   rescueHostKeys: optional(list("SHA-256 fingerprints of the running rescue system's host keys, from Robot.", text())),
   hostKeys: optional(list("SHA-256 fingerprints of the installed system's host keys, learned at install.", text())),
+  installMark: optional(
+    object('What the last install wrote on its disks to say whom they serve.', {
+      node: text("The node's name."),
+      machine: text('Its machine, as namespace/name.'),
+      bootstrapDataSha256: text('The digest of its bootstrap data.'),
+    }),
+  ),
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
   isClean: optional(
     flag("False from the start of an install until the node's credentials are known to be off the disks."),

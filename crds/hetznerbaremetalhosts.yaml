@@ -580,6 +580,23 @@ spec:
                       items:
                         type: string
                       description: SHA-256 fingerprints of the installed system's host keys, learned at install.
+                    installMark:
+                      type: object
+                      required:
+                        - node
+                        - machine
+                        - bootstrapDataSha256
+                      properties:
+                        node:
+                          type: string
+                          description: The node's name.
+                        machine:
+                          type: string
+                          description: Its machine, as namespace/name.
+                        bootstrapDataSha256:
+                          type: string
+                          description: The digest of its bootstrap data.
+                      description: What the last install wrote on its disks to say whom they serve.
                     installedDisks:
                       type: array
                       items:

@@ -5,6 +5,8 @@ import examineDisksScript from './scripts/examine-disks.sh';
 import wipeDisksScript from './scripts/wipe-disks.sh';
 
 const TIMEOUT_MS = 600_000;
+/** Partitions that hold no data: MBR's three kinds of extended partition, and GPT's for a BIOS boot loader. */
+const DATALESS_PARTITIONS = ['0x5', '0xf', '0x85', '21686148-6449-6e6f-744e-656564454649'];
 
 export interface Disk {
   /** Holds for this boot alone. */
@@ -110,7 +112,10 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
     return (isMember ? facts(device, 'UUID')[0] : segmentOn(device)?.id) || device;
   };
 
-  return devices.map((device) => {
+  const mayHoldData = (device: string): boolean =>
+    facts(device, 'TYPE').length > 0 || !DATALESS_PARTITIONS.includes(facts(device, 'PART_ENTRY_TYPE')[0] ?? '');
+
+  return devices.filter(mayHoldData).map((device) => {
     const fellows = devices.filter((other) => setOf(other) === setOf(device));
     const segment = segmentOn(device);
     const logicalVolumes = segments.flatMap(({ id, volume }) => (id === segment?.id && volume) || []);

@@ -69,15 +69,24 @@ export async function yieldToAnotherNode(host: Host, shell: Shell, { disks, volu
   await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, disks, found.disks)}`);
 }
 
+function isInstalledSince(host: Host, system: System): boolean {
+  const { pass, spec, record } = host;
+  if (isEarlierInstall(host, system)) return false;
+  const machine = `${pass.object.metadata.namespace}/${spec.consumerRef?.name}`;
+  // A record from before the install knows only the machine's name.
+  const ours = record.installMark?.machine === machine ? record.installMark : undefined;
+  if (system.mark) return ours ? !isDeepStrictEqual(system.mark, ours) : system.mark.machine !== machine;
+  // Only where the record knows neither keys nor a mark, as after CAPH, is an unmarked node taken for ours.
+  return system.hasKubeletCredentials && Boolean(ours ?? record.hostKeys?.length);
+}
+
 /** Call before a clean-up wipes these disks: they may have been installed again since the record was written. */
 export async function assertNoOtherMark(host: Host, shell: Shell, wwns: string[]): Promise<void> {
-  const { namespace } = host.pass.object.metadata;
   for (const { disks, system } of (await examineDisks(shell)).volumes) {
     const isAmongThem = disks.some(({ names }) => names.some((name) => wwns.includes(name)));
-    if (!isAmongThem || !system?.mark || isEarlierInstall(host, system)) continue;
-    if (system.mark.machine === `${namespace}/${host.spec.consumerRef?.name}`) continue;
+    if (!isAmongThem || !system || !isInstalledSince(host, system)) continue;
     await bootInstalledSystem(host, shell);
-    const problem = `The system on ${namesOf(disks)} serves the machine ${system.mark.machine}`;
+    const problem = `The system on ${namesOf(disks)} serves another node${system.mark ? ` (${system.mark.node})` : ''}`;
     throw new ScriptFailed('ServesAnotherCluster', `${problem}, so it has been booted again, unchanged`);
   }
 }

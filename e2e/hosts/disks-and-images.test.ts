@@ -113,14 +113,24 @@ test.concurrent("a data disk's volume group with the name of the new one stops t
   expect(scene.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
 });
 
-test.concurrent("a clean-up spares a disk that has since been installed for another cluster's machine", async () => {
+test.concurrent.each([
+  ['another machine', 'other', {}],
+  ["another cluster's machine of the same name", 'worker', {}],
+  ['a node with no mark and other host keys', undefined, { hostKeys: ['ours'], installMark: null }],
+])('a clean-up spares a disk that has since been installed for %s', async (_title, name, record) => {
   const scene = await Scene.leftByCaph(sandbox);
-  const mark = { node: 'bm-other', machine: 'elsewhere/other', bootstrapDataSha256: '' };
-  writeTree(scene.server.disk(scene.disks[0]), { [`root${MARK_PATH}`]: JSON.stringify(mark) });
+  const { namespace } = scene.tenant;
+  const installMark = { node: 'bm-worker', machine: `${namespace}/worker`, bootstrapDataSha256: 'ours' };
+  const mark = { ...installMark, machine: `${namespace}/${name}`, bootstrapDataSha256: 'theirs' };
+  if (name) writeTree(scene.server.disk(scene.disks[0]), { [`root${MARK_PATH}`]: JSON.stringify(mark) });
+  await scene.patchHost({ status: { installMark, ...record } });
 
   await scene.deleteMachine();
 
-  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain('serves the machine elsewhere/other');
+  expect(await scene.record()).toMatchObject({
+    errorReason: 'CleanUpFailed',
+    errorMessage: expect.stringContaining('serves another node'),
+  });
   expect(scene.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
   await until('the node again', () => scene.server.system?.kind === 'installed');
 });
@@ -251,7 +261,8 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
 
   const configuration = readText(server.system.root, 'installimage.conf');
   expect(configuration).toContain('PART lvm vg0 all\nLV vg0 root / ext4 10G\nSUBVOL btrfs.1 @home /home\n');
-  expect(JSON.parse(readText(server.system.root, MARK_PATH))).toMatchObject({ node: 'bm-worker' });
+  const mark = JSON.parse(readText(server.system.root, MARK_PATH));
+  expect([mark.node, mark]).toEqual(['bm-worker', (await scene.record()).installMark]);
   await scene.deleteMachine();
   expect(readText(server.system.root, MARK_PATH)).toBeUndefined();
   // The LVM volume is ours, so it does not stop the next install.

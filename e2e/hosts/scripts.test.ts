@@ -198,6 +198,7 @@ test.concurrent.each(
       'an install on LVM, beside a data disk whose group has its name',
       [OURS, { signature: 'LVM2_member:vg0/root/2 xfs' }],
     ],
+    ['an install that has an extended and a BIOS boot partition', [plus(DELIVERED, 'extended\nbios-boot')]],
     ['a Ceph OSD', [{ signature: 'LVM2_member:ceph/osd ceph_bluestore' }], 'the LVM volume group ceph, Ceph BlueStore'],
     ['ZFS', [{ signature: 'zfs_member\n\n' }], 'a ZFS pool'],
     ["a stranger's array", [{ signature: 'linux_raid_member:a xfs' }], 'a RAID array, data of type xfs'],

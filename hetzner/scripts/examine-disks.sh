@@ -58,7 +58,7 @@ describe() {
     case $key in
       TYPE) type=$value ;;&
       UUID) uuid=$value ;;&
-      TYPE | UUID | PTTYPE) echo "$key=$value" ;;
+      TYPE | UUID | PTTYPE | PART_ENTRY_TYPE) echo "$key=$value" ;;
     esac
   done <<<"$facts"
   case $type in

@@ -50,14 +50,15 @@ async function installScript(host: Host): Promise<Script> {
   if (installImage.imageURLCommand) return commandScript(host, installImage.imageURLCommand, userData, vlan);
 
   const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
-  await host.note({ sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } } });
+  const installMark = await markOf(host);
+  await host.note({ installMark, sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } } });
   const { installedDisks = [], ipv4, vSwitch } = host.record;
   return installJob({
     wwns: installedDisks,
     configuration: configurationFor(installImage, nodeName),
     authorizedKey: publicKey,
     postInstallScript: installImage.postInstallScript ?? '',
-    mark: await markOf(host),
+    mark: installMark,
     userData,
     metaData: {
       'instance-id': machine.metadata.uid,

@@ -29,7 +29,12 @@ export function preProvisioning(host: Host): Promise<void> {
     await obtainImage(host, shell);
     await waitForMembership(host.pass, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
-    await host.enter('image-installing', { installedDisks: disks, isClean: false, hostKeys: undefined });
+    await host.enter('image-installing', {
+      installedDisks: disks,
+      isClean: false,
+      hostKeys: undefined,
+      installMark: undefined,
+    });
     host.pass.event('InstallingMachineImageStarted', `Installing on ${disks.join(', ')}`);
   });
 }
