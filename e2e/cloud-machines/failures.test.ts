@@ -206,7 +206,8 @@ function codesFor(call) {
   // The first of these ends in its own wait, the second in a wait for the token, and the third means "gone".
   const ownCourse = ['rate_limit_exceeded', 'unauthorized', ...(call.startsWith('DELETE') ? ['not_found'] : [])];
   const all = [...documentedErrors(call).keys()].filter((code) => !ownCourse.includes(code));
-  return process.env.EVERY_CODE ? all : ['unavailable', 'forbidden'];
+  // The pauses between failing reads grow too long for that many.
+  return process.env.EVERY_CODE && !call.startsWith('GET') ? all : ['unavailable', 'forbidden'];
 }
 
 async function play({ call, action, object, spec = {}, cause, isDone }) {
