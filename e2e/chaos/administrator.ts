@@ -43,10 +43,16 @@ export class Administrator {
   }
 
   async #attendToCluster(): Promise<void> {
-    const { kube } = this.#hybrid.tenant;
-    if (reasonOf(await kube.find(HetznerCluster, CLUSTER)) !== 'VSwitchAmbiguous') return;
-    this.#log.push('the administrator names the vSwitch');
-    await kube.annotate(HetznerCluster, CLUSTER, CREATED_VSWITCH_ANNOTATION, String(this.#invariants.vSwitchID));
+    const { kube, robot } = this.#hybrid.tenant;
+    const [reason, { vSwitchID = 0 }] = [reasonOf(await kube.find(HetznerCluster, CLUSTER)), this.#invariants];
+    const members = robot.vSwitches.all.get(vSwitchID)?.members;
+    if (reason === 'VSwitchAmbiguous') {
+      this.#log.push('the administrator names the vSwitch');
+      await kube.annotate(HetznerCluster, CLUSTER, CREATED_VSWITCH_ANNOTATION, String(vSwitchID));
+    } else if (reason === 'VSwitchInUse' && this.#invariants.hasLostRecords && members?.size) {
+      this.#log.push('the administrator ends the memberships whose record was lost');
+      members.clear();
+    }
   }
 
   /** As a MachineHealthCheck and a MachineSet would. */

@@ -98,7 +98,7 @@ const restoreBackup: Deed = {
     const [kind, object] = await pickObject(scene, [HetznerBareMetalHost, HetznerBareMetalHost, ...BACKED_UP_KINDS]);
     const backup = object && scene.pick(scene.backupsOf(object));
     if (!kind || !backup || object.metadata.deletionTimestamp) return undefined;
-    scene.invariants.allowAnotherInstall();
+    scene.invariants.expectLostRecord();
     await lose(kube, kind, backup.metadata.name);
     await restore(kube, kind, backup);
     return {
@@ -123,7 +123,7 @@ const deleteAndApply: Deed = {
       // The administrator applies the manifests again once it has gone.
       return { what: titleOf(object) };
     }
-    invariants.allowAnotherInstall();
+    invariants.expectLostRecord();
     await lose(hybrid.tenant.kube, kind, name);
     return { what: titleOf(object), end: () => sleep(SPELL_MS / 2).then(() => hybrid.applyAgain()) };
   },

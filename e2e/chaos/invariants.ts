@@ -49,6 +49,7 @@ export class Invariants {
   readonly #strangers: Tenant[] = [];
   #spareResources = 0;
   #spareInstalls = 0;
+  #hasLostRecords = false;
 
   constructor(hybrid: HybridCluster) {
     this.#hybrid = hybrid;
@@ -70,7 +71,8 @@ export class Invariants {
   }
 
   /** An install that has lost its record before it was finished may begin again. */
-  allowAnotherInstall(): void {
+  expectLostRecord(): void {
+    this.#hasLostRecords = true;
     this.#spareInstalls++;
   }
 
@@ -78,7 +80,7 @@ export class Invariants {
     this.#leaving.add(machineName);
     this.#running.delete(machineName);
     this.allowAnotherResource();
-    this.allowAnotherInstall();
+    this.#spareInstalls++;
   }
 
   machineRunningOn(server: DedicatedServer): string | undefined {
@@ -87,6 +89,10 @@ export class Invariants {
 
   checkMayBeGivenUp(machineName: string): void {
     assert(!this.#running.has(machineName), `the running node of ${machineName} was given up`);
+  }
+
+  get hasLostRecords(): boolean {
+    return this.#hasLostRecords;
   }
 
   get vSwitchID(): number | undefined {

@@ -67,7 +67,9 @@ export class Life {
     tenant.cloud.limit = tenant.cloud.remaining = CLOUD_LIMIT;
     this.#hybrid = new HybridCluster(this.#sandbox, tenant, 2);
     this.#invariants = new Invariants(this.#hybrid);
-    this.#operators = await Operators.launch(this.#sandbox, name, operatorCount);
+    // Nothing announces what people do in Robot.
+    const flags = this.#plan.meddling ? ['--sync-period=30s'] : [];
+    this.#operators = await Operators.launch(this.#sandbox, name, operatorCount, flags);
     if (this.#plan.meddling) await this.#addPeople(this.#plan.meddling);
     interceptSteps(tenant, (step) => this.#meet(step));
     try {

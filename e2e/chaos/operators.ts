@@ -8,8 +8,8 @@ export class Operators {
   readonly #all: OperatorProcess[];
   #upset?: Promise<void>;
 
-  static async launch(sandbox: Sandbox, namespace: string, count: number): Promise<Operators> {
-    const flags = [`--namespace=${namespace}`, `--leader-elect=${count > 1}`, '--rate-limit=1s'];
+  static async launch(sandbox: Sandbox, namespace: string, count: number, moreFlags: string[]): Promise<Operators> {
+    const flags = [`--namespace=${namespace}`, `--leader-elect=${count > 1}`, '--rate-limit=1s', ...moreFlags];
     const all = await Promise.all(Array.from({ length: count }, () => sandbox.launchOperator({ flags })));
     return new Operators(sandbox, all);
   }
