@@ -15,7 +15,7 @@ import { Secret } from '../../operator/objects.ts';
 import { decisionOn, patchHost, runningNode, untilDecided } from '../sandbox/certificates.ts';
 import { runToEnd } from '../sandbox/command.ts';
 import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cloudMachine, cluster, hostName, provisionedByCaph } from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, hostName, provisionedByCaph, sharingCluster } from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -30,7 +30,7 @@ const denied = (text) => ({ type: 'Denied', reason: 'CSRValidationFailed', messa
 
 async function clusterWithNode(spec = {}) {
   const tenant = await sandbox.addTenant();
-  await tenant.kube.apply(cluster(spec));
+  await tenant.kube.apply(sharingCluster(spec));
   return { tenant, node: await runningNode(sandbox, tenant) };
 }
 
@@ -41,7 +41,7 @@ async function clusterOnVSwitch(spec = {}) {
   const node = await runningNode(sandbox, tenant, { vSwitchIP: '10.0.16.10' });
   const neighbour = await runningNode(sandbox, tenant, { vSwitchIP: '10.0.16.11' });
   for (const { server } of [node, neighbour]) vSwitch.members.set(server.number, 'ready');
-  await tenant.kube.apply(cluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/24' }, ...spec }));
+  await tenant.kube.apply(sharingCluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/24' }, ...spec }));
   return { tenant, vSwitch, node, neighbour };
 }
 
@@ -167,7 +167,7 @@ test.concurrent('a node of another cluster in the namespace stays pending', asyn
   const [host, bootstrap, machine, owner] = provisionedByCaph(tenant.namespace, `other-${server.number}`, server);
   machine.metadata.labels = { [CLUSTER_NAME_LABEL]: 'other' };
   host.spec.status.hetznerClusterRef = owner.spec.clusterName = 'other';
-  await tenant.kube.apply(cluster({}, 'other'), host, bootstrap, machine, owner);
+  await tenant.kube.apply(sharingCluster({}, 'other'), host, bootstrap, machine, owner);
 
   const name = await (await sandbox.kubelet(`bm-other-${server.number}`)).requestCertificate([server.ipv4]);
   await ask(witness.kubelet, '198.51.100.1');
@@ -268,7 +268,7 @@ async function cloudCluster(spec = {}) {
     const subnets = [{ type: 'cloud', network_zone: 'eu-central', ip_range: `${prefix}.0.0/24` }];
     return tenant.cloud.networks.add({ name: prefix, ip_range: `${prefix}.0.0/16`, subnets }).id;
   });
-  await tenant.kube.apply(cluster({ hcloudNetwork: { enabled: true, id: own }, ...spec }));
+  await tenant.kube.apply(sharingCluster({ hcloudNetwork: { enabled: true, id: own }, ...spec }));
   return { tenant, own, other };
 }
 
@@ -288,7 +288,7 @@ test.concurrent("a cloud node's private address counts in the cluster's own netw
 test.concurrent('a cloud server that the operator has just created gets its certificate', async () => {
   const tenant = await sandbox.addTenant();
   const name = `new-${tenant.namespace}`;
-  await tenant.kube.apply(cluster(), cloudMachine(name));
+  await tenant.kube.apply(sharingCluster(), cloudMachine(name));
   const server = await until('the server', () => tenant.cloud.servers.named(name));
 
   expect(await ask(await sandbox.kubelet(name), server.ipv4)).toMatchObject(approved);
@@ -349,7 +349,7 @@ test.concurrent('explain-csr names the source of each item, and exits by the dec
 
 test.concurrent('explain-csr changes nothing, and fails when it cannot ask Hetzner', async () => {
   const tenant = await sandbox.addTenant();
-  const [hetznerCluster, owner] = cluster();
+  const [hetznerCluster, owner] = sharingCluster();
   hetznerCluster.metadata.labels = { [CLUSTER_NAME_LABEL]: CLUSTER };
   hetznerCluster.metadata.annotations = { [PAUSED_ANNOTATION]: '' };
   await tenant.kube.apply(hetznerCluster, owner);

@@ -6,7 +6,7 @@ import { parse, stringify } from 'yaml';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { decisionOn, patchHost, runningNode, untilDecided } from '../sandbox/certificates.ts';
 import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cluster, hostName, secret } from '../sandbox/manifests.ts';
+import { CLUSTER, hostName, secret, sharingCluster } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -20,7 +20,7 @@ const seriesOf = ({ namespace }) => `cluster="${namespace}/${CLUSTER}"`;
 
 async function clusterWithNode() {
   const tenant = await sandbox.addTenant();
-  await tenant.kube.apply(cluster());
+  await tenant.kube.apply(sharingCluster());
   return { tenant, node: await runningNode(sandbox, tenant) };
 }
 
@@ -94,7 +94,7 @@ test('--disable-csr-approval decides nothing, and a later operator works off the
   const file = () => node.kubelet.requestCertificate(['198.51.100.1']);
   const bad = await Promise.all(Array.from({ length: 50 }, file));
 
-  await tenant.kube.apply(cluster());
+  await tenant.kube.apply(sharingCluster());
   expect((await untilReason(tenant, 'Disabled')).message).toContain('--disable-csr-approval');
   expect(await decisionOn(sandbox.workload.admin, good)).toBeUndefined();
 
@@ -136,7 +136,7 @@ test("an address is not denied while its pin is still on the way to the operator
   const vSwitch = tenant.robot.vSwitches.add();
   const node = await runningNode(sandbox, tenant);
   vSwitch.members.set(node.server.number, 'ready');
-  await tenant.kube.apply(cluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/24' } }));
+  await tenant.kube.apply(sharingCluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/24' } }));
   expect(await decided(await node.kubelet.requestCertificate([node.ip]))).toBe('Approved');
 
   for (const watch of watches) watch.pause();
@@ -193,7 +193,7 @@ test('workload clusters that never answer hold up no other', async () => {
   const names = Array.from({ length: 25 }, (_, index) => `silent-${index}`);
   for (const name of names) {
     await setKubeconfig(cutOff, ({ clusters }) => Object.assign(clusters[0].cluster, { server }), name);
-    await cutOff.kube.apply(cluster({}, name));
+    await cutOff.kube.apply(sharingCluster({}, name));
   }
   await until('a connection from each', () => sockets.length >= names.length);
 

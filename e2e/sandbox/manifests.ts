@@ -45,6 +45,11 @@ export function cluster(spec: object = {}, name: string = CLUSTER): Written[] {
   ];
 }
 
+/** Tenants that share a workload cluster would replace each other's Secret there, and ask Hetzner before each time. */
+export function sharingCluster(spec: object = {}, name?: string): Written[] {
+  return cluster({ skipCreatingHetznerSecretInWorkloadCluster: true, ...spec }, name);
+}
+
 export interface MachineOptions {
   clusterName?: string;
   isControlPlane?: boolean;
