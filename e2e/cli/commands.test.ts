@@ -148,7 +148,7 @@ test.concurrent('doctor names each refused credential, and tries a Robot login o
   );
   await expectFindings(tenant, [
     /Cloud token, problem: .*refused.*: create a Read & Write token/,
-    /Rescue SSH key, problem: .*not a pair: store a usable key pair/,
+    /Rescue SSH key, problem: .*not a pair: store both halves/,
     /Robot login, problem: .*refused.*: store the webservice user/,
   ]);
   expect(tenant.robot.log).toHaveLength(1);

@@ -160,7 +160,7 @@ test.concurrent('"all" wipes disks with no WWN or the same one, and a shared WWN
 test.concurrent("an old record does not vouch for a stranger's data, with an image command either", async () => {
   const scene = await Scene.set(sandbox);
   writeTree(scene.server.disk(scene.disks[0]), { signature: 'crypto_LUKS' });
-  await scene.patchHost({ status: { hetznerClusterRef: '', installedDisks: [scene.disks[0]], isClean: false } });
+  await scene.patchHost({ status: { hetznerClusterRef: '', installedDisks: [scene.disks[0]] } });
   await scene.order(withCommand('write-image.sh', OCI_IMAGE.url));
 
   expect((await scene.untilHostSays('DataOnTargetDisk')).message).toContain(`${scene.disks[0]} holds a LUKS container`);

@@ -242,9 +242,13 @@ test.concurrent('with Hetzner out of reach, each object says what blocks it, and
   }
   await untilSays(built, HetznerCluster, CLUSTER, 'unavailable', ABANDON_ANNOTATION);
   await kube.annotate(HetznerCluster, CLUSTER, ABANDON_ANNOTATION, 'yes');
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect(recordOf(await kube.get(HetznerBareMetalHost, host)).errorReason).toBe('CleanUpFailed');
+  // The node still runs, so its address outlasts the cluster, and goes with the host.
+  expect(await kube.list(HetznerIPAddress)).toHaveLength(1);
+  await kube.delete(HetznerBareMetalHost, host);
   await untilClusterGone(built);
   expect(atHetzner(tenant)).toEqual(ALL);
-  expect(recordOf(await kube.get(HetznerBareMetalHost, host)).errorReason).toBe('CleanUpFailed');
   for (const name of SECRETS) await kube.until(Secret, name, ({ metadata }) => !metadata.finalizers?.length);
 });
 
