@@ -160,7 +160,7 @@ test.concurrent('a blocked clean-up says why, and the annotation abandons it', a
   await scene.untilHostSays('RescueHostKeyMismatch');
   const says = async (text) =>
     (await kube.untilReason(HetznerBareMetalMachine, 'worker', 'Deprovisioning')).message.includes(text);
-  await until('the cause', async () => (await says('Robot does not report')) && says(ABANDON_ANNOTATION));
+  await until('the cause', async () => (await says('but Robot reports')) && says(ABANDON_ANNOTATION));
 
   await kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
   await deletion;
