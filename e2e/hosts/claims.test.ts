@@ -80,6 +80,11 @@ test.concurrent.each([
     { hostSelector: { matchExpressions: [{ key: 'db', operator: 'NotIn', values: [] }] } },
   ],
   ['SSHPortInvalid', 'worker', { sshSpec: { ...SSH_SPEC, portAfterInstallImage: 70_000 } }],
+  [
+    'InstallImageInvalid',
+    'worker',
+    { installImage: { ...INSTALL_IMAGE, partitions: INSTALL_IMAGE.partitions.toReversed() } },
+  ],
   ['NodeNameTooLong', 'w'.repeat(61), {}],
 ])('%s stops a machine before it claims a host', async (reason, name, spec) => {
   const scene = await Scene.set(sandbox);
