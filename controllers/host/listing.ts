@@ -28,7 +28,7 @@ export function notListed({ spec }: Host): string {
   return `The Robot account has no server ${spec.serverID}: correct the credentials, or create a host with the right serverID`;
 }
 
-export async function rename(host: Host, nameFor: () => string): Promise<void> {
+export async function rename(host: Host, name: string): Promise<void> {
   const server = await readListing(host);
-  if (server) await giveName(host, server, nameFor());
+  if (server) await giveName(host, server, name);
 }

@@ -23,7 +23,7 @@ export function imageInstalling(host: Host): Promise<void> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     // Before the install: Hetzner's cloud controller caches Robot's names, and deletes a Node that is not among them.
-    await rename(host, () => orderOf(host).nodeName);
+    await rename(host, orderOf(host).nodeName);
     const { failure, sections } = await finishJob(host, shell, {
       name: 'install',
       waiting: ['Installing', 'Installing the image'],
