@@ -1,5 +1,5 @@
 import type { Static } from 'typebox';
-import type { condition } from './common.ts';
+import type { condition } from './fields.ts';
 import type { ApiObject, Kind } from './kind.ts';
 
 // The parts of other projects' kinds that we read.

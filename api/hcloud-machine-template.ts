@@ -1,5 +1,5 @@
 import { Type } from 'typebox';
-import { conditionFields, READY_COLUMNS, templateOf } from './common.ts';
+import { conditionFields, READY_COLUMNS, templateOf } from './fields.ts';
 import { cloudMachineFields, cloudMachineRules } from './hcloud-machine.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { object, optional, rules, text } from './schema.ts';

@@ -1,4 +1,4 @@
-import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS, REGIONS, sshKey } from './common.ts';
+import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS, REGIONS, sshKey } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import {
   atCreation,

@@ -1,4 +1,4 @@
-import { templateOf } from './common.ts';
+import { templateOf } from './fields.ts';
 import { HCloudRemediation } from './hcloud-remediation.ts';
 import { defineKind } from './kind.ts';
 import { remediationTemplateStatus } from './remediation.ts';

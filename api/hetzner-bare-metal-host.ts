@@ -1,4 +1,4 @@
-import { conditionFields, READY_COLUMNS } from './common.ts';
+import { conditionFields, READY_COLUMNS } from './fields.ts';
 import { hostRecord } from './host-record.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { flag, immutable, integer, ipv4Address, list, object, optional, rules, text } from './schema.ts';

@@ -1,4 +1,4 @@
-import { templateOf } from './common.ts';
+import { templateOf } from './fields.ts';
 import { bareMetalMachineFields } from './hetzner-bare-metal-machine.ts';
 import { defineKind } from './kind.ts';
 import { object } from './schema.ts';

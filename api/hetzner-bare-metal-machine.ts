@@ -1,4 +1,4 @@
-import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS } from './common.ts';
+import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS } from './fields.ts';
 import { installImage, sshSpec } from './install-image.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import {

@@ -1,4 +1,4 @@
-import { templateOf } from './common.ts';
+import { templateOf } from './fields.ts';
 import { HetznerBareMetalRemediation } from './hetzner-bare-metal-remediation.ts';
 import { defineKind } from './kind.ts';
 import { remediationTemplateStatus } from './remediation.ts';

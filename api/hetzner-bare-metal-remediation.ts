@@ -1,4 +1,4 @@
-import { READY_COLUMNS } from './common.ts';
+import { READY_COLUMNS } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { REMEDIATION_COLUMNS, remediationStatus, strategyFields } from './remediation.ts';
 import { object, oneOf, optional } from './schema.ts';

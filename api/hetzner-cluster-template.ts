@@ -1,4 +1,4 @@
-import { templateOf } from './common.ts';
+import { templateOf } from './fields.ts';
 import { clusterFields } from './hetzner-cluster.ts';
 import { defineKind } from './kind.ts';
 import { object } from './schema.ts';

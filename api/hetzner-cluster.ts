@@ -1,4 +1,5 @@
 import { Type } from 'typebox';
+import { csrApproval } from './csr-approval.ts';
 import {
   CLUSTER_COLUMN,
   conditionFields,
@@ -7,8 +8,7 @@ import {
   REGIONS,
   sshKey,
   sshSecretRef,
-} from './common.ts';
-import { csrApproval } from './csr-approval.ts';
+} from './fields.ts';
 import { firewall } from './firewall.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { loadBalancerSpec, loadBalancerStatus } from './load-balancer.ts';

@@ -1,4 +1,4 @@
-import { conditionFields, READY_COLUMNS } from './common.ts';
+import { conditionFields, READY_COLUMNS } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { id, immutable, integer, ipv4Range, object, optional, rules } from './schema.ts';
 

@@ -1,5 +1,5 @@
 import type { Static } from 'typebox';
-import { conditionFields, sshKey } from './common.ts';
+import { conditionFields, sshKey } from './fields.ts';
 import { hardwareDetails } from './hardware-details.ts';
 import { installImage, sshSpec } from './install-image.ts';
 import { flag, integer, list, object, optional, text, time } from './schema.ts';

@@ -1,5 +1,5 @@
 import type { Static } from 'typebox';
-import { sshSecretRef } from './common.ts';
+import { sshSecretRef } from './fields.ts';
 import { flag, integer, list, object, oneOf, optional, text } from './schema.ts';
 
 // What a bare-metal machine asks for. Its host keeps a copy while it is claimed.

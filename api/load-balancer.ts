@@ -1,4 +1,4 @@
-import { REGIONS } from './common.ts';
+import { REGIONS } from './fields.ts';
 import { flag, id, integer, list, object, oneOf, optional, port, rules, text } from './schema.ts';
 
 /** On each control plane's infrastructure machine: its API server is ready for the PROXY protocol. */

@@ -1,4 +1,4 @@
-import { conditionFields } from './common.ts';
+import { conditionFields } from './fields.ts';
 import type { Column } from './kind.ts';
 import { duration, integer, object, optional, text, time } from './schema.ts';
 

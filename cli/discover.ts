@@ -1,5 +1,5 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { requiredValue } from '../controllers/shared/secrets.ts';
+import { requiredValue } from '../domain/accounts/secrets.ts';
 import type { RobotLogin } from '../hetzner/robot/session.ts';
 import { KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';

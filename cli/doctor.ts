@@ -5,7 +5,7 @@ import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
 import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
 import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
-import { clusterNameOf } from '../controllers/shared/owners.ts';
+import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { conditionOf } from '../operator/conditions.ts';
 import type { KubeObject } from '../operator/objects.ts';
 import { checkCloud } from './doctor/cloud.ts';

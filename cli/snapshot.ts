@@ -1,10 +1,10 @@
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
-import { clusterNameOf } from '../controllers/shared/owners.ts';
+import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { hasCode, KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
 
-/** One namespace of the management cluster, read once. It lets a command use what is written for a pass. */
+/** One namespace of the management cluster, read once. It lets a command use what is written for a reconcile. */
 export class Snapshot {
   readonly namespace: string;
   readonly client: KubeClient;
@@ -57,5 +57,5 @@ export class Snapshot {
   }
 
   /** A snapshot never changes. */
-  readonly follow = (): void => {};
+  readonly watch = (): void => {};
 }

@@ -1,9 +1,9 @@
+import type { Services } from '../domain/services.ts';
 import type { AnyController } from '../operator/controller.ts';
 import { bareMetalMachineController } from './bare-metal-machine/controller.ts';
 import { cloudMachineController } from './cloud-machine/controller.ts';
 import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
 import { clusterController } from './cluster/controller.ts';
-import { workloadSecretController } from './cluster/workload-secret.ts';
 import { csrController } from './csr/controller.ts';
 import { hostController } from './host/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
@@ -11,8 +11,7 @@ import { ipRangeController } from './ip-range/controller.ts';
 import { cloudRemediationController } from './remediation/cloud.ts';
 import { dedicatedRemediationController } from './remediation/dedicated.ts';
 import { secretController } from './secret/controller.ts';
-
-import type { Services } from './shared/services.ts';
+import { workloadSecretController } from './workload-secret/controller.ts';
 
 export function allControllers(services: Services): AnyController[] {
   return [

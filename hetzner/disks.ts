@@ -66,7 +66,7 @@ export async function wipeDisks(shell: Shell, wwns: string[] | 'all'): Promise<v
   await runOn(shell, { text: withDiskPrelude(wipeDisksScript), variables, timeoutMs: TIMEOUT_MS });
 }
 
-export function namesOf(disks: Disk[]): string {
+export function describeDisks(disks: Disk[]): string {
   return disks.map(({ names, device }) => names[0] ?? device).join(', ');
 }
 

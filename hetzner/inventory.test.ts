@@ -15,17 +15,17 @@ function setUp({ paceMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
   return { hetzner, list, inventory };
 }
 
-function follower() {
+function watcher() {
   const [wake, subscriptions] = [jest.fn(), []];
   const leave = () => {
     for (const unsubscribe of subscriptions.splice(0)) unsubscribe();
   };
-  return { wake, leave, follow: (source) => void subscriptions.push(source(wake)) };
+  return { wake, leave, watch: (source) => void subscriptions.push(source(wake)) };
 }
 
 test('twenty readers share one list, and a changed entry wakes only its own', async () => {
   const { hetzner, list, inventory } = setUp();
-  const readers = Array.from({ length: 20 }, follower);
+  const readers = Array.from({ length: 20 }, watcher);
   await Promise.all(readers.map((reader, id) => inventory.get(reader, id)));
   expect(list).toHaveBeenCalledTimes(1);
 
@@ -40,7 +40,7 @@ test('twenty readers share one list, and a changed entry wakes only its own', as
 
 test('it polls while something is in flight, then rests, and sends nothing once nobody follows', async () => {
   const { list, inventory } = setUp();
-  const [idle, busy] = [follower(), follower()];
+  const [idle, busy] = [watcher(), watcher()];
   await inventory.get(idle, 1);
   await inventory.get(busy, 2, { pollMs: 1000 });
   await elapse(5000);
@@ -55,9 +55,9 @@ test('it polls while something is in flight, then rests, and sends nothing once 
 
 test('the pace holds back both polls and demands for fresh facts, and the next list wakes who was put off', async () => {
   const { list, inventory } = setUp({ paceMs: 30_000 });
-  await inventory.get(follower(), 1, { pollMs: 1000 });
+  await inventory.get(watcher(), 1, { pollMs: 1000 });
   await elapse(10_000);
-  const [eager, notBefore] = [follower(), Date.now()];
+  const [eager, notBefore] = [watcher(), Date.now()];
   const refusal = await inventory.get(eager, 1, { notBefore }).catch((error) => error);
   expect(refusal).toBeInstanceOf(Deferred);
   expect([refusal.retryAfterMs, list.mock.calls.length]).toEqual([20_000, 1]);
@@ -71,9 +71,9 @@ test('the pace holds back both polls and demands for fresh facts, and the next l
 test('a list that was already under way does not count as fresh', async () => {
   const { list, inventory } = setUp();
   list.mockImplementationOnce(() => new Promise((resolve) => setTimeout(resolve, 1000, [])));
-  const early = inventory.get(follower(), 1);
+  const early = inventory.get(watcher(), 1);
   await elapse(500);
-  const late = inventory.get(follower(), 1, { notBefore: Date.now() });
+  const late = inventory.get(watcher(), 1, { notBefore: Date.now() });
   await elapse(500);
   await early;
   expect(await late).toEqual({ id: 1, state: 'on' });
@@ -81,7 +81,7 @@ test('a list that was already under way does not count as fresh', async () => {
 
 test('our own writes outlast a list that began before them, but not the next', async () => {
   const { hetzner, list, inventory } = setUp();
-  const everything = () => inventory.read(follower(), () => true);
+  const everything = () => inventory.read(watcher(), () => true);
   list.mockImplementationOnce(() => new Promise((resolve) => setTimeout(resolve, 1000, hetzner.entries)));
   const reading = everything();
   inventory.put({ id: 3, state: 'new' });
@@ -94,7 +94,7 @@ test('our own writes outlast a list that began before them, but not the next', a
 
 test('one failed list disturbs nobody; an outage is reported, never read as "gone", and ends by itself', async () => {
   const { hetzner, list, inventory } = setUp();
-  const reader = follower();
+  const reader = watcher();
   await inventory.get(reader, 1);
   list.mockRejectedValue(new NoAnswer('Robot', 'down'));
   await elapse(PERIOD_MS);
@@ -117,9 +117,9 @@ test('one failed list disturbs nobody; an outage is reported, never read as "gon
 test('a spent budget pauses every caller for as long as it says', async () => {
   const { list, inventory } = setUp();
   list.mockRejectedValueOnce(new RateLimited('Robot', 'spent', 300_000));
-  await expect(inventory.get(follower(), 1, { pollMs: 1000 })).rejects.toBeInstanceOf(RateLimited);
+  await expect(inventory.get(watcher(), 1, { pollMs: 1000 })).rejects.toBeInstanceOf(RateLimited);
   await elapse(290_000);
-  await expect(inventory.get(follower(), 2)).rejects.toBeInstanceOf(RateLimited);
+  await expect(inventory.get(watcher(), 2)).rejects.toBeInstanceOf(RateLimited);
   expect(list).toHaveBeenCalledTimes(1);
   await elapse(10_000);
   expect(list).toHaveBeenCalledTimes(2);
@@ -127,7 +127,7 @@ test('a spent budget pauses every caller for as long as it says', async () => {
 
 test('rejected credentials wake every reader at once, and are not polled', async () => {
   const { list, inventory } = setUp();
-  const reader = follower();
+  const reader = watcher();
   await inventory.get(reader, 1);
   list.mockRejectedValue(new CredentialsRejected('Robot', 'refused'));
   await elapse(10 * PERIOD_MS);

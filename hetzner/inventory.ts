@@ -3,8 +3,8 @@ import { isDeepStrictEqual } from 'node:util';
 import { type Api, CredentialsRejected, Deferred } from './errors.ts';
 
 /** Subscribes the caller to something that changes. A reconcile pass is one. */
-export interface Follower {
-  follow(source: (wake: () => void) => () => void): void;
+export interface Watcher {
+  watch(source: (wake: () => void) => () => void): void;
 }
 
 export interface Freshness {
@@ -31,7 +31,7 @@ interface Subscriber<T> {
   isUnserved: boolean;
 }
 
-/** A shorter wait for the next list is sat out; a longer one ends the caller's pass. */
+/** A shorter wait for the next list is sat out; a longer one ends the caller's reconcile. */
 const PATIENCE_MS = 1500;
 const LONGEST_BACKOFF_MS = 60_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -57,8 +57,8 @@ export class Inventory<T> {
     this.#options = options;
   }
 
-  /** The entries that match. The follower is woken when one of them appears, changes or goes. */
-  async read(follower: Follower, matches: (entry: T) => boolean, freshness: Freshness = {}): Promise<T[]> {
+  /** The entries that match. The watcher is woken when one of them appears, changes or goes. */
+  async read(watcher: Watcher, matches: (entry: T) => boolean, freshness: Freshness = {}): Promise<T[]> {
     const { syncPeriodMs } = this.#options;
     const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
     let isUnserved = true;
@@ -68,13 +68,13 @@ export class Inventory<T> {
       return [...this.#entries.values()].filter(matches);
     } finally {
       const pollMs = Math.min(freshness.pollMs ?? syncPeriodMs, syncPeriodMs);
-      this.#subscribe(follower, { matches, pollMs, isUnserved });
+      this.#subscribe(watcher, { matches, pollMs, isUnserved });
     }
   }
 
   /** Absence from a list proves nothing: confirm it with a direct read before calling a resource gone. */
-  async get(follower: Follower, id: number | string, freshness?: Freshness): Promise<T | undefined> {
-    return (await this.read(follower, (entry) => this.#options.idOf(entry) === id, freshness))[0];
+  async get(watcher: Watcher, id: number | string, freshness?: Freshness): Promise<T | undefined> {
+    return (await this.read(watcher, (entry) => this.#options.idOf(entry) === id, freshness))[0];
   }
 
   /** Takes in the reply to our own write or direct read. */
@@ -143,8 +143,8 @@ export class Inventory<T> {
     for (const { isUnserved, wake } of this.#subscribers) if (!isUnserved) wake();
   }
 
-  #subscribe(follower: Follower, interest: Omit<Subscriber<T>, 'wake'>): void {
-    follower.follow((wake) => {
+  #subscribe(watcher: Watcher, interest: Omit<Subscriber<T>, 'wake'>): void {
+    watcher.watch((wake) => {
       const subscriber = { ...interest, wake };
       this.#subscribers.add(subscriber);
       this.#schedule(interest.pollMs);

@@ -14,7 +14,7 @@ export interface CacheOptions<T> extends Selection {
 
 type Listener<T> = (key: string, before: T | undefined, after: T | undefined) => void;
 
-/** A controller's predicate that throws must fail its own pass, not the cache that all of them share. */
+/** A controller's predicate that throws must fail its own reconcile, not the cache that all of them share. */
 export function wakeIf(isAffected: () => boolean, wake: () => void): void {
   try {
     if (isAffected()) wake();

@@ -1,13 +1,13 @@
 import { expect, test } from '@jest/globals';
-import { applyVerdicts } from './conditions.ts';
+import { mergeConditions } from './conditions.ts';
 
 const LONG_AGO = '2020-01-01T00:00:00Z';
 const waiting = { type: 'Ready', status: 'False', reason: 'Waiting', lastTransitionTime: LONG_AGO };
 
 test('the transition time moves with the status alone', () => {
-  const [same] = applyVerdicts([waiting], new Map([['Ready', { isTrue: false, reason: 'Stuck' }]]), 3);
+  const [same] = mergeConditions([waiting], new Map([['Ready', { isTrue: false, reason: 'Stuck' }]]), 3);
   expect(same).toEqual({ ...waiting, reason: 'Stuck', message: '', observedGeneration: 3 });
-  const [changed] = applyVerdicts([waiting], new Map([['Ready', { isTrue: true, reason: 'Ready' }]]), 3);
+  const [changed] = mergeConditions([waiting], new Map([['Ready', { isTrue: true, reason: 'Ready' }]]), 3);
   expect(changed.lastTransitionTime).not.toBe(LONG_AGO);
 });
 
@@ -17,7 +17,7 @@ test('Ready comes first, a condition with no verdict stays, and an undefined ver
     ['Removed', undefined],
     ['Ready', { isTrue: false, reason: 'Stuck', message: 'x'.repeat(100_000) }],
   ]);
-  const [ready, ...rest] = applyVerdicts(existing, verdicts, 1);
+  const [ready, ...rest] = mergeConditions(existing, verdicts, 1);
   expect(ready.message).toHaveLength(2048);
   expect(rest).toEqual([existing[0]]);
 });

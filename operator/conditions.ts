@@ -7,7 +7,7 @@ export interface Condition {
   observedGeneration?: number;
 }
 
-export interface Verdict {
+export interface ConditionState {
   isTrue: boolean;
   reason: string;
   message?: string;
@@ -24,25 +24,25 @@ export function conditionOf(object: { status?: { conditions?: Condition[] } }, t
   return object.status?.conditions?.find((condition) => condition.type === type);
 }
 
-/** `existing` with the verdicts applied, Ready first. An undefined verdict removes its condition. */
-export function applyVerdicts(
+/** `existing` with the states applied, Ready first. An undefined state removes its condition. */
+export function mergeConditions(
   existing: Condition[],
-  verdicts: Map<string, Verdict | undefined>,
+  states: Map<string, ConditionState | undefined>,
   observedGeneration: number | undefined,
 ): Condition[] {
   const conditions = new Map(existing.map((condition) => [condition.type, condition]));
-  for (const [type, verdict] of verdicts) {
-    if (!verdict) {
+  for (const [type, state] of states) {
+    if (!state) {
       conditions.delete(type);
       continue;
     }
-    const status = verdict.isTrue ? 'True' : 'False';
+    const status = state.isTrue ? 'True' : 'False';
     const old = conditions.get(type);
     conditions.set(type, {
       type,
       status,
-      reason: verdict.reason,
-      message: verdict.message?.slice(0, MAX_MESSAGE_LENGTH) ?? '',
+      reason: state.reason,
+      message: state.message?.slice(0, MAX_MESSAGE_LENGTH) ?? '',
       lastTransitionTime: old?.status === status ? old.lastTransitionTime : timestamp(),
       observedGeneration,
     });

@@ -1,6 +1,6 @@
 import type { Condition } from './conditions.ts';
 import type { KubeObject, Resource } from './objects.ts';
-import type { Pass, Reader } from './pass.ts';
+import type { BaseScope, Scope } from './scope.ts';
 
 export interface Reconciled extends KubeObject {
   status?: { conditions?: Condition[] };
@@ -10,30 +10,30 @@ export interface Controller<T extends Reconciled> {
   /** Names it in logs and metrics. */
   name: string;
   resource: Resource<T>;
-  /** The other kinds that it reads with `pass.get` and `pass.list`. Their caches are filled before it starts. */
+  /** The other kinds that it reads with `scope.get` and `scope.list`. Their caches are filled before it starts. */
   reads?: Resource[];
   /** The condition types that it sets, besides Ready and Paused. Types that no controller names are removed. */
   conditions?: string[];
-  /** The condition that reports how a pass ended. Default: Ready. A kind's further controllers each name their own. */
+  /** The condition that reports how a reconcile ended. Default: Ready. A kind's further controllers each name their own. */
   summary?: string;
-  /** The first is the one that `pass.addFinalizer` adds; older spellings follow, and are removed with it. */
+  /** The first is the one that `scope.addFinalizer` adds; older spellings follow, and are removed with it. */
   finalizers?: [string, ...string[]];
   concurrency?: number;
-  /** For this long, a new object gets no status while it only waits. Each pass must be able to rebuild all of it. */
+  /** For this long, a new object gets no status while it only waits. Each reconcile must be able to rebuild all of it. */
   quietStartMs?: number;
-  /** Replaces the operator's gate. */
-  gate?: Gate;
+  /** Replaces the operator's predicate. */
+  predicate?: Predicate;
   /** False for a kind that has no `.status`: no condition is written. */
   hasStatus?: boolean;
   /** Returning means that all is as it should be. Throw `Waiting` or `Stalled` to say why not. */
-  reconcile(pass: Pass<T>): Promise<void>;
+  reconcile(scope: Scope<T>): Promise<void>;
   /** Runs in place of `reconcile` while the object is being deleted. Returning removes the finalizers. */
-  finalize?(pass: Pass<T>): Promise<void>;
+  finalize?(scope: Scope<T>): Promise<void>;
 }
 
 /** Whether an object is ours to work on now. An ignored object is not even given a status. */
-export type Gate = (pass: Reader, object: KubeObject) => 'open' | 'paused' | 'ignored';
+export type Predicate = (scope: BaseScope, object: KubeObject) => 'active' | 'paused' | 'ignored';
 
-/** A controller of whichever kind. A pass both reads and writes its kind, so no narrower type holds them all. */
+/** A controller of whichever kind. A reconcile both reads and writes its kind, so no narrower type holds them all. */
 // oxlint-disable-next-line typescript/no-explicit-any
 export type AnyController = Controller<any>;

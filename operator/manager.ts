@@ -3,25 +3,25 @@ import type { Registry } from 'prom-client';
 import type { AnyController } from './controller.ts';
 import { RuntimeMetrics } from './metrics.ts';
 import type { Resource } from './objects.ts';
-import type { Runtime } from './pass.ts';
 import { type Peers, Runner } from './runner.ts';
+import type { Runtime } from './scope.ts';
 import { SecretIndex } from './secrets.ts';
 
 export async function aborted(signal: AbortSignal): Promise<void> {
   if (!signal.aborted) await once(signal, 'abort');
 }
 
-/** Resolves when everything that the controllers and the gate read has been listed once. */
+/** Resolves when everything that the controllers and the predicate read has been listed once. */
 export async function fillCaches(
   { store }: Runtime,
   controllers: AnyController[],
-  gateReads: Resource[],
+  predicateReads: Resource[],
 ): Promise<void> {
   const resources = controllers.flatMap(({ resource, reads = [] }) => [resource, ...reads]);
-  await Promise.all([SecretIndex, ...gateReads, ...resources].map((resource) => store.cache(resource).synced));
+  await Promise.all([SecretIndex, ...predicateReads, ...resources].map((resource) => store.cache(resource).synced));
 }
 
-/** Runs the controllers until the runtime's signal aborts, then lets their passes finish. */
+/** Runs the controllers until the runtime's signal aborts, then lets their reconciles finish. */
 export async function runControllers(
   runtime: Runtime,
   controllers: AnyController[],
@@ -31,7 +31,7 @@ export async function runControllers(
   const runners = [...new Set(controllers.map(({ resource }) => resource))].flatMap((kind) => {
     const ofKind = controllers.filter(({ resource }) => resource === kind);
     const types = ofKind.flatMap(({ summary = 'Ready', conditions = [] }) => [summary, ...conditions]);
-    const peers: Peers = { conditionTypes: new Set(['Paused', ...types]), passes: new Set() };
+    const peers: Peers = { conditionTypes: new Set(['Paused', ...types]), scopes: new Set() };
     return ofKind.map((controller) => new Runner(runtime, controller, peers, metrics));
   });
   await aborted(runtime.signal);

@@ -1,28 +1,28 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 
 export class RuntimeMetrics {
-  readonly #passes: Counter<'controller' | 'result'>;
+  readonly #reconciles: Counter<'controller' | 'result'>;
   readonly #seconds: Histogram<'controller'>;
   readonly #queues = new Map<string, { depth: number }>();
 
   constructor(registry: Registry) {
     const registers = [registry];
-    this.#passes = new Counter({
+    this.#reconciles = new Counter({
       name: 'capi_hetzner_reconcile_total',
-      help: 'Reconcile passes, by how they ended.',
+      help: 'Reconciles, by how they ended.',
       labelNames: ['controller', 'result'],
       registers,
     });
     this.#seconds = new Histogram({
       name: 'capi_hetzner_reconcile_duration_seconds',
-      help: 'Length of a reconcile pass.',
+      help: 'Length of a reconcile.',
       labelNames: ['controller'],
       buckets: [0.01, 0.1, 1, 10, 60],
       registers,
     });
     const depth: Gauge<'controller'> = new Gauge({
       name: 'capi_hetzner_queue_depth',
-      help: 'Objects waiting for a pass.',
+      help: 'Objects waiting to be reconciled.',
       labelNames: ['controller'],
       registers,
       collect: () => {
@@ -35,11 +35,11 @@ export class RuntimeMetrics {
     this.#queues.set(controller, queue);
   }
 
-  startPass(controller: string): (result: string) => void {
+  startReconcile(controller: string): (result: string) => void {
     const stopTimer = this.#seconds.startTimer({ controller });
     return (result) => {
       stopTimer();
-      this.#passes.inc({ controller, result });
+      this.#reconciles.inc({ controller, result });
     };
   }
 }

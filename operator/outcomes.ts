@@ -1,10 +1,10 @@
 /**
- * Thrown to end a pass short of Ready, with a reason for the conditions.
+ * Thrown to end a reconcile short of Ready, with a reason for the conditions.
  * Any other error is retried with backoff.
  */
 export abstract class NotReady extends Error {
   readonly reason: string;
-  /** When to look again even if nothing that the pass read has changed. */
+  /** When to look again even if nothing that the reconcile read has changed. */
   readonly retryAfterMs?: number;
 
   constructor(reason: string, message: string, retryAfterMs?: number) {

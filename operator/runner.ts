@@ -1,22 +1,22 @@
 import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
-import { applyVerdicts, conditionOf } from './conditions.ts';
+import { conditionOf, mergeConditions } from './conditions.ts';
 import type { Controller, Reconciled } from './controller.ts';
 import { mergePatch } from './merge-patch.ts';
 import type { RuntimeMetrics } from './metrics.ts';
 import { type KubeObject, keyOf, removeFinalizers, setEntry, versionOf } from './objects.ts';
 import { Stalled } from './outcomes.ts';
-import { BLOCK_MOVE_ANNOTATION, Pass, type Runtime } from './pass.ts';
 import { backoffMs, WorkQueue } from './queue.ts';
+import { BLOCK_MOVE_ANNOTATION, type Runtime, Scope } from './scope.ts';
 
 type Result = 'done' | 'waiting' | 'stalled' | 'conflict' | 'error';
 
-/** What is remembered of an object between passes. */
-interface Memory {
+/** What is remembered of an object between reconciles. */
+interface ObjectState {
   subscriptions: (() => void)[];
   failures: number;
   conflicts: number;
-  /** The version that the last pass ended on, so that its own writes do not wake it. */
+  /** The version that the last reconcile ended on, so that its own writes do not wake it. */
   version?: bigint;
   isRunning: boolean;
 }
@@ -25,7 +25,7 @@ interface Memory {
 export interface Peers {
   conditionTypes: Set<string>;
   /** Those that are running. */
-  passes: Set<{ object: KubeObject; isBlockingMove: boolean }>;
+  scopes: Set<{ object: KubeObject; isBlockingMove: boolean }>;
 }
 
 const DEFAULT_CONCURRENCY = 20;
@@ -43,7 +43,7 @@ export class Runner<T extends Reconciled> {
   readonly #peers: Peers;
   readonly #cache: Cache<T>;
   readonly #queue: WorkQueue;
-  readonly #memories = new Map<string, Memory>();
+  readonly #states = new Map<string, ObjectState>();
 
   constructor(runtime: Runtime, controller: Controller<T>, peers: Peers, metrics: RuntimeMetrics) {
     this.#runtime = runtime;
@@ -60,7 +60,7 @@ export class Runner<T extends Reconciled> {
 
   async stop(): Promise<void> {
     await this.#queue.stop();
-    for (const memory of this.#memories.values()) resubscribe(memory, []);
+    for (const state of this.#states.values()) resubscribe(state, []);
   }
 
   get #summary(): string {
@@ -68,153 +68,157 @@ export class Runner<T extends Reconciled> {
   }
 
   #wakeIfChanged(key: string): void {
-    const [memory, object] = [this.#memories.get(key), this.#cache.get(key)];
-    if (memory?.isRunning) return;
-    if (!object || versionOf(object) !== memory?.version) this.#queue.add(key);
+    const [state, object] = [this.#states.get(key), this.#cache.get(key)];
+    if (state?.isRunning) return;
+    if (!object || versionOf(object) !== state?.version) this.#queue.add(key);
   }
 
   /** What failed while the API server was away must not sit out the backoff that it built up then. */
   #retryAfterOutage(): void {
     if (this.#cache.failure) return;
-    for (const [key, memory] of this.#memories) {
-      if (memory.failures > 0) this.#queue.add(key);
-      memory.failures = 0;
+    for (const [key, state] of this.#states) {
+      if (state.failures > 0) this.#queue.add(key);
+      state.failures = 0;
     }
   }
 
   async #process(key: string): Promise<void> {
-    const memory = this.#memories.get(key) ?? { subscriptions: [], failures: 0, conflicts: 0, isRunning: false };
+    const state = this.#states.get(key) ?? { subscriptions: [], failures: 0, conflicts: 0, isRunning: false };
     const object = this.#cache.get(key);
     if (!object) {
-      resubscribe(memory, []);
-      this.#memories.delete(key);
+      resubscribe(state, []);
+      this.#states.delete(key);
       return;
     }
-    this.#memories.set(key, memory);
-    memory.isRunning = true;
-    const pass = new Pass(this.#runtime, this.#controller, object, () => this.#queue.add(key));
-    const finish = this.#metrics.startPass(this.#controller.name);
-    this.#peers.passes.add(pass);
-    const result = await this.#run(pass).catch((error: unknown) => this.#classify(pass, error));
-    this.#peers.passes.delete(pass);
+    this.#states.set(key, state);
+    state.isRunning = true;
+    const scope = new Scope(this.#runtime, this.#controller, object, () => this.#queue.add(key));
+    const finish = this.#metrics.startReconcile(this.#controller.name);
+    this.#peers.scopes.add(scope);
+    const result = await this.#run(scope).catch((error: unknown) => this.#classify(scope, error));
+    this.#peers.scopes.delete(scope);
     finish(result);
 
-    resubscribe(memory, pass.subscriptions);
-    if (result === 'error') pass.retryAfter(backoffMs(memory.failures++, FIRST_RETRY_MS, LAST_RETRY_MS));
-    else if (result === 'conflict') pass.retryAfter(backoffMs(memory.conflicts++, 50, 5000));
-    else memory.failures = memory.conflicts = 0;
-    if (Number.isFinite(pass.retryAfterMs)) this.#queue.addAfter(key, pass.retryAfterMs);
-    memory.version = versionOf(pass.object);
-    memory.isRunning = false;
+    resubscribe(state, scope.subscriptions);
+    if (result === 'error') scope.requeueAfter(backoffMs(state.failures++, FIRST_RETRY_MS, LAST_RETRY_MS));
+    else if (result === 'conflict') scope.requeueAfter(backoffMs(state.conflicts++, 50, 5000));
+    else state.failures = state.conflicts = 0;
+    if (Number.isFinite(scope.requeueAfterMs)) this.#queue.addAfter(key, scope.requeueAfterMs);
+    state.version = versionOf(scope.object);
+    state.isRunning = false;
     this.#wakeIfChanged(key);
   }
 
-  async #run(pass: Pass<T>): Promise<Result> {
-    const statusBefore = pass.object.status ?? {};
-    const gate = pass.checkGate();
-    if (gate === 'ignored') return 'done';
+  async #run(scope: Scope<T>): Promise<Result> {
+    const statusBefore = scope.object.status ?? {};
+    const predicate = scope.checkPredicate();
+    if (predicate === 'ignored') return 'done';
     if (this.#summary === 'Ready') {
-      pass.setCondition('Paused', { isTrue: gate === 'paused', reason: gate === 'paused' ? 'Paused' : 'NotPaused' });
+      scope.setCondition('Paused', {
+        isTrue: predicate === 'paused',
+        reason: predicate === 'paused' ? 'Paused' : 'NotPaused',
+      });
     }
-    const result = gate === 'paused' ? 'waiting' : await this.#attempt(pass);
+    const result = predicate === 'paused' ? 'waiting' : await this.#attempt(scope);
 
-    const isFinalized = result === 'done' && pass.object.metadata.deletionTimestamp !== undefined;
+    const isFinalized = result === 'done' && scope.object.metadata.deletionTimestamp !== undefined;
     if (result === 'conflict') return result;
-    pass.isBlockingMove = false;
-    await pass.update((draft) => {
-      for (const change of pass.deferred) change(draft);
+    scope.isBlockingMove = false;
+    await scope.update((draft) => {
+      for (const change of scope.deferred) change(draft);
       // Also left by a process that was killed in mid-write.
       if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
       if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
     });
-    if (result === 'waiting' && gate === 'open' && this.#keepsQuiet(pass)) return result;
-    if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(pass, statusBefore);
+    if (result === 'waiting' && predicate === 'active' && this.#keepsQuiet(scope)) return result;
+    if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(scope, statusBefore);
     return result;
   }
 
-  /** If so, the pass is run again when the quiet start ends. */
-  #keepsQuiet(pass: Pass<T>): boolean {
-    const { metadata, status } = pass.object;
+  /** If so, the reconcile is run again when the quiet start ends. */
+  #keepsQuiet(scope: Scope<T>): boolean {
+    const { metadata, status } = scope.object;
     const { quietStartMs } = this.#controller;
     const leftMs = quietStartMs ? Date.parse(metadata.creationTimestamp) + quietStartMs - Date.now() : 0;
     if (leftMs <= 0 || status?.conditions) return false;
-    pass.retryAfter(leftMs);
+    scope.requeueAfter(leftMs);
     return true;
   }
 
   #isMoveBlocked({ metadata: { uid } }: T): boolean {
-    return [...this.#peers.passes].some((pass) => pass.isBlockingMove && pass.object.metadata.uid === uid);
+    return [...this.#peers.scopes].some((scope) => scope.isBlockingMove && scope.object.metadata.uid === uid);
   }
 
-  async #attempt(pass: Pass<T>): Promise<Result> {
-    const { deletionTimestamp, finalizers } = pass.object.metadata;
+  async #attempt(scope: Scope<T>): Promise<Result> {
+    const { deletionTimestamp, finalizers } = scope.object.metadata;
     try {
-      if (!deletionTimestamp) await this.#controller.reconcile(pass);
+      if (!deletionTimestamp) await this.#controller.reconcile(scope);
       else if (this.#controller.finalizers?.some((name) => finalizers?.includes(name))) {
-        await this.#controller.finalize?.(pass);
+        await this.#controller.finalize?.(scope);
       }
-      if (!pass.verdicts.has(this.#summary)) pass.setCondition(this.#summary, { isTrue: true, reason: 'Ready' });
+      if (!scope.conditions.has(this.#summary)) scope.setCondition(this.#summary, { isTrue: true, reason: 'Ready' });
       return 'done';
     } catch (error) {
-      const result = this.#classify(pass, error);
-      const verdict = pass.verdictOn(error);
-      pass.setCondition(this.#summary, verdict);
-      const reported = conditionOf(pass.object, this.#summary);
-      if (result === 'stalled' && reported?.reason !== verdict.reason) pass.warn(verdict.reason, verdict.message ?? '');
+      const result = this.#classify(scope, error);
+      const condition = scope.conditionFor(error);
+      scope.setCondition(this.#summary, condition);
+      const reported = conditionOf(scope.object, this.#summary);
+      if (result === 'stalled' && reported?.reason !== condition.reason)
+        scope.warn(condition.reason, condition.message ?? '');
       return result;
     }
   }
 
-  #classify(pass: Pass<T>, error: unknown): Result {
-    const known = pass.explain(error);
+  #classify(scope: Scope<T>, error: unknown): Result {
+    const known = scope.explain(error);
     if (known) return known instanceof Stalled ? 'stalled' : 'waiting';
     // The cache was behind, or we are shutting down: neither is news for the object's status.
-    const conflicts = this.#memories.get(keyOf(pass.object.metadata))?.conflicts ?? 0;
+    const conflicts = this.#states.get(keyOf(scope.object.metadata))?.conflicts ?? 0;
     const isBehind = (hasCode(error, 409) || hasCode(error, 404)) && conflicts < QUIET_CONFLICTS;
     if (isBehind || this.#runtime.signal.aborted) {
-      pass.log.debug({ error: (error as Error).message }, 'Pass was out of date');
+      scope.log.debug({ error: (error as Error).message }, 'Reconcile was out of date');
       return 'conflict';
     }
-    pass.log.error({ error: (error as Error).message }, 'Pass failed; retrying');
+    scope.log.error({ error: (error as Error).message }, 'Reconcile failed; retrying');
     return 'error';
   }
 
-  /** Applies this pass's changes to the newest status, which the kind's other controllers write too. */
-  async #writeStatus(pass: Pass<T>, statusBefore: object): Promise<void> {
+  /** Applies this reconcile's changes to the newest status, which the kind's other controllers write too. */
+  async #writeStatus(scope: Scope<T>, statusBefore: object): Promise<void> {
     const { resource } = this.#controller;
     const { store } = this.#runtime;
-    const changedFields = Object.keys(mergePatch(statusBefore, pass.status) ?? {});
+    const changedFields = Object.keys(mergePatch(statusBefore, scope.status) ?? {});
     const change = (draft: T): void => {
       const status: Record<string, unknown> = { ...draft.status };
-      for (const field of changedFields) status[field] = (pass.status as Record<string, unknown>)[field];
+      for (const field of changedFields) status[field] = (scope.status as Record<string, unknown>)[field];
       // Cluster API prefers this older list, so a stale one would hide our conditions.
       delete status.v1beta2;
       const known = draft.status?.conditions?.filter(({ type }) => this.#peers.conditionTypes.has(type)) ?? [];
-      const { generation } = pass.object.metadata;
-      const verdicts = new Map(pass.verdicts);
-      // A spec that this pass has not seen may not be ready. The pass that it wakes will say.
-      if (draft.metadata.generation !== generation && verdicts.get(this.#summary)?.isTrue)
-        verdicts.delete(this.#summary);
-      draft.status = { ...status, conditions: applyVerdicts(known, verdicts, generation) };
+      const { generation } = scope.object.metadata;
+      const conditions = new Map(scope.conditions);
+      // A spec that this reconcile has not seen may not be ready. The reconcile that it wakes will say.
+      if (draft.metadata.generation !== generation && conditions.get(this.#summary)?.isTrue)
+        conditions.delete(this.#summary);
+      draft.status = { ...status, conditions: mergeConditions(known, conditions, generation) };
     };
-    // Running the pass again would not do: the status may record something that it has just done at Hetzner.
-    let latest: T | undefined = pass.latest;
-    for (let attempt = 1; latest?.metadata.uid === pass.object.metadata.uid; attempt++) {
+    // Running the reconcile again would not do: the status may record something that it has just done at Hetzner.
+    let latest: T | undefined = scope.latest;
+    for (let attempt = 1; latest?.metadata.uid === scope.object.metadata.uid; attempt++) {
       try {
         const written = await store.update(resource, latest, change, 'status');
-        // A change that this pass has not seen must still wake the object.
-        if (latest === pass.object) pass.object = written;
+        // A change that this reconcile has not seen must still wake the object.
+        if (latest === scope.object) scope.object = written;
         return;
       } catch (error) {
         if (!hasCode(error, 409) || attempt === STATUS_ATTEMPTS) throw error;
-        latest = await store.client.get(resource, pass.object.metadata);
+        latest = await store.client.get(resource, scope.object.metadata);
       }
     }
   }
 }
 
-/** The new subscriptions are already in place, so what both passes use stays open. */
-function resubscribe(memory: Memory, subscriptions: (() => void)[]): void {
-  for (const unsubscribe of memory.subscriptions) unsubscribe();
-  memory.subscriptions = subscriptions;
+/** The new subscriptions are already in place, so what both reconciles use stays open. */
+function resubscribe(state: ObjectState, subscriptions: (() => void)[]): void {
+  for (const unsubscribe of state.subscriptions) unsubscribe();
+  state.subscriptions = subscriptions;
 }

@@ -1,7 +1,7 @@
 import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
 import { keyOf, type ObjectName, Secret, type Source, versionOf } from './objects.ts';
-import { Shared } from './shared.ts';
+import { RefCounted } from './ref-counted.ts';
 import type { CachedResource, Store } from './store.ts';
 
 /** Every Secret's name and version. Annotations go too: `kubectl apply` keeps a copy of the data in one. */
@@ -28,23 +28,23 @@ interface Held {
   read?: Promise<Secret | undefined>;
 }
 
-/** Holds a Secret's data only while some object's last pass has read it. */
+/** Holds a Secret's data only while some object's last reconcile has read it. */
 export class Secrets {
   readonly #store: Store;
   readonly #index: Cache<Secret>;
-  readonly #held = new Shared<Held>();
+  readonly #held = new RefCounted<Held>();
 
   constructor(store: Store) {
     this.#store = store;
     this.#index = store.cache(SecretIndex);
   }
 
-  async read(name: ObjectName, follow: (source: Source) => void): Promise<Secret | undefined> {
+  async read(name: ObjectName, watch: (source: Source) => void): Promise<Secret | undefined> {
     const key = keyOf(name);
-    follow(this.#index.changesTo(key));
+    watch(this.#index.changesTo(key));
     const listed = this.#index.get(key);
     if (!listed) return undefined;
-    const held = this.#held.use(key, () => ({}), follow);
+    const held = this.#held.use(key, () => ({}), watch);
     if (held.version !== versionOf(listed)) {
       held.version = versionOf(listed);
       held.read = this.#store.client.get(Secret, name).catch((error: unknown) => {

@@ -1,4 +1,4 @@
-import { conditionFields } from '../api/common.ts';
+import { conditionFields } from '../api/fields.ts';
 import { GROUP, type OwnKind, VERSION } from '../api/kind.ts';
 import type { Rule } from '../api/schema.ts';
 

@@ -1,9 +1,9 @@
-import { cloudTokenIn } from '../../controllers/shared/accounts.ts';
-import { typesAmong } from '../../controllers/shared/catalogue.ts';
-import { DEPRECATION_CURE, deprecationNotice } from '../../controllers/shared/cloud-deprecation.ts';
-import { namesOf } from '../../controllers/shared/name-list.ts';
-import { optionalValue } from '../../controllers/shared/secrets.ts';
+import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
+import { optionalValue } from '../../domain/accounts/secrets.ts';
+import { typesAmong } from '../../domain/catalogue/choices.ts';
+import { DEPRECATION_CURE, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
+import { namesOf } from '../../operator/messages.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { cloudEndpoint } from '../endpoints.ts';
 import { type Examination, type Objects, SPARE_BUDGET } from './examination.ts';
@@ -23,7 +23,7 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
   await exam.attempt('Cloud token', async () => {
     const token = cloudTokenIn(credentials, hetznerSecretRef);
     const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000 });
-    const stored = await project.sshKeys.read({ follow: () => {} }, () => true);
+    const stored = await project.sshKeys.read({ watch: () => {} }, () => true);
     exam.note('Cloud token', 'ok', `Hetzner accepts the token in Secret ${hetznerSecretRef.name}`);
 
     const named = [...(sshKeys.hcloud ?? []), ...exam.objects.cloudMachines.flatMap(({ spec }) => spec.sshKeys ?? [])];
@@ -57,7 +57,7 @@ async function checkServerTypes(exam: Examination, project: CloudProject): Promi
   const specs = [...cloudMachines.map(({ spec }) => spec), ...cloudTemplates.map(({ spec }) => spec.template.spec)];
   if (specs.length === 0) return;
   const names = specs.flatMap(({ type, fallbackTypes = [] }) => [type, ...fallbackTypes]);
-  const types = typesAmong(await project.serverTypes.read({ follow: () => {} }, () => true), names);
+  const types = typesAmong(await project.serverTypes.read({ watch: () => {} }, () => true), names);
   const where = [
     ...hetznerCluster.spec.controlPlaneRegions,
     ...cloudMachines.flatMap(({ status }) => status?.region ?? []),

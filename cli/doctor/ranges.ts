@@ -1,6 +1,6 @@
 import ipaddr from 'ipaddr.js';
-import { overlaps } from '../../controllers/shared/cidr.ts';
-import { vSwitchIDOf } from '../../controllers/vswitch/read.ts';
+import { overlaps } from '../../domain/addresses/ip.ts';
+import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import type { Examination } from './examination.ts';
 
 type NamedRange = [name: string, cidr: string];

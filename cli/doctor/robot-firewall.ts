@@ -1,7 +1,7 @@
-import { namesOf } from '../../controllers/shared/name-list.ts';
+import { type Obstacle, obstaclesIn } from '../../domain/hosts/robot-firewall.ts';
 import type { RobotClient } from '../../hetzner/robot/client.ts';
-import { type Obstacle, obstaclesIn } from '../../hetzner/robot/firewall.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+import { namesOf } from '../../operator/messages.ts';
 import type { Examination } from './examination.ts';
 
 const RESCUE_SSH_PORT = 22;

@@ -1,8 +1,6 @@
-import { robotLoginIn } from '../../controllers/shared/accounts.ts';
-import { keyPairIn, RESCUE_KEY_FIELD, type SshSecretRef } from '../../controllers/shared/secrets.ts';
-import { statusOf } from '../../controllers/vswitch/cluster.ts';
-import { vSwitchIDOf } from '../../controllers/vswitch/read.ts';
-import { assertUsable } from '../../controllers/vswitch/usable.ts';
+import { robotLoginIn } from '../../domain/accounts/accounts.ts';
+import { keyPairIn, RESCUE_KEY_FIELD, type SshSecretRef } from '../../domain/accounts/secrets.ts';
+import { assertUsable, vSwitchIDOf, vSwitchStatusOf } from '../../domain/addresses/vswitch.ts';
 import type { RobotClient } from '../../hetzner/robot/client.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { conditionOf } from '../../operator/conditions.ts';
@@ -108,7 +106,7 @@ async function checkVSwitch(exam: Examination, robot: RobotClient): Promise<void
   if (!spec) return;
   if (!id) return exam.note('vSwitch', 'warning', 'It has not been created yet', 'wait for the operator');
   const vSwitch = assertUsable(await robot.getVSwitch(id), id);
-  const { vlanID, ipRange } = statusOf(spec, vSwitch);
+  const { vlanID, ipRange } = vSwitchStatusOf(spec, vSwitch);
   exam.note('vSwitch', 'ok', `vSwitch ${id} is on VLAN ${vlanID}, with the range ${ipRange}`);
 
   for (const { metadata, spec: host } of hosts.filter(({ spec }) => spec.status?.vSwitch?.id === id)) {

@@ -8,129 +8,128 @@ import {
   RELEASE_ANNOTATION,
   WATCH_FILTER_LABEL,
 } from '../../api/names.ts';
+import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
+import { bestHost, isSelected, obstacleTo, whyNoHost } from '../../domain/hosts/choice.ts';
+import { claimantsOf, hostOf, namedBy, provisionedServerOf } from '../../domain/hosts/claims.ts';
+import { recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
+import { requestOf } from '../../domain/hosts/requests.ts';
+import { checkBootstrapFormat } from '../../domain/install/installimage.ts';
+import { nodeNameOf } from '../../domain/nodes/names.ts';
 import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { claimantsOf, namedBy, provisionedServerOf } from '../host/claimants.ts';
-import { checkBootstrapFormat } from '../host/install-image.ts';
-import { withdrawReady } from '../host/readiness.ts';
-import { recordOf, stateOf, writeRecord } from '../host/record.ts';
-import { requestOf } from '../host/requests.ts';
-import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
-import { hostOf, nodeNameOf } from '../shared/node-name.ts';
-import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../shared/owners.ts';
-import { bestHost, isSelected, obstacleTo, whyNoHost } from './choice.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { checkNodeName, checkSpec, overriddenFields } from './spec.ts';
 
 // A claim is two writes, each of which fails if its object has changed: the machine names one host, and then that
 // host names the machine. So neither can end up with two, however far a cache lags and wherever the operator dies.
 
-type MachinePass = Pass<HetznerBareMetalMachine>;
+type MachineScope = Scope<HetznerBareMetalMachine>;
 
-function hostsNaming(pass: MachinePass): HetznerBareMetalHost[] {
-  return pass.list(HetznerBareMetalHost, ({ spec }) => spec.consumerRef?.name === pass.object.metadata.name);
+function hostsNaming(scope: MachineScope): HetznerBareMetalHost[] {
+  return scope.list(HetznerBareMetalHost, ({ spec }) => spec.consumerRef?.name === scope.object.metadata.name);
 }
 
-export async function holdHost(pass: MachinePass): Promise<HetznerBareMetalHost> {
-  const held = hostOf(pass, pass.object) ?? (await resumeClaim(pass));
+export async function holdHost(scope: MachineScope): Promise<HetznerBareMetalHost> {
+  const held = hostOf(scope, scope.object) ?? (await resumeClaim(scope));
   if (held) return held;
-  const serverID = provisionedServerOf(pass, pass.object);
-  const ofNode = serverID ? pass.list(HetznerBareMetalHost, ({ spec }) => spec.serverID === serverID) : [];
-  const offered = ofNode.find((host) => isOffered(pass, host));
-  if (offered) return reclaim(pass, offered);
-  const named = pass.object.metadata.annotations?.[HOST_ANNOTATION]?.split('/').at(-1);
-  const intended = named ? pass.get(HetznerBareMetalHost, named) : undefined;
+  const serverID = provisionedServerOf(scope, scope.object);
+  const ofNode = serverID ? scope.list(HetznerBareMetalHost, ({ spec }) => spec.serverID === serverID) : [];
+  const offered = ofNode.find((host) => isOffered(scope, host));
+  if (offered) return reclaim(scope, offered);
+  const named = scope.object.metadata.annotations?.[HOST_ANNOTATION]?.split('/').at(-1);
+  const intended = named ? scope.get(HetznerBareMetalHost, named) : undefined;
   // It may be on its way from another management cluster, already installed.
   if (named && !intended && ofNode.length === 0)
     throw new Waiting('HostNotFound', `Waiting for the host ${named}. If it is gone for good, delete the Machine`);
-  if (!serverID) return claim(pass, intended);
+  if (!serverID) return claim(scope, intended);
   const cure = `If its node still runs, annotate the host of server ${serverID} with ${KEEP_NODE_ANNOTATION}`;
   throw new Stalled('HostLost', `Its host no longer serves it. ${cure}; otherwise delete the Machine`);
 }
 
 /** The user has asked to keep the node, and no other machine has the host. */
-function isOffered(pass: MachinePass, host: HetznerBareMetalHost): boolean {
+function isOffered(scope: MachineScope, host: HetznerBareMetalHost): boolean {
   const consumer = host.spec.consumerRef?.name;
-  const isTaken = consumer !== undefined && pass.get(HetznerBareMetalMachine, consumer) !== undefined;
-  const isPaused = pass.runtime.gate(pass, host) === 'paused';
+  const isTaken = consumer !== undefined && scope.get(HetznerBareMetalMachine, consumer) !== undefined;
+  const isPaused = scope.runtime.predicate(scope, host) === 'paused';
   return requestOf(host, KEEP_NODE_ANNOTATION) !== undefined && !isTaken && !isPaused;
 }
 
 /** Takes back the host of the machine's running node. The host then sees the provider ID, and installs nothing. */
-async function reclaim(pass: MachinePass, host: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
-  const order = orderFor(pass);
-  await nameHost(pass, host);
-  return takeHost(pass, host, (draft) => {
+async function reclaim(scope: MachineScope, host: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
+  const setHostSpec = hostSpecFor(scope);
+  await nameHost(scope, host);
+  return takeHost(scope, host, (draft) => {
     // All of this was about another machine's install.
     writeRecord(draft, { provisioningState: undefined, isClean: undefined, vSwitch: undefined, serverName: undefined });
-    order(draft);
+    setHostSpec(draft);
   });
 }
 
 /** A host names the machine, but not the other way round: CAPH wrote in that order, and manifests get replaced. */
-async function resumeClaim(pass: MachinePass): Promise<HetznerBareMetalHost | undefined> {
-  const [host] = hostsNaming(pass);
+async function resumeClaim(scope: MachineScope): Promise<HetznerBareMetalHost | undefined> {
+  const [host] = hostsNaming(scope);
   if (!host) return undefined;
-  if (stateOf(host) !== '' && provisionedServerOf(pass, pass.object) !== host.spec.serverID) {
+  if (stateOf(host) !== '' && provisionedServerOf(scope, scope.object) !== host.spec.serverID) {
     const message = `Host ${host.metadata.name} is still held by an earlier machine of this name: annotate it with ${RELEASE_ANNOTATION}`;
     throw new Stalled('HostHeldByPredecessor', message);
   }
-  await nameHost(pass, host);
+  await nameHost(scope, host);
   return host;
 }
 
-function nameHost(pass: MachinePass, host: HetznerBareMetalHost | undefined): Promise<void> {
-  return pass.update((draft) => {
+function nameHost(scope: MachineScope, host: HetznerBareMetalHost | undefined): Promise<void> {
+  return scope.update((draft) => {
     addFinalizer(draft, finalizersOf(HetznerBareMetalMachine)[0]);
     setEntry(draft, 'annotations', HOST_ANNOTATION, host && keyOf(host.metadata));
   });
 }
 
-async function claim(pass: MachinePass, intended?: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
-  const machine = pass.object;
+async function claim(scope: MachineScope, intended?: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
+  const machine = scope.object;
   checkSpec(machine.spec);
-  const bootstrapData = await readBootstrapSecret(pass, waitForBootstrapSecret(waitForOwners(pass)));
+  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(waitForOwners(scope)));
   checkBootstrapFormat(machine.spec.installImage, bootstrapData);
-  const hosts = pass.list(HetznerBareMetalHost, (host) => isSelected(host, machine));
-  const order = orderFor(pass);
+  const hosts = scope.list(HetznerBareMetalHost, (host) => isSelected(host, machine));
+  const setHostSpec = hostSpecFor(scope);
   const unclaimed = hosts.filter(({ spec }) => !spec.consumerRef);
-  const rivals = claimantsOf(pass, unclaimed).filter(({ metadata }) => metadata.uid !== machine.metadata.uid);
+  const rivals = claimantsOf(scope, unclaimed).filter(({ metadata }) => metadata.uid !== machine.metadata.uid);
   const isStillFree = intended && hosts.includes(intended) && !obstacleTo(intended, machine, rivals);
   const host = isStillFree ? intended : bestHost(hosts, machine, rivals);
-  if (host) checkNodeName(nodeNameOf(machine, clusterOf(pass), host.spec.serverID));
-  await nameHost(pass, host);
+  if (host) checkNodeName(nodeNameOf(machine, clusterOf(scope), host.spec.serverID));
+  await nameHost(scope, host);
   if (!host) throw new Waiting('NoAvailableHost', whyNoHost(hosts, machine, rivals));
-  const claimed = await takeHost(pass, host, order);
-  for (const sentence of overriddenFields(machine.spec)) pass.warn('FieldOverridden', sentence);
+  const claimed = await takeHost(scope, host, setHostSpec);
+  for (const sentence of overriddenFields(machine.spec)) scope.warn('FieldOverridden', sentence);
   return claimed;
 }
 
 async function takeHost(
-  pass: MachinePass,
+  scope: MachineScope,
   host: HetznerBareMetalHost,
-  order: (draft: HetznerBareMetalHost) => void,
+  setHostSpec: (draft: HetznerBareMetalHost) => void,
 ): Promise<HetznerBareMetalHost> {
-  const { store } = pass.runtime;
+  const { store } = scope.runtime;
   const {
     apiVersion,
     kind,
     metadata: { name, namespace, labels },
-  } = pass.object;
-  const unready = await withdrawReady(store, host, 'NamedByMachine', namedBy(pass.object));
+  } = scope.object;
+  const unready = await withdrawReady(store, host, 'NamedByMachine', namedBy(scope.object));
   const claimed = await store.update(HetznerBareMetalHost, unready, (draft) => {
     draft.spec.consumerRef = { apiVersion, kind, name, namespace };
-    order(draft);
+    setHostSpec(draft);
     addFinalizer(draft, finalizersOf(HetznerBareMetalHost)[0]);
     setEntry(draft, 'labels', WATCH_FILTER_LABEL, labels?.[WATCH_FILTER_LABEL]);
   });
-  pass.event('HostClaimed', `Claimed the host ${host.metadata.name}`);
+  scope.event('HostClaimed', `Claimed the host ${host.metadata.name}`);
   return claimed;
 }
 
 /** What a host needs to know of its machine. It keeps a copy, as under CAPH. */
-function orderFor(pass: MachinePass): (draft: HetznerBareMetalHost) => void {
-  const owners = waitForOwners(pass);
-  const { spec, metadata } = pass.object;
+function hostSpecFor(scope: MachineScope): (draft: HetznerBareMetalHost) => void {
+  const owners = waitForOwners(scope);
+  const { spec, metadata } = scope.object;
   const userData = { name: waitForBootstrapSecret(owners), namespace: metadata.namespace };
   if (owners.hetznerCluster.metadata.deletionTimestamp)
     throw new Waiting('ClusterDeleting', 'Its HetznerCluster is being deleted');
@@ -142,7 +141,7 @@ function orderFor(pass: MachinePass): (draft: HetznerBareMetalHost) => void {
 }
 
 /** CAPH claimed in one write and ordered in another. */
-export async function completeOrder(pass: MachinePass, host: HetznerBareMetalHost): Promise<void> {
+export async function completeHostSpec(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
   if (stateOf(host) === '' && !recordOf(host).installImage)
-    await pass.runtime.store.update(HetznerBareMetalHost, host, orderFor(pass));
+    await scope.runtime.store.update(HetznerBareMetalHost, host, hostSpecFor(scope));
 }

@@ -9,21 +9,20 @@ import {
   isRequested,
   isSwitchedOn,
 } from '../../api/names.ts';
+import { askForReplacement, clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
+import { hostOf, outdatedRecordOf } from '../../domain/hosts/claims.ts';
+import { faultOf } from '../../domain/hosts/faults.ts';
+import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { machineAddressesOf } from '../../domain/nodes/addresses.ts';
+import { nodeNameOf } from '../../domain/nodes/names.ts';
+import type { Services } from '../../domain/services.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { faultOf } from '../host/faults.ts';
-import { outdatedRecordOf } from '../host/outdated-record.ts';
-import { recordOf, stateOf } from '../host/record.ts';
-import { hostOf, nodeNameOf } from '../shared/node-name.ts';
-import { clusterOf, machineOf, waitForOwners } from '../shared/owners.ts';
-import { askForReplacement } from '../shared/replacement.ts';
-import type { Services } from '../shared/services.ts';
-import { machineAddressesOf } from './addresses.ts';
-import { completeOrder, holdHost } from './claim.ts';
+import type { Scope } from '../../operator/scope.ts';
+import { completeHostSpec, holdHost } from './claim.ts';
 
-type MachinePass = Pass<HetznerBareMetalMachine>;
+type MachineScope = Scope<HetznerBareMetalMachine>;
 
 export function bareMetalMachineController({ settings }: Services): Controller<HetznerBareMetalMachine> {
   return {
@@ -38,27 +37,27 @@ export function bareMetalMachineController({ settings }: Services): Controller<H
   };
 }
 
-async function reconcile(pass: MachinePass): Promise<void> {
-  if (!pass.status.phase) setPhase(pass, 'Pending');
-  const host = await pass.step('HostAssociated', () => holdHost(pass));
-  await pass.addFinalizer();
-  await completeOrder(pass, host);
+async function reconcile(scope: MachineScope): Promise<void> {
+  if (!scope.status.phase) setPhase(scope, 'Pending');
+  const host = await scope.step('HostAssociated', () => holdHost(scope));
+  await scope.addFinalizer();
+  await completeHostSpec(scope, host);
   const ready = conditionOf(host, 'Ready');
-  pass.setCondition(
+  scope.setCondition(
     'HostReady',
     ready && { isTrue: ready.status === 'True', reason: ready.reason ?? '', message: ready.message },
   );
 
   // The node runs, so no fault in an old record may have it replaced.
-  const outdated = outdatedRecordOf(pass, host, pass.object);
+  const outdated = outdatedRecordOf(scope, host, scope.object);
   if (outdated) throw outdated;
-  if (stateOf(host) === 'provisioned') await reportNode(pass, host);
-  else setPhase(pass, 'Provisioning');
+  if (stateOf(host) === 'provisioned') await reportNode(scope, host);
+  else setPhase(scope, 'Provisioning');
   const fault =
     faultOf(host) ?? (host.spec.maintenanceMode ? new Stalled('MaintenanceMode', 'It is in maintenance') : undefined);
   if (fault) {
-    const machine = machineOf(pass);
-    if (machine) await askForReplacement(pass, machine, `Host ${host.metadata.name} reports ${fault.reason}`);
+    const machine = machineOf(scope);
+    if (machine) await askForReplacement(scope, machine, `Host ${host.metadata.name} reports ${fault.reason}`);
     throw new Stalled(
       fault.reason,
       `Host ${host.metadata.name} cannot serve it, so delete the Machine. ${fault.message}`,
@@ -67,26 +66,26 @@ async function reconcile(pass: MachinePass): Promise<void> {
   if (stateOf(host) !== 'provisioned') throw waitingFor(host);
 }
 
-async function reportNode(pass: MachinePass, host: HetznerBareMetalHost): Promise<void> {
+async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
   const { serverID } = host.spec;
-  if (!pass.object.spec.providerID) {
-    const prefix = isSwitchedOn(waitForOwners(pass).hetznerCluster, HROBOT_PROVIDER_ID_ANNOTATION)
+  if (!scope.object.spec.providerID) {
+    const prefix = isSwitchedOn(waitForOwners(scope).hetznerCluster, HROBOT_PROVIDER_ID_ANNOTATION)
       ? 'hrobot://'
       : 'hcloud://bm-';
-    await pass.update(({ spec }) => (spec.providerID = `${prefix}${serverID}`));
+    await scope.update(({ spec }) => (spec.providerID = `${prefix}${serverID}`));
   }
-  pass.status.addresses = machineAddressesOf(recordOf(host), nodeNameOf(pass.object, clusterOf(pass), serverID));
-  pass.status.ready = true;
-  pass.status.initialization = { provisioned: true };
-  setPhase(pass, 'Running');
+  scope.status.addresses = machineAddressesOf(recordOf(host), nodeNameOf(scope.object, clusterOf(scope), serverID));
+  scope.status.ready = true;
+  scope.status.initialization = { provisioned: true };
+  setPhase(scope, 'Running');
 }
 
 /** The host sees the deletion, cleans up and frees itself. */
-async function finalize(pass: MachinePass): Promise<void> {
-  setPhase(pass, 'Deleting');
-  const host = hostOf(pass, pass.object);
+async function finalize(scope: MachineScope): Promise<void> {
+  setPhase(scope, 'Deleting');
+  const host = hostOf(scope, scope.object);
   if (!host) return;
-  const cure = isRequested(pass.object, ABANDON_ANNOTATION)
+  const cure = isRequested(scope.object, ABANDON_ANNOTATION)
     ? ''
     : `. To skip the clean-up, annotate the machine with ${ABANDON_ANNOTATION}`;
   throw new Waiting('Deprovisioning', `${waitingFor(host).message}${cure}`);
@@ -101,6 +100,6 @@ function waitingFor(host: HetznerBareMetalHost): Waiting {
   );
 }
 
-function setPhase({ status }: MachinePass, phase: string): void {
+function setPhase({ status }: MachineScope, phase: string): void {
   if (status.phase !== phase) Object.assign(status, { phase, lastUpdated: timestamp() });
 }

@@ -1,8 +1,8 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { CONSTANT_HOSTNAME_ANNOTATION } from '../../api/names.ts';
+import { checkSelector } from '../../domain/hosts/selector.ts';
+import { checkInstallImage } from '../../domain/install/installimage.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { checkInstallImage } from '../host/install-image.ts';
-import { checkSelector } from './selector.ts';
 
 // What is looked at before a host is claimed. Admission lets it through, so that CAPH's objects stay writable.
 

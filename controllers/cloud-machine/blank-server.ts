@@ -1,6 +1,6 @@
 import { join } from 'node:path';
+import { readProgram } from '../../domain/install/programs.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
-import { readProgram } from '../shared/programs.ts';
 import type { Context } from './context.ts';
 import { storedRescueKey } from './rescue.ts';
 
@@ -21,6 +21,6 @@ export async function blankServer(
   return { start_after_create: false, labels: { ...labels, [BLANK_LABEL]: 'true' } };
 }
 
-export function readCommand({ pass, settings }: Context): Promise<Buffer> {
-  return readProgram(join(settings.commandFolder, pass.object.spec.imageURLCommand ?? ''), 'spec.imageURLCommand');
+export function readCommand({ scope, settings }: Context): Promise<Buffer> {
+  return readProgram(join(settings.commandFolder, scope.object.spec.imageURLCommand ?? ''), 'spec.imageURLCommand');
 }

@@ -1,22 +1,21 @@
+import type { Owners } from '../../domain/clusters/owners.ts';
+import { hasBooted } from '../../domain/nodes/cloud-servers.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { hasBooted } from '../shared/cloud-servers.ts';
-import type { Owners } from '../shared/owners.ts';
-import type { Context } from './context.ts';
+import { type Context, powerOn } from './context.ts';
 import { installImage } from './image-install.ts';
 import { watchClosely } from './polling.ts';
-import { powerOn } from './power.ts';
 import { setBootState } from './status.ts';
 
 /** Returns once the server runs its operating system. */
 export async function waitForBoot(context: Context, owners: Owners, server: Server): Promise<void> {
-  const { pass } = context;
-  const { status } = pass;
+  const { scope } = context;
+  const { status } = scope;
   const isNew = !hasBooted(status, owners.machine);
-  if (isNew && pass.object.spec.imageURL) await installImage(context, owners, server);
+  if (isNew && scope.object.spec.imageURL) await installImage(context, owners, server);
   if (isNew && server.status !== 'running') await waitForFirstBoot(context, server);
 
-  setBootState(pass, 'OperatingSystemRunning');
+  setBootState(scope, 'OperatingSystemRunning');
   status.ready = true;
   status.initialization = { provisioned: true };
   if (server.status === 'running') return;
@@ -32,8 +31,8 @@ export async function waitForBoot(context: Context, owners: Owners, server: Serv
 }
 
 async function waitForFirstBoot(context: Context, server: Server): Promise<never> {
-  const { pass, settings } = context;
-  setBootState(pass, 'BootingToRealOS');
+  const { scope, settings } = context;
+  setBootState(scope, 'BootingToRealOS');
   await watchClosely(context, server);
   const leftMs = Date.parse(server.created) + settings.rebootTimeoutMs - Date.now();
   if (server.status === 'off' && !server.locked) {

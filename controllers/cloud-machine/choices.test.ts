@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { chooseSshKeys } from '../shared/catalogue.ts';
-import { shortened } from '../shared/cloud-labels.ts';
+import { chooseSshKeys } from '../../domain/catalogue/choices.ts';
+import { shortened } from '../../domain/ownership/labels.ts';
 import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 
 const owner = (failureDomain?: string, labels = {}) => ({ metadata: { labels }, spec: { failureDomain } }) as never;

@@ -1,16 +1,16 @@
 import { isIPv4 } from 'node:net';
 import { crc32 } from 'node:zlib';
 import type { Machine } from '../../api/cluster-api.ts';
-import { REGIONS } from '../../api/common.ts';
+import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { typeNamed } from '../../domain/catalogue/choices.ts';
+import { isWithdrawn } from '../../domain/catalogue/deprecation.ts';
+import { isControlPlane } from '../../domain/clusters/owners.ts';
 import type { Image, ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
+import { namesOf } from '../../operator/messages.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { typeNamed } from '../shared/catalogue.ts';
-import { isWithdrawn } from '../shared/cloud-deprecation.ts';
-import { namesOf } from '../shared/name-list.ts';
-import { isControlPlane } from '../shared/owners.ts';
 
 // The decisions behind a new server. Each gives its part of the request, or throws the cause and the cure.
 

@@ -1,47 +1,56 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { type CloudWrite, type WriteBackoff, writeBackoffOf } from '../../domain/failures/write-backoff.ts';
+import type { Services, Settings } from '../../domain/services.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { Shared } from '../../operator/shared.ts';
-import { readCredentials } from '../shared/accounts.ts';
-import { type Intent, type Setbacks, setbacksOf } from '../shared/cloud-setbacks.ts';
-import type { Services, Settings } from '../shared/services.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import { ActionFailed } from '../../hetzner/errors.ts';
+import { RefCounted } from '../../operator/ref-counted.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { CreateHistory } from './create-history.ts';
 
-/** What every step of a pass over an HCloudMachine works with. */
+/** What every step of a reconcile over an HCloudMachine works with. */
 export interface Context {
-  pass: Pass<HCloudMachine>;
+  scope: Scope<HCloudMachine>;
   cluster: HetznerCluster;
   project: CloudProject;
   settings: Settings;
-  setbacks: Setbacks;
+  backoff: WriteBackoff;
   creates: CreateHistory;
 }
 
-const histories = new Shared<CreateHistory>();
+const histories = new RefCounted<CreateHistory>();
 
 export async function openCloud(
-  pass: Pass<HCloudMachine>,
+  scope: Scope<HCloudMachine>,
   cluster: HetznerCluster,
   { accounts, settings }: Services,
 ): Promise<Context> {
   const { syncPeriodMs } = settings;
-  const creates = histories.use(pass.object.metadata.uid, () => new CreateHistory(syncPeriodMs), pass.follow);
-  const project = await accounts.cloud(pass, cluster.spec.hetznerSecretRef);
-  const setbacks = setbacksOf(pass, await readCredentials(pass, cluster.spec.hetznerSecretRef), syncPeriodMs);
-  return { pass, cluster, project, settings, setbacks, creates };
+  const creates = histories.use(scope.object.metadata.uid, () => new CreateHistory(syncPeriodMs), scope.watch);
+  const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
+  const backoff = writeBackoffOf(scope, await readCredentials(scope, cluster.spec.hetznerSecretRef), syncPeriodMs);
+  return { scope, cluster, project, settings, backoff, creates };
 }
 
 /** Stores `note` on the machine, and then changes its server. One that fails is repeated after a pause. */
 export function changeServer<T>(
-  { pass, project, setbacks }: Context,
-  intent: Intent,
+  { scope, project, backoff }: Context,
+  intent: CloudWrite,
   apply: () => Promise<T>,
   note?: (draft: HCloudMachine) => void,
 ): Promise<T> {
-  return setbacks.attempt(pass, intent, async () => {
+  return backoff.attempt(scope, intent, async () => {
     project.budget.assertRoom(intent.effect === 'removes' ? 'delete' : 'change');
-    await pass.beforeOutsideWrite(note);
+    await scope.beforeOutsideWrite(note);
     return apply();
+  });
+}
+
+export function powerOn(context: Context, { id }: Server): Promise<void> {
+  return changeServer(context, { what: `power on server ${id}` }, async () => {
+    const { status } = await context.project.servers.powerOn(id);
+    if (status === 'off') throw new ActionFailed('Cloud', 'action_failed', 'Cloud started it, and it is still off');
   });
 }

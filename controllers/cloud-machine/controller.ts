@@ -2,12 +2,12 @@ import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { finalizersOf } from '../../api/names.ts';
+import { noteToken } from '../../domain/accounts/same-project.ts';
+import { deprecationNotice, reportDeprecation, TYPE_CONDITION } from '../../domain/catalogue/deprecation.ts';
+import { waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
+import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { deprecationNotice, reportDeprecation, TYPE_CONDITION } from '../shared/cloud-deprecation.ts';
-import { waitForBootstrapSecret, waitForOwners } from '../shared/owners.ts';
-import { noteToken } from '../shared/same-project.ts';
-import type { Services } from '../shared/services.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { waitForBoot } from './boot.ts';
 import { openCloud } from './context.ts';
 import { createServer } from './create.ts';
@@ -27,28 +27,28 @@ export function cloudMachineController(services: Services): Controller<HCloudMac
     finalizers: finalizersOf(HCloudMachine),
     concurrency: services.settings.concurrency.cloudMachine,
     quietStartMs: 10_000,
-    reconcile: (pass) => reconcile(pass, services),
-    finalize: (pass) => finalize(pass, services),
+    reconcile: (scope) => reconcile(scope, services),
+    finalize: (scope) => finalize(scope, services),
   };
 }
 
-async function reconcile(pass: Pass<HCloudMachine>, services: Services): Promise<void> {
-  const owners = waitForOwners(pass);
+async function reconcile(scope: Scope<HCloudMachine>, services: Services): Promise<void> {
+  const owners = waitForOwners(scope);
   const { machine, hetznerCluster: cluster } = owners;
   // A machine that cannot be built yet asks Hetzner nothing.
-  if (!pass.object.spec.providerID) waitForBootstrapSecret(owners);
-  const context = await openCloud(pass, cluster, services);
+  if (!scope.object.spec.providerID) waitForBootstrapSecret(owners);
+  const context = await openCloud(scope, cluster, services);
 
   const server = (await existingServer(context, machine)) ?? (await createServer(context, owners));
-  await pass.addFinalizer();
-  pass.updateAtEnd((draft) => {
+  await scope.addFinalizer();
+  scope.updateAtEnd((draft) => {
     draft.spec.providerID = `hcloud://${server.id}`;
     noteToken(draft, context.project);
     noteCreateAction(context, draft);
   });
-  pass.status.sshKeys ??= await wantedSshKeys(context);
+  scope.status.sshKeys ??= await wantedSshKeys(context);
   reportServer(context, server);
   await waitForBoot(context, owners, server);
-  reportDeprecation(pass, deprecationNotice([server.server_type], [server.location.name]));
+  reportDeprecation(scope, deprecationNotice([server.server_type], [server.location.name]));
   reportServer(context, await attachToNetwork(context, await syncLabels(context, machine, server)));
 }

@@ -1,12 +1,12 @@
-import { ActionFailed, isRefusal, type NoAnswer, Refused } from '../../hetzner/errors.ts';
-import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import {
   COMMON_REMEDIES,
   isFinalRefusal,
   keepsFailing,
   type Remedies,
   retryDelayMs,
-} from '../shared/cloud-refusals.ts';
+} from '../../domain/failures/cloud-refusals.ts';
+import { ActionFailed, isRefusal, type NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 
 const FIRST_RETRY_MS = 5000;
 const LAST_RETRY_MS = 5 * 60_000;
@@ -26,7 +26,7 @@ const REMEDIES: Remedies = {
   ],
 };
 
-interface Setback {
+interface FailedWrite {
   error: Refused | NoAnswer;
   count: number;
   since: number;
@@ -34,7 +34,7 @@ interface Setback {
   retryAt: number;
 }
 
-function outcomeOf({ error, isLasting, retryAt }: Setback): NotReady {
+function outcomeOf({ error, isLasting, retryAt }: FailedWrite): NotReady {
   const waitMs = retryAt - Date.now();
   const known = error instanceof Refused ? REMEDIES[error.code] : undefined;
   if (known || isFinalRefusal(error, SOLD_OUT)) {
@@ -62,7 +62,7 @@ export class CreateHistory {
   lateSellOuts = 0;
   readonly #syncPeriodMs: number;
   #input?: string;
-  #last?: Setback;
+  #last?: FailedWrite;
 
   constructor(syncPeriodMs: number) {
     this.#syncPeriodMs = syncPeriodMs;

@@ -1,9 +1,9 @@
 import { createHash } from 'node:crypto';
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import type { Owners } from '../../domain/clusters/owners.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { readCredentials } from '../shared/accounts.ts';
-import type { Owners } from '../shared/owners.ts';
 import type { Context } from './context.ts';
 import { SOLD_OUT } from './create-history.ts';
 import { recordGivenKeys } from './labels.ts';
@@ -11,22 +11,22 @@ import { listedServer } from './lookup.ts';
 import { planServer } from './plan.ts';
 
 export async function createServer(context: Context, owners: Owners): Promise<Server> {
-  const { pass, cluster, project, creates } = context;
+  const { scope, cluster, project, creates } = context;
   const requests = await planServer(context, owners).catch((error: unknown) => {
     if (error instanceof Stalled) creates.forgetFailures();
     throw error;
   });
-  const { data: credentials } = await readCredentials(pass, cluster.spec.hetznerSecretRef);
-  const namesakes = await project.servers.read(pass, ({ name }) => name === pass.object.metadata.name);
+  const { data: credentials } = await readCredentials(scope, cluster.spec.hetznerSecretRef);
+  const namesakes = await project.servers.read(scope, ({ name }) => name === scope.object.metadata.name);
   const attempt = JSON.stringify([requests, credentials, namesakes.map(({ id }) => id)]);
   creates.assertDue(createHash('sha256').update(attempt).digest('hex'));
 
   project.budget.assertRoom('change');
-  await pass.beforeOutsideWrite((draft) => recordGivenKeys(draft, true));
+  await scope.beforeOutsideWrite((draft) => recordGivenKeys(draft, true));
   try {
     const server = await createFirstAvailable(context, requests);
     const { id, server_type, location } = server;
-    pass.event('SuccessfulCreate', `Created server ${id}, a ${server_type.name} in ${location.name}`);
+    scope.event('SuccessfulCreate', `Created server ${id}, a ${server_type.name} in ${location.name}`);
     return server;
   } catch (error) {
     if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;

@@ -1,17 +1,17 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
+import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
+import { hetznerClusterOf } from '../../domain/clusters/owners.ts';
+import { wayOut, withWayOut } from '../../domain/failures/abandon.ts';
+import { isFinalRefusal, type Remedy } from '../../domain/failures/cloud-refusals.ts';
+import { mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { MACHINE_LABEL, selectorOf, shortened } from '../../domain/ownership/labels.ts';
+import type { Services } from '../../domain/services.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { wayOut, withWayOut } from '../shared/abandon.ts';
-import { MACHINE_LABEL, selectorOf, shortened } from '../shared/cloud-labels.ts';
-import { isFinalRefusal, type Remedy } from '../shared/cloud-refusals.ts';
-import { mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
-import { hetznerClusterOf } from '../shared/owners.ts';
-import { assertSameProject, hasTokenChanged, noteToken } from '../shared/same-project.ts';
-import type { Services } from '../shared/services.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { type Context, changeServer, openCloud } from './context.ts';
 import { foreignLabels } from './labels.ts';
 import { listedServer } from './lookup.ts';
@@ -23,15 +23,15 @@ const SHUTDOWN_MS = 30_000;
 const LEFT = 'any server';
 const REFUSED: Remedy = ['ServerDeleteFailed', 'Mend the cause at Hetzner'];
 
-export async function finalize(pass: Pass<HCloudMachine>, services: Services): Promise<void> {
-  if (isRequested(pass.object, ABANDON_ANNOTATION)) {
-    return pass.warn('ServerAbandoned', `Left ${pass.object.spec.providerID ?? 'any server'} at Hetzner, as asked`);
+export async function finalize(scope: Scope<HCloudMachine>, services: Services): Promise<void> {
+  if (isRequested(scope.object, ABANDON_ANNOTATION)) {
+    return scope.warn('ServerAbandoned', `Left ${scope.object.spec.providerID ?? 'any server'} at Hetzner, as asked`);
   }
   try {
-    const cluster = hetznerClusterOf(pass);
+    const cluster = hetznerClusterOf(scope);
     if (!cluster)
       throw new Stalled('HetznerClusterNotFound', 'Its HetznerCluster, which names the token, is gone: restore it');
-    await removeServer(await openCloud(pass, cluster, services));
+    await removeServer(await openCloud(scope, cluster, services));
   } catch (error) {
     const isFinal = isFinalRefusal(error);
     throw withWayOut(
@@ -42,18 +42,18 @@ export async function finalize(pass: Pass<HCloudMachine>, services: Services): P
 }
 
 async function removeServer(context: Context): Promise<void> {
-  const { pass, cluster, project, settings } = context;
+  const { scope, cluster, project, settings } = context;
   if (await isReleased(context)) return;
   const listed = await listedServer(context);
   if (listed) await waitUntilSettled(context, listed);
   const server = await confirmedServer(context, listed);
-  if (!server && hasTokenChanged(pass.object, project))
+  if (!server && hasTokenChanged(scope.object, project))
     await assertSameProject(project, cluster, settings.syncPeriodMs);
   if (!server) return;
   if (server.protection.delete) return release(context, server);
   await waitUntilSettled(context, server);
 
-  if (server.status === 'running' && !shutdownTime(pass.object)) {
+  if (server.status === 'running' && !shutdownTime(scope.object)) {
     await shutDown(context, server);
     await waitUntilSettled(context, server);
   }
@@ -63,28 +63,28 @@ async function removeServer(context: Context): Promise<void> {
     () => project.servers.delete(server.id),
     (draft) => noteToken(draft, project),
   );
-  pass.event('HCloudServerDeleted', `Deleted server ${server.id}`);
+  scope.event('HCloudServerDeleted', `Deleted server ${server.id}`);
 }
 
 /** It is asked for once. If that fails, the server is deleted when its time is up, like one that ignores the button. */
-async function shutDown({ pass, project }: Context, { id }: Server): Promise<void> {
+async function shutDown({ scope, project }: Context, { id }: Server): Promise<void> {
   project.budget.assertRoom('delete');
-  await pass.beforeOutsideWrite((draft) =>
+  await scope.beforeOutsideWrite((draft) =>
     setEntry(draft, 'annotations', SHUTDOWN_ANNOTATION, new Date().toISOString()),
   );
   await project.servers.shutDown(id).catch((error: unknown) => {
     if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
-    pass.warn('ServerShutdownFailed', error.message);
+    scope.warn('ServerShutdownFailed', error.message);
   });
 }
 
 /** A list may be minutes old, so it proves neither that the server is gone nor that it is still ours to delete. */
 async function confirmedServer(context: Context, listed?: Server): Promise<Server | undefined> {
-  const { pass, project } = context;
-  const id = listed?.id ?? serverIDOf(pass.object);
+  const { scope, project } = context;
+  const id = listed?.id ?? serverIDOf(scope.object);
   if (!id || !(await project.servers.reread(id))) {
     await project.servers.search({
-      label_selector: selectorOf({ [MACHINE_LABEL]: shortened(pass.object.metadata.name) }),
+      label_selector: selectorOf({ [MACHINE_LABEL]: shortened(scope.object.metadata.name) }),
     });
   }
   return listedServer(context);
@@ -96,7 +96,7 @@ function shutdownTime({ metadata }: HCloudMachine): string | undefined {
 
 /** Hetzner deletes no server that is busy, and an operating system gets a while to flush its disks. */
 async function waitUntilSettled(context: Context, server: Server): Promise<void> {
-  const { object } = context.pass;
+  const { object } = context.scope;
   const since = shutdownTime(object);
   const graceMs = since && server.status !== 'off' ? Date.parse(since) + SHUTDOWN_MS - Date.now() : 0;
   if (!server.locked && !(graceMs > 0)) return;
@@ -105,17 +105,17 @@ async function waitUntilSettled(context: Context, server: Server): Promise<void>
   throw new Waiting('ServerLocked', `Waiting for Hetzner to unlock server ${server.id}. ${wayOut(LEFT)}`);
 }
 
-/** An earlier pass may have been cut off after `release`. */
-async function isReleased({ pass, cluster, project }: Context): Promise<boolean> {
-  const server = await project.servers.get(pass, serverIDOf(pass.object) ?? 0);
-  return server !== undefined && server.protection.delete && !mayBeServerOf(cluster, pass.object, server);
+/** An earlier reconcile may have been cut off after `release`. */
+async function isReleased({ scope, cluster, project }: Context): Promise<boolean> {
+  const server = await project.servers.get(scope, serverIDOf(scope.object) ?? 0);
+  return server !== undefined && server.protection.delete && !mayBeServerOf(cluster, scope.object, server);
 }
 
 /** Someone wants this server kept. Only what we added to it goes. */
 async function release(context: Context, server: Server): Promise<void> {
-  const { pass, project } = context;
+  const { scope, project } = context;
   await changeServer(context, { what: `take our labels off server ${server.id}`, remedy: REFUSED }, () =>
-    project.servers.update(server.id, { labels: foreignLabels(pass.object, server.labels) }),
+    project.servers.update(server.id, { labels: foreignLabels(scope.object, server.labels) }),
   );
-  pass.warn('ServerProtected', `Server ${server.id} is protected from deletion, so it stays and is still billed`);
+  scope.warn('ServerProtected', `Server ${server.id} is protected from deletion, so it stays and is still billed`);
 }

@@ -1,10 +1,10 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { hasBooted, isServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { type Action, failureOf } from '../../hetzner/cloud/actions.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
-import { hasBooted, isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
 import { type Context, changeServer } from './context.ts';
 import { pollMsAfter } from './polling.ts';
 
@@ -18,31 +18,31 @@ export function noteCreateAction({ creates: { actionID } }: Context, draft: HClo
 
 /** Returns unless the create has failed. If it has, the machine starts over after a pause, with no server. */
 export async function undoFailedCreate(context: Context, owner: Machine, server?: Server): Promise<void> {
-  const { pass, creates } = context;
+  const { scope, creates } = context;
   // Asking after every create would double what a machine costs.
-  if (hasBooted(pass.status, owner) || (server && !isIdle(server))) return;
+  if (hasBooted(scope.status, owner) || (server && !isIdle(server))) return;
   const action = await createActionOf(context, server);
   if (!action || action.status === 'success') return;
   if (action.status === 'running') throw stillRunning(context, action);
 
   if (server) await removeRemains(context, server);
-  await pass.update((draft) => {
+  await scope.update((draft) => {
     draft.spec.providerID = undefined;
     setEntry(draft, 'annotations', ACTION_ANNOTATION);
   });
   creates.actionID = undefined;
-  Object.assign(pass.status, { addresses: undefined, instanceState: undefined });
+  Object.assign(scope.status, { addresses: undefined, instanceState: undefined });
   const failure = failureOf(action);
-  pass.warn('ServerCreateFailed', `${failure.message}. The server is created again after a pause`);
+  scope.warn('ServerCreateFailed', `${failure.message}. The server is created again after a pause`);
   throw creates.noteFailure(failure);
 }
 
 /** A server names its own actions, even if the reply to its create was lost. One that has vanished does not. */
-async function createActionOf({ pass, project, creates }: Context, server?: Server): Promise<Action | undefined> {
+async function createActionOf({ scope, project, creates }: Context, server?: Server): Promise<Action | undefined> {
   if (server) return project.actions.creationOf(server.id);
-  const actionID = creates.actionID ?? Number(pass.object.metadata.annotations?.[ACTION_ANNOTATION]);
+  const actionID = creates.actionID ?? Number(scope.object.metadata.annotations?.[ACTION_ANNOTATION]);
   const action = actionID ? await project.actions.read(actionID) : undefined;
-  const id = serverIDOf(pass.object);
+  const id = serverIDOf(scope.object);
   return !id || action?.resources.some((resource) => resource.type === 'server' && resource.id === id)
     ? action
     : undefined;
@@ -62,10 +62,10 @@ function isIdle({ status, locked }: Server): boolean {
 }
 
 async function removeRemains(context: Context, { id }: Server): Promise<void> {
-  const { pass, cluster, project } = context;
+  const { scope, cluster, project } = context;
   await changeServer(context, { what: `delete the unfinished server ${id}`, effect: 'removes' }, async () => {
     const current = await project.servers.reread(id);
-    if (current && !(isIdle(current) && isServerOf(pass, cluster, pass.object, current))) {
+    if (current && !(isIdle(current) && isServerOf(scope, cluster, scope.object, current))) {
       throw new Waiting('WaitingForHetzner', `Server ${id} has changed; looking again`, 0);
     }
     await project.servers.delete(id);

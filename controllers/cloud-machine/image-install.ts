@@ -1,4 +1,7 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
+import { redact, secretPartsOf } from '../../domain/install/redact.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { imageCommandJob } from '../../hetzner/host-commands.ts';
 import { readJob, startJob } from '../../hetzner/host-jobs.ts';
@@ -7,14 +10,10 @@ import { registryTokenFor } from '../../hetzner/registry-login.ts';
 import { HostKeyMismatch, probeHostKey } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
-import { type Owners, waitForBootstrapSecret } from '../shared/owners.ts';
-import { redact, secretPartsOf } from '../shared/redact.ts';
 import { BLANK_LABEL, readCommand } from './blank-server.ts';
-import { type Context, changeServer } from './context.ts';
+import { type Context, changeServer, powerOn } from './context.ts';
 import { failInstall } from './install-failure.ts';
 import { watchClosely } from './polling.ts';
-import { powerOn } from './power.ts';
 import { rescueShell, rescueTarget, sshPollMs, storedRescueKey, trustedHostKey } from './rescue.ts';
 import { setBootState } from './status.ts';
 
@@ -27,10 +26,10 @@ const JOB = 'install';
 
 /** Returns once the server has been given its image. */
 export async function installImage(context: Context, owners: Owners, server: Server): Promise<void> {
-  const { pass } = context;
-  const step = pass.object.metadata.annotations?.[STEP_ANNOTATION];
+  const { scope } = context;
+  const step = scope.object.metadata.annotations?.[STEP_ANNOTATION];
   if (!server.labels[BLANK_LABEL]) {
-    if (step || !UNFINISHED.includes(pass.status.bootState ?? '')) return;
+    if (step || !UNFINISHED.includes(scope.status.bootState ?? '')) return;
     return failInstall(
       context,
       owners,
@@ -50,8 +49,8 @@ export async function installImage(context: Context, owners: Owners, server: Ser
 }
 
 async function waitForHetzner(context: Context, server: Server): Promise<never> {
-  const { pass, settings } = context;
-  if (!pass.status.bootState) setBootState(pass, 'Initializing');
+  const { scope, settings } = context;
+  if (!scope.status.bootState) setBootState(scope, 'Initializing');
   await watchClosely(context, server);
   const allowedMs = settings.rebootTimeoutMs + (trustedHostKey(context) ? settings.installTimeoutMs : 0);
   const leftMs = Date.parse(server.created) + allowedMs - Date.now();
@@ -72,10 +71,10 @@ async function bootIntoRescue(context: Context, owners: Owners, server: Server):
 }
 
 async function writeImage(context: Context, owners: Owners, server: Server): Promise<void> {
-  const { pass, settings } = context;
-  const { imageURL = '' } = pass.object.spec;
+  const { scope, settings } = context;
+  const { imageURL = '' } = scope.object.spec;
   const shell = await rescueShell(context, owners, server);
-  const { text: bootstrapData } = await readBootstrapSecret(pass, waitForBootstrapSecret(owners));
+  const { text: bootstrapData } = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
   const job = await readJob(shell, JOB);
   if (!job) {
     const { name } = await runOn(shell, { text: 'section name; cat /proc/sys/kernel/hostname' });
@@ -83,24 +82,24 @@ async function writeImage(context: Context, owners: Owners, server: Server): Pro
       return failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
     const command = { program: await readCommand(context), imageURL, bootstrapData, hostName: server.name };
     const environment = { OCI_REGISTRY_AUTH_TOKEN: registryTokenFor(settings, imageURL) };
-    await pass.beforeOutsideWrite();
+    await scope.beforeOutsideWrite();
     await startJob(shell, JOB, imageCommandJob({ ...command, disks: { names: ['sda'] }, environment }));
   }
-  const quotable = (output: string): string =>
+  const redactOutput = (output: string): string =>
     redact(output, [bootstrapData, secretPartsOf(imageURL), settings.ociRegistryToken]);
   if (job?.failure)
-    return failInstall(context, owners, job.failure.reason, `The install failed: ${quotable(job.failure.message)}`);
+    return failInstall(context, owners, job.failure.reason, `The install failed: ${redactOutput(job.failure.message)}`);
   if (job && !job.isRunning) return;
   if (job && job.ageMs > settings.installTimeoutMs) {
     return failInstall(context, owners, 'InstallTimedOut', 'The install ran for longer than --install-timeout');
   }
-  setBootState(pass, 'RunningImageCommand');
-  const progress = job?.progress ? `: ${quotable(job.progress)}` : '';
+  setBootState(scope, 'RunningImageCommand');
+  const progress = job?.progress ? `: ${redactOutput(job.progress)}` : '';
   throw new Waiting('Installing', `Installing the image${progress}`, sshPollMs(server));
 }
 
 async function leaveRescue(context: Context, server: Server): Promise<void> {
-  const { pass, project } = context;
+  const { scope, project } = context;
   const { id } = server;
   const noting =
     (step: string) =>
@@ -111,13 +110,13 @@ async function leaveRescue(context: Context, server: Server): Promise<void> {
     const hostKey = await probeHostKey(rescueTarget(context, server));
     if (!hostKey || hostKey === trustedHostKey(context)) await project.servers.reboot(id);
   };
-  if (pass.object.metadata.annotations?.[STEP_ANNOTATION] !== 'rebooted' && server.status === 'running') {
+  if (scope.object.metadata.annotations?.[STEP_ANNOTATION] !== 'rebooted' && server.status === 'running') {
     await changeServer(context, { what: `reboot server ${id}` }, reboot, noting('written'));
   }
-  const { [BLANK_LABEL]: _blank, ...labels } = ((await project.servers.get(pass, id)) ?? server).labels;
+  const { [BLANK_LABEL]: _blank, ...labels } = ((await project.servers.get(scope, id)) ?? server).labels;
   const what = `take the label ${BLANK_LABEL} off server ${id}`;
   await changeServer(context, { what }, () => project.servers.update(id, { labels }), noting('rebooted'));
-  pass.event('ImageInstalled', `Wrote the image to server ${server.id}`);
-  setBootState(pass, 'BootingToRealOS');
+  scope.event('ImageInstalled', `Wrote the image to server ${server.id}`);
+  setBootState(scope, 'BootingToRealOS');
   throw new Waiting('ServerStarting', `Waiting for server ${server.id} to start`, 0);
 }

@@ -1,16 +1,16 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { Labels } from '../../hetzner/cloud/collection.ts';
-import { type KubeObject, setEntry } from '../../operator/objects.ts';
-import { Stalled } from '../../operator/outcomes.ts';
+import { isControlPlane } from '../../domain/clusters/owners.ts';
 import {
   CAPH_CLUSTER_PREFIX,
   clusterLabels,
   MACHINE_LABEL,
   MACHINE_TYPE_LABEL,
   shortened,
-} from '../shared/cloud-labels.ts';
-import { isControlPlane } from '../shared/owners.ts';
+} from '../../domain/ownership/labels.ts';
+import type { Labels } from '../../hetzner/cloud/collection.ts';
+import { type KubeObject, setEntry } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 
 /** The keys of `spec.labels` that the server has been given, so that one which leaves the spec can be taken off. */
 const GIVEN_KEYS_ANNOTATION = 'capi.syself.com/server-labels';

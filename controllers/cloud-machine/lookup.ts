@@ -1,24 +1,24 @@
 import type { Machine } from '../../api/cluster-api.ts';
+import { isTokenNoted } from '../../domain/accounts/same-project.ts';
+import { askForReplacement } from '../../domain/clusters/owners.ts';
+import { isServerOf, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { claimOf, selectorOf } from '../../domain/ownership/labels.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { claimOf, selectorOf } from '../shared/cloud-labels.ts';
-import { isServerOf, mayBeServerOf, serverIDOf } from '../shared/cloud-servers.ts';
-import { askForReplacement } from '../shared/replacement.ts';
-import { isTokenNoted } from '../shared/same-project.ts';
 import type { Context } from './context.ts';
 import { undoFailedCreate } from './failed-create.ts';
 import { identityLabels } from './labels.ts';
 
 /** The machine's server, as far as the inventory knows. Throws if there is one that may or may not be ours. */
-export async function listedServer({ pass, cluster, project }: Context): Promise<Server | undefined> {
-  const machine = pass.object;
+export async function listedServer({ scope, cluster, project }: Context): Promise<Server | undefined> {
+  const machine = scope.object;
   const id = serverIDOf(machine);
   if (machine.spec.providerID && id === undefined) {
     throw new Stalled('ProviderIDInvalid', 'spec.providerID must read hcloud://<server ID>: correct it, or remove it');
   }
   const isCandidate = (server: Server): boolean => server.id === id || mayBeServerOf(cluster, machine, server);
-  const candidates = await project.servers.read(pass, isCandidate);
-  const [server, ...twins] = candidates.filter((candidate) => isServerOf(pass, cluster, machine, candidate));
+  const candidates = await project.servers.read(scope, isCandidate);
+  const [server, ...twins] = candidates.filter((candidate) => isServerOf(scope, cluster, machine, candidate));
   if (twins.length > 0) {
     const ids = candidates.map((candidate) => candidate.id).join(', ');
     const cure = 'set spec.providerID to the right one, or take the labels off the others';
@@ -36,25 +36,25 @@ export async function listedServer({ pass, cluster, project }: Context): Promise
 
 /** Undefined means that the machine needs a server. One whose server was once complete never gets a second. */
 export async function existingServer(context: Context, owner: Machine): Promise<Server | undefined> {
-  const { pass, project } = context;
-  const id = serverIDOf(pass.object);
+  const { scope, project } = context;
+  const id = serverIDOf(scope.object);
   const server = await listedServer(context);
   if (server && id === undefined) {
-    pass.event('AdoptedExistingServer', `Adopted server ${server.id}, which has this machine's labels`);
+    scope.event('AdoptedExistingServer', `Adopted server ${server.id}, which has this machine's labels`);
   }
   if (!server && id !== undefined && (await project.servers.reread(id))) return existingServer(context, owner);
   await undoFailedCreate(context, owner, server);
   if (server || id === undefined) return server;
 
-  pass.status.instanceState = undefined;
-  if (await isRightProject(context)) await askForReplacement(pass, owner, `Server ${id} is gone`);
+  scope.status.instanceState = undefined;
+  if (await isRightProject(context)) await askForReplacement(scope, owner, `Server ${id} is gone`);
   const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
   throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}`);
 }
 
 /** With another project's token every server would look deleted, and the whole cluster would be replaced. */
-async function isRightProject({ pass, cluster, project }: Context): Promise<boolean> {
-  if (isTokenNoted(pass.object, project)) return true;
-  const once = { follow: (): void => {} };
+async function isRightProject({ scope, cluster, project }: Context): Promise<boolean> {
+  if (isTokenNoted(scope.object, project)) return true;
+  const once = { watch: (): void => {} };
   return (await project.servers.read(once, (server) => claimOf(cluster, server) === 'ours')).length > 0;
 }

@@ -1,13 +1,13 @@
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { optionalValue } from '../../domain/accounts/secrets.ts';
+import { chooseFrom, chooseSshKeys } from '../../domain/catalogue/choices.ts';
+import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
+import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { readCredentials } from '../shared/accounts.ts';
-import { readBootstrapSecret } from '../shared/bootstrap-data.ts';
-import { chooseFrom, chooseSshKeys } from '../shared/catalogue.ts';
-import { networkIDOf } from '../shared/cloud-servers.ts';
-import { type Owners, waitForBootstrapSecret } from '../shared/owners.ts';
-import { optionalValue } from '../shared/secrets.ts';
 import { blankServer, PLACEHOLDER_IMAGE } from './blank-server.ts';
 import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
@@ -16,8 +16,8 @@ import { checkImageReads, userDataOf } from './user-data.ts';
 
 /** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */
 export async function planServer(context: Context, owners: Owners): Promise<ServerRequest[]> {
-  const { pass, cluster, project, settings } = context;
-  const machine = pass.object;
+  const { scope, cluster, project, settings } = context;
+  const machine = scope.object;
   const name = chooseName(machine);
   const location = chooseLocation(name, owners.machine, cluster);
   const common = {
@@ -29,11 +29,13 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     placement_group: await placementGroupFor(context),
     ssh_keys: (await sshKeysFor(context)).map(({ id }) => id),
   };
-  const bootstrapData = await readBootstrapSecret(pass, waitForBootstrapSecret(owners));
+  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
   const start = machine.spec.imageURL ? await blankServer(context, common) : { user_data: userDataOf(bootstrapData) };
   const { syncPeriodMs } = settings;
-  const types = await chooseFrom(pass, project.serverTypes, syncPeriodMs, (all) => chooseTypes(all, machine, location));
-  return chooseFrom(pass, project.images, syncPeriodMs, (images) =>
+  const types = await chooseFrom(scope, project.serverTypes, syncPeriodMs, (all) =>
+    chooseTypes(all, machine, location),
+  );
+  return chooseFrom(scope, project.images, syncPeriodMs, (images) =>
     types.map((type) => {
       const image = chooseImage(images, machine.spec.imageName ?? PLACEHOLDER_IMAGE, type);
       if (machine.spec.imageName) checkImageReads(bootstrapData, image);
@@ -49,8 +51,8 @@ function networksFor({ cluster }: Context): number[] | undefined {
   return [id];
 }
 
-async function placementGroupFor({ pass, cluster, project }: Context): Promise<number | undefined> {
-  const name = pass.object.spec.placementGroupName;
+async function placementGroupFor({ scope, cluster, project }: Context): Promise<number | undefined> {
+  const name = scope.object.spec.placementGroupName;
   if (!name) return undefined;
   if (!cluster.spec.hcloudPlacementGroups?.some((group) => group.name === name)) {
     const cure = `add it to hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}`;
@@ -58,7 +60,7 @@ async function placementGroupFor({ pass, cluster, project }: Context): Promise<n
   }
   const id = cluster.status?.hcloudPlacementGroups?.find((group) => group.name === name)?.id;
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', `Waiting for the placement group "${name}"`);
-  const members = await project.servers.read(pass, ({ placement_group }) => placement_group?.id === id);
+  const members = await project.servers.read(scope, ({ placement_group }) => placement_group?.id === id);
   if (members.length < MAX_SERVERS_PER_GROUP) return id;
   const cure = 'delete one of them, or roll out the machine with another spec.placementGroupName';
   throw new Stalled(
@@ -68,17 +70,17 @@ async function placementGroupFor({ pass, cluster, project }: Context): Promise<n
 }
 
 /** The machine's keys, or else the cluster's, and the one that the credentials Secret names. */
-export async function wantedSshKeys({ pass, cluster }: Context): Promise<{ name: string; fingerprint?: string }[]> {
+export async function wantedSshKeys({ scope, cluster }: Context): Promise<{ name: string; fingerprint?: string }[]> {
   const { hetznerSecretRef, sshKeys } = cluster.spec;
-  const { sshKeys: own = [] } = pass.object.spec;
+  const { sshKeys: own = [] } = scope.object.spec;
   const keys = own.length > 0 ? own : (sshKeys.hcloud ?? []);
-  const name = optionalValue(await readCredentials(pass, hetznerSecretRef), hetznerSecretRef.key.sshKey);
+  const name = optionalValue(await readCredentials(scope, hetznerSecretRef), hetznerSecretRef.key.sshKey);
   return name && !keys.some((key) => key.name === name) ? [...keys, { name }] : keys;
 }
 
 async function sshKeysFor(context: Context): Promise<SshKey[]> {
-  const { pass, project, settings } = context;
+  const { scope, project, settings } = context;
   const wanted = await wantedSshKeys(context);
   if (wanted.length === 0) return [];
-  return chooseFrom(pass, project.sshKeys, settings.syncPeriodMs, (stored) => chooseSshKeys(stored, wanted));
+  return chooseFrom(scope, project.sshKeys, settings.syncPeriodMs, (stored) => chooseSshKeys(stored, wanted));
 }

@@ -9,9 +9,9 @@ export function pollMsAfter(since: string): number {
 }
 
 /** Has the project's servers listed often, while this one is in the middle of something that began at `since`. */
-export async function watchClosely({ pass, project }: Context, server: Server, since = server.created): Promise<void> {
+export async function watchClosely({ scope, project }: Context, server: Server, since = server.created): Promise<void> {
   const pollMs = pollMsAfter(since);
-  await project.servers.get(pass, server.id, { pollMs });
-  // The next pass slows the polls down.
-  pass.retryAfter(4 * pollMs);
+  await project.servers.get(scope, server.id, { pollMs });
+  // The next reconcile slows the polls down.
+  scope.requeueAfter(4 * pollMs);
 }

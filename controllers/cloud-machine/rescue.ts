@@ -1,13 +1,13 @@
+import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../../domain/accounts/secrets.ts';
+import { chooseFrom } from '../../domain/catalogue/choices.ts';
+import type { Owners } from '../../domain/clusters/owners.ts';
+import { addressesOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { probeHostKey, runScript, type SshTarget } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { chooseFrom } from '../shared/catalogue.ts';
-import { addressesOf, networkIDOf } from '../shared/cloud-servers.ts';
-import type { Owners } from '../shared/owners.ts';
-import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../shared/secrets.ts';
 import type { Context } from './context.ts';
 import { failInstall } from './install-failure.ts';
 import { pollMsAfter } from './polling.ts';
@@ -20,7 +20,7 @@ const LONGEST_POLL_MS = 10_000;
 
 /** No API tells a cloud server's host key, so the first that answers is trusted, for this boot alone. */
 export async function rescueShell(context: Context, owners: Owners, server: Server): Promise<Shell> {
-  const { pass, settings } = context;
+  const { scope, settings } = context;
   const target = rescueTarget(context, server);
   const hostKey = trustedHostKey(context) ?? (await probeHostKey(target));
   if (!hostKey) {
@@ -32,12 +32,12 @@ export async function rescueShell(context: Context, owners: Owners, server: Serv
         `SSH at ${target.host} has not answered within --reboot-timeout`,
       );
     }
-    setBootState(pass, 'BootingToRescue');
+    setBootState(scope, 'BootingToRescue');
     throw new Waiting('BootingToRescue', `Waiting for SSH at ${target.host}`, sshPollMs(server));
   }
   if (!trustedHostKey(context)) {
-    await pass.update((draft) => setEntry(draft, 'annotations', HOST_KEY_ANNOTATION, hostKey));
-    pass.event(
+    await scope.update((draft) => setEntry(draft, 'annotations', HOST_KEY_ANNOTATION, hostKey));
+    scope.event(
       'HostKeyTrustedOnFirstUse',
       `Trusting SHA256:${hostKey} for the rescue system of new server ${server.id}`,
     );
@@ -46,8 +46,8 @@ export async function rescueShell(context: Context, owners: Owners, server: Serv
   return (script) => runScript({ ...target, privateKey, hostKeys: [hostKey] }, script);
 }
 
-export function trustedHostKey({ pass }: Context): string | undefined {
-  return pass.object.metadata.annotations?.[HOST_KEY_ANNOTATION];
+export function trustedHostKey({ scope }: Context): string | undefined {
+  return scope.object.metadata.annotations?.[HOST_KEY_ANNOTATION];
 }
 
 export function rescueTarget({ cluster, settings }: Context, server: Server): SshTarget {
@@ -62,9 +62,9 @@ export function sshPollMs({ created }: Server): number {
   return Math.min(pollMsAfter(created), LONGEST_POLL_MS);
 }
 
-function rescueKey({ pass, cluster }: Context): Promise<NamedKeyPair> {
+function rescueKey({ scope, cluster }: Context): Promise<NamedKeyPair> {
   const reference = cluster.spec.sshKeys.robotRescueSecretRef;
-  if (reference) return readKeyPair(pass, reference, RESCUE_KEY_FIELD);
+  if (reference) return readKeyPair(scope, reference, RESCUE_KEY_FIELD);
   throw new Stalled(
     'SSHKeyNotFound',
     `spec.imageURL needs a key for the rescue system: set ${RESCUE_KEY_FIELD} on the HetznerCluster`,
@@ -73,7 +73,7 @@ function rescueKey({ pass, cluster }: Context): Promise<NamedKeyPair> {
 
 export async function storedRescueKey(context: Context): Promise<SshKey> {
   const { fingerprint } = await rescueKey(context);
-  return chooseFrom(context.pass, context.project.sshKeys, context.settings.syncPeriodMs, (keys) => {
+  return chooseFrom(context.scope, context.project.sshKeys, context.settings.syncPeriodMs, (keys) => {
     const key = keys.find((each) => each.fingerprint === fingerprint);
     if (key) return key;
     throw new Stalled(

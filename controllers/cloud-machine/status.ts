@@ -1,9 +1,9 @@
-import { REGIONS } from '../../api/common.ts';
+import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { addressesOf } from '../../domain/nodes/cloud-servers.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { timestamp } from '../../operator/conditions.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { addressesOf } from '../shared/cloud-servers.ts';
+import type { Scope } from '../../operator/scope.ts';
 import type { Context } from './context.ts';
 
 /** CAPH's names, so that it can take a machine back. */
@@ -15,11 +15,11 @@ type BootState =
   | 'OperatingSystemRunning'
   | 'ProvisioningFailed';
 
-export function setBootState({ status }: Pass<HCloudMachine>, bootState: BootState): void {
+export function setBootState({ status }: Scope<HCloudMachine>, bootState: BootState): void {
   if (status.bootState !== bootState) Object.assign(status, { bootState, bootStateSince: timestamp() });
 }
 
-export function reportServer({ pass: { status } }: Context, server: Server): void {
+export function reportServer({ scope: { status } }: Context, server: Server): void {
   const { ipv4, ipv6 } = addressesOf(server);
   const external = [ipv4, ipv6].flatMap((address) => (address ? [{ type: 'ExternalIP' as const, address }] : []));
   const internal = server.private_net.map(({ ip }) => ({ type: 'InternalIP' as const, address: ip }));

@@ -1,6 +1,6 @@
+import { type BootstrapData, DEFAULT_FORMAT } from '../../domain/clusters/bootstrap-data.ts';
 import type { Image } from '../../hetzner/cloud/catalogue.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { type BootstrapData, DEFAULT_FORMAT } from '../shared/bootstrap-data.ts';
 
 const MAX_BYTES = 32 * 1024;
 

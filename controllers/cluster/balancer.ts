@@ -1,18 +1,20 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
+import { planBalancer, planRelease } from '../../domain/balancers/plan.ts';
+import { apiService, type BalancerSpec } from '../../domain/balancers/services.ts';
+import type { Backend } from '../../domain/balancers/targets.ts';
+import { type ControlPlanes, controlPlanesOf } from '../../domain/clusters/members.ts';
+import { hostOf } from '../../domain/hosts/claims.ts';
+import { findServer, serverIDOf, serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
+import { recording } from '../../domain/ownership/record.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { claimOf, clusterLabels } from '../shared/cloud-labels.ts';
-import { findServer, serverIDOf } from '../shared/cloud-servers.ts';
-import { hostOf } from '../shared/node-name.ts';
-import { planBalancer, planRelease } from './balancer-plan.ts';
-import { apiService, type BalancerSpec } from './balancer-services.ts';
-import type { Backend } from './balancer-targets.ts';
 import { converge, perform } from './changes.ts';
 import type { Context } from './context.ts';
-import { isPublicEndpoint, listenPortOf } from './endpoint.ts';
-import { type ControlPlanes, controlPlanesOf, serverIDsOfMembers } from './members.ts';
+import { listenPortOf } from './endpoint.ts';
 import {
   createOwned,
   deleting,
@@ -24,8 +26,7 @@ import {
   searchOwned,
   soleOf,
   unlabelling,
-} from './ownership.ts';
-import { recording } from './record.ts';
+} from './owned-resources.ts';
 
 type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['controlPlaneLoadBalancer']>;
 
@@ -40,9 +41,9 @@ const BALANCER: ResourceKind<LoadBalancer> = {
   collection: ({ loadBalancers }) => loadBalancers,
   reportedIDs: ({ status }) => [status?.controlPlaneLoadBalancer?.id],
   isKnown: ({ status }, { id }) => id === status?.controlPlaneLoadBalancer?.id,
-  isTied: ({ pass }, balancer) =>
-    isPublicEndpoint(pass.object, balancer) ||
-    serverIDsOfMembers(pass).some((id) => balancer.targets.some(({ server }) => server?.id === id)),
+  isTied: ({ scope }, balancer) =>
+    isPublicEndpoint(scope.object, balancer) ||
+    serverIDsOfMembers(scope).some((id) => balancer.targets.some(({ server }) => server?.id === id)),
 };
 
 /** CAPH does not say whether it created a named balancer, so one from CAPH counts as borrowed. */
@@ -58,14 +59,14 @@ export async function reconcileBalancer(
   network: Network | undefined,
   found: (balancer: LoadBalancer) => void,
 ): Promise<void> {
-  const { pass, project } = context;
+  const { scope, project } = context;
   const spec = { ...given, name: given.name?.trim() };
-  const listenPort = listenPortOf(pass.object) ?? spec.port;
+  const listenPort = listenPortOf(scope.object) ?? spec.port;
   const listed =
-    soleOf(pass.object, BALANCER, await findOwned(context, BALANCER)) ??
+    soleOf(scope.object, BALANCER, await findOwned(context, BALANCER)) ??
     (spec.name ? await borrow(context, spec.name) : await create(context, spec, listenPort, network));
   if (listed.public_net.enabled && !listed.public_net.ipv4.ip) await waitForAddress(context, listed);
-  const machines = controlPlanesOf(pass);
+  const machines = controlPlanesOf(scope);
   const controlPlanes = [...machines.cloud, ...machines.dedicated].filter((machine) => !isLeaving(machine));
   const backends = await backendsOf(context, machines);
   await converge(
@@ -73,7 +74,7 @@ export async function reconcileBalancer(
     project.loadBalancers,
     listed,
     (balancer, record) => {
-      const cluster = pass.object;
+      const cluster = scope.object;
       if (claimOf(cluster, balancer) === 'foreign' && hasOthersLabels(cluster, balancer)) throw inUse(balancer);
       const input = { cluster, spec, listenPort, controlPlanes, backends, network };
       const borrowed = isBorrowed(cluster, balancer);
@@ -83,35 +84,35 @@ export async function reconcileBalancer(
       return changes.length > 0 ? { changes } : planBalancer({ ...input, isBorrowed: borrowed }, balancer, record);
     },
     (balancer) => {
-      pass.status.controlPlaneLoadBalancer = statusOf(balancer, listenPort, network);
+      scope.status.controlPlaneLoadBalancer = statusOf(balancer, listenPort, network);
       found(balancer);
     },
   );
 }
 
 /** One whose creation we did not see through may still be getting its address. If that has failed, it never will. */
-async function waitForAddress({ pass, project, syncPeriodMs }: Context, { id, created }: LoadBalancer): Promise<void> {
+async function waitForAddress({ scope, project, syncPeriodMs }: Context, { id, created }: LoadBalancer): Promise<void> {
   const leftMs = Date.parse(created) + syncPeriodMs - Date.now();
   if (leftMs <= 0) {
     const cure = 'delete it at Hetzner, to have it created again';
     throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given balancer ${id} its address: ${cure}`);
   }
-  await project.loadBalancers.get(pass, id, { pollMs: UNFINISHED_POLL_MS });
-  pass.retryAfter(leftMs);
+  await project.loadBalancers.get(scope, id, { pollMs: UNFINISHED_POLL_MS });
+  scope.requeueAfter(leftMs);
 }
 
 function isLeaving({ metadata }: KubeObject): boolean {
   return metadata.deletionTimestamp !== undefined;
 }
 
-async function backendsOf({ pass, project }: Context, { cloud, dedicated }: ControlPlanes): Promise<Backend[]> {
+async function backendsOf({ scope, project }: Context, { cloud, dedicated }: ControlPlanes): Promise<Backend[]> {
   const backends: Backend[] = dedicated.map((machine) => ({
     name: machine.metadata.name,
     isLeaving: isLeaving(machine),
-    host: hostOf(pass, machine)?.spec.status,
+    host: hostOf(scope, machine)?.spec.status,
   }));
   for (const machine of cloud) {
-    const server = await findServer(pass, project, pass.object, machine);
+    const server = await findServer(scope, project, scope.object, machine);
     const serverID = server?.id ?? serverIDOf(machine);
     backends.push({ name: machine.metadata.name, isLeaving: isLeaving(machine), server, serverID });
   }
@@ -140,15 +141,15 @@ function inUse({ id, name }: LoadBalancer): Stalled {
   return new Stalled('LoadBalancerInUse', `Balancer ${name} (${id}) has another cluster's labels: ${cure}`);
 }
 
-async function borrow({ pass, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
-  const [listed] = await loadBalancers.read(pass, (balancer) => balancer.name === name);
+async function borrow({ scope, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
+  const [listed] = await loadBalancers.read(scope, (balancer) => balancer.name === name);
   const balancer = listed ?? (await loadBalancers.search({ name }))[0];
   if (!balancer) {
     const cure = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';
     throw new Stalled('LoadBalancerNotFound', `The project has no balancer named "${name}": ${cure}`);
   }
-  if (hasOthersLabels(pass.object, balancer)) throw inUse(balancer);
-  await pass.update(recording([BALANCER.topic]));
+  if (hasOthersLabels(scope.object, balancer)) throw inUse(balancer);
+  await scope.update(recording([BALANCER.topic]));
   return balancer;
 }
 
@@ -168,20 +169,20 @@ function create(context: Context, spec: BalancerSpec, listenPort: number, networ
   };
   return createOwned(context, BALANCER, {
     // CAPH's form, but always the same, so that Hetzner would refuse a second.
-    names: [namesFor(context.pass.object, '-kube-apiserver')[1]],
+    names: [namesFor(context.scope.object, '-kube-apiserver')[1]],
     reason: 'CreateLoadBalancer',
     create: ({ loadBalancers }, identity) => loadBalancers.create({ ...identity, ...request }),
   });
 }
 
 export async function deleteBalancer(context: Context): Promise<void> {
-  const { pass, project } = context;
+  const { scope, project } = context;
   for (const balancer of await searchOwned(context, BALANCER)) {
     // As under CAPH, giving the balancer a name is a way to keep it.
-    const isNamed = balancer.name === pass.object.spec.controlPlaneLoadBalancer?.name?.trim();
-    if (isNamed || balancer.protection.delete || isBorrowed(pass.object, balancer)) {
+    const isNamed = balancer.name === scope.object.spec.controlPlaneLoadBalancer?.name?.trim();
+    if (isNamed || balancer.protection.delete || isBorrowed(scope.object, balancer)) {
       await converge(context, project.loadBalancers, balancer, planRelease);
-      await perform(context, unlabelling(BALANCER, pass.object, balancer));
+      await perform(context, unlabelling(BALANCER, scope.object, balancer));
     } else {
       await perform(context, deleting(BALANCER, balancer, 'DeleteLoadBalancer'));
     }

@@ -1,37 +1,21 @@
+import type { Change, Plan } from '../../domain/ownership/plan.ts';
+import { type CloudRecord, cloudRecordOf, type Entry, recording } from '../../domain/ownership/record.ts';
 import type { Collection } from '../../hetzner/cloud/collection.ts';
-import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import { type NotReady, Waiting } from '../../operator/outcomes.ts';
-import type { Intent } from '../shared/cloud-setbacks.ts';
+import { Waiting } from '../../operator/outcomes.ts';
 import type { Context } from './context.ts';
-import { type CloudRecord, cloudRecordOf, type Entry, recording, type Topic } from './record.ts';
 
 // Carries out what the decision functions ask for.
 
-/** One write to Hetzner. It resolves to the resource as it then is. */
-export interface Change<T> extends Intent {
-  reason: string;
-  apply(project: CloudProject): Promise<T>;
-}
-
-export interface Plan<T> {
-  /** In order. The plan is made again after each. */
-  changes: Change<T>[];
-  /** The record's lines about these topics, for the parts that are ours or are about to be. */
-  record?: { topics: Topic[]; entries: Entry[] };
-  /** What no change can cure. */
-  problems?: NotReady[];
-}
-
 /** So that a hundred routes do not keep a new control plane out of the balancer. */
-const CHANGES_PER_PASS = 20;
+const CHANGES_PER_RECONCILE = 20;
 
 /** Records `entries`, makes the change and reports it. */
-export function perform<T>({ pass, project, setbacks }: Context, change: Change<T>, entries: Entry[] = []): Promise<T> {
-  return setbacks.attempt(pass, change, async () => {
+export function perform<T>({ scope, project, backoff }: Context, change: Change<T>, entries: Entry[] = []): Promise<T> {
+  return backoff.attempt(scope, change, async () => {
     project.budget.assertRoom(change.effect === 'removes' ? 'delete' : 'change');
-    await pass.beforeOutsideWrite(recording(entries));
+    await scope.beforeOutsideWrite(recording(entries));
     const result = await change.apply(project);
-    pass.event(change.reason, `Had Hetzner ${change.what}`);
+    scope.event(change.reason, `Had Hetzner ${change.what}`);
     return result;
   });
 }
@@ -47,15 +31,15 @@ export async function converge<T extends { id: number }>(
   decide: (resource: T, record: CloudRecord) => Plan<T>,
   observe?: (resource: T) => void,
 ): Promise<void> {
-  const { pass, setbacks } = context;
+  const { scope, backoff } = context;
   const tried = new Set<string>();
   let resource = listed;
-  const planNow = (): Plan<T> => decide(resource, cloudRecordOf(pass.object));
-  const isDue = (change: Change<T>): boolean => !tried.has(change.what) && !setbacks.heldBack(pass, change);
+  const planNow = (): Plan<T> => decide(resource, cloudRecordOf(scope.object));
+  const isDue = (change: Change<T>): boolean => !tried.has(change.what) && !backoff.heldBack(scope, change);
   try {
     // The list may be minutes old.
     if (planNow().changes.some(isDue)) resource = await current(collection, listed);
-    while (tried.size < CHANGES_PER_PASS) {
+    while (tried.size < CHANGES_PER_RECONCILE) {
       const { changes, record } = planNow();
       const change = changes.find(isDue);
       if (!change) break;
@@ -63,7 +47,7 @@ export async function converge<T extends { id: number }>(
       try {
         resource = await perform(context, change, record?.entries);
       } catch (error) {
-        if (!setbacks.isOutcomeOf(change, error)) throw error;
+        if (!backoff.isOutcomeOf(change, error)) throw error;
       }
     }
   } finally {
@@ -71,17 +55,17 @@ export async function converge<T extends { id: number }>(
   }
 
   const { changes, record, problems = [] } = planNow();
-  if (record) await pass.update(recording(record.entries, record.topics));
-  const left = changes.map((change) => setbacks.heldBack(pass, change) ?? stillToDo(context, change.what, tried));
+  if (record) await scope.update(recording(record.entries, record.topics));
+  const left = changes.map((change) => backoff.heldBack(scope, change) ?? stillToDo(context, change.what, tried));
   const [failure] = [...left, ...problems];
   if (failure) throw failure;
 }
 
 /** A change that Hetzner accepted and that is needed still must not be repeated in a loop. */
-function stillToDo({ pass, setbacks, syncPeriodMs }: Context, what: string, tried: Set<string>): Waiting {
+function stillToDo({ scope, backoff, syncPeriodMs }: Context, what: string, tried: Set<string>): Waiting {
   const outcome = new Waiting('WaitingForHetzner', `Waiting to ${what}`);
-  if (tried.has(what)) setbacks.postpone(what, outcome);
-  pass.retryAfter(tried.has(what) ? syncPeriodMs : 0);
+  if (tried.has(what)) backoff.postpone(what, outcome);
+  scope.requeueAfter(tried.has(what) ? syncPeriodMs : 0);
   return outcome;
 }
 

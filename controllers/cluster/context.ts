@@ -1,30 +1,30 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
+import { type WriteBackoff, writeBackoffOf } from '../../domain/failures/write-backoff.ts';
+import { isUntouched } from '../../domain/ownership/record.ts';
+import type { Services } from '../../domain/services.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { readCredentials } from '../shared/accounts.ts';
-import { type Setbacks, setbacksOf } from '../shared/cloud-setbacks.ts';
-import { assertSameProject, hasTokenChanged, noteToken } from '../shared/same-project.ts';
-import type { Services } from '../shared/services.ts';
-import { isUntouched } from './record.ts';
+import type { Scope } from '../../operator/scope.ts';
 
-export type ClusterPass = Pass<HetznerCluster>;
+export type ClusterScope = Scope<HetznerCluster>;
 
 /** What the steps that use the Cloud API work with. */
 export interface Context {
-  pass: ClusterPass;
+  scope: ClusterScope;
   project: CloudProject;
   syncPeriodMs: number;
-  setbacks: Setbacks;
+  backoff: WriteBackoff;
 }
 
-export async function openCloud(pass: ClusterPass, { accounts, settings }: Services): Promise<Context> {
-  const { spec } = pass.object;
-  const project = await accounts.cloud(pass, spec.hetznerSecretRef);
-  const secret = await readCredentials(pass, spec.hetznerSecretRef);
+export async function openCloud(scope: ClusterScope, { accounts, settings }: Services): Promise<Context> {
+  const { spec } = scope.object;
+  const project = await accounts.cloud(scope, spec.hetznerSecretRef);
+  const secret = await readCredentials(scope, spec.hetznerSecretRef);
   const { syncPeriodMs } = settings;
-  if (hasTokenChanged(pass.object, project) && !isUntouched(pass.object)) {
-    await assertSameProject(project, pass.object, syncPeriodMs);
-    await pass.update((draft) => noteToken(draft, project));
+  if (hasTokenChanged(scope.object, project) && !isUntouched(scope.object)) {
+    await assertSameProject(project, scope.object, syncPeriodMs);
+    await scope.update((draft) => noteToken(draft, project));
   }
-  return { pass, project, syncPeriodMs, setbacks: setbacksOf(pass, secret, syncPeriodMs) };
+  return { scope, project, syncPeriodMs, backoff: writeBackoffOf(scope, secret, syncPeriodMs) };
 }

@@ -1,27 +1,27 @@
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { finalizersOf } from '../../api/names.ts';
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
+import { chooseFromDaily, chooseSshKeys } from '../../domain/catalogue/choices.ts';
+import { clusterNameOf } from '../../domain/clusters/owners.ts';
+import { cloudRecordOf, isAbout, isUntouched, startRecord } from '../../domain/ownership/record.ts';
+import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { addFinalizer } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import { readCredentials } from '../shared/accounts.ts';
-import { clusterNameOf } from '../shared/owners.ts';
-import type { Services } from '../shared/services.ts';
-import { reconcileVSwitch } from '../vswitch/cluster.ts';
-import { VSWITCH_READS } from '../vswitch/read.ts';
 import { reconcileBalancer } from './balancer.ts';
-import { type ClusterPass, type Context, openCloud } from './context.ts';
+import { type ClusterScope, type Context, openCloud } from './context.ts';
 import { finalize } from './delete.ts';
 import { DEPENDANT_KINDS } from './dependants.ts';
 import { checkGivenEndpoint, setEndpoint } from './endpoint.ts';
 import { hasFirewalls, reconcileFirewalls } from './firewalls.ts';
 import { reconcileNetwork } from './network.ts';
 import { hasPlacementGroups, reconcilePlacementGroups } from './placement-groups.ts';
-import { cloudRecordOf, isAbout, isUntouched, startRecord } from './record.ts';
 import { reconcileRoutes } from './routes.ts';
-import { checkSshKeys } from './ssh-keys.ts';
+import { reconcileVSwitch } from './vswitch.ts';
 
 /** The first machine needs these. A fault in the balancer may need a new machine to cure it, so that is not here. */
 const PREREQUISITES = [
@@ -44,16 +44,16 @@ export function clusterController(services: Services): Controller<HetznerCluster
     conditions: [...PREREQUISITES, 'HostsInVSwitchRange', 'SSHKeysAvailable', 'LoadBalancerReady', 'PodRoutesReady'],
     finalizers: FINALIZERS,
     concurrency: services.settings.concurrency.cluster,
-    reconcile: (pass) => reconcile(pass, services),
-    finalize: (pass) => finalize(pass, services),
+    reconcile: (scope) => reconcile(scope, services),
+    finalize: (scope) => finalize(scope, services),
   };
 }
 
-async function reconcile(pass: ClusterPass, services: Services): Promise<void> {
-  await begin(pass);
-  const cluster = pass.object;
+async function reconcile(scope: ClusterScope, services: Services): Promise<void> {
+  await begin(scope);
+  const cluster = scope.object;
   const { vSwitch, hcloudNetwork: networkSpec, controlPlaneLoadBalancer: balancerSpec, sshKeys } = cluster.spec;
-  const cloud = (): Promise<Context> => openCloud(pass, services);
+  const cloud = (): Promise<Context> => openCloud(scope, services);
   const found: { network?: Network; balancer?: LoadBalancer } = {};
   const network = (): Network => {
     if (found.network) return found.network;
@@ -62,9 +62,9 @@ async function reconcile(pass: ClusterPass, services: Services): Promise<void> {
 
   const checkKeys = Boolean(sshKeys.hcloud?.length) && (async () => checkSshKeys(await cloud()));
   // A new cluster that could start no server gets nothing that costs money.
-  if (checkKeys && isUntouched(cluster)) await pass.step('SSHKeysAvailable', checkKeys);
+  if (checkKeys && isUntouched(cluster)) await scope.step('SSHKeysAvailable', checkKeys);
   const steps: Steps = {
-    VSwitchReady: vSwitch && (() => reconcileVSwitch(pass, services.accounts)),
+    VSwitchReady: vSwitch && (() => reconcileVSwitch(scope, services.accounts)),
     NetworkReady:
       networkSpec?.enabled && (async () => reconcileNetwork(await cloud(), networkSpec, (it) => (found.network = it))),
     LoadBalancerReady:
@@ -74,7 +74,7 @@ async function reconcile(pass: ClusterPass, services: Services): Promise<void> {
         await reconcileBalancer(await cloud(), balancerSpec, attachedTo, (it) => (found.balancer = it));
       }),
     ControlPlaneEndpointSet: () =>
-      balancerSpec?.enabled ? setEndpoint(pass, found.balancer) : checkGivenEndpoint(cluster),
+      balancerSpec?.enabled ? setEndpoint(scope, found.balancer) : checkGivenEndpoint(cluster),
     PlacementGroupsSynced: hasPlacementGroups(cluster) && (async () => reconcilePlacementGroups(await cloud())),
     FirewallsSynced: hasFirewalls(cluster) && (async () => reconcileFirewalls(await cloud())),
     SSHKeysAvailable: checkKeys,
@@ -82,40 +82,45 @@ async function reconcile(pass: ClusterPass, services: Services): Promise<void> {
   const hasRoutes =
     networkSpec?.routes?.enabled || [...cloudRecordOf(cluster)].some((entry) => isAbout(entry, 'route'));
   try {
-    await run(pass, steps);
+    await run(scope, steps);
   } finally {
-    if (PREREQUISITES.every((type) => !steps[type] || pass.verdicts.get(type)?.isTrue)) {
-      Object.assign(pass.status, { ready: true, initialization: { provisioned: true } });
+    if (PREREQUISITES.every((type) => !steps[type] || scope.conditions.get(type)?.isTrue)) {
+      Object.assign(scope.status, { ready: true, initialization: { provisioned: true } });
     }
     // Routes need the workload cluster, which needs a ready infrastructure, so they have no say in Ready.
-    await run(pass, {
+    await run(scope, {
       PodRoutesReady: hasRoutes && (async () => reconcileRoutes(await cloud(), network(), services.workloadClusters)),
     }).catch((error: unknown) => {
-      if (!pass.explain(error)) throw error;
+      if (!scope.explain(error)) throw error;
     });
   }
 }
 
-async function begin(pass: ClusterPass): Promise<void> {
-  const { metadata, spec } = pass.object;
-  const clusterName = clusterNameOf(pass.object);
+async function begin(scope: ClusterScope): Promise<void> {
+  const { metadata, spec } = scope.object;
+  const clusterName = clusterNameOf(scope.object);
   // A Cluster's status changes with every machine, and must not wake us.
-  if (!clusterName || !pass.select(Cluster, clusterName, Boolean)) {
+  if (!clusterName || !scope.select(Cluster, clusterName, Boolean)) {
     throw new Waiting('WaitingForCluster', 'Waiting for a Cluster to own it');
   }
-  await pass.update((draft) => {
+  await scope.update((draft) => {
     if (!FINALIZERS.some((name) => metadata.finalizers?.includes(name))) startRecord(draft);
     addFinalizer(draft, FINALIZERS[0]);
   });
-  await readCredentials(pass, spec.hetznerSecretRef);
-  pass.status.failureDomains = [...new Set(spec.controlPlaneRegions)].map((name) => ({ name, controlPlane: true }));
+  await readCredentials(scope, spec.hetznerSecretRef);
+  scope.status.failureDomains = [...new Set(spec.controlPlaneRegions)].map((name) => ({ name, controlPlane: true }));
 }
 
-function run(pass: ClusterPass, steps: Steps): Promise<void> {
+function run(scope: ClusterScope, steps: Steps): Promise<void> {
   const needed: Record<string, () => unknown> = {};
   for (const [type, step] of Object.entries(steps)) {
     if (step) needed[type] = step;
-    else pass.setCondition(type);
+    else scope.setCondition(type);
   }
-  return pass.steps(needed);
+  return scope.steps(needed);
+}
+
+async function checkSshKeys({ scope, project, syncPeriodMs }: Context): Promise<void> {
+  const wanted = scope.object.spec.sshKeys.hcloud ?? [];
+  await chooseFromDaily(scope, project.sshKeys, syncPeriodMs, (stored) => chooseSshKeys(stored, wanted));
 }

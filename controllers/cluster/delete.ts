@@ -1,32 +1,32 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
+import { withWayOut } from '../../domain/failures/abandon.ts';
+import { isUntouched } from '../../domain/ownership/record.ts';
+import type { Services } from '../../domain/services.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { withWayOut } from '../shared/abandon.ts';
-import type { Services } from '../shared/services.ts';
-import { deleteVSwitch } from '../vswitch/cluster.ts';
 import { deleteBalancer } from './balancer.ts';
-import { type ClusterPass, type Context, openCloud } from './context.ts';
+import { type ClusterScope, type Context, openCloud } from './context.ts';
 import { waitForDependants } from './dependants.ts';
 import { deleteFirewalls, hasFirewalls } from './firewalls.ts';
 import { deleteNetwork } from './network.ts';
 import { deletePlacementGroups, hasPlacementGroups } from './placement-groups.ts';
-import { isUntouched } from './record.ts';
+import { deleteVSwitch } from './vswitch.ts';
 
 const CREDENTIAL_REASONS = ['HCloudCredentialsInvalid', 'SecretNotFound', 'SecretKeyMissing', 'SecretValueInvalid'];
 
-export async function finalize(pass: ClusterPass, services: Services): Promise<void> {
-  waitForDependants(pass);
-  await removeAll(pass, services).catch((error: unknown) => Promise.reject(withWayOut(error, 'what remains')));
+export async function finalize(scope: ClusterScope, services: Services): Promise<void> {
+  waitForDependants(scope);
+  await removeAll(scope, services).catch((error: unknown) => Promise.reject(withWayOut(error, 'what remains')));
 }
 
-async function removeAll(pass: ClusterPass, services: Services): Promise<void> {
-  const removals = removalsFor(pass.object);
-  if (removals.length > 0 && isRequested(pass.object, ABANDON_ANNOTATION)) {
-    pass.warn('ResourcesAbandoned', "Left the cluster's cloud resources at Hetzner, as asked");
+async function removeAll(scope: ClusterScope, services: Services): Promise<void> {
+  const removals = removalsFor(scope.object);
+  if (removals.length > 0 && isRequested(scope.object, ABANDON_ANNOTATION)) {
+    scope.warn('ResourcesAbandoned', "Left the cluster's cloud resources at Hetzner, as asked");
   } else if (removals.length > 0) {
-    await removeFromCloud(pass, services, removals);
+    await removeFromCloud(scope, services, removals);
   }
-  await deleteVSwitch(pass, services.accounts);
+  await deleteVSwitch(scope, services.accounts);
 }
 
 type Removal = (context: Context) => Promise<void>;
@@ -42,15 +42,15 @@ function removalsFor(cluster: HetznerCluster): Removal[] {
   ];
 }
 
-async function removeFromCloud(pass: ClusterPass, services: Services, removals: Removal[]): Promise<void> {
+async function removeFromCloud(scope: ClusterScope, services: Services, removals: Removal[]): Promise<void> {
   try {
-    const context = await openCloud(pass, services);
+    const context = await openCloud(scope, services);
     for (const remove of removals) await remove(context);
   } catch (error) {
-    const known = pass.explain(error);
+    const known = scope.explain(error);
     if (!(known instanceof Stalled)) throw error;
     // Credentials that never worked have created nothing.
-    if (isUntouched(pass.object) && CREDENTIAL_REASONS.includes(known.reason)) return;
+    if (isUntouched(scope.object) && CREDENTIAL_REASONS.includes(known.reason)) return;
     throw new Stalled(known.reason, known.message, known.retryAfterMs ?? services.settings.syncPeriodMs);
   }
 }

@@ -1,10 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { canonical } from '../../domain/addresses/ip.ts';
+import { CAPH_CLUSTER_PREFIX, clusterLabels, MACHINE_TYPE_LABEL, selectorOf } from '../../domain/ownership/labels.ts';
+import type { Change } from '../../domain/ownership/plan.ts';
 import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/cloud/firewalls.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { CAPH_CLUSTER_PREFIX, clusterLabels, MACHINE_TYPE_LABEL, selectorOf } from '../shared/cloud-labels.ts';
-import type { Change } from './changes.ts';
-import { canonical } from './endpoint.ts';
 
 // Decisions about firewalls.
 

@@ -1,6 +1,7 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf, recording } from '../../domain/ownership/record.ts';
 import type { Firewall } from '../../hetzner/cloud/firewalls.ts';
-import { claimOf, clusterLabels } from '../shared/cloud-labels.ts';
 import { converge, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import {
@@ -23,8 +24,7 @@ import {
   soleOf,
   standsFor,
   unlabelling,
-} from './ownership.ts';
-import { cloudRecordOf, recording } from './record.ts';
+} from './owned-resources.ts';
 
 const FIREWALL: ResourceKind<Firewall> = {
   noun: 'firewall',
@@ -49,8 +49,8 @@ function madeByUs(cluster: HetznerCluster, firewalls: Firewall[]): Firewall[] {
 }
 
 export async function reconcileFirewalls(context: Context): Promise<void> {
-  const { pass, project } = context;
-  const cluster = pass.object;
+  const { scope, project } = context;
+  const cluster = scope.object;
   const specs = cluster.spec.hcloudFirewalls ?? [];
   checkFirewallCount(specs);
   const ours = madeByUs(cluster, (await findOwned(context, FIREWALL)).ours);
@@ -76,13 +76,13 @@ export async function reconcileFirewalls(context: Context): Promise<void> {
     const firewall = await project.firewalls.reread(id);
     if (firewall) await remove(context, firewall);
   }
-  if (specs.length + ours.length === 0) await pass.update(recording([], [FIREWALL.topic]));
+  if (specs.length + ours.length === 0) await scope.update(recording([], [FIREWALL.topic]));
 }
 
 /** A firewall that also guards someone else's servers stays, and becomes theirs. */
 async function remove(context: Context, firewall: Firewall): Promise<void> {
-  const { pass, project } = context;
-  const cluster = pass.object;
+  const { scope, project } = context;
+  const cluster = scope.object;
   await converge(context, project.firewalls, firewall, (current) => ({ changes: subjectRemovals(cluster, current) }));
   const isShared = firewall.applied_to.some((subject) => !isOurSubject(cluster, subject));
   if (isShared) await perform(context, unlabelling(FIREWALL, cluster, firewall));
@@ -90,7 +90,7 @@ async function remove(context: Context, firewall: Firewall): Promise<void> {
 }
 
 export async function deleteFirewalls(context: Context): Promise<void> {
-  for (const firewall of madeByUs(context.pass.object, await searchOwned(context, FIREWALL))) {
+  for (const firewall of madeByUs(context.scope.object, await searchOwned(context, FIREWALL))) {
     await remove(context, firewall);
   }
 }

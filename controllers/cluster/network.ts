@@ -1,14 +1,15 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { contains } from '../../domain/addresses/ip.ts';
+import { couplingOf, vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
+import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
+import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { clusterLabels } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { contains } from '../shared/cidr.ts';
-import { clusterLabels } from '../shared/cloud-labels.ts';
-import { vSwitchIDOf } from '../vswitch/read.ts';
 import { converge, perform } from './changes.ts';
-import type { ClusterPass, Context } from './context.ts';
-import { isPublicEndpoint } from './endpoint.ts';
-import { serverIDsOfMembers } from './members.ts';
+import type { ClusterScope, Context } from './context.ts';
 import {
   createOwned,
   deleting,
@@ -19,12 +20,10 @@ import {
   searchOwned,
   soleOf,
   unlabelling,
-} from './ownership.ts';
-import { cloudRecordOf, isAbout } from './record.ts';
+} from './owned-resources.ts';
 import { planRoutes } from './route-plan.ts';
 import {
   cloudSubnet,
-  couplingOf,
   misfitOf,
   type NetworkSpec,
   planSubnets,
@@ -41,11 +40,11 @@ const NETWORK: ResourceKind<Network> = {
   collection: ({ networks }) => networks,
   reportedIDs: ({ status }) => [status?.networkStatus?.id],
   isKnown: ({ status }, { id }) => id === status?.networkStatus?.id,
-  async isTied({ pass, project }, { servers, load_balancers = [] }) {
-    if (serverIDsOfMembers(pass).some((id) => servers.includes(id))) return true;
+  async isTied({ scope, project }, { servers, load_balancers = [] }) {
+    if (serverIDsOfMembers(scope).some((id) => servers.includes(id))) return true;
     if (load_balancers.length === 0) return false;
-    const attached = await project.loadBalancers.read(pass, ({ id }) => load_balancers.includes(id));
-    return attached.some((balancer) => isPublicEndpoint(pass.object, balancer));
+    const attached = await project.loadBalancers.read(scope, ({ id }) => load_balancers.includes(id));
+    return attached.some((balancer) => isPublicEndpoint(scope.object, balancer));
   },
 };
 
@@ -55,8 +54,8 @@ export async function reconcileNetwork(
   spec: NetworkSpec,
   found: (network: Network) => void,
 ): Promise<void> {
-  const { pass, project } = context;
-  const cluster = pass.object;
+  const { scope, project } = context;
+  const cluster = scope.object;
   const listed = spec.id
     ? await borrow(context, spec.id)
     : (soleOf(cluster, NETWORK, await findOwned(context, NETWORK)) ?? (await create(context, spec)));
@@ -65,19 +64,19 @@ export async function reconcileNetwork(
     project.networks,
     listed,
     (network, record) => {
-      const plan = planSubnets(spec, pass.status.vSwitch, network, record);
+      const plan = planSubnets(spec, scope.status.vSwitch, network, record);
       if (!spec.id) plan.changes.unshift(...labelling(NETWORK, network, clusterLabels(cluster)));
       plan.problems.unshift(...zoneProblems(cluster, zoneOf(spec, network)));
       return plan;
     },
     (network) => {
-      report(pass, network);
+      report(scope, network);
       found(network);
     },
   );
 }
 
-function report({ status }: ClusterPass, network: Network): void {
+function report({ status }: ClusterScope, network: Network): void {
   const attachedServers = network.servers.toSorted((a, b) => a - b);
   status.networkStatus = { id: network.id, ipRange: network.ip_range, attachedServers };
   // Robot shows it too, but is asked less often.
@@ -85,15 +84,15 @@ function report({ status }: ClusterPass, network: Network): void {
   if (status.vSwitch && coupling) status.vSwitch.cloudRange = coupling.ip_range;
 }
 
-async function borrow({ pass, project: { networks } }: Context, id: number): Promise<Network> {
-  const network = (await networks.get(pass, id)) ?? (await networks.reread(id));
+async function borrow({ scope, project: { networks } }: Context, id: number): Promise<Network> {
+  const network = (await networks.get(scope, id)) ?? (await networks.reread(id));
   if (network) return network;
   const cure = "use the token of the network's project, or create the cluster again with the right ID";
   throw new Stalled('NetworkNotFound', `The project has no network ${id}, which spec.hcloudNetwork.id names: ${cure}`);
 }
 
 function create(context: Context, spec: NetworkSpec): Promise<Network> {
-  const cluster = context.pass.object;
+  const cluster = context.scope.object;
   const empty = { ip_range: spec.cidrBlock, subnets: [], routes: [] };
   const subnet = cloudSubnet(spec, empty);
   const problem = zoneProblems(cluster, spec.networkZone)[0] ?? misfitOf(subnet, empty);
@@ -106,27 +105,27 @@ function create(context: Context, spec: NetworkSpec): Promise<Network> {
 }
 
 /** The other living clusters that name this network by its ID. */
-function borrowersOf(pass: ClusterPass, id: number): HetznerCluster[] {
+function borrowersOf(scope: ClusterScope, id: number): HetznerCluster[] {
   const isBorrower = ({ metadata, spec }: HetznerCluster): boolean =>
-    spec.hcloudNetwork?.id === id && metadata.uid !== pass.object.metadata.uid && !metadata.deletionTimestamp;
-  return pass.list(HetznerCluster, isBorrower, 'everywhere');
+    spec.hcloudNetwork?.id === id && metadata.uid !== scope.object.metadata.uid && !metadata.deletionTimestamp;
+  return scope.list(HetznerCluster, isBorrower, 'everywhere');
 }
 
 export async function deleteNetwork(context: Context): Promise<void> {
-  const { pass, project } = context;
-  const borrowedID = pass.object.spec.hcloudNetwork?.id;
+  const { scope, project } = context;
+  const borrowedID = scope.object.spec.hcloudNetwork?.id;
   if (borrowedID) {
-    const hasAdded = [...cloudRecordOf(pass.object)].some((entry) => isAbout(entry, 'subnet', 'route'));
+    const hasAdded = [...cloudRecordOf(scope.object)].some((entry) => isAbout(entry, 'subnet', 'route'));
     const network = hasAdded ? await project.networks.reread(borrowedID) : undefined;
     return network && removeOurParts(context, network);
   }
   for (const network of await searchOwned(context, NETWORK)) {
     if (network.protection.delete) {
       await removeOurParts(context, network);
-      await perform(context, unlabelling(NETWORK, pass.object, network));
+      await perform(context, unlabelling(NETWORK, scope.object, network));
       continue;
     }
-    const [borrower] = borrowersOf(pass, network.id);
+    const [borrower] = borrowersOf(scope, network.id);
     if (borrower) {
       const cause = `HetznerCluster ${keyOf(borrower.metadata)} uses network ${network.id}`;
       throw new Stalled('NetworkInUse', `${cause}: delete that first, or protect the network from deletion`);
@@ -136,12 +135,12 @@ export async function deleteNetwork(context: Context): Promise<void> {
 }
 
 async function removeOurParts(context: Context, network: Network): Promise<void> {
-  const { pass, project } = context;
-  const added = network.subnets.filter((subnet) => cloudRecordOf(pass.object).has(subnetEntry(subnet)));
+  const { scope, project } = context;
+  const added = network.subnets.filter((subnet) => cloudRecordOf(scope.object).has(subnetEntry(subnet)));
   const unused: Subnet[] = [];
   for (const subnet of added) {
     const user = await userOf(context, network, subnet);
-    if (user) pass.warn('SubnetInUse', `Left subnet ${subnet.ip_range} of network ${network.id}, which ${user} uses`);
+    if (user) scope.warn('SubnetInUse', `Left subnet ${subnet.ip_range} of network ${network.id}, which ${user} uses`);
     else unused.push(subnet);
   }
   await converge(context, project.networks, network, (current, record) => {
@@ -151,17 +150,18 @@ async function removeOurParts(context: Context, network: Network): Promise<void>
   });
 }
 
-async function userOf({ pass, project }: Context, network: Network, subnet: Subnet): Promise<string | undefined> {
-  const borrower = borrowersOf(pass, network.id).find(
+async function userOf({ scope, project }: Context, network: Network, subnet: Subnet): Promise<string | undefined> {
+  const borrower = borrowersOf(scope, network.id).find(
     (cluster) => subnet.type !== 'vswitch' || vSwitchIDOf(cluster) === subnet.vswitch_id,
   );
   if (borrower) return `HetznerCluster ${keyOf(borrower.metadata)}`;
   if (subnet.type === 'vswitch') return undefined;
   const isInside = ({ private_net }: { private_net: { network: number; ip: string }[] }): boolean =>
     private_net.some((each) => each.network === network.id && contains(subnet.ip_range, each.ip));
-  const fresh = { notBefore: Date.parse(pass.object.metadata.deletionTimestamp ?? '') + 1000 };
+  const fresh = { notBefore: Date.parse(scope.object.metadata.deletionTimestamp ?? '') + 1000 };
   const { servers, load_balancers: balancers = [] } = network;
-  const [server] = servers.length > 0 ? await project.servers.readWith(pass, servers, isInside, fresh) : [];
-  const [balancer] = balancers.length > 0 ? await project.loadBalancers.readWith(pass, balancers, isInside, fresh) : [];
+  const [server] = servers.length > 0 ? await project.servers.readWith(scope, servers, isInside, fresh) : [];
+  const [balancer] =
+    balancers.length > 0 ? await project.loadBalancers.readWith(scope, balancers, isInside, fresh) : [];
   return (server && `server ${server.id}`) ?? (balancer && `balancer ${balancer.id}`);
 }

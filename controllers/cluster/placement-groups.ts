@@ -1,9 +1,10 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { clusterLabels } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf, recording } from '../../domain/ownership/record.ts';
 import type { PlacementGroup } from '../../hetzner/cloud/placement-groups.ts';
-import { clusterLabels } from '../shared/cloud-labels.ts';
 import { converge, perform } from './changes.ts';
 import type { Context } from './context.ts';
-import { serverIDsOfMembers } from './members.ts';
 import {
   createOwned,
   deleting,
@@ -15,8 +16,7 @@ import {
   searchOwned,
   soleOf,
   standsFor,
-} from './ownership.ts';
-import { cloudRecordOf, recording } from './record.ts';
+} from './owned-resources.ts';
 
 const GROUP: ResourceKind<PlacementGroup> = {
   noun: 'placement group',
@@ -25,7 +25,7 @@ const GROUP: ResourceKind<PlacementGroup> = {
   collection: ({ placementGroups }) => placementGroups,
   reportedIDs: ({ status }) => status?.hcloudPlacementGroups?.map(({ id }) => id) ?? [],
   isKnown: ({ status }, { id }) => Boolean(status?.hcloudPlacementGroups?.some((known) => known.id === id)),
-  isTied: ({ pass }, { servers }) => serverIDsOfMembers(pass).some((id) => servers.includes(id)),
+  isTied: ({ scope }, { servers }) => serverIDsOfMembers(scope).some((id) => servers.includes(id)),
 };
 
 /** Also true while a group that has left the spec may still be there. */
@@ -35,8 +35,8 @@ export function hasPlacementGroups(cluster: HetznerCluster): boolean {
 }
 
 export async function reconcilePlacementGroups(context: Context): Promise<void> {
-  const { pass, project } = context;
-  const cluster = pass.object;
+  const { scope, project } = context;
+  const cluster = scope.object;
   const names = [...new Set(cluster.spec.hcloudPlacementGroups?.map(({ name }) => name))];
   const { ours, doubtful } = await findOwned(context, GROUP);
   const isFor = (name: string, group: PlacementGroup): boolean =>
@@ -58,7 +58,7 @@ export async function reconcilePlacementGroups(context: Context): Promise<void> 
     await converge(context, project.placementGroups, group, (each) => ({ changes: labelling(GROUP, each, labels) }));
     groups.push({ id: group.id, name, type: group.type, servers: group.servers.toSorted((a, b) => a - b) });
   }
-  pass.status.hcloudPlacementGroups = groups.length > 0 ? groups : undefined;
+  scope.status.hcloudPlacementGroups = groups.length > 0 ? groups : undefined;
 
   const unwanted = ours.filter((group) => !names.some((name) => isFor(name, group)));
   // A running server cannot join a group again, so a group goes only after its last server.
@@ -66,7 +66,7 @@ export async function reconcilePlacementGroups(context: Context): Promise<void> 
     const group = await project.placementGroups.reread(id);
     if (group?.servers.length === 0) await perform(context, deleting(GROUP, group, 'PlacementGroupsDeleted'));
   }
-  if (names.length + ours.length === 0) await pass.update(recording([], [GROUP.topic]));
+  if (names.length + ours.length === 0) await scope.update(recording([], [GROUP.topic]));
 }
 
 export async function deletePlacementGroups(context: Context): Promise<void> {

@@ -1,9 +1,9 @@
 import ipaddr from 'ipaddr.js';
+import { contains, overlaps } from '../../domain/addresses/ip.ts';
+import type { Change, Plan } from '../../domain/ownership/plan.ts';
+import type { CloudRecord, Entry } from '../../domain/ownership/record.ts';
 import type { Network, Route } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { contains, overlaps } from '../shared/cidr.ts';
-import type { Change, Plan } from './changes.ts';
-import type { CloudRecord, Entry } from './record.ts';
 
 // Decisions about pod routes.
 

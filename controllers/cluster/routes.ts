@@ -2,19 +2,19 @@ import { isDeepStrictEqual } from 'node:util';
 import ipaddr from 'ipaddr.js';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { clusterNameOf } from '../../domain/clusters/owners.ts';
+import { addressesOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { claimOf, MACHINE_LABEL, shortened } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
+import { namesOf } from '../../operator/messages.ts';
 import type { KubeObject, ObjectMeta } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { CachedResource } from '../../operator/store.ts';
 import { liveCache, type WorkloadClusters } from '../../operator/workload-clusters.ts';
-import { claimOf, MACHINE_LABEL, shortened } from '../shared/cloud-labels.ts';
-import { addressesOf, serverIDOf } from '../shared/cloud-servers.ts';
-import { namesOf } from '../shared/name-list.ts';
-import { clusterNameOf } from '../shared/owners.ts';
 import { converge } from './changes.ts';
-import type { ClusterPass, Context } from './context.ts';
-import { cloudRecordOf } from './record.ts';
+import type { ClusterScope, Context } from './context.ts';
 import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
 
 interface Node extends KubeObject {
@@ -48,9 +48,13 @@ function podRangeOf(node?: Node): PodRange | undefined {
 }
 
 /** Nodes report their status all the time, which must not wake the cluster. */
-async function readPodRanges(pass: ClusterPass, workloadClusters: WorkloadClusters, name: string): Promise<PodRange[]> {
-  const nodes = liveCache(pass, await workloadClusters.connect(pass, name), Node);
-  pass.follow((wake) =>
+async function readPodRanges(
+  scope: ClusterScope,
+  workloadClusters: WorkloadClusters,
+  name: string,
+): Promise<PodRange[]> {
+  const nodes = liveCache(scope, await workloadClusters.connect(scope, name), Node);
+  scope.watch((wake) =>
     nodes.onChange((_key, before, after) => isDeepStrictEqual(podRangeOf(before), podRangeOf(after)) || wake()),
   );
   const ranges = nodes.list().flatMap((node) => podRangeOf(node) ?? []);
@@ -59,8 +63,8 @@ async function readPodRanges(pass: ClusterPass, workloadClusters: WorkloadCluste
 
 /** The gateway comes from Hetzner, by the server's labels: never from the Node, and never by looking an address up. */
 async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]): Promise<Map<string, string>> {
-  const { pass, project } = context;
-  const cluster = pass.object;
+  const { scope, project } = context;
+  const cluster = scope.object;
   const nodes = new Map(ranges.map(({ node }) => [shortened(node), node]));
   const nodeOf = (server: Server): string | undefined =>
     claimOf(cluster, server) === 'foreign' ? undefined : nodes.get(server.labels[MACHINE_LABEL] ?? '');
@@ -71,7 +75,7 @@ async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]
         return node && privateIP ? [[node, privateIP]] : [];
       }),
     );
-  const servers = await project.servers.read(pass, (server) => nodeOf(server) !== undefined);
+  const servers = await project.servers.read(scope, (server) => nodeOf(server) !== undefined);
   const listed = gatewaysIn(servers);
   const routed = network.routes.filter((route) => cloudRecordOf(cluster).has(routeEntry(route)));
   // A list can miss a server, and a living node would lose its route.
@@ -82,8 +86,8 @@ async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]
   return gatewaysIn(servers);
 }
 
-async function lookUp({ pass, project: { servers } }: Context, node: string): Promise<Server[]> {
-  const id = pass.select(HCloudMachine, node, (machine) => machine && serverIDOf(machine));
+async function lookUp({ scope, project: { servers } }: Context, node: string): Promise<Server[]> {
+  const id = scope.select(HCloudMachine, node, (machine) => machine && serverIDOf(machine));
   return id ? servers.complete([], [id]) : servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
 }
 
@@ -100,11 +104,11 @@ export async function reconcileRoutes(
   listed: Network,
   workloadClusters: WorkloadClusters,
 ): Promise<void> {
-  const { pass, project } = context;
-  const clusterName = clusterNameOf(pass.object) ?? '';
-  const isEnabled = pass.object.spec.hcloudNetwork?.routes?.enabled;
-  const ranges = isEnabled ? await readPodRanges(pass, workloadClusters, clusterName) : [];
-  const podBlocks = pass
+  const { scope, project } = context;
+  const clusterName = clusterNameOf(scope.object) ?? '';
+  const isEnabled = scope.object.spec.hcloudNetwork?.routes?.enabled;
+  const ranges = isEnabled ? await readPodRanges(scope, workloadClusters, clusterName) : [];
+  const podBlocks = scope
     .select(Cluster, clusterName, (cluster) => cluster?.spec?.clusterNetwork?.pods?.cidrBlocks ?? [])
     .filter((cidr) => ipaddr.IPv4.isValidCIDR(cidr));
   const valid = ranges.filter(({ destination }) => isPodRange(destination, podBlocks));

@@ -1,10 +1,11 @@
-import type { Region } from '../../api/common.ts';
+import type { Region } from '../../api/fields.ts';
 import { DEFAULT_SUBNET, type HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { contains, overlaps } from '../../domain/addresses/ip.ts';
+import { couplingOf } from '../../domain/addresses/vswitch.ts';
+import type { Change, Plan } from '../../domain/ownership/plan.ts';
+import type { CloudRecord, Entry } from '../../domain/ownership/record.ts';
 import type { Network, Subnet, SubnetRequest } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { contains, overlaps } from '../shared/cidr.ts';
-import type { Change, Plan } from './changes.ts';
-import type { CloudRecord, Entry } from './record.ts';
 
 // Decisions about the network's subnets: one for cloud servers, and one that couples the vSwitch.
 
@@ -44,10 +45,6 @@ export function zoneProblems({ spec }: HetznerCluster, zone: string): Stalled[] 
 
 export function cloudSubnet(spec: NetworkSpec, network: Layout): SubnetRequest {
   return { type: 'cloud', ip_range: spec.subnetCidrBlock, network_zone: zoneOf(spec, network) };
-}
-
-export function couplingOf({ subnets }: Layout, vSwitchID?: number): Subnet | undefined {
-  return subnets.find(({ type, vswitch_id }) => type === 'vswitch' && vswitch_id === vSwitchID);
 }
 
 /** Why a new subnet does not fit, if it does not. */

@@ -2,25 +2,25 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { ClusterNode } from '../../domain/nodes/lookup.ts';
+import { FactFinder, type Sources } from '../../domain/trust/facts.ts';
+import { type Decision, decide } from '../../domain/trust/policy.ts';
+import { parseRequest } from '../../domain/trust/request.ts';
+import type { SigningRequest } from '../../domain/trust/signing-request.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
-import type { Reader } from '../../operator/pass.ts';
-import type { Allowance } from './allowance.ts';
-import { FactFinder, type Sources } from './facts.ts';
-import type { ClusterNode } from './nodes.ts';
-import { type Decision, decide } from './policy.ts';
+import type { BaseScope } from '../../operator/scope.ts';
 import type { Recorder } from './recorder.ts';
-import { parseRequest } from './request.ts';
-import type { SigningRequest } from './signing-request.ts';
+import type { TokenBucket } from './token-bucket.ts';
 
 /** A kubelet waits for its newest request alone. Older ones move up as these are decided. */
 const REQUESTS_AT_ONCE = 32;
 
-/** What is remembered of a node between passes, so that it cannot make us work without end. */
+/** What is remembered of a node between reconciles, so that it cannot make us work without end. */
 export interface NodeLimits {
-  reads: Allowance;
+  reads: TokenBucket;
   /** Facts are read afresh for its requests up to this `seenAt`. */
   freshUpTo: number;
-  events: Record<'approve' | 'deny', Allowance>;
+  events: Record<'approve' | 'deny', TokenBucket>;
 }
 
 interface Ruling extends Decision {
@@ -29,15 +29,15 @@ interface Ruling extends Decision {
 
 const parsed = new WeakMap<SigningRequest, ReturnType<typeof parseRequest>>();
 
-/** Decides the requests of one cluster's nodes, for one pass. */
+/** Decides the requests of one cluster's nodes, for one reconcile. */
 export class Approver {
-  readonly #pass: Reader;
+  readonly #scope: BaseScope;
   readonly #sources: Sources;
   readonly #recorder: Recorder;
   readonly #atHand: FactFinder;
 
-  constructor(pass: Reader, sources: Sources, recorder: Recorder) {
-    this.#pass = pass;
+  constructor(scope: BaseScope, sources: Sources, recorder: Recorder) {
+    this.#scope = scope;
     this.#sources = sources;
     this.#recorder = recorder;
     this.#atHand = new FactFinder(sources);
@@ -53,7 +53,7 @@ export class Approver {
     if (doubtful.some((csr) => seenAt(csr) > limits.freshUpTo)) {
       // One read serves the node's whole backlog.
       if (limits.reads.take()) limits.freshUpTo = undecided.map(seenAt).reduce((a, b) => Math.max(a, b));
-      else this.#pass.retryAfter(limits.reads.waitMs);
+      else this.#scope.requeueAfter(limits.reads.waitMs);
     }
     const afresh = new FactFinder(this.#sources, { notBefore: limits.freshUpTo });
     const second = await this.#rule(node, doubtful, afresh, limits.freshUpTo);
@@ -78,7 +78,7 @@ export class Approver {
       rulings.map(async ({ csr, outcome, message }) => {
         if (outcome === 'approve' || outcome === 'deny')
           await this.#recorder.record(csr, outcome, message, events[outcome]);
-        else this.#pass.log.debug({ csr: csr.metadata.name }, message);
+        else this.#scope.log.debug({ csr: csr.metadata.name }, message);
       }),
     );
   }
@@ -86,7 +86,7 @@ export class Approver {
   /** An administrator may have pinned an address or added a range just before the request was filed. */
   async #areCachesCurrent({ machine, host }: ClusterNode): Promise<boolean> {
     const isCurrent = async (resource: Resource, { metadata }: KubeObject): Promise<boolean> => {
-      const current = await this.#pass.runtime.store.client.get(resource, metadata);
+      const current = await this.#scope.runtime.store.client.get(resource, metadata);
       return current?.metadata.uid === metadata.uid && current.metadata.generation === metadata.generation;
     };
     const checks = host

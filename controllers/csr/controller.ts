@@ -1,29 +1,29 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { waitForClusterName } from '../../domain/clusters/owners.ts';
+import { ROSTER_KINDS, Roster } from '../../domain/nodes/lookup.ts';
+import type { Services } from '../../domain/services.ts';
+import { once } from '../../domain/trust/facts.ts';
+import { RESERVED_KINDS } from '../../domain/trust/reserved.ts';
+import { isDecided, requestingNode, SigningRequest } from '../../domain/trust/signing-request.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { keyOf, type Source } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { Shared } from '../../operator/shared.ts';
+import { RefCounted } from '../../operator/ref-counted.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { liveCache } from '../../operator/workload-clusters.ts';
-import { waitForClusterName } from '../shared/owners.ts';
-import type { Services } from '../shared/services.ts';
-import { Allowance } from './allowance.ts';
 import { Approver, type NodeLimits } from './approver.ts';
-import { once } from './facts.ts';
 import { describeUnissued, type Unissued, unissuedAmong } from './issuance.ts';
 import { CsrMetrics } from './metrics.ts';
-import { ROSTER_KINDS, Roster } from './nodes.ts';
 import { Recorder } from './recorder.ts';
-import { RESERVED_KINDS } from './reserved.ts';
-import { isDecided, requestingNode, SigningRequest } from './signing-request.ts';
+import { TokenBucket } from './token-bucket.ts';
 
 const CSR_APPROVAL_READY = 'CSRApprovalReady';
 /** For each node. After these, it gets one more fresh read, and one more Event of each kind, in each sync period. */
 const BURST = 10;
-/** A pass looks at all of a cluster's requests. The more there are, the rarer the passes, so a flood gets little CPU. */
+/** A reconcile looks at all of a cluster's requests. The more there are, the rarer the reconciles, so a flood gets little CPU. */
 const BATCH_MS_PER_REQUEST = 0.1;
 
-/** Decides kubelets' serving certificate requests, in one pass for each cluster. */
+/** Decides kubelets' serving certificate requests, in one reconcile for each cluster. */
 export function csrController(services: Services): Controller<HetznerCluster> {
   const approval = new CsrApproval(services);
   return {
@@ -33,41 +33,41 @@ export function csrController(services: Services): Controller<HetznerCluster> {
     summary: CSR_APPROVAL_READY,
     // No cluster waits for a slot that slow ones hold.
     concurrency: Number.POSITIVE_INFINITY,
-    reconcile: (pass) => approval.reconcile(pass),
+    reconcile: (scope) => approval.reconcile(scope),
   };
 }
 
 class CsrApproval {
   readonly #services: Services;
   readonly #metrics: CsrMetrics;
-  readonly #limits = new Shared<NodeLimits>();
+  readonly #limits = new RefCounted<NodeLimits>();
 
   constructor(services: Services) {
     this.#services = services;
     this.#metrics = new CsrMetrics(services.registry);
   }
 
-  async reconcile(pass: Pass<HetznerCluster>): Promise<void> {
+  async reconcile(scope: Scope<HetznerCluster>): Promise<void> {
     const { settings, workloadClusters, accounts } = this.#services;
-    const hetznerCluster = pass.object;
+    const hetznerCluster = scope.object;
     if (settings.isCsrApprovalDisabled || hetznerCluster.spec.csrApproval?.mode === 'Disabled') {
       const message = settings.isCsrApprovalDisabled ? '--disable-csr-approval is set' : 'csrApproval.mode is Disabled';
-      return pass.setCondition(CSR_APPROVAL_READY, { isTrue: true, reason: 'Disabled', message });
+      return scope.setCondition(CSR_APPROVAL_READY, { isTrue: true, reason: 'Disabled', message });
     }
-    const workload = await workloadClusters.connect(pass, waitForClusterName(hetznerCluster));
-    const cache = liveCache(pass, workload, SigningRequest);
+    const workload = await workloadClusters.connect(scope, waitForClusterName(hetznerCluster));
+    const cache = liveCache(scope, workload, SigningRequest);
     const isOurs = ({ spec }: SigningRequest): boolean => requestingNode(spec) !== undefined;
     const csrs = cache.list(isOurs).sort((a, b) => createdAt(a) - createdAt(b));
-    pass.follow(batched(cache.changesAmong(isOurs), csrs.length * BATCH_MS_PER_REQUEST));
+    scope.watch(batched(cache.changesAmong(isOurs), csrs.length * BATCH_MS_PER_REQUEST));
     const undecided = csrs.filter((csr) => !isDecided(csr));
 
-    const roster = new Roster(pass, hetznerCluster);
-    const limits = new Map(roster.nodes.map(({ name }) => [name, this.#limitsOf(pass, name)]));
+    const roster = new Roster(scope, hetznerCluster);
+    const limits = new Map(roster.nodes.map(({ name }) => [name, this.#limitsOf(scope, name)]));
     const overdue = overdueAmong(
-      pass,
+      scope,
       unissuedAmong(csrs).filter(({ node }) => limits.has(node)),
     );
-    pass.follow(
+    scope.watch(
       this.#metrics.showing({
         cluster: keyOf(hetznerCluster.metadata),
         pending: undecided.length,
@@ -76,14 +76,14 @@ class CsrApproval {
       }),
     );
 
-    const robot = once(() => accounts.robot(pass, hetznerCluster.spec.hetznerSecretRef));
-    const cloud = once(() => accounts.cloud(pass, hetznerCluster.spec.hetznerSecretRef));
-    const sources = { hetznerCluster, objects: pass, roster, robot, cloud };
-    const approver = new Approver(pass, sources, new Recorder(pass, workload, this.#metrics));
+    const robot = once(() => accounts.robot(scope, hetznerCluster.spec.hetznerSecretRef));
+    const cloud = once(() => accounts.cloud(scope, hetznerCluster.spec.hetznerSecretRef));
+    const sources = { hetznerCluster, objects: scope, roster, robot, cloud };
+    const approver = new Approver(scope, sources, new Recorder(scope, workload, this.#metrics));
     const results = await Promise.allSettled(
       [...byNode(undecided)].map(async ([name, requests]) => {
         const node = roster.find(name);
-        if (!('unknown' in node)) await approver.serve(node, requests, this.#limitsOf(pass, name));
+        if (!('unknown' in node)) await approver.serve(node, requests, this.#limitsOf(scope, name));
       }),
     );
     for (const result of results) if (result.status === 'rejected') throw result.reason;
@@ -91,14 +91,14 @@ class CsrApproval {
   }
 
   /** They last for as long as the node is in its cluster, so deleting its requests wins it nothing. */
-  #limitsOf(pass: Pass<HetznerCluster>, node: string): NodeLimits {
-    const allowance = (): Allowance => new Allowance(BURST, this.#services.settings.syncPeriodMs);
+  #limitsOf(scope: Scope<HetznerCluster>, node: string): NodeLimits {
+    const allowance = (): TokenBucket => new TokenBucket(BURST, this.#services.settings.syncPeriodMs);
     const create = (): NodeLimits => ({
       reads: allowance(),
       freshUpTo: 0,
       events: { approve: allowance(), deny: allowance() },
     });
-    return this.#limits.use(`${pass.object.metadata.uid} ${node}`, create, pass.follow);
+    return this.#limits.use(`${scope.object.metadata.uid} ${node}`, create, scope.watch);
   }
 }
 
@@ -116,9 +116,9 @@ function batched(source: Source, ms: number): Source {
   };
 }
 
-function overdueAmong(pass: Pass<HetznerCluster>, unissued: Unissued[]): Unissued[] {
+function overdueAmong(scope: Scope<HetznerCluster>, unissued: Unissued[]): Unissued[] {
   const now = Date.now();
-  for (const { dueAt } of unissued) if (dueAt > now) pass.retryAfter(dueAt - now);
+  for (const { dueAt } of unissued) if (dueAt > now) scope.requeueAfter(dueAt - now);
   return unissued.filter(({ dueAt }) => dueAt <= now);
 }
 

@@ -1,5 +1,5 @@
-import { namesOf } from '../shared/name-list.ts';
-import { requestingNode, type SigningRequest, signingCondition } from './signing-request.ts';
+import { requestingNode, type SigningRequest, signingCondition } from '../../domain/trust/signing-request.ts';
+import { namesOf } from '../../operator/messages.ts';
 
 /** Longer than kube-controller-manager takes to change its leader. */
 const ISSUE_TIMEOUT_MS = 30_000;

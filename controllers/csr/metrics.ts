@@ -42,7 +42,7 @@ export class CsrMetrics {
     gauge('unissued', 'Nodes whose approved request got no certificate.', ({ unissued }) => unissued);
   }
 
-  /** For `pass.follow`: the series last until the cluster's next pass ends, so they go with the cluster. */
+  /** For `scope.watch`: the series last until the cluster's next reconcile ends, so they go with the cluster. */
   showing(backlog: Backlog): Source {
     return () => {
       this.#backlogs.add(backlog);

@@ -10,23 +10,25 @@ import {
   KEEP_NODE_ANNOTATION,
   RELEASE_ANNOTATION,
 } from '../../api/names.ts';
+import { dropOurOwners } from '../../domain/accounts/secrets.ts';
+import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
+import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
+import { outdatedRecordOf } from '../../domain/hosts/claims.ts';
+import { faultOf, isSetAside } from '../../domain/hosts/faults.ts';
+import { type HostState, NO_ERROR, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
+import { noteRemovedRequests } from '../../domain/hosts/requests.ts';
+import { namedDisks } from '../../domain/hosts/root-disks.ts';
+import type { Services } from '../../domain/services.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';
-import type { Controller, Gate } from '../../operator/controller.ts';
+import type { Controller, Predicate } from '../../operator/controller.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { Reader } from '../../operator/pass.ts';
-import { dropOurOwners } from '../shared/secrets.ts';
-import type { Services } from '../shared/services.ts';
-import { forgetVSwitch } from '../vswitch/host.ts';
-import { VSWITCH_READS } from '../vswitch/read.ts';
-import { namedDisks } from './disks.ts';
-import { clearLiftedFault, faultOf, isSetAside, setAside } from './faults.ts';
-import { Host } from './host.ts';
-import { quotable } from './jobs.ts';
-import { catchUpWithMachine, knownInstallOf, outdatedRecordOf } from './outdated-record.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import { clearLiftedFault, setAside } from './faults.ts';
+import { redactOutput } from './jobs.ts';
+import { catchUpWithMachine, knownInstallOf } from './outdated-record.ts';
 import { RebootsExhausted } from './reboot.ts';
-import { type HostState, NO_ERROR, recordOf, stateOf, writeRecord } from './record.ts';
-import { noteRemovedRequests } from './requests.ts';
+import { HostScope } from './scope.ts';
 import { deprovisioning } from './states/deprovisioning.ts';
 import { ensureProvisioned } from './states/ensure-provisioned.ts';
 import { free } from './states/free.ts';
@@ -38,7 +40,7 @@ import { provisioned } from './states/provisioned.ts';
 import { registering } from './states/registering.ts';
 
 /** A handler enters another state, throws to wait, or returns because the host is at rest. */
-const HANDLERS: Record<HostState, (host: Host) => Promise<void>> = {
+const HANDLERS: Record<HostState, (host: HostScope) => Promise<void>> = {
   '': free,
   inspecting,
   preparing,
@@ -58,29 +60,29 @@ export function hostController(services: Services): Controller<HetznerBareMetalH
   return {
     name: 'hetznerbaremetalhost',
     resource: HetznerBareMetalHost,
-    gate,
+    predicate,
     reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS],
     conditions: ['SSHReachable'],
     finalizers: finalizersOf(HetznerBareMetalHost),
     concurrency: services.settings.concurrency.host,
-    reconcile: (pass) => advance(new Host(pass, services)),
-    finalize: (pass) => finalize(new Host(pass, services)),
+    reconcile: (scope) => advance(new HostScope(scope, services)),
+    finalize: (scope) => finalize(new HostScope(scope, services)),
   };
 }
 
 /** A host is paused with its machine. */
-function gate(pass: Reader, object: KubeObject): ReturnType<Gate> {
-  const own = pass.runtime.gate(pass, object);
+function predicate(scope: BaseScope, object: KubeObject): ReturnType<Predicate> {
+  const own = scope.runtime.predicate(scope, object);
   const name = (object as HetznerBareMetalHost).spec.consumerRef?.name;
-  const machine = own === 'open' && name ? pass.get(HetznerBareMetalMachine, name) : undefined;
-  return machine && pass.runtime.gate(pass, machine) === 'paused' ? 'paused' : own;
+  const machine = own === 'active' && name ? scope.get(HetznerBareMetalMachine, name) : undefined;
+  return machine && scope.runtime.predicate(scope, machine) === 'paused' ? 'paused' : own;
 }
 
-async function advance(host: Host): Promise<void> {
+async function advance(host: HostScope): Promise<void> {
   await takeOverFromCaph(host);
-  host.pass.setCondition('SSHReachable');
-  await host.pass.update(noteRemovedRequests);
-  if (host.spec.consumerRef) await host.pass.addFinalizer();
+  host.scope.setCondition('SSHReachable');
+  await host.scope.update(noteRemovedRequests);
+  if (host.spec.consumerRef) await host.scope.addFinalizer();
   await catchUpWithMachine(host);
   await clearLiftedFault(host);
   if (await isToBeReleased(host)) await beginRelease(host);
@@ -88,64 +90,64 @@ async function advance(host: Host): Promise<void> {
   let state: HostState;
   do {
     state = host.state;
-    const fault = faultOf(host.pass.object);
+    const fault = faultOf(host.scope.object);
     if (fault && state !== 'deprovisioning' && state !== 'inspecting') throw fault;
     await HANDLERS[state](host).catch((error: unknown) => report(host, error));
   } while (host.state !== state);
 }
 
 /** Gives a reason to the failures that any state may meet. */
-async function report(host: Host, error: unknown): Promise<never> {
+async function report(host: HostScope, error: unknown): Promise<never> {
   if (error instanceof RebootsExhausted) return setAside(host, 'RebootTimedOut', error.message);
   if (!(error instanceof ScriptFailed)) throw error;
   const cure = 'Look into it in the rescue system, or delete the Machine';
-  throw new Stalled(error.reason, `${await quotable(host, error.message)}. ${cure}`, SCRIPT_RETRY_MS);
+  throw new Stalled(error.reason, `${await redactOutput(host, error.message)}. ${cure}`, SCRIPT_RETRY_MS);
 }
 
 /** A claimed host serves its machine to the end. */
-async function finalize(host: Host): Promise<void> {
+async function finalize(host: HostScope): Promise<void> {
   const isFree = (): boolean => host.state === '' && !host.spec.consumerRef;
   if (!isFree()) await advance(host).catch((error: unknown) => isFree() || Promise.reject(error));
-  if (isFree()) return forgetVSwitch(host.pass);
+  if (isFree()) return forgetVSwitch(host.scope);
   throw new Waiting('HostInUse', `The host goes once its machine ${host.spec.consumerRef?.name} has been deleted`);
 }
 
 /** Only its machine's deletion or a user's word frees a host. */
-async function isToBeReleased(host: Host): Promise<boolean> {
-  const { state, spec, machine, pass } = host;
+async function isToBeReleased(host: HostScope): Promise<boolean> {
+  const { state, spec, machine, scope } = host;
   if (state === 'deprovisioning' || state === 'inspecting' || (state === '' && !spec.consumerRef)) return false;
   if (machine) return machine.metadata.deletionTimestamp !== undefined;
-  const { deletionTimestamp, namespace } = pass.object.metadata;
-  const isAbandoned = deletionTimestamp && isRequested(pass.object, ABANDON_ANNOTATION);
+  const { deletionTimestamp, namespace } = scope.object.metadata;
+  const isAbandoned = deletionTimestamp && isRequested(scope.object, ABANDON_ANNOTATION);
   if (!isAbandoned && !host.isAskedTo(RELEASE_ANNOTATION)) return false;
   // The cache may only be behind, and then the machine's arrival in it wakes us.
   const name = spec.consumerRef?.name;
-  const stored = name ? await pass.runtime.store.client.get(HetznerBareMetalMachine, { namespace, name }) : undefined;
-  if (!stored || pass.get(HetznerBareMetalMachine, stored.metadata.name)?.metadata.uid === stored.metadata.uid)
+  const stored = name ? await scope.runtime.store.client.get(HetznerBareMetalMachine, { namespace, name }) : undefined;
+  if (!stored || scope.get(HetznerBareMetalMachine, stored.metadata.name)?.metadata.uid === stored.metadata.uid)
     return true;
   throw new Waiting('WaitingForMachine', `Waiting for the HetznerBareMetalMachine ${name}`);
 }
 
-function beginRelease(host: Host): Promise<void> {
-  const { pass, machine, record } = host;
-  const isOutdated = machine && outdatedRecordOf(pass, pass.object, machine);
+function beginRelease(host: HostScope): Promise<void> {
+  const { scope, machine, record } = host;
+  const isOutdated = machine && outdatedRecordOf(scope, scope.object, machine);
   return host.enter('deprovisioning', isOutdated ? knownInstallOf(record) : { isClean: record.isClean ?? true });
 }
 
 /** Left in place, `release` would wipe the node when its machine is next missing for a moment, as in a move. */
-async function dropIdleRequests(host: Host): Promise<void> {
+async function dropIdleRequests(host: HostScope): Promise<void> {
   if (host.machine && host.isAskedTo(KEEP_NODE_ANNOTATION)) {
     await host.fulfil(KEEP_NODE_ANNOTATION);
-    host.pass.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
+    host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
   }
   if (host.state === 'deprovisioning' || !host.isAskedTo(RELEASE_ANNOTATION)) return;
   await host.fulfil(RELEASE_ANNOTATION);
   const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists`;
-  host.pass.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
+  host.scope.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
 }
 
-function takeOverFromCaph({ pass }: Host): Promise<void> {
-  return pass.update((draft) => {
+function takeOverFromCaph({ scope }: HostScope): Promise<void> {
+  return scope.update((draft) => {
     // An owner would let the garbage collector take the host with its machine, and old conditions would mislead.
     dropOurOwners(draft);
     if (!draft.spec.status) return;

@@ -1,15 +1,15 @@
 import type { HardwareDetails } from '../../api/hardware-details.ts';
+import type { Vlan } from '../../domain/addresses/vlan.ts';
+import { hardwareChanges, isVlanEntry } from '../../domain/hosts/hardware-changes.ts';
 import { readHardware } from '../../hetzner/hardware.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { vlanInterfaceName } from '../../hetzner/installed-system.ts';
-import type { Vlan } from '../vswitch/vlan.ts';
-import { hardwareChanges, isVlanEntry } from './hardware-changes.ts';
-import type { Host } from './host.ts';
 import { sinceRebootMs } from './reboot.ts';
+import type { HostScope } from './scope.ts';
 
 /** Reads the hardware afresh, and reports how it differs from the last reading. */
-export async function inspect(host: Host, shell: Shell): Promise<void> {
-  const { pass, record } = host;
+export async function inspect(host: HostScope, shell: Shell): Promise<void> {
+  const { scope, record } = host;
   const [old, hardwareDetails] = [record.hardwareDetails, await readHardware(shell)];
   const elapsedMs = sinceRebootMs(host) ?? Number.POSITIVE_INFINITY;
   if (mayLackWwnsYet(hardwareDetails, old) && elapsedMs < host.settings.rebootTimeoutMs) {
@@ -19,10 +19,10 @@ export async function inspect(host: Host, shell: Shell): Promise<void> {
   // First the Event, then the record: a repeat in between sends the same Event, which is stored once.
   if (message) {
     const notice = { type: 'Normal', reason: 'HardwareDetailsChanged', message } as const;
-    await pass.runtime.events.sendOnce(pass.object, notice, `${record.rescueHostKeys?.join()} ${message}`);
+    await scope.runtime.events.sendOnce(scope.object, notice, `${record.rescueHostKeys?.join()} ${message}`);
   }
-  await host.note({ hardwareDetails });
-  if (message) pass.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
+  await host.updateRecord({ hardwareDetails });
+  if (message) scope.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
 }
 
 /** Some disks never have a WWN, so it takes a reading with none at all, or with fewer than the last. */
@@ -32,14 +32,14 @@ function mayLackWwnsYet({ storage = [] }: HardwareDetails, old?: HardwareDetails
 }
 
 /** The MAC address of the interface that has the server's public address. The vSwitch's VLAN runs over it. */
-export function uplinkMac({ record }: Host): string | undefined {
+export function uplinkMac({ record }: HostScope): string | undefined {
   return record.hardwareDetails?.nics?.find(({ ip }) => ip?.replace(/\/.*/, '') === record.ipv4)?.mac;
 }
 
 /** Shows the vSwitch address among the NICs; with no VLAN, removes it. */
-export async function showVlan(host: Host, vlan: Vlan | undefined): Promise<void> {
+export async function showVlan(host: HostScope, vlan: Vlan | undefined): Promise<void> {
   const details = host.record.hardwareDetails;
   const entry = vlan && { name: vlanInterfaceName(vlan.vlanID), mac: uplinkMac(host), ip: vlan.address };
   const nics = [...(details?.nics ?? []).filter((nic) => !isVlanEntry(nic)), ...(entry ? [entry] : [])];
-  if (details?.nics || entry) await host.note({ hardwareDetails: { ...details, nics } });
+  if (details?.nics || entry) await host.updateRecord({ hardwareDetails: { ...details, nics } });
 }

@@ -1,9 +1,9 @@
+import { bootstrapTextToRedact } from '../../domain/clusters/bootstrap-data.ts';
+import { redact, secretPartsOf } from '../../domain/install/redact.ts';
 import { type Job, readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { Script } from '../../hetzner/ssh.ts';
-import { bootstrapTextToRedact } from '../shared/bootstrap-data.ts';
-import { redact, secretPartsOf } from '../shared/redact.ts';
-import type { Host } from './host.ts';
+import type { HostScope } from './scope.ts';
 
 interface JobPlan {
   name: string;
@@ -16,11 +16,11 @@ interface JobPlan {
 }
 
 /** Starts the job if this boot has not, and throws until it has ended. One that runs too long counts as failed. */
-export async function finishJob(host: Host, shell: Shell, plan: JobPlan): Promise<Job> {
+export async function finishJob(host: HostScope, shell: Shell, plan: JobPlan): Promise<Job> {
   let job = await readJob(shell, plan.name);
   if (!job || (job.failure && job.ageMs >= (plan.retryMs ?? Number.POSITIVE_INFINITY))) {
     const script = await plan.script();
-    await host.intend();
+    await host.beforeOutsideWrite();
     await startJob(shell, plan.name, script);
     job = await readJob(shell, plan.name);
   }
@@ -29,12 +29,16 @@ export async function finishJob(host: Host, shell: Shell, plan: JobPlan): Promis
     return { ...job, failure: new ScriptFailed('InstallTimedOut', 'It ran for longer than --install-timeout') };
   }
   const [reason, message] = plan.waiting;
-  throw host.poll(reason, job?.progress ? `${message}: ${await quotable(host, job.progress)}` : message, job?.ageMs);
+  throw host.poll(
+    reason,
+    job?.progress ? `${message}: ${await redactOutput(host, job.progress)}` : message,
+    job?.ageMs,
+  );
 }
 
 /** What the server printed, with nothing in it of the secrets that it was given. */
-export async function quotable({ pass, record, settings }: Host, output: string): Promise<string> {
-  const secret = record.userData?.name ? await pass.secret(record.userData.name) : undefined;
+export async function redactOutput({ scope, record, settings }: HostScope, output: string): Promise<string> {
+  const secret = record.userData?.name ? await scope.secret(record.userData.name) : undefined;
   const url = secretPartsOf(record.installImage?.image.url);
   return redact(output, [bootstrapTextToRedact(secret), url, settings.ociRegistryToken]);
 }

@@ -1,7 +1,7 @@
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
-import { RobotKeepsFailing } from '../../hetzner/robot/setbacks.ts';
-import type { Host } from './host.ts';
+import { RobotKeepsFailing } from '../../hetzner/robot/backoff.ts';
+import type { HostScope } from './scope.ts';
 import { unlessOutOfReach } from './shells.ts';
 import { causesOfSilence } from './silence.ts';
 
@@ -28,14 +28,14 @@ export interface Reboot {
 export class RebootsExhausted extends Error {}
 
 /** Undefined until the reboot has been sent. */
-export function sinceRebootMs({ record }: Host): number | undefined {
+export function sinceRebootMs({ record }: HostScope): number | undefined {
   return record.rebootMethod && record.rebootTriggeredAt
     ? Date.now() - Date.parse(record.rebootTriggeredAt)
     : undefined;
 }
 
 /** Sends the reboot if that is still to do, and a harder one once the last has had its time. */
-export async function rebootWhenDue(host: Host, reboot: Reboot): Promise<void> {
+export async function rebootWhenDue(host: HostScope, reboot: Reboot): Promise<void> {
   const elapsedMs = sinceRebootMs(host);
   if (elapsedMs !== undefined && elapsedMs < host.settings.rebootTimeoutMs) return;
   host.assertNotInMaintenance();
@@ -44,8 +44,11 @@ export async function rebootWhenDue(host: Host, reboot: Reboot): Promise<void> {
   let refusal: Refused | undefined;
   for (const method of METHODS.slice(elapsedMs === undefined ? Math.max(last, 0) : last + 1)) {
     if (!(await isOnOffer(host, method, reboot))) continue;
-    // With a method and no time, a pass that was cut short sends the same reboot again.
-    await host.intend({ rebootMethod: method, rebootTriggeredAt: reboot.isNeverRepeated ? now() : undefined });
+    // With a method and no time, a reconcile that was cut short sends the same reboot again.
+    await host.beforeOutsideWrite({
+      rebootMethod: method,
+      rebootTriggeredAt: reboot.isNeverRepeated ? now() : undefined,
+    });
     await reboot.prepare?.();
     const result = method === 'ssh' ? await sendOverSsh(reboot) : await sendThroughRobot(host, method);
     if (result === 'sent') return noteSent(host, method);
@@ -53,7 +56,7 @@ export async function rebootWhenDue(host: Host, reboot: Reboot): Promise<void> {
   }
   if (refusal) {
     // What Robot offers has changed since it was recorded.
-    await host.note({ rebootMethod, rebootTriggeredAt, rebootTypes: undefined });
+    await host.updateRecord({ rebootMethod, rebootTriggeredAt, rebootTypes: undefined });
     throw new RebootsExhausted(`The server cannot be reset. ${refusal.message}`);
   }
   const resets = host.record.rebootTypes?.filter((type) => type === 'sw' || type === 'hw').join(' and ');
@@ -67,19 +70,20 @@ function now(): string {
   return new Date().toISOString();
 }
 
-async function noteSent(host: Host, method: Method): Promise<void> {
-  await host.note({ rebootTriggeredAt: now() });
+async function noteSent(host: HostScope, method: Method): Promise<void> {
+  await host.updateRecord({ rebootTriggeredAt: now() });
   const state = host.state.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
   const message = method.startsWith('power') ? 'Switched on, since it was shut off' : `Rebooted by ${method}`;
-  host.pass.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, message);
+  host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, message);
 }
 
-async function isOnOffer(host: Host, method: Method, { shells, skipsSoftReset }: Reboot): Promise<boolean> {
+async function isOnOffer(host: HostScope, method: Method, { shells, skipsSoftReset }: Reboot): Promise<boolean> {
   if (method === 'ssh') return shells.some(Boolean);
   if (method === 'power-again' && !host.record.rebootMethod?.startsWith('power')) return false;
   const { client } = await host.robot();
   const { serverID } = host.spec;
-  if (!host.record.rebootTypes?.length) await host.note({ rebootTypes: (await client.resetOptions(serverID)).types });
+  if (!host.record.rebootTypes?.length)
+    await host.updateRecord({ rebootTypes: (await client.resetOptions(serverID)).types });
   const types = host.record.rebootTypes ?? [];
   if (method === 'sw') return types.includes('sw') && !(skipsSoftReset && types.includes('hw'));
   if (method === 'hw') return types.includes('hw');
@@ -96,17 +100,21 @@ async function sendOverSsh({ shells }: Reboot): Promise<'sent' | 'not sent'> {
 }
 
 /** Gives Robot's refusal if the server has no such reset. */
-async function sendThroughRobot(host: Host, method: Exclude<Method, 'ssh'>): Promise<'sent' | 'not sent' | Refused> {
+async function sendThroughRobot(
+  host: HostScope,
+  method: Exclude<Method, 'ssh'>,
+): Promise<'sent' | 'not sent' | Refused> {
   const { client } = await host.robot();
   const { serverID, status } = host.spec;
   try {
     if (method === 'sw' || method === 'hw') await client.reset(serverID, method);
     // A second press would switch it off, so this one counts as made before it is.
-    else if (!(await client.switchOn(serverID, () => host.intend({ rebootTriggeredAt: now() })))) return 'not sent';
+    else if (!(await client.switchOn(serverID, () => host.beforeOutsideWrite({ rebootTriggeredAt: now() }))))
+      return 'not sent';
     return 'sent';
   } catch (error) {
     if (method === 'sw' && error instanceof RobotKeepsFailing && status?.rebootTypes?.includes('hw')) return 'not sent';
-    if (!(error instanceof NoAnswer)) await host.note({ rebootTriggeredAt: undefined });
+    if (!(error instanceof NoAnswer)) await host.updateRecord({ rebootTriggeredAt: undefined });
     if (isRefusal(error, 'RESET_NOT_AVAILABLE', 'INVALID_INPUT')) return error;
     throw error;
   }

@@ -2,7 +2,7 @@ import { ACCEPT_HOST_KEY_ANNOTATION, isRequested } from '../../api/names.ts';
 import { isRescueSystem } from '../../hetzner/hardware.ts';
 import { probeHostKey } from '../../hetzner/ssh.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { Host } from './host.ts';
+import type { HostScope } from './scope.ts';
 import { rescueShell, rescueTarget, unlessOutOfReach } from './shells.ts';
 
 // Whether the host key that answers after a reboot is the rescue system's.
@@ -11,14 +11,14 @@ import { rescueShell, rescueTarget, unlessOutOfReach } from './shells.ts';
 export const STALLED_RETRY_MS = 60_000;
 
 /** Robot is asked only when an unknown key answers, since a probe costs no budget. */
-export async function unknownHostKey(host: Host): Promise<string | undefined> {
+export async function unknownHostKey(host: HostScope): Promise<string | undefined> {
   const { hostKeys = [], rescueHostKeys = [] } = host.record;
   const seen = await probeHostKey(rescueTarget(host));
   return seen && ![...hostKeys, ...rescueHostKeys].includes(seen) ? seen : undefined;
 }
 
 /** Undefined while the rescue system has yet to boot. */
-export async function keysOfNewRescue(host: Host, seen: string): Promise<string[] | undefined> {
+export async function keysOfNewRescue(host: HostScope, seen: string): Promise<string[] | undefined> {
   const { client } = await host.robot();
   const last = await client.lastRescue(host.spec.serverID);
   const hasBooted = last?.bootTime
@@ -41,19 +41,19 @@ export function fingerprintsIn(value: string): string[] | undefined {
   return whole.length > 0 || /sha-?256/i.test(value) ? whole : undefined;
 }
 
-async function acceptOnUsersWord(host: Host, seen: string, reported: string[]): Promise<string[] | undefined> {
-  const { pass } = host;
-  const named = fingerprintsIn(pass.object.metadata.annotations?.[ACCEPT_HOST_KEY_ANNOTATION] ?? '');
-  const isFirstUse = !named && reported.length === 0 && isRequested(pass.object, ACCEPT_HOST_KEY_ANNOTATION);
+async function acceptOnUsersWord(host: HostScope, seen: string, reported: string[]): Promise<string[] | undefined> {
+  const { scope } = host;
+  const named = fingerprintsIn(scope.object.metadata.annotations?.[ACCEPT_HOST_KEY_ANNOTATION] ?? '');
+  const isFirstUse = !named && reported.length === 0 && isRequested(scope.object, ACCEPT_HOST_KEY_ANNOTATION);
   if (!isFirstUse && !named?.includes(seen)) throw untrusted(host, seen, reported, named);
   if (!(await isRescueSystem(await rescueShell(host, [seen])).catch(unlessOutOfReach))) return undefined;
   const message = `Trusting the rescue host key SHA256:${seen}, which Robot does not report`;
-  if (isFirstUse) pass.warn('HostKeyAcceptedOnFirstUse', message);
-  else pass.warn('HostKeyAccepted', `${message}, but ${ACCEPT_HOST_KEY_ANNOTATION} names`);
+  if (isFirstUse) scope.warn('HostKeyAcceptedOnFirstUse', message);
+  else scope.warn('HostKeyAccepted', `${message}, but ${ACCEPT_HOST_KEY_ANNOTATION} names`);
   return [seen];
 }
 
-function untrusted({ record }: Host, seen: string, reported: string[], named?: string[]): Stalled {
+function untrusted({ record }: HostScope, seen: string, reported: string[], named?: string[]): Stalled {
   const presents = `${record.ipv4} presents the host key SHA256:${seen}`;
   const fault = named && (named.length > 0 ? 'names another key' : 'holds no whole fingerprint');
   const advice = [

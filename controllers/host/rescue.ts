@@ -1,26 +1,26 @@
+import { MAX_FAILURES } from '../../domain/hosts/faults.ts';
+import { NO_REBOOT } from '../../domain/hosts/record.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { SshUnreachable } from '../../hetzner/ssh.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { assertOnlyHostOfServer } from './exclusive-use.ts';
-import { MAX_FAILURES } from './faults.ts';
-import type { Host } from './host.ts';
 import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from './reboot.ts';
-import { NO_REBOOT } from './record.ts';
 import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
+import type { HostScope } from './scope.ts';
 import { installedShell, isSshFailure, rescueKey, rescueShell } from './shells.ts';
 
 const SHORTEST_COSTLY_POLL_MS = 5000;
 
 /** Runs `work` in a rescue system that was booted during this state, and throws until there is one. */
-export async function inNewRescue<T>(host: Host, work: (shell: Shell) => Promise<T>): Promise<T> {
+export async function inNewRescue<T>(host: HostScope, work: (shell: Shell) => Promise<T>): Promise<T> {
   if (!host.record.rebooted) await bootRescue(host);
   return inRescue(host, work);
 }
 
 /** Runs `work` in the rescue system that was last verified. If that one is gone, it starts over. */
-export async function inRescue<T>(host: Host, work: (shell: Shell) => Promise<T>): Promise<T> {
+export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promise<T>): Promise<T> {
   const { rescueHostKeys, sshStatus, errorCount } = host.record;
   // CAPH checked no host key, and a system that was armed with an old key no longer lets us in.
   if (!rescueHostKeys || sshStatus?.rescueKey?.fingerprint !== (await rescueKey(host)).fingerprint) {
@@ -33,31 +33,35 @@ export async function inRescue<T>(host: Host, work: (shell: Shell) => Promise<T>
     if (!isSshFailure(error) && !isDiskGone) throw error;
     // A dropped connection says little, and a restart would end a running install.
     if (error instanceof SshUnreachable) waitOutSilence(host);
-    host.pass.warn(isDiskGone ? 'DiskNotFound' : 'RescueSystemLost', error.message);
+    host.scope.warn(isDiskGone ? 'DiskNotFound' : 'RescueSystemLost', error.message);
     if (errorCount + 1 >= MAX_FAILURES) throw new RebootsExhausted(`Rescue failed again and again: ${error.message}`);
     return startOver(host, errorCount + 1);
   }
 }
 
-async function startOver(host: Host, errorCount: number): Promise<never> {
+async function startOver(host: HostScope, errorCount: number): Promise<never> {
   await host.enter(['inspecting', 'deprovisioning'].includes(host.state) ? host.state : 'preparing', { errorCount });
   throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
 }
 
 /** Throws until a new rescue system answers under a host key that Robot or the user vouches for. */
-async function bootRescue(host: Host): Promise<void> {
+async function bootRescue(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   const { client } = await host.robot();
   const { name, fingerprint } = await rescueKey(host);
   const { sshStatus, rescueHostKeys: oldKeys } = host.record;
   if (host.record.lastRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
     const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.bootTime ?? '';
-    await host.note({ ...NO_REBOOT, lastRescueBoot, sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } } });
+    await host.updateRecord({
+      ...NO_REBOOT,
+      lastRescueBoot,
+      sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } },
+    });
   }
 
   const seen = host.record.rebootMethod ? await unknownHostKey(host) : undefined;
   const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
-  if (rescueHostKeys) return host.note({ rescueHostKeys, rebooted: true });
+  if (rescueHostKeys) return host.updateRecord({ rescueHostKeys, rebooted: true });
   const shells = [oldKeys && (await rescueShell(host)), await installedShell(host)];
   await rebootWhenDue(host, { shells, prepare: () => arm(host) });
   const elapsedMs = sinceRebootMs(host) ?? 0;
@@ -67,16 +71,16 @@ async function bootRescue(host: Host): Promise<void> {
 }
 
 /** Returns once the rescue system has been silent for as long as a boot may take. */
-function waitOutSilence(host: Host): void {
-  const { pass, settings } = host;
-  const since = conditionOf(pass.object, 'SSHReachable')?.lastTransitionTime;
+function waitOutSilence(host: HostScope): void {
+  const { scope, settings } = host;
+  const since = conditionOf(scope.object, 'SSHReachable')?.lastTransitionTime;
   const silentMs = since ? Date.now() - Date.parse(since) : 0;
   if (silentMs > settings.rebootTimeoutMs) return;
-  pass.setCondition('SSHReachable', { isTrue: false, reason: 'RescueSystemUnreachable' });
+  scope.setCondition('SSHReachable', { isTrue: false, reason: 'RescueSystemUnreachable' });
   throw host.poll('RescueSystemUnreachable', 'The rescue system does not answer', silentMs);
 }
 
-async function arm(host: Host): Promise<void> {
+async function arm(host: HostScope): Promise<void> {
   const { client } = await host.robot();
   const { serverID } = host.spec;
   const fingerprint = await storeKeyInRobot(host);
@@ -89,10 +93,10 @@ async function arm(host: Host): Promise<void> {
 }
 
 /** Keys go by fingerprint: another key may have the same name. */
-async function storeKeyInRobot(host: Host): Promise<string> {
+async function storeKeyInRobot(host: HostScope): Promise<string> {
   const { client, keys } = await host.robot();
   const { name, publicKey, fingerprint } = await rescueKey(host);
-  const stored = await keys.read(host.pass, () => true, { notBefore: host.enteredAt });
+  const stored = await keys.read(host.scope, () => true, { notBefore: host.enteredAt });
   if (stored.some((key) => key.fingerprint === fingerprint)) return fingerprint;
   const freeName = stored.some((key) => key.name === name)
     ? `${name}-${fingerprint.replaceAll(':', '').slice(0, 8)}`

@@ -3,38 +3,41 @@ import type { Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { Host } from './host.ts';
+import type { HostScope } from './scope.ts';
 
 // In another account every server looks cancelled, and Robot does not say which account a login is for. But a
 // webservice user never changes its account, so "not found" is true under the user that has seen the server.
 
 /** Undefined only when a direct read confirms it, under a login that there is no cause to doubt. */
 export async function findServer(
-  host: Host,
+  host: HostScope,
   account: RobotAccount,
   freshness?: Freshness,
 ): Promise<RobotServer | undefined> {
   const { servers, client, loginDigest } = account;
-  const listed = await servers.get(host.pass, host.spec.serverID, freshness);
+  const listed = await servers.get(host.scope, host.spec.serverID, freshness);
   const server = listed ?? (await client.getServer(host.spec.serverID));
   if (server && !listed) servers.put(server);
-  if (server) await host.note({ robotLoginDigest: loginDigest });
+  if (server) await host.updateRecord({ robotLoginDigest: loginDigest });
   else if (await isLoginInDoubt(host, account)) throw wrongAccount(host);
   return server;
 }
 
-async function isLoginInDoubt({ record, pass, state }: Host, { servers, loginDigest }: RobotAccount): Promise<boolean> {
+async function isLoginInDoubt(
+  { record, scope, state }: HostScope,
+  { servers, loginDigest }: RobotAccount,
+): Promise<boolean> {
   if (record.robotLoginDigest === loginDigest) return false;
   const isLoginNew = record.robotLoginDigest !== undefined;
   // Calling it gone would free a host with a node's credentials on it. A provisioned host only reports what it finds.
   if (record.isClean === false) return isLoginNew || state !== 'provisioned';
-  const ours = new Set(pass.list(HetznerBareMetalHost).map(({ spec }) => spec.serverID));
-  const listed = await servers.read(pass, () => true);
+  const ours = new Set(scope.list(HetznerBareMetalHost).map(({ spec }) => spec.serverID));
+  const listed = await servers.read(scope, () => true);
   if (listed.some(({ server_number }) => ours.has(server_number))) return false;
   return isLoginNew || listed.length > 0 || ours.size > 1;
 }
 
-function wrongAccount({ spec, cluster }: Host): Stalled {
+function wrongAccount({ spec, cluster }: HostScope): Stalled {
   const cause = `Robot does not list server ${spec.serverID} under the login in Secret ${cluster.spec.hetznerSecretRef.name}, which may be another account's`;
   const cure =
     'Correct the Secret; or, if the server is gone or spec.serverID is wrong, abandon and delete the Machine, then delete the host';

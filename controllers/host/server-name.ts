@@ -1,26 +1,26 @@
 import { ACCEPT_SERVER_NAME_ANNOTATION, CLUSTER_NAME_LABEL } from '../../api/names.ts';
+import { NODE_NAME_PREFIX, possibleNodeNames } from '../../domain/nodes/names.ts';
 import { isRefusal } from '../../hetzner/errors.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { NODE_NAME_PREFIX, possibleNodeNames } from '../shared/node-name.ts';
-import type { Host } from './host.ts';
+import type { HostScope } from './scope.ts';
 
 // The server's name in Robot. Hetzner's cloud controller finds a node's server by it, and it is the one sign of a
 // running node that another management cluster can read without a reboot.
 
-function isGivenByUs({ record, spec, pass }: Host, name: string): boolean {
+function isGivenByUs({ record, spec, scope }: HostScope, name: string): boolean {
   if (record.serverName) return record.serverName.given.includes(name);
   // CAPH kept no record of the name that it gave.
-  const clusterName = pass.object.metadata.labels?.[CLUSTER_NAME_LABEL];
+  const clusterName = scope.object.metadata.labels?.[CLUSTER_NAME_LABEL];
   return (
     record.isClean === false && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name)
   );
 }
 
-export function assertServesNoOtherCluster(host: Host, { server_name: name }: RobotServer): void {
+export function assertServesNoOtherCluster(host: HostScope, { server_name: name }: RobotServer): void {
   // Every later node has a constant name too, so a word for it that stays in Git would accept those.
   const isConstant = new RegExp(`^${NODE_NAME_PREFIX}.+-${host.spec.serverID}$`).test(name);
-  const word = host.pass.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
+  const word = host.scope.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
   const accepted = isConstant ? undefined : word;
   const isKnown = [accepted, host.record.serverName?.original].includes(name) || isGivenByUs(host, name);
   if (isKnown || !name.startsWith(NODE_NAME_PREFIX)) return;
@@ -29,22 +29,22 @@ export function assertServesNoOtherCluster(host: Host, { server_name: name }: Ro
   throw new Stalled('ServesAnotherCluster', `${cause}. ${cure}`);
 }
 
-export async function giveName(host: Host, server: RobotServer, name: string): Promise<void> {
+export async function giveName(host: HostScope, server: RobotServer, name: string): Promise<void> {
   // A node's own name is not one to give back.
   const present = server.server_name === name ? name.slice(NODE_NAME_PREFIX.length) : server.server_name;
   const { original = present, given = [] } = host.record.serverName ?? {};
-  await host.note({ serverName: { original, given: [...new Set([...given, name])] } });
+  await host.updateRecord({ serverName: { original, given: [...new Set([...given, name])] } });
   await sendName(host, server, name);
 }
 
 /** For a server that was named with no record of it: what it was called before is lost, so it only loses the prefix. */
-export async function adoptName(host: Host, { server_name: name }: RobotServer): Promise<void> {
+export async function adoptName(host: HostScope, { server_name: name }: RobotServer): Promise<void> {
   if (host.record.serverName || !isGivenByUs(host, name)) return;
-  await host.note({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });
+  await host.updateRecord({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });
 }
 
 /** A name that somebody has given it since is left as it is. */
-export async function restoreName(host: Host, server: RobotServer | undefined): Promise<void> {
+export async function restoreName(host: HostScope, server: RobotServer | undefined): Promise<void> {
   const { original = '' } = host.record.serverName ?? {};
   if (server && isGivenByUs(host, server.server_name)) {
     await sendName(host, server, original).catch((error: unknown) => {
@@ -53,12 +53,12 @@ export async function restoreName(host: Host, server: RobotServer | undefined): 
       return sendName(host, server, server.server_name.slice(NODE_NAME_PREFIX.length));
     });
   }
-  await host.note({ serverName: undefined });
+  await host.updateRecord({ serverName: undefined });
 }
 
-async function sendName(host: Host, server: RobotServer, name: string): Promise<void> {
+async function sendName(host: HostScope, server: RobotServer, name: string): Promise<void> {
   if (server.server_name === name) return;
   const { client, servers } = await host.robot();
-  await host.intend();
+  await host.beforeOutsideWrite();
   servers.put(await client.renameServer(server.server_number, name));
 }

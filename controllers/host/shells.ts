@@ -1,38 +1,41 @@
+import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../../domain/accounts/secrets.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, runScript, SshLoginRefused, type SshTarget, SshUnreachable } from '../../hetzner/ssh.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../shared/secrets.ts';
-import type { Host } from './host.ts';
+import type { HostScope } from './scope.ts';
 
 // The two systems that we may talk to. Each is reached only under a host key that we have reason to trust.
 
-export function rescueKey({ cluster, pass }: Host): Promise<NamedKeyPair> {
+export function rescueKey({ cluster, scope }: HostScope): Promise<NamedKeyPair> {
   const reference = cluster.spec.sshKeys.robotRescueSecretRef;
-  if (reference) return readKeyPair(pass, reference, RESCUE_KEY_FIELD);
+  if (reference) return readKeyPair(scope, reference, RESCUE_KEY_FIELD);
   const message = `HetznerCluster ${cluster.metadata.name} needs spec.${RESCUE_KEY_FIELD} to boot dedicated servers`;
   throw new Stalled('RescueKeyNotSet', message);
 }
 
-export async function osKey({ record, pass }: Host): Promise<NamedKeyPair | undefined> {
-  return record.sshSpec && readKeyPair(pass, record.sshSpec.secretRef, 'sshSpec.secretRef');
+export async function osKey({ record, scope }: HostScope): Promise<NamedKeyPair | undefined> {
+  return record.sshSpec && readKeyPair(scope, record.sshSpec.secretRef, 'sshSpec.secretRef');
 }
 
-function targetAt({ record }: Host, port: number): SshTarget {
+function targetAt({ record }: HostScope, port: number): SshTarget {
   if (!record.ipv4) throw new SshUnreachable("The server's address is not known yet");
   return { host: record.ipv4, port };
 }
 
-export function rescueTarget(host: Host): SshTarget {
+export function rescueTarget(host: HostScope): SshTarget {
   return targetAt(host, host.settings.rescueSshPort);
 }
 
-export async function rescueShell(host: Host, hostKeys: string[] = host.record.rescueHostKeys ?? []): Promise<Shell> {
+export async function rescueShell(
+  host: HostScope,
+  hostKeys: string[] = host.record.rescueHostKeys ?? [],
+): Promise<Shell> {
   const { privateKey } = await rescueKey(host);
   return (script) => runScript({ ...rescueTarget(host), privateKey, hostKeys }, script);
 }
 
 /** Undefined when the machine forbids SSH, or the install taught us no host key. */
-export async function installedShell(host: Host): Promise<Shell | undefined> {
+export async function installedShell(host: HostScope): Promise<Shell | undefined> {
   const { sshSpec, hostKeys } = host.record;
   if (!sshSpec || sshSpec.noSSHAfterInstallImage || !hostKeys?.length) return undefined;
   const { privateKey = '' } = (await osKey(host)) ?? {};

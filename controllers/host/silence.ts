@@ -1,9 +1,9 @@
+import { obstaclesIn } from '../../domain/hosts/robot-firewall.ts';
 import { HetznerError } from '../../hetzner/errors.ts';
-import { obstaclesIn } from '../../hetzner/robot/firewall.ts';
-import type { Host } from './host.ts';
+import type { HostScope } from './scope.ts';
 
 /** What Robot knows that may explain a server's silence, as sentences to append. Empty if Robot cannot be asked. */
-export async function causesOfSilence(host: Host): Promise<string> {
+export async function causesOfSilence(host: HostScope): Promise<string> {
   const causes = [await powerCause(host).catch(unlessRobotFails), await firewallCause(host).catch(unlessRobotFails)];
   return causes.map((cause) => (cause ? `. ${cause}` : '')).join('');
 }
@@ -12,12 +12,12 @@ function unlessRobotFails(error: unknown): undefined {
   if (!(error instanceof HetznerError)) throw error;
 }
 
-async function powerCause(host: Host): Promise<string | undefined> {
+async function powerCause(host: HostScope): Promise<string | undefined> {
   const { isOff } = await (await host.robot()).client.resetOptions(host.spec.serverID);
   return isOff ? 'Robot says that it is shut off: switch it on there, or ask Hetzner' : undefined;
 }
 
-async function firewallCause(host: Host): Promise<string | undefined> {
+async function firewallCause(host: HostScope): Promise<string | undefined> {
   const { ipv4, sshSpec } = host.record;
   const firewall = await (await host.robot()).client.getFirewall(host.spec.serverID);
   if (!firewall || !ipv4) return undefined;

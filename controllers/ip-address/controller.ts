@@ -1,10 +1,10 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
+import { keptAddressOf } from '../../domain/addresses/pool-reader.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { keptAddressOf } from '../vswitch/read.ts';
+import type { Scope } from '../../operator/scope.ts';
 
 export const ipAddressController: Controller<HetznerIPAddress> = {
   name: 'hetzneripaddress',
@@ -15,9 +15,9 @@ export const ipAddressController: Controller<HetznerIPAddress> = {
   finalize,
 };
 
-function useByHost(pass: Pass<HetznerIPAddress>): 'missing' | 'uses it' | 'keeps it' | 'does not use it' {
-  const { vSwitchID, address, hostName } = pass.object.spec;
-  return pass.select(HetznerBareMetalHost, hostName, (host) => {
+function useByHost(scope: Scope<HetznerIPAddress>): 'missing' | 'uses it' | 'keeps it' | 'does not use it' {
+  const { vSwitchID, address, hostName } = scope.object.spec;
+  return scope.select(HetznerBareMetalHost, hostName, (host) => {
     if (!host) return 'missing';
     const place = host.spec.status?.vSwitch;
     if (place?.id !== vSwitchID || place.ip !== address) return 'does not use it';
@@ -26,26 +26,26 @@ function useByHost(pass: Pass<HetznerIPAddress>): 'missing' | 'uses it' | 'keeps
 }
 
 /** It only reports. A host that is missing may be in the middle of a move, and its server still has the address. */
-async function reconcile(pass: Pass<HetznerIPAddress>): Promise<void> {
-  await pass.addFinalizer();
-  const { hostName } = pass.object.spec;
-  const use = useByHost(pass);
+async function reconcile(scope: Scope<HetznerIPAddress>): Promise<void> {
+  await scope.addFinalizer();
+  const { hostName } = scope.object.spec;
+  const use = useByHost(scope);
   if (use === 'missing') {
     const cure = 'if no server has the address any more, delete this record';
     throw new Waiting('HostNotFound', `HetznerBareMetalHost ${hostName} does not exist: ${cure}`);
   }
   if (use === 'does not use it') throw new Waiting('WaitingForHost', `Host ${hostName} has not taken up the address`);
   if (use === 'keeps it')
-    pass.setCondition('Ready', { isTrue: true, reason: 'KeptForUncleanHost', message: whyKept(hostName) });
+    scope.setCondition('Ready', { isTrue: true, reason: 'KeptForUncleanHost', message: whyKept(hostName) });
 }
 
 function whyKept(hostName: string): string {
   return `Host ${hostName} was not cleaned up, and may still use the address: wipe it and lift its fault, or delete the host`;
 }
 
-async function finalize(pass: Pass<HetznerIPAddress>): Promise<void> {
-  if (isRequested(pass.object, ABANDON_ANNOTATION)) return;
-  const [use, { hostName }] = [useByHost(pass), pass.object.spec];
+async function finalize(scope: Scope<HetznerIPAddress>): Promise<void> {
+  if (isRequested(scope.object, ABANDON_ANNOTATION)) return;
+  const [use, { hostName }] = [useByHost(scope), scope.object.spec];
   if (use === 'keeps it') throw new Waiting('AddressInUse', whyKept(hostName));
   if (use === 'uses it') throw new Waiting('AddressInUse', `Host ${hostName} keeps the address until it is released`);
 }

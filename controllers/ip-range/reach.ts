@@ -1,11 +1,11 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import type { Verdict } from '../../operator/conditions.ts';
-import { contains } from '../shared/cidr.ts';
+import { contains } from '../../domain/addresses/ip.ts';
+import type { ConditionState } from '../../operator/conditions.ts';
 
 // Who can reach a range, given the clusters on its vSwitch. Neither verdict stops it from giving out addresses.
 
-export function onLinkVerdict({ spec }: HetznerIPRange, clusters: HetznerCluster[]): Verdict {
+export function onLinkCondition({ spec }: HetznerIPRange, clusters: HetznerCluster[]): ConditionState {
   const links = clusters.flatMap(({ metadata, status }) => {
     const onLinkRange = status?.vSwitch?.onLinkRange;
     return onLinkRange ? [{ name: metadata.name, onLinkRange }] : [];
@@ -22,7 +22,7 @@ export function onLinkVerdict({ spec }: HetznerIPRange, clusters: HetznerCluster
 }
 
 /** No verdict where there is no cloud network. */
-export function cloudVerdict({ spec }: HetznerIPRange, clusters: HetznerCluster[]): Verdict | undefined {
+export function cloudReachCondition({ spec }: HetznerIPRange, clusters: HetznerCluster[]): ConditionState | undefined {
   const [coupled] = clusters.flatMap(({ status }) => status?.vSwitch?.cloudRange ?? []);
   if (!coupled && !clusters.some((cluster) => cluster.spec.hcloudNetwork?.enabled)) return undefined;
   if (coupled && contains(coupled, spec.cidr)) return { isTrue: true, reason: 'Coupled' };

@@ -1,16 +1,16 @@
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HCloudRemediation } from '../../api/hcloud-remediation.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { hetznerClusterOf } from '../../domain/clusters/owners.ts';
+import { isFinalRefusal } from '../../domain/failures/cloud-refusals.ts';
+import { hasBooted, isServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import type { Services } from '../../domain/services.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { NoAnswer } from '../../hetzner/errors.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { isFinalRefusal } from '../shared/cloud-refusals.ts';
-import { hasBooted, isServerOf, serverIDOf } from '../shared/cloud-servers.ts';
-import { hetznerClusterOf } from '../shared/owners.ts';
-import type { Services } from '../shared/services.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { remediationController } from './controller.ts';
 import { type Progress, progressOf, writeProgress } from './progress.ts';
 import type { Remediation } from './strategy.ts';
@@ -20,9 +20,9 @@ export function cloudRemediationController(services: Services): Controller<Remed
     request: HCloudRemediation,
     machine: HCloudMachine,
     reads: [HetznerCluster],
-    targetOf: (pass, machine, owner) => ({
+    targetOf: (scope, machine, owner) => ({
       obstacle: hasBooted(machine.status, owner) ? obstacleIn(machine) : 'The server has never come up',
-      reboot: (next) => reboot(pass, services, machine, next),
+      reboot: (next) => reboot(scope, services, machine, next),
     }),
   });
 }
@@ -32,44 +32,44 @@ function obstacleIn(machine: HCloudMachine): string | undefined {
 }
 
 async function reboot(
-  pass: Pass<Remediation>,
+  scope: Scope<Remediation>,
   { accounts }: Services,
   machine: HCloudMachine,
   next: Progress,
 ): Promise<string | undefined> {
   const id = serverIDOf(machine);
   if (id === undefined) return 'The HCloudMachine has no usable provider ID';
-  const cluster = hetznerClusterOf(pass, machine);
+  const cluster = hetznerClusterOf(scope, machine);
   if (!cluster) throw new Waiting('WaitingForCluster', 'Waiting for the HetznerCluster');
-  const project = await accounts.cloud(pass, cluster.spec.hetznerSecretRef);
+  const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
   // A list may be minutes old, so it is no proof.
   const server = await project.servers.reread(id);
   if (!server) return 'The server is gone';
-  if (!isServerOf(pass, cluster, machine, server)) return `Nothing proves that server ${id} is this machine's`;
+  if (!isServerOf(scope, cluster, machine, server)) return `Nothing proves that server ${id} is this machine's`;
   // Someone may have had a reason to switch it off.
   if (server.status === 'off') return `Server ${id} is off`;
-  return send(pass, project, id, next);
+  return send(scope, project, id, next);
 }
 
 /** The reboot is counted first, so one whose fate is unknown is never sent again. */
 async function send(
-  pass: Pass<Remediation>,
+  scope: Scope<Remediation>,
   project: CloudProject,
   id: number,
   next: Progress,
 ): Promise<string | undefined> {
-  const before = progressOf(pass.object);
+  const before = progressOf(scope.object);
   // A system that hangs ignores the polite request.
   const how = next.reboots === 1 ? 'reboot' : 'reset';
   project.budget.assertRoom('change');
-  await pass.beforeOutsideWrite((draft) => writeProgress(draft, next));
+  await scope.beforeOutsideWrite((draft) => writeProgress(draft, next));
   try {
     await project.servers.startReboot(id, how);
-    pass.event('ServerRebooted', `Asked Hetzner to ${how} server ${id}`);
+    scope.event('ServerRebooted', `Asked Hetzner to ${how} server ${id}`);
   } catch (error) {
-    pass.warn('FailedRebootServer', (error as Error).message);
+    scope.warn('FailedRebootServer', (error as Error).message);
     if (error instanceof NoAnswer) return undefined;
-    await pass.update((draft) => writeProgress(draft, before));
+    await scope.update((draft) => writeProgress(draft, before));
     if (!isFinalRefusal(error)) throw error;
     return error.message;
   }

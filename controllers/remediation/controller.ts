@@ -1,11 +1,11 @@
 import { Machine } from '../../api/cluster-api.ts';
 import { finalizersOf, REMEDIATE_MACHINE_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
+import { machineOf } from '../../domain/clusters/owners.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
-import type { Controller, Gate } from '../../operator/controller.ts';
+import type { Controller, Predicate } from '../../operator/controller.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { Pass, Reader } from '../../operator/pass.ts';
-import { machineOf } from '../shared/owners.ts';
+import type { BaseScope, Scope } from '../../operator/scope.ts';
 import { lastCureOf, startCooldown } from './cooldown.ts';
 import { type Blame, type Decision, decide } from './decision.ts';
 import { handToOwner, healthOf } from './health.ts';
@@ -13,10 +13,10 @@ import { type Progress, phaseOf, progressOf, writeProgress } from './progress.ts
 import { type Remediation, strategyOf } from './strategy.ts';
 import type { InfrastructureMachine, Target, TargetKind } from './target.ts';
 
-type RequestPass = Pass<Remediation>;
+type RequestScope = Scope<Remediation>;
 
 interface Case<M extends InfrastructureMachine> {
-  pass: RequestPass;
+  scope: RequestScope;
   kind: TargetKind<M>;
   owner: Machine;
   machine: M;
@@ -31,68 +31,68 @@ export function remediationController<M extends InfrastructureMachine>(kind: Tar
     resource: kind.request,
     reads: [Machine, kind.machine, ...kind.reads],
     finalizers: [finalizersOf(kind.request)[0]],
-    gate: gateOf(kind),
-    reconcile: (pass) => reconcile(caseOf(pass, kind)),
-    finalize: (pass) => finalize(pass, kind),
+    predicate: predicateOf(kind),
+    reconcile: (scope) => reconcile(caseOf(scope, kind)),
+    finalize: (scope) => finalize(scope, kind),
   };
 }
 
 function machineBehind<M extends InfrastructureMachine>(
-  pass: Reader,
+  scope: BaseScope,
   { machine }: TargetKind<M>,
   owner?: Machine,
 ): M | undefined {
   const reference = owner?.spec.infrastructureRef;
-  return reference?.kind === machine.kind ? pass.get(machine, reference.name) : undefined;
+  return reference?.kind === machine.kind ? scope.get(machine, reference.name) : undefined;
 }
 
 /** Whoever pauses a Machine or its server does not expect a reboot either. */
-function gateOf<M extends InfrastructureMachine>(kind: TargetKind<M>): Gate {
-  return (pass, request) => {
-    const { gate } = pass.runtime;
-    const own = gate(pass, request);
-    if (own !== 'open') return own;
-    const owner = machineOf(pass, request);
+function predicateOf<M extends InfrastructureMachine>(kind: TargetKind<M>): Predicate {
+  return (scope, request) => {
+    const { predicate } = scope.runtime;
+    const own = predicate(scope, request);
+    if (own !== 'active') return own;
+    const owner = machineOf(scope, request);
     const isSkipped = owner?.metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined;
     if (isSkipped && !request.metadata.deletionTimestamp) return 'paused';
-    const machine = machineBehind(pass, kind, owner);
-    const others = [owner, machine, machine && kind.related?.(pass, machine)];
-    return others.some((other) => other && gate(pass, other) === 'paused') ? 'paused' : 'open';
+    const machine = machineBehind(scope, kind, owner);
+    const others = [owner, machine, machine && kind.related?.(scope, machine)];
+    return others.some((other) => other && predicate(scope, other) === 'paused') ? 'paused' : 'active';
   };
 }
 
-function caseOf<M extends InfrastructureMachine>(pass: RequestPass, kind: TargetKind<M>): Case<M> {
-  const owner = machineOf(pass);
+function caseOf<M extends InfrastructureMachine>(scope: RequestScope, kind: TargetKind<M>): Case<M> {
+  const owner = machineOf(scope);
   if (!owner) throw new Waiting('WaitingForMachine', 'Waiting for a Machine to own it');
   const reference = owner.spec.infrastructureRef;
   if (reference.kind !== kind.machine.kind) {
     const cure = 'give it a MachineHealthCheck with the other kind of template, and delete this request';
     throw new Stalled('WrongMachineKind', `Machine ${owner.metadata.name} has a ${reference.kind}: ${cure}`);
   }
-  const machine = machineBehind(pass, kind, owner);
+  const machine = machineBehind(scope, kind, owner);
   if (owner.metadata.deletionTimestamp || machine?.metadata.deletionTimestamp) {
     throw new Waiting('MachineDeleting', 'The Machine is being deleted');
   }
   if (!machine) throw new Waiting('WaitingForMachine', `Waiting for the ${reference.kind} ${reference.name}`);
-  return { pass, kind, owner, machine };
+  return { scope, kind, owner, machine };
 }
 
 async function reconcile<M extends InfrastructureMachine>(current: Case<M>): Promise<void> {
-  const { pass, kind, owner, machine } = current;
-  const [strategy, progress, now] = [strategyOf(pass.object), progressOf(pass.object), Date.now()];
-  const target = await kind.targetOf(pass, machine, owner);
+  const { scope, kind, owner, machine } = current;
+  const [strategy, progress, now] = [strategyOf(scope.object), progressOf(scope.object), Date.now()];
+  const target = await kind.targetOf(scope, machine, owner);
   const { obstacle, rebootTakesMs } = target;
-  const hasRebootEnded = conditionOf(pass.object, 'Ready')?.reason === 'Rebooting' && rebootTakesMs === undefined;
-  const hasResumed = hasRebootEnded || conditionOf(pass.object, 'Paused')?.status !== 'False';
+  const hasRebootEnded = conditionOf(scope.object, 'Ready')?.reason === 'Rebooting' && rebootTakesMs === undefined;
+  const hasResumed = hasRebootEnded || conditionOf(scope.object, 'Paused')?.status !== 'False';
   const [health, lastCureAt] = [healthOf(owner, now), lastCureOf(machine)];
   try {
     const facts = { now, strategy, progress, health, obstacle, rebootTakesMs, hasResumed, lastCureAt };
     await carryOut(current, target, decide(facts));
   } finally {
-    const reached = progressOf(pass.object);
-    pass.status.phase = phaseOf(reached, strategy);
-    pass.status.retryCount = reached.reboots;
-    if (reached.orderedAt) pass.status.lastRemediated = timestamp(new Date(reached.orderedAt));
+    const reached = progressOf(scope.object);
+    scope.status.phase = phaseOf(reached, strategy);
+    scope.status.retryCount = reached.reboots;
+    if (reached.orderedAt) scope.status.lastRemediated = timestamp(new Date(reached.orderedAt));
   }
 }
 
@@ -101,31 +101,31 @@ async function carryOut<M extends InfrastructureMachine>(
   target: Target,
   decision: Decision,
 ): Promise<void> {
-  const { pass, owner } = current;
+  const { scope, owner } = current;
   const now = new Date().toISOString();
-  // The next pass decides what follows, from what this one has stored.
+  // The next reconcile decides what follows, from what this one has stored.
   const again = (reason: string, message: string): Error => new Waiting(reason, message, 0);
   switch (decision.action) {
     case 'wait':
       throw new Waiting(decision.reason, decision.message, decision.until && decision.until - Date.now());
     case 'reboot': {
-      const reboots = progressOf(pass.object).reboots + 1;
+      const reboots = progressOf(scope.object).reboots + 1;
       const obstacle = await target.reboot({ reboots, orderedAt: now, waitingSince: now });
       if (obstacle) return giveUp(current, target, obstacle);
       throw again('Rebooting', `Asked for reboot ${reboots}`);
     }
     case 'unmark':
       // Cluster API never removes the annotation, and only then can the check pass.
-      await note(pass, { waitingSince: now });
-      await pass.runtime.store.update(Machine, owner, (draft) =>
+      await note(scope, { waitingSince: now });
+      await scope.runtime.store.update(Machine, owner, (draft) =>
         setEntry(draft, 'annotations', REMEDIATE_MACHINE_ANNOTATION),
       );
       throw again('WaitingForNode', `Removed ${REMEDIATE_MACHINE_ANNOTATION} from the Machine`);
     case 'restartTimeout':
-      await note(pass, { waitingSince: now });
+      await note(scope, { waitingSince: now });
       throw again('WaitingForNode', 'Waiting for the node to recover');
     case 'startOver':
-      await pass.update((draft) => writeProgress(draft, { reboots: 0 }));
+      await scope.update((draft) => writeProgress(draft, { reboots: 0 }));
       throw again('WaitingForHealthCheck', 'The Machine has failed again');
     case 'giveUp':
       return giveUp(current, target, decision.cause, decision.blame);
@@ -139,14 +139,14 @@ async function carryOut<M extends InfrastructureMachine>(
   }
 }
 
-function note(pass: RequestPass, changes: Partial<Progress>): Promise<void> {
-  return pass.update((draft) => writeProgress(draft, { ...progressOf(draft), ...changes }));
+function note(scope: RequestScope, changes: Partial<Progress>): Promise<void> {
+  return scope.update((draft) => writeProgress(draft, { ...progressOf(draft), ...changes }));
 }
 
-async function recordCure<M extends InfrastructureMachine>({ pass, kind, machine }: Case<M>): Promise<void> {
-  await startCooldown(pass, kind.machine, machine);
-  await note(pass, { isCured: true, givenUpBecause: undefined });
-  pass.event('RemediationSucceeded', 'The node is healthy again, so the machine is kept');
+async function recordCure<M extends InfrastructureMachine>({ scope, kind, machine }: Case<M>): Promise<void> {
+  await startCooldown(scope, kind.machine, machine);
+  await note(scope, { isCured: true, givenUpBecause: undefined });
+  scope.event('RemediationSucceeded', 'The node is healthy again, so the machine is kept');
 }
 
 async function giveUp<M extends InfrastructureMachine>(
@@ -155,32 +155,35 @@ async function giveUp<M extends InfrastructureMachine>(
   cause: string,
   blame?: Blame,
 ): Promise<never> {
-  const { pass } = current;
+  const { scope } = current;
   await target.withdraw?.();
   // Before the hand-over, which frees the host for the next machine.
   if (blame) await target.blame?.(blame, cause);
-  await note(pass, { givenUpBecause: cause });
-  pass.event(blame === 'relapse' ? 'RemediationSkipped' : 'ExitRemediation', `${cause}; the Machine is to be replaced`);
+  await note(scope, { givenUpBecause: cause });
+  scope.event(
+    blame === 'relapse' ? 'RemediationSkipped' : 'ExitRemediation',
+    `${cause}; the Machine is to be replaced`,
+  );
   return handOver(current);
 }
 
-async function handOver<M extends InfrastructureMachine>({ pass, owner }: Case<M>): Promise<never> {
-  const { givenUpBecause: cause = '' } = progressOf(pass.object);
-  await handToOwner(pass, owner, cause);
+async function handOver<M extends InfrastructureMachine>({ scope, owner }: Case<M>): Promise<never> {
+  const { givenUpBecause: cause = '' } = progressOf(scope.object);
+  await handToOwner(scope, owner, cause);
   const controller = owner.metadata.ownerReferences?.find((reference) => reference.controller);
   if (!controller) throw new Stalled('MachineHasNoOwner', `${cause}, and nothing replaces the Machine: delete it`);
   throw new Waiting('WaitingForOwner', `${cause}. Waiting for ${controller.kind} ${controller.name} to replace it`);
 }
 
 /** Deleting the request is how a MachineHealthCheck reports a cure. */
-async function finalize<M extends InfrastructureMachine>(pass: RequestPass, kind: TargetKind<M>): Promise<void> {
-  const owner = machineOf(pass);
-  const machine = machineBehind(pass, kind, owner);
+async function finalize<M extends InfrastructureMachine>(scope: RequestScope, kind: TargetKind<M>): Promise<void> {
+  const owner = machineOf(scope);
+  const machine = machineBehind(scope, kind, owner);
   if (!owner || !machine || owner.metadata.deletionTimestamp) return;
-  await (await kind.targetOf(pass, machine, owner)).withdraw?.();
-  const { reboots, isCured } = progressOf(pass.object);
+  await (await kind.targetOf(scope, machine, owner)).withdraw?.();
+  const { reboots, isCured } = progressOf(scope.object);
   if (reboots === 0 || isCured) return;
-  if (healthOf(owner, Date.now()).check === 'passed') return recordCure({ pass, kind, owner, machine });
-  const leftMs = Date.parse(pass.object.metadata.deletionTimestamp ?? '') + VERDICT_MS - Date.now();
+  if (healthOf(owner, Date.now()).check === 'passed') return recordCure({ scope, kind, owner, machine });
+  const leftMs = Date.parse(scope.object.metadata.deletionTimestamp ?? '') + VERDICT_MS - Date.now();
   if (leftMs > 0) throw new Waiting('WaitingForHealthCheck', 'Waiting to learn whether the node is cured', leftMs);
 }

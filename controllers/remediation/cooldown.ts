@@ -1,6 +1,6 @@
 import { timestamp } from '../../operator/conditions.ts';
 import { type Resource, setEntry } from '../../operator/objects.ts';
-import type { Reader } from '../../operator/pass.ts';
+import type { BaseScope } from '../../operator/scope.ts';
 import type { InfrastructureMachine } from './target.ts';
 
 /** On a machine: its `status.lastRemediatedAt`, where a move does not drop it. */
@@ -11,7 +11,7 @@ export function lastCureOf({ metadata, status }: InfrastructureMachine): number 
 }
 
 export async function startCooldown<M extends InfrastructureMachine>(
-  { runtime: { store } }: Reader,
+  { runtime: { store } }: BaseScope,
   resource: Resource<M>,
   machine: M,
 ): Promise<void> {

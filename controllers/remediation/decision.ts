@@ -12,7 +12,7 @@ export interface Facts {
   obstacle?: string;
   /** While the last reboot is still under way: how long that may take. */
   rebootTakesMs?: number;
-  /** Since the last pass, a pause, a move or a reboot has ended. The node has not had that time to recover. */
+  /** Since the last reconcile, a pause, a move or a reboot has ended. The node has not had that time to recover. */
   hasResumed: boolean;
   lastCureAt?: number;
 }

@@ -2,13 +2,13 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
 import { REBOOT_ANNOTATION } from '../../api/names.ts';
+import { hostOf } from '../../domain/hosts/claims.ts';
+import { faultOf, MAX_FAILURES, markSetAside } from '../../domain/hosts/faults.ts';
+import { recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
+import { fulfilRequest, makeRequest, requestOf } from '../../domain/hosts/requests.ts';
+import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
-import type { Pass } from '../../operator/pass.ts';
-import { faultOf, MAX_FAILURES, markSetAside } from '../host/faults.ts';
-import { recordOf, stateOf, writeRecord } from '../host/record.ts';
-import { fulfilRequest, makeRequest, requestOf } from '../host/requests.ts';
-import { hostOf } from '../shared/node-name.ts';
-import type { Services } from '../shared/services.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { remediationController } from './controller.ts';
 import type { Blame } from './decision.ts';
 import { type Progress, progressOf, writeProgress } from './progress.ts';
@@ -25,11 +25,11 @@ export function dedicatedRemediationController({ settings }: Services): Controll
     machine: HetznerBareMetalMachine,
     reads: [HetznerBareMetalHost],
     related: hostOf,
-    targetOf: async (pass, machine) => {
-      const host = hostOf(pass, machine);
+    targetOf: async (scope, machine) => {
+      const host = hostOf(scope, machine);
       if (!host) return { obstacle: NO_HOST, reboot: async () => NO_HOST };
-      const target = new HostTarget(pass, host, settings.rebootTimeoutMs);
-      await target.deliverOrder();
+      const target = new HostTarget(scope, host, settings.rebootTimeoutMs);
+      await target.requestReboot();
       return target;
     },
   });
@@ -37,12 +37,12 @@ export function dedicatedRemediationController({ settings }: Services): Controll
 
 /** The host's own controller proves the server's identity and reboots it. This only asks, by annotation. */
 class HostTarget implements Target {
-  readonly #pass: Pass<Remediation>;
+  readonly #scope: Scope<Remediation>;
   readonly #rebootTimeoutMs: number;
   #host: HetznerBareMetalHost;
 
-  constructor(pass: Pass<Remediation>, host: HetznerBareMetalHost, rebootTimeoutMs: number) {
-    this.#pass = pass;
+  constructor(scope: Scope<Remediation>, host: HetznerBareMetalHost, rebootTimeoutMs: number) {
+    this.#scope = scope;
     this.#host = host;
     this.#rebootTimeoutMs = rebootTimeoutMs;
   }
@@ -59,20 +59,20 @@ class HostTarget implements Target {
   }
 
   async reboot(next: Progress): Promise<undefined> {
-    await this.#pass.beforeOutsideWrite((draft) => writeProgress(draft, next));
-    await this.deliverOrder();
+    await this.#scope.beforeOutsideWrite((draft) => writeProgress(draft, next));
+    await this.requestReboot();
   }
 
-  /** The host notes the order in the write that annotates it, so an order arrives once wherever a pass is cut off. */
-  async deliverOrder(): Promise<void> {
-    const { orderedAt, isCured, givenUpBecause } = progressOf(this.#pass.object);
-    const isOver = isCured || givenUpBecause || this.obstacle || this.#pass.object.metadata.deletionTimestamp;
+  /** The host notes the order in the write that annotates it, so an order arrives once wherever a reconcile is cut off. */
+  async requestReboot(): Promise<void> {
+    const { orderedAt, isCured, givenUpBecause } = progressOf(this.#scope.object);
+    const isOver = isCured || givenUpBecause || this.obstacle || this.#scope.object.metadata.deletionTimestamp;
     if (!orderedAt || isOver || this.#isDelivered) return;
     await this.#change((draft) => {
       makeRequest(draft, REBOOT_ANNOTATION);
       writeRecord(draft, { remediationReboot: orderedAt });
     });
-    this.#pass.event('AnnotationAdded', `Asked the host ${this.#name} to reboot`);
+    this.#scope.event('AnnotationAdded', `Asked the host ${this.#name} to reboot`);
   }
 
   async withdraw(): Promise<void> {
@@ -80,7 +80,7 @@ class HostTarget implements Target {
   }
 
   async blame(blame: Blame, cause: string): Promise<void> {
-    const { spec, metadata } = this.#pass.object;
+    const { spec, metadata } = this.#scope.object;
     const { failedRemediations = [], errorCount } = recordOf(this.#host);
     if (failedRemediations.includes(metadata.creationTimestamp)) return;
     const recent = failedRemediations.filter((time) => Date.now() - Date.parse(time) < FAILURE_WINDOW_MS);
@@ -95,7 +95,7 @@ class HostTarget implements Target {
       markSetAside(draft, 'RemediationFailed', message);
       writeRecord(draft, { failedRemediations: undefined });
     });
-    this.#pass.warn('HostRetired', `Set the host ${this.#name} aside. ${message}`);
+    this.#scope.warn('HostRetired', `Set the host ${this.#name} aside. ${message}`);
   }
 
   get #name(): string {
@@ -103,11 +103,11 @@ class HostTarget implements Target {
   }
 
   get #isDelivered(): boolean {
-    const { orderedAt } = progressOf(this.#pass.object);
+    const { orderedAt } = progressOf(this.#scope.object);
     return orderedAt !== undefined && recordOf(this.#host).remediationReboot === orderedAt;
   }
 
   async #change(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
-    this.#host = await this.#pass.runtime.store.update(HetznerBareMetalHost, this.#host, change);
+    this.#host = await this.#scope.runtime.store.update(HetznerBareMetalHost, this.#host, change);
   }
 }

@@ -1,8 +1,8 @@
 import { Machine } from '../../api/cluster-api.ts';
 import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { isControlPlane } from '../../domain/clusters/owners.ts';
 import { type Condition, conditionOf, timestamp } from '../../operator/conditions.ts';
-import type { Reader } from '../../operator/pass.ts';
-import { isControlPlane } from '../shared/owners.ts';
+import type { BaseScope } from '../../operator/scope.ts';
 
 // The Machine's side of the contract: what Cluster API says about it, and what we say back.
 
@@ -45,7 +45,7 @@ function withFalse(conditions: Condition[] = [], wanted: Omit<Condition, 'status
  * The owner replaces a Machine on which both conditions are False. A MachineHealthCheck writes nothing to a Machine
  * that already has a request, so its verdict would never come back after a move.
  */
-export async function handToOwner(pass: Reader, machine: Machine, message: string): Promise<void> {
+export async function handToOwner(scope: BaseScope, machine: Machine, message: string): Promise<void> {
   const change = (draft: Machine): void => {
     const status = { ...draft.status };
     // Control plane providers that are built on the older API read the older list.
@@ -57,5 +57,5 @@ export async function handToOwner(pass: Reader, machine: Machine, message: strin
     }
     draft.status = { ...status, deprecated: { ...status.deprecated, v1beta1: old } };
   };
-  await pass.runtime.store.update(Machine, machine, change, 'status');
+  await scope.runtime.store.update(Machine, machine, change, 'status');
 }

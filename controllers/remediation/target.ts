@@ -1,6 +1,6 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
-import type { Pass, Reader } from '../../operator/pass.ts';
+import type { BaseScope, Scope } from '../../operator/scope.ts';
 import type { Blame } from './decision.ts';
 import type { Progress } from './progress.ts';
 import type { Remediation } from './strategy.ts';
@@ -28,6 +28,6 @@ export interface TargetKind<M extends InfrastructureMachine> {
   machine: Resource<M>;
   reads: Resource[];
   /** Further objects whose pausing holds the request. */
-  related?(pass: Reader, machine: M): KubeObject | undefined;
-  targetOf(pass: Pass<Remediation>, machine: M, owner: Machine): Target | Promise<Target>;
+  related?(scope: BaseScope, machine: M): KubeObject | undefined;
+  targetOf(scope: Scope<Remediation>, machine: M, owner: Machine): Target | Promise<Target>;
 }

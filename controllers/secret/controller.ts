@@ -1,12 +1,12 @@
 import { Cluster } from '../../api/cluster-api.ts';
 import { CAPH_SECRET_LABEL, PROTECTED_UID_LABEL, SECRET_FINALIZERS } from '../../api/names.ts';
+import { dropOurOwners, protect } from '../../domain/accounts/secrets.ts';
+import { isNamespaceSkipped } from '../../domain/clusters/predicate.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { type KubeObject, removeFinalizers, type Secret, setEntry } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import type { Pass } from '../../operator/pass.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { SecretIndex } from '../../operator/secrets.ts';
-import { isNamespaceSkipped } from '../shared/gate.ts';
-import { dropOurOwners, protect } from '../shared/secrets.ts';
 import { clustersInMidMove, isSurelyUnused, USER_KINDS, usersOf } from './users.ts';
 
 /** Releases Secrets after their last user, and undoes what CAPH did to those that it read. It never reads their data. */
@@ -17,7 +17,7 @@ export const secretController: Controller<Secret> = {
   hasStatus: false,
   finalizers: SECRET_FINALIZERS,
   // Secrets carry no watch-filter label, and one may serve the clusters of several operators.
-  gate: (pass, secret) => (concernsUs(secret) && !isNamespaceSkipped(pass) ? 'open' : 'ignored'),
+  predicate: (scope, secret) => (concernsUs(secret) && !isNamespaceSkipped(scope) ? 'active' : 'ignored'),
   reconcile,
   finalize,
 };
@@ -35,11 +35,11 @@ function isAheadOfItsUsers({ metadata: { labels, uid } }: Secret): boolean {
   return (labels?.[PROTECTED_UID_LABEL] ?? uid) !== uid;
 }
 
-async function reconcile(pass: Pass<Secret>): Promise<void> {
-  if (usersOf(pass).length > 0) return pass.update(protect);
-  if (isAheadOfItsUsers(pass.object) || clustersInMidMove(pass).length > 0) return;
-  if (isHeld(pass.object)) await confirmUnused(pass);
-  await pass.update((draft) => {
+async function reconcile(scope: Scope<Secret>): Promise<void> {
+  if (usersOf(scope).length > 0) return scope.update(protect);
+  if (isAheadOfItsUsers(scope.object) || clustersInMidMove(scope).length > 0) return;
+  if (isHeld(scope.object)) await confirmUnused(scope);
+  await scope.update((draft) => {
     dropOurOwners(draft);
     removeFinalizers(draft, SECRET_FINALIZERS);
     setEntry(draft, 'labels', PROTECTED_UID_LABEL);
@@ -49,15 +49,15 @@ async function reconcile(pass: Pass<Secret>): Promise<void> {
 /** The versions of Secrets whose blocked deletion has been reported. */
 const reported = new WeakSet<Secret>();
 
-async function finalize(pass: Pass<Secret>): Promise<void> {
-  const [user] = [...usersOf(pass), ...clustersInMidMove(pass)];
-  if (!user) return confirmUnused(pass);
+async function finalize(scope: Scope<Secret>): Promise<void> {
+  const [user] = [...usersOf(scope), ...clustersInMidMove(scope)];
+  if (!user) return confirmUnused(scope);
   const message = `Its deletion waits until nothing refers to it, and ${user.kind} ${user.metadata.name} does`;
-  if (!reported.has(pass.object)) pass.event('SecretInUse', message);
-  reported.add(pass.object);
+  if (!reported.has(scope.object)) scope.event('SecretInUse', message);
+  reported.add(scope.object);
   throw new Waiting('SecretInUse', message);
 }
 
-async function confirmUnused(pass: Pass<Secret>): Promise<void> {
-  if (!(await isSurelyUnused(pass))) throw new Waiting('SecretInUse', 'The caches are behind', 5000);
+async function confirmUnused(scope: Scope<Secret>): Promise<void> {
+  if (!(await isSurelyUnused(scope))) throw new Waiting('SecretInUse', 'The caches are behind', 5000);
 }

@@ -3,7 +3,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
-import type { Reader } from '../../operator/pass.ts';
+import type { BaseScope } from '../../operator/scope.ts';
 
 export const USER_KINDS: Resource[] = [HetznerCluster, HetznerBareMetalMachine, HetznerBareMetalHost];
 
@@ -24,21 +24,21 @@ function refersTo({ metadata }: KubeObject): (object: KubeObject) => boolean {
   return (object) => secretsOf(object).includes(metadata.name);
 }
 
-/** The objects that refer to the pass's Secret, whichever operator works on them. */
-export function usersOf(pass: Reader): KubeObject[] {
-  return USER_KINDS.flatMap((kind) => pass.list(kind, refersTo(pass.object)));
+/** The objects that refer to the reconcile's Secret, whichever operator works on them. */
+export function usersOf(scope: BaseScope): KubeObject[] {
+  return USER_KINDS.flatMap((kind) => scope.list(kind, refersTo(scope.object)));
 }
 
 /** Asks the API server: a cache may lack a user that another operator has just protected the Secret for. */
-export async function isSurelyUnused({ object, runtime }: Reader): Promise<boolean> {
+export async function isSurelyUnused({ object, runtime }: BaseScope): Promise<boolean> {
   const { namespace } = object.metadata;
   const lists = await Promise.all(USER_KINDS.map((kind) => runtime.store.client.list(kind, { namespace })));
   return !lists.flat().some(refersTo(object));
 }
 
 /** A paused Cluster without its HetznerCluster is in mid-move, and may turn out to need any Secret. */
-export function clustersInMidMove(pass: Reader): Cluster[] {
-  return pass
+export function clustersInMidMove(scope: BaseScope): Cluster[] {
+  return scope
     .list(Cluster, ({ spec }) => spec?.paused === true && spec.infrastructureRef?.kind === HetznerCluster.kind)
-    .filter(({ spec }) => !pass.get(HetznerCluster, spec?.infrastructureRef?.name ?? ''));
+    .filter(({ spec }) => !scope.get(HetznerCluster, spec?.infrastructureRef?.name ?? ''));
 }

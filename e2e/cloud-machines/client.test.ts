@@ -21,7 +21,7 @@ function connect(syncPeriodMs = 180_000) {
   return { cloud, project: new CloudProject(cloud.token, { endpoint: { url: `${listener.url}/v1` }, syncPeriodMs }) };
 }
 
-const nobody = { follow: () => {} };
+const nobody = { watch: () => {} };
 const all = () => true;
 const subnet = { type: 'cloud' as const, ip_range: '10.0.0.0/24', network_zone: 'eu-central' };
 const NETWORK = { name: 'net', labels: {}, ip_range: '10.0.0.0/16', subnets: [subnet] };

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CreateHistory } from '../../controllers/cloud-machine/create-history.ts';
-import { Setbacks } from '../../controllers/shared/cloud-setbacks.ts';
-import { explain } from '../../controllers/shared/explain.ts';
+import { explain } from '../../domain/failures/explain.ts';
+import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
 import { NotReady } from '../../operator/outcomes.ts';
 import { callOf, documentedErrors } from '../sandbox/cloud/error-codes.ts';
 import { hasDescription, introduction, operationOf } from '../sandbox/cloud/openapi.ts';
@@ -25,7 +25,7 @@ afterAll(() => {
   worlds.stop();
 });
 
-const nobody = { follow: () => {}, retryAfter: () => {} };
+const nobody = { watch: () => {}, requeueAfter: () => {} };
 const KINDS = { servers: 'server', networks: 'net', loadBalancers: 'lb', firewalls: 'wall', placementGroups: 'group' };
 const READS = [
   ...[...Object.keys(KINDS), 'sshKeys', 'images', 'serverTypes'].map((kind) => ({
@@ -52,7 +52,7 @@ async function callMadeBy({ send }, { cloud, project, id }) {
 /** What the object reports after ten minutes of `code`. */
 async function outcomeOf(world, call, { send }, code) {
   const { cloud, project, id } = world;
-  const [setbacks, creates] = [new Setbacks(SYNC_PERIOD_MS), new CreateHistory(SYNC_PERIOD_MS)];
+  const [backoff, creates] = [new WriteBackoff(SYNC_PERIOD_MS), new CreateHistory(SYNC_PERIOD_MS)];
   const attempt = () => {
     if (call === 'POST /servers') {
       return send(project, id).catch((error) => Promise.reject(explain(error) ?? creates.noteFailure(error)));
@@ -60,7 +60,7 @@ async function outcomeOf(world, call, { send }, code) {
     // A reboot for a remediation and a shutdown are not repeated after a pause, and neither is a read.
     if (/^GET|reset$|shutdown$/.test(call)) return send(project, id);
     const effect = /^POST \/\w+$/.test(call) ? 'creates' : undefined;
-    return setbacks.attempt(nobody, { what: call, effect }, () => send(project, id));
+    return backoff.attempt(nobody, { what: call, effect }, () => send(project, id));
   };
   const stop = cloud.failCall(call, code);
   skippedMs += MUCH_LATER_MS;

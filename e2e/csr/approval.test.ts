@@ -10,7 +10,7 @@ import {
   HOST_ANNOTATION,
   PAUSED_ANNOTATION,
 } from '../../api/names.ts';
-import { clusterLabels, MACHINE_LABEL } from '../../controllers/shared/cloud-labels.ts';
+import { clusterLabels, MACHINE_LABEL } from '../../domain/ownership/labels.ts';
 import { Secret } from '../../operator/objects.ts';
 import { decisionOn, patchHost, runningNode, untilDecided } from '../sandbox/certificates.ts';
 import { runToEnd } from '../sandbox/command.ts';

@@ -2,7 +2,7 @@ import { describe, expect, test } from '@jest/globals';
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { explain } from '../../controllers/shared/explain.ts';
+import { explain } from '../../domain/failures/explain.ts';
 import { RobotAccount } from '../../hetzner/robot/account.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';

@@ -3,7 +3,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import { REINSPECT_ANNOTATION } from '../../api/names.ts';
-import { recordOf } from '../../controllers/host/record.ts';
+import { recordOf } from '../../domain/hosts/record.ts';
 import type { Condition } from '../../operator/conditions.ts';
 import { lose, restore } from '../sandbox/backups.ts';
 import type { DedicatedServer } from '../sandbox/dedicated/server.ts';

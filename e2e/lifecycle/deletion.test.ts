@@ -7,7 +7,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { ABANDON_ANNOTATION, CAPH_SECRET_LABEL } from '../../api/names.ts';
-import { recordOf } from '../../controllers/host/record.ts';
+import { recordOf } from '../../domain/hosts/record.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
 import { type KubeObject, type Resource, Secret } from '../../operator/objects.ts';

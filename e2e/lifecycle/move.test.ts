@@ -9,7 +9,7 @@ import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL } from '../../api/names.ts';
 import { hasCode } from '../../operator/client.ts';
 import { Secret } from '../../operator/objects.ts';
-import { BLOCK_MOVE_ANNOTATION } from '../../operator/pass.ts';
+import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';

@@ -7,7 +7,7 @@ import { EventRecorder } from '../../operator/events.ts';
 import { fillCaches, runControllers } from '../../operator/manager.ts';
 import { Secret } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { BLOCK_MOVE_ANNOTATION } from '../../operator/pass.ts';
+import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
 import { SecretIndex, Secrets, secretText } from '../../operator/secrets.ts';
 import { Store } from '../../operator/store.ts';
 import { liveCache, WorkloadClusters } from '../../operator/workload-clusters.ts';
@@ -27,7 +27,7 @@ async function run(...parts: Partial<Controller<Widget>>[]) {
     log,
     secrets: new Secrets(store),
     events: new EventRecorder(client, 'test', log),
-    gate: (_pass, widget) => (widget.spec.paused ? 'paused' : 'open'),
+    predicate: (_scope, widget) => (widget.spec.paused ? 'paused' : 'active'),
     explain: () => undefined,
     signal: shutdown.signal,
   };
@@ -42,7 +42,7 @@ async function run(...parts: Partial<Controller<Widget>>[]) {
   return { kube, store, stop };
 }
 
-/** Stops a pass at `reached`, until the test calls `open`. */
+/** Stops a reconcile at `reached`, until the test calls `open`. */
 function barrier() {
   const state = { isReached: false, open: () => {} };
   const opened = new Promise<void>((resolve) => (state.open = resolve));
@@ -54,14 +54,14 @@ function barrier() {
 }
 
 test.concurrent('conditions follow the generation, a stall gives one Event, and a pass that changes nothing writes nothing', async () => {
-  const reconcile = jest.fn(async (pass) => {
-    pass.get(Widget, 'other');
-    await pass.step('Sized', () => {
-      if (!pass.object.spec.size) throw new Stalled('NoSize', 'Set spec.size');
+  const reconcile = jest.fn(async (scope) => {
+    scope.get(Widget, 'other');
+    await scope.step('Sized', () => {
+      if (!scope.object.spec.size) throw new Stalled('NoSize', 'Set spec.size');
     });
   });
   const { kube, store } = await run({ conditions: ['Sized'], reconcile });
-  const passes = () => reconcile.mock.calls.filter(([pass]) => pass.object.metadata.name === 'widget').length;
+  const passes = () => reconcile.mock.calls.filter(([scope]) => scope.object.metadata.name === 'widget').length;
   const patch = jest.spyOn(store.client, 'patch');
   await addWidget(kube, 'widget');
   expect(await kube.untilReason(Widget, 'widget', 'NoSize')).toMatchObject({
@@ -119,7 +119,7 @@ test.concurrent('a 404 that does not pass is reported in the end', async () => {
 });
 
 test.concurrent('a predicate that throws on one object fails its own pass, and not the cache', async () => {
-  const reconcile = async (pass) => pass.object.spec.lists && pass.list(Widget, ({ spec }) => spec.name.length > 0);
+  const reconcile = async (scope) => scope.object.spec.lists && scope.list(Widget, ({ spec }) => spec.name.length > 0);
   const { kube, store } = await run({ reconcile });
   await addWidget(kube, 'reader', { lists: true, name: 'a' });
   await kube.untilReady(Widget, 'reader');
@@ -133,7 +133,7 @@ test.concurrent('a paused object is not finalized; then both spellings of our fi
   const finalize = jest.fn(async () => {});
   const { kube } = await run({
     finalizers: ['a.io/new', 'a.io/old'],
-    reconcile: (pass) => pass.addFinalizer(),
+    reconcile: (scope) => scope.addFinalizer(),
     finalize,
   });
   await addWidget(kube, 'widget');
@@ -153,10 +153,10 @@ test.concurrent('a paused object is not finalized; then both spellings of our fi
 
 test.concurrent('a pause in mid-pass stops the next outside write, and a move is blocked until then', async () => {
   const [between, secondWrite] = [barrier(), jest.fn()];
-  const reconcile = async (pass) => {
-    await pass.beforeOutsideWrite();
+  const reconcile = async (scope) => {
+    await scope.beforeOutsideWrite();
     await between.reached();
-    await pass.beforeOutsideWrite();
+    await scope.beforeOutsideWrite();
     secondWrite();
   };
   const { kube, store } = await run({ reconcile });
@@ -174,10 +174,10 @@ test.concurrent('a pause in mid-pass stops the next outside write, and a move is
 
 test.concurrent('a stale pass gets no outside write through, even with nothing left to store', async () => {
   const [read, sizes] = [barrier(), []];
-  const reconcile = async (pass) => {
+  const reconcile = async (scope) => {
     await read.reached();
-    await pass.beforeOutsideWrite();
-    sizes.push(pass.object.spec.size);
+    await scope.beforeOutsideWrite();
+    sizes.push(scope.object.spec.size);
   };
   const { kube } = await run({ reconcile });
   // As a process that was killed in mid-write leaves it.
@@ -210,9 +210,9 @@ test.concurrent('a pass that a change of the spec has overtaken does not report 
 test.concurrent("a kind's second controller keeps its own condition, and its block on a move", async () => {
   const writing = barrier();
   let isDone = false;
-  const second = async (pass) => {
+  const second = async (scope) => {
     if (isDone) return;
-    await pass.beforeOutsideWrite();
+    await scope.beforeOutsideWrite();
     await writing.reached();
     isDone = true;
   };
@@ -230,10 +230,10 @@ test.concurrent("a kind's second controller keeps its own condition, and its blo
 
 test.concurrent('what a pass has done stays in the status though its write meets a conflict', async () => {
   const reboot = jest.fn();
-  const reconcile = async (pass) => {
-    if (pass.status.isRebooted) return;
+  const reconcile = async (scope) => {
+    if (scope.status.isRebooted) return;
     reboot();
-    pass.status.isRebooted = true;
+    scope.status.isRebooted = true;
   };
   const { kube, store } = await run({ reconcile });
   const patch = store.client.patch.bind(store.client);
@@ -258,9 +258,9 @@ test.concurrent('shutdown lets a running pass finish and write its status', asyn
 });
 
 test.concurrent("a Secret's data is fetched only for its users, once for each version, and dropped after the last", async () => {
-  const reconcile = async (pass) => {
-    const used = pass.object.spec.secret && (await pass.secret(pass.object.spec.secret));
-    pass.status.value = used && secretText(used, 'value');
+  const reconcile = async (scope) => {
+    const used = scope.object.spec.secret && (await scope.secret(scope.object.spec.secret));
+    scope.status.value = used && secretText(used, 'value');
   };
   const { kube, store } = await run({ reconcile });
   const get = jest.spyOn(store.client, 'get');
@@ -287,10 +287,10 @@ test.concurrent("a Secret's data is fetched only for its users, once for each ve
 test.concurrent('a workload connection follows its kubeconfig, and a bad or unreachable one holds up no other', async () => {
   const clusters = new WorkloadClusters();
   const stores = new Set();
-  const reconcile = async (pass) => {
-    const workload = await clusters.connect(pass, pass.object.metadata.name);
-    if (pass.object.metadata.name === 'sound') stores.add(workload);
-    if (!liveCache(pass, workload, Widget).isSynced) throw new Waiting('Impossible', '');
+  const reconcile = async (scope) => {
+    const workload = await clusters.connect(scope, scope.object.metadata.name);
+    if (scope.object.metadata.name === 'sound') stores.add(workload);
+    if (!liveCache(scope, workload, Widget).isSynced) throw new Waiting('Impossible', '');
   };
   const { kube } = await run({ concurrency: 1, reconcile });
   const { address } = workshop.sandbox.surroundings;

@@ -29,7 +29,7 @@ function setUp(count: number) {
   /** Reads and asks as a host does, until the change is done or refused. */
   const settle = (change: MemberChange, number: number) =>
     until(`server ${number}`, async () => {
-      const seen = await members.read({ follow: () => {} });
+      const seen = await members.read({ watch: () => {} });
       const [from, to] = change === 'add' ? [undefined, 'ready'] : ['ready', undefined];
       if (!seen || membershipOf(seen, number) !== from) return membershipOf(seen, number) === to && 'done';
       const refusal = await members.request(change, number, seen, async () => {}).catch((error) => error);

@@ -1,6 +1,6 @@
 import { Type } from 'typebox';
 import { Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
-import { type Follower, type Freshness, Inventory } from '../inventory.ts';
+import { type Freshness, Inventory, type Watcher } from '../inventory.ts';
 import { type Actions, type Started, started } from './actions.ts';
 import type { CloudBudget } from './budget.ts';
 import { type Kind, listAll } from './kind.ts';
@@ -51,13 +51,8 @@ export class Collection<T extends { id: number }> extends Inventory<T> {
   }
 
   /** Like `read`, but those of `ids` that the list lacks are read directly. */
-  async readWith(
-    follower: Follower,
-    ids: number[],
-    matches: (entry: T) => boolean,
-    freshness?: Freshness,
-  ): Promise<T[]> {
-    const listed = await this.read(follower, (entry) => ids.includes(entry.id) || matches(entry), freshness);
+  async readWith(watcher: Watcher, ids: number[], matches: (entry: T) => boolean, freshness?: Freshness): Promise<T[]> {
+    const listed = await this.read(watcher, (entry) => ids.includes(entry.id) || matches(entry), freshness);
     return (await this.complete(listed, ids)).filter(matches);
   }
 

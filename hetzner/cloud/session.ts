@@ -35,7 +35,7 @@ export class CloudSession {
     this.streaks = new FailureStreaks(retryMs);
   }
 
-  /** For `follow`: wakes when a rejected token gets another try. Inventories do not poll until then. */
+  /** For `watch`: wakes when a rejected token gets another try. Inventories do not poll until then. */
   readonly retries = (wake: () => void): (() => void) => {
     const waker = (): void => wake();
     this.#wakers.add(waker);

@@ -1,9 +1,9 @@
 import { ignoring, NoAnswer } from '../errors.ts';
 import { checked } from '../validation.ts';
+import { RobotKeepsFailing } from './backoff.ts';
 import { fits, hostKeyIn, serverIn, vSwitchIn } from './replies.ts';
 import * as schemas from './schemas.ts';
 import type { RobotSession } from './session.ts';
-import { RobotKeepsFailing } from './setbacks.ts';
 
 /** How long Robot may take to notice that a server has been switched on. */
 const POWER_LAG_MS = 60_000;

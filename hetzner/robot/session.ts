@@ -2,10 +2,10 @@ import type { Static, TSchema } from 'typebox';
 import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked } from '../validation.ts';
+import { RequestBackoff } from './backoff.ts';
 import type { Allowance, RobotBudget } from './budget.ts';
 import { LoginGuard } from './login-guard.ts';
 import { failure } from './schemas.ts';
-import { Setbacks } from './setbacks.ts';
 
 export interface RobotLogin {
   user: string;
@@ -22,7 +22,7 @@ export class RobotSession {
   readonly #transport: Transport;
   readonly #budget: RobotBudget;
   readonly #logins: LoginGuard;
-  readonly #setbacks = new Setbacks();
+  readonly #backoff = new RequestBackoff();
   readonly #waiting: (() => void)[] = [];
   #login: 'untried' | 'accepted' | 'rejected' = 'untried';
   #inFlight = 0;
@@ -56,14 +56,14 @@ export class RobotSession {
   async request<T extends TSchema>(method: string, path: string, schema: T, form?: Form): Promise<Static<T>> {
     const body = form && encode(form);
     const request = `${method} ${path} ${body?.toString() ?? ''}`;
-    this.#setbacks.throwIfHeldBack(request);
+    this.#backoff.throwIfHeldBack(request);
     try {
       const reply = await this.#exchange(method, path, schema, body);
-      this.#setbacks.noteSuccess(request);
+      this.#backoff.noteSuccess(request);
       return reply;
     } catch (error) {
-      if (error instanceof Refused) throw this.#setbacks.noteRefusal(request, error);
-      throw error instanceof NoAnswer ? this.#setbacks.noteFailure(request, error) : error;
+      if (error instanceof Refused) throw this.#backoff.noteRefusal(request, error);
+      throw error instanceof NoAnswer ? this.#backoff.noteFailure(request, error) : error;
     }
   }
 

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Deferred, isRefusal, type Refused } from '../errors.ts';
-import type { Follower, Inventory } from '../inventory.ts';
+import type { Inventory, Watcher } from '../inventory.ts';
 import type { RobotBudget } from './budget.ts';
 import type { RobotClient } from './client.ts';
 import { UNKNOWN_MEMBERSHIP } from './replies.ts';
@@ -58,13 +58,13 @@ export class VSwitchMembers {
   }
 
   /** The vSwitch as it is after our last write, whose reply tells nothing and may have been lost. */
-  read(follower: Follower, notBefore = 0): Promise<VSwitch | undefined> {
-    return this.#inventory.get(follower, this.#id, { notBefore: Math.max(notBefore, this.#wroteAt + 1) });
+  read(watcher: Watcher, notBefore = 0): Promise<VSwitch | undefined> {
+    return this.#inventory.get(watcher, this.#id, { notBefore: Math.max(notBefore, this.#wroteAt + 1) });
   }
 
-  /** Keeps reading for as long as the follower follows. */
-  async poll(follower: Follower): Promise<void> {
-    await this.#inventory.get(follower, this.#id, { pollMs: this.pollMs });
+  /** Keeps reading for as long as the watcher follows. */
+  async poll(watcher: Watcher): Promise<void> {
+    await this.#inventory.get(watcher, this.#id, { pollMs: this.pollMs });
   }
 
   /**

@@ -1,4 +1,4 @@
-import { REGIONS } from '../../api/common.ts';
+import { REGIONS } from '../../api/fields.ts';
 import installCloudInit from './install-cloud-init.sh';
 import { type Mirrors, NO_MIRRORS } from './mirrors.ts';
 import {

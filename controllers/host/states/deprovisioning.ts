@@ -7,32 +7,33 @@ import {
   REBOOT_ANNOTATION,
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
+import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
+import { isSetAside } from '../../../domain/hosts/faults.ts';
+import { NO_ERROR, NO_REBOOT, recordOf, writeRecord } from '../../../domain/hosts/record.ts';
+import { fulfilRequest } from '../../../domain/hosts/requests.ts';
+import { normalWwn } from '../../../domain/hosts/root-disks.ts';
 import { wipeDisks } from '../../../hetzner/disks.ts';
 import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed } from '../../../hetzner/host-shell.ts';
 import { cleanUpNode } from '../../../hetzner/installed-system.ts';
 import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
-import { endMembership, forgetVSwitch } from '../../vswitch/host.ts';
-import { normalWwn } from '../disks.ts';
-import { assertNoOtherMark } from '../disks-owner.ts';
+import { assertNoOtherMark } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
-import { isSetAside, noteSetAside, uncleanWarning } from '../faults.ts';
+import { noteSetAside, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
-import type { Host } from '../host.ts';
-import { quotable } from '../jobs.ts';
-import { notListed, peekAtListing, readListing } from '../listing.ts';
+import { redactOutput } from '../jobs.ts';
+import { listingForReboot, notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
-import { NO_ERROR, NO_REBOOT, recordOf, writeRecord } from '../record.ts';
-import { fulfilRequest } from '../requests.ts';
 import { inNewRescue } from '../rescue.ts';
+import type { HostScope } from '../scope.ts';
 import { adoptName, restoreName } from '../server-name.ts';
 import { installedShell, isOutOfReach } from '../shells.ts';
 
 /** Takes the node's credentials off the server, leaves the vSwitch, and frees the host. */
-export async function deprovisioning(host: Host): Promise<void> {
-  const { pass, machine } = host;
+export async function deprovisioning(host: HostScope): Promise<void> {
+  const { scope, machine } = host;
   const isToBeCleaned = !host.record.isClean && !host.record.isCleanUpGivenUp;
-  if ([pass.object, machine].some((object) => object && isRequested(object, ABANDON_ANNOTATION))) {
+  if ([scope.object, machine].some((object) => object && isRequested(object, ABANDON_ANNOTATION))) {
     if (isToBeCleaned) await giveUpCleaning(host, 'Its clean-up was abandoned');
   } else {
     // A host that never got as far as Robot needs no credentials to be freed.
@@ -40,50 +41,50 @@ export async function deprovisioning(host: Host): Promise<void> {
     assertHostOfNoOtherNode(host);
     // Until it is clean, its name warns other clusters off.
     if (host.record.isClean && host.record.serverName) {
-      await restoreName(host, await peekAtListing(host, { notBefore: host.enteredAt }));
+      await restoreName(host, await refreshListing(host, { notBefore: host.enteredAt }));
     }
-    if (host.record.vSwitch?.ownsMembership) await endMembership(pass, await host.robot());
+    if (host.record.vSwitch?.ownsMembership) await endMembership(scope, await host.robot());
   }
-  if (host.record.isClean) await forgetVSwitch(pass);
+  if (host.record.isClean) await forgetVSwitch(scope);
   await showVlan(host, undefined);
   await release(host);
 }
 
-async function cleanUp(host: Host): Promise<void> {
+async function cleanUp(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its record is lost');
-  const server = await readListing(host, { notBefore: host.enteredAt });
+  const server = await listingForReboot(host, { notBefore: host.enteredAt });
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
   const isRescueUnderWay = host.record.lastRescueBoot !== undefined;
-  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.note({ isClean: true });
+  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateRecord({ isClean: true });
   if (host.spec.maintenanceMode) return giveUpCleaning(host, 'It does not answer over SSH, and is in maintenance');
   try {
     await wipeFromRescue(host);
   } catch (error) {
     if (!(error instanceof RebootsExhausted || error instanceof ScriptFailed)) throw error;
-    await giveUpCleaning(host, await quotable(host, error.message));
+    await giveUpCleaning(host, await redactOutput(host, error.message));
   }
 }
 
-async function cleanUpInPlace(host: Host): Promise<boolean> {
+async function cleanUpInPlace(host: HostScope): Promise<boolean> {
   const shell = await installedShell(host);
   if (!shell) return false;
-  await host.intend();
+  await host.beforeOutsideWrite();
   try {
     await cleanUpNode(shell, host.record.vSwitch?.vlanID);
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
-    const cause = await quotable(host, error.message);
-    host.pass.warn('FailedResetKubeAdm', `${cause}. Cleaning up from the rescue system instead`);
+    const cause = await redactOutput(host, error.message);
+    host.scope.warn('FailedResetKubeAdm', `${cause}. Cleaning up from the rescue system instead`);
     return false;
   }
-  host.pass.event('SuccessfulResetKubeAdm', "The kubelet is stopped, and the node's credentials are removed");
+  host.scope.event('SuccessfulResetKubeAdm', "The kubelet is stopped, and the node's credentials are removed");
   return true;
 }
 
 /** The reboot ends whatever runs, an installer too. Only the disks that were installed on are wiped. */
-async function wipeFromRescue(host: Host): Promise<void> {
+async function wipeFromRescue(host: HostScope): Promise<void> {
   const installed = host.record.installedDisks ?? [];
   if (installed.length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
   const present = await inNewRescue(host, async (shell) => {
@@ -91,31 +92,31 @@ async function wipeFromRescue(host: Host): Promise<void> {
     const found = (await readHardware(shell)).storage.map(({ wwn = '' }) => normalWwn(wwn));
     const wwns = installed.filter((wwn) => found.includes(wwn));
     await assertNoOtherMark(host, shell, wwns);
-    await host.intend();
+    await host.beforeOutsideWrite();
     await wipeDisks(shell, wwns);
     return wwns;
   });
-  if (present.length > 0) host.pass.event('WipeDiskDone', `Wiped ${present.join(', ')}`);
+  if (present.length > 0) host.scope.event('WipeDiskDone', `Wiped ${present.join(', ')}`);
   const missing = installed.filter((wwn) => !present.includes(wwn));
   if (missing.length > 0)
     return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
-  await host.note({ isClean: true, hostKeys: undefined });
+  await host.updateRecord({ isClean: true, hostKeys: undefined });
 }
 
-async function giveUpCleaning(host: Host, cause: string): Promise<void> {
+async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
   const message = `${cause}. ${uncleanWarning(host)}`;
   const { errorMessage = '' } = host.record;
-  if (!isSetAside(host.pass.object)) await noteSetAside(host, 'CleanUpFailed', message);
+  if (!isSetAside(host.scope.object)) await noteSetAside(host, 'CleanUpFailed', message);
   // It keeps its first reason. But lifting that frees its address too, so the user must read both.
   else if (!errorMessage.endsWith(uncleanWarning(host))) {
-    await host.note({ errorMessage: `${errorMessage}. ${message}` });
-    host.pass.warn('CleanUpFailed', message);
+    await host.updateRecord({ errorMessage: `${errorMessage}. ${message}` });
+    host.scope.warn('CleanUpFailed', message);
   }
-  await host.note({ isClean: false, isCleanUpGivenUp: true });
+  await host.updateRecord({ isClean: false, isCleanUpGivenUp: true });
 }
 
-async function release({ pass }: Host): Promise<void> {
-  await pass.update((draft) => {
+async function release({ scope }: HostScope): Promise<void> {
+  await scope.update((draft) => {
     writeRecord(draft, {
       ...NO_REBOOT,
       ...(isSetAside(draft) ? {} : NO_ERROR),
@@ -137,5 +138,5 @@ async function release({ pass }: Host): Promise<void> {
     // An address that stays taken must go with the host, and a host that is merely missing frees none.
     if (recordOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
   });
-  pass.event('HostReleased', 'The host is free');
+  scope.event('HostReleased', 'The host is free');
 }

@@ -1,33 +1,33 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
+import { NO_ERROR } from '../../../domain/hosts/record.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
 import { type FirstBoot, readFirstBoot } from '../../../hetzner/installed-system.ts';
 import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
+import { consumerOf } from '../consumer.ts';
 import { failMachine } from '../faults.ts';
-import type { Host } from '../host.ts';
-import { quotable } from '../jobs.ts';
-import { orderOf } from '../order.ts';
+import { redactOutput } from '../jobs.ts';
 import { rebootWhenDue, sinceRebootMs } from '../reboot.ts';
-import { NO_ERROR } from '../record.ts';
+import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach, osKey, rescueShell } from '../shells.ts';
 import { causesOfSilence } from '../silence.ts';
 
 /** Boots the installed system and, where we may talk to it, waits for cloud-init's verdict. */
-export async function ensureProvisioned(host: Host): Promise<void> {
-  const { nodeName } = orderOf(host);
+export async function ensureProvisioned(host: HostScope): Promise<void> {
+  const { nodeName } = consumerOf(host);
   const shell = await installedShell(host);
   if (shell) await waitForCloudInit(host, shell);
   else if (isStillInRescue(host) && sinceRebootMs(host) === undefined) await leaveRescue(host);
   // The system has only just booted, so a reboot that was asked for meanwhile is done.
   await host.fulfil(REBOOT_ANNOTATION);
   await host.enter('provisioned', { ...NO_ERROR, errorCount: 0, rescueHostKeys: undefined });
-  host.pass.event('ServerProvisioned', `Installed as ${nodeName}`);
+  host.scope.event('ServerProvisioned', `Installed as ${nodeName}`);
 }
 
-function isStillInRescue({ record }: Host): boolean {
+function isStillInRescue({ record }: HostScope): boolean {
   return record.rescueHostKeys !== undefined;
 }
 
-async function leaveRescue(host: Host): Promise<void> {
+async function leaveRescue(host: HostScope): Promise<void> {
   const { client } = await host.robot();
   await rebootWhenDue(host, {
     shells: [await rescueShell(host)],
@@ -35,7 +35,7 @@ async function leaveRescue(host: Host): Promise<void> {
   });
 }
 
-async function waitForCloudInit(host: Host, shell: Shell): Promise<void> {
+async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {
   const answer = await askInstalledSystem(host, shell);
   if (answer instanceof SshUnreachable && isStillInRescue(host)) {
     await leaveRescue(host);
@@ -48,9 +48,9 @@ async function waitForCloudInit(host: Host, shell: Shell): Promise<void> {
   if (answer instanceof SshLoginRefused && (await isKeyRotated(host))) return;
   if (!(answer instanceof Error) && answer.state === 'done') return;
   if (!(answer instanceof Error) && answer.state === 'failed') {
-    return failMachine(host, 'CloudInitFailed', `The first boot failed: ${await quotable(host, answer.cause)}`);
+    return failMachine(host, 'CloudInitFailed', `The first boot failed: ${await redactOutput(host, answer.cause)}`);
   }
-  const problem = answer instanceof Error ? await quotable(host, answer.message) : 'cloud-init is still running';
+  const problem = answer instanceof Error ? await redactOutput(host, answer.message) : 'cloud-init is still running';
   if (Date.now() - host.enteredAt > host.settings.installTimeoutMs) {
     return failMachine(
       host,
@@ -61,11 +61,11 @@ async function waitForCloudInit(host: Host, shell: Shell): Promise<void> {
   throw host.poll(answer instanceof HostKeyMismatch ? 'HostKeyMismatch' : 'WaitingForCloudInit', problem);
 }
 
-async function isKeyRotated(host: Host): Promise<boolean> {
+async function isKeyRotated(host: HostScope): Promise<boolean> {
   return (await osKey(host))?.fingerprint !== host.record.sshStatus?.osKey?.fingerprint;
 }
 
-async function askInstalledSystem(host: Host, shell: Shell): Promise<FirstBoot | Error> {
+async function askInstalledSystem(host: HostScope, shell: Shell): Promise<FirstBoot | Error> {
   const stillRescue = new SshUnreachable('The rescue system still answers');
   if (isStillInRescue(host) && !host.record.rebootMethod) return stillRescue;
   try {

@@ -1,33 +1,32 @@
 import type { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
+import { claimantsOf, hostOf, namedBy } from '../../../domain/hosts/claims.ts';
+import { NO_ERROR } from '../../../domain/hosts/record.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
-import { hostOf } from '../../shared/node-name.ts';
-import { claimantsOf, namedBy } from '../claimants.ts';
+import { consumerOf } from '../consumer.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
 import { setAside, uncleanWarning } from '../faults.ts';
-import type { Host } from '../host.ts';
-import { orderOf } from '../order.ts';
-import { NO_ERROR } from '../record.ts';
+import type { HostScope } from '../scope.ts';
 
 /** No machine holds the host, or one has only just claimed it. */
-export async function free(host: Host): Promise<void> {
+export async function free(host: HostScope): Promise<void> {
   if (host.spec.consumerRef) {
-    const { machine } = orderOf(host);
+    const { machine } = consumerOf(host);
     await host.enter('preparing', NO_ERROR);
-    host.pass.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
+    host.scope.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
     return;
   }
   await noteStrayNode(host);
   assertNoOtherNode(host);
-  const [claimant] = claimantsOf(host.pass, [host.pass.object]);
+  const [claimant] = claimantsOf(host.scope, [host.scope.object]);
   if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
   if (host.record.isClean === false) {
     const cause = 'A machine that had lost this host is gone, and nothing has cleaned its node up';
     return setAside(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
   }
   if (host.spec.maintenanceMode) {
-    host.pass.setCondition('Ready', {
+    host.scope.setCondition('Ready', {
       isTrue: false,
       reason: 'MaintenanceMode',
       message: 'It is not claimed or rebooted',
@@ -35,22 +34,22 @@ export async function free(host: Host): Promise<void> {
   } else if (host.isAskedTo(REINSPECT_ANNOTATION)) {
     await host.enter('inspecting', { hetznerClusterRef: clusterToInspectWith(host) });
   } else {
-    host.pass.setCondition('Ready', { isTrue: true, reason: 'Available' });
+    host.scope.setCondition('Ready', { isTrue: true, reason: 'Available' });
   }
 }
 
 /** A machine that has lost its host goes with no clean-up, so the host must remember its node. */
-async function noteStrayNode(host: Host): Promise<void> {
-  const { pass } = host;
+async function noteStrayNode(host: HostScope): Promise<void> {
+  const { scope } = host;
   const isStray = (machine: HetznerBareMetalMachine): boolean =>
-    machine.metadata.namespace === pass.object.metadata.namespace && !hostOf(pass, machine);
-  if (otherNodesOn(host).some(isStray)) await host.note({ isClean: false });
+    machine.metadata.namespace === scope.object.metadata.namespace && !hostOf(scope, machine);
+  if (otherNodesOn(host).some(isStray)) await host.updateRecord({ isClean: false });
 }
 
 /** A free host has no credentials of its own. */
-function clusterToInspectWith(host: Host): string {
+function clusterToInspectWith(host: HostScope): string {
   const wanted = host.request(REINSPECT_ANNOTATION);
-  const usable = host.pass.list(
+  const usable = host.scope.list(
     HetznerCluster,
     ({ spec, metadata }) => Boolean(spec.sshKeys.robotRescueSecretRef) && !metadata.deletionTimestamp,
   );

@@ -1,29 +1,29 @@
 import { join } from 'node:path';
+import { waitForMembership } from '../../../domain/addresses/allocation.ts';
+import type { Vlan } from '../../../domain/addresses/vlan.ts';
+import { configurationFor } from '../../../domain/install/installimage.ts';
+import { readProgram } from '../../../domain/install/programs.ts';
 import { imageCommandJob } from '../../../hetzner/host-commands.ts';
 import { hostKeysIn, installJob } from '../../../hetzner/installed-system.ts';
 import { registryTokenFor } from '../../../hetzner/registry-login.ts';
 import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { readProgram } from '../../shared/programs.ts';
-import { waitForMembership } from '../../vswitch/host.ts';
-import type { Vlan } from '../../vswitch/vlan.ts';
-import { markOf } from '../disks-owner.ts';
+import { bootstrapDataOf, consumerOf } from '../consumer.ts';
+import { markOf } from '../disk-owner.ts';
 import { failMachine, setAside } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
-import type { Host } from '../host.ts';
-import { configurationFor } from '../install-image.ts';
-import { finishJob, quotable } from '../jobs.ts';
+import { finishJob, redactOutput } from '../jobs.ts';
 import { rename } from '../listing.ts';
-import { bootstrapDataOf, orderOf } from '../order.ts';
 import { inRescue } from '../rescue.ts';
+import type { HostScope } from '../scope.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
 /** Writes the system, with its VLAN and its bootstrap data, to the disks that pre-provisioning chose. */
-export function imageInstalling(host: Host): Promise<void> {
+export function imageInstalling(host: HostScope): Promise<void> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     // Before the install: Hetzner's cloud controller caches Robot's names, and deletes a Node that is not among them.
-    await rename(host, orderOf(host).nodeName);
+    await rename(host, consumerOf(host).nodeName);
     const { failure, sections } = await finishJob(host, shell, {
       name: 'install',
       waiting: ['Installing', 'Installing the image'],
@@ -36,22 +36,22 @@ export function imageInstalling(host: Host): Promise<void> {
       return setAside(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${cure}`);
     }
     if (failure)
-      return failMachine(host, failure.reason, `The install failed: ${await quotable(host, failure.message)}`);
+      return failMachine(host, failure.reason, `The install failed: ${await redactOutput(host, failure.message)}`);
     const hostKeys = hostKeysIn(sections);
     await host.enter('ensure-provisioned', { hostKeys: hostKeys.length > 0 ? hostKeys : undefined });
   });
 }
 
-async function installScript(host: Host): Promise<Script> {
-  const { installImage, nodeName, machine } = orderOf(host);
-  const vlan = await waitForMembership(host.pass, host.cluster, await host.robot());
+async function installScript(host: HostScope): Promise<Script> {
+  const { installImage, nodeName, machine } = consumerOf(host);
+  const vlan = await waitForMembership(host.scope, host.cluster, await host.robot());
   await showVlan(host, vlan);
   const userData = await bootstrapDataOf(host);
   if (installImage.imageURLCommand) return commandScript(host, installImage.imageURLCommand, userData, vlan);
 
   const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
   const installMark = await markOf(host);
-  await host.note({ installMark, sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } } });
+  await host.updateRecord({ installMark, sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } } });
   const { installedDisks = [], ipv4, vSwitch } = host.record;
   return installJob({
     wwns: installedDisks,
@@ -70,8 +70,8 @@ async function installScript(host: Host): Promise<Script> {
   });
 }
 
-async function commandScript(host: Host, command: string, bootstrapData: string, vlan?: Vlan): Promise<Script> {
-  const { installImage, nodeName } = orderOf(host);
+async function commandScript(host: HostScope, command: string, bootstrapData: string, vlan?: Vlan): Promise<Script> {
+  const { installImage, nodeName } = consumerOf(host);
   const { commandFolder } = host.settings;
   return imageCommandJob({
     program: await readProgram(join(commandFolder, command), 'installImage.imageURLCommand'),
@@ -86,7 +86,7 @@ async function commandScript(host: Host, command: string, bootstrapData: string,
   });
 }
 
-function requireUplinkMac(host: Host): string {
+function requireUplinkMac(host: HostScope): string {
   const mac = uplinkMac(host);
   if (mac) return mac;
   const message = `No interface of the rescue system has ${host.record.ipv4}, so the VLAN has no parent: replace the machine`;

@@ -2,26 +2,26 @@ import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { noteSetAside } from '../faults.ts';
 import { inspect } from '../hardware.ts';
-import type { Host } from '../host.ts';
-import { notListed, peekAtListing, readListing } from '../listing.ts';
+import { listingForReboot, notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
+import type { HostScope } from '../scope.ts';
 
 /** Reads a free host's hardware again. Removing the annotation, or deleting the host or the cluster, calls it off. */
-export async function inspecting(host: Host): Promise<void> {
-  const isCalledOff = !host.isAskedTo(REINSPECT_ANNOTATION) || host.pass.object.metadata.deletionTimestamp;
+export async function inspecting(host: HostScope): Promise<void> {
+  const isCalledOff = !host.isAskedTo(REINSPECT_ANNOTATION) || host.scope.object.metadata.deletionTimestamp;
   if (!isCalledOff && !host.cluster.metadata.deletionTimestamp) await inspectInRescue(host);
   await host.fulfil(REINSPECT_ANNOTATION);
   await host.enter('', { hetznerClusterRef: '' });
 }
 
-async function inspectInRescue(host: Host): Promise<void> {
-  if (!(await readListing(host, { notBefore: host.enteredAt }))?.server_ip)
+async function inspectInRescue(host: HostScope): Promise<void> {
+  if (!(await listingForReboot(host, { notBefore: host.enteredAt }))?.server_ip)
     throw new Stalled('ServerNotFound', notListed(host));
   try {
     await inNewRescue(host, (shell) => inspect(host, shell));
-    await peekAtListing(host);
-    host.pass.event('GetHardwareDetails', 'The hardware has been read');
+    await refreshListing(host);
+    host.scope.event('GetHardwareDetails', 'The hardware has been read');
   } catch (error) {
     if (!(error instanceof RebootsExhausted)) throw error;
     await noteSetAside(host, 'RebootTimedOut', error.message);

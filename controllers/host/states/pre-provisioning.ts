@@ -1,33 +1,33 @@
 import { join } from 'node:path';
+import { waitForMembership } from '../../../domain/addresses/allocation.ts';
+import { normalWwn } from '../../../domain/hosts/root-disks.ts';
+import { imageOf } from '../../../domain/install/installimage.ts';
+import { problemsOnServer } from '../../../domain/install/installimage-rules.ts';
+import { readProgram } from '../../../domain/install/programs.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { commandJob } from '../../../hetzner/host-commands.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { imageJob } from '../../../hetzner/images.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { readProgram } from '../../shared/programs.ts';
-import { waitForMembership } from '../../vswitch/host.ts';
-import { normalWwn } from '../disks.ts';
-import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disks-checks.ts';
-import { yieldToAnotherNode } from '../disks-owner.ts';
-import { checkWipeRequest, wipeOnRequest } from '../disks-wipe.ts';
+import { consumerOf, rootDisksOf } from '../consumer.ts';
+import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disk-checks.ts';
+import { yieldToAnotherNode } from '../disk-owner.ts';
+import { checkWipeRequest, wipeOnRequest } from '../disk-wipe.ts';
 import { failMachine, setAside } from '../faults.ts';
-import type { Host } from '../host.ts';
-import { imageOf } from '../install-image.ts';
-import { problemsOnServer } from '../install-image-rules.ts';
-import { finishJob, quotable } from '../jobs.ts';
-import { orderOf, rootDisksOf } from '../order.ts';
+import { finishJob, redactOutput } from '../jobs.ts';
 import { inRescue } from '../rescue.ts';
+import type { HostScope } from '../scope.ts';
 
 const IMAGE_RETRY_MS = 5 * 60_000;
 
 /** Everything that can fail before a disk is written to. */
-export function preProvisioning(host: Host): Promise<void> {
+export function preProvisioning(host: HostScope): Promise<void> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     const disks = rootDisksOf(host);
     await runPreProvisionCommand(host, shell);
     await obtainImage(host, shell);
-    await waitForMembership(host.pass, host.cluster, await host.robot());
+    await waitForMembership(host.scope, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
     await host.enter('image-installing', {
       installedDisks: disks,
@@ -35,12 +35,12 @@ export function preProvisioning(host: Host): Promise<void> {
       hostKeys: undefined,
       installMark: undefined,
     });
-    host.pass.event('InstallingMachineImageStarted', `Installing on ${disks.join(', ')}`);
+    host.scope.event('InstallingMachineImageStarted', `Installing on ${disks.join(', ')}`);
   });
 }
 
 /** The wipe comes last, so that whatever stops the install leaves every disk as it was. */
-async function prepareDisks(host: Host, shell: Shell, wwns: string[]): Promise<void> {
+async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
   const examination = await examineDisks(shell, wwns);
   const chosen = examination.disks.filter(({ names }) => names.some((name) => wwns.includes(name)));
   // The annotation may have gone since the registration.
@@ -56,7 +56,7 @@ async function prepareDisks(host: Host, shell: Shell, wwns: string[]): Promise<v
   await wipeOnRequest(host, shell, examination.disks);
 }
 
-async function runPreProvisionCommand(host: Host, shell: Shell): Promise<void> {
+async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<void> {
   const path = host.settings.preProvisionCommand;
   if (!path) return;
   const { failure } = await finishJob(host, shell, {
@@ -65,12 +65,12 @@ async function runPreProvisionCommand(host: Host, shell: Shell): Promise<void> {
     script: async () => commandJob(await readProgram(path, '--pre-provision-command')),
   });
   if (failure)
-    await setAside(host, 'PreProvisionCommandFailed', `${path} failed. ${await quotable(host, failure.message)}`);
+    await setAside(host, 'PreProvisionCommandFailed', `${path} failed. ${await redactOutput(host, failure.message)}`);
 }
 
 /** A bad image is the machine's fault, so the host is neither blamed nor rebooted for it. */
-async function obtainImage(host: Host, shell: Shell): Promise<void> {
-  const { installImage } = orderOf(host);
+async function obtainImage(host: HostScope, shell: Shell): Promise<void> {
+  const { installImage } = consumerOf(host);
   const { commandFolder } = host.settings;
   if (installImage.imageURLCommand) {
     await readProgram(join(commandFolder, installImage.imageURLCommand), 'installImage.imageURLCommand');
@@ -87,13 +87,13 @@ async function obtainImage(host: Host, shell: Shell): Promise<void> {
   } catch (error) {
     if (!(error instanceof ScriptFailed)) throw error;
     const cure = "Check the machine's installImage.image; no disk has been touched";
-    throw new Stalled(error.reason, `${await quotable(host, error.message)}. ${cure}`, IMAGE_RETRY_MS);
+    throw new Stalled(error.reason, `${await redactOutput(host, error.message)}. ${cure}`, IMAGE_RETRY_MS);
   }
 }
 
 /** installimage would find these too, but only after a requested wipe. */
-async function checkServerSuits(host: Host, isUefi: boolean, wwns: string[]): Promise<void> {
-  const { installImage } = orderOf(host);
+async function checkServerSuits(host: HostScope, isUefi: boolean, wwns: string[]): Promise<void> {
+  const { installImage } = consumerOf(host);
   if (installImage.imageURLCommand) return;
   const { cpu, storage = [] } = host.record.hardwareDetails ?? {};
   const sizesInBytes = storage.flatMap(({ wwn = '', sizeBytes = 0 }) =>

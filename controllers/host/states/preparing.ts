@@ -1,21 +1,21 @@
-import { joinVSwitch } from '../../vswitch/host.ts';
+import { joinVSwitch } from '../../../domain/addresses/allocation.ts';
+import { bootstrapDataOf, consumerOf } from '../consumer.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { setAside } from '../faults.ts';
-import type { Host } from '../host.ts';
-import { notListed, readListing } from '../listing.ts';
-import { bootstrapDataOf, orderOf } from '../order.ts';
+import { listingForReboot, notListed } from '../listing.ts';
+import type { HostScope } from '../scope.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
 /** All that must be in place before the first reboot: Robot's record afresh, the Secrets, and an address. */
-export async function preparing(host: Host): Promise<void> {
-  orderOf(host);
+export async function preparing(host: HostScope): Promise<void> {
+  consumerOf(host);
   assertOnlyHostOfServer(host);
-  const server = await readListing(host, { notBefore: host.enteredAt });
+  const server = await listingForReboot(host, { notBefore: host.enteredAt });
   if (!server) return setAside(host, 'ServerNotFound', notListed(host));
   if (!server.server_ip) return setAside(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
   await rescueKey(host);
   await osKey(host);
   await bootstrapDataOf(host);
-  await joinVSwitch(host.pass, host.cluster, await host.robot());
+  await joinVSwitch(host.scope, host.cluster, await host.robot());
   await host.enter('registering');
 }

@@ -1,44 +1,44 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
+import { keepVSwitch, vlanOf } from '../../../domain/addresses/allocation.ts';
+import { NO_REBOOT, writeRecord } from '../../../domain/hosts/record.ts';
+import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { readBootID } from '../../../hetzner/host-shell.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { keepVSwitch, vlanOf } from '../../vswitch/host.ts';
+import { consumerOf } from '../consumer.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { showVlan } from '../hardware.ts';
-import type { Host } from '../host.ts';
-import { notListed, peekAtListing, readListing } from '../listing.ts';
-import { orderOf } from '../order.ts';
+import { listingForReboot, notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from '../reboot.ts';
-import { NO_REBOOT, writeRecord } from '../record.ts';
-import { fulfilRequest } from '../requests.ts';
+import type { HostScope } from '../scope.ts';
 import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 
 /** A node in service. Nothing here touches the server, but for a reboot that is asked for. */
-export async function provisioned(host: Host): Promise<void> {
-  orderOf(host);
-  if (!(await peekAtListing(host))) throw new Stalled('ServerNotFound', notListed(host));
+export async function provisioned(host: HostScope): Promise<void> {
+  consumerOf(host);
+  if (!(await refreshListing(host))) throw new Stalled('ServerNotFound', notListed(host));
   await rebootOnRequest(host);
   const robot = await host.robot();
-  await keepVSwitch(host.pass, host.cluster, robot);
+  await keepVSwitch(host.scope, host.cluster, robot);
   const { vSwitch, hardwareDetails } = host.record;
   if (vSwitch?.ip && !hardwareDetails?.nics?.some(({ ip }) => ip?.startsWith(`${vSwitch.ip}/`))) {
-    await showVlan(host, vlanOf(host.pass, host.cluster, vSwitch.ip));
+    await showVlan(host, vlanOf(host.scope, host.cluster, vSwitch.ip));
   }
   await noteChangedKey(host);
-  host.pass.setCondition('Ready', { isTrue: true, reason: 'Provisioned' });
+  host.scope.setCondition('Ready', { isTrue: true, reason: 'Provisioned' });
 }
 
 /** Over SSH, a new boot ID proves the reboot. For the reset button, Robot's answer does. */
-async function rebootOnRequest(host: Host): Promise<void> {
-  if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.note(NO_REBOOT);
+async function rebootOnRequest(host: HostScope): Promise<void> {
+  if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.updateRecord(NO_REBOOT);
   assertOnlyHostOfServer(host);
-  await readListing(host);
+  await listingForReboot(host);
   const shell = await installedShell(host);
   const bootID = await (shell && readBootID(shell).catch(unlessOutOfReach));
-  if (!host.record.rebootMethod && bootID) await host.note({ nodeBootID: bootID });
+  if (!host.record.rebootMethod && bootID) await host.updateRecord({ nodeBootID: bootID });
   const { nodeBootID, rebooted } = host.record;
   // `rebooted` is CAPH's note that it has sent this one.
   const hasRebooted = rebooted || (bootID && nodeBootID && bootID !== nodeBootID);
-  // An earlier pass has recorded a reset, and ended before it had Robot's answer.
+  // An earlier reconcile has recorded a reset, and ended before it had Robot's answer.
   const isInDoubt = !hasRebooted && wasReset(host);
   if (!hasRebooted && !isInDoubt) {
     await rebootWhenDue(host, {
@@ -52,25 +52,27 @@ async function rebootOnRequest(host: Host): Promise<void> {
     });
     if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', sinceRebootMs(host));
   }
-  await host.pass.update((draft) => {
+  await host.scope.update((draft) => {
     writeRecord(draft, NO_REBOOT);
     fulfilRequest(draft, REBOOT_ANNOTATION);
   });
-  if (!isInDoubt) return host.pass.event('RebootSucceeded', 'The server has been rebooted');
+  if (!isInDoubt) return host.scope.event('RebootSucceeded', 'The server has been rebooted');
   const cure = `If the server has not rebooted, set ${REBOOT_ANNOTATION} again`;
-  host.pass.warn('RebootUnconfirmed', `Robot has not confirmed the reset, which is not sent twice. ${cure}`);
+  host.scope.warn('RebootUnconfirmed', `Robot has not confirmed the reset, which is not sent twice. ${cure}`);
 }
 
-function wasReset(host: Host): boolean {
+function wasReset(host: HostScope): boolean {
   return host.record.rebootMethod !== 'ssh' && sinceRebootMs(host) !== undefined;
 }
 
-async function noteChangedKey(host: Host): Promise<void> {
+async function noteChangedKey(host: HostScope): Promise<void> {
   const [installed, key] = [host.record.sshStatus?.osKey, await osKey(host)];
   if (!installed || !key || installed.fingerprint === key.fingerprint) return;
-  await host.note({ sshStatus: { ...host.record.sshStatus, osKey: { name: key.name, fingerprint: key.fingerprint } } });
+  await host.updateRecord({
+    sshStatus: { ...host.record.sshStatus, osKey: { name: key.name, fingerprint: key.fingerprint } },
+  });
   const effect = 'Unless the node is given the new key, it is rebooted through Robot and cleaned up from rescue';
-  host.pass.warn(
+  host.scope.warn(
     'SSHSecretUnexpectedlyModified',
     `The key in Secret ${host.record.sshSpec?.secretRef.name} has changed. ${effect}`,
   );

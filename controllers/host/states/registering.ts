@@ -1,18 +1,18 @@
+import { joinVSwitch } from '../../../domain/addresses/allocation.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
-import { joinVSwitch } from '../../vswitch/host.ts';
-import { hostKeysOfJoinedInstall, yieldToAnotherNode } from '../disks-owner.ts';
+import { consumerOf, rootDisksOf } from '../consumer.ts';
+import { hostKeysOfJoinedInstall, yieldToAnotherNode } from '../disk-owner.ts';
 import { inspect } from '../hardware.ts';
-import type { Host } from '../host.ts';
-import { readListing } from '../listing.ts';
-import { orderOf, rootDisksOf } from '../order.ts';
+import { listingForReboot } from '../listing.ts';
 import { inNewRescue } from '../rescue.ts';
+import type { HostScope } from '../scope.ts';
 
 /** Boots the rescue system, reads the hardware, and waits until the hints pick disks from it. */
-export async function registering(host: Host): Promise<void> {
-  orderOf(host);
-  await readListing(host);
+export async function registering(host: HostScope): Promise<void> {
+  consumerOf(host);
+  await listingForReboot(host);
   // Hosts that found the vSwitch busy ask together as soon as it is idle, while their servers boot.
-  await joinVSwitch(host.pass, host.cluster, await host.robot());
+  await joinVSwitch(host.scope, host.cluster, await host.robot());
   const hostKeys = await inNewRescue(host, async (shell) => {
     await inspect(host, shell);
     // Before anything that may wait or run a program, since a node that serves somebody is down meanwhile.
@@ -23,5 +23,5 @@ export async function registering(host: Host): Promise<void> {
   if (hostKeys) return host.enter('ensure-provisioned', { hostKeys });
   const disks = rootDisksOf(host);
   await host.enter('pre-provisioning');
-  host.pass.event('GetHardwareDetails', `The hardware has been read; the install is to use ${disks.join(', ')}`);
+  host.scope.event('GetHardwareDetails', `The hardware has been read; the install is to use ${disks.join(', ')}`);
 }

@@ -1,0 +1,84 @@
+import { IGNORE_CHECK_DISK_ANNOTATION } from '../../api/names.ts';
+import { holdsSystem, obstacleOn, type PartialInstall, volumesOn } from '../../domain/install/disk-contents.ts';
+import { layoutOf } from '../../domain/install/installimage.ts';
+import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.ts';
+import type { NodeMark } from '../../hetzner/node-mark.ts';
+import { consumerOf } from './consumer.ts';
+import { hasBegunInstall, isPresentInstall, markOf } from './disk-owner.ts';
+import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
+import { setAside } from './faults.ts';
+import type { HostScope } from './scope.ts';
+
+// What about the disks stops an install.
+
+export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void> {
+  const { machine, installImage } = consumerOf(host);
+  // A command decides what its disks must be like.
+  if (machine.spec.skipCheckDisk || installImage.imageURLCommand) return;
+  const failing = chosen.filter(({ isHealthy }) => isHealthy === false);
+  const problem = `SMART reports a failure for ${describeDisks(failing)}`;
+  if (failing.length > 0 && host.isAskedTo(IGNORE_CHECK_DISK_ANNOTATION)) host.scope.warn('CheckDiskFailed', problem);
+  else if (failing.length > 0) await setAside(host, 'CheckDiskFailed', `${problem}: have Hetzner replace it`);
+  else if (chosen.every(({ isHealthy }) => isHealthy))
+    host.scope.event('DiskHealthy', `SMART passes ${describeDisks(chosen)}`);
+}
+
+function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialInstall | undefined {
+  const { installImage } = consumerOf(host);
+  const isListed = host.record.installedDisks?.some((wwn) => disk.names.includes(wwn));
+  if (!hasBegunInstall(host) || !isListed || installImage.imageURLCommand) return undefined;
+  return { layout: layoutOf(installImage), hasMarked: (system) => isPresentInstall(host, system, mark) };
+}
+
+export async function checkChosenDisks(
+  host: HostScope,
+  { disks, volumes }: Examination,
+  chosen: Disk[],
+): Promise<void> {
+  const [mark, wiped] = [await markOf(host), disksToWipe(host, disks)];
+  const obstacles = chosen
+    .filter((disk) => !wiped.includes(disk))
+    .flatMap((disk) => obstacleOn(disk, volumes, [...chosen, ...wiped], installBegunOn(host, disk, mark)) ?? []);
+  if (obstacles.length === 0) return;
+  const inTheWay = obstacles.map(({ disk }) => disk);
+  await disown(host, inTheWay);
+  const found = obstacles.map(({ description }) => description).join('; ');
+  const message = `A disk to install on is not ours to overwrite: ${found}; ${adviceToWipe(host, disks, inTheWay)}`;
+  if (obstacles.some(({ isLvm }) => isLvm)) return setAside(host, 'LVMOnTargetDisk', message);
+  return setAside(host, 'DataOnTargetDisk', message);
+}
+
+/** Keeps a clean-up off disks that the record wrongly takes for ours. */
+async function disown(host: HostScope, disks: Disk[]): Promise<void> {
+  const { installedDisks } = host.record;
+  const rest = installedDisks?.filter((wwn) => !disks.some(({ names }) => names.includes(wwn)));
+  if (rest)
+    await host.updateRecord(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, isClean: true });
+}
+
+export async function checkOtherDisks(host: HostScope, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
+  const wiped = disksToWipe(host, disks);
+  const others = disks.filter((disk) => !chosen.includes(disk) && !wiped.includes(disk));
+  const isShared = (disk: Disk): boolean =>
+    volumesOn(disk, volumes).some(({ reach }) => reach.some((other) => chosen.includes(other)));
+  // A command may arrange the boot as it likes, but must not leave half of a system behind.
+  const relevant = consumerOf(host).installImage.imageURLCommand ? others.filter(isShared) : others;
+  const bootable = relevant.filter((disk) => holdsSystem(disk, volumes));
+  if (bootable.length === 0) return;
+  const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, disks, bootable)}`;
+  await setAside(host, 'LinuxOnOtherDiskFound', message);
+}
+
+/** The install would spare the other group, but the new system finds its volumes by name, and so might take that one. */
+export async function checkGroupNames(host: HostScope, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
+  const { imageURLCommand, partitions } = consumerOf(host).installImage;
+  const names = partitions.flatMap(({ mount, fileSystem }) => (mount.trim() === 'lvm' ? fileSystem.trim() : []));
+  const going = [...chosen, ...disksToWipe(host, disks)];
+  const taken = volumes.find(
+    (volume) => names.includes(volume.group?.name ?? '') && volume.disks.some((disk) => !going.includes(disk)),
+  );
+  if (!taken || imageURLCommand) return;
+  const staying = taken.reach.filter((disk) => !going.includes(disk));
+  const problem = `The volume group ${taken.group?.name} on ${describeDisks(staying)} has the name of one to be installed`;
+  await setAside(host, 'VolumeGroupNameTaken', `${problem}: rename either; or, ${adviceToWipe(host, disks, staying)}`);
+}

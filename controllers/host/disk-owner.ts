@@ -1,0 +1,106 @@
+import { createHash } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
+import { describeDisks, type Examination, examineDisks, type System } from '../../hetzner/disks.ts';
+import { rebootOver, ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
+import type { NodeMark } from '../../hetzner/node-mark.ts';
+import { bootstrapDataOf, consumerOf } from './consumer.ts';
+import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
+import { setAside } from './faults.ts';
+import { redactOutput } from './jobs.ts';
+import type { HostScope } from './scope.ts';
+
+// Whose node a system on the disks is. The record may come from an old backup, so it counts only where the disks agree.
+
+export async function markOf(host: HostScope): Promise<NodeMark> {
+  const { machine, nodeName } = consumerOf(host);
+  return {
+    node: nodeName,
+    machine: `${machine.metadata.namespace}/${machine.metadata.name}`,
+    bootstrapDataSha256: createHash('sha256')
+      .update(await bootstrapDataOf(host))
+      .digest('hex'),
+  };
+}
+
+export function hasBegunInstall({ record }: HostScope): boolean {
+  return record.isClean === false;
+}
+
+export function isPresentInstall(host: HostScope, system: System, mark: NodeMark): boolean {
+  return hasBegunInstall(host) && isDeepStrictEqual(system.mark, mark);
+}
+
+/** The record has seen this very install to its end, and has since been released or told to begin again. */
+function isEarlierInstall({ record }: HostScope, { hostKeys }: System): boolean {
+  return hostKeys.some((key) => record.hostKeys?.includes(key));
+}
+
+function servesAnother(host: HostScope, system: System, mark: NodeMark): boolean {
+  if (isEarlierInstall(host, system) || isPresentInstall(host, system, mark)) return false;
+  return Boolean(system.mark) || system.hasKubeletCredentials || (system.hasMarkFolder && !hasBegunInstall(host));
+}
+
+/** The host keys of the present install, if that has booted and joined while the record knew nothing of it. */
+export async function hostKeysOfJoinedInstall(
+  host: HostScope,
+  { volumes }: Examination,
+): Promise<string[] | undefined> {
+  const mark = await markOf(host);
+  const joined = volumes.find(
+    ({ system }) =>
+      system?.hasKubeletCredentials && isPresentInstall(host, system, mark) && !isEarlierInstall(host, system),
+  );
+  return joined?.system?.hostKeys;
+}
+
+/** Somebody's node is booted again and left alone, unless its disks may be wiped. */
+export async function yieldToAnotherNode(
+  host: HostScope,
+  shell: Shell,
+  { disks, volumes }: Examination,
+): Promise<void> {
+  const [mark, wiped] = [await markOf(host), disksToWipe(host, disks)];
+  const found = volumes.find(
+    (volume) =>
+      volume.system && servesAnother(host, volume.system, mark) && volume.disks.some((disk) => !wiped.includes(disk)),
+  );
+  if (!found) return;
+  // Whatever the record says was installed is gone, and a clean-up must not wipe what is there now.
+  await host.updateRecord({ isClean: true, installedDisks: undefined });
+  await bootInstalledSystem(host, shell);
+  const other = found.system?.mark;
+  const node = other
+    ? await redactOutput(host, `the node ${other.node} of the machine ${other.machine}`)
+    : 'a Kubernetes node';
+  const problem = `The system on ${describeDisks(found.disks)} still serves ${node}, so it has been booted again, unchanged`;
+  await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, disks, found.disks)}`);
+}
+
+function isInstalledSince(host: HostScope, system: System): boolean {
+  const { scope, spec, record } = host;
+  if (isEarlierInstall(host, system)) return false;
+  const machine = `${scope.object.metadata.namespace}/${spec.consumerRef?.name}`;
+  // A record from before the install knows only the machine's name.
+  const ours = record.installMark?.machine === machine ? record.installMark : undefined;
+  if (system.mark) return ours ? !isDeepStrictEqual(system.mark, ours) : system.mark.machine !== machine;
+  // Only where the record knows neither keys nor a mark, as after CAPH, is an unmarked node taken for ours.
+  return system.hasKubeletCredentials && Boolean(ours ?? record.hostKeys?.length);
+}
+
+/** Call before a clean-up wipes these disks: they may have been installed again since the record was written. */
+export async function assertNoOtherMark(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
+  for (const { disks, system } of (await examineDisks(shell)).volumes) {
+    const isAmongThem = disks.some(({ names }) => names.some((name) => wwns.includes(name)));
+    if (!isAmongThem || !system || !isInstalledSince(host, system)) continue;
+    await bootInstalledSystem(host, shell);
+    const problem = `The system on ${describeDisks(disks)} serves another node${system.mark ? ` (${system.mark.node})` : ''}`;
+    throw new ScriptFailed('ServesAnotherCluster', `${problem}, so it has been booted again, unchanged`);
+  }
+}
+
+async function bootInstalledSystem(host: HostScope, shell: Shell): Promise<void> {
+  await host.beforeOutsideWrite();
+  await (await host.robot()).client.disarmRescue(host.spec.serverID);
+  await rebootOver(shell);
+  await host.updateRecord({ rescueHostKeys: undefined });
+}

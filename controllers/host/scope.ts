@@ -1,0 +1,122 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { HostRecord } from '../../api/host-record.ts';
+import { DELETE_FOR_MOVE_ANNOTATION, isRequested } from '../../api/names.ts';
+import { hostOf } from '../../domain/hosts/claims.ts';
+import { type HostState, NO_REBOOT, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
+import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
+import type { Services, Settings } from '../../domain/services.ts';
+import type { RobotAccount } from '../../hetzner/robot/account.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
+import { findServer } from './robot-account.ts';
+
+const SHORTEST_POLL_MS = 250;
+const LONGEST_POLL_MS = 15_000;
+
+/** One host during one reconcile: its record, and the ways to its machine, its cluster and Robot. */
+export class HostScope {
+  readonly scope: Scope<HetznerBareMetalHost>;
+  readonly settings: Settings;
+  readonly #services: Services;
+
+  constructor(scope: Scope<HetznerBareMetalHost>, services: Services) {
+    this.scope = scope;
+    this.settings = services.settings;
+    this.#services = services;
+  }
+
+  get spec(): HetznerBareMetalHost['spec'] {
+    return this.scope.object.spec;
+  }
+
+  get record(): HostRecord {
+    return recordOf(this.scope.object);
+  }
+
+  get state(): HostState {
+    return stateOf(this.scope.object);
+  }
+
+  /** When it entered its state. Never in the future, whichever clock wrote it. */
+  get enteredAt(): number {
+    return Math.min(Date.parse(this.record.lastUpdated ?? '') || 0, Date.now());
+  }
+
+  /** The machine that holds it and says so. One that is being moved away counts as missing. */
+  get machine(): HetznerBareMetalMachine | undefined {
+    const name = this.spec.consumerRef?.name;
+    const machine = name ? this.scope.get(HetznerBareMetalMachine, name) : undefined;
+    if (!machine || isRequested(machine, DELETE_FOR_MOVE_ANNOTATION)) return undefined;
+    return hostOf(this.scope, machine)?.metadata.uid === this.scope.object.metadata.uid ? machine : undefined;
+  }
+
+  get cluster(): HetznerCluster {
+    const name = this.record.hetznerClusterRef;
+    const cluster = this.scope.get(HetznerCluster, name);
+    if (!cluster) throw new Waiting('WaitingForCluster', `Waiting for the HetznerCluster ${name}`);
+    return cluster;
+  }
+
+  /** A login that is new to the host must first show that it is for the server's account. */
+  async robot(): Promise<RobotAccount> {
+    const account = await this.#services.accounts.robot(this.scope, this.cluster.spec.hetznerSecretRef);
+    if ((this.record.robotLoginDigest ?? account.loginDigest) !== account.loginDigest) await findServer(this, account);
+    return account;
+  }
+
+  assertNotInMaintenance(): void {
+    if (!this.spec.maintenanceMode) return;
+    const message = 'A host in maintenance is not rebooted, wiped or installed: set spec.maintenanceMode to false';
+    throw new Stalled('MaintenanceMode', message);
+  }
+
+  /** The annotation's value, unless it has acted already. */
+  request(annotation: string): string | undefined {
+    return requestOf(this.scope.object, annotation);
+  }
+
+  isAskedTo(annotation: string): boolean {
+    return this.request(annotation) !== undefined;
+  }
+
+  fulfil(annotation: string): Promise<void> {
+    return this.scope.update((draft) => fulfilRequest(draft, annotation));
+  }
+
+  updateRecord(changes: Partial<HostRecord>): Promise<void> {
+    return this.scope.update((draft) => writeRecord(draft, changes));
+  }
+
+  /** Call before a write to Robot or the server. */
+  beforeOutsideWrite(changes: Partial<HostRecord> = {}): Promise<void> {
+    return this.scope.beforeOutsideWrite((draft) => writeRecord(draft, changes));
+  }
+
+  /** `alongside` shares the write. */
+  async enter(
+    state: HostState,
+    changes: Partial<HostRecord> = {},
+    alongside?: (draft: HetznerBareMetalHost) => void,
+  ): Promise<void> {
+    const { scope } = this;
+    scope.object = await withdrawReady(
+      scope.runtime.store,
+      scope.object,
+      'ChangingState',
+      `It is ${state || 'freed'} next`,
+    );
+    await scope.update((draft) => {
+      const lastUpdated = new Date().toISOString();
+      writeRecord(draft, { ...NO_REBOOT, ...changes, provisioningState: state || undefined, lastUpdated });
+      alongside?.(draft);
+    });
+    this.scope.log.info({ state }, 'Host changed state');
+  }
+
+  /** For things that nothing announces. The longer one has taken, the less often it is looked at. */
+  poll(reason: string, message: string, elapsedMs: number = Date.now() - this.enteredAt): Waiting {
+    return new Waiting(reason, message, Math.min(Math.max(elapsedMs / 8, SHORTEST_POLL_MS), LONGEST_POLL_MS));
+  }
+}

@@ -1,0 +1,139 @@
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { optionalValue } from '../../domain/accounts/secrets.ts';
+import { waitForClusterName } from '../../domain/clusters/owners.ts';
+import type { Services } from '../../domain/services.ts';
+import { hasCode, KubeError } from '../../operator/client.ts';
+import type { Controller } from '../../operator/controller.ts';
+import { Secret } from '../../operator/objects.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
+import { secretText } from '../../operator/secrets.ts';
+import type { Store } from '../../operator/store.ts';
+import { type Credential, credentialsOf } from './credentials.ts';
+
+const CONDITION = 'TargetClusterSecretReady';
+const NAMESPACE = 'kube-system';
+/** The Secret that Hetzner's cloud controller and CSI driver read by default. */
+const STANDARD_NAME = 'hcloud';
+/** Nodes stay uninitialised until the Secret is there, so it has to follow the first API server closely. */
+const UNREACHABLE_RETRY_MS = 10_000;
+
+type Values = Record<string, string>;
+
+interface Copy {
+  name: string;
+  values: Values;
+  present?: Secret;
+}
+
+/** Copies the credentials into the workload cluster. It runs apart, so that a silent cluster holds up nothing. */
+export function workloadSecretController(services: Services): Controller<HetznerCluster> {
+  return {
+    name: 'workloadsecret',
+    resource: HetznerCluster,
+    reads: [HCloudMachine, HetznerBareMetalHost],
+    summary: CONDITION,
+    concurrency: Number.POSITIVE_INFINITY,
+    reconcile: (scope) => reconcile(scope, services),
+  };
+}
+
+/** By Secret name. */
+function workloadSecretsOf({ spec, status }: HetznerCluster, source: Secret): Map<string, Values> {
+  const { name, key } = spec.hetznerSecretRef;
+  const keys = [key.hcloudToken, key.hetznerRobotUser, key.hetznerRobotPassword];
+  const [token, user, password] = keys.map((each) => optionalValue(source, each));
+  const values: Values = {
+    // Pods that refer to a key start only if it is there, so a missing value is copied as an empty one.
+    ...Object.fromEntries(keys.filter(Boolean).map((each) => [each, optionalValue(source, each) ?? ''])),
+    ...(spec.hcloudNetwork?.enabled && { network: String(status?.networkStatus?.id) }),
+    'apiserver-host': spec.controlPlaneEndpoint?.host ?? '',
+    'apiserver-port': String(spec.controlPlaneEndpoint?.port),
+  };
+  const standard = { token: token ?? '', 'robot-user': user ?? '', 'robot-password': password ?? '' };
+  return new Map([
+    [name, values],
+    [STANDARD_NAME, { ...values, ...standard }],
+  ]);
+}
+
+async function reconcile(scope: Scope<HetznerCluster>, services: Services): Promise<void> {
+  const { workloadClusters, settings } = services;
+  const cluster = scope.object;
+  if (cluster.spec.skipCreatingHetznerSecretInWorkloadCluster) {
+    const message = 'skipCreatingHetznerSecretInWorkloadCluster is set';
+    return scope.setCondition(CONDITION, { isTrue: true, reason: 'Disabled', message });
+  }
+  const workload = await workloadClusters.connect(scope, waitForClusterName(cluster));
+  if (!cluster.status?.initialization?.provisioned) {
+    throw new Waiting('WaitingForClusterInfrastructure', 'Waiting for the network and the endpoint');
+  }
+  const secrets = workloadSecretsOf(cluster, await readCredentials(scope, cluster.spec.hetznerSecretRef));
+  try {
+    const copies: Copy[] = [];
+    for (const [name, values] of secrets) {
+      copies.push({ name, values, present: await workload.client.get(Secret, { namespace: NAMESPACE, name }) });
+    }
+    const failures = await withholdUnproven(credentialsOf(scope, services), copies);
+    for (const copy of copies) await write(scope, workload, copy);
+    if (failures.length > 0) throw withheld(scope, failures[0], settings.syncPeriodMs);
+  } catch (error) {
+    throw outcomeOf(error, settings.syncPeriodMs);
+  }
+  // A watch would repair a change sooner, and would fight without pause with any other tool that writes the Secret.
+  scope.requeueAfter(settings.syncPeriodMs);
+}
+
+/** Takes each credential out of the copies that would replace another there, and cannot show that it works. */
+async function withholdUnproven(credentials: Credential[], copies: Copy[]): Promise<unknown[]> {
+  const failures: unknown[] = [];
+  for (const credential of credentials) {
+    const replaces = ({ values, present }: Copy): boolean =>
+      credential.keys.some((key) => {
+        const old = present && secretText(present, key);
+        return key in values && old && old !== values[key];
+      });
+    if (!copies.some(replaces)) continue;
+    await credential.prove().catch((error: unknown) => {
+      failures.push(error);
+      for (const { values } of copies) for (const key of credential.keys) delete values[key];
+    });
+  }
+  return failures;
+}
+
+function withheld(scope: Scope<HetznerCluster>, failure: unknown, syncPeriodMs: number): unknown {
+  const known = scope.explain(failure);
+  if (!(known instanceof Stalled)) return failure;
+  const wayOut = `delete its copies in ${NAMESPACE} to have them written as they are`;
+  const message = `${known.message}. The workload cluster keeps the credential that it has; ${wayOut}`;
+  return new Stalled('CredentialsNotCopied', message, syncPeriodMs);
+}
+
+function outcomeOf(error: unknown, syncPeriodMs: number): unknown {
+  if (!(error instanceof KubeError) || hasCode(error, 409)) return error;
+  // The API server's text may quote the Secret, so only the status is passed on.
+  if ([401, 403, 422].includes(error.code)) {
+    const cause = `The workload cluster answered ${error.code} ${error.reason} to a Secret in ${NAMESPACE}`;
+    const cure = "check the kubeconfig's rights, and that the Secret is not immutable";
+    return new Stalled('TargetSecretRefused', `${cause}: ${cure}`, syncPeriodMs);
+  }
+  const message = error.code === 0 ? error.message : `The workload cluster answered ${error.code}`;
+  return new Waiting('WorkloadClusterUnreachable', message, Math.min(UNREACHABLE_RETRY_MS, syncPeriodMs));
+}
+
+/** Other keys stay. */
+async function write(scope: Scope<HetznerCluster>, workload: Store, { name, values, present }: Copy): Promise<void> {
+  const data = Object.fromEntries(
+    Object.entries(values).map(([key, value]) => [key, Buffer.from(value).toString('base64')]),
+  );
+  const metadata = { namespace: NAMESPACE, name };
+  const written = present
+    ? await workload.update(Secret, present, (draft) => Object.assign(draft, { data: { ...draft.data, ...data } }))
+    : await workload.create(Secret, { metadata, data });
+  if (written !== present)
+    scope.event('TargetSecretWritten', `Wrote Secret ${NAMESPACE}/${name} in the workload cluster`);
+}

@@ -1,0 +1,68 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { assertSameProject } from '../../domain/accounts/same-project.ts';
+import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
+import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
+import type { Services } from '../../domain/services.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
+
+// What a new credential has to show before it takes the place of one in the workload cluster.
+
+export interface Credential {
+  /** Where its parts are in the copies. */
+  keys: string[];
+  /** Throws unless it works for this cluster. */
+  prove(): Promise<unknown>;
+}
+
+export function credentialsOf(scope: Scope<HetznerCluster>, services: Services): Credential[] {
+  const { hcloudToken, hetznerRobotUser, hetznerRobotPassword } = scope.object.spec.hetznerSecretRef.key;
+  return [
+    { keys: [hcloudToken, 'token'], prove: () => proveToken(scope, services) },
+    {
+      keys: [hetznerRobotUser, hetznerRobotPassword, 'robot-user', 'robot-password'],
+      prove: () => proveLogin(scope, services),
+    },
+  ];
+}
+
+async function proveToken(scope: Scope<HetznerCluster>, { accounts, settings }: Services): Promise<void> {
+  const cluster = scope.object;
+  const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
+  await project.session.assertAccepted();
+  const borrowedID = cluster.spec.hcloudNetwork?.id;
+  if (borrowedID) {
+    if (await project.networks.reread(borrowedID)) return;
+    const cure = "use a token of the cluster's project";
+    throw new Stalled('WrongProject', `The token's project has no network ${borrowedID}: ${cure}`);
+  }
+  const hasResources = [...cloudRecordOf(cluster)].some((entry) =>
+    isAbout(entry, 'network', 'balancer', 'placement-groups', 'firewalls'),
+  );
+  if (hasResources || serverIDsOfMembers(scope).length > 0) {
+    await assertSameProject(project, cluster, settings.syncPeriodMs);
+  }
+}
+
+async function proveLogin(scope: Scope<HetznerCluster>, { accounts }: Services): Promise<void> {
+  const cluster = scope.object;
+  const account = await accounts.robot(scope, cluster.spec.hetznerSecretRef);
+  const hosts = scope.list(
+    HetznerBareMetalHost,
+    ({ spec }) => spec.status?.hetznerClusterRef === cluster.metadata.name,
+  );
+  const listed = await account.servers.read(scope, (server) =>
+    hosts.some(({ spec }) => spec.serverID === server.server_number),
+  );
+  // A webservice user never changes its account.
+  if (listed.length > 0 || hosts.some(({ spec }) => spec.status?.robotLoginDigest === account.loginDigest)) return;
+  const vSwitchID = vSwitchIDOf(cluster);
+  if (vSwitchID ? await account.vSwitch(vSwitchID).get(scope, vSwitchID) : hosts.length === 0) return;
+  const cure = "store a login of the cluster's account";
+  throw new Stalled(
+    'WrongRobotAccount',
+    `Under this login, Robot lists none of the cluster's servers, nor its vSwitch: ${cure}`,
+  );
+}

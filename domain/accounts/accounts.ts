@@ -1,0 +1,90 @@
+import { createHash } from 'node:crypto';
+import { Gauge, type Registry } from 'prom-client';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { CloudProject } from '../../hetzner/cloud/project.ts';
+import { RobotAccount } from '../../hetzner/robot/account.ts';
+import { LoginGuard } from '../../hetzner/robot/login-guard.ts';
+import type { RobotLogin } from '../../hetzner/robot/session.ts';
+import { keyOf, type Secret } from '../../operator/objects.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import type { Settings } from '../services.ts';
+import { readProtectedSecret, requiredValue } from './secrets.ts';
+
+type CredentialsRef = HetznerCluster['spec']['hetznerSecretRef'];
+
+interface Account {
+  session: { forgetRejection(): void };
+  budget: { remaining(): [allowance: string, requests: number][] };
+}
+
+export function robotLoginIn(secret: Secret, { key }: CredentialsRef): RobotLogin {
+  return {
+    user: requiredValue(secret, key.hetznerRobotUser, 'hetznerSecretRef.key.hetznerRobotUser'),
+    password: requiredValue(secret, key.hetznerRobotPassword, 'hetznerSecretRef.key.hetznerRobotPassword'),
+  };
+}
+
+export function cloudTokenIn(secret: Secret, { key }: CredentialsRef): string {
+  return requiredValue(secret, key.hcloudToken, 'hetznerSecretRef.key.hcloudToken');
+}
+
+export function readCredentials(scope: BaseScope, reference: CredentialsRef): Promise<Secret> {
+  return readProtectedSecret(scope, reference.name, 'hetznerSecretRef.name');
+}
+
+/** One account for each credential, whichever Secrets and clusters hold it. */
+export class Accounts {
+  readonly #settings: Settings;
+  /** Kept for good: a budget or a 401 must be remembered when nothing uses it for a while. An idle one sends nothing. */
+  readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
+  readonly #robotLogins = new LoginGuard();
+  readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
+
+  constructor(settings: Settings, registry: Registry) {
+    this.#settings = settings;
+    const remaining: Gauge<'api' | 'secret' | 'allowance'> = new Gauge({
+      name: 'capi_hetzner_request_budget_remaining',
+      help: 'Requests that Hetzner would still accept, for the credentials last seen in a Secret.',
+      labelNames: ['api', 'secret', 'allowance'],
+      registers: [registry],
+      collect: () => {
+        for (const { account, api, secret } of this.#lastSeen.values()) {
+          for (const [allowance, left] of account.budget.remaining()) remaining.set({ api, secret, allowance }, left);
+        }
+      },
+    });
+  }
+
+  async robot(scope: BaseScope, reference: CredentialsRef): Promise<RobotAccount> {
+    const secret = await readCredentials(scope, reference);
+    const login = robotLoginIn(secret, reference);
+    const { robot: endpoint, syncPeriodMs, rateLimitPauseMs } = this.#settings;
+    const create = (): RobotAccount =>
+      new RobotAccount(login, { endpoint, syncPeriodMs, rateLimitPauseMs, logins: this.#robotLogins });
+    const account = this.#accountFor('Robot', `${login.user}:${login.password}`, secret, create);
+    account.session.assertNotRejected();
+    return account;
+  }
+
+  async cloud(scope: BaseScope, reference: CredentialsRef): Promise<CloudProject> {
+    const secret = await readCredentials(scope, reference);
+    const token = cloudTokenIn(secret, reference);
+    const { cloud: endpoint, syncPeriodMs } = this.#settings;
+    const project = this.#accountFor('Cloud', token, secret, () => new CloudProject(token, { endpoint, syncPeriodMs }));
+    scope.watch(project.session.retries);
+    project.session.assertNotRejected();
+    return project;
+  }
+
+  #accountFor<T extends Account>(api: string, credential: string, secret: Secret, create: () => T): T {
+    const id = createHash('sha256').update(`${api} ${credential}`).digest('hex');
+    const entry = this.#accounts.get(id) ?? { account: create(), secretVersions: new Map<string, bigint>() };
+    this.#accounts.set(id, entry);
+    const [key, version] = [keyOf(secret.metadata), BigInt(secret.metadata.resourceVersion)];
+    const seen = entry.secretVersions.get(key) ?? version;
+    if (version > seen) entry.account.session.forgetRejection();
+    if (version >= seen) entry.secretVersions.set(key, version);
+    this.#lastSeen.set(`${api} ${key}`, { account: entry.account, api, secret: key });
+    return entry.account as T;
+  }
+}

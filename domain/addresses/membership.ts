@@ -1,0 +1,144 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { isRefusal } from '../../hetzner/errors.ts';
+import type { RobotAccount } from '../../hetzner/robot/account.ts';
+import { UNKNOWN_MEMBERSHIP } from '../../hetzner/robot/replies.ts';
+import type { VSwitch } from '../../hetzner/robot/schemas.ts';
+import {
+  FIRST_REFUSAL_PAUSE_MS,
+  type MemberChange,
+  membershipOf,
+  SERVER_REFUSALS,
+} from '../../hetzner/robot/vswitch-members.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
+import { assertUsable } from './vswitch.ts';
+
+// A server's membership in Robot: asking for a change, and waiting for it.
+
+/** Our word for a server that Robot does not list as a member. */
+export const ABSENT = 'absent';
+/** From the start of the host's state. Robot's changes take minutes. */
+const CHANGE_TIMEOUT_MS = 30 * 60_000;
+
+export async function waitUntilMember(
+  scope: Scope<HetznerBareMetalHost>,
+  robot: RobotAccount,
+  id: number,
+): Promise<void> {
+  await withDeadline(scope, id, 'add', async () => {
+    const membership = await askToJoin(scope, robot, id);
+    if (membership === 'failed') throw membershipFailed(scope, id);
+    if (membership !== 'ready') await waitForRobot(scope, robot, id, 'add');
+  });
+}
+
+export async function waitUntilRemoved(
+  scope: Scope<HetznerBareMetalHost>,
+  robot: RobotAccount,
+  id: number,
+): Promise<void> {
+  await withDeadline(scope, id, 'remove', async () => {
+    const vSwitch = await robot.vSwitchMembers(id).read(scope);
+    if (!vSwitch || vSwitch.cancelled) return;
+    const membership = await noteMembership(scope, vSwitch);
+    if (membership === ABSENT) return;
+    try {
+      await request(scope, robot, vSwitch, 'remove');
+    } catch (error) {
+      // The listing has left it open, and this settles it.
+      if (membership === UNKNOWN_MEMBERSHIP && isRefusal(error, 'SERVER_NOT_FOUND')) return;
+      throw explainRefusal(scope, error);
+    }
+    await waitForRobot(scope, robot, id, 'remove');
+  });
+}
+
+export async function noteMembership(
+  scope: Scope<HetznerBareMetalHost>,
+  vSwitch: VSwitch | undefined,
+): Promise<string> {
+  const membership = membershipOf(vSwitch, scope.object.spec.serverID) ?? ABSENT;
+  await scope.update(({ spec }) => {
+    if (spec.status?.vSwitch) spec.status.vSwitch.membership = membership;
+  });
+  return membership;
+}
+
+export async function askToJoin(scope: Scope<HetznerBareMetalHost>, robot: RobotAccount, id: number): Promise<string> {
+  // Whose a membership is must not be decided on a read from before the claim.
+  const isUndecided = scope.object.spec.status?.vSwitch?.membership === undefined;
+  const vSwitch = assertUsable(await robot.vSwitchMembers(id).read(scope, isUndecided ? enteredAt(scope) : 0), id);
+  const membership = await noteMembership(scope, vSwitch);
+  if (!vSwitch.server.some((member) => member.server_number === scope.object.spec.serverID)) {
+    await request(scope, robot, vSwitch, 'add').catch((error: unknown) => Promise.reject(explainRefusal(scope, error)));
+  }
+  return membership;
+}
+
+async function request(
+  scope: Scope<HetznerBareMetalHost>,
+  robot: RobotAccount,
+  vSwitch: VSwitch,
+  change: MemberChange,
+): Promise<void> {
+  const { serverID } = scope.object.spec;
+  const recordIntent = (): Promise<void> =>
+    scope.beforeOutsideWrite(({ spec }) => {
+      if (spec.status?.vSwitch) spec.status.vSwitch.ownsMembership = true;
+    });
+  await robot.vSwitchMembers(vSwitch.id).request(change, serverID, vSwitch, recordIntent);
+}
+
+function explainRefusal(scope: Scope<HetznerBareMetalHost>, error: unknown): unknown {
+  if (!isRefusal(error, ...SERVER_REFUSALS)) return error;
+  const limits = 'a server can be on five vSwitches, each on another VLAN, and a vSwitch takes 100 servers';
+  const message = `${error.message}. Check server ${scope.object.spec.serverID} in Robot: ${limits}`;
+  return new Stalled('VSwitchMembershipRefused', message, FIRST_REFUSAL_PAUSE_MS);
+}
+
+function enteredAt(scope: Scope<HetznerBareMetalHost>): number {
+  return Math.min(Date.parse(scope.object.spec.status?.lastUpdated ?? '') || 0, Date.now());
+}
+
+function describeChange(scope: Scope<HetznerBareMetalHost>, id: number, change: MemberChange): string {
+  return `${change} server ${scope.object.spec.serverID} ${change === 'add' ? 'to' : 'from'} vSwitch ${id}`;
+}
+
+async function waitForRobot(
+  scope: Scope<HetznerBareMetalHost>,
+  robot: RobotAccount,
+  id: number,
+  change: MemberChange,
+): Promise<never> {
+  const members = robot.vSwitchMembers(id);
+  await members.poll(scope);
+  const message = `Waiting for Robot to ${describeChange(scope, id, change)}`;
+  // A batch may have left this server out and changed nothing, so no change would wake it.
+  throw new Waiting('WaitingForVSwitchMembership', message, 2 * members.pollMs);
+}
+
+/** Past the deadline the wait goes on as before, but calls for a user. */
+async function withDeadline(
+  scope: Scope<HetznerBareMetalHost>,
+  id: number,
+  change: MemberChange,
+  work: () => Promise<void>,
+): Promise<void> {
+  try {
+    await work();
+  } catch (error) {
+    const wait = scope.explain(error);
+    const isOverdue = Date.now() - enteredAt(scope) > CHANGE_TIMEOUT_MS;
+    if (!isOverdue || !wait || !['WaitingForVSwitchMembership', 'WaitingForHetzner'].includes(wait.reason)) throw error;
+    const cure =
+      'look in Robot for a member that is in process or has failed, and make the change there or ask Hetzner';
+    const message = `Robot has yet to ${describeChange(scope, id, change)} after 30 minutes: ${cure}`;
+    throw new Stalled('VSwitchChangeTimedOut', message, wait.retryAfterMs);
+  }
+}
+
+export function membershipFailed(scope: Scope<HetznerBareMetalHost>, id: number): Stalled {
+  const cure = 'remove it from the vSwitch in Robot and add it again, or ask Hetzner';
+  const message = `Robot failed to connect server ${scope.object.spec.serverID} to vSwitch ${id}: ${cure}`;
+  return new Stalled('VSwitchMembershipFailed', message);
+}

@@ -1,0 +1,129 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { finalizersOf } from '../../api/names.ts';
+import { namesOf } from '../../operator/messages.ts';
+import { keyOf } from '../../operator/objects.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
+import { inheritedLabels } from '../clusters/predicate.ts';
+import { faultOfPin, nextAddress, ownRanges, type Pool, winnerOver } from './pool.ts';
+import { inTurn, readPool } from './pool-reader.ts';
+
+// A host's address records: taking one, and giving it back.
+
+/** Stored on the host before its record is created. */
+type Intent = (draft: HetznerBareMetalHost) => void;
+
+/** Where a cluster's hosts get their addresses. */
+export interface AddressSpace {
+  id: number;
+  ipRange: string;
+  onLinkRange: string;
+}
+
+export function recordName(vSwitchID: number, address: string): string {
+  return `${vSwitchID}-${address}`;
+}
+
+function recordsOf(scope: Scope<HetznerBareMetalHost>): HetznerIPAddress[] {
+  return scope.list(HetznerIPAddress, ({ spec }) => spec.hostName === scope.object.metadata.name);
+}
+
+/** The address that the host has taken on a vSwitch, whatever its own record says. Of several, its pin. */
+export function recordedAddress(scope: Scope<HetznerBareMetalHost>, vSwitchID: number): string | undefined {
+  const addresses = recordsOf(scope)
+    .filter(({ metadata, spec }) => !metadata.deletionTimestamp && spec.vSwitchID === vSwitchID)
+    .map(({ spec }) => spec.address);
+  return addresses.find((address) => address === scope.object.spec.vSwitchIP) ?? addresses[0];
+}
+
+/** The address that the host is to have: its pin, the one that a killed reconcile took, or the next free one. */
+export async function takeAddress(
+  scope: Scope<HetznerBareMetalHost>,
+  space: AddressSpace,
+  intent?: Intent,
+): Promise<string> {
+  const pin = scope.object.spec.vSwitchIP;
+  const taken = recordedAddress(scope, space.id);
+  if (taken && taken === (pin ?? taken)) return taken;
+  return inTurn(async () => {
+    const pool = readPool(scope, space.id);
+    const address = pin ? checkPin(scope, pool, pin, space) : allocate(pool, space);
+    await createRecord(scope, space.id, address, intent);
+    return address;
+  });
+}
+
+/** Leaves the host with the record of the address that it has, and with no other. */
+export async function holdAddress(
+  scope: Scope<HetznerBareMetalHost>,
+  vSwitchID: number,
+  address: string,
+): Promise<void> {
+  const name = recordName(vSwitchID, address);
+  await freeAddresses(scope, name);
+  if (recordsOf(scope).some(({ metadata }) => metadata.name === name)) return;
+  await inTurn(() => {
+    assertNotTaken(scope, readPool(scope, vSwitchID), address);
+    return createRecord(scope, vSwitchID, address);
+  });
+}
+
+/** A record's finalizer keeps it for as long as the host's `spec.status` names its address. */
+export async function freeAddresses(scope: Scope<HetznerBareMetalHost>, exceptName?: string): Promise<void> {
+  for (const { metadata } of recordsOf(scope)) {
+    if (metadata.name === exceptName || metadata.deletionTimestamp) continue;
+    await scope.beforeOutsideWrite();
+    await scope.runtime.store.client.delete(HetznerIPAddress, metadata);
+  }
+}
+
+function allocate(pool: Pool, { id, ipRange, onLinkRange }: AddressSpace): string {
+  const address = nextAddress(pool, [ipRange, onLinkRange]);
+  if (address) return address;
+  const conflicts = ownRanges(pool).filter((range) => winnerOver(pool, range));
+  const note = conflicts.map(({ metadata }) => `; ${metadata.name} overlaps a range of another namespace`).sort();
+  const message = `No range of vSwitch ${id} has a free address: add a HetznerIPRange, or release a host`;
+  if (pool.kept.length > 0)
+    note.push(`; ${namesOf(pool.kept.map(({ host }) => host))} keep theirs until they are clean`);
+  throw new Waiting('NoFreeAddress', message + note.join(''));
+}
+
+function checkPin(scope: Scope<HetznerBareMetalHost>, pool: Pool, pin: string, { onLinkRange }: AddressSpace): string {
+  assertNotTaken(scope, pool, pin);
+  const fault = faultOfPin(pool, pin, onLinkRange);
+  if (!fault) return pin;
+  throw new Stalled('VSwitchIPInvalid', `spec.vSwitchIP ${pin} ${fault}: pin a host address of the cluster's ranges`);
+}
+
+function assertNotTaken(scope: Scope<HetznerBareMetalHost>, pool: Pool, address: string): void {
+  const keeper = pool.kept.find((kept) => kept.address === address)?.host;
+  if (keeper && keeper !== keyOf(scope.object.metadata)) {
+    const cure = 'wipe that server and lift its fault, or change spec.vSwitchIP';
+    throw new Stalled('VSwitchIPTaken', `Host ${keeper} was not cleaned up, and may still use ${address}: ${cure}`);
+  }
+  const record = pool.records.find(({ spec }) => spec.address === address);
+  if (!record) return;
+  const holder = keyOf({ namespace: record.metadata.namespace, name: record.spec.hostName });
+  if (holder === keyOf(scope.object.metadata)) {
+    throw new Waiting('WaitingForAddress', `Waiting for the earlier record of ${address} to go`);
+  }
+  throw new Stalled('VSwitchIPTaken', `Host ${holder} holds ${address}: release it, or change spec.vSwitchIP`);
+}
+
+/** If the cache was behind and the address is taken, the API server's 409 runs the reconcile again. */
+async function createRecord(
+  scope: Scope<HetznerBareMetalHost>,
+  vSwitchID: number,
+  address: string,
+  intent?: Intent,
+): Promise<void> {
+  await scope.beforeOutsideWrite(intent);
+  const { namespace, name: hostName } = scope.object.metadata;
+  const [finalizer] = finalizersOf(HetznerIPAddress);
+  const labels = inheritedLabels(scope.object);
+  await scope.runtime.store.create(HetznerIPAddress, {
+    metadata: { namespace, name: recordName(vSwitchID, address), labels, finalizers: [finalizer] },
+    spec: { vSwitchID, address, hostName },
+  });
+}

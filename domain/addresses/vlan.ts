@@ -1,0 +1,36 @@
+import { contains, gatewayOf, prefixLengthOf } from './ip.ts';
+
+/** The VLAN interface of an installed system. */
+export interface Vlan {
+  vlanID: number;
+  /** With its prefix length. */
+  address: string;
+  mtu: number;
+  /** A route with no `via` is on-link. */
+  routes: { to: string; via?: string }[];
+}
+
+interface Layout {
+  vlanID: number;
+  ipRange: string;
+  onLinkRange: string;
+  /** The namespace's ranges on the vSwitch. */
+  ranges: string[];
+  /** The cluster's whole cloud network, and its subnet on the vSwitch. */
+  cloud?: { network: string; subnet: string };
+}
+
+/** The most that a vSwitch carries. */
+const MTU = 1400;
+
+export function vlanFor(ip: string, { vlanID, ipRange, onLinkRange, ranges, cloud }: Layout): Vlan {
+  const widestFirst = ranges.toSorted((a, b) => prefixLengthOf(a) - prefixLengthOf(b));
+  const subnet = [ipRange, ...widestFirst].find((cidr) => contains(cidr, ip)) ?? onLinkRange;
+  const routes: Vlan['routes'] = contains(subnet, onLinkRange) ? [] : [{ to: onLinkRange }];
+  if (cloud) {
+    // The kernel takes a gateway only if it is on-link.
+    if (![subnet, onLinkRange].some((cidr) => contains(cidr, cloud.subnet))) routes.push({ to: cloud.subnet });
+    routes.push({ to: cloud.network, via: gatewayOf(cloud.subnet) });
+  }
+  return { vlanID, address: `${ip}/${prefixLengthOf(subnet)}`, mtu: MTU, routes };
+}

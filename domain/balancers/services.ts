@@ -1,0 +1,216 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HTTP_CHECK_ANNOTATION, PROXY_PROTOCOL_ANNOTATION } from '../../api/load-balancer.ts';
+import { isSwitchedOn } from '../../api/names.ts';
+import type { HealthCheck, LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
+import { namesOf } from '../../operator/messages.ts';
+import type { KubeObject } from '../../operator/objects.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Change, Plan } from '../ownership/plan.ts';
+import type { CloudRecord, Entry } from '../ownership/record.ts';
+
+// Decisions about the balancer's services.
+
+export type BalancerSpec = NonNullable<HetznerCluster['spec']['controlPlaneLoadBalancer']>;
+type ExtraService = NonNullable<BalancerSpec['extraServices']>[number];
+
+export interface ServiceInput {
+  spec: BalancerSpec;
+  listenPort: number;
+  controlPlanes: KubeObject[];
+  isBorrowed: boolean;
+}
+
+/** Hetzner's own defaults. */
+const CHECK_TIMES = { interval: 15, timeout: 10, retries: 3 };
+/**
+ * A target needs `retries` good checks to get traffic. `kubeadm init` dials the endpoint for a minute from when its
+ * API server is up, of which the defaults would take three quarters.
+ */
+const API_CHECK_TIMES = { interval: 5, timeout: 4 };
+const HTTP_PROBE = { domain: null, path: '/' };
+
+/** Once the API servers have been switched over, a balancer that falls back is put right without asking again. */
+const PROXY_ENTRY: Entry = 'switched-to proxy-protocol';
+const HTTP_CHECK_ENTRY: Entry = 'switched-to http-check';
+
+function serviceEntry({ listen_port }: Service): Entry {
+  return `service ${listen_port}`;
+}
+
+function plainService(protocol: string, listen_port: number, destination_port: number, present?: Service): Service {
+  const check = present?.health_check ?? { protocol: 'tcp', port: destination_port, ...CHECK_TIMES };
+  // A check of the old destination moves with it.
+  const port = check.port === present?.destination_port ? destination_port : check.port;
+  const proxyprotocol = present?.proxyprotocol ?? false;
+  return { protocol, listen_port, destination_port, proxyprotocol, health_check: { ...check, port } };
+}
+
+function healthCheckOf({ healthCheck: wanted, port }: BalancerSpec, base: HealthCheck): HealthCheck {
+  if (!wanted) return base;
+  const check = {
+    protocol: 'tcp',
+    port: wanted.port ?? port,
+    interval: wanted.intervalSeconds ?? base.interval,
+    timeout: wanted.timeoutSeconds ?? base.timeout,
+    retries: wanted.retries ?? base.retries,
+  };
+  if (wanted.protocol === 'tcp') return check;
+  const { domain, path, response, statusCodes } = wanted;
+  const given = Object.entries({ domain, path, response, status_codes: statusCodes?.length ? statusCodes : undefined });
+  const probe = Object.fromEntries(given.filter(([, value]) => value !== undefined));
+  return {
+    ...check,
+    protocol: 'http',
+    http: { ...HTTP_PROBE, ...base.http, ...probe, tls: wanted.protocol === 'https' },
+  };
+}
+
+/** The API servers' service as the spec has it. What the spec leaves out stays as it is in `present`. */
+export function apiService(spec: BalancerSpec, listenPort: number, present?: Service): Service {
+  const service = plainService('tcp', listenPort, spec.port, present);
+  const hasTimes = present ?? spec.healthCheck?.intervalSeconds ?? spec.healthCheck?.timeoutSeconds;
+  const health_check = healthCheckOf(spec, { ...service.health_check, ...(hasTimes ? {} : API_CHECK_TIMES) });
+  return { ...service, proxyprotocol: spec.enableProxyProtocol ?? false, health_check };
+}
+
+/** A switch that running API servers may not be ready for waits until each control plane machine says that it is. */
+function safeApiService(input: ServiceInput, present: Service | undefined, record: CloudRecord): [Service, NotReady[]] {
+  const service = apiService(input.spec, input.listenPort, present);
+  const waits: NotReady[] = [];
+  if (!present) return [service, waits];
+  const mustWait = (entry: Entry, annotation: string, reason: string): boolean => {
+    const unready = input.controlPlanes.filter((machine) => !isSwitchedOn(machine, annotation));
+    if (record.has(entry) || unready.length === 0) return false;
+    const names = namesOf(unready.map(({ metadata }) => metadata.name));
+    waits.push(new Waiting(reason, `Waiting for ${names} to be replaced, or annotated ${annotation}: "true"`));
+    return true;
+  };
+  if (service.proxyprotocol && !present.proxyprotocol) {
+    service.proxyprotocol = !mustWait(PROXY_ENTRY, PROXY_PROTOCOL_ANNOTATION, 'WaitingToActivateProxyProtocol');
+  }
+  // Someone turned it on before the service was ours, so the API servers expect it.
+  if (record.has(PROXY_ENTRY) || (present.proxyprotocol && !record.has(serviceEntry(present)))) {
+    service.proxyprotocol = true;
+  }
+  const becomesHttp = service.health_check.protocol === 'http' && present.health_check.protocol !== 'http';
+  if (becomesHttp && mustWait(HTTP_CHECK_ENTRY, HTTP_CHECK_ANNOTATION, 'WaitingToActivateHTTPHealthCheck')) {
+    service.health_check = present.health_check;
+  }
+  return [service, waits];
+}
+
+function apiEntry(port: number): Entry {
+  return `api-service ${port}`;
+}
+
+function extraEntry(port: number): Entry {
+  return `extra-service ${port}`;
+}
+
+/**
+ * The ports that the endpoint has had. Kubelets and kubeconfigs still dial them, so they are served like the present
+ * one until someone deletes them at Hetzner.
+ */
+function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalancer, record: CloudRecord): number[] {
+  // A record from the first release does not say what a service is for.
+  const looksLikeOne = ({ protocol, listen_port: port, destination_port }: Service): boolean =>
+    protocol === 'tcp' &&
+    destination_port === spec.port &&
+    !record.has(extraEntry(port)) &&
+    !spec.extraServices?.some((extra) => extra.listenPort === port && leadsToApi(spec, extra));
+  return services
+    .filter((service) => record.has(serviceEntry(service)) && service.listen_port !== listenPort)
+    .filter((service) => record.has(apiEntry(service.listen_port)) || looksLikeOne(service))
+    .map(({ listen_port }) => listen_port);
+}
+
+function leadsToApi({ port }: BalancerSpec, { protocol = 'tcp', listenPort, destinationPort }: ExtraService): boolean {
+  return protocol === 'tcp' && (destinationPort ?? listenPort) === port;
+}
+
+function extraServiceProblem({ spec, listenPort }: ServiceInput, apiPorts: number[]): Stalled | undefined {
+  const { extraServices = [] } = spec;
+  const ports = extraServices.map((extra) => extra.listenPort);
+  const index = extraServices.findIndex((extra, at) => {
+    const port = extra.listenPort;
+    if (!port || port === listenPort || ports.indexOf(port) < at) return true;
+    return apiPorts.includes(port) && !leadsToApi(spec, extra);
+  });
+  if (index < 0) return undefined;
+  const holder = apiPorts.includes(ports[index] ?? 0) ? 'leads to the API servers' : "is another service's";
+  const fault = ports[index] ? `${ports[index]} ${holder}` : 'is missing';
+  const field = `spec.controlPlaneLoadBalancer.extraServices[${index}].listenPort`;
+  return new Stalled('ExtraServiceInvalid', `${field} ${fault}: give each service a port of its own`);
+}
+
+function comparable({ health_check: { http, ...check }, ...service }: Service): object {
+  const probe = check.protocol === 'http' && [
+    [http?.domain || '', http?.path, http?.response ?? '', Boolean(http?.tls)],
+    http?.status_codes?.toSorted(),
+  ];
+  return { ...service, check, probe };
+}
+
+export function serviceRemovals(
+  balancer: LoadBalancer,
+  record: CloudRecord,
+  kept: number[] = [],
+): Change<LoadBalancer>[] {
+  return balancer.services
+    .filter((service) => record.has(serviceEntry(service)) && !kept.includes(service.listen_port))
+    .map(({ listen_port }) => ({
+      reason: 'LoadBalancerServiceDeleted',
+      effect: 'removes',
+      what: `delete service ${listen_port} of balancer ${balancer.id}`,
+      apply: ({ loadBalancers }) => loadBalancers.deleteService(balancer.id, listen_port),
+    }));
+}
+
+export function planServices(
+  input: ServiceInput,
+  balancer: LoadBalancer,
+  record: CloudRecord,
+): Required<Plan<LoadBalancer>> {
+  const { id, services } = balancer;
+  const at = (port: number): Service | undefined => services.find(({ listen_port }) => listen_port === port);
+  const former = formerPorts(input, balancer, record);
+  // A new port leads to the same API servers, which may not be ready for a switch either.
+  const [api, problems] = safeApiService(input, at(input.listenPort) ?? at(former[0] ?? 0), record);
+  const wanted = new Map([[api.listen_port, api]]);
+  for (const port of former) wanted.set(port, safeApiService({ ...input, listenPort: port }, at(port), record)[0]);
+  const apiPorts = [...wanted.keys()];
+  for (const { protocol = 'tcp', listenPort: port, destinationPort } of input.spec.extraServices ?? []) {
+    if (port && !wanted.has(port)) wanted.set(port, plainService(protocol, port, destinationPort ?? port, at(port)));
+  }
+  const invalid = extraServiceProblem(input, apiPorts);
+  if (invalid) problems.unshift(invalid);
+
+  // Removals come first, since a balancer has room for few services. A typing error removes none.
+  const changes = invalid ? [] : serviceRemovals(balancer, record, [...wanted.keys()]);
+  const entries = services.map(serviceEntry).filter((entry) => record.has(entry));
+  const extraPorts = [
+    ...wanted.keys(),
+    ...services.map(({ listen_port }) => listen_port).filter((port) => record.has(extraEntry(port))),
+  ];
+  entries.push(...apiPorts.map(apiEntry), ...extraPorts.filter((port) => !apiPorts.includes(port)).map(extraEntry));
+  for (const [port, service] of wanted) {
+    const present = at(port);
+    const isForeign = present !== undefined && input.isBorrowed && !record.has(serviceEntry(service));
+    if (isForeign && (present.protocol !== service.protocol || present.destination_port !== service.destination_port)) {
+      const cause = `Port ${port} of balancer ${id} has someone else's service, to port ${present.destination_port}`;
+      problems.unshift(new Stalled('LoadBalancerPortTaken', `${cause}: remove it, or choose another port`));
+      continue;
+    }
+    if (!isForeign) entries.push(serviceEntry(service));
+    if (present && isDeepStrictEqual(comparable(present), comparable(service))) continue;
+    changes.push({
+      reason: present ? 'LoadBalancerServiceUpdated' : 'LoadBalancerServiceAdded',
+      what: present ? `update service ${port} of balancer ${id}` : `add service ${port} to balancer ${id}`,
+      apply: ({ loadBalancers }) => loadBalancers[present ? 'updateService' : 'addService'](id, service),
+    });
+  }
+  if (api.proxyprotocol && entries.includes(serviceEntry(api))) entries.push(PROXY_ENTRY);
+  if (api.health_check.protocol === 'http') entries.push(HTTP_CHECK_ENTRY);
+  return { changes, record: { topics: ['service', 'api-service', 'extra-service', 'switched-to'], entries }, problems };
+}

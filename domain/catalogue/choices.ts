@@ -1,0 +1,76 @@
+import type { ServerType, SshKey } from '../../hetzner/cloud/catalogue.ts';
+import type { Collection } from '../../hetzner/cloud/collection.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+
+/** Long enough for one list to serve a whole scale-up, and short enough to see a label move to a newer image. */
+const MAX_AGE_MS = 30_000;
+
+/**
+ * Chooses from a recent list of images, server types or SSH keys. A stall is reported only from a list that is newer
+ * than the object, and the list is then read every `pollMs` until the stall ends.
+ */
+export async function chooseFrom<T extends { id: number }, R>(
+  scope: BaseScope,
+  catalogue: Collection<T>,
+  pollMs: number,
+  choose: (entries: T[]) => R,
+): Promise<R> {
+  const all = (): boolean => true;
+  const entries = await catalogue.read(scope, all, { notBefore: Date.now() - MAX_AGE_MS });
+  try {
+    return choose(entries);
+  } catch (error) {
+    if (!(error instanceof Stalled)) throw error;
+    // Kubernetes cuts its times down to whole seconds.
+    const notBefore = Math.min(Date.parse(scope.object.metadata.creationTimestamp) + 1000, Date.now());
+    const newer = await catalogue.read(scope, all, { notBefore, pollMs });
+    try {
+      return choose(newer);
+    } catch (stall) {
+      // What is missed may be the entry that could not be read.
+      const [fault] = catalogue.faults;
+      if (fault && stall instanceof Stalled) stall.message = `${fault.message}. ${stall.message}`;
+      throw stall;
+    }
+  }
+}
+
+/** Like `chooseFrom`, but the daily list serves for as long as the choice succeeds. */
+export async function chooseFromDaily<T extends { id: number }, R>(
+  scope: BaseScope,
+  catalogue: Collection<T>,
+  pollMs: number,
+  choose: (entries: T[]) => R,
+): Promise<R> {
+  const entries = await catalogue.read(scope, () => true);
+  try {
+    return choose(entries);
+  } catch {
+    return chooseFrom(scope, catalogue, pollMs, choose);
+  }
+}
+
+export function chooseSshKeys(stored: SshKey[], wanted: { name: string; fingerprint?: string }[]): SshKey[] {
+  const keys = wanted.map(({ name, fingerprint }) => {
+    const key = stored.find((each) => each.name === name);
+    const refuse = (problem: string): Error =>
+      new Stalled('SSHKeyNotFound', `${problem}: upload it, or correct sshKeys`);
+    if (!key) throw refuse(`The Cloud project has no SSH key named "${name}"`);
+    if (!fingerprint || fingerprint.trim().toLowerCase().replace(/^md5:/, '') === key.fingerprint) return key;
+    throw refuse(`The Cloud project's SSH key "${name}" has the fingerprint ${key.fingerprint}, not ${fingerprint}`);
+  });
+  return [...new Set(keys)];
+}
+
+/** Those of the names that Hetzner knows. */
+export function typesAmong(types: ServerType[], names: string[]): ServerType[] {
+  return names.flatMap((name) => types.find((each) => each.name === name.trim().toLowerCase()) ?? []);
+}
+
+export function typeNamed(types: ServerType[], name: string, field: string): ServerType {
+  const [type] = typesAmong(types, [name]);
+  if (type) return type;
+  const known = types.map((each) => each.name).join(', ');
+  throw new Stalled('ServerTypeNotFound', `Hetzner has no server type "${name}": correct ${field} to one of ${known}`);
+}

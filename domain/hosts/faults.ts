@@ -1,0 +1,33 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { timestamp } from '../../operator/conditions.ts';
+import { setEntry } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { recordOf, writeRecord } from './record.ts';
+
+/** The machine has failed and needs replacing. The host may serve the next one. */
+export const FATAL = 'fatal error';
+
+/** The host is set aside until a user has looked at it. */
+const PERMANENT = 'permanent error';
+
+/** So many failed attempts in a row point to the host, whatever their reasons. */
+export const MAX_FAILURES = 3;
+
+/** The error that stops all work on the host, if it has one. */
+export function faultOf(host: HetznerBareMetalHost): Stalled | undefined {
+  const { errorType, errorReason, errorMessage = '' } = recordOf(host);
+  if (errorType === FATAL) return new Stalled(errorReason ?? 'ProvisioningFailed', errorMessage);
+  if (errorType !== PERMANENT) return undefined;
+  const cure = `Once that is mended, remove the annotation ${PERMANENT_ERROR_ANNOTATION} from the host`;
+  return new Stalled(errorReason ?? 'PermanentError', `${errorMessage}. ${cure}`);
+}
+
+export function isSetAside(host: HetznerBareMetalHost): boolean {
+  return recordOf(host).errorType === PERMANENT;
+}
+
+export function markSetAside(draft: HetznerBareMetalHost, errorReason: string, errorMessage: string): void {
+  writeRecord(draft, { errorType: PERMANENT, errorReason, errorMessage });
+  setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
+}

@@ -1,0 +1,61 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HostRecord } from '../../api/host-record.ts';
+import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
+import type { Store } from '../../operator/store.ts';
+
+/** The values of `spec.status.provisioningState`. All but `inspecting` are CAPH's. */
+export type HostState =
+  | ''
+  | 'inspecting'
+  | 'preparing'
+  | 'registering'
+  | 'pre-provisioning'
+  | 'image-installing'
+  | 'ensure-provisioned'
+  | 'provisioned'
+  | 'deprovisioning';
+
+/** States that CAPH may have left, and what they come to. */
+const RETIRED_STATES: Record<string, HostState> = { provisioning: 'image-installing', deleting: '' };
+
+const EMPTY_RECORD: HostRecord = { hetznerClusterRef: '', errorCount: 0 };
+
+export function recordOf(host: HetznerBareMetalHost): HostRecord {
+  return host.spec.status ?? EMPTY_RECORD;
+}
+
+export function stateOf(host: HetznerBareMetalHost): HostState {
+  const state = recordOf(host).provisioningState ?? '';
+  return RETIRED_STATES[state] ?? (state as HostState);
+}
+
+/** Merges `changes` into a draft's record. An undefined value removes its field. */
+export function writeRecord(draft: HetznerBareMetalHost, changes: Partial<HostRecord>): void {
+  draft.spec.status = { ...recordOf(draft), ...changes };
+}
+
+export const NO_REBOOT: Partial<HostRecord> = {
+  rebootMethod: undefined,
+  rebootTriggeredAt: undefined,
+  lastRescueBoot: undefined,
+  rebooted: undefined,
+  nodeBootID: undefined,
+};
+
+export const NO_ERROR: Partial<HostRecord> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
+
+/** Call before the write that ends a host's rest. The status is a write of its own, and would otherwise lag behind. */
+export async function withdrawReady(
+  store: Store,
+  host: HetznerBareMetalHost,
+  reason: string,
+  message: string,
+): Promise<HetznerBareMetalHost> {
+  if (conditionOf(host, 'Ready')?.status !== 'True') return host;
+  const states = new Map([['Ready', { isTrue: false, reason, message }]]);
+  const withdraw = (draft: HetznerBareMetalHost): void => {
+    const conditions = mergeConditions(draft.status?.conditions ?? [], states, draft.metadata.generation);
+    draft.status = { ...draft.status, conditions };
+  };
+  return store.update(HetznerBareMetalHost, host, withdraw, 'status');
+}

@@ -1,0 +1,23 @@
+import type { Cluster } from '../../api/cluster-api.ts';
+import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { CONSTANT_HOSTNAME_ANNOTATION, isSwitchedOn } from '../../api/names.ts';
+import { clusterNameOf } from '../clusters/owners.ts';
+
+export const NODE_NAME_PREFIX = 'bm-';
+
+/** The name after the machine, and the constant one. */
+export function possibleNodeNames(
+  machineName: string | undefined,
+  clusterName: string | undefined,
+  serverID: number,
+): [string, string] {
+  return [`${NODE_NAME_PREFIX}${machineName}`, `${NODE_NAME_PREFIX}${clusterName}-${serverID}`];
+}
+
+/** The host name, and so the node name, of a dedicated server while this machine holds it. */
+export function nodeNameOf(machine: HetznerBareMetalMachine, cluster: Cluster | undefined, serverID: number): string {
+  const isConstant = [machine, cluster].some((object) => object && isSwitchedOn(object, CONSTANT_HOSTNAME_ANNOTATION));
+  const clusterName = cluster?.metadata.name ?? clusterNameOf(machine);
+  const [afterMachine, constant] = possibleNodeNames(machine.metadata.name, clusterName, serverID);
+  return isConstant ? constant : afterMachine;
+}

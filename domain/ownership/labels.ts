@@ -1,0 +1,63 @@
+import { createHash } from 'node:crypto';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { Labels } from '../../hetzner/cloud/collection.ts';
+import type { KubeObject } from '../../operator/objects.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+
+// The Hetzner labels by which cloud resources are found. They hold names, never UIDs, so that they survive a move.
+
+const NAMESPACE_LABEL = 'capi.syself.com/namespace';
+const CLUSTER_LABEL = 'capi.syself.com/cluster';
+export const CAPH_CLUSTER_PREFIX = 'caph-cluster-';
+export const MACHINE_LABEL = 'machine.caph-name';
+/** `control_plane` or `worker`. */
+export const MACHINE_TYPE_LABEL = 'machine_type';
+
+const MAX_LENGTH = 63;
+
+/** A Kubernetes name as a label or a Hetzner name. One that is too long ends in a hash of the whole. */
+export function shortened(name: string): string {
+  if (name.length <= MAX_LENGTH) return name;
+  const hash = createHash('sha256').update(name).digest('hex').slice(0, 12);
+  return `${name.slice(0, MAX_LENGTH - hash.length)}${hash}`;
+}
+
+function caphLabelOf({ metadata }: KubeObject): string {
+  return shortened(`${CAPH_CLUSTER_PREFIX}${metadata.name}`);
+}
+
+/** What every resource of this HetznerCluster carries. */
+export function clusterLabels(cluster: HetznerCluster): Labels {
+  const { namespace, name } = cluster.metadata;
+  return { [caphLabelOf(cluster)]: 'owned', [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: shortened(name) };
+}
+
+export function selectorOf(labels: Labels): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(',');
+}
+
+/** `unproven`: it has CAPH's label alone, which names no namespace. */
+export function claimOf(cluster: HetznerCluster, { labels }: { labels: Labels }): 'ours' | 'unproven' | 'foreign' {
+  if (labels[NAMESPACE_LABEL] === undefined) return labels[caphLabelOf(cluster)] === 'owned' ? 'unproven' : 'foreign';
+  const { namespace, name } = cluster.metadata;
+  return labels[NAMESPACE_LABEL] === namespace && labels[CLUSTER_LABEL] === shortened(name) ? 'ours' : 'foreign';
+}
+
+/**
+ * The ownership rule. CAPH's label alone is enough when a provider ID, the endpoint or an attached server ties the
+ * resource to this cluster, or when no cluster elsewhere has the same name. The reconcile must read HetznerClusters.
+ */
+export function isOurs(
+  scope: Pick<BaseScope, 'list'>,
+  cluster: HetznerCluster,
+  resource: { labels: Labels },
+  isTied: boolean,
+): boolean {
+  const claim = claimOf(cluster, resource);
+  if (claim !== 'unproven') return claim === 'ours';
+  const { namespace, name } = cluster.metadata;
+  const isNamesake = ({ metadata }: KubeObject): boolean => metadata.name === name && metadata.namespace !== namespace;
+  return isTied || scope.list(HetznerCluster, isNamesake, 'everywhere').length === 0;
+}

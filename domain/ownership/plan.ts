@@ -1,0 +1,19 @@
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { NotReady } from '../../operator/outcomes.ts';
+import type { CloudWrite } from '../failures/write-backoff.ts';
+import type { Entry, Topic } from './record.ts';
+
+/** One write to Hetzner. It resolves to the resource as it then is. */
+export interface Change<T> extends CloudWrite {
+  reason: string;
+  apply(project: CloudProject): Promise<T>;
+}
+
+export interface Plan<T> {
+  /** In order. The plan is made again after each. */
+  changes: Change<T>[];
+  /** The record's lines about these topics, for the parts that are ours or are about to be. */
+  record?: { topics: Topic[]; entries: Entry[] };
+  /** What no change can cure. */
+  problems?: NotReady[];
+}

@@ -1,0 +1,228 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { Logger } from 'pino';
+import { type Cache, wakeIf } from './cache.ts';
+import { hasCode } from './client.ts';
+import type { ConditionState } from './conditions.ts';
+import type { Controller, Predicate, Reconciled } from './controller.ts';
+import type { EventRecorder } from './events.ts';
+import { copyOf } from './merge-patch.ts';
+import {
+  addFinalizer,
+  type KubeObject,
+  keyOf,
+  type ObjectName,
+  type Resource,
+  type Secret,
+  type Source,
+  setEntry,
+  versionOf,
+} from './objects.ts';
+import { NotReady, Waiting } from './outcomes.ts';
+import type { Secrets } from './secrets.ts';
+import type { Store } from './store.ts';
+
+export const BLOCK_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/block-move';
+
+/** What all reconciles share. */
+export interface Runtime {
+  store: Store;
+  secrets: Secrets;
+  events: EventRecorder;
+  log: Logger;
+  predicate: Predicate;
+  /** Turns an outside system's typed error into a reason; undefined leaves it to be retried with backoff. */
+  explain: (error: unknown) => NotReady | undefined;
+  /** Aborted at shutdown. */
+  signal: AbortSignal;
+}
+
+/** The part of a reconcile that does not depend on its kind, for helpers that serve several controllers. */
+export type BaseScope = Pick<
+  Scope<Reconciled>,
+  'get' | 'select' | 'list' | 'secret' | 'watch' | 'requeueAfter' | 'event' | 'warn' | 'log' | 'runtime'
+> & { readonly object: KubeObject };
+
+/**
+ * One run of a controller over one object. Whatever the reconcile reads through `get`, `list`, `secret` or `watch`
+ * wakes the object again when it changes, so controllers declare no watches.
+ */
+export class Scope<T extends Reconciled> {
+  /** The object, with this reconcile's writes. Change it through `update` alone. */
+  object: T;
+  /** A draft of `.status`, written if it changed when the reconcile ends, even by a throw, unless the reconcile was out of date. */
+  readonly status: NonNullable<T['status']>;
+  readonly log: Logger;
+  readonly runtime: Runtime;
+
+  // For the runner.
+  readonly conditions = new Map<string, ConditionState | undefined>();
+  readonly subscriptions: (() => void)[] = [];
+  readonly deferred: ((draft: T) => void)[] = [];
+  requeueAfterMs = Number.POSITIVE_INFINITY;
+  isBlockingMove = false;
+
+  readonly #controller: Controller<T>;
+  readonly #wake: () => void;
+
+  constructor(runtime: Runtime, controller: Controller<T>, object: T, wake: () => void) {
+    this.runtime = runtime;
+    this.#controller = controller;
+    this.#wake = wake;
+    this.object = object;
+    this.status = copyOf(object.status ?? {});
+    this.log = runtime.log.child({ controller: controller.name, object: keyOf(object.metadata) });
+  }
+
+  /** From the cache; in this object's namespace unless another is given. */
+  get<U extends KubeObject>(resource: Resource<U>, name: string, namespace?: string): U | undefined {
+    const key = keyOf({ name, namespace: resource.clusterScoped ? '' : (namespace ?? this.object.metadata.namespace) });
+    const cache = this.#cacheOf(resource);
+    if (!this.#isOwn(resource, key)) this.watch(cache.changesTo(key));
+    return cache.get(key);
+  }
+
+  /** Part of an object in this namespace. Only a change of that part wakes us. */
+  select<U extends KubeObject, R>(resource: Resource<U>, name: string, part: (object: U | undefined) => R): R {
+    const key = keyOf({ name, namespace: this.object.metadata.namespace });
+    const cache = this.#cacheOf(resource);
+    const selected = part(cache.get(key));
+    const hasChanged = (): boolean => !isDeepStrictEqual(part(cache.get(key)), selected);
+    this.watch((wake) => cache.changesTo(key)(() => wakeIf(hasChanged, wake)));
+    return selected;
+  }
+
+  /** From the cache; in this object's namespace unless `everywhere`. Only objects that match wake us. */
+  list<U extends KubeObject>(resource: Resource<U>, matches?: (object: U) => boolean, reach?: 'everywhere'): U[] {
+    const { namespace, uid } = this.object.metadata;
+    const selected = (object: U): boolean =>
+      (reach === 'everywhere' || object.metadata.namespace === namespace) && (matches?.(object) ?? true);
+    const cache = this.#cacheOf(resource);
+    this.watch(cache.changesAmong((object) => object.metadata.uid !== uid && selected(object)));
+    return cache.list(selected);
+  }
+
+  /** A Secret in this object's namespace, with its data. */
+  secret(name: string): Promise<Secret | undefined> {
+    const at: ObjectName = { namespace: this.object.metadata.namespace, name };
+    return this.runtime.secrets.read(at, this.watch);
+  }
+
+  /** Wakes the object when `source` changes, until its next reconcile ends. */
+  readonly watch = (source: Source): void => {
+    this.subscriptions.push(source(this.#wake));
+  };
+
+  /** Runs again within `ms`, even if nothing changes. */
+  requeueAfter(ms: number): void {
+    this.requeueAfterMs = Math.min(this.requeueAfterMs, ms);
+  }
+
+  /** Writes a change to metadata or spec now. It throws, and the reconcile is run again, if the object has changed. */
+  async update(change: (draft: T) => void): Promise<void> {
+    this.object = await this.runtime.store.update(this.#controller.resource, this.object, change);
+  }
+
+  /** Like `update`, but shares the write that ends the reconcile. */
+  updateAtEnd(change: (draft: T) => void): void {
+    this.deferred.push(change);
+  }
+
+  addFinalizer(): Promise<void> {
+    return this.update((draft) => this.#addFinalizer(draft));
+  }
+
+  /**
+   * Call before a write to the outside world. One update stores the finalizer and `intent`, proves that the object
+   * is current, and keeps `clusterctl move` waiting until the reconcile has ended.
+   */
+  async beforeOutsideWrite(intent?: (draft: T) => void): Promise<void> {
+    this.#stopIfPaused();
+    this.isBlockingMove = true;
+    this.object = await this.runtime.store.confirm(this.#controller.resource, this.object, (draft) => {
+      this.#addFinalizer(draft);
+      setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION, 'true');
+      intent?.(draft);
+    });
+  }
+
+  /** Sets a condition; with no state, removes it. */
+  setCondition(type: string, state?: ConditionState): void {
+    this.conditions.set(type, state);
+  }
+
+  /** Runs `work` and reports how it ended in the condition `type`. Failures go on to end the reconcile. */
+  async step<R>(type: string, work: () => R | Promise<R>): Promise<R> {
+    try {
+      const result = await work();
+      this.setCondition(type, { isTrue: true, reason: 'Ready' });
+      return result;
+    } catch (error) {
+      if (!hasCode(error, 409)) this.setCondition(type, this.conditionFor(error));
+      throw error;
+    }
+  }
+
+  /** Runs steps that do not depend on each other, all of them, and then throws the first failure. */
+  async steps(steps: Record<string, () => unknown>): Promise<void> {
+    const failures: unknown[] = [];
+    for (const [type, work] of Object.entries(steps)) {
+      await this.step(type, work).catch((error: unknown) => failures.push(error));
+    }
+    // An error that wants a retry with backoff must not hide behind one that only waits.
+    if (failures.length > 0) throw failures.find((error) => !this.explain(error)) ?? failures[0];
+  }
+
+  event(reason: string, message: string): void {
+    this.log.info({ reason }, message);
+    this.runtime.events.send(this.object, { type: 'Normal', reason, message });
+  }
+
+  warn(reason: string, message: string): void {
+    this.log.warn({ reason }, message);
+    this.runtime.events.send(this.object, { type: 'Warning', reason, message });
+  }
+
+  explain(error: unknown): NotReady | undefined {
+    return error instanceof NotReady ? error : this.runtime.explain(error);
+  }
+
+  /** The condition for a failure. Schedules the retry that the failure asks for. */
+  conditionFor(error: unknown): ConditionState {
+    const known = this.explain(error);
+    if (known?.retryAfterMs !== undefined) this.requeueAfter(known.retryAfterMs);
+    return { isTrue: false, reason: known?.reason ?? 'Retrying', message: (known ?? (error as Error)).message };
+  }
+
+  /** The object with the changes that others have made since this reconcile last saw it. */
+  get latest(): T {
+    const cached = this.runtime.store.cache(this.#controller.resource).get(keyOf(this.object.metadata));
+    const isNewer = cached?.metadata.uid === this.object.metadata.uid && versionOf(cached) > versionOf(this.object);
+    return isNewer ? cached : this.object;
+  }
+
+  checkPredicate(): ReturnType<Predicate> {
+    return (this.#controller.predicate ?? this.runtime.predicate)(this, this.latest);
+  }
+
+  #stopIfPaused(): void {
+    this.runtime.signal.throwIfAborted();
+    if (this.checkPredicate() !== 'active') throw new Waiting('Paused', 'Paused', 0);
+  }
+
+  #addFinalizer(draft: T): void {
+    const finalizer = this.#controller.finalizers?.[0];
+    // The API server refuses a new finalizer on an object that is being deleted.
+    if (finalizer && !draft.metadata.deletionTimestamp) addFinalizer(draft, finalizer);
+  }
+
+  #isOwn(resource: Resource, key: string): boolean {
+    return resource === this.#controller.resource && key === keyOf(this.object.metadata);
+  }
+
+  #cacheOf<U extends KubeObject>(resource: Resource<U>): Cache<U> {
+    const cache = this.runtime.store.cache(resource);
+    // An unfilled cache would make everything look deleted.
+    if (!cache.isSynced) throw new Error(`${this.#controller.name} must list ${resource.kind} under "reads"`);
+    return cache;
+  }
+}
