@@ -25,15 +25,17 @@ build: $(DEPENDENCIES) ## Bundle dist/capi-hetzner.js
 tools: ## Install etcd, Kubernetes, bubblewrap and the linters into .tools, unless they are on PATH
 	@tools/install-binaries.sh
 
-generate: $(DEPENDENCIES) ## Write crds/, the API reference and config/templates/
+generate: $(DEPENDENCIES) ## Write crds/, the API and troubleshooting references, and config/templates/
 	@$(RUN) tools/generate.ts
 
 format: $(DEPENDENCIES) ## Format the code
 	biome check --write .
 
-lint: $(DEPENDENCIES) tools ## Check format, lint rules, types, shell scripts and generated files
+lint: $(DEPENDENCIES) tools ## Check format, lint rules, layers, types, shell scripts and generated files
 	biome check .
 	oxlint --type-aware --deny-warnings
+	@! find api operator hetzner domain controllers cli e2e tools | grep -Ei '/(shared|common|utils?|helpers?)(\.|$$)' \
+	  || { echo 'Name each of these for its job.'; false; }
 	tsc
 	shellcheck $(SCRIPTS)
 	actionlint

@@ -7,6 +7,7 @@ import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
 import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { conditionOf } from '../operator/conditions.ts';
+import { EVERYTHING } from '../operator/indexes.ts';
 import type { KubeObject } from '../operator/objects.ts';
 import { checkCloud } from './doctor/cloud.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
@@ -67,10 +68,10 @@ function examine(snapshot: Snapshot, name?: string): Examination {
   return new Examination(snapshot.client, {
     hetznerCluster,
     cluster: snapshot.get(Cluster, clusterName),
-    cloudMachines: snapshot.list(HCloudMachine, isMember),
-    cloudTemplates: snapshot.list(HCloudMachineTemplate, isMember),
-    dedicatedMachines: snapshot.list(HetznerBareMetalMachine, isMember),
-    hosts: snapshot.list(HetznerBareMetalHost, (host) => !host.spec.consumerRef || isMember(host)),
+    cloudMachines: snapshot.list(HCloudMachine, EVERYTHING, isMember),
+    cloudTemplates: snapshot.list(HCloudMachineTemplate, EVERYTHING, isMember),
+    dedicatedMachines: snapshot.list(HetznerBareMetalMachine, EVERYTHING, isMember),
+    hosts: snapshot.list(HetznerBareMetalHost, EVERYTHING, (host) => !host.spec.consumerRef || isMember(host)),
     ranges: snapshot.list(HetznerIPRange),
   });
 }

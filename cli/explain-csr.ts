@@ -2,12 +2,12 @@ import { Command } from 'commander';
 import type { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { cloudTokenIn, robotLoginIn } from '../domain/accounts/accounts.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
-import { ROSTER_KINDS, Roster } from '../domain/nodes/lookup.ts';
-import { FactFinder, once, type Sources } from '../domain/trust/facts.ts';
+import { findNode } from '../domain/nodes/lookup.ts';
+import { gatherFacts } from '../domain/trust/facts.ts';
 import { type Decision, decide } from '../domain/trust/policy.ts';
-import { parseRequest } from '../domain/trust/request.ts';
-import { RESERVED_KINDS } from '../domain/trust/reserved.ts';
+import { namesAskedFor, parseRequest } from '../domain/trust/request.ts';
 import { requestingNode, SigningRequest, signingCondition } from '../domain/trust/signing-request.ts';
+import { type Sources, TRUST_READS } from '../domain/trust/sources.ts';
 import { CloudProject } from '../hetzner/cloud/project.ts';
 import { RobotAccount } from '../hetzner/robot/account.ts';
 import { KubeClient } from '../operator/client.ts';
@@ -63,23 +63,26 @@ export function explainCsrCommand(): Command {
 }
 
 async function explain(name: string, flags: Flags): Promise<Explanation> {
-  const snapshot = await Snapshot.take(flags, [...ROSTER_KINDS, ...RESERVED_KINDS]);
+  const snapshot = await Snapshot.take(flags, TRUST_READS);
   const hetznerCluster = snapshot.hetznerCluster(flags.cluster);
   const cluster = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
   const csr = await (await connectToWorkload(snapshot, cluster)).get(SigningRequest, { name });
   if (!csr) throw new Error(`cluster ${cluster} has no CSR ${name}: "kubectl get csr" there lists them`);
 
-  const sources = sourcesFor(snapshot, hetznerCluster);
-  const node = sources.roster.find(requestingNode(csr.spec) ?? '');
-  const finder = new FactFinder(sources);
+  const node = findNode(snapshot, hetznerCluster, requestingNode(csr.spec) ?? '');
+  const request = parseRequest(csr.spec.request);
+  const { facts, failures } =
+    'unknown' in node
+      ? { facts: node, failures: [] }
+      : await gatherFacts(sourcesFor(snapshot, hetznerCluster), node, namesAskedFor(request));
   const { outcome, message, items } = decide({
     spec: csr.spec,
-    request: parseRequest(csr.spec.request),
-    facts: 'unknown' in node ? node : await finder.factsAbout(node),
+    request,
+    facts,
     isFresh: true,
     rules: hetznerCluster.spec.csrApproval,
   });
-  if (outcome === 'pending' && finder.failures.length > 0) throw finder.failures[0];
+  if (outcome === 'pending' && failures.length > 0) throw failures[0];
   const condition = signingCondition(csr, 'Failed') ?? signingCondition(csr, 'Approved', 'Denied');
   const recorded = condition && {
     type: condition.type,
@@ -101,6 +104,11 @@ async function connectToWorkload(snapshot: Snapshot, cluster: string): Promise<K
   }
 }
 
+function once<T>(compute: () => Promise<T>): () => Promise<T> {
+  let computed: Promise<T> | undefined;
+  return () => (computed ??= compute());
+}
+
 function sourcesFor(snapshot: Snapshot, hetznerCluster: HetznerCluster): Sources {
   const reference = hetznerCluster.spec.hetznerSecretRef;
   const credentials = once(() => snapshot.secret(reference.name));
@@ -108,8 +116,7 @@ function sourcesFor(snapshot: Snapshot, hetznerCluster: HetznerCluster): Sources
   const cloudOptions = { endpoint: { url: cloudEndpoint() }, syncPeriodMs: PERIOD_MS };
   return {
     hetznerCluster,
-    objects: snapshot,
-    roster: new Roster(snapshot, hetznerCluster),
+    reader: snapshot,
     robot: once(async () => new RobotAccount(robotLoginIn(await credentials(), reference), robotOptions)),
     cloud: once(async () => new CloudProject(cloudTokenIn(await credentials(), reference), cloudOptions)),
   };

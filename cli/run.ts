@@ -17,6 +17,7 @@ import { EventRecorder } from '../operator/events.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { LEASE_REQUEST_TIMEOUT_MS, LeaderElection } from '../operator/lease.ts';
 import { aborted, fillCaches, runControllers } from '../operator/manager.ts';
+import { RuntimeMetrics } from '../operator/metrics.ts';
 import type { Runtime } from '../operator/scope.ts';
 import { Secrets } from '../operator/secrets.ts';
 import { Store } from '../operator/store.ts';
@@ -67,7 +68,8 @@ async function run(flags: RunFlags): Promise<void> {
   const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry, store });
   const events = new EventRecorder(client, EVENT_COMPONENT, log);
   const predicate = predicateFor(flags.watchFilter);
-  const runtime: Runtime = { store, secrets: new Secrets(store), events, log, predicate, explain, signal };
+  const metrics = new RuntimeMetrics(registry);
+  const runtime: Runtime = { store, secrets: new Secrets(store), events, log, metrics, predicate, explain, signal };
 
   const leading = new Gauge({ name: 'capi_hetzner_leader', help: '1 while at work.', registers: [registry] });
   let isReady = false;
@@ -82,7 +84,7 @@ async function run(flags: RunFlags): Promise<void> {
   if (!signal.aborted) {
     log.info('Started');
     leading.set(1);
-    await runControllers(runtime, controllers, registry);
+    await runControllers(runtime, controllers);
     await election?.resign();
   }
   log.info('Stopped');

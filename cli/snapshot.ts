@@ -1,6 +1,7 @@
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { hasCode, KubeClient } from '../operator/client.ts';
+import { byName, EVERYTHING, keysOf, type Lookup } from '../operator/indexes.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
 
@@ -29,14 +30,21 @@ export class Snapshot {
     this.namespace = namespace;
   }
 
-  list<T extends KubeObject>(resource: Resource<T>, matches: (object: T) => boolean = () => true): T[] {
+  list<T extends KubeObject>(
+    resource: Resource<T>,
+    { indexer, key }: Lookup<NoInfer<T>> = EVERYTHING,
+    matches?: (object: T) => boolean,
+  ): T[] {
     const objects = this.#objects.get(resource) as T[] | undefined;
     if (!objects) throw new Error(`the snapshot was taken without ${resource.plural}`);
-    return objects.filter(matches);
+    return objects.filter((object) => keysOf(indexer, object).includes(key) && (matches?.(object) ?? true));
   }
 
+  /** Other namespaces are out of its sight. */
+  readonly listAll = this.list.bind(this);
+
   get<T extends KubeObject>(resource: Resource<T>, name: string): T | undefined {
-    return this.list(resource, ({ metadata }) => metadata.name === name)[0];
+    return this.list(resource, byName(name))[0];
   }
 
   /** By its own name or its Cluster's; with no name, the only one. */

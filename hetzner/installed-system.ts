@@ -11,12 +11,16 @@ import { sha256Fingerprint } from './ssh-keys.ts';
 
 // What we put on a dedicated server's disks, how we check on it, and how we take it out of service.
 
-interface VlanInterface {
+export interface Vlan {
   vlanID: number;
   /** With its prefix length. */
   address: string;
   mtu: number;
+  /** A route with no `via` is on-link. */
   routes: { to: string; via?: string }[];
+}
+
+export interface VlanInterface extends Vlan {
   uplinkMac: string;
 }
 

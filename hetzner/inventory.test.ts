@@ -1,6 +1,6 @@
 import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
 import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from './errors.ts';
-import { Inventory } from './inventory.ts';
+import { ALL_ENTRIES, Inventory, withID } from './inventory.ts';
 
 const PERIOD_MS = 180_000;
 const elapse = (ms: number) => jest.advanceTimersByTimeAsync(ms);
@@ -11,7 +11,14 @@ afterEach(() => void jest.useRealTimers());
 function setUp({ paceMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
   const hetzner = { entries: [1, 2].map((id) => ({ id, state: 'on' })) };
   const list = jest.fn(async () => hetzner.entries);
-  const inventory = new Inventory({ api: 'Robot', list, idOf: ({ id }) => id, syncPeriodMs, paceMs: () => paceMs });
+  const inventory = new Inventory({
+    api: 'Robot',
+    list,
+    idOf: ({ id }) => id,
+    termsOf: ({ state }) => [state],
+    syncPeriodMs,
+    paceMs: () => paceMs,
+  });
   return { hetzner, list, inventory };
 }
 
@@ -38,7 +45,17 @@ test('twenty readers share one list, and a changed entry wakes only its own', as
   expect(readers.flatMap(({ wake }, id) => (wake.mock.calls.length > 0 ? [id] : []))).toEqual([2, 3]);
 });
 
-test('it polls while something is in flight, then rests, and sends nothing once nobody follows', async () => {
+test('an entry is found under its present terms, and a change wakes the readers of the old and the new', async () => {
+  const { inventory } = setUp();
+  const readers = { on: watcher(), off: watcher(), broken: watcher() };
+  for (const [term, reader] of Object.entries(readers)) await inventory.read(reader, [term]);
+  inventory.put({ id: 2, state: 'off' });
+  expect(Object.values(readers).map(({ wake }) => wake.mock.calls.length)).toEqual([1, 1, 0]);
+  expect(await inventory.read(watcher(), ['on'])).toEqual([{ id: 1, state: 'on' }]);
+  expect(await inventory.read(watcher(), ['off', withID(2)])).toEqual([{ id: 2, state: 'off' }]);
+});
+
+test('it polls while something is in flight, then rests, and sends nothing once nobody watches', async () => {
   const { list, inventory } = setUp();
   const [idle, busy] = [watcher(), watcher()];
   await inventory.get(idle, 1);
@@ -81,7 +98,7 @@ test('a list that was already under way does not count as fresh', async () => {
 
 test('our own writes outlast a list that began before them, but not the next', async () => {
   const { hetzner, list, inventory } = setUp();
-  const everything = () => inventory.read(watcher(), () => true);
+  const everything = () => inventory.read(watcher(), ALL_ENTRIES);
   list.mockImplementationOnce(() => new Promise((resolve) => setTimeout(resolve, 1000, hetzner.entries)));
   const reading = everything();
   inventory.put({ id: 3, state: 'new' });

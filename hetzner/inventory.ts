@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { type Api, CredentialsRejected, Deferred } from './errors.ts';
 
-/** Subscribes the caller to something that changes. A reconcile pass is one. */
+/** Subscribes the caller to something that changes. A reconcile's scope is one. */
 export interface Watcher {
   watch(source: (wake: () => void) => () => void): void;
 }
@@ -10,21 +10,30 @@ export interface Watcher {
 export interface Freshness {
   /** Epoch milliseconds: the entries must come from a list that was asked for at this time or later. */
   notBefore?: number;
-  /** Something is in flight: list this often, budget permitting, for as long as the caller follows. */
+  /** Something is in flight: list this often, budget permitting, for as long as the caller watches. */
   pollMs?: number;
+}
+
+/** A key that entries are filed under. A reader gives some, and gets the entries that have any of them. */
+export type Term = string;
+export const ALL_ENTRIES: Term[] = ['*'];
+
+export function withID(id: number | string | undefined): Term {
+  return `id ${id}`;
 }
 
 export interface InventoryOptions<T> {
   api: Api;
   list: () => Promise<T[]>;
   idOf: (entry: T) => number | string;
+  /** Besides its ID. */
+  termsOf?: (entry: T) => Term[];
   syncPeriodMs: number;
   /** The least time between two lists that the budget allows now. */
   paceMs: () => number;
 }
 
-interface Subscriber<T> {
-  matches: (entry: T) => boolean;
+interface Subscriber {
   wake: () => void;
   pollMs: number;
   /** Its read failed or was put off, so the next list is news to it even if no entry changes. */
@@ -38,7 +47,23 @@ const LONGEST_TIMER_MS = 2 ** 31 - 1;
 /** Entries outlast this many failed periodic lists, so that one bad reply does not disturb every object. */
 const PERIODS_UNTIL_STALE = 3;
 
-/** One kind of Hetzner resource, listed once for all callers. It refreshes itself only while someone follows it. */
+class SetsByTerm<T> {
+  readonly #sets = new Map<Term, Set<T>>();
+
+  withAny(terms: Term[]): Set<T> {
+    return new Set(terms.flatMap((term) => [...(this.#sets.get(term) ?? [])]));
+  }
+
+  refile(item: T, from: Term[], to: Term[]): void {
+    for (const term of from.filter((each) => !to.includes(each))) {
+      const set = this.#sets.get(term);
+      if (set?.delete(item) && set.size === 0) this.#sets.delete(term);
+    }
+    for (const term of to) this.#sets.set(term, (this.#sets.get(term) ?? new Set<T>()).add(item));
+  }
+}
+
+/** One kind of Hetzner resource, listed once for all callers. It refreshes itself only while someone watches it. */
 export class Inventory<T> {
   /** When the last successful list was asked for, in epoch milliseconds. */
   readAt = 0;
@@ -47,7 +72,9 @@ export class Inventory<T> {
   readonly #entries = new Map<number | string, T>();
   /** Our own writes since the running list began. It may not have seen them. */
   readonly #written = new Set<number | string>();
-  readonly #subscribers = new Set<Subscriber<T>>();
+  readonly #entriesByTerm = new SetsByTerm<number | string>();
+  readonly #subscribers = new Set<Subscriber>();
+  readonly #subscribersByTerm = new SetsByTerm<Subscriber>();
   #listing?: Promise<void>;
   #startedAt = 0;
   #failure?: { error: unknown; count: number; retryAt: number };
@@ -57,24 +84,29 @@ export class Inventory<T> {
     this.#options = options;
   }
 
-  /** The entries that match. The watcher is woken when one of them appears, changes or goes. */
-  async read(watcher: Watcher, matches: (entry: T) => boolean, freshness: Freshness = {}): Promise<T[]> {
+  /** The entries that have one of the terms. The watcher is woken when one of them appears, changes or goes. */
+  async read(watcher: Watcher, terms: Term[], freshness: Freshness = {}): Promise<T[]> {
     const { syncPeriodMs } = this.#options;
     const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
     let isUnserved = true;
     try {
       await this.#ensure(notBefore);
       isUnserved = false;
-      return [...this.#entries.values()].filter(matches);
+      return [...this.#entriesByTerm.withAny(terms)].map((id) => this.#entries.get(id) as T);
     } finally {
       const pollMs = Math.min(freshness.pollMs ?? syncPeriodMs, syncPeriodMs);
-      this.#subscribe(watcher, { matches, pollMs, isUnserved });
+      this.#subscribe(watcher, terms, { pollMs, isUnserved });
     }
   }
 
   /** Absence from a list proves nothing: confirm it with a direct read before calling a resource gone. */
   async get(watcher: Watcher, id: number | string, freshness?: Freshness): Promise<T | undefined> {
-    return (await this.read(watcher, (entry) => this.#options.idOf(entry) === id, freshness))[0];
+    return (await this.read(watcher, [withID(id)], freshness))[0];
+  }
+
+  /** Whether the last read had it. */
+  has(id: number | string): boolean {
+    return this.#entries.has(id);
   }
 
   /** Takes in the reply to our own write or direct read. */
@@ -143,12 +175,16 @@ export class Inventory<T> {
     for (const { isUnserved, wake } of this.#subscribers) if (!isUnserved) wake();
   }
 
-  #subscribe(watcher: Watcher, interest: Omit<Subscriber<T>, 'wake'>): void {
+  #subscribe(watcher: Watcher, terms: Term[], interest: Omit<Subscriber, 'wake'>): void {
     watcher.watch((wake) => {
       const subscriber = { ...interest, wake };
       this.#subscribers.add(subscriber);
+      this.#subscribersByTerm.refile(subscriber, [], terms);
       this.#schedule(interest.pollMs);
-      return () => this.#subscribers.delete(subscriber);
+      return () => {
+        this.#subscribers.delete(subscriber);
+        this.#subscribersByTerm.refile(subscriber, terms, []);
+      };
     });
   }
 
@@ -187,8 +223,13 @@ export class Inventory<T> {
     if (isDeepStrictEqual(before, after)) return;
     if (after) this.#entries.set(id, after);
     else this.#entries.delete(id);
-    for (const { matches, wake } of this.#subscribers) {
-      if ((before && matches(before)) || (after && matches(after))) wake();
-    }
+    const termsOf = (entry?: T): Term[] =>
+      entry ? [...ALL_ENTRIES, withID(id), ...(this.#options.termsOf?.(entry) ?? [])] : [];
+    const [old, next] = [termsOf(before), termsOf(after)];
+    this.#entriesByTerm.refile(id, old, next);
+    for (const { wake } of this.#subscribersByTerm.withAny([...old, ...next])) wake();
   }
 }
+
+/** For a read that nothing is to be woken for. */
+export const NO_WATCH: Watcher = { watch: () => {} };

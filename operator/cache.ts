@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { appliedAnnotationFields } from './applied.ts';
 import { hasCode, type KubeClient, type Selection } from './client.ts';
+import { Index, type Lookup, subscribe } from './indexes.ts';
 import { type KubeObject, keyOf, type Resource, type Source, versionOf } from './objects.ts';
 import { backoffMs } from './queue.ts';
 
@@ -14,7 +15,7 @@ export interface CacheOptions<T> extends Selection {
 
 type Listener<T> = (key: string, before: T | undefined, after: T | undefined) => void;
 
-/** A controller's predicate that throws must fail its own reconcile, not the cache that all of them share. */
+/** A controller's filter that throws must fail its own reconcile, not the cache that all of them share. */
 export function wakeIf(isAffected: () => boolean, wake: () => void): void {
   try {
     if (isAffected()) wake();
@@ -35,6 +36,7 @@ export class Cache<T extends KubeObject> {
   readonly #resource: Resource<T>;
   readonly #options: CacheOptions<T>;
   readonly #objects = new Map<string, T>();
+  readonly #indexes = new Map<Lookup<T>['indexer'], Index<T>>();
   readonly #listeners = new Set<Listener<T>>();
   readonly #keyListeners = new Map<string, Set<() => void>>();
   readonly #healthListeners = new Set<() => void>();
@@ -52,8 +54,8 @@ export class Cache<T extends KubeObject> {
     return this.#objects.get(key);
   }
 
-  list(matches: (object: T) => boolean = () => true): T[] {
-    return [...this.#objects.values()].filter(matches);
+  list(): T[] {
+    return [...this.#objects.values()];
   }
 
   /** Takes in the reply to our own write, so that we read it before the watch brings it. */
@@ -67,22 +69,13 @@ export class Cache<T extends KubeObject> {
   }
 
   changesTo(key: string): Source {
-    return (wake) => {
-      const listeners = this.#keyListeners.get(key) ?? new Set();
-      const listener = (): void => wake();
-      this.#keyListeners.set(key, listeners.add(listener));
-      return () => {
-        listeners.delete(listener);
-        if (listeners.size === 0) this.#keyListeners.delete(key);
-      };
-    };
+    return (wake) => subscribe(this.#keyListeners, key, () => wake());
   }
 
-  changesAmong(matches: (object: T) => boolean): Source {
-    return (wake) =>
-      this.onChange((_key, before, after) => {
-        wakeIf(() => [before, after].some((object) => object && matches(object)), wake);
-      });
+  index({ indexer }: Lookup<T>): Index<T> {
+    const index = this.#indexes.get(indexer) ?? new Index(indexer, this.#objects);
+    this.#indexes.set(indexer, index);
+    return index;
   }
 
   /** Changes to `isSynced` and `failure`. */
@@ -182,6 +175,7 @@ export class Cache<T extends KubeObject> {
     const before = this.#objects.get(key);
     if (after) this.#objects.set(key, after);
     else this.#objects.delete(key);
+    for (const index of this.#indexes.values()) index.update(key, before, after);
     for (const listener of this.#listeners) listener(key, before, after);
     for (const wake of this.#keyListeners.get(key) ?? []) wake();
   }

@@ -1,3 +1,5 @@
+import type { Reason } from './outcomes.ts';
+
 export interface Condition {
   type: string;
   status: string;
@@ -9,7 +11,7 @@ export interface Condition {
 
 export interface ConditionState {
   isTrue: boolean;
-  reason: string;
+  reason: Reason;
   message?: string;
 }
 

@@ -1,7 +1,5 @@
 import { once } from 'node:events';
-import type { Registry } from 'prom-client';
 import type { AnyController } from './controller.ts';
-import { RuntimeMetrics } from './metrics.ts';
 import type { Resource } from './objects.ts';
 import { type Peers, Runner } from './runner.ts';
 import type { Runtime } from './scope.ts';
@@ -22,17 +20,12 @@ export async function fillCaches(
 }
 
 /** Runs the controllers until the runtime's signal aborts, then lets their reconciles finish. */
-export async function runControllers(
-  runtime: Runtime,
-  controllers: AnyController[],
-  registry: Registry,
-): Promise<void> {
-  const metrics = new RuntimeMetrics(registry);
+export async function runControllers(runtime: Runtime, controllers: AnyController[]): Promise<void> {
   const runners = [...new Set(controllers.map(({ resource }) => resource))].flatMap((kind) => {
     const ofKind = controllers.filter(({ resource }) => resource === kind);
     const types = ofKind.flatMap(({ summary = 'Ready', conditions = [] }) => [summary, ...conditions]);
     const peers: Peers = { conditionTypes: new Set(['Paused', ...types]), scopes: new Set() };
-    return ofKind.map((controller) => new Runner(runtime, controller, peers, metrics));
+    return ofKind.map((controller) => new Runner(runtime, controller, peers));
   });
   await aborted(runtime.signal);
   await Promise.all(runners.map((runner) => runner.stop()));

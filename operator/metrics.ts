@@ -1,9 +1,11 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import type { Source } from './objects.ts';
 
 export class RuntimeMetrics {
   readonly #reconciles: Counter<'controller' | 'result'>;
   readonly #seconds: Histogram<'controller'>;
-  readonly #queues = new Map<string, { depth: number }>();
+  /** With their controllers' names. One for a workload cluster's objects has a queue in each cluster. */
+  readonly queues = new Map<{ depth: number }, string>();
 
   constructor(registry: Registry) {
     const registers = [registry];
@@ -20,19 +22,13 @@ export class RuntimeMetrics {
       buckets: [0.01, 0.1, 1, 10, 60],
       registers,
     });
-    const depth: Gauge<'controller'> = new Gauge({
-      name: 'capi_hetzner_queue_depth',
-      help: 'Objects waiting to be reconciled.',
-      labelNames: ['controller'],
-      registers,
-      collect: () => {
-        for (const [controller, queue] of this.#queues) depth.set({ controller }, queue.depth);
-      },
-    });
-  }
-
-  trackQueue(controller: string, queue: { depth: number }): void {
-    this.#queues.set(controller, queue);
+    const depth = { name: 'capi_hetzner_queue_depth', help: 'Objects waiting to be reconciled.' };
+    addGauge(
+      registry,
+      { ...depth, labelNames: ['controller'] },
+      () => [...this.queues].map(([queue, controller]) => [{ controller }, queue.depth]),
+      'inc',
+    );
   }
 
   startReconcile(controller: string): (result: string) => void {
@@ -42,4 +38,31 @@ export class RuntimeMetrics {
       this.#reconciles.inc({ controller, result });
     };
   }
+}
+
+export type Sample = [labels: Record<string, string | number>, value: number];
+
+/** Its series are worked out at each scrape, so that none outlives its subject. `inc` adds up samples with the same labels. */
+export function addGauge(
+  registry: Registry,
+  config: { name: string; help: string; labelNames: string[] },
+  samples: () => Sample[],
+  combine: 'set' | 'inc' = 'set',
+): void {
+  const gauge: Gauge = new Gauge({
+    ...config,
+    registers: [registry],
+    collect: () => {
+      gauge.reset();
+      for (const [labels, value] of samples()) gauge[combine](labels, value);
+    },
+  });
+}
+
+/** For `scope.watch`: keeps a sample in its set until the object's next reconcile ends, or the object goes. */
+export function sampleIn<S>(samples: Set<S>, sample: S): Source {
+  return () => {
+    samples.add(sample);
+    return () => samples.delete(sample);
+  };
 }

@@ -1,13 +1,17 @@
+/** The program says which reasons there are, by merging `stalls`, `waits` and `reports` into this interface. */
+export interface Reasons {}
+export type Reason = Reasons['stalls' | 'waits' | 'reports'];
+
 /**
  * Thrown to end a reconcile short of Ready, with a reason for the conditions.
  * Any other error is retried with backoff.
  */
-export abstract class NotReady extends Error {
-  readonly reason: string;
+export abstract class NotReady<R extends Reason = Reason> extends Error {
+  readonly reason: R;
   /** When to look again even if nothing that the reconcile read has changed. */
   readonly retryAfterMs?: number;
 
-  constructor(reason: string, message: string, retryAfterMs?: number) {
+  constructor(reason: R, message: string, retryAfterMs?: number) {
     super(message);
     this.reason = reason;
     this.retryAfterMs = retryAfterMs;
@@ -15,7 +19,7 @@ export abstract class NotReady extends Error {
 }
 
 /** Things take their course; nobody has to act. */
-export class Waiting extends NotReady {}
+export class Waiting extends NotReady<Reasons['waits']> {}
 
 /** A user has to change something. The message gives the cause and the cure; it is also sent as a Warning Event. */
-export class Stalled extends NotReady {}
+export class Stalled extends NotReady<Reasons['stalls']> {}

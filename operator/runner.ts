@@ -3,23 +3,9 @@ import { hasCode } from './client.ts';
 import { conditionOf, mergeConditions } from './conditions.ts';
 import type { Controller, Reconciled } from './controller.ts';
 import { mergePatch } from './merge-patch.ts';
-import type { RuntimeMetrics } from './metrics.ts';
 import { type KubeObject, keyOf, removeFinalizers, setEntry, versionOf } from './objects.ts';
-import { Stalled } from './outcomes.ts';
-import { backoffMs, WorkQueue } from './queue.ts';
+import { ReconcileLoop, type Result } from './reconcile-loop.ts';
 import { BLOCK_MOVE_ANNOTATION, type Runtime, Scope } from './scope.ts';
-
-type Result = 'done' | 'waiting' | 'stalled' | 'conflict' | 'error';
-
-/** What is remembered of an object between reconciles. */
-interface ObjectState {
-  subscriptions: (() => void)[];
-  failures: number;
-  conflicts: number;
-  /** The version that the last reconcile ended on, so that its own writes do not wake it. */
-  version?: bigint;
-  isRunning: boolean;
-}
 
 /** What the controllers of one kind share. */
 export interface Peers {
@@ -28,39 +14,30 @@ export interface Peers {
   scopes: Set<{ object: KubeObject; isBlockingMove: boolean }>;
 }
 
-const DEFAULT_CONCURRENCY = 20;
-/** A lagging cache does not explain more conflicts in a row than this, so further ones are reported. */
-const QUIET_CONFLICTS = 7;
 const STATUS_ATTEMPTS = 3;
-const FIRST_RETRY_MS = 500;
-const LAST_RETRY_MS = 5 * 60_000;
-
-/** Drives one controller: queues its objects, and owns pausing, finalizers, status and retries. */
+/** Drives one controller: queues its objects, and owns pausing, finalizers and status. */
 export class Runner<T extends Reconciled> {
   readonly #runtime: Runtime;
   readonly #controller: Controller<T>;
-  readonly #metrics: RuntimeMetrics;
   readonly #peers: Peers;
   readonly #cache: Cache<T>;
-  readonly #queue: WorkQueue;
-  readonly #states = new Map<string, ObjectState>();
+  readonly #loop: ReconcileLoop;
+  /** The version that each object's last reconcile ended on, so that its own writes do not wake it. */
+  readonly #versions = new Map<string, bigint | 'running'>();
 
-  constructor(runtime: Runtime, controller: Controller<T>, peers: Peers, metrics: RuntimeMetrics) {
+  constructor(runtime: Runtime, controller: Controller<T>, peers: Peers) {
     this.#runtime = runtime;
     this.#controller = controller;
-    this.#metrics = metrics;
     this.#peers = peers;
     this.#cache = runtime.store.cache(controller.resource);
-    this.#queue = new WorkQueue((key) => this.#process(key), controller.concurrency ?? DEFAULT_CONCURRENCY);
-    metrics.trackQueue(controller.name, this.#queue);
+    this.#loop = new ReconcileLoop(runtime, controller, (key) => this.#process(key));
     this.#cache.onChange((key) => this.#wakeIfChanged(key));
-    this.#cache.health(() => this.#retryAfterOutage());
-    for (const object of this.#cache.list()) this.#queue.add(keyOf(object.metadata));
+    this.#cache.health(() => this.#cache.failure || this.#loop.retryFailed());
+    for (const object of this.#cache.list()) this.#loop.queue.add(keyOf(object.metadata));
   }
 
-  async stop(): Promise<void> {
-    await this.#queue.stop();
-    for (const state of this.#states.values()) resubscribe(state, []);
+  stop(): Promise<void> {
+    return this.#loop.stop();
   }
 
   get #summary(): string {
@@ -68,44 +45,22 @@ export class Runner<T extends Reconciled> {
   }
 
   #wakeIfChanged(key: string): void {
-    const [state, object] = [this.#states.get(key), this.#cache.get(key)];
-    if (state?.isRunning) return;
-    if (!object || versionOf(object) !== state?.version) this.#queue.add(key);
-  }
-
-  /** What failed while the API server was away must not sit out the backoff that it built up then. */
-  #retryAfterOutage(): void {
-    if (this.#cache.failure) return;
-    for (const [key, state] of this.#states) {
-      if (state.failures > 0) this.#queue.add(key);
-      state.failures = 0;
-    }
+    const [version, object] = [this.#versions.get(key), this.#cache.get(key)];
+    if (version !== 'running' && (!object || versionOf(object) !== version)) this.#loop.queue.add(key);
   }
 
   async #process(key: string): Promise<void> {
-    const state = this.#states.get(key) ?? { subscriptions: [], failures: 0, conflicts: 0, isRunning: false };
     const object = this.#cache.get(key);
     if (!object) {
-      resubscribe(state, []);
-      this.#states.delete(key);
-      return;
+      this.#versions.delete(key);
+      return this.#loop.forget(key);
     }
-    this.#states.set(key, state);
-    state.isRunning = true;
-    const scope = new Scope(this.#runtime, this.#controller, object, () => this.#queue.add(key));
-    const finish = this.#metrics.startReconcile(this.#controller.name);
+    this.#versions.set(key, 'running');
+    const scope = new Scope(this.#runtime, this.#controller, object, () => this.#loop.queue.add(key));
     this.#peers.scopes.add(scope);
-    const result = await this.#run(scope).catch((error: unknown) => this.#classify(scope, error));
+    await this.#loop.run(key, scope, () => this.#run(scope));
     this.#peers.scopes.delete(scope);
-    finish(result);
-
-    resubscribe(state, scope.subscriptions);
-    if (result === 'error') scope.requeueAfter(backoffMs(state.failures++, FIRST_RETRY_MS, LAST_RETRY_MS));
-    else if (result === 'conflict') scope.requeueAfter(backoffMs(state.conflicts++, 50, 5000));
-    else state.failures = state.conflicts = 0;
-    if (Number.isFinite(scope.requeueAfterMs)) this.#queue.addAfter(key, scope.requeueAfterMs);
-    state.version = versionOf(scope.object);
-    state.isRunning = false;
+    this.#versions.set(key, versionOf(scope.object));
     this.#wakeIfChanged(key);
   }
 
@@ -159,7 +114,7 @@ export class Runner<T extends Reconciled> {
       if (!scope.conditions.has(this.#summary)) scope.setCondition(this.#summary, { isTrue: true, reason: 'Ready' });
       return 'done';
     } catch (error) {
-      const result = this.#classify(scope, error);
+      const result = this.#loop.classify(keyOf(scope.object.metadata), scope, error);
       const condition = scope.conditionFor(error);
       scope.setCondition(this.#summary, condition);
       const reported = conditionOf(scope.object, this.#summary);
@@ -167,20 +122,6 @@ export class Runner<T extends Reconciled> {
         scope.warn(condition.reason, condition.message ?? '');
       return result;
     }
-  }
-
-  #classify(scope: Scope<T>, error: unknown): Result {
-    const known = scope.explain(error);
-    if (known) return known instanceof Stalled ? 'stalled' : 'waiting';
-    // The cache was behind, or we are shutting down: neither is news for the object's status.
-    const conflicts = this.#states.get(keyOf(scope.object.metadata))?.conflicts ?? 0;
-    const isBehind = (hasCode(error, 409) || hasCode(error, 404)) && conflicts < QUIET_CONFLICTS;
-    if (isBehind || this.#runtime.signal.aborted) {
-      scope.log.debug({ error: (error as Error).message }, 'Reconcile was out of date');
-      return 'conflict';
-    }
-    scope.log.error({ error: (error as Error).message }, 'Reconcile failed; retrying');
-    return 'error';
   }
 
   /** Applies this reconcile's changes to the newest status, which the kind's other controllers write too. */
@@ -215,10 +156,4 @@ export class Runner<T extends Reconciled> {
       }
     }
   }
-}
-
-/** The new subscriptions are already in place, so what both reconciles use stays open. */
-function resubscribe(state: ObjectState, subscriptions: (() => void)[]): void {
-  for (const unsubscribe of state.subscriptions) unsubscribe();
-  state.subscriptions = subscriptions;
 }

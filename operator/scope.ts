@@ -5,7 +5,9 @@ import { hasCode } from './client.ts';
 import type { ConditionState } from './conditions.ts';
 import type { Controller, Predicate, Reconciled } from './controller.ts';
 import type { EventRecorder } from './events.ts';
+import { ALL_NAMESPACES, type Lookup } from './indexes.ts';
 import { copyOf } from './merge-patch.ts';
+import type { RuntimeMetrics } from './metrics.ts';
 import {
   addFinalizer,
   type KubeObject,
@@ -29,6 +31,7 @@ export interface Runtime {
   secrets: Secrets;
   events: EventRecorder;
   log: Logger;
+  metrics: RuntimeMetrics;
   predicate: Predicate;
   /** Turns an outside system's typed error into a reason; undefined leaves it to be retried with backoff. */
   explain: (error: unknown) => NotReady | undefined;
@@ -36,20 +39,25 @@ export interface Runtime {
   signal: AbortSignal;
 }
 
-/** The part of a reconcile that does not depend on its kind, for helpers that serve several controllers. */
-export type BaseScope = Pick<
-  Scope<Reconciled>,
-  'get' | 'select' | 'list' | 'secret' | 'watch' | 'requeueAfter' | 'event' | 'warn' | 'log' | 'runtime'
-> & { readonly object: KubeObject };
+type Filter<T> = (object: T) => boolean;
+
+/** Reads the management cluster's objects. A scope is one, and so is a command's snapshot. */
+export type Reader = Pick<Scope<Reconciled>, 'get' | 'list' | 'listAll' | 'watch'>;
+
+/** What of a scope does not write its object, for code that serves several kinds. */
+export type BaseScope<T extends KubeObject = KubeObject> = Reader &
+  Pick<Scope<Reconciled>, 'select' | 'secret' | 'requeueAfter' | 'event' | 'warn' | 'log' | 'runtime'> & {
+    readonly object: T;
+  };
 
 /**
- * One run of a controller over one object. Whatever the reconcile reads through `get`, `list`, `secret` or `watch`
+ * One reconcile of one object. Whatever it reads through `get`, `list`, `secret` or `watch`
  * wakes the object again when it changes, so controllers declare no watches.
  */
 export class Scope<T extends Reconciled> {
   /** The object, with this reconcile's writes. Change it through `update` alone. */
   object: T;
-  /** A draft of `.status`, written if it changed when the reconcile ends, even by a throw, unless the reconcile was out of date. */
+  /** A draft of `.status`, written at the end if it changed: even after a throw, but not after a conflict. */
   readonly status: NonNullable<T['status']>;
   readonly log: Logger;
   readonly runtime: Runtime;
@@ -63,6 +71,7 @@ export class Scope<T extends Reconciled> {
 
   readonly #controller: Controller<T>;
   readonly #wake: () => void;
+  #isFork = false;
 
   constructor(runtime: Runtime, controller: Controller<T>, object: T, wake: () => void) {
     this.runtime = runtime;
@@ -77,7 +86,9 @@ export class Scope<T extends Reconciled> {
   get<U extends KubeObject>(resource: Resource<U>, name: string, namespace?: string): U | undefined {
     const key = keyOf({ name, namespace: resource.clusterScoped ? '' : (namespace ?? this.object.metadata.namespace) });
     const cache = this.#cacheOf(resource);
-    if (!this.#isOwn(resource, key)) this.watch(cache.changesTo(key));
+    const isOwn =
+      !this.#isFork && resource === (this.#controller.resource as Resource) && key === keyOf(this.object.metadata);
+    if (!isOwn) this.watch(cache.changesTo(key));
     return cache.get(key);
   }
 
@@ -91,14 +102,14 @@ export class Scope<T extends Reconciled> {
     return selected;
   }
 
-  /** From the cache; in this object's namespace unless `everywhere`. Only objects that match wake us. */
-  list<U extends KubeObject>(resource: Resource<U>, matches?: (object: U) => boolean, reach?: 'everywhere'): U[] {
-    const { namespace, uid } = this.object.metadata;
-    const selected = (object: U): boolean =>
-      (reach === 'everywhere' || object.metadata.namespace === namespace) && (matches?.(object) ?? true);
-    const cache = this.#cacheOf(resource);
-    this.watch(cache.changesAmong((object) => object.metadata.uid !== uid && selected(object)));
-    return cache.list(selected);
+  /** From the cache; in this object's namespace. Only the objects that are looked up and match wake us. */
+  list<U extends KubeObject>(resource: Resource<U>, lookup: Lookup<NoInfer<U>>, matches?: Filter<U>): U[] {
+    return this.#list(this.object.metadata.namespace, resource, lookup, matches);
+  }
+
+  /** Like `list`, in all namespaces. */
+  listAll<U extends KubeObject>(resource: Resource<U>, lookup: Lookup<NoInfer<U>>, matches?: Filter<U>): U[] {
+    return this.#list(ALL_NAMESPACES, resource, lookup, matches);
   }
 
   /** A Secret in this object's namespace, with its data. */
@@ -200,6 +211,21 @@ export class Scope<T extends Reconciled> {
     return isNewer ? cached : this.object;
   }
 
+  /** A new scope for the same object, whose reads wake something else. */
+  fork(wake: () => void): Scope<T> {
+    const fork = new Scope(this.runtime, this.#controller, this.latest, wake);
+    fork.#isFork = true;
+    return fork;
+  }
+
+  /** Whether the predicate lets the object be worked on now. It watches nothing. */
+  get isActive(): boolean {
+    const probe = this.fork(() => {});
+    const isActive = probe.checkPredicate() === 'active';
+    for (const unsubscribe of probe.subscriptions) unsubscribe();
+    return isActive;
+  }
+
   checkPredicate(): ReturnType<Predicate> {
     return (this.#controller.predicate ?? this.runtime.predicate)(this, this.latest);
   }
@@ -215,8 +241,15 @@ export class Scope<T extends Reconciled> {
     if (finalizer && !draft.metadata.deletionTimestamp) addFinalizer(draft, finalizer);
   }
 
-  #isOwn(resource: Resource, key: string): boolean {
-    return resource === this.#controller.resource && key === keyOf(this.object.metadata);
+  #list<U extends KubeObject>(namespace: string, resource: Resource<U>, lookup: Lookup<U>, matches?: Filter<U>): U[] {
+    const index = this.#cacheOf(resource).index(lookup);
+    const { uid } = this.object.metadata;
+    const isNews = (object?: U): boolean =>
+      Boolean(object && object.metadata.uid !== uid && (matches?.(object) ?? true));
+    this.watch((wake) =>
+      index.onChange(namespace, lookup.key, (before, after) => wakeIf(() => isNews(before) || isNews(after), wake)),
+    );
+    return index.list(namespace, lookup.key).filter(matches ?? Boolean);
   }
 
   #cacheOf<U extends KubeObject>(resource: Resource<U>): Cache<U> {

@@ -1,22 +1,24 @@
 import { createHash } from 'node:crypto';
 import type { Cache } from './cache.ts';
 import { KubeClient } from './client.ts';
+import type { Reconciled } from './controller.ts';
 import { KubeconfigError, parseWorkloadKubeconfig } from './kubeconfig.ts';
 import { type KubeObject, keyOf } from './objects.ts';
 import { Stalled, Waiting } from './outcomes.ts';
 import { RefCounted } from './ref-counted.ts';
-import type { BaseScope } from './scope.ts';
+import type { BaseScope, Scope } from './scope.ts';
 import { secretText } from './secrets.ts';
 import { type CachedResource, Store } from './store.ts';
+import { type WorkloadController, WorkloadRunner } from './workload-runner.ts';
 
 /** One connection to each workload cluster that a controller uses. A new kubeconfig makes a new one. */
 export class WorkloadClusters {
-  readonly #stores = new RefCounted<Promise<Store>>((store) => {
+  readonly #stores = new RefCounted<Promise<WorkloadCluster>>((store) => {
     store.then((opened) => opened.close()).catch(() => {});
   });
 
   /** Sends no request, so an unreachable cluster holds up nobody. */
-  async connect(scope: BaseScope, clusterName: string): Promise<Store> {
+  async connect(scope: BaseScope, clusterName: string): Promise<WorkloadCluster> {
     const name = `${clusterName}-kubeconfig`;
     const secret = await scope.secret(name);
     if (!secret) throw new Waiting('WaitingForKubeconfig', `Waiting for the Secret ${name}`);
@@ -24,8 +26,8 @@ export class WorkloadClusters {
     if (!text) throw new Stalled('KubeconfigInvalid', `Secret ${name} has no key "value": put the kubeconfig there`);
 
     const cluster = keyOf({ namespace: secret.metadata.namespace, name: clusterName });
-    const open = async (): Promise<Store> =>
-      new Store(new KubeClient(await parseWorkloadKubeconfig(text)), scope.runtime.log.child({ cluster }));
+    const open = async (): Promise<WorkloadCluster> =>
+      new WorkloadCluster(new KubeClient(await parseWorkloadKubeconfig(text)), scope.runtime.log.child({ cluster }));
     try {
       return await this.#stores.use(`${cluster} ${createHash('sha256').update(text).digest('hex')}`, open, scope.watch);
     } catch (error) {
@@ -35,17 +37,33 @@ export class WorkloadClusters {
   }
 }
 
-/** A workload cluster's cache of `resource`. Waits, without blocking, while it is unfilled or cut off. */
-export function liveCache<T extends KubeObject>(
-  scope: BaseScope,
-  workload: Store,
-  resource: CachedResource<T>,
-): Cache<T> {
-  const cache = workload.cache(resource);
-  scope.watch(cache.health);
-  if (cache.failure) {
-    throw new Waiting('WorkloadClusterUnreachable', `Cannot watch ${resource.plural}: ${cache.failure.message}`);
+export class WorkloadCluster extends Store {
+  // oxlint-disable-next-line typescript/no-explicit-any
+  readonly #runners = new RefCounted<WorkloadRunner<any, any>>((runner) => void runner.stop());
+
+  /** Waits, without blocking, while the cache is unfilled or cut off. */
+  liveCache<T extends KubeObject>(scope: BaseScope, resource: CachedResource<T>): Cache<T> {
+    const cache = this.cache(resource);
+    scope.watch(cache.health);
+    if (cache.failure) {
+      throw new Waiting('WorkloadClusterUnreachable', `Cannot watch ${resource.plural}: ${cache.failure.message}`);
+    }
+    if (!cache.isSynced) throw new Waiting('ConnectingToWorkloadCluster', `Listing ${resource.plural}`);
+    return cache;
   }
-  if (!cache.isSynced) throw new Waiting('ConnectingToWorkloadCluster', `Listing ${resource.plural}`);
-  return cache;
+
+  /**
+   * Runs a controller here for as long as each reconcile of the owner asks for it: so not once that is paused,
+   * deleted or given another kubeconfig. Gives the controller's failures, and a change to them wakes the owner.
+   */
+  run<Owner extends Reconciled, T extends KubeObject>(
+    scope: Scope<Owner>,
+    controller: WorkloadController<Owner, T>,
+  ): Map<string, Error> {
+    this.liveCache(scope, controller.resource);
+    const start = (): WorkloadRunner<Owner, T> => new WorkloadRunner(scope, this, controller);
+    const runner = this.#runners.use(`${scope.object.metadata.uid} ${controller.name}`, start, scope.watch);
+    scope.watch(runner.changesToFailures);
+    return runner.failures;
+  }
 }

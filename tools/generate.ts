@@ -5,6 +5,7 @@ import { crdOf } from '../api/crd.ts';
 import { KINDS } from '../api/kinds.ts';
 import { apiReference } from './api-reference.ts';
 import { TEMPLATE_FILES } from './templates/files.ts';
+import { troubleshooting } from './troubleshooting.ts';
 
 const HEADER = '# Generated from api/ by `make generate`.\n';
 
@@ -14,6 +15,7 @@ const files = new Map<string, string>(
 // With no extension, `kubectl apply -f crds/` skips it.
 files.set('crds/Kustomization', HEADER + stringify({ resources: KINDS.map(({ plural }) => `${plural}.yaml`) }));
 files.set('docs/api-reference.md', apiReference(KINDS));
+files.set('docs/troubleshooting.md', troubleshooting());
 for (const [path, text] of TEMPLATE_FILES) files.set(path, text);
 
 const outdated = [...files].filter(([path, text]) => !existsSync(path) || readFileSync(path, 'utf8') !== text);

@@ -3,6 +3,7 @@ import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { typesAmong } from '../../domain/catalogue/choices.ts';
 import { DEPRECATION_CURE, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
+import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { cloudEndpoint } from '../endpoints.ts';
@@ -23,7 +24,7 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
   await exam.attempt('Cloud token', async () => {
     const token = cloudTokenIn(credentials, hetznerSecretRef);
     const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000 });
-    const stored = await project.sshKeys.read({ watch: () => {} }, () => true);
+    const stored = await project.sshKeys.read(NO_WATCH, ALL_ENTRIES);
     exam.note('Cloud token', 'ok', `Hetzner accepts the token in Secret ${hetznerSecretRef.name}`);
 
     const named = [...(sshKeys.hcloud ?? []), ...exam.objects.cloudMachines.flatMap(({ spec }) => spec.sshKeys ?? [])];
@@ -57,7 +58,7 @@ async function checkServerTypes(exam: Examination, project: CloudProject): Promi
   const specs = [...cloudMachines.map(({ spec }) => spec), ...cloudTemplates.map(({ spec }) => spec.template.spec)];
   if (specs.length === 0) return;
   const names = specs.flatMap(({ type, fallbackTypes = [] }) => [type, ...fallbackTypes]);
-  const types = typesAmong(await project.serverTypes.read({ watch: () => {} }, () => true), names);
+  const types = typesAmong(await project.serverTypes.read(NO_WATCH, ALL_ENTRIES), names);
   const where = [
     ...hetznerCluster.spec.controlPlaneRegions,
     ...cloudMachines.flatMap(({ status }) => status?.region ?? []),

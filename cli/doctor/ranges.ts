@@ -1,5 +1,4 @@
-import ipaddr from 'ipaddr.js';
-import { overlaps } from '../../domain/addresses/ip.ts';
+import { isIPv4Cidr, overlaps } from '../../domain/addresses/ip.ts';
 import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import type { Examination } from './examination.ts';
 
@@ -13,7 +12,7 @@ export function checkRanges(exam: Examination): void {
   const named = (name: string, cidrs: (string | undefined)[] = []): NamedRange[] =>
     [...new Set(cidrs)]
       .filter((cidr) => cidr !== undefined)
-      .filter((cidr) => ipaddr.IPv4.isValidCIDR(cidr))
+      .filter(isIPv4Cidr)
       .map((cidr) => [name, cidr]);
 
   const cloud = named(

@@ -11,11 +11,19 @@ import {
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
 import { bestHost, isSelected, obstacleTo, whyNoHost } from '../../domain/hosts/choice.ts';
-import { claimantsOf, hostOf, namedBy, provisionedServerOf } from '../../domain/hosts/claims.ts';
-import { recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
+import {
+  claimantsOf,
+  forgetOtherInstall,
+  hostOf,
+  namedBy,
+  provisionedServerOf,
+  writeClaim,
+} from '../../domain/hosts/claims.ts';
+import { byServerID, recordOf, stateOf, withdrawReady } from '../../domain/hosts/record.ts';
 import { requestOf } from '../../domain/hosts/requests.ts';
-import { checkBootstrapFormat } from '../../domain/install/installimage.ts';
+import { installerFor } from '../../domain/install/installer.ts';
 import { nodeNameOf } from '../../domain/nodes/names.ts';
+import { defineIndex, EVERYTHING } from '../../operator/indexes.ts';
 import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -26,15 +34,13 @@ import { checkNodeName, checkSpec, overriddenFields } from './spec.ts';
 
 type MachineScope = Scope<HetznerBareMetalMachine>;
 
-function hostsNaming(scope: MachineScope): HetznerBareMetalHost[] {
-  return scope.list(HetznerBareMetalHost, ({ spec }) => spec.consumerRef?.name === scope.object.metadata.name);
-}
+const byConsumer = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.consumerRef?.name);
 
 export async function holdHost(scope: MachineScope): Promise<HetznerBareMetalHost> {
   const held = hostOf(scope, scope.object) ?? (await resumeClaim(scope));
   if (held) return held;
   const serverID = provisionedServerOf(scope, scope.object);
-  const ofNode = serverID ? scope.list(HetznerBareMetalHost, ({ spec }) => spec.serverID === serverID) : [];
+  const ofNode = scope.list(HetznerBareMetalHost, byServerID(serverID));
   const offered = ofNode.find((host) => isOffered(scope, host));
   if (offered) return reclaim(scope, offered);
   const named = scope.object.metadata.annotations?.[HOST_ANNOTATION]?.split('/').at(-1);
@@ -60,15 +66,14 @@ async function reclaim(scope: MachineScope, host: HetznerBareMetalHost): Promise
   const setHostSpec = hostSpecFor(scope);
   await nameHost(scope, host);
   return takeHost(scope, host, (draft) => {
-    // All of this was about another machine's install.
-    writeRecord(draft, { provisioningState: undefined, isClean: undefined, vSwitch: undefined, serverName: undefined });
+    forgetOtherInstall(draft);
     setHostSpec(draft);
   });
 }
 
 /** A host names the machine, but not the other way round: CAPH wrote in that order, and manifests get replaced. */
 async function resumeClaim(scope: MachineScope): Promise<HetznerBareMetalHost | undefined> {
-  const [host] = hostsNaming(scope);
+  const [host] = scope.list(HetznerBareMetalHost, byConsumer(scope.object.metadata.name));
   if (!host) return undefined;
   if (stateOf(host) !== '' && provisionedServerOf(scope, scope.object) !== host.spec.serverID) {
     const message = `Host ${host.metadata.name} is still held by an earlier machine of this name: annotate it with ${RELEASE_ANNOTATION}`;
@@ -89,8 +94,8 @@ async function claim(scope: MachineScope, intended?: HetznerBareMetalHost): Prom
   const machine = scope.object;
   checkSpec(machine.spec);
   const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(waitForOwners(scope)));
-  checkBootstrapFormat(machine.spec.installImage, bootstrapData);
-  const hosts = scope.list(HetznerBareMetalHost, (host) => isSelected(host, machine));
+  installerFor(machine.spec.installImage).validateFormat(bootstrapData.format);
+  const hosts = scope.list(HetznerBareMetalHost, EVERYTHING, (host) => isSelected(host, machine));
   const setHostSpec = hostSpecFor(scope);
   const unclaimed = hosts.filter(({ spec }) => !spec.consumerRef);
   const rivals = claimantsOf(scope, unclaimed).filter(({ metadata }) => metadata.uid !== machine.metadata.uid);
@@ -126,7 +131,6 @@ async function takeHost(
   return claimed;
 }
 
-/** What a host needs to know of its machine. It keeps a copy, as under CAPH. */
 function hostSpecFor(scope: MachineScope): (draft: HetznerBareMetalHost) => void {
   const owners = waitForOwners(scope);
   const { spec, metadata } = scope.object;
@@ -136,11 +140,11 @@ function hostSpecFor(scope: MachineScope): (draft: HetznerBareMetalHost) => void
   return (draft) => {
     setEntry(draft, 'labels', CLUSTER_NAME_LABEL, owners.cluster.metadata.name);
     const { installImage, sshSpec } = spec;
-    writeRecord(draft, { hetznerClusterRef: owners.hetznerCluster.metadata.name, installImage, sshSpec, userData });
+    writeClaim(draft, { hetznerClusterRef: owners.hetznerCluster.metadata.name, installImage, sshSpec, userData });
   };
 }
 
-/** CAPH claimed in one write and ordered in another. */
+/** CAPH set `consumerRef` in one write, and what to install in another. */
 export async function completeHostSpec(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
   if (stateOf(host) === '' && !recordOf(host).installImage)
     await scope.runtime.store.update(HetznerBareMetalHost, host, hostSpecFor(scope));

@@ -9,6 +9,7 @@ import {
   isRequested,
   isSwitchedOn,
 } from '../../api/names.ts';
+import type { WaitReason } from '../../api/reasons/all.ts';
 import { askForReplacement, clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
 import { hostOf, outdatedRecordOf } from '../../domain/hosts/claims.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
@@ -18,7 +19,7 @@ import { nodeNameOf } from '../../domain/nodes/names.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { type Reason, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { completeHostSpec, holdHost } from './claim.ts';
 
@@ -45,7 +46,7 @@ async function reconcile(scope: MachineScope): Promise<void> {
   const ready = conditionOf(host, 'Ready');
   scope.setCondition(
     'HostReady',
-    ready && { isTrue: ready.status === 'True', reason: ready.reason ?? '', message: ready.message },
+    ready && { isTrue: ready.status === 'True', reason: (ready.reason ?? '') as Reason, message: ready.message },
   );
 
   // The node runs, so no fault in an old record may have it replaced.
@@ -94,8 +95,9 @@ async function finalize(scope: MachineScope): Promise<void> {
 function waitingFor(host: HetznerBareMetalHost): Waiting {
   const ready = conditionOf(host, 'Ready');
   const { reason = 'WaitingForHost', message } = ready?.status === 'False' ? ready : {};
+  // Whatever holds the host up, the machine only waits for it.
   return new Waiting(
-    reason,
+    reason as WaitReason,
     `Host ${host.metadata.name} is ${stateOf(host) || 'claimed'}${message ? `: ${message}` : ''}`,
   );
 }

@@ -1,7 +1,7 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { CONSTANT_HOSTNAME_ANNOTATION } from '../../api/names.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
-import { checkInstallImage } from '../../domain/install/installimage.ts';
+import { installerFor } from '../../domain/install/installer.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
 // What is looked at before a host is claimed. Admission lets it through, so that CAPH's objects stay writable.
@@ -12,7 +12,7 @@ type Spec = HetznerBareMetalMachine['spec'];
 const MAX_NODE_NAME_LENGTH = 63;
 
 export function checkSpec({ installImage, hostSelector, sshSpec }: Spec): void {
-  checkInstallImage(installImage);
+  installerFor(installImage).validate();
   checkSelector(hostSelector);
   const port = sshSpec?.portAfterInstallImage;
   if (port === undefined || (port >= 1 && port <= 65_535)) return;
@@ -28,24 +28,8 @@ export function checkNodeName(name: string): void {
 
 /** A sentence for each field that another one overrides. */
 export function overriddenFields({ installImage, sshSpec }: Spec): string[] {
-  const { image, imageURLCommand, postInstallScript } = installImage;
   const { portAfterCloudInit, portAfterInstallImage } = sshSpec ?? {};
-  const layout = (['partitions', 'logicalVolumeDefinitions', 'btrfsDefinitions'] as const).filter(
-    (field) => installImage[field]?.length,
-  );
-  const isDownloaded = image.url && image.name;
-  return [
-    imageURLCommand && postInstallScript && 'spec.installImage.postInstallScript is not run with imageURLCommand',
-    imageURLCommand &&
-      layout.length > 0 &&
-      `With imageURLCommand, spec.installImage.${layout.join(' and ')} have no effect: the command lays out the disks`,
-    image.path && isDownloaded && 'spec.installImage.image.path gives way to url and name',
-    image.path &&
-      !isDownloaded &&
-      (image.url || image.name) &&
-      'spec.installImage.image.url and name count only together, so path is used',
-    portAfterCloudInit &&
-      portAfterCloudInit !== portAfterInstallImage &&
-      'spec.sshSpec.portAfterCloudInit gives way to portAfterInstallImage',
-  ].flatMap((sentence) => sentence || []);
+  const isPortIgnored = portAfterCloudInit && portAfterCloudInit !== portAfterInstallImage;
+  const ports = isPortIgnored ? ['spec.sshSpec.portAfterCloudInit gives way to portAfterInstallImage'] : [];
+  return [...installerFor(installImage).ignoredFields(), ...ports];
 }

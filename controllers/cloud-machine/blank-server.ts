@@ -16,11 +16,8 @@ export async function blankServer(
   context: Context,
   { labels }: Pick<ServerRequest, 'labels'>,
 ): Promise<Partial<ServerRequest>> {
-  await readCommand(context);
+  const { scope, settings } = context;
+  await readProgram(join(settings.commandFolder, scope.object.spec.imageURLCommand ?? ''), 'spec.imageURLCommand');
   await storedRescueKey(context);
   return { start_after_create: false, labels: { ...labels, [BLANK_LABEL]: 'true' } };
-}
-
-export function readCommand({ scope, settings }: Context): Promise<Buffer> {
-  return readProgram(join(settings.commandFolder, scope.object.spec.imageURLCommand ?? ''), 'spec.imageURLCommand');
 }

@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import { readCredentials } from '../../domain/accounts/accounts.ts';
 import type { Owners } from '../../domain/clusters/owners.ts';
+import { withName } from '../../hetzner/cloud/collection.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -17,7 +18,7 @@ export async function createServer(context: Context, owners: Owners): Promise<Se
     throw error;
   });
   const { data: credentials } = await readCredentials(scope, cluster.spec.hetznerSecretRef);
-  const namesakes = await project.servers.read(scope, ({ name }) => name === scope.object.metadata.name);
+  const namesakes = await project.servers.read(scope, [withName(scope.object.metadata.name)]);
   const attempt = JSON.stringify([requests, credentials, namesakes.map(({ id }) => id)]);
   creates.assertDue(createHash('sha256').update(attempt).digest('hex'));
 

@@ -1,29 +1,26 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
-import { redact, secretPartsOf } from '../../domain/install/redact.ts';
+import { imageCommand } from '../../domain/install/image-command.ts';
+import { type InstallTarget, runInstall } from '../../domain/install/installer.ts';
+import { redactInstall } from '../../domain/install/redact.ts';
+import { type RescueSystem, reasonFor } from '../../domain/install/rescue-job.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { imageCommandJob } from '../../hetzner/host-commands.ts';
-import { readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { runOn } from '../../hetzner/host-shell.ts';
-import { registryTokenFor } from '../../hetzner/registry-login.ts';
 import { HostKeyMismatch, probeHostKey } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { BLANK_LABEL, readCommand } from './blank-server.ts';
+import { BLANK_LABEL } from './blank-server.ts';
 import { type Context, changeServer, powerOn } from './context.ts';
-import { failInstall } from './install-failure.ts';
 import { watchClosely } from './polling.ts';
-import { rescueShell, rescueTarget, sshPollMs, storedRescueKey, trustedHostKey } from './rescue.ts';
-import { setBootState } from './status.ts';
+import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey } from './rescue.ts';
+import { failInstall, setBootState } from './status.ts';
 
 // `imageURL`: the server is created switched off, boots into rescue, has the image written, and is rebooted.
 
 /** `written`, then `rebooted`. */
 const STEP_ANNOTATION = 'capi.syself.com/image-install';
 const UNFINISHED = ['Initializing', 'EnablingRescue', 'BootingToRescue', 'RunningImageCommand', 'ProvisioningFailed'];
-const JOB = 'install';
-
 /** Returns once the server has been given its image. */
 export async function installImage(context: Context, owners: Owners, server: Server): Promise<void> {
   const { scope } = context;
@@ -72,30 +69,28 @@ async function bootIntoRescue(context: Context, owners: Owners, server: Server):
 
 async function writeImage(context: Context, owners: Owners, server: Server): Promise<void> {
   const { scope, settings } = context;
-  const { imageURL = '' } = scope.object.spec;
+  const { imageURL, imageURLCommand } = scope.object.spec;
   const shell = await rescueShell(context, owners, server);
-  const { text: bootstrapData } = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
-  const job = await readJob(shell, JOB);
-  if (!job) {
+  const bootstrapSecret = waitForBootstrapSecret(owners);
+  const rescue: RescueSystem = {
+    shell,
+    settings,
+    beforeOutsideWrite: () => scope.beforeOutsideWrite(),
+    redact: (output) => redactInstall(scope, { bootstrapSecret, imageURL, login: settings }, output),
+  };
+  const target = async (): Promise<InstallTarget> => {
     const { name } = await runOn(shell, { text: 'section name; cat /proc/sys/kernel/hostname' });
     if (name !== 'rescue')
-      return failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
-    const command = { program: await readCommand(context), imageURL, bootstrapData, hostName: server.name };
-    const environment = { OCI_REGISTRY_AUTH_TOKEN: registryTokenFor(settings, imageURL) };
-    await scope.beforeOutsideWrite();
-    await startJob(shell, JOB, imageCommandJob({ ...command, disks: { names: ['sda'] }, environment }));
-  }
-  const redactOutput = (output: string): string =>
-    redact(output, [bootstrapData, secretPartsOf(imageURL), settings.ociRegistryToken]);
-  if (job?.failure)
-    return failInstall(context, owners, job.failure.reason, `The install failed: ${redactOutput(job.failure.message)}`);
-  if (job && !job.isRunning) return;
-  if (job && job.ageMs > settings.installTimeoutMs) {
-    return failInstall(context, owners, 'InstallTimedOut', 'The install ran for longer than --install-timeout');
-  }
-  setBootState(scope, 'RunningImageCommand');
-  const progress = job?.progress ? `: ${redactOutput(job.progress)}` : '';
-  throw new Waiting('Installing', `Installing the image${progress}`, sshPollMs(server));
+      await failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
+    const { text: bootstrapData } = await readBootstrapSecret(scope, bootstrapSecret);
+    return { hostName: server.name, bootstrapData, disks: { names: ['sda'] } };
+  };
+  const installer = imageCommand({ image: { url: imageURL }, imageURLCommand }, 'spec.imageURLCommand');
+  const { failure } = await runInstall(rescue, installer, target).catch((error: unknown) => {
+    if (error instanceof Waiting) setBootState(scope, 'RunningImageCommand');
+    throw error;
+  });
+  if (failure) await failInstall(context, owners, reasonFor(failure), `The install failed: ${failure.message}`);
 }
 
 async function leaveRescue(context: Context, server: Server): Promise<void> {

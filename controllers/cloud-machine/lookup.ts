@@ -1,9 +1,10 @@
 import type { Machine } from '../../api/cluster-api.ts';
-import { isTokenNoted } from '../../domain/accounts/same-project.ts';
+import { holdsResourceOf, isTokenNoted } from '../../domain/accounts/same-project.ts';
 import { askForReplacement } from '../../domain/clusters/owners.ts';
 import { isServerOf, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { claimOf, selectorOf } from '../../domain/ownership/labels.ts';
+import { selectorOf, withMachineName } from '../../domain/ownership/labels.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
+import { withID } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Context } from './context.ts';
 import { undoFailedCreate } from './failed-create.ts';
@@ -17,7 +18,9 @@ export async function listedServer({ scope, cluster, project }: Context): Promis
     throw new Stalled('ProviderIDInvalid', 'spec.providerID must read hcloud://<server ID>: correct it, or remove it');
   }
   const isCandidate = (server: Server): boolean => server.id === id || mayBeServerOf(cluster, machine, server);
-  const candidates = await project.servers.read(scope, isCandidate);
+  const candidates = (await project.servers.read(scope, [withID(id), withMachineName(machine.metadata.name)])).filter(
+    isCandidate,
+  );
   const [server, ...twins] = candidates.filter((candidate) => isServerOf(scope, cluster, machine, candidate));
   if (twins.length > 0) {
     const ids = candidates.map((candidate) => candidate.id).join(', ');
@@ -36,7 +39,7 @@ export async function listedServer({ scope, cluster, project }: Context): Promis
 
 /** Undefined means that the machine needs a server. One whose server was once complete never gets a second. */
 export async function existingServer(context: Context, owner: Machine): Promise<Server | undefined> {
-  const { scope, project } = context;
+  const { scope, cluster, project } = context;
   const id = serverIDOf(scope.object);
   const server = await listedServer(context);
   if (server && id === undefined) {
@@ -47,14 +50,9 @@ export async function existingServer(context: Context, owner: Machine): Promise<
   if (server || id === undefined) return server;
 
   scope.status.instanceState = undefined;
-  if (await isRightProject(context)) await askForReplacement(scope, owner, `Server ${id} is gone`);
+  // With another project's token every server would look deleted, and the whole cluster would be replaced.
+  const isRightProject = isTokenNoted(scope.object, project) || (await holdsResourceOf(cluster, project.servers));
+  if (isRightProject) await askForReplacement(scope, owner, `Server ${id} is gone`);
   const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
   throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}`);
-}
-
-/** With another project's token every server would look deleted, and the whole cluster would be replaced. */
-async function isRightProject({ scope, cluster, project }: Context): Promise<boolean> {
-  if (isTokenNoted(scope.object, project)) return true;
-  const once = { watch: (): void => {} };
-  return (await project.servers.read(once, (server) => claimOf(cluster, server) === 'ours')).length > 0;
 }

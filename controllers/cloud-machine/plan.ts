@@ -6,7 +6,7 @@ import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owner
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
-import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
+import { inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { blankServer, PLACEHOLDER_IMAGE } from './blank-server.ts';
 import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
@@ -60,7 +60,7 @@ async function placementGroupFor({ scope, cluster, project }: Context): Promise<
   }
   const id = cluster.status?.hcloudPlacementGroups?.find((group) => group.name === name)?.id;
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', `Waiting for the placement group "${name}"`);
-  const members = await project.servers.read(scope, ({ placement_group }) => placement_group?.id === id);
+  const members = await project.servers.read(scope, [inPlacementGroup(id)]);
   if (members.length < MAX_SERVERS_PER_GROUP) return id;
   const cure = 'delete one of them, or roll out the machine with another spec.placementGroupName';
   throw new Stalled(

@@ -1,23 +1,20 @@
 import { type NamedKeyPair, RESCUE_KEY_FIELD, readKeyPair } from '../../domain/accounts/secrets.ts';
 import { chooseFrom } from '../../domain/catalogue/choices.ts';
 import type { Owners } from '../../domain/clusters/owners.ts';
+import { pollAgain } from '../../domain/install/rescue-job.ts';
 import { addressesOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { probeHostKey, runScript, type SshTarget } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import type { Context } from './context.ts';
-import { failInstall } from './install-failure.ts';
-import { pollMsAfter } from './polling.ts';
-import { setBootState } from './status.ts';
+import { failInstall, setBootState } from './status.ts';
 
 // The way into a new server's rescue system: its address, its host key and our key.
 
 const HOST_KEY_ANNOTATION = 'capi.syself.com/rescue-host-key';
-const LONGEST_POLL_MS = 10_000;
-
 /** No API tells a cloud server's host key, so the first that answers is trusted, for this boot alone. */
 export async function rescueShell(context: Context, owners: Owners, server: Server): Promise<Shell> {
   const { scope, settings } = context;
@@ -33,7 +30,7 @@ export async function rescueShell(context: Context, owners: Owners, server: Serv
       );
     }
     setBootState(scope, 'BootingToRescue');
-    throw new Waiting('BootingToRescue', `Waiting for SSH at ${target.host}`, sshPollMs(server));
+    throw pollAgain('BootingToRescue', `Waiting for SSH at ${target.host}`, Date.now() - Date.parse(server.created));
   }
   if (!trustedHostKey(context)) {
     await scope.update((draft) => setEntry(draft, 'annotations', HOST_KEY_ANNOTATION, hostKey));
@@ -56,10 +53,6 @@ export function rescueTarget({ cluster, settings }: Context, server: Server): Ss
   if (!host)
     throw new Stalled('PublicNetworkUnusable', `Server ${server.id} has no address for SSH: delete the Machine`);
   return { host, port: settings.rescueSshPort };
-}
-
-export function sshPollMs({ created }: Server): number {
-  return Math.min(pollMsAfter(created), LONGEST_POLL_MS);
 }
 
 function rescueKey({ scope, cluster }: Context): Promise<NamedKeyPair> {

@@ -1,8 +1,11 @@
 import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { StallReason } from '../../api/reasons/all.ts';
+import { askForReplacement, type Owners } from '../../domain/clusters/owners.ts';
 import { addressesOf } from '../../domain/nodes/cloud-servers.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { timestamp } from '../../operator/conditions.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import type { Context } from './context.ts';
 
@@ -30,4 +33,15 @@ export function reportServer({ scope: { status } }: Context, server: Server): vo
   status.region = REGIONS.find((region) => region === server.location.name);
   status.failureDomain = server.location.name;
   status.externalIDs = undefined;
+}
+
+export async function failInstall(
+  { scope }: Context,
+  { machine }: Owners,
+  reason: StallReason,
+  message: string,
+): Promise<never> {
+  setBootState(scope, 'ProvisioningFailed');
+  await askForReplacement(scope, machine, 'The image was not installed');
+  throw new Stalled(reason, `${message}. Delete the Machine to have it replaced`);
 }

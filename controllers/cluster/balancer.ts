@@ -3,11 +3,12 @@ import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
 import { planBalancer, planRelease } from '../../domain/balancers/plan.ts';
 import { apiService, type BalancerSpec } from '../../domain/balancers/services.ts';
 import type { Backend } from '../../domain/balancers/targets.ts';
-import { type ControlPlanes, controlPlanesOf } from '../../domain/clusters/members.ts';
+import { type ControlPlanes, controlPlanesOf } from '../../domain/clusters/control-planes.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { findServer, serverIDOf, serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
 import { recording } from '../../domain/ownership/record.ts';
+import { withName } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { KubeObject } from '../../operator/objects.ts';
@@ -142,7 +143,7 @@ function inUse({ id, name }: LoadBalancer): Stalled {
 }
 
 async function borrow({ scope, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
-  const [listed] = await loadBalancers.read(scope, (balancer) => balancer.name === name);
+  const [listed] = await loadBalancers.read(scope, [withName(name)]);
   const balancer = listed ?? (await loadBalancers.search({ name }))[0];
   if (!balancer) {
     const cure = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';

@@ -2,7 +2,8 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { isMemberOf } from '../../domain/clusters/members.ts';
+import { inClusterOf } from '../../domain/clusters/owners.ts';
+import { byHetznerCluster } from '../../domain/hosts/record.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Resource } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
@@ -12,11 +13,10 @@ export const DEPENDANT_KINDS: Resource[] = [HCloudMachine, HetznerBareMetalMachi
 
 /** Machines and claimed hosts need the cluster's credentials to clean up, so it outlives them. */
 export function waitForDependants(scope: Scope<HetznerCluster>): void {
-  const isMember = isMemberOf(scope.object);
   const names = [
-    ...scope.list(HCloudMachine, isMember),
-    ...scope.list(HetznerBareMetalMachine, isMember),
-    ...scope.list(HetznerBareMetalHost, ({ spec }) => spec.status?.hetznerClusterRef === scope.object.metadata.name),
+    ...scope.list(HCloudMachine, inClusterOf(scope.object)),
+    ...scope.list(HetznerBareMetalMachine, inClusterOf(scope.object)),
+    ...scope.list(HetznerBareMetalHost, byHetznerCluster(scope.object.metadata.name)),
   ].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
   if (names.length === 0) return;
   throw new Waiting('WaitingForMachineDeletion', `Waiting for ${namesOf(names)}: delete the machines first`);

@@ -35,6 +35,7 @@ const FIREWALL: ResourceKind<Firewall> = {
   isKnown: (cluster, firewall) =>
     firewall.applied_to.some((subject) => isOurSubject(cluster, subject)) &&
     Boolean(cluster.spec.hcloudFirewalls?.some(({ name }) => standsFor(cluster, name, firewall))),
+  namesOf: (cluster) => cluster.spec.hcloudFirewalls?.flatMap(({ name }) => namesFor(cluster, `-${name}`)) ?? [],
   isTied: () => false,
 };
 

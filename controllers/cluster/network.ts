@@ -6,6 +6,8 @@ import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { clusterLabels } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
+import { withID } from '../../hetzner/inventory.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { converge, perform } from './changes.ts';
@@ -43,7 +45,7 @@ const NETWORK: ResourceKind<Network> = {
   async isTied({ scope, project }, { servers, load_balancers = [] }) {
     if (serverIDsOfMembers(scope).some((id) => servers.includes(id))) return true;
     if (load_balancers.length === 0) return false;
-    const attached = await project.loadBalancers.read(scope, ({ id }) => load_balancers.includes(id));
+    const attached = await project.loadBalancers.read(scope, load_balancers.map(withID));
     return attached.some((balancer) => isPublicEndpoint(scope.object, balancer));
   },
 };
@@ -104,11 +106,13 @@ function create(context: Context, spec: NetworkSpec): Promise<Network> {
   });
 }
 
+const byBorrowedNetwork = defineIndex<HetznerCluster>(({ spec }) => spec.hcloudNetwork?.id);
+
 /** The other living clusters that name this network by its ID. */
 function borrowersOf(scope: ClusterScope, id: number): HetznerCluster[] {
-  const isBorrower = ({ metadata, spec }: HetznerCluster): boolean =>
-    spec.hcloudNetwork?.id === id && metadata.uid !== scope.object.metadata.uid && !metadata.deletionTimestamp;
-  return scope.list(HetznerCluster, isBorrower, 'everywhere');
+  const isLiving = ({ metadata }: HetznerCluster): boolean =>
+    metadata.uid !== scope.object.metadata.uid && !metadata.deletionTimestamp;
+  return scope.listAll(HetznerCluster, byBorrowedNetwork(id), isLiving);
 }
 
 export async function deleteNetwork(context: Context): Promise<void> {
@@ -160,8 +164,11 @@ async function userOf({ scope, project }: Context, network: Network, subnet: Sub
     private_net.some((each) => each.network === network.id && contains(subnet.ip_range, each.ip));
   const fresh = { notBefore: Date.parse(scope.object.metadata.deletionTimestamp ?? '') + 1000 };
   const { servers, load_balancers: balancers = [] } = network;
-  const [server] = servers.length > 0 ? await project.servers.readWith(scope, servers, isInside, fresh) : [];
-  const [balancer] =
-    balancers.length > 0 ? await project.loadBalancers.readWith(scope, balancers, isInside, fresh) : [];
+  const server =
+    servers.length > 0 ? (await project.servers.readConfirmed(scope, servers, [], fresh)).find(isInside) : undefined;
+  const balancer =
+    balancers.length > 0
+      ? (await project.loadBalancers.readConfirmed(scope, balancers, [], fresh)).find(isInside)
+      : undefined;
   return (server && `server ${server.id}`) ?? (balancer && `balancer ${balancer.id}`);
 }

@@ -6,13 +6,14 @@ import {
   CAPH_CLUSTER_PREFIX,
   claimOf,
   clusterLabels,
+  clusterTerms,
   isOurs,
   selectorOf,
   shortened,
 } from '../../domain/ownership/labels.ts';
 import type { Change } from '../../domain/ownership/plan.ts';
 import { cloudRecordOf, type Entry, recordedAbout, recording, type Topic } from '../../domain/ownership/record.ts';
-import type { Collection, Labels } from '../../hetzner/cloud/collection.ts';
+import { type Collection, type Labels, withName } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
@@ -39,6 +40,8 @@ export interface ResourceKind<T extends Labelled> {
   isTied(context: Context, resource: T): boolean | Promise<boolean>;
   /** Whether it is known to be ours by other means, so that it is found again if its labels are taken off. */
   isKnown(cluster: HetznerCluster, resource: T): boolean;
+  /** The names under which `isKnown` may find one whose ID is not known. */
+  namesOf?(cluster: HetznerCluster): string[];
 }
 
 /** Which entry of the spec a placement group or a firewall stands for, whatever it is renamed to. */
@@ -103,8 +106,8 @@ export async function findOwned<T extends Labelled>(context: Context, kind: Reso
   const cluster = scope.object;
   const isStripped = (resource: T): boolean =>
     claimOf(cluster, resource) === 'foreign' && !hasOthersLabels(cluster, resource) && kind.isKnown(cluster, resource);
-  const matches = (resource: T): boolean => claimOf(cluster, resource) !== 'foreign' || isStripped(resource);
-  const listed = await kind.collection(project).readWith(scope, knownIDs(cluster, kind), matches);
+  const terms = [...clusterTerms(cluster), ...(kind.namesOf?.(cluster) ?? []).map(withName)];
+  const listed = await kind.collection(project).readConfirmed(scope, knownIDs(cluster, kind), terms);
   const { ours, doubtful } = await sortOut(context, kind, listed);
   ours.push(...listed.filter(isStripped));
   if (ours.length > 0) {
@@ -148,7 +151,7 @@ export async function createOwned<T extends Labelled>(
   const { scope, project } = context;
   const collection = kind.collection(project);
   const labels = { ...clusterLabels(scope.object), ...extraLabels };
-  const taken = await collection.read(scope, ({ name }) => names.includes(name));
+  const taken = await collection.read(scope, names.map(withName));
   const name = names.find((each) => !taken.some((other) => other.name === each));
   if (!name) {
     const holders = taken.map((other) => `${other.name} (${other.id})`).join(' and ');
@@ -170,7 +173,7 @@ export async function createOwned<T extends Labelled>(
 /** With another project's token everything would look deleted, and be built a second time over there. */
 async function assertRightProject({ scope, project }: Context): Promise<void> {
   const ids = serverIDsOfMembers(scope);
-  if (ids.length === 0 || (await project.servers.readWith(scope, ids, ({ id }) => ids.includes(id))).length > 0) return;
+  if (ids.length === 0 || (await project.servers.readConfirmed(scope, ids)).length > 0) return;
   const cure = "check that the token is for the cluster's project, or delete the Machines whose servers are gone";
   throw new Stalled('WrongProject', `The project has none of the cluster's servers, so nothing is created: ${cure}`);
 }

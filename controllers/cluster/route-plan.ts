@@ -1,5 +1,4 @@
-import ipaddr from 'ipaddr.js';
-import { contains, overlaps } from '../../domain/addresses/ip.ts';
+import { contains, isPrivate, overlaps } from '../../domain/addresses/ip.ts';
 import type { Change, Plan } from '../../domain/ownership/plan.ts';
 import type { CloudRecord, Entry } from '../../domain/ownership/record.ts';
 import type { Network, Route } from '../../hetzner/cloud/networks.ts';
@@ -17,7 +16,7 @@ export function routeEntry({ destination, gateway }: Route): Entry {
 
 /** A node can register with any pod CIDR, and must not draw other traffic to itself by that. */
 export function isPodRange(cidr: string, clusterRanges: string[]): boolean {
-  if (ipaddr.IPv4.networkAddressFromCIDR(cidr).range() !== 'private') return false;
+  if (!isPrivate(cidr)) return false;
   return clusterRanges.length === 0 || clusterRanges.some((range) => contains(range, cidr));
 }
 

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
-import ipaddr from 'ipaddr.js';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import type { StallReason } from '../../api/reasons/all.ts';
+import { isIPv4Cidr } from '../../domain/addresses/ip.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { addressesOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { claimOf, MACHINE_LABEL, shortened } from '../../domain/ownership/labels.ts';
+import { claimOf, MACHINE_LABEL, shortened, withMachineName } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
@@ -12,7 +13,7 @@ import { namesOf } from '../../operator/messages.ts';
 import type { KubeObject, ObjectMeta } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { CachedResource } from '../../operator/store.ts';
-import { liveCache, type WorkloadClusters } from '../../operator/workload-clusters.ts';
+import type { WorkloadClusters } from '../../operator/workload-clusters.ts';
 import { converge } from './changes.ts';
 import type { ClusterScope, Context } from './context.ts';
 import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
@@ -43,7 +44,7 @@ interface PodRange {
 
 /** Hetzner's networks carry IPv4 alone. */
 function podRangeOf(node?: Node): PodRange | undefined {
-  const destination = node?.spec.podCIDRs?.find((cidr) => ipaddr.IPv4.isValidCIDR(cidr));
+  const destination = node?.spec.podCIDRs?.find(isIPv4Cidr);
   return node && destination ? { node: node.metadata.name, destination, providerID: node.spec.providerID } : undefined;
 }
 
@@ -53,7 +54,7 @@ async function readPodRanges(
   workloadClusters: WorkloadClusters,
   name: string,
 ): Promise<PodRange[]> {
-  const nodes = liveCache(scope, await workloadClusters.connect(scope, name), Node);
+  const nodes = (await workloadClusters.connect(scope, name)).liveCache(scope, Node);
   scope.watch((wake) =>
     nodes.onChange((_key, before, after) => isDeepStrictEqual(podRangeOf(before), podRangeOf(after)) || wake()),
   );
@@ -75,7 +76,10 @@ async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]
         return node && privateIP ? [[node, privateIP]] : [];
       }),
     );
-  const servers = await project.servers.read(scope, (server) => nodeOf(server) !== undefined);
+  const servers = await project.servers.read(
+    scope,
+    ranges.map(({ node }) => withMachineName(node)),
+  );
   const listed = gatewaysIn(servers);
   const routed = network.routes.filter((route) => cloudRecordOf(cluster).has(routeEntry(route)));
   // A list can miss a server, and a living node would lose its route.
@@ -95,7 +99,7 @@ function isDedicated({ node, providerID = '' }: PodRange): boolean {
   return /^(hrobot:\/\/|hcloud:\/\/bm-)/.test(providerID) || node.startsWith('bm-');
 }
 
-function problemWith(ranges: PodRange[], reason: string, describe: (nodes: string) => string): Stalled[] {
+function problemWith(ranges: PodRange[], reason: StallReason, describe: (nodes: string) => string): Stalled[] {
   return ranges.length > 0 ? [new Stalled(reason, describe(namesOf(ranges.map(({ node }) => node))))] : [];
 }
 
@@ -110,7 +114,7 @@ export async function reconcileRoutes(
   const ranges = isEnabled ? await readPodRanges(scope, workloadClusters, clusterName) : [];
   const podBlocks = scope
     .select(Cluster, clusterName, (cluster) => cluster?.spec?.clusterNetwork?.pods?.cidrBlocks ?? [])
-    .filter((cidr) => ipaddr.IPv4.isValidCIDR(cidr));
+    .filter(isIPv4Cidr);
   const valid = ranges.filter(({ destination }) => isPodRange(destination, podBlocks));
   const gateways = valid.length > 0 ? await gatewaysOf(context, listed, valid) : new Map<string, string>();
   const wanted = valid.flatMap(({ node, destination }): PodRoute[] => {

@@ -3,6 +3,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { contains, reservedIn } from '../../domain/addresses/ip.ts';
+import { byVSwitch } from '../../domain/addresses/vswitch.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -34,7 +35,7 @@ function recordsOutside(scope: ClusterScope, { id, ipRange, onLinkRange = ipRang
     contains(cidr, address) && !reservedIn(cidr).includes(address);
   const isCovered = (address: string): boolean =>
     scope
-      .list(HetznerIPRange, ({ spec }) => spec.vSwitchID === id && isHostAddressOf(spec.cidr, address))
+      .list(HetznerIPRange, byVSwitch(id), ({ spec }) => isHostAddressOf(spec.cidr, address))
       .some(({ metadata }) => !metadata.deletionTimestamp);
   const needsRange = ({ spec: { hostName, address } }: HetznerIPAddress): boolean =>
     scope.select(HetznerBareMetalHost, hostName, (host) => {
@@ -42,6 +43,6 @@ function recordsOutside(scope: ClusterScope, { id, ipRange, onLinkRange = ipRang
       return !(host.spec.vSwitchIP === address && isHostAddressOf(onLinkRange, address));
     });
   return scope
-    .list(HetznerIPAddress, ({ spec }) => spec.vSwitchID === id && !isHostAddressOf(ipRange, spec.address))
+    .list(HetznerIPAddress, byVSwitch(id), ({ spec }) => !isHostAddressOf(ipRange, spec.address))
     .filter((record) => needsRange(record) && !isCovered(record.spec.address));
 }

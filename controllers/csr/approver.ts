@@ -2,100 +2,181 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { ClusterNode } from '../../domain/nodes/lookup.ts';
-import { FactFinder, type Sources } from '../../domain/trust/facts.ts';
+import { type ClusterNode, findNode } from '../../domain/nodes/lookup.ts';
+import type { Services } from '../../domain/services.ts';
+import { gatherFacts } from '../../domain/trust/facts.ts';
 import { type Decision, decide } from '../../domain/trust/policy.ts';
-import { parseRequest } from '../../domain/trust/request.ts';
-import type { SigningRequest } from '../../domain/trust/signing-request.ts';
-import type { KubeObject, Resource } from '../../operator/objects.ts';
+import { namesAskedFor, parseRequest } from '../../domain/trust/request.ts';
+import {
+  createdAt,
+  isDecided,
+  requestingNode,
+  SigningRequest,
+  signingCondition,
+} from '../../domain/trust/signing-request.ts';
+import { hasCode } from '../../operator/client.ts';
+import { timestamp } from '../../operator/conditions.ts';
+import { type KubeObject, keyOf, type Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
-import type { Recorder } from './recorder.ts';
-import type { TokenBucket } from './token-bucket.ts';
+import type { Store } from '../../operator/store.ts';
+import type { WorkloadController } from '../../operator/workload-runner.ts';
+import { checkIssued } from './issuance.ts';
+import type { CsrMetrics } from './metrics.ts';
+import { TokenBucket } from './token-bucket.ts';
 
 /** A kubelet waits for its newest request alone. Older ones move up as these are decided. */
 const REQUESTS_AT_ONCE = 32;
+/** For each node. After these, it gets one more fresh read, and one more Event of each kind, in each sync period. */
+const BURST = 10;
+const WORDS = {
+  approve: { type: 'Approved', reason: 'CSRValidationSucceed', eventReason: 'CSRApproved', decision: 'approved' },
+  deny: { type: 'Denied', reason: 'CSRValidationFailed', eventReason: 'CSRDenied', decision: 'denied' },
+};
 
 /** What is remembered of a node between reconciles, so that it cannot make us work without end. */
-export interface NodeLimits {
-  reads: TokenBucket;
+interface NodeLimits extends Record<'reads' | 'approve' | 'deny', TokenBucket> {
   /** Facts are read afresh for its requests up to this `seenAt`. */
   freshUpTo: number;
-  events: Record<'approve' | 'deny', TokenBucket>;
 }
 
-interface Ruling extends Decision {
-  csr: SigningRequest;
+interface Context {
+  scope: BaseScope<HetznerCluster>;
+  workload: Store;
+  node: ClusterNode;
+  limits: NodeLimits;
 }
+
+type Decided = Decision & { csr: SigningRequest };
 
 const parsed = new WeakMap<SigningRequest, ReturnType<typeof parseRequest>>();
 
-/** Decides the requests of one cluster's nodes, for one reconcile. */
-export class Approver {
-  readonly #scope: BaseScope;
-  readonly #sources: Sources;
-  readonly #recorder: Recorder;
-  readonly #atHand: FactFinder;
+/** Decides a workload cluster's CSRs. A node's requests share one key, so its flood holds up no neighbour. */
+export class Approver implements WorkloadController<HetznerCluster, SigningRequest> {
+  readonly name = 'certificatesigningrequest';
+  readonly resource = SigningRequest;
+  readonly keyOf = ({ spec }: SigningRequest): string | undefined => requestingNode(spec);
+  readonly #services: Services;
+  readonly #metrics: CsrMetrics;
+  /** By machine. They last as long as that does, so deleting its requests wins a node nothing. */
+  readonly #limits = new Map<string | undefined, NodeLimits>();
 
-  constructor(scope: BaseScope, sources: Sources, recorder: Recorder) {
-    this.#scope = scope;
-    this.#sources = sources;
-    this.#recorder = recorder;
-    this.#atHand = new FactFinder(sources);
+  constructor(services: Services, metrics: CsrMetrics) {
+    this.#services = services;
+    this.#metrics = metrics;
+    for (const kind of [HCloudMachine, HetznerBareMetalMachine] as Resource[]) {
+      services.store.cache(kind).onChange((_key, before, after) => after || this.#limits.delete(before?.metadata.uid));
+    }
+  }
+
+  async reconcile(
+    scope: Context['scope'],
+    csrs: [SigningRequest, ...SigningRequest[]],
+    workload: Store,
+  ): Promise<void> {
+    const oldestFirst = csrs.toSorted((a, b) => createdAt(a) - createdAt(b));
+    const undecided = oldestFirst.filter((csr) => !isDecided(csr));
+    const approved = oldestFirst.findLast((csr) => signingCondition(csr, 'Approved'));
+    const unissued = approved?.status?.certificate ? undefined : approved;
+    if (undecided.length === 0 && !unissued) return;
+    // Read for the watch: a change to `csrApproval` must wake what is pending.
+    const cluster = scope.get(HetznerCluster, scope.object.metadata.name) ?? scope.object;
+    const node = findNode(scope, cluster, this.keyOf(csrs[0]) ?? '');
+    if ('unknown' in node) return;
+    if (undecided.length > 0) await this.#serve({ scope, workload, node, limits: this.#limitsOf(node) }, undecided);
+    if (unissued) checkIssued(scope, unissued);
   }
 
   /** Facts at hand can approve. What they do not vouch for is decided again, on facts newer than the request. */
-  async serve(node: ClusterNode, undecided: SigningRequest[], limits: NodeLimits): Promise<void> {
-    const first = await this.#rule(node, undecided.slice(-REQUESTS_AT_ONCE), this.#atHand, 0);
-    await this.#record(first, limits);
+  async #serve(context: Context, undecided: SigningRequest[]): Promise<void> {
+    const { scope, limits } = context;
+    const [first] = await this.#decide(context, undecided.slice(-REQUESTS_AT_ONCE), 0);
+    await Promise.all(first.map((decided) => this.#record(context, decided)));
     const doubtful = first.filter(({ wantsFreshFacts }) => wantsFreshFacts).map(({ csr }) => csr);
     if (doubtful.length === 0) return;
 
     if (doubtful.some((csr) => seenAt(csr) > limits.freshUpTo)) {
       // One read serves the node's whole backlog.
       if (limits.reads.take()) limits.freshUpTo = undecided.map(seenAt).reduce((a, b) => Math.max(a, b));
-      else this.#scope.requeueAfter(limits.reads.waitMs);
+      else scope.requeueAfter(limits.reads.waitMs);
     }
-    const afresh = new FactFinder(this.#sources, { notBefore: limits.freshUpTo });
-    const second = await this.#rule(node, doubtful, afresh, limits.freshUpTo);
+    const [second, failures] = await this.#decide(context, doubtful, limits.freshUpTo);
     // If our caches are behind, what they have yet to bring wakes us.
-    if (second.some(({ outcome }) => outcome === 'deny') && !(await this.#areCachesCurrent(node))) return;
-    await this.#record(second, limits);
-    if (afresh.failures.length > 0) throw afresh.failures[0];
+    if (second.some(({ outcome }) => outcome === 'deny') && !(await areCachesCurrent(context))) return;
+    await Promise.all(second.map((decided) => this.#record(context, decided)));
+    if (failures.length > 0) throw failures[0];
   }
 
-  async #rule(node: ClusterNode, csrs: SigningRequest[], finder: FactFinder, freshUpTo: number): Promise<Ruling[]> {
-    const facts = await finder.factsAbout(node);
-    const rules = this.#sources.hetznerCluster.spec.csrApproval;
-    return csrs.map((csr) => {
-      const request = parsed.get(csr) ?? parseRequest(csr.spec.request);
-      parsed.set(csr, request);
-      return { csr, ...decide({ spec: csr.spec, request, facts, isFresh: seenAt(csr) <= freshUpTo, rules }) };
-    });
-  }
-
-  async #record(rulings: Ruling[], { events }: NodeLimits): Promise<void> {
-    await Promise.all(
-      rulings.map(async ({ csr, outcome, message }) => {
-        if (outcome === 'approve' || outcome === 'deny')
-          await this.#recorder.record(csr, outcome, message, events[outcome]);
-        else this.#scope.log.debug({ csr: csr.metadata.name }, message);
-      }),
-    );
-  }
-
-  /** An administrator may have pinned an address or added a range just before the request was filed. */
-  async #areCachesCurrent({ machine, host }: ClusterNode): Promise<boolean> {
-    const isCurrent = async (resource: Resource, { metadata }: KubeObject): Promise<boolean> => {
-      const current = await this.#scope.runtime.store.client.get(resource, metadata);
-      return current?.metadata.uid === metadata.uid && current.metadata.generation === metadata.generation;
+  async #decide({ scope, node }: Context, csrs: SigningRequest[], notBefore: number): Promise<[Decided[], unknown[]]> {
+    const { accounts } = this.#services;
+    const { hetznerSecretRef, csrApproval: rules } = scope.object.spec;
+    const sources = {
+      hetznerCluster: scope.object,
+      reader: scope,
+      robot: () => accounts.robot(scope, hetznerSecretRef),
+      cloud: () => accounts.cloud(scope, hetznerSecretRef),
+      freshness: { notBefore },
     };
-    const checks = host
-      ? [isCurrent(HetznerBareMetalMachine, machine), isCurrent(HetznerBareMetalHost, host)]
-      : [isCurrent(HCloudMachine, machine)];
-    return (await Promise.all([...checks, isCurrent(HetznerCluster, this.#sources.hetznerCluster)])).every(Boolean);
+    const { facts, failures } = await gatherFacts(sources, node, csrs.map(requestIn).flatMap(namesAskedFor));
+    const decisions = csrs.map((csr) => ({
+      csr,
+      ...decide({ spec: csr.spec, request: requestIn(csr), facts, isFresh: seenAt(csr) <= notBefore, rules }),
+    }));
+    return [decisions, failures];
   }
+
+  /** Makes a decision known: on the CSR, in an Event on the HetznerCluster and in a metric. */
+  async #record({ scope, workload, node, limits }: Context, { csr, outcome, message }: Decided): Promise<void> {
+    if (outcome !== 'approve' && outcome !== 'deny') return scope.log.debug({ csr: csr.metadata.name }, message);
+    const { type, reason, eventReason, decision } = WORDS[outcome];
+    const addCondition = (draft: SigningRequest): void => {
+      const condition = { type, status: 'True', reason, message, lastUpdateTime: timestamp() };
+      draft.status = { ...draft.status, conditions: [...(draft.status?.conditions ?? []), condition] };
+    };
+    try {
+      await workload.update(SigningRequest, csr, addCondition, 'approval');
+    } catch (error) {
+      // It was decided, replaced or deleted meanwhile, and the watch will say which.
+      if (hasCode(error, 409) || hasCode(error, 404)) return;
+      throw error;
+    }
+    this.#metrics.decisions.inc({ cluster: keyOf(scope.object.metadata), decision });
+    const text = `CSR ${csr.metadata.name} of node ${node.name}. ${message}`;
+    if (!limits[outcome].take()) scope.log.debug({ reason: eventReason }, text);
+    else if (outcome === 'approve') scope.event(eventReason, text);
+    else scope.warn(eventReason, text);
+  }
+
+  #limitsOf({ machine: { metadata } }: ClusterNode): NodeLimits {
+    const bucket = (): TokenBucket => new TokenBucket(BURST, this.#services.settings.syncPeriodMs);
+    const limits = this.#limits.get(metadata.uid) ?? {
+      reads: bucket(),
+      approve: bucket(),
+      deny: bucket(),
+      freshUpTo: 0,
+    };
+    this.#limits.set(metadata.uid, limits);
+    return limits;
+  }
+}
+
+function requestIn(csr: SigningRequest): ReturnType<typeof parseRequest> {
+  const request = parsed.get(csr) ?? parseRequest(csr.spec.request);
+  parsed.set(csr, request);
+  return request;
 }
 
 function seenAt(csr: SigningRequest): number {
   return csr.seenAt ?? Date.now();
+}
+
+/** An administrator may have pinned an address or added a range just before the request was filed. */
+async function areCachesCurrent({ scope, node: { machine, host } }: Context): Promise<boolean> {
+  const isCurrent = async (resource: Resource, { metadata }: KubeObject): Promise<boolean> => {
+    const current = await scope.runtime.store.client.get(resource, metadata);
+    return current?.metadata.uid === metadata.uid && current.metadata.generation === metadata.generation;
+  };
+  const checks = host
+    ? [isCurrent(HetznerBareMetalMachine, machine), isCurrent(HetznerBareMetalHost, host)]
+    : [isCurrent(HCloudMachine, machine)];
+  return (await Promise.all([...checks, isCurrent(HetznerCluster, scope.object)])).every(Boolean);
 }

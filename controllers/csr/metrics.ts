@@ -1,52 +1,38 @@
-import { Counter, Gauge, type Registry } from 'prom-client';
-import type { Source } from '../../operator/objects.ts';
+import { Counter, type Registry } from 'prom-client';
+import { createdAt, isDecided, requestingNode, type SigningRequest } from '../../domain/trust/signing-request.ts';
+import type { Cache } from '../../operator/cache.ts';
+import { addGauge } from '../../operator/metrics.ts';
 
-/** What waits in one cluster. */
-interface Backlog {
+interface ClusterSample {
   /** `<namespace>/<name>` of the HetznerCluster. */
   cluster: string;
-  pending: number;
-  /** Epoch milliseconds. */
-  oldestPendingSince?: number;
+  cache: Cache<SigningRequest>;
   unissued: number;
 }
 
 export class CsrMetrics {
   readonly decisions: Counter<'cluster' | 'decision'>;
-  readonly #backlogs = new Set<Backlog>();
+  readonly clusters = new Set<ClusterSample>();
 
   constructor(registry: Registry) {
-    const registers = [registry];
     this.decisions = new Counter({
       name: 'capi_hetzner_csr_decisions_total',
       help: 'Kubelet serving certificate requests that were approved or denied.',
       labelNames: ['cluster', 'decision'],
-      registers,
+      registers: [registry],
     });
-    const gauge = (name: string, help: string, valueOf: (backlog: Backlog) => number): void => {
-      const metric: Gauge<'cluster'> = new Gauge({
-        name: `capi_hetzner_csr_${name}`,
-        help,
-        labelNames: ['cluster'],
-        registers,
-        collect: () => {
-          metric.reset();
-          for (const backlog of this.#backlogs) metric.set({ cluster: backlog.cluster }, valueOf(backlog));
-        },
-      });
-    };
-    gauge('pending', "Nodes' requests that have no decision.", ({ pending }) => pending);
-    gauge('oldest_pending_age_seconds', 'The age of the oldest of them; 0 with none.', ({ oldestPendingSince }) =>
-      oldestPendingSince ? Math.max(Date.now() - oldestPendingSince, 0) / 1000 : 0,
+    const gauge = (name: string, help: string, valueOf: (sample: ClusterSample) => number): void =>
+      addGauge(registry, { name: `capi_hetzner_csr_${name}`, help, labelNames: ['cluster'] }, () =>
+        [...this.clusters].map((sample) => [{ cluster: sample.cluster }, valueOf(sample)]),
+      );
+    gauge('pending', "Nodes' requests that have no decision.", (sample) => pendingIn(sample).length);
+    gauge('oldest_pending_age_seconds', 'The age of the oldest of them; 0 with none.', (sample) =>
+      pendingIn(sample).reduce((oldest, csr) => Math.max(oldest, (Date.now() - createdAt(csr)) / 1000), 0),
     );
     gauge('unissued', 'Nodes whose approved request got no certificate.', ({ unissued }) => unissued);
   }
+}
 
-  /** For `scope.watch`: the series last until the cluster's next reconcile ends, so they go with the cluster. */
-  showing(backlog: Backlog): Source {
-    return () => {
-      this.#backlogs.add(backlog);
-      return () => this.#backlogs.delete(backlog);
-    };
-  }
+function pendingIn({ cache }: ClusterSample): SigningRequest[] {
+  return cache.list().filter((csr) => requestingNode(csr.spec) !== undefined && !isDecided(csr));
 }

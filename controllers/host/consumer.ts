@@ -4,7 +4,7 @@ import { RELEASE_ANNOTATION } from '../../api/names.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { clusterOf } from '../../domain/clusters/owners.ts';
 import { chooseDisks } from '../../domain/hosts/root-disks.ts';
-import { checkBootstrapFormat } from '../../domain/install/installimage.ts';
+import { type Installer, installerFor } from '../../domain/install/installer.ts';
 import { nodeNameOf } from '../../domain/nodes/names.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
@@ -13,6 +13,7 @@ import type { HostScope } from './scope.ts';
 interface Consumer {
   machine: HetznerBareMetalMachine;
   installImage: InstallImage;
+  installer: Installer;
   nodeName: string;
 }
 
@@ -21,7 +22,7 @@ export function consumerOf(host: HostScope): Consumer {
   const { machine, record, spec, scope } = host;
   if (machine && record.installImage) {
     const nodeName = nodeNameOf(machine, clusterOf(scope, machine), spec.serverID);
-    return { machine, installImage: record.installImage, nodeName };
+    return { machine, installImage: record.installImage, installer: installerFor(record.installImage), nodeName };
   }
   const cure = `If it is gone for good, annotate the host with ${RELEASE_ANNOTATION}`;
   throw new Waiting(
@@ -33,7 +34,7 @@ export function consumerOf(host: HostScope): Consumer {
 /** Unpacked, since scripts carry text. */
 export async function bootstrapDataOf(host: HostScope): Promise<string> {
   const data = await readBootstrapSecret(host.scope, host.record.userData?.name ?? '');
-  checkBootstrapFormat(consumerOf(host).installImage, data);
+  consumerOf(host).installer.validateFormat(data.format);
   return data.text;
 }
 

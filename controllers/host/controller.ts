@@ -1,4 +1,3 @@
-import { Gauge } from 'prom-client';
 import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
@@ -14,18 +13,19 @@ import { dropOurOwners } from '../../domain/accounts/secrets.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { outdatedRecordOf } from '../../domain/hosts/claims.ts';
-import { faultOf, isSetAside } from '../../domain/hosts/faults.ts';
-import { type HostState, NO_ERROR, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
+import { faultOf, isSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
+import { type HostState, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
 import { noteRemovedRequests } from '../../domain/hosts/requests.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
+import { reasonFor } from '../../domain/install/rescue-job.ts';
 import type { Services } from '../../domain/services.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';
 import type { Controller, Predicate } from '../../operator/controller.ts';
+import { addGauge } from '../../operator/metrics.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { clearLiftedFault, setAside } from './faults.ts';
-import { redactOutput } from './jobs.ts';
 import { catchUpWithMachine, knownInstallOf } from './outdated-record.ts';
 import { RebootsExhausted } from './reboot.ts';
 import { HostScope } from './scope.ts';
@@ -101,7 +101,7 @@ async function report(host: HostScope, error: unknown): Promise<never> {
   if (error instanceof RebootsExhausted) return setAside(host, 'RebootTimedOut', error.message);
   if (!(error instanceof ScriptFailed)) throw error;
   const cure = 'Look into it in the rescue system, or delete the Machine';
-  throw new Stalled(error.reason, `${await redactOutput(host, error.message)}. ${cure}`, SCRIPT_RETRY_MS);
+  throw new Stalled(reasonFor(error), `${await host.redact(error.message)}. ${cure}`, SCRIPT_RETRY_MS);
 }
 
 /** A claimed host serves its machine to the end. */
@@ -162,16 +162,18 @@ function takeOverFromCaph({ scope }: HostScope): Promise<void> {
 }
 
 function countHosts({ registry, store }: Services): void {
-  const hosts: Gauge<'namespace' | 'state'> = new Gauge({
-    name: 'capi_hetzner_hosts',
-    help: 'Dedicated hosts, by state.',
-    labelNames: ['namespace', 'state'],
-    registers: [registry],
-    collect: () => {
-      hosts.reset();
-      for (const host of store.cache(HetznerBareMetalHost).list()) {
-        hosts.inc({ namespace: host.metadata.namespace, state: faultOf(host) ? 'failed' : stateOf(host) || 'free' });
-      }
-    },
-  });
+  const labelNames = ['namespace', 'state'];
+  addGauge(
+    registry,
+    { name: 'capi_hetzner_hosts', help: 'Dedicated hosts, by state.', labelNames },
+    () =>
+      store
+        .cache(HetznerBareMetalHost)
+        .list()
+        .map((host) => [
+          { namespace: host.metadata.namespace, state: faultOf(host) ? 'failed' : stateOf(host) || 'free' },
+          1,
+        ]),
+    'inc',
+  );
 }

@@ -1,6 +1,5 @@
 import { IGNORE_CHECK_DISK_ANNOTATION } from '../../api/names.ts';
 import { holdsSystem, obstacleOn, type PartialInstall, volumesOn } from '../../domain/install/disk-contents.ts';
-import { layoutOf } from '../../domain/install/installimage.ts';
 import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import { consumerOf } from './consumer.ts';
@@ -12,9 +11,8 @@ import type { HostScope } from './scope.ts';
 // What about the disks stops an install.
 
 export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void> {
-  const { machine, installImage } = consumerOf(host);
-  // A command decides what its disks must be like.
-  if (machine.spec.skipCheckDisk || installImage.imageURLCommand) return;
+  const { machine, installer } = consumerOf(host);
+  if (machine.spec.skipCheckDisk || !installer.diskUse().needsHealthyDisks) return;
   const failing = chosen.filter(({ isHealthy }) => isHealthy === false);
   const problem = `SMART reports a failure for ${describeDisks(failing)}`;
   if (failing.length > 0 && host.isAskedTo(IGNORE_CHECK_DISK_ANNOTATION)) host.scope.warn('CheckDiskFailed', problem);
@@ -24,10 +22,10 @@ export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void
 }
 
 function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialInstall | undefined {
-  const { installImage } = consumerOf(host);
+  const { layout } = consumerOf(host).installer.diskUse();
   const isListed = host.record.installedDisks?.some((wwn) => disk.names.includes(wwn));
-  if (!hasBegunInstall(host) || !isListed || installImage.imageURLCommand) return undefined;
-  return { layout: layoutOf(installImage), hasMarked: (system) => isPresentInstall(host, system, mark) };
+  if (!hasBegunInstall(host) || !isListed || !layout) return undefined;
+  return { layout, hasMarked: (system) => isPresentInstall(host, system, mark) };
 }
 
 export async function checkChosenDisks(
@@ -61,8 +59,8 @@ export async function checkOtherDisks(host: HostScope, { disks, volumes }: Exami
   const others = disks.filter((disk) => !chosen.includes(disk) && !wiped.includes(disk));
   const isShared = (disk: Disk): boolean =>
     volumesOn(disk, volumes).some(({ reach }) => reach.some((other) => chosen.includes(other)));
-  // A command may arrange the boot as it likes, but must not leave half of a system behind.
-  const relevant = consumerOf(host).installImage.imageURLCommand ? others.filter(isShared) : others;
+  // Even an installer that arranges the boot must not leave half of a system behind.
+  const relevant = consumerOf(host).installer.diskUse().arrangesBoot ? others.filter(isShared) : others;
   const bootable = relevant.filter((disk) => holdsSystem(disk, volumes));
   if (bootable.length === 0) return;
   const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, disks, bootable)}`;
@@ -71,13 +69,12 @@ export async function checkOtherDisks(host: HostScope, { disks, volumes }: Exami
 
 /** The install would spare the other group, but the new system finds its volumes by name, and so might take that one. */
 export async function checkGroupNames(host: HostScope, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
-  const { imageURLCommand, partitions } = consumerOf(host).installImage;
-  const names = partitions.flatMap(({ mount, fileSystem }) => (mount.trim() === 'lvm' ? fileSystem.trim() : []));
+  const names = consumerOf(host).installer.diskUse().volumeGroups;
   const going = [...chosen, ...disksToWipe(host, disks)];
   const taken = volumes.find(
     (volume) => names.includes(volume.group?.name ?? '') && volume.disks.some((disk) => !going.includes(disk)),
   );
-  if (!taken || imageURLCommand) return;
+  if (!taken) return;
   const staying = taken.reach.filter((disk) => !going.includes(disk));
   const problem = `The volume group ${taken.group?.name} on ${describeDisks(staying)} has the name of one to be installed`;
   await setAside(host, 'VolumeGroupNameTaken', `${problem}: rename either; or, ${adviceToWipe(host, disks, staying)}`);

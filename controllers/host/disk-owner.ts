@@ -6,7 +6,6 @@ import type { NodeMark } from '../../hetzner/node-mark.ts';
 import { bootstrapDataOf, consumerOf } from './consumer.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { setAside } from './faults.ts';
-import { redactOutput } from './jobs.ts';
 import type { HostScope } from './scope.ts';
 
 // Whose node a system on the disks is. The record may come from an old backup, so it counts only where the disks agree.
@@ -70,7 +69,7 @@ export async function yieldToAnotherNode(
   await bootInstalledSystem(host, shell);
   const other = found.system?.mark;
   const node = other
-    ? await redactOutput(host, `the node ${other.node} of the machine ${other.machine}`)
+    ? await host.redact(`the node ${other.node} of the machine ${other.machine}`)
     : 'a Kubernetes node';
   const problem = `The system on ${describeDisks(found.disks)} still serves ${node}, so it has been booted again, unchanged`;
   await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, disks, found.disks)}`);

@@ -2,7 +2,8 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { ABANDON_ANNOTATION, KEEP_NODE_ANNOTATION } from '../../api/names.ts';
 import { claimantsOf, namesHost, runsOn } from '../../domain/hosts/claims.ts';
-import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { rebootOf } from '../../domain/hosts/reboot-ladder.ts';
+import { byServerID, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
@@ -16,14 +17,17 @@ export function assertOnlyHostOfServer(host: HostScope): void {
 /** Of two hosts for one server, the one that got there first keeps it. */
 function assertNoRivalHost({ scope, spec }: HostScope): void {
   const rank = (host: HetznerBareMetalHost): string => {
-    const { rebootMethod, isClean } = recordOf(host);
-    const hasBegun = !['preparing', 'inspecting'].includes(stateOf(host)) || rebootMethod || isClean === false;
+    const record = recordOf(host);
+    const hasBegun =
+      !['preparing', 'inspecting'].includes(stateOf(host)) ||
+      rebootOf(record, Date.now()).method ||
+      record.isClean === false;
     return `${hasBegun ? 0 : 1} ${host.metadata.creationTimestamp} ${keyOf(host.metadata)}`;
   };
   const isRival = (other: HetznerBareMetalHost): boolean =>
-    other.spec.serverID === spec.serverID && other.metadata.uid !== scope.object.metadata.uid && stateOf(other) !== '';
+    other.metadata.uid !== scope.object.metadata.uid && stateOf(other) !== '';
   const holder = scope
-    .list(HetznerBareMetalHost, isRival, 'everywhere')
+    .listAll(HetznerBareMetalHost, byServerID(spec.serverID), isRival)
     .find((other) => rank(other) < rank(scope.object));
   if (!holder) return;
   const cure = `delete this one, annotated with ${ABANDON_ANNOTATION} if it is claimed`;

@@ -1,12 +1,18 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { finalizersOf, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import type { StallReason } from '../../api/reasons/all.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
-import { FATAL, faultOf, isSetAside, MAX_FAILURES, markSetAside } from '../../domain/hosts/faults.ts';
-import { NO_ERROR, NO_REBOOT, writeRecord } from '../../domain/hosts/record.ts';
+import { FATAL, faultOf, isSetAside, MAX_FAILURES, markSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
+import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
+import { writeRecord } from '../../domain/hosts/record.ts';
 import { removeFinalizers } from '../../operator/objects.ts';
 import type { HostScope } from './scope.ts';
 
-export async function noteSetAside({ scope }: HostScope, errorReason: string, errorMessage: string): Promise<void> {
+export async function noteSetAside(
+  { scope }: HostScope,
+  errorReason: StallReason,
+  errorMessage: string,
+): Promise<void> {
   await scope.update((draft) => markSetAside(draft, errorReason, errorMessage));
   scope.warn('PermanentErrorSet', errorMessage);
 }
@@ -17,13 +23,13 @@ export function uncleanWarning({ record }: HostScope): string {
 }
 
 /** For what is wrong with the server itself. */
-export async function setAside(host: HostScope, reason: string, message: string): Promise<never> {
+export async function setAside(host: HostScope, reason: StallReason, message: string): Promise<never> {
   await noteSetAside(host, reason, message);
   throw faultOf(host.scope.object);
 }
 
 /** For what may be the fault of the machine's image or bootstrap data. */
-export async function failMachine(host: HostScope, errorReason: string, errorMessage: string): Promise<never> {
+export async function failMachine(host: HostScope, errorReason: StallReason, errorMessage: string): Promise<never> {
   const errorCount = host.record.errorCount + 1;
   await host.updateRecord({ errorType: FATAL, errorReason, errorMessage, errorCount });
   if (errorCount >= MAX_FAILURES)

@@ -1,17 +1,16 @@
 import type { HardwareDetails } from '../../api/hardware-details.ts';
-import type { Vlan } from '../../domain/addresses/vlan.ts';
+import { addressIn } from '../../domain/addresses/ip.ts';
 import { hardwareChanges, isVlanEntry } from '../../domain/hosts/hardware-changes.ts';
 import { readHardware } from '../../hetzner/hardware.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
-import { vlanInterfaceName } from '../../hetzner/installed-system.ts';
-import { sinceRebootMs } from './reboot.ts';
+import { type Vlan, vlanInterfaceName } from '../../hetzner/installed-system.ts';
 import type { HostScope } from './scope.ts';
 
 /** Reads the hardware afresh, and reports how it differs from the last reading. */
 export async function inspect(host: HostScope, shell: Shell): Promise<void> {
   const { scope, record } = host;
   const [old, hardwareDetails] = [record.hardwareDetails, await readHardware(shell)];
-  const elapsedMs = sinceRebootMs(host) ?? Number.POSITIVE_INFINITY;
+  const elapsedMs = host.reboot.elapsedMs ?? Number.POSITIVE_INFINITY;
   if (mayLackWwnsYet(hardwareDetails, old) && elapsedMs < host.settings.rebootTimeoutMs) {
     throw host.poll('BootingRescue', "Waiting for the rescue system to learn the disks' WWNs", elapsedMs);
   }
@@ -33,7 +32,7 @@ function mayLackWwnsYet({ storage = [] }: HardwareDetails, old?: HardwareDetails
 
 /** The MAC address of the interface that has the server's public address. The vSwitch's VLAN runs over it. */
 export function uplinkMac({ record }: HostScope): string | undefined {
-  return record.hardwareDetails?.nics?.find(({ ip }) => ip?.replace(/\/.*/, '') === record.ipv4)?.mac;
+  return record.hardwareDetails?.nics?.find(({ ip = '' }) => addressIn(ip) === record.ipv4)?.mac;
 }
 
 /** Shows the vSwitch address among the NICs; with no VLAN, removes it. */

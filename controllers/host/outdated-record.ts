@@ -7,7 +7,7 @@ import {
   WIPE_DISK_ANNOTATION,
 } from '../../api/names.ts';
 import { outdatedRecordOf, provisionedServerOf } from '../../domain/hosts/claims.ts';
-import { NO_ERROR } from '../../domain/hosts/record.ts';
+import { NO_ERROR } from '../../domain/hosts/faults.ts';
 import { fulfilRequest } from '../../domain/hosts/requests.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
 import { setEntry } from '../../operator/objects.ts';

@@ -1,3 +1,4 @@
+import { nextRebootStep, type Reboot, type RebootMethod, type RebootOffer } from '../../domain/hosts/reboot-ladder.ts';
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
 import { RobotKeepsFailing } from '../../hetzner/robot/backoff.ts';
@@ -5,94 +6,77 @@ import type { HostScope } from './scope.ts';
 import { unlessOutOfReach } from './shells.ts';
 import { causesOfSilence } from './silence.ts';
 
-/**
- * From gentle to hard. Each is used once for one boot, which bounds the escalation. The power button is only for a
- * server that is off. It has a second turn because a press that may have been lost counts as made.
- */
-const METHODS = ['ssh', 'power', 'power-again', 'sw', 'hw'] as const;
-type Method = (typeof METHODS)[number];
 const METHOD_NAMES = { ssh: 'SSH', power: 'Power', 'power-again': 'Power', sw: 'Software', hw: 'Hardware' };
 
-export interface Reboot {
-  /** Ways to the system that may be running now. Robot allows only 50 resets an hour, so SSH comes first. */
+interface RebootRequest {
+  /** Ways to the system that may be running now. */
   shells: (Shell | undefined)[];
   /** Runs before each try, to decide what the server will boot. */
   prepare?: () => Promise<void>;
-  /** Go from SSH straight to the reset button. */
-  skipsSoftReset?: boolean;
-  /** For a node in service: a reboot that may have been sent counts as sent. */
-  isNeverRepeated?: boolean;
+  /** For a running node, a reboot that may have been sent counts as sent. */
+  isInService?: boolean;
 }
 
 /** Every way to reboot has been tried. */
 export class RebootsExhausted extends Error {}
 
-/** Undefined until the reboot has been sent. */
-export function sinceRebootMs({ record }: HostScope): number | undefined {
-  return record.rebootMethod && record.rebootTriggeredAt
-    ? Date.now() - Date.parse(record.rebootTriggeredAt)
-    : undefined;
+/** Carries out the ladder's steps until a reboot has been sent, or the last one still has time. */
+export async function rebootWhenDue(host: HostScope, request: RebootRequest): Promise<void> {
+  const { record, reboot, spec, settings } = host;
+  const { client } = await host.robot();
+  const policy = { timeoutMs: settings.rebootTimeoutMs, isInService: request.isInService ?? false };
+  const offer: RebootOffer = {
+    hasShell: request.shells.some(Boolean),
+    resetTypes: record.rebootTypes?.length ? record.rebootTypes : undefined,
+    wasJustSwitchedOn: client.wasSwitchedOnJustNow(spec.serverID),
+    failed: [],
+  };
+  let refusal: Refused | undefined;
+  for (;;) {
+    const step = nextRebootStep(record, Date.now(), offer, policy);
+    if (step === 'wait') return;
+    host.assertNotInMaintenance();
+    if (step === 'give up') return giveUp(host, reboot, refusal);
+    if (step === 'ask Robot') {
+      const { types, isOff } = await client.resetOptions(spec.serverID);
+      Object.assign(offer, { resetTypes: offer.resetTypes ?? types, isOff });
+      await host.updateRecord({ rebootTypes: offer.resetTypes });
+      continue;
+    }
+    await host.beforeOutsideWrite({ rebootMethod: step, rebootTriggeredAt: policy.isInService ? now() : undefined });
+    await request.prepare?.();
+    const result = step === 'ssh' ? await sendOverSsh(request) : await sendThroughRobot(host, step);
+    if (result === 'sent') return noteSent(host, step);
+    if (result instanceof Refused) refusal = result;
+    Object.assign(offer, { failed: [...offer.failed, step], isOff: undefined });
+  }
 }
 
-/** Sends the reboot if that is still to do, and a harder one once the last has had its time. */
-export async function rebootWhenDue(host: HostScope, reboot: Reboot): Promise<void> {
-  const elapsedMs = sinceRebootMs(host);
-  if (elapsedMs !== undefined && elapsedMs < host.settings.rebootTimeoutMs) return;
-  host.assertNotInMaintenance();
-  const { rebootMethod, rebootTriggeredAt } = host.record;
-  const last = METHODS.indexOf(rebootMethod as Method);
-  let refusal: Refused | undefined;
-  for (const method of METHODS.slice(elapsedMs === undefined ? Math.max(last, 0) : last + 1)) {
-    if (!(await isOnOffer(host, method, reboot))) continue;
-    // With a method and no time, a reconcile that was cut short sends the same reboot again.
-    await host.beforeOutsideWrite({
-      rebootMethod: method,
-      rebootTriggeredAt: reboot.isNeverRepeated ? now() : undefined,
-    });
-    await reboot.prepare?.();
-    const result = method === 'ssh' ? await sendOverSsh(reboot) : await sendThroughRobot(host, method);
-    if (result === 'sent') return noteSent(host, method);
-    if (result instanceof Refused) refusal = result;
-  }
+async function giveUp(host: HostScope, { method, sentAt }: Reboot, refusal?: Refused): Promise<never> {
   if (refusal) {
     // What Robot offers has changed since it was recorded.
-    await host.updateRecord({ rebootMethod, rebootTriggeredAt, rebootTypes: undefined });
+    await host.updateRecord({ rebootMethod: method, rebootTriggeredAt: sentAt, rebootTypes: undefined });
     throw new RebootsExhausted(`The server cannot be reset. ${refusal.message}`);
   }
   const resets = host.record.rebootTypes?.filter((type) => type === 'sw' || type === 'hw').join(' and ');
   const failure = resets
     ? `The server did not come up, even after Robot's reset (${resets})`
     : 'Robot offers no automatic reset for the server';
-  throw new RebootsExhausted(failure + (elapsedMs === undefined ? '' : await causesOfSilence(host)));
+  throw new RebootsExhausted(failure + (sentAt ? await causesOfSilence(host) : ''));
 }
 
 function now(): string {
   return new Date().toISOString();
 }
 
-async function noteSent(host: HostScope, method: Method): Promise<void> {
+async function noteSent(host: HostScope, method: RebootMethod): Promise<void> {
   await host.updateRecord({ rebootTriggeredAt: now() });
   const state = host.state.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
   const message = method.startsWith('power') ? 'Switched on, since it was shut off' : `Rebooted by ${method}`;
   host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, message);
 }
 
-async function isOnOffer(host: HostScope, method: Method, { shells, skipsSoftReset }: Reboot): Promise<boolean> {
-  if (method === 'ssh') return shells.some(Boolean);
-  if (method === 'power-again' && !host.record.rebootMethod?.startsWith('power')) return false;
-  const { client } = await host.robot();
-  const { serverID } = host.spec;
-  if (!host.record.rebootTypes?.length)
-    await host.updateRecord({ rebootTypes: (await client.resetOptions(serverID)).types });
-  const types = host.record.rebootTypes ?? [];
-  if (method === 'sw') return types.includes('sw') && !(skipsSoftReset && types.includes('hw'));
-  if (method === 'hw') return types.includes('hw');
-  // A change of state forgets the last press, and Robot may not have noticed it yet.
-  if (!types.includes('power') || (method === 'power' && client.wasSwitchedOnJustNow(serverID))) return false;
-  return (await client.resetOptions(serverID)).isOff;
-}
-
-async function sendOverSsh({ shells }: Reboot): Promise<'sent' | 'not sent'> {
+async function sendOverSsh({ shells }: RebootRequest): Promise<'sent' | 'not sent'> {
   for (const shell of shells) {
     if (shell && (await rebootOver(shell).then(() => true, unlessOutOfReach))) return 'sent';
   }
@@ -102,7 +86,7 @@ async function sendOverSsh({ shells }: Reboot): Promise<'sent' | 'not sent'> {
 /** Gives Robot's refusal if the server has no such reset. */
 async function sendThroughRobot(
   host: HostScope,
-  method: Exclude<Method, 'ssh'>,
+  method: Exclude<RebootMethod, 'ssh'>,
 ): Promise<'sent' | 'not sent' | Refused> {
   const { client } = await host.robot();
   const { serverID, status } = host.spec;

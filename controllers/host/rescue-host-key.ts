@@ -22,7 +22,7 @@ export async function keysOfNewRescue(host: HostScope, seen: string): Promise<st
   const { client } = await host.robot();
   const last = await client.lastRescue(host.spec.serverID);
   const hasBooted = last?.bootTime
-    ? last.bootTime !== host.record.lastRescueBoot
+    ? last.bootTime !== host.reboot.previousRescueBoot
     : !(await client.isRescueArmed(host.spec.serverID));
   if (!hasBooted) return undefined;
   const reported = last?.hostKeys ?? [];

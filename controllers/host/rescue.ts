@@ -1,12 +1,13 @@
 import { MAX_FAILURES } from '../../domain/hosts/faults.ts';
-import { NO_REBOOT } from '../../domain/hosts/record.ts';
+import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
+import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { SshUnreachable } from '../../hetzner/ssh.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { assertOnlyHostOfServer } from './exclusive-use.ts';
-import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from './reboot.ts';
+import { RebootsExhausted, rebootWhenDue } from './reboot.ts';
 import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
 import type { HostScope } from './scope.ts';
 import { installedShell, isSshFailure, rescueKey, rescueShell } from './shells.ts';
@@ -15,7 +16,7 @@ const SHORTEST_COSTLY_POLL_MS = 5000;
 
 /** Runs `work` in a rescue system that was booted during this state, and throws until there is one. */
 export async function inNewRescue<T>(host: HostScope, work: (shell: Shell) => Promise<T>): Promise<T> {
-  if (!host.record.rebooted) await bootRescue(host);
+  if (!host.reboot.isDone) await bootRescue(host);
   return inRescue(host, work);
 }
 
@@ -50,7 +51,7 @@ async function bootRescue(host: HostScope): Promise<void> {
   const { client } = await host.robot();
   const { name, fingerprint } = await rescueKey(host);
   const { sshStatus, rescueHostKeys: oldKeys } = host.record;
-  if (host.record.lastRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
+  if (host.reboot.previousRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
     const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.bootTime ?? '';
     await host.updateRecord({
       ...NO_REBOOT,
@@ -59,12 +60,12 @@ async function bootRescue(host: HostScope): Promise<void> {
     });
   }
 
-  const seen = host.record.rebootMethod ? await unknownHostKey(host) : undefined;
+  const seen = host.reboot.method ? await unknownHostKey(host) : undefined;
   const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
   if (rescueHostKeys) return host.updateRecord({ rescueHostKeys, rebooted: true });
   const shells = [oldKeys && (await rescueShell(host)), await installedShell(host)];
   await rebootWhenDue(host, { shells, prepare: () => arm(host) });
-  const elapsedMs = sinceRebootMs(host) ?? 0;
+  const elapsedMs = host.reboot.elapsedMs ?? 0;
   if (!seen) throw host.poll('BootingRescue', 'Waiting for the rescue system to answer', elapsedMs);
   const pollMs = Math.min(Math.max(elapsedMs / 2, SHORTEST_COSTLY_POLL_MS), STALLED_RETRY_MS);
   throw new Waiting('BootingRescue', 'Waiting for the old system to go down', pollMs);
@@ -96,7 +97,7 @@ async function arm(host: HostScope): Promise<void> {
 async function storeKeyInRobot(host: HostScope): Promise<string> {
   const { client, keys } = await host.robot();
   const { name, publicKey, fingerprint } = await rescueKey(host);
-  const stored = await keys.read(host.scope, () => true, { notBefore: host.enteredAt });
+  const stored = await keys.read(host.scope, ALL_ENTRIES, { notBefore: host.enteredAt });
   if (stored.some((key) => key.fingerprint === fingerprint)) return fingerprint;
   const freeName = stored.some((key) => key.name === name)
     ? `${name}-${fingerprint.replaceAll(':', '').slice(0, 8)}`

@@ -1,7 +1,8 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { Freshness } from '../../hetzner/inventory.ts';
+import { ALL_ENTRIES, type Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+import { EVERYTHING } from '../../operator/indexes.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
 
@@ -31,8 +32,8 @@ async function isLoginInDoubt(
   const isLoginNew = record.robotLoginDigest !== undefined;
   // Calling it gone would free a host with a node's credentials on it. A provisioned host only reports what it finds.
   if (record.isClean === false) return isLoginNew || state !== 'provisioned';
-  const ours = new Set(scope.list(HetznerBareMetalHost).map(({ spec }) => spec.serverID));
-  const listed = await servers.read(scope, () => true);
+  const ours = new Set(scope.list(HetznerBareMetalHost, EVERYTHING).map(({ spec }) => spec.serverID));
+  const listed = await servers.read(scope, ALL_ENTRIES);
   if (listed.some(({ server_number }) => ours.has(server_number))) return false;
   return isLoginNew || listed.length > 0 || ours.size > 1;
 }

@@ -3,17 +3,19 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import { DELETE_FOR_MOVE_ANNOTATION, isRequested } from '../../api/names.ts';
+import type { WaitReason } from '../../api/reasons/all.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
-import { type HostState, NO_REBOOT, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
+import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
+import { type HostState, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
+import { redactInstall } from '../../domain/install/redact.ts';
+import { pollAgain, type RescueSystem } from '../../domain/install/rescue-job.ts';
 import type { Services, Settings } from '../../domain/services.ts';
+import type { Shell } from '../../hetzner/host-shell.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { findServer } from './robot-account.ts';
-
-const SHORTEST_POLL_MS = 250;
-const LONGEST_POLL_MS = 15_000;
 
 /** One host during one reconcile: its record, and the ways to its machine, its cluster and Robot. */
 export class HostScope {
@@ -37,6 +39,10 @@ export class HostScope {
 
   get state(): HostState {
     return stateOf(this.scope.object);
+  }
+
+  get reboot(): Reboot {
+    return rebootOf(this.record, Date.now());
   }
 
   /** When it entered its state. Never in the future, whichever clock wrote it. */
@@ -115,8 +121,25 @@ export class HostScope {
     this.scope.log.info({ state }, 'Host changed state');
   }
 
-  /** For things that nothing announces. The longer one has taken, the less often it is looked at. */
-  poll(reason: string, message: string, elapsedMs: number = Date.now() - this.enteredAt): Waiting {
-    return new Waiting(reason, message, Math.min(Math.max(elapsedMs / 8, SHORTEST_POLL_MS), LONGEST_POLL_MS));
+  /** By default, for something that began with this state. */
+  poll(reason: WaitReason, message: string, elapsedMs: number = Date.now() - this.enteredAt): Waiting {
+    return pollAgain(reason, message, elapsedMs);
+  }
+
+  /** What the server printed, with nothing in it of the secrets that it was given. */
+  redact(output: string): Promise<string> {
+    const { userData, installImage } = this.record;
+    const install = { bootstrapSecret: userData?.name, imageURL: installImage?.image.url, login: this.settings };
+    return redactInstall(this.scope, install, output);
+  }
+
+  rescueSystem(shell: Shell): RescueSystem {
+    const { settings } = this;
+    return {
+      shell,
+      settings,
+      beforeOutsideWrite: () => this.beforeOutsideWrite(),
+      redact: (text) => this.redact(text),
+    };
   }
 }

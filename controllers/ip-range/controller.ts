@@ -1,13 +1,15 @@
-import { Gauge, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import { isWantedAsDefault } from '../../domain/addresses/default-range.ts';
 import { dependentOn, freeCount, type Pool, recordsIn, winnerOver } from '../../domain/addresses/pool.ts';
-import { inTurn, readPool, VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
-import { clustersOn } from '../../domain/addresses/vswitch.ts';
+import { readPool, VSWITCH_READS, withAllocationLock } from '../../domain/addresses/pool-reader.ts';
+import { clustersByVSwitch } from '../../domain/addresses/vswitch.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { namesOf } from '../../operator/messages.ts';
+import { addGauge, type Sample, sampleIn } from '../../operator/metrics.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -20,7 +22,7 @@ export function ipRangeController({ registry }: Services): Controller<HetznerIPR
   const observe = (scope: RangeScope): Pool => {
     const range = scope.object;
     const pool = readPool(scope, range.spec.vSwitchID);
-    const clusters = clustersOn(scope, range.spec.vSwitchID);
+    const clusters = scope.list(HetznerCluster, clustersByVSwitch(range.spec.vSwitchID));
     scope.status.used = recordsIn(pool, range).length;
     scope.status.free = freeCount(pool, range);
     scope.setCondition('OnLink', onLinkCondition(range, clusters));
@@ -39,7 +41,7 @@ export function ipRangeController({ registry }: Services): Controller<HetznerIPR
       assertNoConflict(observe(scope), scope.object);
     },
     // An address may have been chosen just before the deletion, and have no record yet.
-    finalize: (scope) => inTurn(() => waitForAddresses(scope, observe(scope))),
+    finalize: (scope) => withAllocationLock(() => waitForAddresses(scope, observe(scope))),
   };
 }
 
@@ -60,26 +62,10 @@ function waitForAddresses(scope: RangeScope, pool: Pool): void {
   throw new Waiting('AddressesInUse', `Its addresses are held by ${namesOf(hosts)}: ${cure}`);
 }
 
-/** A sample lasts until the range's next reconcile, so it goes with the range however that goes. */
 function freeAddressGauge(registry: Registry): (scope: RangeScope, free: number) => void {
-  const samples = new Set<{ range: HetznerIPRange; free: number }>();
-  const gauge: Gauge<'namespace' | 'range' | 'vswitch'> = new Gauge({
-    name: 'capi_hetzner_ip_range_free_addresses',
-    help: 'Addresses that a HetznerIPRange can still give out.',
-    labelNames: ['namespace', 'range', 'vswitch'],
-    registers: [registry],
-    collect: () => {
-      gauge.reset();
-      for (const { range, free } of samples) {
-        const { namespace, name } = range.metadata;
-        gauge.set({ namespace, range: name, vswitch: range.spec.vSwitchID }, free);
-      }
-    },
-  });
-  return (scope, free) =>
-    scope.watch(() => {
-      const sample = { range: scope.object, free };
-      samples.add(sample);
-      return () => samples.delete(sample);
-    });
+  const samples = new Set<Sample>();
+  const [name, help] = ['capi_hetzner_ip_range_free_addresses', 'Addresses that a HetznerIPRange can still give out.'];
+  addGauge(registry, { name, help, labelNames: ['namespace', 'range', 'vswitch'] }, () => [...samples]);
+  return ({ object: { metadata, spec }, watch }, free) =>
+    watch(sampleIn(samples, [{ namespace: metadata.namespace, range: metadata.name, vswitch: spec.vSwitchID }, free]));
 }

@@ -1,5 +1,6 @@
 import { Machine } from '../../api/cluster-api.ts';
 import { finalizersOf, REMEDIATE_MACHINE_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
+import type { WaitReason } from '../../api/reasons/all.ts';
 import { machineOf } from '../../domain/clusters/owners.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Controller, Predicate } from '../../operator/controller.ts';
@@ -104,7 +105,7 @@ async function carryOut<M extends InfrastructureMachine>(
   const { scope, owner } = current;
   const now = new Date().toISOString();
   // The next reconcile decides what follows, from what this one has stored.
-  const again = (reason: string, message: string): Error => new Waiting(reason, message, 0);
+  const again = (reason: WaitReason, message: string): Error => new Waiting(reason, message, 0);
   switch (decision.action) {
     case 'wait':
       throw new Waiting(decision.reason, decision.message, decision.until && decision.until - Date.now());

@@ -1,3 +1,4 @@
+import type { WaitReason } from '../../api/reasons/all.ts';
 import type { Health } from './health.ts';
 import type { Progress } from './progress.ts';
 import type { Strategy } from './strategy.ts';
@@ -21,7 +22,7 @@ export interface Facts {
 export type Blame = 'exhausted' | 'relapse';
 
 export type Decision =
-  | { action: 'wait'; reason: string; message: string; until?: number }
+  | { action: 'wait'; reason: WaitReason; message: string; until?: number }
   | { action: 'giveUp'; cause: string; blame?: Blame }
   | { action: 'reboot' | 'restartTimeout' | 'unmark' | 'recordCure' | 'rest' | 'startOver' | 'handOver' };
 

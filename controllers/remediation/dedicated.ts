@@ -3,9 +3,9 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
 import { REBOOT_ANNOTATION } from '../../api/names.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
-import { faultOf, MAX_FAILURES, markSetAside } from '../../domain/hosts/faults.ts';
-import { recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
-import { fulfilRequest, makeRequest, requestOf } from '../../domain/hosts/requests.ts';
+import { countFailedRemediation, faultOf, MAX_FAILURES, retire } from '../../domain/hosts/faults.ts';
+import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { fulfilRequest, requestOf, requestRemediationReboot } from '../../domain/hosts/requests.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -63,15 +63,12 @@ class HostTarget implements Target {
     await this.requestReboot();
   }
 
-  /** The host notes the order in the write that annotates it, so an order arrives once wherever a reconcile is cut off. */
+  /** The write that annotates the host also records the request, so that arrives once wherever a reconcile is cut off. */
   async requestReboot(): Promise<void> {
     const { orderedAt, isCured, givenUpBecause } = progressOf(this.#scope.object);
     const isOver = isCured || givenUpBecause || this.obstacle || this.#scope.object.metadata.deletionTimestamp;
     if (!orderedAt || isOver || this.#isDelivered) return;
-    await this.#change((draft) => {
-      makeRequest(draft, REBOOT_ANNOTATION);
-      writeRecord(draft, { remediationReboot: orderedAt });
-    });
+    await this.#change((draft) => requestRemediationReboot(draft, orderedAt));
     this.#scope.event('AnnotationAdded', `Asked the host ${this.#name} to reboot`);
   }
 
@@ -81,20 +78,15 @@ class HostTarget implements Target {
 
   async blame(blame: Blame, cause: string): Promise<void> {
     const { spec, metadata } = this.#scope.object;
-    const { failedRemediations = [], errorCount } = recordOf(this.#host);
+    const { failedRemediations = [] } = recordOf(this.#host);
     if (failedRemediations.includes(metadata.creationTimestamp)) return;
     const recent = failedRemediations.filter((time) => Date.now() - Date.parse(time) < FAILURE_WINDOW_MS);
     const isRetired = blame === 'exhausted' && spec.strategy?.onExhaustion === 'Retire';
     if (!isRetired && recent.length + 1 < MAX_FAILURES) {
-      // The count puts the host behind the others when the next machine chooses.
-      const changes = { failedRemediations: [...recent, metadata.creationTimestamp], errorCount: errorCount + 1 };
-      return this.#change((draft) => writeRecord(draft, changes));
+      return this.#change((draft) => countFailedRemediation(draft, [...recent, metadata.creationTimestamp]));
     }
     const message = `${cause} (${isRetired ? 'onExhaustion is Retire' : `${MAX_FAILURES} failed remediations in a week`})`;
-    await this.#change((draft) => {
-      markSetAside(draft, 'RemediationFailed', message);
-      writeRecord(draft, { failedRemediations: undefined });
-    });
+    await this.#change((draft) => retire(draft, message));
     this.#scope.warn('HostRetired', `Set the host ${this.#name} aside. ${message}`);
   }
 

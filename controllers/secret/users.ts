@@ -2,6 +2,7 @@ import { Cluster } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { defineIndex, EVERYTHING } from '../../operator/indexes.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 
@@ -20,25 +21,27 @@ function secretsOf(object: KubeObject): (string | undefined)[] {
   return consumerRef || status?.provisioningState ? [status?.sshSpec?.secretRef.name] : [];
 }
 
-function refersTo({ metadata }: KubeObject): (object: KubeObject) => boolean {
-  return (object) => secretsOf(object).includes(metadata.name);
-}
+const bySecret = defineIndex(secretsOf);
 
 /** The objects that refer to the reconcile's Secret, whichever operator works on them. */
 export function usersOf(scope: BaseScope): KubeObject[] {
-  return USER_KINDS.flatMap((kind) => scope.list(kind, refersTo(scope.object)));
+  return USER_KINDS.flatMap((kind) => scope.list(kind, bySecret(scope.object.metadata.name)));
 }
 
 /** Asks the API server: a cache may lack a user that another operator has just protected the Secret for. */
 export async function isSurelyUnused({ object, runtime }: BaseScope): Promise<boolean> {
   const { namespace } = object.metadata;
   const lists = await Promise.all(USER_KINDS.map((kind) => runtime.store.client.list(kind, { namespace })));
-  return !lists.flat().some(refersTo(object));
+  return !lists.flat().some((user) => secretsOf(user).includes(object.metadata.name));
 }
 
 /** A paused Cluster without its HetznerCluster is in mid-move, and may turn out to need any Secret. */
 export function clustersInMidMove(scope: BaseScope): Cluster[] {
   return scope
-    .list(Cluster, ({ spec }) => spec?.paused === true && spec.infrastructureRef?.kind === HetznerCluster.kind)
+    .list(
+      Cluster,
+      EVERYTHING,
+      ({ spec }) => spec?.paused === true && spec.infrastructureRef?.kind === HetznerCluster.kind,
+    )
     .filter(({ spec }) => !scope.get(HetznerCluster, spec?.infrastructureRef?.name ?? ''));
 }

@@ -2,9 +2,11 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { assertSameProject } from '../../domain/accounts/same-project.ts';
 import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
+import { byHetznerCluster } from '../../domain/hosts/record.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
+import { withID } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 
@@ -49,12 +51,10 @@ async function proveToken(scope: Scope<HetznerCluster>, { accounts, settings }: 
 async function proveLogin(scope: Scope<HetznerCluster>, { accounts }: Services): Promise<void> {
   const cluster = scope.object;
   const account = await accounts.robot(scope, cluster.spec.hetznerSecretRef);
-  const hosts = scope.list(
-    HetznerBareMetalHost,
-    ({ spec }) => spec.status?.hetznerClusterRef === cluster.metadata.name,
-  );
-  const listed = await account.servers.read(scope, (server) =>
-    hosts.some(({ spec }) => spec.serverID === server.server_number),
+  const hosts = scope.list(HetznerBareMetalHost, byHetznerCluster(cluster.metadata.name));
+  const listed = await account.servers.read(
+    scope,
+    hosts.map(({ spec }) => withID(spec.serverID)),
   );
   // A webservice user never changes its account.
   if (listed.length > 0 || hosts.some(({ spec }) => spec.status?.robotLoginDigest === account.loginDigest)) return;

@@ -1,16 +1,24 @@
 import { createHash } from 'node:crypto';
-import { Gauge, type Registry } from 'prom-client';
+import type { Registry } from 'prom-client';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { RobotAccount } from '../../hetzner/robot/account.ts';
 import { LoginGuard } from '../../hetzner/robot/login-guard.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
+import type { Endpoint } from '../../hetzner/transport.ts';
+import { addGauge, type Sample } from '../../operator/metrics.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
-import type { Settings } from '../services.ts';
 import { readProtectedSecret, requiredValue } from './secrets.ts';
 
 type CredentialsRef = HetznerCluster['spec']['hetznerSecretRef'];
+
+export interface AccountSettings {
+  robot: Endpoint;
+  cloud: Endpoint;
+  syncPeriodMs: number;
+  rateLimitPauseMs: number;
+}
 
 interface Account {
   session: { forgetRejection(): void };
@@ -34,25 +42,21 @@ export function readCredentials(scope: BaseScope, reference: CredentialsRef): Pr
 
 /** One account for each credential, whichever Secrets and clusters hold it. */
 export class Accounts {
-  readonly #settings: Settings;
+  readonly #settings: AccountSettings;
   /** Kept for good: a budget or a 401 must be remembered when nothing uses it for a while. An idle one sends nothing. */
   readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
   readonly #robotLogins = new LoginGuard();
   readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
 
-  constructor(settings: Settings, registry: Registry) {
+  constructor(settings: AccountSettings, registry: Registry) {
     this.#settings = settings;
-    const remaining: Gauge<'api' | 'secret' | 'allowance'> = new Gauge({
-      name: 'capi_hetzner_request_budget_remaining',
-      help: 'Requests that Hetzner would still accept, for the credentials last seen in a Secret.',
-      labelNames: ['api', 'secret', 'allowance'],
-      registers: [registry],
-      collect: () => {
-        for (const { account, api, secret } of this.#lastSeen.values()) {
-          for (const [allowance, left] of account.budget.remaining()) remaining.set({ api, secret, allowance }, left);
-        }
-      },
-    });
+    const name = 'capi_hetzner_request_budget_remaining';
+    const help = 'Requests that Hetzner would still accept, for the credentials last seen in a Secret.';
+    addGauge(registry, { name, help, labelNames: ['api', 'secret', 'allowance'] }, () =>
+      [...this.#lastSeen.values()].flatMap(({ account, api, secret }) =>
+        account.budget.remaining().map(([allowance, left]): Sample => [{ api, secret, allowance }, left]),
+      ),
+    );
   }
 
   async robot(scope: BaseScope, reference: CredentialsRef): Promise<RobotAccount> {

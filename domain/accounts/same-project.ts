@@ -2,9 +2,10 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { TOKEN_DIGEST_ANNOTATION } from '../../api/names.ts';
 import type { Labels } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import { type Inventory, NO_WATCH } from '../../hetzner/inventory.ts';
 import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { claimOf } from '../ownership/labels.ts';
+import { claimOf, clusterTerms } from '../ownership/labels.ts';
 
 // In another project everything looks deleted, and Hetzner does not say which project a token is for. But a token
 // never changes its project, so "not found" is true under the token that has seen the resource.
@@ -21,6 +22,13 @@ export function hasTokenChanged({ metadata }: KubeObject, { tokenDigest }: Cloud
   return (metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] ?? tokenDigest) !== tokenDigest;
 }
 
+export async function holdsResourceOf(
+  cluster: HetznerCluster,
+  inventory: Pick<Inventory<{ labels: Labels }>, 'read'>,
+): Promise<boolean> {
+  return (await inventory.read(NO_WATCH, clusterTerms(cluster))).some((each) => claimOf(cluster, each) === 'ours');
+}
+
 /** For a new token: throws unless something of the cluster's shows that it is for the same project. */
 export async function assertSameProject(
   project: CloudProject,
@@ -28,10 +36,8 @@ export async function assertSameProject(
   retryMs: number,
 ): Promise<void> {
   const { servers, networks, loadBalancers, placementGroups, firewalls } = project;
-  const once = { watch: (): void => {} };
-  const isLabelled = (resource: { labels: Labels }): boolean => claimOf(cluster, resource) === 'ours';
   for (const collection of [servers, networks, loadBalancers, placementGroups, firewalls]) {
-    if ((await collection.read(once, isLabelled)).length > 0) return;
+    if (await holdsResourceOf(cluster, collection)) return;
   }
   const cause = "The Cloud token has changed, and its project has none of the cluster's resources";
   const cure = `use a token of the cluster's project or, if they are gone, remove the annotation ${TOKEN_DIGEST_ANNOTATION}`;

@@ -3,6 +3,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import { Deferred } from '../../hetzner/errors.ts';
+import type { Vlan } from '../../hetzner/installed-system.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -15,8 +16,8 @@ import {
   waitUntilRemoved,
 } from './membership.ts';
 import { type AddressSpace, freeAddresses, holdAddress, recordedAddress, takeAddress } from './records.ts';
-import { type Vlan, vlanFor } from './vlan.ts';
-import { vSwitchIDOf } from './vswitch.ts';
+import { vlanFor } from './vlan.ts';
+import { byVSwitch, vSwitchIDOf } from './vswitch.ts';
 
 // A host's life on the vSwitch. Each step may be killed and repeated.
 
@@ -154,7 +155,7 @@ async function recordAddress(
 
 export function vlanOf(scope: Scope<HetznerBareMetalHost>, cluster: HetznerCluster, ip: string): Vlan {
   const { id, vlanID, ipRange, onLinkRange, cloudRange } = spaceOf(cluster);
-  const ranges = scope.list(HetznerIPRange, ({ spec }) => spec.vSwitchID === id).map(({ spec }) => spec.cidr);
+  const ranges = scope.list(HetznerIPRange, byVSwitch(id)).map(({ spec }) => spec.cidr);
   const network = cloudNetworkOf(cluster);
   // The default range is what gets coupled, and Robot may not show that yet.
   const cloud = network ? { network, subnet: cloudRange ?? ipRange } : undefined;

@@ -1,11 +1,11 @@
-import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { finalizersOf } from '../../api/names.ts';
 import { DEFAULT_RANGE_LABEL } from '../../api/vswitch.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope, Scope } from '../../operator/scope.ts';
 import { inheritedLabels } from '../clusters/predicate.ts';
-import { clustersOn } from './vswitch.ts';
+import { byVSwitch, clustersByVSwitch } from './vswitch.ts';
 
 function defaultRangeName(vSwitchID: number, cidr: string): string {
   return `${vSwitchID}-${cidr.replace('/', '-')}`;
@@ -14,9 +14,9 @@ function defaultRangeName(vSwitchID: number, cidr: string): string {
 /** Whether a living cluster would create this range if it were missing. */
 export function isWantedAsDefault(scope: BaseScope, { metadata, spec: { vSwitchID, cidr } }: HetznerIPRange): boolean {
   if (metadata.name !== defaultRangeName(vSwitchID, cidr)) return false;
-  return clustersOn(scope, vSwitchID).some(
-    (cluster) => !cluster.metadata.deletionTimestamp && ipRangeOf(cluster) === cidr,
-  );
+  return scope
+    .list(HetznerCluster, clustersByVSwitch(vSwitchID))
+    .some((cluster) => !cluster.metadata.deletionTimestamp && ipRangeOf(cluster) === cidr);
 }
 
 function ipRangeOf({ spec, status }: HetznerCluster): string | undefined {
@@ -52,14 +52,12 @@ export async function dropDefaultRanges(
 ): Promise<void> {
   const ranges = scope.list(
     HetznerIPRange,
+    byVSwitch(vSwitchID),
     ({ metadata, spec }) =>
-      metadata.labels?.[DEFAULT_RANGE_LABEL] !== undefined &&
-      !metadata.deletionTimestamp &&
-      spec.vSwitchID === vSwitchID &&
-      spec.cidr !== ownCidr,
+      metadata.labels?.[DEFAULT_RANGE_LABEL] !== undefined && !metadata.deletionTimestamp && spec.cidr !== ownCidr,
   );
   for (const range of ranges) {
-    const isNamed = clustersOn(scope, vSwitchID).some((cluster) => {
+    const isNamed = scope.list(HetznerCluster, clustersByVSwitch(vSwitchID)).some((cluster) => {
       if (cluster.metadata.deletionTimestamp || cluster.metadata.uid === scope.object.metadata.uid) return false;
       // A cluster that has yet to learn its range from Robot may name any.
       return (ipRangeOf(cluster) ?? range.spec.cidr) === range.spec.cidr;

@@ -1,11 +1,13 @@
+import pLimit from 'p-limit';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf, type Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { Pool } from './pool.ts';
-import { clustersOn } from './vswitch.ts';
+import { byVSwitch, clustersByVSwitch } from './vswitch.ts';
 
 export const VSWITCH_READS: Resource[] = [HetznerIPRange, HetznerIPAddress, HetznerBareMetalHost, HetznerCluster];
 
@@ -14,29 +16,36 @@ export function keptAddressOf({ spec: { consumerRef, status } }: HetznerBareMeta
   return consumerRef || status?.provisioningState ? undefined : status?.vSwitch?.ip;
 }
 
+const byHavingPin = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.vSwitchIP && 'pinned');
+const byVSwitchOfKeptAddress = defineIndex<HetznerBareMetalHost>(
+  (host) => keptAddressOf(host) && host.spec.status?.vSwitch?.id,
+);
+
 /** Every address that is taken or freed wakes the reader, so a host reads this only while it lacks one. */
 export function readPool(scope: BaseScope, vSwitchID: number): Pool {
-  const isOnVSwitch = ({ spec }: HetznerIPRange | HetznerIPAddress): boolean => spec.vSwitchID === vSwitchID;
-  const pinned = scope.list(HetznerBareMetalHost, ({ spec }) => spec.vSwitchIP !== undefined);
-  const keepsAddress = (host: HetznerBareMetalHost): boolean =>
-    host.spec.status?.vSwitch?.id === vSwitchID && keptAddressOf(host) !== undefined;
-  const keepers = scope.list(HetznerBareMetalHost, keepsAddress, 'everywhere');
+  const pinned = scope.list(HetznerBareMetalHost, byHavingPin('pinned'));
+  const keepers = scope.listAll(HetznerBareMetalHost, byVSwitchOfKeptAddress(vSwitchID));
   return {
     namespace: scope.object.metadata.namespace,
-    ranges: scope.list(HetznerIPRange, isOnVSwitch, 'everywhere'),
-    records: scope.list(HetznerIPAddress, isOnVSwitch, 'everywhere'),
+    ranges: scope.listAll(HetznerIPRange, byVSwitch(vSwitchID)),
+    records: scope.listAll(HetznerIPAddress, byVSwitch(vSwitchID)),
     kept: keepers.map((host) => ({ host: keyOf(host.metadata), address: keptAddressOf(host) ?? '' })),
     pins: pinned.flatMap(({ spec }) => spec.vSwitchIP ?? []),
-    cloudRanges: clustersOn(scope, vSwitchID, 'everywhere').flatMap(({ status }) => status?.vSwitch?.cloudRange ?? []),
+    cloudRanges: scope
+      .listAll(HetznerCluster, clustersByVSwitch(vSwitchID))
+      .flatMap(({ status }) => status?.vSwitch?.cloudRange ?? []),
   };
 }
 
 /**
- * Each turn sees the records of those before it. So hosts do not all try the same address, and neither another
- * namespace nor the deletion of a range can come between a choice and its record.
+ * Runs one allocation at a time, so that each sees the records of those before it. Then hosts do not all try the same
+ * address, and neither another namespace nor the deletion of a range can come between a choice and its record.
  */
-export function inTurn<R>(work: () => R | Promise<R>): Promise<R> {
-  const turn = lastTurn.then(work);
-  lastTurn = turn.catch(() => {});
-  return turn;
-}
+export const withAllocationLock = pLimit(1);
+
+export const recordsByAddress = defineIndex<HetznerIPAddress>(({ spec }) => spec.address);
+export const hostsByAddress = defineIndex<HetznerBareMetalHost>(({ spec: { vSwitchIP, status } }) => [
+  vSwitchIP,
+  status?.vSwitch?.ip,
+  status?.ipv4,
+]);

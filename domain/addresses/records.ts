@@ -1,13 +1,14 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { finalizersOf } from '../../api/names.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { inheritedLabels } from '../clusters/predicate.ts';
 import { faultOfPin, nextAddress, ownRanges, type Pool, winnerOver } from './pool.ts';
-import { inTurn, readPool } from './pool-reader.ts';
+import { readPool, withAllocationLock } from './pool-reader.ts';
 
 // A host's address records: taking one, and giving it back.
 
@@ -25,8 +26,10 @@ export function recordName(vSwitchID: number, address: string): string {
   return `${vSwitchID}-${address}`;
 }
 
+const byHost = defineIndex<HetznerIPAddress>(({ spec }) => spec.hostName);
+
 function recordsOf(scope: Scope<HetznerBareMetalHost>): HetznerIPAddress[] {
-  return scope.list(HetznerIPAddress, ({ spec }) => spec.hostName === scope.object.metadata.name);
+  return scope.list(HetznerIPAddress, byHost(scope.object.metadata.name));
 }
 
 /** The address that the host has taken on a vSwitch, whatever its own record says. Of several, its pin. */
@@ -46,7 +49,7 @@ export async function takeAddress(
   const pin = scope.object.spec.vSwitchIP;
   const taken = recordedAddress(scope, space.id);
   if (taken && taken === (pin ?? taken)) return taken;
-  return inTurn(async () => {
+  return withAllocationLock(async () => {
     const pool = readPool(scope, space.id);
     const address = pin ? checkPin(scope, pool, pin, space) : allocate(pool, space);
     await createRecord(scope, space.id, address, intent);
@@ -63,7 +66,7 @@ export async function holdAddress(
   const name = recordName(vSwitchID, address);
   await freeAddresses(scope, name);
   if (recordsOf(scope).some(({ metadata }) => metadata.name === name)) return;
-  await inTurn(() => {
+  await withAllocationLock(() => {
     assertNotTaken(scope, readPool(scope, vSwitchID), address);
     return createRecord(scope, vSwitchID, address);
   });

@@ -1,14 +1,5 @@
-import { contains, gatewayOf, prefixLengthOf } from './ip.ts';
-
-/** The VLAN interface of an installed system. */
-export interface Vlan {
-  vlanID: number;
-  /** With its prefix length. */
-  address: string;
-  mtu: number;
-  /** A route with no `via` is on-link. */
-  routes: { to: string; via?: string }[];
-}
+import type { Vlan } from '../../hetzner/installed-system.ts';
+import { contains, firstHostOf, prefixLengthOf } from './ip.ts';
 
 interface Layout {
   vlanID: number;
@@ -30,7 +21,7 @@ export function vlanFor(ip: string, { vlanID, ipRange, onLinkRange, ranges, clou
   if (cloud) {
     // The kernel takes a gateway only if it is on-link.
     if (![subnet, onLinkRange].some((cidr) => contains(cidr, cloud.subnet))) routes.push({ to: cloud.subnet });
-    routes.push({ to: cloud.network, via: gatewayOf(cloud.subnet) });
+    routes.push({ to: cloud.network, via: firstHostOf(cloud.subnet) });
   }
   return { vlanID, address: `${ip}/${prefixLengthOf(subnet)}`, mtu: MTU, routes };
 }

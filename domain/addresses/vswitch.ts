@@ -1,9 +1,11 @@
-import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
 import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
 import type { VSwitch } from '../../hetzner/robot/schemas.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { BaseScope } from '../../operator/scope.ts';
 import { contains, prefixLengthOf } from './ip.ts';
 
 export function createdVSwitchID({ metadata }: HetznerCluster): number | undefined {
@@ -16,9 +18,8 @@ export function vSwitchIDOf(cluster: HetznerCluster): number | undefined {
   return cluster.spec.vSwitch && (cluster.spec.vSwitch.id ?? createdVSwitchID(cluster));
 }
 
-export function clustersOn(scope: BaseScope, vSwitchID: number, reach?: 'everywhere'): HetznerCluster[] {
-  return scope.list(HetznerCluster, (cluster) => vSwitchIDOf(cluster) === vSwitchID, reach);
-}
+export const clustersByVSwitch = defineIndex(vSwitchIDOf);
+export const byVSwitch = defineIndex<HetznerIPRange | HetznerIPAddress>(({ spec }) => spec.vSwitchID);
 
 export function assertUsable(vSwitch: VSwitch | undefined, id: number): VSwitch {
   if (!vSwitch) {

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HTTP_CHECK_ANNOTATION, PROXY_PROTOCOL_ANNOTATION } from '../../api/load-balancer.ts';
 import { isSwitchedOn } from '../../api/names.ts';
+import type { WaitReason } from '../../api/reasons/all.ts';
 import type { HealthCheck, LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { KubeObject } from '../../operator/objects.ts';
@@ -79,7 +80,7 @@ function safeApiService(input: ServiceInput, present: Service | undefined, recor
   const service = apiService(input.spec, input.listenPort, present);
   const waits: NotReady[] = [];
   if (!present) return [service, waits];
-  const mustWait = (entry: Entry, annotation: string, reason: string): boolean => {
+  const mustWait = (entry: Entry, annotation: string, reason: WaitReason): boolean => {
     const unready = input.controlPlanes.filter((machine) => !isSwitchedOn(machine, annotation));
     if (record.has(entry) || unready.length === 0) return false;
     const names = namesOf(unready.map(({ metadata }) => metadata.name));

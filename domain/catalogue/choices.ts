@@ -1,5 +1,6 @@
 import type { ServerType, SshKey } from '../../hetzner/cloud/catalogue.ts';
 import type { Collection } from '../../hetzner/cloud/collection.ts';
+import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 
@@ -16,15 +17,14 @@ export async function chooseFrom<T extends { id: number }, R>(
   pollMs: number,
   choose: (entries: T[]) => R,
 ): Promise<R> {
-  const all = (): boolean => true;
-  const entries = await catalogue.read(scope, all, { notBefore: Date.now() - MAX_AGE_MS });
+  const entries = await catalogue.read(scope, ALL_ENTRIES, { notBefore: Date.now() - MAX_AGE_MS });
   try {
     return choose(entries);
   } catch (error) {
     if (!(error instanceof Stalled)) throw error;
     // Kubernetes cuts its times down to whole seconds.
     const notBefore = Math.min(Date.parse(scope.object.metadata.creationTimestamp) + 1000, Date.now());
-    const newer = await catalogue.read(scope, all, { notBefore, pollMs });
+    const newer = await catalogue.read(scope, ALL_ENTRIES, { notBefore, pollMs });
     try {
       return choose(newer);
     } catch (stall) {
@@ -43,7 +43,7 @@ export async function chooseFromDaily<T extends { id: number }, R>(
   pollMs: number,
   choose: (entries: T[]) => R,
 ): Promise<R> {
-  const entries = await catalogue.read(scope, () => true);
+  const entries = await catalogue.read(scope, ALL_ENTRIES);
   try {
     return choose(entries);
   } catch {

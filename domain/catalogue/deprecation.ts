@@ -27,7 +27,7 @@ export function deprecationNotice(types: { name: string; locations: Offer[] }[],
 
 export function reportDeprecation<T extends Reconciled>(scope: Scope<T>, notice: string | undefined): void {
   if (!notice) return scope.setCondition(TYPE_CONDITION);
-  const [reason, message] = ['ServerTypeDeprecated', `${notice}: ${DEPRECATION_CURE}`];
+  const [reason, message] = ['ServerTypeDeprecated', `${notice}: ${DEPRECATION_CURE}`] as const;
   if (conditionOf(scope.object, TYPE_CONDITION)?.message !== message) scope.warn(reason, message);
   scope.setCondition(TYPE_CONDITION, { isTrue: false, reason, message });
 }

@@ -1,6 +1,7 @@
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { defineIndex, type Lookup } from '../../operator/indexes.ts';
 import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
@@ -15,6 +16,13 @@ function ownerName({ metadata }: KubeObject, kind: string): string | undefined {
 /** The name of the Cluster that an object belongs to. The label outlasts an orphan deletion. */
 export function clusterNameOf(object: KubeObject): string | undefined {
   return object.metadata.labels?.[CLUSTER_NAME_LABEL] ?? ownerName(object, 'Cluster');
+}
+
+const byCluster = defineIndex(clusterNameOf);
+
+/** The objects that belong to the same Cluster as this one. */
+export function inClusterOf(object: KubeObject): Lookup<KubeObject> {
+  return byCluster(clusterNameOf(object));
 }
 
 export function waitForClusterName(object: KubeObject): string {
@@ -37,8 +45,7 @@ export function machineOf(scope: BaseScope, object: KubeObject = scope.object): 
 export function hetznerClusterOf(scope: BaseScope, object: KubeObject = scope.object): HetznerCluster | undefined {
   const reference = clusterOf(scope, object)?.spec?.infrastructureRef;
   if (reference) return reference.kind === HetznerCluster.kind ? scope.get(HetznerCluster, reference.name) : undefined;
-  const clusterName = clusterNameOf(object);
-  return clusterName ? scope.list(HetznerCluster, (cluster) => clusterNameOf(cluster) === clusterName)[0] : undefined;
+  return scope.list(HetznerCluster, inClusterOf(object))[0];
 }
 
 export function isControlPlane({ metadata }: KubeObject): boolean {

@@ -1,3 +1,4 @@
+import type { StallReason } from '../../api/reasons/all.ts';
 import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
 import { ActionFailed, HetznerError, type NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -5,7 +6,7 @@ import { backoffMs } from '../../operator/queue.ts';
 
 // What to make of a request to the Cloud API that failed.
 
-export type Remedy = [reason: string, cure: string];
+export type Remedy = [reason: StallReason, cure: string];
 /** What to tell the user, by Hetzner's error code. */
 export type Remedies = Record<string, Remedy>;
 

@@ -1,13 +1,15 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import type { HostRecord } from '../../api/host-record.ts';
 import { HOST_ANNOTATION, KEEP_NODE_ANNOTATION } from '../../api/names.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { BaseScope } from '../../operator/scope.ts';
+import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { machineOf } from '../clusters/owners.ts';
-import { stateOf } from './record.ts';
+import { stateOf, writeRecord } from './record.ts';
 
-// What machines say of a host. They are the witnesses when a host's own record is lost or out of date.
+// What machines say of a host. That is all there is to go by when a host's own record is lost or out of date.
 
 function serverIn(providerID: string | undefined): number | undefined {
   return Number(/\d+$/.exec(providerID ?? '')?.[0]) || undefined;
@@ -30,19 +32,19 @@ export function namedBy({ metadata }: HetznerBareMetalMachine): string {
   return `HetznerBareMetalMachine ${keyOf(metadata)} names it or its server`;
 }
 
+const byHostOrServer = defineIndex<HetznerBareMetalMachine>(({ metadata, spec }) => [
+  metadata.annotations?.[HOST_ANNOTATION],
+  serverIn(spec.providerID),
+]);
+
 /** The machines, in any namespace, that name one of these hosts or its server. */
-export function claimantsOf(scope: BaseScope, hosts: HetznerBareMetalHost[]): HetznerBareMetalMachine[] {
-  const keys = new Set<unknown>(hosts.flatMap(({ metadata, spec }) => [keyOf(metadata), spec.serverID]));
-  const isClaimant = ({ metadata, spec }: HetznerBareMetalMachine): boolean =>
-    keys.has(metadata.annotations?.[HOST_ANNOTATION]) || keys.has(serverIn(spec.providerID));
-  return scope.list(HetznerBareMetalMachine, isClaimant, 'everywhere');
+export function claimantsOf(scope: Reader, hosts: HetznerBareMetalHost[]): HetznerBareMetalMachine[] {
+  const keys = hosts.flatMap(({ metadata, spec }) => [keyOf(metadata), spec.serverID]);
+  return [...new Set(keys.flatMap((key) => scope.listAll(HetznerBareMetalMachine, byHostOrServer(key))))];
 }
 
 /** The host that the machine names, if that host names the machine too. */
-export function hostOf(
-  scope: Pick<BaseScope, 'get'>,
-  machine: HetznerBareMetalMachine,
-): HetznerBareMetalHost | undefined {
+export function hostOf(scope: Reader, machine: HetznerBareMetalMachine): HetznerBareMetalHost | undefined {
   const { name, namespace, annotations } = machine.metadata;
   const [hostNamespace, hostName] = annotations?.[HOST_ANNOTATION]?.split('/') ?? [];
   const host = hostName && hostNamespace === namespace ? scope.get(HetznerBareMetalHost, hostName) : undefined;
@@ -65,4 +67,17 @@ export function outdatedRecordOf(
       ? `To keep the node, annotate the host with ${KEEP_NODE_ANNOTATION}; to replace it, delete the Machine`
       : `The host is server ${host.spec.serverID}, so delete the Machine`;
   return new Stalled('HostRecordOutdated', `${cause}. ${cure}`);
+}
+
+/** What a host needs to know of its machine. It keeps a copy, as under CAPH. */
+export function writeClaim(
+  draft: HetznerBareMetalHost,
+  claim: Pick<HostRecord, 'hetznerClusterRef' | 'installImage' | 'sshSpec' | 'userData'>,
+): void {
+  writeRecord(draft, claim);
+}
+
+/** For a host that goes back to the machine whose node it runs. All of this was about another machine's install. */
+export function forgetOtherInstall(draft: HetznerBareMetalHost): void {
+  writeRecord(draft, { provisioningState: undefined, isClean: undefined, vSwitch: undefined, serverName: undefined });
 }

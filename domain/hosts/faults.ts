@@ -1,5 +1,7 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HostRecord } from '../../api/host-record.ts';
 import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { isStallReason, type StallReason } from '../../api/reasons/all.ts';
 import { timestamp } from '../../operator/conditions.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -17,17 +19,30 @@ export const MAX_FAILURES = 3;
 /** The error that stops all work on the host, if it has one. */
 export function faultOf(host: HetznerBareMetalHost): Stalled | undefined {
   const { errorType, errorReason, errorMessage = '' } = recordOf(host);
-  if (errorType === FATAL) return new Stalled(errorReason ?? 'ProvisioningFailed', errorMessage);
+  const reason = isStallReason(errorReason) ? errorReason : undefined;
+  if (errorType === FATAL) return new Stalled(reason ?? 'ProvisioningFailed', errorMessage);
   if (errorType !== PERMANENT) return undefined;
   const cure = `Once that is mended, remove the annotation ${PERMANENT_ERROR_ANNOTATION} from the host`;
-  return new Stalled(errorReason ?? 'PermanentError', `${errorMessage}. ${cure}`);
+  return new Stalled(reason ?? 'PermanentError', `${errorMessage}. ${cure}`);
 }
 
 export function isSetAside(host: HetznerBareMetalHost): boolean {
   return recordOf(host).errorType === PERMANENT;
 }
 
-export function markSetAside(draft: HetznerBareMetalHost, errorReason: string, errorMessage: string): void {
+export function markSetAside(draft: HetznerBareMetalHost, errorReason: StallReason, errorMessage: string): void {
   writeRecord(draft, { errorType: PERMANENT, errorReason, errorMessage });
   setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
+}
+
+export const NO_ERROR: Partial<HostRecord> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
+
+/** The count puts the host behind the others when the next machine chooses. */
+export function countFailedRemediation(draft: HetznerBareMetalHost, failedRemediations: string[]): void {
+  writeRecord(draft, { failedRemediations, errorCount: recordOf(draft).errorCount + 1 });
+}
+
+export function retire(draft: HetznerBareMetalHost, message: string): void {
+  markSetAside(draft, 'RemediationFailed', message);
+  writeRecord(draft, { failedRemediations: undefined });
 }

@@ -1,4 +1,5 @@
 import type { HardwareDetails } from '../../api/hardware-details.ts';
+import { addressIn } from '../addresses/ip.ts';
 
 type Nic = NonNullable<HardwareDetails['nics']>[number];
 
@@ -13,7 +14,7 @@ export function isVlanEntry({ name }: Nic): boolean {
 /** A part for each physical interface and each address, with nothing in it that may differ between two boots. */
 function networkOf({ nics = [] }: HardwareDetails): Record<'NIC' | 'address', string[]> {
   const physical = nics.filter((nic) => !isVlanEntry(nic));
-  const addresses = physical.map(({ ip = '' }) => ip.replace(/\/.*/, '').toLowerCase());
+  const addresses = physical.map(({ ip = '' }) => addressIn(ip).toLowerCase());
   return {
     NIC: physical.flatMap(({ mac }) => mac?.toLowerCase() ?? []),
     address: addresses.filter((address) => address && !address.startsWith('fe80:')),

@@ -1,6 +1,8 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HostRecord } from '../../api/host-record.ts';
+import type { WaitReason } from '../../api/reasons/all.ts';
 import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import type { Store } from '../../operator/store.ts';
 
 /** The values of `spec.status.provisioningState`. All but `inspecting` are CAPH's. */
@@ -34,21 +36,11 @@ export function writeRecord(draft: HetznerBareMetalHost, changes: Partial<HostRe
   draft.spec.status = { ...recordOf(draft), ...changes };
 }
 
-export const NO_REBOOT: Partial<HostRecord> = {
-  rebootMethod: undefined,
-  rebootTriggeredAt: undefined,
-  lastRescueBoot: undefined,
-  rebooted: undefined,
-  nodeBootID: undefined,
-};
-
-export const NO_ERROR: Partial<HostRecord> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
-
 /** Call before the write that ends a host's rest. The status is a write of its own, and would otherwise lag behind. */
 export async function withdrawReady(
   store: Store,
   host: HetznerBareMetalHost,
-  reason: string,
+  reason: WaitReason,
   message: string,
 ): Promise<HetznerBareMetalHost> {
   if (conditionOf(host, 'Ready')?.status !== 'True') return host;
@@ -59,3 +51,6 @@ export async function withdrawReady(
   };
   return store.update(HetznerBareMetalHost, host, withdraw, 'status');
 }
+
+export const byServerID = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.serverID);
+export const byHetznerCluster = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.status?.hetznerClusterRef);

@@ -1,5 +1,5 @@
 import { REBOOT_ANNOTATION } from '../../api/names.ts';
-import { fulfilRequest, makeRequest, noteRemovedRequests, requestOf } from './requests.ts';
+import { fulfilRequest, noteRemovedRequests, requestOf, requestRemediationReboot } from './requests.ts';
 
 const APPLIED = [
   { operation: 'Apply', fieldsV1: { 'f:metadata': { 'f:annotations': { [`f:${REBOOT_ANNOTATION}`]: {} } } } },
@@ -14,7 +14,7 @@ const MOVES = {
   annotate: (host, value) => annotate(host, value, undefined),
   remove: (host) => annotate(host, undefined, undefined),
   'lose-owners': (host) => delete host.metadata.managedFields,
-  remediate: (host) => makeRequest(host, REBOOT_ANNOTATION),
+  remediate: (host) => requestRemediationReboot(host, new Date().toISOString()),
 };
 
 test.each([

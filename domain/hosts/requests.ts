@@ -1,6 +1,6 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HostRecord } from '../../api/host-record.ts';
-import { isRequested } from '../../api/names.ts';
+import { isRequested, REBOOT_ANNOTATION } from '../../api/names.ts';
 import { isAppliedAnnotation } from '../../operator/applied.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { recordOf, writeRecord } from './record.ts';
@@ -17,15 +17,15 @@ function valueOf({ metadata }: HetznerBareMetalHost, annotation: string): string
   return metadata.annotations?.[annotation]?.trim();
 }
 
-function memoryOf(host: HetznerBareMetalHost, annotation: string): Fulfilled | undefined {
+function fulfilmentOf(host: HetznerBareMetalHost, annotation: string): Fulfilled | undefined {
   const value = valueOf(host, annotation);
   return recordOf(host).fulfilledRequests?.find((one) => one.annotation === annotation && one.value === value);
 }
 
 /** A backup may lose who applied an annotation. One that has stayed in place is the same request all the same. */
 function hasActed(host: HetznerBareMetalHost, annotation: string): boolean {
-  const memory = memoryOf(host, annotation);
-  return memory !== undefined && (!memory.isRemoved || isAppliedAnnotation(host, annotation));
+  const fulfilled = fulfilmentOf(host, annotation);
+  return fulfilled !== undefined && (!fulfilled.isRemoved || isAppliedAnnotation(host, annotation));
 }
 
 /** The value that is still to be acted on. What follows a `#` only serves to make a value new. */
@@ -52,10 +52,10 @@ export function noteRemovedRequests(draft: HetznerBareMetalHost): void {
   }
 }
 
-/** Asks on the operator's own behalf. A value that is in place is made to act again, as a sync would undo another. */
-export function makeRequest(draft: HetznerBareMetalHost, annotation: string): void {
-  if (!isRequested(draft, annotation)) setEntry(draft, 'annotations', annotation, '');
-  if (!hasActed(draft, annotation)) return;
-  const memory = memoryOf(draft, annotation);
-  writeRecord(draft, { fulfilledRequests: recordOf(draft).fulfilledRequests?.filter((one) => one !== memory) });
+/** For a remediation. A value that is in place is made to act again, since a sync would undo any other. */
+export function requestRemediationReboot(draft: HetznerBareMetalHost, orderedAt: string): void {
+  if (!isRequested(draft, REBOOT_ANNOTATION)) setEntry(draft, 'annotations', REBOOT_ANNOTATION, '');
+  const acted = hasActed(draft, REBOOT_ANNOTATION) && fulfilmentOf(draft, REBOOT_ANNOTATION);
+  const fulfilledRequests = recordOf(draft).fulfilledRequests?.filter((one) => one !== acted);
+  writeRecord(draft, { fulfilledRequests, remediationReboot: orderedAt });
 }

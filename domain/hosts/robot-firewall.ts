@@ -1,5 +1,5 @@
-import ipaddr from 'ipaddr.js';
 import type { Firewall, FirewallRule } from '../../hetzner/robot/schemas.ts';
+import { contains, familyOf, isPrivate, overlaps } from '../addresses/ip.ts';
 
 // What Robot's firewall does to the IPv4 traffic that a node needs. It is stateless: the first rule that matches a
 // packet decides, a packet that matches none is discarded, and replies need rules of their own.
@@ -113,13 +113,11 @@ function protocolsMatched(wanted: FirewallRule['protocol'], protocol?: string): 
 
 function addressesMatched(wanted: FirewallRule['src_ip'], cidr: string): Share {
   if (!wanted) return 'all';
-  const wantedCidr = wanted.includes('/') ? wanted : `${wanted}/32`;
-  if (!ipaddr.IPv4.isValidCIDR(wantedCidr) || !ipaddr.IPv4.isValidCIDR(cidr)) return 'some';
-  const [[base, length], [address, ownLength]] = [ipaddr.IPv4.parseCIDR(wantedCidr), ipaddr.IPv4.parseCIDR(cidr)];
-  if (!address.match(base, Math.min(length, ownLength))) return 'none';
-  if (length <= ownLength) return 'all';
+  if (familyOf(wanted) !== 4 || familyOf(cidr) !== 4) return 'some';
+  if (!overlaps(wanted, cidr)) return 'none';
+  if (contains(wanted, cidr)) return 'all';
   // A rule for the vSwitch's addresses does nothing for peers on the internet.
-  return cidr === ANYWHERE && base.range() === 'private' ? 'none' : 'some';
+  return cidr === ANYWHERE && isPrivate(wanted) ? 'none' : 'some';
 }
 
 /** `wanted` is such as `22`, `32768-65535` or `80,443`. */

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { checkInstallImage } from './installimage.ts';
+import { installerFor } from './installer.ts';
 import { problemsOnServer } from './installimage-rules.ts';
 
 const UBUNTU = '/root/Ubuntu-2404-noble-amd64-base.tar.zst';
@@ -39,7 +39,7 @@ test.each([
   `RAID 5, ${BOOT}, PART / ext4 3000M`,
   `${ROOT}, IMAGE /root/archlinux-latest-64-minimal.tar.gz`,
 ])('%s is accepted', (text) => {
-  expect(() => checkInstallImage(specOf(text))).not.toThrow();
+  expect(() => installerFor(specOf(text)).validate()).not.toThrow();
 });
 
 test.each([
@@ -76,7 +76,7 @@ test.each([
   [`${ROOT}, IMAGE /root/Ubuntu-2404-amd64-base.qcow2`, 'image.path must name a tar archive'],
   [`${ROOT}, IMAGE /root/x-amd64-y/Ubuntu-2404-amd64.tar.gz`, 'image.path must have amd64 or arm64 between hyphens'],
 ])('%s is refused', (text, cause) => {
-  expect(() => checkInstallImage(specOf(text))).toThrow(cause);
+  expect(() => installerFor(specOf(text)).validate()).toThrow(cause);
 });
 
 test.each([

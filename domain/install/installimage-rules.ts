@@ -1,4 +1,5 @@
 import type { InstallImage } from '../../api/install-image.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 
 // What installimage refuses, after `validate_vars` in its functions.sh. Left to it, the server is in rescue by then.
 
@@ -6,7 +7,7 @@ import type { InstallImage } from '../../api/install-image.ts';
 export type Problem = [field: string, problem: string];
 type Problems = Generator<Problem, undefined>;
 
-interface Server {
+export interface ServerFacts {
   isUefi: boolean;
   /** As `uname -m` says it. */
   architecture?: string;
@@ -200,7 +201,7 @@ function imageFieldOf({ image }: InstallImage): string {
   return image.url && image.name ? 'image.name' : 'image.path';
 }
 
-export function* problemsOnServer(spec: InstallImage, file: string, server: Server): Problems {
+export function* problemsOnServer(spec: InstallImage, file: string, server: ServerFacts): Problems {
   const { distribution = '', version, architecture } = factsOf(file);
   const partitions = partitionsOf(spec);
   const disks = server.sizesInBytes.length;
@@ -227,4 +228,8 @@ export function* problemsOnServer(spec: InstallImage, file: string, server: Serv
   const used = sizes.reduce((sum, size) => sum + size, 0);
   const available = Math.floor((Math.min(...server.sizesInBytes) * stripesOf(spec, disks)) / 2 ** 20);
   if (used > available) yield ['partitions', `need ${used} MiB, and the disks have ${available}`];
+}
+
+export function invalidField(field: string, problem: string): Stalled {
+  return new Stalled('InstallImageInvalid', `spec.installImage.${field} ${problem}: roll out a corrected machine`);
 }

@@ -2,7 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { Stalled } from '../../operator/outcomes.ts';
-import { checkInstallImage, configurationFor, imageOf } from './installimage.ts';
+import { installerFor } from './installer.ts';
+import { configurationFor, imageOf } from './installimage.ts';
 
 const RUNS = { seed: 12_419, numRuns: 400 };
 
@@ -77,5 +78,5 @@ test.each([
   [{ image: { path: '/root/PASSWD.tgz' } }, 'image.path must not contain PASSWD'],
   [{ imageURLCommand: 'write.sh', image: { url: 'oci://a/b', sha256: '0'.repeat(64) } }, 'sha256 cannot be checked'],
 ])('%j is refused', (changes, cause) => {
-  expect(() => checkInstallImage({ ...SPEC, ...changes })).toThrow(cause);
+  expect(() => installerFor({ ...SPEC, ...changes }).validate()).toThrow(cause);
 });

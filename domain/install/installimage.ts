@@ -1,30 +1,94 @@
 import type { InstallImage } from '../../api/install-image.ts';
-import type { Image } from '../../hetzner/images.ts';
+import { ScriptFailed } from '../../hetzner/host-shell.ts';
+import { type Image, imageJob } from '../../hetzner/images.ts';
+import { installJob } from '../../hetzner/installed-system.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { BootstrapData } from '../clusters/bootstrap-data.ts';
 import { disksNeeded } from '../hosts/root-disks.ts';
-import { ARCHIVE_ENDING, problemsOnAnyServer } from './installimage-rules.ts';
+import type { Installer } from './installer.ts';
+import { ARCHIVE_ENDING, invalidField, problemsOnAnyServer, problemsOnServer } from './installimage-rules.ts';
+import { type RescueSystem, reasonFor, runJob } from './rescue-job.ts';
 
-// From a machine's installImage to installimage's configuration.
+const IMAGE_RETRY_MS = 5 * 60_000;
 
-function invalid(field: string, problem: string): Stalled {
-  return new Stalled('InstallImageInvalid', `spec.installImage.${field} ${problem}: roll out a corrected machine`);
+/** Hetzner's own installer, which unpacks a tar archive. cloud-init runs the bootstrap data. */
+export function installimage(spec: InstallImage): Installer {
+  return {
+    validate() {
+      layoutOf(spec);
+      const [problem] = problemsOnAnyServer(spec, imageOf(spec).file, disksNeeded(spec));
+      if (problem) throw invalidField(...problem);
+    },
+    validateFormat(format) {
+      if (format !== 'ignition') return;
+      const cure =
+        'set the format to cloud-config, or write an image that reads Ignition with installImage.imageURLCommand';
+      throw new Stalled(
+        'BootstrapDataInvalid',
+        `The bootstrap data is for Ignition, which cloud-init cannot run: ${cure}`,
+      );
+    },
+    ignoredFields() {
+      const { path, url, name } = spec.image;
+      if (!path || !(url || name)) return [];
+      return [
+        `spec.installImage.image.${url && name ? 'path gives way to url and name' : 'url and name count only together, so path is used'}`,
+      ];
+    },
+    prepare: (rescue) => fetchImage(rescue, spec),
+    problemOn: (server) => problemsOnServer(spec, imageOf(spec).file, server).next().value,
+    diskUse: () => ({
+      layout: layoutOf(spec),
+      volumeGroups: spec.partitions.flatMap(({ mount, fileSystem }) =>
+        mount.trim() === 'lvm' ? fileSystem.trim() : [],
+      ),
+      needsHealthyDisks: true,
+      arrangesBoot: false,
+    }),
+    job: async (target) =>
+      installJob({
+        ...(await target.identity()),
+        wwns: target.disks.wwns,
+        configuration: configurationFor(spec, target.hostName),
+        postInstallScript: spec.postInstallScript ?? '',
+        userData: target.bootstrapData,
+        metaData: target.metaData,
+        vlan: target.vlan,
+      }),
+  };
+}
+
+/** A bad image is the machine's fault, so the host is neither blamed nor rebooted for it. */
+async function fetchImage(rescue: RescueSystem, spec: InstallImage): Promise<void> {
+  try {
+    const { failure } = await runJob(rescue, {
+      name: 'image',
+      waiting: ['DownloadingImage', 'Fetching and checking the image'],
+      script: () => imageJob(rescue.shell, imageOf(spec), rescue.settings),
+      retryMs: IMAGE_RETRY_MS,
+    });
+    if (failure) throw failure;
+  } catch (error) {
+    if (!(error instanceof ScriptFailed)) throw error;
+    const cure = "Check the machine's installImage.image; no disk has been touched";
+    throw new Stalled(reasonFor(error), `${await rescue.redact(error.message)}. ${cure}`, IMAGE_RETRY_MS);
+  }
 }
 
 /** installimage has no quoting, and hands values to its shell, so only plain words get through. */
 function word(field: string, text: string): string {
   const trimmed = text.trim();
-  if (!/^[\w./+:@-]+$/.test(trimmed)) throw invalid(field, 'must be one word of letters, digits and . _ - / + : @');
-  if (trimmed.includes('PASSWD')) throw invalid(field, 'must not contain PASSWD, which makes installimage prompt');
+  if (!/^[\w./+:@-]+$/.test(trimmed))
+    throw invalidField(field, 'must be one word of letters, digits and . _ - / + : @');
+  if (trimmed.includes('PASSWD')) throw invalidField(field, 'must not contain PASSWD, which makes installimage prompt');
   return trimmed;
 }
 
 export function imageOf({ image: { path = '', url, name = '', sha256 } }: InstallImage): Image {
   if (!url || !name) return { file: word('image.path', path), sha256 };
-  if (name.includes('/')) throw invalid('image.name', 'must be a file name, with no folder');
+  if (name.includes('/')) throw invalidField('image.name', 'must be a file name, with no folder');
   // installimage reads the distribution and the compression from the file's name.
   const ending = url.startsWith('oci://') ? '.tar.gz' : ARCHIVE_ENDING.exec(url.replace(/\?.*/s, ''))?.[0];
-  if (!ending) throw invalid('image.url', 'must name a tar archive');
+  if (!ending) throw invalidField('image.url', 'must name a tar archive');
   return { file: `/root/images/${word('image.name', name)}${ending}`, url, sha256 };
 }
 
@@ -39,7 +103,7 @@ function linesOf<T extends Record<string, string>>(
   );
 }
 
-export function layoutOf(spec: InstallImage): string[] {
+function layoutOf(spec: InstallImage): string[] {
   return [
     ...linesOf('PART', 'partitions', spec.partitions, ['mount', 'fileSystem', 'size']),
     ...linesOf('LV', 'logicalVolumeDefinitions', spec.logicalVolumeDefinitions, [
@@ -64,23 +128,4 @@ export function configurationFor(spec: InstallImage, hostName: string): string {
     `IMAGE ${imageOf(spec).file}`,
   ];
   return `${lines.join('\n')}\n`;
-}
-
-/** Refuses what no host could install, before one is rebooted for it. */
-export function checkInstallImage(spec: InstallImage): void {
-  if (spec.imageURLCommand) {
-    if (spec.image.sha256) throw invalid('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
-    return;
-  }
-  layoutOf(spec);
-  const [problem] = problemsOnAnyServer(spec, imageOf(spec).file, disksNeeded(spec));
-  if (problem) throw invalid(...problem);
-}
-
-/** installimage hands the data to cloud-init. A command delivers it as it sees fit. */
-export function checkBootstrapFormat({ imageURLCommand }: InstallImage, { format }: BootstrapData): void {
-  if (imageURLCommand || format !== 'ignition') return;
-  const cure =
-    'set the format to cloud-config, or write an image that reads Ignition with installImage.imageURLCommand';
-  throw new Stalled('BootstrapDataInvalid', `The bootstrap data is for Ignition, which cloud-init cannot run: ${cure}`);
 }

@@ -1,3 +1,7 @@
+import type { RegistryLogin } from '../../hetzner/registry-login.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import { bootstrapTextToRedact } from '../clusters/bootstrap-data.ts';
+
 const ANSI_COLOUR = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*[A-Za-z]`, 'g');
 /** What stands around a value in YAML, JSON, a URL or a shell command. */
 const WORD_BREAK = /(?:\\[nrt]|[\s"'`=,:;?&@|<>()[\]{}\\])+/;
@@ -38,4 +42,18 @@ export function redact(output: string, secretTexts: (string | undefined)[]): str
     .replaceAll(/[\s\p{Cc}]+/gu, ' ')
     .trim();
   return line.length > MAX_LENGTH ? `${line.slice(0, MAX_LENGTH)}…` : line;
+}
+
+/** Redacts the secrets of one install: its bootstrap data, its image's login and the registry token. */
+export async function redactInstall(
+  scope: BaseScope,
+  install: { bootstrapSecret?: string; imageURL?: string; login: RegistryLogin },
+  output: string,
+): Promise<string> {
+  const secret = install.bootstrapSecret ? await scope.secret(install.bootstrapSecret) : undefined;
+  return redact(output, [
+    bootstrapTextToRedact(secret),
+    secretPartsOf(install.imageURL),
+    install.login.ociRegistryToken,
+  ]);
 }

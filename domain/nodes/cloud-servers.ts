@@ -1,13 +1,13 @@
-import ipaddr from 'ipaddr.js';
 import type { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Freshness } from '../../hetzner/inventory.ts';
-import type { BaseScope } from '../../operator/scope.ts';
-import { isMemberOf } from '../clusters/members.ts';
-import { claimOf, isOurs, MACHINE_LABEL, shortened } from '../ownership/labels.ts';
+import type { BaseScope, Reader } from '../../operator/scope.ts';
+import { firstHostOf } from '../addresses/ip.ts';
+import { inClusterOf } from '../clusters/owners.ts';
+import { claimOf, isOurs, MACHINE_LABEL, shortened, withMachineName } from '../ownership/labels.ts';
 
 // The way from an HCloudMachine to its server.
 
@@ -27,12 +27,7 @@ export function mayBeServerOf(cluster: HetznerCluster, machine: HCloudMachine, s
 }
 
 /** A provider ID alone proves nothing, since anyone who edits the machine can write one. */
-export function isServerOf(
-  scope: Pick<BaseScope, 'list'>,
-  cluster: HetznerCluster,
-  machine: HCloudMachine,
-  server: Server,
-): boolean {
+export function isServerOf(scope: Reader, cluster: HetznerCluster, machine: HCloudMachine, server: Server): boolean {
   const id = serverIDOf(machine);
   if (!mayBeServerOf(cluster, machine, server) || (id !== undefined && id !== server.id)) return false;
   return isOurs(scope, cluster, server, id !== undefined);
@@ -40,13 +35,13 @@ export function isServerOf(
 
 /** The machine's server, from the inventory. Undefined does not prove that there is none. */
 export async function findServer(
-  scope: Pick<BaseScope, 'list' | 'watch'>,
+  scope: Reader,
   project: CloudProject,
   cluster: HetznerCluster,
   machine: HCloudMachine,
   freshness?: Freshness,
 ): Promise<Server | undefined> {
-  const candidates = await project.servers.read(scope, (server) => mayBeServerOf(cluster, machine, server), freshness);
+  const candidates = await project.servers.read(scope, [withMachineName(machine.metadata.name)], freshness);
   return candidates.find((server) => isServerOf(scope, cluster, machine, server));
 }
 
@@ -62,7 +57,7 @@ interface ServerAddresses {
 
 export function addressesOf({ public_net, private_net }: Server, networkID?: number): ServerAddresses {
   const ipv6Subnet = public_net.ipv6?.ip;
-  const ipv6 = ipv6Subnet && new ipaddr.IPv6([...ipaddr.IPv6.parseCIDR(ipv6Subnet)[0].parts.slice(0, 7), 1]).toString();
+  const ipv6 = ipv6Subnet && firstHostOf(ipv6Subnet);
   const attachment = private_net.find(({ network }) => network === networkID);
   return {
     ipv4: public_net.ipv4?.ip,
@@ -80,5 +75,5 @@ export function networkIDOf({ spec, status }: HetznerCluster): number | undefine
 
 /** Every cloud machine wakes the reader, so a reconcile over a healthy cluster does not call it. */
 export function serverIDsOfMembers(scope: BaseScope): number[] {
-  return scope.list(HCloudMachine, isMemberOf(scope.object)).flatMap((machine) => serverIDOf(machine) ?? []);
+  return scope.list(HCloudMachine, inClusterOf(scope.object)).flatMap((machine) => serverIDOf(machine) ?? []);
 }

@@ -4,47 +4,45 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { titleOf } from '../../operator/messages.ts';
-import type { KubeObject } from '../../operator/objects.ts';
-import type { BaseScope } from '../../operator/scope.ts';
+import type { Reader } from '../../operator/scope.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { hostOf } from '../hosts/claims.ts';
-import { nodeNameOf } from './names.ts';
-
-/** The management cluster's objects in one namespace. A reconcile is one, and `explain-csr` has its own. */
-export type Objects = Pick<BaseScope, 'get' | 'list' | 'watch'>;
+import { byServerID } from '../hosts/record.ts';
+import { NODE_NAME_PREFIX, nodeNameOf } from './names.ts';
 
 export type ClusterNode =
   | { name: string; machine: HCloudMachine; host?: undefined }
   | { name: string; machine: HetznerBareMetalMachine; host: HetznerBareMetalHost };
 
-/** Which node names exist in a cluster, by its machine objects alone. */
-export class Roster {
-  readonly cluster: Cluster | undefined;
-  readonly nodes: ClusterNode[];
-  readonly #byName = new Map<string, ClusterNode[]>();
+export const NODE_READS = [Cluster, HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost];
 
-  constructor(objects: Objects, hetznerCluster: HetznerCluster) {
-    const clusterName = clusterNameOf(hetznerCluster);
-    const isMember = (machine: KubeObject): boolean => Boolean(clusterName) && clusterNameOf(machine) === clusterName;
-    this.cluster = clusterName ? objects.get(Cluster, clusterName) : undefined;
-    this.nodes = [
-      ...objects.list(HCloudMachine, isMember).map((machine) => ({ name: machine.metadata.name, machine })),
-      ...objects.list(HetznerBareMetalMachine, isMember).flatMap((machine) => {
-        const host = hostOf(objects, machine);
-        return host ? [{ name: nodeNameOf(machine, this.cluster, host.spec.serverID), machine, host }] : [];
-      }),
-    ];
-    for (const node of this.nodes) this.#byName.set(node.name, [...(this.#byName.get(node.name) ?? []), node]);
+/** The cluster's nodes of this name, by its machine objects alone. */
+export function nodesNamed(reader: Reader, hetznerCluster: HetznerCluster, name: string): ClusterNode[] {
+  const clusterName = clusterNameOf(hetznerCluster);
+  if (!clusterName) return [];
+  const cloudMachine = reader.get(HCloudMachine, name);
+  const nodes: ClusterNode[] = cloudMachine ? [{ name, machine: cloudMachine }] : [];
+  for (const machine of dedicatedCandidates(reader, name)) {
+    const host = hostOf(reader, machine);
+    const nodeName = host && nodeNameOf(machine, reader.get(Cluster, clusterName), host.spec.serverID);
+    if (host && nodeName === name) nodes.push({ name, machine, host });
   }
-
-  find(name: string): ClusterNode | { unknown: string } {
-    const [node, twin] = this.#byName.get(name) ?? [];
-    if (!node) return { unknown: `No machine of this cluster, or none that has its host yet, is the node ${name}` };
-    if (twin) return { unknown: `Both ${titleOf(node.machine)} and ${titleOf(twin.machine)} are the node ${name}` };
-    // Its addresses are about to be someone else's.
-    if (node.machine.metadata.deletionTimestamp) return { unknown: `${titleOf(node.machine)} is being deleted` };
-    return node;
-  }
+  return nodes.filter(({ machine }) => clusterNameOf(machine) === clusterName);
 }
 
-export const ROSTER_KINDS = [Cluster, HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost];
+/** A dedicated node's name holds its machine's name, or ends in its server's number. */
+function dedicatedCandidates(reader: Reader, nodeName: string): HetznerBareMetalMachine[] {
+  if (!nodeName.startsWith(NODE_NAME_PREFIX)) return [];
+  const hosts = reader.list(HetznerBareMetalHost, byServerID(Number(nodeName.split('-').at(-1))));
+  const names = [nodeName.slice(NODE_NAME_PREFIX.length), ...hosts.flatMap(({ spec }) => spec.consumerRef?.name ?? [])];
+  return [...new Set(names)].flatMap((name) => reader.get(HetznerBareMetalMachine, name) ?? []);
+}
+
+export function findNode(reader: Reader, cluster: HetznerCluster, name: string): ClusterNode | { unknown: string } {
+  const [node, twin] = nodesNamed(reader, cluster, name);
+  if (!node) return { unknown: `No machine of this cluster, or none that has its host yet, is the node ${name}` };
+  if (twin) return { unknown: `Both ${titleOf(node.machine)} and ${titleOf(twin.machine)} are the node ${name}` };
+  // Its addresses are about to be someone else's.
+  if (node.machine.metadata.deletionTimestamp) return { unknown: `${titleOf(node.machine)} is being deleted` };
+  return node;
+}

@@ -1,8 +1,10 @@
 import { createHash } from 'node:crypto';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { Labels } from '../../hetzner/cloud/collection.ts';
+import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
+import type { Term } from '../../hetzner/inventory.ts';
+import { byName } from '../../operator/indexes.ts';
 import type { KubeObject } from '../../operator/objects.ts';
-import type { BaseScope } from '../../operator/scope.ts';
+import type { Reader } from '../../operator/scope.ts';
 
 // The Hetzner labels by which cloud resources are found. They hold names, never UIDs, so that they survive a move.
 
@@ -49,15 +51,19 @@ export function claimOf(cluster: HetznerCluster, { labels }: { labels: Labels })
  * The ownership rule. CAPH's label alone is enough when a provider ID, the endpoint or an attached server ties the
  * resource to this cluster, or when no cluster elsewhere has the same name. The reconcile must read HetznerClusters.
  */
-export function isOurs(
-  scope: Pick<BaseScope, 'list'>,
-  cluster: HetznerCluster,
-  resource: { labels: Labels },
-  isTied: boolean,
-): boolean {
+export function isOurs(scope: Reader, cluster: HetznerCluster, resource: { labels: Labels }, isTied: boolean): boolean {
   const claim = claimOf(cluster, resource);
   if (claim !== 'unproven') return claim === 'ours';
   const { namespace, name } = cluster.metadata;
-  const isNamesake = ({ metadata }: KubeObject): boolean => metadata.name === name && metadata.namespace !== namespace;
-  return isTied || scope.list(HetznerCluster, isNamesake, 'everywhere').length === 0;
+  const isElsewhere = ({ metadata }: KubeObject): boolean => metadata.namespace !== namespace;
+  return isTied || scope.listAll(HetznerCluster, byName(name), isElsewhere).length === 0;
+}
+
+/** Every resource that `claimOf` does not call foreign has one of these. */
+export function clusterTerms(cluster: HetznerCluster): Term[] {
+  return [withLabel(caphLabelOf(cluster), 'owned'), withLabel(CLUSTER_LABEL, shortened(cluster.metadata.name))];
+}
+
+export function withMachineName(name: string): Term {
+  return withLabel(MACHINE_LABEL, shortened(name));
 }

@@ -1,9 +1,8 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { vSwitchAddressFacts } from './dedicated.ts';
-import { decide } from './policy.ts';
-import { rangesOf } from './ranges.ts';
+import { decide, rangesOf } from './policy.ts';
 import { KUBELET_SERVING } from './signing-request.ts';
+import { vSwitchAddressFacts } from './vswitch-address.ts';
 
 const SEED = { seed: 20_250, numRuns: 500 };
 const SPEC = {

@@ -1,8 +1,23 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { contains, familyOf } from '../addresses/ip.ts';
 import { flawsOf } from './form.ts';
-import { type LabelledRange, rangeHolding, rangesOf } from './ranges.ts';
-import type { Request, RequestedName, Unreadable } from './request.ts';
+import { namesAskedFor, type Request, type RequestedName, type Unreadable } from './request.ts';
 import { requestingNode, type SigningRequest } from './signing-request.ts';
+
+/** An address or a CIDR, with what is known about it. */
+export interface LabelledRange {
+  range: string;
+  label: string;
+}
+
+/** Anything but an address or a CIDR, such as a host name or an absent field, is left out. */
+export function rangesOf(label: string, ...texts: (string | null | undefined)[]): LabelledRange[] {
+  return texts.flatMap((range) => (range && familyOf(range) ? { range, label } : []));
+}
+
+export function extraRangeWith(address: string, rules: PolicyInput['rules']): string | undefined {
+  return rules?.extraIPRanges?.find((range) => familyOf(range) && contains(range, address));
+}
 
 /** Addresses that are a node's own. The label names the source. */
 export interface TrustedAddress extends LabelledRange {
@@ -15,7 +30,7 @@ export interface Facts {
   /** The object that gives the node its name. */
   machine: string;
   trusted: TrustedAddress[];
-  /** Addresses and names that `csrApproval` never covers. */
+  /** Addresses and names that `csrApproval` never covers: at least those of them that are asked for. */
   reserved: LabelledRange[];
   reservedNames: string[];
   /** Why these lists may be incomplete. */
@@ -25,7 +40,7 @@ export interface Facts {
 /** What one source says about a node's addresses. */
 export type AddressFacts = Pick<Facts, 'trusted' | 'gap'>;
 
-export interface Case {
+export interface PolicyInput {
   spec: SigningRequest['spec'];
   request: Request | Unreadable;
   facts: Facts | { unknown: string };
@@ -52,7 +67,7 @@ const MAX_MESSAGE_LENGTH = 1024;
 const MAX_QUOTED_LENGTH = 256;
 
 /** The whole policy. */
-export function decide(given: Case): Decision {
+export function decide(given: PolicyInput): Decision {
   const decision = enforce(given);
   const { outcome, message } = decision;
   const mode = given.rules?.mode ?? 'Enforce';
@@ -63,13 +78,13 @@ export function decide(given: Case): Decision {
   return decision;
 }
 
-function enforce({ spec, request, facts, isFresh, rules }: Case): Decision {
+function enforce({ spec, request, facts, isFresh, rules }: PolicyInput): Decision {
   const node = requestingNode(spec);
   if (node === undefined) {
     return { outcome: 'ignore', message: "It is not a node's request for a kubelet serving certificate", items: [] };
   }
   if ('unknown' in facts) {
-    const names = 'names' in request ? request.names : [];
+    const names = namesAskedFor(request);
     return { outcome: 'pending', message: facts.unknown, items: names.map((name) => ({ ...name, ...open('') })) };
   }
   if ('problem' in request) return denial([`the request cannot be read: ${request.problem}`], []);
@@ -90,9 +105,9 @@ function enforce({ spec, request, facts, isFresh, rules }: Case): Decision {
   return { outcome: 'pending', message, items, wantsFreshFacts: !isFresh };
 }
 
-function examine({ type, value }: RequestedName, node: string, facts: Facts, rules: Case['rules']): Finding {
+function examine({ type, value }: RequestedName, node: string, facts: Facts, rules: PolicyInput['rules']): Finding {
   if (type === 'DNS') return examineName(value.toLowerCase(), node, facts, rules?.extraDNSSuffixes ?? []);
-  if (type === 'IP') return examineAddress(value, facts, rules?.extraIPRanges ?? []);
+  if (type === 'IP') return examineAddress(value, facts, rules);
   return refused('only DNS names and IP addresses are allowed');
 }
 
@@ -104,13 +119,13 @@ function examineName(name: string, node: string, facts: Facts, suffixes: string[
   return vouched(`csrApproval.extraDNSSuffixes has ${suffix}`);
 }
 
-function examineAddress(address: string, { trusted, reserved, gap }: Facts, extraRanges: string[]): Finding {
-  const trust = rangeHolding(trusted, address);
-  if (trust) return trust.unless ? open(trust.unless) : vouched(trust.label);
+function examineAddress(address: string, { trusted, reserved, gap }: Facts, rules: PolicyInput['rules']): Finding {
+  const own = trusted.find(({ range }) => contains(range, address));
+  if (own) return own.unless ? open(own.unless) : vouched(own.label);
   if (gap) return open(gap);
-  const extra = extraRanges.find((range) => rangeHolding(rangesOf(range, range), address));
+  const extra = extraRangeWith(address, rules);
   if (!extra) return refused('neither Hetzner, a vSwitch address nor csrApproval.extraIPRanges gives it to this node');
-  const taken = rangeHolding(reserved, address);
+  const taken = reserved.find(({ range }) => contains(range, address));
   if (taken) return refused(`it is ${taken.label}, which csrApproval.extraIPRanges never covers`);
   return vouched(`csrApproval.extraIPRanges has ${extra}`);
 }

@@ -3,7 +3,7 @@ import { isIP } from 'node:net';
 import { CertificationRequest } from '@peculiar/asn1-csr';
 import { AsnConvert } from '@peculiar/asn1-schema';
 import { Extensions, type GeneralName, id_ce_subjectAltName, SubjectAlternativeName } from '@peculiar/asn1-x509';
-import ipaddr from 'ipaddr.js';
+import { unmapped } from '../addresses/ip.ts';
 import { MAX_REQUEST_BYTES } from './signing-request.ts';
 
 /** One subject alternative name. */
@@ -56,6 +56,10 @@ export function parseRequest(encoded: string): Request | Unreadable {
   }
 }
 
+export function namesAskedFor(request: Request | Unreadable): RequestedName[] {
+  return 'names' in request ? request.names : [];
+}
+
 function describe(request: CertificationRequest): Request {
   const { subject, subjectPKInfo, attributes } = request.certificationRequestInfo;
   // The signer reads every such attribute, not only the first.
@@ -96,7 +100,7 @@ function nameOf(name: GeneralName): RequestedName {
   const { dNSName, iPAddress } = name;
   if (dNSName !== undefined) return { type: 'DNS', value: dNSName };
   // The signer turns an IPv4-mapped address into the IPv4 address, so that is what must be vouched for.
-  if (iPAddress && isIP(iPAddress)) return { type: 'IP', value: ipaddr.process(iPAddress).toString() };
+  if (iPAddress && isIP(iPAddress)) return { type: 'IP', value: unmapped(iPAddress) };
   const [type = 'unknown', value] = Object.entries(name).find(([, value]) => value !== undefined) ?? [];
   return { type, value: typeof value === 'string' ? value : '' };
 }

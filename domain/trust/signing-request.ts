@@ -62,3 +62,7 @@ function trim(csr: SigningRequest): SigningRequest {
     seenAt: Date.now(),
   };
 }
+
+export function createdAt({ metadata }: SigningRequest): number {
+  return Date.parse(metadata.creationTimestamp);
+}

@@ -103,7 +103,8 @@ export class Track {
     const cache = this.#watcherOf(plane).cache(resource);
     const wanted = new Set(names);
     const isDone = (): boolean =>
-      cache.list((object) => wanted.has(object.metadata.name) && Boolean(holds(object))).length === names.length;
+      cache.list().filter((object) => wanted.has(object.metadata.name) && Boolean(holds(object))).length ===
+      names.length;
     await until(`${names.length} ${resource.plural}`, () => !this.provider.isRunning || isDone(), PATIENCE_MS, 20);
     assert(this.provider.isRunning, `The provider has exited: ${this.provider.output.slice(-2000)}`);
   }

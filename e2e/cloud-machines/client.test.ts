@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../../hetzner/errors.ts';
+import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { answerAsCloud, CloudSimulator } from '../sandbox/cloud/cloud.ts';
 import { hasDescription, operationOf } from '../sandbox/cloud/openapi.ts';
 import { RobotSimulator } from '../sandbox/robot/robot.ts';
@@ -22,7 +23,6 @@ function connect(syncPeriodMs = 180_000) {
 }
 
 const nobody = { watch: () => {} };
-const all = () => true;
 const subnet = { type: 'cloud' as const, ip_range: '10.0.0.0/24', network_zone: 'eu-central' };
 const NETWORK = { name: 'net', labels: {}, ip_range: '10.0.0.0/16', subnets: [subnet] };
 const public_net = { enable_ipv4: true, enable_ipv6: true };
@@ -31,7 +31,7 @@ const SERVER = { server_type: 'cx23', image: 'debian-13', location: 'fsn1', labe
 test.concurrent('a list is paged, and shared by all readers', async () => {
   const { cloud, project } = connect();
   for (let index = 0; index < 120; index++) cloud.servers.add({ name: `s${index}` });
-  const lists = await Promise.all([1, 2, 3].map(() => project.servers.read(nobody, all)));
+  const lists = await Promise.all([1, 2, 3].map(() => project.servers.read(nobody, ALL_ENTRIES)));
   expect(lists.map((list) => list.length)).toEqual([120, 120, 120]);
   expect(cloud.log).toHaveLength(3);
   expect(lists[0]?.[0]).not.toHaveProperty('outgoing_traffic');
@@ -67,13 +67,13 @@ test.concurrent('what Hetzner may leave out spoils nothing, and an odd entry onl
   cloud.firewalls.add({ name: 'wall' });
   cloud.checksDescription = false;
 
-  expect(await project.servers.read(nobody, all)).toMatchObject([
+  expect(await project.servers.read(nobody, ALL_ENTRIES)).toMatchObject([
     { name: 'plain' },
     { private_net: [{ network: 2, ip: '10.0.0.2', alias_ips: [] }] },
   ]);
-  expect(await project.networks.read(nobody, all)).toMatchObject([{ subnets: [] }]);
-  expect(await project.firewalls.read(nobody, all)).toMatchObject([{ labels: {} }]);
-  await expect(project.servers.readWith(nobody, [odd.id], all)).rejects.toThrow('/protection must be object');
+  expect(await project.networks.read(nobody, ALL_ENTRIES)).toMatchObject([{ subnets: [] }]);
+  expect(await project.firewalls.read(nobody, ALL_ENTRIES)).toMatchObject([{ labels: {} }]);
+  await expect(project.servers.readConfirmed(nobody, [odd.id])).rejects.toThrow('/protection must be object');
   await expect(project.servers.search({ label_selector: 'a=b' })).rejects.toThrow(`server ${odd.id} is unusable`);
 });
 
@@ -118,7 +118,7 @@ test.concurrent('a create whose reply is lost is looked up, not repeated', async
 test.concurrent('actions share their polls, and a failed one is thrown with its code', async () => {
   const { cloud, project } = connect();
   const servers = ['a', 'b', 'c', 'd', 'e', 'f'].map((name) => cloud.servers.add({ name }));
-  await project.servers.read(nobody, all);
+  await project.servers.read(nobody, ALL_ENTRIES);
   await Promise.all(servers.map(({ id }) => project.servers.enableRescue(id, [])));
   expect(cloud.requests(/GET \/actions/).length).toBeLessThan(servers.length);
   cloud.actions.failLate({ command: 'start_server', code: 'no_space' });
@@ -129,7 +129,7 @@ test.concurrent('a nearly spent budget stops creates before Hetzner does, and st
   const { cloud, project } = connect();
   const { id } = cloud.servers.add({ name: 'old' });
   cloud.remaining = 120;
-  await project.servers.read(nobody, all);
+  await project.servers.read(nobody, ALL_ENTRIES);
   await expect(project.servers.create({ ...SERVER, name: 'new' })).rejects.toThrow(RateLimited);
   await project.servers.delete(id);
   expect(cloud.log.map(({ method, status }) => `${method} ${status}`)).toEqual(['GET 200', 'DELETE 200', 'GET 404']);
@@ -142,7 +142,10 @@ test.concurrent('a rejected token is sent once, and again after the sync period'
     isWoken = true;
   });
   cloud.access = 'revoked';
-  const reads = await Promise.allSettled([project.servers.read(nobody, all), project.images.read(nobody, all)]);
+  const reads = await Promise.allSettled([
+    project.servers.read(nobody, ALL_ENTRIES),
+    project.images.read(nobody, ALL_ENTRIES),
+  ]);
   expect(reads.map((read) => read.status === 'rejected' && read.reason instanceof CredentialsRejected)).toEqual([
     true,
     true,
@@ -150,7 +153,7 @@ test.concurrent('a rejected token is sent once, and again after the sync period'
   expect(cloud.log).toHaveLength(1);
   cloud.access = 'read-write';
   await until('another try', () => isWoken);
-  expect(await project.servers.read(nobody, all)).toEqual([]);
+  expect(await project.servers.read(nobody, ALL_ENTRIES)).toEqual([]);
 });
 
 test.concurrent('every kind of resource can be made, changed and deleted', async () => {
@@ -186,7 +189,9 @@ test.concurrent('every kind of resource can be made, changed and deleted', async
   const firewall = await firewalls.create({ name: 'wall', labels: {}, rules, apply_to });
   await expect(firewalls.delete(firewall.id)).rejects.toThrow('resource_in_use');
   await firewalls.removeFrom(firewall.id, firewall.applied_to);
-  await Promise.all([project.images, project.serverTypes, project.sshKeys].map((kind) => kind.read(nobody, all)));
+  await Promise.all(
+    [project.images, project.serverTypes, project.sshKeys].map((kind) => kind.read(nobody, ALL_ENTRIES)),
+  );
 
   await Promise.all([firewalls.delete(firewall.id), loadBalancers.delete(id), servers.delete(server.id)]);
   await Promise.all([placementGroups.delete(group.id), networks.delete(network.id)]);

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CreateHistory } from '../../controllers/cloud-machine/create-history.ts';
 import { explain } from '../../domain/failures/explain.ts';
 import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
+import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { NotReady } from '../../operator/outcomes.ts';
 import { callOf, documentedErrors } from '../sandbox/cloud/error-codes.ts';
 import { hasDescription, introduction, operationOf } from '../sandbox/cloud/openapi.ts';
@@ -30,7 +31,7 @@ const KINDS = { servers: 'server', networks: 'net', loadBalancers: 'lb', firewal
 const READS = [
   ...[...Object.keys(KINDS), 'sshKeys', 'images', 'serverTypes'].map((kind) => ({
     command: `list ${kind}`,
-    send: (project) => project[kind].read(nobody, () => true, { notBefore: Date.now() }),
+    send: (project) => project[kind].read(nobody, ALL_ENTRIES, { notBefore: Date.now() }),
   })),
   ...Object.entries(KINDS).flatMap(([kind, name]) => [
     { command: `search ${kind}`, send: (project) => project[kind].search({ name }) },

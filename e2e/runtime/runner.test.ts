@@ -4,13 +4,15 @@ import { Registry } from 'prom-client';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { EventRecorder } from '../../operator/events.ts';
+import { EVERYTHING } from '../../operator/indexes.ts';
 import { fillCaches, runControllers } from '../../operator/manager.ts';
+import { RuntimeMetrics } from '../../operator/metrics.ts';
 import { Secret } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
 import { SecretIndex, Secrets, secretText } from '../../operator/secrets.ts';
 import { Store } from '../../operator/store.ts';
-import { liveCache, WorkloadClusters } from '../../operator/workload-clusters.ts';
+import { WorkloadClusters } from '../../operator/workload-clusters.ts';
 import { freePort } from '../sandbox/child.ts';
 import { secret } from '../sandbox/manifests.ts';
 import { until } from '../sandbox/until.ts';
@@ -25,6 +27,7 @@ async function run(...parts: Partial<Controller<Widget>>[]) {
   const runtime = {
     store,
     log,
+    metrics: new RuntimeMetrics(new Registry()),
     secrets: new Secrets(store),
     events: new EventRecorder(client, 'test', log),
     predicate: (_scope, widget) => (widget.spec.paused ? 'paused' : 'active'),
@@ -33,7 +36,7 @@ async function run(...parts: Partial<Controller<Widget>>[]) {
   };
   const controllers = parts.map((part, index) => ({ name: `widget-${index}`, resource: Widget, ...part }));
   await fillCaches(runtime, controllers, []);
-  const running = runControllers(runtime, controllers, new Registry());
+  const running = runControllers(runtime, controllers);
   const stop = () => {
     shutdown.abort();
     return running;
@@ -50,10 +53,10 @@ function barrier() {
     state.isReached = true;
     return opened;
   };
-  return { reached, open: state.open, untilReached: () => until('the pass', () => state.isReached) };
+  return { reached, open: state.open, untilReached: () => until('the reconcile', () => state.isReached) };
 }
 
-test.concurrent('conditions follow the generation, a stall gives one Event, and a pass that changes nothing writes nothing', async () => {
+test.concurrent('conditions follow the generation, a stall gives one Event, and a reconcile that changes nothing writes nothing', async () => {
   const reconcile = jest.fn(async (scope) => {
     scope.get(Widget, 'other');
     await scope.step('Sized', () => {
@@ -61,7 +64,7 @@ test.concurrent('conditions follow the generation, a stall gives one Event, and 
     });
   });
   const { kube, store } = await run({ conditions: ['Sized'], reconcile });
-  const passes = () => reconcile.mock.calls.filter(([scope]) => scope.object.metadata.name === 'widget').length;
+  const reconciles = () => reconcile.mock.calls.filter(([scope]) => scope.object.metadata.name === 'widget').length;
   const patch = jest.spyOn(store.client, 'patch');
   await addWidget(kube, 'widget');
   expect(await kube.untilReason(Widget, 'widget', 'NoSize')).toMatchObject({
@@ -72,7 +75,7 @@ test.concurrent('conditions follow the generation, a stall gives one Event, and 
 
   await addWidget(kube, 'other', { size: 1 });
   await kube.untilReady(Widget, 'other');
-  await until('another pass', () => passes() > 1);
+  await until('another reconcile', () => reconciles() > 1);
   await kube.patch(Widget, 'widget', { spec: { size: 1 } });
   const { status } = await kube.untilReady(Widget, 'widget');
   expect(status.conditions.map(({ type, observedGeneration }) => `${type} ${observedGeneration}`)).toEqual([
@@ -84,7 +87,7 @@ test.concurrent('conditions follow the generation, a stall gives one Event, and 
   expect(await kube.events('NoSize')).toHaveLength(1);
 });
 
-test.concurrent("CAPH's conditions go at the first pass", async () => {
+test.concurrent("CAPH's conditions go at the first reconcile", async () => {
   const { kube } = await run({ reconcile: async () => {} });
   await addWidget(kube, 'widget');
   const conditions = [{ type: 'HetznerAPIReachable', status: 'True' }];
@@ -118,8 +121,9 @@ test.concurrent('a 404 that does not pass is reported in the end', async () => {
   expect((await kube.untilReason(Widget, 'widget', 'Retrying')).message).toContain('absent');
 });
 
-test.concurrent('a predicate that throws on one object fails its own pass, and not the cache', async () => {
-  const reconcile = async (scope) => scope.object.spec.lists && scope.list(Widget, ({ spec }) => spec.name.length > 0);
+test.concurrent('a filter that throws on one object fails its own reconcile, and not the cache', async () => {
+  const reconcile = async (scope) =>
+    scope.object.spec.lists && scope.list(Widget, EVERYTHING, ({ spec }) => spec.name.length > 0);
   const { kube, store } = await run({ reconcile });
   await addWidget(kube, 'reader', { lists: true, name: 'a' });
   await kube.untilReady(Widget, 'reader');
@@ -151,7 +155,7 @@ test.concurrent('a paused object is not finalized; then both spellings of our fi
   expect(metadata.finalizers).toEqual(['b.io/other']);
 });
 
-test.concurrent('a pause in mid-pass stops the next outside write, and a move is blocked until then', async () => {
+test.concurrent('a pause in mid-reconcile stops the next outside write, and a move is blocked until then', async () => {
   const [between, secondWrite] = [barrier(), jest.fn()];
   const reconcile = async (scope) => {
     await scope.beforeOutsideWrite();
@@ -172,7 +176,7 @@ test.concurrent('a pause in mid-pass stops the next outside write, and a move is
   expect(secondWrite).not.toHaveBeenCalled();
 });
 
-test.concurrent('a stale pass gets no outside write through, even with nothing left to store', async () => {
+test.concurrent('a stale reconcile gets no outside write through, even with nothing left to store', async () => {
   const [read, sizes] = [barrier(), []];
   const reconcile = async (scope) => {
     await read.reached();
@@ -191,7 +195,7 @@ test.concurrent('a stale pass gets no outside write through, even with nothing l
   expect(sizes).not.toContain(1);
 });
 
-test.concurrent('a pass that a change of the spec has overtaken does not report Ready', async () => {
+test.concurrent('a reconcile that a change of the spec has overtaken does not report Ready', async () => {
   const [first, second] = [barrier(), barrier()];
   const { kube, store } = await run({ reconcile: ({ object }) => (object.spec.size ? second : first).reached() });
   await addWidget(kube, 'widget');
@@ -228,7 +232,7 @@ test.concurrent("a kind's second controller keeps its own condition, and its blo
   expect([widget.metadata.annotations, conditionOf(widget, 'Ready').status]).toEqual([undefined, 'True']);
 });
 
-test.concurrent('what a pass has done stays in the status though its write meets a conflict', async () => {
+test.concurrent('what a reconcile has done stays in the status though its write meets a conflict', async () => {
   const reboot = jest.fn();
   const reconcile = async (scope) => {
     if (scope.status.isRebooted) return;
@@ -246,7 +250,7 @@ test.concurrent('what a pass has done stays in the status though its write meets
   expect(reboot).toHaveBeenCalledTimes(1);
 });
 
-test.concurrent('shutdown lets a running pass finish and write its status', async () => {
+test.concurrent('shutdown lets a running reconcile finish and write its status', async () => {
   const working = barrier();
   const { kube, stop } = await run({ reconcile: working.reached });
   await addWidget(kube, 'widget');
@@ -290,7 +294,7 @@ test.concurrent('a workload connection follows its kubeconfig, and a bad or unre
   const reconcile = async (scope) => {
     const workload = await clusters.connect(scope, scope.object.metadata.name);
     if (scope.object.metadata.name === 'sound') stores.add(workload);
-    if (!liveCache(scope, workload, Widget).isSynced) throw new Waiting('Impossible', '');
+    if (!workload.liveCache(scope, Widget).isSynced) throw new Waiting('Impossible', '');
   };
   const { kube } = await run({ concurrency: 1, reconcile });
   const { address } = workshop.sandbox.surroundings;
@@ -317,16 +321,56 @@ test.concurrent('a workload connection follows its kubeconfig, and a bad or unre
   expect(stores.size).toBe(2);
 });
 
+test.concurrent("a workload cluster's controller runs while its owner asks for it, and waits for no other cluster", async () => {
+  const [clusters, stuck, seen] = [new WorkloadClusters(), barrier(), []];
+  const objects = await workshop.addNamespace();
+  const perObject = {
+    name: 'per-object',
+    resource: Widget,
+    concurrency: 1,
+    keyOf: ({ metadata }) => (metadata.namespace === objects.namespace ? metadata.name : undefined),
+    async reconcile(scope, [{ metadata, spec }]) {
+      if (scope.object.metadata.name === 'slow') return stuck.reached();
+      seen.push(metadata.name);
+      if (!spec.size) throw new Stalled('NoSize', `${metadata.name} has no size`);
+    },
+  };
+  const reconcile = async (scope) => {
+    const [failure] = (await clusters.connect(scope, scope.object.metadata.name)).run(scope, perObject).values();
+    if (failure) throw failure;
+  };
+  const { kube } = await run({ reconcile });
+  await addWidget(objects, 'first');
+  for (const name of ['slow', 'quick']) {
+    await kube.apply(secret(`${name}-kubeconfig`, { value: readFileSync(kube.kubeconfigPath, 'utf8') }));
+    await addWidget(kube, name);
+    await stuck.untilReached();
+  }
+  expect((await kube.untilReason(Widget, 'quick', 'NoSize')).message).toBe('first has no size');
+  await objects.patch(Widget, 'first', { spec: { size: 1 } });
+  await kube.untilReady(Widget, 'quick');
+
+  await kube.patch(Widget, 'quick', { spec: { paused: true } });
+  await kube.untilReason(Widget, 'quick', 'Paused', 'Paused');
+  await addWidget(objects, 'second', { size: 1 });
+  await addWidget(kube, 'marker');
+  await kube.untilReason(Widget, 'marker', 'WaitingForKubeconfig');
+  expect(seen).not.toContain('second');
+  await kube.patch(Widget, 'quick', { spec: { paused: false } });
+  await until('the backlog', () => seen.includes('second'));
+  stuck.open();
+});
+
 test('the end of an API server outage cuts a long backoff short', async () => {
-  let [isBroken, passes] = [true, 0];
+  let [isBroken, reconciles] = [true, 0];
   const reconcile = async () => {
-    passes++;
+    reconciles++;
     if (isBroken) throw new Error('it broke');
   };
   const { kube } = await run({ reconcile });
   await addWidget(kube, 'widget');
-  // Each change fails one more pass, until the backoff is longer than this test may last.
-  for (let size = 1; passes < 15; size++) await kube.patch(Widget, 'widget', { spec: { size } });
+  // Each change fails one more reconcile, until the backoff is longer than this test may last.
+  for (let size = 1; reconciles < 15; size++) await kube.patch(Widget, 'widget', { spec: { size } });
   const { generation } = (await kube.get(Widget, 'widget')).metadata;
   await kube.until(Widget, 'widget', (widget) => conditionOf(widget, 'Ready')?.observedGeneration === generation);
 

@@ -1,6 +1,6 @@
 import { Type } from 'typebox';
 import { Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
-import { type Freshness, Inventory, type Watcher } from '../inventory.ts';
+import { type Freshness, Inventory, type Term, type Watcher, withID } from '../inventory.ts';
 import { type Actions, type Started, started } from './actions.ts';
 import type { CloudBudget } from './budget.ts';
 import { type Kind, listAll } from './kind.ts';
@@ -16,6 +16,14 @@ export const resourceFields = {
 };
 export const protection = Type.Object({ delete: Type.Boolean() });
 
+export function withName(name: string): Term {
+  return `name ${name}`;
+}
+
+export function withLabel(key: string, value: string): Term {
+  return `label ${key}=${value}`;
+}
+
 export interface Connection {
   session: CloudSession;
   budget: CloudBudget;
@@ -23,15 +31,17 @@ export interface Connection {
   syncPeriodMs: number;
 }
 
+type Entry = { id: number; name?: string | null; labels?: Labels };
+
 /** The inventory of one kind of Cloud resource. Writes go through it, so that it shows them at once. */
-export class Collection<T extends { id: number }> extends Inventory<T> {
+export class Collection<T extends Entry> extends Inventory<T> {
   protected readonly connection: Connection;
   readonly #kind: Kind<T>;
   readonly #lastList: { pages: number; faults: NoAnswer[] };
   /** The names of creates that may or may not have taken effect. */
   readonly #unanswered = new Set<string>();
 
-  constructor(connection: Connection, kind: Kind<T>) {
+  constructor(connection: Connection, kind: Kind<T>, furtherTermsOf?: (entry: T) => Term[]) {
     const { session, budget, syncPeriodMs } = connection;
     const lastList = { pages: 1, faults: [] };
     const list = async (): Promise<T[]> => {
@@ -39,7 +49,13 @@ export class Collection<T extends { id: number }> extends Inventory<T> {
       Object.assign(lastList, rest);
       return entries;
     };
-    super({ api: 'Cloud', list, idOf: ({ id }) => id, syncPeriodMs, paceMs: () => budget.paceMs(lastList.pages) });
+    const termsOf = (entry: T): Term[] => [
+      withName(entry.name ?? ''),
+      ...Object.entries(entry.labels ?? {}).map(([key, value]) => withLabel(key, value)),
+      ...(furtherTermsOf?.(entry) ?? []),
+    ];
+    const paceMs = (): number => budget.paceMs(lastList.pages);
+    super({ api: 'Cloud', list, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs });
     this.connection = connection;
     this.#kind = kind;
     this.#lastList = lastList;
@@ -50,17 +66,17 @@ export class Collection<T extends { id: number }> extends Inventory<T> {
     return this.#lastList.faults;
   }
 
-  /** Like `read`, but those of `ids` that the list lacks are read directly. */
-  async readWith(watcher: Watcher, ids: number[], matches: (entry: T) => boolean, freshness?: Freshness): Promise<T[]> {
-    const listed = await this.read(watcher, (entry) => ids.includes(entry.id) || matches(entry), freshness);
-    return (await this.complete(listed, ids)).filter(matches);
+  /** The entries with these IDs or terms. An ID that the list lacks is read directly. */
+  async readConfirmed(watcher: Watcher, ids: number[], terms: Term[] = [], freshness?: Freshness): Promise<T[]> {
+    return this.complete(await this.read(watcher, [...ids.map(withID), ...terms], freshness), ids);
   }
 
   /** Adds those of `ids` that `entries` lack and a direct read finds. */
   async complete(entries: T[], ids: number[]): Promise<T[]> {
     const all = [...entries];
+    const present = new Set(entries.map(({ id }) => id));
     for (const id of new Set(ids)) {
-      const missed = entries.some((entry) => entry.id === id) ? undefined : await this.reread(id);
+      const missed = present.has(id) ? undefined : await this.reread(id);
       if (missed) all.push(missed);
     }
     return all;

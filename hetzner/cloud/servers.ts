@@ -1,5 +1,6 @@
 import { type Static, Type } from 'typebox';
 import { ignoring } from '../errors.ts';
+import type { Term } from '../inventory.ts';
 import { nullable } from '../validation.ts';
 import { started } from './actions.ts';
 import { offer } from './catalogue.ts';
@@ -39,6 +40,19 @@ function tidy(entry: Static<typeof server>): Server {
   };
 }
 
+export function inPlacementGroup(id: number | undefined): Term {
+  return `group ${id}`;
+}
+
+export function withIPv4(address: string | undefined): Term {
+  return `ipv4 ${address}`;
+}
+
+function termsOf({ placement_group, public_net, private_net }: Server): Term[] {
+  const addresses = [public_net.ipv4?.ip, ...private_net.flatMap(({ ip, alias_ips }) => [ip, ...alias_ips])];
+  return [inPlacementGroup(placement_group?.id), ...addresses.map(withIPv4)];
+}
+
 // Oldest first, so that a server created between two pages shifts no other.
 const KIND = kindOf('server', server, { query: { sort: 'id:asc' }, tidy });
 
@@ -61,7 +75,7 @@ export interface ServerRequest {
 /** Boots are not waited for: one list shows the progress of fifty servers, which is cheaper than their actions. */
 export class Servers extends Collection<Server> {
   constructor(connection: Connection) {
-    super(connection, KIND);
+    super(connection, KIND, termsOf);
   }
 
   /** The server may yet vanish, or stay unfinished. Then the action says why. */

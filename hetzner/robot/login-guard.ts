@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { Deferred } from '../errors.ts';
 
 const WINDOW_MS = 600_000;
@@ -10,7 +11,7 @@ export class LoginPostponed extends Deferred {}
 /** The failed logins of one process, under all of its credentials. */
 export class LoginGuard {
   #failedAt: number[] = [];
-  #lastTrial: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = pLimit(1);
 
   get hasRecentFailure(): boolean {
     return this.#recentFailures().length > 0;
@@ -22,12 +23,10 @@ export class LoginGuard {
 
   /** Runs the first request of a login. Such requests go one at a time, so that each knows how the last one ended. */
   trial<R>(send: () => Promise<R>): Promise<R> {
-    const trial = this.#lastTrial.then(() => {
+    return this.#oneAtATime(() => {
       this.#assertFailureAffordable();
       return send();
     });
-    this.#lastTrial = trial.catch(() => {});
-    return trial;
   }
 
   #assertFailureAffordable(): void {

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { Static, TSchema } from 'typebox';
 import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
@@ -23,9 +24,8 @@ export class RobotSession {
   readonly #budget: RobotBudget;
   readonly #logins: LoginGuard;
   readonly #backoff = new RequestBackoff();
-  readonly #waiting: (() => void)[] = [];
+  readonly #limit = pLimit(1);
   #login: 'untried' | 'accepted' | 'rejected' = 'untried';
-  #inFlight = 0;
 
   constructor(
     endpoint: Endpoint,
@@ -83,7 +83,7 @@ export class RobotSession {
       } else if (reply.status < 500 && this.#login === 'untried') this.#login = 'accepted';
       return reply;
     };
-    const { status, data } = await this.#inTurn(() => {
+    const { status, data } = await this.#limited(async () => {
       this.assertNotRejected();
       return this.#login === 'accepted' ? send() : this.#logins.trial(send);
     });
@@ -100,17 +100,13 @@ export class RobotSession {
     throw new Refused('Robot', code, `Robot refused ${method} ${path}: ${detail}`);
   }
 
-  async #inTurn<R>(send: () => Promise<R>): Promise<R> {
-    while (this.#inFlight >= (this.#login === 'accepted' && !this.#logins.hasRecentFailure ? MAX_IN_FLIGHT : 1)) {
-      await new Promise<void>((resolve) => this.#waiting.push(resolve));
-    }
-    this.#inFlight++;
-    try {
-      return await send();
-    } finally {
-      this.#inFlight--;
-      for (const resume of this.#waiting.splice(0)) resume();
-    }
+  /** The limit is set again as each request ends, before the next one starts. */
+  #limited<R>(send: () => Promise<R>): Promise<R> {
+    const setLimit = (): void => {
+      this.#limit.concurrency = this.#login === 'accepted' && !this.#logins.hasRecentFailure ? MAX_IN_FLIGHT : 1;
+    };
+    setLimit();
+    return this.#limit(() => send().finally(setLimit));
   }
 }
 

@@ -8,8 +8,9 @@ import {
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
-import { isSetAside } from '../../../domain/hosts/faults.ts';
-import { NO_ERROR, NO_REBOOT, recordOf, writeRecord } from '../../../domain/hosts/record.ts';
+import { isSetAside, NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
+import { recordOf, writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
 import { wipeDisks } from '../../../hetzner/disks.ts';
@@ -21,7 +22,6 @@ import { assertNoOtherMark } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { noteSetAside, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
-import { redactOutput } from '../jobs.ts';
 import { listingForReboot, notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
@@ -56,14 +56,14 @@ async function cleanUp(host: HostScope): Promise<void> {
   const server = await listingForReboot(host, { notBefore: host.enteredAt });
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
-  const isRescueUnderWay = host.record.lastRescueBoot !== undefined;
+  const isRescueUnderWay = host.reboot.previousRescueBoot !== undefined;
   if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateRecord({ isClean: true });
   if (host.spec.maintenanceMode) return giveUpCleaning(host, 'It does not answer over SSH, and is in maintenance');
   try {
     await wipeFromRescue(host);
   } catch (error) {
     if (!(error instanceof RebootsExhausted || error instanceof ScriptFailed)) throw error;
-    await giveUpCleaning(host, await redactOutput(host, error.message));
+    await giveUpCleaning(host, await host.redact(error.message));
   }
 }
 
@@ -75,7 +75,7 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
     await cleanUpNode(shell, host.record.vSwitch?.vlanID);
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
-    const cause = await redactOutput(host, error.message);
+    const cause = await host.redact(error.message);
     host.scope.warn('FailedResetKubeAdm', `${cause}. Cleaning up from the rescue system instead`);
     return false;
   }

@@ -1,12 +1,11 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
-import { NO_ERROR } from '../../../domain/hosts/record.ts';
+import { NO_ERROR } from '../../../domain/hosts/faults.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
 import { type FirstBoot, readFirstBoot } from '../../../hetzner/installed-system.ts';
 import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
 import { consumerOf } from '../consumer.ts';
 import { failMachine } from '../faults.ts';
-import { redactOutput } from '../jobs.ts';
-import { rebootWhenDue, sinceRebootMs } from '../reboot.ts';
+import { rebootWhenDue } from '../reboot.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach, osKey, rescueShell } from '../shells.ts';
 import { causesOfSilence } from '../silence.ts';
@@ -16,7 +15,7 @@ export async function ensureProvisioned(host: HostScope): Promise<void> {
   const { nodeName } = consumerOf(host);
   const shell = await installedShell(host);
   if (shell) await waitForCloudInit(host, shell);
-  else if (isStillInRescue(host) && sinceRebootMs(host) === undefined) await leaveRescue(host);
+  else if (isStillInRescue(host) && host.reboot.elapsedMs === undefined) await leaveRescue(host);
   // The system has only just booted, so a reboot that was asked for meanwhile is done.
   await host.fulfil(REBOOT_ANNOTATION);
   await host.enter('provisioned', { ...NO_ERROR, errorCount: 0, rescueHostKeys: undefined });
@@ -39,7 +38,7 @@ async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {
   const answer = await askInstalledSystem(host, shell);
   if (answer instanceof SshUnreachable && isStillInRescue(host)) {
     await leaveRescue(host);
-    throw host.poll('BootingInstalledSystem', 'Waiting for the installed system to answer', sinceRebootMs(host));
+    throw host.poll('BootingInstalledSystem', 'Waiting for the installed system to answer', host.reboot.elapsedMs);
   }
   // Something has answered. From here on no reset may cut into the bootstrap, even if it reboots the node.
   // Its time starts now too, however long a pause or the reboots have taken.
@@ -48,9 +47,9 @@ async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {
   if (answer instanceof SshLoginRefused && (await isKeyRotated(host))) return;
   if (!(answer instanceof Error) && answer.state === 'done') return;
   if (!(answer instanceof Error) && answer.state === 'failed') {
-    return failMachine(host, 'CloudInitFailed', `The first boot failed: ${await redactOutput(host, answer.cause)}`);
+    return failMachine(host, 'CloudInitFailed', `The first boot failed: ${await host.redact(answer.cause)}`);
   }
-  const problem = answer instanceof Error ? await redactOutput(host, answer.message) : 'cloud-init is still running';
+  const problem = answer instanceof Error ? await host.redact(answer.message) : 'cloud-init is still running';
   if (Date.now() - host.enteredAt > host.settings.installTimeoutMs) {
     return failMachine(
       host,
@@ -67,7 +66,7 @@ async function isKeyRotated(host: HostScope): Promise<boolean> {
 
 async function askInstalledSystem(host: HostScope, shell: Shell): Promise<FirstBoot | Error> {
   const stillRescue = new SshUnreachable('The rescue system still answers');
-  if (isStillInRescue(host) && !host.record.rebootMethod) return stillRescue;
+  if (isStillInRescue(host) && !host.reboot.method) return stillRescue;
   try {
     return await readFirstBoot(shell);
   } catch (error) {

@@ -2,7 +2,8 @@ import type { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-ma
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
 import { claimantsOf, hostOf, namedBy } from '../../../domain/hosts/claims.ts';
-import { NO_ERROR } from '../../../domain/hosts/record.ts';
+import { NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { EVERYTHING } from '../../../operator/indexes.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
 import { consumerOf } from '../consumer.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
@@ -51,6 +52,7 @@ function clusterToInspectWith(host: HostScope): string {
   const wanted = host.request(REINSPECT_ANNOTATION);
   const usable = host.scope.list(
     HetznerCluster,
+    EVERYTHING,
     ({ spec, metadata }) => Boolean(spec.sshKeys.robotRescueSecretRef) && !metadata.deletionTimestamp,
   );
   const credentials = new Set(usable.map(({ spec }) => JSON.stringify(spec.hetznerSecretRef)));

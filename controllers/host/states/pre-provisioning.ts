@@ -1,24 +1,17 @@
-import { join } from 'node:path';
 import { waitForMembership } from '../../../domain/addresses/allocation.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
-import { imageOf } from '../../../domain/install/installimage.ts';
-import { problemsOnServer } from '../../../domain/install/installimage-rules.ts';
 import { readProgram } from '../../../domain/install/programs.ts';
+import { runJob } from '../../../domain/install/rescue-job.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { commandJob } from '../../../hetzner/host-commands.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
-import { imageJob } from '../../../hetzner/images.ts';
-import { Stalled } from '../../../operator/outcomes.ts';
 import { consumerOf, rootDisksOf } from '../consumer.ts';
 import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disk-checks.ts';
 import { yieldToAnotherNode } from '../disk-owner.ts';
 import { checkWipeRequest, wipeOnRequest } from '../disk-wipe.ts';
 import { failMachine, setAside } from '../faults.ts';
-import { finishJob, redactOutput } from '../jobs.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
-
-const IMAGE_RETRY_MS = 5 * 60_000;
 
 /** Everything that can fail before a disk is written to. */
 export function preProvisioning(host: HostScope): Promise<void> {
@@ -26,7 +19,7 @@ export function preProvisioning(host: HostScope): Promise<void> {
   return inRescue(host, async (shell) => {
     const disks = rootDisksOf(host);
     await runPreProvisionCommand(host, shell);
-    await obtainImage(host, shell);
+    await consumerOf(host).installer.prepare(host.rescueSystem(shell));
     await waitForMembership(host.scope, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
     await host.enter('image-installing', {
@@ -59,48 +52,21 @@ async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Prom
 async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<void> {
   const path = host.settings.preProvisionCommand;
   if (!path) return;
-  const { failure } = await finishJob(host, shell, {
+  const { failure } = await runJob(host.rescueSystem(shell), {
     name: 'pre-provision',
     waiting: ['RunningPreProvisionCommand', 'Waiting for the pre-provision command'],
     script: async () => commandJob(await readProgram(path, '--pre-provision-command')),
   });
-  if (failure)
-    await setAside(host, 'PreProvisionCommandFailed', `${path} failed. ${await redactOutput(host, failure.message)}`);
+  if (failure) await setAside(host, 'PreProvisionCommandFailed', `${path} failed. ${failure.message}`);
 }
 
-/** A bad image is the machine's fault, so the host is neither blamed nor rebooted for it. */
-async function obtainImage(host: HostScope, shell: Shell): Promise<void> {
-  const { installImage } = consumerOf(host);
-  const { commandFolder } = host.settings;
-  if (installImage.imageURLCommand) {
-    await readProgram(join(commandFolder, installImage.imageURLCommand), 'installImage.imageURLCommand');
-    return;
-  }
-  try {
-    const { failure } = await finishJob(host, shell, {
-      name: 'image',
-      waiting: ['DownloadingImage', 'Fetching and checking the image'],
-      script: () => imageJob(shell, imageOf(installImage), host.settings),
-      retryMs: IMAGE_RETRY_MS,
-    });
-    if (failure) throw failure;
-  } catch (error) {
-    if (!(error instanceof ScriptFailed)) throw error;
-    const cure = "Check the machine's installImage.image; no disk has been touched";
-    throw new Stalled(error.reason, `${await redactOutput(host, error.message)}. ${cure}`, IMAGE_RETRY_MS);
-  }
-}
-
-/** installimage would find these too, but only after a requested wipe. */
+/** The installer would find these too, but only after a requested wipe. */
 async function checkServerSuits(host: HostScope, isUefi: boolean, wwns: string[]): Promise<void> {
-  const { installImage } = consumerOf(host);
-  if (installImage.imageURLCommand) return;
   const { cpu, storage = [] } = host.record.hardwareDetails ?? {};
   const sizesInBytes = storage.flatMap(({ wwn = '', sizeBytes = 0 }) =>
     wwns.includes(normalWwn(wwn)) ? sizeBytes : [],
   );
-  const server = { isUefi, architecture: cpu?.arch, sizesInBytes };
-  const [problem] = problemsOnServer(installImage, imageOf(installImage).file, server);
+  const problem = consumerOf(host).installer.problemOn({ isUefi, architecture: cpu?.arch, sizesInBytes });
   if (!problem) return;
   const message = `spec.installImage.${problem.join(' ')}: roll out a corrected machine. No disk has been touched`;
   await failMachine(host, 'InstallImageNotSuccessful', message);

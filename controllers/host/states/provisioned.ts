@@ -1,6 +1,7 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
 import { keepVSwitch, vlanOf } from '../../../domain/addresses/allocation.ts';
-import { NO_REBOOT, writeRecord } from '../../../domain/hosts/record.ts';
+import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
+import { writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { readBootID } from '../../../hetzner/host-shell.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
@@ -8,7 +9,7 @@ import { consumerOf } from '../consumer.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { showVlan } from '../hardware.ts';
 import { listingForReboot, notListed, refreshListing } from '../listing.ts';
-import { RebootsExhausted, rebootWhenDue, sinceRebootMs } from '../reboot.ts';
+import { RebootsExhausted, rebootWhenDue } from '../reboot.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 
@@ -34,23 +35,18 @@ async function rebootOnRequest(host: HostScope): Promise<void> {
   await listingForReboot(host);
   const shell = await installedShell(host);
   const bootID = await (shell && readBootID(shell).catch(unlessOutOfReach));
-  if (!host.record.rebootMethod && bootID) await host.updateRecord({ nodeBootID: bootID });
-  const { nodeBootID, rebooted } = host.record;
-  // `rebooted` is CAPH's note that it has sent this one.
-  const hasRebooted = rebooted || (bootID && nodeBootID && bootID !== nodeBootID);
+  if (!host.reboot.method && bootID) await host.updateRecord({ nodeBootID: bootID });
+  const { previousBootID, isDone } = host.reboot;
+  const hasRebooted = isDone || (bootID && previousBootID && bootID !== previousBootID);
   // An earlier reconcile has recorded a reset, and ended before it had Robot's answer.
   const isInDoubt = !hasRebooted && wasReset(host);
   if (!hasRebooted && !isInDoubt) {
-    await rebootWhenDue(host, {
-      shells: [bootID ? shell : undefined],
-      skipsSoftReset: true,
-      isNeverRepeated: true,
-    }).catch((error: unknown) => {
+    await rebootWhenDue(host, { shells: [bootID ? shell : undefined], isInService: true }).catch((error: unknown) => {
       // Nothing has been sent, so the node is as well as it was and must not be given up.
-      if (!(error instanceof RebootsExhausted) || host.record.rebootMethod) throw error;
+      if (!(error instanceof RebootsExhausted) || host.reboot.method) throw error;
       throw new Stalled('RebootNotPossible', `${error.message}: reboot it by hand, and remove ${REBOOT_ANNOTATION}`);
     });
-    if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', sinceRebootMs(host));
+    if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', host.reboot.elapsedMs);
   }
   await host.scope.update((draft) => {
     writeRecord(draft, NO_REBOOT);
@@ -62,7 +58,7 @@ async function rebootOnRequest(host: HostScope): Promise<void> {
 }
 
 function wasReset(host: HostScope): boolean {
-  return host.record.rebootMethod !== 'ssh' && sinceRebootMs(host) !== undefined;
+  return host.reboot.method !== 'ssh' && host.reboot.elapsedMs !== undefined;
 }
 
 async function noteChangedKey(host: HostScope): Promise<void> {

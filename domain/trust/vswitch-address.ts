@@ -1,25 +1,11 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
-import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
+import type { VSwitch } from '../../hetzner/robot/schemas.ts';
 import { membershipOf } from '../../hetzner/robot/vswitch-members.ts';
 import { titleOf } from '../../operator/messages.ts';
-import type { AddressFacts, TrustedAddress } from './policy.ts';
-import { type LabelledRange, rangesOf } from './ranges.ts';
+import { type AddressFacts, rangesOf, type TrustedAddress } from './policy.ts';
 
-export function robotAddresses(label: string, server: RobotServer): LabelledRange[] {
-  const subnets = server.subnet.map(({ ip, mask }) => `${ip}/${mask}`);
-  const ipv6 = server.server_ipv6_net && `${server.server_ipv6_net}/64`;
-  return rangesOf(label, server.server_ip, ...server.ip, ipv6, ...subnets);
-}
-
-/** Robot's listing alone counts: CAPH stored `hardwareDetails` without checking who reported them. */
-export function publicAddressFacts({ spec: { serverID } }: HetznerBareMetalHost, servers: RobotServer[]): AddressFacts {
-  const server = servers.find(({ server_number }) => server_number === serverID);
-  if (!server) return { trusted: [], gap: `Robot does not list server ${serverID}` };
-  return { trusted: robotAddresses(`Robot lists it for server ${serverID}`, server) };
-}
-
-/** `vSwitch` is the cluster's, as Robot reports it. `hosts` are those of the namespace, `records` those on the vSwitch. */
+/** `vSwitch` is the cluster's, as Robot reports it. `hosts` and `records` are those that have the host's pin. */
 export function vSwitchAddressFacts(
   host: HetznerBareMetalHost,
   vSwitch: VSwitch | undefined,

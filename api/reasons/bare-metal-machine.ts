@@ -1,0 +1,28 @@
+import { reasonsOf, stalls, waits } from './declare.ts';
+
+export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'], {
+  HostHeldByPredecessor: stalls(
+    'A host is still held for an earlier machine of this name',
+    'Annotate that host with `capi.syself.com/release`',
+  ),
+  HostLost: stalls(
+    'The machine has a provider ID, but no host serves it',
+    '[Keep the node](recovery.md#after-a-restore), or delete the Machine',
+  ),
+  HostSelectorInvalid: stalls("A requirement's `values` do not suit its operator", 'Roll out a corrected machine'),
+  InstallImageInvalid: stalls(
+    'The named field of `installImage` is not one plain word, or breaks [a rule of `installimage`](disks.md#layouts-that-are-refused)',
+    'Roll out a corrected machine',
+  ),
+  NodeNameTooLong: stalls(
+    'The node name would have over 63 characters',
+    'Shorten the names, or use `capi.syself.com/constant-bare-metal-hostname`',
+  ),
+  SSHPortInvalid: stalls('`sshSpec.portAfterInstallImage` is not a port', 'Roll out a corrected machine'),
+  ClusterDeleting: waits('Its HetznerCluster is being deleted, so it claims no host'),
+  Deprovisioning: waits(
+    'The machine is being deleted, and its host is not clean yet. The message says why',
+    'Wait or mend that. `capi.syself.com/abandon` skips the clean-up',
+  ),
+  NoAvailableHost: waits('No matching host is free. The message says what is in the way', 'Add or free a host'),
+});

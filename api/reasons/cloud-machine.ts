@@ -1,0 +1,83 @@
+import { reasonsOf, stalls, waits, waitsThenStalls } from './declare.ts';
+
+export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
+  HetznerClusterNotFound: stalls(
+    'The machine is being deleted, and the HetznerCluster that names its token is gone',
+    'Restore that, or [abandon](deletion.md#abandoning) the machine',
+  ),
+  ImageAmbiguous: stalls(
+    'Several images fit `imageName`. The message lists them',
+    'Delete or relabel all but one, or roll out a machine that gives the ID',
+  ),
+  ImageInstallInterrupted: stalls(
+    'During an install by URL the server was switched off, changed its host key or was not in rescue. Or CAPH began the install',
+    'Delete the Machine',
+  ),
+  ImageNotAvailable: stalls(
+    'The image is still being created, or is unavailable',
+    'Wait, or roll out a machine with another',
+  ),
+  LabelsInvalid: stalls(
+    'A key of `labels` is reserved, or a key or value is not valid at Hetzner',
+    'Correct the entry that the message names',
+  ),
+  LocationInvalid: stalls(
+    "The Machine's `failureDomain` is not a location, or there is neither that nor `controlPlaneRegions`",
+    'Set one of the locations that the message lists',
+  ),
+  MultipleInstances: stalls(
+    "Several servers have the machine's labels",
+    'Set `spec.providerID` to the right one, or take the labels off the others',
+  ),
+  PlacementGroupFull: stalls(
+    'The group has its ten servers',
+    'Delete one of them, or roll out a machine with another group',
+  ),
+  PlacementGroupNotFound: stalls(
+    "`placementGroupName` is not among the cluster's `hcloudPlacementGroups`",
+    'Add it there',
+  ),
+  ProviderIDInvalid: stalls('`spec.providerID` does not read `hcloud://<server ID>`', 'Correct or remove it'),
+  PublicNetworkUnusable: stalls(
+    'With IPv4 off and no private network, the server would have no address, could not reach the endpoint, or could not be reached by the balancer',
+    'Roll out a machine with `publicNetwork.enableIPv4`, or use a cluster with `hcloudNetwork`',
+  ),
+  ServerBootTimedOut: stalls(
+    'The server has not been created or started, or its rescue system has not answered, within `--reboot-timeout`',
+    "For rescue, let the operator's SSH through the firewalls. Delete the Machine",
+  ),
+  ServerCreateFailedIrrecoverableError: stalls(
+    'Hetzner refused the create, and the message quotes why',
+    'Mend the cause, or roll out a corrected machine',
+  ),
+  ServerDeleteFailed: stalls(
+    'Hetzner refused the deletion, and the message quotes why',
+    'Mend the cause, or [abandon](deletion.md#abandoning) the machine',
+  ),
+  ServerLimitReached: stalls('The project has no room for the server', 'Free some, or have Hetzner raise the limit'),
+  ServerNameInvalid: stalls(
+    "The machine's name, which becomes the host name, has over 63 characters",
+    'Shorten the name of its MachineDeployment or control plane',
+  ),
+  ServerNameTaken: stalls("Another server in the project has the machine's name", 'Rename that, or delete the Machine'),
+  ServerNotOwned: stalls(
+    "A server may be this machine's, but [nothing proves it](cloud-machines.md#which-server-is-ours). It is left alone",
+    'If it is, give it the labels and set the provider ID that the message names',
+  ),
+  ServerOff: stalls('Someone switched the server off', 'Power it on, or delete the Machine'),
+  UserDataTooLarge: stalls(
+    'The bootstrap data has over 32 KiB, [in each form that could be sent](cloud-machines.md#bootstrap-data)',
+    'Shorten it, such as by moving large files into the image',
+  ),
+  ServerTypeUnavailable: waitsThenStalls(
+    'Hetzner has none of `type` and `fallbackTypes` left in the location. The tries go on',
+    'Wait, or add `fallbackTypes`',
+  ),
+  BootingToRescue: waits('The rescue system does not answer yet'),
+  ServerCreateFailed: waits('A create has failed, and is tried again'),
+  ServerInitializing: waits('Hetzner is preparing the server for an install'),
+  ServerLocked: waits('Hetzner is at work on the server, so it cannot be deleted yet'),
+  ServerNotRunning: waits('The server is being stopped, started, rebuilt or migrated'),
+  ServerShuttingDown: waits('The server shuts down before it is deleted'),
+  ServerStarting: waits('The new server is starting'),
+});

@@ -1,0 +1,141 @@
+import { reasonsOf, reports, stalls, waits } from './declare.ts';
+
+export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
+  ControlPlaneEndpointLost: stalls(
+    "The balancer was made again, and no longer has the endpoint's address",
+    "Move the API servers' certificates, the kubeconfigs and `controlPlaneEndpoint` to the new address",
+  ),
+  ControlPlaneEndpointNotSet: stalls(
+    'There is no balancer, and `controlPlaneEndpoint` lacks its host or port',
+    'Set both',
+  ),
+  CredentialsNotCopied: stalls(
+    "In the condition `TargetClusterSecretReady`: the new token or Robot login is missing or refused, or is another project's or account's. The workload cluster keeps the old one",
+    'Correct the Secret. To have it copied as it is, delete the copies in `kube-system`',
+  ),
+  CSRApprovedNeverIssued: stalls(
+    "In the condition `CSRApprovalReady`: a node's newest approved request has had no certificate for 30 s, or its signer failed",
+    'Check that kube-controller-manager runs, with `--cluster-signing-cert-file` and `--cluster-signing-key-file`',
+  ),
+  DefaultRangeNameTaken: stalls(
+    "A HetznerIPRange has the [default range's](vswitch.md#ranges) name, but another spec",
+    'Create it again under another name',
+  ),
+  ExtraServiceInvalid: stalls(
+    "An entry of `extraServices` has no `listenPort`, another service's, or one that the endpoint has or had",
+    'Give it a port of its own',
+  ),
+  KubeconfigInvalid: stalls(
+    'The Secret `<cluster>-kubeconfig` has no `value`, is malformed, or uses `exec`, `auth-provider`, `proxy-url` or a file path',
+    'Store a kubeconfig with an `https://` server and its credentials inline',
+  ),
+  LoadBalancerInOtherNetwork: stalls('The balancer is attached to another network', 'Detach it there'),
+  LoadBalancerInUse: stalls(
+    "The named balancer has another cluster's labels",
+    'Name another, or take the labels off if that cluster is gone',
+  ),
+  LoadBalancerNotFound: stalls(
+    'No balancer has the `name`, or there is neither `name` nor `region`',
+    'Create the balancer, or correct `name`',
+  ),
+  LoadBalancerPortTaken: stalls(
+    'A borrowed balancer has a different service on a port that the spec uses',
+    'Remove that service, or choose another port',
+  ),
+  LoadBalancerUnfinished: stalls(
+    'The balancer has no public address a `--sync-period` after its creation',
+    'Delete it at Hetzner. It is created again',
+  ),
+  MultipleResources: stalls(
+    "Two resources have the cluster's labels where one is wanted",
+    'Delete one, or take its labels off',
+  ),
+  NetworkInUse: stalls(
+    "The deleted cluster's network is borrowed by another",
+    'Delete that cluster first, or protect the network from deletion',
+  ),
+  NetworkNotFound: stalls(
+    'The project has no network with `hcloudNetwork.id`',
+    "Use that project's token, or create the cluster again with the right ID",
+  ),
+  NetworkZoneMismatch: stalls(
+    "A region or the vSwitch needs another zone than the network's",
+    'Change the field that is named, or create the cluster again with the right `networkZone`',
+  ),
+  NodesNotRoutable: stalls(
+    'In the condition `PodRoutesReady`: a node is dedicated, or has no server in the network',
+    'Use a CNI that tunnels and turn routes off, or delete the stale Node',
+  ),
+  OwnershipUnproven: stalls(
+    "A resource has CAPH's label alone, and another namespace has a cluster of the same name",
+    'Give the resource the labels of the cluster that it belongs to',
+  ),
+  PodCIDRInvalid: stalls(
+    "In the condition `PodRoutesReady`: a Node's pod CIDR is public, or outside the Cluster's `clusterNetwork.pods`",
+    'Correct the range, or replace the node',
+  ),
+  PublicInterfaceInUse: stalls(
+    '`publicInterface` is false, but the endpoint is the public address',
+    'Move the endpoint first, or remove the field',
+  ),
+  ResourceNameTaken: stalls('Other resources have the names that a new one could take', 'Rename or delete them'),
+  RouteConflict: stalls(
+    "In the condition `PodRoutesReady`: a pod CIDR overlaps a subnet or someone else's route",
+    'Remove that, or give the pods another range',
+  ),
+  SubnetInvalid: stalls(
+    '`subnetCidrBlock` or `vSwitch.ipRange` lies outside the network, or overlaps a subnet or route',
+    'Choose a free part of the network',
+  ),
+  TargetSecretRefused: stalls(
+    'In the condition `TargetClusterSecretReady`: the workload cluster refused the copy of the credentials',
+    "Check the kubeconfig's rights, and that the Secret is not immutable",
+  ),
+  TargetUnreachable: stalls(
+    'A control plane has no address that the balancer can reach',
+    'Give the host an address in the coupled range, give the server IPv4, or change `targetAddressFamily`',
+  ),
+  TooManyFirewalls: stalls('More than five of `hcloudFirewalls` apply to one server', 'Merge some'),
+  VLANMismatch: stalls(
+    "`vSwitch.vlanID` is not the vSwitch's VLAN",
+    'Change the VLAN in Robot, or create the cluster again with the right `vlanID`',
+  ),
+  VSwitchAmbiguous: stalls(
+    "Robot has two vSwitches of the cluster's name and VLAN, or had one before the operator asked",
+    'Rename the others in Robot. Or set `capi.syself.com/created-vswitch` to the right ID; that vSwitch is then cancelled with the cluster',
+  ),
+  VSwitchCoupledElsewhere: stalls(
+    'Another network has a subnet for the vSwitch',
+    'Remove that subnet, and wait some minutes',
+  ),
+  VSwitchInUse: stalls(
+    "The deleted cluster's own vSwitch has another member or a public subnet, was renamed, or is used by another cluster",
+    'Undo that, or [abandon](deletion.md#abandoning) the cluster to keep the vSwitch',
+  ),
+  VSwitchLimitReached: stalls('The Robot account can have no more vSwitches', 'Cancel one that is not needed'),
+  VSwitchRangeInvalid: stalls(
+    'There is neither `ipRange` nor a coupled subnet, the range is smaller than a /30, or `onLinkRange` does not contain it',
+    'Set or correct the field that the message names',
+  ),
+  HostsOutsideRange: reports(
+    'In the condition `HostsInVSwitchRange`: `ipRange` was moved, or a range deleted, and the hosts named keep their old addresses',
+    'Replace their machines, or [restore the range](vswitch.md#moving-a-range)',
+  ),
+  ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),
+  WaitingForKubeconfig: waits('The Secret `<cluster>-kubeconfig` does not exist yet'),
+  WaitingForLoadBalancer: waits('The balancer does not serve the endpoint yet'),
+  WaitingForMachineDeletion: waits('The machines that the message names still exist', 'Delete their Machines'),
+  WaitingForNetwork: waits('The network is not there yet'),
+  WaitingToActivateHTTPHealthCheck: waits(
+    'A control plane has not said that it passes the HTTP check',
+    'Replace or annotate the machines that the message names',
+  ),
+  WaitingToActivateProxyProtocol: waits(
+    'A control plane has not said that it expects the proxy protocol',
+    'Replace or annotate the machines that the message names',
+  ),
+  WorkloadClusterUnreachable: waits(
+    'The operator cannot reach the workload cluster',
+    "Usual while the control plane starts. If it lasts, check the way from the operator's pod to the endpoint",
+  ),
+});

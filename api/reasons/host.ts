@@ -1,0 +1,165 @@
+import { reasonsOf, stalls, waits } from './declare.ts';
+
+export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
+  CheckDiskFailed: stalls(
+    'SMART reports a failure for a chosen disk',
+    'Have the disk replaced, or annotate with `capi.syself.com/ignore-check-disk`. Then lift it',
+  ),
+  CleanUpFailed: stalls(
+    "The host was released, but may still hold a node's credentials and use its vSwitch address",
+    'Wipe the server, or switch it off and annotate with `capi.syself.com/wipe-disk` for the next install. Then lift it, which frees the address',
+  ),
+  CloudInitFailed: stalls(
+    "cloud-init failed or is disabled, the bootstrap data did not get as far as Cluster API's sentinel file, or the VLAN did not come up. The message quotes the log",
+    'Correct the bootstrap data or the image, and delete the Machine',
+  ),
+  CloudInitTimedOut: stalls(
+    'The first boot outlasted `--install-timeout`, or the system stopped letting the operator in',
+    "Read `/var/log/cloud-init-output.log` on the node. Keep its host key, SSH port and root's key. Delete the Machine",
+  ),
+  DataOnTargetDisk: stalls(
+    'A chosen disk holds [something that no install accounts for](disks.md#what-stops-an-install)',
+    'If it may go, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then lift it',
+  ),
+  DiskInUse: stalls(
+    'The rescue system cannot stop a volume or unmount a file system',
+    'End what uses it there, such as a process that the pre-provision command left',
+  ),
+  DiskNotHidden: stalls(
+    'A disk that is not chosen cannot be hidden from the installer, as when it shares an NVMe drive with a chosen one',
+    "Choose or remove the drive's other namespaces. Then lift it",
+  ),
+  DuplicateServer: stalls(
+    'An earlier host, in any namespace, uses the same `serverID`',
+    'Delete this host. If it is claimed, annotate it with `capi.syself.com/abandon` and delete its Machine',
+  ),
+  HardwareReportInvalid: stalls(
+    "The rescue system's report is malformed, or past a limit",
+    'Run `lsblk`, `lscpu` and `ip address` there. It is read again every minute',
+  ),
+  HostRecordOutdated: stalls(
+    'Its machine has been provisioned, but its record is from before that',
+    '[Keep the node](recovery.md#after-a-restore) with `capi.syself.com/keep-node`, or delete the Machine',
+  ),
+  ImageDigestMismatch: stalls(
+    'The archive does not have the digest of `sha256` or of its manifest',
+    'Publish the right file, or roll out a corrected machine',
+  ),
+  ImageDownloadFailed: stalls(
+    'The server could not fetch the image, or the registry refused the login',
+    'Check the URL, `OCI_REGISTRY_AUTH_TOKEN` and `OCI_REGISTRY_HOSTS`',
+  ),
+  InspectionNeedsCluster: stalls(
+    "A free host has no credentials, and it is not clear which cluster's to use",
+    "Set `capi.syself.com/reinspect` to a HetznerCluster's name",
+  ),
+  InstallImageNotSuccessful: stalls(
+    '`installimage` failed, and the message quotes its debug log; or the layout or image [does not suit the server](disks.md#layouts-that-are-refused)',
+    'Roll out a corrected machine',
+  ),
+  LinuxOnOtherDiskFound: stalls(
+    'Another disk holds a system that might boot instead',
+    'If it may go, name its WWN in `capi.syself.com/wipe-disk`. Then lift it',
+  ),
+  LVMOnTargetDisk: stalls(
+    'A chosen disk holds LVM that [no install accounts for](disks.md#what-stops-an-install)',
+    'If it may go, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then lift it',
+  ),
+  PermanentError: stalls("CAPH recorded a permanent error. The message is CAPH's", 'Mend the cause. Then lift it'),
+  PostInstallScriptFailed: stalls(
+    '`postInstallScript` failed, or left the system without cloud-init',
+    'Roll out a corrected machine',
+  ),
+  PreProvisionCommandFailed: stalls(
+    '`--pre-provision-command` exited non-zero or timed out',
+    'Mend what it reports. Then lift it',
+  ),
+  ProvisioningFailed: stalls(
+    "CAPH recorded a fatal error. The message is CAPH's",
+    'Mend the cause, and delete the Machine',
+  ),
+  RebootNotPossible: stalls(
+    'A reboot was requested, with no SSH and no automatic reset in Robot',
+    'Reboot by hand, and remove `capi.syself.com/reboot`',
+  ),
+  RebootTimedOut: stalls(
+    "The server did not come up after the last reset, has no automatic reset, or lost its rescue system three times. The message says if it is shut off, or if Robot's firewall may be the cause",
+    "Check its console and Robot's firewall. Raise `--reboot-timeout` for slow hardware. Then lift it",
+  ),
+  RemediationFailed: stalls(
+    'The host was [set aside](remediation.md#hosts-that-keep-failing) after a failed remediation',
+    'Mend the server. Then lift it',
+  ),
+  RescueHostKeyMismatch: stalls(
+    'What answers at the address has a host key that Robot does not report',
+    'Find out what it is. It has been sent nothing. If it is the rescue system, [name its key](trust.md#accept-a-rescue-host-key)',
+  ),
+  RescueHostKeyUnknown: stalls(
+    'Robot reports no host key for the rescue system',
+    'Check the fingerprint, and [name it](trust.md#accept-a-rescue-host-key)',
+  ),
+  RescueKeyNotSet: stalls('The HetznerCluster has no `sshKeys.robotRescueSecretRef`', 'Set it'),
+  RootDeviceHintsInvalid: stalls(
+    'The hints are missing or ambiguous, name a missing disk, or do not suit `swraid`',
+    'Correct them from the disks that the message lists',
+  ),
+  ServerHasNoIPv4: stalls('Robot lists no IPv4 address for the server', 'Order one. Then lift it'),
+  ServerInUse: stalls(
+    'A machine that does not hold this host has been provisioned on its server',
+    '[Give it the host](recovery.md#after-a-restore) with `capi.syself.com/keep-node`, or delete that Machine',
+  ),
+  ServesAnotherCluster: stalls(
+    "The server's name in Robot, or a system on its disks, shows [a running node](recovery.md#another-clusters-server) that is not this host's",
+    'If no cluster needs it, give the annotation that the message names. If the host was set aside, lift it',
+  ),
+  UplinkNotFound: stalls(
+    "No interface in rescue has the server's address, so the VLAN has no parent",
+    'Compare `hardwareDetails.nics` with Robot, and delete the Machine',
+  ),
+  VolumeGroupNameTaken: stalls(
+    'A disk that stays has a volume group with the name of one to be installed',
+    'Rename either group, or name that disk in `capi.syself.com/wipe-disk`. Then lift it',
+  ),
+  VSwitchChangeTimedOut: stalls(
+    'Robot has not added or removed the server within 30 minutes',
+    'Look in Robot for a member that is in process or has failed. Make the change there, or ask Hetzner',
+  ),
+  VSwitchIPChanged: stalls(
+    '`spec.vSwitchIP` differs from the address that the server was installed with',
+    'Restore the pin, or replace the machine',
+  ),
+  VSwitchIPInvalid: stalls("`spec.vSwitchIP` is not a host address of the cluster's ranges", 'Correct the pin'),
+  VSwitchIPTaken: stalls(
+    'Another host holds the pinned address, or [keeps it](vswitch.md#an-unclean-hosts-address) after a failed clean-up',
+    'Release that host or lift its fault, or change the pin',
+  ),
+  VSwitchMembershipFailed: stalls(
+    'Robot reports the membership as `failed`',
+    'Remove the server from the vSwitch in Robot and add it again, or ask Hetzner',
+  ),
+  VSwitchMembershipMissing: stalls('A provisioned server is not a member of the vSwitch', 'Add it in Robot'),
+  VSwitchMembershipRefused: stalls(
+    'Robot refused the membership. The message gives its code',
+    "See [Robot's limits](vswitch.md#robots-limits)",
+  ),
+  WipeDiskFailed: stalls(
+    '`capi.syself.com/wipe-disk` is empty, or has a name that fits no disk, or several',
+    'Correct or remove it',
+  ),
+  BootingInstalledSystem: waits('The installed system does not answer yet'),
+  BootingRescue: waits('The server is booting the rescue system'),
+  ChangingState: waits('The host is leaving a state in which it was ready'),
+  DownloadingImage: waits('The server is fetching and checking the image'),
+  HostInUse: waits('The host is being deleted, and its machine still exists', 'Delete the Machine'),
+  HostKeyMismatch: waits('During the first boot, something answers with an unknown host key'),
+  NamedByMachine: waits('A machine names the host or its server, and has yet to claim it'),
+  NoFreeAddress: waits(
+    'Every range of the vSwitch is full, or in conflict',
+    'Add a [HetznerIPRange](vswitch.md#ranges), or release a host',
+  ),
+  RescueSystemUnreachable: waits('The rescue system has gone silent, for less than `--reboot-timeout`'),
+  RunningPreProvisionCommand: waits('`--pre-provision-command` is running'),
+  WaitingForAddress: waits("An earlier record of the host's address has yet to go"),
+  WaitingForCloudInit: waits('The first boot has not finished'),
+  WaitingForVSwitchMembership: waits('Robot is adding the server to the vSwitch, or removing it'),
+});

@@ -1,0 +1,84 @@
+import { reasonsOf, reports, stalls, waits } from './declare.ts';
+
+export const REASONS_OF_SEVERAL_KINDS = [
+  reasonsOf(['HetznerCluster', 'HCloudMachine'], {
+    SSHKeyNotFound: stalls(
+      'The Cloud project lacks a wanted key, or has it with another fingerprint. Or `imageURL` is set, and the cluster has no `sshKeys.robotRescueSecretRef`',
+      'Upload the key, or correct the field that the message names',
+    ),
+    WrongProject: stalls(
+      "The token has changed and its project has nothing of the cluster's, or a resource is missing and so are all of the cluster's servers",
+      "Use a token of the cluster's project. If they are really gone, remove the annotation `capi.syself.com/token-digest`, and delete the Machines that have no server",
+    ),
+    HCloudChangeFailed: waits('A change at Hetzner has failed, and is tried again'),
+  }),
+  reasonsOf(['HCloudMachine', 'HCloudMachineTemplate'], {
+    ServerTypeNotFound: stalls(
+      '`type` or one of `fallbackTypes` is unknown, or none is offered in the location',
+      'Roll out a machine with another type or failure domain',
+    ),
+    ServerTypeDeprecated: reports(
+      'In the condition `ServerTypeCurrent`: Hetzner will [retire the type](cloud-machines.md#types-that-hetzner-retires) in that location',
+      'Roll out machines of another type',
+    ),
+  }),
+  reasonsOf(['HCloudMachine', 'HetznerBareMetalHost'], {
+    CommandNotFound: stalls(
+      'The file of `imageURLCommand` or `--pre-provision-command` is missing or over 32 MiB',
+      "Mount it in the operator's pod; an image command goes in `--command-folder`",
+    ),
+    DisksBusy: stalls('An earlier install or wipe still runs in the rescue system', 'It clears when that ends'),
+    HostOutputTooLong: stalls(
+      'The rescue system printed more than 1 MiB',
+      'Log in and find what prints. It is tried again every minute',
+    ),
+    ImageCommandFailed: stalls(
+      'The image command exited non-zero, or did not end with `IMAGE_URL_DONE`',
+      'Correct it, and delete the Machine',
+    ),
+    ImageNotFound: stalls(
+      "No Cloud image fits `imageName` and the type's architecture. Or the rescue system has no file at `image.path`, and the message names similar ones",
+      'Create the image, or roll out a corrected machine',
+    ),
+    InstallTimedOut: stalls(
+      'The download or the install outlasted `--install-timeout`',
+      'Raise the flag or mend the cause, and delete the Machine',
+    ),
+    ScriptFailed: stalls(
+      'A script failed in the rescue system. The message quotes its last lines',
+      'Mend the cause there, or delete the Machine',
+    ),
+    ServerNotFound: stalls(
+      'The project or the Robot account has no such server: it is gone, or the credentials or `serverID` are wrong',
+      'Correct the credentials, or delete the Machine. For a wrong `serverID`, create another host. If the host was set aside, lift it',
+    ),
+    Installing: waits('The system is being written'),
+  }),
+  reasonsOf(['HetznerBareMetalHost', 'HetznerBareMetalMachine'], {
+    MaintenanceMode: stalls(
+      'The host is in maintenance, so it is not claimed, rebooted, wiped or installed',
+      'Set `spec.maintenanceMode` to false, or delete the Machine',
+    ),
+  }),
+  reasonsOf(['HetznerBareMetalMachine', 'HetznerIPAddress'], {
+    HostNotFound: waits(
+      'The host that it names does not exist',
+      'Finish the move. Otherwise delete the Machine, or delete the record once no server has the address',
+    ),
+    WaitingForHost: waits('The host has yet to take up the claim or the address'),
+  }),
+  reasonsOf(['HetznerCluster', 'HetznerBareMetalHost'], {
+    VSwitchCancelled: stalls(
+      'The vSwitch is cancelled',
+      'Withdraw the cancellation in Robot, or create the cluster again on another',
+    ),
+    VSwitchNotFound: stalls(
+      'The Robot account has no vSwitch of that ID',
+      'Correct the credentials, or create the cluster again with the right `vSwitch.id`',
+    ),
+    WaitingForVSwitch: waits("The cluster's vSwitch, or its cloud network, is not known yet"),
+  }),
+  reasonsOf(['HetznerBareMetalHost', 'HCloudRemediation', 'HetznerBareMetalRemediation'], {
+    Rebooting: waits('A requested reboot is under way'),
+  }),
+] as const;

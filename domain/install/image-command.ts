@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import type { InstallImage } from '../../api/install-image.ts';
+import { imageCommandJob } from '../../hetzner/host-commands.ts';
+import { registryTokenFor } from '../../hetzner/registry-login.ts';
+import type { Installer, InstallTarget } from './installer.ts';
+import { invalidField } from './installimage-rules.ts';
+import { readProgram } from './programs.ts';
+import type { InstallSettings } from './rescue-job.ts';
+
+type Spec = Pick<InstallImage, 'image' | 'imageURLCommand'> & Partial<InstallImage>;
+
+const LAYOUT_FIELDS = ['partitions', 'logicalVolumeDefinitions', 'btrfsDefinitions'] as const;
+
+/** The administrator's own program, which fetches the image, lays out the disks and delivers the bootstrap data. */
+export function imageCommand(spec: Spec, field: string): Installer<InstallTarget> {
+  const read = ({ commandFolder }: InstallSettings): Promise<Buffer> =>
+    readProgram(join(commandFolder, spec.imageURLCommand ?? ''), field);
+  return {
+    validate() {
+      if (spec.image.sha256)
+        throw invalidField('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
+    },
+    validateFormat: () => {},
+    ignoredFields() {
+      const layout = LAYOUT_FIELDS.filter((name) => spec[name]?.length).join(' and ');
+      return [
+        spec.postInstallScript && 'spec.installImage.postInstallScript is not run with imageURLCommand',
+        layout && `With imageURLCommand, spec.installImage.${layout} have no effect: the command lays out the disks`,
+        spec.image.path && 'spec.installImage.image.path gives way to url',
+      ].flatMap((sentence) => sentence || []);
+    },
+    prepare: ({ settings }) => read(settings),
+    problemOn: () => undefined,
+    diskUse: () => ({ volumeGroups: [], needsHealthyDisks: false, arrangesBoot: true }),
+    job: async ({ hostName, bootstrapData, disks, vlan }, settings) =>
+      imageCommandJob({
+        program: await read(settings),
+        imageURL: spec.image.url?.trim() ?? '',
+        bootstrapData,
+        hostName,
+        disks: 'wwns' in disks ? { ...disks, passAs: spec.deviceStringType || 'short' } : disks,
+        environment: {
+          OCI_REGISTRY_AUTH_TOKEN: registryTokenFor(settings, spec.image.url ?? ''),
+          VSWITCH_INTERFACE: vlan && JSON.stringify(vlan),
+        },
+      }),
+  };
+}

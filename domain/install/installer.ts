@@ -1,0 +1,65 @@
+import type { InstallImage } from '../../api/install-image.ts';
+import type { VlanInterface } from '../../hetzner/installed-system.ts';
+import type { NodeMark } from '../../hetzner/node-mark.ts';
+import type { Script } from '../../hetzner/ssh.ts';
+import { imageCommand } from './image-command.ts';
+import { installimage } from './installimage.ts';
+import type { Problem, ServerFacts } from './installimage-rules.ts';
+import { type InstallSettings, type RescueSystem, runJob } from './rescue-job.ts';
+
+/** The server to install on, and what its system is to be given. */
+export interface InstallTarget {
+  hostName: string;
+  bootstrapData: string;
+  /** A cloud server's disk has a fixed name. A dedicated server's go by WWN. */
+  disks: { names: string[] } | { wwns: string[] };
+  vlan?: VlanInterface;
+}
+
+export interface DedicatedTarget extends InstallTarget {
+  disks: { wwns: string[] };
+  metaData: Record<string, string | undefined>;
+  /** For an installer that puts our SSH key and our mark on the system. The host records that it does. */
+  identity(): Promise<{ authorizedKey: string; mark: NodeMark }>;
+}
+
+/** What the checks before an install need to know of the way that it treats the disks. */
+export interface DiskUse {
+  /** The PART and LV lines that it makes, if they are known beforehand. */
+  layout?: string[];
+  volumeGroups: string[];
+  needsHealthyDisks: boolean;
+  /** It sees to it that its system boots, even if another disk has one too. */
+  arrangesBoot: boolean;
+}
+
+/** One way of writing a system, made from one machine's `installImage`. The members are in the order of their use. */
+export interface Installer<Target = DedicatedTarget> {
+  /** Before a claim: throws for what no host could install. */
+  validate(): void;
+  /** Before a claim and before a reboot: throws for bootstrap data that it cannot deliver. */
+  validateFormat(format: string): void;
+  /** A sentence for each field that it does not use. */
+  ignoredFields(): string[];
+  /** Before a disk is touched: throws until all that it needs is at hand. */
+  prepare(rescue: RescueSystem): Promise<unknown>;
+  /** Before a disk is touched: which field does not suit this server, and why. */
+  problemOn(server: ServerFacts): Problem | undefined;
+  diskUse(): DiskUse;
+  /** The job that writes the system. It may print the system's host keys. */
+  job(target: Target, settings: InstallSettings): Promise<Script>;
+}
+
+export function installerFor(spec: InstallImage): Installer {
+  return spec.imageURLCommand ? imageCommand(spec, 'installImage.imageURLCommand') : installimage(spec);
+}
+
+/** Throws until the job that writes the system has ended. */
+export function runInstall<Target>(
+  rescue: RescueSystem,
+  installer: Installer<Target>,
+  target: () => Promise<Target>,
+): ReturnType<typeof runJob> {
+  const script = async (): Promise<Script> => installer.job(await target(), rescue.settings);
+  return runJob(rescue, { name: 'install', waiting: ['Installing', 'Installing the image'], script });
+}

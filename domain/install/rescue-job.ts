@@ -1,0 +1,69 @@
+import { isStallReason, type StallReason, type WaitReason } from '../../api/reasons/all.ts';
+import { type Job, readJob, startJob } from '../../hetzner/host-jobs.ts';
+import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
+import type { RegistryLogin } from '../../hetzner/registry-login.ts';
+import type { Script } from '../../hetzner/ssh.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+
+export interface InstallSettings extends RegistryLogin {
+  /** How long an install, or the first boot's cloud-init, may take. */
+  installTimeoutMs: number;
+  /** Where `imageURLCommand` scripts are. */
+  commandFolder: string;
+}
+
+/** The verified rescue system of a dedicated or a cloud server. */
+export interface RescueSystem {
+  shell: Shell;
+  settings: InstallSettings;
+  /** Proves that the object is current, and not paused. */
+  beforeOutsideWrite(): Promise<void>;
+  /** Takes the secrets that the server has been given out of what it printed. */
+  redact(output: string): Promise<string>;
+}
+
+interface JobPlan {
+  name: string;
+  /** The reason and message of the condition while it runs. */
+  waiting: [reason: WaitReason, message: string];
+  /** Called only when the job is to start. */
+  script: () => Script | Promise<Script>;
+  /** A failed job runs again when it is this old. */
+  retryMs?: number;
+}
+
+const SHORTEST_POLL_MS = 250;
+const LONGEST_POLL_MS = 15_000;
+
+/** For things that nothing announces. The longer one has taken, the less often it is looked at. */
+export function pollAgain(reason: WaitReason, message: string, elapsedMs: number): Waiting {
+  return new Waiting(reason, message, Math.min(Math.max(elapsedMs / 8, SHORTEST_POLL_MS), LONGEST_POLL_MS));
+}
+
+/** Starts the job if this boot has not, and throws until it has ended. One that runs too long counts as failed. */
+export async function runJob(rescue: RescueSystem, plan: JobPlan): Promise<Pick<Job, 'sections' | 'failure'>> {
+  let job = await readJob(rescue.shell, plan.name);
+  if (!job || (job.failure && job.ageMs >= (plan.retryMs ?? Number.POSITIVE_INFINITY))) {
+    const script = await plan.script();
+    await rescue.beforeOutsideWrite();
+    await startJob(rescue.shell, plan.name, script);
+    job = await readJob(rescue.shell, plan.name);
+  }
+  if (job?.failure)
+    return { ...job, failure: new ScriptFailed(job.failure.reason, await rescue.redact(job.failure.message)) };
+  if (job && !job.isRunning) return job;
+  if (job && job.ageMs > rescue.settings.installTimeoutMs) {
+    return { ...job, failure: new ScriptFailed('InstallTimedOut', 'It ran for longer than --install-timeout') };
+  }
+  const [reason, message] = plan.waiting;
+  throw pollAgain(
+    reason,
+    job?.progress ? `${message}: ${await rescue.redact(job.progress)}` : message,
+    job?.ageMs ?? 0,
+  );
+}
+
+/** The server names the reason, so it may be one that we do not have. */
+export function reasonFor({ reason }: ScriptFailed): StallReason {
+  return isStallReason(reason) ? reason : 'ScriptFailed';
+}

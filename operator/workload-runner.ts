@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Reconciled } from './controller.ts';
+import { ALL_NAMESPACES, type Index } from './indexes.ts';
+import type { KubeObject, Source } from './objects.ts';
+import { ReconcileLoop, type Result } from './reconcile-loop.ts';
+import type { BaseScope, Scope } from './scope.ts';
+import type { CachedResource, Store } from './store.ts';
+
+/** A controller for one kind of a workload cluster's objects. `Owner` stands for that cluster in ours. */
+export interface WorkloadController<Owner extends Reconciled, T extends KubeObject> {
+  /** Names it in logs and metrics. */
+  name: string;
+  resource: CachedResource<T>;
+  /** Objects with the same key are reconciled together, and so share one turn. Those with none are passed over. */
+  keyOf: (object: T) => string | undefined;
+  /** In each cluster. */
+  concurrency?: number;
+  /** The scope is the owner's, but what it reads wakes only this key. */
+  reconcile(scope: BaseScope<Owner>, objects: [T, ...T[]], workload: Store): Promise<void>;
+}
+
+/** The more objects share a key, the rarer its reconciles, so a flood gets little CPU. */
+const PAUSE_MS_PER_OBJECT = 0.1;
+const PAUSED_RETRY_MS = 1000;
+
+/** Drives one controller in one workload cluster. It has its own queue, so no cluster waits for another. */
+export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
+  /** How the last reconcile of a key failed. The owner reports them, since the objects have no conditions of ours. */
+  readonly failures = new Map<string, Error>();
+  readonly #owner: Scope<Owner>;
+  readonly #workload: Store;
+  readonly #controller: WorkloadController<Owner, T>;
+  readonly #index: Index<T>;
+  readonly #loop: ReconcileLoop;
+  readonly #failureListeners = new Set<() => void>();
+  readonly #unsubscribe: () => void;
+
+  constructor(owner: Scope<Owner>, workload: Store, controller: WorkloadController<Owner, T>) {
+    const cache = workload.cache(controller.resource);
+    this.#owner = owner;
+    this.#workload = workload;
+    this.#controller = controller;
+    this.#index = cache.index({ indexer: controller.keyOf, key: undefined });
+    this.#loop = new ReconcileLoop(owner.runtime, controller, (key) => this.#process(key));
+    const enqueue = (objects: (T | undefined)[]): void => {
+      for (const key of objects.map((object) => object && controller.keyOf(object))) if (key) this.#loop.queue.add(key);
+    };
+    this.#unsubscribe = cache.onChange((_name, before, after) => enqueue([before, after]));
+    enqueue(cache.list());
+  }
+
+  readonly changesToFailures: Source = (wake) => {
+    const listener = (): void => wake();
+    this.#failureListeners.add(listener);
+    return () => this.#failureListeners.delete(listener);
+  };
+
+  stop(): Promise<void> {
+    this.#unsubscribe();
+    return this.#loop.stop();
+  }
+
+  async #process(key: string): Promise<void> {
+    const [first, ...others] = this.#index.list(ALL_NAMESPACES, key);
+    if (!first) {
+      this.#setFailure(key, undefined);
+      return this.#loop.forget(key);
+    }
+    // A pause stops this runner too, but only at the owner's next reconcile.
+    if (!this.#owner.isActive) return this.#loop.queue.addAfter(key, PAUSED_RETRY_MS);
+    const scope = this.#owner.fork(() => this.#loop.queue.add(key));
+    await this.#loop.run(key, scope, () => this.#attempt(key, scope, [first, ...others]));
+    if (others.length * PAUSE_MS_PER_OBJECT >= 1) await sleep(others.length * PAUSE_MS_PER_OBJECT);
+  }
+
+  async #attempt(key: string, scope: Scope<Owner>, objects: [T, ...T[]]): Promise<Result> {
+    try {
+      await this.#controller.reconcile(scope, objects, this.#workload);
+      this.#setFailure(key, undefined);
+      return 'done';
+    } catch (error) {
+      const result = this.#loop.classify(key, scope, error);
+      scope.requeueAfter(scope.explain(error)?.retryAfterMs ?? Number.POSITIVE_INFINITY);
+      if (result !== 'conflict') this.#setFailure(key, error as Error);
+      return result;
+    }
+  }
+
+  #setFailure(key: string, failure: Error | undefined): void {
+    if (this.failures.get(key)?.message === failure?.message) return;
+    if (failure) this.failures.set(key, failure);
+    else this.failures.delete(key);
+    for (const wake of this.#failureListeners) wake();
+  }
+}
