@@ -3,8 +3,9 @@ import type { Logger } from 'pino';
 import { appliedAnnotationFields } from './applied.ts';
 import { hasCode, type KubeClient, type Selection } from './client.ts';
 import { Index, type Lookup, subscribe } from './indexes.ts';
-import { type KubeObject, keyOf, type Resource, type Source, versionOf } from './objects.ts';
+import { type KubeObject, keyOf, type Resource, versionOf } from './objects.ts';
 import { backoffMs } from './queue.ts';
+import { Notifier, type Source } from './source.ts';
 
 export interface CacheOptions<T> extends Selection {
   /** Cuts an object down to what is worth keeping in memory. */
@@ -14,15 +15,6 @@ export interface CacheOptions<T> extends Selection {
 }
 
 type Listener<T> = (key: string, before: T | undefined, after: T | undefined) => void;
-
-/** A controller's filter that throws must fail its own reconcile, not the cache that all of them share. */
-export function wakeIf(isAffected: () => boolean, wake: () => void): void {
-  try {
-    if (isAffected()) wake();
-  } catch {
-    wake();
-  }
-}
 
 /** One kind's objects, kept current by listing and then watching. Callers must not change what they read. */
 export class Cache<T extends KubeObject> {
@@ -39,7 +31,7 @@ export class Cache<T extends KubeObject> {
   readonly #indexes = new Map<Lookup<T>['indexer'], Index<T>>();
   readonly #listeners = new Set<Listener<T>>();
   readonly #keyListeners = new Map<string, Set<() => void>>();
-  readonly #healthListeners = new Set<() => void>();
+  readonly #health = new Notifier();
   /** How far the list and watch have come. Our own writes may be ahead of it. */
   #version = 0n;
 
@@ -79,11 +71,7 @@ export class Cache<T extends KubeObject> {
   }
 
   /** Changes to `isSynced` and `failure`. */
-  readonly health: Source = (wake) => {
-    const listener = (): void => wake();
-    this.#healthListeners.add(listener);
-    return () => this.#healthListeners.delete(listener);
-  };
+  readonly health: Source = this.#health.source;
 
   async #run(onSynced: () => void, log: Logger, signal: AbortSignal): Promise<void> {
     let failures = 0;
@@ -184,6 +172,6 @@ export class Cache<T extends KubeObject> {
     const changed = Boolean(failure) !== Boolean(this.failure) || (!failure && !this.isSynced);
     this.failure = failure;
     this.isSynced ||= !failure;
-    if (changed) for (const wake of this.#healthListeners) wake();
+    if (changed) this.#health.notify();
   }
 }

@@ -1,5 +1,5 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import type { Source } from './objects.ts';
+import type { Source } from './source.ts';
 
 export class RuntimeMetrics {
   readonly #reconciles: Counter<'controller' | 'result'>;

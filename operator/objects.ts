@@ -51,9 +51,6 @@ export interface ObjectName {
 /** An object as its author writes it, before the API server fills in the rest. */
 export type Manifest<T extends KubeObject> = Partial<Omit<T, 'metadata'>> & { metadata: Partial<ObjectMeta> };
 
-/** Something that changes: it calls `wake` at each change, until the returned function is called. */
-export type Source = (wake: () => void) => () => void;
-
 export interface Secret extends KubeObject {
   type?: string;
   data?: Record<string, string>;

@@ -1,4 +1,4 @@
-import type { Source } from './objects.ts';
+import type { Source } from './source.ts';
 
 /** Values that live for as long as some object's last reconcile has used them. */
 export class RefCounted<T> {

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import { type Cache, wakeIf } from './cache.ts';
+import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
 import type { ConditionState } from './conditions.ts';
 import type { Controller, Predicate, Reconciled } from './controller.ts';
@@ -15,12 +15,12 @@ import {
   type ObjectName,
   type Resource,
   type Secret,
-  type Source,
   setEntry,
   versionOf,
 } from './objects.ts';
 import { NotReady, Waiting } from './outcomes.ts';
 import type { Secrets } from './secrets.ts';
+import { type Source, wakeIf } from './source.ts';
 import type { Store } from './store.ts';
 
 export const BLOCK_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/block-move';

@@ -1,7 +1,8 @@
 import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
-import { keyOf, type ObjectName, Secret, type Source, versionOf } from './objects.ts';
+import { keyOf, type ObjectName, Secret, versionOf } from './objects.ts';
 import { RefCounted } from './ref-counted.ts';
+import type { Source } from './source.ts';
 import type { CachedResource, Store } from './store.ts';
 
 /** Every Secret's name and version. Annotations go too: `kubectl apply` keeps a copy of the data in one. */

@@ -9,7 +9,7 @@ import { RefCounted } from './ref-counted.ts';
 import type { BaseScope, Scope } from './scope.ts';
 import { secretText } from './secrets.ts';
 import { type CachedResource, Store } from './store.ts';
-import { type WorkloadController, WorkloadRunner } from './workload-runner.ts';
+import { type Failure, type WorkloadController, WorkloadRunner } from './workload-runner.ts';
 
 /** One connection to each workload cluster that a controller uses. A new kubeconfig makes a new one. */
 export class WorkloadClusters {
@@ -59,11 +59,11 @@ export class WorkloadCluster extends Store {
   run<Owner extends Reconciled, T extends KubeObject>(
     scope: Scope<Owner>,
     controller: WorkloadController<Owner, T>,
-  ): Map<string, Error> {
+  ): Map<string, Failure> {
     this.liveCache(scope, controller.resource);
     const start = (): WorkloadRunner<Owner, T> => new WorkloadRunner(scope, this, controller);
     const runner = this.#runners.use(`${scope.object.metadata.uid} ${controller.name}`, start, scope.watch);
-    scope.watch(runner.changesToFailures);
+    scope.watch(runner.changesToFailures.source);
     return runner.failures;
   }
 }

@@ -1,9 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Reconciled } from './controller.ts';
 import { ALL_NAMESPACES, type Index } from './indexes.ts';
-import type { KubeObject, Source } from './objects.ts';
+import type { KubeObject } from './objects.ts';
+import type { Reason } from './outcomes.ts';
 import { ReconcileLoop, type Result } from './reconcile-loop.ts';
 import type { BaseScope, Scope } from './scope.ts';
+import { Notifier } from './source.ts';
 import type { CachedResource, Store } from './store.ts';
 
 /** A controller for one kind of a workload cluster's objects. `Owner` stands for that cluster in ours. */
@@ -19,6 +21,12 @@ export interface WorkloadController<Owner extends Reconciled, T extends KubeObje
   reconcile(scope: BaseScope<Owner>, objects: [T, ...T[]], workload: Store): Promise<void>;
 }
 
+export interface Failure {
+  error: unknown;
+  reason: Reason;
+  message: string;
+}
+
 /** The more objects share a key, the rarer its reconciles, so a flood gets little CPU. */
 const PAUSE_MS_PER_OBJECT = 0.1;
 const PAUSED_RETRY_MS = 1000;
@@ -26,13 +34,13 @@ const PAUSED_RETRY_MS = 1000;
 /** Drives one controller in one workload cluster. It has its own queue, so no cluster waits for another. */
 export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
   /** How the last reconcile of a key failed. The owner reports them, since the objects have no conditions of ours. */
-  readonly failures = new Map<string, Error>();
+  readonly failures = new Map<string, Failure>();
+  readonly changesToFailures = new Notifier();
   readonly #owner: Scope<Owner>;
   readonly #workload: Store;
   readonly #controller: WorkloadController<Owner, T>;
   readonly #index: Index<T>;
   readonly #loop: ReconcileLoop;
-  readonly #failureListeners = new Set<() => void>();
   readonly #unsubscribe: () => void;
 
   constructor(owner: Scope<Owner>, workload: Store, controller: WorkloadController<Owner, T>) {
@@ -48,12 +56,6 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     this.#unsubscribe = cache.onChange((_name, before, after) => enqueue([before, after]));
     enqueue(cache.list());
   }
-
-  readonly changesToFailures: Source = (wake) => {
-    const listener = (): void => wake();
-    this.#failureListeners.add(listener);
-    return () => this.#failureListeners.delete(listener);
-  };
 
   stop(): Promise<void> {
     this.#unsubscribe();
@@ -80,16 +82,17 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
       return 'done';
     } catch (error) {
       const result = this.#loop.classify(key, scope, error);
-      scope.requeueAfter(scope.explain(error)?.retryAfterMs ?? Number.POSITIVE_INFINITY);
-      if (result !== 'conflict') this.#setFailure(key, error as Error);
+      const { reason, message = '' } = scope.conditionFor(error);
+      if (result !== 'conflict') this.#setFailure(key, { error, reason, message });
       return result;
     }
   }
 
-  #setFailure(key: string, failure: Error | undefined): void {
-    if (this.failures.get(key)?.message === failure?.message) return;
+  #setFailure(key: string, failure: Failure | undefined): void {
+    const last = this.failures.get(key);
+    if (last?.reason === failure?.reason && last?.message === failure?.message) return;
     if (failure) this.failures.set(key, failure);
     else this.failures.delete(key);
-    for (const wake of this.#failureListeners) wake();
+    this.changesToFailures.notify();
   }
 }

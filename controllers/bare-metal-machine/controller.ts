@@ -95,7 +95,7 @@ async function finalize(scope: MachineScope): Promise<void> {
 function waitingFor(host: HetznerBareMetalHost): Waiting {
   const ready = conditionOf(host, 'Ready');
   const { reason = 'WaitingForHost', message } = ready?.status === 'False' ? ready : {};
-  // Whatever holds the host up, the machine only waits for it.
+  // The machine repeats its host's reason, but even if that is a stall, it only waits.
   return new Waiting(
     reason as WaitReason,
     `Host ${host.metadata.name} is ${stateOf(host) || 'claimed'}${message ? `: ${message}` : ''}`,

@@ -1,16 +1,17 @@
+import { join } from 'node:path';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
 import { imageCommand } from '../../domain/install/image-command.ts';
 import { type InstallTarget, runInstall } from '../../domain/install/installer.ts';
+import { readProgram } from '../../domain/install/programs.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
 import { type RescueSystem, reasonFor } from '../../domain/install/rescue-job.ts';
-import type { Server } from '../../hetzner/cloud/servers.ts';
+import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { runOn } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, probeHostKey } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { BLANK_LABEL } from './blank-server.ts';
 import { type Context, changeServer, powerOn } from './context.ts';
 import { watchClosely } from './polling.ts';
 import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey } from './rescue.ts';
@@ -21,6 +22,22 @@ import { failInstall, setBootState } from './status.ts';
 /** `written`, then `rebooted`. */
 const STEP_ANNOTATION = 'capi.syself.com/image-install';
 const UNFINISHED = ['Initializing', 'EnablingRescue', 'BootingToRescue', 'RunningImageCommand', 'ProvisioningFailed'];
+/** Any image will do, since it never boots. */
+export const PLACEHOLDER_IMAGE = 'ubuntu-24.04';
+/** On a server from its creation until it has its image. No other server is ever overwritten. */
+const BLANK_LABEL = 'capi.syself.com/awaits-image';
+
+/** Checks all that the install will need, and gives what is different about the request. */
+export async function blankServer(
+  context: Context,
+  { labels }: Pick<ServerRequest, 'labels'>,
+): Promise<Partial<ServerRequest>> {
+  const { scope, settings } = context;
+  await readProgram(join(settings.commandFolder, scope.object.spec.imageURLCommand ?? ''), 'spec.imageURLCommand');
+  await storedRescueKey(context);
+  return { start_after_create: false, labels: { ...labels, [BLANK_LABEL]: 'true' } };
+}
+
 /** Returns once the server has been given its image. */
 export async function installImage(context: Context, owners: Owners, server: Server): Promise<void> {
   const { scope } = context;

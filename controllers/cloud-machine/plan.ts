@@ -8,9 +8,9 @@ import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import { inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { blankServer, PLACEHOLDER_IMAGE } from './blank-server.ts';
 import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
+import { blankServer, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
 import { checkImageReads, userDataOf } from './user-data.ts';
 

@@ -9,7 +9,6 @@ import { sampleIn } from '../../operator/metrics.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { Approver } from './approver.ts';
-import { NeverIssued } from './issuance.ts';
 import { CsrMetrics } from './metrics.ts';
 
 const CSR_APPROVAL_READY = 'CSRApprovalReady';
@@ -36,16 +35,15 @@ export function csrController(services: Services): Controller<HetznerCluster> {
       }
       const workload = await workloadClusters.connect(scope, waitForClusterName(scope.object));
       const failures = [...workload.run(scope, approver)];
-      const unissued = failures.filter(([, failure]) => failure instanceof NeverIssued);
+      const unissued = failures.filter(([, { reason }]) => reason === 'CSRApprovedNeverIssued');
       const cache = workload.cache(SigningRequest);
       scope.watch(sampleIn(metrics.clusters, { cluster: keyOf(metadata), cache, unissued: unissued.length }));
 
-      const failure = (failures.find((each) => !unissued.includes(each)) ?? unissued[0])?.[1];
-      if (failure instanceof NeverIssued) {
-        const cause = `The certificate request of ${namesOf(unissued.map(([node]) => node))} was approved, never issued`;
-        throw new Stalled('CSRApprovedNeverIssued', `${cause}. ${failure.message}`);
-      }
-      if (failure) throw failure;
+      const other = failures.find((each) => !unissued.includes(each));
+      if (other) throw other[1].error;
+      if (!unissued[0]) return;
+      const cause = `The certificate request of ${namesOf(unissued.map(([node]) => node))} was approved, never issued`;
+      throw new Stalled('CSRApprovedNeverIssued', `${cause}. ${unissued[0][1].message}`);
     },
   };
 }

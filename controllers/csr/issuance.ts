@@ -7,17 +7,11 @@ const ISSUE_TIMEOUT_MS = 30_000;
 const CHECK_SIGNER =
   "Check that the workload cluster's kube-controller-manager runs, with --cluster-signing-cert-file and --cluster-signing-key-file";
 
-/** The message is the cure. */
-export class NeverIssued extends Stalled {}
-
-/** Throws once an approved request is overdue for its certificate. */
+/** Throws once an approved request is overdue for its certificate. The message is the cure alone. */
 export function checkIssued(scope: BaseScope, csr: SigningRequest): void {
   const failed = signingCondition(csr, 'Failed');
   const approvedAt = signingCondition(csr, 'Approved')?.lastUpdateTime ?? csr.metadata.creationTimestamp;
   const leftMs = failed ? 0 : Date.parse(approvedAt) + ISSUE_TIMEOUT_MS - Date.now();
   if (leftMs > 0) return scope.requeueAfter(leftMs);
-  throw new NeverIssued(
-    'CSRApprovedNeverIssued',
-    failed?.message ? `The signer says: ${failed.message}` : CHECK_SIGNER,
-  );
+  throw new Stalled('CSRApprovedNeverIssued', failed?.message ? `The signer says: ${failed.message}` : CHECK_SIGNER);
 }

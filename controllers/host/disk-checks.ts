@@ -2,7 +2,6 @@ import { IGNORE_CHECK_DISK_ANNOTATION } from '../../api/names.ts';
 import { holdsSystem, obstacleOn, type PartialInstall, volumesOn } from '../../domain/install/disk-contents.ts';
 import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
-import { consumerOf } from './consumer.ts';
 import { hasBegunInstall, isPresentInstall, markOf } from './disk-owner.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { setAside } from './faults.ts';
@@ -11,7 +10,7 @@ import type { HostScope } from './scope.ts';
 // What about the disks stops an install.
 
 export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void> {
-  const { machine, installer } = consumerOf(host);
+  const { machine, installer } = host.waitForConsumer();
   if (machine.spec.skipCheckDisk || !installer.diskUse().needsHealthyDisks) return;
   const failing = chosen.filter(({ isHealthy }) => isHealthy === false);
   const problem = `SMART reports a failure for ${describeDisks(failing)}`;
@@ -22,7 +21,7 @@ export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void
 }
 
 function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialInstall | undefined {
-  const { layout } = consumerOf(host).installer.diskUse();
+  const { layout } = host.waitForConsumer().installer.diskUse();
   const isListed = host.record.installedDisks?.some((wwn) => disk.names.includes(wwn));
   if (!hasBegunInstall(host) || !isListed || !layout) return undefined;
   return { layout, hasMarked: (system) => isPresentInstall(host, system, mark) };
@@ -60,7 +59,7 @@ export async function checkOtherDisks(host: HostScope, { disks, volumes }: Exami
   const isShared = (disk: Disk): boolean =>
     volumesOn(disk, volumes).some(({ reach }) => reach.some((other) => chosen.includes(other)));
   // Even an installer that arranges the boot must not leave half of a system behind.
-  const relevant = consumerOf(host).installer.diskUse().arrangesBoot ? others.filter(isShared) : others;
+  const relevant = host.waitForConsumer().installer.diskUse().arrangesBoot ? others.filter(isShared) : others;
   const bootable = relevant.filter((disk) => holdsSystem(disk, volumes));
   if (bootable.length === 0) return;
   const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, disks, bootable)}`;
@@ -69,7 +68,7 @@ export async function checkOtherDisks(host: HostScope, { disks, volumes }: Exami
 
 /** The install would spare the other group, but the new system finds its volumes by name, and so might take that one. */
 export async function checkGroupNames(host: HostScope, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
-  const names = consumerOf(host).installer.diskUse().volumeGroups;
+  const names = host.waitForConsumer().installer.diskUse().volumeGroups;
   const going = [...chosen, ...disksToWipe(host, disks)];
   const taken = volumes.find(
     (volume) => names.includes(volume.group?.name ?? '') && volume.disks.some((disk) => !going.includes(disk)),

@@ -3,7 +3,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { describeDisks, type Examination, examineDisks, type System } from '../../hetzner/disks.ts';
 import { rebootOver, ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
-import { bootstrapDataOf, consumerOf } from './consumer.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { setAside } from './faults.ts';
 import type { HostScope } from './scope.ts';
@@ -11,12 +10,12 @@ import type { HostScope } from './scope.ts';
 // Whose node a system on the disks is. The record may come from an old backup, so it counts only where the disks agree.
 
 export async function markOf(host: HostScope): Promise<NodeMark> {
-  const { machine, nodeName } = consumerOf(host);
+  const { machine, nodeName } = host.waitForConsumer();
   return {
     node: nodeName,
     machine: `${machine.metadata.namespace}/${machine.metadata.name}`,
     bootstrapDataSha256: createHash('sha256')
-      .update(await bootstrapDataOf(host))
+      .update(await host.bootstrapData())
       .digest('hex'),
   };
 }

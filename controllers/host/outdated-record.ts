@@ -26,7 +26,7 @@ export async function catchUpWithMachine(host: HostScope): Promise<void> {
   const outdated = outdatedRecordOf(scope, scope.object, machine);
   if (!outdated) return;
   const isOnThisServer = provisionedServerOf(scope, machine) === spec.serverID;
-  // The machine first writes its order, which a provisioned host needs.
+  // The machine first writes what to install, which a provisioned host needs.
   if (!host.isAskedTo(KEEP_NODE_ANNOTATION) || !isOnThisServer || !record.installImage) throw outdated;
   const install = knownInstallOf(record);
   await host.enter(

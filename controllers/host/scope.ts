@@ -2,20 +2,34 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HostRecord } from '../../api/host-record.ts';
-import { DELETE_FOR_MOVE_ANNOTATION, isRequested } from '../../api/names.ts';
+import type { InstallImage } from '../../api/install-image.ts';
+import { DELETE_FOR_MOVE_ANNOTATION, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
+import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { clusterOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
 import { type HostState, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
+import { chooseDisks } from '../../domain/hosts/root-disks.ts';
+import { type Installer, installerFor } from '../../domain/install/installer.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
 import { pollAgain, type RescueSystem } from '../../domain/install/rescue-job.ts';
+import { nodeNameOf } from '../../domain/nodes/names.ts';
 import type { Services, Settings } from '../../domain/services.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
-import { findServer } from './robot-account.ts';
+import { findServer } from './listing.ts';
+
+/** What the machine that holds a host has asked for. */
+interface Consumer {
+  machine: HetznerBareMetalMachine;
+  installImage: InstallImage;
+  installer: Installer;
+  nodeName: string;
+}
 
 /** One host during one reconcile: its record, and the ways to its machine, its cluster and Robot. */
 export class HostScope {
@@ -56,6 +70,34 @@ export class HostScope {
     const machine = name ? this.scope.get(HetznerBareMetalMachine, name) : undefined;
     if (!machine || isRequested(machine, DELETE_FOR_MOVE_ANNOTATION)) return undefined;
     return hostOf(this.scope, machine)?.metadata.uid === this.scope.object.metadata.uid ? machine : undefined;
+  }
+
+  /** A missing machine may be on its way from another management cluster, so it frees nothing. */
+  waitForConsumer(): Consumer {
+    const { machine, spec, scope } = this;
+    const { installImage } = this.record;
+    if (machine && installImage) {
+      const nodeName = nodeNameOf(machine, clusterOf(scope, machine), spec.serverID);
+      return { machine, installImage, installer: installerFor(installImage), nodeName };
+    }
+    const cause = `Waiting for the HetznerBareMetalMachine ${spec.consumerRef?.name ?? 'that held it'}`;
+    throw new Waiting(
+      'WaitingForMachine',
+      `${cause}. If it is gone for good, annotate the host with ${RELEASE_ANNOTATION}`,
+    );
+  }
+
+  /** Unpacked, since scripts carry text. */
+  async bootstrapData(): Promise<string> {
+    const { format, text } = await readBootstrapSecret(this.scope, this.record.userData?.name ?? '');
+    this.waitForConsumer().installer.validateFormat(format);
+    return text;
+  }
+
+  /** The WWNs to install on. */
+  rootDisks(): string[] {
+    const disks = this.record.hardwareDetails?.storage ?? [];
+    return chooseDisks(this.spec.rootDeviceHints, disks, this.waitForConsumer().installImage);
   }
 
   get cluster(): HetznerCluster {

@@ -1,8 +1,10 @@
 import { ACCEPT_SERVER_NAME_ANNOTATION, CLUSTER_NAME_LABEL } from '../../api/names.ts';
 import { NODE_NAME_PREFIX, possibleNodeNames } from '../../domain/nodes/names.ts';
 import { isRefusal } from '../../hetzner/errors.ts';
+import type { Freshness } from '../../hetzner/inventory.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { refreshListing } from './listing.ts';
 import type { HostScope } from './scope.ts';
 
 // The server's name in Robot. Hetzner's cloud controller finds a node's server by it, and it is the one sign of a
@@ -17,7 +19,7 @@ function isGivenByUs({ record, spec, scope }: HostScope, name: string): boolean 
   );
 }
 
-export function assertServesNoOtherCluster(host: HostScope, { server_name: name }: RobotServer): void {
+function assertServesNoOtherCluster(host: HostScope, { server_name: name }: RobotServer): void {
   // Every later node has a constant name too, so a word for it that stays in Git would accept those.
   const isConstant = new RegExp(`^${NODE_NAME_PREFIX}.+-${host.spec.serverID}$`).test(name);
   const word = host.scope.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
@@ -29,7 +31,9 @@ export function assertServesNoOtherCluster(host: HostScope, { server_name: name 
   throw new Stalled('ServesAnotherCluster', `${cause}. ${cure}`);
 }
 
-export async function giveName(host: HostScope, server: RobotServer, name: string): Promise<void> {
+export async function rename(host: HostScope, name: string): Promise<void> {
+  const server = await listingForReboot(host);
+  if (!server) return;
   // A node's own name is not one to give back.
   const present = server.server_name === name ? name.slice(NODE_NAME_PREFIX.length) : server.server_name;
   const { original = present, given = [] } = host.record.serverName ?? {};
@@ -61,4 +65,11 @@ async function sendName(host: HostScope, server: RobotServer, name: string): Pro
   const { client, servers } = await host.robot();
   await host.beforeOutsideWrite();
   servers.put(await client.renameServer(server.server_number, name));
+}
+
+/** Robot's listing, for a step that goes on to reboot the server: that must show no sign of serving another cluster. */
+export async function listingForReboot(host: HostScope, freshness?: Freshness): Promise<RobotServer | undefined> {
+  const server = await refreshListing(host, freshness);
+  if (server) assertServesNoOtherCluster(host, server);
+  return server;
 }

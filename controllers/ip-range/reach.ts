@@ -3,7 +3,7 @@ import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { contains } from '../../domain/addresses/ip.ts';
 import type { ConditionState } from '../../operator/conditions.ts';
 
-// Who can reach a range, given the clusters on its vSwitch. Neither verdict stops it from giving out addresses.
+// Who can reach a range, given the clusters on its vSwitch. Neither condition stops it from giving out addresses.
 
 export function onLinkCondition({ spec }: HetznerIPRange, clusters: HetznerCluster[]): ConditionState {
   const links = clusters.flatMap(({ metadata, status }) => {
@@ -21,7 +21,7 @@ export function onLinkCondition({ spec }: HetznerIPRange, clusters: HetznerClust
   return { isTrue: false, reason: 'OutsideOnLinkRange', message: `${cause}: ${cure}` };
 }
 
-/** No verdict where there is no cloud network. */
+/** No condition where there is no cloud network. */
 export function cloudReachCondition({ spec }: HetznerIPRange, clusters: HetznerCluster[]): ConditionState | undefined {
   const [coupled] = clusters.flatMap(({ status }) => status?.vSwitch?.cloudRange ?? []);
   if (!coupled && !clusters.some((cluster) => cluster.spec.hcloudNetwork?.enabled)) return undefined;

@@ -36,6 +36,6 @@ const CURES: Record<string, string> = {
   SERVER_NOT_FOUND: 'Check that the server is in the account that the Secret is for, and has not been cancelled',
 };
 
-export function cureForRobotRefusal(code: string): string {
+function cureForRobotRefusal(code: string): string {
   return CURES[code] ?? 'Try the same in Robot, or ask Hetzner';
 }

@@ -337,7 +337,7 @@ test.concurrent("a workload cluster's controller runs while its owner asks for i
   };
   const reconcile = async (scope) => {
     const [failure] = (await clusters.connect(scope, scope.object.metadata.name)).run(scope, perObject).values();
-    if (failure) throw failure;
+    if (failure) throw failure.error;
   };
   const { kube } = await run({ reconcile });
   await addWidget(objects, 'first');

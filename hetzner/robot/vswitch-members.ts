@@ -62,7 +62,7 @@ export class VSwitchMembers {
     return this.#inventory.get(watcher, this.#id, { notBefore: Math.max(notBefore, this.#wroteAt + 1) });
   }
 
-  /** Keeps reading for as long as the watcher follows. */
+  /** Keeps reading for as long as the caller watches. */
   async poll(watcher: Watcher): Promise<void> {
     await this.#inventory.get(watcher, this.#id, { pollMs: this.pollMs });
   }

@@ -22,11 +22,11 @@ import { assertNoOtherMark } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { noteSetAside, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
-import { listingForReboot, notListed, refreshListing } from '../listing.ts';
+import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
-import { adoptName, restoreName } from '../server-name.ts';
+import { adoptName, listingForReboot, restoreName } from '../server-name.ts';
 import { installedShell, isOutOfReach } from '../shells.ts';
 
 /** Takes the node's credentials off the server, leaves the vSwitch, and frees the host. */

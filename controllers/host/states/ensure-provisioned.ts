@@ -3,16 +3,14 @@ import { NO_ERROR } from '../../../domain/hosts/faults.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
 import { type FirstBoot, readFirstBoot } from '../../../hetzner/installed-system.ts';
 import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
-import { consumerOf } from '../consumer.ts';
 import { failMachine } from '../faults.ts';
-import { rebootWhenDue } from '../reboot.ts';
+import { causesOfSilence, rebootWhenDue } from '../reboot.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach, osKey, rescueShell } from '../shells.ts';
-import { causesOfSilence } from '../silence.ts';
 
 /** Boots the installed system and, where we may talk to it, waits for cloud-init's verdict. */
 export async function ensureProvisioned(host: HostScope): Promise<void> {
-  const { nodeName } = consumerOf(host);
+  const { nodeName } = host.waitForConsumer();
   const shell = await installedShell(host);
   if (shell) await waitForCloudInit(host, shell);
   else if (isStillInRescue(host) && host.reboot.elapsedMs === undefined) await leaveRescue(host);

@@ -5,7 +5,6 @@ import { claimantsOf, hostOf, namedBy } from '../../../domain/hosts/claims.ts';
 import { NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { EVERYTHING } from '../../../operator/indexes.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
-import { consumerOf } from '../consumer.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
 import { setAside, uncleanWarning } from '../faults.ts';
 import type { HostScope } from '../scope.ts';
@@ -13,7 +12,7 @@ import type { HostScope } from '../scope.ts';
 /** No machine holds the host, or one has only just claimed it. */
 export async function free(host: HostScope): Promise<void> {
   if (host.spec.consumerRef) {
-    const { machine } = consumerOf(host);
+    const { machine } = host.waitForConsumer();
     await host.enter('preparing', NO_ERROR);
     host.scope.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
     return;

@@ -3,20 +3,19 @@ import { type DedicatedTarget, runInstall } from '../../../domain/install/instal
 import { reasonFor } from '../../../domain/install/rescue-job.ts';
 import { hostKeysIn } from '../../../hetzner/installed-system.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { bootstrapDataOf, consumerOf } from '../consumer.ts';
 import { markOf } from '../disk-owner.ts';
 import { failMachine, setAside } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
-import { rename } from '../listing.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
+import { rename } from '../server-name.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
 /** Writes the system, with its VLAN and its bootstrap data, to the disks that pre-provisioning chose. */
 export function imageInstalling(host: HostScope): Promise<void> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
-    const { nodeName, installer } = consumerOf(host);
+    const { nodeName, installer } = host.waitForConsumer();
     // Before the install: Hetzner's cloud controller caches Robot's names, and deletes a Node that is not among them.
     await rename(host, nodeName);
     const { failure, sections } = await runInstall(host.rescueSystem(shell), installer, () => targetOf(host));
@@ -33,13 +32,13 @@ export function imageInstalling(host: HostScope): Promise<void> {
 }
 
 async function targetOf(host: HostScope): Promise<DedicatedTarget> {
-  const { nodeName, machine } = consumerOf(host);
+  const { nodeName, machine } = host.waitForConsumer();
   const vlan = await waitForMembership(host.scope, host.cluster, await host.robot());
   await showVlan(host, vlan);
   const { installedDisks = [], ipv4, vSwitch } = host.record;
   return {
     hostName: nodeName,
-    bootstrapData: await bootstrapDataOf(host),
+    bootstrapData: await host.bootstrapData(),
     disks: { wwns: installedDisks },
     vlan: vlan && { ...vlan, uplinkMac: requireUplinkMac(host) },
     metaData: {

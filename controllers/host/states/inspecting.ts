@@ -2,10 +2,11 @@ import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { noteSetAside } from '../faults.ts';
 import { inspect } from '../hardware.ts';
-import { listingForReboot, notListed, refreshListing } from '../listing.ts';
+import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
+import { listingForReboot } from '../server-name.ts';
 
 /** Reads a free host's hardware again. Removing the annotation, or deleting the host or the cluster, calls it off. */
 export async function inspecting(host: HostScope): Promise<void> {

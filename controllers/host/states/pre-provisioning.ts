@@ -5,7 +5,6 @@ import { runJob } from '../../../domain/install/rescue-job.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { commandJob } from '../../../hetzner/host-commands.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
-import { consumerOf, rootDisksOf } from '../consumer.ts';
 import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disk-checks.ts';
 import { yieldToAnotherNode } from '../disk-owner.ts';
 import { checkWipeRequest, wipeOnRequest } from '../disk-wipe.ts';
@@ -17,9 +16,9 @@ import type { HostScope } from '../scope.ts';
 export function preProvisioning(host: HostScope): Promise<void> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
-    const disks = rootDisksOf(host);
+    const disks = host.rootDisks();
     await runPreProvisionCommand(host, shell);
-    await consumerOf(host).installer.prepare(host.rescueSystem(shell));
+    await host.waitForConsumer().installer.prepare(host.rescueSystem(shell));
     await waitForMembership(host.scope, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
     await host.enter('image-installing', {
@@ -66,7 +65,7 @@ async function checkServerSuits(host: HostScope, isUefi: boolean, wwns: string[]
   const sizesInBytes = storage.flatMap(({ wwn = '', sizeBytes = 0 }) =>
     wwns.includes(normalWwn(wwn)) ? sizeBytes : [],
   );
-  const problem = consumerOf(host).installer.problemOn({ isUefi, architecture: cpu?.arch, sizesInBytes });
+  const problem = host.waitForConsumer().installer.problemOn({ isUefi, architecture: cpu?.arch, sizesInBytes });
   if (!problem) return;
   const message = `spec.installImage.${problem.join(' ')}: roll out a corrected machine. No disk has been touched`;
   await failMachine(host, 'InstallImageNotSuccessful', message);

@@ -1,21 +1,21 @@
 import { joinVSwitch } from '../../../domain/addresses/allocation.ts';
-import { bootstrapDataOf, consumerOf } from '../consumer.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { setAside } from '../faults.ts';
-import { listingForReboot, notListed } from '../listing.ts';
+import { notListed } from '../listing.ts';
 import type { HostScope } from '../scope.ts';
+import { listingForReboot } from '../server-name.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
 /** All that must be in place before the first reboot: Robot's record afresh, the Secrets, and an address. */
 export async function preparing(host: HostScope): Promise<void> {
-  consumerOf(host);
+  host.waitForConsumer();
   assertOnlyHostOfServer(host);
   const server = await listingForReboot(host, { notBefore: host.enteredAt });
   if (!server) return setAside(host, 'ServerNotFound', notListed(host));
   if (!server.server_ip) return setAside(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
   await rescueKey(host);
   await osKey(host);
-  await bootstrapDataOf(host);
+  await host.bootstrapData();
   await joinVSwitch(host.scope, host.cluster, await host.robot());
   await host.enter('registering');
 }

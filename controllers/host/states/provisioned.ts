@@ -5,17 +5,17 @@ import { writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { readBootID } from '../../../hetzner/host-shell.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { consumerOf } from '../consumer.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { showVlan } from '../hardware.ts';
-import { listingForReboot, notListed, refreshListing } from '../listing.ts';
+import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted, rebootWhenDue } from '../reboot.ts';
 import type { HostScope } from '../scope.ts';
+import { listingForReboot } from '../server-name.ts';
 import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 
 /** A node in service. Nothing here touches the server, but for a reboot that is asked for. */
 export async function provisioned(host: HostScope): Promise<void> {
-  consumerOf(host);
+  host.waitForConsumer();
   if (!(await refreshListing(host))) throw new Stalled('ServerNotFound', notListed(host));
   await rebootOnRequest(host);
   const robot = await host.robot();

@@ -1,15 +1,14 @@
 import { joinVSwitch } from '../../../domain/addresses/allocation.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
-import { consumerOf, rootDisksOf } from '../consumer.ts';
 import { hostKeysOfJoinedInstall, yieldToAnotherNode } from '../disk-owner.ts';
 import { inspect } from '../hardware.ts';
-import { listingForReboot } from '../listing.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
+import { listingForReboot } from '../server-name.ts';
 
 /** Boots the rescue system, reads the hardware, and waits until the hints pick disks from it. */
 export async function registering(host: HostScope): Promise<void> {
-  consumerOf(host);
+  host.waitForConsumer();
   await listingForReboot(host);
   // Hosts that found the vSwitch busy ask together as soon as it is idle, while their servers boot.
   await joinVSwitch(host.scope, host.cluster, await host.robot());
@@ -21,7 +20,7 @@ export async function registering(host: HostScope): Promise<void> {
     return hostKeysOfJoinedInstall(host, examination);
   });
   if (hostKeys) return host.enter('ensure-provisioned', { hostKeys });
-  const disks = rootDisksOf(host);
+  const disks = host.rootDisks();
   await host.enter('pre-provisioning');
   host.scope.event('GetHardwareDetails', `The hardware has been read; the install is to use ${disks.join(', ')}`);
 }
