@@ -1,0 +1,38 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import type { Written } from '../sandbox/kubernetes/kube.ts';
+import { infrastructure } from '../sandbox/manifests.ts';
+import { objectsIn } from '../sandbox/release.ts';
+
+const VARIABLES: Record<string, string> = {
+  KUBERNETES_VERSION: 'v1.34.3',
+  CONTROL_PLANE_MACHINE_COUNT: '3',
+  WORKER_MACHINE_COUNT: '2',
+  HCLOUD_SSH_KEY: 'admin',
+};
+
+/** The objects of our kinds that a checkout's cluster templates give, each spec once. */
+export function manifestsOf(checkout: string): Written[] {
+  const folder = join(checkout, 'config/templates');
+  const objects = readdirSync(folder).flatMap((file) => {
+    const variables: typeof VARIABLES = { ...VARIABLES, CLUSTER_NAME: file.replace('.yaml', '') };
+    const fill = (all: string, name: string, fallback?: string): string => variables[name] ?? fallback ?? all;
+    return objectsIn(readFileSync(join(folder, file), 'utf8').replaceAll(/\$\{(\w+)(?::=(.*?))?\}/g, fill));
+  });
+  const ours = objects.filter(({ apiVersion }) => apiVersion === HetznerCluster.apiVersion);
+  return [...new Map(ours.map((object) => [JSON.stringify([object.kind, object.spec]), object])).values()];
+}
+
+/** What Cluster API makes of the templates. Some rules hold only for these. */
+export function copiesOf(manifests: Written[]): Written[] {
+  return manifests
+    .filter(({ kind }) => kind.endsWith('Template'))
+    .map(({ kind, metadata, spec }) =>
+      infrastructure(
+        kind.replace('Template', ''),
+        metadata.name,
+        (spec as { template: { spec: object } }).template.spec,
+      ),
+    );
+}
