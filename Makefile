@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help build tools generate format lint test demo sandbox chaos bench lab
-.PHONY: release image base-image test-image test-package
+.PHONY: release image base-image test-image test-package test-upgrade
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 
@@ -61,6 +61,16 @@ lab: ## Play the main job on an emulated server, with Hetzner's installer from I
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts
+
+# It is built from its own lock file, as its users built it.
+RELEASED := 7e99761
+.build/$(RELEASED)/dist/capi-hetzner.js:
+	mkdir -p .build/$(RELEASED)
+	git archive $(RELEASED) | tar -x -C .build/$(RELEASED)
+	$(MAKE) -C .build/$(RELEASED) build
+
+test-upgrade: .build/$(RELEASED)/dist/capi-hetzner.js ## Hand a cluster over from the release; RECORD=1 renews the fixture
+	@RELEASED_DIR=.build/$(RELEASED) RECORD='$(RECORD)' $(MAKE) test ONLY="journeys.test -t 'an upgrade'"
 
 release: $(DEPENDENCIES) ## Write a clusterctl repository for IMAGE=name into out/
 	@$(RUN) tools/release.ts out '$(IMAGE)'

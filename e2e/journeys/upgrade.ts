@@ -1,0 +1,84 @@
+// The release in RELEASED_DIR builds a hybrid cluster with a host in every state, and this checkout takes it over.
+// With RECORD set, what the release left becomes the fixture of e2e/upgrade/.
+import assert from 'node:assert/strict';
+import { BUNDLE } from '../sandbox/operator.ts';
+import { writeFixture } from '../upgrade/fixture.ts';
+import { disruptiveAmong, lossesBetween } from '../upgrade/losses.ts';
+import { brokenMetrics, metricsOf } from '../upgrade/metrics.ts';
+import { storedStateOf } from '../upgrade/stored.ts';
+import {
+  applyManifests,
+  assertCommandsWork,
+  assertDeletes,
+  assertInstalls,
+  assertKept,
+  assertObjectsKept,
+  assertOnVSwitch,
+  renewCertificates,
+} from './upgrade/checks.ts';
+import { HandOver } from './upgrade/hand-over.ts';
+
+/** A failure does not end the journey, so that one run shows all that an upgrade breaks. */
+async function check(title: string, holds: () => Promise<unknown>): Promise<void> {
+  try {
+    await holds();
+    console.log(`ok      ${title}`);
+  } catch (error) {
+    console.log(`FAILED  ${title}\n${(error as Error).message.replaceAll(/^/gm, '        ')}`);
+    process.exitCode = 1;
+  }
+}
+
+const handOver = new HandOver(process.env.RELEASED_DIR ?? assert.fail('Set RELEASED_DIR, or run make test-upgrade'));
+try {
+  const released = await handOver.runRelease();
+  const { sandbox, tenant, cases } = handOver;
+  if (process.env.RECORD) writeFixture(sandbox, tenant, released);
+  const cloudWriteCount = tenant.cloud.writes.length;
+  const vSwitchWriteCount = tenant.robot.requests(/^(POST|DELETE) \/vswitch(\/\d+)?$/).length;
+  const node = handOver.hostOf('provisioned').server;
+  const { sshConnections } = node;
+  const held = cases.map((one) => ({ ...one, earlierWrites: one.host.diskWrites[0] ?? [] }));
+  for (const { host } of cases) host.takeBoots();
+
+  await handOver.applyConfig('.');
+  await check('the stored objects read the same under the new CRDs', () => assertKept(handOver, released.objects));
+  const operator = await handOver.launch(BUNDLE);
+
+  await Promise.all(
+    held.map(({ host, situation: { ends, boots, writes }, resume, earlierWrites }) =>
+      check(`${host.name} ends as ${ends[1]}, after: ${[...boots, ...writes].join(', ') || 'nothing'}`, async () => {
+        await resume?.();
+        await host.untilIn(...ends);
+        assert.deepEqual(host.takeBoots(), boots);
+        assert.deepEqual(host.diskWrites, [[...earlierWrites, ...writes], []]);
+        if (ends[0] === 'provisioned') await assertOnVSwitch(host, released);
+      }),
+    ),
+  );
+  await check("the release's manifests and templates are accepted", () => applyManifests(handOver, released));
+  await check("certificates are renewed, and the release's commands and flags work", async () =>
+    assertCommandsWork(handOver, released, await renewCertificates(handOver)),
+  );
+  await check("the release's metrics are served", async () =>
+    assert.deepEqual(brokenMetrics(released.metrics, await metricsOf(operator)), []),
+  );
+  await check('no object, address or condition is lost', () => assertObjectsKept(handOver, released));
+  await check('nothing at Hetzner is created, deleted or changed, and the node is left alone', async () => {
+    assert.deepEqual(disruptiveAmong(tenant.cloud.writes.slice(cloudWriteCount)), []);
+    assert.deepEqual(lossesBetween(released.cloud, (await storedStateOf(tenant)).cloud), []);
+    assert.equal(tenant.robot.requests(/^(POST|DELETE) \/vswitch(\/\d+)?$/).length, vSwitchWriteCount);
+    assert.equal(node.sshConnections, sshConnections);
+  });
+
+  await Promise.all(
+    ['free', 'free-again', 'deprovisioning'].map((name) =>
+      check(`${name} serves a new machine`, () => assertInstalls(handOver.hostOf(name), released)),
+    ),
+  );
+  await check('deleting the cluster removes all that the release made, and frees every host', () =>
+    assertDeletes(handOver),
+  );
+} finally {
+  await handOver.sandbox.stop();
+}
