@@ -1,4 +1,5 @@
 import { Type } from 'typebox';
+import { cloudProvider, workloadSecretRef } from './cloud-provider.ts';
 import { csrApproval } from './csr-approval.ts';
 import {
   CLUSTER_COLUMN,
@@ -84,11 +85,13 @@ export const clusterFields = {
   hcloudFirewalls: optional(list('Cloud firewalls.', firewall, { maxItems: 10, ...KEYED_BY_NAME })),
   vSwitch: optional(vSwitchSpec),
   csrApproval: optional(csrApproval),
+  cloudProvider: optional(cloudProvider),
   sshKeys: object('SSH keys.', {
     hcloud: optional(list('Existing keys of the Cloud project, for cloud servers.', sshKey)),
     robotRescueSecretRef: optional({ ...sshSecretRef, description: 'The key pair for the rescue system.' }),
   }),
   hetznerSecretRef,
+  workloadSecretRef: optional(workloadSecretRef),
   skipCreatingHetznerSecretInWorkloadCluster: optional(
     flag("Keeps the credentials out of the workload cluster's kube-system namespace."),
   ),
@@ -122,6 +125,11 @@ const spec = object(
       rule: '!has(self.hcloudNetwork) || self.hcloudNetwork.enabled || !(has(self.hcloudNetwork.id) || self.hcloudNetwork.?routes.?enabled.orValue(false))',
       message: 'must be true when id is set or routes are enabled',
       fieldPath: '.hcloudNetwork.enabled',
+    },
+    {
+      rule: '!has(self.workloadSecretRef) || !self.?skipCreatingHetznerSecretInWorkloadCluster.orValue(false)',
+      message: 'would not be copied: remove it, or skipCreatingHetznerSecretInWorkloadCluster',
+      fieldPath: '.workloadSecretRef',
     },
     {
       rule: '!has(oldSelf.vSwitch) || (self.?vSwitch.?id == oldSelf.vSwitch.?id && self.?vSwitch.?vlanID == oldSelf.vSwitch.?vlanID)',

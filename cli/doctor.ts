@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { Cluster } from '../api/cluster-api.ts';
+import { Cluster, Machine } from '../api/cluster-api.ts';
 import { HCloudMachine } from '../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
 import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
@@ -10,6 +10,7 @@ import { conditionOf } from '../operator/conditions.ts';
 import { EVERYTHING } from '../operator/indexes.ts';
 import type { KubeObject } from '../operator/objects.ts';
 import { checkCloud } from './doctor/cloud.ts';
+import { checkCloudProvider } from './doctor/cloud-provider.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
 import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
@@ -24,6 +25,7 @@ interface Flags {
 
 const KINDS = [
   Cluster,
+  Machine,
   HCloudMachine,
   HCloudMachineTemplate,
   HetznerBareMetalMachine,
@@ -38,7 +40,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, Robot firewalls, ranges and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, Robot firewalls, ranges, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
@@ -55,6 +57,7 @@ async function doctor(name: string | undefined, flags: Flags): Promise<void> {
   if (credentials) await checkCloud(exam, credentials);
   await checkRobot(exam, credentials);
   checkRanges(exam);
+  await checkCloudProvider(exam);
   checkOperator(exam);
 
   print(flags.output, exam.findings, report);
@@ -68,6 +71,7 @@ function examine(snapshot: Snapshot, name?: string): Examination {
   return new Examination(snapshot.client, {
     hetznerCluster,
     cluster: snapshot.get(Cluster, clusterName),
+    machines: snapshot.list(Machine, EVERYTHING, isMember),
     cloudMachines: snapshot.list(HCloudMachine, EVERYTHING, isMember),
     cloudTemplates: snapshot.list(HCloudMachineTemplate, EVERYTHING, isMember),
     dedicatedMachines: snapshot.list(HetznerBareMetalMachine, EVERYTHING, isMember),

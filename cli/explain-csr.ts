@@ -74,7 +74,7 @@ async function explain(name: string, flags: Flags): Promise<Explanation> {
   const { facts, failures } =
     'unknown' in node
       ? { facts: node, failures: [] }
-      : await gatherFacts(sourcesFor(snapshot, hetznerCluster), node, namesAskedFor(request));
+      : await gatherFacts(sourcesFrom(snapshot, hetznerCluster), node, namesAskedFor(request));
   const { outcome, message, items } = decide({
     spec: csr.spec,
     request,
@@ -109,7 +109,7 @@ function once<T>(compute: () => Promise<T>): () => Promise<T> {
   return () => (computed ??= compute());
 }
 
-function sourcesFor(snapshot: Snapshot, hetznerCluster: HetznerCluster): Sources {
+function sourcesFrom(snapshot: Snapshot, hetznerCluster: HetznerCluster): Sources {
   const reference = hetznerCluster.spec.hetznerSecretRef;
   const credentials = once(() => snapshot.secret(reference.name));
   const robotOptions = { endpoint: { url: robotEndpoint() }, syncPeriodMs: PERIOD_MS, rateLimitPauseMs: PERIOD_MS };

@@ -3,6 +3,7 @@ import type { AnyController } from '../operator/controller.ts';
 import { bareMetalMachineController } from './bare-metal-machine/controller.ts';
 import { cloudMachineController } from './cloud-machine/controller.ts';
 import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
+import { cloudProviderController } from './cloud-provider/controller.ts';
 import { clusterController } from './cluster/controller.ts';
 import { csrController } from './csr/controller.ts';
 import { hostController } from './host/controller.ts';
@@ -26,6 +27,7 @@ export function allControllers(services: Services): AnyController[] {
     cloudRemediationController(services),
     dedicatedRemediationController(services),
     csrController(services),
+    cloudProviderController(services),
     secretController,
   ];
 }

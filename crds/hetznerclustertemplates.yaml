@@ -442,6 +442,63 @@ spec:
                               description: Each allows the name <node name>.<suffix>.
                               maxItems: 64
                           description: How kubelets' serving certificate requests are decided.
+                        cloudProvider:
+                          type: object
+                          properties:
+                            mode:
+                              type: string
+                              description: External leaves it to Hetzner's cloud controller, in the workload cluster. With Builtin the operator does it, and copies none of its credentials there.
+                              enum:
+                                - External
+                                - Builtin
+                              default: External
+                            addressFamily:
+                              type: string
+                              description: "With Builtin: which public addresses a Node lists."
+                              enum:
+                                - ipv4
+                                - ipv6
+                                - dualstack
+                              default: ipv4
+                            maxLoadBalancers:
+                              type: integer
+                              description: "With Builtin: how many balancers Services may have."
+                              default: 20
+                              minimum: 0
+                            loadBalancerDefaults:
+                              type: object
+                              description: "With Builtin: values for the annotations that a Service leaves out, by their names after load-balancer.hetzner.cloud/."
+                              additionalProperties:
+                                type: string
+                              maxProperties: 64
+                            allowedLoadBalancers:
+                              type: array
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 128
+                              description: "With Builtin: existing balancers that a Service may take over by naming one."
+                              maxItems: 100
+                            allowedCertificates:
+                              type: array
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 128
+                              description: "With Builtin: the names or IDs of certificates that Services may use."
+                              maxItems: 100
+                            allowedPrivateRanges:
+                              type: array
+                              items:
+                                type: string
+                                description: A range.
+                                maxLength: 49
+                                x-kubernetes-validations:
+                                  - rule: isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) == cidr(self).masked()
+                                    message: must be an IPv4 range that starts at its network address, such as 10.0.16.0/24
+                              description: "With Builtin: where in the network a Service may place its balancer, besides the cluster's own subnet."
+                              maxItems: 16
+                          description: Who initialises Nodes, and gives Services their balancers.
                         sshKeys:
                           type: object
                           properties:
@@ -520,6 +577,17 @@ spec:
                                   default: hcloud-ssh-key-name
                               description: The Secret's keys.
                           description: The Secret in this namespace that holds the Hetzner credentials.
+                        workloadSecretRef:
+                          type: object
+                          required:
+                            - name
+                          properties:
+                            name:
+                              type: string
+                              description: The Secret's name.
+                              minLength: 1
+                              maxLength: 253
+                          description: A Secret in this namespace to copy into the workload cluster instead of the operator's own, as for a CSI driver.
                         skipCreatingHetznerSecretInWorkloadCluster:
                           type: boolean
                           description: Keeps the credentials out of the workload cluster's kube-system namespace.

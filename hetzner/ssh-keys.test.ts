@@ -48,7 +48,7 @@ testWithPrograms.each([
   ['ssh-keygen -t ed25519 -N sesame -f KEY', '-P sesame', 'KEY'],
   ['ssh-keygen -t ecdsa -m PKCS8 -N sesame -f KEY', '-passin pass:sesame', 'NEW_KEY'],
   ['ssh-keygen -t ecdsa -m PEM -N sesame -f KEY', '-passin pass:sesame', 'NEW_KEY'],
-  [byOpenSsl('genpkey -algorithm ed25519 -aes256 -scope pass:sesame'), '-passin pass:sesame', 'NEW_KEY'],
+  [byOpenSsl('genpkey -algorithm ed25519 -aes256 -pass pass:sesame'), '-passin pass:sesame', 'NEW_KEY'],
 ])('the key from `%s` is refused with a command that removes its passphrase', (commands, passphrase, result) => {
   const { type, parse } = keyMadeBy(commands);
   let command;

@@ -46,7 +46,19 @@ export type Reader = Pick<Scope<Reconciled>, 'get' | 'list' | 'listAll' | 'watch
 
 /** What of a scope does not write its object, for code that serves several kinds. */
 export type BaseScope<T extends KubeObject = KubeObject> = Reader &
-  Pick<Scope<Reconciled>, 'select' | 'secret' | 'requeueAfter' | 'event' | 'warn' | 'log' | 'runtime'> & {
+  Pick<
+    Scope<Reconciled>,
+    | 'select'
+    | 'secret'
+    | 'requeueAfter'
+    | 'event'
+    | 'warn'
+    | 'log'
+    | 'runtime'
+    | 'explain'
+    | 'conditionFor'
+    | 'isActive'
+  > & {
     readonly object: T;
   };
 

@@ -1,7 +1,9 @@
 import { createHash } from 'node:crypto';
+import type { Logger } from 'pino';
 import type { Cache } from './cache.ts';
 import { KubeClient } from './client.ts';
 import type { Reconciled } from './controller.ts';
+import { EventRecorder } from './events.ts';
 import { KubeconfigError, parseWorkloadKubeconfig } from './kubeconfig.ts';
 import { type KubeObject, keyOf } from './objects.ts';
 import { Stalled, Waiting } from './outcomes.ts';
@@ -38,8 +40,15 @@ export class WorkloadClusters {
 }
 
 export class WorkloadCluster extends Store {
+  /** For Events about its own objects. */
+  readonly events: EventRecorder;
   // oxlint-disable-next-line typescript/no-explicit-any
   readonly #runners = new RefCounted<WorkloadRunner<any, any>>((runner) => void runner.stop());
+
+  constructor(client: KubeClient, log: Logger) {
+    super(client, log);
+    this.events = new EventRecorder(client, 'capi-hetzner', log);
+  }
 
   /** Waits, without blocking, while the cache is unfilled or cut off. */
   liveCache<T extends KubeObject>(scope: BaseScope, resource: CachedResource<T>): Cache<T> {

@@ -6,7 +6,8 @@ import type { Reason } from './outcomes.ts';
 import { ReconcileLoop, type Result } from './reconcile-loop.ts';
 import type { BaseScope, Scope } from './scope.ts';
 import { Notifier } from './source.ts';
-import type { CachedResource, Store } from './store.ts';
+import type { CachedResource } from './store.ts';
+import type { WorkloadCluster } from './workload-clusters.ts';
 
 /** A controller for one kind of a workload cluster's objects. `Owner` stands for that cluster in ours. */
 export interface WorkloadController<Owner extends Reconciled, T extends KubeObject> {
@@ -18,7 +19,7 @@ export interface WorkloadController<Owner extends Reconciled, T extends KubeObje
   /** In each cluster. */
   concurrency?: number;
   /** The scope is the owner's, but what it reads wakes only this key. */
-  reconcile(scope: BaseScope<Owner>, objects: [T, ...T[]], workload: Store): Promise<void>;
+  reconcile(scope: BaseScope<Owner>, objects: [T, ...T[]], workload: WorkloadCluster): Promise<void>;
 }
 
 export interface Failure {
@@ -30,6 +31,7 @@ export interface Failure {
 /** The more objects share a key, the rarer its reconciles, so a flood gets little CPU. */
 const PAUSE_MS_PER_OBJECT = 0.1;
 const PAUSED_RETRY_MS = 1000;
+const NOTICE_DELAY_MS = 2000;
 
 /** Drives one controller in one workload cluster. It has its own queue, so no cluster waits for another. */
 export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
@@ -37,13 +39,14 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
   readonly failures = new Map<string, Failure>();
   readonly changesToFailures = new Notifier();
   readonly #owner: Scope<Owner>;
-  readonly #workload: Store;
+  readonly #workload: WorkloadCluster;
   readonly #controller: WorkloadController<Owner, T>;
   readonly #index: Index<T>;
   readonly #loop: ReconcileLoop;
   readonly #unsubscribe: () => void;
+  #notice?: NodeJS.Timeout;
 
-  constructor(owner: Scope<Owner>, workload: Store, controller: WorkloadController<Owner, T>) {
+  constructor(owner: Scope<Owner>, workload: WorkloadCluster, controller: WorkloadController<Owner, T>) {
     const cache = workload.cache(controller.resource);
     this.#owner = owner;
     this.#workload = workload;
@@ -93,6 +96,10 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     if (last?.reason === failure?.reason && last?.message === failure?.message) return;
     if (failure) this.failures.set(key, failure);
     else this.failures.delete(key);
-    this.changesToFailures.notify();
+    // Whoever can fail a workload object in a loop must not have the owner's status written at that rate.
+    this.#notice ??= setTimeout(() => {
+      this.#notice = undefined;
+      this.changesToFailures.notify();
+    }, NOTICE_DELAY_MS).unref();
   }
 }

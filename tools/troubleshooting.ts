@@ -12,7 +12,7 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
   { kinds: [] },
   {
     kinds: ['HetznerCluster'],
-    note: 'See also [Networking](networking.md) and [the vSwitch](vswitch.md). What concerns the workload cluster shows in `CSRApprovalReady`, `PodRoutesReady` or `TargetClusterSecretReady`, and has no effect on `Ready`. For a certificate request that is denied or stays pending, run [`explain-csr`](trust.md#explain-a-request).',
+    note: 'See also [Networking](networking.md) and [the vSwitch](vswitch.md). What concerns the workload cluster shows in `CloudProviderReady`, `CSRApprovalReady`, `PodRoutesReady` or `TargetClusterSecretReady`, and has no effect on `Ready`. For a certificate request that is denied or stays pending, run [`explain-csr`](trust.md#explain-a-request).',
   },
   { kinds: ['HCloudMachine'], note: 'An HCloudMachineTemplate shows those about its server type too.' },
   {
@@ -20,6 +20,10 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
     note: '"Lift it" means: remove the annotation `capi.syself.com/permanent-error` from the host. [Dedicated servers](dedicated-servers.md#errors) explains the kinds of error.',
   },
   { kinds: ['HetznerBareMetalMachine'], note: "A machine also repeats its host's reason, from the tables above." },
+  {
+    kinds: ['Service'],
+    note: 'With the [built-in cloud provider](cloud-provider.md), these show in the workload cluster: as Events of the Service, and in its condition `LoadBalancerReady`.',
+  },
   { kinds: ['HetznerIPRange', 'HetznerIPAddress'] },
   { kinds: ['HCloudRemediation', 'HetznerBareMetalRemediation'] },
 ];

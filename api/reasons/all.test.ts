@@ -17,7 +17,9 @@ test('each reason is declared once, for kinds that exist, and is in use', () => 
   const names = REASONS.map(({ name }) => name);
   const words = new Set(sourceOf('operator', 'hetzner', 'domain', 'controllers').match(/\w+/g));
   expect(names.filter((name, index) => names.indexOf(name) < index || !words.has(name))).toEqual([]);
-  expect(KINDS.map(({ kind }) => kind)).toEqual(expect.arrayContaining(REASONS.flatMap(({ kinds }) => kinds)));
+  expect([...KINDS.map(({ kind }) => kind), 'Service']).toEqual(
+    expect.arrayContaining(REASONS.flatMap(({ kinds }) => kinds)),
+  );
 });
 
 // A failed clean-up goes on from rescue, and a missing disk makes the host start over. Neither stalls.

@@ -2,6 +2,7 @@ import { IP_ADDRESS_REASONS, IP_RANGE_REASONS } from './addresses.ts';
 import { ANY_KIND_REASONS } from './any-kind.ts';
 import { BARE_METAL_MACHINE_REASONS } from './bare-metal-machine.ts';
 import { CLOUD_MACHINE_REASONS } from './cloud-machine.ts';
+import { CLOUD_PROVIDER_REASONS } from './cloud-provider.ts';
 import { CLUSTER_REASONS } from './cluster.ts';
 import type { Effect, Explanation } from './declare.ts';
 import { HOST_REASONS } from './host.ts';
@@ -19,6 +20,7 @@ const GROUPS = [
   IP_RANGE_REASONS,
   IP_ADDRESS_REASONS,
   REMEDIATION_REASONS,
+  ...CLOUD_PROVIDER_REASONS,
   ...REASONS_OF_SEVERAL_KINDS,
 ] as const;
 

@@ -1,4 +1,4 @@
-import type { Cluster } from '../../api/cluster-api.ts';
+import type { Cluster, Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
@@ -23,6 +23,7 @@ export interface Finding {
 export interface Objects {
   hetznerCluster: HetznerCluster;
   cluster?: Cluster;
+  machines: Machine[];
   cloudMachines: HCloudMachine[];
   cloudTemplates: HCloudMachineTemplate[];
   dedicatedMachines: HetznerBareMetalMachine[];

@@ -40,6 +40,8 @@ spec:
     name: hetzner
     key:
       hcloudToken: hcloud
+  cloudProvider:
+    mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
   sshKeys:
     robotRescueSecretRef:
       name: robot-ssh

@@ -40,6 +40,10 @@ spec:
     name: hetzner
     key:
       hcloudToken: hcloud
+  cloudProvider:
+    mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
+    loadBalancerDefaults:
+      use-private-ip: "true"
   hcloudPlacementGroups:
     - name: control-plane
   hcloudNetwork:

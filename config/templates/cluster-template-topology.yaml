@@ -34,3 +34,5 @@ spec:
         value: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}
       - name: workerType
         value: ${HCLOUD_WORKER_MACHINE_TYPE:=cpx32}
+      - name: cloudProvider
+        value: ${HETZNER_CLOUD_PROVIDER:=Builtin}

@@ -698,6 +698,16 @@ spec:
           type: string
           description: Cloud workers' server type.
           default: cpx32
+    - name: cloudProvider
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: External leaves Nodes and Services to Hetzner's cloud controller.
+          enum:
+            - Builtin
+            - External
+          default: Builtin
     - name: hostPool
       required: true
       schema:
@@ -775,6 +785,10 @@ spec:
               path: /spec/template/spec/hcloudNetwork/networkZone
               valueFrom:
                 variable: networkZone
+            - op: add
+              path: /spec/template/spec/cloudProvider
+              valueFrom:
+                template: '{"mode":"{{ .cloudProvider }}","loadBalancerDefaults":{"use-private-ip":"true"}}'
             - op: add
               path: /spec/template/spec/sshKeys/hcloud
               valueFrom:

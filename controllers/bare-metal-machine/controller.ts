@@ -2,20 +2,14 @@ import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import {
-  ABANDON_ANNOTATION,
-  finalizersOf,
-  HROBOT_PROVIDER_ID_ANNOTATION,
-  isRequested,
-  isSwitchedOn,
-} from '../../api/names.ts';
+import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { askForReplacement, clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
 import { hostOf, outdatedRecordOf } from '../../domain/hosts/claims.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
 import { recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { machineAddressesOf } from '../../domain/nodes/addresses.ts';
-import { nodeNameOf } from '../../domain/nodes/names.ts';
+import { nodeNameOf, providerIDOf } from '../../domain/nodes/names.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
@@ -70,10 +64,8 @@ async function reconcile(scope: MachineScope): Promise<void> {
 async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
   const { serverID } = host.spec;
   if (!scope.object.spec.providerID) {
-    const prefix = isSwitchedOn(waitForOwners(scope).hetznerCluster, HROBOT_PROVIDER_ID_ANNOTATION)
-      ? 'hrobot://'
-      : 'hcloud://bm-';
-    await scope.update(({ spec }) => (spec.providerID = `${prefix}${serverID}`));
+    const providerID = providerIDOf(scope.object, waitForOwners(scope).hetznerCluster, serverID);
+    await scope.update(({ spec }) => (spec.providerID = providerID));
   }
   scope.status.addresses = machineAddressesOf(recordOf(host), nodeNameOf(scope.object, clusterOf(scope), serverID));
   scope.status.ready = true;

@@ -1,26 +1,25 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { planBalancer, planRelease } from '../../domain/balancers/api-plan.ts';
+import { apiService, type BalancerSpec } from '../../domain/balancers/api-services.ts';
 import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
-import { planBalancer, planRelease } from '../../domain/balancers/plan.ts';
-import { apiService, type BalancerSpec } from '../../domain/balancers/services.ts';
 import type { Backend } from '../../domain/balancers/targets.ts';
 import { type ControlPlanes, controlPlanesOf } from '../../domain/clusters/control-planes.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { findServer, serverIDOf, serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
-import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
+import { converge, perform } from '../../domain/ownership/converge.ts';
+import { BORROWED_LABEL, claimOf, clusterLabels, hasOthersLabels } from '../../domain/ownership/labels.ts';
 import { recording } from '../../domain/ownership/record.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { converge, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import { listenPortOf } from './endpoint.ts';
 import {
   createOwned,
   deleting,
   findOwned,
-  hasOthersLabels,
   labelling,
   namesFor,
   type ResourceKind,
@@ -31,8 +30,6 @@ import {
 
 type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['controlPlaneLoadBalancer']>;
 
-/** On a balancer that we did not create. It stays, even if `name` leaves the spec. */
-const BORROWED_LABEL = 'capi.syself.com/borrowed';
 const UNFINISHED_POLL_MS = 5000;
 
 const BALANCER: ResourceKind<LoadBalancer> = {

@@ -1,20 +1,17 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { readCredentials } from '../../domain/accounts/accounts.ts';
 import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
-import { type WriteBackoff, writeBackoffOf } from '../../domain/failures/write-backoff.ts';
-import { isUntouched } from '../../domain/ownership/record.ts';
+import { writeBackoffOf } from '../../domain/failures/write-backoff.ts';
+import type { CloudWriter } from '../../domain/ownership/converge.ts';
+import { cloudRecordOf, isUntouched, recording } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
-import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Scope } from '../../operator/scope.ts';
 
 export type ClusterScope = Scope<HetznerCluster>;
 
 /** What the steps that use the Cloud API work with. */
-export interface Context {
+export interface Context extends CloudWriter {
   scope: ClusterScope;
-  project: CloudProject;
-  syncPeriodMs: number;
-  backoff: WriteBackoff;
 }
 
 export async function openCloud(scope: ClusterScope, { accounts, settings }: Services): Promise<Context> {
@@ -26,5 +23,10 @@ export async function openCloud(scope: ClusterScope, { accounts, settings }: Ser
     await assertSameProject(project, scope.object, syncPeriodMs);
     await scope.update((draft) => noteToken(draft, project));
   }
-  return { scope, project, syncPeriodMs, backoff: writeBackoffOf(scope, secret, syncPeriodMs) };
+  const ledger: Context['ledger'] = {
+    read: () => cloudRecordOf(scope.object),
+    beforeWrite: (entries) => scope.beforeOutsideWrite(recording(entries)),
+    replace: (topics, entries) => scope.update(recording(entries, topics)),
+  };
+  return { scope, project, syncPeriodMs, ledger, backoff: writeBackoffOf(scope, secret, syncPeriodMs) };
 }

@@ -1,7 +1,8 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
+import { removeServiceResources, withBalancerLock } from '../../domain/balancers/service-removal.ts';
 import { withWayOut } from '../../domain/failures/abandon.ts';
-import { isUntouched } from '../../domain/ownership/record.ts';
+import { cloudRecordOf, isUntouched } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { deleteBalancer } from './balancer.ts';
@@ -31,15 +32,25 @@ async function removeAll(scope: ClusterScope, services: Services): Promise<void>
 
 type Removal = (context: Context) => Promise<void>;
 
-/** In order: the balancer leaves the network before that goes. */
+/** In order: balancers leave the network before that goes. */
 function removalsFor(cluster: HetznerCluster): Removal[] {
-  const { controlPlaneLoadBalancer, hcloudNetwork } = cluster.spec;
+  const { controlPlaneLoadBalancer, hcloudNetwork, cloudProvider } = cluster.spec;
+  // The record may be from a backup that is older than the Services.
+  const mayHaveServices =
+    cloudRecordOf(cluster).has('service-balancers') ||
+    (cloudProvider?.mode === 'Builtin' && (controlPlaneLoadBalancer?.enabled || hcloudNetwork?.enabled));
   return [
+    ...(mayHaveServices ? [deleteServiceBalancers] : []),
     ...(controlPlaneLoadBalancer?.enabled ? [deleteBalancer] : []),
     ...(hasFirewalls(cluster) ? [deleteFirewalls] : []),
     ...(hasPlacementGroups(cluster) ? [deletePlacementGroups] : []),
     ...(hcloudNetwork?.enabled ? [deleteNetwork] : []),
   ];
+}
+
+function deleteServiceBalancers(context: Context): Promise<void> {
+  const cluster = context.scope.object;
+  return withBalancerLock(cluster, () => removeServiceResources(context, cluster));
 }
 
 async function removeFromCloud(scope: ClusterScope, services: Services, removals: Removal[]): Promise<void> {

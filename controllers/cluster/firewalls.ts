@@ -1,8 +1,8 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { converge, perform } from '../../domain/ownership/converge.ts';
 import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf, recording } from '../../domain/ownership/record.ts';
 import type { Firewall } from '../../hetzner/cloud/firewalls.ts';
-import { converge, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import {
   checkFirewallCount,

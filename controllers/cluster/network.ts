@@ -3,6 +3,7 @@ import { contains } from '../../domain/addresses/ip.ts';
 import { couplingOf, vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { converge, perform } from '../../domain/ownership/converge.ts';
 import { clusterLabels } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
@@ -10,7 +11,6 @@ import { withID } from '../../hetzner/inventory.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { converge, perform } from './changes.ts';
 import type { ClusterScope, Context } from './context.ts';
 import {
   createOwned,

@@ -2,11 +2,13 @@ import { createHash } from 'node:crypto';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { noteToken } from '../../domain/accounts/same-project.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { perform } from '../../domain/ownership/converge.ts';
 import {
-  CAPH_CLUSTER_PREFIX,
   claimOf,
   clusterLabels,
   clusterTerms,
+  hasOthersLabels,
+  isForService,
   isOurs,
   selectorOf,
   shortened,
@@ -17,7 +19,6 @@ import { type Collection, type Labels, withName } from '../../hetzner/cloud/coll
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { perform } from './changes.ts';
 import type { Context } from './context.ts';
 
 // Finding, creating and labelling a cluster's cloud resources, whatever their kind.
@@ -69,19 +70,13 @@ export function namesFor({ metadata }: HetznerCluster, suffix = ''): [plain: str
   return [shortened(name), shortened(`${name}-${digest(keyOf(metadata), 5)}`)];
 }
 
-export function hasOthersLabels(cluster: HetznerCluster, { labels }: Labelled): boolean {
-  const ours = clusterLabels(cluster);
-  const namesCluster = (key: string): boolean => key in ours || key.startsWith(CAPH_CLUSTER_PREFIX);
-  return Object.entries(labels).some(([key, value]) => namesCluster(key) && value !== ours[key]);
-}
-
 /** Splits the resources that carry the cluster's labels by the ownership rule. */
 async function sortOut<T extends Labelled>(context: Context, kind: ResourceKind<T>, resources: T[]): Promise<Found<T>> {
   const { scope } = context;
   const sorted: Found<T> = { ours: [], doubtful: [] };
   for (const resource of resources.toSorted((a, b) => a.id - b.id)) {
     const claim = claimOf(scope.object, resource);
-    if (claim === 'foreign') continue;
+    if (claim === 'foreign' || isForService(resource)) continue;
     const isTied = claim === 'unproven' && (await kind.isTied(context, resource));
     sorted[isOurs(scope, scope.object, resource, isTied) ? 'ours' : 'doubtful'].push(resource);
   }

@@ -1,9 +1,9 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { converge, perform } from '../../domain/ownership/converge.ts';
 import { clusterLabels } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf, recording } from '../../domain/ownership/record.ts';
 import type { PlacementGroup } from '../../hetzner/cloud/placement-groups.ts';
-import { converge, perform } from './changes.ts';
 import type { Context } from './context.ts';
 import {
   createOwned,

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { planBalancer } from '../../domain/balancers/plan.ts';
-import { apiService } from '../../domain/balancers/services.ts';
+import { planBalancer } from '../../domain/balancers/api-plan.ts';
+import { apiService } from '../../domain/balancers/api-services.ts';
 import { checkFirewallCount } from './firewall-plan.ts';
 import { planRoutes, routeEntry } from './route-plan.ts';
 import { planSubnets } from './subnets.ts';

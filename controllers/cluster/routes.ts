@@ -5,36 +5,18 @@ import type { StallReason } from '../../api/reasons/all.ts';
 import { isIPv4Cidr } from '../../domain/addresses/ip.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { addressesOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { dedicatedServerIn, NODE_NAME_PREFIX } from '../../domain/nodes/names.ts';
+import { Node } from '../../domain/nodes/node.ts';
+import { converge } from '../../domain/ownership/converge.ts';
 import { claimOf, MACHINE_LABEL, shortened, withMachineName } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { namesOf } from '../../operator/messages.ts';
-import type { KubeObject, ObjectMeta } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { CachedResource } from '../../operator/store.ts';
 import type { WorkloadClusters } from '../../operator/workload-clusters.ts';
-import { converge } from './changes.ts';
 import type { ClusterScope, Context } from './context.ts';
 import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
-
-interface Node extends KubeObject {
-  spec: { podCIDRs?: string[]; providerID?: string };
-}
-const Node: CachedResource<Node> = {
-  apiVersion: 'v1',
-  kind: 'Node',
-  plural: 'nodes',
-  clusterScoped: true,
-  caching: {
-    trim: ({ apiVersion, kind, metadata: { name, uid, resourceVersion }, spec: { podCIDRs, providerID } }) => ({
-      apiVersion,
-      kind,
-      metadata: { name, uid, resourceVersion } as ObjectMeta,
-      spec: { podCIDRs, providerID },
-    }),
-  },
-};
 
 interface PodRange {
   node: string;
@@ -95,8 +77,8 @@ async function lookUp({ scope, project: { servers } }: Context, node: string): P
   return id ? servers.complete([], [id]) : servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
 }
 
-function isDedicated({ node, providerID = '' }: PodRange): boolean {
-  return /^(hrobot:\/\/|hcloud:\/\/bm-)/.test(providerID) || node.startsWith('bm-');
+function isDedicated({ node, providerID }: PodRange): boolean {
+  return dedicatedServerIn(providerID) !== undefined || node.startsWith(NODE_NAME_PREFIX);
 }
 
 function problemWith(ranges: PodRange[], reason: StallReason, describe: (nodes: string) => string): Stalled[] {

@@ -3,6 +3,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { type ClusterNode, findNode } from '../../domain/nodes/lookup.ts';
+import { PerMachine } from '../../domain/nodes/per-machine.ts';
 import type { Services } from '../../domain/services.ts';
 import { gatherFacts } from '../../domain/trust/facts.ts';
 import { type Decision, decide } from '../../domain/trust/policy.ts';
@@ -14,15 +15,16 @@ import {
   SigningRequest,
   signingCondition,
 } from '../../domain/trust/signing-request.ts';
+import { sourcesFor } from '../../domain/trust/sources.ts';
 import { hasCode } from '../../operator/client.ts';
 import { timestamp } from '../../operator/conditions.ts';
 import { type KubeObject, keyOf, type Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { Store } from '../../operator/store.ts';
+import { TokenBucket } from '../../operator/token-bucket.ts';
 import type { WorkloadController } from '../../operator/workload-runner.ts';
 import { checkIssued } from './issuance.ts';
 import type { CsrMetrics } from './metrics.ts';
-import { TokenBucket } from './token-bucket.ts';
 
 /** A kubelet waits for its newest request alone. Older ones move up as these are decided. */
 const REQUESTS_AT_ONCE = 32;
@@ -57,15 +59,18 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
   readonly keyOf = ({ spec }: SigningRequest): string | undefined => requestingNode(spec);
   readonly #services: Services;
   readonly #metrics: CsrMetrics;
-  /** By machine. They last as long as that does, so deleting its requests wins a node nothing. */
-  readonly #limits = new Map<string | undefined, NodeLimits>();
+  readonly #limits: PerMachine<NodeLimits>;
 
   constructor(services: Services, metrics: CsrMetrics) {
     this.#services = services;
     this.#metrics = metrics;
-    for (const kind of [HCloudMachine, HetznerBareMetalMachine] as Resource[]) {
-      services.store.cache(kind).onChange((_key, before, after) => after || this.#limits.delete(before?.metadata.uid));
-    }
+    const bucket = (): TokenBucket => new TokenBucket(BURST, services.settings.syncPeriodMs);
+    this.#limits = new PerMachine(services.store, () => ({
+      reads: bucket(),
+      approve: bucket(),
+      deny: bucket(),
+      freshUpTo: 0,
+    }));
   }
 
   async reconcile(
@@ -82,7 +87,8 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     const cluster = scope.get(HetznerCluster, scope.object.metadata.name) ?? scope.object;
     const node = findNode(scope, cluster, this.keyOf(csrs[0]) ?? '');
     if ('unknown' in node) return;
-    if (undecided.length > 0) await this.#serve({ scope, workload, node, limits: this.#limitsOf(node) }, undecided);
+    if (undecided.length > 0)
+      await this.#serve({ scope, workload, node, limits: this.#limits.of(node.machine) }, undecided);
     if (unissued) checkIssued(scope, unissued);
   }
 
@@ -107,15 +113,8 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
   }
 
   async #decide({ scope, node }: Context, csrs: SigningRequest[], notBefore: number): Promise<[Decided[], unknown[]]> {
-    const { accounts } = this.#services;
-    const { hetznerSecretRef, csrApproval: rules } = scope.object.spec;
-    const sources = {
-      hetznerCluster: scope.object,
-      reader: scope,
-      robot: () => accounts.robot(scope, hetznerSecretRef),
-      cloud: () => accounts.cloud(scope, hetznerSecretRef),
-      freshness: { notBefore },
-    };
+    const rules = scope.object.spec.csrApproval;
+    const sources = sourcesFor(scope, this.#services.accounts, { notBefore });
     const { facts, failures } = await gatherFacts(sources, node, csrs.map(requestIn).flatMap(namesAskedFor));
     const decisions = csrs.map((csr) => ({
       csr,
@@ -144,18 +143,6 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     if (!limits[outcome].take()) scope.log.debug({ reason: eventReason }, text);
     else if (outcome === 'approve') scope.event(eventReason, text);
     else scope.warn(eventReason, text);
-  }
-
-  #limitsOf({ machine: { metadata } }: ClusterNode): NodeLimits {
-    const bucket = (): TokenBucket => new TokenBucket(BURST, this.#services.settings.syncPeriodMs);
-    const limits = this.#limits.get(metadata.uid) ?? {
-      reads: bucket(),
-      approve: bucket(),
-      deny: bucket(),
-      freshUpTo: 0,
-    };
-    this.#limits.set(metadata.uid, limits);
-    return limits;
   }
 }
 

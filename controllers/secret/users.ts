@@ -11,8 +11,8 @@ export const USER_KINDS: Resource[] = [HetznerCluster, HetznerBareMetalMachine, 
 /** The Secrets that an object's clean-up may need. */
 function secretsOf(object: KubeObject): (string | undefined)[] {
   if (object.kind === HetznerCluster.kind) {
-    const { hetznerSecretRef, sshKeys } = (object as HetznerCluster).spec;
-    return [hetznerSecretRef.name, sshKeys.robotRescueSecretRef?.name];
+    const { hetznerSecretRef, sshKeys, workloadSecretRef } = (object as HetznerCluster).spec;
+    return [hetznerSecretRef.name, sshKeys.robotRescueSecretRef?.name, workloadSecretRef?.name];
   }
   if (object.kind === HetznerBareMetalMachine.kind) {
     return [(object as HetznerBareMetalMachine).spec.sshSpec?.secretRef.name];

@@ -1,8 +1,6 @@
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { readCredentials } from '../../domain/accounts/accounts.ts';
-import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import type { Services } from '../../domain/services.ts';
 import { hasCode, KubeError } from '../../operator/client.ts';
@@ -12,16 +10,12 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { secretText } from '../../operator/secrets.ts';
 import type { Store } from '../../operator/store.ts';
+import { assertNoEarlierCopy, NAMESPACE, readSource, type Values, workloadSecretsOf } from './contents.ts';
 import { type Credential, credentialsOf } from './credentials.ts';
 
 const CONDITION = 'TargetClusterSecretReady';
-const NAMESPACE = 'kube-system';
-/** The Secret that Hetzner's cloud controller and CSI driver read by default. */
-const STANDARD_NAME = 'hcloud';
 /** Nodes stay uninitialised until the Secret is there, so it has to follow the first API server closely. */
 const UNREACHABLE_RETRY_MS = 10_000;
-
-type Values = Record<string, string>;
 
 interface Copy {
   name: string;
@@ -41,25 +35,6 @@ export function workloadSecretController(services: Services): Controller<Hetzner
   };
 }
 
-/** By Secret name. */
-function workloadSecretsOf({ spec, status }: HetznerCluster, source: Secret): Map<string, Values> {
-  const { name, key } = spec.hetznerSecretRef;
-  const keys = [key.hcloudToken, key.hetznerRobotUser, key.hetznerRobotPassword];
-  const [token, user, password] = keys.map((each) => optionalValue(source, each));
-  const values: Values = {
-    // Pods that refer to a key start only if it is there, so a missing value is copied as an empty one.
-    ...Object.fromEntries(keys.filter(Boolean).map((each) => [each, optionalValue(source, each) ?? ''])),
-    ...(spec.hcloudNetwork?.enabled && { network: String(status?.networkStatus?.id) }),
-    'apiserver-host': spec.controlPlaneEndpoint?.host ?? '',
-    'apiserver-port': String(spec.controlPlaneEndpoint?.port),
-  };
-  const standard = { token: token ?? '', 'robot-user': user ?? '', 'robot-password': password ?? '' };
-  return new Map([
-    [name, values],
-    [STANDARD_NAME, { ...values, ...standard }],
-  ]);
-}
-
 async function reconcile(scope: Scope<HetznerCluster>, services: Services): Promise<void> {
   const { workloadClusters, settings } = services;
   const cluster = scope.object;
@@ -71,15 +46,18 @@ async function reconcile(scope: Scope<HetznerCluster>, services: Services): Prom
   if (!cluster.status?.initialization?.provisioned) {
     throw new Waiting('WaitingForClusterInfrastructure', 'Waiting for the network and the endpoint');
   }
-  const secrets = workloadSecretsOf(cluster, await readCredentials(scope, cluster.spec.hetznerSecretRef));
+  const source = await readSource(scope);
+  const secrets = source ? workloadSecretsOf(cluster, source) : new Map<string, Values>();
+  const isOwn = source !== undefined && !cluster.spec.workloadSecretRef;
   try {
     const copies: Copy[] = [];
     for (const [name, values] of secrets) {
       copies.push({ name, values, present: await workload.client.get(Secret, { namespace: NAMESPACE, name }) });
     }
-    const failures = await withholdUnproven(credentialsOf(scope, services), copies);
+    const failures = await withholdUnproven(isOwn ? credentialsOf(scope, services) : [], copies);
     for (const copy of copies) await write(scope, workload, copy);
     if (failures.length > 0) throw withheld(scope, failures[0], settings.syncPeriodMs);
+    if (!isOwn) await assertNoEarlierCopy(cluster, workload, [...secrets.keys()], settings.syncPeriodMs);
   } catch (error) {
     throw outcomeOf(error, settings.syncPeriodMs);
   }

@@ -41,7 +41,7 @@ async function proveToken(scope: Scope<HetznerCluster>, { accounts, settings }: 
     throw new Stalled('WrongProject', `The token's project has no network ${borrowedID}: ${cure}`);
   }
   const hasResources = [...cloudRecordOf(cluster)].some((entry) =>
-    isAbout(entry, 'network', 'balancer', 'placement-groups', 'firewalls'),
+    isAbout(entry, 'network', 'balancer', 'placement-groups', 'firewalls', 'service-balancers'),
   );
   if (hasResources || serverIDsOfMembers(scope).length > 0) {
     await assertSameProject(project, cluster, settings.syncPeriodMs);

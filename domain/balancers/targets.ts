@@ -9,24 +9,27 @@ import { couplingOf } from '../addresses/vswitch.ts';
 import { assumedIPv6Of, publicAddressesOf } from '../hosts/public-addresses.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
-import type { BalancerSpec } from './services.ts';
 
 // Decisions about the balancer's targets. Its health check, not a control plane's conditions, says who gets traffic.
 
-/** A control plane machine. With neither `server` nor `host`, nothing is known of it now. */
+/** A control plane machine, or a node. With neither `server` nor `host`, nothing is known of it now. */
 export interface Backend {
   name: string;
   isLeaving: boolean;
   serverID?: number;
   server?: Server;
   host?: HostRecord;
+  /** Of a Node whose machine is missing. They keep targets that are there, and never add one. */
+  claimedAddresses?: string[];
 }
 
 interface TargetInput {
   backends: Backend[];
   network?: Network;
-  family: BalancerSpec['targetAddressFamily'];
+  family: 'ipv4' | 'ipv6' | 'dualstack' | undefined;
   isPublic: boolean;
+  /** A private target becomes a public one if there is no `network`. */
+  isExact?: boolean;
 }
 
 /** The targets that a backend should have. With none, it keeps those that it has. */
@@ -35,12 +38,12 @@ type Choice = { targets: Target[]; problem?: NotReady };
 /** The first control plane needs the endpoint while it boots, so it cannot wait to be provisioned. */
 const TARGETED_STATES = ['image-installing', 'ensure-provisioned', 'provisioned'];
 
-function keyOf({ server, ip, label_selector }: Target): string {
+export function targetKeyOf({ server, ip, label_selector }: Target): string {
   return String(server?.id ?? canonical(ip?.ip ?? label_selector?.selector ?? ''));
 }
 
 function targetEntry(target: Target): Entry {
-  return `target ${keyOf(target)}`;
+  return `target ${targetKeyOf(target)}`;
 }
 
 function ipTarget(ip: string): Target {
@@ -48,8 +51,10 @@ function ipTarget(ip: string): Target {
 }
 
 /** All that a target of this machine could be. */
-function keysOf({ serverID, host }: Backend): string[] {
-  const keys = host ? [host.vSwitch?.ip, assumedIPv6Of(host), ...publicAddressesOf(host)] : [serverID?.toString()];
+export function targetKeysOf({ serverID, host, claimedAddresses = [] }: Backend): string[] {
+  const keys = host
+    ? [host.vSwitch?.ip, assumedIPv6Of(host), ...publicAddressesOf(host)]
+    : [serverID?.toString(), ...claimedAddresses];
   return keys.flatMap((key) => (key ? canonical(key) : []));
 }
 
@@ -125,9 +130,9 @@ export function planTargets(
   balancer: LoadBalancer,
   record: CloudRecord,
 ): Required<Plan<LoadBalancer>> {
-  const present = new Map(balancer.targets.map((target) => [keyOf(target), target]));
-  const claimed = new Set(input.backends.flatMap(keysOf));
-  const ours = balancer.targets.filter((target) => claimed.has(keyOf(target)) || record.has(targetEntry(target)));
+  const present = new Map(balancer.targets.map((target) => [targetKeyOf(target), target]));
+  const claimed = new Set(input.backends.flatMap(targetKeysOf));
+  const ours = balancer.targets.filter((target) => claimed.has(targetKeyOf(target)) || record.has(targetEntry(target)));
   const [additions, replacements]: [Change<LoadBalancer>[], Change<LoadBalancer>[]] = [[], []];
   const entries = ours.map(targetEntry);
   const problems: NotReady[] = [];
@@ -137,17 +142,18 @@ export function planTargets(
     const { targets, problem } = choose(input, balancer, backend);
     if (problem) problems.push(problem);
     // A machine keeps its old targets until it has its new ones.
-    const isServed = targets.length > 0 && targets.every((target) => present.has(keyOf(target)));
-    for (const key of isServed ? targets.map(keyOf) : keysOf(backend)) kept.add(key);
+    const isServed = targets.length > 0 && targets.every((target) => present.has(targetKeyOf(target)));
+    for (const key of isServed ? targets.map(targetKeyOf) : targetKeysOf(backend)) kept.add(key);
     for (const target of targets) {
-      const old = present.get(keyOf(target));
+      const old = present.get(targetKeyOf(target));
       entries.push(targetEntry(target));
       if (!old) additions.push(addition(balancer, target, backend.name));
       // Hetzner cannot change a target. Additions come first, so only one machine is out at a time.
-      else if (target.use_private_ip && !old.use_private_ip) replacements.push(removal(balancer, old));
+      else if (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip)
+        replacements.push(removal(balancer, old));
     }
   }
-  const removals = ours.filter((target) => !kept.has(keyOf(target))).map((target) => removal(balancer, target));
+  const removals = ours.filter((target) => !kept.has(targetKeyOf(target))).map((target) => removal(balancer, target));
   const changes = [...removals, ...additions, ...(additions.length === 0 ? replacements : [])];
   return { changes, record: { topics: ['target'], entries }, problems };
 }

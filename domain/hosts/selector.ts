@@ -1,7 +1,7 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
-type Selector = NonNullable<HetznerBareMetalMachine['spec']['hostSelector']>;
+export type Selector = NonNullable<HetznerBareMetalMachine['spec']['hostSelector']>;
 type Test = (label: string | undefined, values: string[]) => boolean;
 
 const isAmong: Test = (label, values) => label !== undefined && values.includes(label);
@@ -55,4 +55,26 @@ export function selects(
       OPERATORS[operator.toLowerCase()]?.(labelled.get(key), values),
     )
   );
+}
+
+const KEY = '[\\w./-]+';
+const REQUIREMENT = new RegExp(
+  `^(?:(!)?\\s*(${KEY})|(${KEY})\\s*(==|!=|=|<|>)\\s*([\\w.-]*)|(${KEY})\\s+(in|notin)\\s*\\(([\\w.,\\s-]*)\\))$`,
+);
+
+/** A selector as kubectl takes it, such as `a=b,c in (d,e),!f`. Undefined if it is none. */
+export function parseSelector(text: string): Selector | undefined {
+  const matchExpressions = [];
+  for (const part of text.trim() ? text.split(/,(?![^(]*\))/) : []) {
+    const [whole, not, bareKey, key = '', sign = '', value = '', setKey, word, list = ''] =
+      REQUIREMENT.exec(part.trim()) ?? [];
+    if (!whole) return undefined;
+    if (bareKey) matchExpressions.push({ key: bareKey, operator: not ?? 'exists', values: [] });
+    else if (setKey && word)
+      matchExpressions.push({ key: setKey, operator: word, values: list.split(',').map((each) => each.trim()) });
+    else matchExpressions.push({ key, operator: { '<': 'lt', '>': 'gt' }[sign] ?? sign, values: [value] });
+  }
+  return matchExpressions.some(({ operator, values }) => valuesNeededBy(operator, values))
+    ? undefined
+    : { matchExpressions };
 }

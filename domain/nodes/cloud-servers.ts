@@ -11,7 +11,7 @@ import { claimOf, isOurs, MACHINE_LABEL, shortened, withMachineName } from '../o
 
 // The way from an HCloudMachine to its server.
 
-export function serverIDOf({ spec }: HCloudMachine): number | undefined {
+export function serverIDOf({ spec }: { spec: { providerID?: string } }): number | undefined {
   const digits = /^hcloud:\/\/(\d+)$/.exec(spec.providerID ?? '')?.[1];
   return digits ? Number(digits) : undefined;
 }

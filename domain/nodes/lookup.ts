@@ -2,12 +2,14 @@ import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { titleOf } from '../../operator/messages.ts';
-import type { Reader } from '../../operator/scope.ts';
+import type { BaseScope, Reader } from '../../operator/scope.ts';
+import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { hostOf } from '../hosts/claims.ts';
 import { byServerID } from '../hosts/record.ts';
+import { networkIDOf } from './cloud-servers.ts';
 import { NODE_NAME_PREFIX, nodeNameOf } from './names.ts';
 
 export type ClusterNode =
@@ -45,4 +47,13 @@ export function findNode(reader: Reader, cluster: HetznerCluster, name: string):
   // Its addresses are about to be someone else's.
   if (node.machine.metadata.deletionTimestamp) return { unknown: `${titleOf(node.machine)} is being deleted` };
   return node;
+}
+
+/** For a workload controller: only what it may depend on in its HetznerCluster wakes it. */
+export function watchCluster(scope: BaseScope<HetznerCluster>): void {
+  scope.select(
+    HetznerCluster,
+    scope.object.metadata.name,
+    (cluster) => cluster && [cluster.metadata.generation, networkIDOf(cluster), vSwitchIDOf(cluster)],
+  );
 }

@@ -1,6 +1,7 @@
 import type { Cluster } from '../../api/cluster-api.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import { CONSTANT_HOSTNAME_ANNOTATION, isSwitchedOn } from '../../api/names.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { CONSTANT_HOSTNAME_ANNOTATION, HROBOT_PROVIDER_ID_ANNOTATION, isSwitchedOn } from '../../api/names.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 
 export const NODE_NAME_PREFIX = 'bm-';
@@ -20,4 +21,14 @@ export function nodeNameOf(machine: HetznerBareMetalMachine, cluster: Cluster | 
   const clusterName = cluster?.metadata.name ?? clusterNameOf(machine);
   const [afterMachine, constant] = possibleNodeNames(machine.metadata.name, clusterName, serverID);
   return isConstant ? constant : afterMachine;
+}
+
+/** The provider ID that a dedicated machine has, or will have once it is provisioned. */
+export function providerIDOf(machine: HetznerBareMetalMachine, cluster: HetznerCluster, serverID: number): string {
+  const prefix = isSwitchedOn(cluster, HROBOT_PROVIDER_ID_ANNOTATION) ? 'hrobot://' : 'hcloud://bm-';
+  return machine.spec.providerID || `${prefix}${serverID}`;
+}
+
+export function dedicatedServerIn(providerID = ''): number | undefined {
+  return Number(/^(?:hrobot:\/\/|hcloud:\/\/bm-)(\d+)$/.exec(providerID)?.[1]) || undefined;
 }

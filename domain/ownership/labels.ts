@@ -67,3 +67,29 @@ export function clusterTerms(cluster: HetznerCluster): Term[] {
 export function withMachineName(name: string): Term {
   return withLabel(MACHINE_LABEL, shortened(name));
 }
+
+export function hasOthersLabels(cluster: HetznerCluster, { labels }: { labels: Labels }): boolean {
+  const ours = clusterLabels(cluster);
+  const namesCluster = (key: string): boolean => key in ours || key.startsWith(CAPH_CLUSTER_PREFIX);
+  return Object.entries(labels).some(([key, value]) => namesCluster(key) && value !== ours[key]);
+}
+
+/** On a balancer that we did not create. It stays, even if `name` leaves the spec. */
+export const BORROWED_LABEL = 'capi.syself.com/borrowed';
+
+/** Hetzner's cloud controller finds a Service's balancer and managed certificate by it. */
+export const SERVICE_UID_LABEL = 'hcloud-ccm/service-uid';
+const ROLE_LABEL = 'capi.syself.com/role';
+
+/** On what belongs to the cluster's Services. CAPH's label is left off: CAPH would take it for its own balancer. */
+export function serviceLabels({ metadata: { namespace, name } }: HetznerCluster): Labels {
+  return { [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: shortened(name), [ROLE_LABEL]: 'service' };
+}
+
+export function isForService({ labels }: { labels: Labels }): boolean {
+  return labels[ROLE_LABEL] === 'service';
+}
+
+export function isOfServices(cluster: HetznerCluster, resource: { labels: Labels }): boolean {
+  return isForService(resource) && claimOf(cluster, resource) === 'ours';
+}

@@ -4,12 +4,13 @@ import { setEntry } from '../../operator/objects.ts';
 // What is ours in the Cloud project, a line each. Hetzner has no labels for the parts of a resource, so only this
 // tells our subnets, routes, services and targets from other people's. A line is written before the request.
 
-/** The first word of a line. The first four say that resources of that kind may exist, or give the ID of one. */
+/** The first word of a line. The first five say that resources of that kind may exist, or give the ID of one. */
 export type Topic =
   | 'network'
   | 'balancer'
   | 'placement-groups'
   | 'firewalls'
+  | 'service-balancers'
   | 'subnet'
   | 'route'
   | 'attachment'
@@ -20,9 +21,9 @@ export type Topic =
   | 'target'
   | 'endpoint';
 export type Entry = Topic | `${Topic} ${string}`;
-export type CloudRecord = ReadonlySet<Entry>;
+export type CloudRecord = Pick<ReadonlySet<Entry>, 'has'>;
 
-export function cloudRecordOf({ metadata }: HetznerCluster): CloudRecord {
+export function cloudRecordOf({ metadata }: HetznerCluster): ReadonlySet<Entry> {
   const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
   return new Set(lines.map((line) => line.trim()).filter(Boolean) as Entry[]);
 }

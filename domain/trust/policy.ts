@@ -119,7 +119,11 @@ function examineName(name: string, node: string, facts: Facts, suffixes: string[
   return vouched(`csrApproval.extraDNSSuffixes has ${suffix}`);
 }
 
-function examineAddress(address: string, { trusted, reserved, gap }: Facts, rules: PolicyInput['rules']): Finding {
+export function examineAddress(
+  address: string,
+  { trusted, reserved, gap }: Facts,
+  rules: PolicyInput['rules'],
+): Finding {
   const own = trusted.find(({ range }) => contains(range, address));
   if (own) return own.unless ? open(own.unless) : vouched(own.label);
   if (gap) return open(gap);

@@ -6,7 +6,8 @@ import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
-import type { Reader } from '../../operator/scope.ts';
+import type { BaseScope, Reader } from '../../operator/scope.ts';
+import type { Accounts } from '../accounts/accounts.ts';
 import { recordsByAddress } from '../addresses/pool-reader.ts';
 import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { addressesOf, networkIDOf } from '../nodes/cloud-servers.ts';
@@ -45,4 +46,15 @@ export function robotAddresses(label: string, server: RobotServer): LabelledRang
   const subnets = server.subnet.map(({ ip, mask }) => `${ip}/${mask}`);
   const ipv6 = server.server_ipv6_net && `${server.server_ipv6_net}/64`;
   return rangesOf(label, server.server_ip, ...server.ip, ipv6, ...subnets);
+}
+
+export function sourcesFor(scope: BaseScope<HetznerCluster>, accounts: Accounts, freshness?: Freshness): Sources {
+  const { hetznerSecretRef } = scope.object.spec;
+  return {
+    hetznerCluster: scope.object,
+    reader: scope,
+    robot: () => accounts.robot(scope, hetznerSecretRef),
+    cloud: () => accounts.cloud(scope, hetznerSecretRef),
+    freshness,
+  };
 }

@@ -29,11 +29,13 @@ export interface Plan {
   /** Asked once for each distinct step, so a repeat always gets through. `turn` counts from 0. */
   faultFor: (step: Step, turn: number) => Fault | undefined;
   meddling?: MeddlingPlan;
+  /** The life of Services' balancers, instead of a whole cluster's. */
+  isOfServices?: boolean;
 }
 
-const PHASE_TIMEOUT_MS = Number(process.env.PHASE_MINUTES ?? 15) * 60_000;
+export const PHASE_TIMEOUT_MS = Number(process.env.PHASE_MINUTES ?? 15) * 60_000;
 /** A 429 makes the operator wait until its reserve has refilled, which a large allowance makes short. */
-const CLOUD_LIMIT = 1_000_000;
+export const CLOUD_LIMIT = 1_000_000;
 const DEEDS_IN_SERVICE = 8;
 const OUR_KINDS: Resource<Reconciled>[] = [HetznerCluster, HCloudMachine, HetznerBareMetalMachine];
 

@@ -3,7 +3,7 @@ import { Sandbox } from '../sandbox/sandbox.ts';
 import { DEEDS } from './deeds.ts';
 import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
 import type { Plan } from './life.ts';
-import { atEveryWrite, atRandom, live, meddled, mixed } from './plans.ts';
+import { atEveryWrite, atRandom, live, meddled, mixed, ofServices } from './plans.ts';
 
 const seed = process.env.SEED || String(randomInt(1e6));
 const isWanted = ({ name }: Plan): boolean => new RegExp(process.env.ONLY ?? '').test(name);
@@ -19,6 +19,8 @@ const together: Plan[] = [
   ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
+const killsAndLostReplies = FAULTS.filter(({ name }) => name.startsWith('kill') || name === 'lose-reply');
+const withServices = [...killsAndLostReplies.map(atEveryWrite), mixed(4, seed)].map(ofServices).filter(isWanted);
 
 let [lives, faults] = [0, 0];
 async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {
@@ -28,7 +30,7 @@ async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {
       const count = await live(sandbox, plan, seed);
       [lives, faults] = [lives + 1, faults + count];
       const seconds = Math.round((Date.now() - started) / 1000);
-      console.log(`ok    ${plan.name.padEnd(18)} ${String(count).padStart(3)} faults  ${seconds} s`);
+      console.log(`ok    ${plan.name.padEnd(20)} ${String(count).padStart(3)} faults  ${seconds} s`);
     } catch (error) {
       process.exitCode = 1;
       console.log(`FAIL  ${(error as Error).message}`);
@@ -48,7 +50,7 @@ async function inOwnSandbox(plans: Plan[], atOnce: number): Promise<void> {
 }
 
 console.log(`Seed ${seed}`);
-await Promise.all([inOwnSandbox(together, AT_ONCE), inOwnSandbox(alone, 1)]);
+await Promise.all([inOwnSandbox(together, AT_ONCE), inOwnSandbox(alone, 1).then(() => inOwnSandbox(withServices, 1))]);
 console.log(
   `${lives} lives kept every invariant through ${faults} faults.${process.exitCode ? ' Others did not.' : ''}`,
 );

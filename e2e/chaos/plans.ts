@@ -3,6 +3,7 @@ import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Deed } from './deeds.ts';
 import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
+import { ServiceLife } from './service-life.ts';
 
 /** A number in [0, 1) that depends on nothing but its arguments. */
 function draw(...seeds: unknown[]): number {
@@ -26,6 +27,10 @@ export function mixed(number: number, seed: string): Plan {
   return atRandom(`mixed-${number}`, FAULTS, number / 4, seed);
 }
 
+export function ofServices(plan: Plan): Plan {
+  return { ...plan, name: `services-${plan.name}`, isOfServices: true };
+}
+
 /** No fault but these deeds, at a seeded share of all steps and again once the cluster is built. */
 export function meddled(name: string, deeds: Deed[], seed: string): Plan {
   return { name, faultFor: () => undefined, meddling: { deeds, draw: (turn) => draw(seed, name, turn) } };
@@ -33,7 +38,7 @@ export function meddled(name: string, deeds: Deed[], seed: string): Plan {
 
 /** Resolves to the number of faults that the life met. A failure says how to run it again. */
 export async function live(sandbox: Sandbox, plan: Plan, seed: string): Promise<number> {
-  const life = new Life(sandbox, plan);
+  const life = plan.isOfServices ? new ServiceLife(sandbox, plan) : new Life(sandbox, plan);
   try {
     await life.run();
     return life.faultCount;

@@ -14,6 +14,7 @@ const SUBJECT = { type: 'label_selector', label_selector: { selector: 'a=b' } };
 const CHECK = { protocol: 'tcp', port: 6443, interval: 5, timeout: 4, retries: 3 };
 const SERVICE = { protocol: 'tcp', listen_port: 443, destination_port: 6443, proxyprotocol: true, health_check: CHECK };
 const PROBE = { domain: 'api', path: '/readyz', response: 'ok', status_codes: ['200'], tls: true };
+const BALANCER_IP = '203.0.113.9';
 const labels = { a: 'b' };
 
 /** What the commands find in the files of these names. */
@@ -36,6 +37,7 @@ export class World {
     cloud.sshKeys.add('key', KEY);
     cloud.images.add({ name: 'snapshot' });
     cloud.placementGroups.add({ name: 'group' });
+    cloud.certificates.add({ name: 'certificate', domain_names: ['example.com'] });
     cloud.firewalls.add({ name: 'idle-wall' });
     cloud.firewalls.add({ name: 'wall', apply_to: [SUBJECT] });
     cloud.networks.add({ name: 'idle-net', ip_range: '10.0.0.0/16', subnets: [SUBNET], routes: [ROUTE] });
@@ -52,12 +54,27 @@ export class World {
     cloud.loadBalancers.add({ name: 'idle-lb' });
     cloud.loadBalancers.add({ name: 'inner-lb', network });
     cloud.loadBalancers.add({ name: 'coupled-lb', network: this.id('coupled') });
-    cloud.loadBalancers.add({ name: 'lb', services: [SERVICE], targets: [{ type: 'server', server }] });
+    const balancer = cloud.loadBalancers.add({
+      name: 'lb',
+      services: [SERVICE],
+      targets: [{ type: 'server', server }],
+    });
+    balancer.public_net.ipv4.ip = BALANCER_IP;
   }
 
   get resources(): { id: number; name: string | null }[] {
     const { sshKeys, images, placementGroups, firewalls, networks, servers, loadBalancers, serverTypes } = this.cloud;
-    const stores = [sshKeys, images, placementGroups, firewalls, networks, servers, loadBalancers, serverTypes];
+    const stores = [
+      sshKeys,
+      images,
+      placementGroups,
+      firewalls,
+      networks,
+      servers,
+      loadBalancers,
+      serverTypes,
+      this.cloud.certificates,
+    ];
     return [{ id: this.vSwitch, name: 'vswitch' }, ...stores.flatMap(({ list }): World['resources'] => list)];
   }
 
@@ -240,6 +257,38 @@ export const WRITES: Write[] = [
     command: 'load-balancer change-algorithm lb --algorithm-type least_connections',
     send: ({ loadBalancers }, id) => loadBalancers.changeAlgorithm(id('lb'), 'least_connections'),
   },
+  {
+    command:
+      'load-balancer add-service idle-lb --protocol https --listen-port 443 --destination-port 6443 --proxy-protocol ' +
+      '--http-certificates $certificate --http-cookie-name a --http-cookie-lifetime 90s --http-sticky-sessions --http-redirect-http',
+    send: ({ loadBalancers }, id) =>
+      loadBalancers.addService(id('idle-lb'), {
+        ...SERVICE,
+        protocol: 'https',
+        http: {
+          certificates: [id('certificate')],
+          cookie_name: 'a',
+          cookie_lifetime: 90,
+          sticky_sessions: true,
+          redirect_http: true,
+        },
+      }),
+    beyondCli: ['health_check'],
+  },
+  {
+    command: `load-balancer set-rdns lb --ip ${BALANCER_IP} --hostname example.com`,
+    send: ({ loadBalancers }, id) => loadBalancers.changeReverseDns(id('lb'), BALANCER_IP, 'example.com'),
+  },
+  {
+    command: 'certificate create --name new --type managed --domain example.com',
+    send: ({ certificates }) => certificates.createManaged({ name: 'new', labels, domain_names: ['example.com'] }),
+    beyondCli: ['labels'],
+  },
+  {
+    command: 'certificate add-label certificate a=b',
+    send: ({ certificates }, id) => certificates.update(id('certificate'), { labels }),
+  },
+  { command: 'certificate delete certificate', send: ({ certificates }, id) => certificates.delete(id('certificate')) },
   { command: 'load-balancer delete lb', send: ({ loadBalancers }, id) => loadBalancers.delete(id('lb')) },
   {
     command: 'firewall create --name new --label a=b --rules-file @rules',

@@ -27,7 +27,14 @@ afterAll(() => {
 });
 
 const nobody = { watch: () => {}, requeueAfter: () => {} };
-const KINDS = { servers: 'server', networks: 'net', loadBalancers: 'lb', firewalls: 'wall', placementGroups: 'group' };
+const KINDS = {
+  servers: 'server',
+  networks: 'net',
+  loadBalancers: 'lb',
+  firewalls: 'wall',
+  placementGroups: 'group',
+  certificates: 'certificate',
+};
 const READS = [
   ...[...Object.keys(KINDS), 'sshKeys', 'images', 'serverTypes'].map((kind) => ({
     command: `list ${kind}`,

@@ -1,9 +1,13 @@
 import assert from 'node:assert/strict';
+import { Secret } from '../../operator/objects.ts';
 import { HybridCluster } from '../sandbox/hybrid.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
-import { say } from '../sandbox/terminal.ts';
+import { untilServed } from '../sandbox/services.ts';
+import { say, type Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
-import { SHOW_DECISIONS, terminalFor } from './stage.ts';
+import { SHOW_DECISIONS, terminalFor, WORKLOAD } from './stage.ts';
+
+const NODE_COLUMNS = 'NAME:.metadata.name,PROVIDER ID:.spec.providerID,ADDRESSES:.status.addresses[*].address';
 
 export async function playHybrid(sandbox: Sandbox): Promise<void> {
   say(
@@ -13,7 +17,8 @@ export async function playHybrid(sandbox: Sandbox): Promise<void> {
   const terminal = terminalFor(sandbox);
   const hybrid = new HybridCluster(sandbox, await sandbox.addTenant('hybrid'));
   const { cloud, robot } = hybrid.tenant;
-  await hybrid.apply();
+  hybrid.tenant.joinsUninitialized = true;
+  await hybrid.apply({ cloudProvider: { mode: 'Builtin', loadBalancerDefaults: { 'use-private-ip': 'true' } } });
   await hybrid.untilReady();
   await hybrid.untilCertified();
   const [network, balancer] = [cloud.networks.list[0], cloud.loadBalancers.list[0]];
@@ -29,4 +34,19 @@ export async function playHybrid(sandbox: Sandbox): Promise<void> {
   const subnets = network.subnets.map(({ type, ip_range }) => `${ip_range} (${type})`).join(' and ');
   say(`The network has the subnets ${subnets}, and no routes.`);
   say(`The cluster took ${cloud.log.length} Cloud and ${robot.log.length} Robot requests.`);
+  await showCloudProvider(sandbox, terminal);
+}
+
+async function showCloudProvider({ workload: { admin } }: Sandbox, terminal: Terminal): Promise<void> {
+  say('6. That cluster has no cloud controller and no Hetzner credential. The operator has initialised its Nodes.');
+  await terminal.type(`${WORKLOAD} get events --field-selector=reason=Synced`);
+  await terminal.type(`${WORKLOAD} get nodes -o custom-columns='${NODE_COLUMNS}'`);
+  await terminal.type(`${WORKLOAD} get secrets --all-namespaces`);
+  assert.deepEqual(await admin.client.list(Secret), []);
+
+  say('7. A Service of type LoadBalancer gets its addresses.');
+  await terminal.type(`${WORKLOAD} create service loadbalancer web --tcp=80:8080`);
+  await untilServed(admin, 'web');
+  await terminal.type(`${WORKLOAD} get service web`);
+  await terminal.type(`${WORKLOAD} get events --field-selector=involvedObject.kind=Service`);
 }

@@ -3,11 +3,14 @@ import assert from 'node:assert/strict';
 import { cpSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
+import { Secret } from '../../operator/objects.ts';
+import { secretText } from '../../operator/secrets.ts';
 import { CLUSTER, hostName } from '../sandbox/manifests.ts';
 import { say } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
-import { addServerAsNode, leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
+import { leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
 import { validateUserData } from './user-data.ts';
 
 const platform = new Platform();
@@ -30,7 +33,7 @@ try {
   await platform.start();
   const { tenant } = platform;
   const { kube, cloud, robot } = tenant;
-  const server = addServerAsNode(sandbox, tenant);
+  const server = tenant.addServer();
   tenant.listServer({ name: 'old-database', isCancelled: true });
   await platform.lendWorkloadCluster(CLUSTER);
 
@@ -50,12 +53,17 @@ try {
   });
   await step('Check the certificates');
   await validateUserData(terminal, tenant);
-  writeFileSync(join(terminal.folder, 'ccm.yaml'), CLOUD_CONTROLLER_MANIFEST);
-  await step('Configure and start the cloud controller');
-  const network = await terminal.type(
-    "kubectl --kubeconfig demo.kubeconfig -n kube-system get secret hcloud -o jsonpath='{.data.network}' | base64 -d",
+  await until(
+    'every Machine to run',
+    async () =>
+      (await kube.kubectl(['get', 'machines', '--output=jsonpath={.items[*].status.phase}'])) ===
+      'Running Running Running',
   );
-  assert.equal(Number(network), cloud.networks.list[0]?.id);
+  assert.deepEqual(await sandbox.workload.admin.client.list(Secret), []);
+  say('Every Machine is Running, with no cloud controller and no Secret in the workload cluster');
+  await step('Expose a Service');
+  const [, balancer] = cloud.loadBalancers.list;
+  assert.equal(balancer?.targets.length, 3);
 
   await step('Scale');
   await untilNodes(kube, 5);
@@ -64,6 +72,7 @@ try {
   await untilNodes(kube, 3);
   assert.equal(cloud.servers.list.length, 2);
   await untilAllReady(kube);
+  await until("the Service's targets", () => balancer.targets.length === 3);
   say('Scaled from one cloud worker to three and back, and the servers followed');
 
   say('A second management cluster');
@@ -74,6 +83,7 @@ try {
   await step('Move to another management cluster');
   await untilAllReady(target.admin);
   await untilNodes(target.admin, 3);
+  await target.admin.untilReason(HetznerCluster, CLUSTER, 'Ready', 'CloudProviderReady');
   assert.deepEqual(activity(), beforeMove);
   assert.equal((await target.admin.list(HetznerIPAddress)).length, 1);
   const kinds = 'clusters,hetznerclusters,hetznerbaremetalhosts,hetzneripranges,hetzneripaddresses,secrets';
@@ -81,6 +91,15 @@ try {
   say('The move wrote nothing to Hetzner, ran nothing on the host, and left nothing behind');
   terminal.use(target);
   await terminal.type('clusterctl describe cluster demo\nkubectl get hetznerbaremetalhosts,hetzneripaddresses');
+
+  await terminal.follow('hccm', 'Go back to it');
+  writeFileSync(join(terminal.folder, 'ccm.yaml'), CLOUD_CONTROLLER_MANIFEST);
+  await terminal.follow('hccm', 'Configure and start it');
+  const copy = await sandbox.workload.admin.in('kube-system').until(Secret, 'hcloud', Boolean);
+  assert.equal(Number(secretText(copy, 'network')), cloud.networks.list[0]?.id);
+  await terminal.follow('hccm', 'Leave it');
+  assert.deepEqual(activity(), beforeMove);
+  say("The switch to Hetzner's cloud controller and back wrote nothing to Hetzner");
 
   await step('Delete the cluster');
   assert.deepEqual(leftAtHetzner(tenant), []);

@@ -40,6 +40,7 @@ export class Platform {
     const { kube, cloud, robot, osKey } = this.tenant;
     await kube.kubectl(['delete', 'secrets', '--all']);
     cloud.sshKeys.add('admin', osKey.public);
+    this.tenant.joinsUninitialized = true;
     sandbox.bootCloudServersAsNodes(this.tenant);
     const login = { HCLOUD_TOKEN: cloud.token, HETZNER_ROBOT_USER: robot.user, HETZNER_ROBOT_PASSWORD: robot.password };
     Object.assign(terminal.env, sandbox.operatorEnv, login);

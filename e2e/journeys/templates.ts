@@ -12,7 +12,7 @@ import { postInstallScript } from '../../tools/templates/parts.ts';
 import { cloudMachine, cluster, host } from '../sandbox/manifests.ts';
 import { say } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
-import { addServerAsNode, leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
+import { leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
 import { validateUserData } from './user-data.ts';
 
 const platform = new Platform();
@@ -96,6 +96,7 @@ async function tryExternallyManaged(): Promise<void> {
   const [hetznerCluster, ...rest] = cluster({ sshKeys: {} });
   assert(hetznerCluster);
   hetznerCluster.metadata.annotations = { 'cluster.x-k8s.io/managed-by': 'terraform' };
+  platform.tenant.joinsUninitialized = false;
   await kube.apply(hetznerCluster, rest, cloudMachine('guest'));
   await terminal.follow('operations', 'Externally managed clusters');
   await kube.until(Cluster, 'demo', ({ status }) => status?.initialization?.infrastructureProvisioned);
@@ -111,7 +112,7 @@ try {
   const { kube } = tenant;
   await terminal.follow('first-cluster', 'Store the credentials');
   await terminal.follow('first-cluster', 'Store an SSH key (dedicated)');
-  await kube.apply(POOLS.map((pool) => host(addServerAsNode(sandbox, tenant).listing, {}, { 'baremetal-pool': pool })));
+  await kube.apply(POOLS.map((pool) => host(tenant.addServer().listing, {}, { 'baremetal-pool': pool })));
 
   Object.assign(terminal.env, MIRRORS);
   for (const [name, flavour] of Object.entries(FLAVOURS)) await create(name, flavour);

@@ -3,8 +3,10 @@ import { X509Certificate } from 'node:crypto';
 import { Machine } from '../../api/cluster-api.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import { NodeObject, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
-import { cluster, host, hostName } from '../sandbox/manifests.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { Secret } from '../../operator/objects.ts';
+import { NodeObject, SigningRequest, UNINITIALIZED_TAINT } from '../sandbox/kubernetes/kubelet.ts';
+import { CLUSTER, cluster, host, hostName } from '../sandbox/manifests.ts';
 import { storedKey } from '../sandbox/robot/servers.ts';
 import { until } from '../sandbox/until.ts';
 import { addressOf } from '../sandbox/vswitch.ts';
@@ -28,8 +30,11 @@ export async function playMainJob(lab: Lab): Promise<void> {
   await claim(lab);
   announce('2. Rescue boots and is verified, the hardware is read, and installimage installs on RAID 1 and LVM.');
   await install(lab);
-  announce("3. cloud-init runs our template's bootstrap data, and kubeadm joins the workload cluster.");
+  announce(
+    "3. cloud-init runs our template's bootstrap data, kubeadm joins the workload cluster, and the Node is initialised.",
+  );
   await join(lab);
+  await checkInitialized(lab);
   announce('4. The kubelet gets a serving certificate for its vSwitch address, and kubectl logs works over the VLAN.');
   await certify(lab);
   await readLogs(lab);
@@ -90,17 +95,36 @@ async function join(lab: Lab): Promise<void> {
   note(await lab.sandbox.workload.admin.kubectl(['get', 'node', NODE, '--output=wide']));
 }
 
+async function checkInitialized(lab: Lab): Promise<void> {
+  const { sandbox, tenant, server } = lab;
+  const { admin } = sandbox.workload;
+  assert.match(await lab.onServer('xargs --null </proc/"$(pidof kubelet)"/cmdline'), / --cloud-provider=external /);
+  note((await admin.untilEvent('Synced', NODE)).message);
+  const { spec, status } = await admin.get(NodeObject, NODE);
+  assert.equal(spec?.providerID, `hrobot://${server.listing.number}`);
+  assert(!spec.taints?.some(({ key }) => key === UNINITIALIZED_TAINT));
+  assert.deepEqual(status?.addresses?.map(({ type, address }) => `${type} ${address}`).sort(), [
+    `ExternalIP ${server.listing.ipv4}`,
+    `Hostname ${NODE}`,
+    `InternalIP ${await addressOf(tenant, server.listing)}`,
+  ]);
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'Ready', 'TargetClusterSecretReady');
+  const values = (await admin.client.list(Secret)).flatMap(({ data = {} }) => Object.values(data).map(atob));
+  assert(!values.some((value) => value.includes(tenant.cloud.token) || value.includes(tenant.robot.password)));
+  note('No Secret of the workload cluster holds a Hetzner credential');
+}
+
+/** The kubelet asks again when its Node gets more addresses, so the first certificate may name fewer. */
 async function certify({ sandbox, tenant, server }: Lab): Promise<void> {
   const { admin } = sandbox.workload;
-  const { status } = await patiently('the serving certificate', async () =>
-    (await admin.client.list(SigningRequest)).find(
-      ({ spec, status }) => spec.signerName === 'kubernetes.io/kubelet-serving' && status?.certificate,
-    ),
-  );
-  const { subjectAltName } = new X509Certificate(Buffer.from(status?.certificate ?? '', 'base64'));
-  note(`Issued for ${subjectAltName}: ${status?.conditions?.[0]?.message}`);
   const address = await addressOf(tenant, server.listing);
-  assert.equal(subjectAltName, `DNS:${NODE}, IP Address:${address}`);
+  const wanted = [`DNS:${NODE}`, `IP Address:${address}`, `IP Address:${server.listing.ipv4}`].sort().join(', ');
+  const namesIn = ({ status }: SigningRequest): string | undefined =>
+    status?.certificate && new X509Certificate(atob(status.certificate)).subjectAltName?.split(', ').sort().join(', ');
+  const { status } = await patiently('the serving certificate', async () =>
+    (await admin.client.list(SigningRequest)).find((request) => namesIn(request) === wanted),
+  );
+  note(`Issued for ${wanted}: ${status?.conditions?.[0]?.message}`);
   // The API server dials this address, to which only the VLAN leads.
   const dialled = '--output=jsonpath={.status.addresses[?(@.type=="InternalIP")].address}';
   assert.equal(await admin.kubectl(['get', 'node', NODE, dialled]), address);

@@ -4,7 +4,7 @@ import { crdOf } from '../../api/crd.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { Child } from './child.ts';
 import { answerAsCloud } from './cloud/cloud.ts';
-import { joinAsNode } from './cloud/nodes.ts';
+import { addressesOfNode, joinAsNode } from './cloud/nodes.ts';
 import { CORE_CRDS } from './cluster-api/crds.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
 import type { Written } from './kubernetes/kube.ts';
@@ -112,9 +112,11 @@ export class Sandbox {
   }
 
   /** From now on, each of the tenant's cloud servers joins the workload cluster when it boots, and files a CSR. */
-  bootCloudServersAsNodes({ cloud }: Tenant): void {
-    cloud.servers.onBoot = (server, rescueKeys) => {
-      if (!rescueKeys) void this.kubelet(server.name).then((kubelet) => joinAsNode(kubelet, server));
+  bootCloudServersAsNodes(tenant: Tenant): void {
+    tenant.cloud.servers.onBoot = (server, rescueKeys) => {
+      const join = (kubelet: Kubelet): Promise<unknown> =>
+        tenant.joinsUninitialized ? kubelet.joinUninitialized(addressesOfNode(server)[0]) : joinAsNode(kubelet, server);
+      if (!rescueKeys) void this.kubelet(server.name).then(join);
     };
   }
 

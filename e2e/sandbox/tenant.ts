@@ -31,6 +31,8 @@ export class Tenant {
   readonly rescueKey = generateSshKey();
   readonly osKey = generateSshKey();
   readonly servers: DedicatedServer[] = [];
+  /** Its kubelets leave their provider IDs and addresses to a cloud provider. */
+  joinsUninitialized = false;
   readonly #surroundings: Surroundings;
 
   constructor(kube: Kube, surroundings: Surroundings) {
@@ -76,7 +78,7 @@ export class Tenant {
     const { folder, sshPort, workload } = this.#surroundings;
     const listing = this.listServer(fields);
     const server = new DedicatedServer(listing, join(folder, `server-${listing.number}`), sshPort);
-    server.onNodeBooted = workload && ((node) => joinCluster(workload, node));
+    server.onNodeBooted = workload && ((node) => joinCluster(workload, node, this.joinsUninitialized));
     this.servers.push(server);
     return server;
   }

@@ -8,8 +8,11 @@ const PACE_PER_PAGE_MS = 750;
 /** Longer than one refill, so that a crowd of waiting callers does not wake for each single request. */
 const SHORTEST_WAIT_MS = 5000;
 
-/** The share of the usual limit that each purpose leaves untouched. A deletion needs reads, so they reach into its reserve. */
-const RESERVES = { change: 0.05, read: 0.025, delete: 0 };
+/**
+ * The share of the usual limit that each purpose leaves untouched. A deletion needs reads, so they reach into its
+ * reserve. `service` is for what a workload cluster asks for.
+ */
+const RESERVES = { service: 0.5, change: 0.05, read: 0.025, delete: 0 };
 export type Purpose = keyof typeof RESERVES;
 
 /** A project's requests. Others spend from them too, so Hetzner's headers correct our count with every reply. */

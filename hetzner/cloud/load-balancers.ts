@@ -25,6 +25,16 @@ const service = Type.Object({
   destination_port: Type.Integer(),
   proxyprotocol: Type.Boolean(),
   health_check: healthCheck,
+  http: Type.Optional(
+    Type.Object({
+      cookie_name: Type.Optional(Type.String()),
+      cookie_lifetime: Type.Optional(Type.Integer()),
+      timeout_idle: Type.Optional(Type.Integer()),
+      certificates: Type.Optional(Type.Array(Type.Integer())),
+      redirect_http: Type.Optional(Type.Boolean()),
+      sticky_sessions: Type.Optional(Type.Boolean()),
+    }),
+  ),
 });
 const target = Type.Object({
   type: Type.String(),
@@ -33,7 +43,7 @@ const target = Type.Object({
   label_selector: Type.Optional(Type.Object({ selector: Type.String() })),
   use_private_ip: Type.Optional(Type.Boolean()),
 });
-const publicAddress = Type.Object({ ip: nullable(Type.String()) });
+const publicAddress = Type.Object({ ip: nullable(Type.String()), dns_ptr: Type.Optional(nullable(Type.String())) });
 const loadBalancer = Type.Object({
   ...resourceFields,
   created: Type.String(),
@@ -56,7 +66,9 @@ export interface LoadBalancerRequest {
   name: string;
   labels: Labels;
   load_balancer_type: string;
-  location: string;
+  /** One of the two. */
+  location?: string;
+  network_zone?: string;
   algorithm?: { type: string };
   network?: number;
   public_interface?: boolean;
@@ -94,8 +106,8 @@ export class LoadBalancers extends Collection<LoadBalancer> {
     return this.act(id, 'remove_target', { type, server, ip, label_selector });
   }
 
-  attachToNetwork(id: number, network: number, ip?: string): Promise<LoadBalancer> {
-    return this.act(id, 'attach_to_network', { network, ip });
+  attachToNetwork(id: number, network: number, ip?: string, ip_range?: string): Promise<LoadBalancer> {
+    return this.act(id, 'attach_to_network', { network, ip, ip_range });
   }
 
   detachFromNetwork(id: number, network: number): Promise<LoadBalancer> {
@@ -104,6 +116,10 @@ export class LoadBalancers extends Collection<LoadBalancer> {
 
   setPublicInterface(id: number, isEnabled: boolean): Promise<LoadBalancer> {
     return this.act(id, isEnabled ? 'enable_public_interface' : 'disable_public_interface');
+  }
+
+  changeReverseDns(id: number, ip: string, dns_ptr: string): Promise<LoadBalancer> {
+    return this.act(id, 'change_dns_ptr', { ip, dns_ptr });
   }
 
   changeType(id: number, type: string): Promise<LoadBalancer> {

@@ -3,6 +3,7 @@ import type { Endpoint } from '../transport.ts';
 import { Actions } from './actions.ts';
 import { CloudBudget } from './budget.ts';
 import { IMAGE, type Image, SERVER_TYPE, type ServerType, SSH_KEY, type SshKey } from './catalogue.ts';
+import { Certificates } from './certificates.ts';
 import { Collection } from './collection.ts';
 import { Firewalls } from './firewalls.ts';
 import { LoadBalancers } from './load-balancers.ts';
@@ -25,6 +26,7 @@ export class CloudProject {
   readonly loadBalancers: LoadBalancers;
   readonly placementGroups: PlacementGroups;
   readonly firewalls: Firewalls;
+  readonly certificates: Certificates;
   // The catalogue is listed once a day. A reader that misses an entry asks for more with `notBefore` or `pollMs`.
   readonly sshKeys: Collection<SshKey>;
   readonly serverTypes: Collection<ServerType>;
@@ -43,6 +45,7 @@ export class CloudProject {
     this.loadBalancers = new LoadBalancers(connection);
     this.placementGroups = new PlacementGroups(connection);
     this.firewalls = new Firewalls(connection);
+    this.certificates = new Certificates(connection);
     this.sshKeys = new Collection(catalogue, SSH_KEY);
     this.serverTypes = new Collection(catalogue, SERVER_TYPE);
     this.images = new Collection(catalogue, IMAGE);

@@ -6,6 +6,7 @@ import {
   CONTROL_PLANE,
   CORE,
   cloudMachine,
+  cloudProvider,
   clusterSpec,
   controlPlaneConfig,
   dedicatedMachine,
@@ -74,6 +75,10 @@ const variables = [
   variable('sshKey', 'The name of an SSH key in the Cloud project.', {}),
   variable('controlPlaneType', "The control plane's server type.", { default: 'cpx32' }),
   variable('workerType', "Cloud workers' server type.", { default: 'cpx32' }),
+  variable('cloudProvider', "External leaves Nodes and Services to Hetzner's cloud controller.", {
+    enum: ['Builtin', 'External'],
+    default: 'Builtin',
+  }),
   variable('hostPool', "The baremetal-pool label of dedicated workers' hosts.", { default: 'workers' }),
   variable('swraid', '1 installs dedicated workers on a software RAID.', { type: 'integer', enum: [0, 1], default: 0 }),
   variable('ubuntuMirror', "An archive of Ubuntu's packages, or none for the image's own sources.", {
@@ -136,6 +141,7 @@ const patches = [
         controlPlaneRegions: rendered('[{{ .region }}]'),
         'controlPlaneLoadBalancer/region': from('region'),
         'hcloudNetwork/networkZone': from('networkZone'),
+        cloudProvider: rendered(JSON.stringify(cloudProvider('{{ .cloudProvider }}', 'private'))),
         'sshKeys/hcloud': rendered('[{name: {{ toJson .sshKey }}}]'),
       }),
     ],

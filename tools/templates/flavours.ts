@@ -7,6 +7,7 @@ import {
   CONTROL_PLANE,
   CORE,
   cloudMachine,
+  cloudProvider,
   clusterSpec,
   contractRef,
   controlPlaneConfig,
@@ -41,6 +42,7 @@ const WORKER_POOL = '${HETZNER_WORKER_POOL:=workers}';
 const SWRAID = '${HETZNER_SWRAID:=0}';
 const VLAN = '${HETZNER_VLAN_ID:=4000}';
 const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
+const CLOUD_PROVIDER = '${HETZNER_CLOUD_PROVIDER:=Builtin}';
 const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
 
 /** Variables that must stay text, whatever they are set to. */
@@ -61,6 +63,7 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
   const isCloud = node.servers === 'cloud';
   const hetznerCluster = manifest(INFRASTRUCTURE, 'HetznerCluster', NAME, {
     ...clusterSpec(REGION),
+    cloudProvider: cloudProvider(CLOUD_PROVIDER, node.address),
     hcloudPlacementGroups: isCloud ? [{ name: 'control-plane' }] : undefined,
     ...infrastructure,
   });
@@ -126,6 +129,7 @@ const fromClass = manifest(CORE, 'Cluster', NAME, {
       { name: 'sshKey', value: SSH_KEY },
       { name: 'controlPlaneType', value: CONTROL_PLANE_TYPE },
       { name: 'workerType', value: WORKER_TYPE },
+      { name: 'cloudProvider', value: CLOUD_PROVIDER },
     ],
   },
 });

@@ -43,6 +43,11 @@ export const CLUSTER_NETWORK = { pods: { cidrBlocks: ['10.244.0.0/16'] }, servic
 /** The form of provider ID that Hetzner's cloud controller gives a new dedicated node. */
 export const CLUSTER_ANNOTATIONS = { [HROBOT_PROVIDER_ID_ANNOTATION]: 'true' };
 
+/** On a private network, Services' balancers reach the nodes there. */
+export function cloudProvider(mode: string, address: NodeKind['address']): object {
+  return { mode, loadBalancerDefaults: address === 'private' ? { 'use-private-ip': 'true' } : undefined };
+}
+
 export const SSH_SECRET_REF = {
   name: 'robot-ssh',
   key: { name: 'sshkey-name', publicKey: 'ssh-publickey', privateKey: 'ssh-privatekey' },

@@ -3,6 +3,7 @@ import type { RobotSimulator } from '../robot/robot.ts';
 import { type Reply, type Request, type Routes, route, Simulator } from '../simulator.ts';
 import { Actions } from './actions.ts';
 import { Images, ServerTypes, SshKeys } from './catalogue.ts';
+import { Certificates } from './certificates.ts';
 import { callOf, documentedErrors } from './error-codes.ts';
 import { Firewalls } from './firewalls.ts';
 import { LoadBalancers } from './load-balancers.ts';
@@ -36,6 +37,7 @@ export class CloudSimulator extends Simulator {
   readonly loadBalancers: LoadBalancers = new LoadBalancers(this);
   readonly placementGroups: PlacementGroups = new PlacementGroups(this);
   readonly firewalls: Firewalls = new Firewalls(this);
+  readonly certificates: Certificates = new Certificates(this);
   readonly #routes: Routes;
   #budget = { remaining: this.limit, at: 0 };
 
@@ -45,7 +47,7 @@ export class CloudSimulator extends Simulator {
     const { actions, serverTypes, images, sshKeys, servers, networks, loadBalancers, placementGroups, firewalls } =
       this;
     const parts = [servers, actions, serverTypes, images, sshKeys, networks, loadBalancers, placementGroups, firewalls];
-    this.#routes = Object.assign({}, ...parts.map((part) => part.routes));
+    this.#routes = Object.assign({}, ...[...parts, this.certificates].map((part) => part.routes));
   }
 
   /** It refills evenly. Set it to stand for the project's other clients. */

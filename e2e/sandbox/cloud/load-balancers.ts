@@ -22,7 +22,7 @@ interface Service {
   destination_port: number;
   proxyprotocol: boolean;
   health_check: HealthCheck;
-  http?: object;
+  http?: { certificates?: number[] };
 }
 type ServiceRequest = Partial<Omit<Service, 'health_check'>> & { health_check?: Partial<HealthCheck> };
 
@@ -38,7 +38,7 @@ export interface SimulatedBalancer extends Stored {
   load_balancer_type: (typeof BALANCER_TYPES)[number];
   location: Location;
   algorithm: { type: string };
-  public_net: { enabled: boolean; ipv4: { ip: string; dns_ptr: null }; ipv6: { ip: string; dns_ptr: null } };
+  public_net: { enabled: boolean } & Record<'ipv4' | 'ipv6', { ip: string; dns_ptr: string | null }>;
   private_net: { network: number; ip: string }[];
   services: Service[];
   targets: Target[];
@@ -78,6 +78,7 @@ function validService(request: ServiceRequest, before?: Service): Service {
   const probe = { domain: null, path: '/', response: '', status_codes: ['2??', '3??'], tls: false, ...check.http };
   const health_check = { ...check, http: check.protocol === 'http' ? probe : undefined };
   const web = protocol === 'tcp' ? undefined : { ...HTTP_DEFAULTS, certificates: [], redirect_http: false, ...http };
+  if (protocol === 'https' && !web?.certificates.length) refuseInput('http.certificates');
   return { protocol, listen_port, destination_port, proxyprotocol, health_check, http: web };
 }
 
@@ -220,6 +221,11 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
           const isPublic = ({ ip, use_private_ip }: Target): boolean => !(ip ? isPrivate(ip.ip) : use_private_ip);
           if (balancer.targets.some(isPublic)) refuse(422, 'targets_without_use_private_ip');
           return run('disable_public_interface', balancer, { public_net: { ...balancer.public_net, enabled: false } });
+        },
+        change_dns_ptr: (balancer, { ip, dns_ptr }: { ip: string; dns_ptr: string }) => {
+          const family =
+            (['ipv4', 'ipv6'] as const).find((each) => balancer.public_net[each].ip === ip) ?? refuseInput('ip');
+          return run('change_dns_ptr', balancer, { public_net: { ...balancer.public_net, [family]: { ip, dns_ptr } } });
         },
         change_algorithm: (balancer, { type }: { type: string }) =>
           run('change_algorithm', balancer, { algorithm: { type } }),

@@ -29,6 +29,14 @@ const service = {
     retries: integer,
     http: probe,
   }),
+  http: fields({
+    cookie_name: text,
+    cookie_lifetime: integer,
+    timeout_idle: integer,
+    certificates: Type.Array(integer),
+    redirect_http: flag,
+    sticky_sessions: flag,
+  }),
 };
 const subject = { type: text, server: fields({ id: integer }), label_selector: fields({ selector: text }) };
 const target = { ...subject, ip: fields({ ip: text }), use_private_ip: flag };
@@ -49,6 +57,7 @@ const ANY_BODY = fields({
   ...route,
   ...target,
   name: text,
+  domain_names: texts,
   labels: Type.Record(text, text),
   server_type: idOrName,
   load_balancer_type: idOrName,
@@ -74,6 +83,7 @@ const ANY_BODY = fields({
 });
 const OF_VERB: Record<string, TSchema> = {
   attach_to_network: fields({ network: integer, ip: text, ip_range: text, alias_ips: texts }),
+  change_dns_ptr: fields({ ip: text, dns_ptr: text }),
   enable_rescue: fields({ type: text, ssh_keys: Type.Array(integer) }),
 };
 

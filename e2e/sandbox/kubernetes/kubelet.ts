@@ -3,12 +3,15 @@ import { randomUUID } from 'node:crypto';
 import * as x509 from '@peculiar/x509';
 import { hasCode, type KubeClient } from '../../../operator/client.ts';
 import type { KubeObject, Manifest, Resource } from '../../../operator/objects.ts';
+import { until } from '../until.ts';
 import { alternativeNames, ECDSA_P256, generateKeys } from './authority.ts';
 import type { ControlPlane } from './control-plane.ts';
 
+export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
+
 export interface NodeObject extends KubeObject {
-  spec?: { providerID?: string; podCIDR?: string };
-  status?: object;
+  spec?: { providerID?: string; podCIDR?: string; taints?: { key: string; value?: string; effect: string }[] };
+  status?: { addresses?: { type: string; address: string }[] };
 }
 export const NodeObject: Resource<NodeObject> = {
   apiVersion: 'v1',
@@ -47,8 +50,12 @@ export class Kubelet {
     await this.client.create(NodeObject, { metadata: { name: this.name }, spec: { providerID } }).catch((error) => {
       if (!hasCode(error, 409)) throw error;
     });
+    await this.#reportReady(addresses);
+  }
+
+  async #reportReady(addresses?: string[]): Promise<void> {
     const status = {
-      addresses: addresses.map((address) => ({ type: 'InternalIP', address })),
+      addresses: addresses?.map((address) => ({ type: 'InternalIP', address })),
       conditions: [
         { type: 'Ready', status: 'True' },
         ...['MemoryPressure', 'DiskPressure', 'PIDPressure'].map((type) => ({ type, status: 'False' })),
@@ -56,6 +63,26 @@ export class Kubelet {
       nodeInfo: { bootID: randomUUID() },
     };
     await this.client.patch(NodeObject, { name: this.name }, { status }, 'status');
+  }
+
+  /** As with `--cloud-provider=external`: it names no address, and waits to be initialised. */
+  async registerUninitialized(nodeIP?: string, providerID?: string): Promise<void> {
+    const annotations = nodeIP ? { 'alpha.kubernetes.io/provided-node-ip': nodeIP } : undefined;
+    const taints = [{ key: UNINITIALIZED_TAINT, value: 'true', effect: 'NoSchedule' }];
+    await this.client.create(NodeObject, { metadata: { name: this.name, annotations }, spec: { providerID, taints } });
+    await this.#reportReady();
+  }
+
+  /** Registers uninitialised, and asks for a certificate for the addresses that the cloud provider then gives it. */
+  async joinUninitialized(nodeIP?: string): Promise<void> {
+    await this.registerUninitialized(nodeIP);
+    const { status } = await until(`Node ${this.name} to be initialised`, async () => {
+      const node = await this.client.get(NodeObject, { name: this.name });
+      return !node?.spec?.taints?.some(({ key }) => key === UNINITIALIZED_TAINT) && node;
+    });
+    await this.requestCertificate(
+      status?.addresses?.flatMap(({ type, address }) => (type === 'Hostname' ? [] : address)) ?? [],
+    );
   }
 
   /** Files a request for its own name and for these addresses or further names. Resolves to the CSR's name. */
@@ -84,14 +111,19 @@ export class Kubelet {
 
 export interface BootedNode {
   name: string;
-  /** Those that its system really has. */
+  /** Those that its system really has, the private one last. */
   addresses: string[];
 }
 
 /** What a kubelet does when its server has booted. */
-export async function joinCluster(plane: ControlPlane, { name, addresses }: BootedNode): Promise<void> {
+export async function joinCluster(
+  plane: ControlPlane,
+  { name, addresses }: BootedNode,
+  isUninitialized = false,
+): Promise<void> {
   const kubelet = await Kubelet.connect(plane, name);
   try {
+    if (isUninitialized) return await kubelet.joinUninitialized(addresses.at(-1));
     await kubelet.register(addresses);
     await kubelet.requestCertificate(addresses);
   } finally {

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HTTP_CHECK_ANNOTATION, PROXY_PROTOCOL_ANNOTATION } from '../../api/load-balancer.ts';
 import { isSwitchedOn } from '../../api/names.ts';
@@ -7,8 +6,9 @@ import type { HealthCheck, LoadBalancer, Service } from '../../hetzner/cloud/loa
 import { namesOf } from '../../operator/messages.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { Change, Plan } from '../ownership/plan.ts';
+import type { Plan } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
+import { CHECK_TIMES, serviceChanges, serviceEntry, serviceRemovals } from './changes.ts';
 
 // Decisions about the balancer's services.
 
@@ -22,8 +22,6 @@ export interface ServiceInput {
   isBorrowed: boolean;
 }
 
-/** Hetzner's own defaults. */
-const CHECK_TIMES = { interval: 15, timeout: 10, retries: 3 };
 /**
  * A target needs `retries` good checks to get traffic. `kubeadm init` dials the endpoint for a minute from when its
  * API server is up, of which the defaults would take three quarters.
@@ -34,10 +32,6 @@ const HTTP_PROBE = { domain: null, path: '/' };
 /** Once the API servers have been switched over, a balancer that falls back is put right without asking again. */
 const PROXY_ENTRY: Entry = 'switched-to proxy-protocol';
 const HTTP_CHECK_ENTRY: Entry = 'switched-to http-check';
-
-function serviceEntry({ listen_port }: Service): Entry {
-  return `service ${listen_port}`;
-}
 
 function plainService(protocol: string, listen_port: number, destination_port: number, present?: Service): Service {
   const check = present?.health_check ?? { protocol: 'tcp', port: destination_port, ...CHECK_TIMES };
@@ -145,29 +139,6 @@ function extraServiceProblem({ spec, listenPort }: ServiceInput, apiPorts: numbe
   return new Stalled('ExtraServiceInvalid', `${field} ${fault}: give each service a port of its own`);
 }
 
-function comparable({ health_check: { http, ...check }, ...service }: Service): object {
-  const probe = check.protocol === 'http' && [
-    [http?.domain || '', http?.path, http?.response ?? '', Boolean(http?.tls)],
-    http?.status_codes?.toSorted(),
-  ];
-  return { ...service, check, probe };
-}
-
-export function serviceRemovals(
-  balancer: LoadBalancer,
-  record: CloudRecord,
-  kept: number[] = [],
-): Change<LoadBalancer>[] {
-  return balancer.services
-    .filter((service) => record.has(serviceEntry(service)) && !kept.includes(service.listen_port))
-    .map(({ listen_port }) => ({
-      reason: 'LoadBalancerServiceDeleted',
-      effect: 'removes',
-      what: `delete service ${listen_port} of balancer ${balancer.id}`,
-      apply: ({ loadBalancers }) => loadBalancers.deleteService(balancer.id, listen_port),
-    }));
-}
-
 export function planServices(
   input: ServiceInput,
   balancer: LoadBalancer,
@@ -204,12 +175,7 @@ export function planServices(
       continue;
     }
     if (!isForeign) entries.push(serviceEntry(service));
-    if (present && isDeepStrictEqual(comparable(present), comparable(service))) continue;
-    changes.push({
-      reason: present ? 'LoadBalancerServiceUpdated' : 'LoadBalancerServiceAdded',
-      what: present ? `update service ${port} of balancer ${id}` : `add service ${port} to balancer ${id}`,
-      apply: ({ loadBalancers }) => loadBalancers[present ? 'updateService' : 'addService'](id, service),
-    });
+    changes.push(...serviceChanges(balancer, service));
   }
   if (api.proxyprotocol && entries.includes(serviceEntry(api))) entries.push(PROXY_ENTRY);
   if (api.health_check.protocol === 'http') entries.push(HTTP_CHECK_ENTRY);

@@ -1,19 +1,40 @@
-import type { Change, Plan } from '../../domain/ownership/plan.ts';
-import { type CloudRecord, cloudRecordOf, type Entry, recording } from '../../domain/ownership/record.ts';
 import type { Collection } from '../../hetzner/cloud/collection.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import type { Context } from './context.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import type { WriteBackoff } from '../failures/write-backoff.ts';
+import type { Change, Plan } from './plan.ts';
+import type { CloudRecord, Entry, Topic } from './record.ts';
 
 // Carries out what the decision functions ask for.
+
+/** On whose behalf changes are made: a HetznerCluster, or a Service of its workload cluster. */
+export interface CloudWriter {
+  scope: Pick<BaseScope, 'requeueAfter' | 'event'>;
+  project: CloudProject;
+  backoff: WriteBackoff;
+  syncPeriodMs: number;
+  /** Says which parts of a resource are ours. */
+  ledger: {
+    read(): CloudRecord;
+    /** Stores `entries`, and proves that the change may still be made. */
+    beforeWrite(entries: Entry[]): Promise<void>;
+    replace(topics: Topic[], entries: Entry[]): Promise<void>;
+  };
+}
 
 /** So that a hundred routes do not keep a new control plane out of the balancer. */
 const CHANGES_PER_RECONCILE = 20;
 
 /** Records `entries`, makes the change and reports it. */
-export function perform<T>({ scope, project, backoff }: Context, change: Change<T>, entries: Entry[] = []): Promise<T> {
+export function perform<T>(
+  { scope, project, backoff, ledger }: CloudWriter,
+  change: Change<T>,
+  entries: Entry[] = [],
+): Promise<T> {
   return backoff.attempt(scope, change, async () => {
     project.budget.assertRoom(change.effect === 'removes' ? 'delete' : 'change');
-    await scope.beforeOutsideWrite(recording(entries));
+    await ledger.beforeWrite(entries);
     const result = await change.apply(project);
     scope.event(change.reason, `Had Hetzner ${change.what}`);
     return result;
@@ -25,16 +46,16 @@ export function perform<T>({ scope, project, backoff }: Context, change: Change<
  * `observe` is told of the resource as it was last seen, in either case.
  */
 export async function converge<T extends { id: number }>(
-  context: Context,
+  writer: CloudWriter,
   collection: Collection<T>,
   listed: T,
   decide: (resource: T, record: CloudRecord) => Plan<T>,
   observe?: (resource: T) => void,
 ): Promise<void> {
-  const { scope, backoff } = context;
+  const { scope, backoff, ledger } = writer;
   const tried = new Set<string>();
   let resource = listed;
-  const planNow = (): Plan<T> => decide(resource, cloudRecordOf(scope.object));
+  const planNow = (): Plan<T> => decide(resource, ledger.read());
   const isDue = (change: Change<T>): boolean => !tried.has(change.what) && !backoff.heldBack(scope, change);
   try {
     // The list may be minutes old.
@@ -45,7 +66,7 @@ export async function converge<T extends { id: number }>(
       if (!change) break;
       tried.add(change.what);
       try {
-        resource = await perform(context, change, record?.entries);
+        resource = await perform(writer, change, record?.entries);
       } catch (error) {
         if (!backoff.isOutcomeOf(change, error)) throw error;
       }
@@ -55,14 +76,14 @@ export async function converge<T extends { id: number }>(
   }
 
   const { changes, record, problems = [] } = planNow();
-  if (record) await scope.update(recording(record.entries, record.topics));
-  const left = changes.map((change) => backoff.heldBack(scope, change) ?? stillToDo(context, change.what, tried));
+  if (record) await ledger.replace(record.topics, record.entries);
+  const left = changes.map((change) => backoff.heldBack(scope, change) ?? stillToDo(writer, change.what, tried));
   const [failure] = [...left, ...problems];
   if (failure) throw failure;
 }
 
 /** A change that Hetzner accepted and that is needed still must not be repeated in a loop. */
-function stillToDo({ scope, backoff, syncPeriodMs }: Context, what: string, tried: Set<string>): Waiting {
+function stillToDo({ scope, backoff, syncPeriodMs }: CloudWriter, what: string, tried: Set<string>): Waiting {
   const outcome = new Waiting('WaitingForHetzner', `Waiting to ${what}`);
   if (tried.has(what)) backoff.postpone(what, outcome);
   scope.requeueAfter(tried.has(what) ? syncPeriodMs : 0);

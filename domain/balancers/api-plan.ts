@@ -4,10 +4,11 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../addresses/ip.ts';
-import type { Change, Plan } from '../ownership/plan.ts';
+import type { Plan } from '../ownership/plan.ts';
 import type { CloudRecord } from '../ownership/record.ts';
+import { planServices, type ServiceInput } from './api-services.ts';
+import { attachment, inOtherNetwork, propertyChanges, serviceRemovals, withInterface } from './changes.ts';
 import { derivedHostOf, isPublicEndpoint } from './endpoint.ts';
-import { type BalancerSpec, planServices, type ServiceInput, serviceRemovals } from './services.ts';
 import { type Backend, planTargets, targetRemovals } from './targets.ts';
 
 // Decisions about the balancer as a whole.
@@ -19,29 +20,13 @@ interface BalancerInput extends ServiceInput {
 }
 type BalancerPlan = Required<Plan<LoadBalancer>>;
 
-function propertyChanges({ type, algorithm, name }: BalancerSpec, balancer: LoadBalancer): Change<LoadBalancer>[] {
-  const { id } = balancer;
-  const changes: Change<LoadBalancer>[] = [];
-  const change = (property: string, value: string, apply: Change<LoadBalancer>['apply']): void => {
-    const what = `change the ${property.toLowerCase()} of balancer ${id} to ${value}`;
-    changes.push({ reason: `ChangeLoadBalancer${property}`, what, apply });
-  };
-  if (type !== balancer.load_balancer_type.name) change('Type', type, (api) => api.loadBalancers.changeType(id, type));
-  if (algorithm !== balancer.algorithm.type) {
-    change('Algorithm', algorithm, (api) => api.loadBalancers.changeAlgorithm(id, algorithm));
-  }
-  if (name && name !== balancer.name) change('Name', name, (api) => api.loadBalancers.update(id, { name }));
-  return changes;
-}
-
 function planAttachment(
   { cluster, network }: BalancerInput,
   balancer: LoadBalancer,
   record: CloudRecord,
 ): BalancerPlan {
-  const { id, private_net } = balancer;
   const plan: BalancerPlan = { changes: [], problems: [], record: { topics: ['attachment'], entries: [] } };
-  const attachedTo = private_net[0]?.network;
+  const attachedTo = balancer.private_net[0]?.network;
   if (!network) return plan;
   if (attachedTo === undefined || record.has(`attachment ${attachedTo}`)) {
     plan.record.entries.push(`attachment ${attachedTo ?? network.id}`);
@@ -50,51 +35,24 @@ function planAttachment(
     // A private endpoint has to come back at the same address.
     const host = derivedHostOf(cluster);
     const ip = host && isIPv4(host) && contains(network.ip_range, host) ? host : undefined;
-    plan.changes.push({
-      reason: 'LoadBalancerAttachedToNetwork',
-      what: `attach balancer ${id} to network ${network.id}`,
-      apply: ({ loadBalancers }) => loadBalancers.attachToNetwork(id, network.id, ip),
-    });
-  } else if (attachedTo !== network.id) {
-    const message = `Balancer ${id} is in network ${attachedTo}, and can be in only one: detach it there`;
-    plan.problems.push(new Stalled('LoadBalancerInOtherNetwork', message));
-  }
+    plan.changes.push(attachment(balancer, network.id, ip));
+  } else if (attachedTo !== network.id) plan.problems.push(inOtherNetwork(balancer));
   return plan;
 }
 
-/** A public interface that someone has turned off is turned on only if the spec or the endpoint asks for it. */
-function planInterface(
-  { cluster, spec }: BalancerInput,
-  balancer: LoadBalancer,
-): Plan<LoadBalancer> & { isPublic: boolean } {
-  const { id, public_net } = balancer;
+export function planBalancer(input: BalancerInput, balancer: LoadBalancer, record: CloudRecord): BalancerPlan {
+  const { cluster, spec, backends, network } = input;
+  // A public interface that someone has turned off is turned on only if the spec or the endpoint asks for it.
   const isNeeded = isPublicEndpoint(cluster, balancer);
-  const isPublic = isNeeded || (spec.publicInterface ?? public_net.enabled);
-  const change: Change<LoadBalancer> = {
-    reason: 'ChangeLoadBalancerPublicInterface',
-    what: `turn the public interface of balancer ${id} ${isPublic ? 'on' : 'off'}`,
-    apply: ({ loadBalancers }) => loadBalancers.setPublicInterface(id, isPublic),
-  };
+  const isPublic = isNeeded || (spec.publicInterface ?? balancer.public_net.enabled);
   const cause =
     "spec.controlPlaneLoadBalancer.publicInterface is false, but the endpoint is the balancer's public address";
-  const problem = new Stalled('PublicInterfaceInUse', `${cause}: move the endpoint first, or remove the field`);
-  return {
-    isPublic,
-    changes: isPublic === public_net.enabled ? [] : [change],
-    problems: isNeeded && spec.publicInterface === false ? [problem] : [],
-  };
-}
-
-export function planBalancer(input: BalancerInput, balancer: LoadBalancer, record: CloudRecord): BalancerPlan {
-  const { spec, backends, network } = input;
-  const publicInterface = planInterface(input, balancer);
-  const { isPublic } = publicInterface;
+  const inUse = new Stalled('PublicInterfaceInUse', `${cause}: move the endpoint first, or remove the field`);
   const targets = planTargets({ backends, network, family: spec.targetAddressFamily, isPublic }, balancer, record);
   const parts: Plan<LoadBalancer>[] = [
     planAttachment(input, balancer, record),
-    { changes: propertyChanges(spec, balancer) },
-    // Hetzner allows a public target only while the public interface is on.
-    ...(isPublic ? [publicInterface, targets] : [targets, publicInterface]),
+    { changes: propertyChanges(spec, balancer), problems: isNeeded && spec.publicInterface === false ? [inUse] : [] },
+    { ...targets, changes: withInterface(balancer, isPublic, targets.changes) },
     planServices(input, balancer, record),
   ];
   return {

@@ -1,0 +1,67 @@
+import { reasonsOf, reports, stalls, waits, waitsThenStalls } from './declare.ts';
+
+export const CLOUD_PROVIDER_REASONS = [
+  reasonsOf(['HetznerCluster'], {
+    CredentialsLeftBehind: stalls(
+      "In `TargetClusterSecretReady`: the workload cluster still has a copy of the operator's credentials from before",
+      'Give the CSI driver another token through `workloadSecretRef`. Delete the Secrets that the message names, and rotate the credentials',
+    ),
+    LoadBalancerDefaultsInvalid: stalls(
+      'An entry of `cloudProvider.loadBalancerDefaults` is unknown or unreadable, or suits one Service alone. No balancer is changed',
+      'Correct the entry that the message names',
+    ),
+    LoadBalancersOrphaned: stalls(
+      'Balancers outlived their Services, as when a finalizer was removed. They still count towards `maxLoadBalancers`',
+      'Delete them at Hetzner, or give a new Service the name of one',
+    ),
+    WorkloadSecretInvalid: stalls(
+      "With `Builtin`, the Secret of `workloadSecretRef` holds the operator's own token or Robot password",
+      'Store a token of its own there',
+    ),
+    ExternalCloudProviderRunning: waits(
+      'Another cloud controller holds its Lease or has a running pod, so no Node or Service is touched',
+      'Uninstall it',
+    ),
+    NodeNotInitialized: waits(
+      'A Node has no machine, has the provider ID of another server, or its facts are not known yet. It is left alone',
+      'If it lasts, delete the Node',
+    ),
+  }),
+  reasonsOf(['Service'], {
+    AnnotationInvalid: stalls(
+      "An annotation's value cannot be read, or cannot work. The balancer stays as it is",
+      'Correct the annotation that the message names',
+    ),
+    CertificateNotIssued: waitsThenStalls(
+      'Hetzner is issuing the managed certificate, or has failed to',
+      "Check that the domains' zone is at Hetzner. To try again, delete the certificate there",
+    ),
+    NoUsablePort: stalls(
+      'The Service has no TCP port with a node port, so it gets no balancer',
+      'Add one, or use another type of Service',
+    ),
+    NotAllowed: stalls(
+      "An annotation names a balancer, certificate or address that is not this cluster's",
+      "Remove it, or have the administrator allow it in the HetznerCluster's `cloudProvider`",
+    ),
+    TooManyLoadBalancers: stalls(
+      'The cluster has its `cloudProvider.maxLoadBalancers`',
+      'Delete another Service, or have the administrator raise the limit',
+    ),
+    AnnotationIgnored: reports(
+      'An annotation is unknown, or has no effect on this balancer',
+      'Remove it, or do as the message says',
+    ),
+    FieldIgnored: reports(
+      'Hetzner cannot honour a port that is not TCP or has no node port, `loadBalancerSourceRanges` or `loadBalancerIP`',
+      'Remove it. To restrict clients, filter behind the balancer, with the proxy protocol',
+    ),
+    LoadBalancerFull: reports(
+      "The balancer's type has no room for some ports or nodes",
+      'Choose a larger `type`, or fewer nodes with `node-selector`',
+    ),
+    ChangesThrottled: waits(
+      "The Service, or the cluster's Services together, have had their share of changes at Hetzner",
+    ),
+  }),
+] as const;

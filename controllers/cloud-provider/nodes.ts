@@ -1,0 +1,165 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { type ClusterNode, findNode, nodesNamed, watchCluster } from '../../domain/nodes/lookup.ts';
+import { dedicatedServerIn } from '../../domain/nodes/names.ts';
+import { hasTaint, Node, type NodeAddress, PROVIDED_IP_ANNOTATION } from '../../domain/nodes/node.ts';
+import { PerMachine } from '../../domain/nodes/per-machine.ts';
+import type { Services } from '../../domain/services.ts';
+import { trustedAddresses } from '../../domain/trust/node-addresses.ts';
+import { type Sources, sourcesFor } from '../../domain/trust/sources.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import { TokenBucket } from '../../operator/token-bucket.ts';
+import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+import type { WorkloadController } from '../../operator/workload-runner.ts';
+import { findInstance, type Instance, isConfirmedGone } from './instance.ts';
+
+const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
+const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
+/** A kubelet that sets its own addresses again and again is corrected this often, and then twice a minute. */
+const CORRECTIONS = 10;
+
+/** What is remembered of a Node, so that it cannot make us work without end. */
+interface NodeState {
+  corrections: TokenBucket;
+  /** For direct reads at Hetzner. */
+  reads: TokenBucket;
+  lastWarning?: string;
+}
+
+interface Context {
+  scope: BaseScope<HetznerCluster>;
+  workload: WorkloadCluster;
+  sources: Sources;
+  known: ClusterNode;
+  state: NodeState;
+}
+
+/** Initialises Nodes, keeps their addresses true, and follows their servers' power and existence. */
+export class NodeController implements WorkloadController<HetznerCluster, Node> {
+  readonly name = 'node';
+  readonly resource = Node;
+  readonly keyOf = ({ metadata }: Node): string => metadata.name;
+  readonly #services: Services;
+  readonly #states: PerMachine<NodeState>;
+
+  constructor(services: Services) {
+    this.#services = services;
+    this.#states = new PerMachine(services.store, () => ({
+      corrections: new TokenBucket(CORRECTIONS, 30_000),
+      reads: new TokenBucket(2, services.settings.syncPeriodMs),
+    }));
+  }
+
+  async reconcile(scope: Context['scope'], [node]: [Node, ...Node[]], workload: WorkloadCluster): Promise<void> {
+    const { name } = node.metadata;
+    watchCluster(scope);
+    const known = findNode(scope, scope.object, name);
+    if ('unknown' in known) {
+      const [only, twin] = nodesNamed(scope, scope.object, name);
+      // Cluster API is about to delete it.
+      if (only && !twin) return;
+      throw new Waiting('NodeNotInitialized', known.unknown);
+    }
+    const sources = sourcesFor(scope, this.#services.accounts);
+    const context = { scope, workload, sources, known, state: this.#states.of(known.machine) };
+    const instance = await findInstance(sources, known);
+    if (!instance) return removeIfGone(context, node);
+    assertOwnProviderID(context, node, instance);
+
+    const isOff = instance.isOff ?? (await isDedicatedOff(context, node));
+    const current = await workload.update(
+      Node,
+      node,
+      (draft) => isOff !== undefined && setTaint(draft, SHUTDOWN_TAINT, isOff),
+    );
+    const addressed = await setAddresses(context, current, instance);
+    if (hasTaint(addressed, UNINITIALIZED_TAINT)) await initialize(context, addressed, instance);
+  }
+}
+
+function readinessOf({ status }: Node): string | undefined {
+  return status?.conditions?.[0]?.status;
+}
+
+function setTaint(draft: Node, key: string, isWanted: boolean): void {
+  if (hasTaint(draft, key) === isWanted) return;
+  const others = draft.spec.taints?.filter((taint) => taint.key !== key) ?? [];
+  draft.spec.taints = isWanted ? [...others, { key, effect: 'NoSchedule' }] : others;
+}
+
+function warn({ workload, state }: Context, node: Node, reason: string, message: string): void {
+  if (state.lastWarning !== message) workload.events.send(node, { type: 'Warning', reason, message });
+  state.lastWarning = message;
+}
+
+/** A provider ID cannot be changed, and Cluster API would take the Node for another Machine's. */
+function assertOwnProviderID(context: Context, node: Node, { providerID }: Instance): void {
+  const given = node.spec.providerID;
+  const isOtherSpelling = context.known.host && dedicatedServerIn(given) === context.known.host.spec.serverID;
+  if (!given || given === providerID || isOtherSpelling) return;
+  const message = `The provider ID of Node ${node.metadata.name} is not ${providerID}: correct its kubelet's --provider-id, and delete the Node`;
+  warn(context, node, 'ProviderIDMismatch', message);
+  throw new Waiting('NodeNotInitialized', message);
+}
+
+function takeRead({ scope, state }: Context): boolean {
+  const isAllowed = state.reads.take();
+  scope.requeueAfter(Math.max(state.reads.waitMs, 1000));
+  return isAllowed;
+}
+
+/** As in Kubernetes' own controller, a Node that is Ready is never deleted. */
+async function removeIfGone(context: Context, node: Node): Promise<void> {
+  const { scope, workload, sources, known } = context;
+  const isInDoubt = readinessOf(node) !== 'True';
+  if (isInDoubt && takeRead(context) && (await isConfirmedGone(sources, known)) && scope.isActive) {
+    await workload.client.delete(Node, node.metadata);
+    return scope.event('NodeDeleted', `Deleted the Node ${known.name}, since Hetzner no longer has its server`);
+  }
+  if (hasTaint(node, UNINITIALIZED_TAINT))
+    throw new Waiting('NodeNotInitialized', `Hetzner does not list the server of ${known.name}`);
+}
+
+/** It costs a Robot request, so it is asked only while the kubelet is silent. Undefined: not asked this time. */
+async function isDedicatedOff(context: Context, node: Node): Promise<boolean | undefined> {
+  const { sources, known } = context;
+  if (!known.host || readinessOf(node) !== 'Unknown') return false;
+  return takeRead(context)
+    ? (await (await sources.robot()).client.resetOptions(known.host.spec.serverID)).isOff
+    : undefined;
+}
+
+/** In doubt, a Node keeps the addresses that it has. */
+async function setAddresses(context: Context, node: Node, instance: Instance): Promise<Node> {
+  const { scope, workload, sources, known, state } = context;
+  const isNew = hasTaint(node, UNINITIALIZED_TAINT);
+  const askedFor = node.metadata.annotations?.[PROVIDED_IP_ANNOTATION]?.split(',').map((text) => text.trim()) ?? [];
+  const trusted = await trustedAddresses(sources, known, instance.addresses, askedFor.slice(0, 2));
+  if ('unknown' in trusted) {
+    if (isNew) throw new Waiting('NodeNotInitialized', trusted.unknown);
+    return node;
+  }
+  const { addresses, refusals } = trusted;
+  if (refusals.length > 0)
+    warn(context, node, 'NodeIPRefused', `Left out the kubelet's --node-ip ${refusals.join('; ')}`);
+  const unordered = (list: NodeAddress[] = []): string[] =>
+    list.map(({ type, address }) => `${type} ${address}`).sort();
+  if (isDeepStrictEqual(unordered(addresses), unordered(node.status?.addresses))) return node;
+  if (!state.corrections.take()) {
+    if (isNew)
+      throw new Waiting('NodeNotInitialized', `${known.name} keeps changing its addresses`, state.corrections.waitMs);
+    scope.requeueAfter(state.corrections.waitMs);
+    return node;
+  }
+  return workload.update(Node, node, (draft) => (draft.status = { ...draft.status, addresses }), 'status');
+}
+
+async function initialize({ workload }: Context, node: Node, { providerID, labels }: Instance): Promise<void> {
+  await workload.update(Node, node, (draft) => {
+    draft.spec.providerID ||= providerID;
+    draft.metadata.labels = { ...draft.metadata.labels, ...labels };
+    setTaint(draft, UNINITIALIZED_TAINT, false);
+  });
+  workload.events.send(node, { type: 'Normal', reason: 'Synced', message: `Initialised as ${providerID}` });
+}

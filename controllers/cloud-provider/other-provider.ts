@@ -1,0 +1,65 @@
+import { type KubeObject, keyOf } from '../../operator/objects.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import type { CachedResource } from '../../operator/store.ts';
+import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+
+// Two cloud providers would undo each other's work.
+
+interface LeaderLease extends KubeObject {
+  spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
+  /** When this version reached our cache, by our clock. */
+  seenAt?: number;
+}
+
+const LEASE = { namespace: 'kube-system', name: 'cloud-controller-manager' };
+const LeaderLease: CachedResource<LeaderLease> = {
+  apiVersion: 'coordination.k8s.io/v1',
+  kind: 'Lease',
+  plural: 'leases',
+  caching: {
+    namespace: LEASE.namespace,
+    fieldSelector: `metadata.name=${LEASE.name}`,
+    trim: (lease) => ({ ...lease, seenAt: Date.now() }),
+  },
+};
+
+/** With one replica, as its charts install it, Hetzner's cloud controller takes no Lease. Its labels differ by chart. */
+const ControllerPod: CachedResource<KubeObject> = {
+  apiVersion: 'v1',
+  kind: 'Pod',
+  plural: 'pods',
+  caching: {
+    namespace: 'kube-system',
+    labelSelector: 'app.kubernetes.io/name in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)',
+    fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
+    metadataOnly: true,
+  },
+};
+
+/** How far the holder's clock may be behind ours. */
+const CLOCK_SKEW_MS = 60_000;
+
+export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluster): void {
+  // Both caches start at once.
+  workload.cache(ControllerPod);
+  const leases = workload.liveCache(scope, LeaderLease);
+  const pods = workload.liveCache(scope, ControllerPod);
+  const cure = 'so Nodes and Services are left to it: uninstall it';
+
+  const { spec, seenAt = 0 } = leases.get(keyOf(LEASE)) ?? {};
+  const renewedAt = Math.min(seenAt, Date.parse(spec?.renewTime ?? '') + CLOCK_SKEW_MS);
+  const leftMs = renewedAt + (spec?.leaseDurationSeconds ?? 0) * 1000 - Date.now();
+  scope.watch(leases.changesTo(keyOf(LEASE)));
+  if (spec?.holderIdentity && leftMs > 0) {
+    throw new Waiting(
+      'ExternalCloudProviderRunning',
+      `A cloud controller holds the Lease ${keyOf(LEASE)}, ${cure}`,
+      leftMs,
+    );
+  }
+  scope.watch((wake) => pods.onChange(wake));
+  const [pod] = pods.list();
+  if (pod)
+    throw new Waiting('ExternalCloudProviderRunning', `The pod ${keyOf(pod.metadata)} is a cloud controller, ${cure}`);
+}

@@ -1,0 +1,147 @@
+import { createHash } from 'node:crypto';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
+import { KubeService, SERVICE_FINALIZER, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
+import { WHOLE_BALANCER } from '../../domain/balancers/service-plan.ts';
+import type { Warning } from '../../domain/balancers/service-spec.ts';
+import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
+import type { CloudWriter } from '../../domain/ownership/converge.ts';
+import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
+import { isUntouched, recording } from '../../domain/ownership/record.ts';
+import type { Services } from '../../domain/services.ts';
+import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { Term } from '../../hetzner/inventory.ts';
+import type { Notice } from '../../operator/events.ts';
+import { addFinalizer, keyOf } from '../../operator/objects.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import { RefCounted } from '../../operator/ref-counted.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import { Notifier } from '../../operator/source.ts';
+import { TokenBucket } from '../../operator/token-bucket.ts';
+import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+
+/** Changes at Hetzner, of about four requests each: so many at once, and then one in each of these periods. */
+const OF_CLUSTER = [200, 10_000] as const;
+const OF_SERVICE = [60, 30_000] as const;
+
+interface ClusterLimits {
+  changes: TokenBucket;
+  /** Tells the Services that wait at `maxLoadBalancers`. */
+  room: Notifier;
+}
+
+const clusterLimits = new RefCounted<ClusterLimits>();
+const serviceBuckets = new RefCounted<TokenBucket>();
+const backoffs = new RefCounted<WriteBackoff>();
+
+export function clusterLimitsOf(scope: BaseScope): ClusterLimits {
+  const create = (): ClusterLimits => ({ changes: new TokenBucket(...OF_CLUSTER), room: new Notifier() });
+  return clusterLimits.use(scope.object.metadata.uid, create, scope.watch);
+}
+
+/** One Service during one reconcile. */
+export class ServiceScope {
+  /** With this reconcile's writes. */
+  service: KubeService;
+  readonly owner: BaseScope<HetznerCluster>;
+  readonly workload: WorkloadCluster;
+  readonly warnings: Warning[] = [];
+  readonly #services: Services;
+  readonly #buckets: TokenBucket[];
+
+  constructor(owner: BaseScope<HetznerCluster>, workload: WorkloadCluster, service: KubeService, services: Services) {
+    this.owner = owner;
+    this.workload = workload;
+    this.service = service;
+    this.#services = services;
+    const key = `${owner.object.metadata.uid} ${service.metadata.uid}`;
+    const own = serviceBuckets.use(key, () => new TokenBucket(...OF_SERVICE), owner.watch);
+    this.#buckets = [own, clusterLimitsOf(owner).changes];
+  }
+
+  get cluster(): HetznerCluster {
+    return this.owner.object;
+  }
+
+  /** On its balancer and its managed certificate. */
+  get labels(): Labels {
+    return { ...serviceLabels(this.cluster), [SERVICE_UID_LABEL]: this.service.metadata.uid };
+  }
+
+  get term(): Term {
+    return withLabel(SERVICE_UID_LABEL, this.service.metadata.uid);
+  }
+
+  async openCloud(): Promise<CloudWriter> {
+    const { owner, cluster, service } = this;
+    const {
+      accounts,
+      settings: { syncPeriodMs },
+    } = this.#services;
+    const project = await accounts.cloud(owner, cluster.spec.hetznerSecretRef);
+    // In another project every balancer would look deleted. The cluster's own controller notes a token that is right.
+    if (hasTokenChanged(cluster, project) && !isUntouched(cluster))
+      await assertSameProject(project, cluster, syncPeriodMs);
+    const input = JSON.stringify([
+      service.metadata.uid,
+      service.metadata.annotations,
+      service.spec,
+      cluster.metadata.generation,
+    ]);
+    const key = `${project.tokenDigest} ${createHash('sha256').update(input).digest('hex')}`;
+    return {
+      scope: {
+        requeueAfter: (ms) => owner.requeueAfter(ms),
+        event: (reason, message) => this.event('Normal', reason, message),
+      },
+      project,
+      syncPeriodMs,
+      backoff: backoffs.use(key, () => new WriteBackoff(syncPeriodMs), owner.watch),
+      ledger: { read: () => WHOLE_BALANCER, beforeWrite: () => this.#beforeWrite(project), replace: async () => {} },
+    };
+  }
+
+  /** Call before any request that the Service causes. Machines keep half of the project's budget to themselves. */
+  assertRoom({ budget }: CloudProject): void {
+    budget.assertRoom('service');
+    const waitMs = Math.max(...this.#buckets.map((bucket) => bucket.waitMs));
+    if (waitMs > 0)
+      throw new Waiting('ChangesThrottled', 'Too many changes at Hetzner; the rest follow slowly', waitMs);
+  }
+
+  /** For a change, or for direct reads that may lead to none. */
+  spend(project: CloudProject): void {
+    this.assertRoom(project);
+    for (const bucket of this.#buckets) bucket.take();
+  }
+
+  /** Call before anything gets our labels: the cluster's deletion must know to look, and must not have begun. */
+  async recordOnCluster(project: CloudProject): Promise<void> {
+    const { store } = this.owner.runtime;
+    const cluster = store.cache(HetznerCluster).get(keyOf(this.cluster.metadata));
+    if (!cluster || cluster.metadata.deletionTimestamp)
+      throw new Waiting('ClusterDeleting', 'The cluster is being deleted');
+    await store.confirm(HetznerCluster, cluster, (draft) => {
+      recording(['service-balancers'])(draft);
+      noteToken(draft, project);
+    });
+  }
+
+  event(type: Notice['type'], reason: string, message: string): void {
+    if (type === 'Normal') this.owner.log.info({ reason, service: keyOf(this.service.metadata) }, message);
+    this.workload.events.send(this.service, { type, reason, message });
+  }
+
+  async update(change: (draft: KubeService) => void, subresource?: string): Promise<void> {
+    this.service = await this.workload.update(KubeService, this.service, change, subresource);
+  }
+
+  async #beforeWrite(project: CloudProject): Promise<void> {
+    if (!this.owner.isActive) throw new Waiting('Paused', 'The cluster is paused', 1000);
+    this.spend(project);
+    this.service = await this.workload.confirm(KubeService, this.service, (draft) => {
+      if (wantsBalancer(draft)) addFinalizer(draft, SERVICE_FINALIZER);
+    });
+  }
+}

@@ -1,0 +1,75 @@
+import { readFileSync } from 'node:fs';
+import { expect, test } from '@jest/globals';
+import fc from 'fast-check';
+import { selects } from '../hosts/selector.ts';
+import { ANNOTATION_NAMES, annotationsOf, defaultsOf } from './annotations.ts';
+import { ANNOTATION_PREFIX } from './kubernetes-service.ts';
+
+const read = (name, text) =>
+  annotationsOf({ metadata: { annotations: { [ANNOTATION_PREFIX + name]: text } } }).own[name];
+
+test.each([
+  ['location', ' FSN1\r\n', 'fsn1'],
+  ['uses-proxyprotocol', 'TRUE', true],
+  ['ipv6-disabled', '0', false],
+  ['health-check-interval', '10', 10],
+  ['health-check-interval', '1m', 60],
+  ['http-certificates', 'a, 42,a', ['a', '42']],
+  ['http-managed-certificate-domains', '*.Example.com', ['*.example.com']],
+])('%s: %j is read as %j', (name, text, value) => {
+  expect(read(name, text)).toEqual(value);
+});
+
+test.each([
+  ['disable-public-network', 'yes', 'true or false'],
+  ['health-check-interval', '1.5s', 'from 3s to 60s'],
+  ['hostname', '203.0.113.1', 'a DNS name'],
+  ['name', 'a\nb', 'a name'],
+  ['private-ipv4', '10.1', 'an IPv4 address'],
+  ['node-selector', 'a in b', 'a label selector'],
+  ['node-selector', 'a>b', 'a label selector'],
+  ['node-selector', 'a'.repeat(2049), 'at most 2048'],
+])('%s: %# is refused', (name, text, expected) => {
+  expect(() => read(name, text)).toThrow(`${ANNOTATION_PREFIX}${name} must be ${expected}`);
+});
+
+test('any text is read, or refused by the name of its annotation', () => {
+  const property = fc.property(
+    fc.constantFrom(...ANNOTATION_NAMES),
+    fc.string({ unit: 'binary-ascii' }),
+    (name, text) => {
+      try {
+        return read(name, text) !== undefined;
+      } catch (error) {
+        return error.reason === 'AnnotationInvalid' && error.message.includes(name);
+      }
+    },
+  );
+  fc.assert(property, { seed: 3391, numRuns: 2000 });
+});
+
+test.each([
+  ['', true],
+  ['role=web', true],
+  ['role == web, !gpu', true],
+  ['role!=web', false],
+  ['role in (db, web),example.com/size>3', true],
+  ['role notin (db,web)', false],
+  ['gpu', false],
+])('the node selector %j gives %s', (text, isSelected) => {
+  expect(selects(read('node-selector', text), { role: 'web', 'example.com/size': '4' })).toBe(isSelected);
+});
+
+test("a cluster's defaults may have the prefix, and must suit every Service", () => {
+  const of = (loadBalancerDefaults) =>
+    defaultsOf({ spec: { controlPlaneRegions: ['hel1'], cloudProvider: { loadBalancerDefaults } } });
+  expect(of({ [`${ANNOTATION_PREFIX}type`]: 'lb21' })).toEqual({ location: 'hel1', type: 'lb21' });
+  expect(of({ 'network-zone': 'us-east' })).toEqual({ 'network-zone': 'us-east' });
+  expect(() => of({ name: 'a' })).toThrow('["name"] suits one Service alone');
+  expect(() => of({ constructor: 'a' })).toThrow('["constructor"] is no annotation');
+});
+
+test('the manual names every annotation', () => {
+  const manual = readFileSync('docs/cloud-provider.md', 'utf8');
+  expect(ANNOTATION_NAMES.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
+});

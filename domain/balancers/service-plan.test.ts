@@ -1,0 +1,61 @@
+import { expect, test } from '@jest/globals';
+import { planServiceBalancer } from './service-plan.ts';
+import { servicesFor } from './service-spec.ts';
+
+const host = (number) => ({
+  name: `bm-${number}`,
+  isLeaving: false,
+  host: { provisioningState: 'provisioned', ipv4: `203.0.113.${number}` },
+});
+const ports = (...numbers) =>
+  servicesFor({ spec: { ports: numbers.map((port) => ({ port, nodePort: 30_000 + port })) } }, {}, []);
+const balancerWith = (fields) => ({
+  id: 7,
+  name: 'a',
+  public_net: { enabled: true, ipv4: { ip: '198.51.100.1' }, ipv6: { ip: '2001:db8::1' } },
+  private_net: [],
+  load_balancer_type: { name: 'lb11', max_services: 2, max_targets: 2 },
+  algorithm: { type: 'round_robin' },
+  services: [],
+  targets: [],
+  ...fields,
+});
+const target = (number) => ({ type: 'ip', ip: { ip: `203.0.113.${number}` } });
+const planFor = (input, fields) =>
+  planServiceBalancer({ annotations: {}, services: [], backends: [], ...input }, balancerWith(fields));
+const changesIn = ({ changes }) => changes.map(({ what }) => what);
+
+test('a full balancer keeps what it has, and says what is left out', () => {
+  const plan = planFor(
+    { services: ports(1, 2, 3), backends: [1, 2, 3].map(host) },
+    { services: ports(3), targets: [target(3)] },
+  );
+  expect(changesIn(plan)).toEqual(['add target 203.0.113.1 to balancer 7, for bm-1', 'add service 1 to balancer 7']);
+  expect(plan.warnings.map(({ message }) => message)).toEqual([
+    expect.stringContaining('the ports 2'),
+    expect.stringContaining('the nodes bm-2'),
+  ]);
+});
+
+test('a Node with no machine keeps its target, and gets none by what it says', () => {
+  const backends = [{ name: 'bm-1', isLeaving: false, claimedAddresses: ['203.0.113.1', '203.0.113.2'] }];
+  expect(changesIn(planFor({ backends }, { targets: [target(1), target(3)] }))).toEqual([
+    'remove target 203.0.113.3 from balancer 7',
+  ]);
+});
+
+test('nothing listens on a balancer that is to be private until it is', () => {
+  const input = {
+    annotations: { 'disable-public-network': true },
+    services: ports(1),
+    network: { id: 1, subnets: [] },
+  };
+  expect(changesIn(planFor(input))).toEqual([
+    'attach balancer 7 to network 1',
+    'turn the public interface of balancer 7 off',
+  ]);
+});
+
+test('listeners stay while their certificate is awaited', () => {
+  expect(changesIn(planFor({ services: undefined }, { services: ports(1) }))).toEqual([]);
+});

@@ -1,0 +1,132 @@
+import type { LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
+import type { Network } from '../../hetzner/cloud/networks.ts';
+import { namesOf } from '../../operator/messages.ts';
+import { contains } from '../addresses/ip.ts';
+import type { Change, Plan } from '../ownership/plan.ts';
+import type { CloudRecord } from '../ownership/record.ts';
+import type { AnnotationName, Annotations } from './annotations.ts';
+import {
+  attachment,
+  inOtherNetwork,
+  propertyChanges,
+  serviceChanges,
+  serviceRemovals,
+  withInterface,
+} from './changes.ts';
+import { ignoredAnnotations, type Warning } from './service-spec.ts';
+import { type Backend, planTargets, targetKeyOf, targetKeysOf } from './targets.ts';
+
+// Decisions about a Service's balancer. All of it is the Service's, so whatever that does not ask for goes.
+
+export interface ServiceBalancerInput {
+  annotations: Annotations;
+  /** Undefined while they cannot be known, as before a certificate is issued. Then those that are there stay. */
+  services?: Service[];
+  backends: Backend[];
+  network?: Network;
+}
+
+export const WHOLE_BALANCER: CloudRecord = { has: () => true };
+
+export function isToBePublic(annotations: Annotations, balancer?: LoadBalancer): boolean {
+  return !(annotations['disable-public-network'] ?? balancer?.public_net.enabled === false);
+}
+
+export function planServiceBalancer(
+  input: ServiceBalancerInput,
+  balancer: LoadBalancer,
+): Plan<LoadBalancer> & { warnings: Warning[] } {
+  const { annotations, network } = input;
+  const { name: type, max_services, max_targets } = balancer.load_balancer_type;
+  const isPublic = isToBePublic(annotations, balancer);
+  const [attached] = balancer.private_net;
+
+  const present = new Set(balancer.targets.map(targetKeyOf));
+  const [backends, spareBackends] = fitting(input.backends, max_targets, (backend) =>
+    targetKeysOf(backend).some((key) => present.has(key)),
+  );
+  const goesPrivate = annotations['use-private-ip'] || !isPublic;
+  const targetInput = {
+    backends,
+    network: goesPrivate ? network : undefined,
+    family: 'ipv4',
+    isPublic,
+    isExact: true,
+  } as const;
+  const targets = planTargets(targetInput, balancer, WHOLE_BALANCER);
+
+  const isListening = ({ listen_port }: Service): boolean =>
+    balancer.services.some((each) => each.listen_port === listen_port);
+  const [services, spareServices] = fitting(input.services ?? [], max_services, isListening);
+  // Nothing new listens on a public interface that is still to be switched off.
+  const safe = isPublic || !balancer.public_net.enabled ? services : services.filter(isListening);
+
+  const full = (what: string, left: string[]): Warning[] =>
+    left.length > 0
+      ? [
+          {
+            reason: 'LoadBalancerFull',
+            message: `An ${type} has no room for the ${what} ${namesOf(left)}: choose a larger type`,
+          },
+        ]
+      : [];
+  const fixed = (name: AnnotationName, isMet: boolean): Warning[] =>
+    ignoredAnnotations(annotations[name] && !isMet ? [name] : [], 'it cannot be changed; create the Service again');
+  const [ip, range] = [annotations['private-ipv4'], annotations['private-subnet-ip-range']];
+  return {
+    changes: [
+      ...(network && !attached ? [attachment(balancer, network.id, ip, range)] : []),
+      ...(input.services
+        ? serviceRemovals(
+            balancer,
+            WHOLE_BALANCER,
+            services.map(({ listen_port }) => listen_port),
+          )
+        : []),
+      ...propertyChanges(
+        { type: annotations.type, algorithm: annotations['algorithm-type'], name: annotations.name },
+        balancer,
+      ),
+      ...withInterface(balancer, isPublic, targets.changes),
+      ...safe.flatMap((service) => serviceChanges(balancer, service)),
+      ...reverseDnsChanges(annotations, balancer),
+    ],
+    problems: [
+      ...(network && attached && attached.network !== network.id ? [inOtherNetwork(balancer)] : []),
+      ...targets.problems,
+    ],
+    warnings: [
+      ...full(
+        'ports',
+        spareServices.map(({ listen_port }) => String(listen_port)),
+      ),
+      ...full(
+        'nodes',
+        spareBackends.map(({ name }) => name),
+      ),
+      ...fixed('private-ipv4', !attached || attached.ip === ip),
+      ...fixed('private-subnet-ip-range', !attached || !range || contains(range, attached.ip)),
+    ],
+  };
+}
+
+/** Those that fit and the rest. What is there already comes first, so that a newcomer displaces nothing. */
+function fitting<T>(items: T[], room: number, isPresent: (item: T) => boolean): [T[], T[]] {
+  const ordered = [...items.filter(isPresent), ...items.filter((item) => !isPresent(item))];
+  return [ordered.slice(0, room), ordered.slice(room)];
+}
+
+function reverseDnsChanges(annotations: Annotations, { id, public_net }: LoadBalancer): Change<LoadBalancer>[] {
+  return (['ipv4', 'ipv6'] as const).flatMap((family): Change<LoadBalancer>[] => {
+    const [name, { ip, dns_ptr }] = [annotations[`${family}-rdns`], public_net[family]];
+    if (!name || !ip || name === dns_ptr) return [];
+    const what = `set the reverse DNS of ${ip} to ${name}`;
+    return [
+      {
+        reason: 'ChangeLoadBalancerReverseDNS',
+        what,
+        apply: ({ loadBalancers }) => loadBalancers.changeReverseDns(id, ip, name),
+      },
+    ];
+  });
+}

@@ -1,0 +1,42 @@
+import type { KubeObject } from '../../operator/objects.ts';
+import type { CachedResource } from '../../operator/store.ts';
+
+export interface NodeAddress {
+  type: string;
+  address: string;
+}
+
+export interface Node extends KubeObject {
+  spec: { podCIDRs?: string[]; providerID?: string; taints?: { key: string; effect: string }[] };
+  status?: { addresses?: NodeAddress[]; conditions?: { type: string; status: string }[] };
+}
+
+/** What the kubelet's `--node-ip` asks for. */
+export const PROVIDED_IP_ANNOTATION = 'alpha.kubernetes.io/provided-node-ip';
+
+/** A workload cluster's Node. Its kubelet writes it, so nothing in it is proof. */
+export const Node: CachedResource<Node> = {
+  apiVersion: 'v1',
+  kind: 'Node',
+  plural: 'nodes',
+  clusterScoped: true,
+  caching: { trim },
+};
+
+function trim({ apiVersion, kind, metadata, spec: { podCIDRs, providerID, taints }, status }: Node): Node {
+  const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels } = metadata;
+  const providedIP = metadata.annotations?.[PROVIDED_IP_ANNOTATION]?.slice(0, 128);
+  const annotations = providedIP ? { [PROVIDED_IP_ANNOTATION]: providedIP } : undefined;
+  const conditions = status?.conditions?.flatMap(({ type, status }) => (type === 'Ready' ? { type, status } : []));
+  return {
+    apiVersion,
+    kind,
+    metadata: { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels, annotations },
+    spec: { podCIDRs, providerID, taints },
+    status: { addresses: status?.addresses, conditions },
+  };
+}
+
+export function hasTaint({ spec }: Node, key: string): boolean {
+  return spec.taints?.some((taint) => taint.key === key) ?? false;
+}

@@ -1,0 +1,23 @@
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import type { KubeObject, Resource } from '../../operator/objects.ts';
+import type { Store } from '../../operator/store.ts';
+
+/** A value for each machine, which lasts as long as that does. So deleting its Node or its CSRs wins a node nothing. */
+export class PerMachine<T> {
+  readonly #values = new Map<string | undefined, T>();
+  readonly #create: () => T;
+
+  constructor(store: Store, create: () => T) {
+    this.#create = create;
+    for (const kind of [HCloudMachine, HetznerBareMetalMachine] as Resource[]) {
+      store.cache(kind).onChange((_key, before, after) => after || this.#values.delete(before?.metadata.uid));
+    }
+  }
+
+  of({ metadata: { uid } }: KubeObject): T {
+    const value = this.#values.get(uid) ?? this.#create();
+    this.#values.set(uid, value);
+    return value;
+  }
+}

@@ -1,0 +1,150 @@
+import { afterEach, expect, test } from '@jest/globals';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import { Secret } from '../../operator/objects.ts';
+import { secretText } from '../../operator/secrets.ts';
+import { untilListedTwice } from '../cluster/scene.ts';
+import { untilDecided } from '../sandbox/certificates.ts';
+import { NodeObject, UNINITIALIZED_TAINT } from '../sandbox/kubernetes/kubelet.ts';
+import { CLUSTER, secret } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { PINNED_IP, Scene } from './scene.ts';
+
+// Each test has the whole workload cluster, so they run one after another.
+const sandbox = useSandbox({ hasWorkloadCluster: true, operator: { flags: ['--sync-period=2s'] } });
+let scene;
+afterEach(() => scene.end());
+
+const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
+const taintsOf = ({ spec }) => (spec.taints ?? []).map(({ key }) => key);
+const addressesOn = ({ status }) => (status.addresses ?? []).map(({ type, address }) => `${type} ${address}`);
+const untilNode = (name, holds) => scene.workload.until(NodeObject, name, holds);
+const untilInitialized = (name) => untilNode(name, (node) => !taintsOf(node).includes(UNINITIALIZED_TAINT));
+const setReady = (name, status) =>
+  scene.workload.patch(NodeObject, name, { status: { conditions: [{ type: 'Ready', status }] } }, 'status');
+
+test("new Nodes get their provider ID, labels and trusted addresses, and never a neighbour's", async () => {
+  scene = await Scene.start(sandbox);
+  const { tenant, metal, workload } = scene;
+  const { server, kubelet } = await scene.addCloudMachine('cloud-a');
+  await kubelet.registerUninitialized(PINNED_IP);
+  await metal.kubelet.registerUninitialized(PINNED_IP);
+
+  const cloud = await untilInitialized('cloud-a');
+  expect(cloud.spec.providerID).toBe(`hcloud://${server.id}`);
+  expect(cloud.metadata.labels).toMatchObject({
+    'instance.hetzner.cloud/provided-by': 'cloud',
+    'node.kubernetes.io/instance-type': 'cx23',
+    'topology.kubernetes.io/region': 'fsn1',
+    'topology.kubernetes.io/zone': 'fsn1-dc14',
+  });
+  expect(addressesOn(cloud)).toEqual([
+    'Hostname cloud-a',
+    `ExternalIP ${server.ipv4}`,
+    `InternalIP ${server.private_net[0].ip}`,
+  ]);
+  expect((await sandbox.workload.admin.untilEvent('NodeIPRefused', 'cloud-a')).message).toContain(PINNED_IP);
+
+  const dedicated = await untilInitialized(metal.kubelet.name);
+  expect(dedicated.spec.providerID).toBe(`hcloud://bm-${metal.server.number}`);
+  expect(dedicated.metadata.labels['instance.hetzner.cloud/provided-by']).toBe('robot');
+  expect(addressesOn(dedicated)).toEqual([
+    `InternalIP ${PINNED_IP}`,
+    `Hostname ${metal.kubelet.name}`,
+    `ExternalIP ${metal.ip}`,
+  ]);
+  const csr = await metal.kubelet.requestCertificate([PINNED_IP, metal.ip]);
+  expect((await untilDecided(workload, csr)).type).toBe('Approved');
+
+  // What a kubelet writes itself is corrected, and addresses follow the facts.
+  await kubelet.register([PINNED_IP]);
+  await untilNode('cloud-a', (node) => addressesOn(node).join() === addressesOn(cloud).join());
+  server.private_net[0].ip = '10.0.0.77';
+  await untilNode('cloud-a', (node) => addressesOn(node).includes('InternalIP 10.0.0.77'));
+  await scene.configure({ cloudProvider: { addressFamily: 'dualstack' } });
+  await untilNode('cloud-a', (node) => addressesOn(node).includes(`ExternalIP ${server.ipv6Net}1`));
+
+  const stranger = await sandbox.kubelet('stranger');
+  await stranger.registerUninitialized();
+  const thief = await scene.addCloudMachine('cloud-b');
+  await thief.kubelet.registerUninitialized(undefined, cloud.spec.providerID);
+  await sandbox.workload.admin.untilEvent('ProviderIDMismatch', 'cloud-b');
+  await tenant.kube.until(HetznerCluster, CLUSTER, (cluster) =>
+    conditionOf(cluster, 'CloudProviderReady').message.includes('cloud-b, stranger'),
+  );
+  for (const name of ['stranger', 'cloud-b']) {
+    expect(taintsOf(await workload.get(NodeObject, name))).toContain(UNINITIALIZED_TAINT);
+    await workload.delete(NodeObject, name);
+  }
+  await scene.untilProvider('Ready');
+  expect(await workload.client.list(Secret)).toEqual([]);
+});
+
+test('a server that is off taints its Node, and only one that is confirmed gone deletes it', async () => {
+  scene = await Scene.start(sandbox);
+  const { tenant, metal, workload } = scene;
+  const { server, kubelet } = await scene.addCloudMachine('cloud-a');
+  for (const each of [kubelet, metal.kubelet]) await each.registerUninitialized();
+  const names = ['cloud-a', metal.kubelet.name];
+  const untilShutdown = async (isShutdown) => {
+    for (const name of names) await untilNode(name, (node) => taintsOf(node).includes(SHUTDOWN_TAINT) === isShutdown);
+  };
+  for (const name of names) await untilInitialized(name);
+  for (const name of names) await setReady(name, 'Unknown');
+  server.status = 'off';
+  Object.assign(metal.server, { resetTypes: ['power', 'hw'], isOff: true });
+  await untilShutdown(true);
+  server.status = 'running';
+  metal.server.isOff = false;
+  await untilShutdown(false);
+
+  const outage = { status: 503, body: 'Service Unavailable' };
+  const listAgain = tenant.cloud.listNothing('servers');
+  const recover = tenant.cloud.intercept((request, proceed) =>
+    request.path === `/servers/${server.id}` ? outage : proceed(),
+  );
+  await scene.untilProvider('HCloudKeepsFailing');
+  recover();
+  await untilListedTwice(tenant.cloud, '/servers');
+  listAgain();
+  const other = await sandbox.addTenant();
+  await tenant.kube.apply(other.credentials());
+  await untilListedTwice(other.cloud, '/servers');
+  await until(
+    "the other account's servers",
+    () => other.robot.log.filter(({ path }) => path === '/server').length >= 2,
+  );
+  expect(await workload.list(NodeObject)).toHaveLength(2);
+
+  await tenant.kube.apply(tenant.credentials());
+  tenant.cloud.servers.all.delete(server.id);
+  tenant.robot.servers.delete(metal.server.number);
+  for (const name of names) await workload.untilGone(NodeObject, name);
+});
+
+test("an earlier copy of the credentials is reported, and workloadSecretRef's is copied instead", async () => {
+  scene = await Scene.start(sandbox, { mode: 'External' });
+  const { kube, cloud } = scene.tenant;
+  const system = scene.workload.in('kube-system');
+  const untilCopy = (reason) => kube.untilReason(HetznerCluster, CLUSTER, reason, 'TargetClusterSecretReady');
+  await untilCopy('Ready');
+  expect(conditionOf(await kube.get(HetznerCluster, CLUSTER), 'CloudProviderReady')).toBeUndefined();
+
+  await scene.configure({ cloudProvider: { mode: 'Builtin' } });
+  expect((await untilCopy('CredentialsLeftBehind')).message).toContain('kube-system/hcloud, kube-system/hetzner');
+  await kube.apply(secret('csi', { token: `${cloud.token}\n` }));
+  await scene.configure({ workloadSecretRef: { name: 'csi' } });
+  await untilCopy('WorkloadSecretInvalid');
+
+  await kube.apply(secret('csi', { token: 'of-the-driver\r\n' }));
+  await system.delete(Secret, 'hetzner');
+  await untilCopy('Ready');
+  const copies = await system.list(Secret);
+  expect(copies.map((copy) => [copy.metadata.name, secretText(copy, 'token')])).toEqual([
+    ['csi', 'of-the-driver'],
+    ['hcloud', 'of-the-driver'],
+  ]);
+  const texts = copies.flatMap((copy) => Object.keys(copy.data).map((key) => secretText(copy, key)));
+  expect(scene.tenant.secretTexts.filter((text) => texts.includes(text))).toEqual([]);
+});
