@@ -62,6 +62,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
 
   stop(): Promise<void> {
     this.#unsubscribe();
+    clearTimeout(this.#notice);
     return this.#loop.stop();
   }
 

@@ -24,6 +24,7 @@ test.each([
   ['disable-public-network', 'yes', 'true or false'],
   ['health-check-interval', '1.5s', 'from 3s to 60s'],
   ['hostname', '203.0.113.1', 'a DNS name'],
+  ['health-check-http-domain', `${'a.'.repeat(64)}com`, 'a DNS name of at most 128'],
   ['name', 'a\nb', 'a name'],
   ['private-ipv4', '10.1', 'an IPv4 address'],
   ['node-selector', 'a in b', 'a label selector'],

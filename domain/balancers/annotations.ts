@@ -9,7 +9,7 @@ import { ANNOTATION_PREFIX, type KubeService, MAX_ANNOTATION_LENGTH } from './ku
 // The annotations of Hetzner's cloud controller, by their names after the prefix.
 
 /** Gives undefined for text that it cannot read. */
-type Format<T> = { expected: string; parse(text: string): T | undefined };
+type Format<T> = { expected: string; parse: (text: string) => T | undefined };
 
 function matching(pattern: RegExp, expected: string): Format<string> {
   return { expected, parse: (text) => (pattern.test(text) ? text : undefined) };
@@ -76,7 +76,7 @@ const FORMATS = {
   protocol,
   'uses-proxyprotocol': boolean,
   'http-cookie-name': matching(/^[\w!#$%&'*+.^`|~-]{1,100}$/, "a cookie's name"),
-  'http-cookie-lifetime': seconds(60, 86_400),
+  'http-cookie-lifetime': seconds(30, 86_400),
   'http-timeout-idle': seconds(30, 300),
   'http-sticky-sessions': boolean,
   'http-redirect-http': boolean,
@@ -89,7 +89,9 @@ const FORMATS = {
   'health-check-interval': seconds(3, 60),
   'health-check-timeout': seconds(1, 60),
   'health-check-retries': count(1, 5),
-  'health-check-http-domain': dnsName,
+  'health-check-http-domain': lowerCase(
+    matching(new RegExp(`^(?=.{1,128}$)${DNS_NAME}$`), 'a DNS name of at most 128 characters'),
+  ),
   'health-check-http-path': matching(/^\/[!-~]{0,255}$/, 'a path that starts with /'),
   'health-check-http-validate-certificate': boolean,
   'http-status-codes': listOf(matching(/^[1-5][\d?]{2}$/, 'a code such as 200 or 2??')),

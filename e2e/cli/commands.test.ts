@@ -110,7 +110,10 @@ test.concurrent('doctor finds nothing wrong with a sound cluster', async () => {
       .map((line) => line.split(/ {3,}/).slice(0, 2)),
   ).toEqual([
     ['CHECK', 'RESULT'],
-    ...[...checks, 'Hosts', 'vSwitch', 'Robot firewall', 'Addresses', 'Operator'].map((check) => [check, 'ok']),
+    ...[...checks, 'Hosts', 'vSwitch', 'Robot firewall', 'Addresses', 'Cloud provider', 'Operator'].map((check) => [
+      check,
+      'ok',
+    ]),
   ]);
   expect(stdout).toContain('253 are free');
   expect(exitCode).toBe(0);
