@@ -22,6 +22,7 @@ export type Cluster = ApiObject<
   | undefined,
   {
     initialization?: { infrastructureProvisioned?: boolean; controlPlaneInitialized?: boolean };
+    controlPlane?: { desiredReplicas?: number; upToDateReplicas?: number };
     conditions?: Conditions;
   }
 >;
@@ -38,6 +39,16 @@ export type Machine = ApiObject<
   { nodeRef?: { name: string }; conditions?: Conditions; deprecated?: { v1beta1?: { conditions?: Conditions } } }
 >;
 export const Machine: Kind<Machine> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Machine', plural: 'machines' };
+
+export type MachineDeployment = ApiObject<
+  { replicas?: number; template?: { spec?: { infrastructureRef?: ContractReference } } },
+  { upToDateReplicas?: number }
+>;
+export const MachineDeployment: Kind<MachineDeployment> = {
+  apiVersion: 'cluster.x-k8s.io/v1beta2',
+  kind: 'MachineDeployment',
+  plural: 'machinedeployments',
+};
 
 export type Namespace = ApiObject;
 export const Namespace: Kind<Namespace> = {

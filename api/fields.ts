@@ -1,4 +1,4 @@
-import type { TObject, TSchema } from 'typebox';
+import { type TObject, type TOptional, type TSchema, type TUnsafe, Type } from 'typebox';
 import type { Column } from './kind.ts';
 import { flag, id, list, object, oneOf, optional, text, textMap, time } from './schema.ts';
 
@@ -21,6 +21,7 @@ export const condition = object('One aspect of the state.', {
 });
 
 export const conditionFields = {
+  observedGeneration: optional(id('The generation that the operator last worked on.')),
   conditions: optional(list('The state. Ready sums it up.', condition)),
   v1beta2: optional(
     object("CAPH's second list of conditions. Removed at the first reconcile.", {
@@ -28,6 +29,25 @@ export const conditionFields = {
     }),
   ),
 };
+
+/** For a status. kstatus takes an object with none for healthy, even if no operator has seen it. */
+export const NOT_OBSERVED_YET = { default: { observedGeneration: -1 } };
+
+/** The status of a machine template: what the autoscaler needs to scale from zero. */
+export function capacityFields(description: string): {
+  capacity: TOptional<TUnsafe<Record<string, string>>>;
+  nodeInfo: typeof nodeInfo;
+} {
+  const quantities = { type: 'object', description, additionalProperties: { 'x-kubernetes-int-or-string': true } };
+  return { capacity: optional(Type.Unsafe<Record<string, string>>(quantities)), nodeInfo };
+}
+
+const nodeInfo = optional(
+  object('What its nodes will be.', {
+    architecture: optional(text('amd64 or arm64.')),
+    operatingSystem: optional(text('linux.')),
+  }),
+);
 
 export const initialization = optional(
   object('Cluster API reads this.', { provisioned: optional(flag('Provisioning has finished. Never goes back.')) }),

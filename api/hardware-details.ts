@@ -13,6 +13,7 @@ export const hardwareDetails = object('The hardware, as the rescue system saw it
       flags: optional(list('Its features.', text())),
     }),
   ),
+  gpus: optional(list('The model of each NVIDIA graphics card.', text())),
   nics: optional(
     list(
       'One entry for each address of each interface, the vSwitch included.',

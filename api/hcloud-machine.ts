@@ -1,4 +1,12 @@
-import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS, REGIONS, sshKey } from './fields.ts';
+import {
+  CLUSTER_COLUMN,
+  COMMAND_NAME_RULE,
+  machineStatusFields,
+  NOT_OBSERVED_YET,
+  READY_COLUMNS,
+  REGIONS,
+  sshKey,
+} from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import {
   atCreation,
@@ -79,21 +87,25 @@ export const HCloudMachine = defineKind({
       ),
     ),
   ),
-  status: object('What was last observed.', {
-    region: optional(oneOf("The server's location.", REGIONS)),
-    failureDomain: optional(text('The same, for Cluster API.')),
-    instanceState: optional(text("Hetzner's status of the server.")),
-    sshKeys: optional(list('The keys that it was created with.', sshKey)),
-    bootState: optional(text('How far it is on the way to its operating system.')),
-    bootStateSince: optional(time('When bootState last changed.')),
-    externalIDs: optional(
-      object('Written by CAPH alone.', {
-        actionIdCreateServer: optional(id('The action that created the server.')),
-        actionIdEnableRescueSystem: optional(id('The action that enabled rescue.')),
-      }),
-    ),
-    ...machineStatusFields,
-  }),
+  status: object(
+    'What was last observed.',
+    {
+      region: optional(oneOf("The server's location.", REGIONS)),
+      failureDomain: optional(text('The same, for Cluster API.')),
+      instanceState: optional(text("Hetzner's status of the server.")),
+      sshKeys: optional(list('The keys that it was created with.', sshKey)),
+      bootState: optional(text('How far it is on the way to its operating system.')),
+      bootStateSince: optional(time('When bootState last changed.')),
+      externalIDs: optional(
+        object('Written by CAPH alone.', {
+          actionIdCreateServer: optional(id('The action that created the server.')),
+          actionIdEnableRescueSystem: optional(id('The action that enabled rescue.')),
+        }),
+      ),
+      ...machineStatusFields,
+    },
+    NOT_OBSERVED_YET,
+  ),
   columns: [
     CLUSTER_COLUMN,
     { name: 'Type', jsonPath: '.spec.type' },

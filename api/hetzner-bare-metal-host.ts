@@ -1,4 +1,4 @@
-import { conditionFields, READY_COLUMNS } from './fields.ts';
+import { conditionFields, NOT_OBSERVED_YET, READY_COLUMNS } from './fields.ts';
 import { hostRecord } from './host-record.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { flag, immutable, integer, ipv4Address, list, object, optional, rules, text } from './schema.ts';
@@ -27,6 +27,15 @@ const consumerRef = object(
   { 'x-kubernetes-map-type': 'atomic' },
 );
 
+const robotStatus = object('The server, as Robot last listed it.', {
+  listed: flag('The account has the server.'),
+  product: optional(text('Its product, such as AX42.')),
+  location: optional(text('Its location, such as fsn1.')),
+  datacenter: optional(text('Its data centre, such as fsn1-dc7.')),
+  cancelled: optional(flag('It has been cancelled, and Hetzner will take it away.')),
+  paidUntil: optional(text('The day until which it is paid.')),
+});
+
 export const HetznerBareMetalHost = defineKind({
   kind: 'HetznerBareMetalHost',
   shortName: 'hbmh',
@@ -42,6 +51,21 @@ export const HetznerBareMetalHost = defineKind({
       maintenanceMode: optional(
         flag('The host is not claimed or rebooted, and its Machine is marked for replacement.'),
       ),
+      cordoned: optional(flag('No machine claims the host. Its present machine stays.')),
+      serviceMode: optional(
+        flag(
+          'A technician has the server: nothing is sent to it, and its Machine stays. Afterwards its hardware is read.',
+        ),
+      ),
+      protectedDisks: optional(
+        list(
+          'WWNs or serial numbers of disks that are never installed on or wiped.',
+          text(undefined, { maxLength: 256, pattern: '\\S' }),
+          {
+            maxItems: 256,
+          },
+        ),
+      ),
       consumerRef: optional(consumerRef),
       status: optional(hostRecord),
     },
@@ -51,7 +75,7 @@ export const HetznerBareMetalHost = defineKind({
       fieldPath: '.status',
     }),
   ),
-  status: object('What was last observed.', conditionFields),
+  status: object('What was last observed.', { robot: optional(robotStatus), ...conditionFields }, NOT_OBSERVED_YET),
   columns: [
     { name: 'State', jsonPath: '.spec.status.provisioningState' },
     { name: 'IPv4', jsonPath: '.spec.status.ipv4' },
@@ -60,6 +84,11 @@ export const HetznerBareMetalHost = defineKind({
     ...READY_COLUMNS,
     { name: 'Server', type: 'integer', jsonPath: '.spec.serverID', isWide: true },
     { name: 'Maintenance', type: 'boolean', jsonPath: '.spec.maintenanceMode', isWide: true },
+    { name: 'Held for', jsonPath: '.spec.status.heldFor', isWide: true },
+    { name: 'Product', jsonPath: '.status.robot.product', isWide: true },
+    { name: 'Location', jsonPath: '.status.robot.location', isWide: true },
+    { name: 'Cancelled', type: 'boolean', jsonPath: '.status.robot.cancelled', isWide: true },
+    { name: 'Paid until', jsonPath: '.status.robot.paidUntil', isWide: true },
   ],
 });
 export type HetznerBareMetalHost = ObjectOf<typeof HetznerBareMetalHost>;

@@ -1,6 +1,6 @@
-import { templateOf } from './fields.ts';
+import { capacityFields, conditionFields, READY_COLUMNS, templateOf } from './fields.ts';
 import { bareMetalMachineFields } from './hetzner-bare-metal-machine.ts';
-import { defineKind } from './kind.ts';
+import { defineKind, type ObjectOf } from './kind.ts';
 import { object } from './schema.ts';
 
 export const HetznerBareMetalMachineTemplate = defineKind({
@@ -9,4 +9,14 @@ export const HetznerBareMetalMachineTemplate = defineKind({
   description: 'A template for HetznerBareMetalMachines.',
   // Rules that span fields are left to the copy, since a ClusterClass patches in the rest.
   spec: templateOf(object('The same as in a HetznerBareMetalMachine.', bareMetalMachineFields)),
+  status: object('What the autoscaler needs to scale from zero.', {
+    ...capacityFields('The least cpu, memory and GPUs among the hosts that it selects.'),
+    ...conditionFields,
+  }),
+  columns: [
+    { name: 'CPU', jsonPath: '.status.capacity.cpu' },
+    { name: 'Memory', jsonPath: '.status.capacity.memory' },
+    ...READY_COLUMNS,
+  ],
 });
+export type HetznerBareMetalMachineTemplate = ObjectOf<typeof HetznerBareMetalMachineTemplate>;

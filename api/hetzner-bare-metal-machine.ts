@@ -1,4 +1,4 @@
-import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, READY_COLUMNS } from './fields.ts';
+import { CLUSTER_COLUMN, COMMAND_NAME_RULE, machineStatusFields, NOT_OBSERVED_YET, READY_COLUMNS } from './fields.ts';
 import { installImage, sshSpec } from './install-image.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import {
@@ -40,6 +40,9 @@ export const bareMetalMachineFields = {
   installImage,
   hostSelector: optional(hostSelector),
   sshSpec: optional(sshSpec),
+  reuseHost: optional(
+    flag('When the machine goes, its host is held for the next one of its MachineDeployment or control plane.'),
+  ),
   skipCheckDisk: optional(flag("Skips the disks' health check before the install.")),
   providerID: optional(text("The node's provider ID. Written once, by the operator.", { maxLength: 512 })),
 };
@@ -89,11 +92,16 @@ export const HetznerBareMetalMachine = defineKind({
       ...immutable('roll out a new machine instead', 'installImage', 'hostSelector', 'sshSpec'),
     ),
   ),
-  status: object('What was last observed.', {
-    phase: optional(text('Pending, Provisioning, Running or Deleting.')),
-    lastUpdated: optional(time('When the phase last changed.')),
-    ...machineStatusFields,
-  }),
+  status: object(
+    'What was last observed.',
+    {
+      phase: optional(text('Pending, Provisioning, Running or Deleting.')),
+      lastUpdated: optional(time('When the phase last changed.')),
+      failureDomain: optional(text("Its host's location.")),
+      ...machineStatusFields,
+    },
+    NOT_OBSERVED_YET,
+  ),
   columns: [
     CLUSTER_COLUMN,
     { name: 'Host', jsonPath: '.metadata.annotations.infrastructure\\.cluster\\.x-k8s\\.io/HetznerBareMetalHost' },

@@ -1,4 +1,4 @@
-import { conditionFields, READY_COLUMNS } from './fields.ts';
+import { conditionFields, NOT_OBSERVED_YET, READY_COLUMNS } from './fields.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { id, immutable, integer, ipv4Range, object, optional, rules } from './schema.ts';
 
@@ -16,11 +16,15 @@ export const HetznerIPRange = defineKind({
       fieldPath: '.cidr',
     }),
   ),
-  status: object('What was last observed.', {
-    used: optional(integer('Addresses in it that hosts hold.')),
-    free: optional(integer('Addresses that it can still give out.')),
-    ...conditionFields,
-  }),
+  status: object(
+    'What was last observed.',
+    {
+      used: optional(integer('Addresses in it that hosts hold.')),
+      free: optional(integer('Addresses that it can still give out.')),
+      ...conditionFields,
+    },
+    NOT_OBSERVED_YET,
+  ),
   columns: [
     { name: 'vSwitch', type: 'integer', jsonPath: '.spec.vSwitchID' },
     { name: 'CIDR', jsonPath: '.spec.cidr' },

@@ -20,7 +20,13 @@ const secretInUse = object('Written by CAPH alone: keys go by their fingerprints
 /** A host's `spec.status`. It cannot be observed again, and `clusterctl move` would drop it from `.status`. */
 export const hostRecord = object("The operator's record of the server. Do not edit it.", {
   provisioningState: optional(text('Where the host is in its life; empty while it is free.')),
-  hetznerClusterRef: text('The HetznerCluster whose credentials reach the server; empty while it is free.'),
+  hetznerClusterRef: text(
+    'The HetznerCluster whose credentials reach the server; empty while it is free and not held.',
+  ),
+  heldFor: optional(
+    text('The pool that the released host is kept for: MachineDeployment/<name> or ControlPlane/<cluster>.'),
+  ),
+  servicePhase: optional(text('How far a repair in serviceMode is: repair, inspecting or booting.')),
   installImage: optional(installImage),
   sshSpec: optional(sshSpec),
   userData: optional({ ...secretReference, description: 'The Secret with the bootstrap data.' }),
@@ -55,6 +61,7 @@ export const hostRecord = object("The operator's record of the server. Do not ed
     }),
   ),
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
+  replacedDisks: optional(list('Those of them that were gone after a repair.', text())),
   isClean: optional(
     flag("False from the start of an install until the node's credentials are known to be off the disks."),
   ),

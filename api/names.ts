@@ -2,6 +2,9 @@
 
 export const CLUSTER_NAME_LABEL = 'cluster.x-k8s.io/cluster-name';
 export const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
+export const DEPLOYMENT_NAME_LABEL = 'cluster.x-k8s.io/deployment-name';
+/** Of the labels that say what a host is. */
+export const HOST_LABEL_PREFIX = 'hetzner.cluster.x-k8s.io/';
 export const WATCH_FILTER_LABEL = 'cluster.x-k8s.io/watch-filter';
 export const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
 /** On a Secret that our finalizer holds: its UID at the time, which a copy made by a move does not share. */
@@ -32,7 +35,7 @@ export const HOST_ANNOTATION = 'infrastructure.cluster.x-k8s.io/HetznerBareMetal
 export const REINSPECT_ANNOTATION = 'capi.syself.com/reinspect';
 /** On a host: the fingerprint of a rescue host key to trust; any other value trusts the first, if Robot reports none. */
 export const ACCEPT_HOST_KEY_ANNOTATION = 'capi.syself.com/accept-rescue-host-key';
-/** On a host whose machine is gone: clean it up and free it. */
+/** On a host whose machine is gone: clean it up and free it. On one that is held for a pool: end the hold. */
 export const RELEASE_ANNOTATION = 'capi.syself.com/release';
 /** On a host whose record was lost or is out of date: take its running node for provisioned, as it is. */
 export const KEEP_NODE_ANNOTATION = 'capi.syself.com/keep-node';

@@ -4,14 +4,17 @@ import { HCloudMachine } from '../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
 import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { conditionOf } from '../operator/conditions.ts';
 import { EVERYTHING } from '../operator/indexes.ts';
-import type { KubeObject } from '../operator/objects.ts';
+import { type KubeObject, keyOf } from '../operator/objects.ts';
+import { checkCertificates } from './doctor/certificates.ts';
 import { checkCloud } from './doctor/cloud.ts';
 import { checkCloudProvider } from './doctor/cloud-provider.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
+import { checkHostStates, checkMachines } from './doctor/fleet.ts';
 import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
@@ -21,7 +24,11 @@ interface Flags {
   namespace?: string;
   kubeconfig?: string;
   output: string;
+  all?: boolean;
+  allNamespaces?: boolean;
 }
+
+type ClusterFinding = Finding & { cluster: string };
 
 const KINDS = [
   Cluster,
@@ -40,10 +47,12 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, Robot firewalls, ranges, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, Robot firewalls, ranges, hosts, machines, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
+    .option('--all', 'every cluster of the namespace')
+    .option('-A, --all-namespaces', 'every cluster of every namespace')
     .option('--kubeconfig <path>', 'the management cluster (default: KUBECONFIG)')
     .addOption(outputOption('table', 'json'))
     .addHelpText('after', HELP)
@@ -51,21 +60,37 @@ export function doctorCommand(): Command {
 }
 
 async function doctor(name: string | undefined, flags: Flags): Promise<void> {
-  const exam = examine(await Snapshot.take(flags, KINDS), name);
-  const { hetznerSecretRef } = exam.objects.hetznerCluster.spec;
+  const isOfSeveral = flags.all || flags.allNamespaces;
+  if (isOfSeveral && name) throw new Error(`name the cluster ${name}, or ask for all, but not both`);
+  const snapshots = flags.allNamespaces ? await Snapshot.takeAll(flags, KINDS) : [await Snapshot.take(flags, KINDS)];
+  const findings: ClusterFinding[] = [];
+  for (const snapshot of snapshots) {
+    for (const hetznerCluster of isOfSeveral ? snapshot.list(HetznerCluster) : [snapshot.hetznerCluster(name)]) {
+      const cluster = keyOf(hetznerCluster.metadata);
+      findings.push(...(await check(snapshot, hetznerCluster)).map((finding) => ({ cluster, ...finding })));
+    }
+  }
+  if (findings.length === 0) throw new Error('there is no HetznerCluster to look at');
+  print(flags.output, findings, (rows) => report(rows, isOfSeveral));
+  process.exitCode = findings.some(({ result }) => result === 'problem') ? EXIT.findings : EXIT.ok;
+}
+
+async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promise<Finding[]> {
+  const exam = examine(snapshot, hetznerCluster);
+  const { hetznerSecretRef } = hetznerCluster.spec;
   const credentials = await exam.attempt('Secrets', () => exam.secret(hetznerSecretRef.name, 'hetznerSecretRef.name'));
   if (credentials) await checkCloud(exam, credentials);
   await checkRobot(exam, credentials);
   checkRanges(exam);
+  checkHostStates(exam);
+  checkMachines(exam);
+  await checkCertificates(exam, snapshot);
   await checkCloudProvider(exam);
   checkOperator(exam);
-
-  print(flags.output, exam.findings, report);
-  process.exitCode = exam.findings.some(({ result }) => result === 'problem') ? EXIT.findings : EXIT.ok;
+  return exam.findings;
 }
 
-function examine(snapshot: Snapshot, name?: string): Examination {
-  const hetznerCluster = snapshot.hetznerCluster(name);
+function examine(snapshot: Snapshot, hetznerCluster: HetznerCluster): Examination {
   const clusterName = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
   const isMember = (object: KubeObject): boolean => clusterNameOf(object) === clusterName;
   return new Examination(snapshot.client, {
@@ -75,7 +100,11 @@ function examine(snapshot: Snapshot, name?: string): Examination {
     cloudMachines: snapshot.list(HCloudMachine, EVERYTHING, isMember),
     cloudTemplates: snapshot.list(HCloudMachineTemplate, EVERYTHING, isMember),
     dedicatedMachines: snapshot.list(HetznerBareMetalMachine, EVERYTHING, isMember),
-    hosts: snapshot.list(HetznerBareMetalHost, EVERYTHING, (host) => !host.spec.consumerRef || isMember(host)),
+    hosts: snapshot.list(
+      HetznerBareMetalHost,
+      EVERYTHING,
+      (host) => isMember(host) || !(host.spec.consumerRef || host.spec.status?.heldFor),
+    ),
     ranges: snapshot.list(HetznerIPRange),
   });
 }
@@ -93,12 +122,15 @@ function checkOperator(exam: Examination): void {
   exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason?.startsWith('Waiting') ? 'warning' : 'problem');
 }
 
-function report(findings: Finding[]): string {
+function report(findings: ClusterFinding[], isOfSeveral = false): string {
   const rows = table(findings, {
+    ...(isOfSeveral && { cluster: (row) => row.cluster }),
     check: (row) => row.check,
     result: (row) => row.result,
     finding: (row) => row.message,
   });
-  const cures = findings.flatMap(({ check, cure }) => (cure ? printable(`  ${check}: ${cure}`) : []));
+  const cures = findings.flatMap(({ cluster, check, cure }) =>
+    cure ? printable(`  ${isOfSeveral ? `${cluster}, ` : ''}${check}: ${cure}`) : [],
+  );
   return cures.length > 0 ? [rows, '', 'Cures:', ...cures].join('\n') : rows;
 }

@@ -1,5 +1,6 @@
 import { RobotBudget } from '../hetzner/robot/budget.ts';
 import { RobotClient } from '../hetzner/robot/client.ts';
+import { LoginGuard } from '../hetzner/robot/login-guard.ts';
 import { type RobotLogin, RobotSession } from '../hetzner/robot/session.ts';
 
 export function robotEndpoint(): string {
@@ -10,7 +11,14 @@ export function cloudEndpoint(): string {
   return process.env.HCLOUD_ENDPOINT?.trim() || 'https://api.hetzner.cloud/v1';
 }
 
-/** For a command that asks Robot once and exits. */
+const clients = new Map<string, RobotClient>();
+const logins = new LoginGuard();
+
+/** For a command. However many clusters it looks at, a refused login is sent once, and no more than two are. */
 export function robotClientFor(login: RobotLogin): RobotClient {
-  return new RobotClient(new RobotSession({ url: robotEndpoint() }, login, new RobotBudget(0)));
+  const key = `${login.user}:${login.password}`;
+  const client =
+    clients.get(key) ?? new RobotClient(new RobotSession({ url: robotEndpoint() }, login, new RobotBudget(0), logins));
+  clients.set(key, client);
+  return client;
 }

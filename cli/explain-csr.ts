@@ -10,9 +10,6 @@ import { requestingNode, SigningRequest, signingCondition } from '../domain/trus
 import { type Sources, TRUST_READS } from '../domain/trust/sources.ts';
 import { CloudProject } from '../hetzner/cloud/project.ts';
 import { RobotAccount } from '../hetzner/robot/account.ts';
-import { KubeClient } from '../operator/client.ts';
-import { KubeconfigError, parseWorkloadKubeconfig } from '../operator/kubeconfig.ts';
-import { secretText } from '../operator/secrets.ts';
 import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
 import { Snapshot } from './snapshot.ts';
@@ -66,7 +63,7 @@ async function explain(name: string, flags: Flags): Promise<Explanation> {
   const snapshot = await Snapshot.take(flags, TRUST_READS);
   const hetznerCluster = snapshot.hetznerCluster(flags.cluster);
   const cluster = clusterNameOf(hetznerCluster) ?? hetznerCluster.metadata.name;
-  const csr = await (await connectToWorkload(snapshot, cluster)).get(SigningRequest, { name });
+  const csr = await (await snapshot.connectToWorkload(cluster)).get(SigningRequest, { name });
   if (!csr) throw new Error(`cluster ${cluster} has no CSR ${name}: "kubectl get csr" there lists them`);
 
   const node = findNode(snapshot, hetznerCluster, requestingNode(csr.spec) ?? '');
@@ -91,17 +88,6 @@ async function explain(name: string, flags: Flags): Promise<Explanation> {
     isIssued: Boolean(csr.status?.certificate),
   };
   return { name, cluster, requester: csr.spec.username, decision: outcome, message, items, recorded };
-}
-
-async function connectToWorkload(snapshot: Snapshot, cluster: string): Promise<KubeClient> {
-  const name = `${cluster}-kubeconfig`;
-  const text = secretText(await snapshot.secret(name), 'value') ?? '';
-  try {
-    return new KubeClient(await parseWorkloadKubeconfig(text));
-  } catch (error) {
-    if (!(error instanceof KubeconfigError)) throw error;
-    throw new Error(`the kubeconfig in Secret ${name} is refused: ${error.message}`);
-  }
 }
 
 function once<T>(compute: () => Promise<T>): () => Promise<T> {

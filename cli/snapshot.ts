@@ -2,8 +2,9 @@ import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { hasCode, KubeClient } from '../operator/client.ts';
 import { byName, EVERYTHING, keysOf, type Lookup } from '../operator/indexes.ts';
-import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
+import { KubeconfigError, loadOwnKubeconfig, parseWorkloadKubeconfig } from '../operator/kubeconfig.ts';
 import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
+import { secretText } from '../operator/secrets.ts';
 
 /** One namespace of the management cluster, read once. It lets a command use what is written for a reconcile. */
 export class Snapshot {
@@ -23,6 +24,13 @@ export class Snapshot {
       throw new Error(`${connection.server} lacks the CRDs of Cluster API or capi-hetzner: ${cure}`);
     });
     return snapshot;
+  }
+
+  /** Of each namespace that has a HetznerCluster. */
+  static async takeAll(flags: { kubeconfig?: string }, kinds: Resource[]): Promise<Snapshot[]> {
+    const { client } = await Snapshot.take(flags, []);
+    const namespaces = new Set((await client.list(HetznerCluster)).map(({ metadata }) => metadata.namespace));
+    return Promise.all([...namespaces].map((namespace) => Snapshot.take({ ...flags, namespace }, kinds)));
   }
 
   private constructor(client: KubeClient, namespace: string) {
@@ -62,6 +70,17 @@ export class Snapshot {
     const secret = await this.client.get(Secret, { namespace: this.namespace, name });
     if (!secret) throw new Error(`namespace ${this.namespace} has no Secret ${name}`);
     return secret;
+  }
+
+  async connectToWorkload(clusterName: string): Promise<KubeClient> {
+    const name = `${clusterName}-kubeconfig`;
+    const text = secretText(await this.secret(name), 'value') ?? '';
+    try {
+      return new KubeClient(await parseWorkloadKubeconfig(text));
+    } catch (error) {
+      if (!(error instanceof KubeconfigError)) throw error;
+      throw new Error(`the kubeconfig in Secret ${name} is refused: ${error.message}`);
+    }
   }
 
   /** A snapshot never changes. */

@@ -1,6 +1,7 @@
 import type { Services } from '../domain/services.ts';
 import type { AnyController } from '../operator/controller.ts';
 import { bareMetalMachineController } from './bare-metal-machine/controller.ts';
+import { bareMetalMachineTemplateController } from './bare-metal-machine-template/controller.ts';
 import { cloudMachineController } from './cloud-machine/controller.ts';
 import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
 import { cloudProviderController } from './cloud-provider/controller.ts';
@@ -19,6 +20,7 @@ export function allControllers(services: Services): AnyController[] {
     clusterController(services),
     workloadSecretController(services),
     bareMetalMachineController(services),
+    bareMetalMachineTemplateController,
     hostController(services),
     ipRangeController(services),
     ipAddressController,

@@ -263,6 +263,10 @@ spec:
                 failureMessage:
                   type: string
                   description: Never written; see the conditions.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:
@@ -336,3 +340,5 @@ spec:
                       description: Written by CAPH alone.
                   description: CAPH's second list of conditions. Removed at the first reconcile.
               description: What was last observed.
+              default:
+                observedGeneration: -1

@@ -185,6 +185,10 @@ spec:
                 ownerType:
                   type: string
                   description: Cluster or ClusterClass.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:

@@ -107,6 +107,10 @@ spec:
                   type: string
                   description: When the last one was asked for.
                   format: date-time
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:

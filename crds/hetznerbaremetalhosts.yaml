@@ -53,6 +53,26 @@ spec:
           jsonPath: .spec.maintenanceMode
           type: boolean
           priority: 1
+        - name: Held for
+          jsonPath: .spec.status.heldFor
+          type: string
+          priority: 1
+        - name: Product
+          jsonPath: .status.robot.product
+          type: string
+          priority: 1
+        - name: Location
+          jsonPath: .status.robot.location
+          type: string
+          priority: 1
+        - name: Cancelled
+          jsonPath: .status.robot.cancelled
+          type: boolean
+          priority: 1
+        - name: Paid until
+          jsonPath: .status.robot.paidUntil
+          type: string
+          priority: 1
         - name: Age
           jsonPath: .metadata.creationTimestamp
           type: date
@@ -117,6 +137,20 @@ spec:
                 maintenanceMode:
                   type: boolean
                   description: The host is not claimed or rebooted, and its Machine is marked for replacement.
+                cordoned:
+                  type: boolean
+                  description: No machine claims the host. Its present machine stays.
+                serviceMode:
+                  type: boolean
+                  description: "A technician has the server: nothing is sent to it, and its Machine stays. Afterwards its hardware is read."
+                protectedDisks:
+                  type: array
+                  items:
+                    type: string
+                    maxLength: 256
+                    pattern: \S
+                  description: WWNs or serial numbers of disks that are never installed on or wiped.
+                  maxItems: 256
                 consumerRef:
                   type: object
                   properties:
@@ -153,7 +187,13 @@ spec:
                       description: Where the host is in its life; empty while it is free.
                     hetznerClusterRef:
                       type: string
-                      description: The HetznerCluster whose credentials reach the server; empty while it is free.
+                      description: The HetznerCluster whose credentials reach the server; empty while it is free and not held.
+                    heldFor:
+                      type: string
+                      description: "The pool that the released host is kept for: MachineDeployment/<name> or ControlPlane/<cluster>."
+                    servicePhase:
+                      type: string
+                      description: "How far a repair in serviceMode is: repair, inspecting or booting."
                     installImage:
                       type: object
                       required:
@@ -431,6 +471,11 @@ spec:
                                 type: string
                               description: Its features.
                           description: The processor.
+                        gpus:
+                          type: array
+                          items:
+                            type: string
+                          description: The model of each NVIDIA graphics card.
                         nics:
                           type: array
                           items:
@@ -602,6 +647,11 @@ spec:
                       items:
                         type: string
                       description: The WWNs of the disks that the last install wrote to.
+                    replacedDisks:
+                      type: array
+                      items:
+                        type: string
+                      description: Those of them that were gone after a repair.
                     isClean:
                       type: boolean
                       description: False from the start of an install until the node's credentials are known to be off the disks.
@@ -755,6 +805,34 @@ spec:
             status:
               type: object
               properties:
+                robot:
+                  type: object
+                  required:
+                    - listed
+                  properties:
+                    listed:
+                      type: boolean
+                      description: The account has the server.
+                    product:
+                      type: string
+                      description: Its product, such as AX42.
+                    location:
+                      type: string
+                      description: Its location, such as fsn1.
+                    datacenter:
+                      type: string
+                      description: Its data centre, such as fsn1-dc7.
+                    cancelled:
+                      type: boolean
+                      description: It has been cancelled, and Hetzner will take it away.
+                    paidUntil:
+                      type: string
+                      description: The day until which it is paid.
+                  description: The server, as Robot last listed it.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:
@@ -828,3 +906,5 @@ spec:
                       description: Written by CAPH alone.
                   description: CAPH's second list of conditions. Removed at the first reconcile.
               description: What was last observed.
+              default:
+                observedGeneration: -1

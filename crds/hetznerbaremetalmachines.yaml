@@ -287,6 +287,9 @@ spec:
                       type: boolean
                       description: Never connects to the installed system.
                   description: SSH access to the installed system. Immutable.
+                reuseHost:
+                  type: boolean
+                  description: When the machine goes, its host is held for the next one of its MachineDeployment or control plane.
                 skipCheckDisk:
                   type: boolean
                   description: Skips the disks' health check before the install.
@@ -334,6 +337,9 @@ spec:
                   type: string
                   description: When the phase last changed.
                   format: date-time
+                failureDomain:
+                  type: string
+                  description: Its host's location.
                 ready:
                   type: boolean
                   description: The same as initialization.provisioned, for older readers.
@@ -378,6 +384,10 @@ spec:
                 failureMessage:
                   type: string
                   description: Never written; see the conditions.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:
@@ -451,3 +461,5 @@ spec:
                       description: Written by CAPH alone.
                   description: CAPH's second list of conditions. Removed at the first reconcile.
               description: What was last observed.
+              default:
+                observedGeneration: -1

@@ -21,7 +21,25 @@ spec:
     - name: v1beta1
       served: true
       storage: true
+      subresources:
+        status: {}
       additionalPrinterColumns:
+        - name: CPU
+          jsonPath: .status.capacity.cpu
+          type: string
+        - name: Memory
+          jsonPath: .status.capacity.memory
+          type: string
+        - name: Ready
+          jsonPath: .status.conditions[?(@.type=="Ready")].status
+          type: string
+        - name: Reason
+          jsonPath: .status.conditions[?(@.type=="Ready")].reason
+          type: string
+        - name: Message
+          jsonPath: .status.conditions[?(@.type=="Ready")].message
+          type: string
+          priority: 1
         - name: Age
           jsonPath: .metadata.creationTimestamp
           type: date
@@ -287,6 +305,9 @@ spec:
                               type: boolean
                               description: Never connects to the installed system.
                           description: SSH access to the installed system. Immutable.
+                        reuseHost:
+                          type: boolean
+                          description: When the machine goes, its host is held for the next one of its MachineDeployment or control plane.
                         skipCheckDisk:
                           type: boolean
                           description: Skips the disks' health check before the install.
@@ -297,3 +318,98 @@ spec:
                       description: The same as in a HetznerBareMetalMachine.
                   description: What each copy gets.
               description: The template.
+            status:
+              type: object
+              properties:
+                capacity:
+                  type: object
+                  description: The least cpu, memory and GPUs among the hosts that it selects.
+                  additionalProperties:
+                    x-kubernetes-int-or-string: true
+                nodeInfo:
+                  type: object
+                  properties:
+                    architecture:
+                      type: string
+                      description: amd64 or arm64.
+                    operatingSystem:
+                      type: string
+                      description: linux.
+                  description: What its nodes will be.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
+                conditions:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - type
+                      - status
+                      - lastTransitionTime
+                    properties:
+                      type:
+                        type: string
+                        description: What it is about.
+                      status:
+                        type: string
+                        description: True, False or Unknown.
+                      reason:
+                        type: string
+                        description: The cause, as one word.
+                      message:
+                        type: string
+                        description: The cause and, where a user has to act, the cure.
+                      lastTransitionTime:
+                        type: string
+                        description: When the status last changed.
+                        format: date-time
+                      observedGeneration:
+                        type: integer
+                        description: The generation of the object that this was worked out from.
+                        format: int64
+                      severity:
+                        type: string
+                        description: Written by CAPH alone.
+                    description: One aspect of the state.
+                  description: The state. Ready sums it up.
+                v1beta2:
+                  type: object
+                  properties:
+                    conditions:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - type
+                          - status
+                          - lastTransitionTime
+                        properties:
+                          type:
+                            type: string
+                            description: What it is about.
+                          status:
+                            type: string
+                            description: True, False or Unknown.
+                          reason:
+                            type: string
+                            description: The cause, as one word.
+                          message:
+                            type: string
+                            description: The cause and, where a user has to act, the cure.
+                          lastTransitionTime:
+                            type: string
+                            description: When the status last changed.
+                            format: date-time
+                          observedGeneration:
+                            type: integer
+                            description: The generation of the object that this was worked out from.
+                            format: int64
+                          severity:
+                            type: string
+                            description: Written by CAPH alone.
+                        description: One aspect of the state.
+                      description: Written by CAPH alone.
+                  description: CAPH's second list of conditions. Removed at the first reconcile.
+              description: What the autoscaler needs to scale from zero.

@@ -761,6 +761,10 @@ spec:
                       type: string
                       description: The subnet that is coupled to a cloud network.
                   description: The vSwitch, as Robot reports it.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:

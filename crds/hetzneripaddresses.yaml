@@ -96,6 +96,10 @@ spec:
             status:
               type: object
               properties:
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:

@@ -99,6 +99,10 @@ spec:
                 free:
                   type: integer
                   description: Addresses that it can still give out.
+                observedGeneration:
+                  type: integer
+                  description: The generation that the operator last worked on.
+                  format: int64
                 conditions:
                   type: array
                   items:
@@ -172,3 +176,5 @@ spec:
                       description: Written by CAPH alone.
                   description: CAPH's second list of conditions. Removed at the first reconcile.
               description: What was last observed.
+              default:
+                observedGeneration: -1

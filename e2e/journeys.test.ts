@@ -35,6 +35,7 @@ journey(
   'clusterctl',
 );
 journey('a MachineHealthCheck has machines rebooted and replaced, across a move', whyNoClusterApi, 'remediation');
+journey('a pool keeps its hosts through ten upgrades, and its Machines through a repair', whyNoClusterApi, 'pool');
 journey(
   'an upgrade from the release disturbs no host in any state, and keeps all that users wrote and stored',
   process.env.RELEASED_DIR ? undefined : 'RELEASED_DIR is not set',

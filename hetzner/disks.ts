@@ -60,9 +60,9 @@ export async function examineDisks(shell: Shell, wwns: string[] = []): Promise<E
   return { isUefi: report.firmware === 'uefi', disks, volumes: volumesIn(report, disks) };
 }
 
-/** Takes WWNs or serial numbers. Wipes all of them, or none if one is missing. */
-export async function wipeDisks(shell: Shell, wwns: string[] | 'all'): Promise<void> {
-  const variables = wwns === 'all' ? { WWNS: [], IS_ALL: 'yes' } : { WWNS: wwns, IS_ALL: '' };
+/** Takes WWNs or serial numbers: of the disks to wipe, or to spare. It wipes none if one of them is missing. */
+export async function wipeDisks(shell: Shell, disks: string[] | { allBut: string[] }): Promise<void> {
+  const variables = 'allBut' in disks ? { WWNS: disks.allBut, IS_ALL: 'yes' } : { WWNS: disks, IS_ALL: '' };
   await runOn(shell, { text: withDiskPrelude(wipeDisksScript), variables, timeoutMs: TIMEOUT_MS });
 }
 

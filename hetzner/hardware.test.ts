@@ -40,6 +40,7 @@ test('loop devices, empty slots, virtual interfaces and link-local addresses are
   expect(parse()).toEqual({
     ramGB: 64,
     cpu: { threads: 12 },
+    gpus: [],
     nics: [{ name: 'eth0', mac: 'a8:a1:59:00:00:01', model: 'Intel Corporation I219-LM', ip: '203.0.113.10/26' }],
     storage: [{ wwn: 'eui.01', model: 'SAMSUNG MZVL2', sizeBytes: 512_110_190_592, sizeGB: 512, rota: false }],
   });

@@ -6,6 +6,7 @@ import { checked, nullable } from './validation.ts';
 export interface Hardware {
   ramGB: number;
   cpu: { arch?: string; model?: string; clockGigahertz?: string; cores?: number; threads?: number; flags?: string[] };
+  gpus: string[];
   nics: { name: string; model?: string; mac: string; ip?: string; speedMbps?: number }[];
   storage: {
     wwn?: string;
@@ -53,6 +54,7 @@ const cpuField = { field: Type.String(), data: nullable(Type.String({ maxLength:
 const cpuReport = Type.Object({ lscpu: Type.Array(Type.Object(cpuField)) });
 type CpuField = Static<typeof cpuReport>['lscpu'][number];
 
+const MAX_GPUS = 64;
 const MAC_ADDRESS = /^[0-9a-f]{2}(:[0-9a-f]{2}){5}$/;
 
 export async function readHardware(shell: Shell): Promise<Hardware> {
@@ -69,6 +71,7 @@ export function parseHardware(report: Sections): Hardware {
   return {
     ramGB: Math.floor(Number(kibibytes) / 1024 / 1000),
     cpu: cpuOf(jsonIn(report, 'cpu', cpuReport).lscpu),
+    gpus: gpusOf(report),
     nics: nicsOf(report),
     storage: jsonIn(report, 'disks', diskReport)
       .blockdevices.filter(({ type, size }) => type === 'disk' && size > 0)
@@ -97,6 +100,12 @@ function cpuOf(fields: CpuField[]): Hardware['cpu'] {
     threads: positive(value('CPU(s)')),
     flags: value('Flags')?.split(' '),
   };
+}
+
+/** Every server has some display chip, and only NVIDIA's are sold as GPUs. A card's sound chip has a line too. */
+function gpusOf({ nvidia = '' }: Sections): string[] {
+  const cards = nvidia.matchAll(/^\S+ "(?:VGA compatible|3D) controller" "[^"]*" "([^"]{0,128})"/gm);
+  return [...cards].slice(0, MAX_GPUS).map(([, model = '']) => model);
 }
 
 /** One entry for each global address of each physical interface, or one with no address. */

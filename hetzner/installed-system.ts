@@ -154,7 +154,13 @@ export async function readFirstBoot(shell: Shell): Promise<FirstBoot> {
   return { state: 'failed', cause: `${report.output ?? ''}\n${details}` };
 }
 
-export async function cleanUpNode(shell: Shell, vlanID?: number): Promise<void> {
-  const variables = { SENTINEL_RULES_PATH, VLAN_UNIT, VLAN_INTERFACE: vlanID ? vlanInterfaceName(vlanID) : '' };
+/** It fails, with nothing changed, if it would write to one of the protected disks. Their names are in lower case. */
+export async function cleanUpNode(shell: Shell, protectedDisks: string[], vlanID?: number): Promise<void> {
+  const variables = {
+    PROTECTED_DISKS: protectedDisks,
+    SENTINEL_RULES_PATH,
+    VLAN_UNIT,
+    VLAN_INTERFACE: vlanID ? vlanInterfaceName(vlanID) : '',
+  };
   await runOn(shell, { text: cleanUp, variables, timeoutMs: 300_000 });
 }

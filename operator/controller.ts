@@ -3,7 +3,7 @@ import type { KubeObject, Resource } from './objects.ts';
 import type { BaseScope, Scope } from './scope.ts';
 
 export interface Reconciled extends KubeObject {
-  status?: { conditions?: Condition[] };
+  status?: { conditions?: Condition[]; observedGeneration?: number };
 }
 
 export interface Controller<T extends Reconciled> {
@@ -12,7 +12,7 @@ export interface Controller<T extends Reconciled> {
   resource: Resource<T>;
   /** The other kinds that it reads with `scope.get` and `scope.list`. Their caches are filled before it starts. */
   reads?: Resource[];
-  /** The condition types that it sets, besides Ready and Paused. Types that no controller names are removed. */
+  /** The condition types that it sets, besides the runner's own. Types that no controller names are removed. */
   conditions?: string[];
   /** The condition that reports how a reconcile ended. Default: Ready. A kind's further controllers each name their own. */
   summary?: string;

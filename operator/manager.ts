@@ -24,7 +24,7 @@ export async function runControllers(runtime: Runtime, controllers: AnyControlle
   const runners = [...new Set(controllers.map(({ resource }) => resource))].flatMap((kind) => {
     const ofKind = controllers.filter(({ resource }) => resource === kind);
     const types = ofKind.flatMap(({ summary = 'Ready', conditions = [] }) => [summary, ...conditions]);
-    const peers: Peers = { conditionTypes: new Set(['Paused', ...types]), scopes: new Set() };
+    const peers: Peers = { conditionTypes: new Set(['Paused', 'Reconciling', 'Stalled', ...types]), scopes: new Set() };
     return ofKind.map((controller) => new Runner(runtime, controller, peers));
   });
   await aborted(runtime.signal);

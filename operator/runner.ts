@@ -15,6 +15,17 @@ export interface Peers {
 }
 
 const STATUS_ATTEMPTS = 3;
+
+/** For kstatus, and so Flux: Reconciling and Stalled are there only while they are true. */
+function reportProgress<T extends Reconciled>(scope: Scope<T>, result: Result): void {
+  const ready = scope.conditions.get('Ready');
+  const cause = result === 'done' || !ready ? undefined : { ...ready, isTrue: true };
+  const isStalled = result === 'stalled' || scope.isStalledByAnother;
+  scope.setCondition('Stalled', isStalled ? cause : undefined);
+  scope.setCondition('Reconciling', isStalled ? undefined : cause);
+  scope.status.observedGeneration = scope.object.metadata.generation;
+}
+
 /** Drives one controller: queues its objects, and owns pausing, finalizers and status. */
 export class Runner<T extends Reconciled> {
   readonly #runtime: Runtime;
@@ -86,6 +97,7 @@ export class Runner<T extends Reconciled> {
       if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
     });
     if (result === 'waiting' && predicate === 'active' && this.#keepsQuiet(scope)) return result;
+    if (predicate === 'active' && this.#summary === 'Ready') reportProgress(scope, result);
     if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(scope, statusBefore);
     return result;
   }

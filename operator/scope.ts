@@ -73,6 +73,8 @@ export class Scope<T extends Reconciled> {
   readonly status: NonNullable<T['status']>;
   readonly log: Logger;
   readonly runtime: Runtime;
+  /** Set it before waiting for an object that has stalled: this one then shows as Stalled too, with no second Warning. */
+  isStalledByAnother = false;
 
   // For the runner.
   readonly conditions = new Map<string, ConditionState | undefined>();

@@ -20,6 +20,7 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
     note: '"Lift it" means: remove the annotation `capi.syself.com/permanent-error` from the host. [Dedicated servers](dedicated-servers.md#errors) explains the kinds of error.',
   },
   { kinds: ['HetznerBareMetalMachine'], note: "A machine also repeats its host's reason, from the tables above." },
+  { kinds: ['HetznerBareMetalMachineTemplate'], note: 'It shows `HostSelectorInvalid` too.' },
   {
     kinds: ['Service'],
     note: 'With the [built-in cloud provider](cloud-provider.md), these show in the workload cluster: as Events of the Service, and in its condition `LoadBalancerReady`.',

@@ -1,6 +1,6 @@
 import { IP_ADDRESS_REASONS, IP_RANGE_REASONS } from './addresses.ts';
 import { ANY_KIND_REASONS } from './any-kind.ts';
-import { BARE_METAL_MACHINE_REASONS } from './bare-metal-machine.ts';
+import { BARE_METAL_MACHINE_REASONS, BARE_METAL_TEMPLATE_REASONS } from './bare-metal-machine.ts';
 import { CLOUD_MACHINE_REASONS } from './cloud-machine.ts';
 import { CLOUD_PROVIDER_REASONS } from './cloud-provider.ts';
 import { CLUSTER_REASONS } from './cluster.ts';
@@ -17,6 +17,7 @@ const GROUPS = [
   CLOUD_MACHINE_REASONS,
   HOST_REASONS,
   BARE_METAL_MACHINE_REASONS,
+  BARE_METAL_TEMPLATE_REASONS,
   IP_RANGE_REASONS,
   IP_ADDRESS_REASONS,
   REMEDIATION_REASONS,
@@ -33,7 +34,7 @@ export type WaitReason = NamesWith<'waits' | 'waitsThenStalls'>;
 /** Those that say that all is well need no explanation. */
 export type ReportReason =
   | NamesWith<'reports'>
-  | ('Ready' | 'NotPaused' | 'Disabled' | 'Available' | 'Provisioned')
+  | ('Ready' | 'NotPaused' | 'Disabled' | 'Available' | 'Provisioned' | 'Cordoned' | 'HeldForPool')
   | ('InRange' | 'OnLink' | 'Coupled' | 'KeptForUncleanHost');
 
 export const REASONS = GROUPS.flatMap(({ kinds, reasons }) =>

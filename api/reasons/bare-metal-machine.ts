@@ -1,4 +1,4 @@
-import { reasonsOf, stalls, waits } from './declare.ts';
+import { reasonsOf, reports, stalls, waits } from './declare.ts';
 
 export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'], {
   HostHeldByPredecessor: stalls(
@@ -24,5 +24,16 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
     'The machine is being deleted, and its host is not clean yet. The message says why',
     'Wait or mend that. `capi.syself.com/abandon` skips the clean-up',
   ),
-  NoAvailableHost: waits('No matching host is free. The message says what is in the way', 'Add or free a host'),
+  NoAvailableHost: waits('No matching host is free. The message counts the hosts by cause', 'Add or free a host'),
+  WaitingForHeldHost: waits(
+    'A host [of its own pool](host-pools.md#reuse) is about to be free, so it takes no other',
+    'Mend what holds that host up, or cordon it',
+  ),
+});
+
+export const BARE_METAL_TEMPLATE_REASONS = reasonsOf(['HetznerBareMetalMachineTemplate'], {
+  HardwareNotRead: reports(
+    'In the condition `CapacityKnown`: it selects no host whose hardware has been read',
+    '[Read the hardware](host-pools.md#hardware-labels)',
+  ),
 });

@@ -1,4 +1,4 @@
-import { reasonsOf, stalls, waits } from './declare.ts';
+import { reasonsOf, reports, stalls, waits } from './declare.ts';
 
 export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   CheckDiskFailed: stalls(
@@ -50,7 +50,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Check the URL, `OCI_REGISTRY_AUTH_TOKEN` and `OCI_REGISTRY_HOSTS`',
   ),
   InspectionNeedsCluster: stalls(
-    "A free host has no credentials, and it is not clear which cluster's to use",
+    "A free host has no credentials, and no cluster's login has been seen to list its server",
     "Set `capi.syself.com/reinspect` to a HetznerCluster's name",
   ),
   InstallImageNotSuccessful: stalls(
@@ -73,6 +73,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   PreProvisionCommandFailed: stalls(
     '`--pre-provision-command` exited non-zero or timed out',
     'Mend what it reports. Then lift it',
+  ),
+  ProtectedDiskMissing: stalls(
+    'The last reading of the hardware lacks a disk of `spec.protectedDisks`. Nothing is installed or wiped, and a running node shows it in the condition `ProtectedDisksPresent`',
+    'Correct the list, or have the disk looked at',
   ),
   ProvisioningFailed: stalls(
     "CAPH recorded a fatal error. The message is CAPH's",
@@ -100,7 +104,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   RescueKeyNotSet: stalls('The HetznerCluster has no `sshKeys.robotRescueSecretRef`', 'Set it'),
   RootDeviceHintsInvalid: stalls(
-    'The hints are missing or ambiguous, name a missing disk, or do not suit `swraid`',
+    'The hints are missing or ambiguous, name a missing or protected disk, or do not suit `swraid`',
     'Correct them from the disks that the message lists',
   ),
   ServerHasNoIPv4: stalls('Robot lists no IPv4 address for the server', 'Order one. Then lift it'),
@@ -111,6 +115,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ServesAnotherCluster: stalls(
     "The server's name in Robot, or a system on its disks, shows [a running node](recovery.md#another-clusters-server) that is not this host's",
     'If no cluster needs it, give the annotation that the message names. If the host was set aside, lift it',
+  ),
+  SystemDiskReplaced: stalls(
+    'A disk that the system was installed on is gone after a repair. If its RAID has survived, the node runs, and this shows in the condition `SystemDisksPresent`',
+    '[Rebuild the RAID, or reinstall](repairs.md#a-replaced-system-disk)',
   ),
   UplinkNotFound: stalls(
     "No interface in rescue has the server's address, so the VLAN has no parent",
@@ -143,8 +151,12 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     "See [Robot's limits](vswitch.md#robots-limits)",
   ),
   WipeDiskFailed: stalls(
-    '`capi.syself.com/wipe-disk` is empty, or has a name that fits no disk, or several',
+    '`capi.syself.com/wipe-disk` is empty, or has a name that fits no disk, several, or a protected one',
     'Correct or remove it',
+  ),
+  NoRobotLogin: reports(
+    'In the condition `ListedInRobot`: no active HetznerCluster in the namespace has `sshKeys.robotRescueSecretRef`, so there is no login to read a free host with',
+    'Create the cluster',
   ),
   BootingInstalledSystem: waits('The installed system does not answer yet'),
   BootingRescue: waits('The server is booting the rescue system'),
@@ -159,6 +171,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   RescueSystemUnreachable: waits('The rescue system has gone silent, for less than `--reboot-timeout`'),
   RunningPreProvisionCommand: waits('`--pre-provision-command` is running'),
+  ServiceMode: waits(
+    'A technician has the server, and nothing is sent to it',
+    'Set `spec.serviceMode` to false when the repair is done',
+  ),
   WaitingForAddress: waits("An earlier record of the host's address has yet to go"),
   WaitingForCloudInit: waits('The first boot has not finished'),
   WaitingForVSwitchMembership: waits('Robot is adding the server to the vSwitch, or removing it'),

@@ -37,7 +37,7 @@ export function checkRanges(exam: Examination): void {
   if (counted.length === 0) return;
   const free = counted.reduce((sum, count) => sum + count);
   if (free > 0) exam.note('Addresses', 'ok', `${free} are free on the vSwitch`);
-  else exam.note('Addresses', 'warning', 'None is free on the vSwitch', 'add a HetznerIPRange');
+  else exam.note('Addresses', 'problem', 'None is free on the vSwitch', 'add a HetznerIPRange');
 }
 
 /** Ranges of one purpose may overlap: that is how a vSwitch range is replaced. */

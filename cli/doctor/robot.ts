@@ -87,13 +87,13 @@ async function checkHosts(exam: Examination, robot: RobotClient, servers: RobotS
     if (!read) continue;
     const { server } = read;
     const subject = `Server ${spec.serverID} of host ${metadata.name}`;
-    // A free host may be meant for a cluster with another account.
+    // A free host loses no node, and may be meant for a cluster with another account.
     const result = spec.consumerRef ? 'problem' : 'warning';
     if (!server)
       exam.note('Hosts', result, `${subject} is not in the account`, `correct the login, or delete ${metadata.name}`);
     else if (server.cancelled) {
-      const cure = `withdraw the cancellation, or set spec.maintenanceMode on ${metadata.name}`;
-      exam.note('Hosts', 'warning', `${subject} is cancelled`, cure);
+      const cure = `withdraw the cancellation, or ${spec.consumerRef ? `cordon ${metadata.name} and delete its Machine` : `delete ${metadata.name}`}`;
+      exam.note('Hosts', result, `${subject} is cancelled`, cure);
     } else sound++;
   }
   if (sound > 0)

@@ -65,6 +65,21 @@ spec:
             summary: Namespace {{ $labels.namespace }} has had hosts in state {{ $labels.state }} for an hour.
             description: kubectl get hetznerbaremetalhosts -o wide gives the reason.
 
+        - alert: HetznerServerCancelled
+          expr: max by (namespace, host, machine, paid_until) (capi_hetzner_host_cancelled{machine!=""}) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: The server of {{ $labels.namespace }}/{{ $labels.machine }} is cancelled, and paid until {{ $labels.paid_until }}.
+            description: Withdraw the cancellation, or cordon the host {{ $labels.host }} and delete its Machine.
+
+        - alert: HetznerHostsUnlisted
+          expr: max by (namespace) (capi_hetzner_hosts{state="unlisted"}) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Robot does not list {{ $value }} free hosts of namespace {{ $labels.namespace }}.
+            description: Correct the Robot login, or delete the hosts whose servers have gone.
+
         - alert: HetznerVSwitchAddressesLow
           expr: sum by (namespace, vswitch) (capi_hetzner_ip_range_free_addresses) < 2
           for: 15m

@@ -14,6 +14,9 @@ rules:
       - hetznerclusters
     verbs: [get, list, watch, patch]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [hetznerbaremetalmachinetemplates]
+    verbs: [get, list, watch]
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
     resources: [hetzneripaddresses, hetzneripranges]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [infrastructure.cluster.x-k8s.io]
@@ -23,6 +26,7 @@ rules:
       - hcloudremediations/status
       - hetznerbaremetalhosts/status
       - hetznerbaremetalmachines/status
+      - hetznerbaremetalmachinetemplates/status
       - hetznerbaremetalremediations/status
       - hetznerclusters/status
       - hetzneripaddresses/status
@@ -31,7 +35,11 @@ rules:
   - apiGroups: [cluster.x-k8s.io]
     resources: [clusters]
     verbs: [list, watch]
-  # Patching asks for a Machine to be replaced.
+  # A host is held for a MachineDeployment while that needs it.
+  - apiGroups: [cluster.x-k8s.io]
+    resources: [machinedeployments]
+    verbs: [get, list, watch]
+  # Patching asks for a Machine to be replaced, or to be spared during a repair.
   - apiGroups: [cluster.x-k8s.io]
     resources: [machines]
     verbs: [list, watch, patch]

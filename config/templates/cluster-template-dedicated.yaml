@@ -30,9 +30,6 @@ metadata:
 spec:
   controlPlaneRegions:
     - ${HCLOUD_REGION:=fsn1}
-  controlPlaneEndpoint:
-    host: ""
-    port: 6443
   controlPlaneLoadBalancer:
     region: ${HCLOUD_REGION:=fsn1}
     targetAddressFamily: ipv4

@@ -3,7 +3,7 @@
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerClusterTemplate
 metadata:
-  name: hetzner
+  name: hetzner-v2
 spec:
   template:
     metadata:
@@ -12,9 +12,6 @@ spec:
     spec:
       controlPlaneRegions:
         - fsn1
-      controlPlaneEndpoint:
-        host: ""
-        port: 6443
       controlPlaneLoadBalancer:
         region: fsn1
         targetAddressFamily: ipv4
@@ -579,7 +576,7 @@ spec:
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerClusterTemplate
-      name: hetzner
+      name: hetzner-v2
   controlPlane:
     templateRef:
       apiVersion: controlplane.cluster.x-k8s.io/v1beta2

@@ -8,25 +8,19 @@ import {
   RELEASE_ANNOTATION,
   WATCH_FILTER_LABEL,
 } from '../../api/names.ts';
+import type { Accounts } from '../../domain/accounts/accounts.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
-import { bestHost, isSelected, obstacleTo, whyNoHost } from '../../domain/hosts/choice.ts';
-import {
-  claimantsOf,
-  forgetOtherInstall,
-  hostOf,
-  namedBy,
-  provisionedServerOf,
-  writeClaim,
-} from '../../domain/hosts/claims.ts';
+import { forgetOtherInstall, hostOf, namedBy, provisionedServerOf, writeClaim } from '../../domain/hosts/claims.ts';
 import { byServerID, recordOf, stateOf, withdrawReady } from '../../domain/hosts/record.ts';
 import { requestOf } from '../../domain/hosts/requests.ts';
 import { installerFor } from '../../domain/install/installer.ts';
 import { nodeNameOf } from '../../domain/nodes/names.ts';
-import { defineIndex, EVERYTHING } from '../../operator/indexes.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
+import { chooseHost, warnOfDrawbacks } from './choice.ts';
 import { checkNodeName, checkSpec, overriddenFields } from './spec.ts';
 
 // A claim is two writes, each of which fails if its object has changed: the machine names one host, and then that
@@ -36,7 +30,7 @@ type MachineScope = Scope<HetznerBareMetalMachine>;
 
 const byConsumer = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.consumerRef?.name);
 
-export async function holdHost(scope: MachineScope): Promise<HetznerBareMetalHost> {
+export async function holdHost(scope: MachineScope, accounts: Accounts): Promise<HetznerBareMetalHost> {
   const held = hostOf(scope, scope.object) ?? (await resumeClaim(scope));
   if (held) return held;
   const serverID = provisionedServerOf(scope, scope.object);
@@ -48,7 +42,7 @@ export async function holdHost(scope: MachineScope): Promise<HetznerBareMetalHos
   // It may be on its way from another management cluster, already installed.
   if (named && !intended && ofNode.length === 0)
     throw new Waiting('HostNotFound', `Waiting for the host ${named}. If it is gone for good, delete the Machine`);
-  if (!serverID) return claim(scope, intended);
+  if (!serverID) return claim(scope, accounts, intended);
   const cure = `If its node still runs, annotate the host of server ${serverID} with ${KEEP_NODE_ANNOTATION}`;
   throw new Stalled('HostLost', `Its host no longer serves it. ${cure}; otherwise delete the Machine`);
 }
@@ -90,21 +84,25 @@ function nameHost(scope: MachineScope, host: HetznerBareMetalHost | undefined): 
   });
 }
 
-async function claim(scope: MachineScope, intended?: HetznerBareMetalHost): Promise<HetznerBareMetalHost> {
+async function claim(
+  scope: MachineScope,
+  accounts: Accounts,
+  intended?: HetznerBareMetalHost,
+): Promise<HetznerBareMetalHost> {
   const machine = scope.object;
   checkSpec(machine.spec);
   const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(waitForOwners(scope)));
   installerFor(machine.spec.installImage).validateFormat(bootstrapData.format);
-  const hosts = scope.list(HetznerBareMetalHost, EVERYTHING, (host) => isSelected(host, machine));
   const setHostSpec = hostSpecFor(scope);
-  const unclaimed = hosts.filter(({ spec }) => !spec.consumerRef);
-  const rivals = claimantsOf(scope, unclaimed).filter(({ metadata }) => metadata.uid !== machine.metadata.uid);
-  const isStillFree = intended && hosts.includes(intended) && !obstacleTo(intended, machine, rivals);
-  const host = isStillFree ? intended : bestHost(hosts, machine, rivals);
-  if (host) checkNodeName(nodeNameOf(machine, clusterOf(scope), host.spec.serverID));
-  await nameHost(scope, host);
-  if (!host) throw new Waiting('NoAvailableHost', whyNoHost(hosts, machine, rivals));
-  const claimed = await takeHost(scope, host, setHostSpec);
+  const choice = await chooseHost(scope, accounts, intended);
+  if (choice instanceof Waiting) {
+    await nameHost(scope, undefined);
+    throw choice;
+  }
+  checkNodeName(nodeNameOf(machine, clusterOf(scope), choice.host.spec.serverID));
+  await nameHost(scope, choice.host);
+  const claimed = await takeHost(scope, choice.host, setHostSpec);
+  warnOfDrawbacks(scope, choice);
   for (const sentence of overriddenFields(machine.spec)) scope.warn('FieldOverridden', sentence);
   return claimed;
 }

@@ -7,7 +7,9 @@ import type { WaitReason } from '../../api/reasons/all.ts';
 import { askForReplacement, clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
 import { hostOf, outdatedRecordOf } from '../../domain/hosts/claims.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
-import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { LOCATION_LABEL } from '../../domain/hosts/labels.ts';
+import { POOL_READS } from '../../domain/hosts/pools.ts';
+import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { machineAddressesOf } from '../../domain/nodes/addresses.ts';
 import { nodeNameOf, providerIDOf } from '../../domain/nodes/names.ts';
 import type { Services } from '../../domain/services.ts';
@@ -16,27 +18,29 @@ import type { Controller } from '../../operator/controller.ts';
 import { type Reason, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { completeHostSpec, holdHost } from './claim.ts';
+import { spareFromRemediation } from './repair.ts';
 
 type MachineScope = Scope<HetznerBareMetalMachine>;
 
-export function bareMetalMachineController({ settings }: Services): Controller<HetznerBareMetalMachine> {
+export function bareMetalMachineController(services: Services): Controller<HetznerBareMetalMachine> {
   return {
     name: 'hetznerbaremetalmachine',
     resource: HetznerBareMetalMachine,
-    reads: [HetznerBareMetalHost, HetznerCluster, Machine],
+    reads: [HetznerBareMetalHost, HetznerCluster, Machine, ...POOL_READS],
     conditions: ['HostAssociated', 'HostReady'],
     finalizers: finalizersOf(HetznerBareMetalMachine),
-    concurrency: settings.concurrency.bareMetalMachine,
-    reconcile,
+    concurrency: services.settings.concurrency.bareMetalMachine,
+    reconcile: (scope) => reconcile(scope, services),
     finalize,
   };
 }
 
-async function reconcile(scope: MachineScope): Promise<void> {
+async function reconcile(scope: MachineScope, { accounts, settings }: Services): Promise<void> {
   if (!scope.status.phase) setPhase(scope, 'Pending');
-  const host = await scope.step('HostAssociated', () => holdHost(scope));
+  const host = await scope.step('HostAssociated', () => holdHost(scope, accounts));
   await scope.addFinalizer();
   await completeHostSpec(scope, host);
+  await spareFromRemediation(scope, host, settings.rebootTimeoutMs);
   const ready = conditionOf(host, 'Ready');
   scope.setCondition(
     'HostReady',
@@ -48,8 +52,10 @@ async function reconcile(scope: MachineScope): Promise<void> {
   if (outdated) throw outdated;
   if (stateOf(host) === 'provisioned') await reportNode(scope, host);
   else setPhase(scope, 'Provisioning');
+  // What goes wrong in a repair is for the user to judge: the Machine may have data on the host.
   const fault =
-    faultOf(host) ?? (host.spec.maintenanceMode ? new Stalled('MaintenanceMode', 'It is in maintenance') : undefined);
+    (isUnderRepair(host) ? undefined : faultOf(host)) ??
+    (host.spec.maintenanceMode ? new Stalled('MaintenanceMode', 'It is in maintenance') : undefined);
   if (fault) {
     const machine = machineOf(scope);
     if (machine) await askForReplacement(scope, machine, `Host ${host.metadata.name} reports ${fault.reason}`);
@@ -58,7 +64,7 @@ async function reconcile(scope: MachineScope): Promise<void> {
       `Host ${host.metadata.name} cannot serve it, so delete the Machine. ${fault.message}`,
     );
   }
-  if (stateOf(host) !== 'provisioned') throw waitingFor(host);
+  if (stateOf(host) !== 'provisioned' || isUnderRepair(host)) throw waitingFor(scope, host);
 }
 
 async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
@@ -68,6 +74,7 @@ async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Prom
     await scope.update(({ spec }) => (spec.providerID = providerID));
   }
   scope.status.addresses = machineAddressesOf(recordOf(host), nodeNameOf(scope.object, clusterOf(scope), serverID));
+  scope.status.failureDomain = host.metadata.labels?.[LOCATION_LABEL] || undefined;
   scope.status.ready = true;
   scope.status.initialization = { provisioned: true };
   setPhase(scope, 'Running');
@@ -81,13 +88,14 @@ async function finalize(scope: MachineScope): Promise<void> {
   const cure = isRequested(scope.object, ABANDON_ANNOTATION)
     ? ''
     : `. To skip the clean-up, annotate the machine with ${ABANDON_ANNOTATION}`;
-  throw new Waiting('Deprovisioning', `${waitingFor(host).message}${cure}`);
+  throw new Waiting('Deprovisioning', `${waitingFor(scope, host).message}${cure}`);
 }
 
-function waitingFor(host: HetznerBareMetalHost): Waiting {
+function waitingFor(scope: MachineScope, host: HetznerBareMetalHost): Waiting {
+  scope.isStalledByAnother = conditionOf(host, 'Stalled') !== undefined;
   const ready = conditionOf(host, 'Ready');
   const { reason = 'WaitingForHost', message } = ready?.status === 'False' ? ready : {};
-  // The machine repeats its host's reason, but even if that is a stall, it only waits.
+  // The machine repeats its host's reason, but leaves the Warning for a stall to the host.
   return new Waiting(
     reason as WaitReason,
     `Host ${host.metadata.name} is ${stateOf(host) || 'claimed'}${message ? `: ${message}` : ''}`,

@@ -5,22 +5,44 @@ import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import { TRUST_READS } from '../../domain/trust/sources.ts';
+import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+import { removeForeignTargets } from './foreign-targets.ts';
 import { NodeController } from './nodes.ts';
 import { assertNoOtherProvider } from './other-provider.ts';
 import { isOrphan } from './service-balancer.ts';
 import { clusterLimitsOf } from './service-scope.ts';
 import { serviceController } from './services.ts';
 
+type ClusterScope = Scope<HetznerCluster>;
+
 const CONDITION = 'CloudProviderReady';
 
 /** With `Builtin`, runs the controllers of Nodes and Services in the workload cluster. */
 export function cloudProviderController(services: Services): Controller<HetznerCluster> {
   const [nodes, balancers] = [new NodeController(services), serviceController(services)];
+
+  async function runInWorkload(scope: ClusterScope): Promise<void> {
+    const workload = await services.workloadClusters.connect(scope, waitForClusterName(scope.object));
+    assertNoOtherProvider(scope, workload);
+    const nodeFailures = workload.run(scope, nodes);
+    defaultsOf(scope.object);
+    const serviceFailures = workload.run(scope, balancers);
+
+    const failures = [...nodeFailures.values(), ...serviceFailures.values()];
+    const failure = failures.find(({ reason }) => reason !== 'NodeNotInitialized');
+    if (failure) throw failure.error;
+    assertNoOrphans(scope, workload, (await listBalancers(scope, services))?.listed ?? []);
+    const [first] = [...nodeFailures].sort(([a], [b]) => a.localeCompare(b));
+    if (!first) return;
+    throw new Waiting('NodeNotInitialized', `Left alone: ${namesOf([...nodeFailures.keys()])}. ${first[1].message}`);
+  }
+
   return {
     name: 'cloudprovider',
     resource: HetznerCluster,
@@ -31,36 +53,30 @@ export function cloudProviderController(services: Services): Controller<HetznerC
       if (scope.object.spec.cloudProvider?.mode !== 'Builtin') return scope.setCondition(CONDITION);
       // First, so that an API server that comes and goes wins its Services no new allowance.
       clusterLimitsOf(scope);
-      const workload = await services.workloadClusters.connect(scope, waitForClusterName(scope.object));
-      assertNoOtherProvider(scope, workload);
-      const nodeFailures = workload.run(scope, nodes);
-      defaultsOf(scope.object);
-      const serviceFailures = workload.run(scope, balancers);
-
-      const failures = [...nodeFailures.values(), ...serviceFailures.values()];
-      const failure = failures.find(({ reason }) => reason !== 'NodeNotInitialized');
-      if (failure) throw failure.error;
-      await assertNoOrphans(scope, workload, services);
-      const [first] = [...nodeFailures].sort(([a], [b]) => a.localeCompare(b));
-      if (!first) return;
-      throw new Waiting('NodeNotInitialized', `Left alone: ${namesOf([...nodeFailures.keys()])}. ${first[1].message}`);
+      // Whatever state the workload cluster is in, or pretends to be in.
+      await runInWorkload(scope).finally(async () => {
+        const found = await listBalancers(scope, services);
+        if (found) await removeForeignTargets(scope, found.project, found.listed);
+      });
     },
   };
 }
 
-/** A missing Service frees nothing: the workload cluster may be half restored, or not the one that we knew. */
-async function assertNoOrphans(
-  scope: Scope<HetznerCluster>,
-  workload: WorkloadCluster,
+/** Those of the cluster's Services. Undefined if it has never had one. */
+async function listBalancers(
+  scope: ClusterScope,
   { accounts }: Services,
-): Promise<void> {
+): Promise<{ project: CloudProject; listed: LoadBalancer[] } | undefined> {
   const cluster = scope.object;
-  if (!cloudRecordOf(cluster).has('service-balancers')) return;
+  if (!cloudRecordOf(cluster).has('service-balancers')) return undefined;
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
   const balancers = await project.loadBalancers.read(scope, clusterTerms(cluster));
-  const orphans = balancers.filter(
-    (balancer) => isOfServices(cluster, balancer) && isOrphan(scope, workload, balancer),
-  );
+  return { project, listed: balancers.filter((balancer) => isOfServices(cluster, balancer)) };
+}
+
+/** A missing Service frees nothing: the workload cluster may be half restored, or not the one that we knew. */
+function assertNoOrphans(scope: ClusterScope, workload: WorkloadCluster, balancers: LoadBalancer[]): void {
+  const orphans = balancers.filter((balancer) => isOrphan(scope, workload, balancer));
   if (orphans.length === 0) return;
   const cause = `The balancers ${namesOf(orphans.map(({ id }) => String(id)))} have outlived their Services`;
   throw new Stalled('LoadBalancersOrphaned', `${cause}: delete them at Hetzner, or give a new Service the name of one`);

@@ -4,6 +4,8 @@ import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machi
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { holdsResourceOf, isTokenNoted } from '../../domain/accounts/same-project.ts';
 import { canonical } from '../../domain/addresses/ip.ts';
+import { asLabelValue } from '../../domain/hosts/labels.ts';
+import { locationOf } from '../../domain/hosts/listing.ts';
 import { ipv6AddressesOf } from '../../domain/hosts/public-addresses.ts';
 import { recordOf } from '../../domain/hosts/record.ts';
 import { addressesOf, findServer, networkIDOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
@@ -64,11 +66,11 @@ async function dedicatedInstance(
 ): Promise<Instance | undefined> {
   const server = await (await robot()).servers.get(reader, host.spec.serverID);
   if (!server) return undefined;
-  const [record, zone] = [recordOf(host), server.dc.toLowerCase()];
+  const record = recordOf(host);
   const [ipv6] = ipv6AddressesOf(record);
   return {
     providerID: providerIDOf(machine, cluster, host.spec.serverID),
-    labels: labelsFor('robot', server.product.replaceAll(' ', '-'), zone.split('-')[0] ?? '', zone),
+    labels: labelsFor('robot', server.product, locationOf(server), server.dc.toLowerCase()),
     addresses: addressesFor(cluster, { ipv4: server.server_ip ?? undefined, ipv6, privateIP: record.vSwitch?.ip }),
   };
 }
@@ -84,10 +86,7 @@ function labelsFor(providedBy: string, type: string, region: string, zone: strin
     'failure-domain.beta.kubernetes.io/region': region,
     'failure-domain.beta.kubernetes.io/zone': zone,
   });
-  // Robot's product names hold trade mark signs.
-  const asValue = (text: string): string =>
-    /[a-z0-9](.{0,61}[a-z0-9])?/i.exec(text.replaceAll(/[^\w.-]/g, ''))?.[0] ?? '';
-  return Object.fromEntries(labels.map(([key, text]) => [key, asValue(text)]).filter(([, value]) => value));
+  return Object.fromEntries(labels.map(([key, text]) => [key, asLabelValue(text)]).filter(([, value]) => value));
 }
 
 function addressesFor(

@@ -61,6 +61,8 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
       if (only && !twin) return;
       throw new Waiting('NodeNotInitialized', known.unknown);
     }
+    if ([known.machine, known.host].some((object) => object && scope.runtime.predicate(scope, object) === 'paused'))
+      return;
     const sources = sourcesFor(scope, this.#services.accounts);
     const context = { scope, workload, sources, known, state: this.#states.of(known.machine) };
     const instance = await findInstance(sources, known);
@@ -125,9 +127,10 @@ async function removeIfGone(context: Context, node: Node): Promise<void> {
 async function isDedicatedOff(context: Context, node: Node): Promise<boolean | undefined> {
   const { sources, known } = context;
   if (!known.host || readinessOf(node) !== 'Unknown') return false;
-  return takeRead(context)
-    ? (await (await sources.robot()).client.resetOptions(known.host.spec.serverID)).isOff
-    : undefined;
+  const { client, budget } = await sources.robot();
+  // Reboots need the same allowance, in every cluster of the account.
+  if (!takeRead(context) || !budget.hasHalfLeft('GET /reset')) return undefined;
+  return (await client.resetOptions(known.host.spec.serverID)).isOff;
 }
 
 /** In doubt, a Node keeps the addresses that it has. */

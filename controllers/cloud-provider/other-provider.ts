@@ -24,27 +24,29 @@ const LeaderLease: CachedResource<LeaderLease> = {
   },
 };
 
-/** With one replica, as its charts install it, Hetzner's cloud controller takes no Lease. Its labels differ by chart. */
-const ControllerPod: CachedResource<KubeObject> = {
-  apiVersion: 'v1',
-  kind: 'Pod',
-  plural: 'pods',
-  caching: {
-    namespace: 'kube-system',
-    labelSelector: 'app.kubernetes.io/name in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)',
-    fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
-    metadataOnly: true,
-  },
-};
+/** With one replica, Hetzner's cloud controller takes no Lease. Its charts and its manifests label its pod differently. */
+const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map(
+  (label): CachedResource<KubeObject> => ({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    plural: 'pods',
+    caching: {
+      namespace: 'kube-system',
+      labelSelector: `${label} in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)`,
+      fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
+      metadataOnly: true,
+    },
+  }),
+);
 
 /** How far the holder's clock may be behind ours. */
 const CLOCK_SKEW_MS = 60_000;
 
 export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluster): void {
-  // Both caches start at once.
-  workload.cache(ControllerPod);
+  // All caches start at once.
+  for (const resource of CONTROLLER_PODS) workload.cache(resource);
   const leases = workload.liveCache(scope, LeaderLease);
-  const pods = workload.liveCache(scope, ControllerPod);
+  const podCaches = CONTROLLER_PODS.map((resource) => workload.liveCache(scope, resource));
   const cure = 'so Nodes and Services are left to it: uninstall it';
 
   const { spec, seenAt = 0 } = leases.get(keyOf(LEASE)) ?? {};
@@ -58,8 +60,8 @@ export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluste
       leftMs,
     );
   }
-  scope.watch((wake) => pods.onChange(wake));
-  const [pod] = pods.list();
+  for (const pods of podCaches) scope.watch((wake) => pods.onChange(wake));
+  const [pod] = podCaches.flatMap((pods) => pods.list());
   if (pod)
     throw new Waiting('ExternalCloudProviderRunning', `The pod ${keyOf(pod.metadata)} is a cloud controller, ${cure}`);
 }

@@ -15,15 +15,17 @@ import {
   hasOthersLabels,
   isOfServices,
   SERVICE_UID_LABEL,
+  selectorOf,
 } from '../../domain/ownership/labels.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
-import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import type { LoadBalancer, Target } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { ALL_NAMESPACES, defineIndex } from '../../operator/indexes.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+import { holderOf } from './foreign-targets.ts';
 import { clusterLimitsOf, type ServiceScope } from './service-scope.ts';
 
 // Which balancer is a Service's. A tenant writes the annotations, so a name alone never reaches one.
@@ -55,9 +57,17 @@ function isUnclaimed(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
 /** Whoever runs the workload cluster's API server can choose a UID, so the balancer must not serve another's servers. */
 function isInherited({ owner, cluster, service }: ServiceScope, balancer: LoadBalancer): boolean {
   if (balancer.labels[SERVICE_UID_LABEL] !== service.metadata.uid || !isUnclaimed(cluster, balancer)) return false;
-  const targets = balancer.targets.flatMap(({ server }) => server?.id ?? []);
-  const isElsewhere = balancer.private_net.some(({ network }) => network !== (networkIDOf(cluster) ?? network));
-  return !isElsewhere && (targets.length === 0 || serverIDsOfMembers(owner).some((id) => targets.includes(id)));
+  const { targets, private_net } = balancer;
+  const [network, ourNetwork] = [private_net[0]?.network, networkIDOf(cluster)];
+  if (network && ourNetwork && network !== ourNetwork) return false;
+  const members = serverIDsOfMembers(owner);
+  const isOurs = ({ server, ip }: Target): boolean =>
+    server ? members.includes(server.id) : holderOf(owner, ip?.ip) === 'ours';
+  if (targets.some(isOurs)) return true;
+  // In our own network, an address may be one that a node has set up for itself.
+  return network
+    ? network === ourNetwork && targets.every(({ ip }) => ip && !holderOf(owner, ip.ip))
+    : targets.length === 0;
 }
 
 /** The Service's balancer, as far as the inventory knows. One from Hetzner's cloud controller is adopted. */
@@ -129,7 +139,9 @@ export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: Lo
     if (!isDeepStrictEqual(current?.labels, listed.labels)) {
       throw new Waiting('WaitingForHetzner', `Balancer ${listed.id} has changed; looking again`, 0);
     }
-    const borrowed = isAllowed(scope.cluster, listed) && { [BORROWED_LABEL]: 'true' };
+    const isOwnOrphan = isOfServices(scope.cluster, listed);
+    if (isOwnOrphan) await inheritCertificates(scope, writer, listed);
+    const borrowed = !isOwnOrphan && isAllowed(scope.cluster, listed) && { [BORROWED_LABEL]: 'true' };
     return loadBalancers.update(listed.id, { labels: { ...listed.labels, ...scope.labels, ...borrowed } });
   };
   return perform(writer, {
@@ -137,6 +149,14 @@ export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: Lo
     what: `put the Service's labels on balancer ${listed.id}`,
     apply,
   });
+}
+
+/** The managed certificate of an orphan goes with it, or nothing would ever delete that. */
+async function inheritCertificates(scope: ServiceScope, { project }: CloudWriter, orphan: LoadBalancer): Promise<void> {
+  const former = { ...scope.labels, [SERVICE_UID_LABEL]: orphan.labels[SERVICE_UID_LABEL] ?? '' };
+  for (const { id, labels } of await project.certificates.search({ label_selector: selectorOf(former) })) {
+    await project.certificates.update(id, { labels: { ...labels, ...scope.labels } });
+  }
 }
 
 /** It watches no balancer, or each change to one would wake every Service that waits. */

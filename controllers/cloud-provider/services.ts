@@ -65,7 +65,7 @@ export function serviceController(services: Services): WorkloadController<Hetzne
 
 async function ensure(scope: ServiceScope): Promise<void> {
   const { service, cluster, warnings } = scope;
-  const { own, unknown } = annotationsOf(service);
+  const { own, unknown } = await readAnnotations(scope);
   const annotations = { ...defaultsOf(cluster), ...(own['network-zone'] && { location: undefined }), ...own };
   warnings.push(...ignoredAnnotations(unknown, 'not supported'), ...warningsAbout(service, own, annotations));
   const writer = await scope.openCloud();
@@ -112,6 +112,16 @@ async function ensure(scope: ServiceScope): Promise<void> {
     await publishAddresses(scope, balancer, annotations);
   }
   if (managed instanceof NotReady) throw managed;
+}
+
+/** A balancer from Hetzner's cloud controller is adopted even if they cannot be read, or it would outlive the cluster. */
+async function readAnnotations(scope: ServiceScope): Promise<ReturnType<typeof annotationsOf>> {
+  try {
+    return annotationsOf(scope.service);
+  } catch (error) {
+    await findBalancer(scope, await scope.openCloud(), {});
+    throw error;
+  }
 }
 
 /** A direct read may show labels that the list did not. */

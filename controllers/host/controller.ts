@@ -14,6 +14,8 @@ import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { outdatedRecordOf } from '../../domain/hosts/claims.ts';
 import { faultOf, isSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
+import { writeHostLabels } from '../../domain/hosts/labels.ts';
+import { heirOf, POOL_READS } from '../../domain/hosts/pools.ts';
 import { type HostState, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
 import { noteRemovedRequests } from '../../domain/hosts/requests.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
@@ -21,14 +23,18 @@ import { reasonFor } from '../../domain/install/rescue-job.ts';
 import type { Services } from '../../domain/services.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';
 import type { Controller, Predicate } from '../../operator/controller.ts';
-import { addGauge } from '../../operator/metrics.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { clearLiftedFault, setAside } from './faults.ts';
+import { endHoldWhenDue } from './hold.ts';
+import { addHostMetrics } from './metrics.ts';
+import { DISK_CONDITIONS, reportMissingDisks } from './missing-disks.ts';
 import { catchUpWithMachine, knownInstallOf } from './outdated-record.ts';
 import { RebootsExhausted } from './reboot.ts';
+import { LISTED_CONDITION, lookInRobot } from './robot-status.ts';
 import { HostScope } from './scope.ts';
+import { followServiceMode, waitForTechnician } from './service-mode.ts';
 import { deprovisioning } from './states/deprovisioning.ts';
 import { ensureProvisioned } from './states/ensure-provisioned.ts';
 import { free } from './states/free.ts';
@@ -56,13 +62,13 @@ const INSTALLED_STATES: HostState[] = ['image-installing', 'ensure-provisioned',
 const SCRIPT_RETRY_MS = 60_000;
 
 export function hostController(services: Services): Controller<HetznerBareMetalHost> {
-  countHosts(services);
+  addHostMetrics(services);
   return {
     name: 'hetznerbaremetalhost',
     resource: HetznerBareMetalHost,
     predicate,
-    reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS],
-    conditions: ['SSHReachable'],
+    reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS, ...POOL_READS],
+    conditions: ['SSHReachable', LISTED_CONDITION, ...DISK_CONDITIONS],
     finalizers: finalizersOf(HetznerBareMetalHost),
     concurrency: services.settings.concurrency.host,
     reconcile: (scope) => advance(new HostScope(scope, services)),
@@ -81,15 +87,30 @@ function predicate(scope: BaseScope, object: KubeObject): ReturnType<Predicate> 
 async function advance(host: HostScope): Promise<void> {
   await takeOverFromCaph(host);
   host.scope.setCondition('SSHReachable');
+  host.scope.updateAtEnd((draft) => writeHostLabels(draft, host.scope.status.robot));
   await host.scope.update(noteRemovedRequests);
   if (host.spec.consumerRef) await host.scope.addFinalizer();
   await catchUpWithMachine(host);
   await clearLiftedFault(host);
   if (await isToBeReleased(host)) await beginRelease(host);
+  await endHoldWhenDue(host);
+  await followServiceMode(host);
   await dropIdleRequests(host);
+  try {
+    await runHandlers(host);
+  } finally {
+    reportMissingDisks(host);
+  }
+}
+
+async function runHandlers(host: HostScope): Promise<void> {
   let state: HostState;
   do {
     state = host.state;
+    // A host that is worked on reads Robot as part of that.
+    const isIdle = (state === '' && !host.spec.consumerRef) || host.spec.serviceMode;
+    if (isIdle) await lookInRobot(host);
+    waitForTechnician(host);
     const fault = faultOf(host.scope.object);
     if (fault && state !== 'deprovisioning' && state !== 'inspecting') throw fault;
     await HANDLERS[state](host).catch((error: unknown) => report(host, error));
@@ -106,7 +127,7 @@ async function report(host: HostScope, error: unknown): Promise<never> {
 
 /** A claimed host serves its machine to the end. */
 async function finalize(host: HostScope): Promise<void> {
-  const isFree = (): boolean => host.state === '' && !host.spec.consumerRef;
+  const isFree = (): boolean => host.state === '' && !host.spec.consumerRef && !host.record.heldFor;
   if (!isFree()) await advance(host).catch((error: unknown) => isFree() || Promise.reject(error));
   if (isFree()) return forgetVSwitch(host.scope);
   throw new Waiting('HostInUse', `The host goes once its machine ${host.spec.consumerRef?.name} has been deleted`);
@@ -131,7 +152,10 @@ async function isToBeReleased(host: HostScope): Promise<boolean> {
 function beginRelease(host: HostScope): Promise<void> {
   const { scope, machine, record } = host;
   const isOutdated = machine && outdatedRecordOf(scope, scope.object, machine);
-  return host.enter('deprovisioning', isOutdated ? knownInstallOf(record) : { isClean: record.isClean ?? true });
+  const install = isOutdated ? knownInstallOf(record) : { isClean: record.isClean ?? true };
+  const heldFor = machine && record.hetznerClusterRef ? heirOf(scope, machine) : undefined;
+  const servicePhase = record.servicePhase === 'booting' ? undefined : record.servicePhase;
+  return host.enter('deprovisioning', { ...install, heldFor, servicePhase });
 }
 
 /** Left in place, `release` would wipe the node when its machine is next missing for a moment, as in a move. */
@@ -140,9 +164,9 @@ async function dropIdleRequests(host: HostScope): Promise<void> {
     await host.fulfil(KEEP_NODE_ANNOTATION);
     host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
   }
-  if (host.state === 'deprovisioning' || !host.isAskedTo(RELEASE_ANNOTATION)) return;
+  if (host.state === 'deprovisioning' || host.record.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
   await host.fulfil(RELEASE_ANNOTATION);
-  const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists`;
+  const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists, or that is held for a pool`;
   host.scope.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
 }
 
@@ -159,21 +183,4 @@ function takeOverFromCaph({ scope }: HostScope): Promise<void> {
     // The machine that such an error was about is gone, and nothing else would clear it.
     if (stateOf(draft) === '' && !isSetAside(draft)) writeRecord(draft, NO_ERROR);
   });
-}
-
-function countHosts({ registry, store }: Services): void {
-  const labelNames = ['namespace', 'state'];
-  addGauge(
-    registry,
-    { name: 'capi_hetzner_hosts', help: 'Dedicated hosts, by state.', labelNames },
-    () =>
-      store
-        .cache(HetznerBareMetalHost)
-        .list()
-        .map((host) => [
-          { namespace: host.metadata.namespace, state: faultOf(host) ? 'failed' : stateOf(host) || 'free' },
-          1,
-        ]),
-    'inc',
-  );
 }

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import { describeDisks, type Examination, examineDisks, type System } from '../../hetzner/disks.ts';
+import { describeDisks, type Examination, type System } from '../../hetzner/disks.ts';
 import { rebootOver, ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
@@ -86,8 +86,13 @@ function isInstalledSince(host: HostScope, system: System): boolean {
 }
 
 /** Call before a clean-up wipes these disks: they may have been installed again since the record was written. */
-export async function assertNoOtherMark(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
-  for (const { disks, system } of (await examineDisks(shell)).volumes) {
+export async function assertNoOtherMark(
+  host: HostScope,
+  shell: Shell,
+  { volumes }: Examination,
+  wwns: string[],
+): Promise<void> {
+  for (const { disks, system } of volumes) {
     const isAmongThem = disks.some(({ names }) => names.some((name) => wwns.includes(name)));
     if (!isAmongThem || !system || !isInstalledSince(host, system)) continue;
     await bootInstalledSystem(host, shell);

@@ -1,4 +1,5 @@
 import { WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import { protectedNamesOf, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { normalWwn } from '../../domain/hosts/root-disks.ts';
 import { type Disk, describeDisks, wipeDisks } from '../../hetzner/disks.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
@@ -12,9 +13,14 @@ function wordsOf(host: HostScope): string[] | undefined {
   return words?.map(normalWwn).filter(Boolean);
 }
 
-/** One word that names no single disk spoils the whole request. */
-export function disksToWipe(host: HostScope, disks: Disk[]): Disk[] {
-  const words = wordsOf(host) ?? [];
+function unprotected(host: HostScope, disks: Disk[]): Disk[] {
+  const protectedNames = protectedWwnsOf(host.scope.object);
+  return disks.filter(({ names }) => !names.some((name) => protectedNames.includes(name)));
+}
+
+/** One word that names no single disk, or a protected one, spoils the whole request. */
+export function disksToWipe(host: HostScope, allDisks: Disk[]): Disk[] {
+  const [words, disks] = [wordsOf(host) ?? [], unprotected(host, allDisks)];
   if (words.join() === 'all') return disks;
   const named = disks.filter(({ names }) => names.some((name) => words.includes(name)));
   return words.every((word) => named.some(({ names }) => names.includes(word))) ? named : [];
@@ -22,8 +28,10 @@ export function disksToWipe(host: HostScope, disks: Disk[]): Disk[] {
 
 export function checkWipeRequest(host: HostScope, disks: Disk[]): void {
   if (!wordsOf(host) || disksToWipe(host, disks).length > 0) return;
-  const names = disks.flatMap((disk) => disk.names[0] ?? []).join(' ');
-  const note = 'A disk with no WWN of its own goes by its serial number';
+  const names = unprotected(host, disks)
+    .flatMap((disk) => disk.names[0] ?? [])
+    .join(' ');
+  const note = 'A disk with no WWN of its own goes by its serial number, and one in spec.protectedDisks is never wiped';
   throw new Stalled(
     'WipeDiskFailed',
     `The annotation ${WIPE_DISK_ANNOTATION} must be "all", or some of: ${names}. ${note}`,
@@ -34,7 +42,7 @@ export function checkWipeRequest(host: HostScope, disks: Disk[]): void {
 export function adviceToWipe(host: HostScope, disks: Disk[], inTheWay: Disk[]): string {
   const names = [...new Set([...disksToWipe(host, disks), ...inTheWay])].map((disk) => disk.names[0]);
   const value = names.includes(undefined)
-    ? '"all", which wipes every disk: nothing else names it'
+    ? '"all", which wipes every disk that is not protected: nothing else names it'
     : `"${names.join(' ')}"`;
   return `if it may go, annotate the host with ${WIPE_DISK_ANNOTATION}=${value}`;
 }
@@ -44,7 +52,8 @@ export async function wipeOnRequest(host: HostScope, shell: Shell, disks: Disk[]
   if (!words) return;
   const wiped = disksToWipe(host, disks);
   await host.beforeOutsideWrite();
-  await wipeDisks(shell, words.join() === 'all' ? 'all' : wiped.flatMap(({ names }) => names[0] ?? []));
+  const allBut = protectedNamesOf(host.scope.object);
+  await wipeDisks(shell, words.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
   await host.fulfil(WIPE_DISK_ANNOTATION);
   host.scope.event('WipeDiskDone', `Wiped ${describeDisks(wiped)}`);
 }

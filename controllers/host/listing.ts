@@ -5,6 +5,7 @@ import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { EVERYTHING } from '../../operator/indexes.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { showListing } from './robot-status.ts';
 import type { HostScope } from './scope.ts';
 
 // The server as Robot lists it. Being listed in the cluster's account is what makes it ours to reboot.
@@ -12,6 +13,7 @@ import type { HostScope } from './scope.ts';
 /** Undefined only when Robot confirms that the account has no such server. Keeps the addresses current. */
 export async function refreshListing(host: HostScope, freshness?: Freshness): Promise<RobotServer | undefined> {
   const server = await findServer(host, await host.robot(), freshness);
+  showListing(host, server);
   if (server?.server_ip) {
     const addresses = { ipv4: server.server_ip, ipv6Subnet: server.server_ipv6_net ?? undefined };
     await host.updateRecord({

@@ -120,10 +120,11 @@ async function powerCause(host: HostScope): Promise<string | undefined> {
 }
 
 async function firewallCause(host: HostScope): Promise<string | undefined> {
-  const { ipv4, sshSpec } = host.record;
+  const { ipv4, sshSpec, servicePhase } = host.record;
   const firewall = await (await host.robot()).client.getFirewall(host.spec.serverID);
   if (!firewall || !ipv4) return undefined;
-  const isBootingInstalled = host.state === 'ensure-provisioned' || host.state === 'provisioned';
+  const isBootingInstalled =
+    ['ensure-provisioned', 'provisioned'].includes(host.state) && servicePhase !== 'inspecting';
   const sshPort = isBootingInstalled && sshSpec ? sshSpec.portAfterInstallImage : host.settings.rescueSshPort;
   const vSwitchRange = host.cluster.status?.vSwitch?.onLinkRange;
   const obstacles = obstaclesIn(firewall, { ipv4, sshPorts: [sshPort], vSwitchRange });

@@ -1,5 +1,6 @@
 import { MAX_FAILURES } from '../../domain/hosts/faults.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
+import type { HostState } from '../../domain/hosts/record.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
@@ -40,8 +41,22 @@ export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promi
   }
 }
 
+/** Has the server boot from its disks. */
+export async function leaveRescue(host: HostScope): Promise<void> {
+  const { client } = await host.robot();
+  await rebootWhenDue(host, {
+    shells: [await rescueShell(host)],
+    prepare: () => client.disarmRescue(host.spec.serverID),
+  });
+}
+
+/** An install goes back to its beginning. Every other state boots a rescue system of its own, if it needs one. */
+export function stateToStartOverIn(state: HostState): HostState {
+  return ['', 'inspecting', 'provisioned', 'deprovisioning'].includes(state) ? state : 'preparing';
+}
+
 async function startOver(host: HostScope, errorCount: number): Promise<never> {
-  await host.enter(['inspecting', 'deprovisioning'].includes(host.state) ? host.state : 'preparing', { errorCount });
+  await host.enter(stateToStartOverIn(host.state), { errorCount });
   throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
 }
 

@@ -3,11 +3,12 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import type { InstallImage } from '../../api/install-image.ts';
-import { DELETE_FOR_MOVE_ANNOTATION, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { clusterOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
+import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
 import { type HostState, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
@@ -35,6 +36,8 @@ interface Consumer {
 export class HostScope {
   readonly scope: Scope<HetznerBareMetalHost>;
   readonly settings: Settings;
+  /** For a free host: the cluster whose login this reconcile has found the server with. */
+  listedFor?: HetznerCluster;
   readonly #services: Services;
 
   constructor(scope: Scope<HetznerBareMetalHost>, services: Services) {
@@ -96,8 +99,22 @@ export class HostScope {
 
   /** The WWNs to install on. */
   rootDisks(): string[] {
+    const missing = missingProtectedDisks(this.scope.object);
+    if (missing) throw missing;
     const disks = this.record.hardwareDetails?.storage ?? [];
-    return chooseDisks(this.spec.rootDeviceHints, disks, this.waitForConsumer().installImage);
+    const { installImage } = this.waitForConsumer();
+    return chooseDisks(this.spec.rootDeviceHints, disks, installImage, protectedWwnsOf(this.scope.object));
+  }
+
+  /** Those of the install's disks that have been protected since it chose them. */
+  get protectedSystemDisks(): string[] {
+    const wwns = protectedWwnsOf(this.scope.object);
+    return this.record.installedDisks?.filter((wwn) => wwns.includes(wwn)) ?? [];
+  }
+
+  /** On the host or on its machine. */
+  get isAbandoned(): boolean {
+    return [this.scope.object, this.machine].some((object) => object && isRequested(object, ABANDON_ANNOTATION));
   }
 
   get cluster(): HetznerCluster {
@@ -109,9 +126,13 @@ export class HostScope {
 
   /** A login that is new to the host must first show that it is for the server's account. */
   async robot(): Promise<RobotAccount> {
-    const account = await this.#services.accounts.robot(this.scope, this.cluster.spec.hetznerSecretRef);
+    const account = await this.robotOf(this.cluster);
     if ((this.record.robotLoginDigest ?? account.loginDigest) !== account.loginDigest) await findServer(this, account);
     return account;
+  }
+
+  robotOf(cluster: HetznerCluster): Promise<RobotAccount> {
+    return this.#services.accounts.robot(this.scope, cluster.spec.hetznerSecretRef);
   }
 
   assertNotInMaintenance(): void {

@@ -54,9 +54,11 @@ function predicateOf<M extends InfrastructureMachine>(kind: TargetKind<M>): Pred
     const own = predicate(scope, request);
     if (own !== 'active') return own;
     const owner = machineOf(scope, request);
-    const isSkipped = owner?.metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined;
-    if (isSkipped && !request.metadata.deletionTimestamp) return 'paused';
     const machine = machineBehind(scope, kind, owner);
+    const isSkipped =
+      owner?.metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined ||
+      (machine && kind.isHeldOff?.(scope, machine));
+    if (isSkipped && !request.metadata.deletionTimestamp) return 'paused';
     const others = [owner, machine, machine && kind.related?.(scope, machine)];
     return others.some((other) => other && predicate(scope, other) === 'paused') ? 'paused' : 'active';
   };

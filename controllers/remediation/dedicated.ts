@@ -4,7 +4,7 @@ import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remedi
 import { REBOOT_ANNOTATION } from '../../api/names.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { countFailedRemediation, faultOf, MAX_FAILURES, retire } from '../../domain/hosts/faults.ts';
-import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf, requestRemediationReboot } from '../../domain/hosts/requests.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
@@ -25,6 +25,10 @@ export function dedicatedRemediationController({ settings }: Services): Controll
     machine: HetznerBareMetalMachine,
     reads: [HetznerBareMetalHost],
     related: hostOf,
+    isHeldOff: (scope, machine) => {
+      const host = hostOf(scope, machine);
+      return host !== undefined && isUnderRepair(host);
+    },
     targetOf: async (scope, machine) => {
       const host = hostOf(scope, machine);
       if (!host) return { obstacle: NO_HOST, reboot: async () => NO_HOST };

@@ -29,5 +29,7 @@ export interface TargetKind<M extends InfrastructureMachine> {
   reads: Resource[];
   /** Further objects whose pausing holds the request. */
   related?(scope: BaseScope, machine: M): KubeObject | undefined;
+  /** Whether the server is in other hands, which holds the request too. */
+  isHeldOff?(scope: BaseScope, machine: M): boolean;
   targetOf(scope: Scope<Remediation>, machine: M, owner: Machine): Target | Promise<Target>;
 }

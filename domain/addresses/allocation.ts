@@ -78,6 +78,15 @@ export async function keepVSwitch(
   }
 }
 
+/** For a host that was held for its pool, and is to be installed again: it keeps its address, unless another is pinned. */
+export async function reuseAddress(scope: Scope<HetznerBareMetalHost>): Promise<void> {
+  await scope.update(({ spec: { status, vSwitchIP } }) => {
+    if (!status?.vSwitch) return;
+    delete status.vSwitch.adopted;
+    if (vSwitchIP && vSwitchIP !== status.vSwitch.ip) delete status.vSwitch.ip;
+  });
+}
+
 /** Throws until a membership that we asked for has ended. The host keeps its address. */
 export async function endMembership(scope: Scope<HetznerBareMetalHost>, robot: RobotAccount): Promise<void> {
   const record = vSwitchRecordOf(scope);

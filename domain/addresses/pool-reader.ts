@@ -13,7 +13,7 @@ export const VSWITCH_READS: Resource[] = [HetznerIPRange, HetznerIPAddress, Hetz
 
 /** The address that a free host keeps, because its clean-up failed or was given up. */
 export function keptAddressOf({ spec: { consumerRef, status } }: HetznerBareMetalHost): string | undefined {
-  return consumerRef || status?.provisioningState ? undefined : status?.vSwitch?.ip;
+  return consumerRef || status?.provisioningState || status?.heldFor ? undefined : status?.vSwitch?.ip;
 }
 
 const byHavingPin = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.vSwitchIP && 'pinned');

@@ -7,7 +7,7 @@ import { contains } from '../addresses/ip.ts';
 import type { Plan } from '../ownership/plan.ts';
 import type { CloudRecord } from '../ownership/record.ts';
 import { planServices, type ServiceInput } from './api-services.ts';
-import { attachment, inOtherNetwork, propertyChanges, serviceRemovals, withInterface } from './changes.ts';
+import { attachment, detachment, inOtherNetwork, propertyChanges, serviceRemovals, withInterface } from './changes.ts';
 import { derivedHostOf, isPublicEndpoint } from './endpoint.ts';
 import { type Backend, planTargets, targetRemovals } from './targets.ts';
 
@@ -67,18 +67,11 @@ export function planBalancer(input: BalancerInput, balancer: LoadBalancer, recor
 
 /** Takes what we added off a balancer that outlives the cluster. */
 export function planRelease(balancer: LoadBalancer, record: CloudRecord): Plan<LoadBalancer> {
-  const { id, private_net, public_net, targets } = balancer;
+  const { private_net, public_net, targets } = balancer;
   const changes = [...targetRemovals(balancer, record), ...serviceRemovals(balancer, record)];
   const network = private_net[0]?.network;
   // Others' targets may have come to rely on the network, and a private balancer cannot be without one.
   const isNeeded = !public_net.enabled || targets.some(({ use_private_ip }) => use_private_ip);
-  if (network && record.has(`attachment ${network}`) && !isNeeded) {
-    changes.push({
-      reason: 'LoadBalancerDetachedFromNetwork',
-      effect: 'removes',
-      what: `detach balancer ${id} from network ${network}`,
-      apply: ({ loadBalancers }) => loadBalancers.detachFromNetwork(id, network),
-    });
-  }
+  if (network && record.has(`attachment ${network}`) && !isNeeded) changes.push(detachment(balancer, network));
   return { changes };
 }

@@ -87,6 +87,15 @@ export function attachment(
   };
 }
 
+export function detachment({ id }: LoadBalancer, network: number): Change<LoadBalancer> {
+  return {
+    reason: 'LoadBalancerDetachedFromNetwork',
+    effect: 'removes',
+    what: `detach balancer ${id} from network ${network}`,
+    apply: ({ loadBalancers }) => loadBalancers.detachFromNetwork(id, network),
+  };
+}
+
 export function inOtherNetwork({ id, private_net }: LoadBalancer): Stalled {
   const message = `Balancer ${id} is in network ${private_net[0]?.network}, and can be in only one: detach it there`;
   return new Stalled('LoadBalancerInOtherNetwork', message);

@@ -2,6 +2,7 @@ import type { LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.t
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { contains } from '../addresses/ip.ts';
+import { BORROWED_LABEL } from '../ownership/labels.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
 import type { CloudRecord } from '../ownership/record.ts';
 import type { AnnotationName, Annotations } from './annotations.ts';
@@ -40,6 +41,8 @@ export function planServiceBalancer(
   const { name: type, max_services, max_targets } = balancer.load_balancer_type;
   const isPublic = isToBePublic(annotations, balancer);
   const [attached] = balancer.private_net;
+  // Its name is the administrator's word for it.
+  const isBorrowed = BORROWED_LABEL in balancer.labels;
 
   const present = new Set(balancer.targets.map(targetKeyOf));
   const [backends, spareBackends] = fitting(input.backends, max_targets, (backend) =>
@@ -84,7 +87,11 @@ export function planServiceBalancer(
           )
         : []),
       ...propertyChanges(
-        { type: annotations.type, algorithm: annotations['algorithm-type'], name: annotations.name },
+        {
+          type: annotations.type,
+          algorithm: annotations['algorithm-type'],
+          name: isBorrowed ? undefined : annotations.name,
+        },
         balancer,
       ),
       ...withInterface(balancer, isPublic, targets.changes),
@@ -104,6 +111,7 @@ export function planServiceBalancer(
         'nodes',
         spareBackends.map(({ name }) => name),
       ),
+      ...fixed('name', !isBorrowed || annotations.name === balancer.name),
       ...fixed('private-ipv4', !attached || attached.ip === ip),
       ...fixed('private-subnet-ip-range', !attached || !range || contains(range, attached.ip)),
     ],

@@ -5,7 +5,7 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { type CloudWriter, converge, perform } from '../ownership/converge.ts';
 import { BORROWED_LABEL, clusterTerms, SERVICE_UID_LABEL, selectorOf, serviceLabels } from '../ownership/labels.ts';
-import { serviceRemovals } from './changes.ts';
+import { detachment, serviceRemovals } from './changes.ts';
 import { WHOLE_BALANCER } from './service-plan.ts';
 import { targetRemovals } from './targets.ts';
 
@@ -51,7 +51,7 @@ export async function removeServiceResources(
   }
 }
 
-/** One that was borrowed, or that someone has protected, stays with its addresses and serves nothing. */
+/** One that was borrowed, or that someone has protected, stays with its public addresses and serves nothing. */
 async function removeBalancer(writer: CloudWriter, cluster: HetznerCluster, balancer: LoadBalancer): Promise<void> {
   const { loadBalancers } = writer.project;
   const { id } = balancer;
@@ -67,6 +67,11 @@ async function removeBalancer(writer: CloudWriter, cluster: HetznerCluster, bala
   await converge(writer, loadBalancers, balancer, (current) => ({
     changes: [...serviceRemovals(current, WHOLE_BALANCER), ...targetRemovals(current, WHOLE_BALANCER)],
   }));
+  // A private balancer cannot be without its network.
+  const network = cluster.status?.networkStatus?.id;
+  if (balancer.public_net.enabled && network && balancer.private_net.some((each) => each.network === network)) {
+    await perform(writer, detachment(balancer, network));
+  }
   const dropped = [...Object.keys(serviceLabels(cluster)), SERVICE_UID_LABEL, BORROWED_LABEL];
   const labels = Object.fromEntries(Object.entries(balancer.labels).filter(([key]) => !dropped.includes(key)));
   const what = `remove the cluster's labels from balancer ${id}, which stays`;

@@ -25,6 +25,12 @@ function isClusterPaused(scope: BaseScope, object: KubeObject): boolean {
   return name !== undefined && scope.select(Cluster, name, (cluster) => cluster?.spec?.paused === true);
 }
 
+/** Whether an object that belongs to no cluster may use this one's Secrets. In a move, they are about to go. */
+export function lendsCredentials(scope: BaseScope, cluster: HetznerCluster): boolean {
+  if (cluster.metadata.deletionTimestamp || isClusterPaused(scope, cluster)) return false;
+  return isAnnotated(cluster, MANAGED_BY_ANNOTATION) || scope.runtime.predicate(scope, cluster) === 'active';
+}
+
 export function isNamespaceSkipped(scope: BaseScope): boolean {
   const namespace = scope.get(Namespace, scope.object.metadata.namespace);
   return namespace !== undefined && isSwitchedOn(namespace, SKIP_NAMESPACE_ANNOTATION);

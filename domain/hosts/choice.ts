@@ -1,13 +1,57 @@
 import { createHash } from 'node:crypto';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
-import { PAUSED_ANNOTATION, REINSPECT_ANNOTATION, WATCH_FILTER_LABEL } from '../../api/names.ts';
+import { CLUSTER_NAME_LABEL, PAUSED_ANNOTATION, REINSPECT_ANNOTATION, WATCH_FILTER_LABEL } from '../../api/names.ts';
+import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+import { clusterNameOf } from '../clusters/owners.ts';
 import { namesHost, runsOn } from './claims.ts';
-import { faultOf } from './faults.ts';
-import { recordOf, stateOf } from './record.ts';
+import { faultOf, isSetAside } from './faults.ts';
+import { locationOf } from './listing.ts';
+import { poolOf } from './pools.ts';
+import { isUnderRepair, recordOf, stateOf } from './record.ts';
 import { requestOf } from './requests.ts';
 import { hasHints, mightSuit } from './root-disks.ts';
 import { selects } from './selector.ts';
+
+/** A host that a machine could claim, with its server in Robot. */
+export interface Candidate {
+  host: HetznerBareMetalHost;
+  server: RobotServer;
+}
+
+export const UNSELECTED = 'not matching spec.hostSelector';
+export const UNLISTED = "not listed in the cluster's Robot account";
+
+/** What keeps every machine from the host, until a user acts. */
+function withdrawalOf(host: HetznerBareMetalHost): string | undefined {
+  const { spec, metadata } = host;
+  if (metadata.deletionTimestamp) return 'being deleted';
+  if (spec.maintenanceMode) return 'in maintenance';
+  return spec.cordoned ? 'cordoned' : undefined;
+}
+
+/** What keeps every machine from a host that has none. */
+export function unavailabilityOf(host: HetznerBareMetalHost): string | undefined {
+  const withdrawal = withdrawalOf(host);
+  if (withdrawal) return withdrawal;
+  if (faultOf(host) || recordOf(host).isClean === false) return 'set aside';
+  if (host.metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
+  if (isUnderRepair(host)) return 'in service mode';
+  return stateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined ? 'busy' : undefined;
+}
+
+function mismatchOf(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): string | undefined {
+  const { labels = {} } = host.metadata;
+  const { heldFor } = recordOf(host);
+  if (heldFor && (heldFor !== poolOf(machine) || labels[CLUSTER_NAME_LABEL] !== clusterNameOf(machine))) {
+    return 'held for another pool';
+  }
+  const filter = labels[WATCH_FILTER_LABEL];
+  if (filter !== undefined && filter !== machine.metadata.labels?.[WATCH_FILTER_LABEL]) {
+    return 'with another watch-filter label';
+  }
+  return mightSuit(host, machine.spec.installImage) ? undefined : 'with rootDeviceHints that do not suit swraid';
+}
 
 /** Why the machine cannot have a host that its selector matches. `rivals` are other machines that may name it. */
 export function obstacleTo(
@@ -15,53 +59,46 @@ export function obstacleTo(
   machine: HetznerBareMetalMachine,
   rivals: HetznerBareMetalMachine[],
 ): string | undefined {
-  const { spec, metadata } = host;
-  if (spec.consumerRef) return 'in use';
+  if (host.spec.consumerRef) return 'in use';
   // Of two machines that have named it at once, the first to write to the host wins.
   const isAhead = (rival: HetznerBareMetalMachine): boolean =>
     runsOn(rival, host) || (namesHost(rival, host) && !namesHost(machine, host));
   if (rivals.some(isAhead)) return 'named by another machine';
-  if (metadata.deletionTimestamp) return 'being deleted';
-  if (spec.maintenanceMode) return 'in maintenance';
-  if (faultOf(host) || recordOf(host).isClean === false) return 'set aside';
-  if (metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
-  if (stateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined) return 'busy';
-  if (
-    metadata.labels?.[WATCH_FILTER_LABEL] !== undefined &&
-    metadata.labels[WATCH_FILTER_LABEL] !== machine.metadata.labels?.[WATCH_FILTER_LABEL]
-  ) {
-    return 'with another watch-filter label';
-  }
-  return mightSuit(host, machine.spec.installImage) ? undefined : 'with rootDeviceHints that do not suit swraid';
+  return unavailabilityOf(host) ?? mismatchOf(host, machine);
 }
 
-export function isSelected(host: HetznerBareMetalHost, { spec }: HetznerBareMetalMachine): boolean {
+/** Whether a host that is due to the machine's pool will suit it, once its release, repair or inspection has ended. */
+export function isWorthWaitingFor(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): boolean {
+  const isLost = withdrawalOf(host) || isSetAside(host) || host.status?.robot?.listed === false;
+  return !isLost && isSelected(host, machine) && !mismatchOf(host, machine);
+}
+
+export function isSelected(host: HetznerBareMetalHost, { spec }: Pick<HetznerBareMetalMachine, 'spec'>): boolean {
   return selects(spec.hostSelector ?? {}, host.metadata.labels);
 }
 
-/**
- * Hosts with hints come first, then those that have failed least. Among equals each machine has its own order, so
- * machines that arrive together seldom reach for the same host.
- */
-export function bestHost(
-  hosts: HetznerBareMetalHost[],
-  machine: HetznerBareMetalMachine,
-  rivals: HetznerBareMetalMachine[],
-): HetznerBareMetalHost | undefined {
-  const rank = (host: HetznerBareMetalHost): string => {
-    const lot = createHash('sha256').update(`${machine.metadata.name} ${host.metadata.name}`).digest('hex');
-    return `${hasHints(host.spec.rootDeviceHints) ? 0 : 1} ${Math.min(recordOf(host).errorCount, 9)} ${lot}`;
+/** Among equals each machine has its own order, so machines that arrive together seldom reach for the same host. */
+export function bestOf(candidates: Candidate[], machineName: string, failureDomain?: string): Candidate | undefined {
+  const rank = ({ host, server }: Candidate): string => {
+    const { heldFor, errorCount } = recordOf(host);
+    const drawbacks = [
+      !heldFor,
+      server.cancelled,
+      !hasHints(host.spec.rootDeviceHints),
+      failureDomain !== undefined && locationOf(server) !== failureDomain,
+    ];
+    const lot = createHash('sha256').update(`${machineName} ${host.metadata.name}`).digest('hex');
+    return [...drawbacks.map(Number), Math.min(errorCount, 9), lot].join();
   };
-  const ranked = hosts.filter((host) => !obstacleTo(host, machine, rivals)).map((host) => ({ host, rank: rank(host) }));
-  return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1))[0]?.host;
+  const ranked = candidates.map((candidate) => ({ candidate, rank: rank(candidate) }));
+  return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1))[0]?.candidate;
 }
 
-export function whyNoHost(
-  hosts: HetznerBareMetalHost[],
-  machine: HetznerBareMetalMachine,
-  rivals: HetznerBareMetalMachine[],
-): string {
-  if (hosts.length === 0) return 'No host in this namespace matches spec.hostSelector';
-  const obstacles = new Set(hosts.map((host) => obstacleTo(host, machine, rivals)));
-  return `Every host that matches spec.hostSelector is ${[...obstacles].map(String).sort().join(', or ')}`;
+/** Takes an obstacle for each host of the namespace. */
+export function whyNoHost(obstacles: string[]): string {
+  if (obstacles.length === 0) return 'This namespace has no host';
+  const counts = [...new Set(obstacles)]
+    .sort()
+    .map((cause) => `${obstacles.filter((one) => one === cause).length} ${cause}`);
+  return `No host of this namespace is free for it: ${counts.join(', ')}`;
 }

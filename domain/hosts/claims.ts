@@ -74,10 +74,16 @@ export function writeClaim(
   draft: HetznerBareMetalHost,
   claim: Pick<HostRecord, 'hetznerClusterRef' | 'installImage' | 'sshSpec' | 'userData'>,
 ): void {
-  writeRecord(draft, claim);
+  writeRecord(draft, { ...claim, heldFor: undefined });
 }
 
 /** For a host that goes back to the machine whose node it runs. All of this was about another machine's install. */
 export function forgetOtherInstall(draft: HetznerBareMetalHost): void {
-  writeRecord(draft, { provisioningState: undefined, isClean: undefined, vSwitch: undefined, serverName: undefined });
+  writeRecord(draft, {
+    provisioningState: undefined,
+    isClean: undefined,
+    vSwitch: undefined,
+    serverName: undefined,
+    servicePhase: undefined,
+  });
 }

@@ -49,6 +49,8 @@ export function hardwareChanges(before: HardwareDetails, after: HardwareDetails)
     );
     return old && old !== next ? `CPU ${field}: ${old} -> ${next || 'none'}` : [];
   });
+  // Counted, not named: a newer rescue system may know a card by another name.
+  const [oldGpus, newGpus] = [before.gpus?.length, after.gpus?.length ?? 0];
   const [oldNetwork, newNetwork] = [networkOf(before), networkOf(after)];
   return [
     ...changeOf('NIC', oldNetwork.NIC, newNetwork.NIC),
@@ -56,5 +58,6 @@ export function hardwareChanges(before: HardwareDetails, after: HardwareDetails)
     ...changeOf('disk', disksOf(before), disksOf(after)),
     ...(isRamChanged ? [`memory: ${before.ramGB} GB -> ${after.ramGB} GB`] : []),
     ...cpuChanges,
+    ...(before.gpus && oldGpus !== newGpus ? [`GPU: ${oldGpus} -> ${newGpus}`] : []),
   ];
 }

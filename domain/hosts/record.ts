@@ -31,6 +31,11 @@ export function stateOf(host: HetznerBareMetalHost): HostState {
   return RETIRED_STATES[state] ?? (state as HostState);
 }
 
+/** From the moment that a technician has the server until it has been looked at again. */
+export function isUnderRepair(host: HetznerBareMetalHost): boolean {
+  return Boolean(host.spec.serviceMode || recordOf(host).servicePhase);
+}
+
 /** Merges `changes` into a draft's record. An undefined value removes its field. */
 export function writeRecord(draft: HetznerBareMetalHost, changes: Partial<HostRecord>): void {
   draft.spec.status = { ...recordOf(draft), ...changes };

@@ -38,6 +38,11 @@ export function disksNeeded({ swraid, swraidLevel }: Raid): number {
   return swraid ? FEWEST_DISKS[swraidLevel] : 1;
 }
 
+/** Whether a system that was installed on so many disks outlasts the loss of some. RAID 10 may outlast more. */
+export function survives({ swraid, swraidLevel }: Raid, diskCount: number, lostCount: number): boolean {
+  return lostCount <= (swraid ? { 0: 0, 1: diskCount - 1, 5: 1, 6: 2, 10: 1 }[swraidLevel] : 0);
+}
+
 /** Whether a claim could end in an install. Hardware may have changed since it was read, so little is ruled out. */
 export function mightSuit({ spec }: HetznerBareMetalHost, raid: Raid): boolean {
   const named = namedDisks(spec.rootDeviceHints).length;
@@ -45,8 +50,8 @@ export function mightSuit({ spec }: HetznerBareMetalHost, raid: Raid): boolean {
   return (spec.status?.hardwareDetails?.storage?.length ?? Number.POSITIVE_INFINITY) >= disksNeeded(raid);
 }
 
-/** The WWNs to install on. Hints that leave any choice open choose nothing. */
-export function chooseDisks(hints: Hints = {}, disks: Disk[], raid: Raid): string[] {
+/** The WWNs to install on. Hints that leave any choice open choose nothing, and a rule passes over protected disks. */
+export function chooseDisks(hints: Hints = {}, disks: Disk[], raid: Raid, protectedWwns: string[] = []): string[] {
   const refuse = (problem: string): never => {
     const found = disks.map(({ wwn, sizeGB, model }) => `${wwn ?? 'no WWN'} (${sizeGB} GB, ${model ?? 'no model'})`);
     throw new Stalled('RootDeviceHintsInvalid', `spec.rootDeviceHints ${problem}. The disks are: ${found.join(', ')}`);
@@ -57,12 +62,16 @@ export function chooseDisks(hints: Hints = {}, disks: Disk[], raid: Raid): strin
   if (new Set(named).size < named.length) refuse('names a disk twice');
 
   const wwnOf = (disk: Disk): string => normalWwn(disk.wwn ?? '');
-  const fitting = disks.filter((disk) => fitsRule(hints, disk)).map(wwnOf);
+  const fitting = disks
+    .filter((disk) => fitsRule(hints, disk))
+    .map(wwnOf)
+    .filter((wwn) => !protectedWwns.includes(wwn));
   const chosen = named.length > 0 ? named : fitting.sort();
   for (const wwn of chosen) {
     const count = disks.filter((disk) => wwnOf(disk) === wwn).length;
     if (!wwn) refuse('fits a disk that has no WWN: narrow the rule');
     if (count !== 1) refuse(`names ${wwn}, which ${count === 0 ? 'the server does not have' : 'several disks have'}`);
+    if (protectedWwns.includes(wwn)) refuse(`names ${wwn}, which is in spec.protectedDisks`);
     if (!fitting.includes(wwn)) refuse(`names ${wwn}, which does not fit its own rule`);
   }
 

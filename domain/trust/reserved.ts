@@ -93,7 +93,10 @@ async function reservedInCloud(sources: Sources, addresses: string[]): Promise<L
   // A server has a whole /64, so no index finds it by an IPv6 address.
   const terms = addresses.flatMap((address) => (familyOf(address) === 4 ? withIPv4(address) : ALL_ENTRIES));
   const listed = await servers.read(reader, terms, freshness);
-  const unlisted = machines.flatMap((machine) => serverIDOf(machine) ?? []).filter((id) => !servers.has(id));
+  // A node can have this asked as often as it likes.
+  const unlisted = machines
+    .flatMap((machine) => serverIDOf(machine) ?? [])
+    .filter((id) => !servers.has(id) && !servers.isKnownGone(id));
   const holders = await servers.complete(listed, unlisted);
   const network = networkID ? await networks.get(reader, networkID, freshness) : undefined;
   if (cluster.spec.hcloudNetwork?.enabled && !network) {

@@ -86,13 +86,16 @@ const SPEC_CHANGES = {
     for (const theirs of caphCrds) {
       const { names, scope, versions } = crdOf(kindOf(theirs)).spec;
       expect({ names, scope }).toEqual({ names: theirs.spec.names, scope: theirs.spec.scope });
-      expect(versions[0].subresources?.status).toEqual(theirs.spec.versions[0].subresources?.status);
+      expect(versions[0].subresources ?? {}).toMatchObject(theirs.spec.versions[0].subresources ?? {});
     }
     const found = caphCrds.flatMap((crd) =>
       differences(schemaOf(crd), schemaOf(crdOf(kindOf(crd))), crd.spec.names.kind),
     );
     // Neither can be met by an object that CAPH could work with.
-    expect(found.filter((line) => !/^\w+ requires spec$|serverID has a higher minimum$/.test(line))).toEqual([]);
+    const unmeetable = /^\w+ requires spec$|serverID has a higher minimum$/;
+    // It only says that no generation has been observed.
+    const forKstatus = /^\w+\.status has another default$/;
+    expect(found.filter((line) => !unmeetable.test(line) && !forKstatus.test(line))).toEqual([]);
   });
 
   describe('after its CRDs are replaced by ours', () => {

@@ -183,6 +183,8 @@ test.each(KINDS.filter(({ columns }) => columns))('every column of $kind shows a
       .replace(/\[.*\]/, '')
       .split('.')
       .slice(1)
-      .reduce((schema, name) => (schema?.items ?? schema)?.properties?.[name], { properties: kind });
+      .reduce((schema, name) => (schema?.items ?? schema)?.properties?.[name] ?? schema?.additionalProperties, {
+        properties: kind,
+      });
   expect(paths.filter((path) => !fieldAt(path))).toEqual([]);
 });

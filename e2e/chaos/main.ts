@@ -3,11 +3,14 @@ import { Sandbox } from '../sandbox/sandbox.ts';
 import { DEEDS } from './deeds.ts';
 import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
 import type { Plan } from './life.ts';
-import { atEveryWrite, atRandom, live, meddled, mixed, ofServices } from './plans.ts';
+import { about, atEveryWrite, atRandom, live, meddled, mixed } from './plans.ts';
 
 const seed = process.env.SEED || String(randomInt(1e6));
 const isWanted = ({ name }: Plan): boolean => new RegExp(process.env.ONLY ?? '').test(name);
 const AT_ONCE = 4;
+
+const killsAndLostReplies = FAULTS.filter(({ name }) => name.startsWith('kill') || name === 'lose-reply');
+const hardest = [...killsAndLostReplies.map(atEveryWrite), mixed(4, seed)];
 
 const together: Plan[] = [
   ...FAULTS.map(atEveryWrite),
@@ -15,12 +18,12 @@ const together: Plan[] = [
   // Each costs a Lease's 15 s.
   { ...atRandom(FREEZE_LEADER.name, [FREEZE_LEADER], 0.1, seed), operatorCount: 2 },
   ...[1, 2, 3, 4].map((number) => mixed(number, seed)),
+  ...hardest.map(about('pool')),
   ...DEEDS.map((deed) => meddled(deed.name, [deed], seed)),
   ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
-const killsAndLostReplies = FAULTS.filter(({ name }) => name.startsWith('kill') || name === 'lose-reply');
-const withServices = [...killsAndLostReplies.map(atEveryWrite), mixed(4, seed)].map(ofServices).filter(isWanted);
+const withServices = hardest.map(about('services')).filter(isWanted);
 
 let [lives, faults] = [0, 0];
 async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {

@@ -3,6 +3,7 @@ import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Deed } from './deeds.ts';
 import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
+import { PoolLife } from './pool-life.ts';
 import { ServiceLife } from './service-life.ts';
 
 /** A number in [0, 1) that depends on nothing but its arguments. */
@@ -27,8 +28,8 @@ export function mixed(number: number, seed: string): Plan {
   return atRandom(`mixed-${number}`, FAULTS, number / 4, seed);
 }
 
-export function ofServices(plan: Plan): Plan {
-  return { ...plan, name: `services-${plan.name}`, isOfServices: true };
+export function about(subject: Plan['subject']): (plan: Plan) => Plan {
+  return (plan) => ({ ...plan, name: `${subject}-${plan.name}`, subject });
 }
 
 /** No fault but these deeds, at a seeded share of all steps and again once the cluster is built. */
@@ -38,7 +39,7 @@ export function meddled(name: string, deeds: Deed[], seed: string): Plan {
 
 /** Resolves to the number of faults that the life met. A failure says how to run it again. */
 export async function live(sandbox: Sandbox, plan: Plan, seed: string): Promise<number> {
-  const life = plan.isOfServices ? new ServiceLife(sandbox, plan) : new Life(sandbox, plan);
+  const life = new { cluster: Life, services: ServiceLife, pool: PoolLife }[plan.subject ?? 'cluster'](sandbox, plan);
   try {
     await life.run();
     return life.faultCount;

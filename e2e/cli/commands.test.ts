@@ -110,10 +110,9 @@ test.concurrent('doctor finds nothing wrong with a sound cluster', async () => {
       .map((line) => line.split(/ {3,}/).slice(0, 2)),
   ).toEqual([
     ['CHECK', 'RESULT'],
-    ...[...checks, 'Hosts', 'vSwitch', 'Robot firewall', 'Addresses', 'Cloud provider', 'Operator'].map((check) => [
-      check,
-      'ok',
-    ]),
+    ...[...checks, 'Hosts', 'vSwitch', 'Robot firewall', 'Addresses', 'Host states', 'Cloud provider', 'Operator'].map(
+      (check) => [check, 'ok'],
+    ),
   ]);
   expect(stdout).toContain('253 are free');
   expect(exitCode).toBe(0);
@@ -182,6 +181,7 @@ test.concurrent('doctor names what is missing at Hetzner, a low budget and overl
     /Hosts, warning: Server 7 .* is not in the account/,
     /vSwitch, problem: .* is not a member .*: add server/,
     /Ranges, problem: .*10.96.5.0.24 overlaps the Service range/,
+    /Machines, warning: .*the operator has not looked at it/,
   ]);
 });
 

@@ -1,5 +1,7 @@
 import { afterEach, expect, test } from '@jest/globals';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { PAUSED_ANNOTATION } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';
 import { secretText } from '../../operator/secrets.ts';
@@ -147,4 +149,17 @@ test("an earlier copy of the credentials is reported, and workloadSecretRef's is
   ]);
   const texts = copies.flatMap((copy) => Object.keys(copy.data).map((key) => secretText(copy, key)));
   expect(scene.tenant.secretTexts.filter((text) => texts.includes(text))).toEqual([]);
+});
+
+test('the Node of a paused machine is left as it is until that is resumed', async () => {
+  scene = await Scene.start(sandbox);
+  const { tenant, metal, workload } = scene;
+  const { kubelet } = await scene.addCloudMachine('cloud-a');
+  await tenant.kube.annotate(HCloudMachine, 'cloud-a', PAUSED_ANNOTATION);
+  await tenant.kube.untilReason(HCloudMachine, 'cloud-a', 'Paused', 'Paused');
+  for (const each of [kubelet, metal.kubelet]) await each.registerUninitialized();
+  await untilInitialized(metal.kubelet.name);
+  expect(taintsOf(await workload.get(NodeObject, 'cloud-a'))).toContain(UNINITIALIZED_TAINT);
+  await tenant.kube.annotate(HCloudMachine, 'cloud-a', PAUSED_ANNOTATION, null);
+  await untilInitialized('cloud-a');
 });

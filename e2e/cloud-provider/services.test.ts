@@ -1,5 +1,8 @@
 import { afterEach, expect, test } from '@jest/globals';
+import { Machine } from '../../api/cluster-api.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ABANDON_ANNOTATION } from '../../api/names.ts';
 import { KubeService, SERVICE_FINALIZER } from '../../domain/balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { conditionOf } from '../../operator/conditions.ts';
@@ -168,7 +171,17 @@ test("no annotation reaches a balancer, certificate or address that is not the c
   issued.status.issuance = 'completed';
   expect(scene.balancerOf(await untilServed(workload, 'managed')).services[0].http.certificates).toEqual([issued.id]);
 
-  for (const name of [...Object.keys(requests), 'managed']) await remove(name);
+  await workload.apply(balancedService('spare', { name: 'mine' }));
+  expect((await workload.untilEvent('AnnotationIgnored', 'spare')).message).toContain('/name');
+
+  const { name: orphanName } = scene.balancerOf(await workload.get(KubeService, 'managed'));
+  await workload.patch(KubeService, 'managed', { metadata: { finalizers: null }, spec: { type: 'NodePort' } });
+  await remove('managed');
+  await scene.configure({ cloudProvider: { allowedLoadBalancers: ['spare', orphanName] } });
+  await serve('heir', { ...managed, name: orphanName });
+
+  for (const name of [...Object.keys(requests), 'heir']) await remove(name);
+  expect([spare.name, spare.private_net]).toEqual(['spare', []]);
   expect([loadBalancers.list, certificates.list]).toEqual([[api, spare], [certificate]]);
   expect([spare.labels, spare.services, api.services.length]).toEqual([{ team: 'a' }, [], 1]);
 });
@@ -269,7 +282,17 @@ test("Hetzner's cloud controller is waited for, its balancers are adopted, and t
   );
   expect(writesOf(tenant.cloud).slice(before)).toEqual([]);
 
+  await system.apply({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: 'of-manifests', labels: { app: 'hcloud-cloud-controller-manager' } },
+    spec: { containers: [{ name: 'hccm', image: 'hccm' }] },
+  });
   await system.delete(Pod, 'hccm');
+  await tenant.kube.until(HetznerCluster, CLUSTER, (cluster) =>
+    conditionOf(cluster, 'CloudProviderReady').message.includes('kube-system/of-manifests'),
+  );
+  await system.delete(Pod, 'of-manifests');
   expect(scene.balancerOf(await untilServed(workload, 'web'))).toBe(inherited);
   expect(
     writesOf(tenant.cloud)
@@ -281,4 +304,25 @@ test("Hetzner's cloud controller is waited for, its balancers are adopted, and t
   await scene.deleteCluster();
   await tenant.kube.untilGone(HetznerCluster, CLUSTER);
   expect([counts(tenant.cloud), loadBalancers.list]).toEqual([[0, 1, 0, 0], [stranger]]);
+});
+
+test("a stalled Service's balancer is adopted and loses a host that has left, and a stranger's hosts bar adoption", async () => {
+  scene = await Scene.start(sandbox, { mode: 'External' });
+  const { tenant, workload, metal } = scene;
+  const leftByHccm = async (name, annotations, ip) => {
+    await workload.apply(balancedService(name, annotations));
+    const labels = { [SERVICE_UID_LABEL]: (await workload.get(KubeService, name)).metadata.uid };
+    return tenant.cloud.loadBalancers.add({ name, labels, targets: [{ type: 'ip', ip: { ip } }] });
+  };
+  const stalled = await leftByHccm('stalled', { type: 'no such type' }, metal.ip);
+  await leftByHccm('foreign', {}, tenant.listServer().ipv4);
+  await untilListedTwice(tenant.cloud, '/load_balancers');
+  await scene.configure({ cloudProvider: { mode: 'Builtin' } });
+  await scene.untilService('foreign', 'NotAllowed');
+  await scene.untilService('stalled', 'AnnotationInvalid');
+  expect(stalled.labels).toHaveProperty(['capi.syself.com/role'], 'service');
+
+  await tenant.kube.annotate(HetznerBareMetalMachine, metal.machineName, ABANDON_ANNOTATION);
+  await tenant.kube.delete(Machine, metal.machineName);
+  await untilTargets(stalled, []);
 });

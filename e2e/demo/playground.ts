@@ -5,11 +5,12 @@ import { stringify } from 'yaml';
 import { HybridCluster } from '../sandbox/hybrid.ts';
 import { host, hostName } from '../sandbox/manifests.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
+import { openDataCentre } from './data-centre.ts';
 
 const sandbox = new Sandbox();
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
 try {
-  await sandbox.start({ hasWorkloadCluster: true, collectsGarbage: true });
+  await sandbox.start({ hasWorkloadCluster: true, collectsGarbage: true, operator: { flags: ['--sync-period=30s'] } });
   const hybrid = new HybridCluster(sandbox, await sandbox.addTenant('default'));
   await hybrid.apply();
   const { tenant } = hybrid;
@@ -25,7 +26,7 @@ try {
   export KUBECONFIG=${sandbox.management.admin.kubeconfigPath}
   export WORKLOAD=${sandbox.workload.admin.kubeconfigPath}
   export HCLOUD_ENDPOINT=${sandbox.operatorEnv.HCLOUD_ENDPOINT} ROBOT_ENDPOINT=${sandbox.operatorEnv.ROBOT_ENDPOINT}
-  export PATH=${process.cwd()}/.tools/bin:$PATH
+  export PATH=${await openDataCentre(sandbox, tenant)}:${process.cwd()}/.tools/bin:$PATH
 
 Things to try:
 
@@ -35,6 +36,7 @@ Things to try:
   kubectl get hetznerbaremetalhosts --watch
   kubectl --kubeconfig=$WORKLOAD get csr
   node dist/capi-hetzner.js doctor
+  data-centre --help
   kubectl delete cluster demo
   tail -f ${sandbox.operator.logPath}
 

@@ -68,7 +68,7 @@ test.concurrent('a machine claims only what its selector matches, and no host in
   await kube.apply(tenant.bareMetalMachine('worker', { hostSelector: { matchExpressions } }));
 
   const { message } = await kube.untilReason(HetznerBareMetalMachine, 'worker', 'NoAvailableHost');
-  expect(message).toBe('Every host that matches spec.hostSelector is in maintenance');
+  expect(message).toBe('No host of this namespace is free for it: 1 in maintenance, 1 not matching spec.hostSelector');
   await kube.patch(HetznerBareMetalHost, hostName(large), { spec: { maintenanceMode: false } });
   expect(await hostOf(tenant, 'worker')).toBe(hostName(large));
 });
@@ -141,6 +141,8 @@ test.concurrent.each([
   ['RebootTimedOut', (_tenant, listing) => (listing.resetTypes = ['man'])],
 ])('%s is a permanent error that outlasts the machine', async (reason, spoil) => {
   const scene = await Scene.set(sandbox);
+  // The cached listing still shows a sound server when the machine claims it.
+  await scene.kube.untilReason(HetznerBareMetalHost, scene.hostName, 'Ready', 'ListedInRobot');
   spoil(scene.tenant, scene.server.listing);
   await scene.order();
   await scene.kube.untilReason(HetznerBareMetalMachine, 'worker', reason);
@@ -150,7 +152,7 @@ test.concurrent.each([
   await scene.untilHostSays(reason);
   expect(scene.server.history).toEqual([]);
   await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
-  await scene.untilHostSays('Available');
+  await scene.untilRecord(({ errorType }) => !errorType);
 });
 
 test.concurrent("a copy of a host in another namespace neither reboots nor cleans up the original's server", async () => {
@@ -194,7 +196,8 @@ test.concurrent('twenty hosts share one listing, and every caller pauses when Ro
   await kube.apply(leftByCaph(tenant, [first]));
   await untilAllSay(tenant, [first], 'RateLimitExceeded');
   await kube.apply(leftByCaph(tenant, [second]), ...claimed.map((server) => claim(server)));
-  await untilAllSay(tenant, [second, ...claimed], 'RateLimitExceeded');
+  await untilAllSay(tenant, [second], 'RateLimitExceeded');
+  for (const server of claimed) await kube.untilReason(HetznerBareMetalMachine, hostName(server), 'RateLimitExceeded');
 
   expect(reads()).toEqual(['GET /server 200', `GET /server/${first.number} 403`]);
   await untilAllSay(tenant, servers, 'Provisioned');

@@ -208,7 +208,8 @@ test.concurrent("under another Robot account's login, hosts wait, and go on when
 
   await kube.apply(host(spare.listing));
   await scene.order({}, 'second');
-  await kube.untilReason(HetznerBareMetalMachine, 'second', 'WrongRobotAccount');
+  const { message } = await kube.untilReason(HetznerBareMetalMachine, 'second', 'NoAvailableHost');
+  expect(message).toContain("1 not listed in the cluster's Robot account");
   await kube.delete(Machine, 'worker');
   await scene.untilRecord(({ provisioningState }) => provisioningState === 'deprovisioning');
   await scene.untilHostSays('WrongRobotAccount');

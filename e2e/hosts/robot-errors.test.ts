@@ -48,6 +48,7 @@ const claim =
   async (fail, end: string) => {
     const scene = await Scene.set(sandbox, { hasVSwitch });
     scene.server.listing.ignoresResets = !boots;
+    await scene.kube.untilReason(HetznerBareMetalHost, scene.hostName, 'Ready', 'ListedInRobot');
     before(scene);
     fail(scene.tenant.robot);
     await scene.order();

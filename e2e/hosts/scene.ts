@@ -15,6 +15,7 @@ import type { Tenant } from '../sandbox/tenant.ts';
 import { until } from '../sandbox/until.ts';
 
 export interface SceneOptions {
+  namespace?: string;
   hasVSwitch?: boolean;
   hostSpec?: (server: DedicatedServer) => object;
 }
@@ -35,8 +36,8 @@ export class Scene {
   /** The WWNs of the disk that the hints name, and of the other. */
   readonly disks: [root: string, other: string];
 
-  static async set(sandbox: Sandbox, { hasVSwitch, hostSpec }: SceneOptions = {}): Promise<Scene> {
-    const scene = new Scene(await sandbox.addTenant());
+  static async set(sandbox: Sandbox, { namespace, hasVSwitch, hostSpec }: SceneOptions = {}): Promise<Scene> {
+    const scene = new Scene(await sandbox.addTenant(namespace));
     const vSwitch = hasVSwitch ? { id: scene.tenant.robot.vSwitches.add().id, ipRange: '10.0.16.0/24' } : undefined;
     await scene.kube.apply(cluster({ vSwitch }), host(scene.server.listing, hostSpec?.(scene.server)));
     return scene;

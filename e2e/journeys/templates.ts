@@ -45,7 +45,13 @@ async function create(name: string, flavour: string): Promise<void> {
     `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner ${flags} > ${name}.yaml`,
   );
   if (flavour === 'topology') addClassMirrors(join(terminal.folder, `${name}.yaml`));
-  await terminal.type(`kubectl apply -f ${name}.yaml -o name | wc -l`);
+  await terminal.type(`kubectl apply --server-side -f ${name}.yaml -o name | wc -l`);
+}
+
+/** Cluster API's webhooks and controllers have had their say by now too. `diff` fails on a change or a conflict. */
+async function applyAgain(): Promise<void> {
+  for (const name of Object.keys(FLAVOURS)) await terminal.type(`kubectl diff --server-side -f ${name}.yaml`);
+  say('A second server-side apply would change nothing');
 }
 
 function addToTopology(path: string, value: object): Promise<string> {
@@ -118,6 +124,7 @@ try {
   for (const [name, flavour] of Object.entries(FLAVOURS)) await create(name, flavour);
   await terminal.follow('first-cluster', 'Update the ClusterClass');
   await untilNodes(kube, 4, 8);
+  await applyAgain();
   await addDedicatedWorkersToClass();
   await platform.finishKubeadmInit();
   await untilNodes(kube, 9);

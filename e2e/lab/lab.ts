@@ -25,6 +25,8 @@ const LVM_LAYOUT = {
   logicalVolumeDefinitions: [{ vg: 'vg0', name: 'root', mount: '/', filesystem: 'ext4', size: '6G' }],
 };
 
+export const POOL = 'workers';
+
 /** The sandbox, with an emulated server in its Robot. */
 export class Lab {
   readonly sandbox = new Sandbox();
@@ -60,9 +62,13 @@ export class Lab {
     const { machineSpec, kubeadmConfig } = this.template;
     const installImage = { ...machineSpec.installImage, ...LVM_LAYOUT, image: { path: this.#image } };
     const bootstrapData = bootstrapDataFor(kubeadmConfig, discoveryOf(this.sandbox.workload));
-    return withMachine(infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage }), {
-      bootstrapData,
-    });
+    return withMachine(
+      infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage, reuseHost: true }),
+      {
+        deployment: POOL,
+        bootstrapData,
+      },
+    );
   }
 
   /** Runs a script in whichever system the server has booted, and gives what it prints. */

@@ -11,7 +11,7 @@ try {
   announce(`Starting Kubernetes, the operator and a simulated Robot. The server runs ${manner}.`);
   await lab.start(accelerator, { rescue, images, install });
   await playMainJob(lab);
-  announce(`All six steps passed, ${manner}.`);
+  announce(`All seven steps passed, ${manner}.`);
 } catch (error) {
   process.exitCode = 1;
   announce(`The lab failed. ${(error as Error).stack}`);

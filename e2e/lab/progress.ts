@@ -24,8 +24,8 @@ export async function followHost(kube: Kube, name: string, wanted: string): Prom
   let shown = '';
   while (Date.now() < deadline) {
     const host = await kube.get(HetznerBareMetalHost, name);
-    const { provisioningState, errorType, errorMessage } = host.spec.status ?? {};
-    const state = provisioningState || 'free';
+    const { provisioningState, servicePhase, errorType, errorMessage } = host.spec.status ?? {};
+    const state = servicePhase ?? (provisioningState || 'free');
     const ready = conditionOf(host, 'Ready');
     const line = `${state}: ${ready?.message || ready?.reason || 'new'}`;
     if (line !== shown) note(line);

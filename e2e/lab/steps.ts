@@ -1,12 +1,12 @@
 import assert from 'node:assert/strict';
 import { X509Certificate } from 'node:crypto';
 import { Machine } from '../../api/cluster-api.ts';
-import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { Secret } from '../../operator/objects.ts';
 import { NodeObject, SigningRequest, UNINITIALIZED_TAINT } from '../sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cluster, host, hostName } from '../sandbox/manifests.ts';
+import { CLUSTER, cluster, host, hostName, machineDeployment } from '../sandbox/manifests.ts';
 import { storedKey } from '../sandbox/robot/servers.ts';
 import { until } from '../sandbox/until.ts';
 import { addressOf } from '../sandbox/vswitch.ts';
@@ -14,14 +14,15 @@ import { SENTINEL } from './bootstrap-data.ts';
 import fillDataDisks from './guest/fill-data-disks.sh';
 import importImages from './guest/import-images.sh';
 import { DATA_DISKS, SYSTEM_DISKS } from './hardware.ts';
-import type { Lab } from './lab.ts';
+import { type Lab, POOL } from './lab.ts';
 import { announce, followHost, note, PATIENCE_MS } from './progress.ts';
 
 const MACHINE = 'first';
 const NODE = `bm-${MACHINE}`;
 const POD_IMAGE = 'localhost/busybox:lab';
 const GREETING = 'Hello over the VLAN';
-const NEW_MAC = '02:00:00:00:00:02';
+const POOL_LABEL = { 'baremetal-pool': 'workers' };
+const NEW_MACS = ['02:00:00:00:00:02', '02:00:00:00:00:03'] as const;
 
 /** The main job. Each step is checked as well as shown. */
 export async function playMainJob(lab: Lab): Promise<void> {
@@ -38,10 +39,12 @@ export async function playMainJob(lab: Lab): Promise<void> {
   announce('4. The kubelet gets a serving certificate for its vSwitch address, and kubectl logs works over the VLAN.');
   await certify(lab);
   await readLogs(lab);
-  announce('5. The machine is deleted, the NIC is swapped, and the next registration reports it.');
+  announce('5. The NIC is swapped in service mode, and the node comes back with no install.');
+  await repair(lab);
+  announce('6. The machine is deleted, the NIC is swapped again, and its successor is installed on the same host.');
   await release(lab);
-  await swapAndClaimAgain(lab);
-  announce('6. The data disks are, byte for byte, what they were.');
+  await swapAndInstallAgain(lab);
+  announce('7. The data disks are, byte for byte, what they were.');
   await compareDisks(lab, digests);
 }
 
@@ -69,7 +72,13 @@ async function claim(lab: Lab): Promise<void> {
   await tenant.kube.apply(
     template.hetznerCluster,
     cluster().filter(({ kind }) => kind === 'Cluster'),
-    host(server.listing, { rootDeviceHints: { raid: { wwn: SYSTEM_DISKS } } }, { 'baremetal-pool': 'workers' }),
+    // The second data disk is not protected, and must be as safe.
+    host(
+      server.listing,
+      { rootDeviceHints: { raid: { wwn: SYSTEM_DISKS } }, protectedDisks: DATA_DISKS.slice(0, 1) },
+      POOL_LABEL,
+    ),
+    machineDeployment(POOL, 1),
     lab.worker(MACHINE),
   );
   assert.equal((await follow(lab, 'registering')).spec.consumerRef?.name, MACHINE);
@@ -167,17 +176,56 @@ async function release(lab: Lab): Promise<void> {
   await lab.sandbox.workload.admin.delete(NodeObject, NODE);
 }
 
-/** The system disks still hold our first install, and must pass the checks with no word from the user. */
-async function swapAndClaimAgain(lab: Lab): Promise<void> {
-  const { server, tenant } = lab;
-  const oldMac = server.hardware.mac;
-  await server.powerOff();
-  server.hardware.mac = NEW_MAC;
-  await tenant.kube.apply(lab.worker('second'));
-  await follow(lab, 'image-installing');
+async function swapNic(lab: Lab, mac: string): Promise<string> {
+  const change = `NIC: ${lab.server.hardware.mac} -> ${mac}`;
+  await lab.onServer('sync');
+  await lab.server.powerOff();
+  lab.server.hardware.mac = mac;
+  return change;
+}
+
+async function checkReported({ tenant }: Lab, change: string, count: number): Promise<void> {
   const changes = (await tenant.kube.events('HardwareDetailsChanged')).map(({ message }) => message);
-  note(`HardwareDetailsChanged: ${changes.join()}`);
-  assert.deepEqual(changes, [`NIC: ${oldMac} -> ${NEW_MAC}`]);
+  assert(changes.includes(change) && changes.length === count, `The Events say: ${changes.join('; ')}`);
+  note(`HardwareDetailsChanged: ${change}`);
+}
+
+async function repair(lab: Lab): Promise<void> {
+  const { tenant, server, sandbox } = lab;
+  const name = hostName(server.listing);
+  const identity = (): Promise<string> => lab.onServer('cat /etc/machine-id; findmnt --noheadings --output UUID /');
+  const before = await identity();
+  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: true } });
+  await tenant.kube.untilReason(HetznerBareMetalHost, name, 'ServiceMode');
+  const change = await swapNic(lab, NEW_MACS[0]);
+  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: false } });
+  await follow(lab, 'provisioned');
+  await checkReported(lab, change, 1);
+  assert.equal(await identity(), before);
+  const logs = await patiently("the pod's logs", () => sandbox.workload.admin.kubectl(['logs', 'greeter']));
+  note(`The same system runs, and its VLAN has found the new NIC. kubectl logs greeter: ${logs}`);
+}
+
+/** The system disks still hold our first install, and must pass the checks with no word from the user. */
+async function swapAndInstallAgain(lab: Lab): Promise<void> {
+  const { server, tenant } = lab;
+  const address = await addressOf(tenant, server.listing);
+  await tenant.kube.untilReason(HetznerBareMetalHost, hostName(server.listing), 'HeldForPool');
+  const change = await swapNic(lab, NEW_MACS[1]);
+  await tenant.kube.apply(
+    host(tenant.listServer(), { rootDeviceHints: { minSizeGB: 1 } }, POOL_LABEL),
+    lab.worker('second'),
+  );
+  await follow(lab, 'image-installing');
+  await checkReported(lab, change, 2);
+  await follow(lab, 'provisioned');
+  const { status } = await lab.sandbox.workload.admin.until(
+    NodeObject,
+    'bm-second',
+    (node) => node.status?.addresses?.length,
+  );
+  assert(status?.addresses?.some((each) => each.type === 'InternalIP' && each.address === address));
+  note(`Beside a spare host, the Node bm-second has joined from the same one, with ${address}`);
 }
 
 async function compareDisks({ sandbox, server }: Lab, digests: string[]): Promise<void> {

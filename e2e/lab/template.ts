@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
-import { readFileSync } from 'node:fs';
-import { parseAllDocuments } from 'yaml';
 import type { Written } from '../sandbox/kubernetes/kube.ts';
 import { CLUSTER } from '../sandbox/manifests.ts';
+import { fillTemplate } from '../sandbox/release.ts';
 import type { KubeadmConfig } from './bootstrap-data.ts';
 import type { Mirror } from './mirror.ts';
 import { VSWITCH } from './network.ts';
@@ -28,11 +27,7 @@ export function readTemplate(mirror: Mirror): Template {
     HETZNER_VLAN_ID: String(VSWITCH.vlanID),
     HETZNER_VSWITCH_RANGE: VSWITCH.range,
   };
-  const text = readFileSync('config/templates/cluster-template-hybrid.yaml', 'utf8').replaceAll(
-    /\$\{(\w+)(?::=([^}]*))?\}/g,
-    (_all, name: string, fallback?: string) => variables[name] ?? fallback ?? assert.fail(`${name} has no value`),
-  );
-  const objects: Written[] = parseAllDocuments(text).map((document) => document.toJS());
+  const objects = fillTemplate('cluster-template-hybrid.yaml', variables);
   const find = (kind: string, name: string): Written =>
     objects.find((object) => object.kind === kind && object.metadata.name === name) ??
     assert.fail(`No ${kind} ${name}`);

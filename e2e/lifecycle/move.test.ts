@@ -1,5 +1,5 @@
 import { beforeAll, expect, test } from '@jest/globals';
-import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { Cluster, Machine, MachineDeployment } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
@@ -10,7 +10,9 @@ import { DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL } from '../../api/names.ts';
 import { hasCode } from '../../operator/client.ts';
 import { Secret } from '../../operator/objects.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
-import { CLUSTER, cloudMachine, cluster, host, hostName, wwnOf } from '../sandbox/manifests.ts';
+import { hold, orderForPool, POOL, untilClaimed } from '../hosts/pool.ts';
+import { Scene } from '../hosts/scene.ts';
+import { CLUSTER, cloudMachine, cluster, host, hostName, machineDeployment, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -30,6 +32,7 @@ const MOVED = [
   Secret,
   Cluster,
   HetznerCluster,
+  MachineDeployment,
   Machine,
   HCloudMachine,
   HetznerBareMetalMachine,
@@ -159,6 +162,22 @@ test.concurrent('a move in mid-install: the install goes on, with no second rebo
   expect(server.history.filter((entry) => entry.startsWith('boot'))).toEqual(['boot rescue', 'boot installed']);
   expect(server.writesTo(wwnOf(server.listing))).toEqual(['wiped', 'installed']);
   expect(await warnings(target)).toEqual([]);
+});
+
+test.concurrent('a host that is held for its pool stays so, with its address, though it arrives before that', async () => {
+  const scene = await Scene.set(sandbox, { hasVSwitch: true });
+  const { tenant, kube } = scene;
+  await kube.apply(machineDeployment(POOL, 1));
+  await hold(scene);
+  const [{ vSwitch }, writes] = [await scene.record(), tenant.robot.writes.length];
+
+  const target = await move(kube);
+  await target.untilReason(HetznerBareMetalHost, scene.hostName, 'HeldForPool');
+  expect(tenant.robot.writes).toHaveLength(writes);
+  const moved = { kube: target, bareMetalMachine: tenant.bareMetalMachine.bind(tenant) };
+  await orderForPool(moved, 'second');
+  expect(await untilClaimed(moved, 'second')).toBe(scene.hostName);
+  expect((await target.get(HetznerBareMetalHost, scene.hostName)).spec.status.vSwitch.ip).toBe(vSwitch.ip);
 });
 
 test.concurrent('block-move is set only while a write is in flight, and goes even if the cluster is paused meanwhile', async () => {

@@ -7,7 +7,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { addRunFlags } from '../../cli/run-flags.ts';
 import { outputOf, runToEnd } from '../sandbox/command.ts';
 import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from '../sandbox/manifests.ts';
-import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../sandbox/release.ts';
+import { fillTemplate, objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../sandbox/release.ts';
 import { Terminal } from '../sandbox/terminal.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -190,17 +190,7 @@ const VARIABLES = {
   HCLOUD_SSH_KEY: 'me: #1',
 };
 
-/** As clusterctl does, to the whole file. A `${…}` in an embedded script would have no value. */
-function generated(file, variables = VARIABLES) {
-  const text = readFileSync(join('config/templates', file), 'utf8').replaceAll(
-    /\$\{(.*?)(?::=(.*?))?\}/g,
-    (all, name, fallback) => {
-      expect([all, variables[name] ?? fallback]).toEqual([all, expect.any(String)]);
-      return variables[name] ?? fallback;
-    },
-  );
-  return objectsIn(text);
-}
+const generated = (file, variables = VARIABLES) => fillTemplate(file, variables);
 
 const FULL_TEMPLATES = readdirSync('config/templates').filter((file) => !file.includes('topology'));
 

@@ -94,7 +94,7 @@ test.concurrent("CAPH's conditions go at the first reconcile", async () => {
   await kube.patch(Widget, 'widget', { status: { conditions, v1beta2: { conditions } } }, 'status');
   const { status } = await kube.untilReady(Widget, 'widget');
   expect([Object.keys(status), status.conditions.map(({ type }) => type)]).toEqual([
-    ['conditions'],
+    ['conditions', 'observedGeneration'],
     ['Ready', 'Paused'],
   ]);
 });

@@ -53,6 +53,8 @@ export function sharingCluster(spec: object = {}, name?: string): Written[] {
 export interface MachineOptions {
   clusterName?: string;
   isControlPlane?: boolean;
+  /** Its MachineDeployment. */
+  deployment?: string;
   failureDomain?: string;
   bootstrapData?: string;
 }
@@ -62,10 +64,12 @@ export const JOIN_TOKEN = 'abcdef.sandboxjointoken';
 
 /** An infrastructure machine with its Machine and bootstrap Secret. */
 export function withMachine(machine: Written, options: MachineOptions = {}): Written[] {
-  const { clusterName = CLUSTER, isControlPlane, failureDomain } = options;
+  const { clusterName = CLUSTER, isControlPlane, deployment, failureDomain } = options;
   const { bootstrapData = `#cloud-config\nruncmd:\n  - kubeadm join --token ${JOIN_TOKEN}\n` } = options;
   const { name } = machine.metadata;
-  const labels = isControlPlane ? { 'cluster.x-k8s.io/control-plane': '' } : {};
+  const labels = isControlPlane
+    ? { 'cluster.x-k8s.io/control-plane': '' }
+    : { 'cluster.x-k8s.io/deployment-name': deployment };
   const infrastructureRef = { apiGroup: GROUP, kind: machine.kind, name };
   const bootstrap = { dataSecretName: `${name}-bootstrap` };
   return [
@@ -78,6 +82,16 @@ export function withMachine(machine: Written, options: MachineOptions = {}): Wri
       spec: { clusterName, bootstrap, infrastructureRef, failureDomain },
     },
   ];
+}
+
+/** The stand-in for Cluster API makes no Machines for it. */
+export function machineDeployment(name: string, replicas: number, spec: object = {}): Written {
+  return {
+    apiVersion: CORE,
+    kind: 'MachineDeployment',
+    metadata: { name },
+    spec: { clusterName: CLUSTER, replicas, ...spec },
+  };
 }
 
 export function hostName({ number }: ListedServer): string {

@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
@@ -9,6 +10,15 @@ export const RELEASE_IMAGE = 'example.com/platform/capi-hetzner:test';
 
 export function objectsIn(yaml: string): Written[] {
   return parseAllDocuments(yaml, { version: '1.1' }).flatMap((document) => document.toJS() ?? []);
+}
+
+/** As clusterctl does, to the whole file. A `${…}` in an embedded script would have no value. */
+export function fillTemplate(file: string, variables: Record<string, string>): Written[] {
+  const text = readFileSync(join('config/templates', file), 'utf8').replaceAll(
+    /\$\{(.*?)(?::=(.*?))?\}/g,
+    (all, name: string, fallback?: string) => variables[name] ?? fallback ?? assert.fail(`${all} has no value`),
+  );
+  return objectsIn(text);
 }
 
 /** Does what `make release` does, and returns the folder with the release's files. */

@@ -40,6 +40,7 @@ export class Collection<T extends Entry> extends Inventory<T> {
   readonly #lastList: { pages: number; faults: NoAnswer[] };
   /** The names of creates that may or may not have taken effect. */
   readonly #unanswered = new Set<string>();
+  #gone = { readAt: 0, ids: new Set<number>() };
 
   constructor(connection: Connection, kind: Kind<T>, furtherTermsOf?: (entry: T) => Term[]) {
     const { session, budget, syncPeriodMs } = connection;
@@ -85,8 +86,16 @@ export class Collection<T extends Entry> extends Inventory<T> {
   /** A direct read. Undefined means that Hetzner said "no such thing", never that the call failed. */
   async reread(id: number): Promise<T | undefined> {
     const reply = await this.#send('GET', `/${id}`).catch(ignoring('not_found'));
-    if (!reply) this.remove(id);
-    return reply?.entry;
+    if (reply) return reply.entry;
+    this.remove(id);
+    if (this.#gone.readAt !== this.readAt) this.#gone = { readAt: this.readAt, ids: new Set() };
+    this.#gone.ids.add(id);
+    return undefined;
+  }
+
+  /** Whether a direct read has said so since the last list. */
+  isKnownGone(id: number): boolean {
+    return this.#gone.readAt === this.readAt && this.#gone.ids.has(id);
   }
 
   /** A direct search by `name` or `label_selector`. It finds what a paged list of everything has skipped. */

@@ -29,6 +29,7 @@ export class RobotAccount {
   readonly #vSwitches = new Map<number, Inventory<VSwitch>>();
   readonly #members = new Map<number, VSwitchMembers>();
   readonly #syncPeriodMs: number;
+  #absentFromDoubtfulListing?: Set<number>;
 
   constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs, logins }: RobotOptions) {
     this.loginDigest = createHash('sha256').update(login.user).digest('hex').slice(0, 16);
@@ -38,7 +39,7 @@ export class RobotAccount {
     this.client = new RobotClient(this.session);
     this.servers = this.#inventory(
       'GET /server',
-      () => this.client.listServers(),
+      () => this.#listServers(),
       (server) => server.server_number,
     );
     this.keys = this.#inventory(
@@ -46,6 +47,19 @@ export class RobotAccount {
       () => this.client.listKeys(),
       (key) => key.fingerprint,
     );
+  }
+
+  /**
+   * For a server that the listing lacks. It is read directly, once for each listing, only if that was empty or had an
+   * entry that could not be read: the hosts of other accounts must not cost a request each.
+   */
+  async confirmAbsence(id: number): Promise<RobotServer | undefined> {
+    const absent = this.#absentFromDoubtfulListing;
+    if (!absent || absent.has(id)) return undefined;
+    const server = await this.client.getServer(id);
+    if (server) this.servers.put(server);
+    else absent.add(id);
+    return server;
   }
 
   /** Holds this one vSwitch, or nothing if Robot does not know it. Only a direct read gives the members. */
@@ -60,6 +74,13 @@ export class RobotAccount {
     const members = this.#members.get(id) ?? new VSwitchMembers(id, this.vSwitch(id), this.client, this.budget);
     this.#members.set(id, members);
     return members;
+  }
+
+  async #listServers(): Promise<RobotServer[]> {
+    let isWhole = true;
+    const servers = await this.client.listServers(() => (isWhole = false));
+    this.#absentFromDoubtfulListing = isWhole && servers.length > 0 ? undefined : new Set();
+    return servers;
   }
 
   #inventory<T>(allowance: Allowance, list: () => Promise<T[]>, idOf: (entry: T) => number | string): Inventory<T> {

@@ -52,6 +52,11 @@ export class RobotBudget {
     return this.#recent(allowance).length < limit / 4 ? SHORTEST_PACE_MS : (2 * HOUR_MS) / limit;
   }
 
+  /** Whether a request that can be done without should be sent. */
+  hasHalfLeft(allowance: Allowance): boolean {
+    return this.#recent(allowance).length < LIMITS[allowance] / 2;
+  }
+
   remaining(): [Allowance, number][] {
     return (Object.keys(LIMITS) as Allowance[]).map((allowance) => {
       const isPaused = (this.#pausedUntil.get(allowance) ?? 0) > Date.now();

@@ -30,6 +30,7 @@ export function serverIn({ server }: Static<typeof schemas.serverReply>): schema
     dc: server.dc ?? '',
     status: server.status ?? 'unknown',
     cancelled: server.cancelled ?? false,
+    paid_until: server.paid_until ?? undefined,
   };
 }
 

@@ -28,6 +28,7 @@ export const serverReply = Type.Object({
     dc: maybe(text),
     status: maybe(text),
     cancelled: maybe(Type.Boolean()),
+    paid_until: maybe(text),
   }),
 });
 export const numberedServer = Type.Object({ server: Type.Object({ server_number: Type.Integer() }) });
@@ -49,6 +50,7 @@ export interface RobotServer {
   dc: string;
   status: string;
   cancelled: boolean;
+  paid_until?: string;
 }
 
 export const resetReply = Type.Object({

@@ -4,6 +4,23 @@
 if [[ $(cloud-init status 2>&1 || true) =~ status:\ (running|not) ]]; then
   fail BootstrapStillRunning 'cloud-init is still running, and could start the kubelet again'
 fi
+assert_unprotected() {
+  local type source names disk
+  read -r type source < <(findmnt --noheadings --nofsroot --output FSTYPE,SOURCE --target "$1") || return 0
+  [[ $type != tmpfs ]] || return 0
+  names=$(lsblk --inverse --noheadings --raw --output WWN,SERIAL "$source" 2>/dev/null) ||
+    fail DiskProtected "$1 lies on $source, which may be on a protected disk"
+  for disk in "${PROTECTED_DISKS[@]}"; do
+    [[ " ${names,,} " != *[[:space:]]"$disk"[[:space:]]* ]] || fail DiskProtected "$1 lies on the protected disk $disk"
+  done
+}
+# These folders lose files, and a data disk may be mounted at or under one. Pods' volumes are only unmounted.
+if ((${#PROTECTED_DISKS[@]} > 0)); then
+  mapfile -t inner < <(findmnt --list --noheadings --output TARGET | grep -E '^/(etc/kubernetes|var/lib/(cloud|etcd))/')
+  for path in /etc/kubernetes /root/.kube /var/lib/{cloud,etcd,kubelet,kubelet/pki,kubelet/pods} /var/log "${inner[@]}"; do
+    assert_unprotected "$path"
+  done
+fi
 for unit in kubelet.service "$VLAN_UNIT"; do systemctl disable --now "$unit" >/dev/null 2>&1 || true; done
 # Cluster API removes the etcd member. A node that has no kubeadm keeps its credentials in places that we do not know.
 timeout 120 kubeadm reset --force --skip-phases=remove-etcd-member >/dev/null 2>&1 ||

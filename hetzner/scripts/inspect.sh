@@ -12,6 +12,8 @@ section cpu
 lscpu --json
 section disks
 lsblk --json --nodeps --bytes --output NAME,TYPE,SIZE,WWN,SERIAL,VENDOR,MODEL,HCTL,ROTA
+section nvidia
+lspci -mm -d 10de: 2>/dev/null || true
 section addresses
 ip -json address show
 for device in /sys/class/net/*/device; do

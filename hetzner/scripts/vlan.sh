@@ -9,14 +9,15 @@ uplink() {
       return
     fi
   done
-  return 1
+  # A repair may have replaced the card, and the public network then shows the new one.
+  [[ $(ip -4 route show default) =~ \ dev\ ([^[:space:]]+) ]] && echo "${BASH_REMATCH[1]}"
 }
 
 for _ in {1..60}; do
   if parent=$(uplink); then break; fi
   sleep 1
 done
-[[ -n $parent ]] || fail UplinkNotFound "No interface has the MAC address $MAC"
+[[ -n $parent ]] || fail UplinkNotFound "No interface has the MAC address $MAC, or the default route"
 
 ip link set "$parent" up
 ip link show "$INTERFACE" >/dev/null 2>&1 || ip link add link "$parent" name "$INTERFACE" type vlan id "$VLAN_ID"

@@ -1,8 +1,12 @@
 #!/bin/bash
-# Wipes the disks in WWNS, or with IS_ALL every disk, whatever it is called.
+# Wipes the disks in WWNS, or with IS_ALL every other disk, whatever it is called.
 devices=()
 take_disks
-if [[ -n $IS_ALL ]]; then mapfile -t devices < <(list_disks); else find_devices "${WWNS[@]}"; fi
+find_devices "${WWNS[@]}"
+if [[ -n $IS_ALL ]]; then
+  spared=$(printf '%s\n' "${devices[@]}")
+  mapfile -t devices < <(list_disks | grep --invert-match --line-regexp --fixed-strings "$spared")
+fi
 ((${#devices[@]} > 0)) || exit 0
 stop_volumes "${devices[@]}"
 for device in "${devices[@]}"; do

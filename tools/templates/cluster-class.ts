@@ -36,7 +36,8 @@ const PATCHED_MIRRORS: Mirrors = { ubuntu: PATCHED, binaries: PATCHED, images: P
 const CLOUD: NodeKind = { servers: 'cloud', address: 'private' };
 const DEDICATED: NodeKind = { servers: 'dedicated', address: 'private' };
 
-const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', CLASS_NAME, {
+// Templates are immutable, so each change needs a new name if it is to apply over an older class.
+const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', `${CLASS_NAME}-v2`, {
   template: {
     metadata: { annotations: CLUSTER_ANNOTATIONS },
     spec: {
@@ -47,7 +48,6 @@ const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', CLASS_NAME, {
     },
   },
 });
-/** Like the machine templates it is immutable, so each change needs a new name if it is to apply over an older class. */
 const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAME}-control-plane-v2`, {
   rollout: ROLLOUT_BEFORE_EXPIRY,
   kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED, PATCHED_MIRRORS),

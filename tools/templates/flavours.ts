@@ -1,4 +1,4 @@
-import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL } from '../../api/names.ts';
+import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL } from '../../api/names.ts';
 import { CLASS_NAME } from './cluster-class.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
 import {
@@ -91,7 +91,7 @@ function workers(node: NodeKind, replicas: string): Manifest[] {
   const isCloud = node.servers === 'cloud';
   const machine = isCloud ? cloudMachine(name, WORKER_TYPE) : dedicatedMachine(name, WORKER_POOL, SWRAID, POST_INSTALL);
   const config = workerConfig(name, node, VERSION, MIRROR_VARIABLES);
-  const labels = { [CLUSTER_NAME_LABEL]: NAME, 'cluster.x-k8s.io/deployment-name': name };
+  const labels = { [CLUSTER_NAME_LABEL]: NAME, [DEPLOYMENT_NAME_LABEL]: name };
   const deployment = manifest(CORE, 'MachineDeployment', name, {
     clusterName: NAME,
     replicas,

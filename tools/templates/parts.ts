@@ -56,7 +56,6 @@ export const SSH_SECRET_REF = {
 export function clusterSpec(region: string): object {
   return {
     controlPlaneRegions: [region],
-    controlPlaneEndpoint: { host: '', port: 6443 },
     controlPlaneLoadBalancer: { region, targetAddressFamily: 'ipv4' },
     hetznerSecretRef: { name: 'hetzner', key: { hcloudToken: 'hcloud' } },
   };

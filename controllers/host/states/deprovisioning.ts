@@ -3,17 +3,17 @@ import {
   ABANDON_ANNOTATION,
   CLUSTER_NAME_LABEL,
   finalizersOf,
-  isRequested,
   REBOOT_ANNOTATION,
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
 import { isSetAside, NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
 import { recordOf, writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
-import { wipeDisks } from '../../../hetzner/disks.ts';
+import { examineDisks, wipeDisks } from '../../../hetzner/disks.ts';
 import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed } from '../../../hetzner/host-shell.ts';
 import { cleanUpNode } from '../../../hetzner/installed-system.ts';
@@ -22,19 +22,22 @@ import { assertNoOtherMark } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { noteSetAside, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
+import { confirmHold } from '../hold.ts';
 import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { adoptName, listingForReboot, restoreName } from '../server-name.ts';
 import { installedShell, isOutOfReach } from '../shells.ts';
+import { inspectAfterRepair, rebuiltDisks } from '../system-disks.ts';
 
-/** Takes the node's credentials off the server, leaves the vSwitch, and frees the host. */
+/** Takes the node's credentials off the server, and frees the host. It leaves the vSwitch, unless it is held. */
 export async function deprovisioning(host: HostScope): Promise<void> {
-  const { scope, machine } = host;
+  const { scope } = host;
   const isToBeCleaned = !host.record.isClean && !host.record.isCleanUpGivenUp;
-  if ([scope.object, machine].some((object) => object && isRequested(object, ABANDON_ANNOTATION))) {
+  if (host.isAbandoned) {
     if (isToBeCleaned) await giveUpCleaning(host, 'Its clean-up was abandoned');
+    await host.updateRecord({ heldFor: undefined });
   } else {
     // A host that never got as far as Robot needs no credentials to be freed.
     if (isToBeCleaned) await cleanUp(host);
@@ -43,9 +46,10 @@ export async function deprovisioning(host: HostScope): Promise<void> {
     if (host.record.isClean && host.record.serverName) {
       await restoreName(host, await refreshListing(host, { notBefore: host.enteredAt }));
     }
-    if (host.record.vSwitch?.ownsMembership) await endMembership(scope, await host.robot());
+    await confirmHold(host);
+    if (host.record.vSwitch?.ownsMembership && !host.record.heldFor) await endMembership(scope, await host.robot());
   }
-  if (host.record.isClean) await forgetVSwitch(scope);
+  if (host.record.isClean && !host.record.heldFor) await forgetVSwitch(scope);
   await showVlan(host, undefined);
   await release(host);
 }
@@ -53,6 +57,9 @@ export async function deprovisioning(host: HostScope): Promise<void> {
 async function cleanUp(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its record is lost');
+  const [protectedDisk] = host.protectedSystemDisks;
+  if (protectedDisk)
+    return giveUpCleaning(host, `It was installed on ${protectedDisk}, which is in spec.protectedDisks`);
   const server = await listingForReboot(host, { notBefore: host.enteredAt });
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
@@ -72,7 +79,7 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
   if (!shell) return false;
   await host.beforeOutsideWrite();
   try {
-    await cleanUpNode(shell, host.record.vSwitch?.vlanID);
+    await cleanUpNode(shell, protectedNamesOf(host.scope.object), host.record.vSwitch?.vlanID);
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
     const cause = await host.redact(error.message);
@@ -85,22 +92,25 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
 
 /** The reboot ends whatever runs, an installer too. Only the disks that were installed on are wiped. */
 async function wipeFromRescue(host: HostScope): Promise<void> {
-  const installed = host.record.installedDisks ?? [];
-  if (installed.length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
+  const installed = (): string[] => host.record.installedDisks ?? [];
+  if (installed().length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
   const present = await inNewRescue(host, async (shell) => {
+    // The disks that a technician has taken out are no longer ours to wipe.
+    if (host.record.servicePhase) await inspectAfterRepair(host, shell);
     // A disk of an array may have been replaced since. The others must be wiped all the same.
     const found = (await readHardware(shell)).storage.map(({ wwn = '' }) => normalWwn(wwn));
-    const wwns = installed.filter((wwn) => found.includes(wwn));
-    await assertNoOtherMark(host, shell, wwns);
+    const examination = await examineDisks(shell);
+    const wwns = [...installed().filter((wwn) => found.includes(wwn)), ...rebuiltDisks(host, examination)];
+    await assertNoOtherMark(host, shell, examination, wwns);
     await host.beforeOutsideWrite();
     await wipeDisks(shell, wwns);
     return wwns;
   });
   if (present.length > 0) host.scope.event('WipeDiskDone', `Wiped ${present.join(', ')}`);
-  const missing = installed.filter((wwn) => !present.includes(wwn));
+  const missing = installed().filter((wwn) => !present.includes(wwn));
   if (missing.length > 0)
     return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
-  await host.updateRecord({ isClean: true, hostKeys: undefined });
+  await host.updateRecord({ isClean: true, hostKeys: undefined, servicePhase: undefined });
 }
 
 async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
@@ -115,14 +125,15 @@ async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
   await host.updateRecord({ isClean: false, isCleanUpGivenUp: true });
 }
 
-async function release({ scope }: HostScope): Promise<void> {
+async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostScope): Promise<void> {
   await scope.update((draft) => {
     writeRecord(draft, {
       ...NO_REBOOT,
       ...(isSetAside(draft) ? {} : NO_ERROR),
       provisioningState: undefined,
       lastUpdated: new Date().toISOString(),
-      hetznerClusterRef: '',
+      hetznerClusterRef: heldFor ? hetznerClusterRef : '',
+      replacedDisks: undefined,
       installImage: undefined,
       userData: undefined,
       sshSpec: undefined,
@@ -131,12 +142,13 @@ async function release({ scope }: HostScope): Promise<void> {
       isCleanUpGivenUp: undefined,
     });
     delete draft.spec.consumerRef;
-    setEntry(draft, 'labels', CLUSTER_NAME_LABEL);
     for (const request of [RELEASE_ANNOTATION, REBOOT_ANNOTATION]) fulfilRequest(draft, request);
+    if (heldFor) return;
+    setEntry(draft, 'labels', CLUSTER_NAME_LABEL);
     if (draft.metadata.deletionTimestamp) return;
     setEntry(draft, 'annotations', ABANDON_ANNOTATION);
     // An address that stays taken must go with the host, and a host that is merely missing frees none.
     if (recordOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
   });
-  scope.event('HostReleased', 'The host is free');
+  scope.event('HostReleased', heldFor ? `The host is held for ${heldFor}` : 'The host is free');
 }

@@ -4,9 +4,10 @@ import type { Shell } from '../../../hetzner/host-shell.ts';
 import { type FirstBoot, readFirstBoot } from '../../../hetzner/installed-system.ts';
 import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
 import { failMachine } from '../faults.ts';
-import { causesOfSilence, rebootWhenDue } from '../reboot.ts';
+import { causesOfSilence } from '../reboot.ts';
+import { leaveRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
-import { installedShell, isOutOfReach, osKey, rescueShell } from '../shells.ts';
+import { installedShell, isOutOfReach, osKey } from '../shells.ts';
 
 /** Boots the installed system and, where we may talk to it, waits for cloud-init's verdict. */
 export async function ensureProvisioned(host: HostScope): Promise<void> {
@@ -22,14 +23,6 @@ export async function ensureProvisioned(host: HostScope): Promise<void> {
 
 function isStillInRescue({ record }: HostScope): boolean {
   return record.rescueHostKeys !== undefined;
-}
-
-async function leaveRescue(host: HostScope): Promise<void> {
-  const { client } = await host.robot();
-  await rebootWhenDue(host, {
-    shells: [await rescueShell(host)],
-    prepare: () => client.disarmRescue(host.spec.serverID),
-  });
 }
 
 async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {

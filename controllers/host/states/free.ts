@@ -1,19 +1,23 @@
 import type { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
-import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
+import { REINSPECT_ANNOTATION, RELEASE_ANNOTATION } from '../../../api/names.ts';
+import { reuseAddress } from '../../../domain/addresses/allocation.ts';
 import { claimantsOf, hostOf, namedBy } from '../../../domain/hosts/claims.ts';
 import { NO_ERROR } from '../../../domain/hosts/faults.ts';
-import { EVERYTHING } from '../../../operator/indexes.ts';
+import type { ConditionState } from '../../../operator/conditions.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
 import { setAside, uncleanWarning } from '../faults.ts';
+import { notListed } from '../listing.ts';
+import { clustersWithRobot } from '../robot-status.ts';
 import type { HostScope } from '../scope.ts';
+import { isToBeInspected } from './inspecting.ts';
 
 /** No machine holds the host, or one has only just claimed it. */
 export async function free(host: HostScope): Promise<void> {
   if (host.spec.consumerRef) {
     const { machine } = host.waitForConsumer();
-    await host.enter('preparing', NO_ERROR);
+    await reuseAddress(host.scope);
+    await host.enter('preparing', { ...NO_ERROR, servicePhase: undefined });
     host.scope.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
     return;
   }
@@ -31,11 +35,20 @@ export async function free(host: HostScope): Promise<void> {
       reason: 'MaintenanceMode',
       message: 'It is not claimed or rebooted',
     });
-  } else if (host.isAskedTo(REINSPECT_ANNOTATION)) {
+  } else if (host.scope.status.robot?.listed === false) {
+    throw new Stalled('ServerNotFound', notListed(host));
+  } else if (isToBeInspected(host)) {
     await host.enter('inspecting', { hetznerClusterRef: clusterToInspectWith(host) });
   } else {
-    host.scope.setCondition('Ready', { isTrue: true, reason: 'Available' });
+    host.scope.setCondition('Ready', { isTrue: true, ...availabilityOf(host) });
   }
+}
+
+function availabilityOf({ spec, record }: HostScope): Omit<ConditionState, 'isTrue'> {
+  if (spec.cordoned) return { reason: 'Cordoned', message: 'No machine claims it' };
+  if (!record.heldFor) return { reason: 'Available' };
+  const message = `Only a machine of ${record.heldFor} claims it. To end that, annotate it with ${RELEASE_ANNOTATION}`;
+  return { reason: 'HeldForPool', message };
 }
 
 /** A machine that has lost its host goes with no clean-up, so the host must remember its node. */
@@ -46,17 +59,16 @@ async function noteStrayNode(host: HostScope): Promise<void> {
   if (otherNodesOn(host).some(isStray)) await host.updateRecord({ isClean: false });
 }
 
-/** A free host has no credentials of its own. */
+/** A free host has no credentials of its own, unless it is held. */
 function clusterToInspectWith(host: HostScope): string {
+  if (host.record.heldFor) return host.record.hetznerClusterRef;
   const wanted = host.request(REINSPECT_ANNOTATION);
-  const usable = host.scope.list(
-    HetznerCluster,
-    EVERYTHING,
-    ({ spec, metadata }) => Boolean(spec.sshKeys.robotRescueSecretRef) && !metadata.deletionTimestamp,
-  );
+  const usable = clustersWithRobot(host);
   const credentials = new Set(usable.map(({ spec }) => JSON.stringify(spec.hetznerSecretRef)));
   const chosen =
-    usable.find(({ metadata }) => metadata.name === wanted) ?? (credentials.size === 1 ? usable[0] : undefined);
+    usable.find(({ metadata }) => metadata.name === wanted) ??
+    host.listedFor ??
+    (credentials.size === 1 ? usable[0] : undefined);
   if (chosen) return chosen.metadata.name;
   const cure = `set ${REINSPECT_ANNOTATION} to the name of a HetznerCluster here that has sshKeys.robotRescueSecretRef`;
   throw new Stalled('InspectionNeedsCluster', `It is not clear whose Robot credentials to use: ${cure}`);

@@ -33,6 +33,14 @@ export function imageInstalling(host: HostScope): Promise<void> {
 
 async function targetOf(host: HostScope): Promise<DedicatedTarget> {
   const { nodeName, machine } = host.waitForConsumer();
+  const [protectedDisk] = host.protectedSystemDisks;
+  if (protectedDisk) {
+    const cure = 'take it out of that list, or delete the Machine';
+    throw new Stalled(
+      'RootDeviceHintsInvalid',
+      `The install is to use ${protectedDisk}, which is now in spec.protectedDisks: ${cure}`,
+    );
+  }
   const vlan = await waitForMembership(host.scope, host.cluster, await host.robot());
   await showVlan(host, vlan);
   const { installedDisks = [], ipv4, vSwitch } = host.record;

@@ -8,12 +8,17 @@ import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
 
-/** Reads a free host's hardware again. Removing the annotation, or deleting the host or the cluster, calls it off. */
+/** Reads a free host's hardware again, on request or after a repair. Removing the annotation, or deleting the host or the cluster, calls it off. */
 export async function inspecting(host: HostScope): Promise<void> {
-  const isCalledOff = !host.isAskedTo(REINSPECT_ANNOTATION) || host.scope.object.metadata.deletionTimestamp;
+  const isCalledOff = !isToBeInspected(host) || host.scope.object.metadata.deletionTimestamp;
   if (!isCalledOff && !host.cluster.metadata.deletionTimestamp) await inspectInRescue(host);
   await host.fulfil(REINSPECT_ANNOTATION);
-  await host.enter('', { hetznerClusterRef: '' });
+  const { heldFor, hetznerClusterRef } = host.record;
+  await host.enter('', { hetznerClusterRef: heldFor ? hetznerClusterRef : '', servicePhase: undefined });
+}
+
+export function isToBeInspected(host: HostScope): boolean {
+  return host.isAskedTo(REINSPECT_ANNOTATION) || host.record.servicePhase === 'inspecting';
 }
 
 async function inspectInRescue(host: HostScope): Promise<void> {

@@ -11,12 +11,14 @@ import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted, rebootWhenDue } from '../reboot.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
+import { returnFromService } from '../service-mode.ts';
 import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 
-/** A node in service. Nothing here touches the server, but for a reboot that is asked for. */
+/** A node in service. Nothing here touches the server, but for a reboot that is asked for, or after a repair. */
 export async function provisioned(host: HostScope): Promise<void> {
   host.waitForConsumer();
   if (!(await refreshListing(host))) throw new Stalled('ServerNotFound', notListed(host));
+  if (host.record.servicePhase) await returnFromService(host);
   await rebootOnRequest(host);
   const robot = await host.robot();
   await keepVSwitch(host.scope, host.cluster, robot);

@@ -29,6 +29,8 @@ export interface SimulatedHardware {
   listingsWithoutWwns?: number;
   cpuModel: string;
   clockMHz: number;
+  /** The models of its NVIDIA cards. */
+  gpus?: string[];
   /** In the order of their device names. */
   disks: SimulatedDisk[];
   /** The first is the uplink. */
@@ -83,6 +85,13 @@ function nicTree({ mac, models }: SimulatedNic, name: string, index: number): Tr
   };
 }
 
+function linesOfCard(model: string, index: number): string[] {
+  return [
+    `4${index}:00.0 "VGA compatible controller" "NVIDIA Corporation" "${model}" -ra1 -p00 "" ""\n`,
+    `4${index}:00.1 "Audio device" "NVIDIA Corporation" "High Definition Audio Controller" -ra1 -p00 "" ""\n`,
+  ];
+}
+
 /** What /sys, /proc and the stand-in tools show during one boot. */
 export function hardwareTree(hardware: SimulatedHardware, server: ListedServer, isRescue: boolean): Tree {
   const nameOf = (index: number): string => (isRescue ? `eth${index}` : `enp${index + 5}s0`);
@@ -114,6 +123,8 @@ export function hardwareTree(hardware: SimulatedHardware, server: ListedServer, 
     {
       meminfo: `MemTotal:       ${hardware.memoryMiB * 1024} kB\n`,
       'lscpu.json': JSON.stringify({ lscpu: Object.entries(cpu).map(([name, data]) => ({ field: `${name}:`, data })) }),
+      'lspci-10de': (hardware.gpus ?? []).flatMap(linesOfCard).join(''),
+      'default-route': `default via 127.0.0.1 dev ${nameOf(0)} proto static onlink\n`,
       'addresses.json': JSON.stringify([loopback, ...interfaces]),
       ...(hardware.isBios ? {} : { 'sys/firmware/efi/fw_platform_size': '64\n' }),
       'sys/bus/scsi/drivers/sd/bind': '',

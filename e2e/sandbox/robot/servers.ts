@@ -19,6 +19,8 @@ export interface ListedServer {
   ipv6Net: string;
   additionalSubnets: { ip: string; mask: string }[];
   isCancelled: boolean;
+  product?: string;
+  datacenter?: string;
   resetTypes: string[];
   /** Only the power button starts it. */
   isOff?: boolean;
@@ -41,8 +43,8 @@ function describe(server: ListedServer): object {
   return {
     ...addressesOf(server),
     server_name: server.name,
-    product: 'AX42',
-    dc: 'FSN1-DC7',
+    product: server.product ?? 'AX42',
+    dc: server.datacenter ?? 'FSN1-DC7',
     traffic: 'unlimited',
     status: 'ready',
     cancelled: server.isCancelled,

@@ -1,0 +1,63 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HOST_ANNOTATION } from '../../api/names.ts';
+import { faultOf } from '../../domain/hosts/faults.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import type { Reconciled } from '../../operator/controller.ts';
+import { titleOf } from '../../operator/messages.ts';
+import type { Examination } from './examination.ts';
+
+// What the operator says of hosts and machines.
+
+const MINUTE_MS = 60_000;
+/** As long as the templates give a node to start. */
+const PATIENCE_MINUTES = { withoutHost: 30, withHost: 180 };
+
+function isStalled(object: Reconciled): boolean {
+  return conditionOf(object, 'Stalled')?.status === 'True';
+}
+
+export function checkHostStates(exam: Examination): void {
+  const { hosts } = exam.objects;
+  const before = exam.findings.length;
+  for (const host of hosts) checkHost(exam, host);
+  if (hosts.length > 0 && exam.findings.length === before) {
+    exam.note('Host states', 'ok', `None of ${hosts.length} is set aside, stalled or out of service`);
+  }
+}
+
+function checkHost(exam: Examination, host: HetznerBareMetalHost): void {
+  const fault = faultOf(host);
+  if (fault) exam.note('Host states', 'problem', `${titleOf(host)} reports ${fault.reason}`, fault.message);
+  else if (isStalled(host)) exam.relayCondition('Host states', host, 'Ready', 'problem');
+  for (const type of ['ProtectedDisksPresent', 'SystemDisksPresent'])
+    exam.relayCondition('Host states', host, type, 'problem');
+  for (const mode of ['serviceMode', 'maintenanceMode'] as const) {
+    if (host.spec[mode])
+      exam.note('Host states', 'warning', `${titleOf(host)} has spec.${mode}`, 'unset it when the work is done');
+  }
+}
+
+export function checkMachines(exam: Examination): void {
+  const machines: Reconciled[] = [...exam.objects.cloudMachines, ...exam.objects.dedicatedMachines];
+  const unready = machines.filter((machine) => conditionOf(machine, 'Ready')?.status !== 'True');
+  for (const machine of unready) checkUnreadyMachine(exam, machine);
+  if (machines.length > 0 && unready.length === 0) exam.note('Machines', 'ok', `All ${machines.length} are ready`);
+}
+
+function checkUnreadyMachine(exam: Examination, machine: Reconciled): void {
+  if (isStalled(machine)) return exam.relayCondition('Machines', machine, 'Ready', 'problem');
+  const ready = conditionOf(machine, 'Ready');
+  const { annotations, creationTimestamp } = machine.metadata;
+  const minutes = Math.floor((Date.now() - Date.parse(ready?.lastTransitionTime ?? creationTimestamp)) / MINUTE_MS);
+  const patience = PATIENCE_MINUTES[annotations?.[HOST_ANNOTATION] ? 'withHost' : 'withoutHost'];
+  // A repair takes as long as it takes.
+  const isOverdue = minutes > patience && ready?.reason !== 'ServiceMode';
+  const state = ready ? `${ready.reason}. ${ready.message}` : 'the operator has not looked at it';
+  const cure = isOverdue ? `see kubectl describe ${titleOf(machine)}` : undefined;
+  exam.note(
+    'Machines',
+    isOverdue ? 'problem' : 'warning',
+    `${titleOf(machine)} has waited for ${minutes} min: ${state}`,
+    cure,
+  );
+}

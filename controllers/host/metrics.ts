@@ -1,0 +1,61 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { unavailabilityOf } from '../../domain/hosts/choice.ts';
+import { faultOf } from '../../domain/hosts/faults.ts';
+import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import type { Services } from '../../domain/services.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import { addGauge, type Sample } from '../../operator/metrics.ts';
+
+function stateInMetrics(host: HetznerBareMetalHost): string {
+  if (faultOf(host)) return 'failed';
+  if (stateOf(host)) return stateOf(host);
+  if (host.status?.robot?.listed === false) return 'unlisted';
+  return recordOf(host).heldFor ? 'held' : 'free';
+}
+
+function isAvailable(host: HetznerBareMetalHost): boolean {
+  return conditionOf(host, 'Ready')?.reason === 'Available' && !host.spec.consumerRef && !unavailabilityOf(host);
+}
+
+export function addHostMetrics({ registry, store }: Services): void {
+  const gauge = (
+    name: string,
+    help: string,
+    labels: string[],
+    sampleOf: (host: HetznerBareMetalHost) => Sample | undefined,
+  ): void => {
+    const samples = (): Sample[] =>
+      store
+        .cache(HetznerBareMetalHost)
+        .list()
+        .flatMap((host): Sample[] => {
+          const sample = sampleOf(host);
+          return sample ? [[{ namespace: host.metadata.namespace, ...sample[0] }, sample[1]]] : [];
+        });
+    addGauge(registry, { name, help, labelNames: ['namespace', ...labels] }, samples, 'inc');
+  };
+  gauge('capi_hetzner_hosts', 'Dedicated hosts, by state.', ['state'], (host) => [{ state: stateInMetrics(host) }, 1]);
+  // Every host gives a sample, so that a product with no free host shows as 0.
+  gauge(
+    'capi_hetzner_hosts_available',
+    'Dedicated hosts that any machine could claim.',
+    ['product', 'location'],
+    (host) => {
+      const { product = '', location = '' } = host.status?.robot ?? {};
+      return [{ product, location }, Number(isAvailable(host))];
+    },
+  );
+  gauge(
+    'capi_hetzner_host_cancelled',
+    'Is 1 for a host whose server is cancelled in Robot.',
+    ['host', 'machine', 'paid_until'],
+    ({ metadata, spec, status }) => {
+      const labels = {
+        host: metadata.name,
+        machine: spec.consumerRef?.name ?? '',
+        paid_until: status?.robot?.paidUntil ?? '',
+      };
+      return status?.robot?.cancelled ? [labels, 1] : undefined;
+    },
+  );
+}

@@ -1,0 +1,73 @@
+import { protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
+import { namedDisks, normalWwn, survives } from '../../domain/hosts/root-disks.ts';
+import { type Disk, describeDisks, type Examination, examineDisks } from '../../hetzner/disks.ts';
+import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { inspect } from './hardware.ts';
+import type { HostScope } from './scope.ts';
+
+// The disks that a running node was installed on, once a repair has taken some of them away.
+
+function presentWwns({ record }: HostScope): string[] {
+  return record.hardwareDetails?.storage?.map(({ wwn = '' }) => normalWwn(wwn)) ?? [];
+}
+
+/**
+ * Reads the hardware, and notes which of the system's disks are left. A server that has lost them all has nothing to clean
+ * up. A later repair may bring one back, or find that the system has been rebuilt on a disk that the hints name.
+ */
+export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise<void> {
+  await inspect(host, shell);
+  const { installedDisks = [], replacedDisks = [] } = host.record;
+  if (installedDisks.length + replacedDisks.length === 0) return;
+  const present = presentWwns(host);
+  const systems = replacedDisks.length > 0 ? (await examineDisks(shell)).volumes.filter(({ system }) => system) : [];
+  const successors = namedDisks(host.spec.rootDeviceHints)
+    .filter((wwn) => !installedDisks.includes(wwn) && !replacedDisks.includes(wwn))
+    .filter((wwn) => systems.some(({ reach }) => reach.some(({ names }) => names.includes(wwn))));
+  const kept = [...installedDisks, ...replacedDisks, ...successors].filter((wwn) => present.includes(wwn));
+  const gone = [...replacedDisks, ...installedDisks].filter((wwn) => !present.includes(wwn)).slice(successors.length);
+  await host.updateRecord({
+    installedDisks: kept,
+    replacedDisks: gone.length > 0 ? gone : undefined,
+    isClean: kept.length === 0,
+  });
+}
+
+export function assertSystemSurvives(host: HostScope): void {
+  const { installedDisks = [], replacedDisks = [] } = host.record;
+  const diskCount = installedDisks.length + replacedDisks.length;
+  if (replacedDisks.length === 0 || survives(host.waitForConsumer().installImage, diskCount, replacedDisks.length))
+    return;
+  const cause = `The system was on ${replacedDisks.join(', ')}, which the server no longer has, so it waits in rescue`;
+  const cure =
+    'make sure that spec.rootDeviceHints selects the new disk, and delete the Machine to have the server installed again';
+  throw new Stalled('SystemDiskReplaced', `${cause}: ${cure}`);
+}
+
+/** For a node that runs on what is left of its RAID, until the hints name the disks that the user has rebuilt it on. */
+export function degradedRaid(host: HostScope): Stalled | undefined {
+  const { replacedDisks } = host.record;
+  const named = namedDisks(host.spec.rootDeviceHints);
+  const isRebuilt = named.length > 0 && named.every((wwn) => presentWwns(host).includes(wwn));
+  if (!replacedDisks || isRebuilt) return undefined;
+  const cause = `The node's RAID has lost ${replacedDisks.join(', ')}`;
+  const cure =
+    'add the new disk to its arrays and give it a boot loader, then name it in spec.rootDeviceHints.raid.wwn';
+  return new Stalled('SystemDiskReplaced', `${cause}: ${cure}`);
+}
+
+/** The disks that the system has been rebuilt on since. They hold its credentials too, but only the hints let them be wiped. */
+export function rebuiltDisks({ record, spec, scope }: HostScope, { volumes }: Examination): string[] {
+  if (!record.replacedDisks) return [];
+  const isInstalled = ({ names }: Disk): boolean => names.some((name) => record.installedDisks?.includes(name));
+  const systems = volumes.filter(({ system, disks }) => system && disks.some(isInstalled));
+  const added = [...new Set(systems.flatMap(({ reach }) => reach))].filter((disk) => !isInstalled(disk));
+  const allowed = namedDisks(spec.rootDeviceHints).filter((wwn) => !protectedWwnsOf(scope.object).includes(wwn));
+  const wwns = allowed.filter((wwn) => added.some(({ names }) => names.includes(wwn)));
+  if (wwns.length === added.length) return wwns;
+  throw new ScriptFailed(
+    'CleanUpFailed',
+    `The system has been rebuilt on ${describeDisks(added)}, which spec.rootDeviceHints does not name`,
+  );
+}

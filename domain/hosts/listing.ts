@@ -1,0 +1,34 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { Watcher } from '../../hetzner/inventory.ts';
+import type { RobotAccount } from '../../hetzner/robot/account.ts';
+import type { RobotServer } from '../../hetzner/robot/schemas.ts';
+
+export type RobotStatus = NonNullable<NonNullable<HetznerBareMetalHost['status']>['robot']>;
+
+/** Timestamps have whole seconds. */
+const TIMESTAMP_STEP_MS = 1000;
+
+/** From the account's one listing. One that is older than the host may be older than its server too, and is renewed. */
+export async function listedServerOf(
+  watcher: Watcher,
+  account: RobotAccount,
+  { metadata, spec }: HetznerBareMetalHost,
+): Promise<RobotServer | undefined> {
+  const notBefore = Math.min(Date.parse(metadata.creationTimestamp) + TIMESTAMP_STEP_MS, Date.now());
+  return (
+    (await account.servers.get(watcher, spec.serverID)) ??
+    (await account.servers.get(watcher, spec.serverID, { notBefore })) ??
+    account.confirmAbsence(spec.serverID)
+  );
+}
+
+/** `fsn1`, for the data centre FSN1-DC7. */
+export function locationOf({ dc }: RobotServer): string {
+  return dc.toLowerCase().replace(/-.*/s, '');
+}
+
+export function robotStatusOf(server: RobotServer | undefined): RobotStatus {
+  if (!server) return { listed: false };
+  const { product, dc, cancelled, paid_until: paidUntil } = server;
+  return { listed: true, product, location: locationOf(server), datacenter: dc.toLowerCase(), cancelled, paidUntil };
+}

@@ -1,0 +1,128 @@
+import { expect, test } from '@jest/globals';
+import { Cluster } from '../../api/cluster-api.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { PAUSED_ANNOTATION, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { hoursAgo } from '../hosts/scene.ts';
+import { runningNode, untilDecided } from '../sandbox/certificates.ts';
+import { runToEnd } from '../sandbox/command.ts';
+import { CLUSTER, cluster, host, sharingCluster } from '../sandbox/manifests.ts';
+import { BUNDLE } from '../sandbox/operator.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+
+// One after another: the last looks at every namespace.
+const sandbox = useSandbox({ hasWorkloadCluster: true });
+
+async function doctor(...args) {
+  const { exitCode, stdout } = await runToEnd([...BUNDLE, 'doctor', '-o', 'json', ...args], sandbox.operatorEnv);
+  const findings = JSON.parse(stdout);
+  const problems = findings
+    .filter(({ result }) => result === 'problem')
+    .map(({ check, message }) => `${check}: ${message}`);
+  return { exitCode, findings, problems };
+}
+
+const matching = (...patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
+
+test('hosts that are set aside, unlisted or cancelled, machines that stall or wait long, and a full range are problems', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  const vSwitch = tenant.robot.vSwitches.add();
+  const { server } = await runningNode(sandbox, tenant, { vSwitchIP: '10.0.16.2' });
+  vSwitch.members.set(server.number, 'ready');
+  server.isCancelled = true;
+  const setAside = host(tenant.listServer(), {
+    status: { hetznerClusterRef: '', errorType: 'permanent error', errorMessage: 'Dead' },
+  });
+  setAside.metadata.annotations = { [PERMANENT_ERROR_ANNOTATION]: '' };
+  const nonsense = { matchExpressions: [{ key: 'a', operator: 'in', values: [] }] };
+  await kube.apply(
+    sharingCluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/30' } }),
+    setAside,
+    host({ number: 7 }),
+    tenant.bareMetalMachine('stalled', { hostSelector: nonsense }),
+    tenant.bareMetalMachine('waiting'),
+  );
+  await kube.untilReason(HetznerBareMetalHost, 'host-7', 'ServerNotFound');
+  await kube.untilReason(HetznerBareMetalMachine, 'stalled', 'HostSelectorInvalid');
+  await kube.untilReady(HetznerBareMetalMachine, `worker-${server.number}`);
+  await until('a full range', async () => (await kube.list(HetznerIPRange))[0].status.free === 0);
+  const ready = await kube.untilReason(HetznerBareMetalMachine, 'waiting', 'NoAvailableHost');
+  await kube.annotate(HetznerBareMetalMachine, 'waiting', PAUSED_ANNOTATION);
+  await kube.untilReason(HetznerBareMetalMachine, 'waiting', 'Paused', 'Paused');
+  await kube.patch(
+    HetznerBareMetalMachine,
+    'waiting',
+    { status: { conditions: [{ ...ready, lastTransitionTime: hoursAgo(1) }] } },
+    'status',
+  );
+
+  expect(await doctor('-n', tenant.namespace)).toMatchObject({
+    exitCode: 2,
+    problems: matching(
+      /^Hosts: .* is cancelled/,
+      /^Addresses: None is free/,
+      /^Host states: .* reports PermanentError/,
+      /^Host states: .*host-7 reports ServerNotFound/,
+      /^Machines: .*stalled reports HostSelectorInvalid/,
+      /^Machines: .*waiting has waited for 6\d min: NoAvailableHost/,
+    ),
+  });
+});
+
+test("a node's denied request is a problem until a later one is approved, with the built-in cloud provider too", async () => {
+  const tenant = await sandbox.addTenant();
+  const { admin } = sandbox.workload;
+  const { kubelet, ip } = await runningNode(sandbox, tenant);
+  await tenant.kube.apply(cluster({ cloudProvider: { mode: 'Builtin' } }));
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'Ready', 'CloudProviderReady');
+  await tenant.kube.patch(
+    Cluster,
+    CLUSTER,
+    { status: { initialization: { controlPlaneInitialized: true } } },
+    'status',
+  );
+  await kubelet.register([ip]);
+  await untilDecided(admin, await kubelet.requestCertificate(['203.0.113.9'], 'csr-a'));
+  expect((await doctor('-n', tenant.namespace)).problems).toEqual(
+    matching(/^Certificates: .* denied or failed: csr-a/),
+  );
+
+  await untilDecided(admin, await kubelet.requestCertificate([ip], 'csr-b'));
+  const { exitCode, findings } = await doctor('-n', tenant.namespace);
+  expect(findings).toEqual(
+    expect.arrayContaining(
+      ['Certificates', 'Machines', 'Cloud provider'].map((check) => expect.objectContaining({ check, result: 'ok' })),
+    ),
+  );
+  expect(exitCode).toBe(0);
+
+  await tenant.kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION);
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'Paused', 'Paused');
+  await (await sandbox.kubelet('unknown')).register([]);
+  await (await sandbox.kubelet('unknown')).requestCertificate([], 'csr-c');
+  expect((await doctor('-n', tenant.namespace)).findings).toContainEqual(
+    expect.objectContaining({ result: 'warning', message: expect.stringContaining('pending: csr-c (unknown)') }),
+  );
+});
+
+test('doctor looks at every cluster of a namespace, or of all, and sends a wrong login once', async () => {
+  const tenant = await sandbox.addTenant();
+  const annotations = { 'capi.syself.com/skip-namespace': 'true' };
+  await tenant.kube.apply(
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: tenant.namespace, annotations } },
+    tenant.credentials({ 'hetzner-robot-password': 'wrong' }),
+    ...['a', 'b', 'c'].map((name) => cluster({ vSwitch: { id: 61 } }, name)),
+  );
+  const clustersIn = ({ findings }) => [...new Set(findings.map(({ cluster }) => cluster))];
+  const own = ['a', 'b', 'c'].map((name) => `${tenant.namespace}/${name}`);
+  expect(clustersIn(await doctor('-n', tenant.namespace, '--all'))).toEqual(own);
+  expect(tenant.robot.log).toHaveLength(1);
+  expect(clustersIn(await doctor('-A'))).toEqual([
+    ...sandbox.tenants.slice(0, -1).map(({ namespace }) => `${namespace}/demo`),
+    ...own,
+  ]);
+});

@@ -1,0 +1,26 @@
+import { randomBytes } from 'node:crypto';
+import type { SimulatedDisk } from './hardware.ts';
+import type { DedicatedServer } from './server.ts';
+
+// What is done to a server in the data centre. The next boot shows it.
+
+export function diskOf({ hardware, listing }: DedicatedServer, wwn: string): SimulatedDisk {
+  const disk = hardware.disks.find((each) => each.wwn === wwn.toLowerCase());
+  if (disk) return disk;
+  throw new Error(`Server ${listing.number} has the disks ${hardware.disks.map((each) => each.wwn).join(' and ')}`);
+}
+
+/** Gives the WWN of the blank disk that takes its place. */
+export function swapDisk(server: DedicatedServer, wwn: string): string {
+  const blank = { wwn: `0x5000c5ff${randomBytes(4).toString('hex')}`, isFailing: false };
+  return Object.assign(diskOf(server, wwn), blank).wwn;
+}
+
+/** Gives the new uplink's MAC address. */
+export function swapNic({ hardware }: DedicatedServer): string {
+  const mac = `02:ff:${randomBytes(4)
+    .toString('hex')
+    .replaceAll(/..(?!$)/g, '$&:')}`;
+  Object.assign(hardware.nics[0] ?? {}, { mac });
+  return mac;
+}
