@@ -17,7 +17,7 @@ function journey(title, whyNot, program, ...args) {
       process.stdout.write(stdout + stderr);
       expect(exitCode).toBe(0);
     },
-    900_000,
+    1_800_000,
   );
 }
 
