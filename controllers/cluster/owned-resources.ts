@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { noteToken } from '../../domain/accounts/same-project.ts';
+import { bindingToProject, noteToken } from '../../domain/accounts/same-project.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { perform } from '../../domain/ownership/converge.ts';
 import {
@@ -160,7 +160,8 @@ export async function createOwned<T extends Labelled>(
   // A list proves no absence, and an earlier request may have taken effect since.
   const [found] = await collection.search({ label_selector: selectorOf(labels) });
   if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);
-  const created = await perform(context, { ...intent, apply: () => create(project, { name, labels }) }, [kind.topic]);
+  const apply = (): Promise<T> => bindingToProject(scope, project, () => create(project, { name, labels }));
+  const created = await perform(context, { ...intent, apply }, [kind.topic]);
   await scope.update(recording([`${kind.topic} ${created.id}`]));
   return created;
 }

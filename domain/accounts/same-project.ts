@@ -2,9 +2,11 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { TOKEN_DIGEST_ANNOTATION } from '../../api/names.ts';
 import type { Labels } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import { ActionFailed, CredentialsRejected, Refused } from '../../hetzner/errors.ts';
 import { type Inventory, NO_WATCH } from '../../hetzner/inventory.ts';
 import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
 import { claimOf, clusterTerms } from '../ownership/labels.ts';
 
 // In another project everything looks deleted, and Hetzner does not say which project a token is for. But a token
@@ -20,6 +22,24 @@ export function isTokenNoted({ metadata }: KubeObject, { tokenDigest }: CloudPro
 
 export function hasTokenChanged({ metadata }: KubeObject, { tokenDigest }: CloudProject): boolean {
   return (metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] ?? tokenDigest) !== tokenDigest;
+}
+
+/** Runs a create with its token noted, so that no other project gets a second one. A refusal binds to nothing. */
+export async function bindingToProject<T>(
+  scope: Scope<HetznerCluster>,
+  project: CloudProject,
+  create: () => Promise<T>,
+): Promise<T> {
+  const earlier = scope.object.metadata.annotations?.[TOKEN_DIGEST_ANNOTATION];
+  await scope.update((draft) => noteToken(draft, project));
+  try {
+    return await create();
+  } catch (error) {
+    const isRefused =
+      error instanceof CredentialsRejected || (error instanceof Refused && !(error instanceof ActionFailed));
+    if (isRefused) await scope.update((draft) => setEntry(draft, 'annotations', TOKEN_DIGEST_ANNOTATION, earlier));
+    throw error;
+  }
 }
 
 export async function holdsResourceOf(

@@ -10,6 +10,7 @@ import {
   TOKEN_DIGEST_ANNOTATION,
 } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
 import { CLUSTER, cloudMachine, cluster } from '../sandbox/manifests.ts';
 import { NO_REPLY } from '../sandbox/simulator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
@@ -228,6 +229,29 @@ test.concurrent("another project's token builds nothing there", async () => {
   expect(other.writes).toEqual([]);
   await kube.apply(tenant.credentials());
   await kube.untilReady(HetznerCluster, CLUSTER);
+});
+
+test.concurrent("a token that is swapped during a cluster's first create builds nothing in its project", async () => {
+  const [tenant, { cloud: other }] = [await sandbox.addTenant(), await sandbox.addTenant()];
+  tenant.cloud.interceptOnce(/^POST \/networks$/, async (_request, proceed) => {
+    await tenant.kube.apply(tenant.credentials({ hcloud: other.token }));
+    await proceed();
+    return NO_REPLY;
+  });
+  await tenant.kube.apply(cluster(NETWORK));
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'WrongProject');
+  expect(other.writes).toEqual([]);
+});
+
+test.concurrent('a token whose first create is refused binds the cluster to no project', async () => {
+  const [tenant, { cloud: other }] = [await sandbox.addTenant(), await sandbox.addTenant()];
+  other.intercept((request, proceed) =>
+    request.method === 'GET' ? proceed() : failure(403, 'resource_limit_exceeded'),
+  );
+  await tenant.kube.apply(tenant.credentials({ hcloud: other.token }), cluster(NETWORK));
+  await tenant.kube.untilReason(HetznerCluster, CLUSTER, 'HCloudLimitReached');
+  await tenant.kube.apply(tenant.credentials());
+  await tenant.kube.untilReady(HetznerCluster, CLUSTER);
 });
 
 /** A cluster with one machine, each of which has noted its token. */
