@@ -59,8 +59,9 @@ try {
       (await kube.kubectl(['get', 'machines', '--output=jsonpath={.items[*].status.phase}'])) ===
       'Running Running Running',
   );
-  assert.deepEqual(await sandbox.workload.admin.client.list(Secret), []);
-  say('Every Machine is Running, with no cloud controller and no Secret in the workload cluster');
+  const secrets = await sandbox.workload.admin.client.list(Secret);
+  assert.deepEqual(new Set(secrets.map(({ type }) => type)), new Set(['bootstrap.kubernetes.io/token']));
+  say("Every Machine is Running, with no cloud controller, and no Secret in the workload cluster but kubeadm's tokens");
   await step('Expose a Service');
   const [, balancer] = cloud.loadBalancers.list;
   assert.equal(balancer?.targets.length, 3);

@@ -10,7 +10,13 @@ let archive: Buffer | undefined;
 export function stockImage(): Buffer {
   if (archive) return archive;
   const folder = mkdtempSync(join(tmpdir(), 'capi-hetzner-image-'));
-  writeTree(folder, { ...ROOT_LINKS, 'etc/os-release': 'ID=ubuntu\n', 'etc/ssh/sshd_config': '', 'root/.profile': '' });
+  writeTree(folder, {
+    ...ROOT_LINKS,
+    'etc/os-release': 'ID=ubuntu\n',
+    'etc/apt/sources.list.d/ubuntu.sources': '',
+    'etc/ssh/sshd_config': '',
+    'root/.profile': '',
+  });
   archive = execFileSync('tar', ['-c', '-C', folder, '.']);
   rmSync(folder, { recursive: true });
   return archive;
