@@ -122,9 +122,9 @@ try {
 
   Object.assign(terminal.env, MIRRORS);
   for (const [name, flavour] of Object.entries(FLAVOURS)) await create(name, flavour);
-  await terminal.follow('first-cluster', 'Update the ClusterClass');
   await untilNodes(kube, 4, 8);
   await applyAgain();
+  await terminal.follow('first-cluster', 'Update the ClusterClass');
   await addDedicatedWorkersToClass();
   await platform.finishKubeadmInit();
   await untilNodes(kube, 9);

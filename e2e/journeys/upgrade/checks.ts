@@ -5,7 +5,7 @@ import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine
 import { HetznerIPAddress } from '../../../api/hetzner-ip-address.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { addressesOfNode } from '../../sandbox/cloud/nodes.ts';
-import { outputOf } from '../../sandbox/command.ts';
+import { outputOf, runToEnd } from '../../sandbox/command.ts';
 import { SigningRequest } from '../../sandbox/kubernetes/kubelet.ts';
 import { CLUSTER } from '../../sandbox/manifests.ts';
 import { BUNDLE } from '../../sandbox/operator.ts';
@@ -100,7 +100,10 @@ export async function assertCommandsWork({ sandbox, tenant }: HandOver, released
   const run = (...args: string[]): Promise<string> => outputOf([...BUNDLE, ...args, '-n', tenant.namespace], env);
   assert.equal((await run('discover', '--secret=hetzner')).match(/serverID: /g)?.length, tenant.servers.length);
   assert.match(await run('explain-csr', csr), /^Decision: +approve$/m);
-  await run('doctor', CLUSTER);
+  const { stdout } = await runToEnd([...BUNDLE, 'doctor', CLUSTER, '-n', tenant.namespace], env);
+  // The host that is set aside, and its machine.
+  assert.deepEqual(stdout.match(/(?<= problem .* reports )\w+/g), ['CheckDiskFailed', 'CheckDiskFailed']);
+  assert.equal(stdout.match(/ {3}problem {3}/g)?.length, 2, stdout);
 }
 
 /** A sync from Git, and the same manifests in a namespace that has never had them. */
