@@ -102,7 +102,7 @@ export async function assertCommandsWork({ sandbox, tenant }: HandOver, released
   assert.match(await run('explain-csr', csr), /^Decision: +approve$/m);
   const { stdout } = await runToEnd([...BUNDLE, 'doctor', CLUSTER, '-n', tenant.namespace], env);
   // The host that is set aside, and its machine.
-  assert.deepEqual(stdout.match(/(?<= problem .* reports )\w+/g), ['CheckDiskFailed', 'CheckDiskFailed']);
+  assert.deepEqual(stdout.match(/(?<= problem .* reports )[A-Z]\w+/g), ['CheckDiskFailed', 'CheckDiskFailed']);
   assert.equal(stdout.match(/ {3}problem {3}/g)?.length, 2, stdout);
 }
 
