@@ -10,6 +10,7 @@ const host = (number) => ({
 const ports = (...numbers) =>
   servicesFor({ spec: { ports: numbers.map((port) => ({ port, nodePort: 30_000 + port })) } }, {}, []);
 const balancerWith = (fields) => ({
+  labels: {},
   id: 7,
   name: 'a',
   public_net: { enabled: true, ipv4: { ip: '198.51.100.1' }, ipv6: { ip: '2001:db8::1' } },
