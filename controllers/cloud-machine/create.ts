@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { assertClustersProject } from '../../domain/accounts/same-project.ts';
 import type { Owners } from '../../domain/clusters/owners.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
@@ -13,6 +14,7 @@ import { planServer } from './plan.ts';
 
 export async function createServer(context: Context, owners: Owners): Promise<Server> {
   const { scope, cluster, project, creates } = context;
+  await assertClustersProject(project, cluster, context.settings.syncPeriodMs);
   const requests = await planServer(context, owners).catch((error: unknown) => {
     if (error instanceof Stalled) creates.forgetFailures();
     throw error;

@@ -1,13 +1,13 @@
 import { createHash } from 'node:crypto';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
+import { assertClustersProject, noteToken } from '../../domain/accounts/same-project.ts';
 import { KubeService, SERVICE_FINALIZER, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
 import { WHOLE_BALANCER } from '../../domain/balancers/service-plan.ts';
 import type { Warning } from '../../domain/balancers/service-spec.ts';
 import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
 import type { CloudWriter } from '../../domain/ownership/converge.ts';
 import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
-import { isUntouched, recording } from '../../domain/ownership/record.ts';
+import { recording } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -80,9 +80,8 @@ export class ServiceScope {
       settings: { syncPeriodMs },
     } = this.#services;
     const project = await accounts.cloud(owner, cluster.spec.hetznerSecretRef);
-    // In another project every balancer would look deleted. The cluster's own controller notes a token that is right.
-    if (hasTokenChanged(cluster, project) && !isUntouched(cluster))
-      await assertSameProject(project, cluster, syncPeriodMs);
+    // In another project every balancer would look deleted.
+    await assertClustersProject(project, cluster, syncPeriodMs);
     const input = JSON.stringify([
       service.metadata.uid,
       service.metadata.annotations,

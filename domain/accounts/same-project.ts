@@ -8,6 +8,7 @@ import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { claimOf, clusterTerms } from '../ownership/labels.ts';
+import { isUntouched } from '../ownership/record.ts';
 
 // In another project everything looks deleted, and Hetzner does not say which project a token is for. But a token
 // never changes its project, so "not found" is true under the token that has seen the resource.
@@ -47,6 +48,15 @@ export async function holdsResourceOf(
   inventory: Pick<Inventory<{ labels: Labels }>, 'read'>,
 ): Promise<boolean> {
   return (await inventory.read(NO_WATCH, clusterTerms(cluster))).some((each) => claimOf(cluster, each) === 'ours');
+}
+
+/** Call before building anything for a cluster. Its own controller notes a new token that is right. */
+export async function assertClustersProject(
+  project: CloudProject,
+  cluster: HetznerCluster,
+  retryMs: number,
+): Promise<void> {
+  if (hasTokenChanged(cluster, project) && !isUntouched(cluster)) await assertSameProject(project, cluster, retryMs);
 }
 
 /** For a new token: throws unless something of the cluster's shows that it is for the same project. */

@@ -226,9 +226,12 @@ test.concurrent("another project's token builds nothing there", async () => {
   const { cloud: other } = await sandbox.addTenant();
   await kube.apply(tenant.credentials({ hcloud: other.token }));
   await kube.untilReason(HetznerCluster, CLUSTER, 'WrongProject');
+  await kube.apply(cloudMachine('newcomer'));
+  await kube.untilReason(HCloudMachine, 'newcomer', 'WrongProject');
   expect(other.writes).toEqual([]);
   await kube.apply(tenant.credentials());
   await kube.untilReady(HetznerCluster, CLUSTER);
+  await kube.untilReady(HCloudMachine, 'newcomer');
 });
 
 test.concurrent("a token that is swapped during a cluster's first create builds nothing in its project", async () => {
