@@ -6,6 +6,7 @@ import { FATAL, faultOf, isSetAside, MAX_FAILURES, markSetAside, NO_ERROR } from
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
 import { writeRecord } from '../../domain/hosts/record.ts';
 import { removeFinalizers } from '../../operator/objects.ts';
+import { stateToStartOverIn } from './rescue.ts';
 import type { HostScope } from './scope.ts';
 
 export async function noteSetAside(
@@ -50,7 +51,7 @@ export async function clearLiftedFault(host: HostScope): Promise<void> {
       removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
     });
   }
-  if (['', 'provisioned', 'deprovisioning', 'inspecting'].includes(host.state)) await host.updateRecord(cleared);
-  else await host.enter('preparing', cleared);
+  if (stateToStartOverIn(host.state) === 'preparing') await host.enter('preparing', cleared);
+  else await host.updateRecord(cleared);
   host.scope.event('PermanentErrorWasRemoved', 'The host may be used again');
 }
