@@ -1,6 +1,7 @@
 import { Type } from 'typebox';
 import { cloudProvider, workloadSecretRef } from './cloud-provider.ts';
 import { csrApproval } from './csr-approval.ts';
+import { FAILOVER_RULES, failoverIP } from './failover-ip.ts';
 import {
   CLUSTER_COLUMN,
   conditionFields,
@@ -56,7 +57,9 @@ const hcloudNetwork = object('The private cloud network. Immutable, but for rout
 const hetznerSecretRef = object('The Secret in this namespace that holds the Hetzner credentials.', {
   name: text("The Secret's name.", { default: 'hetzner' }),
   key: object("The Secret's keys.", {
-    hcloudToken: text('The key that holds the Cloud API token. It is read only when the cluster uses the cloud.'),
+    hcloudToken: text('The key that holds the Cloud API token. It is read only when the cluster uses the cloud.', {
+      default: 'hcloud',
+    }),
     hetznerRobotUser: text('The key that holds the Robot webservice user.', { default: 'hetzner-robot-user' }),
     hetznerRobotPassword: text("The key that holds that user's password.", { default: 'hetzner-robot-password' }),
     sshKey: text('An optional key that names one more Cloud SSH key for servers.', { default: 'hcloud-ssh-key-name' }),
@@ -64,14 +67,26 @@ const hetznerSecretRef = object('The Secret in this namespace that holds the Het
 });
 
 export const clusterFields = {
-  controlPlaneRegions: list('The failure domains, all in one network zone.', oneOf(undefined, REGIONS)),
+  controlPlaneRegions: list(
+    'The failure domains, all in one network zone. Dedicated servers need none.',
+    oneOf(undefined, REGIONS),
+    { default: [] },
+  ),
   controlPlaneEndpoint: optional(
     object('Where the API server is reached.', {
-      host: optional(text("An empty host becomes the balancer's address.", { maxLength: 512 })),
-      port: optional(integer('The port, on which the balancer listens.', { format: 'int32' })),
+      host: optional(
+        text("An empty host becomes the balancer's address, or the failover address.", { maxLength: 512 }),
+      ),
+      port: optional(
+        integer(
+          "The port, on which the balancer listens. With a failover address, the API servers' own: by default 6443.",
+          { format: 'int32' },
+        ),
+      ),
     }),
   ),
   controlPlaneLoadBalancer: optional(loadBalancerSpec),
+  controlPlaneFailoverIP: optional(failoverIP),
   hcloudNetwork: optional(hcloudNetwork),
   hcloudPlacementGroups: optional(
     list(
@@ -136,6 +151,7 @@ const spec = object(
       message: 'id and vlanID are immutable once set: hosts are configured for that VLAN',
       fieldPath: '.vSwitch',
     },
+    ...FAILOVER_RULES,
   ),
 );
 

@@ -65,7 +65,6 @@ spec:
             spec:
               type: object
               required:
-                - controlPlaneRegions
                 - sshKeys
                 - hetznerSecretRef
               properties:
@@ -80,17 +79,18 @@ spec:
                       - ash
                       - hil
                       - sin
-                  description: The failure domains, all in one network zone.
+                  description: The failure domains, all in one network zone. Dedicated servers need none.
+                  default: []
                 controlPlaneEndpoint:
                   type: object
                   properties:
                     host:
                       type: string
-                      description: An empty host becomes the balancer's address.
+                      description: An empty host becomes the balancer's address, or the failover address.
                       maxLength: 512
                     port:
                       type: integer
-                      description: The port, on which the balancer listens.
+                      description: "The port, on which the balancer listens. With a failover address, the API servers' own: by default 6443."
                       format: int32
                   description: Where the API server is reached.
                 controlPlaneLoadBalancer:
@@ -222,6 +222,13 @@ spec:
                           message: must be http or https when path, domain, response or statusCodes is set
                           fieldPath: .protocol
                   description: The balancer in front of the API servers. Leave it out to have none.
+                controlPlaneFailoverIP:
+                  type: string
+                  description: A failover address of the Robot account, in place of a balancer. The operator routes it to a dedicated control plane that answers. Immutable.
+                  maxLength: 64
+                  x-kubernetes-validations:
+                    - rule: isIP(self) && ip(self).family() == 4
+                      message: "must be one IPv4 address with no blanks or prefix length, such as 203.0.113.200: IPv6 is not supported"
                 hcloudNetwork:
                   type: object
                   required:
@@ -557,12 +564,11 @@ spec:
                       default: hetzner
                     key:
                       type: object
-                      required:
-                        - hcloudToken
                       properties:
                         hcloudToken:
                           type: string
                           description: The key that holds the Cloud API token. It is read only when the cluster uses the cloud.
+                          default: hcloud
                         hetznerRobotUser:
                           type: string
                           description: The key that holds the Robot webservice user.
@@ -636,6 +642,21 @@ spec:
                 - rule: "!has(oldSelf.vSwitch) || (self.?vSwitch.?id == oldSelf.vSwitch.?id && self.?vSwitch.?vlanID == oldSelf.vSwitch.?vlanID)"
                   message: "id and vlanID are immutable once set: hosts are configured for that VLAN"
                   fieldPath: .vSwitch
+                - rule: "has(self.controlPlaneFailoverIP) ? has(oldSelf.controlPlaneFailoverIP) && self.controlPlaneFailoverIP == oldSelf.controlPlaneFailoverIP : !has(oldSelf.controlPlaneFailoverIP)"
+                  message: "is immutable: certificates and kubeconfigs hold the endpoint, so create a new cluster"
+                  fieldPath: .controlPlaneFailoverIP
+                - rule: "!has(self.controlPlaneFailoverIP) || (!self.?controlPlaneLoadBalancer.?enabled.orValue(false))"
+                  message: "takes the place of a balancer: remove it, or set controlPlaneLoadBalancer.enabled to false"
+                  fieldPath: .controlPlaneFailoverIP
+                - rule: "!has(self.controlPlaneFailoverIP) || (!has(self.?controlPlaneEndpoint.host) || self.controlPlaneEndpoint.host == self.controlPlaneFailoverIP || self.controlPlaneEndpoint.host.matches('^(([a-zA-Z0-9-]+[.])*[a-zA-Z][a-zA-Z0-9-]*[.]?)?$'))"
+                  message: "must lead to controlPlaneFailoverIP: leave it out, or give that address or a DNS name for it"
+                  fieldPath: .controlPlaneEndpoint.host
+                - rule: "!has(self.controlPlaneFailoverIP) || (self.?controlPlaneEndpoint.?port.orValue(0) >= 0 && self.?controlPlaneEndpoint.?port.orValue(0) <= 65535)"
+                  message: "must be the API servers' own port with controlPlaneFailoverIP: leave it out for 6443"
+                  fieldPath: .controlPlaneEndpoint.port
+                - rule: "!has(self.controlPlaneFailoverIP) || ((self.?controlPlaneEndpoint.?port.orValue(0) == 0 ? 6443 : self.?controlPlaneEndpoint.?port.orValue(0)) == (oldSelf.?controlPlaneEndpoint.?port.orValue(0) == 0 ? 6443 : oldSelf.?controlPlaneEndpoint.?port.orValue(0)))"
+                  message: "is immutable with controlPlaneFailoverIP: the control planes are set up for it, so create a new cluster"
+                  fieldPath: .controlPlaneEndpoint.port
             status:
               type: object
               properties:

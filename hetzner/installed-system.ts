@@ -1,3 +1,4 @@
+import { FAILOVER_UNIT, type FailoverAddress, type File, failoverSetup } from './failover-unit.ts';
 import { runOn, type Sections, type Shell, scriptFile, withDiskPrelude } from './host-shell.ts';
 import { MARK_PATH, type NodeMark } from './node-mark.ts';
 import cleanUp from './scripts/clean-up.sh';
@@ -34,9 +35,8 @@ interface Installation {
   userData: string;
   metaData: Record<string, string | undefined>;
   vlan?: VlanInterface;
+  failover?: FailoverAddress;
 }
-
-type File = [path: string, mode: string, text: string];
 
 const VLAN_UNIT = 'capi-hetzner-vlan.service';
 const VLAN_SCRIPT = '/etc/capi-hetzner/vlan';
@@ -91,7 +91,8 @@ function vlanFiles({ vlanID, address, mtu, routes, uplinkMac }: VlanInterface): 
   ];
 }
 
-export function installJob({ vlan, ...installation }: Installation): Script {
+export function installJob({ vlan, failover, ...installation }: Installation): Script {
+  const forFailover = failover ? failoverSetup(failover) : { files: [], units: [] };
   const mark = `${JSON.stringify(installation.mark)}\n`;
   const files: File[] = [
     [MARK_PATH, '644', mark],
@@ -100,6 +101,7 @@ export function installJob({ vlan, ...installation }: Installation): Script {
     [`${SEED}/meta-data`, '600', JSON.stringify(installation.metaData)],
     [`${SEED}/user-data`, '600', installation.userData],
     ...(vlan ? vlanFiles(vlan) : []),
+    ...forFailover.files,
   ];
   const hook = scriptFile({
     text: postInstall,
@@ -108,7 +110,7 @@ export function installJob({ vlan, ...installation }: Installation): Script {
       FILE_PATHS: files.map(([path]) => path),
       FILE_MODES: files.map(([, mode]) => mode),
       FILE_TEXTS: files.map(([, , text]) => text),
-      UNITS: vlan ? [VLAN_UNIT] : [],
+      UNITS: [...(vlan ? [VLAN_UNIT] : []), ...forFailover.units],
     },
   });
   const { wwns, configuration, authorizedKey } = installation;
@@ -159,6 +161,7 @@ export async function cleanUpNode(shell: Shell, protectedDisks: string[], vlanID
   const variables = {
     PROTECTED_DISKS: protectedDisks,
     SENTINEL_RULES_PATH,
+    FAILOVER_UNIT,
     VLAN_UNIT,
     VLAN_INTERFACE: vlanID ? vlanInterfaceName(vlanID) : '',
   };

@@ -32,7 +32,7 @@ export function imageCommand(spec: Spec, field: string): Installer<InstallTarget
     prepare: ({ settings }) => read(settings),
     problemOn: () => undefined,
     diskUse: () => ({ volumeGroups: [], needsHealthyDisks: false, arrangesBoot: true }),
-    job: async ({ hostName, bootstrapData, disks, vlan }, settings) =>
+    job: async ({ hostName, bootstrapData, disks, vlan, failover }, settings) =>
       imageCommandJob({
         program: await read(settings),
         imageURL: spec.image.url?.trim() ?? '',
@@ -42,6 +42,7 @@ export function imageCommand(spec: Spec, field: string): Installer<InstallTarget
         environment: {
           OCI_REGISTRY_AUTH_TOKEN: registryTokenFor(settings, spec.image.url ?? ''),
           VSWITCH_INTERFACE: vlan && JSON.stringify(vlan),
+          FAILOVER_IP: failover && JSON.stringify(failover),
         },
       }),
   };

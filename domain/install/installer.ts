@@ -1,4 +1,5 @@
 import type { InstallImage } from '../../api/install-image.ts';
+import type { FailoverAddress } from '../../hetzner/failover-unit.ts';
 import type { VlanInterface } from '../../hetzner/installed-system.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import type { Script } from '../../hetzner/ssh.ts';
@@ -14,6 +15,8 @@ export interface InstallTarget {
   /** A cloud server's disk has a fixed name. A dedicated server's go by WWN. */
   disks: { names: string[] } | { wwns: string[] };
   vlan?: VlanInterface;
+  /** For a control plane of a cluster with `controlPlaneFailoverIP`. */
+  failover?: FailoverAddress;
 }
 
 export interface DedicatedTarget extends InstallTarget {

@@ -53,6 +53,7 @@ export function installimage(spec: InstallImage): Installer {
         userData: target.bootstrapData,
         metaData: target.metaData,
         vlan: target.vlan,
+        failover: target.failover,
       }),
   };
 }

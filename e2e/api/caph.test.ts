@@ -26,12 +26,13 @@ const schemaOf = (crd) => crd.spec.versions[0].schema.openAPIV3Schema;
 const kindOf = (crd) => KINDS.find(({ kind }) => kind === crd.spec.names.kind);
 
 /** Where `ours` would drop, change or refuse what `theirs` stores. Limits on length are left out. */
-function differences(theirs, ours, path: string): string[] {
+function differences(theirs, ours, path: string, isRequired = false): string[] {
   if (!ours) return [`${path} is missing`];
   if (ours['x-kubernetes-preserve-unknown-fields']) return [];
   const found = [
     theirs.type !== ours.type && 'has another type',
-    !isDeepStrictEqual(theirs.default, ours.default) && 'has another default',
+    // A default changes nothing where CAPH demands a value.
+    !isRequired && !isDeepStrictEqual(theirs.default, ours.default) && 'has another default',
     ours.enum && !theirs.enum?.every((value) => ours.enum.includes(value)) && 'allows fewer values',
     ours.minimum > (theirs.minimum ?? -Infinity) && 'has a higher minimum',
     ours.maximum < (theirs.maximum ?? Infinity) && 'has a lower maximum',
@@ -41,7 +42,7 @@ function differences(theirs, ours, path: string): string[] {
   return [
     ...found.filter(Boolean).map((problem) => `${path} ${problem}`),
     ...Object.entries(theirs.properties ?? {}).flatMap(([name, field]) =>
-      differences(field, ours.properties?.[name], `${path}.${name}`),
+      differences(field, ours.properties?.[name], `${path}.${name}`, theirs.required?.includes(name)),
     ),
     ...['items', 'additionalProperties'].flatMap((key) =>
       theirs[key] ? differences(theirs[key], ours[key], `${path}[]`) : [],

@@ -35,10 +35,11 @@ const firewall = (rule: object) => ({
   hcloudFirewalls: [{ name: 'a', rules: [{ direction: 'in', protocol: 'tcp', ...rule }] }],
 });
 const BALANCER = { controlPlaneLoadBalancer: { region: 'fsn1' } };
+const FAILOVER = { controlPlaneFailoverIP: '203.0.113.200' };
 const CLAIMED = { consumerRef: { name: 'worker' }, status: { hetznerClusterRef: 'demo' } };
 
 describe('the API server', () => {
-  test.each([
+  test.each<[string, string, object]>([
     ['HetznerCluster', 'controlPlaneRegions[0]', { controlPlaneRegions: ['FSN1'] }],
     ['HetznerCluster', 'hcloudNetwork.cidrBlock', { hcloudNetwork: { enabled: true, cidrBlock: '10.0.0.1/16' } }],
     ['HetznerCluster', 'hcloudNetwork.enabled', { hcloudNetwork: { enabled: false, routes: { enabled: true } } }],
@@ -53,6 +54,22 @@ describe('the API server', () => {
       'controlPlaneLoadBalancer.healthCheck.protocol',
       { controlPlaneLoadBalancer: { region: 'fsn1', healthCheck: { path: '/' } } },
     ],
+    ...[
+      '',
+      ' 203.0.113.200',
+      '203.0.113.200\n',
+      '203.0.113.200/32',
+      '203.0.113.020',
+      '2001:DB8::2',
+      '::ffff:203.0.113.200',
+    ].map((controlPlaneFailoverIP) => ['HetznerCluster', 'controlPlaneFailoverIP', { controlPlaneFailoverIP }]),
+    ['HetznerCluster', 'controlPlaneFailoverIP', { ...FAILOVER, ...BALANCER }],
+    ...['203.0.113.201', ' 203.0.113.200', '2001:db8::2'].map((host) => [
+      'HetznerCluster',
+      'controlPlaneEndpoint.host',
+      { ...FAILOVER, controlPlaneEndpoint: { host } },
+    ]),
+    ['HetznerCluster', 'controlPlaneEndpoint.port', { ...FAILOVER, controlPlaneEndpoint: { port: 65536 } }],
     ['HetznerCluster', 'vSwitch', { vSwitch: {} }],
     ['HetznerCluster', 'vSwitch.vlanID', { vSwitch: { id: 1, vlanID: 100 } }],
     ['HetznerCluster', 'vSwitch.ipRange', { vSwitch: { vlanID: 4010 } }],
@@ -111,6 +128,10 @@ describe('the API server', () => {
       { hcloudNetwork: { enabled: true } },
       { hcloudNetwork: { cidrBlock: '10.0.0.0/8' } },
     ],
+    ['HetznerCluster', 'controlPlaneFailoverIP', {}, FAILOVER],
+    ['HetznerCluster', 'controlPlaneFailoverIP', FAILOVER, { controlPlaneFailoverIP: '203.0.113.201' }],
+    ['HetznerCluster', 'controlPlaneFailoverIP', FAILOVER, { controlPlaneFailoverIP: null }],
+    ['HetznerCluster', 'controlPlaneEndpoint.port', FAILOVER, { controlPlaneEndpoint: { port: 443 } }],
     ['HetznerCluster', 'controlPlaneLoadBalancer.enabled', BALANCER, { controlPlaneLoadBalancer: null }],
     ['HetznerCluster', 'controlPlaneLoadBalancer.region', BALANCER, { controlPlaneLoadBalancer: { region: 'nbg1' } }],
     [

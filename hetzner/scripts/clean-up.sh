@@ -21,7 +21,7 @@ if ((${#PROTECTED_DISKS[@]} > 0)); then
     assert_unprotected "$path"
   done
 fi
-for unit in kubelet.service "$VLAN_UNIT"; do systemctl disable --now "$unit" >/dev/null 2>&1 || true; done
+for unit in kubelet.service "$FAILOVER_UNIT" "$VLAN_UNIT"; do systemctl disable --now "$unit" >/dev/null 2>&1 || true; done
 # Cluster API removes the etcd member. A node that has no kubeadm keeps its credentials in places that we do not know.
 timeout 120 kubeadm reset --force --skip-phases=remove-etcd-member >/dev/null 2>&1 ||
   fail KubeadmResetFailed "kubeadm reset exited with $?"

@@ -1,4 +1,5 @@
 import { waitForMembership } from '../../../domain/addresses/allocation.ts';
+import { failoverAddressFor } from '../../../domain/failover/setup.ts';
 import { type DedicatedTarget, runInstall } from '../../../domain/install/installer.ts';
 import { reasonFor } from '../../../domain/install/rescue-job.ts';
 import { hostKeysIn } from '../../../hetzner/installed-system.ts';
@@ -49,6 +50,7 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
     bootstrapData: await host.bootstrapData(),
     disks: { wwns: installedDisks },
     vlan: vlan && { ...vlan, uplinkMac: requireUplinkMac(host) },
+    failover: failoverAddressFor(host.scope, host.cluster, machine),
     metaData: {
       'instance-id': machine.metadata.uid,
       'local-hostname': nodeName,

@@ -1,0 +1,48 @@
+import { immutable, type Rule, rules, text } from './schema.ts';
+
+export const DEFAULT_API_PORT = 6443;
+
+export const failoverIP = text(
+  'A failover address of the Robot account, in place of a balancer. The operator routes it to a dedicated control plane that answers. Immutable.',
+  {
+    maxLength: 64,
+    ...rules({
+      rule: 'isIP(self) && ip(self).family() == 4',
+      message: 'must be one IPv4 address with no blanks or prefix length, such as 203.0.113.200: IPv6 is not supported',
+    }),
+  },
+);
+
+const HOST = 'self.controlPlaneEndpoint.host';
+const DNS_NAME = '([a-zA-Z0-9-]+[.])*[a-zA-Z][a-zA-Z0-9-]*[.]?';
+const givenPort = (root: string): string => `${root}.?controlPlaneEndpoint.?port.orValue(0)`;
+const port = (root: string): string => `(${givenPort(root)} == 0 ? ${DEFAULT_API_PORT} : ${givenPort(root)})`;
+
+function withFailoverIP(rule: Rule): Rule {
+  return { ...rule, rule: `!has(self.controlPlaneFailoverIP) || (${rule.rule})` };
+}
+
+/** For a HetznerCluster's spec. */
+export const FAILOVER_RULES: Rule[] = [
+  ...immutable('certificates and kubeconfigs hold the endpoint, so create a new cluster', 'controlPlaneFailoverIP'),
+  withFailoverIP({
+    rule: '!self.?controlPlaneLoadBalancer.?enabled.orValue(false)',
+    message: 'takes the place of a balancer: remove it, or set controlPlaneLoadBalancer.enabled to false',
+    fieldPath: '.controlPlaneFailoverIP',
+  }),
+  withFailoverIP({
+    rule: `!has(self.?controlPlaneEndpoint.host) || ${HOST} == self.controlPlaneFailoverIP || ${HOST}.matches('^(${DNS_NAME})?$')`,
+    message: 'must lead to controlPlaneFailoverIP: leave it out, or give that address or a DNS name for it',
+    fieldPath: '.controlPlaneEndpoint.host',
+  }),
+  withFailoverIP({
+    rule: `${givenPort('self')} >= 0 && ${givenPort('self')} <= 65535`,
+    message: `must be the API servers' own port with controlPlaneFailoverIP: leave it out for ${DEFAULT_API_PORT}`,
+    fieldPath: '.controlPlaneEndpoint.port',
+  }),
+  withFailoverIP({
+    rule: `${port('self')} == ${port('oldSelf')}`,
+    message: 'is immutable with controlPlaneFailoverIP: the control planes are set up for it, so create a new cluster',
+    fieldPath: '.controlPlaneEndpoint.port',
+  }),
+];
