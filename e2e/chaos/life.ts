@@ -29,8 +29,6 @@ export interface Plan {
   /** Asked once for each distinct step, so a repeat always gets through. `turn` counts from 0. */
   faultFor: (step: Step, turn: number) => Fault | undefined;
   meddling?: MeddlingPlan;
-  /** Whose life it is, if not a whole cluster's. */
-  subject?: 'services' | 'pool';
 }
 
 export const PHASE_TIMEOUT_MS = Number(process.env.PHASE_MINUTES ?? 15) * 60_000;

@@ -6,6 +6,16 @@ import { Life, type Plan } from './life.ts';
 import { PoolLife } from './pool-life.ts';
 import { ServiceLife } from './service-life.ts';
 
+const SUBJECTS = {
+  services: ServiceLife,
+  pool: PoolLife,
+};
+
+export interface LifePlan extends Plan {
+  /** Whose life it is, if not a whole cluster's. */
+  subject?: keyof typeof SUBJECTS;
+}
+
 /** A number in [0, 1) that depends on nothing but its arguments. */
 function draw(...seeds: unknown[]): number {
   return createHash('sha256').update(seeds.join(' ')).digest().readUInt32BE() / 2 ** 32;
@@ -28,7 +38,7 @@ export function mixed(number: number, seed: string): Plan {
   return atRandom(`mixed-${number}`, FAULTS, number / 4, seed);
 }
 
-export function about(subject: Plan['subject']): (plan: Plan) => Plan {
+export function about(subject: keyof typeof SUBJECTS): (plan: Plan) => LifePlan {
   return (plan) => ({ ...plan, name: `${subject}-${plan.name}`, subject });
 }
 
@@ -38,8 +48,8 @@ export function meddled(name: string, deeds: Deed[], seed: string): Plan {
 }
 
 /** Resolves to the number of faults that the life met. A failure says how to run it again. */
-export async function live(sandbox: Sandbox, plan: Plan, seed: string): Promise<number> {
-  const life = new { cluster: Life, services: ServiceLife, pool: PoolLife }[plan.subject ?? 'cluster'](sandbox, plan);
+export async function live(sandbox: Sandbox, plan: LifePlan, seed: string): Promise<number> {
+  const life = new (plan.subject ? SUBJECTS[plan.subject] : Life)(sandbox, plan);
   try {
     await life.run();
     return life.faultCount;

@@ -4,63 +4,36 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
-import { conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
-import type { Resource } from '../../operator/objects.ts';
 import { addData, orderForPool, POOL } from '../hosts/pool.ts';
 import { Scene } from '../hosts/scene.ts';
 import { swapNic } from '../sandbox/dedicated/technician.ts';
 import { CLUSTER, host, machineDeployment, SSH_SPEC } from '../sandbox/manifests.ts';
-import type { Sandbox } from '../sandbox/sandbox.ts';
-import type { Reply } from '../sandbox/simulator.ts';
-import { until } from '../sandbox/until.ts';
-import { PHASE_TIMEOUT_MS, type Plan } from './life.ts';
-import { Operators } from './operators.ts';
-import { interceptSteps, type Step } from './steps.ts';
+import { interceptSteps } from './steps.ts';
+import { SubjectLife } from './subject-life.ts';
 
 /** A pool of one beside a spare host, under faults: a repair, an upgrade, a second repair with no SSH, and its end. */
-export class PoolLife {
-  readonly story: string[] = [];
-  readonly #sandbox: Sandbox;
-  readonly #plan: Plan;
-  readonly #met = new Set<string>();
-  #phase = '';
+export class PoolLife extends SubjectLife {
   #scene!: Scene;
-  #operators!: Operators;
 
-  constructor(sandbox: Sandbox, plan: Plan) {
-    this.#sandbox = sandbox;
-    this.#plan = plan;
-  }
-
-  get faultCount(): number {
-    return this.story.length;
-  }
-
-  async run(): Promise<void> {
-    this.#scene = await Scene.set(this.#sandbox, { hasVSwitch: true, namespace: this.#plan.name });
-    this.#operators = await Operators.launch(this.#sandbox, this.#plan.name, 1, []);
-    await this.#live().finally(() => this.#operators.stop());
-  }
-
-  async #live(): Promise<void> {
+  protected async live(): Promise<void> {
+    this.#scene = await Scene.set(this.sandbox, { hasVSwitch: true, namespace: this.plan.name });
     const { tenant, kube, server } = this.#scene;
     const data = addData(server);
     await kube.apply(machineDeployment(POOL, 1));
     await orderForPool(tenant, 'first');
-    await this.#untilReason(HetznerBareMetalMachine, 'first', 'Ready');
+    await this.untilReason(kube, HetznerBareMetalMachine, 'first', 'Ready');
     const spare = tenant.addServer();
     await kube.apply(host(spare.listing));
     const observe = (): unknown => [data(), server.system?.links.vlan4010?.address, spare.history];
     const before = structuredClone(observe());
-    interceptSteps(tenant, (step) => this.#meet(step));
+    interceptSteps(tenant, (step) => this.meet(step));
 
     await this.#repair('first', 1);
     assert.deepEqual(observe(), before, 'a repair changed the data or the address');
-    this.#phase = 'upgrade';
+    this.phase = 'upgrade';
     await kube.delete(Machine, 'first');
     await orderForPool(tenant, 'second', { sshSpec: { ...SSH_SPEC, noSSHAfterInstallImage: true } });
-    await this.#untilReason(HetznerBareMetalMachine, 'second', 'Ready');
+    await this.untilReason(kube, HetznerBareMetalMachine, 'second', 'Ready');
     await this.#untilNode('second');
     assert.deepEqual(observe(), before, 'the replacement is not on its own host, with its address and data');
     await this.#repair('second', 2);
@@ -73,19 +46,19 @@ export class PoolLife {
     const scene = this.#scene;
     const { kube, server, hostName } = scene;
     const writes = scene.diskWrites;
-    this.#phase = `repair ${count}`;
+    this.phase = `repair ${count}`;
     await scene.patchHost({ serviceMode: true });
-    await this.#untilReason(HetznerBareMetalHost, hostName, 'ServiceMode');
+    await this.untilReason(kube, HetznerBareMetalHost, hostName, 'ServiceMode');
     await server.powerOff();
     const history = [...server.history];
     swapNic(server);
-    await this.#operators.kill();
-    await scene.patchHost({ description: this.#phase });
-    await this.#untilReason(HetznerBareMetalHost, hostName, 'ServiceMode');
+    await this.operators.kill();
+    await scene.patchHost({ description: this.phase });
+    await this.untilReason(kube, HetznerBareMetalHost, hostName, 'ServiceMode');
     assert.deepEqual(server.history, history, 'a server in service mode was worked on');
 
     await scene.patchHost({ serviceMode: false });
-    await this.#untilReason(HetznerBareMetalHost, hostName, 'Provisioned');
+    await this.untilReason(kube, HetznerBareMetalHost, hostName, 'Provisioned');
     await this.#untilNode(machineName);
     assert.deepEqual(scene.diskWrites, writes, 'a repair wrote to a disk');
     assert.equal((await kube.events('HardwareDetailsChanged')).length, count, 'a swap did not give one Event');
@@ -96,12 +69,12 @@ export class PoolLife {
   /** The host is held when its cluster goes. */
   async #end(): Promise<void> {
     const { kube, tenant, hostName } = this.#scene;
-    this.#phase = 'end';
+    this.phase = 'end';
     await kube.delete(Machine, 'second');
-    await this.#untilReason(HetznerBareMetalHost, hostName, 'HeldForPool');
+    await this.untilReason(kube, HetznerBareMetalHost, hostName, 'HeldForPool');
     await kube.delete(Cluster, CLUSTER);
-    await this.#untilReason(HetznerBareMetalHost, hostName, 'Available');
-    await until('the cluster to go', async () => !(await kube.find(Cluster, CLUSTER)), PHASE_TIMEOUT_MS);
+    await this.untilReason(kube, HetznerBareMetalHost, hostName, 'Available');
+    await this.until('the cluster to go', async () => !(await kube.find(Cluster, CLUSTER)));
     assert.deepEqual(await kube.list(HetznerIPAddress), [], 'an address was not freed');
     const members = [...tenant.robot.vSwitches.all.values()].flatMap((vSwitch) => [...vSwitch.members]);
     assert.deepEqual(members, [], 'a membership has leaked');
@@ -110,25 +83,6 @@ export class PoolLife {
   async #untilNode(machineName: string): Promise<void> {
     const { server } = this.#scene;
     const isUp = (): boolean => server.system?.hostName === `bm-${machineName}` && server.system.isKubeletRunning;
-    await until(`the node of ${machineName}`, isUp, PHASE_TIMEOUT_MS);
-  }
-
-  async #untilReason(kind: Resource<Reconciled>, name: string, reason: string): Promise<void> {
-    const check = async (): Promise<boolean> => {
-      const object = await this.#scene.kube.get(kind, name);
-      const ready = conditionOf(object, 'Ready');
-      if (ready?.reason === reason && ready.observedGeneration === object.metadata.generation) return true;
-      throw new Error(`${ready?.reason}: ${ready?.message}`);
-    };
-    await until(`${name} to say ${reason} in ${this.#phase}`, check, PHASE_TIMEOUT_MS);
-  }
-
-  async #meet(step: Step): Promise<Reply> {
-    const name = `${this.#phase}: ${step.api} ${step.name}`;
-    const fault = this.#met.has(name) ? undefined : this.#plan.faultFor(step, this.#met.size);
-    this.#met.add(name);
-    if (!fault || (fault.isHttpOnly && step.api === 'SSH')) return step.proceed();
-    this.story.push(`${fault.name} at ${name}`);
-    return fault.strike(step, this.#operators);
+    await this.until(`the node of ${machineName}`, isUp);
   }
 }

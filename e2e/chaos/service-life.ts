@@ -7,13 +7,11 @@ import { conditionOf } from '../../operator/conditions.ts';
 import { Scene } from '../cloud-provider/scene.ts';
 import type { SimulatedBalancer } from '../sandbox/cloud/load-balancers.ts';
 import { CLUSTER } from '../sandbox/manifests.ts';
-import type { Sandbox } from '../sandbox/sandbox.ts';
 import { balancedService } from '../sandbox/services.ts';
 import type { Reply } from '../sandbox/simulator.ts';
-import { until } from '../sandbox/until.ts';
-import { CLOUD_LIMIT, PHASE_TIMEOUT_MS, type Plan } from './life.ts';
-import { Operators } from './operators.ts';
+import { CLOUD_LIMIT } from './life.ts';
 import { interceptSteps, type Step } from './steps.ts';
+import { SubjectLife } from './subject-life.ts';
 
 const SERVICES = {
   plain: {},
@@ -24,38 +22,19 @@ const SERVICES = {
 const CHANGES = { type: 'lb21', name: 'renamed', 'use-private-ip': 'true', 'ipv4-rdns': 'example.com' };
 
 /** The balancers of a cluster's Services, from nothing to nothing, under faults. It needs the workload cluster alone. */
-export class ServiceLife {
-  readonly story: string[] = [];
-  readonly #sandbox: Sandbox;
-  readonly #plan: Plan;
-  readonly #met = new Set<string>();
+export class ServiceLife extends SubjectLife {
+  /** Nothing announces that a certificate is issued. */
+  protected override readonly flags = ['--sync-period=30s'];
   /** Of each balancer and certificate that has ever had a Service's label. */
   readonly #everSeen = new Set<number>();
   #scene!: Scene;
-  #operators!: Operators;
 
-  constructor(sandbox: Sandbox, plan: Plan) {
-    this.#sandbox = sandbox;
-    this.#plan = plan;
+  protected async live(): Promise<void> {
+    this.#scene = await Scene.start(this.sandbox, { allowedLoadBalancers: ['spare'] }, this.plan.name);
+    await this.#serve().finally(() => this.#scene.end());
   }
 
-  get faultCount(): number {
-    return this.story.length;
-  }
-
-  async run(): Promise<void> {
-    const { name } = this.#plan;
-    // Nothing announces that a certificate is issued.
-    this.#operators = await Operators.launch(this.#sandbox, name, 1, ['--sync-period=30s']);
-    try {
-      this.#scene = await Scene.start(this.#sandbox, { allowedLoadBalancers: ['spare'] }, name);
-      await this.#live().finally(() => this.#scene.end());
-    } finally {
-      await this.#operators.stop();
-    }
-  }
-
-  async #live(): Promise<void> {
+  async #serve(): Promise<void> {
     const { tenant, metal, workload } = this.#scene;
     const { cloud } = tenant;
     const { kubelet } = await this.#scene.addCloudMachine(`${tenant.namespace}-cloud`);
@@ -63,22 +42,22 @@ export class ServiceLife {
     const stranger = cloud.loadBalancers.add({ name: 'stranger', labels: { [SERVICE_UID_LABEL]: randomUUID() } });
     const [spare, strangerBefore] = [cloud.loadBalancers.add({ name: 'spare' }), JSON.stringify(stranger)];
     cloud.limit = cloud.remaining = CLOUD_LIMIT;
-    interceptSteps(tenant, (step) => this.#meet(step));
+    interceptSteps(tenant, (step) => this.#observe(step));
 
     for (const [name, annotations] of Object.entries(SERVICES))
       await workload.apply(balancedService(name, annotations));
     for (const name of Object.keys(SERVICES)) await this.#untilServed(name, 80);
     await workload.apply(balancedService('plain', CHANGES, { ports: [{ name: 'web', port: 8080 }] }));
     const changed = await this.#untilServed('plain', 8080);
-    await this.#until('the new name', async () => changed.name === CHANGES.name);
+    await this.until('the new name', async () => changed.name === CHANGES.name);
 
     for (const name of ['secure', 'borrower']) await workload.delete(KubeService, name);
-    await this.#until('two Services to go', async () => (await workload.list(KubeService)).length === 2);
+    await this.until('two Services to go', async () => (await workload.list(KubeService)).length === 2);
     assert.deepEqual([cloud.certificates.list, spare.labels, spare.services], [[], {}, []], 'a Service left something');
     assert.equal(cloud.loadBalancers.list.length, 5, "a deleted Service's balancer has leaked");
 
     await this.#scene.deleteCluster();
-    await this.#until('the cluster to go', async () => !(await tenant.kube.find(HetznerCluster, CLUSTER)));
+    await this.until('the cluster to go', async () => !(await tenant.kube.find(HetznerCluster, CLUSTER)));
     assert.deepEqual(cloud.loadBalancers.list, [stranger, spare], 'a balancer has leaked, or a foreign one has gone');
     assert.equal(JSON.stringify(stranger), strangerBefore, 'a foreign balancer has changed');
     // One for each Service, the certificate and the stranger.
@@ -86,7 +65,7 @@ export class ServiceLife {
   }
 
   #untilServed(name: string, port: number): Promise<SimulatedBalancer> {
-    return this.#until(`the balancer of ${name}`, async () => {
+    return this.until(`the balancer of ${name}`, async () => {
       const service = await this.#scene.workload.get(KubeService, name);
       const [ready, balancer] = [conditionOf(service, 'LoadBalancerReady'), this.#scene.balancerOf(service)];
       if (ready?.status !== 'True') throw new Error(ready?.message);
@@ -95,17 +74,10 @@ export class ServiceLife {
     });
   }
 
-  #until<T>(what: string, check: () => Promise<T | false>): Promise<T> {
-    return until(what, check, PHASE_TIMEOUT_MS);
-  }
-
-  async #meet(step: Step): Promise<Reply> {
+  async #observe(step: Step): Promise<Reply> {
     const { loadBalancers, certificates } = this.#scene.tenant.cloud;
-    const isNew = /^\w+ \/(load_balancers|certificates)/.test(step.name) && !this.#met.has(step.name);
-    const fault = isNew ? this.#plan.faultFor(step, this.#met.size) : undefined;
-    this.#met.add(step.name);
-    if (fault) this.story.push(`${fault.name} at ${step.name}`);
-    const reply = await (fault ? fault.strike(step, this.#operators) : step.proceed());
+    const isOfServices = /^\w+ \/(load_balancers|certificates)/.test(step.name);
+    const reply = await (isOfServices ? this.meet(step) : step.proceed());
     for (const { id, labels } of [...loadBalancers.list, ...certificates.list]) {
       if (SERVICE_UID_LABEL in labels) this.#everSeen.add(id);
     }
