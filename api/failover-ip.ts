@@ -1,6 +1,28 @@
-import { immutable, type Rule, rules, text } from './schema.ts';
+import { immutable, object, oneOf, optional, type Rule, rules, text, time } from './schema.ts';
 
+/** On a HetznerCluster: what the operator has done with its failover address, as JSON. */
+export const FAILOVER_RECORD_ANNOTATION = 'capi.syself.com/failover-record';
+/** On a HetznerCluster: the main address of a server outside it, from which its failover address may be taken once. */
+export const TAKE_FAILOVER_IP_ANNOTATION = 'capi.syself.com/take-failover-ip-from';
+export const FAILOVER_FINALIZER = 'infrastructure.cluster.x-k8s.io/failover-ip';
+export const FAILOVER_CONDITION = 'FailoverIPReady';
 export const DEFAULT_API_PORT = 6443;
+
+export const MOVE_REASONS = ['FirstControlPlane', 'HolderNotAnswering', 'HolderLeaving', 'NoHolder'] as const;
+export type MoveReason = (typeof MOVE_REASONS)[number];
+
+export const failoverMove = object('When and why the operator last moved it.', {
+  at: time('When Robot was seen to have switched.'),
+  reason: oneOf('Why it moved.', MOVE_REASONS),
+  from: optional(text('The main address of the server that had it, if one did.')),
+  to: text('The main address of the server that got it.'),
+});
+
+export const failoverStatus = object('The failover address, as Robot reports it.', {
+  serverIP: optional(text('The main address of the server that it is routed to. Absent while it is unrouted.')),
+  host: optional(text("That server's host, if it is one of the cluster's control planes.")),
+  lastMove: optional(failoverMove),
+});
 
 export const failoverIP = text(
   'A failover address of the Robot account, in place of a balancer. The operator routes it to a dedicated control plane that answers. Immutable.',

@@ -1,7 +1,7 @@
 import { Type } from 'typebox';
 import { cloudProvider, workloadSecretRef } from './cloud-provider.ts';
 import { csrApproval } from './csr-approval.ts';
-import { FAILOVER_RULES, failoverIP } from './failover-ip.ts';
+import { FAILOVER_RULES, failoverIP, failoverStatus } from './failover-ip.ts';
 import {
   CLUSTER_COLUMN,
   conditionFields,
@@ -173,6 +173,7 @@ const status = object('What was last observed.', {
     }),
   ),
   controlPlaneLoadBalancer: optional(loadBalancerStatus),
+  controlPlaneFailoverIP: optional(failoverStatus),
   hcloudPlacementGroups: optional(
     list(
       'The placement groups.',
@@ -197,6 +198,7 @@ export const HetznerCluster = defineKind({
   columns: [
     CLUSTER_COLUMN,
     { name: 'Endpoint', jsonPath: '.spec.controlPlaneEndpoint.host' },
+    { name: 'Routed to', jsonPath: '.status.controlPlaneFailoverIP.host', isWide: true },
     { name: 'Network', type: 'integer', jsonPath: '.status.networkStatus.id' },
     { name: 'vSwitch', type: 'integer', jsonPath: '.status.vSwitch.id' },
     ...READY_COLUMNS,

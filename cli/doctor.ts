@@ -47,7 +47,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, Robot firewalls, ranges, hosts, machines, kubelet certificates, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")

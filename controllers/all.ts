@@ -7,6 +7,7 @@ import { cloudMachineTemplateController } from './cloud-machine-template/control
 import { cloudProviderController } from './cloud-provider/controller.ts';
 import { clusterController } from './cluster/controller.ts';
 import { csrController } from './csr/controller.ts';
+import { failoverController } from './failover/controller.ts';
 import { hostController } from './host/controller.ts';
 import { ipAddressController } from './ip-address/controller.ts';
 import { ipRangeController } from './ip-range/controller.ts';
@@ -18,6 +19,7 @@ import { workloadSecretController } from './workload-secret/controller.ts';
 export function allControllers(services: Services): AnyController[] {
   return [
     clusterController(services),
+    failoverController(services),
     workloadSecretController(services),
     bareMetalMachineController(services),
     bareMetalMachineTemplateController,

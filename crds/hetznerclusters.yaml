@@ -30,6 +30,10 @@ spec:
         - name: Endpoint
           jsonPath: .spec.controlPlaneEndpoint.host
           type: string
+        - name: Routed to
+          jsonPath: .status.controlPlaneFailoverIP.host
+          type: string
+          priority: 1
         - name: Network
           jsonPath: .status.networkStatus.id
           type: integer
@@ -736,6 +740,42 @@ spec:
                         description: A target.
                       description: Its targets.
                   description: The balancer, as Hetzner reports it.
+                controlPlaneFailoverIP:
+                  type: object
+                  properties:
+                    serverIP:
+                      type: string
+                      description: The main address of the server that it is routed to. Absent while it is unrouted.
+                    host:
+                      type: string
+                      description: That server's host, if it is one of the cluster's control planes.
+                    lastMove:
+                      type: object
+                      required:
+                        - at
+                        - reason
+                        - to
+                      properties:
+                        at:
+                          type: string
+                          description: When Robot was seen to have switched.
+                          format: date-time
+                        reason:
+                          type: string
+                          description: Why it moved.
+                          enum:
+                            - FirstControlPlane
+                            - HolderNotAnswering
+                            - HolderLeaving
+                            - NoHolder
+                        from:
+                          type: string
+                          description: The main address of the server that had it, if one did.
+                        to:
+                          type: string
+                          description: The main address of the server that got it.
+                      description: When and why the operator last moved it.
+                  description: The failover address, as Robot reports it.
                 hcloudPlacementGroups:
                   type: array
                   items:

@@ -34,12 +34,17 @@ export class Transport {
     });
   }
 
-  async send(method: string, path: string, config: AxiosRequestConfig = {}): Promise<AxiosResponse<unknown>> {
+  async send(
+    method: string,
+    path: string,
+    config: AxiosRequestConfig = {},
+    timeoutMs: number = TIMEOUT_MS,
+  ): Promise<AxiosResponse<unknown>> {
     if (method !== 'GET') this.#endpoint.beforeWrite?.();
     let status = 0;
     try {
       // Unlike axios's timeout, the signal also ends a reply that trickles.
-      const reply = await this.#http.request({ ...config, method, url: path, signal: AbortSignal.timeout(TIMEOUT_MS) });
+      const reply = await this.#http.request({ ...config, method, url: path, signal: AbortSignal.timeout(timeoutMs) });
       status = reply.status;
       return reply;
     } catch (error) {

@@ -93,6 +93,10 @@ export class KubeClient {
     });
   }
 
+  get connection(): Connection {
+    return this.#connection;
+  }
+
   /** Undefined only when the API server says that this object does not exist. */
   async get<T extends KubeObject>(resource: Resource<T>, { namespace, name }: ObjectName): Promise<T | undefined> {
     try {

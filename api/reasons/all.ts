@@ -5,6 +5,7 @@ import { CLOUD_MACHINE_REASONS } from './cloud-machine.ts';
 import { CLOUD_PROVIDER_REASONS } from './cloud-provider.ts';
 import { CLUSTER_REASONS } from './cluster.ts';
 import type { Effect, Explanation } from './declare.ts';
+import { FAILOVER_HOST_REASONS, FAILOVER_REASONS } from './failover.ts';
 import { HOST_REASONS } from './host.ts';
 import { REMEDIATION_REASONS } from './remediation.ts';
 import { REASONS_OF_SEVERAL_KINDS } from './several-kinds.ts';
@@ -14,6 +15,8 @@ import { REASONS_OF_SEVERAL_KINDS } from './several-kinds.ts';
 const GROUPS = [
   ANY_KIND_REASONS,
   CLUSTER_REASONS,
+  FAILOVER_REASONS,
+  FAILOVER_HOST_REASONS,
   CLOUD_MACHINE_REASONS,
   HOST_REASONS,
   BARE_METAL_MACHINE_REASONS,

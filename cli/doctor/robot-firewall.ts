@@ -1,3 +1,5 @@
+import { isControlPlane } from '../../domain/clusters/owners.ts';
+import { apiPortOf } from '../../domain/failover/setup.ts';
 import { type Obstacle, obstaclesIn } from '../../domain/hosts/robot-firewall.ts';
 import type { RobotClient } from '../../hetzner/robot/client.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
@@ -15,6 +17,8 @@ export async function checkFirewalls(exam: Examination, robot: RobotClient, serv
     sshSpec && !sshSpec.noSSHAfterInstallImage ? sshSpec.portAfterInstallImage : [],
   );
   const sshPorts = [RESCUE_SSH_PORT, ...installedPorts];
+  const address = spec.controlPlaneFailoverIP;
+  const controlPlanes = dedicatedMachines.filter(isControlPlane).map(({ metadata }) => metadata.name);
 
   const findings = new Map<string, Obstacle & { names: string[] }>();
   let examined = 0;
@@ -22,8 +26,10 @@ export async function checkFirewalls(exam: Examination, robot: RobotClient, serv
     const ipv4 = servers.find(({ server_number }) => server_number === host.spec.serverID)?.server_ip;
     if (!ipv4) continue;
     examined++;
+    const isCandidate = address && controlPlanes.includes(host.spec.consumerRef?.name ?? '');
+    const failover = isCandidate ? { address, port: apiPortOf(hetznerCluster) } : undefined;
     const firewall = await robot.getFirewall(host.spec.serverID);
-    for (const obstacle of firewall ? obstaclesIn(firewall, { ipv4, sshPorts, vSwitchRange }) : []) {
+    for (const obstacle of firewall ? obstaclesIn(firewall, { ipv4, sshPorts, vSwitchRange, failover }) : []) {
       const names = [...(findings.get(obstacle.effect)?.names ?? []), host.metadata.name];
       findings.set(obstacle.effect, { ...obstacle, names });
     }

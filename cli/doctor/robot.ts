@@ -7,20 +7,25 @@ import { conditionOf } from '../../operator/conditions.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { robotClientFor } from '../endpoints.ts';
 import type { Examination, Finding } from './examination.ts';
+import { checkFailoverIP, FAILOVER_CHECK } from './failover.ts';
 import { checkFirewalls } from './robot-firewall.ts';
 
 const LOGIN_REASONS = ['RobotCredentialsInvalid', 'RobotLoginPostponed'];
 
 export async function checkRobot(exam: Examination, credentials?: Secret): Promise<void> {
   const { hetznerCluster, dedicatedMachines, hosts } = exam.objects;
-  const { hetznerSecretRef, sshKeys, vSwitch } = hetznerCluster.spec;
+  const { hetznerSecretRef, sshKeys, vSwitch, controlPlaneFailoverIP } = hetznerCluster.spec;
   await checkRescueKey(exam);
   const osKeys = dedicatedMachines.flatMap(({ spec }) => spec.sshSpec?.secretRef ?? []);
   for (const reference of new Map(osKeys.map((key) => [JSON.stringify(key), key])).values()) {
     await checkKeyPair(exam, 'OS SSH key', reference, 'sshSpec.secretRef');
   }
 
-  const usesRobot = vSwitch || dedicatedMachines.length > 0 || (sshKeys.robotRescueSecretRef && hosts.length > 0);
+  const usesRobot =
+    vSwitch ||
+    controlPlaneFailoverIP ||
+    dedicatedMachines.length > 0 ||
+    (sshKeys.robotRescueSecretRef && hosts.length > 0);
   if (!credentials || !usesRobot || relayRefusedLogin(exam)) return;
   // After a refused login nothing more is sent, since a few more would lock this address out.
   await exam.attempt('Robot login', async () => {
@@ -30,6 +35,7 @@ export async function checkRobot(exam: Examination, credentials?: Secret): Promi
     exam.note('Robot budget', 'ok', 'The allowance for reading servers is not spent; Robot does not say more');
     await checkHosts(exam, robot, servers);
     await exam.attempt('vSwitch', () => checkVSwitch(exam, robot));
+    await exam.attempt(FAILOVER_CHECK, () => checkFailoverIP(exam, robot));
     await exam.attempt('Robot firewall', () => checkFirewalls(exam, robot, servers), 'warning');
   });
 }

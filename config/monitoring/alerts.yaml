@@ -88,6 +88,21 @@ spec:
             summary: Namespace {{ $labels.namespace }} has {{ $value }} free addresses on vSwitch {{ $labels.vswitch }}.
             description: Add a HetznerIPRange.
 
+        - alert: HetznerFailoverIPDown
+          expr: max by (cluster, address) (capi_hetzner_failover_ip_up) == 0
+          for: 3m
+          labels: {severity: critical}
+          annotations:
+            summary: No control plane of {{ $labels.cluster }} answers at {{ $labels.address }}.
+            description: The HetznerCluster's condition FailoverIPReady says why the address has not moved.
+
+        - alert: HetznerFailoverIPFlapping
+          expr: sum by (cluster) (increase(capi_hetzner_failover_ip_moves_total{reason="HolderNotAnswering"}[1h])) > 2.5
+          labels: {severity: warning}
+          annotations:
+            summary: The failover address of {{ $labels.cluster }} keeps moving.
+            description: Further moves are spaced out. The Events FailoverIPMoved name the servers that stopped answering.
+
         - alert: HetznerKubeletCertificateDenied
           expr: |
             sum by (cluster) (increase(capi_hetzner_csr_decisions_total{decision="denied"}[30m])) > 0

@@ -17,6 +17,7 @@ import { type ClusterScope, type Context, openCloud } from './context.ts';
 import { finalize } from './delete.ts';
 import { DEPENDANT_KINDS } from './dependants.ts';
 import { checkGivenEndpoint, setEndpoint } from './endpoint.ts';
+import { assertFailoverWorks, setFailoverEndpoint } from './failover.ts';
 import { hasFirewalls, reconcileFirewalls } from './firewalls.ts';
 import { reconcileNetwork } from './network.ts';
 import { hasPlacementGroups, reconcilePlacementGroups } from './placement-groups.ts';
@@ -73,8 +74,10 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
         const attachedTo = networkSpec?.enabled ? network() : undefined;
         await reconcileBalancer(await cloud(), balancerSpec, attachedTo, (it) => (found.balancer = it));
       }),
-    ControlPlaneEndpointSet: () =>
-      balancerSpec?.enabled ? setEndpoint(scope, found.balancer) : checkGivenEndpoint(cluster),
+    ControlPlaneEndpointSet: () => {
+      if (cluster.spec.controlPlaneFailoverIP) return setFailoverEndpoint(scope, cluster.spec.controlPlaneFailoverIP);
+      return balancerSpec?.enabled ? setEndpoint(scope, found.balancer) : checkGivenEndpoint(cluster);
+    },
     PlacementGroupsSynced: hasPlacementGroups(cluster) && (async () => reconcilePlacementGroups(await cloud())),
     FirewallsSynced: hasFirewalls(cluster) && (async () => reconcileFirewalls(await cloud())),
     SSHKeysAvailable: checkKeys,
@@ -83,6 +86,7 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
     networkSpec?.routes?.enabled || [...cloudRecordOf(cluster)].some((entry) => isAbout(entry, 'route'));
   try {
     await run(scope, steps);
+    assertFailoverWorks(scope);
   } finally {
     if (PREREQUISITES.every((type) => !steps[type] || scope.conditions.get(type)?.isTrue)) {
       Object.assign(scope.status, { ready: true, initialization: { provisioned: true } });

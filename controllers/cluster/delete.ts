@@ -8,6 +8,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 import { deleteBalancer } from './balancer.ts';
 import { type ClusterScope, type Context, openCloud } from './context.ts';
 import { waitForDependants } from './dependants.ts';
+import { waitForUnrouting } from './failover.ts';
 import { deleteFirewalls, hasFirewalls } from './firewalls.ts';
 import { deleteNetwork } from './network.ts';
 import { deletePlacementGroups, hasPlacementGroups } from './placement-groups.ts';
@@ -17,6 +18,7 @@ const CREDENTIAL_REASONS = ['HCloudCredentialsInvalid', 'SecretNotFound', 'Secre
 
 export async function finalize(scope: ClusterScope, services: Services): Promise<void> {
   waitForDependants(scope);
+  waitForUnrouting(scope);
   await removeAll(scope, services).catch((error: unknown) => Promise.reject(withWayOut(error, 'what remains')));
 }
 

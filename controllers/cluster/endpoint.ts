@@ -11,7 +11,7 @@ export function listenPortOf({ spec }: HetznerCluster): number | undefined {
 
 export function checkGivenEndpoint({ spec }: HetznerCluster): void {
   if (spec.controlPlaneEndpoint?.host && spec.controlPlaneEndpoint.port) return;
-  const cure = 'set its host and port, or create the cluster with a controlPlaneLoadBalancer';
+  const cure = 'set its host and port, or create the cluster with a controlPlaneLoadBalancer or controlPlaneFailoverIP';
   throw new Stalled('ControlPlaneEndpointNotSet', `spec.controlPlaneEndpoint is incomplete: ${cure}`);
 }
 

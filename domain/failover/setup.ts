@@ -4,7 +4,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { FailoverAddress } from '../../hetzner/failover-unit.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { controlPlanesOf } from '../clusters/control-planes.ts';
-import { clusterOf } from '../clusters/owners.ts';
+import { stageOfCluster } from './control-planes.ts';
 
 /** Nothing translates ports, so the endpoint's is that of the API servers. */
 export function apiPortOf({ spec }: HetznerCluster): number {
@@ -24,7 +24,7 @@ export function failoverAddressFor(
   if (others.length === dedicated.length) return undefined;
   // The Cluster's status alone would not do: a move drops it.
   const isStarted =
-    clusterOf(scope, machine)?.status?.initialization?.controlPlaneInitialized ||
+    stageOfCluster(scope).isInitialized ||
     others.some(({ metadata, spec }) => spec.providerID && !metadata.deletionTimestamp);
   return { address, port: apiPortOf(cluster), isFirst: !isStarted };
 }

@@ -22,6 +22,8 @@ export interface Needs {
   sshPorts: number[];
   /** The private addresses that reach the server over its vSwitch. */
   vSwitchRange?: string;
+  /** For a control plane that a failover address may be routed to. */
+  failover?: { address: string; port: number };
 }
 
 export interface Obstacle {
@@ -37,7 +39,7 @@ const ANY_PORT: Span = [0, 65_535];
 /** Linux's default. */
 const EPHEMERAL_PORTS: Span = [32_768, 60_999];
 
-export function obstaclesIn(firewall: Firewall, { ipv4, sshPorts, vSwitchRange }: Needs): Obstacle[] {
+export function obstaclesIn(firewall: Firewall, { ipv4, sshPorts, vSwitchRange, failover }: Needs): Obstacle[] {
   if (firewall.status === 'disabled') return [];
   const [input, output] = [firewall.rules?.input ?? [], firewall.rules?.output ?? []];
   const obstacles: Obstacle[] = [];
@@ -51,6 +53,12 @@ export function obstaclesIn(firewall: Firewall, { ipv4, sshPorts, vSwitchRange }
   for (const port of new Set(sshPorts)) {
     const cure = `accept TCP from the operator's address to port ${port}, and the outgoing replies`;
     note(connections(input, output, ANYWHERE, own, port), `SSH to port ${port}`, cure);
+  }
+  if (failover) {
+    const { address, port } = failover;
+    const passing = [own, `${address}/32`].map((to) => connections(input, output, ANYWHERE, to, port));
+    const cure = `accept TCP to port ${port} of the server's own address and of ${address}, and the outgoing replies`;
+    note(least(...passing), "the API server's probes or clients", cure);
   }
   if (vSwitchRange) {
     const packets = { from: vSwitchRange, to: vSwitchRange };

@@ -6,7 +6,7 @@ import { findServer, networkIDOf } from '../nodes/cloud-servers.ts';
 import type { ClusterNode } from '../nodes/lookup.ts';
 import type { AddressFacts, Facts } from './policy.ts';
 import type { RequestedName } from './request.ts';
-import { reservedAddresses, reservedNames } from './reserved.ts';
+import { failoverIPsAmong, reservedAddresses, reservedNames } from './reserved.ts';
 import { cloudAddresses, readVSwitch, recordsOf, robotAddresses, type Sources } from './sources.ts';
 import { vSwitchAddressFacts } from './vswitch-address.ts';
 
@@ -29,6 +29,7 @@ export async function gatherFacts(
     trusted: parts.flatMap((part) => part.trusted ?? []),
     reserved: parts.flatMap((part) => part.reserved ?? []),
     reservedNames: reservedNames(sources, requested),
+    failoverIPs: failoverIPsAmong(sources, requested),
     gap: parts.find(({ gap }) => gap)?.gap,
   };
   return { facts, failures };

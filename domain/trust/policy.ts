@@ -33,6 +33,8 @@ export interface Facts {
   /** Addresses and names that `csrApproval` never covers: at least those of them that are asked for. */
   reserved: LabelledRange[];
   reservedNames: string[];
+  /** Those of the addresses asked for that are a cluster's failover address, whichever server Robot lists them for. */
+  failoverIPs?: string[];
   /** Why these lists may be incomplete. */
   gap?: string;
 }
@@ -121,9 +123,11 @@ function examineName(name: string, node: string, facts: Facts, suffixes: string[
 
 export function examineAddress(
   address: string,
-  { trusted, reserved, gap }: Facts,
+  { trusted, reserved, failoverIPs, gap }: Facts,
   rules: PolicyInput['rules'],
 ): Finding {
+  if (failoverIPs?.includes(address))
+    return refused("it is a cluster's controlPlaneFailoverIP, which no node may name");
   const own = trusted.find(({ range }) => contains(range, address));
   if (own) return own.unless ? open(own.unless) : vouched(own.label);
   if (gap) return open(gap);

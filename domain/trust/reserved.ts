@@ -2,6 +2,7 @@ import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { withIPv4 } from '../../hetzner/cloud/servers.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
@@ -10,6 +11,7 @@ import { familyOf, firstHostOf } from '../addresses/ip.ts';
 import { hostsByAddress } from '../addresses/pool-reader.ts';
 import { byVSwitch, vSwitchIDOf } from '../addresses/vswitch.ts';
 import { clusterNameOf, inClusterOf } from '../clusters/owners.ts';
+import { byFailoverIP } from '../failover/rights.ts';
 import { hostOf } from '../hosts/claims.ts';
 import { networkIDOf, serverIDOf } from '../nodes/cloud-servers.ts';
 import { nodesNamed } from '../nodes/lookup.ts';
@@ -47,6 +49,11 @@ export function reservedNames(sources: Sources, requested: RequestedName[]): str
   if (!hetznerCluster.spec.csrApproval?.extraDNSSuffixes?.length) return [];
   const isNode = (name: string): boolean => nodesNamed(reader, hetznerCluster, name).length > 0;
   return [...endpointsIn(sources), ...valuesOf(requested, 'DNS').filter(isNode)];
+}
+
+/** Robot lists one for the server that it was ordered for, which may be a node of any cluster in the namespace. */
+export function failoverIPsAmong({ reader }: Sources, requested: RequestedName[]): string[] {
+  return valuesOf(requested, 'IP').filter((address) => reader.list(HetznerCluster, byFailoverIP(address)).length > 0);
 }
 
 export async function reservedAddresses(sources: Sources, requested: RequestedName[]): Promise<LabelledRange[]> {

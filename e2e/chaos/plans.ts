@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Deed } from './deeds.ts';
+import { FailoverLife } from './failover-life.ts';
 import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
 import { PoolLife } from './pool-life.ts';
@@ -9,6 +10,7 @@ import { ServiceLife } from './service-life.ts';
 const SUBJECTS = {
   services: ServiceLife,
   pool: PoolLife,
+  failover: FailoverLife,
 };
 
 export interface LifePlan extends Plan {

@@ -58,6 +58,11 @@ async function expectSecondSyncToChangeNothing(kube, objects) {
   expect(changes).toEqual([]);
 }
 
+/** Two clusters cannot have one failover address. */
+function orderFailoverIP(tenant) {
+  return tenant.robot.failoverIPs.add(sandbox.surroundings.nextAddress(), tenant.listServer(), { routedTo: null }).ip;
+}
+
 async function tenantForTemplates() {
   const tenant = await sandbox.addTenant();
   tenant.cloud.sshKeys.add('admin', tenant.osKey.public);
@@ -74,8 +79,9 @@ const VARIABLES = {
 };
 
 test.concurrent.each(readdirSync('config/templates'))('a second sync of %s changes nothing', async (file) => {
-  const { kube } = await tenantForTemplates();
-  const objects = fillTemplate(file, VARIABLES);
+  const tenant = await tenantForTemplates();
+  const { kube } = tenant;
+  const objects = fillTemplate(file, { ...VARIABLES, HETZNER_FAILOVER_IP: orderFailoverIP(tenant) });
   await sync(kube, objects);
   if (objects.some(({ kind }) => kind === HetznerCluster.kind)) await kube.untilReady(HetznerCluster, CLUSTER);
   await expectSecondSyncToChangeNothing(kube, objects);
@@ -107,6 +113,7 @@ function completed(example, tenant) {
   return cluster({
     ...(example.spec.controlPlaneLoadBalancer && { controlPlaneEndpoint: undefined }),
     ...example.spec,
+    ...(example.spec.controlPlaneFailoverIP && { controlPlaneFailoverIP: orderFailoverIP(tenant) }),
   });
 }
 

@@ -185,6 +185,7 @@ test('every alert rule is in the manual, and names metrics that the operator ser
 const VARIABLES = {
   CLUSTER_NAME: '2024',
   KUBERNETES_VERSION: 'v1.34.3',
+  HETZNER_FAILOVER_IP: '203.0.113.200',
   CONTROL_PLANE_MACHINE_COUNT: '3',
   WORKER_MACHINE_COUNT: '2',
   HCLOUD_SSH_KEY: 'me: #1',

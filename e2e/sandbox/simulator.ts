@@ -18,6 +18,8 @@ export interface Reply {
   /** Sent as JSON, unless it is text. */
   body?: unknown;
   headers?: Record<string, string>;
+  /** For a call that takes time: the reply that is sent in this one's place. */
+  later?: Promise<Reply>;
 }
 
 /** The connection is cut with no reply. */
@@ -99,8 +101,11 @@ export abstract class Simulator {
   async handle(request: Request): Promise<Reply> {
     const entry = { ...request, line: `${request.method} ${request.path}`, at: Date.now(), status: 0 };
     this.log.push(entry);
-    const pass = async ([first, ...rest]: Interceptor[]): Promise<Reply> =>
-      first ? first(request, () => pass(rest)) : this.answer(request);
+    const pass = async ([first, ...rest]: Interceptor[]): Promise<Reply> => {
+      if (first) return first(request, () => pass(rest));
+      const reply = this.answer(request);
+      return reply.later ?? reply;
+    };
     const reply = await pass([...this.#interceptors]);
     entry.status = reply.status;
     return reply;

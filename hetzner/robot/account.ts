@@ -4,7 +4,7 @@ import type { Endpoint } from '../transport.ts';
 import { type Allowance, RobotBudget } from './budget.ts';
 import { RobotClient } from './client.ts';
 import type { LoginGuard } from './login-guard.ts';
-import type { RobotKey, RobotServer, VSwitch } from './schemas.ts';
+import type { FailoverIP, RobotKey, RobotServer, VSwitch } from './schemas.ts';
 import { type RobotLogin, RobotSession } from './session.ts';
 import { VSwitchMembers } from './vswitch-members.ts';
 
@@ -26,6 +26,7 @@ export class RobotAccount {
   readonly client: RobotClient;
   readonly servers: Inventory<RobotServer>;
   readonly keys: Inventory<RobotKey>;
+  readonly failoverIPs: Inventory<FailoverIP>;
   readonly #vSwitches = new Map<number, Inventory<VSwitch>>();
   readonly #members = new Map<number, VSwitchMembers>();
   readonly #syncPeriodMs: number;
@@ -47,6 +48,19 @@ export class RobotAccount {
       () => this.client.listKeys(),
       (key) => key.fingerprint,
     );
+    this.failoverIPs = this.#inventory(
+      'GET /failover',
+      () => this.client.listFailoverIPs(),
+      ({ ip }) => ip,
+    );
+  }
+
+  /** A direct read, which the inventory takes in. */
+  async rereadFailoverIP(ip: string): Promise<FailoverIP | undefined> {
+    const found = await this.client.getFailoverIP(ip);
+    if (found) this.failoverIPs.put(found);
+    else this.failoverIPs.remove(ip);
+    return found;
   }
 
   /**

@@ -14,6 +14,9 @@ const LIMITS = {
   'DELETE /boot': 500,
   'GET /key': 500,
   'POST /key': 200,
+  'GET /failover': 100,
+  'POST /failover': 50,
+  'DELETE /failover': 50,
   'GET /firewall': 500,
   'GET /vswitch': 500,
   'POST /vswitch': 100,
@@ -33,11 +36,15 @@ export class RobotBudget {
 
   /** Counts a request, or throws if it must not be sent. */
   spend(allowance: Allowance): void {
+    this.assertRoom(allowance);
+    this.#recent(allowance).push(Date.now());
+  }
+
+  assertRoom(allowance: Allowance): void {
     const sent = this.#recent(allowance);
     const spentUntil = sent.length < LIMITS[allowance] ? 0 : (sent[0] ?? 0) + HOUR_MS;
     const waitMs = Math.max(spentUntil, this.#pausedUntil.get(allowance) ?? 0) - Date.now();
     if (waitMs > 0) throw rateLimited(allowance, waitMs);
-    sent.push(Date.now());
   }
 
   /** Robot refused: others spend from this account too. It does not say for how long, so we ask again after a pause. */

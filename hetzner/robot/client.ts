@@ -1,13 +1,15 @@
 import { ignoring, NoAnswer } from '../errors.ts';
 import { checked } from '../validation.ts';
 import { RobotKeepsFailing } from './backoff.ts';
-import { fits, hostKeyIn, serverIn, vSwitchIn } from './replies.ts';
+import { failoverIPIn, fits, hostKeyIn, serverIn, vSwitchIn } from './replies.ts';
 import * as schemas from './schemas.ts';
 import type { RobotSession } from './session.ts';
 
 /** How long Robot may take to notice that a server has been switched on. */
 const POWER_LAG_MS = 60_000;
 const UNUSABLE_RETRY_MS = 60_000;
+/** Robot answers once it has switched a failover address, which by Hetzner's word takes 40 to 60 s. */
+const SWITCH_TIMEOUT_MS = 150_000;
 
 /** Robot's calls, one method each. Undefined means that Robot said "no such thing", never that a call failed. */
 export class RobotClient {
@@ -105,6 +107,24 @@ export class RobotClient {
   async getFirewall(number: number): Promise<schemas.Firewall | undefined> {
     const reply = this.#session.request('GET', `/firewall/${number}`, schemas.firewallReply);
     return (await reply.catch(ignoring('FIREWALL_NOT_AVAILABLE', 'FIREWALL_PORT_NOT_FOUND')))?.firewall;
+  }
+
+  /** An entry that cannot be read is left out. A direct read says what is wrong. */
+  async listFailoverIPs(): Promise<schemas.FailoverIP[]> {
+    const list = await this.#session.request('GET', '/failover', schemas.list).catch(ignoring('NOT_FOUND'));
+    return (list ?? []).filter((entry) => fits(schemas.failoverReply, entry)).map(failoverIPIn);
+  }
+
+  getFailoverIP(ip: string): Promise<schemas.FailoverIP | undefined> {
+    const reply = this.#session.request('GET', `/failover/${ip}`, schemas.failoverReply);
+    return reply.then(failoverIPIn, ignoring('NOT_FOUND'));
+  }
+
+  /** To the server with this main address or, with none, nowhere. After a failure any routing may hold. */
+  async routeFailoverIP(ip: string, serverIP: string | undefined): Promise<schemas.FailoverIP> {
+    const [method, form] = serverIP ? ['POST', { active_server_ip: serverIP }] : ['DELETE', undefined];
+    const path = `/failover/${ip}`;
+    return failoverIPIn(await this.#session.request(method, path, schemas.failoverReply, form, SWITCH_TIMEOUT_MS));
   }
 
   /** Cancelled ones too, and no members. The entries of other names may be of any shape. */

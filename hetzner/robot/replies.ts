@@ -6,6 +6,7 @@ import * as schemas from './schemas.ts';
 
 /** Our word for a membership that Robot's reply leaves open. */
 export const UNKNOWN_MEMBERSHIP = 'unknown';
+const SINGLE_ADDRESS_MASK = '255.255.255.255';
 
 export function fits<T extends TSchema>(schema: T, entry: unknown): entry is Static<T> {
   const misfit = new Error();
@@ -50,4 +51,13 @@ export function vSwitchIn(reply: Static<typeof schemas.vSwitchReply>): schemas.V
     return { server_number, status: typeof status === 'string' ? status : UNKNOWN_MEMBERSHIP };
   });
   return { ...reply, server, subnet: reply.subnet ?? [], cloud_network: reply.cloud_network ?? [] };
+}
+
+export function failoverIPIn({ failover }: Static<typeof schemas.failoverReply>): schemas.FailoverIP {
+  return {
+    ip: failover.ip,
+    isSubnet: (failover.netmask ?? SINGLE_ADDRESS_MASK) !== SINGLE_ADDRESS_MASK,
+    owner: { number: failover.server_number ?? undefined, ip: failover.server_ip ?? undefined },
+    routedTo: failover.active_server_ip || undefined,
+  };
 }

@@ -68,6 +68,25 @@ export interface RobotKey {
   fingerprint: string;
 }
 
+export const failoverReply = Type.Object({
+  failover: Type.Object({
+    ip: text,
+    netmask: maybe(text),
+    server_ip: maybe(text),
+    server_number: maybe(Type.Integer()),
+    // Required, since a reply without it would make the address look free to take.
+    active_server_ip: nullable(text),
+  }),
+});
+export interface FailoverIP {
+  ip: string;
+  isSubnet: boolean;
+  /** The server that it was ordered for. */
+  owner: { number?: number; ip?: string };
+  /** A server's main address. Undefined while it is unrouted. */
+  routedTo?: string;
+}
+
 const rule = Type.Object({
   action: text,
   ip_version: maybe(text),

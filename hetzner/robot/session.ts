@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Static, TSchema } from 'typebox';
 import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
@@ -17,6 +18,8 @@ type Form = Record<string, string | number | (string | number)[]>;
 
 /** Three failed logins lock the caller's address out, so a password change must never meet three requests. */
 const MAX_IN_FLIGHT = 2;
+/** Robot refuses a login at once, so a slow call that has lasted this long need not hold up the others. */
+const LOGIN_VERDICT_MS = 3000;
 
 /** Requests under one Robot login: the budget, the lock-out, and the shapes of errors. */
 export class RobotSession {
@@ -53,12 +56,19 @@ export class RobotSession {
     throw new CredentialsRejected('Robot', 'Robot refused the webservice user or password');
   }
 
-  async request<T extends TSchema>(method: string, path: string, schema: T, form?: Form): Promise<Static<T>> {
+  /** `slowMs` is the time that a call gets which is known to take long. */
+  async request<T extends TSchema>(
+    method: string,
+    path: string,
+    schema: T,
+    form?: Form,
+    slowMs?: number,
+  ): Promise<Static<T>> {
     const body = form && encode(form);
     const request = `${method} ${path} ${body?.toString() ?? ''}`;
     this.#backoff.throwIfHeldBack(request);
     try {
-      const reply = await this.#exchange(method, path, schema, body);
+      const reply = await this.#exchange(method, path, schema, body, slowMs);
       this.#backoff.noteSuccess(request);
       return reply;
     } catch (error) {
@@ -72,11 +82,12 @@ export class RobotSession {
     path: string,
     schema: T,
     body?: URLSearchParams,
+    slowMs?: number,
   ): Promise<Static<T>> {
     const allowance = `${method} /${path.split('/')[1]}` as Allowance;
     const send = async (): Promise<{ status: number; data: unknown }> => {
       this.#budget.spend(allowance);
-      const reply = await this.#transport.send(method, path, { data: body });
+      const reply = await this.#transport.send(method, path, { data: body }, slowMs);
       if (reply.status === 401) {
         this.#login = 'rejected';
         this.#logins.noteFailure();
@@ -86,7 +97,7 @@ export class RobotSession {
     const { status, data } = await this.#limited(async () => {
       this.assertNotRejected();
       return this.#login === 'accepted' ? send() : this.#logins.trial(send);
-    });
+    }, slowMs !== undefined);
     if (status === 401) this.assertNotRejected();
 
     const unusable = (problem: string): Error =>
@@ -101,12 +112,17 @@ export class RobotSession {
   }
 
   /** The limit is set again as each request ends, before the next one starts. */
-  #limited<R>(send: () => Promise<R>): Promise<R> {
+  #limited<R>(send: () => Promise<R>, isSlow: boolean): Promise<R> {
     const setLimit = (): void => {
       this.#limit.concurrency = this.#login === 'accepted' && !this.#logins.hasRecentFailure ? MAX_IN_FLIGHT : 1;
     };
     setLimit();
-    return this.#limit(() => send().finally(setLimit));
+    const turn = this.#limit(async () => {
+      const reply = send().finally(setLimit);
+      await (isSlow ? Promise.race([reply, sleep(LOGIN_VERDICT_MS, undefined, { ref: false })]) : reply);
+      return { reply };
+    });
+    return turn.then(({ reply }) => reply);
   }
 }
 

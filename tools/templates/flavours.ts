@@ -23,6 +23,7 @@ import {
   remediation,
   SSH_SECRET_REF,
   STARTUP_VARIABLES,
+  withNoCloud,
   workerConfig,
 } from './parts.ts';
 
@@ -42,6 +43,7 @@ const WORKER_POOL = '${HETZNER_WORKER_POOL:=workers}';
 const SWRAID = '${HETZNER_SWRAID:=0}';
 const VLAN = '${HETZNER_VLAN_ID:=4000}';
 const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
+const FAILOVER_IP = '${HETZNER_FAILOVER_IP}';
 const CLOUD_PROVIDER = '${HETZNER_CLOUD_PROVIDER:=Builtin}';
 const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
 
@@ -154,6 +156,10 @@ export const FLAVOURS: Record<string, Manifest[]> = {
   ],
   'cluster-template-dedicated': [
     ...clusterWithControlPlane(dedicated('public'), { sshKeys: rescueKey }),
+    ...workers(dedicated('public'), WORKER_COUNT),
+  ],
+  'cluster-template-failover': [
+    ...clusterWithControlPlane(dedicated('public'), { ...withNoCloud(FAILOVER_IP), sshKeys: rescueKey }),
     ...workers(dedicated('public'), WORKER_COUNT),
   ],
   'cluster-template-topology': [fromClass],

@@ -61,6 +61,19 @@ export function clusterSpec(region: string): object {
   };
 }
 
+/** Laid over `clusterSpec`: a failover address in place of the balancer, and so no region and no token. */
+export function withNoCloud(failoverIP: string): object {
+  return {
+    controlPlaneRegions: undefined,
+    controlPlaneLoadBalancer: undefined,
+    controlPlaneFailoverIP: failoverIP,
+    hetznerSecretRef: {
+      name: 'hetzner',
+      key: { hetznerRobotUser: 'hetzner-robot-user', hetznerRobotPassword: 'hetzner-robot-password' },
+    },
+  };
+}
+
 export function cloudMachine(name: string, type: string, placementGroupName?: string): Manifest {
   return template(INFRASTRUCTURE, 'HCloudMachine', name, { type, imageName: 'ubuntu-24.04', placementGroupName });
 }

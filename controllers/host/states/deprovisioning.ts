@@ -7,6 +7,7 @@ import {
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
+import { waitForHandOver } from '../../../domain/failover/hand-over.ts';
 import { isSetAside, NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
@@ -57,6 +58,7 @@ export async function deprovisioning(host: HostScope): Promise<void> {
 async function cleanUp(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its record is lost');
+  waitForHandOver(host.scope, host.enteredAt);
   const [protectedDisk] = host.protectedSystemDisks;
   if (protectedDisk)
     return giveUpCleaning(host, `It was installed on ${protectedDisk}, which is in spec.protectedDisks`);

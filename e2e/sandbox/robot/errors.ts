@@ -51,6 +51,16 @@ export const ERRORS_BY_CALL: Record<string, Statuses> = {
   'DELETE /vswitch/{}/server': { ...VSWITCH, ...SERVER, ...INPUT, VSWITCH_IN_PROCESS: 409 },
 };
 
+const SWITCH = { NOT_FOUND: 404, FAILOVER_LOCKED: 409, FAILOVER_FAILED: 500, FAILOVER_NOT_COMPLETE: 500 };
+
+/** The same for the calls about a failover address. */
+export const FAILOVER_ERRORS: Record<string, Statuses> = {
+  'GET /failover': { NOT_FOUND: 404 },
+  'GET /failover/{}': { NOT_FOUND: 404 },
+  'POST /failover/{}': { ...SWITCH, ...INPUT, FAILOVER_NEW_SERVER_NOT_FOUND: 404, FAILOVER_ALREADY_ROUTED: 409 },
+  'DELETE /failover/{}': SWITCH,
+};
+
 /** Matches the request lines of a call such as `POST /reset/{}`. */
 export function linesOf(call: string): RegExp {
   return new RegExp(`^${call.replaceAll('{}', '[^/]+')}$`);

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Reply, type Request, type Routes, route, Simulator } from '../simulator.ts';
-import { ERRORS_BY_CALL, GENERAL_ERRORS, linesOf } from './errors.ts';
+import { ERRORS_BY_CALL, FAILOVER_ERRORS, GENERAL_ERRORS, linesOf } from './errors.ts';
+import { FailoverIPs } from './failover.ts';
 import { failure } from './replies.ts';
 import { type ListedServer, type StoredKey, serverRoutes } from './servers.ts';
 import { VSwitches } from './vswitches.ts';
@@ -24,6 +25,7 @@ export class RobotSimulator extends Simulator {
   /** By fingerprint. */
   readonly keys = new Map<string, StoredKey>();
   readonly vSwitches = new VSwitches(this.servers);
+  readonly failoverIPs = new FailoverIPs(this.servers);
   /** Requests an hour, by method and first path segment. The rest have 500. */
   readonly limits: Record<string, number> = {
     'GET /server': 200,
@@ -32,8 +34,15 @@ export class RobotSimulator extends Simulator {
     'POST /vswitch': 100,
     'DELETE /vswitch': 100,
     'POST /reset': 50,
+    'GET /failover': 100,
+    'POST /failover': 50,
+    'DELETE /failover': 50,
   };
-  readonly #routes: Routes = { ...serverRoutes(this.servers, this.keys), ...this.vSwitches.routes };
+  readonly #routes: Routes = {
+    ...serverRoutes(this.servers, this.keys),
+    ...this.vSwitches.routes,
+    ...this.failoverIPs.routes,
+  };
   readonly #countedAt = new Map<string, number[]>();
 
   /** Robot blocks the caller's address. Here each account has its own count, so that tests can share a listener. */
@@ -48,7 +57,7 @@ export class RobotSimulator extends Simulator {
 
   /** Answers a call, such as `POST /reset/{}`, with one of its errors, until the returned function is called. */
   fail(call: string, code: string): () => void {
-    const status = ERRORS_BY_CALL[call]?.[code] ?? GENERAL_ERRORS[code];
+    const status = (ERRORS_BY_CALL[call] ?? FAILOVER_ERRORS[call])?.[code] ?? GENERAL_ERRORS[code];
     if (!status) throw new Error(`Robot does not answer ${call} with ${code}`);
     return this.intercept(({ method, path }, proceed) =>
       linesOf(call).test(`${method} ${path}`) ? failure(status, code) : proceed(),

@@ -1,0 +1,115 @@
+import { Machine } from '../../api/cluster-api.ts';
+import { FAILOVER_CONDITION, FAILOVER_FINALIZER } from '../../api/failover-ip.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
+import { controlPlanesOf } from '../../domain/clusters/control-planes.ts';
+import { stageOfCluster } from '../../domain/failover/control-planes.ts';
+import { failoverRecordOf } from '../../domain/failover/record.ts';
+import { assertSingleAddress } from '../../domain/failover/rights.ts';
+import { withWayOut } from '../../domain/failures/abandon.ts';
+import type { Services } from '../../domain/services.ts';
+import type { FailoverIP } from '../../hetzner/robot/schemas.ts';
+import type { Controller } from '../../operator/controller.ts';
+import { sampleIn } from '../../operator/metrics.ts';
+import { keyOf } from '../../operator/objects.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import type { Scope } from '../../operator/scope.ts';
+import { decide } from './decision.ts';
+import { survey } from './health.ts';
+import { FailoverMetrics } from './metrics.ts';
+import { assertNoCloudControlPlane, hasStarted, outcomeOf } from './report.ts';
+import { Routing } from './routing.ts';
+
+type ClusterScope = Scope<HetznerCluster>;
+
+/** Keeps a cluster's failover address routed to a control plane that answers. It runs apart, since a call takes a minute. */
+export function failoverController({ accounts, registry, workloadClusters }: Services): Controller<HetznerCluster> {
+  const metrics = new FailoverMetrics(registry);
+
+  async function open(scope: ClusterScope, address: string): Promise<Routing> {
+    return new Routing(scope, address, await accounts.robot(scope, scope.object.spec.hetznerSecretRef), metrics);
+  }
+
+  async function reconcile(scope: ClusterScope): Promise<void> {
+    const address = scope.object.spec.controlPlaneFailoverIP;
+    if (!address) return scope.setCondition(FAILOVER_CONDITION);
+    // First, so that the probes go on through a reconcile that ends early.
+    await survey(scope, workloadClusters);
+    const routing = await open(scope, address);
+    if (routing.rivalry) throw routing.rivalry;
+    const found = assertSingleAddress(address, await routing.read());
+    scope.status.controlPlaneFailoverIP = { serverIP: found.routedTo };
+    if (!routing.record) await routing.claim(found);
+    await scope.addFinalizer();
+    await routing.takeIn(found);
+    await steer(scope, routing, found);
+  }
+
+  async function steer(scope: ClusterScope, routing: Routing, found: FailoverIP): Promise<void> {
+    const { routedTo } = found;
+    const surveyed = await survey(scope, workloadClusters);
+    const { controlPlanes } = surveyed;
+    const { isInitialized, isDeleted } = stageOfCluster(scope);
+    const decision = decide({ routedTo, controlPlanes, isInitialized, now: Date.now() });
+    const host = controlPlanes.find(({ serverIP }) => serverIP === routedTo)?.host;
+    scope.status.controlPlaneFailoverIP = { serverIP: routedTo, host, lastMove: routing.record?.lastMove };
+    if (isDeleted) throw new Waiting('WaitingForMachineDeletion', `${found.ip} stays until the machines have gone`);
+
+    const because = decision.action === 'stay' ? decision.because : undefined;
+    metrics.startCounting(keyOf(scope.object.metadata));
+    if (hasStarted(scope) && because !== 'holder-paused') {
+      const labels = { cluster: keyOf(scope.object.metadata), address: found.ip, server_ip: routedTo ?? '' };
+      scope.watch(sampleIn(metrics.routings, [{ ...labels, host: host ?? '' }, Number(because === 'holder-answers')]));
+    }
+    routing.assertMayTake(found);
+    if (decision.action === 'move') return routing.route(found, decision.to.serverIP, decision.reason);
+    await routing.dropSpentIntent();
+    assertNoCloudControlPlane(scope);
+    const outcome = outcomeOf(scope, found, surveyed, decision);
+    if (outcome) throw outcome;
+  }
+
+  async function finalize(scope: ClusterScope): Promise<void> {
+    const { controlPlaneFailoverIP: address } = scope.object.spec;
+    const record = failoverRecordOf(scope.object);
+    if (!address || !record) return;
+    if (controlPlanesOf(scope).dedicated.length > 0) {
+      // Control planes outlive a HetznerCluster that was deleted by mistake, and must stay reachable.
+      await reconcile(scope);
+      throw new Waiting('WaitingForMachineDeletion', `${address} is in use until the control planes have gone`);
+    }
+    if (isRequested(scope.object, ABANDON_ANNOTATION)) {
+      return scope.warn('ResourcesAbandoned', `Left ${address} routed as it is, as asked`);
+    }
+    if (!record.holder && !record.intent) return;
+    await open(scope, address)
+      .then(unroute)
+      .catch((error: unknown) => Promise.reject(withWayOut(error, 'the routing')));
+  }
+
+  return {
+    name: 'failover',
+    resource: HetznerCluster,
+    reads: [Machine, HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost],
+    summary: FAILOVER_CONDITION,
+    finalizers: [FAILOVER_FINALIZER],
+    concurrency: Number.POSITIVE_INFINITY,
+    reconcile,
+    finalize,
+  };
+}
+
+/** Only a routing that is the cluster's own is undone. */
+async function unroute(routing: Routing): Promise<void> {
+  if (routing.rivalry) return;
+  const found = await routing.read();
+  if (!found) return routing.assertSameLogin();
+  await routing.takeIn(found);
+  const { holder, intent } = routing.record ?? {};
+  if (holder) return routing.route(found);
+  if (!intent?.to || routing.inFlightMs === 0) return;
+  throw new Waiting('RoutingFailoverIP', `Robot may still be routing ${found.ip} to ${intent.to}`);
+}

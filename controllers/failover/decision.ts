@@ -1,0 +1,72 @@
+import type { MoveReason } from '../../api/failover-ip.ts';
+import type { ControlPlane } from '../../domain/failover/control-planes.ts';
+
+/** How long the holder must have failed while its successor answered. */
+export const PATIENCE_MS = 15_000;
+/** For this long after an outage, a control plane is the last choice. */
+const DISTRUST_MS = 10 * 60_000;
+
+/** What the probes say of one API server. Times are in epoch milliseconds. */
+export interface Health {
+  /** Undefined while it answers. */
+  problem?: string;
+  /** Since when it has answered, or has not. */
+  since: number;
+  /** When it last stopped answering. */
+  failedAt?: number;
+}
+
+/** It has no health before its first probe has ended. */
+export type Probed = ControlPlane & { health?: Health };
+
+export interface Situation {
+  /** Undefined while it is unrouted. */
+  routedTo?: string;
+  controlPlanes: Probed[];
+  /** Cluster API has seen an API server. */
+  isInitialized: boolean;
+  now: number;
+}
+
+export type Decision =
+  | { action: 'move'; to: Probed; reason: MoveReason }
+  | { action: 'stay'; because: 'holder-answers' | 'holder-paused' | 'probing' | 'no-successor' }
+  | { action: 'wait'; forMs: number };
+
+function answers({ phase, health }: Probed): boolean {
+  return phase === 'installed' && health !== undefined && health.problem === undefined;
+}
+
+/** Where the address belongs. It never goes back to an earlier holder just because that answers again. */
+export function decide({ routedTo, controlPlanes, isInitialized, now }: Situation): Decision {
+  const holder = controlPlanes.find(({ serverIP }) => serverIP === routedTo);
+  if (holder?.phase === 'paused') return { action: 'stay', because: 'holder-paused' };
+  if (holder && answers(holder)) return { action: 'stay', because: 'holder-answers' };
+  if (holder?.phase === 'installed' && !holder.health) return { action: 'stay', because: 'probing' };
+
+  // The holder's failures count only while the successor answers: before that, the fault may have been on our side.
+  const waitMsFor = ({ health }: Probed): number =>
+    holder?.health && health ? Math.max(Math.max(holder.health.since, health.since) + PATIENCE_MS - now, 0) : 0;
+  const isShaky = ({ health }: Probed): number => Number(now - (health?.failedAt ?? -Infinity) < DISTRUST_MS);
+  const isDue = (each: Probed): number => Number(waitMsFor(each) === 0);
+  // A rolling upgrade replaces the newest machine last.
+  const [successor] = controlPlanes
+    .filter(answers)
+    .sort((a, b) => isDue(b) - isDue(a) || isShaky(a) - isShaky(b) || b.createdAt - a.createdAt);
+  if (successor) {
+    const forMs = waitMsFor(successor);
+    return forMs > 0 ? { action: 'wait', forMs } : { action: 'move', to: successor, reason: reasonToLeave(holder) };
+  }
+
+  // kubeadm init needs the address before any API server can answer.
+  const [first, second] = controlPlanes;
+  if (!isInitialized && !holder && first && !second && ['installing', 'installed'].includes(first.phase)) {
+    return { action: 'move', to: first, reason: 'FirstControlPlane' };
+  }
+  return { action: 'stay', because: 'no-successor' };
+}
+
+function reasonToLeave(holder: Probed | undefined): MoveReason {
+  if (!holder) return 'NoHolder';
+  return holder.phase === 'leaving' ? 'HolderLeaving' : 'HolderNotAnswering';
+}

@@ -1,0 +1,28 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { Waiting } from '../../operator/outcomes.ts';
+import type { BaseScope } from '../../operator/scope.ts';
+import { recordOf } from '../hosts/record.ts';
+import { dedicatedControlPlanesOf, stageOfCluster } from './control-planes.ts';
+import { isRecordedHolder } from './record.ts';
+
+/** Time for three slow calls. */
+const HAND_OVER_MS = 5 * 60_000;
+
+/** Call before a host's clean-up. It waits while the host has the failover address, and another could take it. */
+export function waitForHandOver(scope: BaseScope<HetznerBareMetalHost>, releasedAt: number): void {
+  const { hetznerClusterRef, ipv4 } = recordOf(scope.object);
+  const address = scope.select(HetznerCluster, hetznerClusterRef, (cluster) =>
+    cluster && isRecordedHolder(cluster, ipv4) ? cluster.spec.controlPlaneFailoverIP : undefined,
+  );
+  if (!address || stageOfCluster(scope).isDeleted) return;
+  if (!dedicatedControlPlanesOf(scope).some(({ phase }) => phase === 'installed')) return;
+  const leftMs = releasedAt + HAND_OVER_MS - Date.now();
+  if (leftMs > 0) {
+    throw new Waiting('HandingOverFailoverIP', `Waiting for another control plane to get ${address}`, leftMs);
+  }
+  scope.warn(
+    'FailoverIPNotHandedOver',
+    `Cleaning up, though no other control plane has got ${address} in five minutes`,
+  );
+}
