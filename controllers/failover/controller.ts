@@ -109,7 +109,9 @@ async function unroute(routing: Routing): Promise<void> {
   if (!found) return routing.assertSameLogin();
   await routing.takeIn(found);
   const { holder, intent } = routing.record ?? {};
-  if (holder) return routing.route(found);
-  if (!intent?.to || routing.inFlightMs === 0) return;
-  throw new Waiting('RoutingFailoverIP', `Robot may still be routing ${found.ip} to ${intent.to}`);
+  // If that switch ended after ours began, nothing would say that its server was the cluster's.
+  if (intent?.to && routing.inFlightMs > 0) {
+    throw new Waiting('RoutingFailoverIP', `Robot may still be routing ${found.ip} to ${intent.to}`);
+  }
+  if (holder) await routing.route(found);
 }

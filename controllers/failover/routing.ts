@@ -24,7 +24,7 @@ import { recentCalls, waitMsForNextCall } from './pace.ts';
 
 /** A call that showed no effect may still take one for this long, and Robot is read more often meanwhile. */
 const IN_FLIGHT_MS = 150_000;
-const IN_FLIGHT_POLL_MS = 15_000;
+const IN_FLIGHT_POLL_MS = 30_000;
 const ATTEMPTS_UNTIL_STALL = 3;
 const WRITE_ATTEMPTS = 4;
 

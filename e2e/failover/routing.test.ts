@@ -16,6 +16,7 @@ import { NodeObject } from '../sandbox/kubernetes/kubelet.ts';
 import { CLUSTER, cloudMachine, host } from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
 import { FAILOVER_ERRORS } from '../sandbox/robot/errors.ts';
+import { NO_REPLY } from '../sandbox/simulator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 import { FailoverScene } from './scene.ts';
@@ -271,6 +272,30 @@ test.concurrent.each([
   }
   await scene.untilWith(other);
   expect([scene.calls, await metric(scene, 'moves_total')]).toEqual([calls, 1]);
+});
+
+test.concurrent('a deletion waits for a switch whose reply was lost, and undoes that one too', async () => {
+  const scene = await FailoverScene.set(sandbox);
+  const { kube, failoverIP } = scene;
+  const finishSwitch = holdSwitch(scene);
+  const { holder, other } = await startMove(scene, (robot) =>
+    robot.interceptOnce(/^POST \/failover/, (_request, proceed) => Promise.race([proceed(), NO_REPLY])),
+  );
+  await kube.untilEvent('FailoverIPCallFailed');
+  await kube.delete(Cluster, CLUSTER);
+  for (const plane of [holder, other]) {
+    await kube.annotate(HetznerBareMetalHost, plane.host, ABANDON_ANNOTATION, 'true');
+    await kube.patch(HetznerBareMetalHost, plane.host, { spec: { serviceMode: false } });
+  }
+  await kube.until(HetznerCluster, CLUSTER, (cluster) =>
+    conditionOf(cluster, FAILOVER_CONDITION).message.includes('may still be routing'),
+  );
+
+  finishSwitch();
+  await until('the switch', () => !failoverIP.isSwitching);
+  await scene.ageCalls(150_000);
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect(failoverIP.history).toEqual([other.ip, null]);
 });
 
 test.concurrent('whatever Robot answers, calls are spaced out, end in a stall, and go on', async () => {

@@ -218,3 +218,22 @@ test('a reset that fails for an hour, asked for every second, spends 8 of the 50
   }
   expect(answer).toHaveBeenCalledTimes(8);
 });
+
+test('two failover switches that take long hold up no other request', async () => {
+  const { answer, client } = await robotThatAnswers(json(200, []));
+  await client.listKeys();
+  const switching = [];
+  answer.mockImplementation((response) =>
+    response.req.method === 'POST' ? switching.push(response) : json(200, [])(response),
+  );
+  const switches = ['203.0.113.200', '203.0.113.201'].map((ip) => client.routeFailoverIP(ip, '203.0.113.10'));
+  expect([await client.listKeys(), switching.length]).toEqual([[], 2]);
+
+  for (const response of switching) json(200, { failover: { ip: '', active_server_ip: '203.0.113.10' } })(response);
+  expect(await Promise.all(switches)).toMatchObject([{ routedTo: '203.0.113.10' }, { routedTo: '203.0.113.10' }]);
+});
+
+test('a failover reply that leaves out where the address is routed is not read as unrouted', async () => {
+  const { client } = await robotThatAnswers(json(200, { failover: { ip: '203.0.113.200' } }));
+  await expect(client.getFailoverIP('203.0.113.200')).rejects.toBeInstanceOf(NoAnswer);
+});
