@@ -279,7 +279,10 @@ test.concurrent('a deletion waits for a switch whose reply was lost, and undoes 
   const { kube, failoverIP } = scene;
   const finishSwitch = holdSwitch(scene);
   const { holder, other } = await startMove(scene, (robot) =>
-    robot.interceptOnce(/^POST \/failover/, (_request, proceed) => Promise.race([proceed(), NO_REPLY])),
+    robot.interceptOnce(/^POST \/failover/, (_request, proceed) => {
+      void proceed();
+      return NO_REPLY;
+    }),
   );
   await kube.untilEvent('FailoverIPCallFailed');
   await kube.delete(Cluster, CLUSTER);
