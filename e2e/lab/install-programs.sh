@@ -3,7 +3,7 @@
 set -euo pipefail
 
 missing=()
-for package in iproute2 mmdebstrap openssh-client ovmf qemu-system-x86 squashfs-tools vde-switch zstd; do
+for package in iproute2 mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils squashfs-tools vde-switch zstd; do
   [[ $(dpkg-query --show --showformat='${db:Status-Status}' $package 2>/dev/null) == installed ]] || missing+=("$package")
 done
 ((${#missing[@]})) || exit 0

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: build.sh rescue|system CACHE. Builds an image unless CACHE has one from the same recipe, and prints its folder.
+# Usage: build.sh rescue|system|disk CACHE. Builds an image unless CACHE has one from the same recipe, and prints its folder.
 set -euo pipefail
 name=$1 cache=$2
 cd "$(dirname "$0")"
@@ -33,6 +33,12 @@ rescue)
 system)
   # installimage reads the distribution from the file's name.
   root_as_tar | zstd -1 -o "$draft/Debian-1200-bookworm-amd64-base.tar.zst"
+  ;;
+disk)
+  # shellcheck disable=SC2016 # As above.
+  root_as_tar --customize-hook="download /out/disk.raw $draft/disk.raw" --customize-hook='rm -r "$1/out"' >/dev/null
+  qemu-img convert -c -O qcow2 -o compression_type=zstd "$draft/disk.raw" "$draft/debian-amd64.qcow2"
+  zstd -1 --rm "$draft/disk.raw" -o "$draft/debian-amd64.raw.zst"
   ;;
 esac >"$cache/$name.log" 2>&1
 
