@@ -56,8 +56,8 @@ chaos: build tools ## Run whole cluster lives under injected faults; SEED=number
 bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
 	@ONLY='$(ONLY)' $(RUN) e2e/bench/main.ts
 
-lab: ## Play the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder
-	@e2e/lab/run.sh
+lab: ## Play the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=play picks one
+	@ONLY='$(ONLY)' e2e/lab/run.sh
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts

@@ -1,3 +1,4 @@
+import { diskImage } from './disk-image.ts';
 import {
   CLUSTER_COLUMN,
   COMMAND_NAME_RULE,
@@ -30,6 +31,7 @@ export const cloudMachineFields = {
   imageName: optional(
     text('An image: its name, ID, caph-image-name label or description. Immutable.', { minLength: 1 }),
   ),
+  diskImage: optional(diskImage),
   imageURL: optional(text('An image to write from the rescue system. Immutable.', { minLength: 1, maxLength: 4096 })),
   imageURLCommand: optional(
     text("The script in the operator's /shared folder that writes imageURL. Immutable.", {
@@ -51,8 +53,8 @@ export const cloudMachineFields = {
 
 export const cloudMachineRules: Rule[] = [
   {
-    rule: 'has(self.imageName) != has(self.imageURL)',
-    message: 'set exactly one of imageName and imageURL',
+    rule: '[has(self.imageName), has(self.diskImage), has(self.imageURL)].exists_one(isSet, isSet)',
+    message: 'set exactly one of imageName, diskImage and imageURL',
     fieldPath: '.imageName',
   },
   {
@@ -80,6 +82,7 @@ export const HCloudMachine = defineKind({
         'roll out a new machine instead',
         'type',
         'imageName',
+        'diskImage',
         'imageURL',
         'imageURLCommand',
         'sshKeys',

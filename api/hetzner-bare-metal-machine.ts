@@ -54,7 +54,7 @@ const [hasPath, hasURL, hasName, hasCommand] = ['.image.path', '.image.url', '.i
 
 const imageRules: Rule[] = [
   {
-    rule: `${hasCommand} ? ${hasURL} && !${hasName} && !${hasPath} : ${hasPath} || (${hasURL} && ${hasName})`,
+    rule: `has(self.installImage.diskImage) || (${hasCommand} ? ${hasURL} && !${hasName} && !${hasPath} : ${hasPath} || (${hasURL} && ${hasName}))`,
     message: 'needs path, or url and name; with imageURLCommand, url alone',
     fieldPath: '.installImage.image',
   },

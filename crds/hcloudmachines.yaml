@@ -80,6 +80,36 @@ spec:
                   type: string
                   description: "An image: its name, ID, caph-image-name label or description. Immutable."
                   minLength: 1
+                diskImage:
+                  type: object
+                  required:
+                    - url
+                  properties:
+                    url:
+                      type: string
+                      description: Raw or qcow2, plain or compressed with gzip, xz, zstd or bzip2; by http, https or oci.
+                      maxLength: 4096
+                      x-kubernetes-validations:
+                        - rule: self.matches('^[[:space:]]*(https?|oci)://[^[:space:]]+[[:space:]]*$')
+                          message: must be one URL that starts with https://, http:// or oci://
+                    sha256:
+                      type: string
+                      description: The digest of the file as it is downloaded. With oci, the registry has one too.
+                      maxLength: 128
+                      x-kubernetes-validations:
+                        - rule: self.matches('^[[:space:]]*[0-9a-fA-F]{64}[[:space:]]*$')
+                          message: must be the 64 hexadecimal digits that sha256sum prints, and nothing else
+                    architecture:
+                      type: string
+                      description: "What it runs on. Default: the one that url names, if any."
+                      enum:
+                        - amd64
+                        - arm64
+                  description: A whole-disk image, which the server fetches and writes from the rescue system. Immutable.
+                  x-kubernetes-validations:
+                    - rule: has(self.sha256) || self.url.matches('^[[:space:]]*oci:')
+                      message: "is needed for a download by http or https: give what sha256sum prints for the file"
+                      fieldPath: .sha256
                 imageURL:
                   type: string
                   description: An image to write from the rescue system. Immutable.
@@ -135,8 +165,8 @@ spec:
                   description: hcloud://<server ID>. Written by the operator.
               description: The server.
               x-kubernetes-validations:
-                - rule: oldSelf.hasValue() || (has(self.imageName) != has(self.imageURL))
-                  message: set exactly one of imageName and imageURL
+                - rule: oldSelf.hasValue() || ([has(self.imageName), has(self.diskImage), has(self.imageURL)].exists_one(isSet, isSet))
+                  message: set exactly one of imageName, diskImage and imageURL
                   fieldPath: .imageName
                   optionalOldSelf: true
                 - rule: oldSelf.hasValue() || (has(self.imageURL) == (self.?imageURLCommand.orValue('') != ''))
@@ -153,6 +183,9 @@ spec:
                 - rule: "has(self.imageName) ? has(oldSelf.imageName) && self.imageName == oldSelf.imageName : !has(oldSelf.imageName)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .imageName
+                - rule: "has(self.diskImage) ? has(oldSelf.diskImage) && self.diskImage == oldSelf.diskImage : !has(oldSelf.diskImage)"
+                  message: "is immutable: roll out a new machine instead"
+                  fieldPath: .diskImage
                 - rule: "has(self.imageURL) ? has(oldSelf.imageURL) && self.imageURL == oldSelf.imageURL : !has(oldSelf.imageURL)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .imageURL

@@ -69,10 +69,37 @@ spec:
               properties:
                 installImage:
                   type: object
-                  required:
-                    - image
-                    - partitions
                   properties:
+                    diskImage:
+                      type: object
+                      required:
+                        - url
+                      properties:
+                        url:
+                          type: string
+                          description: Raw or qcow2, plain or compressed with gzip, xz, zstd or bzip2; by http, https or oci.
+                          maxLength: 4096
+                          x-kubernetes-validations:
+                            - rule: self.matches('^[[:space:]]*(https?|oci)://[^[:space:]]+[[:space:]]*$')
+                              message: must be one URL that starts with https://, http:// or oci://
+                        sha256:
+                          type: string
+                          description: The digest of the file as it is downloaded. With oci, the registry has one too.
+                          maxLength: 128
+                          x-kubernetes-validations:
+                            - rule: self.matches('^[[:space:]]*[0-9a-fA-F]{64}[[:space:]]*$')
+                              message: must be the 64 hexadecimal digits that sha256sum prints, and nothing else
+                        architecture:
+                          type: string
+                          description: "What it runs on. Default: the one that url names, if any."
+                          enum:
+                            - amd64
+                            - arm64
+                      description: A whole-disk image, which the server fetches and writes from the rescue system. Immutable.
+                      x-kubernetes-validations:
+                        - rule: has(self.sha256) || self.url.matches('^[[:space:]]*oci:')
+                          message: "is needed for a download by http or https: give what sha256sum prints for the file"
+                          fieldPath: .sha256
                     image:
                       type: object
                       properties:
@@ -206,7 +233,35 @@ spec:
                     postInstallScript:
                       type: string
                       description: A script to run inside the new system before its first boot.
-                  description: What to install, and how to lay out the disks. Immutable.
+                  description: "What to install: diskImage alone, or image with partitions. Immutable."
+                  x-kubernetes-validations:
+                    - rule: has(self.diskImage) || has(self.image)
+                      message: is required, unless diskImage is set
+                      fieldPath: .image
+                    - rule: has(self.diskImage) || has(self.partitions)
+                      message: is required, unless diskImage is set
+                      fieldPath: .partitions
+                    - rule: "!has(self.diskImage) || !(has(self.image))"
+                      message: "cannot be used with diskImage, which takes its place: remove one of them"
+                      fieldPath: .image
+                    - rule: "!has(self.diskImage) || !((has(self.imageURLCommand) && size(self.imageURLCommand) > 0))"
+                      message: "cannot be used with diskImage, which the operator writes itself: remove it"
+                      fieldPath: .imageURLCommand
+                    - rule: "!has(self.diskImage) || !((has(self.partitions) && size(self.partitions) > 0))"
+                      message: "cannot be used with diskImage, which brings its own layout: remove it"
+                      fieldPath: .partitions
+                    - rule: "!has(self.diskImage) || !((has(self.logicalVolumeDefinitions) && size(self.logicalVolumeDefinitions) > 0))"
+                      message: "cannot be used with diskImage, which brings its own layout: remove it"
+                      fieldPath: .logicalVolumeDefinitions
+                    - rule: "!has(self.diskImage) || !((has(self.btrfsDefinitions) && size(self.btrfsDefinitions) > 0))"
+                      message: "cannot be used with diskImage, which brings its own layout: remove it"
+                      fieldPath: .btrfsDefinitions
+                    - rule: "!has(self.diskImage) || !(self.swraid == 1)"
+                      message: "cannot be used with diskImage, which is written to one disk: set it to 0"
+                      fieldPath: .swraid
+                    - rule: "!has(self.diskImage) || !((has(self.postInstallScript) && size(self.postInstallScript) > 0))"
+                      message: "cannot be used with diskImage, which is written unchanged: move the script into the bootstrap data"
+                      fieldPath: .postInstallScript
                 hostSelector:
                   type: object
                   properties:
@@ -286,7 +341,7 @@ spec:
                     noSSHAfterInstallImage:
                       type: boolean
                       description: Never connects to the installed system.
-                  description: SSH access to the installed system. Immutable.
+                  description: SSH access to the installed system. With diskImage, the key is for you alone. Immutable.
                 reuseHost:
                   type: boolean
                   description: When the machine goes, its host is held for the next one of its MachineDeployment or control plane.
@@ -299,7 +354,7 @@ spec:
                   maxLength: 512
               description: Which host to claim, and what to install on it.
               x-kubernetes-validations:
-                - rule: "oldSelf.hasValue() || ((self.installImage.?imageURLCommand.orValue('') != '') ? (self.installImage.?image.?url.orValue('') != '') && !(self.installImage.?image.?name.orValue('') != '') && !(self.installImage.?image.?path.orValue('') != '') : (self.installImage.?image.?path.orValue('') != '') || ((self.installImage.?image.?url.orValue('') != '') && (self.installImage.?image.?name.orValue('') != '')))"
+                - rule: "oldSelf.hasValue() || (has(self.installImage.diskImage) || ((self.installImage.?imageURLCommand.orValue('') != '') ? (self.installImage.?image.?url.orValue('') != '') && !(self.installImage.?image.?name.orValue('') != '') && !(self.installImage.?image.?path.orValue('') != '') : (self.installImage.?image.?path.orValue('') != '') || ((self.installImage.?image.?url.orValue('') != '') && (self.installImage.?image.?name.orValue('') != ''))))"
                   message: needs path, or url and name; with imageURLCommand, url alone
                   fieldPath: .installImage.image
                   optionalOldSelf: true

@@ -1,6 +1,6 @@
 import { runOn, type Sections, type Shell, withDiskPrelude } from './host-shell.ts';
 import { fingerprintsIn } from './installed-system.ts';
-import { MARK_PATH, markIn, type NodeMark } from './node-mark.ts';
+import { IMAGE_MARK_NAME, MARK_PATH, markIn, type NodeMark } from './node-mark.ts';
 import examineDisksScript from './scripts/examine-disks.sh';
 import wipeDisksScript from './scripts/wipe-disks.sh';
 
@@ -20,6 +20,8 @@ export interface Disk {
 /** What the files of a Linux system say of it. */
 export interface System {
   mark?: NodeMark;
+  /** We wrote its disk from a whole-disk image, to the end. */
+  isDiskImage: boolean;
   /** Installs from before the mark have only its folder. */
   hasMarkFolder: boolean;
   hasKubeletCredentials: boolean;
@@ -54,7 +56,7 @@ export interface Examination {
 
 /** Reads what every disk holds, and the health of those with these WWNs. It writes to none. */
 export async function examineDisks(shell: Shell, wwns: string[] = []): Promise<Examination> {
-  const script = { text: withDiskPrelude(examineDisksScript), variables: { WWNS: wwns, MARK_PATH } };
+  const script = { text: withDiskPrelude(examineDisksScript), variables: { WWNS: wwns, MARK_PATH, IMAGE_MARK_NAME } };
   const report = await runOn(shell, { ...script, timeoutMs: TIMEOUT_MS });
   const disks = disksIn(report);
   return { isUefi: report.firmware === 'uefi', disks, volumes: volumesIn(report, disks) };
@@ -112,6 +114,12 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
     return (isMember ? facts(device, 'UUID')[0] : segmentOn(device)?.id) || device;
   };
 
+  const imageMarkBeside = (device: string): NodeMark | undefined => {
+    const disk = disks.find((each) => liesOn(device, each));
+    const neighbours = devices.filter((other) => disk && liesOn(other, disk));
+    return markIn(neighbours.flatMap((other) => facts(other, 'IMAGE_MARK'))[0]);
+  };
+
   const mayHoldData = (device: string): boolean =>
     facts(device, 'TYPE').length > 0 || !DATALESS_PARTITIONS.includes(facts(device, 'PART_ENTRY_TYPE')[0] ?? '');
 
@@ -130,18 +138,20 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
       isUnused:
         facts(device, 'EMPTY').length > 0 ||
         facts(device, 'LAST_MOUNT').some((place) => place.startsWith('/installimage.')),
-      system: systemOf((key) => facts(device, key)),
+      system: systemOf((key) => facts(device, key), imageMarkBeside(device)),
     };
   });
 }
 
-function systemOf(facts: (key: string) => string[]): System | undefined {
-  if (['LINUX', 'KUBELET', 'OUR_FOLDER'].flatMap(facts).length === 0) return undefined;
+function systemOf(facts: (key: string) => string[], imageMark?: NodeMark): System | undefined {
+  if (['LINUX', 'KUBELET', 'OUR_FOLDER', 'IMAGE_MARK'].flatMap(facts).length === 0) return undefined;
   return {
-    mark: markIn(facts('MARK')[0]),
+    mark: imageMark ?? markIn(facts('MARK')[0]),
+    isDiskImage: imageMark !== undefined,
     hasMarkFolder: facts('OUR_FOLDER').length > 0,
     hasKubeletCredentials: facts('KUBELET').length > 0,
     layout: facts('LAYOUT'),
-    hostKeys: fingerprintsIn(facts('HOST_KEY').join('\n')),
+    // An image's system makes its own keys, and we never log in to it.
+    hostKeys: imageMark ? [] : fingerprintsIn(facts('HOST_KEY').join('\n')),
   };
 }

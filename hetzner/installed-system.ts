@@ -29,7 +29,7 @@ interface Installation {
   wwns: string[];
   /** installimage's configuration, without the drives. */
   configuration: string;
-  authorizedKey: string;
+  authorizedKeys: string[];
   postInstallScript: string;
   mark: NodeMark;
   userData: string;
@@ -113,13 +113,13 @@ export function installJob({ vlan, failover, ...installation }: Installation): S
       UNITS: [...(vlan ? [VLAN_UNIT] : []), ...forFailover.units],
     },
   });
-  const { wwns, configuration, authorizedKey } = installation;
+  const { wwns, configuration, authorizedKeys } = installation;
   return {
     text: withDiskPrelude(install),
     variables: {
       WWNS: wwns,
       CONFIGURATION: configuration,
-      AUTHORIZED_KEY: authorizedKey,
+      AUTHORIZED_KEY: authorizedKeys.join('\n'),
       HOOK: hook,
       POST_MOUNT: scriptFile({ text: postMount, variables: { MARK_PATH, MARK: mark } }),
     },

@@ -4,6 +4,8 @@ import { checked } from './validation.ts';
 // What an install leaves on its disks to say whom it serves, until a clean-up removes it.
 
 export const MARK_PATH = '/etc/capi-hetzner/node.json';
+/** A whole-disk image is written unchanged, so its mark lies beside the bootstrap data. */
+export const IMAGE_MARK_NAME = 'capi-hetzner.json';
 
 const nodeMark = Type.Object({
   node: Type.String({ maxLength: 253 }),

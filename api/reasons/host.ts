@@ -41,13 +41,9 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Its machine has been provisioned, but its record is from before that',
     '[Keep the node](recovery.md#after-a-restore) with `capi.syself.com/keep-node`, or delete the Machine',
   ),
-  ImageDigestMismatch: stalls(
-    'The archive does not have the digest of `sha256` or of its manifest',
-    'Publish the right file, or roll out a corrected machine',
-  ),
-  ImageDownloadFailed: stalls(
-    'The server could not fetch the image, or the registry refused the login',
-    'Check the URL, `OCI_REGISTRY_AUTH_TOKEN` and `OCI_REGISTRY_HOSTS`',
+  FirstBootTimedOut: stalls(
+    'A whole-disk image gave no sign of its first boot within `--install-timeout`',
+    "If the workload cluster cannot be asked, mend that. Otherwise look at the server's console, correct the image or the bootstrap data, and delete the Machine",
   ),
   InspectionNeedsCluster: stalls(
     "A free host has no credentials, and no cluster's login has been seen to list its server",
@@ -161,7 +157,6 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   BootingInstalledSystem: waits('The installed system does not answer yet'),
   BootingRescue: waits('The server is booting the rescue system'),
   ChangingState: waits('The host is leaving a state in which it was ready'),
-  DownloadingImage: waits('The server is fetching and checking the image'),
   HostInUse: waits('The host is being deleted, and its machine still exists', 'Delete the Machine'),
   HostKeyMismatch: waits('During the first boot, something answers with an unknown host key'),
   NamedByMachine: waits('A machine names the host or its server, and has yet to claim it'),
@@ -177,5 +172,8 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   WaitingForAddress: waits("An earlier record of the host's address has yet to go"),
   WaitingForCloudInit: waits('The first boot has not finished'),
+  WaitingForFirstBoot: waits(
+    'A whole-disk image has yet to [show that it has booted](disk-images.md#how-the-operator-knows-that-it-has-booted)',
+  ),
   WaitingForVSwitchMembership: waits('Robot is adding the server to the vSwitch, or removing it'),
 });

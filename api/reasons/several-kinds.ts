@@ -3,7 +3,7 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 export const REASONS_OF_SEVERAL_KINDS = [
   reasonsOf(['HetznerCluster', 'HCloudMachine'], {
     SSHKeyNotFound: stalls(
-      'The Cloud project lacks a wanted key, or has it with another fingerprint. Or `imageURL` is set, and the cluster has no `sshKeys.robotRescueSecretRef`',
+      'The Cloud project lacks a wanted key, or has it with another fingerprint. Or `diskImage` or `imageURL` is set, and the cluster has no `sshKeys.robotRescueSecretRef`',
       'Upload the key, or correct the field that the message names',
     ),
     WrongProject: stalls(
@@ -27,6 +27,10 @@ export const REASONS_OF_SEVERAL_KINDS = [
       'The file of `imageURLCommand` or `--pre-provision-command` is missing or over 32 MiB',
       "Mount it in the operator's pod; an image command goes in `--command-folder`",
     ),
+    DiskImageUnsuitable: stalls(
+      'The whole-disk image is damaged, does not fit the disk, or [cannot boot on the server](disk-images.md#what-is-refused)',
+      'Roll out a machine with another image or server',
+    ),
     DisksBusy: stalls('An earlier install or wipe still runs in the rescue system', 'It clears when that ends'),
     HostOutputTooLong: stalls(
       'The rescue system printed more than 1 MiB',
@@ -35,6 +39,14 @@ export const REASONS_OF_SEVERAL_KINDS = [
     ImageCommandFailed: stalls(
       'The image command exited non-zero, or did not end with `IMAGE_URL_DONE`',
       'Correct it, and delete the Machine',
+    ),
+    ImageDigestMismatch: stalls(
+      'The image does not have the digest of `sha256` or of its manifest',
+      'Publish the right file, or roll out a corrected machine',
+    ),
+    ImageDownloadFailed: stalls(
+      'The server could not fetch the image, or the registry refused the login',
+      'Check the URL, `OCI_REGISTRY_AUTH_TOKEN` and `OCI_REGISTRY_HOSTS`',
     ),
     ImageNotFound: stalls(
       "No Cloud image fits `imageName` and the type's architecture. Or the rescue system has no file at `image.path`, and the message names similar ones",
@@ -52,6 +64,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
       'The project or the Robot account has no such server: it is gone, or the credentials or `serverID` are wrong',
       'Correct the credentials, or delete the Machine. For a wrong `serverID`, create another host. If the host was set aside, lift it',
     ),
+    DownloadingImage: waits('The server is fetching and checking the image'),
     Installing: waits('The system is being written'),
   }),
   reasonsOf(['HetznerBareMetalHost', 'HetznerBareMetalMachine'], {

@@ -3,6 +3,7 @@ import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machi
 import type { Accounts } from '../../domain/accounts/accounts.ts';
 import { waitForOwners } from '../../domain/clusters/owners.ts';
 import {
+  architectureMismatchOf,
   bestOf,
   type Candidate,
   isSelected,
@@ -64,8 +65,11 @@ async function surveyHosts(scope: MachineScope, accounts: Accounts): Promise<Sur
     }
     robot ??= await accounts.robot(scope, hetznerSecretRef);
     await listedServerOf(scope, robot, host).then(
-      (server) =>
-        server ? survey.candidates.push({ host, server }) : survey.obstacles.set(host.metadata.name, UNLISTED),
+      (server) => {
+        const mismatch = server && architectureMismatchOf(host, machine, server.product);
+        if (server && !mismatch) survey.candidates.push({ host, server });
+        else survey.obstacles.set(host.metadata.name, mismatch ?? UNLISTED);
+      },
       (error: unknown) => survey.failures.push(error),
     );
   }

@@ -91,8 +91,9 @@ async function claim(
 ): Promise<HetznerBareMetalHost> {
   const machine = scope.object;
   checkSpec(machine.spec);
-  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(waitForOwners(scope)));
-  installerFor(machine.spec.installImage).validateFormat(bootstrapData.format);
+  const owners = waitForOwners(scope);
+  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
+  installerFor(machine.spec.installImage).validateBootstrapData(bootstrapData, owners.hetznerCluster);
   const setHostSpec = hostSpecFor(scope);
   const choice = await chooseHost(scope, accounts, intended);
   if (choice instanceof Waiting) {

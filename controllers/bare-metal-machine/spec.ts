@@ -10,6 +10,7 @@ type Spec = HetznerBareMetalMachine['spec'];
 
 /** A host name's limit, and that of the label which the kubelet makes of it. */
 const MAX_NODE_NAME_LENGTH = 63;
+const DEFAULT_SSH_PORT = 22;
 
 export function checkSpec({ installImage, hostSelector, sshSpec }: Spec): void {
   installerFor(installImage).validate();
@@ -31,5 +32,8 @@ export function overriddenFields({ installImage, sshSpec }: Spec): string[] {
   const { portAfterCloudInit, portAfterInstallImage } = sshSpec ?? {};
   const isPortIgnored = portAfterCloudInit && portAfterCloudInit !== portAfterInstallImage;
   const ports = isPortIgnored ? ['spec.sshSpec.portAfterCloudInit gives way to portAfterInstallImage'] : [];
+  if (installImage.diskImage && (portAfterInstallImage ?? DEFAULT_SSH_PORT) !== DEFAULT_SSH_PORT) {
+    ports.push('spec.sshSpec.portAfterInstallImage has no effect: the operator never logs in to a whole-disk image');
+  }
   return [...installerFor(installImage).ignoredFields(), ...ports];
 }

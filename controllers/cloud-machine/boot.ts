@@ -12,7 +12,7 @@ export async function waitForBoot(context: Context, owners: Owners, server: Serv
   const { scope } = context;
   const { status } = scope;
   const isNew = !hasBooted(status, owners.machine);
-  if (isNew && scope.object.spec.imageURL) await installImage(context, owners, server);
+  if (isNew) await installImage(context, owners, server);
   if (isNew && server.status !== 'running') await waitForFirstBoot(context, server);
 
   setBootState(scope, 'OperatingSystemRunning');

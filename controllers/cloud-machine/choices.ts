@@ -1,6 +1,7 @@
 import { isIPv4 } from 'node:net';
 import { crc32 } from 'node:zlib';
 import type { Machine } from '../../api/cluster-api.ts';
+import { architectureOfImage, type DiskImage } from '../../api/disk-image.ts';
 import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
@@ -60,6 +61,7 @@ export function choosePublicNet(
 export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, location: string): ServerType[] {
   const fallbacks = (spec.fallbackTypes ?? []).map((name) => typeNamed(types, name, 'spec.fallbackTypes'));
   const wanted = [...new Set([typeNamed(types, spec.type, 'spec.type'), ...fallbacks])];
+  if (spec.diskImage) for (const type of wanted) checkArchitecture(spec.diskImage, type);
   const offered = wanted.filter(({ locations }) =>
     locations.some((offer) => offer.name === location && !isWithdrawn(offer)),
   );
@@ -69,6 +71,16 @@ export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, locati
   if (offered.length > 0) return inStock.length > 0 ? inStock : offered;
   const cure = 'add spec.fallbackTypes, or choose another type or failure domain';
   throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${spec.type} in ${location}: ${cure}`);
+}
+
+function checkArchitecture(image: DiskImage, { name, architecture }: ServerType): void {
+  const [wanted, found] = [architectureOfImage(image), architecture === 'arm' ? 'arm64' : 'amd64'];
+  if (!wanted || wanted === found) return;
+  const cure = 'roll out a machine whose image, type and fallbackTypes agree';
+  throw new Stalled(
+    'DiskImageUnsuitable',
+    `spec.diskImage is for ${wanted}, and the type ${name} is ${found}: ${cure}`,
+  );
 }
 
 /** An ID wins over a name or label, and those over a description. */

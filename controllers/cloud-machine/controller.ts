@@ -15,7 +15,7 @@ import { finalize } from './delete.ts';
 import { attachToNetwork, syncLabels } from './drift.ts';
 import { noteCreateAction } from './failed-create.ts';
 import { existingServer } from './lookup.ts';
-import { wantedSshKeys } from './plan.ts';
+import { wantedSshKeys } from './ssh-keys.ts';
 import { reportServer } from './status.ts';
 
 export function cloudMachineController(services: Services): Controller<HCloudMachine> {

@@ -1,12 +1,14 @@
 import { join } from 'node:path';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
-import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { type BootstrapData, readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
+import { diskImage } from '../../domain/install/disk-image.ts';
 import { imageCommand } from '../../domain/install/image-command.ts';
-import { type InstallTarget, runInstall } from '../../domain/install/installer.ts';
+import { type Installer, type InstallTarget, runInstall } from '../../domain/install/installer.ts';
 import { readProgram } from '../../domain/install/programs.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
 import { type RescueSystem, reasonFor } from '../../domain/install/rescue-job.ts';
+import { addressesOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { runOn } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, probeHostKey } from '../../hetzner/ssh.ts';
@@ -15,9 +17,10 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { type Context, changeServer, powerOn } from './context.ts';
 import { watchClosely } from './polling.ts';
 import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey } from './rescue.ts';
+import { sshKeysFor } from './ssh-keys.ts';
 import { failInstall, setBootState } from './status.ts';
 
-// `imageURL`: the server is created switched off, boots into rescue, has the image written, and is rebooted.
+// `diskImage` and `imageURL`: the server is created switched off, boots into rescue, has the image written, and is rebooted.
 
 /** `written`, then `rebooted`. */
 const STEP_ANNOTATION = 'capi.syself.com/image-install';
@@ -27,20 +30,32 @@ export const PLACEHOLDER_IMAGE = 'ubuntu-24.04';
 /** On a server from its creation until it has its image. No other server is ever overwritten. */
 const BLANK_LABEL = 'capi.syself.com/awaits-image';
 
+/** Undefined for a machine that boots one of the project's images. */
+export function installerOf({ spec }: HCloudMachine): Installer<InstallTarget> | undefined {
+  const { imageURL: url, imageURLCommand } = spec;
+  if (spec.diskImage) return diskImage(spec.diskImage, 'spec.diskImage');
+  return url ? imageCommand({ image: { url }, imageURLCommand }, 'spec.imageURLCommand') : undefined;
+}
+
 /** Checks all that the install will need, and gives what is different about the request. */
 export async function blankServer(
   context: Context,
+  bootstrapData: BootstrapData,
   { labels }: Pick<ServerRequest, 'labels'>,
 ): Promise<Partial<ServerRequest>> {
-  const { scope, settings } = context;
-  await readProgram(join(settings.commandFolder, scope.object.spec.imageURLCommand ?? ''), 'spec.imageURLCommand');
+  const { scope, settings, cluster } = context;
+  const { imageURLCommand } = scope.object.spec;
+  installerOf(scope.object)?.validateBootstrapData(bootstrapData, cluster);
+  if (imageURLCommand) await readProgram(join(settings.commandFolder, imageURLCommand), 'spec.imageURLCommand');
   await storedRescueKey(context);
   return { start_after_create: false, labels: { ...labels, [BLANK_LABEL]: 'true' } };
 }
 
-/** Returns once the server has been given its image. */
+/** Returns once the server has been given its image, if it is to get one. */
 export async function installImage(context: Context, owners: Owners, server: Server): Promise<void> {
   const { scope } = context;
+  const installer = installerOf(scope.object);
+  if (!installer) return;
   const step = scope.object.metadata.annotations?.[STEP_ANNOTATION];
   if (!server.labels[BLANK_LABEL]) {
     if (step || !UNFINISHED.includes(scope.status.bootState ?? '')) return;
@@ -54,7 +69,7 @@ export async function installImage(context: Context, owners: Owners, server: Ser
   if (server.locked || !['off', 'running'].includes(server.status)) await waitForHetzner(context, server);
   if (!step) {
     if (server.status === 'off') await bootIntoRescue(context, owners, server);
-    await writeImage(context, owners, server).catch((error: unknown) => {
+    await writeImage(context, owners, server, installer).catch((error: unknown) => {
       if (!(error instanceof HostKeyMismatch)) throw error;
       return failInstall(context, owners, 'ImageInstallInterrupted', `In mid-install, ${error.message}`);
     });
@@ -84,30 +99,53 @@ async function bootIntoRescue(context: Context, owners: Owners, server: Server):
   await powerOn(context, server);
 }
 
-async function writeImage(context: Context, owners: Owners, server: Server): Promise<void> {
+async function writeImage(
+  context: Context,
+  owners: Owners,
+  server: Server,
+  installer: Installer<InstallTarget>,
+): Promise<void> {
   const { scope, settings } = context;
-  const { imageURL, imageURLCommand } = scope.object.spec;
+  const { spec } = scope.object;
   const shell = await rescueShell(context, owners, server);
   const bootstrapSecret = waitForBootstrapSecret(owners);
+  const imageURL = spec.diskImage?.url.trim() ?? spec.imageURL;
   const rescue: RescueSystem = {
     shell,
     settings,
-    beforeOutsideWrite: () => scope.beforeOutsideWrite(),
+    async beforeOutsideWrite() {
+      const { name } = await runOn(shell, { text: 'section name; cat /proc/sys/kernel/hostname' });
+      if (name !== 'rescue')
+        await failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
+      await scope.beforeOutsideWrite();
+    },
     redact: (output) => redactInstall(scope, { bootstrapSecret, imageURL, login: settings }, output),
   };
-  const target = async (): Promise<InstallTarget> => {
-    const { name } = await runOn(shell, { text: 'section name; cat /proc/sys/kernel/hostname' });
-    if (name !== 'rescue')
-      await failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
-    const { text: bootstrapData } = await readBootstrapSecret(scope, bootstrapSecret);
-    return { hostName: server.name, bootstrapData, disks: { names: ['sda'] } };
-  };
-  const installer = imageCommand({ image: { url: imageURL }, imageURLCommand }, 'spec.imageURLCommand');
-  const { failure } = await runInstall(rescue, installer, target).catch((error: unknown) => {
+  try {
+    const target = targetOf(context, server, await readBootstrapSecret(scope, bootstrapSecret));
+    await installer.prepare(rescue, target);
+    const { failure } = await runInstall(rescue, installer, async () => target);
+    if (failure) await failInstall(context, owners, reasonFor(failure), `The install failed: ${failure.message}`);
+  } catch (error) {
     if (error instanceof Waiting) setBootState(scope, 'RunningImageCommand');
     throw error;
-  });
-  if (failure) await failInstall(context, owners, reasonFor(failure), `The install failed: ${failure.message}`);
+  }
+}
+
+function targetOf(context: Context, server: Server, bootstrapData: BootstrapData): InstallTarget {
+  const { ipv4, privateIP } = addressesOf(server, networkIDOf(context.cluster));
+  return {
+    hostName: server.name,
+    bootstrapData,
+    disks: { names: ['sda'] },
+    metaData: {
+      'instance-id': String(server.id),
+      'local-hostname': server.name,
+      public_ipv4: ipv4,
+      private_ipv4: privateIP,
+    },
+    identity: async () => ({ authorizedKeys: (await sshKeysFor(context)).map((key) => key.public_key) }),
+  };
 }
 
 async function leaveRescue(context: Context, server: Server): Promise<void> {

@@ -1,17 +1,15 @@
-import { readCredentials } from '../../domain/accounts/accounts.ts';
-import { optionalValue } from '../../domain/accounts/secrets.ts';
-import { chooseFrom, chooseSshKeys } from '../../domain/catalogue/choices.ts';
+import { chooseFrom } from '../../domain/catalogue/choices.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
-import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import { inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
-import { blankServer, PLACEHOLDER_IMAGE } from './image-install.ts';
+import { blankServer, installerOf, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
+import { sshKeysFor } from './ssh-keys.ts';
 import { checkImageReads, userDataOf } from './user-data.ts';
 
 /** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */
@@ -30,7 +28,9 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     ssh_keys: (await sshKeysFor(context)).map(({ id }) => id),
   };
   const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
-  const start = machine.spec.imageURL ? await blankServer(context, common) : { user_data: userDataOf(bootstrapData) };
+  const start = installerOf(machine)
+    ? await blankServer(context, bootstrapData, common)
+    : { user_data: userDataOf(bootstrapData) };
   const { syncPeriodMs } = settings;
   const types = await chooseFrom(scope, project.serverTypes, syncPeriodMs, (all) =>
     chooseTypes(all, machine, location),
@@ -67,20 +67,4 @@ async function placementGroupFor({ scope, cluster, project }: Context): Promise<
     'PlacementGroupFull',
     `The placement group "${name}" has its ${MAX_SERVERS_PER_GROUP} servers: ${cure}`,
   );
-}
-
-/** The machine's keys, or else the cluster's, and the one that the credentials Secret names. */
-export async function wantedSshKeys({ scope, cluster }: Context): Promise<{ name: string; fingerprint?: string }[]> {
-  const { hetznerSecretRef, sshKeys } = cluster.spec;
-  const { sshKeys: own = [] } = scope.object.spec;
-  const keys = own.length > 0 ? own : (sshKeys.hcloud ?? []);
-  const name = optionalValue(await readCredentials(scope, hetznerSecretRef), hetznerSecretRef.key.sshKey);
-  return name && !keys.some((key) => key.name === name) ? [...keys, { name }] : keys;
-}
-
-async function sshKeysFor(context: Context): Promise<SshKey[]> {
-  const { scope, project, settings } = context;
-  const wanted = await wantedSshKeys(context);
-  if (wanted.length === 0) return [];
-  return chooseFrom(scope, project.sshKeys, settings.syncPeriodMs, (stored) => chooseSshKeys(stored, wanted));
 }

@@ -60,7 +60,7 @@ function rescueKey({ scope, cluster }: Context): Promise<NamedKeyPair> {
   if (reference) return readKeyPair(scope, reference, RESCUE_KEY_FIELD);
   throw new Stalled(
     'SSHKeyNotFound',
-    `spec.imageURL needs a key for the rescue system: set ${RESCUE_KEY_FIELD} on the HetznerCluster`,
+    `An image is written from the rescue system, which needs a key: set ${RESCUE_KEY_FIELD} on the HetznerCluster`,
   );
 }
 

@@ -4,9 +4,9 @@ import { Stalled } from '../../operator/outcomes.ts';
 
 const MAX_BYTES = 32 * 1024;
 
-/** User data is text. An archive that is too large unpacked goes as base64, which only cloud-init decodes. */
+/** User data is text. An archive that is too large unpacked goes as base64, which cloud-init and Talos decode. */
 export function userDataOf({ bytes, text, isGzipped, format }: BootstrapData): string {
-  const packed = isGzipped && format === DEFAULT_FORMAT ? [bytes.toString('base64')] : [];
+  const packed = isGzipped && [DEFAULT_FORMAT, 'talos'].includes(format) ? [bytes.toString('base64')] : [];
   const forms = [text, ...packed];
   const fitting = forms.find((form) => Buffer.byteLength(form) <= MAX_BYTES);
   if (fitting) return fitting;

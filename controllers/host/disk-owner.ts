@@ -15,7 +15,7 @@ export async function markOf(host: HostScope): Promise<NodeMark> {
     node: nodeName,
     machine: `${machine.metadata.namespace}/${machine.metadata.name}`,
     bootstrapDataSha256: createHash('sha256')
-      .update(await host.bootstrapData())
+      .update((await host.bootstrapData()).text)
       .digest('hex'),
   };
 }
@@ -38,15 +38,17 @@ function servesAnother(host: HostScope, system: System, mark: NodeMark): boolean
   return Boolean(system.mark) || system.hasKubeletCredentials || (system.hasMarkFolder && !hasBegunInstall(host));
 }
 
-/** The host keys of the present install, if that has booted and joined while the record knew nothing of it. */
+/** The host keys of the present install, if that may have joined while the record knew nothing of it. */
 export async function hostKeysOfJoinedInstall(
   host: HostScope,
   { volumes }: Examination,
 ): Promise<string[] | undefined> {
   const mark = await markOf(host);
+  // A disk image may keep its credentials where we cannot see them.
+  const mayHaveJoined = (system: System): boolean => system.hasKubeletCredentials || system.isDiskImage;
   const joined = volumes.find(
     ({ system }) =>
-      system?.hasKubeletCredentials && isPresentInstall(host, system, mark) && !isEarlierInstall(host, system),
+      system && mayHaveJoined(system) && isPresentInstall(host, system, mark) && !isEarlierInstall(host, system),
   );
   return joined?.system?.hostKeys;
 }

@@ -5,8 +5,8 @@ import type { HostRecord } from '../../api/host-record.ts';
 import type { InstallImage } from '../../api/install-image.ts';
 import { ABANDON_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
-import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
-import { clusterOf } from '../../domain/clusters/owners.ts';
+import { type BootstrapData, readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { clusterNameOf, clusterOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
@@ -22,6 +22,7 @@ import type { Shell } from '../../hetzner/host-shell.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
+import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
 import { findServer } from './listing.ts';
 
 /** What the machine that holds a host has asked for. */
@@ -90,11 +91,10 @@ export class HostScope {
     );
   }
 
-  /** Unpacked, since scripts carry text. */
-  async bootstrapData(): Promise<string> {
-    const { format, text } = await readBootstrapSecret(this.scope, this.record.userData?.name ?? '');
-    this.waitForConsumer().installer.validateFormat(format);
-    return text;
+  async bootstrapData(): Promise<BootstrapData> {
+    const data = await readBootstrapSecret(this.scope, this.record.userData?.name ?? '');
+    this.waitForConsumer().installer.validateBootstrapData(data, this.cluster);
+    return data;
   }
 
   /** The WWNs to install on. */
@@ -133,6 +133,10 @@ export class HostScope {
 
   robotOf(cluster: HetznerCluster): Promise<RobotAccount> {
     return this.#services.accounts.robot(this.scope, cluster.spec.hetznerSecretRef);
+  }
+
+  workloadCluster(): Promise<WorkloadCluster> {
+    return this.#services.workloadClusters.connect(this.scope, clusterNameOf(this.waitForConsumer().machine) ?? '');
   }
 
   assertNotInMaintenance(): void {
@@ -192,7 +196,8 @@ export class HostScope {
   /** What the server printed, with nothing in it of the secrets that it was given. */
   redact(output: string): Promise<string> {
     const { userData, installImage } = this.record;
-    const install = { bootstrapSecret: userData?.name, imageURL: installImage?.image.url, login: this.settings };
+    const imageURL = (installImage?.diskImage ?? installImage?.image)?.url?.trim();
+    const install = { bootstrapSecret: userData?.name, imageURL, login: this.settings };
     return redactInstall(this.scope, install, output);
   }
 

@@ -12,7 +12,7 @@ export interface BootstrapData {
   isGzipped: boolean;
   /** The value, unpacked and with no byte order mark. */
   text: string;
-  /** The key `format`, in lower case. Cluster API knows `cloud-config` and `ignition`; a provider may write others. */
+  /** The key `format`, in lower case. Cluster API knows `cloud-config` and `ignition`; a provider may write others. Talos's writes none, so its data counts as `talos` by its content. */
   format: string;
 }
 
@@ -35,6 +35,11 @@ function unpack(secret: Secret, archive: Buffer): Buffer {
   }
 }
 
+function isForTalos(text: string): boolean {
+  const isForCloudInit = /^\s*(#cloud-config|## template|#!|Content-Type)/i.test(text);
+  return !isForCloudInit && /^machine:/m.test(text) && /^version: *["']?v1alpha1\b/m.test(text);
+}
+
 export function bootstrapDataIn(secret: Secret): BootstrapData {
   const bytes = Buffer.from(secret.data?.value ?? '', 'base64');
   const isGzipped = bytes.subarray(0, GZIP_MAGIC.length).equals(GZIP_MAGIC);
@@ -45,7 +50,7 @@ export function bootstrapDataIn(secret: Secret): BootstrapData {
   }
   const text = new TextDecoder().decode(content);
   if (!text.trim()) throw invalid(secret, 'is blank: have the bootstrap data written there');
-  const format = secretText(secret, 'format')?.trim().toLowerCase() || DEFAULT_FORMAT;
+  const format = secretText(secret, 'format')?.trim().toLowerCase() || (isForTalos(text) ? 'talos' : DEFAULT_FORMAT);
   return { bytes, isGzipped, text, format };
 }
 

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import { type Architecture, architectureOfImage } from '../../api/disk-image.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { CLUSTER_NAME_LABEL, PAUSED_ANNOTATION, REINSPECT_ANNOTATION, WATCH_FILTER_LABEL } from '../../api/names.ts';
@@ -6,6 +7,7 @@ import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { namesHost, runsOn } from './claims.ts';
 import { faultOf, isSetAside } from './faults.ts';
+import { architectureOf } from './labels.ts';
 import { locationOf } from './listing.ts';
 import { poolOf } from './pools.ts';
 import { isUnderRepair, recordOf, stateOf } from './record.ts';
@@ -18,6 +20,16 @@ export interface Candidate {
   host: HetznerBareMetalHost;
   server: RobotServer;
 }
+
+const ARCHITECTURE_OF_LINE: Record<string, Architecture> = {
+  AX: 'amd64',
+  DX: 'amd64',
+  EX: 'amd64',
+  GEX: 'amd64',
+  PX: 'amd64',
+  SX: 'amd64',
+  RX: 'arm64',
+};
 
 export const UNSELECTED = 'not matching spec.hostSelector';
 export const UNLISTED = "not listed in the cluster's Robot account";
@@ -50,7 +62,22 @@ function mismatchOf(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine
   if (filter !== undefined && filter !== machine.metadata.labels?.[WATCH_FILTER_LABEL]) {
     return 'with another watch-filter label';
   }
-  return mightSuit(host, machine.spec.installImage) ? undefined : 'with rootDeviceHints that do not suit swraid';
+  if (!mightSuit(host, machine.spec.installImage)) return 'with rootDeviceHints that do not suit swraid';
+  return architectureMismatchOf(host, machine, host.status?.robot?.product);
+}
+
+/** Until a host's hardware has been read, Robot's name for its product may tell. */
+export function architectureMismatchOf(
+  host: HetznerBareMetalHost,
+  machine: HetznerBareMetalMachine,
+  product = '',
+): string | undefined {
+  const { diskImage } = machine.spec.installImage;
+  const wanted = diskImage && architectureOfImage(diskImage);
+  const found =
+    architectureOf(recordOf(host).hardwareDetails ?? {}) ?? ARCHITECTURE_OF_LINE[/^[A-Z]+/.exec(product)?.[0] ?? ''];
+  if (!wanted || !found || wanted === found) return undefined;
+  return `needing an image for ${found} in spec.installImage.diskImage, not one for ${wanted}`;
 }
 
 /** Why the machine cannot have a host that its selector matches. `rivals` are other machines that may name it. */

@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import type { InstallImage } from '../../api/install-image.ts';
+import type { ArchiveInstall } from '../../api/install-image.ts';
 import { imageCommandJob } from '../../hetzner/host-commands.ts';
 import { registryTokenFor } from '../../hetzner/registry-login.ts';
 import type { Installer, InstallTarget } from './installer.ts';
@@ -7,7 +7,7 @@ import { invalidField } from './installimage-rules.ts';
 import { readProgram } from './programs.ts';
 import type { InstallSettings } from './rescue-job.ts';
 
-type Spec = Pick<InstallImage, 'image' | 'imageURLCommand'> & Partial<InstallImage>;
+type Spec = Pick<ArchiveInstall, 'image' | 'imageURLCommand'> & Partial<ArchiveInstall>;
 
 const LAYOUT_FIELDS = ['partitions', 'logicalVolumeDefinitions', 'btrfsDefinitions'] as const;
 
@@ -20,7 +20,7 @@ export function imageCommand(spec: Spec, field: string): Installer<InstallTarget
       if (spec.image.sha256)
         throw invalidField('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
     },
-    validateFormat: () => {},
+    validateBootstrapData: () => {},
     ignoredFields() {
       const layout = LAYOUT_FIELDS.filter((name) => spec[name]?.length).join(' and ');
       return [
@@ -32,11 +32,11 @@ export function imageCommand(spec: Spec, field: string): Installer<InstallTarget
     prepare: ({ settings }) => read(settings),
     problemOn: () => undefined,
     diskUse: () => ({ volumeGroups: [], needsHealthyDisks: false, arrangesBoot: true }),
-    job: async ({ hostName, bootstrapData, disks, vlan, failover }, settings) =>
+    job: async ({ hostName, bootstrapData, disks, vlan, failover }, { settings }) =>
       imageCommandJob({
         program: await read(settings),
         imageURL: spec.image.url?.trim() ?? '',
-        bootstrapData,
+        bootstrapData: bootstrapData.text,
         hostName,
         disks: 'wwns' in disks ? { ...disks, passAs: spec.deviceStringType || 'short' } : disks,
         environment: {

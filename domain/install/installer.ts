@@ -1,29 +1,34 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { InstallImage } from '../../api/install-image.ts';
 import type { FailoverAddress } from '../../hetzner/failover-unit.ts';
 import type { VlanInterface } from '../../hetzner/installed-system.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import type { Script } from '../../hetzner/ssh.ts';
+import type { BootstrapData } from '../clusters/bootstrap-data.ts';
+import { diskImage } from './disk-image.ts';
 import { imageCommand } from './image-command.ts';
 import { installimage } from './installimage.ts';
 import type { Problem, ServerFacts } from './installimage-rules.ts';
-import { type InstallSettings, type RescueSystem, runJob } from './rescue-job.ts';
+import { type RescueSystem, runJob } from './rescue-job.ts';
 
 /** The server to install on, and what its system is to be given. */
 export interface InstallTarget {
   hostName: string;
-  bootstrapData: string;
+  bootstrapData: BootstrapData;
   /** A cloud server's disk has a fixed name. A dedicated server's go by WWN. */
   disks: { names: string[] } | { wwns: string[] };
   vlan?: VlanInterface;
   /** For a control plane of a cluster with `controlPlaneFailoverIP`. */
   failover?: FailoverAddress;
+  metaData: Record<string, string | undefined>;
+  /** For an installer that puts SSH keys, and our mark, on the system. */
+  identity(): Promise<{ authorizedKeys: string[]; mark?: NodeMark }>;
 }
 
 export interface DedicatedTarget extends InstallTarget {
   disks: { wwns: string[] };
-  metaData: Record<string, string | undefined>;
-  /** For an installer that puts our SSH key and our mark on the system. The host records that it does. */
-  identity(): Promise<{ authorizedKey: string; mark: NodeMark }>;
+  /** The host records that it was asked. */
+  identity(): Promise<{ authorizedKeys: string[]; mark: NodeMark }>;
 }
 
 /** What the checks before an install need to know of the way that it treats the disks. */
@@ -41,20 +46,27 @@ export interface Installer<Target = DedicatedTarget> {
   /** Before a claim: throws for what no host could install. */
   validate(): void;
   /** Before a claim and before a reboot: throws for bootstrap data that it cannot deliver. */
-  validateFormat(format: string): void;
+  validateBootstrapData(data: BootstrapData, cluster: HetznerCluster): void;
   /** A sentence for each field that it does not use. */
   ignoredFields(): string[];
   /** Before a disk is touched: throws until all that it needs is at hand. */
-  prepare(rescue: RescueSystem): Promise<unknown>;
+  prepare(rescue: RescueSystem, target: Pick<InstallTarget, 'disks' | 'bootstrapData'>): Promise<unknown>;
   /** Before a disk is touched: which field does not suit this server, and why. */
   problemOn(server: ServerFacts): Problem | undefined;
   diskUse(): DiskUse;
   /** The job that writes the system. It may print the system's host keys. */
-  job(target: Target, settings: InstallSettings): Promise<Script>;
+  job(target: Target, rescue: RescueSystem): Promise<Script>;
+  /**
+   * For a system that we wait for and never log in to: whether it shows at this address that it has taken its bootstrap
+   * data. If not, its Node is waited for.
+   */
+  showsFirstBoot?(address: string, data: BootstrapData): Promise<boolean>;
 }
 
 export function installerFor(spec: InstallImage): Installer {
-  return spec.imageURLCommand ? imageCommand(spec, 'installImage.imageURLCommand') : installimage(spec);
+  if (spec.diskImage) return diskImage(spec.diskImage, 'installImage.diskImage');
+  const archive = { image: {}, partitions: [], ...spec };
+  return spec.imageURLCommand ? imageCommand(archive, 'installImage.imageURLCommand') : installimage(archive);
 }
 
 /** Throws until the job that writes the system has ended. */
@@ -63,6 +75,6 @@ export function runInstall<Target>(
   installer: Installer<Target>,
   target: () => Promise<Target>,
 ): ReturnType<typeof runJob> {
-  const script = async (): Promise<Script> => installer.job(await target(), rescue.settings);
+  const script = async (): Promise<Script> => installer.job(await target(), rescue);
   return runJob(rescue, { name: 'install', waiting: ['Installing', 'Installing the image'], script });
 }

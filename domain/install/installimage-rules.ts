@@ -1,4 +1,4 @@
-import type { InstallImage } from '../../api/install-image.ts';
+import type { ArchiveInstall } from '../../api/install-image.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
 // What installimage refuses, after `validate_vars` in its functions.sh. Left to it, the server is in rescue by then.
@@ -47,7 +47,7 @@ function mebibytes(size: string): number {
   return Number(number) * (MIB_PER_UNIT[unit] ?? 1);
 }
 
-function partitionsOf({ partitions }: InstallImage): Entry[] {
+function partitionsOf({ partitions }: ArchiveInstall): Entry[] {
   return partitions.map(({ mount, fileSystem, size }, index) => ({
     field: `partitions[${index}]`,
     mount: mount.trim(),
@@ -56,7 +56,7 @@ function partitionsOf({ partitions }: InstallImage): Entry[] {
   }));
 }
 
-function logicalVolumesOf({ logicalVolumeDefinitions = [] }: InstallImage): (Entry & { group: string })[] {
+function logicalVolumesOf({ logicalVolumeDefinitions = [] }: ArchiveInstall): (Entry & { group: string })[] {
   return logicalVolumeDefinitions.map(({ vg, mount, filesystem, size }, index) => ({
     field: `logicalVolumeDefinitions[${index}]`,
     group: vg.trim(),
@@ -66,7 +66,7 @@ function logicalVolumesOf({ logicalVolumeDefinitions = [] }: InstallImage): (Ent
   }));
 }
 
-function subvolumesOf({ btrfsDefinitions = [] }: InstallImage): { field: string; volume: string; mount: string }[] {
+function subvolumesOf({ btrfsDefinitions = [] }: ArchiveInstall): { field: string; volume: string; mount: string }[] {
   return btrfsDefinitions.map(({ volume, mount }, index) => ({
     field: `btrfsDefinitions[${index}]`,
     volume: volume.trim(),
@@ -75,11 +75,11 @@ function subvolumesOf({ btrfsDefinitions = [] }: InstallImage): { field: string;
 }
 
 /** How many disks' worth of space the array has. */
-function stripesOf({ swraid, swraidLevel }: InstallImage, disks: number): number {
+function stripesOf({ swraid, swraidLevel }: ArchiveInstall, disks: number): number {
   return swraid ? { 0: disks, 1: 1, 5: disks - 1, 6: disks - 2, 10: Math.floor(disks / 2) }[swraidLevel] : 1;
 }
 
-function mebibytesPerDisk(spec: InstallImage, { mount, size }: Entry, disks: number): number {
+function mebibytesPerDisk(spec: ArchiveInstall, { mount, size }: Entry, disks: number): number {
   const isMirrored = ['/boot', '/boot/efi'].includes(mount) || (mount === 'swap' && spec.swraidLevel !== 0);
   return Math.floor(mebibytes(size) / (isMirrored ? 1 : stripesOf(spec, disks)));
 }
@@ -92,7 +92,7 @@ function* imageProblems(file: string, field: string): Problems {
   }
 }
 
-function* partitionProblems(spec: InstallImage, file: string, disks: number): Problems {
+function* partitionProblems(spec: ArchiveInstall, file: string, disks: number): Problems {
   const partitions = partitionsOf(spec);
   const { distribution = '', version } = factsOf(file);
   const isCentosWithoutBtrfs = distribution === 'centos' && (version < 62 || (version >= 80 && version !== 610));
@@ -127,7 +127,7 @@ function* partitionProblems(spec: InstallImage, file: string, disks: number): Pr
   }
 }
 
-function* logicalVolumeProblems(spec: InstallImage, file: string): Problems {
+function* logicalVolumeProblems(spec: ArchiveInstall, file: string): Problems {
   const volumes = logicalVolumesOf(spec);
   const groups = partitionsOf(spec).filter(({ mount }) => mount === 'lvm');
   if (groups.length > 0 && volumes.length === 0)
@@ -151,7 +151,7 @@ function* logicalVolumeProblems(spec: InstallImage, file: string): Problems {
   }
 }
 
-function* subvolumeProblems(spec: InstallImage): Problems {
+function* subvolumeProblems(spec: ArchiveInstall): Problems {
   const subvolumes = subvolumesOf(spec);
   const volumes = partitionsOf(spec).filter(({ mount }) => mount.startsWith('btrfs.'));
   for (const { field, volume, mount } of subvolumes) {
@@ -166,7 +166,7 @@ function* subvolumeProblems(spec: InstallImage): Problems {
   }
 }
 
-function* mountProblems(spec: InstallImage): Problems {
+function* mountProblems(spec: ArchiveInstall): Problems {
   const [partitions, volumes] = [partitionsOf(spec), logicalVolumesOf(spec)];
   const mounted = [
     ...partitions.filter(({ mount }) => !['lvm', 'swap', 'none'].includes(mount)),
@@ -189,7 +189,7 @@ function* mountProblems(spec: InstallImage): Problems {
 }
 
 /** What no server could install, even with the fewest disks that it may have. */
-export function* problemsOnAnyServer(spec: InstallImage, file: string, fewestDisks: number): Problems {
+export function* problemsOnAnyServer(spec: ArchiveInstall, file: string, fewestDisks: number): Problems {
   yield* imageProblems(file, imageFieldOf(spec));
   yield* partitionProblems(spec, file, fewestDisks);
   yield* logicalVolumeProblems(spec, file);
@@ -197,11 +197,11 @@ export function* problemsOnAnyServer(spec: InstallImage, file: string, fewestDis
   yield* mountProblems(spec);
 }
 
-function imageFieldOf({ image }: InstallImage): string {
+function imageFieldOf({ image }: ArchiveInstall): string {
   return image.url && image.name ? 'image.name' : 'image.path';
 }
 
-export function* problemsOnServer(spec: InstallImage, file: string, server: ServerFacts): Problems {
+export function* problemsOnServer(spec: ArchiveInstall, file: string, server: ServerFacts): Problems {
   const { distribution = '', version, architecture } = factsOf(file);
   const partitions = partitionsOf(spec);
   const disks = server.sizesInBytes.length;

@@ -1,30 +1,27 @@
-import type { InstallImage } from '../../api/install-image.ts';
-import { ScriptFailed } from '../../hetzner/host-shell.ts';
+import type { ArchiveInstall } from '../../api/install-image.ts';
 import { type Image, imageJob } from '../../hetzner/images.ts';
 import { installJob } from '../../hetzner/installed-system.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { disksNeeded } from '../hosts/root-disks.ts';
 import type { Installer } from './installer.ts';
 import { ARCHIVE_ENDING, invalidField, problemsOnAnyServer, problemsOnServer } from './installimage-rules.ts';
-import { type RescueSystem, reasonFor, runJob } from './rescue-job.ts';
-
-const IMAGE_RETRY_MS = 5 * 60_000;
+import { fetchImage } from './rescue-job.ts';
 
 /** Hetzner's own installer, which unpacks a tar archive. cloud-init runs the bootstrap data. */
-export function installimage(spec: InstallImage): Installer {
+export function installimage(spec: ArchiveInstall): Installer {
   return {
     validate() {
       layoutOf(spec);
       const [problem] = problemsOnAnyServer(spec, imageOf(spec).file, disksNeeded(spec));
       if (problem) throw invalidField(...problem);
     },
-    validateFormat(format) {
-      if (format !== 'ignition') return;
-      const cure =
-        'set the format to cloud-config, or write an image that reads Ignition with installImage.imageURLCommand';
+    validateBootstrapData({ format }) {
+      const system = { ignition: 'Ignition', talos: 'Talos' }[format];
+      if (!system) return;
+      const cure = `set the format to cloud-config, or write an image for ${system} with installImage.diskImage`;
       throw new Stalled(
         'BootstrapDataInvalid',
-        `The bootstrap data is for Ignition, which cloud-init cannot run: ${cure}`,
+        `The bootstrap data is for ${system}, which cloud-init cannot run: ${cure}`,
       );
     },
     ignoredFields() {
@@ -34,7 +31,8 @@ export function installimage(spec: InstallImage): Installer {
         `spec.installImage.image.${url && name ? 'path gives way to url and name' : 'url and name count only together, so path is used'}`,
       ];
     },
-    prepare: (rescue) => fetchImage(rescue, spec),
+    prepare: (rescue) =>
+      fetchImage(rescue, 'installImage.image', () => imageJob(rescue.shell, imageOf(spec), rescue.settings)),
     problemOn: (server) => problemsOnServer(spec, imageOf(spec).file, server).next().value,
     diskUse: () => ({
       layout: layoutOf(spec),
@@ -50,29 +48,12 @@ export function installimage(spec: InstallImage): Installer {
         wwns: target.disks.wwns,
         configuration: configurationFor(spec, target.hostName),
         postInstallScript: spec.postInstallScript ?? '',
-        userData: target.bootstrapData,
+        userData: target.bootstrapData.text,
         metaData: target.metaData,
         vlan: target.vlan,
         failover: target.failover,
       }),
   };
-}
-
-/** A bad image is the machine's fault, so the host is neither blamed nor rebooted for it. */
-async function fetchImage(rescue: RescueSystem, spec: InstallImage): Promise<void> {
-  try {
-    const { failure } = await runJob(rescue, {
-      name: 'image',
-      waiting: ['DownloadingImage', 'Fetching and checking the image'],
-      script: () => imageJob(rescue.shell, imageOf(spec), rescue.settings),
-      retryMs: IMAGE_RETRY_MS,
-    });
-    if (failure) throw failure;
-  } catch (error) {
-    if (!(error instanceof ScriptFailed)) throw error;
-    const cure = "Check the machine's installImage.image; no disk has been touched";
-    throw new Stalled(reasonFor(error), `${await rescue.redact(error.message)}. ${cure}`, IMAGE_RETRY_MS);
-  }
 }
 
 /** installimage has no quoting, and hands values to its shell, so only plain words get through. */
@@ -84,7 +65,7 @@ function word(field: string, text: string): string {
   return trimmed;
 }
 
-export function imageOf({ image: { path = '', url, name = '', sha256 } }: InstallImage): Image {
+export function imageOf({ image: { path = '', url, name = '', sha256 } }: ArchiveInstall): Image {
   if (!url || !name) return { file: word('image.path', path), sha256 };
   if (name.includes('/')) throw invalidField('image.name', 'must be a file name, with no folder');
   // installimage reads the distribution and the compression from the file's name.
@@ -104,7 +85,7 @@ function linesOf<T extends Record<string, string>>(
   );
 }
 
-function layoutOf(spec: InstallImage): string[] {
+function layoutOf(spec: ArchiveInstall): string[] {
   return [
     ...linesOf('PART', 'partitions', spec.partitions, ['mount', 'fileSystem', 'size']),
     ...linesOf('LV', 'logicalVolumeDefinitions', spec.logicalVolumeDefinitions, [
@@ -119,7 +100,7 @@ function layoutOf(spec: InstallImage): string[] {
 }
 
 /** All but the drives, which only the boot that installs can name. */
-export function configurationFor(spec: InstallImage, hostName: string): string {
+export function configurationFor(spec: ArchiveInstall, hostName: string): string {
   const lines = [
     // installimage takes the first line that starts with a key, so SWRAID must come before SWRAIDLEVEL.
     `SWRAID ${spec.swraid}`,

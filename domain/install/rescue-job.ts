@@ -3,7 +3,7 @@ import { type Job, readJob, startJob } from '../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { RegistryLogin } from '../../hetzner/registry-login.ts';
 import type { Script } from '../../hetzner/ssh.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 
 export interface InstallSettings extends RegistryLogin {
   /** How long an install, or the first boot's cloud-init, may take. */
@@ -32,6 +32,7 @@ interface JobPlan {
   retryMs?: number;
 }
 
+const IMAGE_RETRY_MS = 5 * 60_000;
 const SHORTEST_POLL_MS = 250;
 const LONGEST_POLL_MS = 15_000;
 
@@ -61,6 +62,23 @@ export async function runJob(rescue: RescueSystem, plan: JobPlan): Promise<Pick<
     job?.progress ? `${message}: ${await rescue.redact(job.progress)}` : message,
     job?.ageMs ?? 0,
   );
+}
+
+/** Throws until the image is at hand. A bad one is the machine's fault, so the server is neither blamed nor rebooted. */
+export async function fetchImage(rescue: RescueSystem, field: string, script: JobPlan['script']): Promise<void> {
+  try {
+    const { failure } = await runJob(rescue, {
+      name: 'image',
+      waiting: ['DownloadingImage', 'Fetching and checking the image'],
+      script,
+      retryMs: IMAGE_RETRY_MS,
+    });
+    if (failure) throw failure;
+  } catch (error) {
+    if (!(error instanceof ScriptFailed) || error.reason === 'DiskNotFound') throw error;
+    const cure = `Check the machine's ${field}; no disk has been touched`;
+    throw new Stalled(reasonFor(error), `${await rescue.redact(error.message)}. ${cure}`, IMAGE_RETRY_MS);
+  }
 }
 
 /** The server names the reason, so it may be one that we do not have. */

@@ -12,6 +12,7 @@ export const DATA_DISKS = ['0x5000c50000000001', '0x5000c50000000002'];
 export interface Hardware {
   /** `kvm`, or `tcg` for software emulation. */
   accelerator: string;
+  firmware: 'bios' | 'uefi';
   /** Holds a file for each disk. */
   folder: string;
   mac: string;
@@ -23,7 +24,7 @@ export function diskFile({ folder }: Hardware, wwn: string): string {
 }
 
 export function hardwareOptions(hardware: Hardware): string[] {
-  const { accelerator, mac, port } = hardware;
+  const { accelerator, firmware, mac, port } = hardware;
   const drive = (wwn: string, id: string): string[] => [
     '-drive',
     `if=none,id=${id},file=${diskFile(hardware, wwn)},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap`,
@@ -31,14 +32,16 @@ export function hardwareOptions(hardware: Hardware): string[] {
   return [
     // An install does one thing at a time, and a second emulated processor makes the first one slower.
     ['-accel', accelerator, '-cpu', accelerator === 'kvm' ? 'host' : 'qemu64', '-smp', '1', '-m', '3G'],
-    ['-machine', 'q35', '-nodefaults', '-display', 'none', '-bios', '/usr/share/ovmf/OVMF.fd'],
+    ['-machine', 'q35', '-nodefaults', '-display', 'none'],
+    firmware === 'uefi' ? ['-bios', '/usr/share/ovmf/OVMF.fd'] : [],
     // installimage sets up a machine that QEMU admits to in another way than a dedicated server.
     ['-smbios', 'type=1,manufacturer=Lab,product=Server', '-smbios', 'type=2,manufacturer=Lab,product=Board,version=1'],
     ['-netdev', `vde,id=cable,sock=${port.socket},port=${port.number}`],
     ['-device', `e1000e,netdev=cable,mac=${mac},romfile=`],
     ...SYSTEM_DISKS.flatMap((wwn, index) => [
       drive(wwn, `system${index}`),
-      ['-device', `nvme,drive=system${index},serial=S${index}`],
+      // A BIOS tries only its first disk.
+      ['-device', `nvme,drive=system${index},serial=S${index}${firmware === 'bios' ? `,bootindex=${index + 1}` : ''}`],
     ]),
     ['-device', 'virtio-scsi-pci'],
     ...DATA_DISKS.flatMap((wwn, index) => [

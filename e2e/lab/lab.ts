@@ -1,6 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { outputOf } from '../sandbox/command.ts';
 import type { Written } from '../sandbox/kubernetes/kube.ts';
@@ -8,22 +8,13 @@ import { infrastructure, withMachine } from '../sandbox/manifests.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
 import { sshSecret, type Tenant } from '../sandbox/tenant.ts';
 import { bootstrapDataFor } from './bootstrap-data.ts';
-import { startMirror } from './mirror.ts';
+import type { Hardware } from './hardware.ts';
+import { type Mirror, startMirror } from './mirror.ts';
 import { buildNetwork, PUBLIC } from './network.ts';
 import type { Shares } from './rescue.ts';
 import { EmulatedServer } from './server.ts';
 import { CLOUD_SSH_KEY, readTemplate, type Template } from './template.ts';
 import { discoveryOf, startWorkload } from './workload.ts';
-
-/** In place of the template's plain partitions: LVM is what makes installimage touch other disks. */
-const LVM_LAYOUT = {
-  partitions: [
-    { mount: '/boot/efi', fileSystem: 'esp', size: '256M' },
-    { mount: '/boot', fileSystem: 'ext4', size: '512M' },
-    { mount: 'lvm', fileSystem: 'vg0', size: 'all' },
-  ],
-  logicalVolumeDefinitions: [{ vg: 'vg0', name: 'root', mount: '/', filesystem: 'ext4', size: '6G' }],
-};
 
 export const POOL = 'workers';
 
@@ -33,23 +24,29 @@ export class Lab {
   tenant!: Tenant;
   server!: EmulatedServer;
   template!: Template;
-  #image = '';
+  mirror!: Mirror;
+  readonly shares: Shares;
+  /** Whom the system that runs now lets in with our key. */
+  user = 'root';
 
-  async start(accelerator: string, shares: Shares): Promise<void> {
-    const { sandbox } = this;
+  constructor(shares: Shares) {
+    this.shares = shares;
+  }
+
+  async start(machine: Pick<Hardware, 'accelerator' | 'firmware'>): Promise<void> {
+    const { sandbox, shares } = this;
     const { folder } = sandbox.surroundings;
     const port = await buildNetwork(folder);
-    const mirror = await startMirror(sandbox);
-    this.template = readTemplate(mirror);
-    this.#image = `/root/.oldroot/nfs/images/${readdirSync(shares.images)[0]}`;
-    await startWorkload(sandbox, mirror.version);
+    this.mirror = await startMirror(sandbox);
+    this.template = readTemplate(this.mirror);
+    await startWorkload(sandbox, this.mirror.version);
     await sandbox.start({ operator: { flags: ['--rescue-ssh-port=22', '--install-timeout=1h'] } });
     this.tenant = await sandbox.addTenant('default');
     await this.tenant.kube.apply(sshSecret('robot-ssh', this.tenant.osKey));
     this.tenant.cloud.sshKeys.add(CLOUD_SSH_KEY, this.tenant.osKey.public);
 
     const listing = this.tenant.listServer({ ipv4: PUBLIC.server });
-    this.server = new EmulatedServer(listing, { accelerator, folder, port, mac: '02:00:00:00:00:01' }, shares);
+    this.server = new EmulatedServer(listing, { ...machine, folder, port, mac: '02:00:00:00:00:01' }, shares);
     sandbox.onStop(() => this.server.powerOff());
     writeFileSync(join(folder, 'ssh-key'), this.tenant.osKey.private, { mode: 0o600 });
     const settings = [`HostName ${PUBLIC.server}`, 'User root', `IdentityFile ${join(folder, 'ssh-key')}`];
@@ -58,9 +55,8 @@ export class Lab {
   }
 
   /** One of the template's dedicated workers, with its Machine and bootstrap Secret. */
-  worker(name: string): Written[] {
+  worker(name: string, installImage: object): Written[] {
     const { machineSpec, kubeadmConfig } = this.template;
-    const installImage = { ...machineSpec.installImage, ...LVM_LAYOUT, image: { path: this.#image } };
     const bootstrapData = bootstrapDataFor(kubeadmConfig, discoveryOf(this.sandbox.workload));
     return withMachine(
       infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage, reuseHost: true }),
@@ -74,7 +70,9 @@ export class Lab {
   /** Runs a script in whichever system the server has booted, and gives what it prints. */
   onServer(script: string, ...words: string[]): Promise<string> {
     const configuration = join(this.sandbox.surroundings.folder, 'ssh-config');
-    return outputOf(['ssh', '-F', configuration, 'server', `set -- ${words.join(' ')}\n${script}`]);
+    const command = `set -- ${words.join(' ')}\n${script}`;
+    const asRoot = this.user === 'root' ? command : `sudo bash -c '${command.replaceAll("'", `'\\''`)}'`;
+    return outputOf(['ssh', '-F', configuration, '-l', this.user, 'server', asRoot]);
   }
 
   /** Returns when the user leaves it. */

@@ -1,17 +1,28 @@
-// run.sh starts this, in a network namespace of its own.
+// run.sh starts this for each play, in a network namespace of its own.
+import { join } from 'node:path';
+import type { Hardware } from './hardware.ts';
 import { Lab } from './lab.ts';
+import { playDiskImage } from './play-disk-image.ts';
+import { playInstallimage } from './play-installimage.ts';
 import { announce } from './progress.ts';
-import { playMainJob } from './steps.ts';
 
-const [accelerator = '', rescue = '', images = '', install = ''] = process.argv.slice(2);
+const [name = '', accelerator = '', rescue = '', images = '', install = ''] = process.argv.slice(2);
 const manner = accelerator === 'kvm' ? 'with KVM' : 'in software emulation';
 
-const lab = new Lab();
+const PLAYS: Record<string, [Hardware['firmware'], (lab: Lab) => Promise<void>]> = {
+  installimage: ['uefi', playInstallimage],
+  bios: ['bios', (lab) => playDiskImage(lab, join(images, 'debian-amd64.raw.zst'))],
+  uefi: ['uefi', (lab) => playDiskImage(lab, join(images, 'debian-amd64.qcow2'))],
+};
+
+const lab = new Lab({ rescue, images, install });
 try {
-  announce(`Starting Kubernetes, the operator and a simulated Robot. The server runs ${manner}.`);
-  await lab.start(accelerator, { rescue, images, install });
-  await playMainJob(lab);
-  announce(`All seven steps passed, ${manner}.`);
+  const [firmware, play] = PLAYS[name] ?? [];
+  if (!firmware || !play) throw new Error(`ONLY must name plays among ${Object.keys(PLAYS).join(', ')}`);
+  announce(`Starting Kubernetes, the operator and a simulated Robot for the play ${name}. The server runs ${manner}.`);
+  await lab.start({ accelerator, firmware });
+  await play(lab);
+  announce(`Every step of the play ${name} passed, ${manner}.`);
 } catch (error) {
   process.exitCode = 1;
   announce(`The lab failed. ${(error as Error).stack}`);

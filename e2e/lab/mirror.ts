@@ -1,15 +1,17 @@
-import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { outputOf } from '../sandbox/command.ts';
+import { sha256Of } from '../sandbox/dedicated/disk-images.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import { PUBLIC } from './network.ts';
 
 export interface Mirror {
   url: string;
   version: string;
+  /** Adds a file. */
+  offer(path: string, content: Buffer): { url: string; sha256: string };
 }
 
 /** Offers the Kubernetes programs on PATH to the server, laid out as the project's own downloads are. */
@@ -19,12 +21,17 @@ export async function startMirror(sandbox: Sandbox): Promise<Mirror> {
   for (const program of ['kubeadm', 'kubelet', 'kubectl']) {
     const content = readFileSync((await outputOf(['which', program])).trim());
     const path = `/${version}/bin/linux/amd64/${program}`;
-    files.set(path, content).set(`${path}.sha256`, createHash('sha256').update(content).digest('hex'));
+    files.set(path, content).set(`${path}.sha256`, sha256Of(content));
   }
   const server = createServer(({ url = '' }, response) => {
     response.writeHead(files.has(url) ? 200 : 404).end(files.get(url));
   });
   await once(server.listen(0, PUBLIC.gateway), 'listening');
   sandbox.onStop(() => server.close().closeAllConnections());
-  return { url: `http://${PUBLIC.gateway}:${(server.address() as AddressInfo).port}`, version };
+  const url = `http://${PUBLIC.gateway}:${(server.address() as AddressInfo).port}`;
+  const offer: Mirror['offer'] = (path, content) => {
+    files.set(path, content);
+    return { url: url + path, sha256: sha256Of(content) };
+  };
+  return { url, version, offer };
 }

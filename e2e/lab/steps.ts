@@ -1,7 +1,6 @@
 import assert from 'node:assert/strict';
 import { X509Certificate } from 'node:crypto';
-import { Machine } from '../../api/cluster-api.ts';
-import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { Secret } from '../../operator/objects.ts';
@@ -15,49 +14,26 @@ import fillDataDisks from './guest/fill-data-disks.sh';
 import importImages from './guest/import-images.sh';
 import { DATA_DISKS, SYSTEM_DISKS } from './hardware.ts';
 import { type Lab, POOL } from './lab.ts';
-import { announce, followHost, note, PATIENCE_MS } from './progress.ts';
+import { followHost, note, PATIENCE_MS } from './progress.ts';
 
-const MACHINE = 'first';
-const NODE = `bm-${MACHINE}`;
+// The steps that every play shares. Each is checked as well as shown.
+
+export const MACHINE = 'first';
+export const NODE = `bm-${MACHINE}`;
 const POD_IMAGE = 'localhost/busybox:lab';
 const GREETING = 'Hello over the VLAN';
-const POOL_LABEL = { 'baremetal-pool': 'workers' };
-const NEW_MACS = ['02:00:00:00:00:02', '02:00:00:00:00:03'] as const;
+export const POOL_LABEL = { 'baremetal-pool': 'workers' };
 
-/** The main job. Each step is checked as well as shown. */
-export async function playMainJob(lab: Lab): Promise<void> {
-  announce('1. A host with two system disks and two data disks is claimed.');
-  const digests = await fillDisks(lab);
-  await claim(lab);
-  announce('2. Rescue boots and is verified, the hardware is read, and installimage installs on RAID 1 and LVM.');
-  await install(lab);
-  announce(
-    "3. cloud-init runs our template's bootstrap data, kubeadm joins the workload cluster, and the Node is initialised.",
-  );
-  await join(lab);
-  await checkInitialized(lab);
-  announce('4. The kubelet gets a serving certificate for its vSwitch address, and kubectl logs works over the VLAN.');
-  await certify(lab);
-  await readLogs(lab);
-  announce('5. The NIC is swapped in service mode, and the node comes back with no install.');
-  await repair(lab);
-  announce('6. The machine is deleted, the NIC is swapped again, and its successor is installed on the same host.');
-  await release(lab);
-  await swapAndInstallAgain(lab);
-  announce('7. The data disks are, byte for byte, what they were.');
-  await compareDisks(lab, digests);
-}
-
-function follow({ tenant, server }: Lab, state: string): Promise<HetznerBareMetalHost> {
+export function follow({ tenant, server }: Lab, state: string): Promise<HetznerBareMetalHost> {
   return followHost(tenant.kube, hostName(server.listing), state);
 }
 
-function patiently<T>(what: string, check: () => Promise<T | undefined | false>): Promise<T> {
+export function patiently<T>(what: string, check: () => Promise<T | undefined | false>): Promise<T> {
   return until(what, check, PATIENCE_MS / 4, 3000);
 }
 
 /** The server's earlier life. It is left running, under a host key that the operator has never seen. */
-async function fillDisks(lab: Lab): Promise<string[]> {
+export async function fillDisks(lab: Lab): Promise<string[]> {
   const { server, tenant } = lab;
   server.listing.armedWith = [storedKey('owner', tenant.osKey.public)];
   await server.powerOn();
@@ -67,24 +43,20 @@ async function fillDisks(lab: Lab): Promise<string[]> {
   return DATA_DISKS.map((wwn) => server.digestOf(wwn));
 }
 
-async function claim(lab: Lab): Promise<void> {
+export async function claim(lab: Lab, rootDeviceHints: object, installImage: object): Promise<void> {
   const { tenant, server, template } = lab;
   await tenant.kube.apply(
     template.hetznerCluster,
     cluster().filter(({ kind }) => kind === 'Cluster'),
     // The second data disk is not protected, and must be as safe.
-    host(
-      server.listing,
-      { rootDeviceHints: { raid: { wwn: SYSTEM_DISKS } }, protectedDisks: DATA_DISKS.slice(0, 1) },
-      POOL_LABEL,
-    ),
+    host(server.listing, { rootDeviceHints, protectedDisks: DATA_DISKS.slice(0, 1) }, POOL_LABEL),
     machineDeployment(POOL, 1),
-    lab.worker(MACHINE),
+    lab.worker(MACHINE, installImage),
   );
   assert.equal((await follow(lab, 'registering')).spec.consumerRef?.name, MACHINE);
 }
 
-async function install(lab: Lab): Promise<void> {
+export async function install(lab: Lab): Promise<void> {
   const { rescueHostKeys, hardwareDetails } = (await follow(lab, 'image-installing')).spec.status ?? {};
   assert.deepEqual(rescueHostKeys, lab.server.listing.lastRescue?.hostKeys);
   assert.deepEqual(new Set(hardwareDetails?.storage?.map(({ wwn }) => wwn)), new Set([...SYSTEM_DISKS, ...DATA_DISKS]));
@@ -92,19 +64,14 @@ async function install(lab: Lab): Promise<void> {
   await follow(lab, 'ensure-provisioned');
 }
 
-async function join(lab: Lab): Promise<void> {
+export async function join(lab: Lab): Promise<void> {
   await follow(lab, 'provisioned');
   await lab.tenant.kube.untilReady(HetznerBareMetalMachine, MACHINE);
-  const underRoot = await lab.onServer(
-    'lsblk --inverse --output NAME,TYPE "$(findmnt --noheadings --output SOURCE /)"',
-  );
-  note(underRoot);
-  assert.match(underRoot, /lvm\n.*raid1\n.*part\n.*disk\n.*part\n.*disk\n$/);
-  assert.equal(await lab.onServer(`cat ${SENTINEL}`), 'success\n');
+  assert.equal(await patiently('the end of the bootstrap', () => lab.onServer(`cat ${SENTINEL}`)), 'success\n');
   note(await lab.sandbox.workload.admin.kubectl(['get', 'node', NODE, '--output=wide']));
 }
 
-async function checkInitialized(lab: Lab): Promise<void> {
+export async function checkInitialized(lab: Lab): Promise<void> {
   const { sandbox, tenant, server } = lab;
   const { admin } = sandbox.workload;
   assert.match(await lab.onServer('xargs --null </proc/"$(pidof kubelet)"/cmdline'), / --cloud-provider=external /);
@@ -124,7 +91,7 @@ async function checkInitialized(lab: Lab): Promise<void> {
 }
 
 /** The kubelet asks again when its Node gets more addresses, so the first certificate may name fewer. */
-async function certify({ sandbox, tenant, server }: Lab): Promise<void> {
+export async function certify({ sandbox, tenant, server }: Lab): Promise<void> {
   const { admin } = sandbox.workload;
   const address = await addressOf(tenant, server.listing);
   const wanted = [`DNS:${NODE}`, `IP Address:${address}`, `IP Address:${server.listing.ipv4}`].sort().join(', ');
@@ -140,7 +107,7 @@ async function certify({ sandbox, tenant, server }: Lab): Promise<void> {
 }
 
 /** The pod stays, with a volume mounted, as a DaemonSet's does when its node is drained. */
-async function readLogs(lab: Lab): Promise<void> {
+export async function readLogs(lab: Lab): Promise<void> {
   const { admin } = lab.sandbox.workload;
   await lab.onServer(importImages, POD_IMAGE);
   const container = {
@@ -166,69 +133,7 @@ async function readLogs(lab: Lab): Promise<void> {
   assert.deepEqual(await admin.events('DNSConfigForming'), []);
 }
 
-async function release(lab: Lab): Promise<void> {
-  const { kube } = lab.tenant;
-  await kube.delete(Machine, MACHINE);
-  await follow(lab, 'free');
-  await kube.untilGone(Machine, MACHINE);
-  note((await kube.untilEvent('SuccessfulResetKubeAdm')).message);
-  assert.equal(await lab.onServer('ls -d /etc/kubernetes /var/lib/kubelet/pki /var/lib/cloud 2>/dev/null || true'), '');
-  await lab.sandbox.workload.admin.delete(NodeObject, NODE);
-}
-
-async function swapNic(lab: Lab, mac: string): Promise<string> {
-  const change = `NIC: ${lab.server.hardware.mac} -> ${mac}`;
-  await lab.onServer('sync');
-  await lab.server.powerOff();
-  lab.server.hardware.mac = mac;
-  return change;
-}
-
-async function checkReported({ tenant }: Lab, change: string, count: number): Promise<void> {
-  const changes = (await tenant.kube.events('HardwareDetailsChanged')).map(({ message }) => message);
-  assert(changes.includes(change) && changes.length === count, `The Events say: ${changes.join('; ')}`);
-  note(`HardwareDetailsChanged: ${change}`);
-}
-
-async function repair(lab: Lab): Promise<void> {
-  const { tenant, server, sandbox } = lab;
-  const name = hostName(server.listing);
-  const identity = (): Promise<string> => lab.onServer('cat /etc/machine-id; findmnt --noheadings --output UUID /');
-  const before = await identity();
-  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: true } });
-  await tenant.kube.untilReason(HetznerBareMetalHost, name, 'ServiceMode');
-  const change = await swapNic(lab, NEW_MACS[0]);
-  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: false } });
-  await follow(lab, 'provisioned');
-  await checkReported(lab, change, 1);
-  assert.equal(await identity(), before);
-  const logs = await patiently("the pod's logs", () => sandbox.workload.admin.kubectl(['logs', 'greeter']));
-  note(`The same system runs, and its VLAN has found the new NIC. kubectl logs greeter: ${logs}`);
-}
-
-/** The system disks still hold our first install, and must pass the checks with no word from the user. */
-async function swapAndInstallAgain(lab: Lab): Promise<void> {
-  const { server, tenant } = lab;
-  const address = await addressOf(tenant, server.listing);
-  await tenant.kube.untilReason(HetznerBareMetalHost, hostName(server.listing), 'HeldForPool');
-  const change = await swapNic(lab, NEW_MACS[1]);
-  await tenant.kube.apply(
-    host(tenant.listServer(), { rootDeviceHints: { minSizeGB: 1 } }, POOL_LABEL),
-    lab.worker('second'),
-  );
-  await follow(lab, 'image-installing');
-  await checkReported(lab, change, 2);
-  await follow(lab, 'provisioned');
-  const { status } = await lab.sandbox.workload.admin.until(
-    NodeObject,
-    'bm-second',
-    (node) => node.status?.addresses?.length,
-  );
-  assert(status?.addresses?.some((each) => each.type === 'InternalIP' && each.address === address));
-  note(`Beside a spare host, the Node bm-second has joined from the same one, with ${address}`);
-}
-
-async function compareDisks({ sandbox, server }: Lab, digests: string[]): Promise<void> {
+export async function compareDisks({ sandbox, server }: Lab, digests: string[]): Promise<void> {
   await sandbox.operator.stop();
   await server.powerOff();
   for (const [index, wwn] of DATA_DISKS.entries()) {

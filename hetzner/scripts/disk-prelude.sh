@@ -59,6 +59,23 @@ stop_volumes() {
   fail DiskInUse "The rescue system keeps ${users//$'\n'/ } in use"
 }
 
+# Its volumes must have been stopped.
+wipe_disk() {
+  local volumes volume
+  volumes=$(lsblk --list --noheadings --paths --output NAME,TYPE "$1" | sed -nE 's/ +(disk|part)$//p' | tac)
+  # Partitions first: their signatures would come back with the same partition table.
+  for volume in $volumes; do wipefs --all --force "$volume" >/dev/null; done
+  # Spinning disks cannot discard.
+  blkdiscard --force "$1" 2>/dev/null || true
+  # With --force, wipefs leaves the kernel with the old partitions.
+  reread_partitions "$1"
+}
+
+reread_partitions() {
+  udevadm settle --timeout=20 || true
+  blockdev --rereadpt "$1" 2>/dev/null || true
+}
+
 # What a driver makes this disk from: a SCSI or virtio device, or an NVMe controller.
 hardware_of() {
   local path

@@ -25,6 +25,7 @@ describe_system() {
   fi
   if has_any "$1/etc/capi-hetzner"; then echo OUR_FOLDER=yes; fi
   quote MARK . "$1$MARK_PATH"
+  quote IMAGE_MARK . "$1/$IMAGE_MARK_NAME"
   quote LAYOUT '^(PART|LV)\s' "$1/installimage.conf"
   for key in "$1"/etc/ssh/ssh_host_*_key.pub; do quote HOST_KEY . "$key"; done
 }
@@ -48,7 +49,7 @@ describe_files() {
 
 # Takes a device, and those that it lies on. It is probed afresh: udev may be late, and says nothing of a mixture.
 describe() {
-  local volume=$1 facts status=0 key value type='' uuid=''
+  local volume=$1 facts status=0 key value type='' uuid='' label=''
   section "volume $volume"
   echo "ON=${*:2}"
   facts=$(blkid --probe --output export "$volume") || status=$?
@@ -58,6 +59,7 @@ describe() {
     case $key in
       TYPE) type=$value ;;&
       UUID) uuid=$value ;;&
+      LABEL) label=$value ;;
       TYPE | UUID | PTTYPE | PART_ENTRY_TYPE) echo "$key=$value" ;;
     esac
   done <<<"$facts"
@@ -65,6 +67,7 @@ describe() {
     linux_raid_member) members_of[array-$uuid]+=" $volume" ;;
     LVM2_member) physical_volumes+=("$volume") ;;
     ext[234] | xfs | btrfs) describe_files "$volume" "$type" ;;
+    vfat) [[ $label != CIDATA ]] || describe_files "$volume" "$type" ;;
   esac
 }
 

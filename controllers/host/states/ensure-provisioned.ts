@@ -8,12 +8,14 @@ import { causesOfSilence } from '../reboot.ts';
 import { leaveRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach, osKey } from '../shells.ts';
+import { waitForSignOfBoot } from '../sign-of-boot.ts';
 
-/** Boots the installed system and, where we may talk to it, waits for cloud-init's verdict. */
+/** Boots the installed system and waits for cloud-init's verdict, or for the sign that a whole-disk image gives. */
 export async function ensureProvisioned(host: HostScope): Promise<void> {
-  const { nodeName } = host.waitForConsumer();
+  const { nodeName, installer } = host.waitForConsumer();
   const shell = await installedShell(host);
   if (shell) await waitForCloudInit(host, shell);
+  else if (installer.showsFirstBoot) await waitForSignOfBoot(host);
   else if (isStillInRescue(host) && host.reboot.elapsedMs === undefined) await leaveRescue(host);
   // The system has only just booted, so a reboot that was asked for meanwhile is done.
   await host.fulfil(REBOOT_ANNOTATION);

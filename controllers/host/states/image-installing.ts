@@ -64,7 +64,7 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
         installMark: mark,
         sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } },
       });
-      return { authorizedKey: publicKey, mark };
+      return { authorizedKeys: [publicKey], mark };
     },
   };
 }

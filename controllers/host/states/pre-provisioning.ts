@@ -18,7 +18,8 @@ export function preProvisioning(host: HostScope): Promise<void> {
   return inRescue(host, async (shell) => {
     const disks = host.rootDisks();
     await runPreProvisionCommand(host, shell);
-    await host.waitForConsumer().installer.prepare(host.rescueSystem(shell));
+    const target = { disks: { wwns: disks }, bootstrapData: await host.bootstrapData() };
+    await host.waitForConsumer().installer.prepare(host.rescueSystem(shell), target);
     await waitForMembership(host.scope, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
     await host.enter('image-installing', {

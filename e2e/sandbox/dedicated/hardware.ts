@@ -11,6 +11,7 @@ export interface SimulatedDisk {
   controller?: string;
   model: string;
   sizeGB: number;
+  sectorBytes?: number;
   isRotational?: boolean;
   isFailing?: boolean;
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { mkdirSync, rmSync } from 'node:fs';
+import { appendFileSync, mkdirSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { BootedNode } from '../kubernetes/kubelet.ts';
@@ -8,11 +8,15 @@ import { robotTime } from '../robot/replies.ts';
 import type { ListedServer, StoredKey } from '../robot/servers.ts';
 import { generateSshKey } from '../ssh-keys.ts';
 import type { Command } from './confinement.ts';
+import { type DiskImageBoot, readDiskImage } from './disk-image-boot.ts';
 import { ROOT_LINKS, readText, readTree, type Tree, writeTree } from './files.ts';
 import { makeTemporaryFiles, runCloudInit, startUnits } from './first-boot.ts';
 import { defaultHardware, deviceName, hardwareTree, type SimulatedHardware } from './hardware.ts';
 import { stockImage } from './images.ts';
 import { System } from './system.ts';
+
+/** A disk's bytes are a sparse file, and ext4 has none of 16 TiB. */
+const LARGEST_FILE_BYTES = 8 * 2 ** 40;
 
 /** A dedicated server: hardware, disks and a boot cycle behind its listing in Robot. */
 export class DedicatedServer {
@@ -71,6 +75,11 @@ export class DedicatedServer {
   /** All that a disk holds, to compare with what it held before. */
   contentsOf(wwn: string): Record<string, string> {
     return { signature: readText(this.disk(wwn), 'signature') ?? '', ...readTree(join(this.disk(wwn), 'root')) };
+  }
+
+  /** Whether anything has written to the disk's device, as for a whole-disk image. */
+  hasBytesOn(wwn: string): boolean {
+    return (statSync(join(this.disk(wwn), 'raw'), { throwIfNoEntry: false })?.blocks ?? 0) > 0;
   }
 
   /** `wiped`, `installed` and every other write, in the order in which they happened to this disk. */
@@ -147,9 +156,11 @@ export class DedicatedServer {
     this.listing.armedWith = undefined;
     await Promise.race([this.bootGate, new Promise((resolve) => signal.addEventListener('abort', resolve))]);
     await sleep(this.bootMs / 2, undefined, { signal });
-    for (const { wwn, isFailing } of this.hardware.disks) {
+    for (const { wwn, isFailing, sizeGB, sectorBytes = 512 } of this.hardware.disks) {
       mkdirSync(join(this.disk(wwn), 'root'), { recursive: true });
-      writeTree(this.disk(wwn), { health: isFailing ? 'FAILED!' : 'PASSED' });
+      writeTree(this.disk(wwn), { health: isFailing ? 'FAILED!' : 'PASSED', 'sector-size': String(sectorBytes) });
+      appendFileSync(join(this.disk(wwn), 'raw'), '');
+      truncateSync(join(this.disk(wwn), 'raw'), Math.min(Math.ceil((sizeGB * 1e9) / 512) * 512, LARGEST_FILE_BYTES));
     }
     await (rescueKeys ? this.#bootRescue(rescueKeys) : this.#bootFromDisk());
   }
@@ -177,6 +188,8 @@ export class DedicatedServer {
   }
 
   async #bootFromDisk(): Promise<void> {
+    const [image] = this.hardware.disks.flatMap(({ wwn }) => readDiskImage(this.disk(wwn)) ?? []);
+    if (image && this.canBootFromDisk) return this.#bootDiskImage(image);
     const roots = this.hardware.disks.map(({ wwn }) => join(this.disk(wwn), 'root'));
     const root = roots.find((candidate) => readText(candidate, 'etc/hostname'));
     if (!root || !this.canBootFromDisk) return;
@@ -196,6 +209,16 @@ export class DedicatedServer {
     if (!system.isKubeletRunning) return;
     const vlanAddresses = Object.values(system.links).map(({ address }) => address.replace(/\/.*/, ''));
     await this.onNodeBooted?.({ name: system.hostName, addresses: [this.listing.ipv4 ?? '', ...vlanAddresses] });
+  }
+
+  /** It runs no SSH daemon, and joins only if it has been told its own card and address. */
+  async #bootDiskImage({ hostName, macs, addresses }: DiskImageBoot): Promise<void> {
+    this.#switchOn('installed', this.#folder, hostName, {});
+    if (this.cloudInitFailure || !macs.includes(this.hardware.nics[0]?.mac ?? '')) return;
+    await this.onNodeBooted?.({
+      name: hostName,
+      addresses: addresses.length > 0 ? addresses : [this.listing.ipv4 ?? ''],
+    });
   }
 
   #switchOn(kind: System['kind'], root: string, hostName: string, folders: Record<string, string>): System {

@@ -51,6 +51,7 @@ export class System {
     const rescueMounts = [
       ['--ro-bind', join(STAND_INS, 'installimage'), '/root/.oldroot/nfs/install/installimage'],
       ...disks.flatMap((name) => borrowedBy(`/sandbox/${name}/root`)),
+      ...disks.map((name) => ['--bind', join(folders[name] ?? '', 'raw'), name.replace('disks/', '/dev/')]),
     ];
     this.confinement = new Confinement(root, hostName, [
       ...Object.entries({ ...folders, boot: bootFolder }).map(([name, path]) => ['--bind', path, `/sandbox/${name}`]),

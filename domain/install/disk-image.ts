@@ -1,0 +1,85 @@
+import { architectureOfImage, type DiskImage } from '../../api/disk-image.ts';
+import { IgnitionUnusable, ignitionSeed, parseIgnition } from '../../hetzner/disk-images/ignition.ts';
+import { checkDiskImageJob, writeDiskImageJob } from '../../hetzner/disk-images/jobs.ts';
+import { cloudNetwork, dedicatedNetwork, readRescueNetwork } from '../../hetzner/disk-images/network.ts';
+import { cloudInitSeed, talosSeed } from '../../hetzner/disk-images/nocloud.ts';
+import type { FirstBoot, Seed, SeedPartition } from '../../hetzner/disk-images/seed.ts';
+import { isTalosConfigured, talosAuthorityIn } from '../../hetzner/disk-images/talos.ts';
+import { failoverSetup } from '../../hetzner/failover-unit.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import type { BootstrapData } from '../clusters/bootstrap-data.ts';
+import { architectureOf } from '../hosts/labels.ts';
+import type { Installer, InstallTarget } from './installer.ts';
+import { fetchImage } from './rescue-job.ts';
+
+interface Delivery {
+  partition: SeedPartition;
+  seed(firstBoot: FirstBoot): Seed;
+}
+
+/** By the format of the bootstrap data. */
+const DELIVERIES = new Map<string, Delivery>([
+  ['cloud-config', { partition: 'nocloud', seed: cloudInitSeed }],
+  ['talos', { partition: 'nocloud', seed: talosSeed }],
+  ['ignition', { partition: 'oem', seed: ignitionSeed }],
+]);
+
+/** A whole-disk image, written unchanged. What its first boot needs goes where that system looks for it. */
+export function diskImage(image: DiskImage, field: string): Installer<InstallTarget> {
+  return {
+    // Admission has checked all that does not depend on the bootstrap data or the server.
+    validate: () => {},
+    validateBootstrapData(data, cluster) {
+      deliveryOf(data);
+      if (data.format === 'ignition') checkIgnition(data);
+      if (data.format !== 'talos' || !cluster.spec.controlPlaneFailoverIP) return;
+      throw undeliverable(
+        "is for Talos, which cannot run the service that follows the HetznerCluster's spec.controlPlaneFailoverIP: give the cluster a load balancer instead",
+      );
+    },
+    ignoredFields: () => [],
+    prepare(rescue, { disks, bootstrapData }) {
+      const plan = { url: image.url.trim(), sha256: image.sha256?.trim(), disks, ...deliveryOf(bootstrapData) };
+      return fetchImage(rescue, field, () => checkDiskImageJob(rescue.shell, rescue.settings, plan));
+    },
+    problemOn({ architecture: arch }) {
+      const [wanted, found] = [architectureOfImage(image), architectureOf({ cpu: { arch } })];
+      if (!wanted || !found || wanted === found) return undefined;
+      return ['diskImage', `is for ${wanted}, and the server is ${found}`];
+    },
+    diskUse: () => ({ volumeGroups: [], needsHealthyDisks: true, arrangesBoot: false }),
+    async job({ hostName, bootstrapData, disks, vlan, failover, metaData, identity }, { shell }) {
+      const rescueNetwork = await readRescueNetwork(shell);
+      const network = 'wwns' in disks ? dedicatedNetwork(rescueNetwork, vlan) : cloudNetwork(rescueNetwork);
+      const { authorizedKeys, mark } = await identity();
+      const { partition, seed } = deliveryOf(bootstrapData);
+      const setup = failover && failoverSetup(failover);
+      const files = seed({ hostName, bootstrapData: bootstrapData.text, network, authorizedKeys, metaData, setup });
+      return writeDiskImageJob(disks, partition, files, mark);
+    },
+    // Its first control plane has no Node until its provider has reached it, and that waits for us.
+    async showsFirstBoot(address, { format, text }) {
+      const authority = format === 'talos' ? talosAuthorityIn(text) : undefined;
+      return authority !== undefined && isTalosConfigured(address, authority);
+    },
+  };
+}
+
+function undeliverable(problem: string): Stalled {
+  return new Stalled('BootstrapDataInvalid', `The bootstrap data ${problem}`);
+}
+
+function deliveryOf({ format }: BootstrapData): Delivery {
+  const delivery = DELIVERIES.get(format);
+  if (delivery) return delivery;
+  const cure = `set the Secret's key "format" to one of ${[...DELIVERIES.keys()].join(', ')}, or use imageURLCommand`;
+  throw undeliverable(`has the format "${format.slice(0, 64)}", which diskImage cannot deliver: ${cure}`);
+}
+
+function checkIgnition({ text }: BootstrapData): void {
+  try {
+    parseIgnition(text);
+  } catch (error) {
+    throw error instanceof IgnitionUnusable ? undeliverable(`for Ignition ${error.message}`) : error;
+  }
+}

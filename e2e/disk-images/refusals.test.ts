@@ -1,0 +1,113 @@
+import { expect, test } from '@jest/globals';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { Scene } from '../hosts/scene.ts';
+import { AS_QCOW2, HAS_DISK_PROGRAMS } from '../sandbox/dedicated/disk-images.ts';
+import { readText, writeTree } from '../sandbox/dedicated/files.ts';
+import { cloudMachine, INSTALL_IMAGE, infrastructure, secret } from '../sandbox/manifests.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { until } from '../sandbox/until.ts';
+import { IGNITION, machineOf, orderImage, talosData, untilMachineSays } from './scene.ts';
+
+const sandbox = useSandbox();
+const story = HAS_DISK_PROGRAMS ? test.concurrent : test.skip;
+const diskImage = { url: 'https://example.com/node-amd64.raw', sha256: 'a'.repeat(64) };
+
+test.concurrent('admission names the field that does not go with diskImage, in a template too', async () => {
+  const { kube } = await sandbox.addTenant();
+  const refusals = [
+    [{ swraid: 1 }, /swraid.*one disk: set it to 0/],
+    [{ partitions: INSTALL_IMAGE.partitions }, /partitions.*its own layout/],
+    [{ image: INSTALL_IMAGE.image }, /installImage.image.*takes its place/],
+    [{ postInstallScript: 'true' }, /postInstallScript.*into the bootstrap data/],
+    [{ imageURLCommand: 'write' }, /imageURLCommand.*remove it/],
+    [{ diskImage: { url: diskImage.url } }, /sha256.*is needed/],
+    [{ diskImage: { ...diskImage, sha256: `${diskImage.sha256}  node.raw` } }, /sha256.*nothing else/],
+    [{ diskImage: { ...diskImage, url: 'ftp://example.com/node.raw' } }, /url.*must be one URL/],
+    [{ diskImage: undefined }, /partitions.*is required, unless diskImage is set/],
+  ];
+  for (const [fields, message] of refusals) {
+    const spec = { installImage: { diskImage, ...fields } };
+    await expect(kube.apply(infrastructure('HetznerBareMetalMachine', 'a', spec))).rejects.toThrow(message);
+    const template = infrastructure('HetznerBareMetalMachineTemplate', 'a', { template: { spec } });
+    await expect(kube.apply(template)).rejects.toThrow(message);
+  }
+  await expect(kube.apply(cloudMachine('b', { diskImage }))).rejects.toThrow(/exactly one of imageName, diskImage/);
+});
+
+story.each([
+  ['an unknown format', { format: 'combustion', value: 'x' }, 'set the Secret\'s key "format" to one of'],
+  ['Butane', { format: 'ignition', value: 'variant: flatcar' }, 'have it transpiled'],
+  [
+    'a host name of its own',
+    { ...IGNITION, value: IGNITION.value.replace('kubeadm.yml', 'hostname') },
+    '/etc/hostname',
+  ],
+])('bootstrap data with %s claims no host', async (_fault, bootstrap, cure) => {
+  const scene = await Scene.set(sandbox);
+  await orderImage(scene, { bootstrap });
+  expect(await untilMachineSays(scene, 'BootstrapDataInvalid')).toContain(cure);
+  expect(scene.server.history).toEqual([]);
+});
+
+story('Talos is refused for installimage', async () => {
+  const scene = await Scene.set(sandbox);
+  const [, ...machine] = scene.tenant.bareMetalMachine(machineOf(scene));
+  await scene.kube.apply(secret(`${machineOf(scene)}-bootstrap`, talosData()), machine);
+  expect(await untilMachineSays(scene, 'BootstrapDataInvalid')).toContain('installImage.diskImage');
+});
+
+story('an image for another architecture claims no host, and creates no cloud server', async () => {
+  const scene = await Scene.set(sandbox);
+  await orderImage(scene, { diskImage: { url: 'https://example.com/AArch64/node.raw?amd64' } });
+  expect(await untilMachineSays(scene, 'NoAvailableHost')).toContain('1 needing an image for amd64');
+  expect(scene.server.history).toEqual([]);
+
+  scene.tenant.cloud.sshKeys.add('rescue', scene.tenant.rescueKey.public);
+  await scene.kube.apply(cloudMachine('a', { imageName: undefined, diskImage, fallbackTypes: ['cax11'] }));
+  const { message } = await scene.kube.untilReason(HCloudMachine, 'a', 'DiskImageUnsuitable');
+  expect(message).toContain('the type cax11 is arm64');
+  expect(scene.tenant.cloud.servers.list).toEqual([]);
+});
+
+const withBacking = 'qemu-img create -q -f qcow2 -b raw -F raw qcow2 && cat qcow2';
+story.each([
+  ['has the SHA-256 digest', { diskImage: { sha256: 'b'.repeat(64) } }, {}],
+  ['cannot be unpacked', { pack: 'gzip <raw | head --bytes=-100' }, {}],
+  ['has no partition table', { pack: 'tar --create files' }, {}],
+  ['needs another file', { pack: withBacking }, {}],
+  ['and the disk has 19 MiB', { pack: AS_QCOW2 }, { disk: { sizeGB: 0.02 } }],
+  ['sectors of 512 bytes', {}, { disk: { sectorBytes: 4096 } }],
+  ['has no EFI system partition', { hasEsp: false }, {}],
+  ['has no boot code', { hasBootCode: false }, { isBios: true }],
+  ['has no partition OEM', { bootstrap: IGNITION }, {}],
+])(
+  'no disk is touched, not even by a wipe that was asked for, when the message is "%s"',
+  async (cause, order, { disk, isBios }) => {
+    const scene = await Scene.set(sandbox);
+    Object.assign(scene.server.hardware, { isBios });
+    Object.assign(scene.server.hardware.disks[0], disk);
+    writeTree(scene.server.disk(scene.disks[0]), { signature: 'zfs_member' });
+    await scene.annotateHost('capi.syself.com/wipe-disk', 'all');
+    await orderImage(scene, order);
+    const { message } = await scene.untilHostSays(order.diskImage ? 'ImageDigestMismatch' : 'DiskImageUnsuitable');
+    expect(message).toContain(cause);
+    expect(message).toContain("Check the machine's installImage.diskImage");
+    expect([scene.diskWrites, scene.server.hasBytesOn(scene.disks[0])]).toEqual([[[], []], false]);
+  },
+);
+
+story("the download shows its progress, and then a disk with somebody's data needs the user's word", async () => {
+  const scene = await Scene.set(sandbox);
+  const { server } = scene;
+  writeTree(server.disk(scene.disks[0]), { signature: 'ceph_bluestore' });
+  const slow = `curl() { command curl "$@"; until [[ -e /root/go ]]; do sleep 0.1; done; }; export -f curl; bash`;
+  server.interceptCommand = async () => server.system.confinement.start(slow);
+  await orderImage(scene);
+  await until('the progress', async () =>
+    (await scene.untilHostSays('DownloadingImage')).message.endsWith('downloading, 6 MiB'),
+  );
+  writeTree(server.system.root, { 'root/go': '' });
+  await scene.untilHostSays('DataOnTargetDisk');
+  expect(readText(server.disk(scene.disks[0]), 'signature')).toBe('ceph_bluestore');
+  expect(server.hasBytesOn(scene.disks[0])).toBe(false);
+});
