@@ -10,6 +10,7 @@ declare -A package_of=(
   [kubeadm]=kubernetes-node=1.34
   [kubelet]=kubernetes-node=1.34
   [kubectl]=kubernetes-client=1.34
+  [talosctl]=talosctl
   [bwrap]=bubblewrap
   [shellcheck]=shellcheck
   [actionlint]=actionlint

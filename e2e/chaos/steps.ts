@@ -47,7 +47,7 @@ async function runToEnd(command: Command, script: string): Promise<Reply> {
   return { status: 200, body: { exitCode: await command.exitCode, stdout, stderr } satisfies Output };
 }
 
-function interceptScripts(server: DedicatedServer, meet: Meet): void {
+export function interceptScripts(server: DedicatedServer, meet: Meet): void {
   server.interceptCommand = async (start) => {
     const [stdin, stdout, stderr] = [new PassThrough(), new PassThrough(), new PassThrough()];
     const answer = async (script: string): Promise<number | undefined> => {

@@ -10,14 +10,14 @@ import { REBOOT_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names
 import { addData } from '../hosts/pool.ts';
 import { hoursAgo, Scene } from '../hosts/scene.ts';
 import { filesLabelled, filesOfIgnition } from '../sandbox/dedicated/disk-image-boot.ts';
-import { AS_QCOW2, HAS_DISK_PROGRAMS, makeDiskImage, offer, sha256Of } from '../sandbox/dedicated/disk-images.ts';
+import { AS_QCOW2, HAS_DISK_PROGRAMS, makeDiskImage, sha256Of } from '../sandbox/dedicated/disk-images.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
 import { Authority } from '../sandbox/kubernetes/authority.ts';
 import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
-import { configDriveOf, IGNITION, machineOf, orderImage, talosData } from './scene.ts';
+import { configDriveOf, IGNITION, machineOf, offerToCloud, orderImage, talosData } from './scene.ts';
 
 const sandbox = useSandbox({ hasWorkloadCluster: true });
 const story = HAS_DISK_PROGRAMS ? test.concurrent : test.skip;
@@ -201,16 +201,9 @@ story("a finished install is not written again, and another machine's is left ru
 story('a cloud server gets the image from rescue, with DHCP and its SSH keys', async () => {
   const tenant = await sandbox.addTenant();
   const { kube, cloud } = tenant;
-  cloud.sshKeys.add('rescue', tenant.rescueKey.public);
   cloud.sshKeys.add('admin', tenant.osKey.public);
-  tenant.bootCloudServersWithSsh();
-  const image = makeDiskImage({ pack: 'zstd <raw' });
-  const { onBoot } = cloud.servers;
-  cloud.servers.onBoot = (...boot) => {
-    onBoot(...boot);
-    offer(tenant.servers[0], image, 'nocloud-amd64.raw.zst');
-  };
-  const diskImage = { url: 'https://images.example.com/nocloud-amd64.raw.zst', sha256: sha256Of(image).toUpperCase() };
+  const { url, sha256 } = offerToCloud(tenant);
+  const diskImage = { url, sha256: `${sha256.toUpperCase()}\n` };
   const [, ...machine] = cloudMachine('talos', { imageName: undefined, diskImage, sshKeys: [{ name: 'admin' }] });
   await kube.apply(cluster(), secret('talos-bootstrap', talosData()), machine);
   await kube.untilReady(HCloudMachine, 'talos');

@@ -1,8 +1,10 @@
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { Scene } from '../hosts/scene.ts';
 import { filesLabelled } from '../sandbox/dedicated/disk-image-boot.ts';
-import { type ImageRecipe, makeDiskImage, offer } from '../sandbox/dedicated/disk-images.ts';
+import { diskImageOf, type ImageRecipe, makeDiskImage, offer } from '../sandbox/dedicated/disk-images.ts';
+import type { DedicatedServer } from '../sandbox/dedicated/server.ts';
 import { JOIN_TOKEN, SSH_SPEC, secret } from '../sandbox/manifests.ts';
+import type { Tenant } from '../sandbox/tenant.ts';
 
 /** A bootstrap Secret's keys, as each provider writes them. */
 export const IGNITION = {
@@ -37,6 +39,20 @@ export async function orderImage(scene: Scene, order: ImageOrder = {}, name = ma
 
 export async function untilMachineSays(scene: Scene, reason: string): Promise<string | undefined> {
   return (await scene.kube.untilReason(HetznerBareMetalMachine, machineOf(scene), reason)).message;
+}
+
+/** The tenant's cloud servers boot, and can fetch the image that this gives. `onServer` hears of each before it runs. */
+export function offerToCloud(
+  tenant: Tenant,
+  onServer?: (server: DedicatedServer) => void,
+): { url: string; sha256: string } {
+  const [image, name] = [makeDiskImage({ pack: 'zstd <raw' }), 'nocloud-amd64.raw.zst'];
+  tenant.cloud.sshKeys.add('rescue', tenant.rescueKey.public);
+  tenant.bootCloudServersWithSsh((server) => {
+    offer(server, image, name);
+    onServer?.(server);
+  });
+  return diskImageOf(image, name);
 }
 
 export function configDriveOf({ server, disks }: Scene): Record<string, string> {

@@ -4,9 +4,25 @@ import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { outputOf } from './command.ts';
 import type { Written } from './kubernetes/kube.ts';
+import { CLUSTER } from './manifests.ts';
 
 export const VERSION: string = JSON.parse(readFileSync('package.json', 'utf8')).version;
 export const RELEASE_IMAGE = 'example.com/platform/capi-hetzner:test';
+
+/** A value for each variable that some flavour requires. */
+export const FLAVOUR_VARIABLES = {
+  CLUSTER_NAME: CLUSTER,
+  KUBERNETES_VERSION: 'v1.34.3',
+  CONTROL_PLANE_MACHINE_COUNT: '3',
+  WORKER_MACHINE_COUNT: '2',
+  HCLOUD_SSH_KEY: 'admin',
+  HETZNER_FAILOVER_IP: '203.0.113.200',
+  FLATCAR_IMAGE_URL: 'https://mirror.example/amd64-usr/flatcar_production_image.bin.bz2',
+  FLATCAR_IMAGE_SHA256: '1'.repeat(64),
+  TALOS_IMAGE_URL: 'https://mirror.example/nocloud-amd64.raw.xz',
+  TALOS_IMAGE_SHA256: '2'.repeat(64),
+  TALOS_VERSION: 'v1.12',
+};
 
 export function objectsIn(yaml: string): Written[] {
   return parseAllDocuments(yaml, { version: '1.1' }).flatMap((document) => document.toJS() ?? []);

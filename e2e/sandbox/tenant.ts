@@ -84,11 +84,12 @@ export class Tenant {
   }
 
   /** From now on, a cloud server that boots has a system behind its address, which is added to `servers`. */
-  bootCloudServersWithSsh(): void {
+  bootCloudServersWithSsh(onFirstBoot?: (system: DedicatedServer) => void): void {
     const systems = new Map<number, DedicatedServer>();
     this.cloud.servers.onPowerOff = ({ id }) => void systems.get(id)?.powerOff();
     this.cloud.servers.onBoot = ({ id, ipv4 }, rescueKeys) => {
       const system = systems.get(id) ?? this.addServer({ ipv4 });
+      if (!systems.has(id)) onFirstBoot?.(system);
       systems.set(id, system);
       this.robot.servers.delete(system.listing.number);
       system.listing.armedWith = rescueKeys?.map((key) => storedKey('cloud', key));

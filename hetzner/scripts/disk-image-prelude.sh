@@ -14,6 +14,7 @@ unsuitable() {
 stop_reporting() {
   if [[ -n $reporter ]]; then kill "$reporter" && wait "$reporter"; fi 2>/dev/null || true
   reporter=''
+  rm -f /root/output.json
 }
 
 # Shows this text on the host until the next call, with what the command that follows it prints.

@@ -1,22 +1,31 @@
 import { Document, Scalar, visit } from 'yaml';
 import { CLASS_NAME, CLUSTER_CLASS } from './cluster-class.ts';
+import { diskImageFlavour, imageVariables } from './disk-image-flavour.ts';
+import { FLATCAR } from './flatcar.ts';
 import { FLAVOURS, TEXT_VARIABLES } from './flavours.ts';
 import type { Manifest } from './parts.ts';
+import { TALOS } from './talos.ts';
+
+const TEMPLATES = {
+  ...FLAVOURS,
+  'cluster-template-flatcar': diskImageFlavour(FLATCAR),
+  'cluster-template-talos': diskImageFlavour(TALOS),
+  [`clusterclass-${CLASS_NAME}`]: CLUSTER_CLASS,
+};
+const QUOTED = [...TEXT_VARIABLES, ...[FLATCAR, TALOS].flatMap((system) => Object.values(imageVariables(system)))];
 
 function toYaml(manifest: Manifest): string {
   const document = new Document(manifest, { version: '1.1', aliasDuplicateObjects: false });
   visit(document, {
     Scalar: (_key, scalar) => {
-      if (TEXT_VARIABLES.includes(String(scalar.value))) scalar.type = Scalar.QUOTE_DOUBLE;
+      if (QUOTED.includes(String(scalar.value))) scalar.type = Scalar.QUOTE_DOUBLE;
     },
   });
   return `---\n${document.toString({ lineWidth: 0, directives: false })}`;
 }
 
 /** The text of each file in config/templates, by its path. */
-export const TEMPLATE_FILES = Object.entries({ ...FLAVOURS, [`clusterclass-${CLASS_NAME}`]: CLUSTER_CLASS }).map(
-  ([name, manifests]): [string, string] => [
-    `config/templates/${name}.yaml`,
-    `# Generated from tools/templates/ by \`make generate\`.\n${manifests.map(toYaml).join('')}`,
-  ],
-);
+export const TEMPLATE_FILES = Object.entries(TEMPLATES).map(([name, manifests]): [string, string] => [
+  `config/templates/${name}.yaml`,
+  `# Generated from tools/templates/ by \`make generate\`.\n${manifests.map(toYaml).join('')}`,
+]);

@@ -148,8 +148,8 @@ const MIRROR_COMMAND = '/usr/local/sbin/use-ubuntu-mirror';
 const INSTALL_COMMAND = '/usr/local/sbin/install-kubernetes';
 const ADDRESS_COMMAND = '/usr/local/sbin/set-node-address';
 const NAME_SERVERS_COMMAND = '/usr/local/sbin/choose-name-servers';
-const RESOLV_CONF = '/etc/kubernetes/resolv.conf';
-const PATCHES = '/etc/kubernetes/patches';
+export const RESOLV_CONF = '/etc/kubernetes/resolv.conf';
+export const PATCHES = '/etc/kubernetes/patches';
 const EXTERNAL_CLOUD_PROVIDER = { name: 'cloud-provider', value: 'external' };
 
 export function preKubeadmCommands({ servers, address }: NodeKind, version: string, mirrors: Mirrors): string[] {

@@ -53,8 +53,12 @@ export function sha256Of(content: Buffer): string {
   return createHash('sha256').update(content).digest('hex');
 }
 
+export function diskImageOf(image: Buffer, name: string): { url: string; sha256: string } {
+  return { url: `https://images.example.com/${name}`, sha256: sha256Of(image) };
+}
+
 /** Lets the server fetch the image, and gives the `diskImage` that names it. */
 export function offer(server: DedicatedServer, image: Buffer, name = 'node.img'): { url: string; sha256: string } {
   server.publish({ [`images.example.com/${name}`]: image });
-  return { url: `https://images.example.com/${name}`, sha256: sha256Of(image) };
+  return diskImageOf(image, name);
 }
