@@ -9,6 +9,8 @@ export interface Job {
   isRunning: boolean;
   /** Since it started, by the host's clock. */
   ageMs: number;
+  /** Since it ended, or started if it was killed. */
+  idleMs: number;
   /** What it printed under `section`. */
   sections: Sections;
   /** The message that an image command has put in /root/output.json. */
@@ -24,12 +26,13 @@ export async function startJob(shell: Shell, name: string, script: Script): Prom
 /** Undefined if this boot has not seen the job. */
 export async function readJob(shell: Shell, name: string): Promise<Job | undefined> {
   const sections = await runOn(shell, { text: readJobScript, variables: { NAME: name } });
-  const { state, age, progress, log = '' } = sections;
+  const { state, age, ended, progress, log = '' } = sections;
   if (state === undefined) return undefined;
   const hasFailed = state !== 'running' && state !== '0';
   return {
     isRunning: state === 'running',
     ageMs: Number(age) * 1000,
+    idleMs: Number(ended || age) * 1000,
     sections,
     progress: messageIn(progress),
     failure: hasFailed ? failureIn(sections, Number(state), log) : undefined,

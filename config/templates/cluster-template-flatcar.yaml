@@ -198,6 +198,8 @@ spec:
                       [Unit]
                       Wants=network-online.target containerd.service
                       After=network-online.target containerd.service
+              - name: update-engine.service
+                mask: true
               - name: locksmithd.service
                 mask: true
 ---
@@ -389,6 +391,8 @@ spec:
                         [Unit]
                         Wants=network-online.target containerd.service
                         After=network-online.target containerd.service
+                - name: update-engine.service
+                  mask: true
                 - name: locksmithd.service
                   mask: true
 ---
@@ -584,6 +588,8 @@ spec:
                         [Unit]
                         Wants=network-online.target containerd.service
                         After=network-online.target containerd.service
+                - name: update-engine.service
+                  mask: true
                 - name: locksmithd.service
                   mask: true
 ---

@@ -1,6 +1,5 @@
 import { Node } from '../../domain/nodes/node.ts';
 import { probeHostKey } from '../../hetzner/ssh.ts';
-import { keyOf } from '../../operator/objects.ts';
 import { NotReady, Stalled } from '../../operator/outcomes.ts';
 import { failMachine } from './faults.ts';
 import { causesOfSilence } from './reboot.ts';
@@ -10,27 +9,37 @@ import { rescueTarget } from './shells.ts';
 
 // The first boot of a system that we never log in to. Its sign says that it runs, and nothing else is taken from it.
 
-const STALLED_RETRY_MS = 60_000;
+const MINUTE_MS = 60_000;
+
+type Registration = { state: 'registered' | 'absent' } | { state: 'unknown'; cause: string };
 
 export async function waitForSignOfBoot(host: HostScope): Promise<void> {
   const { installer, nodeName } = host.waitForConsumer();
+  const bootedAt = Date.parse(host.reboot.sentAt ?? '') || host.enteredAt;
+  const registration = await registrationSince(host, bootedAt);
+  if (registration.state === 'registered') return;
+  if (await installer.showsFirstBoot?.(host.record.ipv4 ?? '', await host.bootstrapData())) return;
   if (await needsReboot(host)) {
     await leaveRescue(host);
     throw host.poll('BootingInstalledSystem', 'Waiting for the rescue system to go down', host.reboot.elapsedMs);
   }
-  const registration = await hasRegistered(host);
-  if (registration === true) return;
-  if (await installer.showsFirstBoot?.(host.record.ipv4 ?? '', await host.bootstrapData())) return;
 
-  const elapsedMs = host.reboot.elapsedMs ?? Date.now() - host.enteredAt;
-  const problem = registration
-    ? `The workload cluster cannot be asked for the Node ${nodeName}. ${registration.message}`
-    : `The Node ${nodeName} has not registered`;
-  if (elapsedMs <= host.settings.installTimeoutMs) throw host.poll('WaitingForFirstBoot', problem, elapsedMs);
-  const message = `The system has given no sign within --install-timeout. ${problem}${await causesOfSilence(host)}`;
-  // An outage of the workload cluster says nothing of this node.
-  if (registration) throw new Stalled('FirstBootTimedOut', message, STALLED_RETRY_MS);
-  await failMachine(host, 'FirstBootTimedOut', message);
+  const { installTimeoutMs, rebootTimeoutMs } = host.settings;
+  const elapsedMs = Date.now() - bootedAt;
+  const overdue = async (problem: string): Promise<string> =>
+    `The system has given no sign within --install-timeout. ${problem}${await causesOfSilence(host)}`;
+  if (registration.state === 'unknown') {
+    // An outage of the workload cluster says nothing of this node, which gets time to register once that is over.
+    if (Date.now() - host.enteredAt > MINUTE_MS) await host.updateRecord({ lastUpdated: new Date().toISOString() });
+    const problem = `The workload cluster cannot be asked for the Node ${nodeName}. ${registration.cause}`;
+    if (elapsedMs > installTimeoutMs) throw new Stalled('FirstBootTimedOut', await overdue(problem), MINUTE_MS);
+    throw host.poll('WaitingForFirstBoot', problem, elapsedMs);
+  }
+  const problem = `The Node ${nodeName} has not registered`;
+  if (elapsedMs > installTimeoutMs && Date.now() - host.enteredAt > rebootTimeoutMs) {
+    await failMachine(host, 'FirstBootTimedOut', await overdue(problem));
+  }
+  throw host.poll('WaitingForFirstBoot', problem, elapsedMs);
 }
 
 /** Silence may be the new system at work, and no reset may cut into that. Only the rescue system's key proves otherwise. */
@@ -42,14 +51,22 @@ async function needsReboot(host: HostScope): Promise<boolean> {
   return rescueHostKeys.includes((await probeHostKey(rescueTarget(host))) ?? '');
 }
 
-/** Gives the cause if that is not known. A Node from before the machine is an earlier one of the same name. */
-async function hasRegistered(host: HostScope): Promise<boolean | NotReady> {
-  const { machine, nodeName } = host.waitForConsumer();
+/** An earlier node of the same name may have left its Node behind, so one counts only if it has been heard of since. */
+async function registrationSince(host: HostScope, since: number): Promise<Registration> {
+  const { nodeName } = host.waitForConsumer();
   try {
-    const node = (await host.workloadCluster()).liveCache(host.scope, Node).get(keyOf({ name: nodeName }));
-    return node !== undefined && node.metadata.creationTimestamp >= machine.metadata.creationTimestamp;
+    const workload = await host.workloadCluster();
+    // It knows of an outage without a request that would have to time out.
+    workload.liveCache(host.scope, Node);
+    const node = await workload.client.get(Node, { name: nodeName });
+    const heartbeats = node?.status?.conditions?.map(({ lastHeartbeatTime }) => lastHeartbeatTime) ?? [];
+    // Kubernetes keeps whole seconds.
+    const isHeardOf = [node?.metadata.creationTimestamp, ...heartbeats].some(
+      (time = '') => Date.parse(time) > since - 1000,
+    );
+    return { state: isHeardOf ? 'registered' : 'absent' };
   } catch (error) {
-    if (error instanceof NotReady) return error;
+    if (error instanceof NotReady) return { state: 'unknown', cause: error.message };
     throw error;
   }
 }

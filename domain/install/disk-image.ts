@@ -1,10 +1,11 @@
 import { architectureOfImage, type DiskImage } from '../../api/disk-image.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { IgnitionUnusable, ignitionSeed, parseIgnition } from '../../hetzner/disk-images/ignition.ts';
 import { checkDiskImageJob, writeDiskImageJob } from '../../hetzner/disk-images/jobs.ts';
 import { cloudNetwork, dedicatedNetwork, readRescueNetwork } from '../../hetzner/disk-images/network.ts';
 import { cloudInitSeed, talosSeed } from '../../hetzner/disk-images/nocloud.ts';
 import type { FirstBoot, Seed, SeedPartition } from '../../hetzner/disk-images/seed.ts';
-import { isTalosConfigured, talosAuthorityIn } from '../../hetzner/disk-images/talos.ts';
+import { isTalosConfigured, setsHostName, talosAuthorityIn } from '../../hetzner/disk-images/talos.ts';
 import { failoverSetup } from '../../hetzner/failover-unit.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BootstrapData } from '../clusters/bootstrap-data.ts';
@@ -19,8 +20,10 @@ interface Delivery {
 
 /** By the format of the bootstrap data. */
 const DELIVERIES = new Map<string, Delivery>([
-  ['cloud-config', { partition: 'nocloud', seed: cloudInitSeed }],
-  ['talos', { partition: 'nocloud', seed: talosSeed }],
+  // Its root file system grows into the space before the drive.
+  ['cloud-config', { partition: 'drive-at-end', seed: cloudInitSeed }],
+  // Talos adds partitions, and would renumber one that lay beyond them while it has that mounted.
+  ['talos', { partition: 'drive-next', seed: talosSeed }],
   ['ignition', { partition: 'oem', seed: ignitionSeed }],
 ]);
 
@@ -32,10 +35,7 @@ export function diskImage(image: DiskImage, field: string): Installer<InstallTar
     validateBootstrapData(data, cluster) {
       deliveryOf(data);
       if (data.format === 'ignition') checkIgnition(data);
-      if (data.format !== 'talos' || !cluster.spec.controlPlaneFailoverIP) return;
-      throw undeliverable(
-        "is for Talos, which cannot run the service that follows the HetznerCluster's spec.controlPlaneFailoverIP: give the cluster a load balancer instead",
-      );
+      if (data.format === 'talos') checkTalos(data, cluster);
     },
     ignoredFields: () => [],
     prepare(rescue, { disks, bootstrapData }) {
@@ -81,5 +81,16 @@ function checkIgnition({ text }: BootstrapData): void {
     parseIgnition(text);
   } catch (error) {
     throw error instanceof IgnitionUnusable ? undeliverable(`for Ignition ${error.message}`) : error;
+  }
+}
+
+function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
+  if (spec.controlPlaneFailoverIP) {
+    const cure = 'give the cluster a load balancer instead';
+    throw undeliverable(`is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${cure}`);
+  }
+  if (setsHostName(text)) {
+    const cure = "take hostname out of the TalosConfig and its patches, so that the operator's holds";
+    throw undeliverable(`for Talos sets a host name, under which the node would get no certificate: ${cure}`);
   }
 }

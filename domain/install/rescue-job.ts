@@ -28,7 +28,7 @@ interface JobPlan {
   waiting: [reason: WaitReason, message: string];
   /** Called only when the job is to start. */
   script: () => Script | Promise<Script>;
-  /** A failed job runs again when it is this old. */
+  /** A failed job runs again this long after its end. */
   retryMs?: number;
 }
 
@@ -44,7 +44,7 @@ export function pollAgain(reason: WaitReason, message: string, elapsedMs: number
 /** Starts the job if this boot has not, and throws until it has ended. One that runs too long counts as failed. */
 export async function runJob(rescue: RescueSystem, plan: JobPlan): Promise<Pick<Job, 'sections' | 'failure'>> {
   let job = await readJob(rescue.shell, plan.name);
-  if (!job || (job.failure && job.ageMs >= (plan.retryMs ?? Number.POSITIVE_INFINITY))) {
+  if (!job || (job.failure && job.idleMs >= (plan.retryMs ?? Number.POSITIVE_INFINITY))) {
     const script = await plan.script();
     await rescue.beforeOutsideWrite();
     await startJob(rescue.shell, plan.name, script);

@@ -8,7 +8,7 @@ export interface NodeAddress {
 
 export interface Node extends KubeObject {
   spec: { podCIDRs?: string[]; providerID?: string; taints?: { key: string; effect: string }[] };
-  status?: { addresses?: NodeAddress[]; conditions?: { type: string; status: string }[] };
+  status?: { addresses?: NodeAddress[]; conditions?: { type: string; status: string; lastHeartbeatTime?: string }[] };
 }
 
 /** What the kubelet's `--node-ip` asks for. */

@@ -13,7 +13,7 @@ import { filesLabelled, filesOfIgnition } from '../sandbox/dedicated/disk-image-
 import { AS_QCOW2, HAS_DISK_PROGRAMS, makeDiskImage, sha256Of } from '../sandbox/dedicated/disk-images.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
 import { Authority } from '../sandbox/kubernetes/authority.ts';
-import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
+import { NodeObject, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -81,7 +81,11 @@ story.each([
   const scene = await Scene.set(sandbox);
   await orderImage(scene, recipe);
   await scene.untilRunning(machineOf(scene));
-  expect(filesLabelled(scene.server.disk(scene.disks[0]), 'root')).toEqual({ 'etc/os-release': 'ID=image\n' });
+  const raw = join(scene.server.disk(scene.disks[0]), 'raw');
+  const written = execFileSync('head', ['--bytes=5M', raw], { maxBuffer: 2 ** 23 });
+  const wanted = makeDiskImage({ table: recipe.table });
+  const partsOf = (disk) => [disk.subarray(0, 447), disk.subarray(2 ** 20, 5 * 2 ** 20)].map(sha256Of);
+  expect(partsOf(written)).toEqual(partsOf(wanted));
 });
 
 story('Flatcar comes from a registry, and gets its network and name in the OEM partition', async () => {
@@ -122,6 +126,8 @@ story(
     api.setSecureContext(await authority.issue('CN=talos', [ipv4]));
     await scene.untilRunning(machineOf(scene));
     expect(configDriveOf(scene)['user-data']).toBe(bootstrap.value);
+    const table = execFileSync('/usr/sbin/sfdisk', ['--json', join(scene.server.disk(scene.disks[0]), 'raw')]);
+    expect(JSON.parse(table).partitiontable.partitions[2]).toMatchObject({ name: 'cidata', start: 5 * 2048 });
   },
 );
 
@@ -139,6 +145,8 @@ story(
     expect((await scene.untilHostSays('FirstBootTimedOut')).message).toContain('cannot be asked');
     expect((await scene.record()).errorCount).toBe(0);
     await kube.apply(scene.tenant.secrets());
+    await scene.untilHostSays('WaitingForFirstBoot');
+    await scene.patchHost({ status: { lastUpdated: hoursAgo(1) } });
     await kube.until(
       Machine,
       name,
@@ -148,6 +156,21 @@ story(
     expect(scene.boots.slice(-2)).toEqual(['reboot', 'boot installed']);
   },
 );
+
+story('a Node that an earlier machine has left counts only once its kubelet reports', async () => {
+  const scene = await Scene.set(sandbox);
+  const name = `bm-${machineOf(scene)}`;
+  const { admin } = sandbox.workload;
+  await admin.apply({ apiVersion: 'v1', kind: 'Node', metadata: { name } });
+  scene.server.cloudInitFailure = 'not yet';
+  await orderImage(scene);
+  await until('the verdict', async () =>
+    (await scene.untilHostSays('WaitingForFirstBoot')).message.includes('has not'),
+  );
+  const conditions = [{ type: 'Ready', status: 'False', lastHeartbeatTime: new Date().toISOString() }];
+  await admin.client.patch(NodeObject, { name }, { status: { conditions } }, 'status');
+  await scene.untilRunning(machineOf(scene));
+});
 
 story('a rescue system that ignores the reboot is reset', async () => {
   const scene = await Scene.set(sandbox);

@@ -36,6 +36,7 @@ test.concurrent('admission names the field that does not go with diskImage, in a
 
 story.each([
   ['an unknown format', { format: 'combustion', value: 'x' }, 'set the Secret\'s key "format" to one of'],
+  ['a Talos host name', { value: talosData().value.replace('auto: stable', 'hostname: a') }, 'take hostname out'],
   ['Butane', { format: 'ignition', value: 'variant: flatcar' }, 'have it transpiled'],
   [
     'a host name of its own',
@@ -73,7 +74,7 @@ const withBacking = 'qemu-img create -q -f qcow2 -b raw -F raw qcow2 && cat qcow
 story.each([
   ['has the SHA-256 digest', { diskImage: { sha256: 'b'.repeat(64) } }, {}],
   ['cannot be unpacked', { pack: 'gzip <raw | head --bytes=-100' }, {}],
-  ['has no partition table', { pack: 'tar --create files' }, {}],
+  ['has no partition table', { pack: 'tar --create raw' }, {}],
   ['needs another file', { pack: withBacking }, {}],
   ['and the disk has 19 MiB', { pack: AS_QCOW2 }, { disk: { sizeGB: 0.02 } }],
   ['sectors of 512 bytes', {}, { disk: { sectorBytes: 4096 } }],
@@ -110,4 +111,12 @@ story("the download shows its progress, and then a disk with somebody's data nee
   await scene.untilHostSays('DataOnTargetDisk');
   expect(readText(server.disk(scene.disks[0]), 'signature')).toBe('ceph_bluestore');
   expect(server.hasBytesOn(scene.disks[0])).toBe(false);
+});
+
+story('a download that took long to fail is reported before it is tried again', async () => {
+  const scene = await Scene.set(sandbox);
+  const longAgo = `curl() { echo 1000 >/root/capi-hetzner/image/started; echo stalled >&2; return 28; }; export -f curl; bash`;
+  scene.server.interceptCommand = async () => scene.server.system.confinement.start(longAgo);
+  await orderImage(scene);
+  expect((await scene.untilHostSays('ImageDownloadFailed')).message).toContain('stalled');
 });

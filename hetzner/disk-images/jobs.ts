@@ -14,10 +14,13 @@ type Disks = { names: string[] } | { wwns: string[] };
 const FILE = '/root/images/disk-image';
 
 function job(text: string, disks: Disks, partition: SeedPartition, variables: Script['variables']): Script {
-  const [name = '', wwn = ''] = 'names' in disks ? [disks.names[0]] : [undefined, disks.wwns[0]];
+  const disk =
+    'names' in disks
+      ? { DISK_NAME: disks.names[0] ?? '', DISK_WWN: '' }
+      : { DISK_NAME: '', DISK_WWN: disks.wwns[0] ?? '' };
   return {
     text: withDiskPrelude(diskImagePrelude + text),
-    variables: { ...variables, FILE, DISK_NAME: name, DISK_WWN: wwn, SEED: partition },
+    variables: { ...variables, ...disk, FILE, SEED: partition },
   };
 }
 

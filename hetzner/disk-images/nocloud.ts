@@ -14,7 +14,8 @@ export function cloudInitSeed(firstBoot: FirstBoot): Seed {
 
 /** Talos wants a gateway in every route, and takes the zero address for none. */
 export function talosSeed(firstBoot: FirstBoot): Seed {
-  return noCloudSeed(firstBoot, (to) => ({ to, via: '0.0.0.0' }));
+  const metaData = { ...firstBoot.metaData, hostname: firstBoot.hostName };
+  return noCloudSeed({ ...firstBoot, metaData }, (to) => ({ to, via: '0.0.0.0' }));
 }
 
 type LinkRoute = (to: string) => object;

@@ -15,5 +15,5 @@ export interface FirstBoot {
 /** The same as files, by their names. */
 export type Seed = Record<string, string>;
 
-/** Where they go: a config drive that we add, or the image's own partition OEM. */
-export type SeedPartition = 'nocloud' | 'oem';
+/** Where they go: a config drive that we add, at the disk's end or after the last partition, or the image's own OEM. */
+export type SeedPartition = 'drive-at-end' | 'drive-next' | 'oem';

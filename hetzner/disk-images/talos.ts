@@ -12,6 +12,14 @@ export function talosAuthorityIn(configuration: string): Buffer | undefined {
   return certificate ? Buffer.from(certificate, 'base64') : undefined;
 }
 
+export function setsHostName(configuration: string): boolean {
+  return parseAllDocuments(configuration).some((document) =>
+    document.get('kind') === 'HostnameConfig'
+      ? document.get('hostname')
+      : document.getIn(['machine', 'network', 'hostname']),
+  );
+}
+
 /** Talos has a certificate from this authority only once it has booted and accepted its configuration. */
 export async function isTalosConfigured(host: string, authority: Buffer): Promise<boolean> {
   const socket = connect({ host, port: API_PORT, ca: authority, ALPNProtocols: ['h2'] });

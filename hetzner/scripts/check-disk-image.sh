@@ -1,5 +1,6 @@
 #!/bin/bash
 # Fetches a whole-disk image, and makes sure that it can be unpacked, fits the disk and can boot. It writes to no disk.
+# The operator gives it find-image.sh as the function fetch_image.
 QCOW2_MAGIC=514649fb
 
 downloaded() {

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2034 # Those scripts read what these functions set.
 MIB=$((1024 * 1024))
 CONFIG_DRIVE_BYTES=$((16 * MIB))
+MBR_REACH=$((2 * MIB * MIB))
 HEAD=$FILE.head QCOW2=$FILE.qcow2 SIZE=$FILE.size TABLE=$FILE.table
 reporter=''
 trap stop_reporting EXIT
@@ -55,7 +56,7 @@ find_disk() {
 }
 
 # Makes TABLE, an empty file of the disk's size with the partition table that the disk is to get.
-# Sets `seed_offset` and `seed_bytes` to the partition for the bootstrap data.
+# Sets `seed_offset` and `seed_bytes` to the partition for the bootstrap data. The functions below read its locals.
 plan_partitions() {
   local disk_bytes needed partitions
   [[ $(blockdev --getss "$device") == 512 ]] || unsuitable 'needs a disk with sectors of 512 bytes'
@@ -84,17 +85,27 @@ find_oem_partition() {
   seed_offset=$((BASH_REMATCH[1] * 512)) seed_bytes=$((BASH_REMATCH[2] * 512))
 }
 
-# At the end of the disk, so that the system can grow into the space before it. An MBR reaches 2 TiB.
+end_of_last_partition() {
+  local start size end=0
+  while read -r start size; do
+    if ((start + size > end)); then end=$((start + size)); fi
+  done < <(sed -nE 's/.*start= *([0-9]+), size= *([0-9]+).*/\1 \2/p' <<<"$partitions")
+  echo $((end * 512))
+}
+
 add_config_drive() {
   local end=$disk_bytes kind='type=e' problem
   if grep -qx 'label: gpt' <<<"$partitions"; then
     kind='type=EBD0A0A2-B9E5-4433-87C0-68B6B72699C7, name=cidata'
     sfdisk --quiet --relocate gpt-bak-std "$TABLE" 2>/dev/null
-  elif ((end > 2 * MIB * MIB)); then
-    end=$((2 * MIB * MIB))
+  elif ((end > MBR_REACH)); then
+    end=$MBR_REACH
   fi
   seed_bytes=$CONFIG_DRIVE_BYTES
   seed_offset=$(((end / MIB - 1) * MIB - seed_bytes))
+  if [[ $SEED == drive-next ]]; then seed_offset=$((($(end_of_last_partition) + MIB - 1) / MIB * MIB)); fi
   problem=$(sfdisk --quiet --append --wipe=never "$TABLE" 2>&1 <<<"start=$((seed_offset / 512)), size=$((seed_bytes / 512)), $kind") ||
     unsuitable "has no room in its partition table for the config drive: $problem"
+  # sfdisk clears the boot flag of GPT's protective MBR, which some firmware wants.
+  dd if="$HEAD" of="$TABLE" bs=1 skip=446 seek=446 count=1 conv=notrunc status=none
 }

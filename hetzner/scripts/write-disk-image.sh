@@ -34,7 +34,7 @@ write_all_but_head() {
 take_disks
 find_disk
 plan_partitions
-if [[ $SEED == nocloud ]]; then
+if [[ $SEED != oem ]]; then
   rm -f config-drive
   mkfs.vfat -C -n CIDATA config-drive $((seed_bytes / 1024)) >/dev/null
   add_seed_files config-drive loop
@@ -43,7 +43,7 @@ fi
 stop_volumes "$device"
 wipe_disk "$device"
 write_all_but_head
-if [[ $SEED == nocloud ]]; then
+if [[ $SEED != oem ]]; then
   dd if=config-drive of="$device" bs=1M seek="$seed_offset" oflag=seek_bytes conv=notrunc,fsync status=none
   # GPT keeps a second table in the last sectors.
   copy_from $(($(stat --format=%s "$TABLE") - MIB)) <"$TABLE"

@@ -1,8 +1,18 @@
 import { stringify } from 'yaml';
+import { GROUP } from '../../api/kind.ts';
 import chooseNameServers from './choose-name-servers.sh';
-import type { DiskImageSystem } from './disk-image-flavour.ts';
+import { type DiskImageSystem, withTemplateSpec } from './disk-image-flavour.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
-import { BOOTSTRAP, controlPlaneConfig, type NodeKind, PATCHES, RESOLV_CONF, template, workerConfig } from './parts.ts';
+import {
+  CONTROL_PLANE,
+  controlPlaneConfig,
+  manifest,
+  type NodeKind,
+  PATCHES,
+  RESOLV_CONF,
+  ROLLOUT_BEFORE_EXPIRY,
+  workerConfig,
+} from './parts.ts';
 import prepareFlatcar from './prepare-flatcar.sh';
 
 const VERSION = '${KUBERNETES_VERSION}';
@@ -35,8 +45,8 @@ const UNITS = [
     enabled: true,
     dropins: [{ name: '10-needs.conf', contents: `[Unit]\nWants=${NEEDS}\nAfter=${NEEDS}\n` }],
   },
-  // Flatcar would reboot into each update, with no drain.
-  { name: 'locksmithd.service', mask: true },
+  // Flatcar would update itself and reboot, with no drain.
+  ...['update-engine.service', 'locksmithd.service'].map((name) => ({ name, mask: true })),
 ];
 
 const PREPARATION = {
@@ -65,7 +75,7 @@ const PREPARATION = {
 
 export const FLATCAR: DiskImageSystem = {
   variablePrefix: 'FLATCAR',
-  controlPlane(usual) {
+  controlPlane(name) {
     const config = controlPlaneConfig(NODE, VERSION, MIRROR_VARIABLES) as {
       clusterConfiguration: { controllerManager: { extraArgs: object[] } };
     };
@@ -73,11 +83,13 @@ export const FLATCAR: DiskImageSystem = {
       name: 'flex-volume-plugin-dir',
       value: VOLUME_PLUGINS,
     });
-    return { ...usual, spec: { ...usual.spec, kubeadmConfigSpec: { ...config, ...PREPARATION } } };
+    return manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
+      replicas: '${CONTROL_PLANE_MACHINE_COUNT}',
+      version: VERSION,
+      rollout: ROLLOUT_BEFORE_EXPIRY,
+      machineTemplate: { spec: { infrastructureRef: { apiGroup: GROUP, kind: 'HCloudMachineTemplate', name } } },
+      kubeadmConfigSpec: { ...config, ...PREPARATION },
+    });
   },
-  workerConfig(name) {
-    const { spec } = (workerConfig(name, NODE, VERSION, MIRROR_VARIABLES).spec as { template: { spec: object } })
-      .template;
-    return template(BOOTSTRAP, 'KubeadmConfig', name, { ...spec, ...PREPARATION });
-  },
+  workerConfig: (name) => withTemplateSpec(workerConfig(name, NODE, VERSION, MIRROR_VARIABLES), PREPARATION),
 };

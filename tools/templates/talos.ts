@@ -27,11 +27,10 @@ function config(generateType: string, patches: object[]): object {
 
 export const TALOS: DiskImageSystem = {
   variablePrefix: 'TALOS',
-  controlPlane({ metadata: { name }, spec }) {
-    const { replicas, version } = spec as { replicas: string; version: string };
+  controlPlane(name) {
     return manifest('controlplane.cluster.x-k8s.io/v1alpha3', 'TalosControlPlane', name, {
-      replicas,
-      version,
+      replicas: '${CONTROL_PLANE_MACHINE_COUNT}',
+      version: '${KUBERNETES_VERSION}',
       infrastructureTemplate: { apiVersion: INFRASTRUCTURE, kind: 'HCloudMachineTemplate', name },
       controlPlaneConfig: { controlplane: config('controlplane', [EVERY_NODE, CONTROL_PLANE]) },
     });

@@ -1,11 +1,12 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { DedicatedServer } from './server.ts';
 
 const PROGRAMS = ['sfdisk', 'mkfs.vfat', 'mcopy', 'mkfs.ext4', 'qemu-img', 'bzip2', 'xz', 'zstd'];
+const BOOT_FLAG = 0x80;
 const env = { PATH: '/usr/bin:/usr/sbin' };
 
 /** The simulated rescue system runs the real ones, from /usr. docs/development.md names their packages. */
@@ -23,30 +24,37 @@ export interface ImageRecipe {
 
 export const AS_QCOW2 = 'qemu-img convert -O qcow2 raw qcow2 && cat qcow2';
 
-/** A disk of 6 MiB with two partitions. The second is ext4, and has /etc/os-release. */
-export function makeDiskImage(recipe: ImageRecipe = {}): Buffer {
-  const { table = 'gpt', label = 'root', hasEsp = true, hasBootCode = true, pack = 'cat raw' } = recipe;
+/** Gives what the commands print. They run in a folder that holds the file `raw`. */
+function runOnImage(raw: Buffer, commands: string[]): Buffer {
   const folder = mkdtempSync(join(tmpdir(), 'capi-hetzner-image-'));
-  writeFileSync(join(folder, 'raw'), Buffer.alloc(6 * 2 ** 20).fill(hasBootCode ? 0xeb : 0, 0, 440));
-  const name = table === 'gpt' ? `, name=${label}` : '';
-  const input = `label: ${table}\nstart=1MiB, size=1MiB, type=${hasEsp ? 'uefi' : 'linux'}\nstart=2MiB, size=3MiB${name}\n`;
-  const commands = [
-    'sfdisk --quiet --wipe=never raw >&2',
-    'mkdir -p files/etc && echo ID=image >files/etc/os-release',
-    `mkfs.ext4 -q -O ^has_journal -L ${label} -d files -E offset=${2 * 2 ** 20} raw 3M >&2`,
-    pack,
-  ];
+  writeFileSync(join(folder, 'raw'), raw);
   try {
-    return execFileSync('bash', ['-c', commands.join(' && ')], {
-      cwd: folder,
-      env,
-      input,
-      maxBuffer: 2 ** 24,
-      stdio: 'pipe',
-    });
+    return execFileSync('bash', ['-c', commands.join(' && ')], { cwd: folder, env, maxBuffer: 2 ** 24, stdio: 'pipe' });
   } finally {
     rmSync(folder, { recursive: true });
   }
+}
+
+const rawImages = new Map<string, Buffer>();
+
+/** A disk of 6 MiB with two partitions. The second is ext4, and has /etc/os-release. One recipe gives the same bytes. */
+export function makeDiskImage({ pack = 'cat raw', ...recipe }: ImageRecipe = {}): Buffer {
+  const { table = 'gpt', label = 'root', hasEsp = true, hasBootCode = true } = recipe;
+  const key = [table, label, hasEsp, hasBootCode].join();
+  const partitions = [
+    `1MiB,1MiB,${hasEsp ? 'uefi' : 'linux'}`,
+    `start=2MiB,size=3MiB${table === 'gpt' ? `,name=${label}` : ''}`,
+  ];
+  const raw =
+    rawImages.get(key) ??
+    runOnImage(Buffer.alloc(6 * 2 ** 20).fill(hasBootCode ? 0xeb : 0, 0, 440), [
+      `printf '%s\\n' ${partitions.join(' ')} | sfdisk --quiet --wipe=never --label=${table} raw >&2`,
+      'mkdir -p files/etc && echo ID=image >files/etc/os-release',
+      `mkfs.ext4 -q -O ^has_journal -L ${label} -d files -E offset=${2 * 2 ** 20} raw 3M >&2`,
+      'cat raw',
+    ]).fill(BOOT_FLAG, 446, 447);
+  rawImages.set(key, raw);
+  return runOnImage(raw, [pack]);
 }
 
 export function sha256Of(content: Buffer): string {
