@@ -23,7 +23,7 @@ jobs:
           node-version: ${{ matrix.node }}
       - name: Let bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
-      - run: sudo apt-get update && sudo apt-get install --yes hcloud-cli
+      - run: sudo apt-get update && sudo apt-get install --yes hcloud-cli ignition dosfstools mtools qemu-utils
       # The runner has conda, which brings etcd and Kubernetes.
       - run: .ci/run
       - run: make test-package

@@ -58,13 +58,18 @@ function relayRefusedLogin(exam: Examination): boolean {
 async function checkRescueKey(exam: Examination): Promise<void> {
   const { hetznerCluster, cloudMachines, dedicatedMachines } = exam.objects;
   const { sshKeys, vSwitch } = hetznerCluster.spec;
-  const isNeeded = dedicatedMachines.length > 0 || cloudMachines.some(({ spec }) => spec.imageURL);
+  const isNeeded = dedicatedMachines.length > 0 || cloudMachines.some(({ spec }) => spec.diskImage ?? spec.imageURL);
   if (sshKeys.robotRescueSecretRef) {
     // CAPH's ClusterClass names one for every cluster, even with cloud servers alone.
     const failure = isNeeded || vSwitch ? 'problem' : 'warning';
     await checkKeyPair(exam, 'Rescue SSH key', sshKeys.robotRescueSecretRef, RESCUE_KEY_FIELD, failure);
   } else if (isNeeded) {
-    exam.note('Rescue SSH key', 'problem', 'Dedicated servers and imageURL need one', `set spec.${RESCUE_KEY_FIELD}`);
+    exam.note(
+      'Rescue SSH key',
+      'problem',
+      'Dedicated servers, diskImage and imageURL need one',
+      `set spec.${RESCUE_KEY_FIELD}`,
+    );
   }
 }
 

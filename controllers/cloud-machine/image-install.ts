@@ -97,6 +97,8 @@ async function bootIntoRescue(context: Context, owners: Owners, server: Server):
     await changeServer(context, { what }, () => context.project.servers.enableRescue(server.id, [key.id]));
   }
   await powerOn(context, server);
+  // What follows must see the server as running.
+  throw new Waiting('BootingToRescue', `Server ${server.id} is booting the rescue system`, 0);
 }
 
 async function writeImage(

@@ -20,6 +20,7 @@ const together: Plan[] = [
   ...[1, 2, 3, 4].map((number) => mixed(number, seed)),
   ...hardest.map(about('pool')),
   ...hardest.map(about('failover')),
+  ...hardest.map(about('image')),
   ...DEEDS.map((deed) => meddled(deed.name, [deed], seed)),
   ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
 ].filter(isWanted);

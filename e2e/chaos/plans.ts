@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Deed } from './deeds.ts';
+import { DiskImageLife } from './disk-image-life.ts';
 import { FailoverLife } from './failover-life.ts';
 import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
@@ -8,6 +9,7 @@ import { PoolLife } from './pool-life.ts';
 import { ServiceLife } from './service-life.ts';
 
 const SUBJECTS = {
+  image: DiskImageLife,
   services: ServiceLife,
   pool: PoolLife,
   failover: FailoverLife,

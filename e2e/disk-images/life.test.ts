@@ -13,7 +13,7 @@ import { filesLabelled, filesOfIgnition } from '../sandbox/dedicated/disk-image-
 import { AS_QCOW2, HAS_DISK_PROGRAMS, makeDiskImage, sha256Of } from '../sandbox/dedicated/disk-images.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
 import { Authority } from '../sandbox/kubernetes/authority.ts';
-import { NodeObject, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
+import { SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -161,14 +161,23 @@ story('a Node that an earlier machine has left counts only once its kubelet repo
   const scene = await Scene.set(sandbox);
   const name = `bm-${machineOf(scene)}`;
   const { admin } = sandbox.workload;
-  await admin.apply({ apiVersion: 'v1', kind: 'Node', metadata: { name } });
+  await admin.kubectl(
+    ['create', '--filename=-'],
+    JSON.stringify({ apiVersion: 'v1', kind: 'Node', metadata: { name } }),
+  );
   scene.server.cloudInitFailure = 'not yet';
   await orderImage(scene);
   await until('the verdict', async () =>
     (await scene.untilHostSays('WaitingForFirstBoot')).message.includes('has not'),
   );
   const conditions = [{ type: 'Ready', status: 'False', lastHeartbeatTime: new Date().toISOString() }];
-  await admin.client.patch(NodeObject, { name }, { status: { conditions } }, 'status');
+  await admin.kubectl([
+    'patch',
+    'node',
+    name,
+    '--subresource=status',
+    `--patch=${JSON.stringify({ status: { conditions } })}`,
+  ]);
   await scene.untilRunning(machineOf(scene));
 });
 

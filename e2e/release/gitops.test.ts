@@ -11,7 +11,7 @@ import { schemalessCrd } from '../sandbox/cluster-api/crds.ts';
 import { outputOf } from '../sandbox/command.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName } from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
-import { fillTemplate, objectsIn } from '../sandbox/release.ts';
+import { FLAVOUR_VARIABLES, fillTemplate, objectsIn } from '../sandbox/release.ts';
 import { sshSecret } from '../sandbox/tenant.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -22,6 +22,8 @@ const OTHER_KINDS = {
   'cluster.x-k8s.io/v1beta2': ['MachineHealthCheck', 'ClusterClass'],
   'bootstrap.cluster.x-k8s.io/v1beta2': ['KubeadmConfigTemplate'],
   'controlplane.cluster.x-k8s.io/v1beta2': ['KubeadmControlPlane', 'KubeadmControlPlaneTemplate'],
+  'bootstrap.cluster.x-k8s.io/v1alpha3': ['TalosConfigTemplate'],
+  'controlplane.cluster.x-k8s.io/v1alpha3': ['TalosControlPlane'],
   'monitoring.coreos.com/v1': ['PodMonitor', 'PrometheusRule'],
 };
 
@@ -70,18 +72,10 @@ async function tenantForTemplates() {
   return tenant;
 }
 
-const VARIABLES = {
-  CLUSTER_NAME: CLUSTER,
-  KUBERNETES_VERSION: 'v1.34.3',
-  CONTROL_PLANE_MACHINE_COUNT: '3',
-  WORKER_MACHINE_COUNT: '2',
-  HCLOUD_SSH_KEY: 'admin',
-};
-
 test.concurrent.each(readdirSync('config/templates'))('a second sync of %s changes nothing', async (file) => {
   const tenant = await tenantForTemplates();
   const { kube } = tenant;
-  const objects = fillTemplate(file, { ...VARIABLES, HETZNER_FAILOVER_IP: orderFailoverIP(tenant) });
+  const objects = fillTemplate(file, { ...FLAVOUR_VARIABLES, HETZNER_FAILOVER_IP: orderFailoverIP(tenant) });
   await sync(kube, objects);
   if (objects.some(({ kind }) => kind === HetznerCluster.kind)) await kube.untilReady(HetznerCluster, CLUSTER);
   await expectSecondSyncToChangeNothing(kube, objects);

@@ -7,7 +7,14 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { addRunFlags } from '../../cli/run-flags.ts';
 import { outputOf, runToEnd } from '../sandbox/command.ts';
 import { CLUSTER, cluster, host, INSTALL_IMAGE, infrastructure } from '../sandbox/manifests.ts';
-import { fillTemplate, objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../sandbox/release.ts';
+import {
+  FLAVOUR_VARIABLES,
+  fillTemplate,
+  objectsIn,
+  RELEASE_IMAGE,
+  VERSION,
+  writeRelease,
+} from '../sandbox/release.ts';
 import { Terminal } from '../sandbox/terminal.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -182,51 +189,45 @@ test('every alert rule is in the manual, and names metrics that the operator ser
   expect(documented).toEqual(rules.map(({ alert }) => alert));
 });
 
-const VARIABLES = {
-  CLUSTER_NAME: '2024',
-  KUBERNETES_VERSION: 'v1.34.3',
-  HETZNER_FAILOVER_IP: '203.0.113.200',
-  CONTROL_PLANE_MACHINE_COUNT: '3',
-  WORKER_MACHINE_COUNT: '2',
-  HCLOUD_SSH_KEY: 'me: #1',
-};
+const VARIABLES = { ...FLAVOUR_VARIABLES, CLUSTER_NAME: '2024', HCLOUD_SSH_KEY: 'me: #1' };
 
 const generated = (file, variables = VARIABLES) => fillTemplate(file, variables);
 
 const FULL_TEMPLATES = readdirSync('config/templates').filter((file) => !file.includes('topology'));
 
-test.each(FULL_TEMPLATES)(
-  '%s fits our CRDs, and gives each kubelet its address and a serving certificate',
-  async (file) => {
-    const { kube } = await sandbox.addTenant();
-    const objects = generated(file);
-    const ours = objects.filter(({ apiVersion }) => apiVersion === HetznerCluster.apiVersion);
-    // Some rules hold only for the copies of a template.
-    const copies = ours
-      .filter(({ kind }) => kind.endsWith('Template'))
-      .map(({ kind, metadata, spec }) =>
-        infrastructure(kind.replace('Template', ''), metadata.name, spec.template.spec),
-      );
-    await kube.apply(ours, copies);
+const KUBEADM_TEMPLATES = FULL_TEMPLATES.filter((file) => !file.includes('talos'));
 
-    const specs = objects.map(({ spec }) => spec.template?.spec ?? spec);
-    const configs = specs.map((spec) => spec.kubeadmConfigSpec ?? spec).filter((spec) => spec.joinConfiguration);
-    expect(configs.length).toBeGreaterThan(1);
-    for (const { initConfiguration, joinConfiguration, files } of configs) {
-      for (const { nodeRegistration, patches } of [initConfiguration ?? [], joinConfiguration].flat()) {
-        expect(nodeRegistration.kubeletExtraArgs.map(({ name }) => name)).toContain('node-ip');
-        expect(files).toContainEqual({
+test.each(FULL_TEMPLATES)('%s fits our CRDs', async (file) => {
+  const { kube } = await sandbox.addTenant();
+  const objects = generated(file);
+  const ours = objects.filter(({ apiVersion }) => apiVersion === HetznerCluster.apiVersion);
+  // Some rules hold only for the copies of a template.
+  const copies = ours
+    .filter(({ kind }) => kind.endsWith('Template'))
+    .map(({ kind, metadata, spec }) => infrastructure(kind.replace('Template', ''), metadata.name, spec.template.spec));
+  await expect(kube.apply(ours, copies)).resolves.toBeUndefined();
+});
+
+test.each(KUBEADM_TEMPLATES)('%s gives each kubelet its address and a serving certificate', (file) => {
+  const specs = generated(file).map(({ spec }) => spec.template?.spec ?? spec);
+  const configs = specs.map((spec) => spec.kubeadmConfigSpec ?? spec).filter((spec) => spec.joinConfiguration);
+  expect(configs.length).toBeGreaterThan(1);
+  for (const { initConfiguration, joinConfiguration, files } of configs) {
+    for (const { nodeRegistration, patches } of [initConfiguration ?? [], joinConfiguration].flat()) {
+      expect(nodeRegistration.kubeletExtraArgs.map(({ name }) => name)).toContain('node-ip');
+      expect(files).toContainEqual(
+        expect.objectContaining({
           path: `${patches.directory}/kubeletconfiguration+merge.yaml`,
-          content: 'serverTLSBootstrap: true\nresolvConf: /etc/kubernetes/resolv.conf\n',
-        });
-      }
-      // cloud-init renders the user data with Jinja.
-      expect(files.map(({ content }) => content).join()).not.toMatch(/\{[{%#]/);
+          content: expect.stringContaining('serverTLSBootstrap: true\nresolvConf: /etc/kubernetes/resolv.conf\n'),
+        }),
+      );
     }
-  },
-);
+    // cloud-init renders the user data with Jinja.
+    expect(files.map(({ content }) => content).join()).not.toMatch(/\{[{%#]/);
+  }
+});
 
-test.each(FULL_TEMPLATES)('%s waits for the balancer, and renews certificates in time', (file) => {
+test.each(KUBEADM_TEMPLATES)('%s waits for the balancer, and renews certificates in time', (file) => {
   const { spec } = generated(file).find(({ kind }) => kind.startsWith('KubeadmControlPlane'));
   expect(spec.template?.spec ?? spec).toMatchObject({
     rollout: { before: { certificatesExpiryDays: 60 } },
@@ -255,11 +256,11 @@ test("the ClusterClass holds none of clusterctl's variables, so kubectl can appl
   expect(readFileSync('config/templates/clusterclass-hetzner.yaml', 'utf8')).not.toMatch(/\$[{$]/);
 });
 
-const FLAVOUR_TEMPLATES = FULL_TEMPLATES.filter((file) => !file.includes('clusterclass'));
+const FLAVOUR_TEMPLATES = KUBEADM_TEMPLATES.filter((file) => !file.includes('clusterclass'));
 
 test.each(FLAVOUR_TEMPLATES)('%s names no other source once it is given mirrors', (file) => {
   const mirrors = {
-    UBUNTU_MIRROR: 'http://mirror.example/ubuntu',
+    ...(!file.includes('flatcar') && { UBUNTU_MIRROR: 'http://mirror.example/ubuntu' }),
     KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release',
     KUBERNETES_IMAGE_REPOSITORY: 'mirror.example:5000/images',
   };
