@@ -15,7 +15,7 @@ import { fetchImage } from './rescue-job.ts';
 
 interface Delivery {
   partition: SeedPartition;
-  seed(firstBoot: FirstBoot): Seed;
+  seed: (firstBoot: FirstBoot) => Seed;
 }
 
 /** By the format of the bootstrap data. */

@@ -22,13 +22,13 @@ export interface InstallTarget {
   failover?: FailoverAddress;
   metaData: Record<string, string | undefined>;
   /** For an installer that puts SSH keys, and our mark, on the system. */
-  identity(): Promise<{ authorizedKeys: string[]; mark?: NodeMark }>;
+  identity: () => Promise<{ authorizedKeys: string[]; mark?: NodeMark }>;
 }
 
 export interface DedicatedTarget extends InstallTarget {
   disks: { wwns: string[] };
   /** The host records that it was asked. */
-  identity(): Promise<{ authorizedKeys: string[]; mark: NodeMark }>;
+  identity: () => Promise<{ authorizedKeys: string[]; mark: NodeMark }>;
 }
 
 /** What the checks before an install need to know of the way that it treats the disks. */

@@ -201,7 +201,7 @@ story('a write that is cut short leaves a blank disk, and is done again with no 
   await orderImage(scene);
   await until('the write', () => readText(server.system?.root ?? '', 'root/held') !== undefined);
   expect(server.hasBytesOn(scene.disks[0])).toBe(true);
-  expect(() => execFileSync('/usr/sbin/blkid', ['--probe', join(server.disk(scene.disks[0]), 'raw')])).toThrow();
+  expect(String(execFileSync('/usr/sbin/wipefs', [join(server.disk(scene.disks[0]), 'raw')]))).toBe('');
   server.interceptCommand = async (start) => start();
   server.listing.armedWith = server.listing.lastRescue.keys;
   server.powerCycle();

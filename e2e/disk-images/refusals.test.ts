@@ -26,7 +26,7 @@ test.concurrent('admission names the field that does not go with diskImage, in a
     [{ diskImage: undefined }, /partitions.*is required, unless diskImage is set/],
   ];
   for (const [fields, message] of refusals) {
-    const spec = { installImage: { diskImage, ...fields } };
+    const spec = { installImage: Object.assign({ diskImage }, fields) };
     await expect(kube.apply(infrastructure('HetznerBareMetalMachine', 'a', spec))).rejects.toThrow(message);
     const template = infrastructure('HetznerBareMetalMachineTemplate', 'a', { template: { spec } });
     await expect(kube.apply(template)).rejects.toThrow(message);

@@ -24,10 +24,9 @@ test.each(configs.slice(0, 2))(
   'talosctl validates the $generateType configuration, and we know it for Talos',
   async (config) => {
     const { generateType, talosVersion, strategicPatches } = config;
-    const value = await talosctl(
-      ...['gen', 'config', 'demo', 'https://203.0.113.1:6443', '--output=-', `--output-types=${generateType}`],
-      ...[`--talos-version=${talosVersion}`, ...strategicPatches.map((patch) => `--config-patch=${patch}`)],
-    );
+    const flags = ['--output=-', `--output-types=${generateType}`, `--talos-version=${talosVersion}`];
+    const patches = strategicPatches.map((patch) => `--config-patch=${patch}`);
+    const value = await talosctl('gen', 'config', 'demo', 'https://203.0.113.1:6443', ...flags, ...patches);
     const file = join(folder, generateType);
     writeFileSync(file, value);
     expect(await talosctl('validate', '--mode=cloud', '--strict', `--config=${file}`)).toContain('is valid');
