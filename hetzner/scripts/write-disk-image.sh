@@ -46,7 +46,7 @@ write_all_but_head
 if [[ $SEED != oem ]]; then
   dd if=config-drive of="$device" bs=1M seek="$seed_offset" oflag=seek_bytes conv=notrunc,fsync status=none
   # GPT keeps a second table in the last sectors.
-  copy_from $(($(stat --format=%s "$TABLE") - MIB)) <"$TABLE"
+  copy_from $(($(blockdev --getsize64 "$device") - MIB)) <"$TABLE"
 else
   add_seed_files "$device" "loop,offset=$seed_offset,sizelimit=$seed_bytes"
 fi
