@@ -93,13 +93,13 @@ check(
   },
 );
 
-check('a joining one has it only while its own API server answers, be it with a refusal', async () => {
+check('a joining one has it only while its own API server answers, be it by asking for a login', async () => {
   const node = await boot(false);
   expect(await node.hasAddress()).toBe(false);
   const seen = [];
-  for (const status of [500, 200, 0, 401]) {
+  for (const status of [403, 500, 200, 0, 401]) {
     await node.answer(status);
     seen.push(await node.hasAddress());
   }
-  expect(seen).toEqual([false, true, false, true]);
+  expect(seen).toEqual([false, false, true, false, true]);
 });

@@ -8,8 +8,8 @@ api_server_answers() {
   local status
   status=$(curl --silent --insecure --noproxy '*' --max-time 3 --output /dev/null --write-out '%{http_code}' \
     "https://127.0.0.1:$PORT/livez") || return 1
-  # With anonymous requests switched off, a refusal is the only answer there is.
-  [[ $status == @(200|401|403) ]]
+  # With anonymous requests switched off, 401 is the only answer there is. 403 comes until it has read its roles from etcd.
+  [[ $status == @(200|401) ]]
 }
 
 # On the loopback interface, neither the kubelet nor a CNI takes it for the node's own.
