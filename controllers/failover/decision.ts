@@ -12,7 +12,7 @@ export interface Health {
   problem?: string;
   /** Since when it has answered, or has not. */
   since: number;
-  /** When it last stopped answering. */
+  /** When its last outage began or, once that is over, ended. */
   failedAt?: number;
 }
 
@@ -33,7 +33,7 @@ export type Decision =
   | { action: 'stay'; because: 'holder-answers' | 'holder-paused' | 'probing' | 'no-successor' }
   | { action: 'wait'; forMs: number };
 
-function answers({ phase, health }: Probed): boolean {
+export function answers({ phase, health }: Probed): boolean {
   return phase === 'installed' && health !== undefined && health.problem === undefined;
 }
 

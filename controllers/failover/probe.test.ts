@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { expect, test } from '@jest/globals';
 import { Authority } from '../../e2e/sandbox/kubernetes/authority.ts';
-import { probe } from './probe.ts';
+import { healthAfter, probe } from './probe.ts';
 
 const BY_ADDRESS = 'https://203.0.113.200:6443';
 const WRONG_NAME = 'ERR_TLS_CERT_ALTNAME_INVALID';
@@ -32,3 +32,11 @@ test.each([
     }
   },
 );
+
+test.each([
+  ['a start is no outage', ['refused', 'refused', undefined], { since: 2 }],
+  ['an outage lasts, whatever its problem', [undefined, 'refused', 'hung'], { problem: 'hung', since: 1, failedAt: 1 }],
+  ['a past outage counts from its end', [undefined, 'hung', 'hung', undefined, undefined], { since: 3, failedAt: 3 }],
+])('%s', (_what, problems, expected) => {
+  expect(problems.reduce((health, problem, at) => healthAfter(health, problem, at), undefined)).toEqual(expected);
+});

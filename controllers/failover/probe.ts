@@ -45,6 +45,13 @@ export async function probe({ connection, host, port }: Target): Promise<string 
   }
 }
 
+export function healthAfter(earlier: Health | undefined, problem: string | undefined, at: number): Health {
+  if (earlier && Boolean(earlier.problem) === Boolean(problem)) return { ...earlier, problem };
+  // One that has never answered is starting, which is no outage.
+  const isOutage = problem ? earlier !== undefined : earlier?.failedAt !== undefined;
+  return { problem, since: at, failedAt: isOutage ? at : undefined };
+}
+
 /** Probes one API server until it is stopped. It runs apart from reconciles, which only a change wakes. */
 export class Prober {
   health?: Health;
@@ -69,11 +76,7 @@ export class Prober {
 
   #note(problem: string | undefined, at: number): void {
     const earlier = this.health;
-    if (earlier && Boolean(earlier.problem) === Boolean(problem)) {
-      earlier.problem = problem;
-      return;
-    }
-    this.health = { problem, since: at, failedAt: earlier && problem ? at : earlier?.failedAt };
-    this.changes.notify();
+    this.health = healthAfter(earlier, problem, at);
+    if (this.health.since !== earlier?.since) this.changes.notify();
   }
 }
