@@ -17,7 +17,7 @@ import { sampleIn } from '../../operator/metrics.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
-import { decide } from './decision.ts';
+import { answers, decide, type Probed } from './decision.ts';
 import { survey } from './health.ts';
 import { FailoverMetrics } from './metrics.ts';
 import { assertNoCloudControlPlane, hasStarted, outcomeOf } from './report.ts';
@@ -37,10 +37,16 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
     const address = scope.object.spec.controlPlaneFailoverIP;
     if (!address) return scope.setCondition(FAILOVER_CONDITION);
     // First, so that the probes go on through a reconcile that ends early.
-    await survey(scope, workloadClusters);
-    const routing = await open(scope, address);
+    const { controlPlanes } = await survey(scope, workloadClusters);
+    // A holder that dies while Robot is out of reach keeps the address, so that is when the gauge matters most.
+    const withoutRobot = (error: unknown): never => {
+      const record = failoverRecordOf(scope.object);
+      if (record) measure(scope, address, record.holder, controlPlanes);
+      throw error;
+    };
+    const routing = await open(scope, address).catch(withoutRobot);
     if (routing.rivalry) throw routing.rivalry;
-    const found = assertSingleAddress(address, await routing.read());
+    const found = assertSingleAddress(address, await routing.read().catch(withoutRobot));
     scope.status.controlPlaneFailoverIP = { serverIP: found.routedTo };
     if (!routing.record) await routing.claim(found);
     await scope.addFinalizer();
@@ -58,18 +64,22 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
     scope.status.controlPlaneFailoverIP = { serverIP: routedTo, host, lastMove: routing.record?.lastMove };
     if (isDeleted) throw new Waiting('WaitingForMachineDeletion', `${found.ip} stays until the machines have gone`);
 
-    const because = decision.action === 'stay' ? decision.because : undefined;
-    metrics.startCounting(keyOf(scope.object.metadata));
-    if (hasStarted(scope) && because !== 'holder-paused') {
-      const labels = { cluster: keyOf(scope.object.metadata), address: found.ip, server_ip: routedTo ?? '' };
-      scope.watch(sampleIn(metrics.routings, [{ ...labels, host: host ?? '' }, Number(because === 'holder-answers')]));
-    }
+    measure(scope, found.ip, routedTo, controlPlanes);
     routing.assertMayTake(found);
     if (decision.action === 'move') return routing.route(found, decision.to.serverIP, decision.reason);
     await routing.dropSpentIntent();
     assertNoCloudControlPlane(scope);
     const outcome = outcomeOf(scope, found, surveyed, decision);
     if (outcome) throw outcome;
+  }
+
+  function measure(scope: ClusterScope, address: string, routedTo: string | undefined, controlPlanes: Probed[]): void {
+    const cluster = keyOf(scope.object.metadata);
+    metrics.startCounting(cluster);
+    const holder = controlPlanes.find(({ serverIP }) => serverIP === routedTo);
+    if (!hasStarted(scope) || stageOfCluster(scope).isDeleted || holder?.phase === 'paused') return;
+    const labels = { cluster, address, server_ip: routedTo ?? '', host: holder?.host ?? '' };
+    scope.watch(sampleIn(metrics.routings, [labels, Number(holder !== undefined && answers(holder))]));
   }
 
   async function finalize(scope: ClusterScope): Promise<void> {

@@ -71,7 +71,7 @@ export class Routing {
     const pollMs = this.inFlightMs > 0 ? IN_FLIGHT_POLL_MS : undefined;
     if (pollMs) this.#scope.requeueAfter(this.inFlightMs);
     const listed = await this.#robot.failoverIPs.get(this.#scope, this.address, { pollMs });
-    return listed ?? this.#robot.rereadFailoverIP(this.address);
+    return listed ?? this.#robot.confirmFailoverIPAbsence(this.address);
   }
 
   /** Why the address is another cluster's, if it is. */
@@ -148,10 +148,12 @@ export class Routing {
     const fresh = await robot.rereadFailoverIP(this.address);
     if (!fresh || fresh.routedTo !== seen.routedTo) throw new Waiting('RoutingFailoverIP', task, 0);
 
-    const intent = { to, from: seen.routedTo, reason, attempts: (earlier?.attempts ?? 0) + 1 };
+    // A call that failed half-way may have unrouted it. This one ends that move, and so uses up a request to take it.
+    const origin = to && earlier?.to && !seen.routedTo ? earlier : { from: seen.routedTo, reason };
+    const intent = { to, from: origin.from, reason: origin.reason, attempts: (earlier?.attempts ?? 0) + 1 };
     const calls = [...recentCalls(calledAt, Date.now()), Date.now()];
     await scope.beforeOutsideWrite((draft) => writeFailoverRecord(draft, { intent, calledAt: calls }));
-    if (reason) scope.event('FailoverIPMoving', `${task}: ${WHY[reason]}`);
+    if (intent.reason) scope.event('FailoverIPMoving', `${task}: ${WHY[intent.reason]}`);
     try {
       robot.failoverIPs.put(await robot.client.routeFailoverIP(this.address, to));
     } catch (error) {

@@ -13,7 +13,7 @@ import { untilDecided } from '../sandbox/certificates.ts';
 import { runToEnd } from '../sandbox/command.ts';
 import { readText } from '../sandbox/dedicated/files.ts';
 import { NodeObject } from '../sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, cloudMachine, host } from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, host, secret } from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
 import { FAILOVER_ERRORS } from '../sandbox/robot/errors.ts';
 import { NO_REPLY } from '../sandbox/simulator.ts';
@@ -141,6 +141,22 @@ test.concurrent('the address stays put while none answers, and when the others a
   expect(scene.calls).toEqual([]);
 });
 
+test.concurrent('the gauge follows the last known holder while Robot cannot be asked', async () => {
+  const scene = await FailoverScene.set(sandbox);
+  const [holder] = await scene.run(1);
+  await scene.kube.apply(secret('hetzner', { 'hetzner-robot-user': '', 'hetzner-robot-password': '' }));
+  await scene.kube.until(HetznerCluster, CLUSTER, (cluster) =>
+    conditionOf(cluster, FAILOVER_CONDITION).reason.startsWith('Secret'),
+  );
+  const probes = holder.api.connections;
+  await until('another probe', () => holder.api.connections > probes);
+  expect(await metric(scene, 'up', `host="${holder.host}"`)).toBe(1);
+
+  holder.api.state = 'refusing';
+  const down = new RegExp(`^capi_hetzner_failover_ip_up.*host="${holder.host}".* 0$`, 'm');
+  await until('the gauge to fall', async () => down.test(await (await fetch(sandbox.operator.metricsUrl)).text()));
+});
+
 test.concurrent('a paused cluster or holder is neither probed nor moved from', async () => {
   const scene = await FailoverScene.set(sandbox);
   const { kube } = scene;
@@ -263,7 +279,7 @@ test.concurrent.each([
   ['has left it unrouted', 'unrouted', ['POST 500', 'POST 200']],
 ])('a call that fails half-way and %s is read back', async (_what, leaves, calls) => {
   const scene = await FailoverScene.set(sandbox);
-  const { other } = await startMove(scene, (robot) =>
+  const { holder, other } = await startMove(scene, (robot) =>
     robot.failoverIPs.faults.push({ code: 'FAILOVER_NOT_COMPLETE', leaves }),
   );
   if (leaves !== 'new') {
@@ -272,6 +288,7 @@ test.concurrent.each([
   }
   await scene.untilWith(other);
   expect([scene.calls, await metric(scene, 'moves_total')]).toEqual([calls, 1]);
+  expect((await scene.record()).lastMove).toMatchObject({ reason: 'HolderLeaving', from: holder.ip });
 });
 
 test.concurrent('a deletion waits for a switch whose reply was lost, and undoes that one too', async () => {
@@ -326,6 +343,7 @@ test.concurrent('a holder is cleaned up all the same once its wait is over, and 
   await kube.untilReason(HetznerBareMetalHost, holder.host, 'HandingOverFailoverIP');
   await kube.patch(HetznerBareMetalHost, holder.host, { spec: { status: { lastUpdated: hoursAgo(0.1) } } });
   await kube.untilEvent('FailoverIPNotHandedOver');
+  await until("the holder's clean-up", () => scene.tenant.robot.requests(/^POST \/reset/).length);
 
   const alone = await FailoverScene.set(sandbox);
   const [last] = await alone.run(1);

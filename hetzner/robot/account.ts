@@ -30,6 +30,7 @@ export class RobotAccount {
   readonly #vSwitches = new Map<number, Inventory<VSwitch>>();
   readonly #members = new Map<number, VSwitchMembers>();
   readonly #syncPeriodMs: number;
+  readonly #absentFailoverIPs = new Set<string>();
   #absentFromDoubtfulListing?: Set<number>;
 
   constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs, logins }: RobotOptions) {
@@ -50,7 +51,7 @@ export class RobotAccount {
     );
     this.failoverIPs = this.#inventory(
       'GET /failover',
-      () => this.client.listFailoverIPs(),
+      () => this.client.listFailoverIPs().finally(() => this.#absentFailoverIPs.clear()),
       ({ ip }) => ip,
     );
   }
@@ -60,6 +61,14 @@ export class RobotAccount {
     const found = await this.client.getFailoverIP(ip);
     if (found) this.failoverIPs.put(found);
     else this.failoverIPs.remove(ip);
+    return found;
+  }
+
+  /** For an address that the listing lacks. It is read once for each listing: other clusters need reads to move theirs. */
+  async confirmFailoverIPAbsence(ip: string): Promise<FailoverIP | undefined> {
+    if (this.#absentFailoverIPs.has(ip)) return undefined;
+    const found = await this.rereadFailoverIP(ip);
+    if (!found) this.#absentFailoverIPs.add(ip);
     return found;
   }
 

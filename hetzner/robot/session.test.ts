@@ -3,7 +3,9 @@ import { createServer } from 'node:http';
 import { gzipSync } from 'node:zlib';
 import { afterEach, expect, jest, test } from '@jest/globals';
 import { CredentialsRejected, NoAnswer, RateLimited } from '../errors.ts';
+import { NO_WATCH } from '../inventory.ts';
 import { MAX_REPLY_BYTES } from '../transport.ts';
+import { RobotAccount } from './account.ts';
 import { RobotBudget } from './budget.ts';
 import { RobotClient } from './client.ts';
 import { LoginGuard, LoginPostponed } from './login-guard.ts';
@@ -31,7 +33,7 @@ async function robotThatAnswers(first, hooks = {}, logins = new LoginGuard()) {
   await once(server, 'listening');
   const endpoint = { url: `http://127.0.0.1:${server.address().port}`, ...hooks };
   const session = new RobotSession(endpoint, { user: 'user', password: 'sesame' }, new RobotBudget(300_000), logins);
-  return { answer, session, client: new RobotClient(session) };
+  return { answer, endpoint, session, client: new RobotClient(session) };
 }
 
 const tenAtOnce = (client: RobotClient) =>
@@ -236,4 +238,17 @@ test('two failover switches that take long hold up no other request', async () =
 test('a failover reply that leaves out where the address is routed is not read as unrouted', async () => {
   const { client } = await robotThatAnswers(json(200, { failover: { ip: '203.0.113.200' } }));
   await expect(client.getFailoverIP('203.0.113.200')).rejects.toBeInstanceOf(NoAnswer);
+});
+
+test('a failover address that the account lacks costs one direct read for each listing', async () => {
+  const { answer, endpoint } = await robotThatAnswers(failure(404, 'NOT_FOUND'));
+  const options = { endpoint, syncPeriodMs: HOUR_MS, rateLimitPauseMs: 0 };
+  const account = new RobotAccount({ user: 'user', password: 'sesame' }, options);
+  const ip = '203.0.113.200';
+  for (let listing = 0; listing < 2; listing++) {
+    await account.failoverIPs.get(NO_WATCH, ip, { notBefore: Date.now() + 1 });
+    for (let ask = 0; ask < 3; ask++) expect(await account.confirmFailoverIPAbsence(ip)).toBeUndefined();
+  }
+  const paths = answer.mock.calls.map(([{ req }]) => req.url);
+  expect(paths).toEqual(['/failover', `/failover/${ip}`, '/failover', `/failover/${ip}`]);
 });
