@@ -54,7 +54,7 @@ chaos: build tools ## Run whole cluster lives under injected faults; SEED=number
 	@SEED='$(SEED)' ONLY='$(ONLY)' $(RUN) e2e/chaos/main.ts
 
 bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
-	@ONLY='$(ONLY)' $(RUN) e2e/bench/main.ts
+	@ONLY='$(ONLY)' PROFILE='$(PROFILE)' $(RUN) e2e/bench/main.ts
 
 lab: ## Play the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=play picks one
 	@ONLY='$(ONLY)' e2e/lab/run.sh

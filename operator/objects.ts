@@ -19,6 +19,7 @@ export interface ObjectMeta {
   resourceVersion: string;
   creationTimestamp: string;
   deletionTimestamp?: string;
+  generateName?: string;
   generation?: number;
   labels?: Record<string, string>;
   annotations?: Record<string, string>;
@@ -61,8 +62,24 @@ export function keyOf({ namespace, name }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
+export function parseVersion(resourceVersion: string): bigint {
+  // A number of a million digits would take seconds to read.
+  if (!/^\d{1,40}$/.test(resourceVersion)) throw new Error('the API server sent a resourceVersion that is no number');
+  return BigInt(resourceVersion);
+}
+
 export function versionOf(object: KubeObject): bigint {
-  return BigInt(object.metadata.resourceVersion);
+  return parseVersion(object.metadata.resourceVersion);
+}
+
+/** For comparing two versions of an object by what they say. */
+export function withoutVersion<T extends { metadata: object }>(object: T): object {
+  return { ...object, metadata: { ...object.metadata, resourceVersion: undefined } };
+}
+
+export function withoutAnnotations<T extends KubeObject>(object: T): T {
+  const { annotations: _annotations, ...metadata } = object.metadata;
+  return { ...object, metadata };
 }
 
 /** Adds an entry to labels or annotations, or removes it when `value` is undefined. */

@@ -1,16 +1,25 @@
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CLUSTER, cluster, host } from '../sandbox/manifests.ts';
+import { OURS, race } from './contenders.ts';
 import { cpuSeconds, memoryMiB } from './process.ts';
-import { type Figures, secondsFor } from './report.ts';
+import { type Figures, printTable, secondsFor } from './report.ts';
 import { BOOT_MS, numbered, type Track } from './track.ts';
 
 const COUNT = 50;
 /** Into rescue, and into the installed system. */
 const BOOTS = 2;
 
-/** 50 dedicated servers claimed at once, onto one vSwitch. */
-export async function dedicated(track: Track): Promise<Figures> {
+const CPU = 'CPU time (s)';
+const REFUSED = 'Requests refused for the rate limit';
+
+/** CAPH is left out: it has no vSwitch, and its commands do not run on the simulated servers. */
+export async function dedicated(): Promise<void> {
+  printTable(`${COUNT} dedicated servers`, await race([OURS], claimAll), { [CPU]: 10, [REFUSED]: 0 });
+}
+
+/** All at once, onto one vSwitch. */
+async function claimAll(track: Track): Promise<Figures> {
   const tenant = await track.addTenant();
   const { kube, robot } = tenant;
   const names = numbered('metal', COUNT);
@@ -35,10 +44,9 @@ export async function dedicated(track: Track): Promise<Figures> {
   return {
     'Until all are ready (s)': seconds,
     'Of that, booting (s)': (BOOTS * BOOT_MS) / 1000,
-    "The operator's CPU time (s)": cpu,
-    "The operator's share of the time (%)": (100 * cpu) / seconds,
+    [CPU]: cpu,
     'Peak resident memory (MiB)': memoryMiB(track.provider, 'VmHWM'),
-    'Requests refused for the rate limit': robot.log.filter(({ status }) => status === 403).length,
+    [REFUSED]: robot.log.filter(({ status }) => status === 403).length,
     ...Object.fromEntries(byAllowance),
   };
 }

@@ -1,12 +1,26 @@
 export type Figures = Record<string, number | string>;
+/** By figure: the most that it may be, or the word that it must be. */
+export type Targets = Record<string, number | string>;
+/** The first is ours. */
+export type Columns = Record<string, Figures>;
 
 function cell(value: number | string | undefined): string {
-  return typeof value === 'number' ? String(Number(value.toPrecision(value < 1000 ? 3 : 15))) : (value ?? '');
+  if (typeof value !== 'number') return value ?? '';
+  return String(value < 1000 ? Number(value.toPrecision(3)) : Math.round(value));
 }
 
-/** A Markdown table with a row for each figure and a column for each name. */
-export function printTable(title: string, columns: Record<string, Figures>): void {
-  const labels = [...new Set(Object.values(columns).flatMap((figures) => Object.keys(figures)))];
+function verdicts(ours: Figures, targets: Targets): Figures {
+  const entries = Object.entries(targets).map(([label, target]) => {
+    const isMet = typeof target === 'number' ? Number(ours[label]) <= target : ours[label] === target;
+    return [label, `${typeof target === 'number' ? '<= ' : ''}${cell(target)}: ${isMet ? 'met' : 'MISSED'}`];
+  });
+  return Object.fromEntries(entries);
+}
+
+/** A Markdown table with a row for each figure. The first column is judged by the targets. */
+export function printTable(title: string, measured: Columns, targets: Targets): void {
+  const columns = { Target: verdicts(Object.values(measured)[0] ?? {}, targets), ...measured };
+  const labels = [...new Set([...Object.values(measured), targets].flatMap((figures) => Object.keys(figures)))];
   const rows = [
     [title, ...Object.keys(columns)],
     ...labels.map((label) => [label, ...Object.values(columns).map((figures) => cell(figures[label]))]),
@@ -14,12 +28,7 @@ export function printTable(title: string, columns: Record<string, Figures>): voi
   const widthOf = (column: number): number => Math.max(...rows.map((row) => row[column]?.length ?? 0));
   const lines = rows.map((row) => `| ${row.map((text, column) => text.padEnd(widthOf(column))).join(' | ')} |`);
   lines.splice(1, 0, lines[0]?.replaceAll(/[^|]+/g, ({ length }) => ` ${'-'.repeat(length - 2)} `) ?? '');
-  console.log(`${lines.join('\n')}\n`);
-}
-
-export function ratios(ours: Figures, theirs: Figures): Figures {
-  const pairs = Object.entries(ours).map(([label, value]) => [label, Number(value) / Number(theirs[label])] as const);
-  return Object.fromEntries(pairs.filter(([, ratio]) => Number.isFinite(ratio)));
+  console.log(lines.join('\n'));
 }
 
 export function median(values: number[]): number {

@@ -1,47 +1,48 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { Manifest } from '../../operator/objects.ts';
 import { addressesOfNode } from '../sandbox/cloud/nodes.ts';
 import { type Kubelet, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
 import { CLUSTER } from '../sandbox/manifests.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
+import { CAPH, CAPH_DEFAULTS, OURS, race } from './contenders.ts';
 import { memoryMiB } from './process.ts';
-import { type Figures, secondsFor } from './report.ts';
+import { type Figures, printTable, secondsFor } from './report.ts';
 import { numbered, type Track } from './track.ts';
 
 const COUNT = 100;
-const MORE_CLUSTERS = 20;
-/** For a provider to finish what no status shows, such as connecting to a workload cluster. */
-const SETTLE_MS = 15_000;
 
-/** 100 machines, then their certificates, then 20 more clusters. */
-export async function scaleUp(track: Track): Promise<Figures> {
+const MACHINES = `${COUNT} cloud machines until all are ready (s)`;
+const REQUESTS = 'Cloud requests per machine';
+const WRITES = 'Writes to each machine object';
+const CSRS = `${COUNT} CSRs until all are approved (s)`;
+const MEMORY = 'Resident memory after that (MiB)';
+
+export async function scaleUp(): Promise<void> {
+  const columns = await race([OURS, CAPH, CAPH_DEFAULTS], machinesAndCertificates);
+  const caphSeconds = columns[CAPH.name]?.[CSRS];
+  const againstCaph = caphSeconds ? { [CSRS]: Number(caphSeconds) / 10 } : undefined;
+  printTable('Scale-up', columns, { [MACHINES]: 10, [REQUESTS]: 1.7, [WRITES]: 4, [MEMORY]: 128, ...againstCaph });
+}
+
+async function machinesAndCertificates(track: Track): Promise<Figures> {
   const { sandbox, provider } = track;
   const tenant = await track.addTenant();
   await track.addClusters(tenant, [CLUSTER]);
-  await sleep(SETTLE_MS);
+  await track.untilQuiet();
 
   const requestsBefore = tenant.cloud.log.length;
-  const machineSeconds = await secondsFor(() => track.addMachines(tenant, { [CLUSTER]: numbered('m', COUNT) }));
+  const machineSeconds = await secondsFor(() => track.addMachines(tenant, CLUSTER, numbered('m', COUNT)));
   const requests = tenant.cloud.log.length - requestsBefore;
   const csrSeconds = await approveAll(track, tenant);
-  const memory = memoryMiB(provider);
   // One write to each is Cluster API's, which makes the Machine its owner.
   const writes = (await sandbox.management.writesTo(HCloudMachine)) - COUNT;
-
-  await sandbox.workload.admin.kubectl(['delete', '--raw=/apis/certificates.k8s.io/v1/certificatesigningrequests']);
-  await sleep(SETTLE_MS);
-  const settledMemory = memoryMiB(provider);
-  await track.addClusters(tenant, numbered('more', MORE_CLUSTERS));
-  await sleep(SETTLE_MS);
   return {
-    '100 cloud machines until all are ready (s)': machineSeconds,
-    'Cloud requests per machine': requests / COUNT,
-    'Writes to each machine object': writes / COUNT,
-    '100 CSRs until all are approved (s)': csrSeconds,
-    'Resident memory after that (MiB)': memory,
-    'Memory for 20 more clusters (MiB)': memoryMiB(provider) - settledMemory,
+    [MACHINES]: machineSeconds,
+    [REQUESTS]: requests / COUNT,
+    [WRITES]: writes / COUNT,
+    [CSRS]: csrSeconds,
+    [MEMORY]: memoryMiB(provider),
   };
 }
 

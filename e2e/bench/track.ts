@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { pino } from 'pino';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
@@ -10,22 +11,27 @@ import { caphCrds, launchCaph } from '../sandbox/caph.ts';
 import type { Child } from '../sandbox/child.ts';
 import type { ControlPlane } from '../sandbox/kubernetes/control-plane.ts';
 import { cloudMachine, cluster, secret } from '../sandbox/manifests.ts';
+import { BUNDLE } from '../sandbox/operator.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import { until } from '../sandbox/until.ts';
+import { cpuSeconds } from './process.ts';
 
-export const LATENCY_MS = 50;
+const LATENCY_MS = 50;
 export const BOOT_MS = 5000;
-const APPLIES_AT_ONCE = 20;
 const PATIENCE_MS = 3_600_000;
+const REQUESTS_AT_ONCE = 20;
+/** A provider counts as quiet when it has used no more than this much CPU time in this long. */
+const QUIET = { cpuSeconds: 0.025, ms: 1000 };
+/** With PROFILE=folder, each run of our operator leaves a CPU profile there. */
+const { PROFILE } = process.env;
 
 /** The provider under test. */
 export interface Contender {
   name: string;
-  /** Left out for ours. */
-  caphFlags?: string[];
+  flags: string[];
+  isCaph?: boolean;
 }
-export const OURS: Contender = { name: 'capi-hetzner' };
 
 const CLUSTER_SPEC = {
   controlPlaneEndpoint: { host: '', port: 443 },
@@ -33,24 +39,39 @@ const CLUSTER_SPEC = {
   hcloudNetwork: { enabled: true },
   sshKeys: { hcloud: [{ name: 'admin' }] },
 };
+/** For clusters of more servers than the default subnet has addresses. */
+export const NO_NETWORK = { hcloudNetwork: { enabled: false } };
 
 export function numbered(prefix: string, count: number): string[] {
   return Array.from({ length: count }, (_, index) => `${prefix}-${index}`);
+}
+
+export function inParallel<T, R>(items: T[], work: (item: T) => Promise<R>): Promise<R[]> {
+  return pLimit(REQUESTS_AT_ONCE).map(items, work);
+}
+
+function launch(sandbox: Sandbox, { isCaph, flags }: Contender): Promise<Child> {
+  if (isCaph) return launchCaph(sandbox, flags);
+  const profiling = PROFILE ? ['--cpu-prof', `--cpu-prof-dir=${PROFILE}`] : [];
+  return sandbox.launchOperator({ flags, program: BUNDLE.toSpliced(1, 0, ...profiling) });
 }
 
 /** A fresh sandbox with one provider in it, and the work that it can be given. */
 export class Track {
   readonly sandbox = new Sandbox();
   provider!: Child;
+  isCaph = false;
   readonly #watchers = new Map<ControlPlane, Store>();
 
-  static async with<R>({ caphFlags }: Contender, work: (track: Track) => Promise<R>): Promise<R> {
+  static async with<R>(contender: Contender, work: (track: Track) => Promise<R>): Promise<R> {
     const track = new Track();
     const { sandbox } = track;
+    track.isCaph = contender.isCaph ?? false;
     try {
-      await sandbox.start({ hasWorkloadCluster: true, crds: caphFlags && caphCrds(), operator: false });
-      const ourFlags = ['--leader-elect=true'];
-      track.provider = await (caphFlags ? launchCaph(sandbox, caphFlags) : sandbox.launchOperator({ flags: ourFlags }));
+      await sandbox.start({ hasWorkloadCluster: true, crds: track.isCaph ? caphCrds() : undefined, operator: false });
+      track.provider = await launch(sandbox, contender);
+      // A process that is killed writes no profile.
+      if (PROFILE) sandbox.onStop(() => track.stopProvider());
       return await work(track);
     } finally {
       await sandbox.stop();
@@ -71,26 +92,45 @@ export class Track {
   }
 
   /** Each has a network, a balancer, and the sandbox's workload cluster. */
-  async addClusters({ kube }: Tenant, names: string[]): Promise<void> {
+  async addClusters({ kube }: Tenant, names: string[], spec: object = {}): Promise<void> {
     for (const name of names) {
       const labels = { [CLUSTER_NAME_LABEL]: name };
       const kubeconfig = secret(`${name}-kubeconfig`, { value: this.sandbox.workload.adminKubeconfig }, { labels });
-      await kube.apply(kubeconfig, cluster(CLUSTER_SPEC, name));
+      await kube.apply(kubeconfig, cluster({ ...CLUSTER_SPEC, ...spec }, name));
     }
     await this.untilAll(HetznerCluster, names, ({ status }) => status?.ready);
   }
 
   /** Resolves when all are ready. */
-  async addMachines({ kube }: Tenant, namesByCluster: Record<string, string[]>): Promise<void> {
-    const manifests = Object.entries(namesByCluster).flatMap(([clusterName, names]) =>
-      // CAPH's webhook would add publicNetwork.
-      names.map((name) => cloudMachine(name, { publicNetwork: {} }, { clusterName })),
-    );
-    const applyInTurn = async (): Promise<void> => {
-      for (let next = manifests.shift(); next; next = manifests.shift()) await kube.apply(next);
-    };
-    await Promise.all(Array.from({ length: APPLIES_AT_ONCE }, applyInTurn));
-    await this.untilAll(HCloudMachine, Object.values(namesByCluster).flat(), ({ status }) => status?.ready);
+  async addMachines(tenant: Tenant, clusterName: string, names: string[]): Promise<void> {
+    await this.applyMachines(tenant, clusterName, names);
+    await this.untilAll(HCloudMachine, names, ({ status }) => status?.ready);
+  }
+
+  async applyMachines({ kube }: Tenant, clusterName: string, names: string[]): Promise<void> {
+    // CAPH's webhook would add publicNetwork.
+    await inParallel(names, (name) => kube.apply(cloudMachine(name, { publicNetwork: {} }, { clusterName })));
+  }
+
+  /** As Kubernetes does in a rollout. */
+  stopProvider(): Promise<void> {
+    return this.provider.stop('SIGTERM');
+  }
+
+  async untilQuiet(): Promise<void> {
+    let before: number;
+    do {
+      before = cpuSeconds(this.provider);
+      await sleep(QUIET.ms);
+    } while (cpuSeconds(this.provider) - before > QUIET.cpuSeconds);
+  }
+
+  /** The provider's CPU time for `work`, and for all that follows from it. */
+  async cpuSecondsFor(work: () => Promise<unknown>): Promise<number> {
+    const before = cpuSeconds(this.provider);
+    await work();
+    await this.untilQuiet();
+    return cpuSeconds(this.provider) - before;
   }
 
   /** By watch, since lists would take from the two cores that are being measured. */
@@ -101,11 +141,16 @@ export class Track {
     plane: ControlPlane = this.sandbox.management,
   ): Promise<void> {
     const cache = this.#watcherOf(plane).cache(resource);
-    const wanted = new Set(names);
-    const isDone = (): boolean =>
-      cache.list().filter((object) => wanted.has(object.metadata.name) && Boolean(holds(object))).length ===
-      names.length;
-    await until(`${names.length} ${resource.plural}`, () => !this.provider.isRunning || isDone(), PATIENCE_MS, 20);
+    const awaited = new Set(names);
+    const note = (object?: T): unknown => object && holds(object) && awaited.delete(object.metadata.name);
+    const unsubscribe = cache.onChange((_key, _before, after) => note(after));
+    for (const object of cache.list()) note(object);
+    await this.until(`${names.length} ${resource.plural}`, () => awaited.size === 0).finally(unsubscribe);
+  }
+
+  /** Fails at once if the provider exits. */
+  async until(what: string, check: () => unknown): Promise<void> {
+    await until(what, async () => !this.provider.isRunning || (await check()), PATIENCE_MS, 20);
     assert(this.provider.isRunning, `The provider has exited: ${this.provider.output.slice(-2000)}`);
   }
 

@@ -78,7 +78,7 @@ class StandIn extends Operator {
   #tick(): void {
     const changed = new Set(this.#changed);
     this.#changed.clear();
-    const runs = [...this.#items].flatMap(([key, item]) => {
+    const runs = [...(changed.size > 0 ? this.#items : [])].flatMap(([key, item]) => {
       const { namespace, deletionTimestamp } = item.metadata;
       const { infrastructureRef: reference, clusterName } = item.spec;
       const inputs = [
@@ -89,7 +89,9 @@ class StandIn extends Operator {
       const isDue = inputs.some((input) => changed.has(input)) || (deletionTimestamp && changed.size > 0);
       return item.apiVersion === CORE && isDue ? [this.#reconcile(item).catch(() => this.#changed.add(key))] : [];
     });
-    void Promise.all(runs).then(() => setTimeout(() => this.#tick(), 25));
+    // A round looks at every object, and must not take a core of its own when there are thousands.
+    const pauseMs = Math.max(25, this.#items.size / 10);
+    void Promise.all(runs).then(() => setTimeout(() => this.#tick(), pauseMs));
   }
 
   async #reconcile(item: Item): Promise<void> {

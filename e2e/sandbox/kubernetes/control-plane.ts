@@ -125,10 +125,19 @@ export class ControlPlane {
   }
 
   /** Accepted patches and updates, by the API server's own count. The sandbox's `apply` is not among them. */
-  async writesTo({ plural }: Resource): Promise<number> {
+  writesTo({ plural }: Resource): Promise<number> {
+    return this.#sumOf(`apiserver_request_total{code="200".*,resource="${plural}".*verb="(?:PATCH|PUT)"`);
+  }
+
+  /** Those that are open now. */
+  watchesOf(plural: string): Promise<number> {
+    return this.#sumOf(`apiserver_longrunning_requests{.*,resource="${plural}".*verb="WATCH"`);
+  }
+
+  async #sumOf(series: string): Promise<number> {
     const metrics = await this.admin.client.request<string>({ url: '/metrics', headers: { Accept: 'text/plain' } });
-    const series = `^apiserver_request_total{code="200".*,resource="${plural}".*verb="(?:PATCH|PUT)".* (\\d+)$`;
-    return [...metrics.matchAll(new RegExp(series, 'gm'))].reduce((sum, [, count]) => sum + Number(count), 0);
+    const samples = metrics.matchAll(new RegExp(`^${series}.* (\\d+)$`, 'gm'));
+    return [...samples].reduce((sum, [, count]) => sum + Number(count), 0);
   }
 
   clientFor(identity: Identity): KubeClient {

@@ -31,6 +31,11 @@ export const SigningRequest: Resource<SigningRequest> = {
   clusterScoped: true,
 };
 
+/** The same request with line ends after its PEM block, which the API server lets pass. */
+export function padded({ metadata, spec }: Manifest<SigningRequest>, bytes: number): Manifest<SigningRequest> {
+  return { metadata, spec: spec && { ...spec, request: btoa(atob(spec.request).padEnd(bytes, '\n')) } };
+}
+
 /** What a kubelet does with the API server, under its own client certificate. */
 export class Kubelet {
   readonly name: string;
