@@ -8,7 +8,7 @@ const elapse = (ms: number) => jest.advanceTimersByTimeAsync(ms);
 beforeEach(() => void jest.useFakeTimers());
 afterEach(() => void jest.useRealTimers());
 
-function setUp({ paceMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
+function setUp({ paceMs = 0, restMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
   const hetzner = { entries: [1, 2].map((id) => ({ id, state: 'on' })) };
   const list = jest.fn(async () => hetzner.entries);
   const inventory = new Inventory({
@@ -18,6 +18,7 @@ function setUp({ paceMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
     termsOf: ({ state }) => [state],
     syncPeriodMs,
     paceMs: () => paceMs,
+    restMs: () => restMs,
   });
   return { hetzner, list, inventory };
 }
@@ -53,6 +54,20 @@ test('an entry is found under its present terms, and a change wakes the readers 
   expect(Object.values(readers).map(({ wake }) => wake.mock.calls.length)).toEqual([1, 1, 0]);
   expect(await inventory.read(watcher(), ['on'])).toEqual([{ id: 1, state: 'on' }]);
   expect(await inventory.read(watcher(), ['off', withID(2)])).toEqual([{ id: 2, state: 'off' }]);
+});
+
+test('a long list is repeated more rarely at rest, with no reader put off, and polls are not slowed', async () => {
+  const { list, inventory } = setUp({ restMs: 4 * PERIOD_MS });
+  await inventory.get(watcher(), 1);
+  await elapse(4 * PERIOD_MS - 1);
+  await inventory.get(watcher(), 1);
+  expect(list).toHaveBeenCalledTimes(1);
+  await elapse(1);
+  expect(list).toHaveBeenCalledTimes(2);
+
+  await inventory.get(watcher(), 2, { pollMs: 1000 });
+  await elapse(1000);
+  expect(list).toHaveBeenCalledTimes(3);
 });
 
 test('it polls while something is in flight, then rests, and sends nothing once nobody watches', async () => {

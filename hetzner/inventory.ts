@@ -31,6 +31,8 @@ export interface InventoryOptions<T> {
   syncPeriodMs: number;
   /** The least time between two lists that the budget allows now. */
   paceMs: () => number;
+  /** The same while nothing is in flight. It stretches the sync period of a list of many pages. */
+  restMs?: () => number;
 }
 
 interface Subscriber {
@@ -86,7 +88,6 @@ export class Inventory<T> {
 
   /** The entries that have one of the terms. The watcher is woken when one of them appears, changes or goes. */
   async read(watcher: Watcher, terms: Term[], freshness: Freshness = {}): Promise<T[]> {
-    const { syncPeriodMs } = this.#options;
     const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
     let isUnserved = true;
     try {
@@ -94,8 +95,7 @@ export class Inventory<T> {
       isUnserved = false;
       return [...this.#entriesByTerm.withAny(terms)].map((id) => this.#entries.get(id) as T);
     } finally {
-      const pollMs = Math.min(freshness.pollMs ?? syncPeriodMs, syncPeriodMs);
-      this.#subscribe(watcher, terms, { pollMs, isUnserved });
+      this.#subscribe(watcher, terms, { pollMs: freshness.pollMs ?? Number.POSITIVE_INFINITY, isUnserved });
     }
   }
 
@@ -121,12 +121,21 @@ export class Inventory<T> {
     this.#set(id, undefined);
   }
 
+  /** No poll is answered more often than this. */
+  get paceMs(): number {
+    return this.#options.paceMs();
+  }
+
+  get #periodMs(): number {
+    return Math.max(this.#options.syncPeriodMs, this.#options.restMs?.() ?? 0);
+  }
+
   get #maxAgeMs(): number {
-    return PERIODS_UNTIL_STALE * Math.max(this.#options.syncPeriodMs, this.#options.paceMs());
+    return PERIODS_UNTIL_STALE * Math.max(this.#periodMs, this.paceMs);
   }
 
   get #nextAllowedAt(): number {
-    return Math.max(this.#startedAt + this.#options.paceMs(), this.#failure?.retryAt ?? 0);
+    return Math.max(this.#startedAt + this.paceMs, this.#failure?.retryAt ?? 0);
   }
 
   async #ensure(notBefore: number): Promise<void> {
@@ -197,7 +206,8 @@ export class Inventory<T> {
   #dueAt(pollMs: number): number {
     // Rejected credentials are not paced, so they must not be polled.
     if (this.#failure?.error instanceof CredentialsRejected) return Number.POSITIVE_INFINITY;
-    return this.#failure ? this.#nextAllowedAt : Math.max(this.#startedAt + pollMs, this.#nextAllowedAt);
+    if (this.#failure) return this.#nextAllowedAt;
+    return Math.max(this.#startedAt + Math.min(pollMs, this.#periodMs), this.#nextAllowedAt);
   }
 
   /** Brings the next list forward, if it is due sooner at this interval. */

@@ -12,6 +12,6 @@ export function pollMsAfter(since: string): number {
 export async function watchClosely({ scope, project }: Context, server: Server, since = server.created): Promise<void> {
   const pollMs = pollMsAfter(since);
   await project.servers.get(scope, server.id, { pollMs });
-  // The next reconcile slows the polls down.
-  scope.requeueAfter(4 * pollMs);
+  // The next reconcile slows the polls down. In a large project the budget has done so already.
+  scope.requeueAfter(4 * Math.max(pollMs, project.servers.paceMs));
 }

@@ -5,6 +5,8 @@ const USUAL_LIMIT = 3600;
 const SHORTEST_PACE_MS = 250;
 /** A poll of several pages comes with a large fleet, which keeps something in flight for long. */
 const PACE_PER_PAGE_MS = 750;
+/** Of the project's requests, the most that one list takes while nothing is in flight. */
+const SHARE_AT_REST = 0.2;
 /** Longer than one refill, so that a crowd of waiting callers does not wake for each single request. */
 const SHORTEST_WAIT_MS = 5000;
 
@@ -55,6 +57,11 @@ export class CloudBudget {
   paceMs(requests: number): number {
     if (this.#left <= this.#limit / 2) return requests * 2 * this.#refillMs;
     return requests > 1 ? requests * PACE_PER_PAGE_MS : SHORTEST_PACE_MS;
+  }
+
+  /** The least time between lists of this many pages at rest. The first is free, so that any sync period holds for it. */
+  restMs(pages: number): number {
+    return ((pages - 1) * this.#refillMs) / SHARE_AT_REST;
   }
 
   remaining(): [string, number][] {

@@ -56,7 +56,8 @@ export class Collection<T extends Entry> extends Inventory<T> {
       ...(furtherTermsOf?.(entry) ?? []),
     ];
     const paceMs = (): number => budget.paceMs(lastList.pages);
-    super({ api: 'Cloud', list, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs });
+    const restMs = (): number => budget.restMs(lastList.pages);
+    super({ api: 'Cloud', list, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs, restMs });
     this.connection = connection;
     this.#kind = kind;
     this.#lastList = lastList;
