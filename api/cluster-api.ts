@@ -2,7 +2,7 @@ import type { Static } from 'typebox';
 import type { condition } from './fields.ts';
 import type { ApiObject, Kind } from './kind.ts';
 
-// The parts of other projects' kinds that we read.
+// The parts of other projects' kinds that we read. domain/clusters/caching.ts says which are kept, and which wake.
 
 type Conditions = Static<typeof condition>[];
 

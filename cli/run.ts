@@ -6,6 +6,7 @@ import { type Logger, pino } from 'pino';
 import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
 import { allControllers } from '../controllers/all.ts';
 import { Accounts } from '../domain/accounts/accounts.ts';
+import { CACHING } from '../domain/clusters/caching.ts';
 import { PREDICATE_READS, predicateFor } from '../domain/clusters/predicate.ts';
 import { explain } from '../domain/failures/explain.ts';
 import type { Settings } from '../domain/services.ts';
@@ -63,7 +64,7 @@ async function run(flags: RunFlags): Promise<void> {
   if (settings.ociRegistryToken && !settings.ociRegistryHosts) {
     log.warn('OCI_REGISTRY_AUTH_TOKEN goes to any registry that a machine names: set OCI_REGISTRY_HOSTS');
   }
-  const store = new Store(client, log, flags.namespace || undefined);
+  const store = new Store(client, log, flags.namespace || undefined, CACHING);
   const accounts = new Accounts(settings, registry);
   const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry, store });
   const events = new EventRecorder(client, EVENT_COMPONENT, log);

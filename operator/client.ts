@@ -1,18 +1,8 @@
-import { Agent, type AgentOptions } from 'node:https';
-import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
-import { json } from 'node:stream/consumers';
-import axios, { type AxiosInstance, type AxiosRequestConfig, type AxiosResponse } from 'axios';
+import { LimitExceeded, MIB } from './limits.ts';
 import type { KubeObject, Manifest, ObjectName, Resource } from './objects.ts';
+import { type Connection, KubeError, type Request, type Status, Transport } from './transport.ts';
 
-export interface Connection {
-  server: string;
-  tls: AgentOptions;
-  /** Asked for every request, since tokens rotate. */
-  authorization?: () => Promise<string | undefined>;
-  /** For any request but a watch. */
-  timeoutMs?: number;
-}
+export { type Connection, KubeError };
 
 export interface Selection {
   namespace?: string;
@@ -26,33 +16,18 @@ export interface WatchEvent<T> {
   object: T;
 }
 
-interface Status {
-  code?: number;
-  reason?: string;
-  message?: string;
-}
-
-export class KubeError extends Error {
-  /** The HTTP status, or 0 when no reply came. */
-  readonly code: number;
-  readonly reason?: string;
-
-  constructor({ code = 0, reason, message }: Status) {
-    super(message ?? `the API server answered ${code}`);
-    this.code = code;
-    this.reason = reason;
-  }
+interface Page<T> {
+  items: T[] | null;
+  metadata: { resourceVersion: string; continue?: string };
 }
 
 export function hasCode(error: unknown, code: number): boolean {
   return error instanceof KubeError && error.code === code;
 }
 
-const REQUEST_TIMEOUT_MS = 30_000;
-/** In flight at once. Each further one would cost a TLS handshake, and gain little. */
-const MAX_REQUESTS = 12;
-const IDLE_MS = 60_000;
-const PAGE_SIZE = 500;
+/** The API server pages by count, so the count follows the size of the objects seen so far. */
+const PAGE = { firstCount: 100, maxCount: 500, bytes: MIB };
+const MAX_WATCH_ERROR_LENGTH = 1024;
 
 function pathOf(resource: Resource, namespace?: string, name?: string, subresource?: string): string {
   const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
@@ -61,7 +36,7 @@ function pathOf(resource: Resource, namespace?: string, name?: string, subresour
   return [root, resource.apiVersion, ...segments.map(encodeURIComponent)].join('/');
 }
 
-function selecting(resource: Resource, selection: Selection, partialKind: string, params: object): AxiosRequestConfig {
+function selecting(resource: Resource, selection: Selection, partialKind: string, params: object): Request {
   const { namespace, labelSelector, fieldSelector, metadataOnly } = selection;
   return {
     url: pathOf(resource, namespace),
@@ -72,29 +47,12 @@ function selecting(resource: Resource, selection: Selection, partialKind: string
 
 /** Plain JSON requests to one API server, over keep-alive connections. */
 export class KubeClient {
-  readonly #http: AxiosInstance;
-  readonly #agent: Agent;
-  /** Each watch holds a connection, so they must not count against requests. */
-  readonly #watchAgent: Agent;
-  readonly #connection: Connection;
+  readonly connection: Connection;
+  readonly #transport: Transport;
 
   constructor(connection: Connection) {
-    this.#connection = connection;
-    const options = { ...connection.tls, keepAlive: true };
-    this.#agent = new Agent({ ...options, maxSockets: MAX_REQUESTS, timeout: IDLE_MS });
-    this.#watchAgent = new Agent(options);
-    this.#http = axios.create({
-      baseURL: connection.server,
-      httpsAgent: this.#agent,
-      headers: { 'User-Agent': 'capi-hetzner', Accept: 'application/json' },
-      proxy: false,
-      maxRedirects: 0,
-      validateStatus: null,
-    });
-  }
-
-  get connection(): Connection {
-    return this.#connection;
+    this.connection = connection;
+    this.#transport = new Transport(connection);
   }
 
   /** Undefined only when the API server says that this object does not exist. */
@@ -118,17 +76,30 @@ export class KubeClient {
     selection: Selection,
     signal?: AbortSignal,
   ): AsyncGenerator<{ items: T[]; resourceVersion: string }> {
-    const { apiVersion, kind } = resource;
+    const { apiVersion, kind, plural } = resource;
+    const { listMs } = this.#transport.limits;
+    const endsAt = Date.now() + listMs;
+    let limit = PAGE.firstCount;
     let next: string | undefined;
-    do {
-      const page = await this.request<{ items: T[] | null; metadata: { resourceVersion: string; continue?: string } }>({
-        ...selecting(resource, selection, 'PartialObjectMetadataList', { limit: PAGE_SIZE, continue: next }),
-        signal,
+    while (Date.now() < endsAt) {
+      const request = selecting(resource, selection, 'PartialObjectMetadataList', { limit, continue: next });
+      const reply = await this.#transport.exchange({ ...request, signal }).catch((error: unknown) => {
+        if (!(error instanceof LimitExceeded) || limit === 1) throw error;
       });
-      const items = (page.items ?? []).map((item) => ({ ...item, apiVersion, kind }));
-      yield { items, resourceVersion: page.metadata.resourceVersion };
-      next = page.metadata.continue;
-    } while (next);
+      if (!reply) {
+        limit = Math.ceil(limit / 10);
+        continue;
+      }
+      const { items, metadata } = reply.data as Page<T>;
+      yield {
+        items: (items ?? []).map((item) => Object.assign(item, { apiVersion, kind })),
+        resourceVersion: metadata.resourceVersion,
+      };
+      next = metadata.continue;
+      if (!next) return;
+      limit = Math.min(Math.ceil((limit * PAGE.bytes) / reply.length), 4 * limit, PAGE.maxCount);
+    }
+    throw new LimitExceeded(`took more than ${listMs / 1000} s to list its ${plural}: delete some`);
   }
 
   create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T> {
@@ -161,52 +132,26 @@ export class KubeClient {
     from: { resourceVersion: string; timeoutSeconds: number },
     signal: AbortSignal,
   ): AsyncGenerator<WatchEvent<T>> {
-    const { status, data: stream } = await this.#send<Readable>({
-      ...selecting(resource, selection, 'PartialObjectMetadata', { watch: true, allowWatchBookmarks: true, ...from }),
-      responseType: 'stream',
-      httpsAgent: this.#watchAgent,
-      signal,
-    });
-    try {
-      if (status >= 300) throw new KubeError({ ...((await json(stream)) as Status), code: status });
-      for await (const line of createInterface({ input: stream, signal })) {
-        const event: WatchEvent<T> | { type: 'ERROR'; object: Status } = JSON.parse(line);
-        if (event.type === 'ERROR') throw new KubeError(event.object);
-        yield { type: event.type, object: { ...event.object, apiVersion: resource.apiVersion, kind: resource.kind } };
-      }
-    } finally {
-      // Readline no longer listens, and an aborted stream still emits an error.
-      stream.on('error', () => {}).destroy();
+    const { apiVersion, kind } = resource;
+    const params = { watch: true, allowWatchBookmarks: true, ...from };
+    const request = { ...selecting(resource, selection, 'PartialObjectMetadata', params), signal };
+    for await (const line of this.#transport.stream(request)) {
+      const { type, object } = line as WatchEvent<T> | { type: 'ERROR'; object: Status };
+      if (type === 'ERROR')
+        throw new KubeError({ ...object, message: object.message?.slice(0, MAX_WATCH_ERROR_LENGTH) });
+      yield { type, object: Object.assign(object, { apiVersion, kind }) };
     }
   }
 
-  async request<T>(config: AxiosRequestConfig): Promise<T> {
-    const timeout = this.#connection.timeoutMs ?? REQUEST_TIMEOUT_MS;
-    const { status, data } = await this.#send<T>({ timeout, ...config });
-    if (status < 300) return data;
-    const { reason, message } = (data ?? {}) as Status;
-    throw new KubeError({ code: status, reason, message });
+  async request<T>(request: Request): Promise<T> {
+    return (await this.#transport.exchange(request)).data as T;
   }
 
-  /** What silenced one connection has likely silenced the pooled ones, and each would cost a request its timeout. */
   dropIdleConnections(): void {
-    const idle = [this.#agent, this.#watchAgent].flatMap(({ freeSockets }) => Object.values(freeSockets).flat());
-    for (const socket of idle) socket?.destroy();
+    this.#transport.dropIdleConnections();
   }
 
   close(): void {
-    this.#agent.destroy();
-    this.#watchAgent.destroy();
-  }
-
-  async #send<T>(config: AxiosRequestConfig): Promise<AxiosResponse<T>> {
-    const Authorization = await this.#connection.authorization?.();
-    try {
-      return await this.#http.request<T>({ ...config, headers: { ...(config.headers as object), Authorization } });
-    } catch (error) {
-      this.dropIdleConnections();
-      // An axios error carries the request with its credentials, so only the message goes on.
-      throw new KubeError({ message: `no answer from ${this.#connection.server}: ${(error as Error).message}` });
-    }
+    this.#transport.close();
   }
 }

@@ -43,13 +43,14 @@ export class Index<T extends KubeObject> {
     return subscribe(this.#listeners, `${namespace} ${key}`, listener);
   }
 
-  update(name: string, before: T | undefined, after: T | undefined): void {
+  /** Only news is passed on to the listeners. */
+  update(name: string, before: T | undefined, after: T | undefined, isNews = true): void {
     const [old, next] = [this.#bucketsOf(before), this.#bucketsOf(after)];
     for (const bucket of new Set([...old, ...next])) {
       const objects = this.#objects.get(bucket) ?? new Map<string, T>();
       if (after && next.includes(bucket)) this.#objects.set(bucket, objects.set(name, after));
       else if (objects.delete(name) && objects.size === 0) this.#objects.delete(bucket);
-      for (const listener of this.#listeners.get(bucket) ?? []) listener(before, after);
+      if (isNews) for (const listener of this.#listeners.get(bucket) ?? []) listener(before, after);
     }
   }
 

@@ -3,6 +3,7 @@ import { createSecureContext, type SecureContext, type SecureContextOptions } fr
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
 import { parse, YAMLError } from 'yaml';
 import type { Connection } from './client.ts';
+import { WORKLOAD_LIMITS } from './limits.ts';
 
 export class KubeconfigError extends Error {}
 
@@ -86,5 +87,5 @@ export async function parseWorkloadKubeconfig(text: string): Promise<Connection>
     const line = error instanceof YAMLError && error.linePos?.[0].line;
     throw new KubeconfigError(line ? `line ${line} is not valid YAML` : 'it is not a valid kubeconfig');
   }
-  return connectionOf(config);
+  return { ...(await connectionOf(config)), limits: WORKLOAD_LIMITS };
 }

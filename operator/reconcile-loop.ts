@@ -31,6 +31,11 @@ export class ReconcileLoop {
     runtime.metrics.queues.set(this.queue, name);
   }
 
+  /** Subscriptions outlive their reconcile. A closure that was made inside it would keep all its objects in memory. */
+  wakerOf(key: string): () => void {
+    return () => this.queue.add(key);
+  }
+
   /** Runs one reconcile, keeps what it watched in place of what the last one did, and schedules its retry. */
   async run(key: string, scope: AnyScope, reconcile: () => Promise<Result>): Promise<void> {
     const finish = this.#runtime.metrics.startReconcile(this.#name);

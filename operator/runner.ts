@@ -67,7 +67,7 @@ export class Runner<T extends Reconciled> {
       return this.#loop.forget(key);
     }
     this.#versions.set(key, 'running');
-    const scope = new Scope(this.#runtime, this.#controller, object, () => this.#loop.queue.add(key));
+    const scope = new Scope(this.#runtime, this.#controller, object, this.#loop.wakerOf(key));
     this.#peers.scopes.add(scope);
     await this.#loop.run(key, scope, () => this.#run(scope));
     this.#peers.scopes.delete(scope);

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
@@ -58,6 +57,7 @@ export type BaseScope<T extends KubeObject = KubeObject> = Reader &
     | 'explain'
     | 'conditionFor'
     | 'isActive'
+    | 'readerFor'
   > & {
     readonly object: T;
   };
@@ -71,7 +71,6 @@ export class Scope<T extends Reconciled> {
   object: T;
   /** A draft of `.status`, written at the end if it changed: even after a throw, but not after a conflict. */
   readonly status: NonNullable<T['status']>;
-  readonly log: Logger;
   readonly runtime: Runtime;
   /** Set it before waiting for an object that has stalled: this one then shows as Stalled too, with no second Warning. */
   isStalledByAnother = false;
@@ -86,6 +85,7 @@ export class Scope<T extends Reconciled> {
   readonly #controller: Controller<T>;
   readonly #wake: () => void;
   #isFork = false;
+  #log?: Logger;
 
   constructor(runtime: Runtime, controller: Controller<T>, object: T, wake: () => void) {
     this.runtime = runtime;
@@ -93,7 +93,12 @@ export class Scope<T extends Reconciled> {
     this.#wake = wake;
     this.object = object;
     this.status = copyOf(object.status ?? {});
-    this.log = runtime.log.child({ controller: controller.name, object: keyOf(object.metadata) });
+  }
+
+  /** Made on first use, since most reconciles log nothing. */
+  get log(): Logger {
+    this.#log ??= this.runtime.log.child({ controller: this.#controller.name, object: keyOf(this.object.metadata) });
+    return this.#log;
   }
 
   /** From the cache; in this object's namespace unless another is given. */
@@ -110,10 +115,8 @@ export class Scope<T extends Reconciled> {
   select<U extends KubeObject, R>(resource: Resource<U>, name: string, part: (object: U | undefined) => R): R {
     const key = keyOf({ name, namespace: this.object.metadata.namespace });
     const cache = this.#cacheOf(resource);
-    const selected = part(cache.get(key));
-    const hasChanged = (): boolean => !isDeepStrictEqual(part(cache.get(key)), selected);
-    this.watch((wake) => cache.changesTo(key)(() => wakeIf(hasChanged, wake)));
-    return selected;
+    this.watch(cache.changesTo(key, part));
+    return part(cache.get(key));
   }
 
   /** From the cache; in this object's namespace. Only the objects that are looked up and match wake us. */
@@ -152,8 +155,9 @@ export class Scope<T extends Reconciled> {
     this.deferred.push(change);
   }
 
-  addFinalizer(): Promise<void> {
-    return this.update((draft) => this.#addFinalizer(draft));
+  async addFinalizer(): Promise<void> {
+    const isThere = this.object.metadata.finalizers?.includes(this.#controller.finalizers?.[0] ?? '');
+    if (!isThere) await this.update((draft) => this.#addFinalizer(draft));
   }
 
   /**
@@ -230,6 +234,11 @@ export class Scope<T extends Reconciled> {
     const fork = new Scope(this.runtime, this.#controller, this.latest, wake);
     fork.#isFork = true;
     return fork;
+  }
+
+  /** Reads on behalf of something that outlives this reconcile, and that has to end the subscriptions itself. */
+  readerFor(wake: () => void): Reader & { subscriptions: (() => void)[] } {
+    return this.fork(wake);
   }
 
   /** Whether the predicate lets the object be worked on now. It watches nothing. */

@@ -8,6 +8,9 @@ import type { KubeObject, Manifest, Resource } from './objects.ts';
 /** A resource that says how it wants to be cached. */
 export type CachedResource<T extends KubeObject> = Resource<T> & { caching?: CacheOptions<T> };
 
+/** The `CacheOptions` of kinds whose resources cannot say. */
+export type CachingByKind = ReadonlyMap<Resource, object>;
+
 type Patch = { metadata?: object };
 
 function patchFor<T extends KubeObject>(object: T, change: (draft: T) => void): Patch | undefined {
@@ -21,20 +24,22 @@ export class Store {
   readonly client: KubeClient;
   readonly #log: Logger;
   readonly #namespace?: string;
+  readonly #caching?: CachingByKind;
   readonly #caches = new Map<Resource, unknown>();
   readonly #open = new AbortController();
 
-  constructor(client: KubeClient, log: Logger, namespace?: string) {
+  constructor(client: KubeClient, log: Logger, namespace?: string, caching?: CachingByKind) {
     this.client = client;
     this.#log = log;
     this.#namespace = namespace;
+    this.#caching = caching;
     setMaxListeners(0, this.#open.signal);
   }
 
   /** Starts the cache on first use. */
   cache<T extends KubeObject>(resource: CachedResource<T>): Cache<T> {
     if (!this.#caches.has(resource)) {
-      const options = { namespace: this.#namespace, ...resource.caching };
+      const options = this.optionsFor(resource);
       this.#caches.set(resource, new Cache(this.client, resource, options, this.#log, this.#open.signal));
     }
     return this.#caches.get(resource) as Cache<T>;
@@ -65,6 +70,10 @@ export class Store {
     this.client.close();
   }
 
+  protected optionsFor<T extends KubeObject>(resource: CachedResource<T>): CacheOptions<T> {
+    return { namespace: this.#namespace, ...this.#caching?.get(resource), ...resource.caching };
+  }
+
   async #patch<T extends KubeObject>(resource: Resource<T>, object: T, patch: Patch, subresource?: string): Promise<T> {
     const metadata = { ...patch.metadata, resourceVersion: object.metadata.resourceVersion };
     const written = await this.client.patch(resource, object.metadata, { ...patch, metadata }, subresource);
@@ -72,7 +81,6 @@ export class Store {
   }
 
   #observe<T extends KubeObject>(resource: Resource<T>, object: T): T {
-    if (this.#caches.has(resource)) this.cache(resource).observe(object);
-    return object;
+    return this.#caches.has(resource) ? this.cache(resource).observe(object) : object;
   }
 }

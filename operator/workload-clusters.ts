@@ -1,10 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { Logger } from 'pino';
-import type { Cache } from './cache.ts';
+import type { Cache, CacheOptions } from './cache.ts';
 import { KubeClient } from './client.ts';
 import type { Reconciled } from './controller.ts';
 import { EventRecorder } from './events.ts';
 import { KubeconfigError, parseWorkloadKubeconfig } from './kubeconfig.ts';
+import { LimitExceeded, MIB } from './limits.ts';
 import { type KubeObject, keyOf } from './objects.ts';
 import { Stalled, Waiting } from './outcomes.ts';
 import { RefCounted } from './ref-counted.ts';
@@ -12,6 +13,9 @@ import type { BaseScope, Scope } from './scope.ts';
 import { secretText } from './secrets.ts';
 import { type CachedResource, Store } from './store.ts';
 import { type Failure, type WorkloadController, WorkloadRunner } from './workload-runner.ts';
+
+/** For a kind of which a few objects are selected by name or label. The others each state their own. */
+const DEFAULT_CAPACITY = { objects: 100, bytes: MIB };
 
 /** One connection to each workload cluster that a controller uses. A new kubeconfig makes a new one. */
 export class WorkloadClusters {
@@ -28,10 +32,15 @@ export class WorkloadClusters {
     if (!text) throw new Stalled('KubeconfigInvalid', `Secret ${name} has no key "value": put the kubeconfig there`);
 
     const cluster = keyOf({ namespace: secret.metadata.namespace, name: clusterName });
+    const id = `${cluster} ${createHash('sha256').update(text).digest('hex')}`;
     const open = async (): Promise<WorkloadCluster> =>
-      new WorkloadCluster(new KubeClient(await parseWorkloadKubeconfig(text)), scope.runtime.log.child({ cluster }));
+      new WorkloadCluster(
+        id,
+        new KubeClient(await parseWorkloadKubeconfig(text)),
+        scope.runtime.log.child({ cluster }),
+      );
     try {
-      return await this.#stores.use(`${cluster} ${createHash('sha256').update(text).digest('hex')}`, open, scope.watch);
+      return await this.#stores.use(id, open, scope.watch);
     } catch (error) {
       if (!(error instanceof KubeconfigError)) throw error;
       throw new Stalled('KubeconfigInvalid', `The kubeconfig in Secret ${name} is refused: ${error.message}`);
@@ -40,20 +49,24 @@ export class WorkloadClusters {
 }
 
 export class WorkloadCluster extends Store {
+  /** Tells it from other clusters, and from itself under another kubeconfig. */
+  readonly id: string;
   /** For Events about its own objects. */
   readonly events: EventRecorder;
   // oxlint-disable-next-line typescript/no-explicit-any
   readonly #runners = new RefCounted<WorkloadRunner<any, any>>((runner) => void runner.stop());
 
-  constructor(client: KubeClient, log: Logger) {
+  constructor(id: string, client: KubeClient, log: Logger) {
     super(client, log);
+    this.id = id;
     this.events = new EventRecorder(client, 'capi-hetzner', log);
   }
 
-  /** Waits, without blocking, while the cache is unfilled or cut off. */
+  /** Waits, without blocking, while the cache is unfilled or cut off. Stalls while the cluster is past a limit. */
   liveCache<T extends KubeObject>(scope: BaseScope, resource: CachedResource<T>): Cache<T> {
     const cache = this.cache(resource);
     scope.watch(cache.health);
+    if (cache.failure instanceof LimitExceeded) throw cache.failure;
     if (cache.failure) {
       throw new Waiting('WorkloadClusterUnreachable', `Cannot watch ${resource.plural}: ${cache.failure.message}`);
     }
@@ -74,5 +87,9 @@ export class WorkloadCluster extends Store {
     const runner = this.#runners.use(`${scope.object.metadata.uid} ${controller.name}`, start, scope.watch);
     scope.watch(runner.changesToFailures.source);
     return runner.failures;
+  }
+
+  protected override optionsFor<T extends KubeObject>(resource: CachedResource<T>): CacheOptions<T> {
+    return { capacity: DEFAULT_CAPACITY, ...super.optionsFor(resource) };
   }
 }

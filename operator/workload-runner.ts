@@ -56,7 +56,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     const enqueue = (objects: (T | undefined)[]): void => {
       for (const key of objects.map((object) => object && controller.keyOf(object))) if (key) this.#loop.queue.add(key);
     };
-    this.#unsubscribe = cache.onChange((_name, before, after) => enqueue([before, after]));
+    this.#unsubscribe = cache.onNews((_name, before, after) => enqueue([before, after]));
     enqueue(cache.list());
   }
 
@@ -74,7 +74,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     }
     // A pause stops this runner too, but only at the owner's next reconcile.
     if (!this.#owner.isActive) return this.#loop.queue.addAfter(key, PAUSED_RETRY_MS);
-    const scope = this.#owner.fork(() => this.#loop.queue.add(key));
+    const scope = this.#owner.fork(this.#loop.wakerOf(key));
     await this.#loop.run(key, scope, () => this.#attempt(key, scope, [first, ...others]));
     if (others.length * PAUSE_MS_PER_OBJECT >= 1) await sleep(others.length * PAUSE_MS_PER_OBJECT);
   }

@@ -121,6 +121,10 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'In the condition `HostsInVSwitchRange`: `ipRange` was moved, or a range deleted, and the hosts named keep their old addresses',
     'Replace their machines, or [restore the range](vswitch.md#moving-a-range)',
   ),
+  WorkloadLimitExceeded: stalls(
+    'The workload cluster has more CSRs, Nodes or Services than the operator [reads from one cluster](performance.md#limits-on-a-workload-cluster), or has sent too large a reply. Nothing is deleted because of it',
+    'Delete what the message names, and find out who creates it. The operator looks again within a minute',
+  ),
   ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),
   WaitingForKubeconfig: waits('The Secret `<cluster>-kubeconfig` does not exist yet'),
   WaitingForLoadBalancer: waits('The balancer does not serve the endpoint yet'),

@@ -1,4 +1,4 @@
-import { type KubeObject, keyOf } from '../../operator/objects.ts';
+import { type KubeObject, keyOf, withoutAnnotations } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { CachedResource } from '../../operator/store.ts';
@@ -20,7 +20,7 @@ const LeaderLease: CachedResource<LeaderLease> = {
   caching: {
     namespace: LEASE.namespace,
     fieldSelector: `metadata.name=${LEASE.name}`,
-    trim: (lease) => ({ ...lease, seenAt: Date.now() }),
+    trim: (lease) => ({ ...withoutAnnotations(lease), seenAt: Date.now() }),
   },
 };
 
@@ -35,6 +35,7 @@ const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map(
       labelSelector: `${label} in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)`,
       fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
       metadataOnly: true,
+      trim: withoutAnnotations,
     },
   }),
 );

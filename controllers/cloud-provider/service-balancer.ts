@@ -38,7 +38,7 @@ const byUID = defineIndex<KubeService>(({ metadata }) => metadata.uid);
 /** Whether no Service has the UID that this balancer is labelled with. */
 export function isOrphan(scope: BaseScope, workload: WorkloadCluster, { labels }: LoadBalancer): boolean {
   const lookup = byUID(labels[SERVICE_UID_LABEL]);
-  const index = workload.cache(KubeService).index(lookup);
+  const index = workload.liveCache(scope, KubeService).index(lookup);
   scope.watch((wake) => index.onChange(ALL_NAMESPACES, lookup.key, (before, after) => (before && after) || wake()));
   return index.list(ALL_NAMESPACES, lookup.key).length === 0;
 }

@@ -9,21 +9,17 @@ import {
 import { isToBePublic, planServiceBalancer } from '../../domain/balancers/service-plan.ts';
 import { removeServiceResources } from '../../domain/balancers/service-removal.ts';
 import { ignoredAnnotations, ingressOf, servicesFor, warningsAbout } from '../../domain/balancers/service-spec.ts';
-import type { Backend } from '../../domain/balancers/targets.ts';
-import { selects } from '../../domain/hosts/selector.ts';
-import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { nodesNamed, watchCluster } from '../../domain/nodes/lookup.ts';
-import { hasTaint, Node } from '../../domain/nodes/node.ts';
+import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { converge } from '../../domain/ownership/converge.ts';
 import { isOfServices, SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
-import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { hasCode } from '../../operator/client.ts';
 import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { addFinalizer, keyOf, removeFinalizers } from '../../operator/objects.ts';
 import { NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { WorkloadController } from '../../operator/workload-runner.ts';
+import { backendsFor } from './backends.ts';
 import { managedCertificate, uploadedCertificates } from './certificates.ts';
 import {
   adopt,
@@ -36,8 +32,6 @@ import {
 import { clusterLimitsOf, ServiceScope } from './service-scope.ts';
 
 const CONDITION = 'LoadBalancerReady';
-const EXCLUDED_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
-const LEAVING_TAINT = 'ToBeDeletedByClusterAutoscaler';
 
 /** Gives each Service of type LoadBalancer its balancer. What goes wrong shows on the Service, not on the cluster. */
 export function serviceController(services: Services): WorkloadController<HetznerCluster, KubeService> {
@@ -136,38 +130,6 @@ function publishAddresses(scope: ServiceScope, balancer: LoadBalancer, annotatio
   return scope.update((draft) => {
     if (!isExposed && ingress.length > 0) draft.status = { ...draft.status, loadBalancer: { ingress } };
   }, 'status');
-}
-
-function isTarget(node: Node, annotations: Annotations): boolean {
-  const { labels = {}, deletionTimestamp } = node.metadata;
-  const isLeaving = deletionTimestamp || hasTaint(node, LEAVING_TAINT);
-  return !isLeaving && !(EXCLUDED_LABEL in labels) && selects(annotations['node-selector'] ?? {}, labels);
-}
-
-/** A Node says only whether it takes part. Where the traffic goes comes from its machine. */
-async function backendsFor(
-  { owner, workload, cluster }: ServiceScope,
-  project: CloudProject,
-  annotations: Annotations,
-): Promise<Backend[]> {
-  const nodes = workload.liveCache(owner, Node);
-  const takesPart = (node?: Node): boolean => node !== undefined && isTarget(node, annotations);
-  owner.watch((wake) => nodes.onChange((_key, before, after) => takesPart(before) === takesPart(after) || wake()));
-  const backends: Backend[] = [];
-  for (const node of nodes.list().filter(takesPart)) {
-    const { name } = node.metadata;
-    const [known, twin] = nodesNamed(owner, cluster, name);
-    if (!known || twin) {
-      const claimedAddresses = node.status?.addresses?.map(({ address }) => address);
-      backends.push({ name, isLeaving: false, serverID: serverIDOf(node), claimedAddresses });
-    } else if (known.machine.metadata.deletionTimestamp) continue;
-    else if (known.host) backends.push({ name, isLeaving: false, host: known.host.spec.status });
-    else {
-      const server = await findServer(owner, project, cluster, known.machine);
-      backends.push({ name, isLeaving: false, server, serverID: server?.id ?? serverIDOf(known.machine) });
-    }
-  }
-  return backends.sort((a, b) => a.name.localeCompare(b.name));
 }
 
 async function remove(scope: ServiceScope): Promise<void> {

@@ -38,7 +38,7 @@ async function readPodRanges(
 ): Promise<PodRange[]> {
   const nodes = (await workloadClusters.connect(scope, name)).liveCache(scope, Node);
   scope.watch((wake) =>
-    nodes.onChange((_key, before, after) => isDeepStrictEqual(podRangeOf(before), podRangeOf(after)) || wake()),
+    nodes.onNews((_key, before, after) => isDeepStrictEqual(podRangeOf(before), podRangeOf(after)) || wake()),
   );
   const ranges = nodes.list().flatMap((node) => podRangeOf(node) ?? []);
   return ranges.sort((a, b) => a.node.localeCompare(b.node));

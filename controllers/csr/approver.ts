@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
@@ -8,13 +9,7 @@ import type { Services } from '../../domain/services.ts';
 import { gatherFacts } from '../../domain/trust/facts.ts';
 import { type Decision, decide } from '../../domain/trust/policy.ts';
 import { namesAskedFor, parseRequest } from '../../domain/trust/request.ts';
-import {
-  createdAt,
-  isDecided,
-  requestingNode,
-  SigningRequest,
-  signingCondition,
-} from '../../domain/trust/signing-request.ts';
+import { isDecided, requestingNode, SigningRequest, signingCondition } from '../../domain/trust/signing-request.ts';
 import { sourcesFor } from '../../domain/trust/sources.ts';
 import { hasCode } from '../../operator/client.ts';
 import { timestamp } from '../../operator/conditions.ts';
@@ -78,7 +73,7 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     csrs: [SigningRequest, ...SigningRequest[]],
     workload: Store,
   ): Promise<void> {
-    const oldestFirst = csrs.toSorted((a, b) => createdAt(a) - createdAt(b));
+    const oldestFirst = csrs.toSorted(byAge);
     const undecided = oldestFirst.filter((csr) => !isDecided(csr));
     const approved = oldestFirst.findLast((csr) => signingCondition(csr, 'Approved'));
     const unissued = approved?.status?.certificate ? undefined : approved;
@@ -95,8 +90,10 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
   /** Facts at hand can approve. What they do not vouch for is decided again, on facts newer than the request. */
   async #serve(context: Context, undecided: SigningRequest[]): Promise<void> {
     const { scope, limits } = context;
-    const [first] = await this.#decide(context, undecided.slice(-REQUESTS_AT_ONCE), 0);
-    await Promise.all(first.map((decided) => this.#record(context, decided)));
+    const newest = undecided.slice(-REQUESTS_AT_ONCE);
+    await parseInTurns(newest);
+    const [first] = await this.#decide(context, newest, 0);
+    await this.#recordAll(context, first);
     const doubtful = first.filter(({ wantsFreshFacts }) => wantsFreshFacts).map(({ csr }) => csr);
     if (doubtful.length === 0) return;
 
@@ -108,7 +105,7 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     const [second, failures] = await this.#decide(context, doubtful, limits.freshUpTo);
     // If our caches are behind, what they have yet to bring wakes us.
     if (second.some(({ outcome }) => outcome === 'deny') && !(await areCachesCurrent(context))) return;
-    await Promise.all(second.map((decided) => this.#record(context, decided)));
+    await this.#recordAll(context, second);
     if (failures.length > 0) throw failures[0];
   }
 
@@ -121,6 +118,11 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
       ...decide({ spec: csr.spec, request: requestIn(csr), facts, isFresh: seenAt(csr) <= notBefore, rules }),
     }));
     return [decisions, failures];
+  }
+
+  /** Newest first, and one at a time: the node's neighbours need the same few connections. */
+  async #recordAll(context: Context, decisions: Decided[]): Promise<void> {
+    for (const decided of decisions.toReversed()) if (context.scope.isActive) await this.#record(context, decided);
   }
 
   /** Makes a decision known: on the CSR, in an Event on the HetznerCluster and in a metric. */
@@ -143,6 +145,19 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     if (!limits[outcome].take()) scope.log.debug({ reason: eventReason }, text);
     else if (outcome === 'approve') scope.event(eventReason, text);
     else scope.warn(eventReason, text);
+  }
+}
+
+/** The API server writes all times in one form, so they sort as text. That is far quicker for thousands. */
+function byAge({ metadata: a }: SigningRequest, { metadata: b }: SigningRequest): number {
+  return Number(a.creationTimestamp > b.creationTimestamp) - Number(a.creationTimestamp < b.creationTimestamp);
+}
+
+/** Each takes milliseconds, and everyone else would wait for the sum. */
+async function parseInTurns(csrs: SigningRequest[]): Promise<void> {
+  for (const csr of csrs.filter((each) => !parsed.has(each))) {
+    await nextTurn();
+    requestIn(csr);
   }
 }
 

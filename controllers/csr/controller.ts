@@ -39,6 +39,7 @@ export function csrController(services: Services): Controller<HetznerCluster> {
       const cache = workload.cache(SigningRequest);
       scope.watch(sampleIn(metrics.clusters, { cluster: keyOf(metadata), cache, unissued: unissued.length }));
 
+      if (cache.overflow) throw cache.overflow;
       const other = failures.find((each) => !unissued.includes(each));
       if (other) throw other[1].error;
       if (!unissued[0]) return;

@@ -1,4 +1,5 @@
 import type { Condition } from '../../operator/conditions.ts';
+import { MIB } from '../../operator/limits.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
 
@@ -32,7 +33,7 @@ export const KubeService: CachedResource<KubeService> = {
   apiVersion: 'v1',
   kind: 'Service',
   plural: 'services',
-  caching: { trim },
+  caching: { trim, capacity: { objects: 10_000, bytes: 16 * MIB } },
 };
 
 /** One with a class is another controller's. */

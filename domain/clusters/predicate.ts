@@ -19,10 +19,14 @@ function isAnnotated({ metadata }: KubeObject, key: string): boolean {
   return metadata.annotations?.[key] !== undefined;
 }
 
-/** A Cluster's status changes often, so only its pausing wakes its objects. */
+function isPaused(cluster?: Cluster): boolean {
+  return cluster?.spec?.paused === true;
+}
+
+/** Of all changes to a Cluster, only its pausing wakes every one of its objects. */
 function isClusterPaused(scope: BaseScope, object: KubeObject): boolean {
   const name = clusterNameOf(object);
-  return name !== undefined && scope.select(Cluster, name, (cluster) => cluster?.spec?.paused === true);
+  return name !== undefined && scope.select(Cluster, name, isPaused);
 }
 
 /** Whether an object that belongs to no cluster may use this one's Secrets. In a move, they are about to go. */

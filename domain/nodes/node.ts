@@ -1,4 +1,5 @@
-import type { KubeObject } from '../../operator/objects.ts';
+import { MIB } from '../../operator/limits.ts';
+import { type KubeObject, withoutVersion } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
 
 export interface NodeAddress {
@@ -20,7 +21,8 @@ export const Node: CachedResource<Node> = {
   kind: 'Node',
   plural: 'nodes',
   clusterScoped: true,
-  caching: { trim },
+  // Kubernetes itself supports 5,000. Most changes are a kubelet's report that all is as it was.
+  caching: { trim, wakesOn: withoutVersion, capacity: { objects: 5000, bytes: 24 * MIB } },
 };
 
 function trim({ apiVersion, kind, metadata, spec: { podCIDRs, providerID, taints }, status }: Node): Node {

@@ -1,3 +1,4 @@
+import { MIB } from '../../operator/limits.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
 
@@ -27,7 +28,12 @@ export const SigningRequest: CachedResource<SigningRequest> = {
   kind: 'CertificateSigningRequest',
   plural: 'certificatesigningrequests',
   clusterScoped: true,
-  caching: { fieldSelector: `spec.signerName=${KUBELET_SERVING}`, trim },
+  caching: {
+    fieldSelector: `spec.signerName=${KUBELET_SERVING}`,
+    trim,
+    // Any node can file them, and must not keep its neighbours from their certificates by that.
+    capacity: { objects: 10_000, bytes: 16 * MIB, authorOf: ({ spec }) => spec.username ?? '' },
+  },
 };
 
 /** The node that filed a request for a serving certificate. Every other request is someone else's business. */

@@ -48,7 +48,10 @@ function file({ kubelet }: BenchNode, { spec }: Manifest<SigningRequest>): Promi
 }
 
 async function flood(node: BenchNode, request: Manifest<SigningRequest>, count: number): Promise<void> {
-  await pLimit(FILED_AT_ONCE).map(Array.from({ length: count }), async () => void (await file(node, request)));
+  await pLimit(FILED_AT_ONCE).map(Array.from({ length: count }), async () => {
+    // The reply is dropped, since it may be large.
+    await file(node, request);
+  });
 }
 
 /** From before the request is sent until a read shows its approval. */

@@ -13,7 +13,7 @@ const BOOTS = 2;
 const CPU = 'CPU time (s)';
 const REFUSED = 'Requests refused for the rate limit';
 
-/** CAPH is left out: it has no vSwitch, and its commands do not run on the simulated servers. */
+/** CAPH is left out: it has no vSwitch, and looks for rescue on port 22, where no simulated server listens. */
 export async function dedicated(): Promise<void> {
   printTable(`${COUNT} dedicated servers`, await race([OURS], claimAll), { [CPU]: 10, [REFUSED]: 0 });
 }

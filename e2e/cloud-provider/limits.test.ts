@@ -1,0 +1,83 @@
+import { beforeAll, expect, test } from '@jest/globals';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
+import { timestamp } from '../../operator/conditions.ts';
+import { untilDecided } from '../sandbox/certificates.ts';
+import { NodeObject, padded, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
+import { CLUSTER } from '../sandbox/manifests.ts';
+import { balancedService, untilServed } from '../sandbox/services.ts';
+import { useSandbox } from '../sandbox/testing.ts';
+import { Scene } from './scene.ts';
+
+// One workload cluster passes each limit in turn. A few large objects get it there sooner than thousands of small ones.
+const sandbox = useSandbox({ hasWorkloadCluster: true });
+const REASON = 'WorkloadLimitExceeded';
+const LARGE = 'x'.repeat(1_400_000);
+const bulk = (count) => Array.from({ length: count }, (_, index) => `bulk-${index}`);
+let scene, balancer;
+
+beforeAll(async () => {
+  scene = await Scene.start(sandbox);
+  await scene.metal.kubelet.registerUninitialized();
+  await scene.workload.apply(balancedService('web', { location: 'fsn1' }));
+  balancer = scene.balancerOf(await untilServed(scene.workload, 'web'));
+  await scene.untilProvider('Ready');
+});
+
+/** A new operator has never seen the Node or the Service, whose names come after those of the bulk. */
+async function expectNothingLostOverRestart(resource, names) {
+  const { tenant, workload, metal } = scene;
+  const writes = tenant.cloud.writes.length;
+  await sandbox.operator.restart();
+  // A new generation, so that the condition is the new operator's.
+  await scene.configure({ cloudProvider: { maxLoadBalancers: names.length } });
+  expect((await scene.untilProvider(REASON)).message).toContain(`has more ${resource.plural} than the limit`);
+
+  for (const name of names) await workload.delete(resource, name);
+  await scene.untilProvider('Ready');
+  expect(tenant.cloud.writes).toHaveLength(writes);
+  expect(balancer.targets).toHaveLength(1);
+  expect(await workload.find(NodeObject, metal.kubelet.name)).toBeDefined();
+  expect(await tenant.kube.events('LoadBalancersOrphaned')).toEqual([]);
+}
+
+test('too much of Nodes is reported, and costs no Node and no target', async () => {
+  const names = bulk(19).map((name) => `a-${name}`);
+  const status = { addresses: [{ type: 'Hostname', address: LARGE }] };
+  for (const name of names) await scene.workload.client.create(NodeObject, { metadata: { name }, status });
+
+  await scene.tenant.kube.untilEvent(REASON, CLUSTER);
+  await expectNothingLostOverRestart(NodeObject, names);
+});
+
+test('too much of Services is reported, and costs no balancer', async () => {
+  const { workload } = scene;
+  const names = bulk(13);
+  const note = { status: 'True', reason: 'Noted', message: LARGE.slice(0, 32_000), lastTransitionTime: timestamp() };
+  const conditions = bulk(43).map((type) => ({ type, ...note }));
+  for (const name of names) {
+    await workload.apply(balancedService(name, {}, { type: 'ClusterIP' }));
+    await workload.patch(KubeService, name, { status: { conditions } }, 'status');
+  }
+
+  await scene.untilProvider(REASON);
+  await expectNothingLostOverRestart(KubeService, names);
+});
+
+test("too much of one node's CSRs is reported, and its neighbour is served", async () => {
+  const { tenant, workload, metal } = scene;
+  await sandbox.workload.controllerManager.stop();
+  const flooder = await sandbox.kubelet('flooder');
+  const conditions = [{ type: 'Noted', status: 'True', message: LARGE }];
+  for (const name of bulk(13)) {
+    await flooder.requestCertificate([], name);
+    await workload.patch(SigningRequest, name, { status: { conditions } }, 'status');
+  }
+
+  const { message } = await tenant.kube.untilReason(HetznerCluster, CLUSTER, REASON, 'CSRApprovalReady');
+  expect(message).toContain('the oldest of system:node:flooder');
+  const { kubelet, ip } = metal;
+  await kubelet.client.create(SigningRequest, padded(await kubelet.signingRequest([ip], 'huge'), 1_000_000));
+  expect((await untilDecided(workload, 'huge')).message).toContain('larger than 8192 bytes');
+  expect((await untilDecided(workload, await kubelet.requestCertificate([ip]))).type).toBe('Approved');
+});

@@ -1,0 +1,160 @@
+import type { IncomingMessage } from 'node:http';
+import { Agent, type AgentOptions, request as httpsRequest } from 'node:https';
+import { LimitExceeded, NO_LIMITS, type ReplyLimits } from './limits.ts';
+import { ReplyReader } from './replies.ts';
+
+export interface Connection {
+  server: string;
+  tls: AgentOptions;
+  /** Asked for every request, since tokens rotate. */
+  authorization?: () => Promise<string | undefined>;
+  /** For any request but a watch. */
+  timeoutMs?: number;
+  /** For an API server that is not trusted. */
+  limits?: ReplyLimits;
+}
+
+export interface Request {
+  method?: string;
+  url: string;
+  params?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string>;
+  /** Sent as JSON, unless it is text. */
+  data?: unknown;
+  signal?: AbortSignal;
+}
+
+export interface Status {
+  code?: number;
+  reason?: string;
+  message?: string;
+}
+
+export class KubeError extends Error {
+  /** The HTTP status, or 0 when no reply came. */
+  readonly code: number;
+  readonly reason?: string;
+
+  constructor({ code = 0, reason, message }: Status) {
+    super(message ?? `the API server answered ${code}`);
+    this.code = code;
+    this.reason = reason;
+  }
+}
+
+const REQUEST_TIMEOUT_MS = 30_000;
+/** In flight at once. Each further one would cost a TLS handshake, and gain little. */
+const MAX_REQUESTS = 12;
+const IDLE_MS = 60_000;
+
+/** The parser's own message would quote the text, which may be a Secret. */
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    throw new Error('its reply is not JSON');
+  }
+}
+
+/** Keep-alive HTTPS to one API server. It asks for no compression, so a reply is no larger than it looks. */
+export class Transport {
+  readonly limits: ReplyLimits;
+  readonly #connection: Connection;
+  readonly #reader: ReplyReader;
+  readonly #agent: Agent;
+  /** Each watch holds a connection, so they must not count against requests. */
+  readonly #watchAgent: Agent;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+    this.limits = connection.limits ?? NO_LIMITS;
+    this.#reader = new ReplyReader(this.limits);
+    const options = { ...connection.tls, keepAlive: true };
+    this.#agent = new Agent({ ...options, maxSockets: MAX_REQUESTS, timeout: IDLE_MS });
+    this.#watchAgent = new Agent(options);
+  }
+
+  /** The reply, parsed if it is JSON, and the length of its text. */
+  async exchange(request: Request): Promise<{ data: unknown; length: number }> {
+    try {
+      const reply = await this.#open(request, this.#agent, this.#connection.timeoutMs ?? REQUEST_TIMEOUT_MS);
+      const text = await this.#reader.whole(reply, request.url);
+      return { data: reply.headers['content-type']?.includes('json') ? parse(text) : text, length: text.length };
+    } catch (error) {
+      throw this.#classify(error);
+    }
+  }
+
+  /** Each line of the reply, parsed, until it ends or the request is aborted. */
+  async *stream(request: Request): AsyncGenerator {
+    try {
+      const reply = await this.#open(request, this.#watchAgent);
+      for await (const line of this.#reader.lines(reply, request.url)) yield parse(line);
+    } catch (error) {
+      if (!request.signal?.aborted) throw this.#classify(error);
+    }
+  }
+
+  /** What silenced one connection has likely silenced the pooled ones, and each would cost a request its timeout. */
+  dropIdleConnections(): void {
+    const idle = [this.#agent, this.#watchAgent].flatMap(({ freeSockets }) => Object.values(freeSockets).flat());
+    for (const socket of idle) socket?.destroy();
+  }
+
+  close(): void {
+    this.#agent.destroy();
+    this.#watchAgent.destroy();
+  }
+
+  /** Resolves to a successful reply, whose body is still to be read. */
+  async #open(request: Request, agent: Agent, timeoutMs?: number): Promise<IncomingMessage> {
+    const reply = await this.#send(request, agent, await this.#connection.authorization?.(), timeoutMs);
+    const code = reply.statusCode ?? 0;
+    if (code < 300) return reply;
+    const body = this.#reader.whole(reply, request.url, this.limits.errorBytes);
+    const { reason, message } = ((await body.then(parse).catch(() => {})) ?? {}) as Status;
+    throw new KubeError({ code, reason, message });
+  }
+
+  #send(
+    { method, url: path, params = {}, headers, data, signal }: Request,
+    agent: Agent,
+    authorization: string | undefined,
+    timeoutMs: number | undefined,
+  ): Promise<IncomingMessage> {
+    const url = new URL(this.#connection.server.replace(/\/+$/, '') + path);
+    for (const [name, value] of Object.entries(params))
+      if (value !== undefined) url.searchParams.set(name, String(value));
+    const body = typeof data === 'string' || data === undefined ? data : JSON.stringify(data);
+    const allHeaders = {
+      'User-Agent': 'capi-hetzner',
+      Accept: 'application/json',
+      ...(body !== undefined && { 'Content-Type': 'application/json', 'Content-Length': Buffer.byteLength(body) }),
+      ...(authorization && { Authorization: authorization }),
+      ...headers,
+    };
+    return new Promise((resolve, reject) => {
+      let reply: IncomingMessage | undefined;
+      const sent = httpsRequest(url, { method, headers: allHeaders, agent, signal });
+      sent.on('error', reject).on('response', (response) => {
+        // An error may come before its reader listens, and would end the process.
+        reply = response.on('error', () => {});
+        resolve(reply);
+      });
+      // The wait for a free connection does not count. A reply that trickles does.
+      sent.on('socket', () => {
+        if (!timeoutMs) return;
+        const deadline = setTimeout(() => (reply ?? sent).destroy(new Error('it timed out')), timeoutMs);
+        sent.on('close', () => clearTimeout(deadline));
+      });
+      // It closes with neither a reply nor an error if the server switches to another protocol.
+      sent.on('close', () => reply ?? reject(new Error('it hung up'))).end(body);
+    });
+  }
+
+  #classify(error: unknown): Error {
+    if (error instanceof KubeError || error instanceof LimitExceeded) return error;
+    this.dropIdleConnections();
+    return new KubeError({ message: `no answer from ${this.#connection.server}: ${(error as Error).message}` });
+  }
+}
