@@ -14,18 +14,22 @@ export interface Freshness {
   pollMs?: number;
 }
 
+type ID = number | string;
+
 /** A key that entries are filed under. A reader gives some, and gets the entries that have any of them. */
 export type Term = string;
 export const ALL_ENTRIES: Term[] = ['*'];
 
-export function withID(id: number | string | undefined): Term {
+export function withID(id: ID | undefined): Term {
   return `id ${id}`;
 }
 
 export interface InventoryOptions<T> {
   api: Api;
   list: () => Promise<T[]>;
-  idOf: (entry: T) => number | string;
+  /** For polls: the part of the list that should have these entries. Undefined if the whole costs no more. */
+  listAround?: (ids: ID[]) => Promise<T[]> | undefined;
+  idOf: (entry: T) => ID;
   /** Besides its ID. */
   termsOf?: (entry: T) => Term[];
   syncPeriodMs: number;
@@ -38,6 +42,8 @@ export interface InventoryOptions<T> {
 interface Subscriber {
   wake: () => void;
   pollMs: number;
+  /** The one entry that it has asked for, if it has. */
+  id?: ID;
   /** Its read failed or was put off, so the next list is news to it even if no entry changes. */
   isUnserved: boolean;
 }
@@ -71,14 +77,16 @@ export class Inventory<T> {
   readAt = 0;
 
   readonly #options: InventoryOptions<T>;
-  readonly #entries = new Map<number | string, T>();
+  readonly #entries = new Map<ID, T>();
   /** Our own writes since the running list began. It may not have seen them. */
-  readonly #written = new Set<number | string>();
-  readonly #entriesByTerm = new SetsByTerm<number | string>();
+  readonly #written = new Set<ID>();
+  readonly #entriesByTerm = new SetsByTerm<ID>();
   readonly #subscribers = new Set<Subscriber>();
   readonly #subscribersByTerm = new SetsByTerm<Subscriber>();
   #listing?: Promise<void>;
   #startedAt = 0;
+  /** When a part of the list was last asked for. */
+  #polledAt = 0;
   #failure?: { error: unknown; count: number; retryAt: number };
   #timer?: { handle: NodeJS.Timeout; at: number };
 
@@ -87,25 +95,17 @@ export class Inventory<T> {
   }
 
   /** The entries that have one of the terms. The watcher is woken when one of them appears, changes or goes. */
-  async read(watcher: Watcher, terms: Term[], freshness: Freshness = {}): Promise<T[]> {
-    const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
-    let isUnserved = true;
-    try {
-      await this.#ensure(notBefore);
-      isUnserved = false;
-      return [...this.#entriesByTerm.withAny(terms)].map((id) => this.#entries.get(id) as T);
-    } finally {
-      this.#subscribe(watcher, terms, { pollMs: freshness.pollMs ?? Number.POSITIVE_INFINITY, isUnserved });
-    }
+  read(watcher: Watcher, terms: Term[], freshness?: Freshness): Promise<T[]> {
+    return this.#read(watcher, terms, freshness);
   }
 
   /** Absence from a list proves nothing: confirm it with a direct read before calling a resource gone. */
-  async get(watcher: Watcher, id: number | string, freshness?: Freshness): Promise<T | undefined> {
-    return (await this.read(watcher, [withID(id)], freshness))[0];
+  async get(watcher: Watcher, id: ID, freshness?: Freshness): Promise<T | undefined> {
+    return (await this.#read(watcher, [withID(id)], freshness, id))[0];
   }
 
   /** Whether the last read had it. */
-  has(id: number | string): boolean {
+  has(id: ID): boolean {
     return this.#entries.has(id);
   }
 
@@ -116,7 +116,7 @@ export class Inventory<T> {
     this.#set(id, entry);
   }
 
-  remove(id: number | string): void {
+  remove(id: ID): void {
     this.#written.add(id);
     this.#set(id, undefined);
   }
@@ -124,6 +124,10 @@ export class Inventory<T> {
   /** No poll is answered more often than this. */
   get paceMs(): number {
     return this.#options.paceMs();
+  }
+
+  protected get entries(): ReadonlyMap<ID, T> {
+    return this.#entries;
   }
 
   get #periodMs(): number {
@@ -138,6 +142,18 @@ export class Inventory<T> {
     return Math.max(this.#startedAt + this.paceMs, this.#failure?.retryAt ?? 0);
   }
 
+  async #read(watcher: Watcher, terms: Term[], freshness: Freshness = {}, id?: ID): Promise<T[]> {
+    const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
+    let isUnserved = true;
+    try {
+      await this.#ensure(notBefore);
+      isUnserved = false;
+      return [...this.#entriesByTerm.withAny(terms)].map((each) => this.#entries.get(each) as T);
+    } finally {
+      this.#subscribe(watcher, terms, { pollMs: freshness.pollMs ?? Number.POSITIVE_INFINITY, id, isUnserved });
+    }
+  }
+
   async #ensure(notBefore: number): Promise<void> {
     // The client answers for rejected credentials by itself, and knows when to try them again.
     while (this.readAt < notBefore || this.#failure?.error instanceof CredentialsRejected) {
@@ -149,8 +165,8 @@ export class Inventory<T> {
     }
   }
 
-  #refresh(): Promise<void> {
-    this.#listing ??= this.#list().finally(() => {
+  #refresh(work = (): Promise<void> => this.#list()): Promise<void> {
+    this.#listing ??= work().finally(() => {
       this.#listing = undefined;
       this.#schedule(this.#shortestPollMs());
     });
@@ -171,6 +187,37 @@ export class Inventory<T> {
       this.#noteFailure(error, startedAt);
       throw error;
     }
+  }
+
+  /** Reads only around the entries that are in flight, if that will do. It makes no other entry count as fresh. */
+  async #poll(): Promise<void> {
+    const { listAround, idOf } = this.#options;
+    const [startedAt, ids] = [Date.now(), this.#idsInFlight()];
+    const part = ids && listAround?.(ids);
+    if (!part) return this.#list();
+    this.#written.clear();
+    const entries = await part.catch((error: unknown) => {
+      this.#noteFailure(error, startedAt);
+      throw error;
+    });
+    this.#polledAt = startedAt;
+    for (const entry of entries) if (!this.#written.has(idOf(entry))) this.#set(idOf(entry), entry);
+    // Only a whole list can tell an entry that has gone from one that has moved to another page.
+    const seen = new Set(entries.map(idOf));
+    if (!ids.every((id) => seen.has(id))) await this.#list();
+  }
+
+  /** Undefined if the whole list is due, or someone waits for it. */
+  #idsInFlight(): ID[] | undefined {
+    const periodMs = this.#periodMs;
+    if (this.#failure || Date.now() >= this.#startedAt + periodMs) return undefined;
+    const ids: ID[] = [];
+    for (const { id, pollMs, isUnserved } of this.#subscribers) {
+      if (!isUnserved && pollMs >= periodMs) continue;
+      if (isUnserved || id === undefined || !this.has(id)) return undefined;
+      ids.push(id);
+    }
+    return ids;
   }
 
   #noteFailure(error: unknown, startedAt: number): void {
@@ -207,7 +254,8 @@ export class Inventory<T> {
     // Rejected credentials are not paced, so they must not be polled.
     if (this.#failure?.error instanceof CredentialsRejected) return Number.POSITIVE_INFINITY;
     if (this.#failure) return this.#nextAllowedAt;
-    return Math.max(this.#startedAt + Math.min(pollMs, this.#periodMs), this.#nextAllowedAt);
+    const pollAt = Math.max(this.#startedAt, this.#polledAt) + Math.max(pollMs, this.paceMs);
+    return Math.max(Math.min(pollAt, this.#startedAt + this.#periodMs), this.#nextAllowedAt);
   }
 
   /** Brings the next list forward, if it is due sooner at this interval. */
@@ -225,10 +273,10 @@ export class Inventory<T> {
     const pollMs = this.#shortestPollMs();
     if (this.#dueAt(pollMs) > Date.now()) this.#schedule(pollMs);
     // Readers learn of a failure once the entries are stale.
-    else this.#refresh().catch(() => {});
+    else this.#refresh(() => this.#poll()).catch(() => {});
   }
 
-  #set(id: number | string, after: T | undefined): void {
+  #set(id: ID, after: T | undefined): void {
     const before = this.#entries.get(id);
     if (isDeepStrictEqual(before, after)) return;
     if (after) this.#entries.set(id, after);

@@ -37,6 +37,30 @@ test.concurrent('a list is paged, and shared by all readers', async () => {
   expect(lists[0]?.[0]).not.toHaveProperty('outgoing_traffic');
 });
 
+test.concurrent('a poll reads only the page of the server in flight, and all pages once that server has left it', async () => {
+  const { cloud, project } = connect();
+  const servers = Array.from({ length: 51 }, (_, index) => cloud.servers.add({ name: `s${index}` }));
+  const booting = Object.assign(servers[50], { status: 'starting' });
+  const subscriptions = [];
+  const watcher = { watch: (source) => subscriptions.push(source(() => {})) };
+  const pagesRead = () => cloud.log.map(({ query }) => Number(query.get('page')));
+  const untilStatus = (status) =>
+    until(status, async () => (await project.servers.get(nobody, booting.id)).status === status);
+  await project.servers.get(watcher, booting.id, { pollMs: 100 });
+  const { readAt } = project.servers;
+
+  booting.status = 'running';
+  await untilStatus('running');
+  expect(pagesRead().lastIndexOf(1)).toBe(0);
+  expect(project.servers.readAt).toBe(readAt);
+
+  cloud.servers.remove(servers[0]);
+  booting.status = 'off';
+  await untilStatus('off');
+  expect(project.servers.has(servers[0].id)).toBe(false);
+  for (const unsubscribe of subscriptions) unsubscribe();
+});
+
 test.concurrent('the simulator reads text in ssh_keys as a name, and refuses a field of the wrong type', async () => {
   const { cloud, project } = connect();
   const { id } = cloud.sshKeys.add('admin', generateSshKey().public);

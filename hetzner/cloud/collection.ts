@@ -3,7 +3,7 @@ import { Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
 import { type Freshness, Inventory, type Term, type Watcher, withID } from '../inventory.ts';
 import { type Actions, type Started, started } from './actions.ts';
 import type { CloudBudget } from './budget.ts';
-import { type Kind, listAll } from './kind.ts';
+import { type Kind, listAll, listPages, PER_PAGE } from './kind.ts';
 import type { CloudSession } from './session.ts';
 
 export type Labels = Record<string, string>;
@@ -33,6 +33,13 @@ export interface Connection {
 
 type Entry = { id: number; name?: string | null; labels?: Labels };
 
+/** Where these are in a list by ID, unless others have created or deleted something since. */
+function pagesWith(ids: unknown[], all: Entry[]): Set<number> {
+  const wanted = new Set(ids);
+  const sorted = all.map(({ id }) => id).sort((a, b) => a - b);
+  return new Set(sorted.flatMap((id, index) => (wanted.has(id) ? Math.floor(index / PER_PAGE) + 1 : [])));
+}
+
 /** The inventory of one kind of Cloud resource. Writes go through it, so that it shows them at once. */
 export class Collection<T extends Entry> extends Inventory<T> {
   protected readonly connection: Connection;
@@ -55,9 +62,15 @@ export class Collection<T extends Entry> extends Inventory<T> {
       ...Object.entries(entry.labels ?? {}).map(([key, value]) => withLabel(key, value)),
       ...(furtherTermsOf?.(entry) ?? []),
     ];
-    const paceMs = (): number => budget.paceMs(lastList.pages);
-    const restMs = (): number => budget.restMs(lastList.pages);
-    super({ api: 'Cloud', list, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs, restMs });
+    const pageCount = (): number => Math.max(lastList.pages, Math.ceil(this.entries.size / PER_PAGE));
+    const listAround = (ids: unknown[]): Promise<T[]> | undefined => {
+      if (kind.query.sort !== 'id:asc') return undefined;
+      const pages = pagesWith(ids, [...this.entries.values()]);
+      return pages.size < pageCount() ? listPages(session, kind, pages) : undefined;
+    };
+    const paceMs = (): number => budget.paceMs(pageCount());
+    const restMs = (): number => budget.restMs(pageCount());
+    super({ api: 'Cloud', list, listAround, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs, restMs });
     this.connection = connection;
     this.#kind = kind;
     this.#lastList = lastList;
