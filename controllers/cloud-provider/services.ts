@@ -90,10 +90,13 @@ async function ensure(scope: ServiceScope): Promise<void> {
     services: certificates && servicesFor(service, annotations, certificates),
     backends: await backendsFor(scope, writer.project, annotations),
   };
-  const plan = (balancer: LoadBalancer): ReturnType<typeof planServiceBalancer> => planServiceBalancer(input, balancer);
+  // It goes through every Node, and is asked for several times.
+  const listedPlan = planServiceBalancer(input, listed);
+  const plan = (balancer: LoadBalancer): typeof listedPlan =>
+    balancer === listed ? listedPlan : planServiceBalancer(input, balancer);
   let balancer = listed;
   try {
-    if (plan(listed).changes.length > 0) scope.assertRoom(writer.project);
+    if (listedPlan.changes.length > 0) scope.assertRoom(writer.project);
     await converge(
       writer,
       writer.project.loadBalancers,

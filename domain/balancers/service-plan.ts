@@ -120,7 +120,7 @@ export function planServiceBalancer(
 
 /** Those that fit and the rest. What is there already comes first, so that a newcomer displaces nothing. */
 function fitting<T>(items: T[], room: number, isPresent: (item: T) => boolean): [T[], T[]] {
-  const ordered = [...items.filter(isPresent), ...items.filter((item) => !isPresent(item))];
+  const ordered = [...new Set([...items.filter(isPresent), ...items])];
   return [ordered.slice(0, room), ordered.slice(room)];
 }
 
