@@ -37,6 +37,7 @@ function differsIn<T>(part: Part<T | undefined>, before: T | undefined, after: T
 export class Cache<T extends KubeObject> {
   /** Resolves after the first complete list. */
   readonly synced: Promise<void>;
+  readonly startedAt = Date.now();
   isSynced = false;
   /** Why the cache may be behind: the last failure, until a request succeeds again. */
   failure?: Error;

@@ -21,3 +21,11 @@ test('Ready comes first, a condition with no verdict stays, and an undefined ver
   expect(ready.message).toHaveLength(2048);
   expect(rest).toEqual([existing[0]]);
 });
+
+test('a provisional state replaces only a condition of an earlier generation', () => {
+  const existing = [{ ...waiting, observedGeneration: 3 }];
+  const states = new Map([['Ready', { isTrue: false, reason: 'Listing', isProvisional: true }]]);
+  expect(mergeConditions(existing, states, 3)).toEqual(existing);
+  expect(mergeConditions(existing, states, 4)).toMatchObject([{ reason: 'Listing' }]);
+  expect(mergeConditions([], states, 3)).toMatchObject([{ reason: 'Listing' }]);
+});

@@ -13,6 +13,8 @@ export interface ConditionState {
   isTrue: boolean;
   reason: Reason;
   message?: string;
+  /** It replaces no condition of the same generation. */
+  isProvisional?: boolean;
 }
 
 const MAX_MESSAGE_LENGTH = 2048;
@@ -40,6 +42,7 @@ export function mergeConditions(
     }
     const status = state.isTrue ? 'True' : 'False';
     const old = conditions.get(type);
+    if (state.isProvisional && old && old.observedGeneration === observedGeneration) continue;
     conditions.set(type, {
       type,
       status,

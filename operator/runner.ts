@@ -90,16 +90,22 @@ export class Runner<T extends Reconciled> {
     const isFinalized = result === 'done' && scope.object.metadata.deletionTimestamp !== undefined;
     if (result === 'conflict') return result;
     scope.isBlockingMove = false;
-    await scope.update((draft) => {
-      for (const change of scope.deferred) change(draft);
-      // Also left by a process that was killed in mid-write.
-      if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
-      if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
-    });
+    await this.#writeLastChanges(scope, isFinalized);
     if (result === 'waiting' && predicate === 'active' && this.#keepsQuiet(scope)) return result;
     if (predicate === 'active' && this.#summary === 'Ready') reportProgress(scope, result);
     if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(scope, statusBefore);
     return result;
+  }
+
+  async #writeLastChanges(scope: Scope<T>, isFinalized: boolean): Promise<void> {
+    // Also left by a process that was killed in mid-write.
+    const hasMoveBlock = scope.object.metadata.annotations?.[BLOCK_MOVE_ANNOTATION] !== undefined;
+    if (scope.deferred.length === 0 && !hasMoveBlock && !isFinalized) return;
+    await scope.update((draft) => {
+      for (const change of scope.deferred) change(draft);
+      if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
+      if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
+    });
   }
 
   /** If so, the reconcile is run again when the quiet start ends. */

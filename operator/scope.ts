@@ -17,7 +17,7 @@ import {
   setEntry,
   versionOf,
 } from './objects.ts';
-import { NotReady, Waiting } from './outcomes.ts';
+import { NotReady, Undecided, Waiting } from './outcomes.ts';
 import type { Secrets } from './secrets.ts';
 import { type Source, wakeIf } from './source.ts';
 import type { Store } from './store.ts';
@@ -219,7 +219,8 @@ export class Scope<T extends Reconciled> {
   conditionFor(error: unknown): ConditionState {
     const known = this.explain(error);
     if (known?.retryAfterMs !== undefined) this.requeueAfter(known.retryAfterMs);
-    return { isTrue: false, reason: known?.reason ?? 'Retrying', message: (known ?? (error as Error)).message };
+    const { message } = known ?? (error as Error);
+    return { isTrue: false, reason: known?.reason ?? 'Retrying', message, isProvisional: known instanceof Undecided };
   }
 
   /** The object with the changes that others have made since this reconcile last saw it. */

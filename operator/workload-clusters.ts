@@ -7,7 +7,7 @@ import { EventRecorder } from './events.ts';
 import { KubeconfigError, parseWorkloadKubeconfig } from './kubeconfig.ts';
 import { LimitExceeded, MIB } from './limits.ts';
 import { type KubeObject, keyOf } from './objects.ts';
-import { Stalled, Waiting } from './outcomes.ts';
+import { Stalled, Undecided, Waiting } from './outcomes.ts';
 import { RefCounted } from './ref-counted.ts';
 import type { BaseScope, Scope } from './scope.ts';
 import { secretText } from './secrets.ts';
@@ -16,6 +16,8 @@ import { type Failure, type WorkloadController, WorkloadRunner } from './workloa
 
 /** For a kind of which a few objects are selected by name or label. The others each state their own. */
 const DEFAULT_CAPACITY = { objects: 100, bytes: MIB };
+/** A first list that takes no longer changes no condition, so a restart writes nothing. */
+const QUIET_LIST_MS = 15_000;
 
 /** One connection to each workload cluster that a controller uses. A new kubeconfig makes a new one. */
 export class WorkloadClusters {
@@ -70,8 +72,10 @@ export class WorkloadCluster extends Store {
     if (cache.failure) {
       throw new Waiting('WorkloadClusterUnreachable', `Cannot watch ${resource.plural}: ${cache.failure.message}`);
     }
-    if (!cache.isSynced) throw new Waiting('ConnectingToWorkloadCluster', `Listing ${resource.plural}`);
-    return cache;
+    if (cache.isSynced) return cache;
+    const [message, quietMs] = [`Listing ${resource.plural}`, cache.startedAt + QUIET_LIST_MS - Date.now()];
+    if (quietMs > 0) throw new Undecided('ConnectingToWorkloadCluster', message, quietMs);
+    throw new Waiting('ConnectingToWorkloadCluster', message);
   }
 
   /**
