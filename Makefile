@@ -25,7 +25,7 @@ build: $(DEPENDENCIES) ## Bundle dist/capi-hetzner.js
 tools: ## Install etcd, Kubernetes, bubblewrap and the linters into .tools, unless they are on PATH
 	@tools/install-binaries.sh
 
-generate: $(DEPENDENCIES) ## Write crds/, the API and troubleshooting references, and config/templates/
+generate: $(DEPENDENCIES) ## Write crds/, the generated pages of docs/reference/, and config/templates/
 	@$(RUN) tools/generate.ts
 
 format: $(DEPENDENCIES) ## Format the code

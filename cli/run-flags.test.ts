@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { Command } from 'commander';
 import { addRunFlags } from './run-flags.ts';
@@ -66,12 +65,4 @@ test.each([
   '--no-such-flag=1',
 ])('%s is refused, naming the flag', (argument) => {
   expect(() => parse(argument)).toThrow(argument.split('=')[0]);
-});
-
-test('the manual lists every flag, with its default', () => {
-  const rows = readFileSync('docs/operations.md', 'utf8').matchAll(/^\| `(--[\w-]+)` \| (?:`(.*?)`)?/gm);
-  const documented = Object.fromEntries([...rows].map(([, flag, fallback]) => [flag, fallback ?? null]));
-  const { options } = addRunFlags(new Command());
-  const actual = options.map((option) => [option.long, option.defaultValueDescription ?? option.defaultValue ?? null]);
-  expect(documented).toEqual(Object.fromEntries(actual));
 });

@@ -3,7 +3,7 @@ import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { type Logger, pino } from 'pino';
-import { Counter, collectDefaultMetrics, Gauge, Registry } from 'prom-client';
+import { collectDefaultMetrics, Registry } from 'prom-client';
 import { allControllers } from '../controllers/all.ts';
 import { Accounts } from '../domain/accounts/accounts.ts';
 import { CACHING } from '../domain/clusters/caching.ts';
@@ -24,6 +24,7 @@ import { Secrets } from '../operator/secrets.ts';
 import { Store } from '../operator/store.ts';
 import { WorkloadClusters } from '../operator/workload-clusters.ts';
 import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
+import { leaderGauge, requestCounter } from './metrics.ts';
 import { addRunFlags, type RunFlags } from './run-flags.ts';
 
 /** CAPH's, so that the two never work at once during a take-over. */
@@ -72,7 +73,7 @@ async function run(flags: RunFlags): Promise<void> {
   const metrics = new RuntimeMetrics(registry);
   const runtime: Runtime = { store, secrets: new Secrets(store), events, log, metrics, predicate, explain, signal };
 
-  const leading = new Gauge({ name: 'capi_hetzner_leader', help: '1 while at work.', registers: [registry] });
+  const leading = leaderGauge(registry);
   let isReady = false;
   if (flags.metricsBindAddress) await serveMetrics(flags.metricsBindAddress, registry);
   if (flags.healthProbeBindAddress) await serveProbes(flags.healthProbeBindAddress, () => isReady);
@@ -112,12 +113,7 @@ function leaseName({ namespace, watchFilter }: RunFlags): string {
 }
 
 function replyRecorder(registry: Registry, log: Logger, isVerbose: boolean): Endpoint['onReply'] {
-  const requests = new Counter({
-    name: 'capi_hetzner_api_requests_total',
-    help: 'Requests to Hetzner. The status is 0 when no reply came.',
-    labelNames: ['api', 'method', 'status'],
-    registers: [registry],
-  });
+  const requests = requestCounter(registry);
   return (reply) => {
     requests.inc({ api: reply.api, method: reply.method, status: reply.status });
     log[isVerbose ? 'info' : 'debug'](reply, 'Hetzner request');

@@ -11,7 +11,7 @@ export class RuntimeMetrics {
     const registers = [registry];
     this.#reconciles = new Counter({
       name: 'capi_hetzner_reconcile_total',
-      help: 'Reconciles, by how they ended.',
+      help: 'Reconciles, by result: done, waiting, stalled (a user has to act), conflict (an outdated object) or error.',
       labelNames: ['controller', 'result'],
       registers,
     });

@@ -1,11 +1,15 @@
-// Writes the files that follow from api/ and tools/templates/. With --check, only fails if one of them is out of date.
+// Writes the files that follow from the source. With --check, only fails if one of them is out of date.
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { stringify } from 'yaml';
 import { crdOf } from '../api/crd.ts';
 import { KINDS } from '../api/kinds.ts';
-import { apiReference } from './api-reference.ts';
+import { annotationReference } from './reference/annotations.ts';
+import { apiReference } from './reference/api.ts';
+import { commandLineReference } from './reference/command-line.ts';
+import { eventReference } from './reference/events.ts';
+import { metricReference } from './reference/metrics.ts';
+import { reasonReference } from './reference/reasons.ts';
 import { TEMPLATE_FILES } from './templates/files.ts';
-import { troubleshooting } from './troubleshooting.ts';
 
 const HEADER = '# Generated from api/ by `make generate`.\n';
 
@@ -14,8 +18,12 @@ const files = new Map<string, string>(
 );
 // With no extension, `kubectl apply -f crds/` skips it.
 files.set('crds/Kustomization', HEADER + stringify({ resources: KINDS.map(({ plural }) => `${plural}.yaml`) }));
-files.set('docs/api-reference.md', apiReference(KINDS));
-files.set('docs/troubleshooting.md', troubleshooting());
+files.set('docs/reference/api.md', apiReference(KINDS));
+files.set('docs/reference/annotations.md', annotationReference());
+files.set('docs/reference/command-line.md', commandLineReference());
+files.set('docs/reference/events.md', eventReference());
+files.set('docs/reference/metrics.md', metricReference());
+files.set('docs/reference/reasons.md', reasonReference());
 for (const [path, text] of TEMPLATE_FILES) files.set(path, text);
 
 const outdated = [...files].filter(([path, text]) => !existsSync(path) || readFileSync(path, 'utf8') !== text);

@@ -11,6 +11,7 @@ declare -A package_of=(
   [kubelet]=kubernetes-node=1.34
   [kubectl]=kubernetes-client=1.34
   [talosctl]=talosctl
+  [jq]=jq
   [bwrap]=bubblewrap
   [shellcheck]=shellcheck
   [actionlint]=actionlint

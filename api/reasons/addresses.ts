@@ -11,7 +11,7 @@ export const IP_RANGE_REASONS = reasonsOf(['HetznerIPRange'], {
   ),
   NotCoupled: reports(
     'In the condition `ReachableFromCloud`: the range lies outside the subnet that is coupled to the cloud network',
-    'Use a range inside it, or [move the coupling](networking.md#the-network)',
+    'Use a range inside it, or [move the coupling](../how-to/grow-an-address-range.md#move-the-coupling)',
   ),
   OutsideOnLinkRange: reports(
     'In the condition `OnLink`: earlier hosts have no route to the range',

@@ -44,7 +44,7 @@ export const ANY_KIND_REASONS = reasonsOf([], {
     'Store a matching RSA, ECDSA or Ed25519 pair, in OpenSSH, PEM or PKCS#8 format. For a key with a passphrase, the message gives the command that removes it',
   ),
   WrongRobotAccount: stalls(
-    "Robot does not list a server or vSwitch, and the login may be [another account's](recovery.md#another-accounts-login)",
+    "Robot does not list a server or vSwitch, and the login may be [another account's](../explanation/data-safety.md#the-wrong-credentials)",
     'Correct the Secret. If a server is really gone, delete its Machine, annotated with `capi.syself.com/abandon`, and the host. If the vSwitch is, remove `capi.syself.com/robot-login-digest` from the HetznerCluster',
   ),
   Paused: waits('The object, its Cluster or its machine is paused. Nothing is changed or cleaned up', 'Resume it'),

@@ -7,7 +7,7 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
   ),
   HostLost: stalls(
     'The machine has a provider ID, but no host serves it',
-    '[Keep the node](recovery.md#after-a-restore), or delete the Machine',
+    '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know), or delete the Machine',
   ),
   HostSelectorInvalid: stalls("A requirement's `values` do not suit its operator", 'Roll out a corrected machine'),
   InstallImageInvalid: stalls(
@@ -26,7 +26,7 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
   ),
   NoAvailableHost: waits('No matching host is free. The message counts the hosts by cause', 'Add or free a host'),
   WaitingForHeldHost: waits(
-    'A host [of its own pool](host-pools.md#reuse) is about to be free, so it takes no other',
+    'A host [of its own pool](hosts.md#holds) is about to be free, so it takes no other',
     'Mend what holds that host up, or cordon it',
   ),
 });
@@ -34,6 +34,6 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
 export const BARE_METAL_TEMPLATE_REASONS = reasonsOf(['HetznerBareMetalMachineTemplate'], {
   HardwareNotRead: reports(
     'In the condition `CapacityKnown`: it selects no host whose hardware has been read',
-    '[Read the hardware](host-pools.md#hardware-labels)',
+    '[Read the hardware](hosts.md#hardware-labels)',
   ),
 });

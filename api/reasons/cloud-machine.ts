@@ -3,7 +3,7 @@ import { reasonsOf, stalls, waits, waitsThenStalls } from './declare.ts';
 export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   HetznerClusterNotFound: stalls(
     'The machine is being deleted, and the HetznerCluster that names its token is gone',
-    'Restore that, or [abandon](deletion.md#abandoning) the machine',
+    'Restore that, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
   ),
   ImageAmbiguous: stalls(
     'Several images fit `imageName`. The message lists them',
@@ -52,7 +52,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ),
   ServerDeleteFailed: stalls(
     'Hetzner refused the deletion, and the message quotes why',
-    'Mend the cause, or [abandon](deletion.md#abandoning) the machine',
+    'Mend the cause, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
   ),
   ServerLimitReached: stalls('The project has no room for the server', 'Free some, or have Hetzner raise the limit'),
   ServerNameInvalid: stalls(

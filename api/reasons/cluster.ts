@@ -110,7 +110,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   VSwitchInUse: stalls(
     "The deleted cluster's own vSwitch has another member or a public subnet, was renamed, or is used by another cluster",
-    'Undo that, or [abandon](deletion.md#abandoning) the cluster to keep the vSwitch',
+    'Undo that, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the cluster to keep the vSwitch',
   ),
   VSwitchLimitReached: stalls('The Robot account can have no more vSwitches', 'Cancel one that is not needed'),
   VSwitchRangeInvalid: stalls(
@@ -122,7 +122,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Replace their machines, or [restore the range](vswitch.md#moving-a-range)',
   ),
   WorkloadLimitExceeded: stalls(
-    'The workload cluster has more CSRs, Nodes or Services than the operator [reads from one cluster](performance.md#limits-on-a-workload-cluster), or has sent too large a reply. Nothing is deleted because of it',
+    'The workload cluster has more CSRs, Nodes or Services than the operator [reads from one cluster](../performance.md#limits-on-a-workload-cluster), or has sent too large a reply. Nothing is deleted because of it',
     'Delete what the message names, and find out who creates it. The operator looks again within a minute',
   ),
   ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),

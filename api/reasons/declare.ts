@@ -1,7 +1,7 @@
 /** `reports`: it shows in a condition that has no say in Ready, and ends no reconcile. */
 export type Effect = 'stalls' | 'waits' | 'waitsThenStalls' | 'reports';
 
-/** The texts are Markdown, for docs/troubleshooting.md. */
+/** The texts are Markdown, for docs/reference/reasons.md. */
 export interface Explanation<E extends Effect = Effect> {
   effect: E;
   cause: string;

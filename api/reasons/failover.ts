@@ -5,7 +5,7 @@ export const FAILOVER_REASONS = reasonsOf(['HetznerCluster'], {
     'In the condition `FailoverIPReady`: the control plane that has the failover address does not answer. The address moves once another has answered for 15 s',
   ),
   NoControlPlaneAnswers: stalls(
-    'No control plane has answered for five minutes. The [failover address](failover-ip.md) stays where it is',
+    'No control plane has answered for five minutes. The [failover address](../how-to/use-a-failover-address.md) stays where it is',
     "Check the API servers, and that the operator reaches the control planes' own addresses at the endpoint's port",
   ),
   FailoverIPHolderPaused: waits(

@@ -39,7 +39,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   HostRecordOutdated: stalls(
     'Its machine has been provisioned, but its record is from before that',
-    '[Keep the node](recovery.md#after-a-restore) with `capi.syself.com/keep-node`, or delete the Machine',
+    '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete the Machine',
   ),
   FirstBootTimedOut: stalls(
     'A whole-disk image gave no sign of its first boot within `--install-timeout`',
@@ -92,11 +92,11 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   RescueHostKeyMismatch: stalls(
     'What answers at the address has a host key that Robot does not report',
-    'Find out what it is. It has been sent nothing. If it is the rescue system, [name its key](trust.md#accept-a-rescue-host-key)',
+    'Find out what it is. It has been sent nothing. If it is the rescue system, [name its key](../how-to/add-servers.md#accept-a-rescue-host-key)',
   ),
   RescueHostKeyUnknown: stalls(
     'Robot reports no host key for the rescue system',
-    'Check the fingerprint, and [name it](trust.md#accept-a-rescue-host-key)',
+    'Check the fingerprint, and [name it](../how-to/add-servers.md#accept-a-rescue-host-key)',
   ),
   RescueKeyNotSet: stalls('The HetznerCluster has no `sshKeys.robotRescueSecretRef`', 'Set it'),
   RootDeviceHintsInvalid: stalls(
@@ -106,15 +106,15 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ServerHasNoIPv4: stalls('Robot lists no IPv4 address for the server', 'Order one. Then lift it'),
   ServerInUse: stalls(
     'A machine that does not hold this host has been provisioned on its server',
-    '[Give it the host](recovery.md#after-a-restore) with `capi.syself.com/keep-node`, or delete that Machine',
+    '[Give it the host](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete that Machine',
   ),
   ServesAnotherCluster: stalls(
-    "The server's name in Robot, or a system on its disks, shows [a running node](recovery.md#another-clusters-server) that is not this host's",
+    "The server's name in Robot, or a system on its disks, shows [a running node](../explanation/data-safety.md#another-clusters-server) that is not this host's",
     'If no cluster needs it, give the annotation that the message names. If the host was set aside, lift it',
   ),
   SystemDiskReplaced: stalls(
     'A disk that the system was installed on is gone after a repair. If its RAID has survived, the node runs, and this shows in the condition `SystemDisksPresent`',
-    '[Rebuild the RAID, or reinstall](repairs.md#a-replaced-system-disk)',
+    '[Rebuild the RAID, or reinstall](../how-to/swap-a-disk-or-nic.md#after-a-disk-of-the-raid)',
   ),
   UplinkNotFound: stalls(
     "No interface in rescue has the server's address, so the VLAN has no parent",
@@ -134,7 +134,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   VSwitchIPInvalid: stalls("`spec.vSwitchIP` is not a host address of the cluster's ranges", 'Correct the pin'),
   VSwitchIPTaken: stalls(
-    'Another host holds the pinned address, or [keeps it](vswitch.md#an-unclean-hosts-address) after a failed clean-up',
+    'Another host holds the pinned address, or [keeps it](vswitch.md#address-records) after a failed clean-up',
     'Release that host or lift its fault, or change the pin',
   ),
   VSwitchMembershipFailed: stalls(
@@ -172,8 +172,6 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   WaitingForAddress: waits("An earlier record of the host's address has yet to go"),
   WaitingForCloudInit: waits('The first boot has not finished'),
-  WaitingForFirstBoot: waits(
-    'A whole-disk image has yet to [show that it has booted](disk-images.md#how-the-operator-knows-that-it-has-booted)',
-  ),
+  WaitingForFirstBoot: waits('A whole-disk image has yet to [show that it has booted](images.md#the-first-boot)'),
   WaitingForVSwitchMembership: waits('Robot is adding the server to the vSwitch, or removing it'),
 });

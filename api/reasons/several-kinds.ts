@@ -28,7 +28,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
       "Mount it in the operator's pod; an image command goes in `--command-folder`",
     ),
     DiskImageUnsuitable: stalls(
-      'The whole-disk image is damaged, does not fit the disk, or [cannot boot on the server](disk-images.md#what-is-refused)',
+      'The whole-disk image is damaged, does not fit the disk, or [cannot boot on the server](images.md#what-is-refused)',
       'Roll out a machine with another image or server',
     ),
     DisksBusy: stalls('An earlier install or wipe still runs in the rescue system', 'It clears when that ends'),

@@ -34,7 +34,12 @@ export function addHostMetrics({ registry, store }: Services): void {
         });
     addGauge(registry, { name, help, labelNames: ['namespace', ...labels] }, samples, 'inc');
   };
-  gauge('capi_hetzner_hosts', 'Dedicated hosts, by state.', ['state'], (host) => [{ state: stateInMetrics(host) }, 1]);
+  gauge(
+    'capi_hetzner_hosts',
+    'Dedicated hosts, by provisioning state, or else free, held, unlisted or failed.',
+    ['state'],
+    (host) => [{ state: stateInMetrics(host) }, 1],
+  );
   // Every host gives a sample, so that a product with no free host shows as 0.
   gauge(
     'capi_hetzner_hosts_available',

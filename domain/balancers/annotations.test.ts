@@ -71,6 +71,6 @@ test("a cluster's defaults may have the prefix, and must suit every Service", ()
 });
 
 test('the manual names every annotation', () => {
-  const manual = readFileSync('docs/cloud-provider.md', 'utf8');
+  const manual = readFileSync('docs/reference/cloud-provider.md', 'utf8');
   expect(ANNOTATION_NAMES.filter((name) => !manual.includes(`\`${name}\``))).toEqual([]);
 });

@@ -1,15 +1,21 @@
+import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Command, CommanderError } from 'commander';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { table } from '../../cli/output.ts';
+import { lose } from '../sandbox/backups.ts';
 import type { DedicatedServer } from '../sandbox/dedicated/server.ts';
-import { diskOf, swapDisk, swapNic } from '../sandbox/dedicated/technician.ts';
-import { host, hostName } from '../sandbox/manifests.ts';
+import { diskOf, mirrorFrom, swapDisk, swapNic } from '../sandbox/dedicated/technician.ts';
+import type { ControlPlane } from '../sandbox/kubernetes/control-plane.ts';
+import { hostName } from '../sandbox/manifests.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
+import type { Terminal } from '../sandbox/terminal.ts';
+import { addVpn, setAside } from './mishaps.ts';
 
 // The command `data-centre`, with which a user plays Hetzner. It passes its arguments to the sandbox, which answers.
 
@@ -21,7 +27,16 @@ require('node:stream/consumers').json(socket).then(({ exitCode, output }) => {
 });
 `;
 
-function commandsFor(tenant: Tenant, say: (line: string) => void): Command {
+interface Customer {
+  tenant: Tenant;
+  workload: ControlPlane;
+  terminal: Terminal;
+  deliverServer(): DedicatedServer;
+}
+
+function commandsFor(customer: Customer, say: (line: string) => void): Command {
+  const { tenant, workload } = customer;
+  const { cloud, robot } = tenant;
   const serverOf = (name: string): DedicatedServer => {
     const server = tenant.servers.find(({ listing }) => [String(listing.number), hostName(listing)].includes(name));
     if (!server) throw new Error(`There is no server ${name}: "data-centre list" names them`);
@@ -39,23 +54,21 @@ function commandsFor(tenant: Tenant, say: (line: string) => void): Command {
       .action(async (name: string, wwn: string) => say(await act(serverOf(name), wwn)));
   };
 
-  program
-    .command('list')
-    .description('show the servers')
-    .action(() => say(listOf(tenant.servers)));
-  program
-    .command('add-server')
-    .description('deliver a server, and create its host')
-    .action(async () => {
-      const { listing } = tenant.addServer({ resetTypes: ['sw', 'hw', 'power'] });
-      await tenant.kube.apply(host(listing));
-      say(`Server ${listing.number} is the host ${hostName(listing)}`);
-    });
+  const onAccount = (name: string, description: string, act: () => Promise<string> | string): void => {
+    program
+      .command(name)
+      .description(description)
+      .action(async () => say(await act()));
+  };
+
+  onAccount('list', 'show the servers', () => listOf(tenant.servers));
+  onAccount('add-server', 'deliver a server', () => `Server ${customer.deliverServer().listing.number} is in Robot`);
   onServer('swap-nic <server>', 'switch it off, and replace its network card', async (server) => {
     await server.powerOff();
     return `The new card has the address ${swapNic(server)}`;
   });
   onServer('swap-disk <server> <wwn>', 'switch it off, and replace a disk with a blank one', async (server, wwn) => {
+    mirrorFrom(server, wwn);
     const blank = swapDisk(server, wwn);
     await server.powerOff();
     return `The new disk is ${blank}`;
@@ -73,6 +86,35 @@ function commandsFor(tenant: Tenant, say: (line: string) => void): Command {
     listing.isCancelled = true;
     return "It is cancelled, which shows at the operator's next listing";
   });
+  onAccount('new-token', 'print a further token of the Cloud project', () => {
+    cloud.earlierTokens.push(cloud.token);
+    return (cloud.token = randomBytes(32).toString('hex'));
+  });
+  onAccount('revoke-tokens', 'revoke the Cloud tokens that the Secrets hetzner and csi-token do not hold', async () => {
+    const stored = await tenant.kube.kubectl([
+      'get',
+      'secrets',
+      'hetzner',
+      'csi-token',
+      '--ignore-not-found',
+      '-o=json',
+    ]);
+    const all = [cloud.token, ...cloud.earlierTokens];
+    const kept = all.filter((token) => stored.includes(btoa(token)));
+    [cloud.token = '', ...cloud.earlierTokens] = kept;
+    return `Revoked ${all.length - kept.length} of ${all.length} tokens`;
+  });
+  onAccount('new-password', "change Robot's webservice password, and print it", () => (robot.password = randomUUID()));
+  onAccount('set-aside', 'add a host that an install sets aside, for the data on its disk', () =>
+    setAside(tenant, customer.deliverServer()),
+  );
+  onServer('add-vpn <server>', 'have its node ask for a certificate with a VPN address', (server) =>
+    addVpn(workload, server),
+  );
+  onServer('lose-host <server>', 'remove its host object, with no clean-up', async ({ listing }) => {
+    await lose(tenant.kube, HetznerBareMetalHost, hostName(listing));
+    return `${hostName(listing)} is gone`;
+  });
   return program;
 }
 
@@ -87,9 +129,9 @@ function listOf(servers: DedicatedServer[]): string {
   });
 }
 
-async function answer(tenant: Tenant, words: string[]): Promise<{ exitCode: number; output: string }> {
+async function answer(customer: Customer, words: string[]): Promise<{ exitCode: number; output: string }> {
   const lines: string[] = [];
-  const exitCode = await commandsFor(tenant, (line) => lines.push(line.trimEnd()))
+  const exitCode = await commandsFor(customer, (line) => lines.push(line.trimEnd()))
     .parseAsync(words, { from: 'user' })
     .then(
       () => 0,
@@ -102,17 +144,15 @@ async function answer(tenant: Tenant, words: string[]): Promise<{ exitCode: numb
   return { exitCode, output: lines.join('\n') };
 }
 
-/** Gives the folder that holds the command. */
-export async function openDataCentre(sandbox: Sandbox, tenant: Tenant): Promise<string> {
-  const folder = join(sandbox.surroundings.folder, 'bin');
-  mkdirSync(folder);
+/** Puts the command on the PATH of the customer's terminal. */
+export async function openDataCentre(sandbox: Sandbox, customer: Customer): Promise<void> {
+  const folder = join(customer.terminal.folder, 'bin');
   writeFileSync(join(folder, 'data-centre'), CLIENT, { mode: 0o755 });
   const server = createServer({ allowHalfOpen: true }, (socket) => {
     void text(socket.iterator({ destroyOnReturn: false }))
-      .then((request) => answer(tenant, JSON.parse(request)))
+      .then((request) => answer(customer, JSON.parse(request)))
       .then((reply) => socket.end(JSON.stringify(reply)));
   });
   await once(server.listen(join(folder, 'socket')), 'listening');
   sandbox.onStop(() => server.close());
-  return folder;
 }

@@ -1,46 +1,58 @@
 import { once } from 'node:events';
-import { writeFileSync } from 'node:fs';
+import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { stringify } from 'yaml';
-import { HybridCluster } from '../sandbox/hybrid.ts';
-import { host, hostName } from '../sandbox/manifests.ts';
+import { REHEARSAL_CRDS, Rehearsal } from '../manual/rehearsal.ts';
+import { Pools } from '../sandbox/cluster-api/pools.ts';
+import { followOperatorDeployment } from '../sandbox/operator-deployment.ts';
+import { writeRelease } from '../sandbox/release.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';
-import { openDataCentre } from './data-centre.ts';
+import type { Terminal } from '../sandbox/terminal.ts';
+
+/** Gives the path of a script that makes a user's shell this terminal. */
+function writeEntrance({ folder, env: { HOME: _home, ...env } }: Terminal): string {
+  const quoted = (text = ''): string => `'${text.replaceAll("'", "'\\''")}'`;
+  const exports = Object.entries(env).flatMap(([name, value]) =>
+    /^[A-Z]/.test(name) ? `export ${name}=${quoted(value)}\n` : [],
+  );
+  const path = join(folder, 'enter.sh');
+  writeFileSync(path, `${exports.join('')}cd ${quoted(folder)}\n`);
+  return path;
+}
 
 const sandbox = new Sandbox();
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
 try {
-  await sandbox.start({ hasWorkloadCluster: true, collectsGarbage: true, operator: { flags: ['--sync-period=30s'] } });
-  const hybrid = new HybridCluster(sandbox, await sandbox.addTenant('default'));
-  await hybrid.apply();
-  const { tenant } = hybrid;
-  await hybrid.untilReady();
-  const spare = tenant.addServer().listing;
-  await tenant.kube.apply(host(spare));
-  const manifest = join(sandbox.surroundings.folder, 'worker.yaml');
-  const documents = tenant.bareMetalMachine('worker').map((object) => stringify(object));
-  writeFileSync(manifest, documents.join('---\n'));
+  console.log("Building the tutorial's cluster against a simulated Hetzner.");
+  await sandbox.start({
+    crds: REHEARSAL_CRDS,
+    hasWorkloadCluster: true,
+    collectsGarbage: true,
+    operator: { flags: ['--sync-period=30s'] },
+  });
+  const rehearsal = new Rehearsal(sandbox, new Pools(sandbox), await sandbox.addTenant('default'));
+  const { terminal } = rehearsal;
+  const release = await writeRelease(join(terminal.folder, 'out'));
+  await sandbox.management.admin.kubectl(['apply', `--filename=${release}/infrastructure-components.yaml`]);
+  followOperatorDeployment(sandbox);
+  await rehearsal.build({ cloud: 1, dedicated: 2 });
+  const spares = [rehearsal.deliverServer(), rehearsal.deliverServer()].map(({ listing }) => listing.number);
+  symlinkSync(sandbox.operator.logPath, join(terminal.folder, 'operator.log'));
 
-  console.log(`A hybrid cluster is running, with one free host. In another terminal:
+  console.log(`
+The cluster "demo" is running. In another terminal:
 
-  export KUBECONFIG=${sandbox.management.admin.kubeconfigPath}
-  export WORKLOAD=${sandbox.workload.admin.kubeconfigPath}
-  export HCLOUD_ENDPOINT=${sandbox.operatorEnv.HCLOUD_ENDPOINT} ROBOT_ENDPOINT=${sandbox.operatorEnv.ROBOT_ENDPOINT}
-  export PATH=${await openDataCentre(sandbox, tenant)}:${process.cwd()}/.tools/bin:$PATH
+  source ${writeEntrance(terminal)}
 
-Things to try:
+The commands of docs/how-to/ work there as they are written, but for those that need clusterctl or a pod.
 
-  kubectl get hetznerclusters,hcloudmachines,hetznerbaremetalhosts,hetzneripaddresses
-  kubectl annotate hetznerbaremetalhost ${hostName(spare)} capi.syself.com/reinspect=
-  kubectl apply -f ${manifest}
-  kubectl get hetznerbaremetalhosts --watch
-  kubectl --kubeconfig=$WORKLOAD get csr
-  node dist/capi-hetzner.js doctor
-  data-centre --help
-  kubectl delete cluster demo
-  tail -f ${sandbox.operator.logPath}
+  kubectl get machines,hetznerbaremetalhosts    what runs; the dedicated workers have data disks
+  capi-hetzner discover -o table                the Robot account; ${spares.join(' and ')} are spare servers to add
+  data-centre swap-disk, swap-nic               play the technician
+  data-centre new-token, new-password           get credentials to rotate to
+  data-centre set-aside, add-vpn, lose-host     stage a host to bring back, a denied certificate, a host to restore
+  data-centre --help                            all of Hetzner's part
 
-Ctrl-C stops it and removes its files.`);
+docs/how-to/practise-in-the-sandbox.md says more. Ctrl-C stops it and removes its files.`);
   await interrupted;
 } finally {
   await sandbox.stop();

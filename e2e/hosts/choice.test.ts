@@ -147,7 +147,7 @@ test("the manual's command reads all free hosts, and selectors and the template'
   jest.spyOn(console, 'log').mockImplementation(() => {});
   await new Terminal(`${sandbox.surroundings.folder}/home`)
     .use(sandbox.management)
-    .follow('host-pools', 'Hardware labels');
+    .follow('how-to/add-servers', 'Read every free host');
   for (const server of [small, large, larger]) {
     await kube.until(
       HetznerBareMetalHost,

@@ -23,7 +23,7 @@ import { until } from '../sandbox/until.ts';
 const JOIN_TIMEOUT_MS = 300_000;
 
 /**
- * A management cluster as docs/install.md leaves it, with Cluster API's real controllers, and a user with Hetzner
+ * A management cluster as docs/how-to/install.md leaves it, with Cluster API's real controllers, and a user with Hetzner
  * accounts. No kubeadm runs on a simulated server, so the sandbox's workload cluster stands in for what it would build.
  */
 export class Platform {
@@ -72,7 +72,7 @@ export class Platform {
 
   async #install(plane: ControlPlane): Promise<void> {
     await pretendCertManager(plane);
-    await this.terminal.use(plane).follow('install', 'Install with clusterctl');
+    await this.terminal.use(plane).follow('how-to/install', 'Install with clusterctl');
     await startClusterApi(this.sandbox, plane);
   }
 

@@ -1,4 +1,4 @@
-// docs/host-pools.md and docs/repairs.md, with Cluster API's real MachineDeployment and MachineHealthCheck controllers.
+// A pool with reuseHost, and a repair, with Cluster API's real MachineDeployment and MachineHealthCheck controllers.
 import assert from 'node:assert/strict';
 import { Cluster, Machine, MachineDeployment } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
@@ -89,7 +89,7 @@ async function repair(server: DedicatedServer): Promise<void> {
   const [name, node] = [hostName(server.listing), server.system?.hostName ?? ''];
   const [machines, installs] = [(await machinesOfPool()).map(({ metadata }) => metadata.uid), installsOn(server)];
   Object.assign(terminal.env, { HOST: name });
-  await terminal.follow('repairs', 'Hand the server over');
+  await terminal.follow('how-to/swap-a-disk-or-nic', 'Hand the server over');
   await server.powerOff();
   const status = { conditions: [{ type: 'Ready', status: 'Unknown' }] };
   await sandbox.workload.admin.client.patch(NodeObject, { name: node }, { status }, 'status');
@@ -97,7 +97,7 @@ async function repair(server: DedicatedServer): Promise<void> {
     (await machinesOfPool()).some((one) => conditionOf(one, 'NodeReady')?.status === 'Unknown'),
   );
   swapNic(server);
-  await terminal.follow('repairs', 'Take it back');
+  await terminal.follow('how-to/swap-a-disk-or-nic', 'Take it back');
   await kube.untilEvent('HardwareDetailsChanged', name);
   await until('the health check to resume', async () =>
     (await machinesOfPool()).every(({ metadata }) => !metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION]),

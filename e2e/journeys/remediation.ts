@@ -1,4 +1,4 @@
-// docs/remediation.md, with Cluster API's real MachineHealthCheck and MachineSet controllers.
+// docs/reference/remediation.md, with Cluster API's real MachineHealthCheck and MachineSet controllers.
 import assert from 'node:assert/strict';
 import { cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -24,7 +24,7 @@ const POOL = { pool: 'workers' };
 
 async function install(plane: ControlPlane): Promise<void> {
   await pretendCertManager(plane);
-  await terminal.use(plane).follow('install', 'Install with clusterctl');
+  await terminal.use(plane).follow('tutorial', 'Install the provider');
   await startClusterApi(sandbox, plane);
 }
 

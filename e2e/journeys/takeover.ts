@@ -1,4 +1,4 @@
-// Usage: takeover.ts kubectl|clusterctl. CAPH builds a cluster; docs/migration.md takes it over and gives it back.
+// Usage: takeover.ts kubectl|clusterctl. CAPH builds a cluster; the manual takes it over and gives it back.
 import assert from 'node:assert/strict';
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -91,7 +91,7 @@ async function buildWithCaph(tenant: Tenant): Promise<Child> {
 }
 
 async function takeOver({ kube }: Tenant, caph: Child): Promise<Child> {
-  await terminal.follow('migration', 'Back up');
+  await terminal.follow('how-to/take-over-from-caph', 'Back up');
   // No kubelet follows the Deployment here. CAPH ran without its webhooks, so they appear only as its leftovers.
   await caph.stop();
   await kube.kubectl(['create', '--filename=-'], toYaml(CAPH_WEBHOOKS));
@@ -101,11 +101,12 @@ async function takeOver({ kube }: Tenant, caph: Child): Promise<Child> {
       () => true,
     ),
   );
-  await terminal.follow('migration', usesClusterctl ? 'Switch with clusterctl' : 'Switch with kubectl');
+  if (usesClusterctl) await terminal.follow('how-to/take-over-from-caph', 'Switch with clusterctl');
+  else await terminal.follow('how-to/take-over-from-caph', 'Switch with kubectl');
   const KUBECONFIG = await sandbox.operatorKubeconfig(sandbox.management);
   const operator = await sandbox.launchOperator({ env: { KUBECONFIG } });
-  await terminal.follow('migration', 'Clear the conversion webhook');
-  await terminal.follow('migration', 'Check');
+  await terminal.follow('how-to/take-over-from-caph', 'Clear the conversion webhook');
+  await terminal.follow('how-to/take-over-from-caph', 'Check');
   await untilAllReady(kube);
   await kube.until(Cluster, CLUSTER, ({ status }) => status?.initialization?.infrastructureProvisioned);
   return operator;
@@ -120,8 +121,8 @@ function isReadyUnderCaph(object: SeenByCaph): unknown {
 
 async function handBack({ kube }: Tenant, operator: Child): Promise<Child> {
   await operator.stop('SIGTERM');
-  await terminal.follow('migration', 'Go back');
-  if (usesClusterctl) await terminal.follow('migration', 'Install CAPH again');
+  await terminal.follow('how-to/take-over-from-caph', 'Go back');
+  if (usesClusterctl) await terminal.follow('how-to/take-over-from-caph', 'Install CAPH again');
   else await kube.kubectl(['apply', `--filename=${caphComponents}`]);
   const caph = await launchCaph(sandbox);
   const kinds: Resource<SeenByCaph>[] = [HetznerCluster, HCloudMachine, HetznerBareMetalMachine];

@@ -104,7 +104,7 @@ async function tryExternallyManaged(): Promise<void> {
   hetznerCluster.metadata.annotations = { 'cluster.x-k8s.io/managed-by': 'terraform' };
   platform.tenant.joinsUninitialized = false;
   await kube.apply(hetznerCluster, rest, cloudMachine('guest'));
-  await terminal.follow('operations', 'Externally managed clusters');
+  await terminal.follow('how-to/use-your-own-infrastructure', 'Report the infrastructure as ready');
   await kube.until(Cluster, 'demo', ({ status }) => status?.initialization?.infrastructureProvisioned);
   await kube.untilReady(HCloudMachine, 'guest');
   const { metadata, status } = await kube.get(HetznerCluster, 'demo');
@@ -116,15 +116,15 @@ try {
   await platform.start();
   const { tenant } = platform;
   const { kube } = tenant;
-  await terminal.follow('first-cluster', 'Store the credentials');
-  await terminal.follow('first-cluster', 'Store an SSH key (dedicated)');
+  await terminal.follow('tutorial', 'Store the credentials');
+  await terminal.follow('tutorial', 'Store an SSH key');
   await kube.apply(POOLS.map((pool) => host(tenant.addServer().listing, {}, { 'baremetal-pool': pool })));
 
   Object.assign(terminal.env, MIRRORS);
   for (const [name, flavour] of Object.entries(FLAVOURS)) await create(name, flavour);
   await untilNodes(kube, 4, 8);
   await applyAgain();
-  await terminal.follow('first-cluster', 'Update the ClusterClass');
+  await terminal.follow('how-to/use-the-clusterclass', 'Update the class');
   await addDedicatedWorkersToClass();
   await platform.finishKubeadmInit();
   await untilNodes(kube, 9);

@@ -1,5 +1,5 @@
 #!/bin/bash
-# What `make lab` runs. docs/lab.md describes it.
+# What `make lab` runs. docs/contributing/lab.md describes it.
 set -euo pipefail
 lab=e2e/lab
 plays=${ONLY:-installimage bios uefi}

@@ -89,12 +89,14 @@ test.concurrent.each(['default', 'monitoring'])('a second sync of config/%s chan
   await expectSecondSyncToChangeNothing(admin, objects);
 });
 
-const EXAMPLES = readdirSync('docs').flatMap((page) =>
-  [...readFileSync(`docs/${page}`, 'utf8').matchAll(/```yaml\n([^]*?)```/g)].map(([, text], index) => [
-    `${page} #${index + 1}`,
-    text,
-  ]),
-);
+const EXAMPLES = readdirSync('docs', { recursive: true, encoding: 'utf8' })
+  .filter((page) => page.endsWith('.md'))
+  .flatMap((page) =>
+    [...readFileSync(`docs/${page}`, 'utf8').matchAll(/```yaml\n([^]*?)```/g)].map(([, text], index) => [
+      `${page} #${index + 1}`,
+      text,
+    ]),
+  );
 const CLUSTER_FIELDS = Object.keys(HetznerCluster.spec.properties);
 
 /** An example may give only a part of a HetznerCluster or a host. Other parts are for Cluster API's kinds, or templates. */

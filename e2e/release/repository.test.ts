@@ -131,7 +131,9 @@ test("the manual's way to mount programs gives a pod that the namespace admits",
   const terminal = new Terminal(join(sandbox.surroundings.folder, 'home')).use(sandbox.management);
   await terminal.type('mkdir programs; echo true > programs/check.sh');
 
-  expect(await terminal.follow('operations', 'Mounting your own programs')).not.toContain('PodSecurity');
+  expect(await terminal.follow('how-to/configure-the-operator', 'Mount your own programs')).not.toContain(
+    'PodSecurity',
+  );
   const deployment = JSON.parse(await admin.in('caph-system').kubectl(['get', 'deployments', '--output=json']))
     .items[0];
   expect(deployment.spec.template.spec.containers).toMatchObject([{ volumeMounts: [{ mountPath: '/shared' }] }]);
@@ -177,16 +179,12 @@ test('a second host for one server is refused, and the first is named', async ()
   );
 });
 
-test('every alert rule is in the manual, and names metrics that the operator serves', async () => {
+test('every alert rule names metrics that the operator serves', async () => {
   const operator = await sandbox.launchOperator({ flags: ['--namespace=none'] });
   await until('the controllers', () => operator.output.includes('Started'));
   const served = (await (await fetch(operator.metricsUrl)).text()).match(/(?<=^# TYPE )\S+/gm);
   const { rules } = parse(readFileSync('config/monitoring/alerts.yaml', 'utf8')).spec.groups[0];
   for (const { expr } of rules) expect(served).toEqual(expect.arrayContaining(expr.match(/capi_hetzner_\w+/g)));
-  const documented = readFileSync('docs/operations.md', 'utf8')
-    .split('## Alerts')[1]
-    .match(/(?<=^\| `)Hetzner\w+/gm);
-  expect(documented).toEqual(rules.map(({ alert }) => alert));
 });
 
 const VARIABLES = { ...FLAVOUR_VARIABLES, CLUSTER_NAME: '2024', HCLOUD_SSH_KEY: 'me: #1' };

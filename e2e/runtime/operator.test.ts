@@ -120,7 +120,7 @@ test('the manual lists every metric, and requests and passes are counted', async
   );
 
   const served = (await (await fetch(operator.metricsUrl)).text()).match(/(?<=^# TYPE )capi_hetzner_\w+/gm);
-  const documented = readFileSync('docs/operations.md', 'utf8').match(/(?<=^\| `)capi_hetzner_\w+/gm);
+  const documented = readFileSync('docs/reference/metrics.md', 'utf8').match(/(?<=^\| `)capi_hetzner_\w+/gm);
   expect(new Set(documented)).toEqual(new Set(served));
 });
 

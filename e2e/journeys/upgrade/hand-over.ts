@@ -69,7 +69,7 @@ export class HandOver {
     return { commandLines: await commandLinesOf(program), metrics, manifests, ...(await storedStateOf(tenant)) };
   }
 
-  /** As docs/install.md installs with kubectl: CRDs, RBAC and policies. */
+  /** As docs/how-to/install.md installs with kubectl: CRDs, RBAC and policies. */
   async applyConfig(checkout: string, { admin }: ControlPlane = this.sandbox.management): Promise<void> {
     await admin.kubectl(['apply', `--kustomize=${join(checkout, 'config/default')}`]);
     await admin.kubectl(['wait', '--for=condition=Established', 'crds', '--all']);

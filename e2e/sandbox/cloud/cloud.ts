@@ -19,6 +19,8 @@ const HOUR_MS = 3_600_000;
 /** One Cloud project. The paths in its log have no `/v1`. */
 export class CloudSimulator extends Simulator {
   token = randomBytes(32).toString('hex');
+  /** They work too, as during a rotation. */
+  earlierTokens: string[] = [];
   access: 'read-write' | 'read-only' | 'revoked' = 'read-write';
   /** Requests an hour. */
   limit = 3600;
@@ -98,6 +100,8 @@ export class CloudSimulator extends Simulator {
 
 /** The API: hands each request to its token's project. */
 export function answerAsCloud(projects: CloudSimulator[], request: Request): Reply | Promise<Reply> {
-  const project = projects.find(({ token }) => request.headers.authorization === `Bearer ${token}`);
+  const project = projects.find(({ token, earlierTokens }) =>
+    [token, ...earlierTokens].some((one) => request.headers.authorization === `Bearer ${one}`),
+  );
   return project?.handle({ ...request, path: request.path.replace(/^\/v1/, '') }) ?? failure(401, 'unauthorized');
 }

@@ -29,6 +29,7 @@ const PROVIDERS = [
     label: 'bootstrap-kubeadm',
     components: 'bootstrap',
     program: 'kubeadm-bootstrap-manager',
+    gates: 'KubeadmBootstrapFormatIgnition=true',
   },
   {
     name: 'kubeadm',
@@ -36,7 +37,7 @@ const PROVIDERS = [
     label: 'control-plane-kubeadm',
     components: 'control-plane',
     program: 'kubeadm-control-plane-manager',
-    gates: 'ClusterTopology=true',
+    gates: 'ClusterTopology=true,KubeadmBootstrapFormatIgnition=true',
   },
 ];
 type Provider = (typeof PROVIDERS)[number];
@@ -87,7 +88,7 @@ export async function startClusterApi(sandbox: Sandbox, plane: ControlPlane): Pr
       `--webhook-cert-dir=${join(folder, 'webhook')}`,
       `--health-addr=${address}:${healthPort}`,
       '--diagnostics-address=0',
-      `--feature-gates=${provider.gates ?? ''}`,
+      `--feature-gates=${provider.gates}`,
     ];
     const env = { KUBECONFIG: plane.admin.kubeconfigPath };
     const child = new Child(

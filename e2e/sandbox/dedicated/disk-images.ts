@@ -9,7 +9,7 @@ const PROGRAMS = ['sfdisk', 'mkfs.vfat', 'mcopy', 'mkfs.ext4', 'qemu-img', 'bzip
 const BOOT_FLAG = 0x80;
 const env = { PATH: '/usr/bin:/usr/sbin' };
 
-/** The simulated rescue system runs the real ones, from /usr. docs/development.md names their packages. */
+/** The simulated rescue system runs the real ones, from /usr. .ci/run names their packages. */
 export const HAS_DISK_PROGRAMS = spawnSync('bash', ['-c', `type ${PROGRAMS.join(' ')}`], { env }).status === 0;
 
 export interface ImageRecipe {

@@ -1,4 +1,7 @@
 import { randomBytes } from 'node:crypto';
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
+import { readText } from './files.ts';
 import type { SimulatedDisk } from './hardware.ts';
 import type { DedicatedServer } from './server.ts';
 
@@ -8,6 +11,17 @@ export function diskOf({ hardware, listing }: DedicatedServer, wwn: string): Sim
   const disk = hardware.disks.find((each) => each.wwn === wwn.toLowerCase());
   if (disk) return disk;
   throw new Error(`Server ${listing.number} has the disks ${hardware.disks.map((each) => each.wwn).join(' and ')}`);
+}
+
+/** The stand-in for installimage writes a RAID's files to its first disk alone. This gives them to the other members. */
+export function mirrorFrom(server: DedicatedServer, wwn: string): void {
+  const source = server.disk(diskOf(server, wwn).wwn);
+  const signature = readText(source, 'signature');
+  if (!signature?.startsWith('linux_raid_member') || !readText(source, 'root/etc/hostname')) return;
+  for (const folder of server.hardware.disks.map((disk) => server.disk(disk.wwn))) {
+    if (readText(folder, 'signature') !== signature || readText(folder, 'root/etc/hostname')) continue;
+    cpSync(join(source, 'root'), join(folder, 'root'), { recursive: true, verbatimSymlinks: true });
+  }
 }
 
 /** Gives the WWN of the blank disk that takes its place. */

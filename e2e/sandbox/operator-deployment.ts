@@ -1,0 +1,26 @@
+import type { KubeObject, Resource } from '../../operator/objects.ts';
+import { repeat } from './repeat.ts';
+import type { Sandbox } from './sandbox.ts';
+
+const Deployment: Resource<KubeObject & { status?: { observedGeneration?: number } }> = {
+  apiVersion: 'apps/v1',
+  kind: 'Deployment',
+  plural: 'deployments',
+};
+
+/** No pod runs here. So a change of the operator's Deployment restarts its process as it is, and counts as rolled out. */
+export function followOperatorDeployment(sandbox: Sandbox): void {
+  const kube = sandbox.management.admin.in('caph-system');
+  repeat(sandbox, 'deployment', async () => {
+    const { metadata, status } = (await kube.find(Deployment, 'caph-controller-manager')) ?? {};
+    if (!metadata || status?.observedGeneration === metadata.generation) return;
+    if (status?.observedGeneration) await sandbox.operator.restart();
+    const counts = { replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
+    await kube.patch(
+      Deployment,
+      metadata.name,
+      { status: { ...counts, observedGeneration: metadata.generation } },
+      'status',
+    );
+  });
+}

@@ -1,0 +1,150 @@
+import { REASONS } from '../../api/reasons/all.ts';
+import { code, page, table } from './markdown.ts';
+import { assertInStep, namesInSource } from './source.ts';
+
+const FILE = 'tools/reference/events.ts';
+
+/** Each key is one reason, or several with spaces between them. A part in angle brackets varies. */
+type Events = Record<string, string>;
+
+const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
+  HetznerBareMetalHost: {
+    Normal: {
+      PreparingForProvisioning: 'A machine has claimed it',
+      VSwitchAddressAssigned: 'It has taken a vSwitch address',
+      'RebootBMServerVia<Method>ProvisioningState<State>':
+        'A reboot was sent, by `SSH`, `Software`, `Hardware` or `Power`',
+      GetHardwareDetails: 'Its hardware has been read',
+      HardwareDetailsChanged: 'The reading [differs from the last](hosts.md#hardware-changes)',
+      DiskHealthy: 'SMART passes the chosen disks',
+      WipeDiskDone: 'Disks were wiped, on request or in a clean-up',
+      'InstallingMachineImageStarted ServerProvisioned': 'The install has begun, or has ended',
+      RebootSucceeded: 'A requested reboot is done',
+      'ServiceModeStarted ServiceModeEnded': 'A repair has begun, or the node is back from it',
+      SuccessfulResetKubeAdm: 'It was cleaned up over SSH',
+      HostReleased: 'It is free, or held for its pool',
+      HoldEnded: 'It is no longer [held](hosts.md#holds), and the message says why',
+      NodeKept: '`keep-node` has acted',
+      PermanentErrorWasRemoved: 'It is no longer set aside',
+    },
+    Warning: {
+      PermanentErrorSet: 'It was set aside',
+      'HostKeyAccepted HostKeyAcceptedOnFirstUse': 'A rescue host key was trusted on your word',
+      'DiskNotFound RescueSystemLost': 'A disk, or the rescue system, went away during the work, which begins again',
+      RebootUnconfirmed: 'Robot has not confirmed a requested reset, which is not sent twice',
+      FailedResetKubeAdm: 'The clean-up over SSH failed, and is done from rescue',
+      SSHSecretUnexpectedlyModified: 'The key in its Secret is not the one that it was installed with',
+      ServerCancelled: 'Its server is cancelled in Robot',
+      FailoverIPNotHandedOver: 'Its clean-up has begun, though it still has the failover address',
+      'KeepNodeIgnored ReleaseIgnored': 'The annotation does not apply to this host',
+    },
+  },
+  HetznerBareMetalMachine: {
+    Normal: { HostClaimed: 'It has claimed a host' },
+    Warning: {
+      FailureDomainNotHonoured: "Its host is not in its Machine's `failureDomain`",
+      FieldOverridden: 'A field of its spec has no effect',
+      '<Kind>WillBeRemediated': 'The operator has asked for its Machine to be replaced. An HCloudMachine gets this too',
+    },
+  },
+  HCloudMachine: {
+    Normal: {
+      'SuccessfulCreate HCloudServerDeleted': 'Its server was created, or deleted',
+      AdoptedExistingServer: 'A server with its labels was taken over',
+      HostKeyTrustedOnFirstUse: "The first key of the new server's rescue system was trusted",
+      ImageInstalled: 'The image was written from rescue',
+      'ServerAttachedToNetwork ServerLabelsUpdated': 'Its server was brought back in step with the spec',
+    },
+    Warning: {
+      ServerShutdownFailed: 'The server could not be shut down, and is deleted all the same',
+      'ServerAbandoned ServerProtected': 'The server stays at Hetzner, and is still billed',
+    },
+  },
+  HetznerCluster: {
+    Normal: {
+      'NetworkCreated NetworkDeleted SubnetAdded SubnetDeleted RouteAdded RouteDeleted': 'The network has changed',
+      'CreateLoadBalancer DeleteLoadBalancer': "The API servers' balancer was created, or deleted",
+      'ChangeLoadBalancer<Setting> ChangeLoadBalancerPublicInterface LoadBalancerAttachedToNetwork LoadBalancerDetachedFromNetwork':
+        "A balancer's `Type`, `Algorithm`, `Name` or interfaces have changed",
+      'LoadBalancerServiceAdded LoadBalancerServiceUpdated LoadBalancerServiceDeleted':
+        "A balancer's services have changed",
+      'AddedAsTargetToLoadBalancer AddedIPAsTargetToLoadBalancer DeletedTargetOfLoadBalancer DeletedIPTargetOfLoadBalancer':
+        "A balancer's targets have changed",
+      'FirewallCreated FirewallRulesSet FirewallApplied FirewallRemoved FirewallDeleted': 'A firewall has changed',
+      'PlacementGroupCreated PlacementGroupsDeleted': 'A placement group was created, or deleted',
+      '<Resource>Labelled <Resource>OwnedLabelRemoved': "A Cloud resource has got the cluster's labels, or lost them",
+      'VSwitchCreated VSwitchCancelled': 'Its own vSwitch was created, or cancelled',
+      'FailoverIPMoving FailoverIPMoved':
+        'Robot is asked to switch the failover address, or has been seen to. Both name the new server and why',
+      CSRApproved: 'A certificate request was approved',
+      TargetSecretWritten: 'A Secret was copied into the workload cluster',
+      NodeDeleted: 'A Node was deleted, since its server is gone',
+    },
+    Warning: {
+      CSRDenied: 'A certificate request [was denied](../how-to/explain-a-denied-certificate.md)',
+      FailoverIPCallFailed: "A call has not brought the switch about. The message has Robot's error",
+      FailoverIPMovedByOthers: "The failover address has moved with no call of the operator's",
+      SubnetInUse: 'A subnet that the operator added stays, since something uses it',
+      ResourcesAbandoned: 'Its resources stay at Hetzner, as asked',
+    },
+  },
+  'HCloudRemediation and HetznerBareMetalRemediation': {
+    Normal: {
+      'ServerRebooted AnnotationAdded': 'A cloud server, or a host, was asked to reboot',
+      RemediationSucceeded: 'The node is healthy again, and its machine is kept',
+      ExitRemediation: 'The Machine is to be replaced',
+      RemediationSkipped: 'The same, with no reboot, since it failed again within the cooldown',
+    },
+    Warning: { FailedRebootServer: 'The call to reboot the server has failed', HostRetired: 'The host was set aside' },
+  },
+  'Service, in the workload cluster': {
+    Normal: {
+      'CreatedLoadBalancer LoadBalancerAdopted DeletedLoadBalancer LoadBalancerOwnedLabelRemoved':
+        "Its balancer was created, taken over, deleted or given back. Changes to it have the same reasons as a HetznerCluster's",
+      ChangeLoadBalancerReverseDNS: "Its balancer's reverse DNS has changed",
+      'CertificateCreated CertificateAdopted CertificateDeleted': 'Its managed certificate has changed',
+    },
+    Warning: {},
+  },
+  'Node, in the workload cluster': {
+    Normal: { Synced: 'It has been initialised' },
+    Warning: {
+      NodeIPRefused: "No source vouches for the kubelet's `--node-ip`",
+      ProviderIDMismatch: "It has another server's provider ID, and is left alone",
+    },
+  },
+};
+
+/** The first argument of a call that sends an Event, or a field that becomes one. Either may choose between two. */
+const SENT =
+  /(?:\.(?:event|warn)\(\s*|\b(?:warn|deleting)\(\w+, \w+, |(?<!isTrue: \w+,\s+)\b(?:reason|eventReason): )(?:[^,\n]* \? )?'([A-Z]\w+)'(?: : '(\w+)')?/g;
+
+/** These are spelt alike, and are an Event's type or the reason of something else. */
+const OTHER_WORDS =
+  /^(Normal|Warning|Ready|NotPaused|Cordoned|Available|HeldForPool|CSRValidation\w+|FirstControlPlane|Holder\w+|NoHolder)$/;
+
+export function eventReference(): string {
+  const isOfCondition = (word: string): boolean => REASONS.some(({ name }) => name === word);
+  const declared = Object.values(EVENTS)
+    .flatMap(({ Normal, Warning }) => Object.keys({ ...Normal, ...Warning }))
+    .flatMap((key) => key.split(' '))
+    .filter((name) => !name.includes('<'));
+  const sent = namesInSource(SENT).filter(
+    (name) => declared.includes(name) || !(isOfCondition(name) || OTHER_WORDS.test(name)),
+  );
+  assertInStep(FILE, declared, sent);
+
+  const sections = Object.entries(EVENTS).flatMap(([kind, types]) => [
+    `## ${kind}`,
+    table(
+      ['Reason', 'Type', 'Meaning'],
+      Object.entries(types).flatMap(([type, events]) =>
+        Object.entries(events).map(([names, meaning]) => [names.split(' ').map(code).join(', '), type, meaning]),
+      ),
+    ),
+  ]);
+  return page(FILE, 'Events', [
+    'These are the Events of each kind of object. Besides them, every stall and warning in [Reasons](reasons.md) comes as a Warning Event of the same name. To see one kind of Event, run `kubectl get events --field-selector reason=NAME`.',
+    ...sections,
+  ]);
+}

@@ -1,0 +1,70 @@
+import { readFileSync } from 'node:fs';
+import { Registry } from 'prom-client';
+import { parse } from 'yaml';
+import { leaderGauge, requestCounter } from '../../cli/metrics.ts';
+import { allControllers } from '../../controllers/all.ts';
+import { type AccountSettings, Accounts } from '../../domain/accounts/accounts.ts';
+import type { Services } from '../../domain/services.ts';
+import { RuntimeMetrics } from '../../operator/metrics.ts';
+import { code, escaped, page, table } from './markdown.ts';
+
+const ALERTS = 'config/monitoring/alerts.yaml';
+
+interface Metric {
+  name: string;
+  type: string;
+  help: string;
+  labelNames: string[];
+}
+
+interface Alert {
+  alert: string;
+  for?: string;
+  labels: { severity: string };
+  annotations: { summary: string; description: string };
+}
+
+/** Each part registers its metrics as it is built, and nothing is started. */
+function registeredMetrics(): Metric[] {
+  const registry = new Registry();
+  leaderGauge(registry);
+  new RuntimeMetrics(registry);
+  requestCounter(registry);
+  const accounts = new Accounts({} as AccountSettings, registry);
+  const store = { cache: () => ({ onChange() {} }) };
+  allControllers({ registry, accounts, store, settings: { concurrency: {} } } as unknown as Services);
+  return registry.getMetricsAsArray() as unknown as Metric[];
+}
+
+function withPlaceholders(text: string): string {
+  return text.replaceAll(/\{\{ \$(?:labels\.)?(\w+).*?\}\}/g, '*$1*');
+}
+
+export function metricReference(): string {
+  const alerts: Alert[] = parse(readFileSync(ALERTS, 'utf8')).spec.groups[0].rules;
+  return page(`the registered metrics and ${ALERTS}`, 'Metrics and alerts', [
+    '## Metrics',
+    "The label `cluster` reads `<namespace>/<name>`, and its gauges exist while the operator watches that cluster. Node's standard `process_*` and `nodejs_*` metrics are served too.",
+    table(
+      ['Metric', 'Type', 'Labels', 'Meaning'],
+      registeredMetrics().map(({ name, type, labelNames, help }) => [
+        code(name),
+        type,
+        labelNames.map(code).join(', '),
+        escaped(help),
+      ]),
+    ),
+    '## Alerts',
+    `You [turn these on](../how-to/configure-the-operator.md#turn-on-alerts) separately. [The rule file](../../${ALERTS}) has each expression and threshold.`,
+    table(
+      ['Alert', 'Severity', 'After', 'Summary', 'What to do'],
+      alerts.map(({ alert, labels, annotations, for: delay = 'At once' }) => [
+        code(alert),
+        labels.severity,
+        delay,
+        withPlaceholders(annotations.summary),
+        withPlaceholders(annotations.description),
+      ]),
+    ),
+  ]);
+}
