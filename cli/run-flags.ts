@@ -44,8 +44,18 @@ export function addRunFlags(command: Command): Command {
     new Option('--watch-filter <value>', 'work only on objects with this cluster.x-k8s.io/watch-filter label'),
     toggle('leader-elect', 'work only while holding a Lease', 'true'),
     new Option('--leader-elect-namespace <name>', "where the Lease is (default: the operator's namespace)"),
-    parsed('--metrics-bind-address <address>', 'serves /metrics; 0 for none', parseBindAddress, 'localhost:8080'),
-    parsed('--health-probe-bind-address <address>', 'serves /healthz and /readyz', parseBindAddress, ':9440'),
+    parsed(
+      '--metrics-bind-address <address>',
+      'serves /metrics over plain HTTP; 0 for none',
+      parseBindAddress,
+      'localhost:8080',
+    ),
+    parsed(
+      '--health-probe-bind-address <address>',
+      'serves /healthz and /readyz; 0 for none',
+      parseBindAddress,
+      ':9440',
+    ),
     new Option('--log-level <level>', 'the least that is logged')
       .choices(['debug', 'info', 'warn', 'error'])
       .default('info'),

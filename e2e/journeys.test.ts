@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import { whyNoCaph } from './sandbox/caph.ts';
 import { CAPI_BIN_DIR } from './sandbox/cluster-api/real.ts';
 import { runToEnd } from './sandbox/command.ts';
+import { HAS_DISK_PROGRAMS } from './sandbox/dedicated/disk-images.ts';
 
 // Other projects' programs run here, so each journey gets a network namespace with nothing but loopback.
 const ISOLATED = ['bwrap', '--dev-bind', '/', '/', '--unshare-net', '--die-with-parent'];
@@ -22,11 +23,16 @@ function journey(title, whyNot, program, ...args) {
 }
 
 journey(
-  'clusterctl installs us, and builds, scales, describes, moves and deletes a hybrid cluster',
+  'clusterctl installs us, and builds, scales, describes, moves, restores and deletes a hybrid cluster',
   whyNoClusterApi,
   'clusterctl',
 );
 journey('every other flavour, the ClusterClass and an externally managed cluster work', whyNoClusterApi, 'templates');
+journey(
+  'the how-tos for a failover address, Flatcar and Talos work, and clusterctl upgrades us',
+  whyNoClusterApi ?? (HAS_DISK_PROGRAMS ? undefined : 'the programs for disk images are missing'),
+  'other-systems',
+);
 journey("CAPH's cluster is taken over with kubectl, and handed back", whyNoCaph(), 'takeover', 'kubectl');
 journey(
   "CAPH's cluster is taken over with clusterctl, and handed back",

@@ -27,7 +27,7 @@ try {
     crds: REHEARSAL_CRDS,
     hasWorkloadCluster: true,
     collectsGarbage: true,
-    operator: { flags: ['--sync-period=30s'] },
+    operator: { flags: ['--sync-period=1m'] },
   });
   const rehearsal = new Rehearsal(sandbox, new Pools(sandbox), await sandbox.addTenant('default'));
   const { terminal } = rehearsal;

@@ -30,6 +30,8 @@ export const REHEARSAL_CRDS = [
   ...['PodMonitor', 'PrometheusRule'].map((kind) => schemalessCrd('monitoring.coreos.com/v1', kind)),
 ];
 
+const BUILD_TIMEOUT_MS = 300_000;
+
 const toYaml = (objects: Written[]): string => objects.map((one) => stringify(one, { version: '1.1' })).join('---\n');
 
 /** A reader at the end of the tutorial, with its cluster and its files, in the sandbox's latest workload cluster. */
@@ -51,6 +53,7 @@ export class Rehearsal {
     this.terminal.isQuiet = true;
     Object.assign(this.terminal.env, sandbox.operatorEnv, {
       KUBECONFIG: join(this.terminal.folder, 'management.kubeconfig'),
+      KUBECACHEDIR: join(sandbox.surroundings.folder, 'kubectl-cache'),
       HCLOUD_TOKEN: cloud.token,
       HETZNER_ROBOT_USER: robot.user,
       HETZNER_ROBOT_PASSWORD: robot.password,
@@ -102,11 +105,15 @@ export class Rehearsal {
 
   /** Until there are just so many Machines, each with its Node. */
   untilNodes(count: number): Promise<Machine[]> {
-    return until(`${count} Machines with a Node`, async () => {
-      const machines = await this.tenant.kube.list(Machine);
-      const isUp = ({ metadata, status }: Machine): unknown => status?.nodeRef && !metadata.deletionTimestamp;
-      return machines.length === count && machines.every(isUp) && machines;
-    });
+    return until(
+      `${count} Machines with a Node`,
+      async () => {
+        const machines = await this.tenant.kube.list(Machine);
+        const isUp = ({ metadata, status }: Machine): unknown => status?.nodeRef && !metadata.deletionTimestamp;
+        return machines.length === count && machines.every(isUp) && machines;
+      },
+      BUILD_TIMEOUT_MS,
+    );
   }
 
   /** A node that has only rebooted has its Node. One that nothing initialises gives up, and shows as a Machine with none. */

@@ -44,7 +44,7 @@ export function metricReference(): string {
   const alerts: Alert[] = parse(readFileSync(ALERTS, 'utf8')).spec.groups[0].rules;
   return page(`the registered metrics and ${ALERTS}`, 'Metrics and alerts', [
     '## Metrics',
-    "The label `cluster` reads `<namespace>/<name>`, and its gauges exist while the operator watches that cluster. Node's standard `process_*` and `nodejs_*` metrics are served too.",
+    "The label `cluster` reads `<namespace>/<name>`, and its gauges exist while the operator watches that cluster. The failover gauge is absent before the first control plane is installed, in a pause, and while Robot cannot be read. Node's standard `process_*` and `nodejs_*` metrics are served too.",
     table(
       ['Metric', 'Type', 'Labels', 'Meaning'],
       registeredMetrics().map(({ name, type, labelNames, help }) => [
@@ -55,7 +55,7 @@ export function metricReference(): string {
       ]),
     ),
     '## Alerts',
-    `You [turn these on](../how-to/configure-the-operator.md#turn-on-alerts) separately. [The rule file](../../${ALERTS}) has each expression and threshold.`,
+    `You [turn these on](../how-to/configure-the-operator.md#turn-on-alerts) separately. [The rule file](../../${ALERTS}) has each expression and threshold. Robot is not asked again after a refused login, so \`HetznerCredentialsRejected\` can end while the fault lasts.`,
     table(
       ['Alert', 'Severity', 'After', 'Summary', 'What to do'],
       alerts.map(({ alert, labels, annotations, for: delay = 'At once' }) => [
