@@ -11,9 +11,7 @@ import type { Terminal } from '../sandbox/terminal.ts';
 /** Gives the path of a script that makes a user's shell this terminal. */
 function writeEntrance({ folder, env: { HOME: _home, ...env } }: Terminal): string {
   const quoted = (text = ''): string => `'${text.replaceAll("'", "'\\''")}'`;
-  const exports = Object.entries(env).flatMap(([name, value]) =>
-    /^[A-Z]/.test(name) ? `export ${name}=${quoted(value)}\n` : [],
-  );
+  const exports = Object.entries(env).map(([name, value]) => `export ${name}=${quoted(value)}\n`);
   const path = join(folder, 'enter.sh');
   writeFileSync(path, `${exports.join('')}cd ${quoted(folder)}\n`);
   return path;

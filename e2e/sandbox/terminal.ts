@@ -30,8 +30,8 @@ export class Terminal {
   /** A variable that the commands set is there for the next ones, as in one shell. */
   async type(commands: string): Promise<string> {
     if (!this.isQuiet) console.log(commands.trim().replaceAll(/^/gm, '$ '));
-    const script = `cd "$HOME"\nexec 2>&1\n${commands}\nprintf '\\0'; env --null --unset=SHLVL`;
-    const printed = await outputOf(['bash', '--norc', '-aeuo', 'pipefail', '-c', script], this.env);
+    const script = `cd "$HOME"\nexec 2>&1\nset -a\n${commands}\nprintf '\\0'; env --null --unset={SHLVL,PWD,OLDPWD,_}`;
+    const printed = await outputOf(['bash', '--norc', '-euo', 'pipefail', '-c', script], this.env);
     const [output = '', ...variables] = printed.split('\0').slice(0, -1);
     Object.assign(this.env, Object.fromEntries(variables.map((line) => line.split(/=(.*)/s, 2))));
     if (!this.isQuiet) console.log(output);
