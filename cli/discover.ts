@@ -1,5 +1,6 @@
 import { Command, InvalidArgumentError } from 'commander';
 import { requiredValue } from '../domain/accounts/secrets.ts';
+import { CredentialsRejected } from '../hetzner/errors.ts';
 import type { RobotLogin } from '../hetzner/robot/session.ts';
 import { KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
@@ -47,7 +48,12 @@ function parseLabel(text: string): string {
 async function discover(numbers: number[], flags: Flags): Promise<void> {
   const login = flags.secret ? await loginFromSecret(flags.secret, flags) : loginFromEnvironment();
   const unreadable: (number | undefined)[] = [];
-  const servers = await robotClientFor(login).listServers((number) => unreadable.push(number));
+  const servers = await robotClientFor(login)
+    .listServers((number) => unreadable.push(number))
+    .catch((error: unknown) => {
+      const source = flags.secret ? `Secret ${flags.secret}` : 'HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD';
+      throw error instanceof CredentialsRejected ? new Error(`${error.message} (from ${source})`) : error;
+    });
   for (const number of unreadable) {
     const problem = `Robot's entry for ${number ? `server ${number}` : 'a server'} cannot be read`;
     if (number && numbers.includes(number)) throw new Error(`${problem}; ask Hetzner`);

@@ -108,6 +108,8 @@ function sourcesFrom(snapshot: Snapshot, hetznerCluster: HetznerCluster): Source
   };
 }
 
+const AFTER_A_DENIAL = "A denial is final, but the kubelet's next request will be approved. Restart it to get one now";
+
 function readable({ name, cluster, requester, decision, message, items, recorded }: Explanation): string {
   const issuance = recorded?.type === 'Approved' ? `, ${recorded.isIssued ? 'issued' : 'not issued'}` : '';
   const summary = [
@@ -116,6 +118,7 @@ function readable({ name, cluster, requester, decision, message, items, recorded
     `Recorded:   ${recorded ? `${recorded.type}${issuance} (${recorded.reason})` : 'no decision'}`,
     `Decision:   ${decision}`,
     ...(decision === 'approve' ? [] : [`Reason:     ${message}`]),
+    ...(decision === 'approve' && recorded?.type === 'Denied' ? [`Next:       ${AFTER_A_DENIAL}`] : []),
   ].map(printable);
   const rows = table(items, {
     type: ({ type }) => type,

@@ -58,6 +58,12 @@ test.concurrent('discover reads the login from a Secret, and prints a table or J
 test.concurrent.each([
   ['no login', [], { HETZNER_ROBOT_PASSWORD: '' }, 'set HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD'],
   ['a wrong password', [], { HETZNER_ROBOT_PASSWORD: 'wrong' }, 'Robot refused the webservice user or password'],
+  [
+    'a refused login, naming its source',
+    [],
+    { HETZNER_ROBOT_PASSWORD: 'wrong' },
+    '(from HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD)',
+  ],
   ['an unknown server', ['7'], {}, 'this account has no server 7'],
   ['a missing Secret', ['--secret=absent'], {}, 'has no Secret absent'],
   ['a wrong key', ['--secret=hetzner', '--user-key=login'], {}, 'no value for the key "login"'],

@@ -63,26 +63,26 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
 
   onAccount('list', 'show the servers', () => listOf(tenant.servers));
   onAccount('add-server', 'deliver a server', () => `Server ${customer.deliverServer().listing.number} is in Robot`);
-  onServer('swap-nic <server>', 'switch it off, and replace its network card', async (server) => {
+  onServer('swap-nic <host>', 'switch it off, and replace its network card', async (server) => {
     await server.powerOff();
     return `The new card has the address ${swapNic(server)}`;
   });
-  onServer('swap-disk <server> <wwn>', 'switch it off, and replace a disk with a blank one', async (server, wwn) => {
+  onServer('swap-disk <host> <wwn>', 'switch it off, and replace a disk with a blank one', async (server, wwn) => {
     mirrorFrom(server, wwn);
     const blank = swapDisk(server, wwn);
     await server.powerOff();
     return `The new disk is ${blank}`;
   });
-  onServer('fail-disk <server> <wwn>', 'have SMART report a failure', (server, wwn) => {
+  onServer('fail-disk <host> <wwn>', 'have SMART report a failure', (server, wwn) => {
     diskOf(server, wwn).isFailing = true;
     return 'SMART reports a failure from the next boot on';
   });
-  onServer('switch-off <server>', "switch it off, until Robot's power button is pressed", async (server) => {
+  onServer('switch-off <host>', "switch it off, until Robot's power button is pressed", async (server) => {
     Object.assign(server.listing, { isOff: true, resetTypes: ['sw', 'hw', 'power'] });
     await server.powerOff();
     return 'It is off';
   });
-  onServer('cancel <server>', 'cancel it in Robot', ({ listing }) => {
+  onServer('cancel <host>', 'cancel it in Robot', ({ listing }) => {
     listing.isCancelled = true;
     return "It is cancelled, which shows at the operator's next listing";
   });
@@ -108,10 +108,10 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
   onAccount('set-aside', 'add a host that an install sets aside, for the data on its disk', () =>
     setAside(tenant, customer.deliverServer()),
   );
-  onServer('add-vpn <server>', 'have its node ask for a certificate with a VPN address', (server) =>
+  onServer('add-vpn <host>', 'have its node ask for a certificate with a VPN address', (server) =>
     addVpn(workload, server),
   );
-  onServer('lose-host <server>', 'remove its host object, with no clean-up', async ({ listing }) => {
+  onServer('lose-host <host>', 'remove its host object, with no clean-up', async ({ listing }) => {
     await lose(tenant.kube, HetznerBareMetalHost, hostName(listing));
     return `${hostName(listing)} is gone`;
   });
@@ -120,12 +120,17 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
 
 function listOf(servers: DedicatedServer[]): string {
   return table(servers, {
-    host: ({ listing }) => hostName(listing),
+    server: ({ listing }) => listing.number,
     running: ({ system }) => system?.kind,
     cancelled: ({ listing }) => listing.isCancelled,
     mac: ({ hardware }) => hardware.nics[0]?.mac,
     disks: ({ hardware }) =>
-      hardware.disks.map(({ wwn, isFailing }) => (isFailing ? `${wwn} (failing)` : wwn)).join(' '),
+      hardware.disks
+        .map(
+          ({ wwn, isRotational, isFailing }) =>
+            `${wwn} (${isRotational ? 'HDD' : 'SSD'}${isFailing ? ', failing' : ''})`,
+        )
+        .join(' '),
   });
 }
 

@@ -21,6 +21,7 @@ test.concurrent('a rule and wipe-disk=all pass over a protected disk, however it
   await scene.provision();
   expect((await scene.kube.untilEvent('WipeDiskDone')).message).toBe(`Wiped ${scene.disks[0]}`);
   await scene.deleteMachine();
+  await scene.kube.untilEvent('SuccessfulResetKubeAdm');
   expect(data()).toEqual(before);
 });
 
@@ -61,7 +62,7 @@ test.concurrent.each([
 ])('a node that has %s on %s is cleaned up from rescue, which spares that', async (path, source, cause) => {
   const scene = await Scene.set(sandbox, protecting());
   await scene.provision();
-  // The sandbox mounts no disk, so findmnt is told of two.
+  // The sandbox mounts no second disk, so findmnt is told of one.
   const { server } = scene;
   const { root, confinement } = server.system;
   const answers = `*TARGET) echo ${path} ;; *" ${path}") echo xfs ${source} ;; *) echo ext4 /dev/sda ;;`;

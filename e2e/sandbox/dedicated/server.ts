@@ -195,6 +195,7 @@ export class DedicatedServer {
     if (!root || !this.canBootFromDisk) return;
     const system = this.#switchOn('installed', root, readText(root, 'etc/hostname')?.trim() ?? '', {});
     writeTree(dirname(root), { 'last-mount': '/' });
+    writeTree(system.bootFolder, { 'root-disk': deviceName(roots.indexOf(root)) });
     makeTemporaryFiles(root);
     await startUnits(root, system.bootFolder, system.confinement);
     runCloudInit(root, system.bootFolder, this.cloudInitFailure, this.outputAfterJoin);
