@@ -13,7 +13,7 @@ import { memoryMiB, socketCount } from './process.ts';
 import { type Figures, median, printTable } from './report.ts';
 import { BOOT_MS, numbered, Track } from './track.ts';
 
-const MINUTES = 10;
+const MINUTES = 8;
 const SPANS = 4;
 const SAMPLE_MS = 5000;
 /** As much churn as Hetzner's allowances can bear. */

@@ -73,6 +73,10 @@ export class Track {
       // A process that is killed writes no profile.
       if (PROFILE) sandbox.onStop(() => track.stopProvider());
       return await work(track);
+    } catch (error) {
+      // The stop fails the requests that are under way, and one of those errors could hide this one.
+      console.error(error);
+      throw error;
     } finally {
       await sandbox.stop();
     }
