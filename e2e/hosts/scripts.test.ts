@@ -85,7 +85,7 @@ async function runJob(script: Script) {
 const mark = { node: 'bm-worker', machine: 'default/worker', bootstrapDataSha256: '' };
 const NO_TEXTS = {
   mark,
-  authorizedKey: '',
+  authorizedKeys: [],
   postInstallScript: 'apt-get install cloud-init',
   userData: '',
   metaData: {},
@@ -132,7 +132,7 @@ test("a failed step is explained by installimage's debug log", async () => {
 test('bootstrap data, meta-data, the key and postInstallScript reach the disk byte for byte', () => {
   const property = fc.asyncProperty(anyText, async (text) => {
     const postInstallScript = `apt-get install cloud-init; cp "$0" /etc/script; exit\n${text}`;
-    const texts = { mark, authorizedKey: text, postInstallScript, userData: text, metaData: { text } };
+    const texts = { mark, authorizedKeys: [text], postInstallScript, userData: text, metaData: { text } };
 
     await runJob(installJob({ wwns: [wwn], configuration, ...texts }));
 

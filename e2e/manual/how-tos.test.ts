@@ -319,7 +319,7 @@ describe('a chore', () => {
       `data-centre fail-disk ${name} ${wwn}; data-centre switch-off ${name}; data-centre cancel ${name}`,
     );
     const shown = await terminal.follow('how-to/practise-in-the-sandbox', 'Play Hetzner');
-    expect(shown).toContain(`${wwn} (failing)`);
+    expect(shown).toContain(`${wwn} (SSD, failing)`);
     for (const [, command] of readFileSync('docs/how-to/practise-in-the-sandbox.md', 'utf8').matchAll(
       /[|,] `([a-z-]+)/g,
     )) {
