@@ -7,6 +7,14 @@ import type { HostScope } from './scope.ts';
 import { unlessOutOfReach } from './shells.ts';
 
 const METHOD_NAMES = { ssh: 'SSH', power: 'Power', 'power-again': 'Power', sw: 'Software', hw: 'Hardware' };
+const SWITCHED_ON = 'Switched on, since it was shut off';
+const EVENT_MESSAGES = {
+  ssh: 'Rebooted over SSH',
+  power: SWITCHED_ON,
+  'power-again': SWITCHED_ON,
+  sw: "Rebooted by Robot's software reset",
+  hw: "Rebooted by Robot's hardware reset",
+};
 
 interface RebootRequest {
   /** Ways to the system that may be running now. */
@@ -72,8 +80,7 @@ function now(): string {
 async function noteSent(host: HostScope, method: RebootMethod): Promise<void> {
   await host.updateRecord({ rebootTriggeredAt: now() });
   const state = host.state.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
-  const message = method.startsWith('power') ? 'Switched on, since it was shut off' : `Rebooted by ${method}`;
-  host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, message);
+  host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, EVENT_MESSAGES[method]);
 }
 
 async function sendOverSsh({ shells }: RebootRequest): Promise<'sent' | 'not sent'> {

@@ -1,6 +1,5 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
@@ -58,7 +57,7 @@ story('a cloud-init image joins over the VLAN, is reset through Robot, and is wi
     },
     vlans: { vlan4010: { id: 4010, link: 'eth0', mtu: 1400, addresses: [`${vSwitch.ip}/24`] } },
   });
-  const verdict = execFileSync('/usr/sbin/sfdisk', ['--verify', join(server.disk(disks[0]), 'raw')], { stdio: 'pipe' });
+  const verdict = execFileSync('/usr/sbin/sfdisk', ['--verify', server.device(disks[0])], { stdio: 'pipe' });
   expect(String(verdict)).toContain('No errors detected');
 
   await scene.annotateHost(REBOOT_ANNOTATION);
@@ -81,7 +80,7 @@ story.each([
   const scene = await Scene.set(sandbox);
   await orderImage(scene, recipe);
   await scene.untilRunning(machineOf(scene));
-  const raw = join(scene.server.disk(scene.disks[0]), 'raw');
+  const raw = scene.server.device(scene.disks[0]);
   const written = execFileSync('head', ['--bytes=5M', raw], { maxBuffer: 2 ** 23 });
   const wanted = makeDiskImage({ table: recipe.table });
   const partsOf = (disk) => [disk.subarray(0, 447), disk.subarray(2 ** 20, 5 * 2 ** 20)].map(sha256Of);
@@ -126,7 +125,7 @@ story(
     api.setSecureContext(await authority.issue('CN=talos', [ipv4]));
     await scene.untilRunning(machineOf(scene));
     expect(configDriveOf(scene)['user-data']).toBe(bootstrap.value);
-    const table = execFileSync('/usr/sbin/sfdisk', ['--json', join(scene.server.disk(scene.disks[0]), 'raw')]);
+    const table = execFileSync('/usr/sbin/sfdisk', ['--json', scene.server.device(scene.disks[0])]);
     expect(JSON.parse(table).partitiontable.partitions[2]).toMatchObject({ name: 'cidata', start: 5 * 2048 });
   },
 );
@@ -201,7 +200,7 @@ story('a write that is cut short leaves a blank disk, and is done again with no 
   await orderImage(scene);
   await until('the write', () => readText(server.system?.root ?? '', 'root/held') !== undefined);
   expect(server.hasBytesOn(scene.disks[0])).toBe(true);
-  expect(String(execFileSync('/usr/sbin/wipefs', [join(server.disk(scene.disks[0]), 'raw')]))).toBe('');
+  expect(String(execFileSync('/usr/sbin/wipefs', [server.device(scene.disks[0])]))).toBe('');
   server.interceptCommand = async (start) => start();
   server.listing.armedWith = server.listing.lastRescue.keys;
   server.powerCycle();

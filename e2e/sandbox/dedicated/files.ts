@@ -37,3 +37,8 @@ export function namesIn(...segments: string[]): string[] {
 export const ROOT_LINKS: Tree = Object.fromEntries(
   ['bin', 'sbin', 'lib', 'lib64'].map((name) => [name, { linkTo: `usr/${name}` }]),
 );
+
+/** A disk's bytes. The file is sparse and as large as the disk, so it lies outside the folder that tests read and copy. */
+export function deviceFileOf(diskFolder: string): string {
+  return `${diskFolder}.raw`;
+}

@@ -9,7 +9,7 @@ import type { ListedServer, StoredKey } from '../robot/servers.ts';
 import { generateSshKey } from '../ssh-keys.ts';
 import type { Command } from './confinement.ts';
 import { type DiskImageBoot, readDiskImage } from './disk-image-boot.ts';
-import { ROOT_LINKS, readText, readTree, type Tree, writeTree } from './files.ts';
+import { deviceFileOf, ROOT_LINKS, readText, readTree, type Tree, writeTree } from './files.ts';
 import { makeTemporaryFiles, runCloudInit, startUnits } from './first-boot.ts';
 import { defaultHardware, deviceName, hardwareTree, type SimulatedHardware } from './hardware.ts';
 import { stockImage } from './images.ts';
@@ -72,6 +72,11 @@ export class DedicatedServer {
     return join(this.#folder, 'disks', wwn);
   }
 
+  /** The file that is the disk's device in rescue. */
+  device(wwn: string): string {
+    return deviceFileOf(this.disk(wwn));
+  }
+
   /** All that a disk holds, to compare with what it held before. */
   contentsOf(wwn: string): Record<string, string> {
     return { signature: readText(this.disk(wwn), 'signature') ?? '', ...readTree(join(this.disk(wwn), 'root')) };
@@ -79,7 +84,7 @@ export class DedicatedServer {
 
   /** Whether anything has written to the disk's device, as for a whole-disk image. */
   hasBytesOn(wwn: string): boolean {
-    return (statSync(join(this.disk(wwn), 'raw'), { throwIfNoEntry: false })?.blocks ?? 0) > 0;
+    return (statSync(this.device(wwn), { throwIfNoEntry: false })?.blocks ?? 0) > 0;
   }
 
   /** `wiped`, `installed` and every other write, in the order in which they happened to this disk. */
@@ -159,8 +164,8 @@ export class DedicatedServer {
     for (const { wwn, isFailing, sizeGB, sectorBytes = 512 } of this.hardware.disks) {
       mkdirSync(join(this.disk(wwn), 'root'), { recursive: true });
       writeTree(this.disk(wwn), { health: isFailing ? 'FAILED!' : 'PASSED', 'sector-size': String(sectorBytes) });
-      appendFileSync(join(this.disk(wwn), 'raw'), '');
-      truncateSync(join(this.disk(wwn), 'raw'), Math.min(Math.ceil((sizeGB * 1e9) / 512) * 512, LARGEST_FILE_BYTES));
+      appendFileSync(this.device(wwn), '');
+      truncateSync(this.device(wwn), Math.min(Math.ceil((sizeGB * 1e9) / 512) * 512, LARGEST_FILE_BYTES));
     }
     await (rescueKeys ? this.#bootRescue(rescueKeys) : this.#bootFromDisk());
   }

@@ -3,7 +3,7 @@ import { type FSWatcher, mkdirSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { generateSshKey } from '../ssh-keys.ts';
 import { borrowedBy, Confinement, STAND_INS } from './confinement.ts';
-import { namesIn, readText, type Tree, writeTree } from './files.ts';
+import { deviceFileOf, namesIn, readText, type Tree, writeTree } from './files.ts';
 import { type DaemonOptions, SshDaemon } from './ssh-daemon.ts';
 
 export interface SystemOptions {
@@ -51,7 +51,7 @@ export class System {
     const rescueMounts = [
       ['--ro-bind', join(STAND_INS, 'installimage'), '/root/.oldroot/nfs/install/installimage'],
       ...disks.flatMap((name) => borrowedBy(`/sandbox/${name}/root`)),
-      ...disks.map((name) => ['--bind', join(folders[name] ?? '', 'raw'), name.replace('disks/', '/dev/')]),
+      ...disks.map((name) => ['--bind', deviceFileOf(folders[name] ?? ''), name.replace('disks/', '/dev/')]),
     ];
     this.confinement = new Confinement(root, hostName, [
       ...Object.entries({ ...folders, boot: bootFolder }).map(([name, path]) => ['--bind', path, `/sandbox/${name}`]),
