@@ -52,10 +52,18 @@ export const RESCUE_KEY_FIELD = 'sshKeys.robotRescueSecretRef';
 export type SshSecretRef = Static<typeof sshSecretRef>;
 export type NamedKeyPair = SshKeyPair & { name: string };
 
+/** Parsing takes a millisecond, and a host reads its keys for every script. By version of the Secret, and then by key. */
+const parsedPairs = new WeakMap<Secret, Map<string, SshKeyPair>>();
+
 export function keyPairIn(secret: Secret, { key }: SshSecretRef, field: string): NamedKeyPair {
   const value = (part: keyof typeof key): string => requiredValue(secret, key[part], `${field}.key.${part}`);
   try {
-    return { name: value('name'), ...parseKeyPair(value('publicKey'), value('privateKey')) };
+    const name = value('name');
+    const parsed = parsedPairs.get(secret) ?? new Map<string, SshKeyPair>();
+    const keys = `${key.publicKey} ${key.privateKey}`;
+    const pair = parsed.get(keys) ?? parseKeyPair(value('publicKey'), value('privateKey'));
+    parsedPairs.set(secret, parsed.set(keys, pair));
+    return { name, ...pair };
   } catch (error) {
     if (!(error instanceof SshKeyError)) throw error;
     throw new Stalled('SSHKeyInvalid', `In Secret ${secret.metadata.name}, ${error.message}`);

@@ -1,3 +1,4 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CLUSTER, cluster, host } from '../sandbox/manifests.ts';
@@ -46,6 +47,8 @@ async function claimAll(track: Track): Promise<Figures> {
     'Of that, booting (s)': (BOOTS * BOOT_MS) / 1000,
     [CPU]: cpu,
     'Peak resident memory (MiB)': memoryMiB(track.provider, 'VmHWM'),
+    'SSH connections to each': servers.reduce((sum, { sshConnections }) => sum + sshConnections, 0) / COUNT,
+    'Writes to each host object': (await track.sandbox.management.writesTo(HetznerBareMetalHost)) / COUNT,
     [REFUSED]: robot.log.filter(({ status }) => status === 403).length,
     ...Object.fromEntries(byAllowance),
   };
