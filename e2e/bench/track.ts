@@ -21,10 +21,10 @@ const LATENCY_MS = 50;
 export const BOOT_MS = 5000;
 const PATIENCE_MS = 3_600_000;
 const REQUESTS_AT_ONCE = 20;
-/** A provider counts as quiet when it has used no more than this much CPU time in this long. */
-const QUIET = { cpuSeconds: 0.025, ms: 1000 };
 /** With PROFILE=folder, each run of our operator leaves a CPU profile there. */
 const { PROFILE } = process.env;
+/** A provider counts as quiet when it has used no more than this much CPU time in this long. A profiler never rests. */
+const QUIET = { cpuSeconds: PROFILE ? 0.125 : 0.025, ms: 1000 };
 
 /** The provider under test. */
 export interface Contender {
