@@ -29,6 +29,14 @@ export function hasCode(error: unknown, code: number): boolean {
 const PAGE = { firstCount: 100, maxCount: 500, bytes: MIB };
 const MAX_WATCH_ERROR_LENGTH = 1024;
 
+/** It is kept and logged, and its fields may be of any type and length. */
+function watchErrorOf({ code, message }: Status): KubeError {
+  return new KubeError({
+    code: typeof code === 'number' ? code : undefined,
+    message: typeof message === 'string' ? message.slice(0, MAX_WATCH_ERROR_LENGTH) : undefined,
+  });
+}
+
 function pathOf(resource: Resource, namespace?: string, name?: string, subresource?: string): string {
   const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
   const scope = namespace && !resource.clusterScoped ? ['namespaces', namespace] : [];
@@ -137,8 +145,7 @@ export class KubeClient {
     const request = { ...selecting(resource, selection, 'PartialObjectMetadata', params), signal };
     for await (const line of this.#transport.stream(request)) {
       const { type, object } = line as WatchEvent<T> | { type: 'ERROR'; object: Status };
-      if (type === 'ERROR')
-        throw new KubeError({ ...object, message: object.message?.slice(0, MAX_WATCH_ERROR_LENGTH) });
+      if (type === 'ERROR') throw watchErrorOf(object);
       yield { type, object: Object.assign(object, { apiVersion, kind }) };
     }
   }

@@ -1,4 +1,4 @@
-import { createHash } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { Cache, CacheOptions } from './cache.ts';
 import { KubeClient } from './client.ts';
@@ -34,15 +34,11 @@ export class WorkloadClusters {
     if (!text) throw new Stalled('KubeconfigInvalid', `Secret ${name} has no key "value": put the kubeconfig there`);
 
     const cluster = keyOf({ namespace: secret.metadata.namespace, name: clusterName });
-    const id = `${cluster} ${createHash('sha256').update(text).digest('hex')}`;
+    const key = `${cluster} ${createHash('sha256').update(text).digest('hex')}`;
     const open = async (): Promise<WorkloadCluster> =>
-      new WorkloadCluster(
-        id,
-        new KubeClient(await parseWorkloadKubeconfig(text)),
-        scope.runtime.log.child({ cluster }),
-      );
+      new WorkloadCluster(new KubeClient(await parseWorkloadKubeconfig(text)), scope.runtime.log.child({ cluster }));
     try {
-      return await this.#stores.use(id, open, scope.watch);
+      return await this.#stores.use(key, open, scope.watch);
     } catch (error) {
       if (!(error instanceof KubeconfigError)) throw error;
       throw new Stalled('KubeconfigInvalid', `The kubeconfig in Secret ${name} is refused: ${error.message}`);
@@ -51,16 +47,15 @@ export class WorkloadClusters {
 }
 
 export class WorkloadCluster extends Store {
-  /** Tells it from other clusters, and from itself under another kubeconfig. */
-  readonly id: string;
+  /** Tells it from other clusters, and from an earlier connection to the same one, whose caches have stopped. */
+  readonly id: string = randomUUID();
   /** For Events about its own objects. */
   readonly events: EventRecorder;
   // oxlint-disable-next-line typescript/no-explicit-any
   readonly #runners = new RefCounted<WorkloadRunner<any, any>>((runner) => void runner.stop());
 
-  constructor(id: string, client: KubeClient, log: Logger) {
+  constructor(client: KubeClient, log: Logger) {
     super(client, log);
-    this.id = id;
     this.events = new EventRecorder(client, 'capi-hetzner', log);
   }
 

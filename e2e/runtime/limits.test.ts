@@ -136,6 +136,22 @@ test.concurrent.each([
   await expect(client.watch(Widget, {}, from, new AbortController().signal).next()).rejects.toThrow(cause);
 });
 
+const LONG_TEXT = 'x'.repeat(100_000);
+
+test.concurrent.each([
+  ['text', { code: 500, message: LONG_TEXT, reason: LONG_TEXT }],
+  ['lists', { code: [LONG_TEXT], message: [LONG_TEXT] }],
+])('of an error in a watch that is made of long %s, little is kept', async (_what, object) => {
+  const client = await connect(
+    {},
+    { server: await endlessServer(200, `${JSON.stringify({ type: 'ERROR', object })}\n`) },
+  );
+  const events = client.watch(Widget, {}, { resourceVersion: '1', timeoutSeconds: 60 }, new AbortController().signal);
+  const error = await events.next().catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(Error);
+  expect(JSON.stringify([error, error.message]).length).toBeLessThan(2000);
+});
+
 test.concurrent('a reply that stops halfway is given up', async () => {
   const client = await connect({}, { server: await endlessServer(200), timeoutMs: 500 });
   await expect(client.list(Widget)).rejects.toThrow('it timed out');
