@@ -37,7 +37,9 @@ function untilHostEnds(scene: Scene, expected: string) {
       });
     const isSilent = scene.server.listing.ignoresResets && rebootTriggeredAt > hoursAgo(1);
     if (reason === 'BootingRescue' && isSilent) await age('rebootTriggeredAt');
-    if (reason === 'WaitingForVSwitchMembership' && lastUpdated > hoursAgo(1)) await age('lastUpdated');
+    // A host also waits before it asks, and must not time out with the fault unmet.
+    const isRefused = scene.tenant.robot.requests(/\/vswitch\/\d+\/server/).some(({ status }) => status >= 400);
+    if (reason === 'WaitingForVSwitchMembership' && isRefused && lastUpdated > hoursAgo(1)) await age('lastUpdated');
     throw new Error(`it says ${reason}: ${message}`);
   });
 }
