@@ -1,6 +1,6 @@
 import { LimitExceeded, MIB } from './limits.ts';
 import type { KubeObject, Manifest, ObjectName, Resource } from './objects.ts';
-import { type Connection, KubeError, type Request, type Status, Transport } from './transport.ts';
+import { type Connection, errorOf, KubeError, type Request, type Status, Transport } from './transport.ts';
 
 export { type Connection, KubeError };
 
@@ -28,14 +28,6 @@ export function hasCode(error: unknown, code: number): boolean {
 /** The API server pages by count, so the count follows the size of the objects seen so far. */
 const PAGE = { firstCount: 100, maxCount: 500, bytes: MIB };
 const MAX_WATCH_ERROR_LENGTH = 1024;
-
-/** It is kept and logged, and its fields may be of any type and length. */
-function watchErrorOf({ code, message }: Status): KubeError {
-  return new KubeError({
-    code: typeof code === 'number' ? code : undefined,
-    message: typeof message === 'string' ? message.slice(0, MAX_WATCH_ERROR_LENGTH) : undefined,
-  });
-}
 
 function pathOf(resource: Resource, namespace?: string, name?: string, subresource?: string): string {
   const root = resource.apiVersion.includes('/') ? '/apis' : '/api';
@@ -145,7 +137,7 @@ export class KubeClient {
     const request = { ...selecting(resource, selection, 'PartialObjectMetadata', params), signal };
     for await (const line of this.#transport.stream(request)) {
       const { type, object } = line as WatchEvent<T> | { type: 'ERROR'; object: Status };
-      if (type === 'ERROR') throw watchErrorOf(object);
+      if (type === 'ERROR') throw errorOf(object, MAX_WATCH_ERROR_LENGTH);
       yield { type, object: Object.assign(object, { apiVersion, kind }) };
     }
   }

@@ -1,5 +1,4 @@
 import type { Cache } from './cache.ts';
-import { hasCode } from './client.ts';
 import { conditionOf, mergeConditions } from './conditions.ts';
 import type { Controller, Reconciled } from './controller.ts';
 import { mergePatch } from './merge-patch.ts';
@@ -13,8 +12,6 @@ export interface Peers {
   /** Those that are running. */
   scopes: Set<{ object: KubeObject; isBlockingMove: boolean }>;
 }
-
-const STATUS_ATTEMPTS = 3;
 
 /** For kstatus, and so Flux: Reconciling and Stalled are there only while they are true. */
 function reportProgress<T extends Reconciled>(scope: Scope<T>, result: Result): void {
@@ -158,20 +155,13 @@ export class Runner<T extends Reconciled> {
       // A spec that this reconcile has not seen may not be ready. The reconcile that it wakes will say.
       if (draft.metadata.generation !== generation && conditions.get(this.#summary)?.isTrue)
         conditions.delete(this.#summary);
-      draft.status = { ...status, conditions: mergeConditions(known, conditions, generation) };
+      const merged = mergeConditions(known, conditions, generation);
+      const hasNothingToSay = !draft.status && merged.length + changedFields.length === 0;
+      if (!hasNothingToSay) draft.status = { ...status, conditions: merged };
     };
     // Running the reconcile again would not do: the status may record something that it has just done at Hetzner.
-    let latest: T | undefined = scope.latest;
-    for (let attempt = 1; latest?.metadata.uid === scope.object.metadata.uid; attempt++) {
-      try {
-        const written = await store.update(resource, latest, change, 'status');
-        // A change that this reconcile has not seen must still wake the object.
-        if (latest === scope.object) scope.object = written;
-        return;
-      } catch (error) {
-        if (!hasCode(error, 409) || attempt === STATUS_ATTEMPTS) throw error;
-        latest = await store.client.get(resource, scope.object.metadata);
-      }
-    }
+    const amended = await store.amend(resource, scope.object, change, 'status');
+    // A change that this reconcile has not seen must still wake the object.
+    if (amended?.basis === scope.object) scope.object = amended.written;
   }
 }

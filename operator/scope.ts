@@ -15,7 +15,6 @@ import {
   type Resource,
   type Secret,
   setEntry,
-  versionOf,
 } from './objects.ts';
 import { NotReady, Undecided, Waiting } from './outcomes.ts';
 import type { Secrets } from './secrets.ts';
@@ -150,6 +149,14 @@ export class Scope<T extends Reconciled> {
     this.object = await this.runtime.store.update(this.#controller.resource, this.object, change);
   }
 
+  /** Like `update`, to record what another reconcile could not find out: others' changes do not make it fail. */
+  async amend(change: (draft: T) => void): Promise<void> {
+    const amended = await this.runtime.store.amend(this.#controller.resource, this.object, change);
+    if (!amended) return;
+    if (amended.basis !== this.object) this.#wake();
+    this.object = amended.written;
+  }
+
   /** Like `update`, but shares the write that ends the reconcile. */
   updateAtEnd(change: (draft: T) => void): void {
     this.deferred.push(change);
@@ -225,9 +232,7 @@ export class Scope<T extends Reconciled> {
 
   /** The object with the changes that others have made since this reconcile last saw it. */
   get latest(): T {
-    const cached = this.runtime.store.cache(this.#controller.resource).get(keyOf(this.object.metadata));
-    const isNewer = cached?.metadata.uid === this.object.metadata.uid && versionOf(cached) > versionOf(this.object);
-    return isNewer ? cached : this.object;
+    return this.runtime.store.latest(this.#controller.resource, this.object);
   }
 
   /** A new scope for the same object, whose reads wake something else. */

@@ -1,9 +1,10 @@
 import { setMaxListeners } from 'node:events';
 import type { Logger } from 'pino';
 import { Cache, type CacheOptions } from './cache.ts';
-import type { KubeClient } from './client.ts';
+import { hasCode, type KubeClient } from './client.ts';
+import { Locks } from './locks.ts';
 import { copyOf, mergePatch } from './merge-patch.ts';
-import type { KubeObject, Manifest, Resource } from './objects.ts';
+import { type KubeObject, keyOf, type Manifest, type Resource, versionOf } from './objects.ts';
 
 /** A resource that says how it wants to be cached. */
 export type CachedResource<T extends KubeObject> = Resource<T> & { caching?: CacheOptions<T> };
@@ -12,6 +13,9 @@ export type CachedResource<T extends KubeObject> = Resource<T> & { caching?: Cac
 export type CachingByKind = ReadonlyMap<Resource, object>;
 
 type Patch = { metadata?: object };
+
+/** Only another program's write makes one fail. */
+const AMEND_ATTEMPTS = 5;
 
 function patchFor<T extends KubeObject>(object: T, change: (draft: T) => void): Patch | undefined {
   const draft = copyOf(object);
@@ -26,6 +30,8 @@ export class Store {
   readonly #namespace?: string;
   readonly #caching?: CachingByKind;
   readonly #caches = new Map<Resource, unknown>();
+  /** By UID. Writes to one object take turns, or its controllers would keep making each other's fail. */
+  readonly #writing = new Locks();
   readonly #open = new AbortController();
 
   constructor(client: KubeClient, log: Logger, namespace?: string, caching?: CachingByKind) {
@@ -57,12 +63,45 @@ export class Store {
     subresource?: string,
   ): Promise<T> {
     const patch = patchFor(object, change);
-    return patch ? this.#patch(resource, object, patch, subresource) : object;
+    if (!patch) return object;
+    return this.#writing.hold(object.metadata.uid, () => this.#patch(resource, object, patch, subresource));
   }
 
   /** Like `update`, but asks the API server even when nothing changes, and so proves that `object` is current. */
   confirm<T extends KubeObject>(resource: Resource<T>, object: T, change: (draft: T) => void): Promise<T> {
-    return this.#patch(resource, object, patchFor(object, change) ?? {});
+    const patch = patchFor(object, change) ?? {};
+    return this.#writing.hold(object.metadata.uid, () => this.#patch(resource, object, patch));
+  }
+
+  /**
+   * Like `update`, for a change that must not be lost: it is made to the object's newest version, given as `basis`.
+   * Undefined if the object has gone.
+   */
+  amend<T extends KubeObject>(
+    resource: Resource<T>,
+    object: T,
+    change: (draft: T) => void,
+    subresource?: string,
+  ): Promise<{ basis: T; written: T } | undefined> {
+    return this.#writing.hold(object.metadata.uid, async () => {
+      let basis: T | undefined = this.latest(resource, object);
+      for (let attempt = 1; basis?.metadata.uid === object.metadata.uid; attempt++) {
+        const patch = patchFor(basis, change);
+        try {
+          return { basis, written: patch ? await this.#patch(resource, basis, patch, subresource) : basis };
+        } catch (error) {
+          if (!hasCode(error, 409) || attempt === AMEND_ATTEMPTS) throw error;
+          basis = await this.client.get(resource, object.metadata);
+        }
+      }
+      return undefined;
+    });
+  }
+
+  /** The cache's version of `object` if that is newer, or else `object` itself. */
+  latest<T extends KubeObject>(resource: Resource<T>, object: T): T {
+    const cached = this.cache(resource).get(keyOf(object.metadata));
+    return cached?.metadata.uid === object.metadata.uid && versionOf(cached) > versionOf(object) ? cached : object;
   }
 
   close(): void {

@@ -42,6 +42,13 @@ export class KubeError extends Error {
   }
 }
 
+/** From what an API server has sent, whose fields may be of any type and length. */
+export function errorOf({ code, reason, message }: Status, maxLength?: number): KubeError {
+  const textOf = (field: unknown): string | undefined =>
+    typeof field === 'string' ? field.slice(0, maxLength) : undefined;
+  return new KubeError({ code: typeof code === 'number' ? code : 0, reason: textOf(reason), message: textOf(message) });
+}
+
 const REQUEST_TIMEOUT_MS = 30_000;
 /** In flight at once. Each further one would cost a TLS handshake, and gain little. */
 const MAX_REQUESTS = 12;
@@ -113,7 +120,7 @@ export class Transport {
     if (code < 300) return reply;
     const body = this.#reader.whole(reply, request.url, this.limits.errorBytes);
     const { reason, message } = ((await body.then(parse).catch(() => {})) ?? {}) as Status;
-    throw new KubeError({ code, reason, message });
+    throw errorOf({ code, reason, message });
   }
 
   #send(

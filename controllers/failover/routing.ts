@@ -14,7 +14,6 @@ import { byHetznerCluster, byServerID } from '../../domain/hosts/record.ts';
 import { CredentialsRejected, Deferred, HetznerError } from '../../hetzner/errors.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { FailoverIP } from '../../hetzner/robot/schemas.ts';
-import { hasCode } from '../../operator/client.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { addFinalizer, keyOf } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
@@ -26,7 +25,6 @@ import { recentCalls, waitMsForNextCall } from './pace.ts';
 const IN_FLIGHT_MS = 150_000;
 const IN_FLIGHT_POLL_MS = 30_000;
 const ATTEMPTS_UNTIL_STALL = 3;
-const WRITE_ATTEMPTS = 4;
 
 type Intent = NonNullable<FailoverRecord['intent']>;
 
@@ -169,23 +167,17 @@ export class Routing {
   /** After a failure any routing may hold, so Robot is read back. */
   async #noteFailure(error: HetznerError, intent: Intent): Promise<void> {
     await this.#amend({ intent: { ...intent, failure: error.message } });
-    const after = await this.#robot.rereadFailoverIP(this.address);
-    if (after?.routedTo !== intent.to) this.#scope.warn('FailoverIPCallFailed', error.message);
+    let after: FailoverIP | undefined;
+    try {
+      after = await this.#robot.rereadFailoverIP(this.address);
+    } finally {
+      if (!after || after.routedTo !== intent.to) this.#scope.warn('FailoverIPCallFailed', error.message);
+    }
   }
 
   /** For after a call, during which the kind's other controllers have written. Another reconcile would not know its end. */
-  async #amend(changes: Partial<FailoverRecord>): Promise<void> {
-    const scope = this.#scope;
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await scope.update((draft) => writeFailoverRecord(draft, changes));
-      } catch (error) {
-        if (!hasCode(error, 409) || attempt === WRITE_ATTEMPTS) throw error;
-        const latest = await scope.runtime.store.client.get(HetznerCluster, scope.object.metadata);
-        if (latest?.metadata.uid !== scope.object.metadata.uid) throw error;
-        scope.object = latest;
-      }
-    }
+  #amend(changes: Partial<FailoverRecord>): Promise<void> {
+    return this.#scope.amend((draft) => writeFailoverRecord(draft, changes));
   }
 
   #hostsFor({ owner }: FailoverIP): HetznerBareMetalHost[] {

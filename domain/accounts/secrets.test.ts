@@ -45,7 +45,7 @@ test.each([
   ['swapped halves', { public: PAIRS[0].private, private: PAIRS[0].public }, 'SSHKeyInvalid', /private key/],
   [
     'a passphrase',
-    ssh2.utils.generateKeyPairSync('ecdsa', { bits: 256, passphrase: 'a', cipher: 'aes256-ctr' }),
+    ssh2.utils.generateKeyPairSync('ecdsa', { bits: 256, passphrase: 'a', cipher: 'aes256-ctr', rounds: 1 }),
     'SSHKeyInvalid',
     /passphrase/,
   ],

@@ -1,25 +1,19 @@
-import pLimit from 'p-limit';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Collection, Labels } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
+import { Locks } from '../../operator/locks.ts';
 import { type CloudWriter, converge, perform } from '../ownership/converge.ts';
 import { BORROWED_LABEL, clusterTerms, SERVICE_UID_LABEL, selectorOf, serviceLabels } from '../ownership/labels.ts';
 import { detachment, serviceRemovals } from './changes.ts';
 import { WHOLE_BALANCER } from './service-plan.ts';
 import { targetRemovals } from './targets.ts';
 
-const locks = new Map<string, ReturnType<typeof pLimit>>();
+const locks = new Locks();
 
 /** A cluster's Services get balancers one at a time, and not while its deletion looks for them. */
-export async function withBalancerLock<T>({ metadata: { uid } }: HetznerCluster, work: () => Promise<T>): Promise<T> {
-  const lock = locks.get(uid) ?? pLimit(1);
-  locks.set(uid, lock);
-  try {
-    return await lock(work);
-  } finally {
-    if (lock.activeCount + lock.pendingCount === 0) locks.delete(uid);
-  }
+export function withBalancerLock<T>({ metadata: { uid } }: HetznerCluster, work: () => Promise<T>): Promise<T> {
+  return locks.hold(uid, work);
 }
 
 /** Removes the balancers and managed certificates that have these labels of ours. It asks Hetzner directly. */

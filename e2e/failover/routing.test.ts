@@ -291,6 +291,17 @@ test.concurrent.each([
   expect((await scene.record()).lastMove).toMatchObject({ reason: 'HolderLeaving', from: holder.ip });
 });
 
+test.concurrent('a call that fails is reported even if it cannot be read back', async () => {
+  const scene = await FailoverScene.set(sandbox);
+  await startMove(scene, (robot) =>
+    robot.interceptOnce(/^POST \/failover/, () => {
+      robot.fail('GET /failover/{}', 'INTERNAL_ERROR');
+      return NO_REPLY;
+    }),
+  );
+  expect((await scene.kube.untilEvent('FailoverIPCallFailed')).message).toContain('did not answer POST /failover');
+});
+
 test.concurrent('a deletion waits for a switch whose reply was lost, and undoes that one too', async () => {
   const scene = await FailoverScene.set(sandbox);
   const { kube, failoverIP } = scene;

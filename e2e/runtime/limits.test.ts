@@ -110,10 +110,18 @@ test.concurrent('a change wakes only those who read the part that has changed', 
   expect(woken).toEqual(['colour', 'reader']);
 });
 
-/** What no real API server does: a reply with no end. */
-async function endlessServer(status, chunk) {
+async function serverThat(answer) {
   const { address } = workshop.sandbox.surroundings;
-  const server = createServer(await workshop.plane.authority.issue('CN=endless', [address]), (_request, response) => {
+  const identity = await workshop.plane.authority.issue('CN=broken', [address]);
+  const server = createServer(identity, (_request, response) => answer(response));
+  await once(server.listen(0, address), 'listening');
+  workshop.sandbox.onStop(() => server.close().closeAllConnections());
+  return `https://${address}:${server.address().port}`;
+}
+
+/** What no real API server does: a reply with no end. */
+function endlessServer(status, chunk) {
+  return serverThat((response) => {
     response.writeHead(status).flushHeaders();
     new Readable({
       read() {
@@ -121,9 +129,6 @@ async function endlessServer(status, chunk) {
       },
     }).pipe(response);
   });
-  await once(server.listen(0, address), 'listening');
-  workshop.sandbox.onStop(() => server.close().closeAllConnections());
-  return `https://${address}:${server.address().port}`;
 }
 
 test.concurrent.each([
@@ -149,7 +154,17 @@ test.concurrent.each([
   const events = client.watch(Widget, {}, { resourceVersion: '1', timeoutSeconds: 60 }, new AbortController().signal);
   const error = await events.next().catch((thrown) => thrown);
   expect(error).toBeInstanceOf(Error);
-  expect(JSON.stringify([error, error.message]).length).toBeLessThan(2000);
+  expect(JSON.stringify([error, error.message]).length).toBeLessThan(3000);
+});
+
+test.concurrent('an error whose fields are not text keeps only its status', async () => {
+  const body = JSON.stringify({ code: 200, reason: ['NotFound'], message: { toString: 1 } });
+  const client = await connect({}, { server: await serverThat((response) => response.writeHead(404).end(body)) });
+  await expect(client.get(Widget, { namespace: 'default', name: 'any' })).rejects.toMatchObject({
+    code: 404,
+    reason: undefined,
+    message: 'the API server answered 404',
+  });
 });
 
 test.concurrent('a reply that stops halfway is given up', async () => {

@@ -250,6 +250,34 @@ test.concurrent('what a reconcile has done stays in the status though its write 
   expect(reboot).toHaveBeenCalledTimes(1);
 });
 
+test.concurrent("a kind's controllers take turns to write, so none loses what it has done", async () => {
+  const names = ['A', 'B', 'C', 'D', 'E', 'F', 'G', 'H'];
+  const [start, done] = [barrier(), []];
+  const controllers = names.map((name) => ({
+    summary: name,
+    reconcile: async (scope) => {
+      if (done.includes(name)) return;
+      await start.reached();
+      done.push(name);
+      await scope.amend(({ metadata }) => (metadata.labels = { ...metadata.labels, [name]: 'done' }));
+      scope.status[name] = 'done';
+    },
+  }));
+  const { kube, store } = await run(...controllers, {
+    summary: 'Idle',
+    reconcile: async (scope) => scope.setCondition('Idle'),
+  });
+  const patch = jest.spyOn(store.client, 'patch');
+  await addWidget(kube, 'widget');
+  await start.untilReached();
+  start.open();
+
+  const { metadata } = await kube.until(Widget, 'widget', ({ status }) => names.every((name) => status?.[name]));
+  expect(Object.keys(metadata.labels)).toEqual(names);
+  const writes = await Promise.allSettled(patch.mock.results.map(({ value }) => value));
+  expect(writes.map(({ status }) => status)).toEqual(Array(2 * names.length).fill('fulfilled'));
+});
+
 test.concurrent('shutdown lets a running reconcile finish and write its status', async () => {
   const working = barrier();
   const { kube, stop } = await run({ reconcile: working.reached });
