@@ -23,7 +23,7 @@ const sandbox = useSandbox();
 const GONE = 'gone';
 
 /** Waits for the reason, and lets every deadline pass that the host is waiting for. */
-function untilHostEnds(scene: Scene, expected: string) {
+function untilHostEnds(scene: Scene, expected: string, memberCall = 'POST /vswitch/{}/server') {
   return until(`the host to end in ${expected}`, async () => {
     const host = await scene.kube.get(HetznerBareMetalHost, scene.hostName);
     const { reason, message } = conditionOf(host, 'Ready');
@@ -38,8 +38,9 @@ function untilHostEnds(scene: Scene, expected: string) {
     const isSilent = scene.server.listing.ignoresResets && rebootTriggeredAt > hoursAgo(1);
     if (reason === 'BootingRescue' && isSilent) await age('rebootTriggeredAt');
     // A host also waits before it asks, and must not time out with the fault unmet.
-    const isRefused = scene.tenant.robot.requests(/\/vswitch\/\d+\/server/).some(({ status }) => status >= 400);
-    if (reason === 'WaitingForVSwitchMembership' && isRefused && lastUpdated > hoursAgo(1)) await age('lastUpdated');
+    const hasAsked = scene.tenant.robot.requests(linesOf(memberCall)).some(({ status }) => status > 0);
+    const waitsForVSwitch = /^Waiting for .* vSwitch/.test(message);
+    if (waitsForVSwitch && hasAsked && lastUpdated > hoursAgo(1)) await age('lastUpdated');
     throw new Error(`it says ${reason}: ${message}`);
   });
 }
@@ -76,7 +77,7 @@ async function leaving(fail, end: string) {
   await until('the membership', () => members.get(scene.server.listing.number) === 'ready');
   fail(scene.tenant.robot);
   await scene.kube.delete(Machine, 'worker');
-  return untilHostEnds(scene, end);
+  return untilHostEnds(scene, end, 'DELETE /vswitch/{}/server');
 }
 
 function untilClusterEnds({ kube }, expected: string) {
