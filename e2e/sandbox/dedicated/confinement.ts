@@ -32,6 +32,15 @@ export function borrowedBy(root: string): string[][] {
   ];
 }
 
+/** A bubblewrap that was killed alone as it started would leave its child waiting for ever. False if it has ended. */
+function killGroup({ pid }: ChildProcess): boolean {
+  try {
+    return pid !== undefined && process.kill(-pid, 'SIGKILL');
+  } catch {
+    return false;
+  }
+}
+
 /** Runs real bash under bubblewrap: no network, no devices, and nothing writable but the given folders. */
 export class Confinement {
   readonly #arguments: string[];
@@ -61,6 +70,7 @@ export class Confinement {
   start(command: string): Command {
     const child = spawn('bwrap', [...this.#arguments, 'bash', '-c', INIT, command], {
       stdio: ['pipe', 'ignore', 'ignore', 'pipe', 'pipe', 'pipe'],
+      detached: true,
     });
     this.#processes.add(child);
     child.on('exit', () => this.#processes.delete(child));
@@ -89,7 +99,7 @@ export class Confinement {
   }
 
   async killAll(): Promise<void> {
-    const killed = [...this.#processes].filter((child) => child.kill('SIGKILL'));
+    const killed = [...this.#processes].filter(killGroup);
     await Promise.all(killed.map((child) => once(child, 'exit')));
   }
 }
