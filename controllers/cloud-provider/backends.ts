@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Annotations } from '../../domain/balancers/annotations.ts';
 import type { Backend } from '../../domain/balancers/targets.ts';
@@ -37,6 +38,11 @@ export async function backendsFor(
   owner.watch((wake) => nodes.onNews((_key, before, after) => takesPart(before) === takesPart(after) || wake()));
   const key = `${workload.id} ${cluster.metadata.uid} ${project.tokenDigest}`;
   const backends = await ofCluster.use(owner, key, (reader) => lookUpAll(reader, project, cluster, nodes));
+  const claimsOf = (node?: Node): Backend | undefined =>
+    node && !backends.get(node.metadata.name) ? withNoMachine(node) : undefined;
+  owner.watch((wake) =>
+    nodes.onNews((_key, before, after) => isDeepStrictEqual(claimsOf(before), claimsOf(after)) || wake()),
+  );
   return [...backends].flatMap(([name, backend]) => {
     const node = nodes.get(name);
     return takesPart(node) ? (backend ?? withNoMachine(node)) : [];

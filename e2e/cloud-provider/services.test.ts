@@ -326,3 +326,18 @@ test("a stalled Service's balancer is adopted and loses a host that has left, an
   await tenant.kube.delete(Machine, metal.machineName);
   await untilTargets(stalled, []);
 });
+
+test('a Node with no machine keeps a target for as long as it has that address', async () => {
+  scene = await Scene.start(sandbox);
+  const { tenant, workload } = scene;
+  await (await sandbox.kubelet('stranger')).register(['198.51.100.1']);
+  const balancer = scene.balancerOf(await serve('web'));
+  const target = { type: 'ip', ip: { ip: '198.51.100.1' } };
+  balancer.targets.push(target);
+  await untilListedTwice(tenant.cloud, '/load_balancers');
+  expect(balancer.targets).toEqual([target]);
+
+  const addresses = [{ type: 'ExternalIP', address: '198.51.100.2' }];
+  await workload.patch(NodeObject, 'stranger', { status: { addresses } }, 'status');
+  await untilTargets(balancer, []);
+});
