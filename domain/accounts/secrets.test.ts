@@ -52,3 +52,12 @@ test.each([
 ])('%s stalls with a message that names the cause', (_what, values, reason, message) => {
   expect(() => read(values)).toThrow(expect.objectContaining({ reason, message: expect.stringMatching(message) }));
 });
+
+test('two pairs in one Secret are told apart, and a new version of it is read afresh', () => {
+  const [first, second] = PAIRS;
+  const both = secret({ name: 'both', ...first, otherPublic: second.public, otherPrivate: second.private });
+  const other = { ...REFERENCE, key: { name: 'name', publicKey: 'otherPublic', privateKey: 'otherPrivate' } };
+  const pairs = [REFERENCE, other, REFERENCE].map((reference) => keyPairIn(both, reference, 'field'));
+  expect(pairs).toEqual([first, second, first].map((pair) => read({ ...pair, name: 'both' })));
+  expect(pairs[0]).not.toEqual(pairs[1]);
+});
