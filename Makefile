@@ -42,7 +42,7 @@ lint: $(DEPENDENCIES) tools ## Check format, lint rules, layers, types, shell sc
 	$(RUN) tools/generate.ts --check
 
 test: build tools ## Run every test, or those whose path matches ONLY=pattern
-	node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/.bin/jest $(ONLY)
+	GOMAXPROCS=1 node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/.bin/jest $(ONLY)
 
 demo: build tools ## Play the main job in the sandbox
 	@$(RUN) e2e/demo/main.ts

@@ -6,9 +6,13 @@ export default {
     '\\.ts$': ['@swc/jest', { jsc: { target: 'es2023' } }],
     '\\.sh$': './tools/jest-text-transform.js',
   },
+  globalSetup: './tools/jest-setup.js',
+  testEnvironment: './tools/jest-environment.js',
   reporters: ['default', './tools/jest-totals-reporter.js'],
   testSequencer: './tools/jest-sequencer.js',
-  // Most files start their own API servers, and then mostly wait.
+  // Tests wait for much of their time, so three files keep two cores busy.
   maxWorkers: 3,
+  // A worker keeps each file's modules, and the larger it is, the more each program that it starts costs.
+  workerIdleMemoryLimit: '300MB',
   testTimeout: 180_000,
 };

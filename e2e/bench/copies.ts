@@ -1,8 +1,8 @@
-import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { type KubeObject, type Resource, Secret } from '../../operator/objects.ts';
+import { changeEtcd } from '../sandbox/kubernetes/etcd.ts';
 import { CLUSTER } from '../sandbox/manifests.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import { NO_NETWORK, type Track } from './track.ts';
@@ -10,8 +10,6 @@ import { NO_NETWORK, type Track } from './track.ts';
 // A fleet that is already there. Building 5,000 machines would take more requests than a project has in an hour.
 
 const ORIGINAL = 'original';
-/** The most that etcd takes in one transaction. */
-const PUTS_AT_ONCE = 128;
 
 /**
  * Has the provider build a cluster with one machine, and stops it. That machine is then copied under each name: its
@@ -40,11 +38,7 @@ export async function restoreFleet(track: Track, tenant: Tenant, names: string[]
     ];
     return [...originals].map(([resource, object]) => putOf(resource, replaced(object, changes)));
   });
-  while (puts.length > 0) {
-    const body = JSON.stringify({ success: puts.splice(0, PUTS_AT_ONCE) });
-    const reply = await fetch(`${track.sandbox.management.etcdUrl}/v3/kv/txn`, { method: 'POST', body });
-    assert(reply.ok, await reply.text());
-  }
+  await changeEtcd(track.sandbox.management.etcdUrl, puts);
 }
 
 type Change = [from: string, to: string];

@@ -14,6 +14,8 @@ const PERIODS_PER_HOUR = 20;
 
 test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 requests an hour and no writes', async () => {
   const { kube, cloud, osKey } = await sandbox.addTenant();
+  const earlierPatches = await sandbox.management.writesTo(HCloudMachine);
+  const countPatches = async () => (await sandbox.management.writesTo(HCloudMachine)) - earlierPatches;
   cloud.servers.bootMs = 5000;
   cloud.sshKeys.add('admin', osKey.public);
   await kube.apply(cluster({ sshKeys: { hcloud: [{ name: 'admin' }] } }));
@@ -30,7 +32,7 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
   expect(cloud.servers.list).toHaveLength(COUNT);
   expect(cloud.log.length / COUNT).toBeLessThanOrEqual(1.7);
   // One patch of each is Cluster API's, which makes the Machine its owner.
-  const patches = await sandbox.management.writesTo(HCloudMachine);
+  const patches = await countPatches();
   expect(patches / COUNT).toBeGreaterThan(1);
   expect(patches / COUNT - 1).toBeLessThanOrEqual(4);
 
@@ -40,7 +42,7 @@ test('100 machines take at most 1.7 requests and 4 writes each, and at rest 180 
   const [first, , , fourth] = await until('three periods', () => listsSince().length > 3 && listsSince());
   const perPeriod = cloud.log.filter(({ at }) => at >= (first?.at ?? 0) && at < (fourth?.at ?? 0)).length / 3;
   expect(perPeriod * PERIODS_PER_HOUR).toBeLessThanOrEqual(180);
-  expect(await sandbox.management.writesTo(HCloudMachine)).toBe(patches);
+  expect(await countPatches()).toBe(patches);
   expect(cloud.writes).toHaveLength(COUNT);
 });
 

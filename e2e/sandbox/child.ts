@@ -50,6 +50,21 @@ export class Child {
     return this;
   }
 
+  /** Lets go of its process, which runs on until another Child takes it over or this process ends. */
+  handOver(): ChildProcess | undefined {
+    const running = this.#process;
+    this.#process = undefined;
+    running?.unref();
+    return running;
+  }
+
+  /** Starts anew unless that process is still running. */
+  takeOver(running: ChildProcess | undefined): this {
+    running?.ref();
+    this.#process = running;
+    return this.isRunning ? this : this.start();
+  }
+
   signal(signal: NodeJS.Signals): void {
     this.#process?.kill(signal);
   }

@@ -1,20 +1,18 @@
 import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { crdOf } from '../../api/crd.ts';
-import { KINDS } from '../../api/kinds.ts';
 import { Child } from './child.ts';
 import { answerAsCloud } from './cloud/cloud.ts';
 import { addressesOfNode, joinAsNode } from './cloud/nodes.ts';
-import { CORE_CRDS } from './cluster-api/crds.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
+import { installProvider, OPERATOR_NAMESPACE } from './kubernetes/install.ts';
 import type { Written } from './kubernetes/kube.ts';
 import { Kubelet } from './kubernetes/kubelet.ts';
+import { Loan, type Spares } from './kubernetes/loan.ts';
 import { type OperatorOptions, OperatorProcess } from './operator.ts';
 import { answerAsRobot } from './robot/robot.ts';
 import { type Listener, listen } from './simulator.ts';
 import { Surroundings } from './surroundings.ts';
 import { Tenant } from './tenant.ts';
-import { until } from './until.ts';
 
 export interface SandboxOptions {
   /** A second control plane, which every tenant's cluster `demo` points at. */
@@ -27,11 +25,11 @@ export interface SandboxOptions {
   install?: (plane: ControlPlane) => Promise<void>;
   /** False leaves it to the caller to launch one. */
   operator?: OperatorOptions | false;
+  /** Control planes are borrowed from these, unless `crds` or `install` asks for one of its own. */
+  spares?: Spares;
 }
 
-const OPERATOR_NAMESPACE = 'caph-system';
-
-type Crd = Written & { spec: { group: string; versions: [{ name: string }]; names: { kind: string; plural: string } } };
+type Role = 'management' | 'workload';
 
 /** Real Kubernetes, the built operator and a simulated Hetzner, all on loopback. */
 export class Sandbox {
@@ -56,10 +54,10 @@ export class Sandbox {
   }
 
   async start(options: SandboxOptions = {}): Promise<this> {
-    const { hasWorkloadCluster, operator = {} } = options;
+    const { hasWorkloadCluster, operator = {}, spares } = options;
     [this.management] = await Promise.all([
       this.startManagement('management', options),
-      hasWorkloadCluster && this.startWorkload(),
+      hasWorkloadCluster && this.startWorkload('workload', spares),
     ]);
     const robot = await this.#listen((request) =>
       answerAsRobot(
@@ -136,7 +134,7 @@ export class Sandbox {
     else rmSync(this.surroundings.folder, { recursive: true, force: true, maxRetries: 5 });
   }
 
-  async startControlPlane(role: 'management' | 'workload', name: string = role): Promise<ControlPlane> {
+  async startControlPlane(role: Role, name: string = role): Promise<ControlPlane> {
     const { address, folder } = this.surroundings;
     const plane = await ControlPlane.start({ role, address, folder: join(folder, name) });
     this.onStop(() => plane.stop());
@@ -150,32 +148,28 @@ export class Sandbox {
   }
 
   /** Tenants and servers that are added from now on belong to this workload cluster. */
-  async startWorkload(name?: string): Promise<void> {
-    this.surroundings.workload = await this.startControlPlane('workload', name);
+  async startWorkload(name?: string, spares?: Spares): Promise<void> {
+    const loan = spares && (await this.#borrow(spares, 'workload'));
+    this.surroundings.workload = loan?.plane ?? (await this.startControlPlane('workload', name));
     this.workload.controllerManager.start();
   }
 
   /** A second one is the target of a move. */
-  async startManagement(name: string, { install, crds, collectsGarbage }: SandboxOptions = {}): Promise<ControlPlane> {
-    const plane = await this.startControlPlane('management', name);
-    await (install
-      ? install(plane)
-      : this.#installWithStandIn(plane, [...CORE_CRDS, ...(crds ?? (KINDS.map(crdOf) as Written[]))]));
+  async startManagement(name: string, options: SandboxOptions = {}): Promise<ControlPlane> {
+    const { crds, install = (plane) => installProvider(plane, crds), collectsGarbage, spares } = options;
+    const isUsual = !options.install && !crds;
+    const loan = spares && isUsual ? await this.#borrow(spares, 'management', install) : undefined;
+    const plane = loan?.plane ?? (await this.startControlPlane('management', name));
+    if (!loan) await install(plane);
+    if (!options.install) this.superviseStandIn(plane, loan);
     if (collectsGarbage) plane.controllerManager.start();
     return plane;
   }
 
-  async #installWithStandIn(plane: ControlPlane, crds: Written[]): Promise<void> {
-    const { admin } = plane;
-    const url = '/apis/apiextensions.k8s.io/v1/customresourcedefinitions';
-    await Promise.all(crds.map((data) => admin.client.request({ method: 'POST', url, data })));
-    await admin.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: OPERATOR_NAMESPACE } });
-    await admin.kubectl(['create', '--validate=false', '--filename=config/rbac']);
-    for (const { spec } of crds as Crd[]) {
-      const served = { url: `/apis/${spec.group}/${spec.versions[0].name}/${spec.names.plural}` };
-      await until(`the CRD of ${spec.names.kind}`, () => admin.client.request(served));
-    }
-    this.superviseStandIn(plane);
+  async #borrow(spares: Spares, role: Role, install?: SandboxOptions['install']): Promise<Loan> {
+    const loan = await Loan.take(spares, { role, address: this.surroundings.address }, install);
+    this.onStop(() => loan.end());
+    return loan;
   }
 
   async operatorKubeconfig(plane: ControlPlane): Promise<string> {
@@ -188,14 +182,16 @@ export class Sandbox {
     return plane.writeFile('operator.kubeconfig', kubeconfig);
   }
 
-  superviseStandIn({ admin }: ControlPlane): void {
+  superviseStandIn({ admin }: ControlPlane, loan?: Loan): void {
     const command = [process.execPath, '--no-opt', 'tools/run.js', 'e2e/sandbox/cluster-api/stand-in.ts'];
     const env = { KUBECONFIG: admin.kubeconfigPath };
-    const standIn = new Child(command, join(dirname(admin.kubeconfigPath), 'cluster-api.log'), env).start();
+    const standIn = new Child(command, join(dirname(admin.kubeconfigPath), 'cluster-api.log'), env);
+    if (loan) loan.run(standIn);
+    else standIn.start();
     const supervisor = setInterval(() => standIn.isRunning || standIn.start(), 1000);
     this.onStop(() => {
       clearInterval(supervisor);
-      return standIn.stop();
+      return loan ? undefined : standIn.stop();
     });
   }
 }

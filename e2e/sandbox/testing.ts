@@ -2,7 +2,11 @@ import { afterAll, beforeAll, expect } from '@jest/globals';
 import { KINDS } from '../../api/kinds.ts';
 import { Event } from '../../operator/events.ts';
 import type { Resource } from '../../operator/objects.ts';
+import type { Spares } from './kubernetes/loan.ts';
 import { Sandbox, type SandboxOptions } from './sandbox.ts';
+
+/** From tools/jest-environment.js. */
+declare function sparesOfWorker(): Spares;
 
 /** Everything that the operator has told users: logs, Events and objects. */
 async function everythingSaid({ management, operators }: Sandbox): Promise<string> {
@@ -15,7 +19,8 @@ async function everythingSaid({ management, operators }: Sandbox): Promise<strin
 /** One sandbox for a test file. At its end, nothing that the operator said may hold a secret. */
 export function useSandbox(options?: SandboxOptions): Sandbox {
   const sandbox = new Sandbox();
-  beforeAll(() => sandbox.start(options));
+  const spares = process.env.KEEP_SANDBOX ? undefined : sparesOfWorker();
+  beforeAll(() => sandbox.start({ ...options, spares }));
   afterAll(async () => {
     try {
       const said = await everythingSaid(sandbox);

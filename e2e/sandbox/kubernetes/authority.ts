@@ -26,7 +26,7 @@ function pemOf(certificate: x509.X509Certificate, { privateKey }: webcrypto.Cryp
 /** A cluster's certificate authority. */
 export class Authority {
   readonly identity: Identity;
-  readonly #keys: webcrypto.CryptoKeyPair;
+  readonly keys: webcrypto.CryptoKeyPair;
 
   static async create(): Promise<Authority> {
     const keys = await generateKeys();
@@ -38,9 +38,9 @@ export class Authority {
     return new Authority(pemOf(await x509.X509CertificateGenerator.createSelfSigned(request), keys), keys);
   }
 
-  private constructor(identity: Identity, keys: webcrypto.CryptoKeyPair) {
+  constructor(identity: Identity, keys: webcrypto.CryptoKeyPair) {
     this.identity = identity;
-    this.#keys = keys;
+    this.keys = keys;
   }
 
   /** A client certificate for `subject`, such as `O=system:nodes, CN=system:node:a`; with `names`, a server's. */
@@ -50,7 +50,7 @@ export class Authority {
       subject,
       issuer: 'CN=sandbox',
       publicKey: keys.publicKey,
-      signingKey: this.#keys.privateKey,
+      signingKey: this.keys.privateKey,
       signingAlgorithm: ECDSA_P256,
       extensions: names.length > 0 ? [alternativeNames(names)] : [],
     });

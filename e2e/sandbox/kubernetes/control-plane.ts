@@ -16,11 +16,32 @@ const CONTROLLERS = {
   joinable: 'csrsigning,csrapproving,bootstrapsigner,serviceaccount',
 };
 
+/** `make test` sets GOMAXPROCS: with several sandboxes at once, further threads only spin. */
+const GO_RUNTIME = { GOGC: '300', GOMAXPROCS: process.env.GOMAXPROCS };
+
 export interface ControlPlaneOptions {
   role: keyof typeof CONTROLLERS;
   folder: string;
   /** A loopback address, but in the lab's own network. */
   address: string;
+}
+
+/** All that makes one control plane, as plain data. */
+export interface Blueprint extends ControlPlaneOptions {
+  ca: Pick<Authority, 'identity' | 'keys'>;
+  serving: Identity;
+  admin: Identity;
+  ports: [api: number, etcd: number, peer: number];
+}
+
+export async function blueprintFor(options: ControlPlaneOptions): Promise<Blueprint> {
+  const authority = await Authority.create();
+  const [serving, admin] = await Promise.all([
+    authority.issue('CN=kube-apiserver', [options.address]),
+    authority.issue('O=system:masters, CN=admin'),
+  ]);
+  const ports = await Promise.all([freePort(options.address), freePort(options.address), freePort(options.address)]);
+  return { ...options, ca: { identity: authority.identity, keys: authority.keys }, serving, admin, ports };
 }
 
 function flags(values: Record<string, string | number | boolean>): string[] {
@@ -40,24 +61,15 @@ export class ControlPlane {
 
   /** Starts all but the controller manager, which must start after the CRDs to collect their garbage at once. */
   static async start(options: ControlPlaneOptions): Promise<ControlPlane> {
-    const authority = await Authority.create();
-    const [serving, admin] = await Promise.all([
-      authority.issue('CN=kube-apiserver', [options.address]),
-      authority.issue('O=system:masters, CN=admin'),
-    ]);
-    const ports = await Promise.all([freePort(options.address), freePort(options.address), freePort(options.address)]);
-    const plane = new ControlPlane(options, authority, { serving, admin }, ports);
+    const plane = new ControlPlane(await blueprintFor(options));
     plane.etcd.start();
     await plane.startApiServer();
     return plane;
   }
 
-  private constructor(
-    { role, folder, address }: ControlPlaneOptions,
-    authority: Authority,
-    { serving, admin }: Record<'serving' | 'admin', Identity>,
-    [apiPort, etcdPort, peerPort]: [number, number, number],
-  ) {
+  /** Starts nothing. */
+  constructor({ role, folder, address, ca, serving, admin, ports: [apiPort, etcdPort, peerPort] }: Blueprint) {
+    const authority = new Authority(ca.identity, ca.keys);
     mkdirSync(folder, { recursive: true });
     this.#folder = folder;
     this.url = `https://${address}:${apiPort}`;
@@ -68,7 +80,7 @@ export class ControlPlane {
     const caKey = this.writeFile('ca.key', authority.identity.key);
     const [etcdUrl, peerUrl] = [this.etcdUrl, `http://${address}:${peerPort}`];
     const child = (program: string, values: Parameters<typeof flags>[0]): Child =>
-      new Child([program, ...flags(values)], join(folder, `${program}.log`), { GOGC: '300' });
+      new Child([program, ...flags(values)], join(folder, `${program}.log`), GO_RUNTIME);
 
     this.etcd = child('etcd', {
       'data-dir': join(folder, 'etcd'),
@@ -117,6 +129,10 @@ export class ControlPlane {
 
   async startApiServer(): Promise<void> {
     this.apiServer.start();
+    await this.untilReady();
+  }
+
+  async untilReady(): Promise<void> {
     await until(`the API server (see ${this.apiServer.logPath})`, () => this.admin.client.request({ url: '/readyz' }));
   }
 
