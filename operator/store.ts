@@ -14,7 +14,7 @@ export type CachingByKind = ReadonlyMap<Resource, object>;
 
 type Patch = { metadata?: object };
 
-/** Only another program's write makes one fail. */
+/** An attempt conflicts only with a write that did not go through this store. */
 const AMEND_ATTEMPTS = 5;
 
 function patchFor<T extends KubeObject>(object: T, change: (draft: T) => void): Patch | undefined {
@@ -30,7 +30,7 @@ export class Store {
   readonly #namespace?: string;
   readonly #caching?: CachingByKind;
   readonly #caches = new Map<Resource, unknown>();
-  /** By UID. Writes to one object take turns, or its controllers would keep making each other's fail. */
+  /** By UID. Writes to one object take turns, so that `amend` starts from the last one's result. */
   readonly #writing = new Locks();
   readonly #open = new AbortController();
 

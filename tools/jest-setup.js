@@ -7,4 +7,6 @@ export default function setUp() {
   const folder = mkdtempSync(join(tmpdir(), 'capi-hetzner-spares-'));
   process.env.SPARES_FOLDER = folder;
   process.on('exit', () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  // Left to itself, a signal ends the process with no `exit` event.
+  for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 }

@@ -19,7 +19,8 @@ import { Terminal } from '../sandbox/terminal.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
-const sandbox = useSandbox({ operator: false });
+// Its own API server, since one goes on enforcing an admission policy for a moment after it has gone.
+const sandbox = useSandbox({ operator: false, spares: undefined });
 const pod = parse(readFileSync('config/default/deployment.yaml', 'utf8')).spec.template;
 const [manager] = pod.spec.containers;
 

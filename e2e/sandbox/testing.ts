@@ -20,7 +20,7 @@ async function everythingSaid({ management, operators }: Sandbox): Promise<strin
 export function useSandbox(options?: SandboxOptions): Sandbox {
   const sandbox = new Sandbox();
   const spares = process.env.KEEP_SANDBOX ? undefined : sparesOfWorker();
-  beforeAll(() => sandbox.start({ ...options, spares }));
+  beforeAll(() => sandbox.start({ spares, ...options }));
   afterAll(async () => {
     try {
       const said = await everythingSaid(sandbox);

@@ -29,19 +29,24 @@ export interface ControlPlaneOptions {
 /** All that makes one control plane, as plain data. */
 export interface Blueprint extends ControlPlaneOptions {
   ca: Pick<Authority, 'identity' | 'keys'>;
-  serving: Identity;
   admin: Identity;
   ports: [api: number, etcd: number, peer: number];
 }
 
+/** Writes the certificates too, once: a running API server reloads them when they are touched. */
 export async function blueprintFor(options: ControlPlaneOptions): Promise<Blueprint> {
   const authority = await Authority.create();
   const [serving, admin] = await Promise.all([
     authority.issue('CN=kube-apiserver', [options.address]),
     authority.issue('O=system:masters, CN=admin'),
   ]);
+  mkdirSync(options.folder, { recursive: true });
+  for (const [name, { cert, key }] of Object.entries({ ca: authority.identity, serving, admin })) {
+    writeFileSync(join(options.folder, `${name}.crt`), cert);
+    writeFileSync(join(options.folder, `${name}.key`), key, { mode: 0o600 });
+  }
   const ports = await Promise.all([freePort(options.address), freePort(options.address), freePort(options.address)]);
-  return { ...options, ca: { identity: authority.identity, keys: authority.keys }, serving, admin, ports };
+  return { ...options, ca: { identity: authority.identity, keys: authority.keys }, admin, ports };
 }
 
 function flags(values: Record<string, string | number | boolean>): string[] {
@@ -67,17 +72,15 @@ export class ControlPlane {
     return plane;
   }
 
-  /** Starts nothing. */
-  constructor({ role, folder, address, ca, serving, admin, ports: [apiPort, etcdPort, peerPort] }: Blueprint) {
-    const authority = new Authority(ca.identity, ca.keys);
-    mkdirSync(folder, { recursive: true });
+  /** Starts no program. */
+  constructor({ role, folder, address, ca, admin, ports: [apiPort, etcdPort, peerPort] }: Blueprint) {
     this.#folder = folder;
     this.url = `https://${address}:${apiPort}`;
     this.etcdUrl = `http://${address}:${etcdPort}`;
-    this.authority = authority;
+    this.authority = new Authority(ca.identity, ca.keys);
     this.admin = new Kube(this.clientFor(admin), this.writeFile('kubeconfig', this.kubeconfigFor(admin)));
-    const caCert = this.writeFile('ca.crt', authority.identity.cert);
-    const caKey = this.writeFile('ca.key', authority.identity.key);
+    const caCert = join(folder, 'ca.crt');
+    const caKey = join(folder, 'ca.key');
     const [etcdUrl, peerUrl] = [this.etcdUrl, `http://${address}:${peerPort}`];
     const child = (program: string, values: Parameters<typeof flags>[0]): Child =>
       new Child([program, ...flags(values)], join(folder, `${program}.log`), GO_RUNTIME);
@@ -95,8 +98,8 @@ export class ControlPlane {
       'advertise-address': address,
       'secure-port': apiPort,
       'endpoint-reconciler-type': 'none',
-      'tls-cert-file': this.writeFile('serving.crt', serving.cert),
-      'tls-private-key-file': this.writeFile('serving.key', serving.key),
+      'tls-cert-file': join(folder, 'serving.crt'),
+      'tls-private-key-file': join(folder, 'serving.key'),
       'client-ca-file': caCert,
       'authorization-mode': 'Node,RBAC',
       'enable-admission-plugins': 'NodeRestriction',
@@ -110,8 +113,8 @@ export class ControlPlane {
       ...(role === 'joinable' && {
         'enable-bootstrap-token-auth': true,
         'kubelet-certificate-authority': caCert,
-        'kubelet-client-certificate': this.writeFile('admin.crt', admin.cert),
-        'kubelet-client-key': this.writeFile('admin.key', admin.key),
+        'kubelet-client-certificate': join(folder, 'admin.crt'),
+        'kubelet-client-key': join(folder, 'admin.key'),
         'kubelet-preferred-address-types': 'InternalIP',
       }),
     });
@@ -140,7 +143,7 @@ export class ControlPlane {
     return readFileSync(this.admin.kubeconfigPath, 'utf8');
   }
 
-  /** Accepted patches and updates, by the API server's own count. The sandbox's `apply` is not among them. */
+  /** Patches and updates since the API server started, perhaps in an earlier test file. `apply` is not among them. */
   writesTo({ plural }: Resource): Promise<number> {
     return this.#sumOf(`apiserver_request_total{code="200".*,resource="${plural}".*verb="(?:PATCH|PUT)"`);
   }

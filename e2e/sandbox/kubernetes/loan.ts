@@ -20,7 +20,7 @@ export interface Spares {
   byRole: Map<string, Spare>;
 }
 
-/** A control plane for one test file, which finds it as if it were new. */
+/** A control plane for one test file. Its objects are as when it was new; its metrics and logs carry over. */
 export class Loan {
   readonly plane: ControlPlane;
   readonly #spare: Spare;
@@ -43,10 +43,15 @@ export class Loan {
     const { plane } = loan;
     loan.run(plane.etcd);
     loan.run(plane.apiServer);
-    await plane.untilReady();
-    if (spare.snapshot) await restoreSnapshot(plane.etcdUrl, spare.snapshot);
-    else await install?.(plane);
-    spare.snapshot ??= await snapshotOf(plane.etcdUrl);
+    try {
+      await plane.untilReady();
+      if (spare.snapshot) await restoreSnapshot(plane.etcdUrl, spare.snapshot);
+      else await install?.(plane);
+      spare.snapshot ??= await snapshotOf(plane.etcdUrl);
+    } catch (error) {
+      await plane.stop();
+      throw error;
+    }
     return loan;
   }
 
