@@ -6,6 +6,7 @@ import { ABANDON_ANNOTATION } from '../../api/names.ts';
 import { KubeService, SERVICE_FINALIZER } from '../../domain/balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { conditionOf } from '../../operator/conditions.ts';
+import { Secret } from '../../operator/objects.ts';
 import { counts, untilListedTwice, untilTargets } from '../cluster/scene.ts';
 import { NodeObject } from '../sandbox/kubernetes/kubelet.ts';
 import { CLUSTER } from '../sandbox/manifests.ts';
@@ -340,4 +341,26 @@ test('a Node with no machine keeps a target for as long as it has that address',
   const addresses = [{ type: 'ExternalIP', address: '198.51.100.2' }];
   await workload.patch(NodeObject, 'stranger', { status: { addresses } }, 'status');
   await untilTargets(balancer, []);
+});
+
+test('a new connection sees new Nodes while a reconcile of the old one still waits for Hetzner', async () => {
+  scene = await Scene.start(sandbox);
+  const { tenant, metal, workload } = scene;
+  const other = scene.balancerOf(await serve('other'));
+  await serve('slow');
+  let release;
+  tenant.cloud.interceptOnce(/change_algorithm/, async (_request, proceed) => {
+    await new Promise((resolve) => (release = resolve));
+    return proceed();
+  });
+  await workload.apply(balancedService('slow', { 'algorithm-type': 'least_connections' }));
+  await until('the change to reach Hetzner', () => release);
+
+  await tenant.kube.delete(Secret, `${CLUSTER}-kubeconfig`);
+  await scene.untilProvider('WaitingForKubeconfig');
+  await workload.patch(KubeService, 'slow', { metadata: { finalizers: null }, spec: { type: 'NodePort' } });
+  await tenant.kube.apply(tenant.secrets());
+  await metal.kubelet.registerUninitialized();
+  await untilTargets(other, [metal.ip]);
+  release();
 });
