@@ -79,7 +79,7 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   failedRemediations: optional(list('The recent remediations that failed here.', time('When one was requested.'))),
   fulfilledRequests: optional(
     list(
-      'Annotations of an applied manifest that have acted, and stay in place.',
+      'Annotations that have acted, and that a manifest may apply again.',
       object('One of them.', {
         annotation: text('Its key.'),
         value: text('The value that has acted.'),

@@ -771,7 +771,7 @@ spec:
                             type: boolean
                             description: The host no longer has it, so it acts if it is set by hand.
                         description: One of them.
-                      description: Annotations of an applied manifest that have acted, and stay in place.
+                      description: Annotations that have acted, and that a manifest may apply again.
                     lastUpdated:
                       type: string
                       description: When the present state, or its deadline, began.

@@ -4,24 +4,37 @@ import type { KubeObject, ManagedFields } from './objects.ts';
 
 const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
 
-/** All of `managedFields` that is worth keeping in memory. */
-export function appliedAnnotationFields(managedFields: ManagedFields[] = []): ManagedFields[] {
-  return managedFields.flatMap(({ operation, fieldsV1 }) => {
-    const annotations = operation === 'Apply' && fieldsV1?.['f:metadata']?.['f:annotations'];
-    return annotations ? { operation, fieldsV1: { 'f:metadata': { 'f:annotations': annotations } } } : [];
+/** All of `managedFields` that is worth keeping in memory: the annotations of appliers, and of the object's creator. */
+export function annotationOwners(managedFields: ManagedFields[] = []): ManagedFields[] {
+  return managedFields.flatMap((entry): ManagedFields[] => {
+    const annotations = entry.fieldsV1?.['f:metadata']?.['f:annotations'];
+    if (!annotations || !(isApplier(entry) || isCreator(entry))) return [];
+    const spec = isCreator(entry) && { 'f:spec': { '.': {} } };
+    return [{ operation: entry.operation, fieldsV1: { 'f:metadata': { 'f:annotations': annotations }, ...spec } }];
   });
 }
 
-export function isAppliedAnnotation(
-  { metadata: { annotations = {}, managedFields } }: KubeObject,
-  key: string,
-): boolean {
-  const isOwned = ({ fieldsV1 }: ManagedFields): boolean =>
-    fieldsV1?.['f:metadata']?.['f:annotations']?.[`f:${key}`] !== undefined;
+export function isAppliedAnnotation(object: KubeObject, key: string): boolean {
+  const { annotations = {} } = object.metadata;
   if (annotations[key] === undefined) return false;
-  return (
-    appliedAnnotationFields(managedFields).some(isOwned) || lastAppliedValue(annotations, key) === annotations[key]
-  );
+  return ownersOf(object, key).some(isApplier) || lastAppliedValue(annotations, key) === annotations[key];
+}
+
+/** A restore creates the object anew, and may forget who had applied its annotations. */
+export function cameWithObject(object: KubeObject, key: string): boolean {
+  return ownersOf(object, key).some(isCreator);
+}
+
+function ownersOf({ metadata: { managedFields = [] } }: KubeObject, key: string): ManagedFields[] {
+  return managedFields.filter(({ fieldsV1 }) => fieldsV1?.['f:metadata']?.['f:annotations']?.[`f:${key}`]);
+}
+
+function isApplier({ operation }: ManagedFields): boolean {
+  return operation === 'Apply';
+}
+
+function isCreator({ fieldsV1 }: ManagedFields): boolean {
+  return fieldsV1?.['f:spec']?.['.'] !== undefined;
 }
 
 function lastAppliedValue(annotations: Record<string, string>, key: string): string | undefined {

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
-import { appliedAnnotationFields } from './applied.ts';
+import { annotationOwners } from './applied.ts';
 import { hasCode, type KubeClient, type Selection } from './client.ts';
 import { Index, type Lookup, subscribe } from './indexes.ts';
 import { LIMIT_RETRY_MS, LimitExceeded } from './limits.ts';
@@ -189,8 +189,8 @@ export class Cache<T extends KubeObject> {
   }
 
   #trim(object: T): T {
-    const applied = appliedAnnotationFields(object.metadata.managedFields);
-    if (applied.length > 0) object.metadata.managedFields = applied;
+    const owners = annotationOwners(object.metadata.managedFields);
+    if (owners.length > 0) object.metadata.managedFields = owners;
     else delete object.metadata.managedFields;
     const trimmed = this.#options.trim?.(object) ?? object;
     // A slice of a string keeps the whole in memory, where no quota would count it. A copy does not.

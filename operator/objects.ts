@@ -8,7 +8,11 @@ export interface OwnerReference {
 
 export interface ManagedFields {
   operation?: string;
-  fieldsV1?: { 'f:metadata'?: { 'f:annotations'?: Record<string, object> } };
+  fieldsV1?: {
+    'f:metadata'?: { 'f:annotations'?: Record<string, object> };
+    /** The dot belongs to whoever wrote the first spec. */
+    'f:spec'?: { '.'?: object };
+  };
 }
 
 export interface ObjectMeta {

@@ -1,9 +1,10 @@
 import { REBOOT_ANNOTATION } from '../../api/names.ts';
 import { fulfilRequest, noteRemovedRequests, requestOf, requestRemediationReboot } from './requests.ts';
 
-const APPLIED = [
-  { operation: 'Apply', fieldsV1: { 'f:metadata': { 'f:annotations': { [`f:${REBOOT_ANNOTATION}`]: {} } } } },
-];
+const FIELDS = { 'f:metadata': { 'f:annotations': { [`f:${REBOOT_ANNOTATION}`]: {} } } };
+const APPLIED = [{ operation: 'Apply', fieldsV1: FIELDS }];
+const ANNOTATED = [{ operation: 'Update', fieldsV1: FIELDS }];
+const CREATED = [{ operation: 'Update', fieldsV1: { ...FIELDS, 'f:spec': { '.': {} } } }];
 
 function annotate(host, value, managedFields) {
   host.metadata = { annotations: value === undefined ? {} : { [REBOOT_ANNOTATION]: value }, managedFields };
@@ -11,7 +12,8 @@ function annotate(host, value, managedFields) {
 
 const MOVES = {
   apply: (host, value) => annotate(host, value, APPLIED),
-  annotate: (host, value) => annotate(host, value, undefined),
+  annotate: (host, value) => annotate(host, value, ANNOTATED),
+  restore: (host, value) => annotate(host, value, CREATED),
   remove: (host) => annotate(host, undefined, undefined),
   'lose-owners': (host) => delete host.metadata.managedFields,
   remediate: (host) => requestRemediationReboot(host, new Date().toISOString()),
@@ -24,6 +26,10 @@ test.each([
   ['apply a, remove, annotate a, apply a', [true, false, true, false]],
   ['apply a, annotate b, apply a', [true, true, false]],
   ['apply a, lose-owners, apply a', [true, false, false]],
+  ['annotate a, apply a', [true, true]],
+  ['restore a, apply a, apply b', [true, false, true]],
+  ['restore a, annotate a', [true, true]],
+  ['apply a, restore a, apply a', [true, false, false]],
   ['apply a, remediate, apply a', [true, true, false]],
   ['apply false, remediate', [false, true]],
 ])('%s', (moves, expected) => {

@@ -1,12 +1,13 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import { isRequested, REBOOT_ANNOTATION } from '../../api/names.ts';
-import { isAppliedAnnotation } from '../../operator/applied.ts';
+import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { recordOf, writeRecord } from './record.ts';
 
 // Annotations that ask for one action. One that is set by hand is removed when it has acted. One from an applied
-// manifest would come back at the next sync, so it stays, and the record remembers its value.
+// manifest would come back at the next sync, so it stays, and the record remembers its value. One that came with the
+// object may be either, so it is both removed and remembered.
 
 type Fulfilled = NonNullable<HostRecord['fulfilledRequests']>[number];
 
@@ -36,10 +37,15 @@ export function requestOf(host: HetznerBareMetalHost, annotation: string): strin
 
 export function fulfilRequest(draft: HetznerBareMetalHost, annotation: string): void {
   if (hasActed(draft, annotation)) return;
-  if (!isAppliedAnnotation(draft, annotation)) return setEntry(draft, 'annotations', annotation);
-  if (!isRequested(draft, annotation)) return;
+  if (isAppliedAnnotation(draft, annotation)) return remember(draft, annotation);
+  if (cameWithObject(draft, annotation)) remember(draft, annotation, true);
+  setEntry(draft, 'annotations', annotation);
+}
+
+function remember(draft: HetznerBareMetalHost, annotation: string, isRemoved?: true): void {
+  if (!isRequested(draft, annotation) || fulfilmentOf(draft, annotation)) return;
   const value = valueOf(draft, annotation) ?? '';
-  const fulfilled = [...(recordOf(draft).fulfilledRequests ?? []), { annotation, value }];
+  const fulfilled = [...(recordOf(draft).fulfilledRequests ?? []), { annotation, value, isRemoved }];
   const forgotten = fulfilled.filter((one) => one.annotation === annotation).slice(0, -REMEMBERED_VALUES);
   writeRecord(draft, { fulfilledRequests: fulfilled.filter((one) => !forgotten.includes(one)) });
 }

@@ -13,6 +13,7 @@ import {
   REMEDIATE_MACHINE_ANNOTATION,
   WIPE_DISK_ANNOTATION,
 } from '../../api/names.ts';
+import { requestOf } from '../../domain/hosts/requests.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { lose } from '../sandbox/backups.ts';
 import { cluster, host } from '../sandbox/manifests.ts';
@@ -256,4 +257,25 @@ test.concurrent.each([
   await scene.provision({}, 'next');
   expect(scene.diskWrites[1]).toEqual(['wiped']);
   expect((await scene.readHost()).metadata.annotations).toMatchObject(wipe);
+});
+
+test.concurrent('requests from Git do not act at the next sync after a restore that forgets who applied them', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube, server } = scene;
+  const annotations = { [REBOOT_ANNOTATION]: 'long ago', [WIPE_DISK_ANNOTATION]: scene.disks[1] };
+  const backup = await scene.readHost();
+  backup.metadata.annotations = annotations;
+  backup.spec.status.provisioningState = 'image-installing';
+  await lose(kube, HetznerBareMetalHost, scene.hostName);
+  await scene.restoreHost(backup);
+  await scene.untilHostSays('HostRecordOutdated');
+  await scene.annotateHost(KEEP_NODE_ANNOTATION);
+  await scene.untilHostSays('Provisioned');
+
+  kube.keepsManagedFields = true;
+  await kube.apply({ ...host(server.listing), metadata: { name: scene.hostName, annotations } });
+  await untilSettled(scene, 'Provisioned');
+
+  expect(server.history).toEqual([]);
+  expect(requestOf(await scene.readHost(), WIPE_DISK_ANNOTATION)).toBeUndefined();
 });
