@@ -213,6 +213,7 @@ story("a finished install is not written again, and another machine's is left ru
   scene.server.cloudInitFailure = 'not yet';
   await orderImage(scene);
   await scene.untilHostSays('WaitingForFirstBoot');
+  await until('the first boot', () => scene.boots.includes('boot installed'));
   scene.server.cloudInitFailure = undefined;
   await scene.patchHost({ status: { provisioningState: 'preparing' } });
   await scene.untilRunning(machineOf(scene));

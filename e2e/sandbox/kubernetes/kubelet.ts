@@ -62,7 +62,7 @@ export class Kubelet {
     const status = {
       addresses: addresses?.map((address) => ({ type: 'InternalIP', address })),
       conditions: [
-        { type: 'Ready', status: 'True' },
+        { type: 'Ready', status: 'True', lastHeartbeatTime: new Date().toISOString() },
         ...['MemoryPressure', 'DiskPressure', 'PIDPressure'].map((type) => ({ type, status: 'False' })),
       ],
       nodeInfo: { bootID: randomUUID() },
