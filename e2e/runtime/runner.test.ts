@@ -1,60 +1,13 @@
-import { readFileSync } from 'node:fs';
 import { expect, jest, test } from '@jest/globals';
-import { Registry } from 'prom-client';
 import { conditionOf } from '../../operator/conditions.ts';
-import type { Controller } from '../../operator/controller.ts';
-import { EventRecorder } from '../../operator/events.ts';
 import { EVERYTHING } from '../../operator/indexes.ts';
-import { fillCaches, runControllers } from '../../operator/manager.ts';
-import { RuntimeMetrics } from '../../operator/metrics.ts';
-import { Secret } from '../../operator/objects.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
-import { SecretIndex, Secrets, secretText } from '../../operator/secrets.ts';
-import { Store } from '../../operator/store.ts';
-import { WorkloadClusters } from '../../operator/workload-clusters.ts';
-import { freePort } from '../sandbox/child.ts';
-import { secret } from '../sandbox/manifests.ts';
 import { until } from '../sandbox/until.ts';
-import { addWidget, recordingLog, useWorkshop, Widget } from './widgets.ts';
+import { barrier, run } from './controllers.ts';
+import { addWidget, useWorkshop, Widget } from './widgets.ts';
 
 const workshop = useWorkshop();
-
-/** Runs these controllers in a new namespace. A widget is paused by `spec.paused`. */
-async function run(...parts: Partial<Controller<Widget>>[]) {
-  const [kube, client, { log }] = [await workshop.addNamespace(), await workshop.connect(), recordingLog()];
-  const [store, shutdown] = [new Store(client, log, kube.namespace), new AbortController()];
-  const runtime = {
-    store,
-    log,
-    metrics: new RuntimeMetrics(new Registry()),
-    secrets: new Secrets(store),
-    events: new EventRecorder(client, 'test', log),
-    predicate: (_scope, widget) => (widget.spec.paused ? 'paused' : 'active'),
-    explain: () => undefined,
-    signal: shutdown.signal,
-  };
-  const controllers = parts.map((part, index) => ({ name: `widget-${index}`, resource: Widget, ...part }));
-  await fillCaches(runtime, controllers, []);
-  const running = runControllers(runtime, controllers);
-  const stop = () => {
-    shutdown.abort();
-    return running;
-  };
-  workshop.sandbox.onStop(() => stop().then(() => store.close()));
-  return { kube, store, stop };
-}
-
-/** Stops a reconcile at `reached`, until the test calls `open`. */
-function barrier() {
-  const state = { isReached: false, open: () => {} };
-  const opened = new Promise<void>((resolve) => (state.open = resolve));
-  const reached = () => {
-    state.isReached = true;
-    return opened;
-  };
-  return { reached, open: state.open, untilReached: () => until('the reconcile', () => state.isReached) };
-}
 
 test.concurrent('conditions follow the generation, a stall gives one Event, and a reconcile that changes nothing writes nothing', async () => {
   const reconcile = jest.fn(async (scope) => {
@@ -63,7 +16,7 @@ test.concurrent('conditions follow the generation, a stall gives one Event, and 
       if (!scope.object.spec.size) throw new Stalled('NoSize', 'Set spec.size');
     });
   });
-  const { kube, store } = await run({ conditions: ['Sized'], reconcile });
+  const { kube, store } = await run(workshop, { conditions: ['Sized'], reconcile });
   const reconciles = () => reconcile.mock.calls.filter(([scope]) => scope.object.metadata.name === 'widget').length;
   const patch = jest.spyOn(store.client, 'patch');
   await addWidget(kube, 'widget');
@@ -88,7 +41,7 @@ test.concurrent('conditions follow the generation, a stall gives one Event, and 
 });
 
 test.concurrent("CAPH's conditions go at the first reconcile", async () => {
-  const { kube } = await run({ reconcile: async () => {} });
+  const { kube } = await run(workshop, { reconcile: async () => {} });
   await addWidget(kube, 'widget');
   const conditions = [{ type: 'HetznerAPIReachable', status: 'True' }];
   await kube.patch(Widget, 'widget', { status: { conditions, v1beta2: { conditions } } }, 'status');
@@ -104,7 +57,7 @@ test.concurrent('an error is reported and retried, and holds up no other object'
   const reconcile = async ({ object }) => {
     if (isBroken && object.metadata.name === 'broken') throw new Error('it broke');
   };
-  const { kube } = await run({ concurrency: 1, reconcile });
+  const { kube } = await run(workshop, { concurrency: 1, reconcile });
   await addWidget(kube, 'broken');
   expect((await kube.untilReason(Widget, 'broken', 'Retrying')).message).toBe('it broke');
   await addWidget(kube, 'sound');
@@ -114,7 +67,7 @@ test.concurrent('an error is reported and retried, and holds up no other object'
 });
 
 test.concurrent('a 404 that does not pass is reported in the end', async () => {
-  const { kube } = await run({
+  const { kube } = await run(workshop, {
     reconcile: async ({ runtime }) => runtime.store.client.patch(Widget, { namespace: 'default', name: 'absent' }, {}),
   });
   await addWidget(kube, 'widget');
@@ -124,7 +77,7 @@ test.concurrent('a 404 that does not pass is reported in the end', async () => {
 test.concurrent('a filter that throws on one object fails its own reconcile, and not the cache', async () => {
   const reconcile = async (scope) =>
     scope.object.spec.lists && scope.list(Widget, EVERYTHING, ({ spec }) => spec.name.length > 0);
-  const { kube, store } = await run({ reconcile });
+  const { kube, store } = await run(workshop, { reconcile });
   await addWidget(kube, 'reader', { lists: true, name: 'a' });
   await kube.untilReady(Widget, 'reader');
   await addWidget(kube, 'nameless');
@@ -135,7 +88,7 @@ test.concurrent('a filter that throws on one object fails its own reconcile, and
 
 test.concurrent('a paused object is not finalized; then both spellings of our finalizer go, and no other', async () => {
   const finalize = jest.fn(async () => {});
-  const { kube } = await run({
+  const { kube } = await run(workshop, {
     finalizers: ['a.io/new', 'a.io/old'],
     reconcile: (scope) => scope.addFinalizer(),
     finalize,
@@ -163,7 +116,7 @@ test.concurrent('a pause in mid-reconcile stops the next outside write, and a mo
     await scope.beforeOutsideWrite();
     secondWrite();
   };
-  const { kube, store } = await run({ reconcile });
+  const { kube, store } = await run(workshop, { reconcile });
   await addWidget(kube, 'widget');
   await between.untilReached();
   const { metadata } = await kube.patch(Widget, 'widget', { spec: { paused: true } });
@@ -183,7 +136,7 @@ test.concurrent('a stale reconcile gets no outside write through, even with noth
     await scope.beforeOutsideWrite();
     sizes.push(scope.object.spec.size);
   };
-  const { kube } = await run({ reconcile });
+  const { kube } = await run(workshop, { reconcile });
   // As a process that was killed in mid-write leaves it.
   const metadata = { namespace: kube.namespace, name: 'widget', annotations: { [BLOCK_MOVE_ANNOTATION]: 'true' } };
   await kube.client.create(Widget, { metadata, spec: { size: 1 } });
@@ -197,7 +150,9 @@ test.concurrent('a stale reconcile gets no outside write through, even with noth
 
 test.concurrent('a reconcile that a change of the spec has overtaken does not report Ready', async () => {
   const [first, second] = [barrier(), barrier()];
-  const { kube, store } = await run({ reconcile: ({ object }) => (object.spec.size ? second : first).reached() });
+  const { kube, store } = await run(workshop, {
+    reconcile: ({ object }) => (object.spec.size ? second : first).reached(),
+  });
   await addWidget(kube, 'widget');
   await first.untilReached();
   await kube.patch(Widget, 'widget', { spec: { size: 2 } });
@@ -220,7 +175,7 @@ test.concurrent("a kind's second controller keeps its own condition, and its blo
     await writing.reached();
     isDone = true;
   };
-  const { kube } = await run({ reconcile: async () => {} }, { summary: 'Second', reconcile: second });
+  const { kube } = await run(workshop, { reconcile: async () => {} }, { summary: 'Second', reconcile: second });
   await addWidget(kube, 'widget');
   await writing.untilReached();
   await kube.patch(Widget, 'widget', { spec: { size: 2 } });
@@ -239,7 +194,7 @@ test.concurrent('what a reconcile has done stays in the status though its write 
     reboot();
     scope.status.isRebooted = true;
   };
-  const { kube, store } = await run({ reconcile });
+  const { kube, store } = await run(workshop, { reconcile });
   const patch = store.client.patch.bind(store.client);
   jest.spyOn(store.client, 'patch').mockImplementationOnce(async (...args) => {
     await kube.annotate(Widget, 'widget', 'touched');
@@ -263,7 +218,7 @@ test.concurrent("a kind's controllers take turns to write, so none loses what it
       scope.status[name] = 'done';
     },
   }));
-  const { kube, store } = await run(...controllers, {
+  const { kube, store } = await run(workshop, ...controllers, {
     summary: 'Idle',
     reconcile: async (scope) => scope.setCondition('Idle'),
   });
@@ -280,7 +235,7 @@ test.concurrent("a kind's controllers take turns to write, so none loses what it
 
 test.concurrent('shutdown lets a running reconcile finish and write its status', async () => {
   const working = barrier();
-  const { kube, stop } = await run({ reconcile: working.reached });
+  const { kube, stop } = await run(workshop, { reconcile: working.reached });
   await addWidget(kube, 'widget');
   await working.untilReached();
   const stopped = stop();
@@ -289,113 +244,13 @@ test.concurrent('shutdown lets a running reconcile finish and write its status',
   expect(conditionOf(await kube.get(Widget, 'widget'), 'Ready').status).toBe('True');
 });
 
-test.concurrent("a Secret's data is fetched only for its users, once for each version, and dropped after the last", async () => {
-  const reconcile = async (scope) => {
-    const used = scope.object.spec.secret && (await scope.secret(scope.object.spec.secret));
-    scope.status.value = used && secretText(used, 'value');
-  };
-  const { kube, store } = await run({ reconcile });
-  const get = jest.spyOn(store.client, 'get');
-  const fetched = () => get.mock.calls.filter(([resource]) => resource === Secret).map(([, { name }]) => name);
-  const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': 'sesame' };
-  const useIn = async (name: string, value: string) => {
-    await kube.apply({ ...Widget, plural: undefined, metadata: { name }, spec: { secret: 'used' } });
-    await kube.until(Widget, name, ({ status }) => status?.value === value);
-  };
-  await kube.apply(secret('unused', { value: 'sesame' }, { annotations }), secret('used', { value: 'one' }));
-  for (const name of ['a', 'b']) await useIn(name, 'one');
-  await kube.apply(secret('used', { value: 'two' }));
-  for (const name of ['a', 'b']) await useIn(name, 'two');
-  expect(fetched()).toEqual(['used', 'used']);
-  expect(JSON.stringify(store.cache(SecretIndex).list())).not.toMatch(/"data"|sesame/);
-
-  for (const name of ['a', 'b']) await kube.delete(Widget, name);
-  await addWidget(kube, 'marker');
-  await kube.untilReady(Widget, 'marker');
-  await useIn('c', 'two');
-  expect(fetched()).toHaveLength(3);
-});
-
-test.concurrent('a workload connection follows its kubeconfig, and a bad or unreachable one holds up no other', async () => {
-  const clusters = new WorkloadClusters();
-  const stores = new Set();
-  const reconcile = async (scope) => {
-    const workload = await clusters.connect(scope, scope.object.metadata.name);
-    if (scope.object.metadata.name === 'sound') stores.add(workload);
-    if (!workload.liveCache(scope, Widget).isSynced) throw new Waiting('Impossible', '');
-  };
-  const { kube } = await run({ concurrency: 1, reconcile });
-  const { address } = workshop.sandbox.surroundings;
-  const sound = readFileSync(kube.kubeconfigPath, 'utf8');
-  const kubeconfigs = {
-    down: sound.replace(workshop.plane.url, `https://${address}:${await freePort(address)}`),
-    unsafe: workshop.plane.kubeconfigFor({ token: 'a' }).replace('token: a', 'exec: {command: no-such-program}'),
-    sound,
-  };
-  for (const [name, value] of Object.entries(kubeconfigs)) {
-    await kube.apply(secret(`${name}-kubeconfig`, { value }));
-    await addWidget(kube, name);
-  }
-  await kube.untilReason(Widget, 'down', 'WorkloadClusterUnreachable');
-  expect((await kube.untilReason(Widget, 'unsafe', 'KubeconfigInvalid')).message).toContain('exec');
-  await kube.untilReady(Widget, 'sound');
-  expect(stores.size).toBe(1);
-
-  const close = jest.spyOn([...stores][0], 'close');
-  for (const name of ['down', 'sound'])
-    await kube.apply(secret(`${name}-kubeconfig`, { value: `${sound}\n# rotated` }));
-  await kube.untilReady(Widget, 'down');
-  await until('the old connection to close', () => close.mock.calls.length);
-  expect(stores.size).toBe(2);
-});
-
-test.concurrent("a workload cluster's controller runs while its owner asks for it, and waits for no other cluster", async () => {
-  const [clusters, stuck, seen] = [new WorkloadClusters(), barrier(), []];
-  const objects = await workshop.addNamespace();
-  const perObject = {
-    name: 'per-object',
-    resource: Widget,
-    concurrency: 1,
-    keyOf: ({ metadata }) => (metadata.namespace === objects.namespace ? metadata.name : undefined),
-    async reconcile(scope, [{ metadata, spec }]) {
-      if (scope.object.metadata.name === 'slow') return stuck.reached();
-      seen.push(metadata.name);
-      if (!spec.size) throw new Stalled('NoSize', `${metadata.name} has no size`);
-    },
-  };
-  const reconcile = async (scope) => {
-    const [failure] = (await clusters.connect(scope, scope.object.metadata.name)).run(scope, perObject).values();
-    if (failure) throw failure.error;
-  };
-  const { kube } = await run({ reconcile });
-  await addWidget(objects, 'first');
-  for (const name of ['slow', 'quick']) {
-    await kube.apply(secret(`${name}-kubeconfig`, { value: readFileSync(kube.kubeconfigPath, 'utf8') }));
-    await addWidget(kube, name);
-    await stuck.untilReached();
-  }
-  expect((await kube.untilReason(Widget, 'quick', 'NoSize')).message).toBe('first has no size');
-  await objects.patch(Widget, 'first', { spec: { size: 1 } });
-  await kube.untilReady(Widget, 'quick');
-
-  await kube.patch(Widget, 'quick', { spec: { paused: true } });
-  await kube.untilReason(Widget, 'quick', 'Paused', 'Paused');
-  await addWidget(objects, 'second', { size: 1 });
-  await addWidget(kube, 'marker');
-  await kube.untilReason(Widget, 'marker', 'WaitingForKubeconfig');
-  expect(seen).not.toContain('second');
-  await kube.patch(Widget, 'quick', { spec: { paused: false } });
-  await until('the backlog', () => seen.includes('second'));
-  stuck.open();
-});
-
 test('the end of an API server outage cuts a long backoff short', async () => {
   let [isBroken, reconciles] = [true, 0];
   const reconcile = async () => {
     reconciles++;
     if (isBroken) throw new Error('it broke');
   };
-  const { kube } = await run({ reconcile });
+  const { kube } = await run(workshop, { reconcile });
   await addWidget(kube, 'widget');
   // Each change fails one more reconcile, until the backoff is longer than this test may last.
   for (let size = 1; reconciles < 15; size++) await kube.patch(Widget, 'widget', { spec: { size } });
