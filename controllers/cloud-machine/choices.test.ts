@@ -1,8 +1,9 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { chooseSshKeys } from '../../domain/catalogue/choices.ts';
+import { chooseImage } from '../../domain/catalogue/images.ts';
 import { shortened } from '../../domain/ownership/labels.ts';
-import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
+import { chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 
 const owner = (failureDomain?: string, labels = {}) => ({ metadata: { labels }, spec: { failureDomain } }) as never;
 const withSpec = (spec: object) => ({ spec }) as never;

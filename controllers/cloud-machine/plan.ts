@@ -1,11 +1,12 @@
 import { chooseFrom } from '../../domain/catalogue/choices.ts';
+import { chooseImage } from '../../domain/catalogue/images.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import { inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { chooseImage, chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
+import { chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
 import { blankServer, installerOf, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
