@@ -12,13 +12,23 @@ export abstract class HetznerError extends Error {
   }
 }
 
+/** What the Cloud API says about a refusal, beyond its code. The error's message has it too. */
+export interface RefusalDetails {
+  /** The fields of the request that are invalid or not unique. */
+  fields?: { name: string; messages?: string[] }[];
+  /** The limits that the request would exceed. */
+  limits?: { name: string }[];
+}
+
 /** Hetzner understood the request and refused it, so it had no effect. Decide on `code`. */
 export class Refused extends HetznerError {
   readonly code: string;
+  readonly details: RefusalDetails;
 
-  constructor(api: Api, code: string, message: string) {
+  constructor(api: Api, code: string, message: string, details: RefusalDetails = {}) {
     super(api, message);
     this.code = code;
+    this.details = details;
   }
 }
 
@@ -42,6 +52,12 @@ export class Deferred extends HetznerError {
 
 /** The budget is spent, by our count or by Hetzner's. */
 export class RateLimited extends Deferred {}
+
+/** For `.catch` on a read that follows an accepted write: however that read fails, the write may have taken effect. */
+export function afterAcceptance(error: unknown): never {
+  if (!(error instanceof HetznerError) || error instanceof NoAnswer) throw error;
+  throw new NoAnswer(error.api, `${error.api} accepted the change, but its result is unknown: ${error.message}`);
+}
 
 export function isRefusal(error: unknown, ...codes: string[]): error is Refused {
   return error instanceof Refused && codes.includes(error.code);

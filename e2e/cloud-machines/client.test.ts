@@ -4,6 +4,7 @@ import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../../hetz
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { answerAsCloud, CloudSimulator } from '../sandbox/cloud/cloud.ts';
 import { hasDescription, operationOf } from '../sandbox/cloud/openapi.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
 import { RobotSimulator } from '../sandbox/robot/robot.ts';
 import { type Listener, listen } from '../sandbox/simulator.ts';
 import { generateSshKey } from '../sandbox/ssh-keys.ts';
@@ -147,6 +148,33 @@ test.concurrent('actions share their polls, and a failed one is thrown with its 
   expect(cloud.requests(/GET \/actions/).length).toBeLessThan(servers.length);
   cloud.actions.failLate({ command: 'start_server', code: 'no_space' });
   await expect(project.servers.powerOn(servers[0]?.id ?? 0)).rejects.toMatchObject({ code: 'no_space' });
+});
+
+test.concurrent("a refusal keeps Hetzner's details, and is a refusal whatever shape they have", async () => {
+  const { cloud, project } = connect();
+  const refusalWith = (details) => {
+    cloud.interceptOnce(/POST/, () => failure(422, 'invalid_input', 'no', details));
+    return project.networks.create(NETWORK).catch((error) => error);
+  };
+  const fields = [{ name: 'ip_range', messages: ['is too small', 'is public'] }, { name: 'name' }];
+  expect(await refusalWith({ fields })).toMatchObject({
+    details: { fields },
+    message: expect.stringMatching(/invalid_input: no \(ip_range: is too small, is public; name\)$/),
+  });
+  expect((await refusalWith({ limits: [{ name: 'project_limit' }] })).message).toMatch(/no \(project_limit\)$/);
+  expect(await refusalWith({ fields: 'odd' })).toMatchObject({ code: 'invalid_input', details: {} });
+});
+
+test.concurrent.each([
+  [/GET \/actions/, 429, 'rate_limit_exceeded'],
+  [/GET \/actions/, 403, 'forbidden'],
+  [/GET \/actions/, 401, 'unauthorized'],
+  [/GET \/servers\/\d/, 429, 'rate_limit_exceeded'],
+])('an accepted action may have taken effect, though %s then gets %d', async (line, status, code) => {
+  const { cloud, project } = connect();
+  const { id } = cloud.servers.add({ name: 'a' });
+  cloud.interceptOnce(line, () => failure(status, code));
+  await expect(project.servers.enableRescue(id, [])).rejects.toThrow(NoAnswer);
 });
 
 test.concurrent('a nearly spent budget stops creates before Hetzner does, and still deletes', async () => {

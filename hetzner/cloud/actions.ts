@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Static, Type } from 'typebox';
-import { ActionFailed, ignoring, NoAnswer } from '../errors.ts';
+import { ActionFailed, afterAcceptance, ignoring, NoAnswer } from '../errors.ts';
 import { nullable } from '../validation.ts';
 import type { CloudBudget } from './budget.ts';
 import type { CloudSession } from './session.ts';
@@ -73,7 +73,7 @@ export class Actions {
         this.#poll ??= this.#pollAll().finally(() => {
           this.#poll = undefined;
         });
-        await this.#poll;
+        await this.#poll.catch(afterAcceptance);
       }
     } finally {
       this.#awaited.delete(action.id);

@@ -1,5 +1,5 @@
 import { Type } from 'typebox';
-import { Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
+import { afterAcceptance, Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
 import { type Freshness, Inventory, type Term, type Watcher, withID } from '../inventory.ts';
 import { type Actions, type Started, started } from './actions.ts';
 import type { CloudBudget } from './budget.ts';
@@ -179,7 +179,7 @@ export class Collection<T extends Entry> extends Inventory<T> {
       if (!(error instanceof Deferred)) await this.reread(id).catch(() => {});
       throw error;
     }
-    return (await this.#send('GET', `/${id}`)).entry;
+    return (await this.#send('GET', `/${id}`).catch(afterAcceptance)).entry;
   }
 
   async #send(method: string, path: string, body?: object): Promise<Started & { entry: T }> {

@@ -1,12 +1,17 @@
 import { type Static, type TSchema, Type } from 'typebox';
-import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
+import { CredentialsRejected, NoAnswer, type RefusalDetails, Refused } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked, trimmed } from '../validation.ts';
 import type { CloudBudget, Purpose } from './budget.ts';
 import { FailureStreaks } from './failure-streaks.ts';
 
-const failure = Type.Object({ error: Type.Object({ code: Type.String(), message: Type.String() }) });
+const failure = Type.Object({
+  error: Type.Object({ code: Type.String(), message: Type.String(), details: Type.Optional(Type.Unknown()) }),
+});
+const named = Type.Array(Type.Object({ name: Type.String(), messages: Type.Optional(Type.Array(Type.String())) }));
+const knownDetails = Type.Object({ fields: Type.Optional(named), limits: Type.Optional(named) });
 const anything = Type.Object({});
+const LONGEST_DETAILS = 500;
 
 /** Refusals that end by themselves. */
 export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unavailable'];
@@ -14,6 +19,24 @@ export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unav
 function purposeOf(method: string, path: string): Purpose {
   if (method === 'GET') return 'read';
   return method === 'DELETE' || /\/actions\/(delete_|remove_|detach_|shutdown)/.test(path) ? 'delete' : 'change';
+}
+
+/** Details of an unknown shape are left out: the request was refused all the same. */
+function detailsIn(details: unknown): RefusalDetails {
+  try {
+    return trimmed(knownDetails, details, (problem) => new Error(problem));
+  } catch {
+    return {};
+  }
+}
+
+/** Such as " (ip_range: is too small; name)". */
+function describe({ fields = [], limits = [] }: RefusalDetails): string {
+  const parts = [
+    ...fields.map(({ name, messages }) => (messages?.length ? `${name}: ${messages.join(', ')}` : name)),
+    ...limits.map(({ name }) => name),
+  ];
+  return parts.length > 0 ? ` (${parts.join('; ').slice(0, LONGEST_DETAILS)})` : '';
 }
 
 /** Requests under one Cloud token: the budget, a rejected token, and the shapes of errors. */
@@ -87,11 +110,18 @@ export class CloudSession {
       return trimmed(schema, status === 204 ? {} : data, unusable);
     }
     if (status === 429) throw this.#budget.exhaust();
-    const { code, message } = checked(failure, data, () => unusable('it names no error')).error;
+    const { error } = checked(failure, data, () => unusable('it names no error'));
+    const { code, message } = error;
     if (status >= 500) throw unusable(code);
     // A read-only token gets a 401 too, but still serves for reads.
     if (status === 401 && code !== 'token_readonly') this.#reject();
-    throw new Refused('Cloud', code, `Cloud refused ${method} ${path}: ${code}: ${message}`);
+    const details = detailsIn(error.details);
+    throw new Refused(
+      'Cloud',
+      code,
+      `Cloud refused ${method} ${path}: ${code}: ${message}${describe(details)}`,
+      details,
+    );
   }
 
   #reject(): void {
