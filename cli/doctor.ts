@@ -2,8 +2,11 @@ import { Command } from 'commander';
 import { Cluster, Machine } from '../api/cluster-api.ts';
 import { HCloudMachine } from '../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../api/hcloud-machine-template.ts';
+import { HCloudRemediation } from '../api/hcloud-remediation.ts';
 import { HetznerBareMetalHost } from '../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
+import { HetznerBareMetalMachineTemplate } from '../api/hetzner-bare-metal-machine-template.ts';
+import { HetznerBareMetalRemediation } from '../api/hetzner-bare-metal-remediation.ts';
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../api/hetzner-ip-range.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
@@ -15,8 +18,12 @@ import { checkCloud } from './doctor/cloud.ts';
 import { checkCloudProvider } from './doctor/cloud-provider.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
 import { checkHostStates, checkMachines } from './doctor/fleet.ts';
+import { checkNodes } from './doctor/nodes.ts';
 import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
+import { checkServices } from './doctor/services.ts';
+import { checkDedicatedTemplates } from './doctor/templates.ts';
+import { readWorkloadCluster } from './doctor/workload.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
 import { Snapshot } from './snapshot.ts';
 
@@ -36,6 +43,9 @@ const KINDS = [
   HCloudMachine,
   HCloudMachineTemplate,
   HetznerBareMetalMachine,
+  HetznerBareMetalMachineTemplate,
+  HCloudRemediation,
+  HetznerBareMetalRemediation,
   HetznerBareMetalHost,
   HetznerIPRange,
 ];
@@ -47,7 +57,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, kubelet certificates, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, Nodes, Services, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
@@ -84,7 +94,13 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
   checkRanges(exam);
   checkHostStates(exam);
   checkMachines(exam);
-  await checkCertificates(exam, snapshot);
+  checkDedicatedTemplates(exam);
+  const workload = await readWorkloadCluster(exam, snapshot);
+  checkNodes(exam, workload);
+  if (workload) {
+    checkCertificates(exam, workload);
+    checkServices(exam, workload);
+  }
   await checkCloudProvider(exam);
   checkOperator(exam);
   return exam.findings;
@@ -100,6 +116,11 @@ function examine(snapshot: Snapshot, hetznerCluster: HetznerCluster): Examinatio
     cloudMachines: snapshot.list(HCloudMachine, EVERYTHING, isMember),
     cloudTemplates: snapshot.list(HCloudMachineTemplate, EVERYTHING, isMember),
     dedicatedMachines: snapshot.list(HetznerBareMetalMachine, EVERYTHING, isMember),
+    dedicatedTemplates: snapshot.list(HetznerBareMetalMachineTemplate, EVERYTHING, isMember),
+    remediations: [
+      ...snapshot.list(HCloudRemediation, EVERYTHING, isMember),
+      ...snapshot.list(HetznerBareMetalRemediation, EVERYTHING, isMember),
+    ],
     hosts: snapshot.list(
       HetznerBareMetalHost,
       EVERYTHING,
@@ -119,18 +140,20 @@ function checkOperator(exam: Examination): void {
     return exam.note('Operator', 'warning', `${subject} has not been looked at`, cure);
   }
   if (ready.status === 'True') return exam.note('Operator', 'ok', `${subject} is ready`);
-  exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason?.startsWith('Waiting') ? 'warning' : 'problem');
+  exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason?.startsWith('Waiting') ? undefined : 'problem');
 }
 
 function report(findings: ClusterFinding[], isOfSeveral = false): string {
-  const rows = table(findings, {
+  const [heading = '', ...rows] = table(findings, {
     ...(isOfSeveral && { cluster: (row) => row.cluster }),
     check: (row) => row.check,
     result: (row) => row.result,
     finding: (row) => row.message,
-  });
-  const cures = findings.flatMap(({ cluster, check, cure }) =>
-    cure ? printable(`  ${isOfSeveral ? `${cluster}, ` : ''}${check}: ${cure}`) : [],
-  );
-  return cures.length > 0 ? [rows, '', 'Cures:', ...cures].join('\n') : rows;
+  }).split('\n');
+  const indent = ' '.repeat(heading.indexOf('FINDING'));
+  const withRemedy = (row: string, index: number): string[] => {
+    const cure = findings[index]?.cure;
+    return cure ? [row, `${indent}Remedy: ${printable(cure)}`] : [row];
+  };
+  return [heading, ...rows.flatMap(withRemedy)].join('\n');
 }

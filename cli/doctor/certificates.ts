@@ -1,28 +1,19 @@
-import { Node } from '../../domain/nodes/node.ts';
 import {
   createdAt,
   isDecided,
-  KUBELET_SERVING,
   requestingNode,
-  SigningRequest,
+  type SigningRequest,
   signingCondition,
 } from '../../domain/trust/signing-request.ts';
 import { namesOf } from '../../operator/messages.ts';
-import type { Snapshot } from '../snapshot.ts';
 import type { Examination } from './examination.ts';
+import type { Workload } from './workload.ts';
 
 const CHECK = 'Certificates';
 const PATIENCE_MS = 5 * 60_000;
 
-export async function checkCertificates(exam: Examination, snapshot: Snapshot): Promise<void> {
-  const { cluster } = exam.objects;
-  if (!cluster?.status?.initialization?.controlPlaneInitialized) return;
-  const { name } = cluster.metadata;
-  const requests = await newestRequests(snapshot, name).catch((error: Error) => {
-    const cure = `check that this machine reaches the API server in Secret ${name}-kubeconfig`;
-    exam.note(CHECK, 'problem', `The workload cluster cannot be read. ${error.message}`, cure);
-  });
-  if (!requests) return;
+export function checkCertificates(exam: Examination, workload: Workload): void {
+  const requests = newestRequests(workload);
   const pending = requests.filter((csr) => !isDecided(csr));
   const isOverdue = (csr: SigningRequest): boolean => Date.now() - createdAt(csr) > PATIENCE_MS;
   const isUnsigned = (csr: SigningRequest): boolean =>
@@ -39,7 +30,7 @@ export async function checkCertificates(exam: Examination, snapshot: Snapshot): 
       CHECK,
       result,
       `These kubelet requests are ${state}: ${names}`,
-      `see capi-hetzner explain-csr --cluster ${name} NAME`,
+      `see capi-hetzner explain-csr --cluster ${workload.name} NAME`,
     );
   }
   if (findings.every(([, , found]) => found.length === 0))
@@ -47,16 +38,10 @@ export async function checkCertificates(exam: Examination, snapshot: Snapshot): 
 }
 
 /** Of each Node that exists. A later request makes an earlier one moot. */
-async function newestRequests(snapshot: Snapshot, clusterName: string): Promise<SigningRequest[]> {
-  const workload = await snapshot.connectToWorkload(clusterName);
-  try {
-    const nodeNames = new Set((await workload.list(Node)).map(({ metadata }) => metadata.name));
-    const all = await workload.list(SigningRequest, { fieldSelector: `spec.signerName=${KUBELET_SERVING}` });
-    const byNode = new Map(
-      all.toSorted((a, b) => createdAt(a) - createdAt(b)).map((csr) => [requestingNode(csr.spec) ?? '', csr]),
-    );
-    return [...byNode].flatMap(([nodeName, csr]) => (nodeNames.has(nodeName) ? csr : []));
-  } finally {
-    workload.close();
-  }
+function newestRequests({ nodes, signingRequests }: Workload): SigningRequest[] {
+  const nodeNames = new Set(nodes.map(({ metadata }) => metadata.name));
+  const byNode = new Map(
+    signingRequests.toSorted((a, b) => createdAt(a) - createdAt(b)).map((csr) => [requestingNode(csr.spec) ?? '', csr]),
+  );
+  return [...byNode].flatMap(([nodeName, csr]) => (nodeNames.has(nodeName) ? csr : []));
 }

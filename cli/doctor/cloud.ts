@@ -8,6 +8,7 @@ import { namesOf } from '../../operator/messages.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { cloudEndpoint } from '../endpoints.ts';
 import { type Examination, type Objects, SPARE_BUDGET } from './examination.ts';
+import { checkCloudTemplates } from './templates.ts';
 
 /** A tenth of Hetzner's usual 3600 requests an hour. */
 const LOW_BUDGET = 360;
@@ -37,6 +38,7 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
       );
     if (hcloudNetwork?.id) await checkNetwork(exam, project, hcloudNetwork.id);
     await checkServerTypes(exam, project);
+    await checkCloudTemplates(exam, project);
     for (const [, requests] of project.budget.remaining()) checkBudget(exam, requests);
   });
 }

@@ -1,15 +1,19 @@
+import { posix } from 'node:path';
 import type { Cluster, Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import type { HetznerBareMetalMachineTemplate } from '../../api/hetzner-bare-metal-machine-template.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
+import { isStallReason, REASONS } from '../../api/reasons/all.ts';
+import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
 import { CredentialsRejected, HetznerError, RateLimited } from '../../hetzner/errors.ts';
 import type { KubeClient } from '../../operator/client.ts';
-import { conditionOf } from '../../operator/conditions.ts';
+import { type Condition, conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
-import { Secret } from '../../operator/objects.ts';
+import { keyOf, Secret } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
 export interface Finding {
@@ -27,6 +31,8 @@ export interface Objects {
   cloudMachines: HCloudMachine[];
   cloudTemplates: HCloudMachineTemplate[];
   dedicatedMachines: HetznerBareMetalMachine[];
+  dedicatedTemplates: HetznerBareMetalMachineTemplate[];
+  remediations: Reconciled[];
   hosts: HetznerBareMetalHost[];
   ranges: HetznerIPRange[];
 }
@@ -38,14 +44,33 @@ const CURE_FOR_CREDENTIALS = {
   Robot: 'store the webservice user, not the account login; three failed logins lock this address out for ten minutes',
 };
 
-/** The operator words its messages as "cause: cure". */
-function causeAndCure(text: string): [message: string, cure?: string] {
-  const at = text.lastIndexOf(': ');
-  return at < 0 ? [text] : [text.slice(0, at), text.slice(at + 2)];
+/** A wait that lasts longer is a problem. It is as long as Cluster API gives a Node to start, by default. */
+const PATIENCE_MINUTES = 10;
+
+export function minutesSince(time: string): number {
+  return Math.floor((Date.now() - Date.parse(time)) / 60_000);
+}
+
+export function resultOfWait(since: string): Finding['result'] {
+  return minutesSince(since) >= PATIENCE_MINUTES ? 'problem' : 'warning';
+}
+
+/** For a condition that is False. */
+export function resultOf({ reason, lastTransitionTime }: Condition): Finding['result'] {
+  return isStallReason(reason) ? 'problem' : resultOfWait(lastTransitionTime);
+}
+
+/** What the reference of reasons says, with its links spelt out. */
+export function remedyFor(reason: string | undefined): string | undefined {
+  const remedy = REASONS.find(({ name }) => name === reason)?.remedy;
+  return remedy?.replaceAll(
+    /\[(.+?)\]\((.+?)\)/g,
+    (_all, text, page) => `${text} (${posix.join('docs/reference', page)})`,
+  );
 }
 
 function explain(error: unknown): [message: string, cure?: string] {
-  if (error instanceof Stalled) return causeAndCure(error.message);
+  if (error instanceof Stalled) return [error.message, remedyFor(error.reason)];
   if (error instanceof CredentialsRejected) return [error.message, CURE_FOR_CREDENTIALS[error.api]];
   if (error instanceof RateLimited) return [`${error.api}'s request budget is spent`, SPARE_BUDGET];
   if (error instanceof HetznerError)
@@ -97,12 +122,19 @@ export class Examination {
     return secret;
   }
 
-  /** Passes on what the operator says against an object. */
-  relayCondition(check: string, object: Reconciled, type: string, result: Finding['result']): void {
+  /** Passes on what the operator says against an object. With no `result`, a stall or a long wait is a problem. */
+  relayCondition(check: string, object: Reconciled, type: string, result?: Finding['result']): void {
     const condition = conditionOf(object, type);
     if (condition?.status !== 'False') return;
-    const { name } = object.metadata;
-    const [cause, cure = `see kubectl describe ${object.kind} ${name}`] = causeAndCure(condition.message ?? '');
-    this.note(check, result, `${object.kind} ${name} reports ${condition.reason}. ${cause}`, cure);
+    const { name, namespace } = object.metadata;
+    const isElsewhere = object.kind === KubeService.kind;
+    const subject = `${object.kind} ${isElsewhere ? keyOf(object.metadata) : name}`;
+    const cure = remedyFor(condition.reason) ?? `see kubectl describe -n ${namespace} ${object.kind} ${name}`;
+    this.note(
+      check,
+      result ?? resultOf(condition),
+      `${subject} reports ${condition.reason}. ${condition.message}`,
+      cure,
+    );
   }
 }

@@ -1,8 +1,6 @@
 import { FAILOVER_CONDITION } from '../../api/failover-ip.ts';
-import { isStallReason } from '../../api/reasons/all.ts';
 import { assertMayTake, assertSingleAddress } from '../../domain/failover/rights.ts';
 import type { RobotClient } from '../../hetzner/robot/client.ts';
-import { conditionOf } from '../../operator/conditions.ts';
 import type { Examination } from './examination.ts';
 
 export const FAILOVER_CHECK = 'Failover IP';
@@ -18,11 +16,5 @@ export async function checkFailoverIP(exam: Examination, robot: RobotClient): Pr
   const holder = routedTo && hosts.find(({ spec }) => spec.status?.ipv4 === routedTo)?.metadata.name;
   const where = routedTo ? `routed to ${routedTo}${holder ? `, host ${holder}` : ''}` : 'unrouted';
   exam.note(FAILOVER_CHECK, 'ok', `The account has ${address}, which is ${where}`);
-  const reason = conditionOf(hetznerCluster, FAILOVER_CONDITION)?.reason;
-  exam.relayCondition(
-    FAILOVER_CHECK,
-    hetznerCluster,
-    FAILOVER_CONDITION,
-    isStallReason(reason) ? 'problem' : 'warning',
-  );
+  exam.relayCondition(FAILOVER_CHECK, hetznerCluster, FAILOVER_CONDITION);
 }

@@ -4,11 +4,10 @@ import { faultOf } from '../../domain/hosts/faults.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
 import { titleOf } from '../../operator/messages.ts';
-import type { Examination } from './examination.ts';
+import { type Examination, minutesSince, remedyFor } from './examination.ts';
 
 // What the operator says of hosts and machines.
 
-const MINUTE_MS = 60_000;
 /** As long as the templates give a node to start. */
 const PATIENCE_MINUTES = { withoutHost: 30, withHost: 180 };
 
@@ -27,7 +26,13 @@ export function checkHostStates(exam: Examination): void {
 
 function checkHost(exam: Examination, host: HetznerBareMetalHost): void {
   const fault = faultOf(host);
-  if (fault) exam.note('Host states', 'problem', `${titleOf(host)} reports ${fault.reason}`, fault.message);
+  if (fault)
+    exam.note(
+      'Host states',
+      'problem',
+      `${titleOf(host)} reports ${fault.reason}. ${fault.message}`,
+      remedyFor(fault.reason),
+    );
   else if (isStalled(host)) exam.relayCondition('Host states', host, 'Ready', 'problem');
   for (const type of ['ProtectedDisksPresent', 'SystemDisksPresent'])
     exam.relayCondition('Host states', host, type, 'problem');
@@ -42,18 +47,19 @@ export function checkMachines(exam: Examination): void {
   const unready = machines.filter((machine) => conditionOf(machine, 'Ready')?.status !== 'True');
   for (const machine of unready) checkUnreadyMachine(exam, machine);
   if (machines.length > 0 && unready.length === 0) exam.note('Machines', 'ok', `All ${machines.length} are ready`);
+  for (const remediation of exam.objects.remediations) exam.relayCondition('Remediation', remediation, 'Ready');
 }
 
 function checkUnreadyMachine(exam: Examination, machine: Reconciled): void {
   if (isStalled(machine)) return exam.relayCondition('Machines', machine, 'Ready', 'problem');
   const ready = conditionOf(machine, 'Ready');
   const { annotations, creationTimestamp } = machine.metadata;
-  const minutes = Math.floor((Date.now() - Date.parse(ready?.lastTransitionTime ?? creationTimestamp)) / MINUTE_MS);
+  const minutes = minutesSince(ready?.lastTransitionTime ?? creationTimestamp);
   const patience = PATIENCE_MINUTES[annotations?.[HOST_ANNOTATION] ? 'withHost' : 'withoutHost'];
   // A repair takes as long as it takes.
   const isOverdue = minutes > patience && ready?.reason !== 'ServiceMode';
   const state = ready ? `${ready.reason}. ${ready.message}` : 'the operator has not looked at it';
-  const cure = isOverdue ? `see kubectl describe ${titleOf(machine)}` : undefined;
+  const cure = isOverdue ? (remedyFor(ready?.reason) ?? `see kubectl describe ${titleOf(machine)}`) : undefined;
   exam.note(
     'Machines',
     isOverdue ? 'problem' : 'warning',

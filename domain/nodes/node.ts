@@ -9,7 +9,10 @@ export interface NodeAddress {
 
 export interface Node extends KubeObject {
   spec: { podCIDRs?: string[]; providerID?: string; taints?: { key: string; effect: string }[] };
-  status?: { addresses?: NodeAddress[]; conditions?: { type: string; status: string; lastHeartbeatTime?: string }[] };
+  status?: {
+    addresses?: NodeAddress[];
+    conditions?: { type: string; status: string; lastHeartbeatTime?: string; lastTransitionTime?: string }[];
+  };
 }
 
 /** What the kubelet's `--node-ip` asks for. */

@@ -231,7 +231,7 @@ test.concurrent('a server whose entry in Robot cannot be read is named, and not 
   await expectFindings(tenant, [new RegExp(`Hosts, problem: .*/server/${odd.number} .*unusable`)]);
 });
 
-test.concurrent('doctor gives the cure for a missing Secret, and exits with 1 when it has no cluster to look at', async () => {
+test.concurrent('doctor prints the remedy for a missing Secret beside it, and exits with 1 when it has no cluster to look at', async () => {
   const tenant = await unattendedTenant();
   expect(await doctor(tenant)).toMatchObject({ exitCode: 1, stderr: expect.stringContaining('has no HetznerCluster') });
 
@@ -242,7 +242,9 @@ test.concurrent('doctor gives the cure for a missing Secret, and exits with 1 wh
   expect(await doctor(tenant)).toMatchObject({ exitCode: 1, stderr: expect.stringContaining(': demo, other') });
   expect(await doctor(tenant, CLUSTER)).toMatchObject({
     exitCode: 2,
-    stdout: expect.stringContaining('Cures:\n  Secrets: create it, or correct hetznerSecretRef.name'),
+    stdout: expect.stringMatching(
+      /^Secrets +problem +Secret absent does not exist: create it, or correct hetznerSecretRef.name\n +Remedy: \w/m,
+    ),
   });
 });
 

@@ -1,15 +1,26 @@
 import { expect, test } from '@jest/globals';
-import { Cluster } from '../../api/cluster-api.ts';
+import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { PAUSED_ANNOTATION, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
 import { hoursAgo } from '../hosts/scene.ts';
 import { runningNode, untilDecided } from '../sandbox/certificates.ts';
 import { runToEnd } from '../sandbox/command.ts';
-import { CLUSTER, cluster, host, sharingCluster } from '../sandbox/manifests.ts';
+import { NodeObject } from '../sandbox/kubernetes/kubelet.ts';
+import {
+  CLUSTER,
+  cluster,
+  host,
+  INSTALL_IMAGE,
+  infrastructure,
+  SSH_SPEC,
+  sharingCluster,
+} from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
+import { balancedService } from '../sandbox/services.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -107,6 +118,70 @@ test("a node's denied request is a problem until a later one is approved, with t
   expect((await doctor('-n', tenant.namespace)).findings).toContainEqual(
     expect.objectContaining({ result: 'warning', message: expect.stringContaining('pending: csr-c (unknown)') }),
   );
+});
+
+test('Machines with no working Node, stalled Services and templates that cannot work are problems, with whole messages', async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube } = tenant;
+  const { admin } = sandbox.workload;
+  const [joining, absent, lost, silent] = await Promise.all([1, 2, 3, 4].map(() => runningNode(sandbox, tenant)));
+  const template = (kind, name, spec) =>
+    infrastructure(kind, name, { template: { spec } }, { labels: { 'cluster.x-k8s.io/cluster-name': CLUSTER } });
+  const cloudTemplate = (name, spec) =>
+    template('HCloudMachineTemplate', name, { type: 'cx23', imageName: 'ubuntu-24.04', ...spec });
+  await kube.apply(
+    cluster({ cloudProvider: { mode: 'Builtin' } }),
+    cloudTemplate('a-sound', {}),
+    cloudTemplate('b-image', { imageName: 'golden: v2' }),
+    cloudTemplate('c-group', { placementGroupName: 'absent' }),
+    cloudTemplate('d-fallback', { fallbackTypes: ['cx0'] }),
+    template('HetznerBareMetalMachineTemplate', 'e-layout', {
+      installImage: { ...INSTALL_IMAGE, partitions: [INSTALL_IMAGE.partitions[0]] },
+      sshSpec: SSH_SPEC,
+    }),
+  );
+  await kube.patch(Cluster, CLUSTER, { status: { initialization: { controlPlaneInitialized: true } } }, 'status');
+  await admin.apply(balancedService('typo', { 'algorithm-type': 'a: b' }));
+  const stall = await admin.until(KubeService, 'typo', ({ status }) => status.conditions?.length);
+  for (const { machineName } of [joining, absent, lost, silent])
+    await kube.until(Machine, machineName, ({ spec }) => spec.providerID);
+
+  const longAgo = hoursAgo(14 / 60);
+  const ready = await kube.untilReason(HetznerBareMetalMachine, absent.machineName, 'Ready');
+  await kube.annotate(HetznerBareMetalMachine, absent.machineName, PAUSED_ANNOTATION);
+  await kube.untilReason(HetznerBareMetalMachine, absent.machineName, 'Paused', 'Paused');
+  const aged = { status: { conditions: [{ ...ready, lastTransitionTime: longAgo }] } };
+  await kube.patch(HetznerBareMetalMachine, absent.machineName, aged, 'status');
+  for (const { machineName, kubelet } of [lost, silent])
+    await kube.patch(Machine, machineName, { status: { nodeRef: { name: kubelet.name } } }, 'status');
+  await silent.kubelet.register([silent.ip]);
+  const conditions = [{ type: 'Ready', status: 'Unknown', lastTransitionTime: longAgo }];
+  await silent.kubelet.client.patch(NodeObject, { name: silent.kubelet.name }, { status: { conditions } }, 'status');
+
+  const { exitCode, findings, problems } = await doctor('-n', tenant.namespace);
+  expect(problems.toSorted()).toEqual(
+    matching(
+      new RegExp(`^Nodes: Machine ${absent.machineName} has had no Node for 1\\d min`),
+      new RegExp(`^Nodes: Node ${silent.kubelet.name} has not been Ready for 1\\d min`),
+      new RegExp(`^Nodes: The Node ${lost.kubelet.name} of Machine .* is missing`),
+      /^Services: Service default.typo reports AnnotationInvalid/,
+      /^Templates: HCloudMachineTemplate b-image .*"golden: v2"/,
+      /^Templates: HCloudMachineTemplate c-group .*"absent"/,
+      /^Templates: HCloudMachineTemplate d-fallback .*"cx0"/,
+      /^Templates: HetznerBareMetalMachineTemplate e-layout /,
+    ),
+  );
+  expect(findings).toContainEqual(
+    expect.objectContaining({
+      check: 'Nodes',
+      result: 'warning',
+      message: expect.stringContaining(joining.machineName),
+    }),
+  );
+  expect(findings.find(({ check }) => check === 'Services').message).toContain(stall.status.conditions[0].message);
+  expect(findings.filter(({ result, cure }) => result === 'problem' && !cure)).toEqual([]);
+  expect(exitCode).toBe(2);
+  await admin.delete(KubeService, 'typo');
 });
 
 test('doctor looks at every cluster of a namespace, or of all, and sends a wrong login once', async () => {

@@ -188,7 +188,7 @@ test.concurrent('a new address is taken from the server that it was ordered for 
   expect(message).toContain(`${TAKE_FAILOVER_IP_ANNOTATION}=${owner.ipv4}`);
   expect((await kube.get(HetznerCluster, CLUSTER)).status.initialization).toBeUndefined();
   expect(await doctor(scene)).toContainEqual(
-    expect.objectContaining({ check: 'Failover IP', result: 'problem', cure: expect.stringContaining('annotate') }),
+    expect.objectContaining({ check: 'Failover IP', result: 'problem', message: expect.stringContaining('annotate') }),
   );
 
   await kube.apply(host(owner));

@@ -1,0 +1,40 @@
+import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
+import { Node } from '../../domain/nodes/node.ts';
+import { KUBELET_SERVING, SigningRequest } from '../../domain/trust/signing-request.ts';
+import type { Snapshot } from '../snapshot.ts';
+import type { Examination } from './examination.ts';
+
+/** A workload cluster's objects, read once for all checks. */
+export interface Workload {
+  /** Its Cluster's. */
+  name: string;
+  nodes: Node[];
+  services: KubeService[];
+  signingRequests: SigningRequest[];
+}
+
+/** Undefined if it has never been up, or cannot be read. The latter is noted as a problem. */
+export async function readWorkloadCluster(exam: Examination, snapshot: Snapshot): Promise<Workload | undefined> {
+  const { cluster } = exam.objects;
+  if (!cluster?.status?.initialization?.controlPlaneInitialized) return undefined;
+  const { name } = cluster.metadata;
+  return read(snapshot, name).catch((error: Error) => {
+    const cure = `check that this machine reaches the API server in Secret ${name}-kubeconfig`;
+    exam.note('Workload cluster', 'problem', `It cannot be read. ${error.message}`, cure);
+    return undefined;
+  });
+}
+
+async function read(snapshot: Snapshot, name: string): Promise<Workload> {
+  const client = await snapshot.connectToWorkload(name);
+  try {
+    const [nodes, services, signingRequests] = await Promise.all([
+      client.list(Node),
+      client.list(KubeService),
+      client.list(SigningRequest, { fieldSelector: `spec.signerName=${KUBELET_SERVING}` }),
+    ]);
+    return { name, nodes, services, signingRequests };
+  } finally {
+    client.close();
+  }
+}
