@@ -75,7 +75,15 @@ export const HetznerBareMetalHost = defineKind({
       fieldPath: '.status',
     }),
   ),
-  status: object('What was last observed.', { robot: optional(robotStatus), ...conditionFields }, NOT_OBSERVED_YET),
+  status: object(
+    'What was last observed.',
+    {
+      robot: optional(robotStatus),
+      annotationsRead: optional(flag('The operator has read the annotations that this object was created with.')),
+      ...conditionFields,
+    },
+    NOT_OBSERVED_YET,
+  ),
   columns: [
     { name: 'State', jsonPath: '.spec.status.provisioningState' },
     { name: 'IPv4', jsonPath: '.spec.status.ipv4' },

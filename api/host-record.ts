@@ -26,6 +26,7 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   heldFor: optional(
     text('The pool that the released host is kept for: MachineDeployment/<name> or ControlPlane/<cluster>.'),
   ),
+  reusedBy: optional(text('The pool that the host was held for when its present machine claimed it.')),
   servicePhase: optional(text('How far a repair in serviceMode is: repair, inspecting or booting.')),
   installImage: optional(installImage),
   sshSpec: optional(sshSpec),
@@ -62,6 +63,14 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   ),
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
   replacedDisks: optional(list('Those of them that were gone after a repair.', text())),
+  systemVolumes: optional(
+    list(
+      "The UUIDs of volumes that were seen to be the present node's. Absent if the operator has not chosen its disks.",
+      text(),
+    ),
+  ),
+  servedCluster: optional(text('The Cluster that it was last installed for, whose data its other disks may hold.')),
+  dataDisks: optional(list('The other disks that held data when a rescue system last read them.', text())),
   isClean: optional(
     flag("False from the start of an install until the node's credentials are known to be off the disks."),
   ),
@@ -84,6 +93,17 @@ export const hostRecord = object("The operator's record of the server. Do not ed
         annotation: text('Its key.'),
         value: text('The value that has acted.'),
         isRemoved: optional(flag('The host no longer has it, so it acts if it is set by hand.')),
+      }),
+    ),
+  ),
+  confirmations: optional(
+    list(
+      'Annotations that put data at stake and have yet to act.',
+      object('One of them.', {
+        annotation: text('Its key.'),
+        value: text('Its value.'),
+        hostUID: optional(text('The host object that it was set on. Absent if it came with the object.')),
+        coversUntil: optional(time('It does not cover a server that was installed after this.')),
       }),
     ),
   ),

@@ -12,7 +12,7 @@ const fields = {
   image: optional(
     object('Either path, or url with name.', {
       path: optional(text('An archive in the rescue system.', { maxLength: 4096 })),
-      url: optional(text('An archive to download, by http, https or oci.', { maxLength: 4096 })),
+      url: optional(text('An archive to download, by https or oci, or by http with sha256.', { maxLength: 4096 })),
       name: optional(word('What to call the download. installimage reads the distribution from it.')),
       sha256: optional(text('The digest that the archive must have.', { pattern: '^([0-9a-fA-F]{64})?$' })),
     }),

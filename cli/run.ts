@@ -63,7 +63,7 @@ async function run(flags: RunFlags): Promise<void> {
     onReply: replyRecorder(registry, log, flags.debugHcloudApiCalls),
   });
   if (settings.ociRegistryToken && !settings.ociRegistryHosts) {
-    log.warn('OCI_REGISTRY_AUTH_TOKEN goes to any registry that a machine names: set OCI_REGISTRY_HOSTS');
+    log.warn('OCI_REGISTRY_AUTH_TOKEN is sent to no registry: set OCI_REGISTRY_HOSTS to those that may have it');
   }
   const store = new Store(client, log, flags.namespace || undefined, CACHING);
   const accounts = new Accounts(settings, registry);

@@ -191,6 +191,9 @@ spec:
                     heldFor:
                       type: string
                       description: "The pool that the released host is kept for: MachineDeployment/<name> or ControlPlane/<cluster>."
+                    reusedBy:
+                      type: string
+                      description: The pool that the host was held for when its present machine claimed it.
                     servicePhase:
                       type: string
                       description: "How far a repair in serviceMode is: repair, inspecting or booting."
@@ -236,7 +239,7 @@ spec:
                               maxLength: 4096
                             url:
                               type: string
-                              description: An archive to download, by http, https or oci.
+                              description: An archive to download, by https or oci, or by http with sha256.
                               maxLength: 4096
                             name:
                               type: string
@@ -707,6 +710,19 @@ spec:
                       items:
                         type: string
                       description: Those of them that were gone after a repair.
+                    systemVolumes:
+                      type: array
+                      items:
+                        type: string
+                      description: The UUIDs of volumes that were seen to be the present node's. Absent if the operator has not chosen its disks.
+                    servedCluster:
+                      type: string
+                      description: The Cluster that it was last installed for, whose data its other disks may hold.
+                    dataDisks:
+                      type: array
+                      items:
+                        type: string
+                      description: The other disks that held data when a rescue system last read them.
                     isClean:
                       type: boolean
                       description: False from the start of an install until the node's credentials are known to be off the disks.
@@ -772,6 +788,29 @@ spec:
                             description: The host no longer has it, so it acts if it is set by hand.
                         description: One of them.
                       description: Annotations that have acted, and that a manifest may apply again.
+                    confirmations:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - annotation
+                          - value
+                        properties:
+                          annotation:
+                            type: string
+                            description: Its key.
+                          value:
+                            type: string
+                            description: Its value.
+                          hostUID:
+                            type: string
+                            description: The host object that it was set on. Absent if it came with the object.
+                          coversUntil:
+                            type: string
+                            description: It does not cover a server that was installed after this.
+                            format: date-time
+                        description: One of them.
+                      description: Annotations that put data at stake and have yet to act.
                     lastUpdated:
                       type: string
                       description: When the present state, or its deadline, began.
@@ -884,6 +923,9 @@ spec:
                       type: string
                       description: The day until which it is paid.
                   description: The server, as Robot last listed it.
+                annotationsRead:
+                  type: boolean
+                  description: The operator has read the annotations that this object was created with.
                 observedGeneration:
                   type: integer
                   description: The generation that the operator last worked on.

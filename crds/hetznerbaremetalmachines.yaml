@@ -109,7 +109,7 @@ spec:
                           maxLength: 4096
                         url:
                           type: string
-                          description: An archive to download, by http, https or oci.
+                          description: An archive to download, by https or oci, or by http with sha256.
                           maxLength: 4096
                         name:
                           type: string

@@ -28,12 +28,17 @@ export interface System {
   /** The PART and LV lines that installimage leaves as its last step. */
   layout: string[];
   hostKeys: string[];
+  hostName?: string;
+  /** In milliseconds, if installimage or our own writer of whole-disk images has left a date. */
+  installedAt?: number;
 }
 
 /** A disk, a partition, an array or a logical volume. */
 export interface Volume {
   /** Its signature, as blkid calls it. */
   type?: string;
+  /** That of its file system, array or other signature. */
+  uuid?: string;
   disks: Disk[];
   /** `disks`, and those of the other members of its array, volume group or pool. */
   reach: Disk[];
@@ -129,6 +134,7 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
     const logicalVolumes = segments.flatMap(({ id, volume }) => (id === segment?.id && volume) || []);
     return {
       type: facts(device, 'TYPE')[0],
+      uuid: facts(device, 'UUID')[0],
       disks: disks.filter((disk) => liesOn(device, disk)),
       reach: disks.filter((disk) => fellows.some((fellow) => liesOn(fellow, disk))),
       isWholeDisk: parentsOf(device).length === 0,
@@ -151,6 +157,8 @@ function systemOf(facts: (key: string) => string[], imageMark?: NodeMark): Syste
     hasMarkFolder: facts('OUR_FOLDER').length > 0,
     hasKubeletCredentials: facts('KUBELET').length > 0,
     layout: facts('LAYOUT'),
+    hostName: facts('HOST_NAME')[0]?.trim(),
+    installedAt: Number(facts('INSTALLED_AT')[0]) * 1000 || undefined,
     // An image's system makes its own keys, and we never log in to it.
     hostKeys: imageMark ? [] : fingerprintsIn(facts('HOST_KEY').join('\n')),
   };

@@ -33,23 +33,27 @@ const tokenReply = Type.Union([Type.Object({ token }), Type.Object({ access_toke
 /** A job that leaves the image in its file, checked. installimage would wipe the disks first, and check nothing. */
 export async function imageJob(shell: Shell, image: Image, login: RegistryLogin): Promise<Script> {
   const { file, url } = image;
-  const download = url?.startsWith('oci://') ? await locateLayer(shell, url, login) : url && { url };
-  const { sha256: layerDigest } = (download ?? {}) as Partial<Download>;
+  const download = url?.startsWith('oci://')
+    ? await locateLayer(shell, url, login)
+    : url && { url, sha256: image.sha256 };
+  const digests = [image.sha256, download ? download.sha256 : undefined].map((digest) => digest?.toLowerCase());
   return {
     text: findImage,
     variables: {
       FILE: file,
       CURL_CONFIG: download ? curlConfig(download) : '',
-      SHA256S: [...new Set([image.sha256?.toLowerCase(), layerDigest])].flatMap((digest) => digest || []),
+      SHA256S: [...new Set(digests)].flatMap((digest) => digest || []),
     },
   };
 }
 
-function curlConfig({ url, authorization }: Download, accept?: string): string {
+/** What no digest checks must come over TLS, through every redirect. */
+function curlConfig({ url, authorization, sha256 }: Download, accept?: string): string {
   const quoted = (text: string): string => `"${text.replaceAll(/["\\]/g, '\\$&').replaceAll('\n', '\\n')}"`;
   const headers = [authorization && `Authorization: ${authorization}`, accept && `Accept: ${accept}`];
   return [
-    'silent\nshow-error\nlocation\ngloboff\nproto = "=http,https"\nretry = 3\nspeed-limit = 1024\nspeed-time = 60',
+    'silent\nshow-error\nlocation\ngloboff\nretry = 3\nspeed-limit = 1024\nspeed-time = 60',
+    `proto = "${sha256 ? '=http,https' : '=https'}"`,
     `url = ${quoted(url)}`,
     ...headers.flatMap((header) => (header ? `header = ${quoted(header)}` : [])),
     '',

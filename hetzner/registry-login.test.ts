@@ -30,9 +30,12 @@ test.each([
   [IMAGE, 'https://auth.example.com/token'],
   // That registry would get a pull token that the login has earned.
   ['oci://other.example.com/node', 'https://auth.example.com:5001/token'],
-])('the token does not go to %j %j, unless it is tied to nothing', (...urls) => {
+])('the token does not go to %j %j', (...urls) => {
   expect(registryTokenFor(LOGIN, ...urls)).toBeUndefined();
-  expect(registryTokenFor(tiedTo('\n'), ...urls)).toBe('sesame');
+});
+
+test.each([undefined, '\n'])('with the hosts %j, the token goes nowhere', (hosts) => {
+  expect(registryTokenFor(tiedTo(hosts), IMAGE)).toBeUndefined();
 });
 
 test.each(['a.example,b.example', ' A.example, https://b.example/\r\n', 'oci://a.example:443\nb.example,'])(

@@ -1,7 +1,7 @@
 /** The administrator's login for images. */
 export interface RegistryLogin {
   ociRegistryToken?: string;
-  /** The registry, and its token service if that has another host. Without them, any host gets the token. */
+  /** The registry, and its token service if that has another host. Without them, no host gets the token. */
   ociRegistryHosts?: string[];
 }
 
@@ -26,6 +26,6 @@ export function parseRegistryHosts(list = ''): string[] | undefined {
 /** The token, if it may go to every one of these: an image's URL, and the token service that its registry names. */
 export function registryTokenFor(login: RegistryLogin, ...urls: [string, ...string[]]): string | undefined {
   const { ociRegistryToken, ociRegistryHosts } = login;
-  const isAllowed = (url: string): boolean => ociRegistryHosts?.includes(hostAndPathOf(url).host ?? '') ?? true;
+  const isAllowed = (url: string): boolean => ociRegistryHosts?.includes(hostAndPathOf(url).host ?? '') ?? false;
   return urls.every(isAllowed) ? ociRegistryToken : undefined;
 }

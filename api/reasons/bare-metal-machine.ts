@@ -10,10 +10,6 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
     '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know), or delete the Machine',
   ),
   HostSelectorInvalid: stalls("A requirement's `values` do not suit its operator", 'Roll out a corrected machine'),
-  InstallImageInvalid: stalls(
-    'The named field of `installImage` is not one plain word, or breaks [a rule of `installimage`](disks.md#layouts-that-are-refused)',
-    'Roll out a corrected machine',
-  ),
   NodeNameTooLong: stalls(
     'The node name would have over 63 characters',
     'Shorten the names, or use `capi.syself.com/constant-bare-metal-hostname`',
@@ -26,8 +22,8 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
   ),
   NoAvailableHost: waits('No matching host is free. The message counts the hosts by cause', 'Add or free a host'),
   WaitingForHeldHost: waits(
-    'A host [of its own pool](hosts.md#holds) is about to be free, so it takes no other',
-    'Mend what holds that host up, or cordon it',
+    'A host [of its own pool](hosts.md#holds) is being released or has a fault, so it takes no other',
+    'Fix what holds that host up. To take a spare instead, annotate the host with `capi.syself.com/release`',
   ),
 });
 

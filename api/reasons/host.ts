@@ -6,8 +6,8 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Have the disk replaced, or annotate with `capi.syself.com/ignore-check-disk`. Then lift it',
   ),
   CleanUpFailed: stalls(
-    "The host was released, but may still hold a node's credentials and use its vSwitch address",
-    'Wipe the server, or switch it off and annotate with `capi.syself.com/wipe-disk` for the next install. Then lift it, which frees the address',
+    "The host was released, but may still hold a node's credentials and use its vSwitch address. Its disks may [not have held what was expected](disks.md#what-a-clean-up-wipes)",
+    "Wipe the system's disks, or switch the server off and name them in `capi.syself.com/wipe-disk` for the next install. Then lift it, which frees the address unless the host is held",
   ),
   CloudInitFailed: stalls(
     "cloud-init failed or is disabled, the bootstrap data did not get as far as Cluster API's sentinel file, or the VLAN did not come up. The message quotes the log",
@@ -16,6 +16,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   CloudInitTimedOut: stalls(
     'The first boot outlasted `--install-timeout`, or the system stopped letting the operator in',
     "Read `/var/log/cloud-init-output.log` on the node. Keep its host key, SSH port and root's key. Delete the Machine",
+  ),
+  DataOfAnotherCluster: stalls(
+    'A disk that the install would leave alone holds data of [another cluster](disks.md#a-change-of-cluster)',
+    'Annotate the host with `capi.syself.com/wipe-disk` or `capi.syself.com/hand-over-to`, or delete the Machine',
   ),
   DataOnTargetDisk: stalls(
     'A chosen disk holds [something that no install accounts for](disks.md#what-stops-an-install)',
@@ -149,6 +153,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   WipeDiskFailed: stalls(
     '`capi.syself.com/wipe-disk` is empty, or has a name that fits no disk, several, or a protected one',
     'Correct or remove it',
+  ),
+  WipeDiskOutdated: stalls(
+    '`capi.syself.com/wipe-disk` [may be older than the data](disks.md#what-a-confirmation-covers) on the disks that it names',
+    'Remove it to keep the data, or give it the new value that the message names',
   ),
   NoRobotLogin: reports(
     'In the condition `ListedInRobot`: no active HetznerCluster in the namespace has `sshKeys.robotRescueSecretRef`, so there is no login to read a free host with',

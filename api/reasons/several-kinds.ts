@@ -22,13 +22,19 @@ export const REASONS_OF_SEVERAL_KINDS = [
       'Roll out machines of another type',
     ),
   }),
+  reasonsOf(['HCloudMachine', 'HetznerBareMetalMachine'], {
+    InstallImageInvalid: stalls(
+      'The image [has neither TLS nor a checksum](images.md#downloads). Or the named field of `installImage` is not one plain word, or breaks [a rule of `installimage`](disks.md#layouts-that-are-refused)',
+      'Roll out a corrected machine',
+    ),
+  }),
   reasonsOf(['HCloudMachine', 'HetznerBareMetalHost'], {
     CommandNotFound: stalls(
       'The file of `imageURLCommand` or `--pre-provision-command` is missing or over 32 MiB',
       "Mount it in the operator's pod; an image command goes in `--command-folder`",
     ),
     DiskImageUnsuitable: stalls(
-      'The whole-disk image is damaged, does not fit the disk, or [cannot boot on the server](images.md#what-is-refused)',
+      'The whole-disk image is damaged, does not fit the disk, or [cannot boot or be configured on the server](images.md#what-is-refused)',
       'Roll out a machine with another image or server',
     ),
     DisksBusy: stalls('An earlier install or wipe still runs in the rescue system', 'It clears when that ends'),

@@ -1,6 +1,7 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { HOST_ANNOTATION } from '../../api/names.ts';
+import { HOST_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
+import { recordOf } from '../../domain/hosts/record.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
 import { titleOf } from '../../operator/messages.ts';
@@ -34,6 +35,11 @@ function checkHost(exam: Examination, host: HetznerBareMetalHost): void {
       remedyFor(fault.reason),
     );
   else if (isStalled(host)) exam.relayCondition('Host states', host, 'Ready', 'problem');
+  const { heldFor } = recordOf(host);
+  if (heldFor && (fault || isStalled(host))) {
+    const remedy = `fix the host; or, to give its data up and take a spare, annotate it with ${RELEASE_ANNOTATION}`;
+    exam.note('Host states', 'problem', `${heldFor} waits for ${titleOf(host)}, and takes no spare for it`, remedy);
+  }
   for (const type of ['ProtectedDisksPresent', 'SystemDisksPresent'])
     exam.relayCondition('Host states', host, type, 'problem');
   for (const mode of ['serviceMode', 'maintenanceMode'] as const) {

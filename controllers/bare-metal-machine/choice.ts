@@ -1,5 +1,6 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { RELEASE_ANNOTATION } from '../../api/names.ts';
 import type { Accounts } from '../../domain/accounts/accounts.ts';
 import { waitForOwners } from '../../domain/clusters/owners.ts';
 import {
@@ -14,6 +15,7 @@ import {
   whyNoHost,
 } from '../../domain/hosts/choice.ts';
 import { claimantsOf } from '../../domain/hosts/claims.ts';
+import { faultOf, isSetAside } from '../../domain/hosts/faults.ts';
 import { listedServerOf, locationOf } from '../../domain/hosts/listing.ts';
 import { hostsDueTo, isBeyondHeldHosts, poolOf, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
 import { recordOf } from '../../domain/hosts/record.ts';
@@ -40,7 +42,7 @@ export async function chooseHost(
   intended?: HetznerBareMetalHost,
 ): Promise<Candidate | Waiting> {
   const { candidates, obstacles, failures } = await surveyHosts(scope, accounts);
-  const best = bestOf(candidates, scope.object.metadata.name, waitForOwners(scope).machine.spec.failureDomain);
+  const best = bestOf(candidates, scope.object, waitForOwners(scope).machine.spec.failureDomain);
   const earlier = candidates.find(({ host }) => host.metadata.uid === intended?.metadata.uid);
   const held = [earlier, best].find((candidate) => candidate && recordOf(candidate.host).heldFor);
   const choice = held ?? waitForHeldHost(scope, obstacles) ?? earlier ?? best;
@@ -81,10 +83,14 @@ function waitForHeldHost(scope: MachineScope, obstacles: Map<string, string>): W
   if (!pool) return undefined;
   const names = hostsDueTo(scope, pool)
     .filter((host) => isWorthWaitingFor(host, scope.object))
-    .map(({ metadata }) => metadata.name)
-    .filter((name) => obstacles.get(name) !== UNLISTED);
+    .map((host) => {
+      const { name } = host.metadata;
+      if (isSetAside(host)) return `${name} (quarantined with ${faultOf(host)?.reason})`;
+      return obstacles.get(name) === UNLISTED ? `${name} (${UNLISTED})` : name;
+    });
   if (names.length === 0 || isBeyondHeldHosts(scope, scope.object, pool, names.length)) return undefined;
-  return new Waiting('WaitingForHeldHost', `Waiting for a host of ${pool} to be free: ${namesOf(names)}`);
+  const remedy = `To take a spare, which lacks its data, annotate the held host with ${RELEASE_ANNOTATION}`;
+  return new Waiting('WaitingForHeldHost', `Waiting for a host of ${pool} to be free: ${namesOf(names)}. ${remedy}`);
 }
 
 function adviceOnSurge(scope: MachineScope): string {

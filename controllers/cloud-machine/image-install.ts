@@ -34,7 +34,7 @@ const BLANK_LABEL = 'capi.syself.com/awaits-image';
 export function installerOf({ spec }: HCloudMachine): Installer<InstallTarget> | undefined {
   const { imageURL: url, imageURLCommand } = spec;
   if (spec.diskImage) return diskImage(spec.diskImage, 'spec.diskImage');
-  return url ? imageCommand({ image: { url }, imageURLCommand }, 'spec.imageURLCommand') : undefined;
+  return url ? imageCommand({ image: { url }, imageURLCommand }, 'spec.imageURLCommand', 'spec.imageURL') : undefined;
 }
 
 /** Checks all that the install will need, and gives what is different about the request. */
@@ -45,6 +45,7 @@ export async function blankServer(
 ): Promise<Partial<ServerRequest>> {
   const { scope, settings, cluster } = context;
   const { imageURLCommand } = scope.object.spec;
+  installerOf(scope.object)?.validate();
   installerOf(scope.object)?.validateBootstrapData(bootstrapData, cluster);
   if (imageURLCommand) await readProgram(join(settings.commandFolder, imageURLCommand), 'spec.imageURLCommand');
   await storedRescueKey(context);

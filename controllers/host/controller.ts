@@ -2,22 +2,15 @@ import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import {
-  ABANDON_ANNOTATION,
-  finalizersOf,
-  isRequested,
-  KEEP_NODE_ANNOTATION,
-  RELEASE_ANNOTATION,
-} from '../../api/names.ts';
+import { ABANDON_ANNOTATION, finalizersOf, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
 import { dropOurOwners } from '../../domain/accounts/secrets.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { outdatedRecordOf } from '../../domain/hosts/claims.ts';
 import { faultOf, isSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
 import { writeHostLabels } from '../../domain/hosts/labels.ts';
-import { heirOf, POOL_READS } from '../../domain/hosts/pools.ts';
+import { POOL_READS } from '../../domain/hosts/pools.ts';
 import { type HostState, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
-import { noteRemovedRequests } from '../../domain/hosts/requests.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
 import { reasonFor } from '../../domain/install/rescue-job.ts';
 import type { Services } from '../../domain/services.ts';
@@ -27,11 +20,12 @@ import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { clearLiftedFault, setAside } from './faults.ts';
-import { endHoldWhenDue } from './hold.ts';
+import { endHoldWhenDue, poolToHoldFor, withNoteOnHold } from './hold.ts';
 import { addHostMetrics } from './metrics.ts';
 import { DISK_CONDITIONS, reportMissingDisks } from './missing-disks.ts';
 import { catchUpWithMachine, knownInstallOf } from './outdated-record.ts';
 import { RebootsExhausted } from './reboot.ts';
+import { dropIdleRequests, readRequests } from './requests.ts';
 import { LISTED_CONDITION, lookInRobot } from './robot-status.ts';
 import { HostScope } from './scope.ts';
 import { followServiceMode, waitForTechnician } from './service-mode.ts';
@@ -88,7 +82,7 @@ async function advance(host: HostScope): Promise<void> {
   await takeOverFromCaph(host);
   host.scope.setCondition('SSHReachable');
   host.scope.updateAtEnd((draft) => writeHostLabels(draft, host.scope.status.robot));
-  await host.scope.update(noteRemovedRequests);
+  await readRequests(host);
   if (host.spec.consumerRef) await host.scope.addFinalizer();
   await catchUpWithMachine(host);
   await clearLiftedFault(host);
@@ -112,7 +106,7 @@ async function runHandlers(host: HostScope): Promise<void> {
     if (isIdle) await lookInRobot(host);
     waitForTechnician(host);
     const fault = faultOf(host.scope.object);
-    if (fault && state !== 'deprovisioning' && state !== 'inspecting') throw fault;
+    if (fault && state !== 'deprovisioning' && state !== 'inspecting') throw withNoteOnHold(host, fault);
     await HANDLERS[state](host).catch((error: unknown) => report(host, error));
   } while (host.state !== state);
 }
@@ -153,21 +147,9 @@ function beginRelease(host: HostScope): Promise<void> {
   const { scope, machine, record } = host;
   const isOutdated = machine && outdatedRecordOf(scope, scope.object, machine);
   const install = isOutdated ? knownInstallOf(record) : { isClean: record.isClean ?? true };
-  const heldFor = machine && record.hetznerClusterRef ? heirOf(scope, machine) : undefined;
+  const heldFor = poolToHoldFor(host, Boolean(isOutdated) || host.state === 'provisioned');
   const servicePhase = record.servicePhase === 'booting' ? undefined : record.servicePhase;
   return host.enter('deprovisioning', { ...install, heldFor, servicePhase });
-}
-
-/** Left in place, `release` would wipe the node when its machine is next missing for a moment, as in a move. */
-async function dropIdleRequests(host: HostScope): Promise<void> {
-  if (host.machine && host.isAskedTo(KEEP_NODE_ANNOTATION)) {
-    await host.fulfil(KEEP_NODE_ANNOTATION);
-    host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
-  }
-  if (host.state === 'deprovisioning' || host.record.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
-  await host.fulfil(RELEASE_ANNOTATION);
-  const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists, or that is held for a pool`;
-  host.scope.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
 }
 
 function takeOverFromCaph({ scope }: HostScope): Promise<void> {

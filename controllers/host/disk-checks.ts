@@ -27,12 +27,9 @@ function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialIns
   return { layout, hasMarked: (system) => isPresentInstall(host, system, mark) };
 }
 
-export async function checkChosenDisks(
-  host: HostScope,
-  { disks, volumes }: Examination,
-  chosen: Disk[],
-): Promise<void> {
-  const [mark, wiped] = [await markOf(host), disksToWipe(host, disks)];
+export async function checkChosenDisks(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {
+  const { volumes } = examination;
+  const [mark, wiped] = [await markOf(host), disksToWipe(host, examination)];
   const obstacles = chosen
     .filter((disk) => !wiped.includes(disk))
     .flatMap((disk) => obstacleOn(disk, volumes, [...chosen, ...wiped], installBegunOn(host, disk, mark)) ?? []);
@@ -40,7 +37,7 @@ export async function checkChosenDisks(
   const inTheWay = obstacles.map(({ disk }) => disk);
   await disown(host, inTheWay);
   const found = obstacles.map(({ description }) => description).join('; ');
-  const message = `A disk to install on is not ours to overwrite: ${found}; ${adviceToWipe(host, disks, inTheWay)}`;
+  const message = `A disk to install on is not ours to overwrite: ${found}; ${adviceToWipe(host, examination, inTheWay)}`;
   if (obstacles.some(({ isLvm }) => isLvm)) return setAside(host, 'LVMOnTargetDisk', message);
   return setAside(host, 'DataOnTargetDisk', message);
 }
@@ -53,8 +50,9 @@ async function disown(host: HostScope, disks: Disk[]): Promise<void> {
     await host.updateRecord(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, isClean: true });
 }
 
-export async function checkOtherDisks(host: HostScope, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
-  const wiped = disksToWipe(host, disks);
+export async function checkOtherDisks(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {
+  const { disks, volumes } = examination;
+  const wiped = disksToWipe(host, examination);
   const others = disks.filter((disk) => !chosen.includes(disk) && !wiped.includes(disk));
   const isShared = (disk: Disk): boolean =>
     volumesOn(disk, volumes).some(({ reach }) => reach.some((other) => chosen.includes(other)));
@@ -62,19 +60,23 @@ export async function checkOtherDisks(host: HostScope, { disks, volumes }: Exami
   const relevant = host.waitForConsumer().installer.diskUse().arrangesBoot ? others.filter(isShared) : others;
   const bootable = relevant.filter((disk) => holdsSystem(disk, volumes));
   if (bootable.length === 0) return;
-  const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, disks, bootable)}`;
+  const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, examination, bootable)}`;
   await setAside(host, 'LinuxOnOtherDiskFound', message);
 }
 
 /** The install would spare the other group, but the new system finds its volumes by name, and so might take that one. */
-export async function checkGroupNames(host: HostScope, { disks, volumes }: Examination, chosen: Disk[]): Promise<void> {
+export async function checkGroupNames(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {
   const names = host.waitForConsumer().installer.diskUse().volumeGroups;
-  const going = [...chosen, ...disksToWipe(host, disks)];
-  const taken = volumes.find(
+  const going = [...chosen, ...disksToWipe(host, examination)];
+  const taken = examination.volumes.find(
     (volume) => names.includes(volume.group?.name ?? '') && volume.disks.some((disk) => !going.includes(disk)),
   );
   if (!taken) return;
   const staying = taken.reach.filter((disk) => !going.includes(disk));
   const problem = `The volume group ${taken.group?.name} on ${describeDisks(staying)} has the name of one to be installed`;
-  await setAside(host, 'VolumeGroupNameTaken', `${problem}: rename either; or, ${adviceToWipe(host, disks, staying)}`);
+  await setAside(
+    host,
+    'VolumeGroupNameTaken',
+    `${problem}: rename either; or, ${adviceToWipe(host, examination, staying)}`,
+  );
 }

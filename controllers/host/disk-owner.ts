@@ -29,7 +29,7 @@ export function isPresentInstall(host: HostScope, system: System, mark: NodeMark
 }
 
 /** The record has seen this very install to its end, and has since been released or told to begin again. */
-function isEarlierInstall({ record }: HostScope, { hostKeys }: System): boolean {
+export function isEarlierInstall({ record }: HostScope, { hostKeys }: System): boolean {
   return hostKeys.some((key) => record.hostKeys?.includes(key));
 }
 
@@ -54,13 +54,9 @@ export async function hostKeysOfJoinedInstall(
 }
 
 /** Somebody's node is booted again and left alone, unless its disks may be wiped. */
-export async function yieldToAnotherNode(
-  host: HostScope,
-  shell: Shell,
-  { disks, volumes }: Examination,
-): Promise<void> {
-  const [mark, wiped] = [await markOf(host), disksToWipe(host, disks)];
-  const found = volumes.find(
+export async function yieldToAnotherNode(host: HostScope, shell: Shell, examination: Examination): Promise<void> {
+  const [mark, wiped] = [await markOf(host), disksToWipe(host, examination)];
+  const found = examination.volumes.find(
     (volume) =>
       volume.system && servesAnother(host, volume.system, mark) && volume.disks.some((disk) => !wiped.includes(disk)),
   );
@@ -73,7 +69,7 @@ export async function yieldToAnotherNode(
     ? await host.redact(`the node ${other.node} of the machine ${other.machine}`)
     : 'a Kubernetes node';
   const problem = `The system on ${describeDisks(found.disks)} still serves ${node}, so it has been booted again, unchanged`;
-  await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, disks, found.disks)}`);
+  await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, examination, found.disks)}`);
 }
 
 function isInstalledSince(host: HostScope, system: System): boolean {

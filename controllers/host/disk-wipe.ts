@@ -1,12 +1,16 @@
 import { WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import { confirmedUntil, renewalOf } from '../../domain/hosts/confirmations.ts';
 import { protectedNamesOf, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
+import { recordOf, writeRecord } from '../../domain/hosts/record.ts';
+import { fulfilRequest } from '../../domain/hosts/requests.ts';
 import { normalWwn } from '../../domain/hosts/root-disks.ts';
-import { type Disk, describeDisks, wipeDisks } from '../../hetzner/disks.ts';
+import { obstacleOn, volumesOn } from '../../domain/install/disk-contents.ts';
+import { type Disk, describeDisks, type Examination, type Volume, wipeDisks } from '../../hetzner/disks.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
 
-// The annotation wipe-disk: the user's word that a disk's contents may go.
+// The annotation wipe-disk: the user's confirmation that what a disk holds at that time may go.
 
 function wordsOf(host: HostScope): string[] | undefined {
   const words = host.request(WIPE_DISK_ANNOTATION)?.split(/[\s,]+/);
@@ -19,15 +23,41 @@ function unprotected(host: HostScope, disks: Disk[]): Disk[] {
 }
 
 /** One word that names no single disk, or a protected one, spoils the whole request. */
-export function disksToWipe(host: HostScope, allDisks: Disk[]): Disk[] {
+function disksNamed(host: HostScope, allDisks: Disk[]): Disk[] {
   const [words, disks] = [wordsOf(host) ?? [], unprotected(host, allDisks)];
   if (words.join() === 'all') return disks;
   const named = disks.filter(({ names }) => names.some((name) => words.includes(name)));
   return words.every((word) => named.some(({ names }) => names.includes(word))) ? named : [];
 }
 
-export function checkWipeRequest(host: HostScope, disks: Disk[]): void {
-  if (!wordsOf(host) || disksToWipe(host, disks).length > 0) return;
+/** Undefined if the confirmation covers what these disks hold, or an install would need none for that. */
+function doubtAbout({ scope }: HostScope, named: Disk[], volumes: Volume[]): string | undefined {
+  const servesNode = ({ system }: Volume): boolean => Boolean(system?.mark ?? system?.hasKubeletCredentials);
+  const atStake = named.filter((disk) => obstacleOn(disk, volumes, named) ?? volumesOn(disk, volumes).some(servesNode));
+  if (atStake.length === 0) return undefined;
+  const until = confirmedUntil(scope.object, WIPE_DISK_ANNOTATION);
+  const doubt = `may be older than the data on ${describeDisks(atStake)}`;
+  if (until === undefined) return `came with the host object, as from Git or a backup, so it ${doubt}`;
+  const isInstalledSince = volumes.some(({ system }) => (system?.installedAt ?? 0) > until);
+  return isInstalledSince
+    ? `${doubt}: the server has been installed since ${new Date(until).toISOString()}`
+    : undefined;
+}
+
+export function disksToWipe(host: HostScope, { disks, volumes }: Examination): Disk[] {
+  const named = disksNamed(host, disks);
+  return doubtAbout(host, named, volumes) ? [] : named;
+}
+
+export function checkWipeRequest(host: HostScope, { disks, volumes }: Examination): void {
+  const [words, named] = [wordsOf(host), disksNamed(host, disks)];
+  const doubt = doubtAbout(host, named, volumes);
+  if (words && doubt) {
+    const renewal = renewalOf(host.scope.object, WIPE_DISK_ANNOTATION, words.join(' '));
+    const remedy = `To keep that data, remove the annotation; if it may go, set ${renewal}`;
+    throw new Stalled('WipeDiskOutdated', `Nothing is wiped, since ${WIPE_DISK_ANNOTATION} ${doubt}. ${remedy}`);
+  }
+  if (!words || named.length > 0) return;
   const names = unprotected(host, disks)
     .flatMap((disk) => disk.names[0] ?? [])
     .join(' ');
@@ -39,21 +69,25 @@ export function checkWipeRequest(host: HostScope, disks: Disk[]): void {
 }
 
 /** It repeats what has been asked for already, since nothing is wiped until all is settled. */
-export function adviceToWipe(host: HostScope, disks: Disk[], inTheWay: Disk[]): string {
-  const names = [...new Set([...disksToWipe(host, disks), ...inTheWay])].map((disk) => disk.names[0]);
-  const value = names.includes(undefined)
-    ? '"all", which wipes every disk that is not protected: nothing else names it'
-    : `"${names.join(' ')}"`;
-  return `if it may go, annotate the host with ${WIPE_DISK_ANNOTATION}=${value}`;
+export function adviceToWipe(host: HostScope, examination: Examination, inTheWay: Disk[]): string {
+  const names = [...new Set([...disksToWipe(host, examination), ...inTheWay])].map((disk) => disk.names[0]);
+  const isNameless = names.includes(undefined);
+  const value = isNameless ? 'all' : names.join(' ');
+  const setting = renewalOf(host.scope.object, WIPE_DISK_ANNOTATION, value);
+  const note = isNameless ? ', which wipes every disk that is not protected: nothing else names it' : '';
+  return `if it may go, annotate the host with ${setting}${note}`;
 }
 
-export async function wipeOnRequest(host: HostScope, shell: Shell, disks: Disk[]): Promise<void> {
-  const words = wordsOf(host);
-  if (!words) return;
-  const wiped = disksToWipe(host, disks);
+export async function wipeOnRequest(host: HostScope, shell: Shell, examination: Examination): Promise<void> {
+  const [words, wiped] = [wordsOf(host), disksToWipe(host, examination)];
+  if (!words || wiped.length === 0) return;
   await host.beforeOutsideWrite();
   const allBut = protectedNamesOf(host.scope.object);
   await wipeDisks(shell, words.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
-  await host.fulfil(WIPE_DISK_ANNOTATION);
+  await host.scope.update((draft) => {
+    fulfilRequest(draft, WIPE_DISK_ANNOTATION);
+    const left = recordOf(draft).dataDisks?.filter((name) => !wiped.some((disk) => describeDisks([disk]) === name));
+    writeRecord(draft, { dataDisks: left?.length ? left : undefined });
+  });
   host.scope.event('WipeDiskDone', `Wiped ${describeDisks(wiped)}`);
 }

@@ -1,5 +1,5 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { finalizersOf, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { finalizersOf, PERMANENT_ERROR_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import type { StallReason } from '../../api/reasons/all.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { FATAL, faultOf, isSetAside, MAX_FAILURES, markSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
@@ -20,7 +20,7 @@ export async function noteSetAside(
 
 export function uncleanWarning({ record }: HostScope): string {
   const address = record.vSwitch?.ip ? ` and use ${record.vSwitch.ip}, which stays taken` : '';
-  return `The server may still hold a node's credentials${address}: wipe it`;
+  return `The server may still hold a node's credentials${address}: wipe its system, or name that system's disks in ${WIPE_DISK_ANNOTATION}`;
 }
 
 /** For what is wrong with the server itself. */
@@ -44,7 +44,9 @@ export async function clearLiftedFault(host: HostScope): Promise<void> {
   if (!isSetAside(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
   const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, isCleanUpGivenUp: undefined };
   // This is the user's word that a server whose clean-up failed no longer uses its address.
-  if (host.state === '' && host.record.isClean === false) {
+  const isUnclean = host.state === '' && host.record.isClean === false;
+  if (isUnclean && host.record.heldFor) await host.updateRecord({ isClean: undefined });
+  else if (isUnclean) {
     await forgetVSwitch(host.scope);
     await host.scope.update((draft) => {
       writeRecord(draft, { isClean: undefined });

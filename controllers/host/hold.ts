@@ -3,13 +3,33 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { RELEASE_ANNOTATION } from '../../api/names.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { claimantsOf } from '../../domain/hosts/claims.ts';
+import { hasServedAnotherCluster } from '../../domain/hosts/data-disks.ts';
 import { isSetAside } from '../../domain/hosts/faults.ts';
-import { deploymentIn, hostsHeldFor, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
+import { deploymentIn, heirOf, hostsHeldFor, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
 import type { KubeObject } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
 
 // A released host that is held for its pool stays in its cluster and on the vSwitch. So it is paused and moved with the
 // cluster, which in turn waits for it before it goes.
+
+/**
+ * For a host whose release begins. One that has served the pool is held whatever is wrong with it, since it has the
+ * pool's data. A spare that turned out to be of no use to the pool is not.
+ */
+export function poolToHoldFor({ scope, machine, record }: HostScope, hasRunNode: boolean): string | undefined {
+  if (!machine || !record.hetznerClusterRef) return undefined;
+  const isOfNoUse = isSetAside(scope.object) || hasServedAnotherCluster(scope.object, clusterNameOf(machine));
+  return hasRunNode || record.reusedBy || !isOfNoUse ? heirOf(scope, machine) : undefined;
+}
+
+export function withNoteOnHold({ record }: HostScope, fault: Stalled): Stalled {
+  if (!record.heldFor) return fault;
+  return new Stalled(
+    fault.reason,
+    `${fault.message}. Meanwhile it stays held for ${record.heldFor}, which waits for it`,
+  );
+}
 
 /** For a host that is being released: it is held only if its pool has a use for it. */
 export async function confirmHold(host: HostScope): Promise<void> {
@@ -27,7 +47,12 @@ export async function endHoldWhenDue(host: HostScope): Promise<void> {
   if (!cause) return;
   // An old backup may hide a node that we know nothing of, and no clean-up is aimed at that.
   const isClean = record.isClean ?? true;
-  await host.enter('deprovisioning', { heldFor: undefined, isClean, isCleanUpGivenUp: !isClean || undefined });
+  await host.enter('deprovisioning', {
+    heldFor: undefined,
+    isClean,
+    isCleanUpGivenUp: !isClean || undefined,
+    servedCluster: record.servedCluster ?? (record.installedDisks && clusterNameOf(scope.object)),
+  });
   scope.event('HoldEnded', cause);
 }
 
@@ -38,7 +63,6 @@ async function whyHoldEnds(host: HostScope): Promise<string | undefined> {
   const notHeld = (cause: string): string => `It is not held for ${pool}, since ${cause}`;
   if (scope.object.metadata.deletionTimestamp) return notHeld('it is being deleted');
   if (host.isAskedTo(RELEASE_ANNOTATION)) return notHeld(`${RELEASE_ANNOTATION} asks so`);
-  if (isSetAside(scope.object) || record.isClean === false) return notHeld('it is set aside');
   if (isClusterGoing(host)) return notHeld('its cluster is being deleted');
   if (await isDeploymentGone(host, pool)) return notHeld('that has gone');
   return isSurplus(host, pool) ? notHeld('that has all the hosts that it needs') : undefined;

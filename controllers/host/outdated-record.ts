@@ -1,5 +1,6 @@
 import type { HostRecord } from '../../api/host-record.ts';
 import {
+  HAND_OVER_ANNOTATION,
   KEEP_NODE_ANNOTATION,
   PERMANENT_ERROR_ANNOTATION,
   REBOOT_ANNOTATION,
@@ -17,7 +18,7 @@ import type { HostScope } from './scope.ts';
 // back from a backup, and going on from there would reboot or reinstall a running node.
 
 /** The record that has been lost may have known that these had acted. */
-const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION];
+const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
 
 /** Throws unless the record is current, or the user has asked to keep the node. */
 export async function catchUpWithMachine(host: HostScope): Promise<void> {
@@ -49,5 +50,5 @@ export async function catchUpWithMachine(host: HostScope): Promise<void> {
 /** What an outdated record knows of the running node's install. Unless that had begun, it speaks of an earlier one. */
 export function knownInstallOf({ isClean, installedDisks, hostKeys }: HostRecord): Partial<HostRecord> {
   if (isClean === false) return { isClean, installedDisks, hostKeys };
-  return { isClean: false, installedDisks: undefined, hostKeys: undefined };
+  return { isClean: false, installedDisks: undefined, hostKeys: undefined, systemVolumes: undefined };
 }

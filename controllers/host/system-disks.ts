@@ -27,10 +27,13 @@ export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise
     .filter((wwn) => systems.some(({ reach }) => reach.some(({ names }) => names.includes(wwn))));
   const kept = [...installedDisks, ...replacedDisks, ...successors].filter((wwn) => present.includes(wwn));
   const gone = [...replacedDisks, ...installedDisks].filter((wwn) => !present.includes(wwn)).slice(successors.length);
+  // The list may have come from hints that name the wrong disks.
+  const isClean =
+    kept.length === 0 && !(await examineDisks(shell)).volumes.some(({ system }) => system?.hasKubeletCredentials);
   await host.updateRecord({
     installedDisks: kept,
     replacedDisks: gone.length > 0 ? gone : undefined,
-    isClean: kept.length === 0,
+    isClean,
   });
 }
 

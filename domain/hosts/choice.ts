@@ -6,6 +6,7 @@ import { CLUSTER_NAME_LABEL, PAUSED_ANNOTATION, REINSPECT_ANNOTATION, WATCH_FILT
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { namesHost, runsOn } from './claims.ts';
+import { foreignDataOn, hasServedAnotherCluster } from './data-disks.ts';
 import { faultOf, isSetAside } from './faults.ts';
 import { architectureOf } from './labels.ts';
 import { locationOf } from './listing.ts';
@@ -91,13 +92,15 @@ export function obstacleTo(
   const isAhead = (rival: HetznerBareMetalMachine): boolean =>
     runsOn(rival, host) || (namesHost(rival, host) && !namesHost(machine, host));
   if (rivals.some(isAhead)) return 'named by another machine';
-  return unavailabilityOf(host) ?? mismatchOf(host, machine);
+  return unavailabilityOf(host) ?? mismatchOf(host, machine) ?? foreignDataOn(host, clusterNameOf(machine) ?? '');
 }
 
-/** Whether a host that is due to the machine's pool will suit it, once its release, repair or inspection has ended. */
+/**
+ * Whether the machine is to wait for a host that is due to its pool. No fault of the host ends that, since a spare would
+ * not have its data: only the user's choice does.
+ */
 export function isWorthWaitingFor(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): boolean {
-  const isLost = withdrawalOf(host) || isSetAside(host) || host.status?.robot?.listed === false;
-  return !isLost && isSelected(host, machine) && !mismatchOf(host, machine);
+  return !withdrawalOf(host) && (isSetAside(host) || (isSelected(host, machine) && !mismatchOf(host, machine)));
 }
 
 export function isSelected(host: HetznerBareMetalHost, { spec }: Pick<HetznerBareMetalMachine, 'spec'>): boolean {
@@ -105,7 +108,11 @@ export function isSelected(host: HetznerBareMetalHost, { spec }: Pick<HetznerBar
 }
 
 /** Among equals each machine has its own order, so machines that arrive together seldom reach for the same host. */
-export function bestOf(candidates: Candidate[], machineName: string, failureDomain?: string): Candidate | undefined {
+export function bestOf(
+  candidates: Candidate[],
+  machine: HetznerBareMetalMachine,
+  failureDomain?: string,
+): Candidate | undefined {
   const rank = ({ host, server }: Candidate): string => {
     const { heldFor, errorCount } = recordOf(host);
     const drawbacks = [
@@ -113,8 +120,9 @@ export function bestOf(candidates: Candidate[], machineName: string, failureDoma
       server.cancelled,
       !hasHints(host.spec.rootDeviceHints),
       failureDomain !== undefined && locationOf(server) !== failureDomain,
+      recordOf(host).servedCluster !== undefined && hasServedAnotherCluster(host, clusterNameOf(machine)),
     ];
-    const lot = createHash('sha256').update(`${machineName} ${host.metadata.name}`).digest('hex');
+    const lot = createHash('sha256').update(`${machine.metadata.name} ${host.metadata.name}`).digest('hex');
     return [...drawbacks.map(Number), Math.min(errorCount, 9), lot].join();
   };
   const ranked = candidates.map((candidate) => ({ candidate, rank: rank(candidate) }));

@@ -7,7 +7,7 @@ import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { machineOf } from '../clusters/owners.ts';
-import { stateOf, writeRecord } from './record.ts';
+import { recordOf, stateOf, writeRecord } from './record.ts';
 
 // What machines say of a host. That is all there is to go by when a host's own record is lost or out of date.
 
@@ -74,7 +74,7 @@ export function writeClaim(
   draft: HetznerBareMetalHost,
   claim: Pick<HostRecord, 'hetznerClusterRef' | 'installImage' | 'sshSpec' | 'userData'>,
 ): void {
-  writeRecord(draft, { ...claim, heldFor: undefined });
+  writeRecord(draft, { ...claim, heldFor: undefined, reusedBy: recordOf(draft).heldFor });
 }
 
 /** For a host that goes back to the machine whose node it runs. All of this was about another machine's install. */

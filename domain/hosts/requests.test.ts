@@ -22,8 +22,8 @@ const MOVES = {
 test.each([
   ['apply a, apply a, apply b, apply a', [true, false, true, false]],
   ['annotate a, annotate a', [true, true]],
-  ['apply a, remove, apply a', [true, false, false]],
-  ['apply a, remove, annotate a, apply a', [true, false, true, false]],
+  ['apply a, remove, apply a, apply a', [true, false, true, false]],
+  ['apply a, remove, annotate a, apply a', [true, false, true, true]],
   ['apply a, annotate b, apply a', [true, true, false]],
   ['apply a, lose-owners, apply a', [true, false, false]],
   ['annotate a, apply a', [true, true]],

@@ -14,7 +14,8 @@ type Fulfilled = NonNullable<HostRecord['fulfilledRequests']>[number];
 /** For each annotation. More than one, so that reverting a commit does not act again. */
 const REMEMBERED_VALUES = 20;
 
-function valueOf({ metadata }: HetznerBareMetalHost, annotation: string): string | undefined {
+/** With its `#` part. */
+export function valueOf({ metadata }: HetznerBareMetalHost, annotation: string): string | undefined {
   return metadata.annotations?.[annotation]?.trim();
 }
 
@@ -50,12 +51,25 @@ function remember(draft: HetznerBareMetalHost, annotation: string, isRemoved?: t
   writeRecord(draft, { fulfilledRequests: fulfilled.filter((one) => !forgotten.includes(one)) });
 }
 
-/** A value that has left the host may be set by hand again. */
+/** A value that has left the host may be set by hand again. A reboot, which destroys nothing, may be applied again too. */
 export function noteRemovedRequests(draft: HetznerBareMetalHost): void {
-  for (const one of recordOf(draft).fulfilledRequests ?? []) {
+  const { fulfilledRequests } = recordOf(draft);
+  if (!fulfilledRequests) return;
+  const isWithdrawn = ({ annotation, isRemoved }: Fulfilled): boolean =>
+    annotation === REBOOT_ANNOTATION && !isRemoved && !isRequested(draft, annotation);
+  const remembered = fulfilledRequests.filter((one) => !isWithdrawn(one));
+  for (const one of remembered) {
     if (valueOf(draft, one.annotation) !== one.value) one.isRemoved = true;
     else if (isAppliedAnnotation(draft, one.annotation)) one.isRemoved = undefined;
   }
+  writeRecord(draft, { fulfilledRequests: remembered });
+}
+
+/** Values that have acted, had left the host, and have just been applied again. Call before `noteRemovedRequests`. */
+export function repeatedRequestsOf(host: HetznerBareMetalHost): Fulfilled[] {
+  return (recordOf(host).fulfilledRequests ?? []).filter(
+    (one) => one.isRemoved && fulfilmentOf(host, one.annotation) === one && isAppliedAnnotation(host, one.annotation),
+  );
 }
 
 /** For a remediation. A value that is in place is made to act again, since a sync would undo any other. */

@@ -38,6 +38,18 @@ export function holdsSystem(disk: Disk, volumes: Volume[]): boolean {
   return volumesOn(disk, volumes).some(({ system }) => system);
 }
 
+/** An empty partition table is no data. */
+export function holdsData(disk: Disk, volumes: Volume[]): boolean {
+  return volumesOn(disk, volumes).some(({ type, isWholeDisk }) => type || !isWholeDisk);
+}
+
+/** Names some of one disk's volumes, for a message. */
+export function describeContents(disk: Disk, contents: Volume[]): string {
+  const known = contents.filter(({ type }) => type);
+  const kinds = [...new Set((known.length > 0 ? known : contents).map(describeVolume))].slice(0, MOST_NAMED);
+  return `${describeDisks([disk])} holds ${kinds.join(', ')}`;
+}
+
 /** The layout that installimage has made of one disk's volumes; empty if there is no sign of one. */
 function layoutOf(volumes: Volume[], begun?: PartialInstall): string[] {
   const systems = volumes.flatMap(({ system }) => system ?? []);
@@ -81,13 +93,11 @@ export function obstacleOn(disk: Disk, volumes: Volume[], going: Disk[], begun?:
   const beyond = volumesBeyond(layoutOf(contents, begun), contents);
   const foreign = contents.filter((volume) => beyond.includes(volume) || volume.reach.some(stays));
   if (foreign.length === 0) return undefined;
-  const known = foreign.filter(({ type }) => type);
-  const kinds = [...new Set((known.length > 0 ? known : foreign).map(describeVolume))].slice(0, MOST_NAMED);
   const others = [...new Set(foreign.flatMap(({ reach }) => reach.filter(stays)))];
   const sharing = others.length > 0 ? `, shared with ${describeDisks(others)}` : '';
   return {
     disk,
     isLvm: foreign.some(({ type }) => type === 'LVM2_member'),
-    description: `${describeDisks([disk])} holds ${kinds.join(', ')}${sharing}`,
+    description: describeContents(disk, foreign) + sharing,
   };
 }

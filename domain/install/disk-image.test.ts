@@ -20,3 +20,26 @@ test.each([
   const problem = installerOf(diskImage).problemOn({ architecture: 'x86_64' });
   expect(problem).toEqual(isRefused ? ['diskImage', 'is for arm64, and the server is amd64'] : undefined);
 });
+
+const FACTORY = 'https://factory.talos.dev/image/376567988ad3';
+const TALOS = { format: 'talos', text: 'version: v1alpha1\nmachine:\n  token: sesame\n' };
+
+test.each([
+  [`${FACTORY}/v1.12.3/metal-amd64.raw.zst`, TALOS, 'the platform metal'],
+  ['https://example.com/talos-hcloud-arm64.raw.xz', TALOS, 'the platform hcloud'],
+  [`${FACTORY}/v1.11.5/nocloud-amd64.raw.xz`, TALOS, 'Talos v1.11.5'],
+  [`${FACTORY}/v1.12.2/nocloud-amd64.raw.xz`, TALOS, 'Talos v1.12.2'],
+  ['oci://example.com/node:v1.11', TALOS, 'Talos v1.11'],
+  [`${FACTORY}/v1.12.3/nocloud-amd64.raw.xz`, { format: 'cloud-config', text: '' }, 'is not for Talos'],
+  ['', { ...TALOS, text: TALOS.text.replace('  ', '\t') }, /^(?!.*sesame).*line 3.*tabs/s],
+])('an image at "%s" that would leave Talos unconfigured is refused (%#)', (url, data, cause) => {
+  expect(() => installerOf({ url }).validateBootstrapData(data, { spec: {} })).toThrow(cause);
+});
+
+test.each([
+  `${FACTORY}/v1.12.3/nocloud-amd64.raw.xz`,
+  `${FACTORY}/v1.13.0/nocloud-amd64.raw.xz?from=v1.11/metal-amd64`,
+  'https://metal-amd64.example.com/bare-metal/v1.0.0/node.raw',
+])('Talos may come from %s', (url) => {
+  expect(() => installerOf({ url }).validateBootstrapData(TALOS, { spec: {} })).not.toThrow();
+});

@@ -5,7 +5,14 @@ import { checkDiskImageJob, writeDiskImageJob } from '../../hetzner/disk-images/
 import { cloudNetwork, dedicatedNetwork, readRescueNetwork } from '../../hetzner/disk-images/network.ts';
 import { cloudInitSeed, talosSeed } from '../../hetzner/disk-images/nocloud.ts';
 import type { FirstBoot, Seed, SeedPartition } from '../../hetzner/disk-images/seed.ts';
-import { isTalosConfigured, setsHostName, talosAuthorityIn } from '../../hetzner/disk-images/talos.ts';
+import {
+  isFromTalosFactory,
+  isTalosConfigured,
+  setsHostName,
+  syntaxErrorIn,
+  talosAuthorityIn,
+  unsuitableTalosIn,
+} from '../../hetzner/disk-images/talos.ts';
 import { failoverSetup } from '../../hetzner/failover-unit.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BootstrapData } from '../clusters/bootstrap-data.ts';
@@ -36,6 +43,7 @@ export function diskImage(image: DiskImage, field: string): Installer<InstallTar
       deliveryOf(data);
       if (data.format === 'ignition') checkIgnition(data);
       if (data.format === 'talos') checkTalos(data, cluster);
+      checkTalosImage(image, field, data);
     },
     ignoredFields: () => [],
     prepare(rescue, { disks, bootstrapData }) {
@@ -89,8 +97,26 @@ function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
     const cure = 'give the cluster a load balancer instead';
     throw undeliverable(`is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${cure}`);
   }
+  const syntaxError = syntaxErrorIn(text);
+  if (syntaxError) {
+    throw undeliverable(`for Talos is no valid YAML ${syntaxError}: correct the TalosConfig and its patches`);
+  }
   if (setsHostName(text)) {
     const cure = "take hostname out of the TalosConfig and its patches, so that the operator's holds";
     throw undeliverable(`for Talos sets a host name, under which the node would get no certificate: ${cure}`);
   }
+}
+
+/** A Talos that finds no configuration waits for one from anybody who reaches it. */
+function checkTalosImage({ url }: DiskImage, field: string, { format }: BootstrapData): void {
+  if (format !== 'talos' && isFromTalosFactory(url)) {
+    throw undeliverable(`is not for Talos, which ${field}.url names: give the Machine a TalosConfig, or another image`);
+  }
+  const unsuitable = format === 'talos' && unsuitableTalosIn(url);
+  if (!unsuitable) return;
+  const problem = `${field}.url names ${unsuitable}, which would not find its configuration and would be open to anyone`;
+  throw new Stalled(
+    'DiskImageUnsuitable',
+    `${problem}: roll out a machine with the nocloud image of Talos 1.12.3 or later`,
+  );
 }

@@ -2,6 +2,7 @@ import { join } from 'node:path';
 import type { ArchiveInstall } from '../../api/install-image.ts';
 import { imageCommandJob } from '../../hetzner/host-commands.ts';
 import { registryTokenFor } from '../../hetzner/registry-login.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import type { Installer, InstallTarget } from './installer.ts';
 import { invalidField } from './installimage-rules.ts';
 import { readProgram } from './programs.ts';
@@ -12,13 +13,17 @@ type Spec = Pick<ArchiveInstall, 'image' | 'imageURLCommand'> & Partial<ArchiveI
 const LAYOUT_FIELDS = ['partitions', 'logicalVolumeDefinitions', 'btrfsDefinitions'] as const;
 
 /** The administrator's own program, which fetches the image, lays out the disks and delivers the bootstrap data. */
-export function imageCommand(spec: Spec, field: string): Installer<InstallTarget> {
+export function imageCommand(spec: Spec, field: string, urlField: string): Installer<InstallTarget> {
   const read = ({ commandFolder }: InstallSettings): Promise<Buffer> =>
     readProgram(join(commandFolder, spec.imageURLCommand ?? ''), field);
   return {
     validate() {
       if (spec.image.sha256)
         throw invalidField('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
+      if (!/^\s*(http|t?ftp|rsync):\/\//i.test(spec.image.url ?? '')) return;
+      const problem = 'has no TLS, and the operator cannot check what imageURLCommand fetches';
+      const remedy = 'roll out a machine with an https:// or oci:// URL, or with diskImage and its sha256';
+      throw new Stalled('InstallImageInvalid', `${urlField} ${problem}: ${remedy}`);
     },
     validateBootstrapData: () => {},
     ignoredFields() {

@@ -66,7 +66,9 @@ export interface Installer<Target = DedicatedTarget> {
 export function installerFor(spec: InstallImage): Installer {
   if (spec.diskImage) return diskImage(spec.diskImage, 'installImage.diskImage');
   const archive = { image: {}, partitions: [], ...spec };
-  return spec.imageURLCommand ? imageCommand(archive, 'installImage.imageURLCommand') : installimage(archive);
+  return spec.imageURLCommand
+    ? imageCommand(archive, 'installImage.imageURLCommand', 'spec.installImage.image.url')
+    : installimage(archive);
 }
 
 /** Throws until the job that writes the system has ended. */

@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { imageJob } from '../../hetzner/images.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { installerFor } from './installer.ts';
 import { configurationFor, imageOf } from './installimage.ts';
@@ -76,7 +77,18 @@ test.each([
 test.each([
   [{ image: { url: 'https://example.com/a.tgz', name: '../a' } }, 'image.name must be a file name'],
   [{ image: { path: '/root/PASSWD.tgz' } }, 'image.path must not contain PASSWD'],
+  [{ image: { url: 'http://example.com/a.tgz', name: 'a-amd64-b' } }, 'image.sha256 is needed'],
+  [{ image: { url: 'example.com/a.tgz', name: 'a-amd64-b', sha256: '' } }, 'image.sha256 is needed'],
+  [{ imageURLCommand: 'write.sh', image: { url: ' HTTP://example.com/a.raw' } }, 'image.url has no TLS'],
   [{ imageURLCommand: 'write.sh', image: { url: 'oci://a/b', sha256: '0'.repeat(64) } }, 'sha256 cannot be checked'],
 ])('%j is refused', (changes, cause) => {
   expect(() => installerFor({ ...SPEC, ...changes }).validate()).toThrow(cause);
+});
+
+test.each([
+  [undefined, '=https'],
+  ['a'.repeat(64), '=http,https'],
+])('a download with the digest %s may use, and be redirected to, %s', async (sha256, protocols) => {
+  const { variables } = await imageJob(undefined, { file: 'a.tgz', url: 'https://example.com/a.tgz', sha256 }, {});
+  expect(variables.CURL_CONFIG).toContain(`proto = "${protocols}"`);
 });

@@ -12,6 +12,13 @@ export function installimage(spec: ArchiveInstall): Installer {
   return {
     validate() {
       layoutOf(spec);
+      const { url, sha256 } = imageOf(spec);
+      if (url && !sha256 && !/^(https|oci):\/\//i.test(url)) {
+        throw invalidField(
+          'image.sha256',
+          'is needed for a download with no TLS. Give what sha256sum prints, or use https://',
+        );
+      }
       const [problem] = problemsOnAnyServer(spec, imageOf(spec).file, disksNeeded(spec));
       if (problem) throw invalidField(...problem);
     },

@@ -25,7 +25,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 const sandbox = useSandbox({
   operator: {
     flags: [`--command-folder=${folder}`, '--sync-period=2s'],
-    env: { OCI_REGISTRY_AUTH_TOKEN: REGISTRY_TOKEN },
+    env: { OCI_REGISTRY_AUTH_TOKEN: REGISTRY_TOKEN, OCI_REGISTRY_HOSTS: 'example.com' },
   },
 });
 const imageURL = "oci://example.com/node:v1?it's=$(reboot)";

@@ -120,3 +120,17 @@ story('a download that took long to fail is reported before it is tried again', 
   await orderImage(scene);
   expect((await scene.untilHostSays('ImageDownloadFailed')).message).toContain('stalled');
 });
+
+test.concurrent('an image with neither TLS nor a checksum claims no host, and creates no cloud server', async () => {
+  const scene = await Scene.set(sandbox);
+  const { kube, tenant } = scene;
+  const image = { url: 'http://images.example.com/node.tar.gz', name: 'Ubuntu-2404-noble-amd64-custom' };
+  await scene.order({ installImage: { ...INSTALL_IMAGE, image } }, machineOf(scene));
+  expect(await untilMachineSays(scene, 'InstallImageInvalid')).toContain('image.sha256 is needed');
+  expect((await scene.readHost()).spec.consumerRef).toBeUndefined();
+
+  tenant.cloud.sshKeys.add('rescue', tenant.rescueKey.public);
+  await kube.apply(cloudMachine('a', { imageName: undefined, imageURL: image.url, imageURLCommand: 'write' }));
+  expect((await kube.untilReason(HCloudMachine, 'a', 'InstallImageInvalid')).message).toContain('spec.imageURL has no');
+  expect(tenant.cloud.servers.list).toEqual([]);
+});

@@ -35,6 +35,7 @@ writeTree(commands, {
     while [[ -e /sandbox/controls/hold-installer ]]; do sleep 0.1; done
     echo installed >>$disk/history
     echo IMAGE_URL_DONE`,
+  'write-opaque.sh': '#!/bin/bash\necho crypto_LUKS >/sandbox/disks/sda/signature; echo IMAGE_URL_DONE',
   'blab.sh': '#!/bin/bash\ncat "$2"; echo "no such image: $1 for $OCI_REGISTRY_AUTH_TOKEN"; echo "@@ state"; echo 0',
 });
 afterAll(() => rmSync(commands, { recursive: true }));
@@ -42,7 +43,10 @@ afterAll(() => rmSync(commands, { recursive: true }));
 const sandbox = useSandbox({
   operator: {
     flags: [`--command-folder=${commands}`, `--pre-provision-command=${join(commands, 'check-memory.sh')}`],
-    env: { OCI_REGISTRY_AUTH_TOKEN: `${REGISTRY_LOGIN}\n` },
+    env: {
+      OCI_REGISTRY_AUTH_TOKEN: `${REGISTRY_LOGIN}\n`,
+      OCI_REGISTRY_HOSTS: 'registry.example.com,auth.example.com',
+    },
   },
 });
 
@@ -372,6 +376,15 @@ test.concurrent('deviceStringType: wwn hands an image command the WWN', async ()
   await scene.provision(withCommand('write-image.sh', OCI_IMAGE.url, { deviceStringType: 'wwn' }));
 
   expect(readText(scene.server.disk(scene.disks[0]), 'arguments').split('\n')[3]).toBe(scene.disks[0]);
+});
+
+test.concurrent('a system that an image command wrote, and that cannot be read, is known to its clean-up', async () => {
+  const scene = await Scene.set(sandbox);
+  await scene.provision(withCommand('write-opaque.sh', OCI_IMAGE.url));
+  await scene.deleteMachine();
+
+  expect(scene.diskWrites).toEqual([['wiped'], UNTOUCHED]);
+  await scene.untilHostSays('Available');
 });
 
 test.concurrent('an image command that does not finish fails the machine, and its output loses its secrets', async () => {

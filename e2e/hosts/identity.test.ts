@@ -1,3 +1,4 @@
+import { utimesSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
@@ -16,9 +17,11 @@ import {
 import { requestOf } from '../../domain/hosts/requests.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { lose } from '../sandbox/backups.ts';
+import { writeTree } from '../sandbox/dedicated/files.ts';
 import { cluster, host } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
+import { addData } from './pool.ts';
 import { Scene } from './scene.ts';
 
 // A running node survives old backups, Git, a second management cluster and the wrong Robot login.
@@ -252,6 +255,12 @@ test.concurrent.each([
     await untilSettled(scene, 'Provisioned');
     expect(reboots()).toBe(count);
   }
+  expect((await kube.untilEvent('RequestIgnored')).message).toContain(`${REBOOT_ANNOTATION}="first"`);
+  await sync(wipe);
+  await untilSettled(scene, 'Provisioned');
+  await sync({ ...wipe, [REBOOT_ANNOTATION]: 'first' });
+  await until('the reboot that was removed and applied again', () => reboots() === 3);
+
   await scene.deleteMachine();
   await sync(wipe);
   await scene.provision({}, 'next');
@@ -278,4 +287,41 @@ test.concurrent('requests from Git do not act at the next sync after a restore t
 
   expect(server.history).toEqual([]);
   expect(requestOf(await scene.readHost(), WIPE_DISK_ANNOTATION)).toBeUndefined();
+});
+
+test.concurrent('wipe-disk does not cover later data when its host is created again from Git, or restored', async () => {
+  const scene = new Scene(await sandbox.addTenant());
+  const { kube, server, disks } = scene;
+  const sync = (value) => {
+    const metadata = { name: scene.hostName, annotations: { [WIPE_DISK_ANNOTATION]: value } };
+    return kube.apply({ ...host(server.listing), metadata });
+  };
+  const untilOutdated = async (cause) => {
+    const isOver = async () => {
+      const { reason, message } = conditionOf(await scene.readHost(), 'Ready') ?? {};
+      return server.writesTo(disks[1]).length > 0 || (reason === 'WipeDiskOutdated' && message.includes(cause));
+    };
+    await until('the decision', isOver);
+    expect(scene.diskWrites).toEqual([[], []]);
+    return /wipe-disk="(.+?)"/.exec((await scene.untilHostSays('WipeDiskOutdated')).message)[1];
+  };
+  kube.keepsManagedFields = true;
+  addData(server);
+  await kube.apply(cluster());
+  await sync(disks[1]);
+  await scene.order();
+  const advised = await untilOutdated('came with the host object');
+
+  // As after a restore of etcd: the host is the same object, and knows nothing of an install that came later.
+  const layout = 'root/installimage.conf';
+  writeTree(server.disk(disks[0]), { signature: 'ext4', [layout]: 'PART / ext4 all', 'root/etc/os-release': '' });
+  const installAt = (time) => utimesSync(`${server.disk(disks[0])}/${layout}`, new Date(time), new Date(time));
+  installAt(Date.now() + 3_600_000);
+  await sync(advised);
+  const advisedNext = await untilOutdated('has been installed since');
+
+  installAt(Date.now() - 3_600_000);
+  await sync(advisedNext);
+  await kube.untilEvent('WipeDiskDone');
+  expect(server.writesTo(disks[1])).toEqual(['wiped']);
 });

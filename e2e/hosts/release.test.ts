@@ -6,14 +6,17 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import {
   ABANDON_ANNOTATION,
+  KEEP_NODE_ANNOTATION,
   PAUSED_ANNOTATION,
   PERMANENT_ERROR_ANNOTATION,
   RELEASE_ANNOTATION,
 } from '../../api/names.ts';
+import { lose } from '../sandbox/backups.ts';
 import { writeTree } from '../sandbox/dedicated/files.ts';
-import { INSTALL_IMAGE, JOIN_TOKEN } from '../sandbox/manifests.ts';
+import { host, INSTALL_IMAGE, JOIN_TOKEN } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
+import { addData } from './pool.ts';
 import { FLOOD, Scene } from './scene.ts';
 
 // A released host keeps no bootstrap secret and no kubelet credential, or else it is set aside.
@@ -113,6 +116,52 @@ test.concurrent('a host from CAPH is wiped where CAPH installed, whatever its hi
   expect(scene.diskWrites).toEqual([['wiped'], []]);
   expect(scene.server.history).not.toContain('run installed');
   expect(scene.server.listing.name).toBe('worker');
+});
+
+test.concurrent('a clean-up after keep-node spares the Ceph disk that the hints name, and says where the node is', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const { kube, server, disks } = scene;
+  const data = addData(server);
+  const before = data();
+  await lose(kube, HetznerBareMetalHost, scene.hostName);
+  await kube.apply(host(server.listing, { rootDeviceHints: { wwn: disks[1] } }));
+  await scene.annotateHost(KEEP_NODE_ANNOTATION);
+  await scene.untilHostSays('Provisioned');
+
+  await scene.deleteMachine();
+
+  expect([data(), scene.diskWrites]).toEqual([before, [[], []]]);
+  const { message } = await scene.untilHostSays('CleanUpFailed');
+  expect(message).toMatch(new RegExp(`${disks[1]} holds.*Ceph.*credentials are on ${disks[0]}`));
+});
+
+test.concurrent.each([
+  ['a blank disk', 1, {}, 'There is no system on'],
+  ['a system disk that has gained a Ceph partition', 0, { signature: 'ext4\nceph_bluestore' }, 'Beside the system'],
+])('a host from CAPH whose hints named %s stops with nothing wiped', async (_title, index, contents, cause) => {
+  const scene = await Scene.leftByCaph(sandbox);
+  writeTree(scene.server.disk(scene.disks[index]), contents);
+  await scene.patchHost({ status: { installedDisks: [scene.disks[index]] } });
+
+  await scene.deleteMachine();
+
+  expect(scene.diskWrites).toEqual([[], []]);
+  expect((await scene.untilHostSays('CleanUpFailed')).message).toContain(cause);
+});
+
+test.concurrent('a release that came with a restored host does not clean up a node whose machine is still to come', async () => {
+  const scene = await Scene.leftByCaph(sandbox);
+  const backup = await scene.readHost();
+  backup.metadata.annotations = { [RELEASE_ANNOTATION]: '' };
+  await scene.loseMachine();
+  await lose(scene.kube, HetznerBareMetalHost, scene.hostName);
+
+  await scene.restoreHost(backup);
+
+  await scene.untilAnnotationGoes(RELEASE_ANNOTATION);
+  expect(scene.server.history).toEqual([]);
+  await scene.kube.untilEvent('ReleaseIgnored');
+  await scene.untilHostSays('WaitingForMachine');
 });
 
 test.concurrent('with a disk of its array replaced, the other is wiped and the host is set aside', async () => {

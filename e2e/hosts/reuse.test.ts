@@ -3,10 +3,11 @@ import { Cluster, Machine, MachineDeployment } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
-import { CONSTANT_HOSTNAME_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
+import { CONSTANT_HOSTNAME_ANNOTATION, PERMANENT_ERROR_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
 import {
   CLUSTER,
   cloudMachine,
+  cluster,
   host,
   hostName,
   INSTALL_IMAGE,
@@ -99,7 +100,7 @@ test.concurrent('a held host that is deleted leaves the vSwitch first', async ()
   expect(membersOf(scene)).toEqual([]);
 });
 
-test.concurrent('a host that is set aside is not held, and its pool takes another', async () => {
+test.concurrent('a spare that is quarantined before it has served the pool is not held, and the pool takes another', async () => {
   const scene = await poolOfOne();
   scene.server.hardware.disks[0].isFailing = true;
   await orderForPool(scene.tenant, 'first');
@@ -109,6 +110,72 @@ test.concurrent('a host that is set aside is not held, and its pool takes anothe
   await orderForPool(scene.tenant, 'second');
   expect(await untilClaimed(scene.tenant, 'second')).toBe(spare);
   expect(await scene.record()).not.toHaveProperty('heldFor');
+});
+
+test.concurrent('the hold and the address outlast a failed disk check and a failed clean-up, beside a spare', async () => {
+  const scene = await poolOfOne();
+  const { tenant, kube, server } = scene;
+  await hold(scene);
+  const { ip } = (await scene.record()).vSwitch;
+  await addSpare(scene);
+  server.bootGate = undefined;
+  server.hardware.disks[0].isFailing = true;
+  await orderForPool(tenant, 'second');
+  await scene.untilHostSays('CheckDiskFailed');
+  await scene.deleteMachine('second');
+  expect(await scene.record()).toMatchObject({ heldFor: `MachineDeployment/${POOL}`, vSwitch: { ip } });
+
+  await scene.patchHost({ status: { isClean: false } });
+  await orderForPool(tenant, 'third');
+  const { message } = await untilMachineSays(scene, 'third', 'WaitingForHeldHost');
+  expect(message).toContain(`${scene.hostName} (quarantined with CheckDiskFailed)`);
+
+  await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
+  expect(await untilClaimed(tenant, 'third')).toBe(scene.hostName);
+  expect((await kube.list(HetznerIPAddress)).map(({ spec }) => spec.address)).toEqual([ip]);
+});
+
+test.concurrent("another cluster gets a host with a cluster's data only after a confirmation", async () => {
+  const scene = await Scene.set(sandbox);
+  const { tenant, kube, server, disks } = scene;
+  const orderForOther = (name) => kube.apply(tenant.bareMetalMachine(name, {}, { clusterName: 'other' }));
+  await kube.apply(cluster({}, 'other'));
+  await scene.provision();
+  const data = addData(server);
+  const before = data();
+  await scene.deleteMachine();
+
+  // Only a rescue system can tell that the node has written to the second disk.
+  await orderForOther('second');
+  const { errorReason, provisioningState } = await scene.untilRecord(
+    (record) => record.dataDisks?.length || record.provisioningState === 'image-installing',
+  );
+  expect([errorReason, provisioningState]).toEqual([undefined, 'pre-provisioning']);
+  expect((await scene.untilHostSays('DataOfAnotherCluster')).message).toContain(`${disks[1]} served the cluster demo`);
+  await scene.deleteMachine('second');
+
+  await scene.annotateHost('capi.syself.com/hand-over-to', 'a-third');
+  await orderForOther('third');
+  expect((await untilMachineSays(scene, 'third', 'NoAvailableHost')).message).toContain('hand-over-to=other');
+  await scene.annotateHost('capi.syself.com/hand-over-to', 'other');
+  expect((await kube.untilEvent('DataDisksHandedOver')).message).toMatch(/demo.*other/);
+  await scene.untilAnnotationGoes('capi.syself.com/hand-over-to');
+  expect([data(), (await scene.record()).servedCluster]).toEqual([before, 'other']);
+});
+
+test.concurrent('data on a host that an earlier release has freed goes to no cluster until it is wiped', async () => {
+  const scene = await Scene.set(sandbox);
+  const { server, disks } = scene;
+  addData(server);
+  await scene.patchHost({ status: { hetznerClusterRef: '', installedDisks: [disks[0]] } });
+  await scene.order();
+  await scene.untilRecord((record) => record.dataDisks?.length || record.provisioningState === 'image-installing');
+  expect((await scene.record()).provisioningState).toBe('pre-provisioning');
+  expect((await scene.untilHostSays('DataOfAnotherCluster')).message).toContain('a cluster that was not recorded');
+
+  await scene.annotateHost('capi.syself.com/wipe-disk', disks[1]);
+  await scene.untilRecord(({ servedCluster, dataDisks }) => servedCluster === CLUSTER && !dataDisks);
+  expect(server.writesTo(disks[1])).toEqual(['wiped']);
 });
 
 test.concurrent('a cordoned host is not waited for, and its hold ends once the pool is whole', async () => {

@@ -4,12 +4,38 @@ import { parseAllDocuments } from 'yaml';
 
 const API_PORT = 50_000;
 const PROBE_TIMEOUT_MS = 5000;
+/** As Talos names its files, such as metal-amd64.raw.zst. */
+const OTHER_PLATFORM = /[/_-](metal|hcloud|aws|azure|gcp|openstack|vmware)-(?:amd64|arm64)[^/]*$/;
 
 /** The authority of Talos's own API, from a machine configuration. */
 export function talosAuthorityIn(configuration: string): Buffer | undefined {
   const certificates = parseAllDocuments(configuration).map((document) => document.getIn(['machine', 'ca', 'crt']));
   const certificate = certificates.find((each) => typeof each === 'string');
   return certificate ? Buffer.from(certificate, 'base64') : undefined;
+}
+
+/** Where the first YAML error is. It quotes nothing, since the configuration is full of keys. */
+export function syntaxErrorIn(configuration: string): string | undefined {
+  const [error] = parseAllDocuments(configuration).flatMap(({ errors }) => errors);
+  return (
+    error &&
+    `in line ${error.linePos?.[0].line}${error.code === 'TAB_AS_INDENT' ? ', which is indented with tabs' : ''}`
+  );
+}
+
+export function isFromTalosFactory(url: string): boolean {
+  return /^\s*\w+:\/\/factory\.talos\.dev\//i.test(url);
+}
+
+/** What a URL gives away of a Talos that would not read the NoCloud drive on its own disk. */
+export function unsuitableTalosIn(url: string): string | undefined {
+  const path = url.trim().replace(/^\w+:\/\/[^/]*|\?.*/gs, '');
+  const platform = OTHER_PLATFORM.exec(path)?.[1];
+  if (platform && !/nocloud[^/]*$/.test(path)) return `the platform ${platform}`;
+  const [version, minor, patch = '99'] = /(?<![a-z\d])v1\.(\d+)(?:\.(\d+))?/.exec(path) ?? [];
+  const isOld = Number(minor) < 12 || (Number(minor) === 12 && Number(patch) < 3);
+  // A low number may be the version of somebody's own build.
+  return isOld && (Number(minor) >= 10 || isFromTalosFactory(url)) ? `Talos ${version}` : undefined;
 }
 
 export function setsHostName(configuration: string): boolean {

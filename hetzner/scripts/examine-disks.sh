@@ -27,6 +27,9 @@ describe_system() {
   quote MARK . "$1$MARK_PATH"
   quote IMAGE_MARK . "$1/$IMAGE_MARK_NAME"
   quote LAYOUT '^(PART|LV)\s' "$1/installimage.conf"
+  quote HOST_NAME . "$1/etc/hostname"
+  # An install writes each of these once.
+  stat --format=INSTALLED_AT=%Y "$1/installimage.conf" "$1/$IMAGE_MARK_NAME" 2>/dev/null || true
   for key in "$1"/etc/ssh/ssh_host_*_key.pub; do quote HOST_KEY . "$key"; done
 }
 

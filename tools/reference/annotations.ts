@@ -15,6 +15,11 @@ const REQUESTS: Row[] = [
   ],
   ['wipe-disk', 'A host', '[Wipes](disks.md#wiping) the disks that it names, or `all`, before the next install'],
   [
+    'hand-over-to',
+    'A host',
+    "Lets the Cluster of this name claim the host [with another cluster's data](disks.md#a-change-of-cluster) on it",
+  ],
+  [
     'release',
     'A host',
     'Cleans up and frees a host whose machine no longer exists, or ends [a hold](hosts.md#holds). Any other host ignores it, with a Warning',

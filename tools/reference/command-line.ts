@@ -16,7 +16,7 @@ const VARIABLES = {
   ROBOT_ENDPOINT: `The Robot webservice. Default: ${code(robotEndpoint())}`,
   OCI_REGISTRY_AUTH_TOKEN: '`user:password` or a token [for `oci://` images](images.md#registry-logins)',
   OCI_REGISTRY_HOSTS:
-    'The only hosts that get that token, with commas between them: the registry, and its token service if that has another host or port. Without it, the log warns at the start',
+    'The only hosts that get that token, with commas between them: the registry, and its token service if that has another host or port. Without it, no host gets the token',
   HETZNER_ROBOT_USER: "Robot's webservice user, for `discover`",
   HETZNER_ROBOT_PASSWORD: 'Its password',
 };

@@ -18,6 +18,8 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       HardwareDetailsChanged: 'The reading [differs from the last](hosts.md#hardware-changes)',
       DiskHealthy: 'SMART passes the chosen disks',
       WipeDiskDone: 'Disks were wiped, on request or in a clean-up',
+      DataDisksHandedOver:
+        'It goes to [another cluster](disks.md#a-change-of-cluster) with its data, on your confirmation',
       'InstallingMachineImageStarted ServerProvisioned': 'The install has begun, or has ended',
       RebootSucceeded: 'A requested reboot is done',
       'ServiceModeStarted ServiceModeEnded': 'A repair has begun, or the node is back from it',
@@ -37,6 +39,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       ServerCancelled: 'Its server is cancelled in Robot',
       FailoverIPNotHandedOver: 'Its clean-up has begun, though it still has the failover address',
       'KeepNodeIgnored ReleaseIgnored': 'The annotation does not apply to this host',
+      RequestIgnored: 'An annotation has a value that has acted before, or that came with the host object',
     },
   },
   HetznerBareMetalMachine: {

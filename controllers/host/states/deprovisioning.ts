@@ -7,6 +7,7 @@ import {
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
+import { clusterNameOf } from '../../../domain/clusters/owners.ts';
 import { waitForHandOver } from '../../../domain/failover/hand-over.ts';
 import { isSetAside, NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
@@ -14,17 +15,19 @@ import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
 import { recordOf, writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
-import { examineDisks, wipeDisks } from '../../../hetzner/disks.ts';
+import { type Disk, describeDisks, examineDisks, type Volume, wipeDisks } from '../../../hetzner/disks.ts';
 import { readHardware } from '../../../hetzner/hardware.ts';
-import { ScriptFailed } from '../../../hetzner/host-shell.ts';
+import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { cleanUpNode } from '../../../hetzner/installed-system.ts';
 import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
+import { noteDataDisks } from '../data-disks.ts';
 import { assertNoOtherMark } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { noteSetAside, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
 import { confirmHold } from '../hold.ts';
 import { notListed, refreshListing } from '../listing.ts';
+import { disksNamedBy, disksOfNode, uuidsOn } from '../node-disks.ts';
 import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
@@ -36,6 +39,9 @@ import { inspectAfterRepair, rebuiltDisks } from '../system-disks.ts';
 export async function deprovisioning(host: HostScope): Promise<void> {
   const { scope } = host;
   const isToBeCleaned = !host.record.isClean && !host.record.isCleanUpGivenUp;
+  // For a node that this record has not seen being installed.
+  if (isToBeCleaned)
+    await host.updateRecord({ servedCluster: clusterNameOf(scope.object) ?? host.record.servedCluster });
   if (host.isAbandoned) {
     if (isToBeCleaned) await giveUpCleaning(host, 'Its clean-up was abandoned');
     await host.updateRecord({ heldFor: undefined });
@@ -92,7 +98,7 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
   return true;
 }
 
-/** The reboot ends whatever runs, an installer too. Only the disks that were installed on are wiped. */
+/** The reboot ends whatever runs, an installer too. Only disks that are seen to hold this node's system are wiped. */
 async function wipeFromRescue(host: HostScope): Promise<void> {
   const installed = (): string[] => host.record.installedDisks ?? [];
   if (installed().length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
@@ -104,15 +110,28 @@ async function wipeFromRescue(host: HostScope): Promise<void> {
     const examination = await examineDisks(shell);
     const wwns = [...installed().filter((wwn) => found.includes(wwn)), ...rebuiltDisks(host, examination)];
     await assertNoOtherMark(host, shell, examination, wwns);
-    await host.beforeOutsideWrite();
-    await wipeDisks(shell, wwns);
+    const listed = disksNamedBy(wwns, examination);
+    if (listed.length < wwns.length)
+      throw new ScriptFailed('CleanUpFailed', `Not all of ${wwns.join(', ')} can be read`);
+    await noteDataDisks(host, examination, wwns);
+    await wipeSystem(host, shell, disksOfNode(host, examination, listed), examination.volumes);
     return wwns;
   });
-  if (present.length > 0) host.scope.event('WipeDiskDone', `Wiped ${present.join(', ')}`);
   const missing = installed().filter((wwn) => !present.includes(wwn));
   if (missing.length > 0)
     return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
   await host.updateRecord({ isClean: true, hostKeys: undefined, servicePhase: undefined });
+}
+
+async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes: Volume[]): Promise<void> {
+  if (disks.length === 0) return;
+  // A wipe that is cut short leaves no system to go by, so its repeat goes by these.
+  await host.beforeOutsideWrite({ systemVolumes: uuidsOn(disks, volumes) });
+  await wipeDisks(
+    shell,
+    disks.flatMap(({ names }) => names[0] ?? []),
+  );
+  host.scope.event('WipeDiskDone', `Wiped ${describeDisks(disks)}`);
 }
 
 async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
@@ -136,6 +155,8 @@ async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostSc
       lastUpdated: new Date().toISOString(),
       hetznerClusterRef: heldFor ? hetznerClusterRef : '',
       replacedDisks: undefined,
+      systemVolumes: undefined,
+      reusedBy: undefined,
       installImage: undefined,
       userData: undefined,
       sshSpec: undefined,

@@ -2,11 +2,14 @@ import { waitForMembership } from '../../../domain/addresses/allocation.ts';
 import { failoverAddressFor } from '../../../domain/failover/setup.ts';
 import { type DedicatedTarget, runInstall } from '../../../domain/install/installer.ts';
 import { reasonFor } from '../../../domain/install/rescue-job.ts';
+import { examineDisks } from '../../../hetzner/disks.ts';
+import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { hostKeysIn } from '../../../hetzner/installed-system.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { markOf } from '../disk-owner.ts';
 import { failMachine, setAside } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
+import { disksNamedBy, uuidsOn } from '../node-disks.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { rename } from '../server-name.ts';
@@ -26,10 +29,23 @@ export function imageInstalling(host: HostScope): Promise<void> {
       const cure = 'select or remove the other namespaces of its NVMe drive';
       return setAside(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${cure}`);
     }
+    if (!host.record.installMark && failure?.reason !== 'InstallTimedOut') await noteSystemVolumes(host, shell);
     if (failure) return failMachine(host, reasonFor(failure), `The install failed: ${failure.message}`);
     const hostKeys = hostKeysIn(sections);
     await host.enter('ensure-provisioned', { hostKeys: hostKeys.length > 0 ? hostKeys : undefined });
   });
+}
+
+/** An image command leaves no marker file, and may write a system that we cannot read. Its clean-up goes by these. */
+async function noteSystemVolumes(host: HostScope, shell: Shell): Promise<void> {
+  try {
+    const examination = await examineDisks(shell);
+    const disks = disksNamedBy(host.record.installedDisks ?? [], examination);
+    await host.updateRecord({ systemVolumes: uuidsOn(disks, examination.volumes) });
+  } catch (error) {
+    // The system may boot all the same. Its clean-up then stops, unless it finds a kubelet's credentials.
+    if (!(error instanceof ScriptFailed)) throw error;
+  }
 }
 
 async function targetOf(host: HostScope): Promise<DedicatedTarget> {

@@ -1,5 +1,7 @@
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
+import { examineDisks } from '../../../hetzner/disks.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
+import { noteDataDisks } from '../data-disks.ts';
 import { noteSetAside } from '../faults.ts';
 import { inspect } from '../hardware.ts';
 import { notListed, refreshListing } from '../listing.ts';
@@ -25,7 +27,12 @@ async function inspectInRescue(host: HostScope): Promise<void> {
   if (!(await listingForReboot(host, { notBefore: host.enteredAt }))?.server_ip)
     throw new Stalled('ServerNotFound', notListed(host));
   try {
-    await inNewRescue(host, (shell) => inspect(host, shell));
+    await inNewRescue(host, async (shell) => {
+      await inspect(host, shell);
+      const { dataDisks, installedDisks = [] } = host.record;
+      // They may have been wiped by hand, or replaced.
+      if (dataDisks) await noteDataDisks(host, await examineDisks(shell), installedDisks);
+    });
     await refreshListing(host);
     host.scope.event('GetHardwareDetails', 'The hardware has been read');
   } catch (error) {

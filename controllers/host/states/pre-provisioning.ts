@@ -1,14 +1,19 @@
+import { HAND_OVER_ANNOTATION } from '../../../api/names.ts';
 import { waitForMembership } from '../../../domain/addresses/allocation.ts';
+import { clusterNameOf } from '../../../domain/clusters/owners.ts';
+import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
 import { readProgram } from '../../../domain/install/programs.ts';
 import { runJob } from '../../../domain/install/rescue-job.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { commandJob } from '../../../hetzner/host-commands.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
+import { checkDataDisks } from '../data-disks.ts';
 import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disk-checks.ts';
 import { yieldToAnotherNode } from '../disk-owner.ts';
 import { checkWipeRequest, wipeOnRequest } from '../disk-wipe.ts';
 import { failMachine, setAside } from '../faults.ts';
+import { disksNamedBy } from '../node-disks.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 
@@ -22,12 +27,11 @@ export function preProvisioning(host: HostScope): Promise<void> {
     await host.waitForConsumer().installer.prepare(host.rescueSystem(shell), target);
     await waitForMembership(host.scope, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
-    await host.enter('image-installing', {
-      installedDisks: disks,
-      isClean: false,
-      hostKeys: undefined,
-      installMark: undefined,
-    });
+    const install = { installedDisks: disks, isClean: false, hostKeys: undefined, installMark: undefined };
+    const servedCluster = clusterNameOf(host.waitForConsumer().machine);
+    await host.enter('image-installing', { ...install, systemVolumes: [], servedCluster }, (draft) =>
+      fulfilRequest(draft, HAND_OVER_ANNOTATION),
+    );
     host.scope.event('InstallingMachineImageStarted', `Installing on ${disks.join(', ')}`);
   });
 }
@@ -35,18 +39,19 @@ export function preProvisioning(host: HostScope): Promise<void> {
 /** The wipe comes last, so that whatever stops the install leaves every disk as it was. */
 async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
   const examination = await examineDisks(shell, wwns);
-  const chosen = examination.disks.filter(({ names }) => names.some((name) => wwns.includes(name)));
+  const chosen = disksNamedBy(wwns, examination);
   // The annotation may have gone since the registration.
   await yieldToAnotherNode(host, shell, examination);
   if (chosen.length !== wwns.length)
     throw new ScriptFailed('DiskNotFound', `Not all of ${wwns.join(', ')} can be written to`);
-  checkWipeRequest(host, examination.disks);
+  checkWipeRequest(host, examination);
   await checkServerSuits(host, examination.isUefi, wwns);
   await checkHealth(host, chosen);
   await checkChosenDisks(host, examination, chosen);
   await checkOtherDisks(host, examination, chosen);
   await checkGroupNames(host, examination, chosen);
-  await wipeOnRequest(host, shell, examination.disks);
+  await checkDataDisks(host, examination, wwns);
+  await wipeOnRequest(host, shell, examination);
 }
 
 async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<void> {

@@ -1,0 +1,40 @@
+import { HAND_OVER_ANNOTATION } from '../../api/names.ts';
+import { clusterNameOf } from '../../domain/clusters/owners.ts';
+import { renewalOf } from '../../domain/hosts/confirmations.ts';
+import { hasServedAnotherCluster, isHandedOverTo } from '../../domain/hosts/data-disks.ts';
+import { holdsData } from '../../domain/install/disk-contents.ts';
+import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
+import type { HostScope } from './scope.ts';
+
+// What the disks beside the system hold. Only a rescue system can tell, so a claim goes by the last one's reading.
+
+/** Records and gives the disks that hold data, apart from those with these names. */
+export async function noteDataDisks(host: HostScope, { disks, volumes }: Examination, but: string[]): Promise<Disk[]> {
+  const found = disks.filter((disk) => holdsData(disk, volumes) && !disk.names.some((name) => but.includes(name)));
+  const dataDisks = found.map((disk) => describeDisks([disk]));
+  await host.updateRecord({ dataDisks: dataDisks.length > 0 ? dataDisks : undefined });
+  return found;
+}
+
+/** Throws if the new node would find another cluster's data, unless the user has handed that over. */
+export async function checkDataDisks(host: HostScope, examination: Examination, wwns: string[]): Promise<void> {
+  const { scope } = host;
+  const wiped = disksToWipe(host, examination);
+  const staying = (await noteDataDisks(host, examination, wwns)).filter((disk) => !wiped.includes(disk));
+  const cluster = clusterNameOf(host.waitForConsumer().machine) ?? '';
+  if (staying.length === 0 || !hasServedAnotherCluster(scope.object, cluster)) return;
+  const { servedCluster } = host.record;
+  const owner = servedCluster ? `the cluster ${servedCluster}` : 'a cluster that was not recorded';
+  const finding = `The data on ${describeDisks(staying)} served ${owner}`;
+  if (isHandedOverTo(scope.object, cluster)) {
+    return scope.event('DataDisksHandedOver', `${finding}, and goes to the cluster ${cluster}, as confirmed`);
+  }
+  const remedies = [
+    `If the cluster ${cluster} may have it, annotate the host with ${renewalOf(scope.object, HAND_OVER_ANNOTATION, cluster)}`,
+    adviceToWipe(host, examination, staying),
+    'or delete the Machine, whose successor takes another host',
+  ];
+  throw new Stalled('DataOfAnotherCluster', `${finding}. ${remedies.join('; ')}`);
+}

@@ -1,0 +1,41 @@
+import { HAND_OVER_ANNOTATION, KEEP_NODE_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
+import { confirmedUntil, dateConfirmations } from '../../domain/hosts/confirmations.ts';
+import { noteRemovedRequests, repeatedRequestsOf } from '../../domain/hosts/requests.ts';
+import type { HostScope } from './scope.ts';
+
+// Which of the annotations that ask for one action count. Each one that does not gets a Warning.
+
+const HOW_TO_RENEW = 'To have it act, set it with a new value: text from a # on serves for that';
+
+/** Call before anything acts on a request. */
+export async function readRequests(host: HostScope): Promise<void> {
+  const { scope } = host;
+  const repeated = repeatedRequestsOf(scope.object);
+  await scope.update((draft) => {
+    noteRemovedRequests(draft);
+    dateConfirmations(draft);
+  });
+  scope.status.annotationsRead = true;
+  for (const { annotation, value } of repeated) {
+    scope.warn('RequestIgnored', `Ignored ${annotation}="${value}", which the host has had before. ${HOW_TO_RENEW}`);
+  }
+  // An old wipe-disk is not dropped, but stops the install: the user may count on that data being gone.
+  for (const annotation of [RELEASE_ANNOTATION, HAND_OVER_ANNOTATION]) {
+    if (!host.isAskedTo(annotation) || confirmedUntil(scope.object, annotation)) continue;
+    await host.fulfil(annotation);
+    const message = `Ignored ${annotation}, which came with the host object and may be of any age. ${HOW_TO_RENEW}`;
+    scope.warn(annotation === RELEASE_ANNOTATION ? 'ReleaseIgnored' : 'RequestIgnored', message);
+  }
+}
+
+/** Left in place, `release` would wipe the node when its machine is next missing for a moment, as in a move. */
+export async function dropIdleRequests(host: HostScope): Promise<void> {
+  if (host.machine && host.isAskedTo(KEEP_NODE_ANNOTATION)) {
+    await host.fulfil(KEEP_NODE_ANNOTATION);
+    host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
+  }
+  if (host.state === 'deprovisioning' || host.record.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
+  await host.fulfil(RELEASE_ANNOTATION);
+  const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists, or that is held for a pool`;
+  host.scope.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);
+}

@@ -1,0 +1,55 @@
+import { createHash } from 'node:crypto';
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HostRecord } from '../../api/host-record.ts';
+import { HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
+import { recordOf, writeRecord } from './record.ts';
+import { requestOf, valueOf } from './requests.ts';
+
+// Requests that put data at stake. Each covers only what was there when it was given, so the record dates it. One that
+// came with the host object, from Git or from a backup, may be of any age, and gets no date.
+
+type Confirmation = NonNullable<HostRecord['confirmations']>[number];
+
+const CONFIRMATIONS = [WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
+
+function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirmation | undefined {
+  const value = valueOf(host, annotation);
+  return recordOf(host).confirmations?.find((one) => one.annotation === annotation && one.value === value);
+}
+
+function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confirmation {
+  const confirmation = { annotation, value: valueOf(host, annotation) ?? '' };
+  const isApplied = isAppliedAnnotation(host, annotation);
+  // An object that is created again has no status.
+  if (!host.status?.annotationsRead && (isApplied || cameWithObject(host, annotation))) return confirmation;
+  // A sync may bring an old value to a host that was restored without it, so it covers only what the record knows.
+  const coversUntil = (isApplied && recordOf(host).lastUpdated) || new Date().toISOString();
+  return { ...confirmation, hostUID: host.metadata.uid, coversUntil };
+}
+
+export function dateConfirmations(draft: HetznerBareMetalHost): void {
+  const confirmations = CONFIRMATIONS.filter((annotation) => requestOf(draft, annotation) !== undefined).map(
+    (annotation) => confirmationOf(draft, annotation) ?? newConfirmation(draft, annotation),
+  );
+  if (confirmations.length > 0) writeRecord(draft, { confirmations });
+  else if (recordOf(draft).confirmations) writeRecord(draft, { confirmations: undefined });
+}
+
+/** In milliseconds. Undefined unless the annotation has yet to act, and was seen to be set on this very object. */
+export function confirmedUntil(host: HetznerBareMetalHost, annotation: string): number | undefined {
+  const { hostUID, coversUntil } = confirmationOf(host, annotation) ?? {};
+  const isValid = hostUID === host.metadata.uid && requestOf(host, annotation) !== undefined;
+  return isValid && coversUntil ? Date.parse(coversUntil) : undefined;
+}
+
+/** What to set so that the annotation counts as new, even if the host has this value now or has had it. */
+export function renewalOf(host: HetznerBareMetalHost, annotation: string, value: string): string {
+  const present = valueOf(host, annotation);
+  const isKnown =
+    requestOf(host, annotation)?.toLowerCase() === value ||
+    recordOf(host).fulfilledRequests?.some((one) => one.annotation === annotation && one.value === value);
+  if (!isKnown) return `${annotation}="${value}"`;
+  const tag = createHash('sha256').update(`${host.metadata.uid} ${present}`).digest('hex').slice(0, 6);
+  return `${annotation}="${value} # ${tag}"`;
+}

@@ -1,0 +1,29 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HAND_OVER_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import { confirmedUntil } from './confirmations.ts';
+import { recordOf } from './record.ts';
+import { requestOf } from './requests.ts';
+
+// A host remembers which cluster it has served. What that left on the disks beside the system is not for another.
+
+/** A record may know of an install and not of its cluster. That counts as another, unless the host was held. */
+export function hasServedAnotherCluster(host: HetznerBareMetalHost, clusterName: string | undefined): boolean {
+  const { servedCluster, installedDisks, isClean, heldFor, reusedBy } = recordOf(host);
+  if (servedCluster !== undefined) return servedCluster !== clusterName;
+  // An install that has begun is the present machine's.
+  return installedDisks !== undefined && isClean !== false && !heldFor && !reusedBy;
+}
+
+export function isHandedOverTo(host: HetznerBareMetalHost, clusterName: string): boolean {
+  return (
+    confirmedUntil(host, HAND_OVER_ANNOTATION) !== undefined && requestOf(host, HAND_OVER_ANNOTATION) === clusterName
+  );
+}
+
+/** Why the cluster's machines cannot claim the host. Whether a wipe takes all of the data is checked in rescue. */
+export function foreignDataOn(host: HetznerBareMetalHost, clusterName: string): string | undefined {
+  if (!recordOf(host).dataDisks || !hasServedAnotherCluster(host, clusterName)) return undefined;
+  if (isHandedOverTo(host, clusterName) || confirmedUntil(host, WIPE_DISK_ANNOTATION)) return undefined;
+  const remedy = `name its spec.status.dataDisks in ${WIPE_DISK_ANNOTATION}, or annotate it with ${HAND_OVER_ANNOTATION}=${clusterName}`;
+  return `with another cluster's data (${remedy})`;
+}
