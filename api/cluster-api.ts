@@ -35,8 +35,14 @@ export type Machine = ApiObject<
     bootstrap: { dataSecretName?: string };
     failureDomain?: string;
     providerID?: string;
+    version?: string;
   },
-  { nodeRef?: { name: string }; conditions?: Conditions; deprecated?: { v1beta1?: { conditions?: Conditions } } }
+  {
+    nodeRef?: { name: string };
+    nodeInfo?: { kubeletVersion?: string };
+    conditions?: Conditions;
+    deprecated?: { v1beta1?: { conditions?: Conditions } };
+  }
 >;
 export const Machine: Kind<Machine> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Machine', plural: 'machines' };
 

@@ -29,6 +29,10 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     "Several servers have the machine's labels",
     'Set `spec.providerID` to the right one, or take the labels off the others',
   ),
+  NetworkFull: stalls(
+    "The cluster's network has the 100 servers that Hetzner allows",
+    'Scale a pool down, or move to fewer and larger servers. A rollout needs room for its surge',
+  ),
   PlacementGroupFull: stalls(
     'The group has its ten servers',
     'Delete one of them, or roll out a machine with another group',

@@ -27,6 +27,10 @@ export const REASONS_OF_SEVERAL_KINDS = [
       'The image [has neither TLS nor a checksum](images.md#downloads). Or the named field of `installImage` is not one plain word, or breaks [a rule of `installimage`](disks.md#layouts-that-are-refused)',
       'Roll out a corrected machine',
     ),
+    KubeletVersionMismatch: reports(
+      "In the condition `KubeletVersionMatches`, and as an Event: the Node's kubelet is not of the Machine's `spec.version`",
+      'Roll out machines whose image or bootstrap data installs that version. The present templates take it from `version`',
+    ),
   }),
   reasonsOf(['HCloudMachine', 'HetznerBareMetalHost'], {
     CommandNotFound: stalls(

@@ -2,16 +2,20 @@ import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
 import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { typesAmong } from '../../domain/catalogue/choices.ts';
 import { DEPRECATION_CURE, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
+import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { MAX_SERVERS_PER_NETWORK } from '../../hetzner/cloud/networks.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { cloudEndpoint } from '../endpoints.ts';
-import { type Examination, type Objects, SPARE_BUDGET } from './examination.ts';
+import { type Examination, type Objects, remedyFor, SPARE_BUDGET } from './examination.ts';
 import { checkCloudTemplates } from './templates.ts';
 
 /** A tenth of Hetzner's usual 3600 requests an hour. */
 const LOW_BUDGET = 360;
+/** Free places in a network. */
+const LITTLE_ROOM = 10;
 
 function usesCloud({ hetznerCluster: { spec }, cloudMachines, cloudTemplates }: Objects): boolean {
   const { controlPlaneLoadBalancer, hcloudNetwork, hcloudPlacementGroups = [], hcloudFirewalls = [], sshKeys } = spec;
@@ -36,7 +40,8 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
         name,
         stored.map((key) => key.name),
       );
-    if (hcloudNetwork?.id) await checkNetwork(exam, project, hcloudNetwork.id);
+    const networkID = hcloudNetwork?.id ?? networkIDOf(exam.objects.hetznerCluster);
+    if (networkID) await checkNetwork(exam, project, networkID);
     await checkServerTypes(exam, project);
     await checkCloudTemplates(exam, project);
     for (const [, requests] of project.budget.remaining()) checkBudget(exam, requests);
@@ -50,9 +55,15 @@ function checkSshKey(exam: Examination, name: string, stored: string[]): void {
 }
 
 async function checkNetwork(exam: Examination, project: CloudProject, id: number): Promise<void> {
-  if (await project.networks.reread(id)) return exam.note('Cloud network', 'ok', `The project has network ${id}`);
-  const cure = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
-  exam.note('Cloud network', 'problem', `The project has no network ${id}`, cure);
+  const network = await project.networks.reread(id);
+  if (!network) {
+    const cure = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
+    return exam.note('Cloud network', 'problem', `The project has no network ${id}`, cure);
+  }
+  const room = MAX_SERVERS_PER_NETWORK - network.servers.length;
+  const message = `Network ${id} has ${network.servers.length} of the ${MAX_SERVERS_PER_NETWORK} servers that Hetzner allows`;
+  if (room > LITTLE_ROOM) exam.note('Cloud network', 'ok', message);
+  else exam.note('Cloud network', room > 0 ? 'warning' : 'problem', message, remedyFor('NetworkFull'));
 }
 
 async function checkServerTypes(exam: Examination, project: CloudProject): Promise<void> {

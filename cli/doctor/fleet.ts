@@ -2,6 +2,7 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import { HOST_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
 import { recordOf } from '../../domain/hosts/record.ts';
+import { VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/controller.ts';
 import { titleOf } from '../../operator/messages.ts';
@@ -53,6 +54,7 @@ export function checkMachines(exam: Examination): void {
   const unready = machines.filter((machine) => conditionOf(machine, 'Ready')?.status !== 'True');
   for (const machine of unready) checkUnreadyMachine(exam, machine);
   if (machines.length > 0 && unready.length === 0) exam.note('Machines', 'ok', `All ${machines.length} are ready`);
+  for (const machine of machines) exam.relayCondition('Machines', machine, VERSION_CONDITION, 'problem');
   for (const remediation of exam.objects.remediations) exam.relayCondition('Remediation', remediation, 'Ready');
 }
 

@@ -11,6 +11,7 @@ import { LOCATION_LABEL } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
 import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { machineAddressesOf } from '../../domain/nodes/addresses.ts';
+import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { nodeNameOf, providerIDOf } from '../../domain/nodes/names.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
@@ -27,7 +28,7 @@ export function bareMetalMachineController(services: Services): Controller<Hetzn
     name: 'hetznerbaremetalmachine',
     resource: HetznerBareMetalMachine,
     reads: [HetznerBareMetalHost, HetznerCluster, Machine, ...POOL_READS],
-    conditions: ['HostAssociated', 'HostReady'],
+    conditions: ['HostAssociated', 'HostReady', VERSION_CONDITION],
     finalizers: finalizersOf(HetznerBareMetalMachine),
     concurrency: services.settings.concurrency.bareMetalMachine,
     reconcile: (scope) => reconcile(scope, services),
@@ -37,6 +38,7 @@ export function bareMetalMachineController(services: Services): Controller<Hetzn
 
 async function reconcile(scope: MachineScope, { accounts, settings }: Services): Promise<void> {
   if (!scope.status.phase) setPhase(scope, 'Pending');
+  reportKubeletVersion(scope, machineOf(scope));
   const host = await scope.step('HostAssociated', () => holdHost(scope, accounts));
   await scope.addFinalizer();
   await completeHostSpec(scope, host);

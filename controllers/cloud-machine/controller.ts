@@ -5,6 +5,7 @@ import { finalizersOf } from '../../api/names.ts';
 import { noteToken } from '../../domain/accounts/same-project.ts';
 import { deprecationNotice, reportDeprecation, TYPE_CONDITION } from '../../domain/catalogue/deprecation.ts';
 import { waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
+import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -23,7 +24,7 @@ export function cloudMachineController(services: Services): Controller<HCloudMac
     name: 'hcloudmachine',
     resource: HCloudMachine,
     reads: [Machine, Cluster, HetznerCluster],
-    conditions: [TYPE_CONDITION],
+    conditions: [TYPE_CONDITION, VERSION_CONDITION],
     finalizers: finalizersOf(HCloudMachine),
     concurrency: services.settings.concurrency.cloudMachine,
     quietStartMs: 10_000,
@@ -35,6 +36,7 @@ export function cloudMachineController(services: Services): Controller<HCloudMac
 async function reconcile(scope: Scope<HCloudMachine>, services: Services): Promise<void> {
   const owners = waitForOwners(scope);
   const { machine, hetznerCluster: cluster } = owners;
+  reportKubeletVersion(scope, machine);
   // A machine that cannot be built yet asks Hetzner nothing.
   if (!scope.object.spec.providerID) waitForBootstrapSecret(owners);
   const context = await openCloud(scope, cluster, services);

@@ -3,8 +3,10 @@ import { chooseImage } from '../../domain/catalogue/images.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { MAX_SERVERS_PER_NETWORK } from '../../hetzner/cloud/networks.ts';
 import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
-import { inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
+import { inNetwork, inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
+import { NO_WATCH, type Watcher } from '../../hetzner/inventory.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 import type { Context } from './context.ts';
@@ -24,7 +26,7 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     location,
     labels: wantedLabels(cluster, machine, owners.machine),
     public_net: choosePublicNet(machine, owners.machine, cluster),
-    networks: networksFor(context),
+    networks: await networksFor(context),
     placement_group: await placementGroupFor(context),
     ssh_keys: (await sshKeysFor(context)).map(({ id }) => id),
   };
@@ -45,11 +47,16 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
   );
 }
 
-function networksFor({ cluster }: Context): number[] | undefined {
+async function networksFor({ scope, cluster, project }: Context): Promise<number[] | undefined> {
   if (!cluster.spec.hcloudNetwork?.enabled) return undefined;
   const id = networkIDOf(cluster);
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', "Waiting for the cluster's network");
-  return [id];
+  // Only a machine that waits for room is woken by the network's other servers.
+  const isFull = async (watcher: Watcher): Promise<boolean> =>
+    (await project.servers.read(watcher, [inNetwork(id)])).length >= MAX_SERVERS_PER_NETWORK;
+  if (!(await isFull(NO_WATCH)) || !(await isFull(scope))) return [id];
+  const cause = `Network ${id} has the ${MAX_SERVERS_PER_NETWORK} servers that Hetzner allows`;
+  throw new Stalled('NetworkFull', `${cause}: scale a pool down, or move to fewer and larger servers`);
 }
 
 async function placementGroupFor({ scope, cluster, project }: Context): Promise<number | undefined> {

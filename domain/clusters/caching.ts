@@ -28,14 +28,14 @@ const ofHetznerClusters: CacheOptions<HetznerCluster> = {
 /** There is one for each machine, so only the fields that its type names are kept. */
 const ofMachines: CacheOptions<Machine> = {
   trim: ({ apiVersion, kind, metadata: { finalizers: _finalizers, ...metadata }, spec, status }) => {
-    const { clusterName, infrastructureRef, bootstrap, failureDomain, providerID } = spec;
-    const { nodeRef, conditions, deprecated } = status ?? {};
+    const { clusterName, infrastructureRef, bootstrap, failureDomain, providerID, version } = spec;
+    const { nodeRef, nodeInfo, conditions, deprecated } = status ?? {};
     return {
       apiVersion,
       kind,
       metadata,
-      spec: { clusterName, infrastructureRef, bootstrap, failureDomain, providerID },
-      status: { nodeRef, conditions, deprecated },
+      spec: { clusterName, infrastructureRef, bootstrap, failureDomain, providerID, version },
+      status: { nodeRef, nodeInfo: nodeInfo && { kubeletVersion: nodeInfo.kubeletVersion }, conditions, deprecated },
     };
   },
   wakesOn: withoutVersion,

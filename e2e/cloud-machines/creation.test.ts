@@ -3,12 +3,21 @@ import { expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { failure } from '../sandbox/cloud/replies.ts';
 import { runToEnd } from '../sandbox/command.ts';
-import { CLUSTER, cloudMachine, cluster, infrastructure, JOIN_TOKEN, secret } from '../sandbox/manifests.ts';
+import {
+  CLUSTER,
+  cloudMachine,
+  cluster,
+  infrastructure,
+  JOIN_TOKEN,
+  provisionedByCaph,
+  secret,
+} from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -280,6 +289,44 @@ test.concurrent('an eleventh server for one placement group gets a clear conditi
   expect(cloud.requests(CREATE).length).toBeLessThanOrEqual(2);
   for (const other of others.slice(0, 1)) cloud.servers.remove(other);
   await kube.untilReady(HCloudMachine, eleventh);
+});
+
+test.concurrent('a machine for a full network says so before a server is bought, and so does doctor', async () => {
+  const { kube, cloud } = await tenantWithCluster({ hcloudNetwork: { enabled: true } });
+  const networks = [(await kube.untilReady(HetznerCluster, CLUSTER)).status.networkStatus.id];
+  cloud.checksDescription = false;
+  const others = Array.from({ length: 100 }, (_, index) => cloud.servers.add({ name: `other-${index}`, networks }));
+  await kube.apply(cloudMachine('a'));
+  await kube.untilReason(HCloudMachine, 'a', 'NetworkFull');
+  expect(cloud.requests(CREATE).filter(({ status }) => status === 201)).toEqual([]);
+  const doctor = await runToEnd([...BUNDLE, 'doctor', '-n', kube.namespace], sandbox.operatorEnv);
+  expect(doctor.stdout).toMatch(/Cloud network +problem .*100 of the 100 servers/);
+
+  for (const other of others) cloud.servers.remove(other);
+  await kube.untilReady(HCloudMachine, 'a');
+});
+
+test.concurrent("a kubelet of another version than its Machine's is reported, on cloud and dedicated machines", async () => {
+  const tenant = await tenantWithCluster();
+  const { kube } = tenant;
+  await kube.apply(cloudMachine('cloud'), provisionedByCaph(kube.namespace, 'metal', tenant.listServer()));
+  const report = (name, kubeletVersion) =>
+    kube.patch(Machine, name, { status: { nodeInfo: { kubeletVersion } } }, 'status');
+  const machines = Object.entries({ cloud: HCloudMachine, metal: HetznerBareMetalMachine });
+  for (const [name, kind] of machines) {
+    await kube.patch(Machine, name, { spec: { version: 'v1.34.3' } });
+    await report(name, 'v1.33.4');
+    const { message } = await kube.untilReason(kind, name, 'KubeletVersionMismatch', 'KubeletVersionMatches');
+    expect(message).toMatch(/v1\.33\.4.*v1\.34\.3/);
+    await Promise.all([kube.untilReady(kind, name), kube.untilEvent('KubeletVersionMismatch', name)]);
+  }
+  const doctor = await runToEnd([...BUNDLE, 'doctor', '-n', kube.namespace], sandbox.operatorEnv);
+  expect(doctor.stdout.match(/Machines +problem .*KubeletVersionMismatch/g)).toHaveLength(2);
+
+  for (const [name, kind] of machines) {
+    await report(name, 'v1.34.3+k3s1');
+    await kube.until(kind, name, (machine) => !conditionOf(machine, 'KubeletVersionMatches'));
+  }
 });
 
 test.concurrent('a sold-out type is tried again after a pause, and a fallback type serves at once', async () => {

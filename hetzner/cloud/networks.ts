@@ -3,6 +3,8 @@ import { nullable } from '../validation.ts';
 import { Collection, type Connection, type Labels, protection, resourceFields } from './collection.ts';
 import { kindOf } from './kind.ts';
 
+export const MAX_SERVERS_PER_NETWORK = 100;
+
 const subnet = Type.Object({
   type: Type.String(),
   ip_range: Type.Optional(Type.String()),

@@ -44,13 +44,18 @@ export function inPlacementGroup(id: number | undefined): Term {
   return `group ${id}`;
 }
 
+export function inNetwork(id: number): Term {
+  return `network ${id}`;
+}
+
 export function withIPv4(address: string | undefined): Term {
   return `ipv4 ${address}`;
 }
 
 function termsOf({ placement_group, public_net, private_net }: Server): Term[] {
   const addresses = [public_net.ipv4?.ip, ...private_net.flatMap(({ ip, alias_ips }) => [ip, ...alias_ips])];
-  return [inPlacementGroup(placement_group?.id), ...addresses.map(withIPv4)];
+  const networks = private_net.map(({ network }) => inNetwork(network));
+  return [inPlacementGroup(placement_group?.id), ...networks, ...addresses.map(withIPv4)];
 }
 
 // Oldest first, so that a server created between two pages shifts no other.

@@ -47,6 +47,7 @@ const HOST_NAME = /^(?=.{1,63}$)[a-z0-9]([a-z0-9-]*[a-z0-9])?(\.[a-z0-9]([a-z0-9
 const MAX_USER_DATA_BYTES = 32 * 1024;
 const MAX_PER_GROUP = 10;
 const MAX_NETWORKS = 3;
+const MAX_SERVERS_PER_NETWORK = 100;
 export const ROOT_PASSWORD = 'sandbox-root-password';
 
 export class Servers extends Store<SimulatedServer> {
@@ -253,6 +254,10 @@ export class Servers extends Store<SimulatedServer> {
   #attach(server: SimulatedServer, request: AttachRequest): void {
     if (server.private_net.some(({ network }) => network === request.network)) refuse(422, 'server_already_attached');
     if (server.private_net.length >= MAX_NETWORKS) refuse(403, 'resource_limit_exceeded');
+    const members = this.list.filter(({ private_net }) =>
+      private_net.some(({ network }) => network === request.network),
+    );
+    if (members.length >= MAX_SERVERS_PER_NETWORK) refuse(403, 'resource_limit_exceeded');
     const ip = this.#cloud.networks.freeAddress(request, server.location);
     const mac_address = `86:00:${nextID().toString(16).slice(-8).match(/../g)?.join(':')}`;
     server.private_net.push({ network: request.network, ip, alias_ips: request.alias_ips ?? [], mac_address });
