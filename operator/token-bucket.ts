@@ -15,7 +15,44 @@ export class TokenBucket {
 
   take(): boolean {
     if (this.waitMs > 0) return false;
-    this.#fullAt = Math.max(this.#fullAt, Date.now()) + this.#refillMs;
+    this.charge();
     return true;
+  }
+
+  /** Takes a token even if there is none. The debt lengthens the next wait. */
+  charge(): void {
+    this.#fullAt = Math.max(this.#fullAt, Date.now()) + this.#refillMs;
+  }
+}
+
+type Rate = readonly [burst: number, refillMs: number];
+
+/**
+ * Limits the calls that someone else can make us send. Calls that fail have a bucket of their own, so they are bounded
+ * too, and yet an outage costs nothing afterwards: one token there lets any number of successful calls through.
+ */
+export class Allowance {
+  readonly successes: TokenBucket;
+  readonly failures: TokenBucket;
+
+  constructor(successes: Rate, failures: Rate) {
+    this.successes = new TokenBucket(...successes);
+    this.failures = new TokenBucket(...failures);
+  }
+
+  get waitMs(): number {
+    return Math.max(this.successes.waitMs, this.failures.waitMs);
+  }
+
+  /** Counts a call by how it ends. Check `waitMs` before starting it. */
+  async count<T>(call: Promise<T>): Promise<T> {
+    try {
+      const result = await call;
+      this.successes.charge();
+      return result;
+    } catch (error) {
+      this.failures.charge();
+      throw error;
+    }
   }
 }

@@ -36,6 +36,10 @@ export const CLOUD_PROVIDER_REASONS = [
       'Hetzner is issuing the managed certificate, or has failed to',
       "Check that the domains' zone is at Hetzner. To try again, delete the certificate there",
     ),
+    NoTargets: stalls(
+      'The load balancer has no target: there are only control planes, no worker has joined yet, or `node-selector` matches no Node',
+      'Add a worker, change the selector, or remove the label `node.kubernetes.io/exclude-from-external-load-balancers` from a Node',
+    ),
     NoUsablePort: stalls(
       'The Service has no TCP port with a node port, so it gets no balancer',
       'Add one, or use another type of Service',
@@ -61,7 +65,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Choose a larger `type`, or fewer nodes with `node-selector`',
     ),
     ChangesThrottled: waits(
-      "The Service, or the cluster's Services together, have had their share of changes at Hetzner",
+      "The Service, or the cluster's Services together, have had their share of changes, or of failed calls, at Hetzner",
     ),
   }),
 ] as const;

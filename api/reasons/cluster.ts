@@ -92,8 +92,8 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     "Check the kubeconfig's rights, and that the Secret is not immutable",
   ),
   TargetUnreachable: stalls(
-    'A control plane has no address that the balancer can reach',
-    'Give the host an address in the coupled range, give the server IPv4, or change `targetAddressFamily`',
+    'A control plane, or a node behind a Service, has no address that the load balancer can reach',
+    'Give the host an address in the coupled range, give the server IPv4, or change `targetAddressFamily`. For a Service, set `use-private-ip`',
   ),
   TooManyFirewalls: stalls('More than five of `hcloudFirewalls` apply to one server', 'Merge some'),
   VLANMismatch: stalls(

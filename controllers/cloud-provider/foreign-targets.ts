@@ -3,7 +3,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { hostsByAddress } from '../../domain/addresses/pool-reader.ts';
 import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
-import { claimantsOf } from '../../domain/hosts/claims.ts';
+import { claimantsOf, consumerIn } from '../../domain/hosts/claims.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { BaseScope, Scope } from '../../operator/scope.ts';
@@ -22,6 +22,7 @@ export function holderOf(
       status?.ipv4 === address || (status?.vSwitch !== undefined && status.vSwitch.id === vSwitchIDOf(cluster)),
   );
   if (hosts.length === 0) return undefined;
+  if (hosts.some((host) => consumerIn(cluster, host))) return 'ours';
   const isOurs = claimantsOf(scope, hosts).some(
     (machine) =>
       machine.metadata.namespace === cluster.metadata.namespace && clusterNameOf(machine) === clusterNameOf(cluster),

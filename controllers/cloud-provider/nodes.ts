@@ -1,29 +1,36 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { type ClusterNode, findNode, nodesNamed, watchCluster } from '../../domain/nodes/lookup.ts';
+import { type ClusterNode, findNode, nodeMeantBy, nodesNamed, watchCluster } from '../../domain/nodes/lookup.ts';
 import { dedicatedServerIn } from '../../domain/nodes/names.ts';
-import { hasTaint, Node, type NodeAddress, PROVIDED_IP_ANNOTATION } from '../../domain/nodes/node.ts';
+import {
+  hasTaint,
+  Node,
+  type NodeAddress,
+  PROVIDED_IP_ANNOTATION,
+  UNINITIALIZED_TAINT,
+} from '../../domain/nodes/node.ts';
 import { PerMachine } from '../../domain/nodes/per-machine.ts';
 import type { Services } from '../../domain/services.ts';
 import { trustedAddresses } from '../../domain/trust/node-addresses.ts';
 import { type Sources, sourcesFor } from '../../domain/trust/sources.ts';
+import { titleOf } from '../../operator/messages.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
-import { TokenBucket } from '../../operator/token-bucket.ts';
+import { Allowance, TokenBucket } from '../../operator/token-bucket.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
 import type { WorkloadController } from '../../operator/workload-runner.ts';
 import { findInstance, type Instance, isConfirmedGone } from './instance.ts';
 
-const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
 const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
 /** A kubelet that sets its own addresses again and again is corrected this often, and then twice a minute. */
 const CORRECTIONS = 10;
+const FAILED_READS = 10;
 
 /** What is remembered of a Node, so that it cannot make us work without end. */
 interface NodeState {
   corrections: TokenBucket;
   /** For direct reads at Hetzner. */
-  reads: TokenBucket;
+  reads: Allowance;
   lastWarning?: string;
 }
 
@@ -45,9 +52,10 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
 
   constructor(services: Services) {
     this.#services = services;
+    const { syncPeriodMs } = services.settings;
     this.#states = new PerMachine(services.store, () => ({
       corrections: new TokenBucket(CORRECTIONS, 30_000),
-      reads: new TokenBucket(2, services.settings.syncPeriodMs),
+      reads: new Allowance([2, syncPeriodMs], [FAILED_READS, syncPeriodMs / 2]),
     }));
   }
 
@@ -59,6 +67,8 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
       const [only, twin] = nodesNamed(scope, scope.object, name);
       // Cluster API is about to delete it.
       if (only && !twin) return;
+      const meant = only ? undefined : nodeMeantBy(scope, scope.object, node);
+      if (meant) refuseName({ workload, known: meant, state: this.#states.of(meant.machine) }, node);
       throw new Waiting('NodeNotInitialized', known.unknown);
     }
     if ([known.machine, known.host].some((object) => object && scope.runtime.predicate(scope, object) === 'paused'))
@@ -90,9 +100,24 @@ function setTaint(draft: Node, key: string, isWanted: boolean): void {
   draft.spec.taints = isWanted ? [...others, { key, effect: 'NoSchedule' }] : others;
 }
 
-function warn({ workload, state }: Context, node: Node, reason: string, message: string): void {
+function warn(
+  { workload, state }: Pick<Context, 'workload' | 'state'>,
+  node: Node,
+  reason: string,
+  message: string,
+): void {
   if (state.lastWarning !== message) workload.events.send(node, { type: 'Warning', reason, message });
   state.lastWarning = message;
+}
+
+/** A Node is found by its name alone, since its kubelet could give any provider ID. */
+function refuseName(context: Pick<Context, 'workload' | 'known' | 'state'>, node: Node): never {
+  const { machine, name } = context.known;
+  const cause = `Node ${node.metadata.name} seems to be ${titleOf(machine)}, whose Node must be named ${name}`;
+  const remedy = `Take the domain off the host name in the bootstrap template or the image, or have the kubelet start with --hostname-override=${name}. Then replace the Machine`;
+  const message = `${cause}. ${remedy}`;
+  warn(context, node, 'NodeNameMismatch', message);
+  throw new Waiting('NodeNotInitialized', message);
 }
 
 /** A provider ID cannot be changed, and Cluster API would take the Node for another Machine's. */
@@ -105,17 +130,20 @@ function assertOwnProviderID(context: Context, node: Node, { providerID }: Insta
   throw new Waiting('NodeNotInitialized', message);
 }
 
-function takeRead({ scope, state }: Context): boolean {
-  const isAllowed = state.reads.take();
-  scope.requeueAfter(Math.max(state.reads.waitMs, 1000));
-  return isAllowed;
+/** Undefined if it was not read this time. */
+async function readIfAllowed<T>({ scope, state: { reads } }: Context, read: () => Promise<T>): Promise<T | undefined> {
+  try {
+    return reads.waitMs > 0 ? undefined : await reads.count(read());
+  } finally {
+    scope.requeueAfter(Math.max(reads.waitMs, 1000));
+  }
 }
 
 /** As in Kubernetes' own controller, a Node that is Ready is never deleted. */
 async function removeIfGone(context: Context, node: Node): Promise<void> {
   const { scope, workload, sources, known } = context;
   const isInDoubt = readinessOf(node) !== 'True';
-  if (isInDoubt && takeRead(context) && (await isConfirmedGone(sources, known)) && scope.isActive) {
+  if (isInDoubt && (await readIfAllowed(context, () => isConfirmedGone(sources, known))) && scope.isActive) {
     await workload.client.delete(Node, node.metadata);
     return scope.event('NodeDeleted', `Deleted the Node ${known.name}, since Hetzner no longer has its server`);
   }
@@ -129,8 +157,10 @@ async function isDedicatedOff(context: Context, node: Node): Promise<boolean | u
   if (!known.host || readinessOf(node) !== 'Unknown') return false;
   const { client, budget } = await sources.robot();
   // Reboots need the same allowance, in every cluster of the account.
-  if (!takeRead(context) || !budget.hasHalfLeft('GET /reset')) return undefined;
-  return (await client.resetOptions(known.host.spec.serverID)).isOff;
+  const { serverID } = known.host.spec;
+  return readIfAllowed(context, async () =>
+    budget.hasHalfLeft('GET /reset') ? (await client.resetOptions(serverID)).isOff : undefined,
+  );
 }
 
 /** In doubt, a Node keeps the addresses that it has. */
@@ -149,13 +179,20 @@ async function setAddresses(context: Context, node: Node, instance: Instance): P
   const unordered = (list: NodeAddress[] = []): string[] =>
     list.map(({ type, address }) => `${type} ${address}`).sort();
   if (isDeepStrictEqual(unordered(addresses), unordered(node.status?.addresses))) return node;
-  if (!state.corrections.take()) {
+  if (state.corrections.waitMs > 0) {
     if (isNew)
       throw new Waiting('NodeNotInitialized', `${known.name} keeps changing its addresses`, state.corrections.waitMs);
     scope.requeueAfter(state.corrections.waitMs);
     return node;
   }
-  return workload.update(Node, node, (draft) => (draft.status = { ...draft.status, addresses }), 'status');
+  const corrected = await workload.update(
+    Node,
+    node,
+    (draft) => (draft.status = { ...draft.status, addresses }),
+    'status',
+  );
+  state.corrections.charge();
+  return corrected;
 }
 
 async function initialize({ workload }: Context, node: Node, { providerID, labels }: Instance): Promise<void> {

@@ -7,6 +7,7 @@ import type { Warning } from '../../domain/balancers/service-spec.ts';
 import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
 import type { CloudWriter } from '../../domain/ownership/converge.ts';
 import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
+import type { Change } from '../../domain/ownership/plan.ts';
 import { recording } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
@@ -18,25 +19,31 @@ import { Waiting } from '../../operator/outcomes.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { Notifier } from '../../operator/source.ts';
-import { TokenBucket } from '../../operator/token-bucket.ts';
+import { Allowance } from '../../operator/token-bucket.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
 
 /** Changes at Hetzner, of about four requests each: so many at once, and then one in each of these periods. */
 const OF_CLUSTER = [200, 10_000] as const;
 const OF_SERVICE = [60, 30_000] as const;
+/** The same for calls that change nothing. The period is also the longest wait after an outage at Hetzner. */
+const FAILURES_OF_CLUSTER = [200, 10_000] as const;
+const FAILURES_OF_SERVICE = [100, 15_000] as const;
 
 interface ClusterLimits {
-  changes: TokenBucket;
+  changes: Allowance;
   /** Tells the Services that wait at `maxLoadBalancers`. */
   room: Notifier;
 }
 
 const clusterLimits = new RefCounted<ClusterLimits>();
-const serviceBuckets = new RefCounted<TokenBucket>();
+const serviceAllowances = new RefCounted<Allowance>();
 const backoffs = new RefCounted<WriteBackoff>();
 
 export function clusterLimitsOf(scope: BaseScope): ClusterLimits {
-  const create = (): ClusterLimits => ({ changes: new TokenBucket(...OF_CLUSTER), room: new Notifier() });
+  const create = (): ClusterLimits => ({
+    changes: new Allowance(OF_CLUSTER, FAILURES_OF_CLUSTER),
+    room: new Notifier(),
+  });
   return clusterLimits.use(scope.object.metadata.uid, create, scope.watch);
 }
 
@@ -48,7 +55,7 @@ export class ServiceScope {
   readonly workload: WorkloadCluster;
   readonly warnings: Warning[] = [];
   readonly #services: Services;
-  readonly #buckets: TokenBucket[];
+  readonly #allowances: Allowance[];
 
   constructor(owner: BaseScope<HetznerCluster>, workload: WorkloadCluster, service: KubeService, services: Services) {
     this.owner = owner;
@@ -56,8 +63,8 @@ export class ServiceScope {
     this.service = service;
     this.#services = services;
     const key = `${owner.object.metadata.uid} ${service.metadata.uid}`;
-    const own = serviceBuckets.use(key, () => new TokenBucket(...OF_SERVICE), owner.watch);
-    this.#buckets = [own, clusterLimitsOf(owner).changes];
+    const own = serviceAllowances.use(key, () => new Allowance(OF_SERVICE, FAILURES_OF_SERVICE), owner.watch);
+    this.#allowances = [own, clusterLimitsOf(owner).changes];
   }
 
   get cluster(): HetznerCluster {
@@ -97,22 +104,33 @@ export class ServiceScope {
       project,
       syncPeriodMs,
       backoff: backoffs.use(key, () => new WriteBackoff(syncPeriodMs), owner.watch),
-      ledger: { read: () => WHOLE_BALANCER, beforeWrite: () => this.#beforeWrite(project), replace: async () => {} },
+      allowance: {
+        assertRoom: (priority) => this.assertRoom(project, priority),
+        count: (change) => this.#allowances.reduce((counted, allowance) => allowance.count(counted), change),
+      },
+      ledger: { read: () => WHOLE_BALANCER, beforeWrite: () => this.#beforeWrite(), replace: async () => {} },
     };
   }
 
-  /** Call before any request that the Service causes. Machines keep half of the project's budget to themselves. */
-  assertRoom({ budget }: CloudProject): void {
-    budget.assertRoom('service');
-    const waitMs = Math.max(...this.#buckets.map((bucket) => bucket.waitMs));
+  /**
+   * Call before any request that the Service causes; `perform` and `converge` do. A workload cluster can make a target
+   * necessary only by a removal or a new load balancer, which have no priority, so it cannot drain the budget that way.
+   */
+  assertRoom({ budget }: CloudProject, priority?: Change<unknown>['priority']): void {
+    budget.assertRoom(priority ?? 'service');
+    const waitMs = Math.max(...this.#allowances.map((each) => (priority === 'restore' ? each.failures : each).waitMs));
     if (waitMs > 0)
-      throw new Waiting('ChangesThrottled', 'Too many changes at Hetzner; the rest follow slowly', waitMs);
+      throw new Waiting(
+        'ChangesThrottled',
+        'Too many changes or failed calls at Hetzner; the rest follow slowly',
+        waitMs,
+      );
   }
 
-  /** For a change, or for direct reads that may lead to none. */
+  /** For direct reads that may lead to no change. */
   spend(project: CloudProject): void {
     this.assertRoom(project);
-    for (const bucket of this.#buckets) bucket.take();
+    for (const { failures } of this.#allowances) failures.charge();
   }
 
   /** Call before anything gets our labels: the cluster's deletion must know to look, and must not have begun. */
@@ -136,9 +154,8 @@ export class ServiceScope {
     this.service = await this.workload.update(KubeService, this.service, change, subresource);
   }
 
-  async #beforeWrite(project: CloudProject): Promise<void> {
+  async #beforeWrite(): Promise<void> {
     if (!this.owner.isActive) throw new Waiting('Paused', 'The cluster is paused', 1000);
-    this.spend(project);
     this.service = await this.workload.confirm(KubeService, this.service, (draft) => {
       if (wantsBalancer(draft)) addFinalizer(draft, SERVICE_FINALIZER);
     });

@@ -96,7 +96,6 @@ async function ensure(scope: ServiceScope): Promise<void> {
     balancer === listed ? listedPlan : planServiceBalancer(input, balancer);
   let balancer = listed;
   try {
-    if (listedPlan.changes.length > 0) scope.assertRoom(writer.project);
     await converge(
       writer,
       writer.project.loadBalancers,

@@ -2,18 +2,16 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { planBalancer, planRelease } from '../../domain/balancers/api-plan.ts';
 import { apiService, type BalancerSpec } from '../../domain/balancers/api-services.ts';
 import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
-import type { Backend } from '../../domain/balancers/targets.ts';
-import { type ControlPlanes, controlPlanesOf } from '../../domain/clusters/control-planes.ts';
-import { hostOf } from '../../domain/hosts/claims.ts';
-import { findServer, serverIDOf, serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
+import { controlPlanesOf } from '../../domain/clusters/control-planes.ts';
+import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { converge, perform } from '../../domain/ownership/converge.ts';
 import { BORROWED_LABEL, claimOf, clusterLabels, hasOthersLabels } from '../../domain/ownership/labels.ts';
 import { recording } from '../../domain/ownership/record.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
-import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { backendsOf, isLeaving } from './backends.ts';
 import type { Context } from './context.ts';
 import { listenPortOf } from './endpoint.ts';
 import {
@@ -66,7 +64,7 @@ export async function reconcileBalancer(
   if (listed.public_net.enabled && !listed.public_net.ipv4.ip) await waitForAddress(context, listed);
   const machines = controlPlanesOf(scope);
   const controlPlanes = [...machines.cloud, ...machines.dedicated].filter((machine) => !isLeaving(machine));
-  const backends = await backendsOf(context, machines);
+  const backends = await backendsOf(context, machines, listed);
   await converge(
     context,
     project.loadBalancers,
@@ -97,24 +95,6 @@ async function waitForAddress({ scope, project, syncPeriodMs }: Context, { id, c
   }
   await project.loadBalancers.get(scope, id, { pollMs: UNFINISHED_POLL_MS });
   scope.requeueAfter(leftMs);
-}
-
-function isLeaving({ metadata }: KubeObject): boolean {
-  return metadata.deletionTimestamp !== undefined;
-}
-
-async function backendsOf({ scope, project }: Context, { cloud, dedicated }: ControlPlanes): Promise<Backend[]> {
-  const backends: Backend[] = dedicated.map((machine) => ({
-    name: machine.metadata.name,
-    isLeaving: isLeaving(machine),
-    host: hostOf(scope, machine)?.spec.status,
-  }));
-  for (const machine of cloud) {
-    const server = await findServer(scope, project, scope.object, machine);
-    const serverID = server?.id ?? serverIDOf(machine);
-    backends.push({ name: machine.metadata.name, isLeaving: isLeaving(machine), server, serverID });
-  }
-  return backends.sort((a, b) => a.name.localeCompare(b.name));
 }
 
 function statusOf(balancer: LoadBalancer, listenPort: number, network?: Network): BalancerStatus {

@@ -20,12 +20,22 @@ export function isPodRange(cidr: string, clusterRanges: string[]): boolean {
   return clusterRanges.length === 0 || clusterRanges.some((range) => contains(range, cidr));
 }
 
-/** A route that is there already, as Hetzner's cloud controller leaves it, becomes ours. */
-export function planRoutes(wanted: PodRoute[], network: Network, record: CloudRecord): Required<Plan<Network>> {
+/**
+ * A route that is there already, as Hetzner's cloud controller leaves it, becomes ours. `keptGateways` are those of
+ * servers whose Nodes are missing: their routes stay, unless another node has been given the range.
+ */
+export function planRoutes(
+  wanted: PodRoute[],
+  network: Network,
+  record: CloudRecord,
+  keptGateways: string[] = [],
+): Required<Plan<Network>> {
   const { id, routes, subnets } = network;
   const [wantedEntries, presentEntries] = [new Set(wanted.map(routeEntry)), new Set(routes.map(routeEntry))];
   const ours = routes.filter((route) => record.has(routeEntry(route)) || wantedEntries.has(routeEntry(route)));
-  const stale = ours.filter((route) => !wantedEntries.has(routeEntry(route)));
+  const isKept = ({ gateway, destination }: Route): boolean =>
+    keptGateways.includes(gateway) && !wanted.some((each) => overlaps(each.destination, destination));
+  const stale = ours.filter((route) => !wantedEntries.has(routeEntry(route)) && !isKept(route));
   const changes = stale.map(
     (route): Change<Network> => ({
       reason: 'RouteDeleted',

@@ -4,11 +4,11 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { StallReason } from '../../api/reasons/all.ts';
 import { isIPv4Cidr } from '../../domain/addresses/ip.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
-import { addressesOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { addressesOf, serverIDOf, serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { dedicatedServerIn, NODE_NAME_PREFIX } from '../../domain/nodes/names.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import { converge } from '../../domain/ownership/converge.ts';
-import { claimOf, MACHINE_LABEL, shortened, withMachineName } from '../../domain/ownership/labels.ts';
+import { claimOf, clusterTerms, MACHINE_LABEL, shortened, withMachineName } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
@@ -77,6 +77,25 @@ async function lookUp({ scope, project: { servers } }: Context, node: string): P
   return id ? servers.complete([], [id]) : servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
 }
 
+/** Of the cluster's servers that have no Node with a pod CIDR now. A route goes with its server, not with its Node. */
+async function gatewaysWithNoNode(
+  { scope, project }: Context,
+  network: Network,
+  ranges: PodRange[],
+  wanted: PodRoute[],
+): Promise<string[]> {
+  const [cluster, wantedEntries] = [scope.object, new Set(wanted.map(routeEntry))];
+  const record = cloudRecordOf(cluster);
+  // Every server wakes the reader, so this is read only while a route is in question.
+  if (!network.routes.map(routeEntry).some((entry) => record.has(entry) && !wantedEntries.has(entry))) return [];
+  const ids = serverIDsOfMembers(scope).filter((id) => !project.servers.isKnownGone(id));
+  const servers = await project.servers.readConfirmed(scope, ids, clusterTerms(cluster));
+  const nodes = new Set(ranges.map(({ node }) => shortened(node)));
+  return servers
+    .filter((server) => claimOf(cluster, server) !== 'foreign' && !nodes.has(server.labels[MACHINE_LABEL] ?? ''))
+    .flatMap((server) => addressesOf(server, network.id).privateIP ?? []);
+}
+
 function isDedicated({ node, providerID }: PodRange): boolean {
   return dedicatedServerIn(providerID) !== undefined || node.startsWith(NODE_NAME_PREFIX);
 }
@@ -103,6 +122,7 @@ export async function reconcileRoutes(
     const gateway = gateways.get(node);
     return gateway ? [{ node, destination, gateway }] : [];
   });
+  const kept = isEnabled ? await gatewaysWithNoNode(context, listed, ranges, wanted) : [];
 
   const unrouted = valid.filter(({ node }) => !gateways.has(node));
   const problems = [
@@ -124,7 +144,7 @@ export async function reconcileRoutes(
     ),
   ];
   await converge(context, project.networks, listed, (network, record) => {
-    const plan = planRoutes(wanted, network, record);
+    const plan = planRoutes(wanted, network, record, kept);
     return { ...plan, problems: [...plan.problems, ...problems] };
   });
 }

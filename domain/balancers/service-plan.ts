@@ -1,6 +1,7 @@
 import type { LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { namesOf } from '../../operator/messages.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../addresses/ip.ts';
 import { BORROWED_LABEL } from '../ownership/labels.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
@@ -14,8 +15,9 @@ import {
   serviceRemovals,
   withInterface,
 } from './changes.ts';
+import { ANNOTATION_PREFIX } from './kubernetes-service.ts';
 import { ignoredAnnotations, type Warning } from './service-spec.ts';
-import { type Backend, planTargets, targetKeyOf, targetKeysOf } from './targets.ts';
+import { type Backend, EXCLUDED_LABEL, planTargets, targetKeyOf, targetKeysOf } from './targets.ts';
 
 // Decisions about a Service's balancer. All of it is the Service's, so whatever that does not ask for goes.
 
@@ -38,25 +40,13 @@ export function planServiceBalancer(
   balancer: LoadBalancer,
 ): Plan<LoadBalancer> & { warnings: Warning[] } {
   const { annotations, network } = input;
-  const { name: type, max_services, max_targets } = balancer.load_balancer_type;
+  const { max_services } = balancer.load_balancer_type;
   const isPublic = isToBePublic(annotations, balancer);
   const [attached] = balancer.private_net;
   // Its name is the administrator's word for it.
   const isBorrowed = BORROWED_LABEL in balancer.labels;
 
-  const present = new Set(balancer.targets.map(targetKeyOf));
-  const [backends, spareBackends] = fitting(input.backends, max_targets, (backend) =>
-    targetKeysOf(backend).some((key) => present.has(key)),
-  );
-  const goesPrivate = annotations['use-private-ip'] || !isPublic;
-  const targetInput = {
-    backends,
-    network: goesPrivate ? network : undefined,
-    family: 'ipv4',
-    isPublic,
-    isExact: true,
-  } as const;
-  const targets = planTargets(targetInput, balancer, WHOLE_BALANCER);
+  const targets = planServiceTargets(input, balancer);
 
   const isListening = ({ listen_port }: Service): boolean =>
     balancer.services.some((each) => each.listen_port === listen_port);
@@ -64,15 +54,6 @@ export function planServiceBalancer(
   // Nothing new listens on a public interface that is still to be switched off.
   const safe = isPublic || !balancer.public_net.enabled ? services : services.filter(isListening);
 
-  const full = (what: string, left: string[]): Warning[] =>
-    left.length > 0
-      ? [
-          {
-            reason: 'LoadBalancerFull',
-            message: `An ${type} has no room for the ${what} ${namesOf(left)}: choose a larger type`,
-          },
-        ]
-      : [];
   const fixed = (name: AnnotationName, isMet: boolean): Warning[] =>
     ignoredAnnotations(annotations[name] && !isMet ? [name] : [], 'it cannot be changed; create the Service again');
   const [ip, range] = [annotations['private-ipv4'], annotations['private-subnet-ip-range']];
@@ -103,19 +84,64 @@ export function planServiceBalancer(
       ...targets.problems,
     ],
     warnings: [
-      ...full(
+      ...noRoomFor(
+        balancer,
         'ports',
         spareServices.map(({ listen_port }) => String(listen_port)),
       ),
-      ...full(
-        'nodes',
-        spareBackends.map(({ name }) => name),
-      ),
+      ...targets.warnings,
       ...fixed('name', !isBorrowed || annotations.name === balancer.name),
       ...fixed('private-ipv4', !attached || attached.ip === ip),
       ...fixed('private-subnet-ip-range', !attached || !range || contains(range, attached.ip)),
     ],
   };
+}
+
+/** The part of the plan that follows the nodes. It reads `use-private-ip` and `disable-public-network` alone. */
+export function planServiceTargets(
+  { annotations, backends, network }: Omit<ServiceBalancerInput, 'services'>,
+  balancer: LoadBalancer,
+): Pick<Required<Plan<LoadBalancer>>, 'changes' | 'problems'> & { warnings: Warning[] } {
+  const isPublic = isToBePublic(annotations, balancer);
+  const usesPrivateIP = annotations['use-private-ip'];
+  const present = new Set(balancer.targets.map(targetKeyOf));
+  const withNoNode = backends.filter(({ node }) => node === 'unknown');
+  const lostItsNode = (backend: Backend): boolean =>
+    !backend.isLeaving && targetKeysOf(backend).some((key) => present.has(key));
+  const input = {
+    backends,
+    network: usesPrivateIP || !isPublic ? network : undefined,
+    fallbackNetwork: usesPrivateIP === false ? undefined : network,
+    remedy:
+      network && usesPrivateIP === false
+        ? `Set ${ANNOTATION_PREFIX}use-private-ip to "true"`
+        : `Replace it with a machine that has one, or leave its Node out with ${ANNOTATION_PREFIX}node-selector`,
+    family: 'ipv4',
+    isPublic,
+    isExact: true,
+    capacity: balancer.load_balancer_type.max_targets,
+    // Only its Node speaks for the target of a server that has no machine, and that Node may be missing too.
+    isIncomplete: withNoNode.length === backends.length || withNoNode.some(lostItsNode),
+  } as const;
+  const { changes, problems, leftOut } = planTargets(input, balancer, WHOLE_BALANCER);
+  if (present.size === 0) problems.push(noTargets(backends));
+  return { changes, problems, warnings: noRoomFor(balancer, 'nodes', leftOut) };
+}
+
+function noTargets(backends: Backend[]): Stalled {
+  const nodes = backends.filter(
+    ({ isLeaving, claimedAddresses, node }) => !isLeaving && !claimedAddresses && node !== 'unknown',
+  );
+  const cause =
+    nodes.length > 0 && nodes.every(({ node }) => node === 'excluded')
+      ? `Every machine's Node has the label ${EXCLUDED_LABEL}, as control planes do, is being scaled down, or does not match ${ANNOTATION_PREFIX}node-selector. Add a worker, remove that label, or change the selector`
+      : 'No machine of the cluster has both a Node and a server that it can reach. Add a worker, or wait for one to join';
+  return new Stalled('NoTargets', `The load balancer has no target, so it serves nothing. ${cause}`);
+}
+
+function noRoomFor({ load_balancer_type: { name } }: LoadBalancer, what: string, left: string[]): Warning[] {
+  const message = `An ${name} has no room for the ${what} ${namesOf(left)}: choose a larger type`;
+  return left.length > 0 ? [{ reason: 'LoadBalancerFull', message }] : [];
 }
 
 /** Those that fit and the rest. What is there already comes first, so that a newcomer displaces nothing. */

@@ -19,17 +19,32 @@ export interface Backend {
   serverID?: number;
   server?: Server;
   host?: HostRecord;
-  /** Of a Node whose machine is missing. They keep targets that are there, and never add one. */
+  /** For a Service: its Node asks to be left out, or is not there to say. Unset if it takes part. */
+  node?: 'excluded' | 'unknown';
+  /** Set if its machine is missing. They keep targets that are there, and never add one. */
   claimedAddresses?: string[];
 }
 
 interface TargetInput {
   backends: Backend[];
   network?: Network;
+  /** With no `network`: for a backend that has no public address. */
+  fallbackNetwork?: Network;
+  /** What to do about such a backend, where the usual advice does not apply. */
+  remedy?: string;
   family: 'ipv4' | 'ipv6' | 'dualstack' | undefined;
   isPublic: boolean;
   /** A private target becomes a public one if there is no `network`. */
   isExact?: boolean;
+  /** How many targets the load balancer holds. If it is unset, Hetzner refuses those that are too many. */
+  capacity?: number;
+  /** Whether `backends` may be incomplete. A target that is none of theirs then stays. */
+  isIncomplete?: boolean;
+}
+
+interface TargetPlan extends Required<Plan<LoadBalancer>> {
+  /** The backends that `capacity` leaves no room for. */
+  leftOut: string[];
 }
 
 /** The targets that a backend should have. With none, it keeps those that it has. */
@@ -37,6 +52,12 @@ type Choice = { targets: Target[]; problem?: NotReady };
 
 /** The first control plane needs the endpoint while it boots, so it cannot wait to be provisioned. */
 const TARGETED_STATES = ['image-installing', 'ensure-provisioned', 'provisioned'];
+
+/** On a Node that is to be no target of a Service. kubeadm puts it on control planes. */
+export const EXCLUDED_LABEL = 'node.kubernetes.io/exclude-from-external-load-balancers';
+
+/** A load balancer with fewer targets on living machines gets one more before a machine is created. */
+const FEW_TARGETS = 3;
 
 export function targetKeyOf({ server, ip, label_selector }: Target): string {
   return String(server?.id ?? canonical(ip?.ip ?? label_selector?.selector ?? ''));
@@ -62,20 +83,26 @@ function unreachable(name: string, problem: string): Choice {
   return { targets: [], problem: new Stalled('TargetUnreachable', `The balancer cannot reach ${name}: ${problem}`) };
 }
 
-function chooseForServer({ network, isPublic }: TargetInput, balancer: LoadBalancer, server: Server): Choice {
+function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Server): Choice {
+  const { isPublic, remedy = 'Give both a public IPv4 address, since the cluster has no hcloudNetwork' } = input;
+  const network = input.network ?? (server.public_net.ipv4 ? undefined : input.fallbackNetwork);
   const isInside = ({ private_net }: Server | LoadBalancer): boolean =>
     private_net.some((attachment) => attachment.network === network?.id);
   // Its machine is at work on it.
   if (server.status === 'initializing' || (network && !(isInside(server) && isInside(balancer))))
     return { targets: [] };
   if (!network && !(isPublic && server.public_net.ipv4)) {
-    return unreachable(server.name, 'with no hcloudNetwork, both need a public IPv4 address. Give them one');
+    return unreachable(
+      server.name,
+      `${isPublic ? 'the server' : 'the load balancer'} has no public IPv4 address. ${remedy}`,
+    );
   }
   return { targets: [{ type: 'server', server: { id: server.id }, use_private_ip: network !== undefined }] };
 }
 
 function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string, host: HostRecord): Choice {
-  const { network, family = 'dualstack', isPublic } = input;
+  const { family = 'dualstack', isPublic, remedy = 'Change controlPlaneLoadBalancer.targetAddressFamily' } = input;
+  const network = input.network ?? (host.ipv4 ? undefined : input.fallbackNetwork);
   if (!TARGETED_STATES.includes(host.provisioningState ?? '')) return { targets: [] };
   const [ip, coupling] = [host.vSwitch?.ip, network && couplingOf(network, host.vSwitch?.id)];
   if (ip && coupling && contains(coupling.ip_range, ip)) {
@@ -94,7 +121,7 @@ function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string,
     (address) => family === 'dualstack' || isIPv4(address) === (family === 'ipv4'),
   );
   if (addresses.length > 0) return { targets: addresses.map(ipTarget) };
-  return unreachable(name, `the host uses no ${family} address. Change controlPlaneLoadBalancer.targetAddressFamily`);
+  return unreachable(name, `the host uses no ${family} address. ${remedy}`);
 }
 
 function choose(input: TargetInput, balancer: LoadBalancer, { name, server, host }: Backend): Choice {
@@ -125,35 +152,68 @@ export function targetRemovals(balancer: LoadBalancer, record: CloudRecord): Cha
     .map((target) => removal(balancer, target));
 }
 
-export function planTargets(
-  input: TargetInput,
-  balancer: LoadBalancer,
-  record: CloudRecord,
-): Required<Plan<LoadBalancer>> {
+/** The keys of the targets that these backends have, or could have. */
+function keysOf(backends: Backend[]): Set<string> {
+  return new Set(backends.flatMap(targetKeysOf));
+}
+
+/** A target goes when its machine goes or its Node asks, and after the targets that replace it have been added. */
+export function planTargets(input: TargetInput, balancer: LoadBalancer, record: CloudRecord): TargetPlan {
+  const { backends, capacity = Number.POSITIVE_INFINITY } = input;
   const present = new Map(balancer.targets.map((target) => [targetKeyOf(target), target]));
-  const claimed = new Set(input.backends.flatMap(targetKeysOf));
+  const machines = backends.filter(({ claimedAddresses }) => !claimedAddresses);
+  const [claimed, ofMachines] = [keysOf(backends), keysOf(machines)];
+  const living = keysOf(machines.filter(({ isLeaving }) => !isLeaving));
   const ours = balancer.targets.filter((target) => claimed.has(targetKeyOf(target)) || record.has(targetEntry(target)));
-  const [additions, replacements]: [Change<LoadBalancer>[], Change<LoadBalancer>[]] = [[], []];
+  const missing: { target: Target; name: string }[] = [];
+  const replaced: Target[] = [];
   const entries = ours.map(targetEntry);
   const problems: NotReady[] = [];
-  const kept = new Set<string>();
+  const kept = new Set(input.isIncomplete ? [...present.keys()].filter((key) => !claimed.has(key)) : []);
 
-  for (const backend of input.backends.filter(({ isLeaving }) => !isLeaving)) {
-    const { targets, problem } = choose(input, balancer, backend);
+  for (const backend of backends.filter(({ isLeaving, node }) => !isLeaving && node !== 'excluded')) {
+    const { targets, problem }: Choice = backend.node ? { targets: [] } : choose(input, balancer, backend);
     if (problem) problems.push(problem);
-    // A machine keeps its old targets until it has its new ones.
+    // A machine keeps its old targets until it has its new ones. A stale Node has no say about a machine's address.
     const isServed = targets.length > 0 && targets.every((target) => present.has(targetKeyOf(target)));
-    for (const key of isServed ? targets.map(targetKeyOf) : targetKeysOf(backend)) kept.add(key);
+    const keys = isServed ? targets.map(targetKeyOf) : targetKeysOf(backend);
+    for (const key of keys) if (!backend.claimedAddresses || !ofMachines.has(key)) kept.add(key);
     for (const target of targets) {
       const old = present.get(targetKeyOf(target));
       entries.push(targetEntry(target));
-      if (!old) additions.push(addition(balancer, target, backend.name));
-      // Hetzner cannot change a target. Additions come first, so only one machine is out at a time.
-      else if (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip)
-        replacements.push(removal(balancer, old));
+      if (!old) missing.push({ target, name: backend.name });
+      // Hetzner cannot change a target.
+      else if (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip) replaced.push(old);
     }
   }
-  const removals = ours.filter((target) => !kept.has(targetKeyOf(target))).map((target) => removal(balancer, target));
-  const changes = [...removals, ...additions, ...(additions.length === 0 ? replacements : [])];
-  return { changes, record: { topics: ['target'], entries }, problems };
+
+  const priority = [...present.keys()].filter((key) => living.has(key)).length < FEW_TARGETS ? 'restore' : 'target';
+  const unwanted = ours.filter((target) => !kept.has(targetKeyOf(target)));
+  const free = Math.max(capacity - present.size, 0);
+  const additions = missing
+    .slice(0, free)
+    .map(({ target, name }): Change<LoadBalancer> => ({ ...addition(balancer, target, name), priority }));
+  const needsRoom = free === 0 && missing.length > 0;
+  // The removal of a living machine's target has no priority: a Node can ask for that again and again.
+  const isDead = (target: Target): boolean => !living.has(targetKeyOf(target));
+  const ofDead = unwanted
+    .filter(isDead)
+    .map(
+      (target): Change<LoadBalancer> => ({ ...removal(balancer, target), priority: needsRoom ? priority : 'target' }),
+    );
+  const wouldLeaveNone = additions.length > 0 && ![...present.keys()].some((key) => kept.has(key));
+  const ofLiving = wouldLeaveNone ? [] : unwanted.filter((target) => !isDead(target));
+  const leftOut = missing.slice(free + unwanted.length).map(({ name }) => name);
+  // With no room for a host's new address, its old one makes way.
+  const outdated = keysOf(machines.filter(({ name }) => leftOut.includes(name)));
+  replaced.push(...ours.filter((target) => outdated.has(targetKeyOf(target))));
+  // One machine is out at a time. Its addition must follow, so this may not use the budget's reserve for removals.
+  const replacements = additions.length + unwanted.length === 0 ? replaced : [];
+  const changes = [
+    ...additions,
+    ...ofDead,
+    ...ofLiving.map((target) => removal(balancer, target)),
+    ...replacements.map((target) => ({ ...removal(balancer, target), effect: undefined })),
+  ];
+  return { changes, record: { topics: ['target'], entries }, problems, leftOut };
 }

@@ -1,5 +1,6 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HostRecord } from '../../api/host-record.ts';
 import { HOST_ANNOTATION, KEEP_NODE_ANNOTATION } from '../../api/names.ts';
 import { defineIndex } from '../../operator/indexes.ts';
@@ -50,6 +51,13 @@ export function hostOf(scope: Reader, machine: HetznerBareMetalMachine): Hetzner
   const host = hostName && hostNamespace === namespace ? scope.get(HetznerBareMetalHost, hostName) : undefined;
   const consumer = host?.spec.consumerRef;
   return consumer?.name === name && (consumer.namespace ?? namespace) === namespace ? host : undefined;
+}
+
+/** The name of the machine that holds the host for this cluster. The machine itself may be missing, as in a restore. */
+export function consumerIn({ metadata }: HetznerCluster, host: HetznerBareMetalHost): string | undefined {
+  const { consumerRef, status } = host.spec;
+  const isOurs = host.metadata.namespace === metadata.namespace && status?.hetznerClusterRef === metadata.name;
+  return isOurs ? consumerRef?.name : undefined;
 }
 
 /** Why the host must not be worked on, if its record is behind its machine. */

@@ -3,14 +3,16 @@ import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { defineIndex } from '../../operator/indexes.ts';
 import { titleOf } from '../../operator/messages.ts';
 import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { hostOf } from '../hosts/claims.ts';
 import { byServerID } from '../hosts/record.ts';
-import { networkIDOf } from './cloud-servers.ts';
-import { NODE_NAME_PREFIX, nodeNameOf } from './names.ts';
+import { networkIDOf, serverIDOf } from './cloud-servers.ts';
+import { dedicatedServerIn, NODE_NAME_PREFIX, nodeNameOf, possibleNodeNames } from './names.ts';
+import type { Node } from './node.ts';
 
 export type ClusterNode =
   | { name: string; machine: HCloudMachine; host?: undefined }
@@ -47,6 +49,19 @@ export function findNode(reader: Reader, cluster: HetznerCluster, name: string):
   // Its addresses are about to be someone else's.
   if (node.machine.metadata.deletionTimestamp) return { unknown: `${titleOf(node.machine)} is being deleted` };
   return node;
+}
+
+const byCloudServer = defineIndex<HCloudMachine>(serverIDOf);
+
+/** Which node a Node with an unknown name claims to be, by its provider ID or its name less the domain. For advice alone. */
+export function nodeMeantBy(reader: Reader, cluster: HetznerCluster, node: Node): ClusterNode | undefined {
+  const hosts = reader.list(HetznerBareMetalHost, byServerID(dedicatedServerIn(node.spec.providerID)));
+  const names = [
+    ...reader.list(HCloudMachine, byCloudServer(serverIDOf(node))).map(({ metadata }) => metadata.name),
+    ...hosts.flatMap(({ spec }) => possibleNodeNames(spec.consumerRef?.name, clusterNameOf(cluster), spec.serverID)),
+    ...node.metadata.name.split('.', 1),
+  ];
+  return names.flatMap((name) => nodesNamed(reader, cluster, name))[0];
 }
 
 /** For a workload controller: only what it may depend on in its HetznerCluster wakes it. */

@@ -18,6 +18,9 @@ export interface Node extends KubeObject {
 /** What the kubelet's `--node-ip` asks for. */
 export const PROVIDED_IP_ANNOTATION = 'alpha.kubernetes.io/provided-node-ip';
 
+/** On a Node until its cloud provider has given it its provider ID, labels and addresses. */
+export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitialized';
+
 /** A workload cluster's Node. Its kubelet writes it, so nothing in it is proof. */
 export const Node: CachedResource<Node> = {
   apiVersion: 'v1',

@@ -1,5 +1,6 @@
 import type { Collection } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import { Deferred } from '../../hetzner/errors.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WriteBackoff } from '../failures/write-backoff.ts';
@@ -14,6 +15,12 @@ export interface CloudWriter {
   project: CloudProject;
   backoff: WriteBackoff;
   syncPeriodMs: number;
+  /** Limits on top of the project's budget, for a writer that is not trusted. */
+  allowance?: {
+    /** Throws `Waiting` or `Deferred` if a change of this priority must wait. */
+    assertRoom(priority: Change<unknown>['priority']): void;
+    count<T>(change: Promise<T>): Promise<T>;
+  };
   /** Says which parts of a resource are ours. */
   ledger: {
     read(): CloudRecord;
@@ -26,16 +33,28 @@ export interface CloudWriter {
 /** So that a hundred routes do not keep a new control plane out of the balancer. */
 const CHANGES_PER_RECONCILE = 20;
 
+/** Why the budget has no room for this change now, if it has none. The reconcile then runs again when it has. */
+function lackOfRoom({ scope, project, allowance }: CloudWriter, change: Change<unknown>): Error | undefined {
+  const { effect, priority } = change;
+  try {
+    allowance?.assertRoom(priority);
+    project.budget.assertRoom(effect === 'removes' ? 'delete' : priority === 'restore' ? 'restore' : 'change');
+    return undefined;
+  } catch (error) {
+    if (!(error instanceof Deferred || error instanceof Waiting)) throw error;
+    if (error.retryAfterMs !== undefined) scope.requeueAfter(error.retryAfterMs);
+    return error;
+  }
+}
+
 /** Records `entries`, makes the change and reports it. */
-export function perform<T>(
-  { scope, project, backoff, ledger }: CloudWriter,
-  change: Change<T>,
-  entries: Entry[] = [],
-): Promise<T> {
+export function perform<T>(writer: CloudWriter, change: Change<T>, entries: Entry[] = []): Promise<T> {
+  const { scope, project, backoff, ledger, allowance } = writer;
   return backoff.attempt(scope, change, async () => {
-    project.budget.assertRoom(change.effect === 'removes' ? 'delete' : 'change');
-    await ledger.beforeWrite(entries);
-    const result = await change.apply(project);
+    const lack = lackOfRoom(writer, change);
+    if (lack) throw lack;
+    const write = ledger.beforeWrite(entries).then(() => change.apply(project));
+    const result = await (allowance?.count(write) ?? write);
     scope.event(change.reason, `Had Hetzner ${change.what}`);
     return result;
   });
@@ -56,13 +75,16 @@ export async function converge<T extends { id: number }>(
   const tried = new Set<string>();
   let resource = listed;
   const planNow = (): Plan<T> => decide(resource, ledger.read());
-  const isDue = (change: Change<T>): boolean => !tried.has(change.what) && !backoff.heldBack(scope, change);
+  const nextOf = (changes: Change<T>[]): Change<T> | undefined => {
+    const due = changes.filter((change) => !tried.has(change.what) && !backoff.heldBack(scope, change));
+    return due.find((change, index) => (index === 0 || change.priority) && !lackOfRoom(writer, change));
+  };
   try {
     // The list may be minutes old.
-    if (planNow().changes.some(isDue)) resource = await current(collection, listed);
+    if (nextOf(planNow().changes)) resource = await current(collection, listed);
     while (tried.size < CHANGES_PER_RECONCILE) {
       const { changes, record } = planNow();
-      const change = changes.find(isDue);
+      const change = nextOf(changes);
       if (!change) break;
       tried.add(change.what);
       try {
@@ -77,7 +99,14 @@ export async function converge<T extends { id: number }>(
 
   const { changes, record, problems = [] } = planNow();
   if (record) await ledger.replace(record.topics, record.entries);
-  const left = changes.map((change) => backoff.heldBack(scope, change) ?? stillToDo(writer, change.what, tried));
+  let ahead: Error | undefined;
+  const left = changes.map((change) => {
+    const failed = backoff.heldBack(scope, change);
+    if (failed) return failed;
+    const lack = lackOfRoom(writer, change) ?? (change.priority ? undefined : ahead);
+    ahead ??= lack;
+    return lack ?? stillToDo(writer, change.what, tried);
+  });
   const [failure] = [...left, ...problems];
   if (failure) throw failure;
 }

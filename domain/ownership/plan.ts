@@ -1,3 +1,4 @@
+import type { Purpose } from '../../hetzner/cloud/budget.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { NotReady } from '../../operator/outcomes.ts';
 import type { CloudWrite } from '../failures/write-backoff.ts';
@@ -6,6 +7,8 @@ import type { Entry, Topic } from './record.ts';
 /** One write to Hetzner. It resolves to the resource as it then is. */
 export interface Change<T> extends CloudWrite {
   reason: string;
+  /** For a change that keeps traffic going to living machines. It may overtake changes that wait for the budget. */
+  priority?: Extract<Purpose, 'target' | 'restore'>;
   apply(project: CloudProject): Promise<T>;
 }
 

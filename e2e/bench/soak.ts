@@ -5,7 +5,7 @@ import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
 import { Secret } from '../../operator/objects.ts';
 import { NodeObject, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
 import { CLUSTER, cluster, host } from '../sandbox/manifests.ts';
-import { balancedService, untilServed } from '../sandbox/services.ts';
+import { balancedService } from '../sandbox/services.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import { until } from '../sandbox/until.ts';
 import { OURS } from './contenders.ts';
@@ -80,7 +80,7 @@ async function cloudRound(track: Track, tenant: Tenant, count: number): Promise<
 
 async function serviceRound({ sandbox: { workload } }: Track, name: string): Promise<void> {
   await workload.admin.apply(balancedService(name, { location: 'fsn1' }));
-  await untilServed(workload.admin, name);
+  await workload.admin.until(KubeService, name, ({ status }) => status?.loadBalancer?.ingress);
   await workload.admin.delete(KubeService, name);
   await workload.admin.untilGone(KubeService, name);
 }

@@ -79,6 +79,16 @@ test("new Nodes get their provider ID, labels and trusted addresses, and never a
     expect(taintsOf(await workload.get(NodeObject, name))).toContain(UNINITIALIZED_TAINT);
     await workload.delete(NodeObject, name);
   }
+  for (const [name, providerID, rightName] of [
+    ['cloud-b.example.com', undefined, 'cloud-b'],
+    ['static.example.com', `hcloud://${thief.server.id}`, 'cloud-b'],
+    ['metal.example.com', `hrobot://${metal.server.number}`, metal.kubelet.name],
+  ]) {
+    await workload.client.create(NodeObject, { metadata: { name }, spec: { providerID } });
+    const { message } = await sandbox.workload.admin.untilEvent('NodeNameMismatch', name);
+    expect(message).toContain(`--hostname-override=${rightName}`);
+    await workload.delete(NodeObject, name);
+  }
   await scene.untilProvider('Ready');
   expect(await workload.client.list(Secret)).toEqual([]);
 });

@@ -133,6 +133,7 @@ test('a Service gets a balancer that follows it and its nodes, costs nothing at 
 test("no annotation reaches a balancer, certificate or address that is not the cluster's, unless it is allowed", async () => {
   scene = await Scene.start(sandbox);
   const { tenant, workload } = scene;
+  await scene.metal.kubelet.registerUninitialized();
   const { loadBalancers, certificates } = tenant.cloud;
   const [api] = loadBalancers.list;
   const spare = loadBalancers.add({ name: 'spare', labels: { team: 'a' } });
@@ -190,6 +191,7 @@ test("no annotation reaches a balancer, certificate or address that is not the c
 test('a flood of Services, or one edited in a loop, stays within its limits', async () => {
   scene = await Scene.start(sandbox, { maxLoadBalancers: 2 });
   const { tenant, workload } = scene;
+  await scene.metal.kubelet.registerUninitialized();
   const first = await serve('first');
   const before = writesOf(tenant.cloud).length;
   const names = Array.from({ length: 40 }, (_, index) => `flood-${index}`);
@@ -201,7 +203,7 @@ test('a flood of Services, or one edited in a loop, stays within its limits', as
     'all to be decided',
     async () => (await countWith('TooManyLoadBalancers')) === 39 && (await countWith('Ready')) === 2,
   );
-  expect(writesOf(tenant.cloud).length - before).toBe(2);
+  expect(writesOf(tenant.cloud).length - before).toBe(3);
 
   // Stripping the finalizer wins no room, and the balancer is not taken from under its users.
   const orphan = scene.balancerOf(first);
@@ -332,7 +334,9 @@ test('a Node with no machine keeps a target for as long as it has that address',
   scene = await Scene.start(sandbox);
   const { tenant, workload } = scene;
   await (await sandbox.kubelet('stranger')).register(['198.51.100.1']);
-  const balancer = scene.balancerOf(await serve('web'));
+  await workload.apply(balancedService('web'));
+  await scene.untilService('web', 'NoTargets');
+  const balancer = scene.balancerOf(await workload.get(KubeService, 'web'));
   const target = { type: 'ip', ip: { ip: '198.51.100.1' } };
   balancer.targets.push(target);
   await untilListedTwice(tenant.cloud, '/load_balancers');
@@ -346,6 +350,8 @@ test('a Node with no machine keeps a target for as long as it has that address',
 test('a new connection sees new Nodes while a reconcile of the old one still waits for Hetzner', async () => {
   scene = await Scene.start(sandbox);
   const { tenant, metal, workload } = scene;
+  const { server, kubelet } = await scene.addCloudMachine('cloud-a');
+  await kubelet.registerUninitialized();
   const other = scene.balancerOf(await serve('other'));
   await serve('slow');
   let release;
@@ -361,6 +367,6 @@ test('a new connection sees new Nodes while a reconcile of the old one still wai
   await workload.patch(KubeService, 'slow', { metadata: { finalizers: null }, spec: { type: 'NodePort' } });
   await tenant.kube.apply(tenant.secrets());
   await metal.kubelet.registerUninitialized();
-  await untilTargets(other, [metal.ip]);
+  await untilTargets(other, [server.id, metal.ip]);
   release();
 });

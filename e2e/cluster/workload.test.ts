@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, test } from '@jest/globals';
-import { Cluster } from '../../api/cluster-api.ts';
+import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';
@@ -69,8 +69,14 @@ test.concurrent('each node has a route through its own network, and foreign rout
 
   network.routes = [foreign, b];
   await untilRoutes(foreign, a, b);
-  cloud.actions.failLate({ command: 'delete_route' });
+  // A route outlasts its Node, even while the list lacks its server, and goes with its machine.
+  const listServers = cloud.listNothing('servers');
   await sandbox.workload.admin.delete(Node, 'b');
+  await untilListedTwice(cloud, '/servers');
+  listServers();
+  expect(cloud.requests(/delete_route$/)).toEqual([]);
+  cloud.actions.failLate({ command: 'delete_route' });
+  await kube.delete(Machine, 'b');
   await untilRoutes(foreign, a);
   const enable = (enabled) => kube.patch(HetznerCluster, CLUSTER, { spec: { hcloudNetwork: { routes: { enabled } } } });
   await enable(false);

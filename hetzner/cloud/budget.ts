@@ -11,10 +11,20 @@ const SHARE_AT_REST = 0.2;
 const SHORTEST_WAIT_MS = 5000;
 
 /**
- * The share of the usual limit that each purpose leaves untouched. A deletion needs reads, so they reach into its
- * reserve. `service` is for what a workload cluster asks for.
+ * The share of the usual limit that each purpose leaves untouched, so the later ones get the last requests and the
+ * first of the refill. A deletion needs reads, so they reach into its reserve.
  */
-const RESERVES = { service: 0.5, change: 0.05, read: 0.025, delete: 0 };
+const RESERVES = {
+  /** What a workload cluster asks for. */
+  service: 0.5,
+  /** Keeps the targets of a Service's load balancer in step with the machines. */
+  target: 0.25,
+  change: 0.05,
+  /** Gives a target to a load balancer that is running out of them. */
+  restore: 0.03,
+  read: 0.025,
+  delete: 0,
+};
 export type Purpose = keyof typeof RESERVES;
 
 /** A project's requests. Others spend from them too, so Hetzner's headers correct our count with every reply. */

@@ -16,8 +16,10 @@ const LONGEST_DETAILS = 500;
 /** Refusals that end by themselves. */
 export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unavailable'];
 
+/** The last check. A caller that knows that its request is less urgent has made a stricter one. */
 function purposeOf(method: string, path: string): Purpose {
   if (method === 'GET') return 'read';
+  if (path.endsWith('/actions/add_target')) return 'restore';
   return method === 'DELETE' || /\/actions\/(delete_|remove_|detach_|shutdown)/.test(path) ? 'delete' : 'change';
 }
 

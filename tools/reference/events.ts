@@ -113,6 +113,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
     Normal: { Synced: 'It has been initialised' },
     Warning: {
       NodeIPRefused: "No source vouches for the kubelet's `--node-ip`",
+      NodeNameMismatch: "It seems to be a machine's, but has another name, such as an FQDN. It is left alone",
       ProviderIDMismatch: "It has another server's provider ID, and is left alone",
     },
   },

@@ -1,0 +1,63 @@
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
+import { hostsByAddress } from '../../domain/addresses/pool-reader.ts';
+import { type Backend, targetKeyOf, targetKeysOf } from '../../domain/balancers/targets.ts';
+import type { ControlPlanes } from '../../domain/clusters/control-planes.ts';
+import { consumerIn, hostOf } from '../../domain/hosts/claims.ts';
+import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { claimOf, MACHINE_LABEL } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf } from '../../domain/ownership/record.ts';
+import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import type { KubeObject } from '../../operator/objects.ts';
+import type { Context } from './context.ts';
+
+// The control planes, as the API server's load balancer sees them.
+
+export function isLeaving({ metadata }: KubeObject): boolean {
+  return metadata.deletionTimestamp !== undefined;
+}
+
+export async function backendsOf(
+  context: Context,
+  { cloud, dedicated }: ControlPlanes,
+  balancer: LoadBalancer,
+): Promise<Backend[]> {
+  const { scope, project } = context;
+  const backends: Backend[] = dedicated.map((machine) => ({
+    name: machine.metadata.name,
+    isLeaving: isLeaving(machine),
+    host: hostOf(scope, machine)?.spec.status,
+  }));
+  for (const machine of cloud) {
+    const server = await findServer(scope, project, scope.object, machine);
+    const serverID = server?.id ?? serverIDOf(machine);
+    backends.push({ name: machine.metadata.name, isLeaving: isLeaving(machine), server, serverID });
+  }
+  const [known, record] = [new Set(backends.flatMap(targetKeysOf)), cloudRecordOf(scope.object)];
+  for (const target of balancer.targets) {
+    const key = targetKeyOf(target);
+    if (known.has(key) || !record.has(`target ${key}`)) continue;
+    const keys = target.server ? await ofUnrestoredServer(context, target.server.id) : ofUnrestoredHost(context, key);
+    backends.push({ name: key, isLeaving: false, claimedAddresses: keys });
+  }
+  return backends.sort((a, b) => a.name.localeCompare(b.name));
+}
+
+// A restore brings objects back in any order. A machine that is missing, while its server or its host is still the
+// cluster's, has not been deleted. These give the keys of the targets that stay for that reason.
+
+async function ofUnrestoredServer({ scope, project }: Context, id: number): Promise<string[]> {
+  const [server] = await project.servers.readConfirmed(scope, [id]);
+  const name = server && claimOf(scope.object, server) !== 'foreign' ? server.labels[MACHINE_LABEL] : undefined;
+  return name && !scope.select(HCloudMachine, name, Boolean) ? [String(id)] : [];
+}
+
+function ofUnrestoredHost({ scope }: Context, address: string): string[] {
+  const hosts = scope.list(HetznerBareMetalHost, hostsByAddress(address));
+  return hosts.flatMap((host) => {
+    const name = consumerIn(scope.object, host);
+    const isMissing = name && !scope.select(HetznerBareMetalMachine, name, Boolean);
+    return isMissing ? targetKeysOf({ name, isLeaving: false, host: host.spec.status }) : [];
+  });
+}
