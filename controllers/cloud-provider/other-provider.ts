@@ -24,9 +24,25 @@ const LeaderLease: CachedResource<LeaderLease> = {
   },
 };
 
+interface ControllerPod extends KubeObject {
+  status?: { phase?: string; containerStatuses?: { state?: { waiting?: object }; restartCount?: number }[] };
+  hasStarted?: boolean;
+}
+
+/**
+ * A pod that has yet to start does no work, and may never start: it lacks the Secret that `Builtin` does not copy, or
+ * waits for a Node that only we would initialize. It is Pending for as long as any of its containers waits.
+ */
+function trimPod(pod: ControllerPod): ControllerPod {
+  const { apiVersion, kind, metadata } = withoutAnnotations(pod);
+  const { phase = 'Pending', containerStatuses = [] } = pod.status ?? {};
+  const hasRun = containerStatuses.some(({ state, restartCount }) => restartCount || (state && !state.waiting));
+  return { apiVersion, kind, metadata, hasStarted: phase !== 'Pending' || hasRun };
+}
+
 /** With one replica, Hetzner's cloud controller takes no Lease. Its charts and its manifests label its pod differently. */
 const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map(
-  (label): CachedResource<KubeObject> => ({
+  (label): CachedResource<ControllerPod> => ({
     apiVersion: 'v1',
     kind: 'Pod',
     plural: 'pods',
@@ -34,8 +50,7 @@ const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map(
       namespace: 'kube-system',
       labelSelector: `${label} in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)`,
       fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
-      metadataOnly: true,
-      trim: withoutAnnotations,
+      trim: trimPod,
     },
   }),
 );
@@ -62,7 +77,7 @@ export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluste
     );
   }
   for (const pods of podCaches) scope.watch((wake) => pods.onChange(wake));
-  const [pod] = podCaches.flatMap((pods) => pods.list());
+  const pod = podCaches.flatMap((pods) => pods.list()).find(({ hasStarted }) => hasStarted);
   if (pod)
     throw new Waiting('ExternalCloudProviderRunning', `The pod ${keyOf(pod.metadata)} is a cloud controller, ${cure}`);
 }

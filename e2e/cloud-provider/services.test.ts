@@ -276,6 +276,7 @@ test("Hetzner's cloud controller is waited for, its balancers are adopted, and t
       spec: { containers: [{ name: 'hccm', image: 'hccm' }] },
     },
   );
+  await system.patch(Pod, 'hccm', { status: { phase: 'Running' } }, 'status');
   const before = writesOf(tenant.cloud).length;
   await scene.configure({ cloudProvider: { mode: 'Builtin' } });
   expect((await scene.untilProvider('ExternalCloudProviderRunning')).message).toContain('Lease');
@@ -291,6 +292,7 @@ test("Hetzner's cloud controller is waited for, its balancers are adopted, and t
     metadata: { name: 'of-manifests', labels: { app: 'hcloud-cloud-controller-manager' } },
     spec: { containers: [{ name: 'hccm', image: 'hccm' }] },
   });
+  await system.patch(Pod, 'of-manifests', { status: { phase: 'Running' } }, 'status');
   await system.delete(Pod, 'hccm');
   await tenant.kube.until(HetznerCluster, CLUSTER, (cluster) =>
     conditionOf(cluster, 'CloudProviderReady').message.includes('kube-system/of-manifests'),
