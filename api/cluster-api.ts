@@ -47,7 +47,7 @@ export type Machine = ApiObject<
 export const Machine: Kind<Machine> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Machine', plural: 'machines' };
 
 export type MachineDeployment = ApiObject<
-  { replicas?: number; template?: { spec?: { infrastructureRef?: ContractReference } } },
+  { clusterName?: string; replicas?: number; template?: { spec?: { infrastructureRef?: ContractReference } } },
   { upToDateReplicas?: number }
 >;
 export const MachineDeployment: Kind<MachineDeployment> = {

@@ -17,6 +17,12 @@ const STANDARD_NAME = 'hcloud';
 
 export type Values = Record<string, string>;
 
+export interface Copy {
+  name: string;
+  values: Values;
+  present?: Secret;
+}
+
 /** By Secret name. A Secret of `workloadSecretRef` is copied whole, and may have the standard keys already. */
 export function workloadSecretsOf({ spec, status }: HetznerCluster, source: Secret): Map<string, Values> {
   const { key } = spec.hetznerSecretRef;

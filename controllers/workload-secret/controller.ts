@@ -1,6 +1,9 @@
+import { MachineDeployment } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import type { Services } from '../../domain/services.ts';
 import { hasCode, KubeError } from '../../operator/client.ts';
@@ -10,27 +13,23 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { secretText } from '../../operator/secrets.ts';
 import type { Store } from '../../operator/store.ts';
-import { assertNoEarlierCopy, NAMESPACE, readSource, type Values, workloadSecretsOf } from './contents.ts';
+import { assertNoEarlierCopy, type Copy, NAMESPACE, readSource, type Values, workloadSecretsOf } from './contents.ts';
 import { type Credential, credentialsOf } from './credentials.ts';
+import { holdsRobotLogin, usesDedicatedServers, withholdRobotLogin } from './robot-login.ts';
 
 const CONDITION = 'TargetClusterSecretReady';
 /** Nodes stay uninitialised until the Secret is there, so it has to follow the first API server closely. */
 const UNREACHABLE_RETRY_MS = 10_000;
-
-interface Copy {
-  name: string;
-  values: Values;
-  present?: Secret;
-}
 
 /** Copies the credentials into the workload cluster. It runs apart, so that a silent cluster holds up nothing. */
 export function workloadSecretController(services: Services): Controller<HetznerCluster> {
   return {
     name: 'workloadsecret',
     resource: HetznerCluster,
-    reads: [HCloudMachine, HetznerBareMetalHost],
+    reads: [HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost, MachineDeployment],
     summary: CONDITION,
     concurrency: Number.POSITIVE_INFINITY,
+    isStillInUse: isLiving,
     reconcile: (scope) => reconcile(scope, services),
   };
 }
@@ -54,9 +53,16 @@ async function reconcile(scope: Scope<HetznerCluster>, services: Services): Prom
     for (const [name, values] of secrets) {
       copies.push({ name, values, present: await workload.client.get(Secret, { namespace: NAMESPACE, name }) });
     }
-    const failures = await withholdUnproven(isOwn ? credentialsOf(scope, services) : [], copies);
+    const isCloudOnly = isOwn && !usesDedicatedServers(scope);
+    const loginKept = isCloudOnly && withholdRobotLogin(scope, workload, copies, settings.syncPeriodMs);
+    const failures = await withholdUnproven(isOwn ? credentialsOf(scope, services, !isCloudOnly) : [], copies);
     for (const copy of copies) await write(scope, workload, copy);
+    if (isCloudOnly && !loginKept && copies.some((copy) => holdsRobotLogin(cluster, copy))) {
+      const cause = 'Removed the Robot login from the workload cluster, which has no dedicated server';
+      scope.warn('RobotLoginRemoved', `${cause}: change the password in Robot if you do not trust that cluster`);
+    }
     if (failures.length > 0) throw withheld(scope, failures[0], settings.syncPeriodMs);
+    if (loginKept) throw loginKept;
     if (!isOwn) await assertNoEarlierCopy(cluster, workload, [...secrets.keys()], settings.syncPeriodMs);
   } catch (error) {
     throw outcomeOf(error, settings.syncPeriodMs);

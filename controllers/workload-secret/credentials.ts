@@ -19,14 +19,16 @@ export interface Credential {
   prove(): Promise<unknown>;
 }
 
-export function credentialsOf(scope: Scope<HetznerCluster>, services: Services): Credential[] {
-  const { hcloudToken, hetznerRobotUser, hetznerRobotPassword } = scope.object.spec.hetznerSecretRef.key;
+export function robotKeysOf({ spec }: HetznerCluster): string[] {
+  const { hetznerRobotUser, hetznerRobotPassword } = spec.hetznerSecretRef.key;
+  return [hetznerRobotUser, hetznerRobotPassword, 'robot-user', 'robot-password'];
+}
+
+export function credentialsOf(scope: Scope<HetznerCluster>, services: Services, withRobot: boolean): Credential[] {
+  const { hcloudToken } = scope.object.spec.hetznerSecretRef.key;
   return [
     { keys: [hcloudToken, 'token'], prove: () => proveToken(scope, services) },
-    {
-      keys: [hetznerRobotUser, hetznerRobotPassword, 'robot-user', 'robot-password'],
-      prove: () => proveLogin(scope, services),
-    },
+    ...(withRobot ? [{ keys: robotKeysOf(scope.object), prove: () => proveLogin(scope, services) }] : []),
   ];
 }
 

@@ -1,12 +1,12 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { expect, test } from '@jest/globals';
-import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { Cluster, Machine, MachineDeployment } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';
 import { secretText } from '../../operator/secrets.ts';
-import { CLUSTER, cloudMachine, cluster, provisionedByCaph, secret } from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, cluster, machineDeployment, provisionedByCaph, secret } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 import { balanced, counts, deleteCluster, NETWORK, readyCluster, untilListedTwice } from './scene.ts';
@@ -87,7 +87,7 @@ test.concurrent('each node has a route through its own network, and foreign rout
   expect([network.routes, other.routes]).toEqual([[foreign], []]);
 });
 
-test.concurrent('the credentials reach the workload cluster unless skipped, follow a rotation that works, and keep other keys', async () => {
+test.concurrent('the credentials reach the workload cluster unless skipped, the Robot login only with dedicated servers; they follow a rotation that works, and keep other keys', async () => {
   const tenant = await readyCluster(sandbox, { ...NETWORK, ...SKIP });
   const { kube, cloud, robot } = tenant;
   const system = sandbox.workload.admin.in('kube-system');
@@ -98,6 +98,34 @@ test.concurrent('the credentials reach the workload cluster unless skipped, foll
   await kube.apply(tenant.credentials({ hcloud: `${cloud.token}\r\n` }));
   await kube.patch(HetznerCluster, CLUSTER, { spec: { skipCreatingHetznerSecretInWorkloadCluster: null } });
   await kube.untilReason(HetznerCluster, CLUSTER, 'Ready', 'TargetClusterSecretReady');
+  const holdingLogin = async () =>
+    (await system.list(Secret))
+      .filter((copy) =>
+        Object.keys(copy.data).some((key) => [robot.user, robot.password].includes(secretText(copy, key))),
+      )
+      .map(({ metadata }) => metadata.name);
+  const untilLoginIn = (...names) =>
+    until(`the login in ${names.join()}`, async () => (await holdingLogin()).join() === names.join());
+  expect(await holdingLogin()).toEqual([]);
+  expect(secretText(await system.get(Secret, 'hcloud'), 'token')).toBe(cloud.token);
+
+  // HCCM reads the login as it starts, which may be before a pool's first machine exists.
+  const infrastructureRef = { kind: 'HetznerBareMetalMachineTemplate', name: 'metal' };
+  await kube.apply(machineDeployment('metal', 1, { template: { spec: { infrastructureRef } } }));
+  await untilLoginIn('hcloud', 'hetzner');
+  await sandbox.workload.admin.client.create(Node, {
+    metadata: { name: 'by-hand' },
+    spec: { providerID: 'hrobot://7' },
+  });
+  await kube.delete(MachineDeployment, 'metal');
+  const kept = await kube.untilReason(HetznerCluster, CLUSTER, 'RobotLoginKept', 'TargetClusterSecretReady');
+  expect([kept.message, await holdingLogin()]).toEqual([expect.stringContaining('by-hand'), ['hcloud', 'hetzner']]);
+  await sandbox.workload.admin.delete(Node, 'by-hand');
+  await untilLoginIn();
+  await kube.untilEvent('RobotLoginRemoved');
+
+  await kube.apply(provisionedByCaph(tenant.namespace, 'node', tenant.listServer()));
+  await untilLoginIn('hcloud', 'hetzner');
   const values = {
     hcloud: cloud.token,
     'hetzner-robot-user': robot.user,
@@ -111,7 +139,6 @@ test.concurrent('the credentials reach the workload cluster unless skipped, foll
   expect((await system.get(Secret, 'hcloud')).data).toEqual(secret('', { ...values, ...standard }).data);
 
   const { cloud: other, robot: otherAccount } = await sandbox.addTenant();
-  await kube.apply(provisionedByCaph(tenant.namespace, 'node', tenant.listServer()));
   for (const [changes, cause] of [
     [{ hcloud: 'mistyped' }, 'refused the Cloud API token'],
     [{ hcloud: other.token }, "none of the cluster's resources"],

@@ -87,6 +87,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       CSRDenied: 'A certificate request [was denied](../how-to/explain-a-denied-certificate.md)',
       FailoverIPCallFailed: "A call has not brought the switch about. The message has Robot's error",
       FailoverIPMovedByOthers: "The failover address has moved with no call of the operator's",
+      RobotLoginRemoved: 'The workload cluster has no dedicated server, and has lost its copy of the Robot login',
       SubnetInUse: 'A subnet that the operator added stays, since something uses it',
       ResourcesAbandoned: 'Its resources stay at Hetzner, as asked',
     },
