@@ -33,6 +33,10 @@ import { vSwitchSpec, vSwitchStatus } from './vswitch.ts';
 /** On a HetznerCluster: what is ours in the Cloud project, a line each. Empty while nothing has been created. */
 export const CLOUD_RECORD_ANNOTATION = 'capi.syself.com/cloud-record';
 export const DEFAULT_SUBNET = '10.0.0.0/24';
+export const DEFAULT_ROBOT_KEYS = {
+  hetznerRobotUser: 'hetzner-robot-user',
+  hetznerRobotPassword: 'hetzner-robot-password',
+};
 
 const KEYED_BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
 
@@ -60,8 +64,12 @@ const hetznerSecretRef = object('The Secret in this namespace that holds the Het
     hcloudToken: text('The key that holds the Cloud API token. It is read only when the cluster uses the cloud.', {
       default: 'hcloud',
     }),
-    hetznerRobotUser: text('The key that holds the Robot webservice user.', { default: 'hetzner-robot-user' }),
-    hetznerRobotPassword: text("The key that holds that user's password.", { default: 'hetzner-robot-password' }),
+    hetznerRobotUser: text('The key that holds the Robot webservice user.', {
+      default: DEFAULT_ROBOT_KEYS.hetznerRobotUser,
+    }),
+    hetznerRobotPassword: text("The key that holds that user's password.", {
+      default: DEFAULT_ROBOT_KEYS.hetznerRobotPassword,
+    }),
     sshKey: text('An optional key that names one more Cloud SSH key for servers.', { default: 'hcloud-ssh-key-name' }),
   }),
 });

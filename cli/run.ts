@@ -6,6 +6,7 @@ import { type Logger, pino } from 'pino';
 import { collectDefaultMetrics, Registry } from 'prom-client';
 import { allControllers } from '../controllers/all.ts';
 import { Accounts } from '../domain/accounts/accounts.ts';
+import { Neighbours } from '../domain/accounts/neighbours.ts';
 import { CACHING } from '../domain/clusters/caching.ts';
 import { PREDICATE_READS, predicateFor } from '../domain/clusters/predicate.ts';
 import { explain } from '../domain/failures/explain.ts';
@@ -71,7 +72,9 @@ async function run(flags: RunFlags): Promise<void> {
   const events = new EventRecorder(client, EVENT_COMPONENT, log);
   const predicate = predicateFor(flags.watchFilter);
   const metrics = new RuntimeMetrics(registry);
-  const runtime: Runtime = { store, secrets: new Secrets(store), events, log, metrics, predicate, explain, signal };
+  const { isNeighbour } = new Neighbours(store);
+  const secrets = new Secrets(store);
+  const runtime: Runtime = { store, secrets, events, log, metrics, predicate, isNeighbour, explain, signal };
 
   const leading = leaderGauge(registry);
   let isReady = false;

@@ -50,6 +50,7 @@ export class Snapshot {
 
   /** Other namespaces are out of its sight. */
   readonly listAll = this.list.bind(this);
+  readonly listUntrusted = this.listAll;
 
   get<T extends KubeObject>(resource: Resource<T>, name: string): T | undefined {
     return this.list(resource, byName(name))[0];

@@ -31,6 +31,8 @@ export interface Runtime {
   log: Logger;
   metrics: RuntimeMetrics;
   predicate: Predicate;
+  /** Whether the objects of the namespace `other` have a say over those of `own`. It may throw `Undecided`. */
+  isNeighbour: (own: string, other: string, watch: (source: Source) => void) => boolean;
   /** Turns an outside system's typed error into a reason; undefined leaves it to be retried with backoff. */
   explain: (error: unknown) => NotReady | undefined;
   /** Aborted at shutdown. */
@@ -40,7 +42,7 @@ export interface Runtime {
 type Filter<T> = (object: T) => boolean;
 
 /** Reads the management cluster's objects. A scope is one, and so is a command's snapshot. */
-export type Reader = Pick<Scope<Reconciled>, 'get' | 'list' | 'listAll' | 'watch'>;
+export type Reader = Pick<Scope<Reconciled>, 'get' | 'list' | 'listAll' | 'listUntrusted' | 'watch'>;
 
 /** What of a scope does not write its object, for code that serves several kinds. */
 export type BaseScope<T extends KubeObject = KubeObject> = Reader &
@@ -123,8 +125,16 @@ export class Scope<T extends Reconciled> {
     return this.#list(this.object.metadata.namespace, resource, lookup, matches);
   }
 
-  /** Like `list`, in all namespaces. */
+  /** Like `list`, in this namespace and in its neighbours. Anyone could have written the objects of the others. */
   listAll<U extends KubeObject>(resource: Resource<U>, lookup: Lookup<NoInfer<U>>, matches?: Filter<U>): U[] {
+    const own = this.object.metadata.namespace;
+    return this.listUntrusted(resource, lookup, matches).filter(
+      ({ metadata: { namespace } }) => namespace === own || this.runtime.isNeighbour(own, namespace, this.watch),
+    );
+  }
+
+  /** Like `list`, in every namespace. The caller must verify another tenant's object before it gives way to it. */
+  listUntrusted<U extends KubeObject>(resource: Resource<U>, lookup: Lookup<NoInfer<U>>, matches?: Filter<U>): U[] {
     return this.#list(ALL_NAMESPACES, resource, lookup, matches);
   }
 

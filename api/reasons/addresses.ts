@@ -2,7 +2,7 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 
 export const IP_RANGE_REASONS = reasonsOf(['HetznerIPRange'], {
   RangeConflict: stalls(
-    'The range overlaps one of another namespace on the same vSwitch, and gives out nothing',
+    'The range overlaps one of another namespace with the same Robot login, on the same vSwitch, and gives out nothing',
     'Give each namespace a range of its own',
   ),
   NoClusterOnVSwitch: reports(

@@ -47,6 +47,9 @@ export const ANY_KIND_REASONS = reasonsOf([], {
     "Robot does not list a server or vSwitch, and the login may be [another account's](../explanation/data-safety.md#the-wrong-credentials)",
     'Correct the Secret. If a server is really gone, delete its Machine, annotated with `capi.syself.com/abandon`, and the host. If the vSwitch is, remove `capi.syself.com/robot-login-digest` from the HetznerCluster',
   ),
+  CheckingOtherNamespace: waits(
+    'An object of another namespace names the same server, vSwitch or address. It counts only if that namespace has [the same Robot login](operator.md#namespaces), which takes a moment to check',
+  ),
   Paused: waits('The object, its Cluster or its machine is paused. Nothing is changed or cleaned up', 'Resume it'),
   RateLimitExceeded: waits("The credentials' request budget is spent"),
   Retrying: waits(

@@ -34,7 +34,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     "Choose or remove the drive's other namespaces. Then lift it",
   ),
   DuplicateServer: stalls(
-    'An earlier host, in any namespace, uses the same `serverID`',
+    'An earlier host, in any namespace with the same Robot login, uses the same `serverID`',
     'Delete this host. If it is claimed, annotate it with `capi.syself.com/abandon` and delete its Machine',
   ),
   HardwareReportInvalid: stalls(

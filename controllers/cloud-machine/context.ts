@@ -1,6 +1,6 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { type Accounts, readCredentials } from '../../domain/accounts/accounts.ts';
 import { type CloudWrite, type WriteBackoff, writeBackoffOf } from '../../domain/failures/write-backoff.ts';
 import type { Services, Settings } from '../../domain/services.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -14,6 +14,7 @@ import { CreateHistory } from './create-history.ts';
 export interface Context {
   scope: Scope<HCloudMachine>;
   cluster: HetznerCluster;
+  accounts: Accounts;
   project: CloudProject;
   settings: Settings;
   backoff: WriteBackoff;
@@ -31,7 +32,7 @@ export async function openCloud(
   const creates = histories.use(scope.object.metadata.uid, () => new CreateHistory(syncPeriodMs), scope.watch);
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
   const backoff = writeBackoffOf(scope, await readCredentials(scope, cluster.spec.hetznerSecretRef), syncPeriodMs);
-  return { scope, cluster, project, settings, backoff, creates };
+  return { scope, cluster, accounts, project, settings, backoff, creates };
 }
 
 /** Stores `note` on the machine, and then changes its server. One that fails is repeated after a pause. */

@@ -1,5 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { type Accounts, readCredentials } from '../../domain/accounts/accounts.ts';
 import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
 import { writeBackoffOf } from '../../domain/failures/write-backoff.ts';
 import type { CloudWriter } from '../../domain/ownership/converge.ts';
@@ -12,6 +12,7 @@ export type ClusterScope = Scope<HetznerCluster>;
 /** What the steps that use the Cloud API work with. */
 export interface Context extends CloudWriter {
   scope: ClusterScope;
+  accounts: Accounts;
 }
 
 export async function openCloud(scope: ClusterScope, { accounts, settings }: Services): Promise<Context> {
@@ -28,5 +29,5 @@ export async function openCloud(scope: ClusterScope, { accounts, settings }: Ser
     beforeWrite: (entries) => scope.beforeOutsideWrite(recording(entries)),
     replace: (topics, entries) => scope.update(recording(entries, topics)),
   };
-  return { scope, project, syncPeriodMs, ledger, backoff: writeBackoffOf(scope, secret, syncPeriodMs) };
+  return { scope, accounts, project, syncPeriodMs, ledger, backoff: writeBackoffOf(scope, secret, syncPeriodMs) };
 }

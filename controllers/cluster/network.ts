@@ -2,9 +2,10 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { contains } from '../../domain/addresses/ip.ts';
 import { couplingOf, vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { converge, perform } from '../../domain/ownership/converge.ts';
-import { clusterLabels } from '../../domain/ownership/labels.ts';
+import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
 import { withID } from '../../hetzner/inventory.ts';
@@ -108,11 +109,20 @@ function create(context: Context, spec: NetworkSpec): Promise<Network> {
 
 const byBorrowedNetwork = defineIndex<HetznerCluster>(({ spec }) => spec.hcloudNetwork?.id);
 
-/** The other living clusters that name this network by its ID. */
-function borrowersOf(scope: ClusterScope, id: number): HetznerCluster[] {
-  const isLiving = ({ metadata }: HetznerCluster): boolean =>
-    metadata.uid !== scope.object.metadata.uid && !metadata.deletionTimestamp;
-  return scope.listAll(HetznerCluster, byBorrowedNetwork(id), isLiving);
+/** The other living clusters that name this network by its ID, and that Hetzner shows to be in its project. */
+async function borrowersOf({ scope, accounts, project }: Context, network: Network): Promise<HetznerCluster[]> {
+  const naming = scope
+    .listUntrusted(HetznerCluster, byBorrowedNetwork(network.id))
+    .filter((other) => other.metadata.uid !== scope.object.metadata.uid && isLiving(scope, other));
+  if (naming.length === 0) return [];
+  // A cluster whose token has been revoked still has its servers there.
+  const attached = await project.servers.readConfirmed(scope, network.servers);
+  const isEvident = (other: HetznerCluster): boolean =>
+    other.metadata.namespace === scope.object.metadata.namespace ||
+    attached.some((server) => claimOf(other, server) === 'ours');
+  const others = naming.filter((other) => !isEvident(other));
+  const verified = await accounts.withAccessTo(scope, others, ({ networks }) => networks, network.id);
+  return [...naming.filter(isEvident), ...verified];
 }
 
 export async function deleteNetwork(context: Context): Promise<void> {
@@ -129,7 +139,7 @@ export async function deleteNetwork(context: Context): Promise<void> {
       await perform(context, unlabelling(NETWORK, scope.object, network));
       continue;
     }
-    const [borrower] = borrowersOf(scope, network.id);
+    const [borrower] = await borrowersOf(context, network);
     if (borrower) {
       const cause = `HetznerCluster ${keyOf(borrower.metadata)} uses network ${network.id}`;
       throw new Stalled('NetworkInUse', `${cause}: delete that first, or protect the network from deletion`);
@@ -154,8 +164,9 @@ async function removeOurParts(context: Context, network: Network): Promise<void>
   });
 }
 
-async function userOf({ scope, project }: Context, network: Network, subnet: Subnet): Promise<string | undefined> {
-  const borrower = borrowersOf(scope, network.id).find(
+async function userOf(context: Context, network: Network, subnet: Subnet): Promise<string | undefined> {
+  const { scope, project } = context;
+  const borrower = (await borrowersOf(context, network)).find(
     (cluster) => subnet.type !== 'vswitch' || vSwitchIDOf(cluster) === subnet.vswitch_id,
   );
   if (borrower) return `HetznerCluster ${keyOf(borrower.metadata)}`;

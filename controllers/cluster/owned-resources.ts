@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { isContested } from '../../domain/accounts/namesakes.ts';
 import { bindingToProject, noteToken } from '../../domain/accounts/same-project.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { perform } from '../../domain/ownership/converge.ts';
@@ -9,7 +10,6 @@ import {
   clusterTerms,
   hasOthersLabels,
   isForService,
-  isOurs,
   selectorOf,
   shortened,
 } from '../../domain/ownership/labels.ts';
@@ -34,7 +34,7 @@ export interface ResourceKind<T extends Labelled> {
   /** In the reasons of Events. */
   title: string;
   topic: Topic;
-  collection(project: CloudProject): Collection<T>;
+  collection: (project: CloudProject) => Collection<T>;
   /** The IDs in the cluster's status, which is all that CAPH has left. */
   reportedIDs(cluster: HetznerCluster): (number | undefined)[];
   /** Whether a provider ID, the endpoint or an attached server ties a resource with CAPH's label to this cluster. */
@@ -77,8 +77,9 @@ async function sortOut<T extends Labelled>(context: Context, kind: ResourceKind<
   for (const resource of resources.toSorted((a, b) => a.id - b.id)) {
     const claim = claimOf(scope.object, resource);
     if (claim === 'foreign' || isForService(resource)) continue;
-    const isTied = claim === 'unproven' && (await kind.isTied(context, resource));
-    sorted[isOurs(scope, scope.object, resource, isTied) ? 'ours' : 'doubtful'].push(resource);
+    const isProven = claim === 'ours' || (await kind.isTied(context, resource));
+    const isDoubtful = !isProven && (await isContested(context, scope.object, kind.collection, resource.id));
+    sorted[isDoubtful ? 'doubtful' : 'ours'].push(resource);
   }
   return sorted;
 }
@@ -208,17 +209,26 @@ export function deleting<T extends Labelled>(kind: ResourceKind<T>, { id, name }
   };
 }
 
-/** For a deletion. It asks Hetzner directly, under both sets of labels, and reports what it has to leave. */
-export async function searchOwned<T extends Labelled>(context: Context, kind: ResourceKind<T>): Promise<T[]> {
-  const { scope, project } = context;
-  const labels = Object.entries(clusterLabels(scope.object));
+/** Asks Hetzner directly, under both sets of labels, and then for those of `ids` that the search has missed. */
+export async function searchLabelled<T extends Labelled>(
+  cluster: HetznerCluster,
+  collection: Collection<T>,
+  ids: number[],
+): Promise<T[]> {
+  const labels = Object.entries(clusterLabels(cluster));
   const found = new Map<number, T>();
   for (const isOurKey of [true, false]) {
     const selected = Object.fromEntries(labels.filter(([key]) => key.startsWith(OUR_PREFIX) === isOurKey));
-    const resources = await kind.collection(project).search({ label_selector: selectorOf(selected) });
+    const resources = await collection.search({ label_selector: selectorOf(selected) });
     for (const resource of resources) found.set(resource.id, resource);
   }
-  const all = await kind.collection(project).complete([...found.values()], knownIDs(scope.object, kind));
+  return collection.complete([...found.values()], ids);
+}
+
+/** For a deletion. It goes by no list, and reports what it has to leave. */
+export async function searchOwned<T extends Labelled>(context: Context, kind: ResourceKind<T>): Promise<T[]> {
+  const { scope, project } = context;
+  const all = await searchLabelled(scope.object, kind.collection(project), knownIDs(scope.object, kind));
   const { ours, doubtful } = await sortOut(context, kind, all);
   for (const { id } of doubtful) {
     scope.warn('OwnershipUnproven', `Left the ${kind.noun} ${id}, which may belong to a cluster of the same name`);

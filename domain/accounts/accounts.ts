@@ -2,12 +2,14 @@ import { createHash } from 'node:crypto';
 import type { Registry } from 'prom-client';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
+import { CredentialsRejected } from '../../hetzner/errors.ts';
 import { RobotAccount } from '../../hetzner/robot/account.ts';
 import { LoginGuard } from '../../hetzner/robot/login-guard.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
 import type { Endpoint } from '../../hetzner/transport.ts';
 import { addGauge, type Sample } from '../../operator/metrics.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { readProtectedSecret, requiredValue } from './secrets.ts';
 
@@ -71,7 +73,36 @@ export class Accounts {
   }
 
   async cloud(scope: BaseScope, reference: CredentialsRef): Promise<CloudProject> {
-    const secret = await readCredentials(scope, reference);
+    return this.#projectFor(scope, await readCredentials(scope, reference), reference);
+  }
+
+  /**
+   * Those of the clusters, which may be other tenants', whose own Cloud token reaches this resource. A project has many
+   * tokens, so only Hetzner can tell. Their Secrets are read and not changed.
+   */
+  async withAccessTo(
+    scope: BaseScope,
+    clusters: HetznerCluster[],
+    collectionOf: (project: CloudProject) => { has(id: number): boolean; reread(id: number): Promise<unknown> },
+    id: number,
+  ): Promise<HetznerCluster[]> {
+    const found: HetznerCluster[] = [];
+    for (const cluster of clusters) {
+      const { metadata, spec } = cluster;
+      const at = { namespace: metadata.namespace, name: spec.hetznerSecretRef.name };
+      const secret = await scope.runtime.secrets.read(at, scope.watch);
+      try {
+        const collection = secret && collectionOf(this.#projectFor(scope, secret, spec.hetznerSecretRef));
+        if (collection && (collection.has(id) || (await collection.reread(id)))) found.push(cluster);
+      } catch (error) {
+        // Its token is missing or refused.
+        if (!(error instanceof Stalled || error instanceof CredentialsRejected)) throw error;
+      }
+    }
+    return found;
+  }
+
+  #projectFor(scope: BaseScope, secret: Secret, reference: CredentialsRef): CloudProject {
     const token = cloudTokenIn(secret, reference);
     const { cloud: endpoint, syncPeriodMs } = this.#settings;
     const project = this.#accountFor('Cloud', token, secret, () => new CloudProject(token, { endpoint, syncPeriodMs }));

@@ -8,10 +8,10 @@ import { contains, overlaps, reservedIn, spanOf, toAddress, toNumber } from './i
 /** One vSwitch's addresses, as one namespace sees them. */
 export interface Pool {
   namespace: string;
-  /** Of every namespace: they share the wire. */
+  /** Of every namespace with the same Robot login: they share the wire. */
   ranges: HetznerIPRange[];
   records: HetznerIPAddress[];
-  /** The addresses of free hosts, of every namespace, whose servers may still use them. `host` has its namespace. */
+  /** The addresses of free hosts, of those namespaces, whose servers may still use them. `host` has its namespace. */
   kept: { host: string; address: string }[];
   /** The addresses that this namespace's hosts pin. */
   pins: string[];

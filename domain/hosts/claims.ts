@@ -38,7 +38,7 @@ const byHostOrServer = defineIndex<HetznerBareMetalMachine>(({ metadata, spec })
   serverIn(spec.providerID),
 ]);
 
-/** The machines, in any namespace, that name one of these hosts or its server. */
+/** The machines, in this namespace or one with its Robot login, that name one of these hosts or its server. */
 export function claimantsOf(scope: Reader, hosts: HetznerBareMetalHost[]): HetznerBareMetalMachine[] {
   const keys = hosts.flatMap(({ metadata, spec }) => [keyOf(metadata), spec.serverID]);
   return [...new Set(keys.flatMap((key) => scope.listAll(HetznerBareMetalMachine, byHostOrServer(key))))];

@@ -50,13 +50,17 @@ export function claimOf(cluster: HetznerCluster, { labels }: { labels: Labels })
 /**
  * The ownership rule. CAPH's label alone is enough when a provider ID, the endpoint or an attached server ties the
  * resource to this cluster, or when no cluster elsewhere has the same name. The reconcile must read HetznerClusters.
+ * Before a resource is adopted or given up, `isContested` says whether such a cluster is in the same project at all.
  */
 export function isOurs(scope: Reader, cluster: HetznerCluster, resource: { labels: Labels }, isTied: boolean): boolean {
   const claim = claimOf(cluster, resource);
   if (claim !== 'unproven') return claim === 'ours';
-  const { namespace, name } = cluster.metadata;
-  const isElsewhere = ({ metadata }: KubeObject): boolean => metadata.namespace !== namespace;
-  return isTied || scope.listAll(HetznerCluster, byName(name), isElsewhere).length === 0;
+  return isTied || namesakesOf(scope, cluster).length === 0;
+}
+
+/** The clusters of this name in other namespaces, whichever projects they are in. */
+export function namesakesOf(scope: Reader, { metadata: { namespace, name } }: HetznerCluster): HetznerCluster[] {
+  return scope.listUntrusted(HetznerCluster, byName(name), ({ metadata }) => metadata.namespace !== namespace);
 }
 
 /** Every resource that `claimOf` does not call foreign has one of these. */

@@ -165,16 +165,17 @@ test.concurrent("CAPH's server and finalizers are taken over, with nothing creat
   expect(cloud.servers.list).toEqual([]);
 });
 
-test.concurrent("CAPH's label alone proves nothing while a cluster elsewhere has the same name", async () => {
+test.concurrent("CAPH's label alone proves nothing while a cluster elsewhere has the same name and project", async () => {
   const [{ kube, cloud }, other] = [await sandbox.addTenant(), await sandbox.addTenant()];
   cloud.servers.add({ name: 'a', labels: { 'caph-cluster-twin': 'owned', 'machine.caph-name': 'a' } });
-  await other.kube.apply(cluster({}, 'twin'));
+  await other.kube.apply(other.credentials({ hcloud: cloud.token }), cluster({}, 'twin'));
   await other.kube.untilReady(HetznerCluster, 'twin');
   await kube.apply(cluster({}, 'twin'), cloudMachine('a', {}, { clusterName: 'twin' }));
   await kube.untilReason(HCloudMachine, 'a', 'ServerNotOwned');
   expect(cloud.writes).toEqual([]);
 
-  await other.kube.delete(Cluster, 'twin');
+  // With another project's token, it cannot own the server.
+  await other.kube.apply(other.credentials());
   await kube.untilEvent('AdoptedExistingServer');
   await kube.untilReady(HCloudMachine, 'a');
   expect(cloud.servers.list).toHaveLength(1);

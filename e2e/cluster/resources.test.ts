@@ -272,11 +272,17 @@ test.concurrent('a vSwitch that cannot be coupled says why, and a network that a
   vSwitch.cloudNetworks = [];
   await kube.untilReady(HetznerCluster, CLUSTER);
 
-  await kube.apply(cluster({ hcloudNetwork: { enabled: true, id: cloud.networks.list[0].id } }, 'guest'));
-  await kube.untilReady(HetznerCluster, 'guest');
+  const { kube: guest } = await neighbourOf(tenant);
+  await guest.apply(
+    cluster({ hcloudNetwork: { enabled: true, id: cloud.networks.list[0].id } }, 'guest'),
+    cloudMachine('node', {}, { clusterName: 'guest' }),
+  );
+  await guest.untilReady(HCloudMachine, 'node');
+  // Its machine uses the network all the same.
+  await guest.delete(HetznerCluster, 'guest');
   await kube.delete(Cluster, CLUSTER);
   expect((await kube.untilReason(HetznerCluster, CLUSTER, 'NetworkInUse')).message).toContain('guest');
-  await kube.delete(Cluster, 'guest');
+  await guest.delete(Cluster, 'guest');
   await kube.untilGone(HetznerCluster, CLUSTER);
   expect([cloud.networks.list, vSwitch.cloudNetworks]).toEqual([[], []]);
 });
@@ -347,8 +353,9 @@ test.concurrent("CAPH's resources are taken over by their ties, with labels alon
     targets: [{ type: 'server', server: { id: server.id }, use_private_ip: true }],
   });
   const spec = { ...EVERYTHING, hcloudFirewalls: undefined };
-  await sandbox.addTenant().then(({ kube }) => kube.apply(cluster()));
   const namesake = await neighbourOf(tenant);
+  // It has the project's token, and so may own what has CAPH's label alone.
+  await kube.apply(cluster({ ...spec, controlPlaneEndpoint: { host: balancer.public_net.ipv4.ip, port: 443 } })[0]);
   await namesake.kube.apply(cluster(spec));
   await namesake.kube.untilReason(HetznerCluster, CLUSTER, 'OwnershipUnproven');
   await deleteCluster(namesake);
@@ -369,9 +376,15 @@ test.concurrent("CAPH's resources are taken over by their ties, with labels alon
   expect(counts(cloud)).toEqual([0, 0, 0, 0]);
 });
 
-test.concurrent("with no namesake, CAPH's label is enough", async () => {
-  const { kube, cloud } = await sandbox.addTenant();
-  const { id } = cloud.placementGroups.add({ name: 'lone-cp', labels: { 'caph-cluster-lone': 'owned' } });
-  await kube.apply(cluster({ hcloudPlacementGroups: [{ name: 'cp' }] }, 'lone'));
+test.concurrent("a namesake with another project's token holds up neither a take-over nor a deletion", async () => {
+  const [{ kube, cloud }, stranger] = [await sandbox.addTenant(), await sandbox.addTenant()];
+  const labels = { 'caph-cluster-lone': 'owned' };
+  const { id } = cloud.placementGroups.add({ name: 'lone-cp', labels });
+  const network = cloud.networks.add({ name: 'lone', labels, ip_range: '10.0.0.0/16' });
+  await stranger.kube.apply(cluster({ hcloudNetwork: { enabled: true, id: network.id } }, 'lone'));
+  await kube.apply(cluster({ ...NETWORK, hcloudPlacementGroups: [{ name: 'cp' }] }, 'lone'));
   expect((await kube.untilReady(HetznerCluster, 'lone')).status.hcloudPlacementGroups).toMatchObject([{ id }]);
+  await kube.delete(Cluster, 'lone');
+  await kube.untilGone(HetznerCluster, 'lone');
+  expect(counts(cloud)).toEqual([0, 0, 0, 0]);
 });

@@ -30,6 +30,7 @@ export async function run(
     secrets: new Secrets(store),
     events: new EventRecorder(client, 'test', log),
     predicate: (_scope, widget) => ((widget as Widget).spec.paused ? 'paused' : 'active'),
+    isNeighbour: () => true,
     explain: () => undefined,
     signal: shutdown.signal,
   };

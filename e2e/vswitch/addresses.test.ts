@@ -1,10 +1,11 @@
 import { describe, expect, test } from '@jest/globals';
 import { Cluster, Namespace } from '../../api/cluster-api.ts';
+import { FAILOVER_RECORD_ANNOTATION } from '../../api/failover-ip.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import { MOVE_LABEL, PAUSED_ANNOTATION, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { CLUSTER, cluster, host, hostName, infrastructure, provisionedByCaph } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -76,6 +77,9 @@ test.concurrent("a range that overlaps another namespace's gives out nothing, un
   const { id } = await onVSwitch(tenant);
   const name = `${id}-10.0.16.0-24`;
   await other.kube.apply(
+    // The same Robot login makes it a neighbour on the vSwitch.
+    tenant.credentials(),
+    cluster(),
     infrastructure('HetznerIPAddress', `${id}-10.0.16.2`, { vSwitchID: id, address: '10.0.16.2', hostName: 'gone' }),
     range('newer', id, '10.0.16.0/22'),
   );
@@ -93,6 +97,67 @@ test.concurrent("a range that overlaps another namespace's gives out nothing, un
   await other.kube.untilGone(Namespace, other.namespace);
   await tenant.kube.untilReady(HetznerIPRange, name);
   expect(await addressOf(tenant, server)).toBe('10.0.16.2');
+});
+
+test.concurrent('a namespace without the Robot login blocks no host, range, address, failover address or vSwitch', async () => {
+  const [stranger, tenant] = [await sandbox.addTenant(), await sandbox.addTenant()];
+  const { kube, robot } = tenant;
+  const server = tenant.listServer();
+  const controlPlaneFailoverIP = sandbox.surroundings.nextAddress();
+  robot.failoverIPs.add(controlPlaneFailoverIP, tenant.listServer(), { routedTo: null });
+  const vSwitch = { vlanID: 4010, ipRange: '10.0.16.0/24' };
+  const [squatter] = cluster({ controlPlaneFailoverIP });
+  const record = { cluster: `${stranger.namespace}/${CLUSTER}`, loginDigest: '', calledAt: [] };
+  squatter.metadata.annotations = { [FAILOVER_RECORD_ANNOTATION]: JSON.stringify(record), [PAUSED_ANNOTATION]: '' };
+  // Knowing the webservice user is not having the login.
+  await stranger.kube.apply(stranger.credentials({ 'hetzner-robot-user': robot.user }), squatter);
+  await kube.apply(cluster({ controlPlaneFailoverIP, vSwitch }));
+  const { id } = (await kube.untilReady(HetznerCluster, CLUSTER)).status.vSwitch;
+
+  const [copy, , machine] = provisionedByCaph(tenant.namespace, 'squatter', server);
+  machine.spec.providerID = `hrobot://${server.number}`;
+  const unclean = { hetznerClusterRef: '', isClean: false, vSwitch: { id, vlanID: 4010, ip: '10.0.16.3' } };
+  const forged = [
+    copy,
+    machine,
+    host(stranger.listServer(), { status: unclean }),
+    range('wider', id, '10.0.16.0/22'),
+    infrastructure('HetznerIPAddress', `${id}-10.0.16.2`, { vSwitchID: id, address: '10.0.16.2', hostName: 'gone' }),
+    cluster({ vSwitch: { id, ipRange: '10.0.16.0/24' } }, 'borrower')[0],
+  ];
+  for (const { metadata } of forged) metadata.annotations = { ...metadata.annotations, [PAUSED_ANNOTATION]: '' };
+  await stranger.kube.apply(forged);
+
+  await kube.apply(claim(server));
+  expect(await addressOf(tenant, server)).toBe('10.0.16.2');
+  await kube.until(HetznerIPRange, `${id}-10.0.16.0-24`, ({ status }) => status.used === 1 && status.free === 252);
+  await kube.untilReady(HetznerIPRange, `${id}-10.0.16.0-24`);
+  await until('the boot into rescue', () => robot.requests(/^POST \/reset/).length > 0);
+  await kube.delete(Cluster, CLUSTER);
+  await kube.untilGone(HetznerCluster, CLUSTER);
+  expect((await kube.get(HetznerBareMetalHost, hostName(server))).spec.consumerRef).toBeUndefined();
+  expect([...robot.vSwitches.all.values()]).toMatchObject([{ isCancelled: true }]);
+});
+
+test.concurrent('a namespace with the Robot login keeps its address, with no cluster and through a rotation', async () => {
+  const [neighbour, tenant] = [await sandbox.addTenant(), await sandbox.addTenant()];
+  const { kube, robot } = tenant;
+  const { id } = await onVSwitch(tenant);
+  const { metadata, ...login } = tenant.credentials();
+  await neighbour.kube.apply(
+    { ...login, metadata: { ...metadata, labels: { [MOVE_LABEL]: '' } } },
+    infrastructure('HetznerIPAddress', `${id}-10.0.16.2`, { vSwitchID: id, address: '10.0.16.2', hostName: 'gone' }),
+  );
+  await kube.until(HetznerIPRange, `${id}-10.0.16.0-24`, ({ status }) => status?.free === 252);
+  await kube.patch(Cluster, CLUSTER, { spec: { paused: true } });
+  await kube.untilReason(HetznerCluster, CLUSTER, 'Paused', 'Paused');
+  robot.password = `${robot.password}-rotated`;
+  await kube.apply(tenant.credentials());
+  await kube.patch(Cluster, CLUSTER, { spec: { paused: false } });
+
+  const server = tenant.listServer();
+  await kube.apply(claim(server));
+  expect(await addressOf(tenant, server)).toBe('10.0.16.3');
 });
 
 test.concurrent('a pin is kept for its host, even a free one, and cannot be had twice', async () => {
