@@ -27,6 +27,8 @@ export interface Controller<T extends Reconciled> {
   hasStatus?: boolean;
   /** Returning means that all is as it should be. Throw `Waiting` or `Stalled` to say why not. */
   reconcile(scope: Scope<T>): Promise<void>;
+  /** For a controller with no finalizer: while this holds, an object that is being deleted is still reconciled. */
+  isStillInUse?(scope: Scope<T>, object: T): boolean;
   /** Runs in place of `reconcile` while the object is being deleted. Returning removes the finalizers. */
   finalize?(scope: Scope<T>): Promise<void>;
 }

@@ -13,6 +13,8 @@ export interface Peers {
   scopes: Set<{ object: KubeObject; isBlockingMove: boolean }>;
 }
 
+type Task = 'reconcile' | 'finalize' | 'nothing';
+
 /** For kstatus, and so Flux: Reconciling and Stalled are there only while they are true. */
 function reportProgress<T extends Reconciled>(scope: Scope<T>, result: Result): void {
   const ready = scope.conditions.get('Ready');
@@ -82,16 +84,27 @@ export class Runner<T extends Reconciled> {
         reason: predicate === 'paused' ? 'Paused' : 'NotPaused',
       });
     }
-    const result = predicate === 'paused' ? 'waiting' : await this.#attempt(scope);
+    const task = predicate === 'paused' ? undefined : this.#taskFor(scope);
+    const result = task ? await this.#attempt(scope, task) : 'waiting';
 
-    const isFinalized = result === 'done' && scope.object.metadata.deletionTimestamp !== undefined;
+    const isFinalized = result === 'done' && task === 'finalize';
     if (result === 'conflict') return result;
     scope.isBlockingMove = false;
     await this.#writeLastChanges(scope, isFinalized);
     if (result === 'waiting' && predicate === 'active' && this.#keepsQuiet(scope)) return result;
     if (predicate === 'active' && this.#summary === 'Ready') reportProgress(scope, result);
-    if (!isFinalized && this.#controller.hasStatus !== false) await this.#writeStatus(scope, statusBefore);
+    const isOver = isFinalized || task === 'nothing';
+    // A further controller that has stopped must not leave its condition True while the deletion goes on.
+    if (isOver) scope.setCondition(this.#summary);
+    const isSilent = this.#controller.hasStatus === false || (isOver && this.#summary === 'Ready');
+    if (!isSilent) await this.#writeStatus(scope, statusBefore);
     return result;
+  }
+
+  #taskFor(scope: Scope<T>): Task {
+    const { deletionTimestamp, finalizers } = scope.object.metadata;
+    if (!deletionTimestamp || this.#controller.isStillInUse?.(scope, scope.object)) return 'reconcile';
+    return this.#controller.finalizers?.some((name) => finalizers?.includes(name)) ? 'finalize' : 'nothing';
   }
 
   async #writeLastChanges(scope: Scope<T>, isFinalized: boolean): Promise<void> {
@@ -119,13 +132,9 @@ export class Runner<T extends Reconciled> {
     return [...this.#peers.scopes].some((scope) => scope.isBlockingMove && scope.object.metadata.uid === uid);
   }
 
-  async #attempt(scope: Scope<T>): Promise<Result> {
-    const { deletionTimestamp, finalizers } = scope.object.metadata;
+  async #attempt(scope: Scope<T>, task: Task): Promise<Result> {
     try {
-      if (!deletionTimestamp) await this.#controller.reconcile(scope);
-      else if (this.#controller.finalizers?.some((name) => finalizers?.includes(name))) {
-        await this.#controller.finalize?.(scope);
-      }
+      if (task !== 'nothing') await this.#controller[task]?.(scope);
       if (!scope.conditions.has(this.#summary)) scope.setCondition(this.#summary, { isTrue: true, reason: 'Ready' });
       return 'done';
     } catch (error) {

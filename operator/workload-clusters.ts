@@ -75,7 +75,7 @@ export class WorkloadCluster extends Store {
 
   /**
    * Runs a controller here for as long as each reconcile of the owner asks for it: so not once that is paused,
-   * deleted or given another kubeconfig. Gives the controller's failures, and a change to them wakes the owner.
+   * out of use or given another kubeconfig. Gives the controller's failures, and a change to them wakes the owner.
    */
   run<Owner extends Reconciled, T extends KubeObject>(
     scope: Scope<Owner>,

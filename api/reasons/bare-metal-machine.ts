@@ -15,7 +15,7 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
     'Shorten the names, or use `capi.syself.com/constant-bare-metal-hostname`',
   ),
   SSHPortInvalid: stalls('`sshSpec.portAfterInstallImage` is not a port', 'Roll out a corrected machine'),
-  ClusterDeleting: waits('Its HetznerCluster is being deleted, so it claims no host'),
+  ClusterDeleting: waits('Its HetznerCluster is being deleted and has no running machine left, so it claims no host'),
   Deprovisioning: waits(
     'The machine is being deleted, and its host is not clean yet. The message says why',
     'Wait or mend that. `capi.syself.com/abandon` skips the clean-up',

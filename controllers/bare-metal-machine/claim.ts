@@ -10,6 +10,7 @@ import {
 } from '../../api/names.ts';
 import type { Accounts } from '../../domain/accounts/accounts.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
 import { forgetOtherInstall, hostOf, namedBy, provisionedServerOf, writeClaim } from '../../domain/hosts/claims.ts';
 import { byServerID, recordOf, stateOf, withdrawReady } from '../../domain/hosts/record.ts';
@@ -134,7 +135,7 @@ function hostSpecFor(scope: MachineScope): (draft: HetznerBareMetalHost) => void
   const owners = waitForOwners(scope);
   const { spec, metadata } = scope.object;
   const userData = { name: waitForBootstrapSecret(owners), namespace: metadata.namespace };
-  if (owners.hetznerCluster.metadata.deletionTimestamp)
+  if (!isLiving(scope, owners.hetznerCluster))
     throw new Waiting('ClusterDeleting', 'Its HetznerCluster is being deleted');
   return (draft) => {
     setEntry(draft, 'labels', CLUSTER_NAME_LABEL, owners.cluster.metadata.name);

@@ -1,5 +1,6 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { defaultsOf } from '../../domain/balancers/annotations.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
@@ -49,6 +50,7 @@ export function cloudProviderController(services: Services): Controller<HetznerC
     reads: TRUST_READS,
     summary: CONDITION,
     concurrency: Number.POSITIVE_INFINITY,
+    isStillInUse: isLiving,
     async reconcile(scope) {
       if (scope.object.spec.cloudProvider?.mode !== 'Builtin') return scope.setCondition(CONDITION);
       // First, so that an API server that comes and goes wins its Services no new allowance.

@@ -4,6 +4,7 @@ import { assertClustersProject, noteToken } from '../../domain/accounts/same-pro
 import { KubeService, SERVICE_FINALIZER, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
 import { WHOLE_BALANCER } from '../../domain/balancers/service-plan.ts';
 import type { Warning } from '../../domain/balancers/service-spec.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
 import type { CloudWriter } from '../../domain/ownership/converge.ts';
 import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
@@ -21,6 +22,7 @@ import type { BaseScope } from '../../operator/scope.ts';
 import { Notifier } from '../../operator/source.ts';
 import { Allowance } from '../../operator/token-bucket.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+import { assertNoOtherProvider } from './other-provider.ts';
 
 /** Changes at Hetzner, of about four requests each: so many at once, and then one in each of these periods. */
 const OF_CLUSTER = [200, 10_000] as const;
@@ -137,7 +139,7 @@ export class ServiceScope {
   async recordOnCluster(project: CloudProject): Promise<void> {
     const { store } = this.owner.runtime;
     const cluster = store.cache(HetznerCluster).get(keyOf(this.cluster.metadata));
-    if (!cluster || cluster.metadata.deletionTimestamp)
+    if (!cluster || !isLiving(this.owner, cluster))
       throw new Waiting('ClusterDeleting', 'The cluster is being deleted');
     await store.confirm(HetznerCluster, cluster, (draft) => {
       recording(['service-balancers'])(draft);
@@ -156,6 +158,7 @@ export class ServiceScope {
 
   async #beforeWrite(): Promise<void> {
     if (!this.owner.isActive) throw new Waiting('Paused', 'The cluster is paused', 1000);
+    assertNoOtherProvider(this.owner, this.workload);
     this.service = await this.workload.confirm(KubeService, this.service, (draft) => {
       if (wantsBalancer(draft)) addFinalizer(draft, SERVICE_FINALIZER);
     });

@@ -4,6 +4,7 @@ import { finalizersOf } from '../../api/names.ts';
 import { readCredentials } from '../../domain/accounts/accounts.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { chooseFromDaily, chooseSshKeys } from '../../domain/catalogue/choices.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { cloudRecordOf, isAbout, isUntouched, startRecord } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
@@ -11,17 +12,18 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { addFinalizer } from '../../operator/objects.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { reconcileBalancer } from './balancer.ts';
 import { type ClusterScope, type Context, openCloud } from './context.ts';
-import { finalize } from './delete.ts';
-import { DEPENDANT_KINDS } from './dependants.ts';
+import { removeCluster } from './delete.ts';
+import { DEPENDANT_KINDS, dependantsInTheWay } from './dependants.ts';
 import { checkGivenEndpoint, setEndpoint } from './endpoint.ts';
 import { assertFailoverWorks, setFailoverEndpoint } from './failover.ts';
 import { hasFirewalls, reconcileFirewalls } from './firewalls.ts';
 import { reconcileNetwork } from './network.ts';
 import { hasPlacementGroups, reconcilePlacementGroups } from './placement-groups.ts';
 import { reconcileRoutes } from './routes.ts';
+import { assertMayAdopt } from './unknown-servers.ts';
 import { reconcileVSwitch } from './vswitch.ts';
 
 /** The first machine needs these. A fault in the balancer may need a new machine to cure it, so that is not here. */
@@ -32,6 +34,7 @@ const PREREQUISITES = [
   'PlacementGroupsSynced',
   'FirewallsSynced',
 ];
+const CONDITIONS = [...PREREQUISITES, 'HostsInVSwitchRange', 'SSHKeysAvailable', 'LoadBalancerReady', 'PodRoutesReady'];
 const FINALIZERS = finalizersOf(HetznerCluster);
 
 /** By condition. A step that the cluster does not need is false or undefined, and has no condition. */
@@ -42,12 +45,30 @@ export function clusterController(services: Services): Controller<HetznerCluster
     name: 'hetznercluster',
     resource: HetznerCluster,
     reads: [...DEPENDANT_KINDS, ...VSWITCH_READS, Machine],
-    conditions: [...PREREQUISITES, 'HostsInVSwitchRange', 'SSHKeysAvailable', 'LoadBalancerReady', 'PodRoutesReady'],
+    conditions: CONDITIONS,
     finalizers: FINALIZERS,
     concurrency: services.settings.concurrency.cluster,
     reconcile: (scope) => reconcile(scope, services),
     finalize: (scope) => finalize(scope, services),
   };
+}
+
+async function finalize(scope: ClusterScope, services: Services): Promise<void> {
+  const wait = dependantsInTheWay(scope);
+  if (wait && isLiving(scope, scope.object)) {
+    await reconcile(scope, services).catch((error: unknown) => {
+      const known = scope.explain(error);
+      if (!known) throw error;
+      if (known instanceof Stalled)
+        throw new Stalled(known.reason, `${known.message}. ${wait.message}`, known.retryAfterMs);
+      if (known.retryAfterMs !== undefined) scope.requeueAfter(known.retryAfterMs);
+    });
+  } else {
+    // Nothing keeps them true any more.
+    for (const type of CONDITIONS) scope.setCondition(type);
+  }
+  if (wait) throw wait;
+  await removeCluster(scope, services);
 }
 
 async function reconcile(scope: ClusterScope, services: Services): Promise<void> {
@@ -64,6 +85,7 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
   const checkKeys = Boolean(sshKeys.hcloud?.length) && (async () => checkSshKeys(await cloud()));
   // A new cluster that could start no server gets nothing that costs money.
   if (checkKeys && isUntouched(cluster)) await scope.step('SSHKeysAvailable', checkKeys);
+  await assertMayAdopt(scope, services);
   const steps: Steps = {
     VSwitchReady: vSwitch && (() => reconcileVSwitch(scope, services.accounts)),
     NetworkReady:
@@ -109,7 +131,7 @@ async function begin(scope: ClusterScope): Promise<void> {
   }
   await scope.update((draft) => {
     if (!FINALIZERS.some((name) => metadata.finalizers?.includes(name))) startRecord(draft);
-    addFinalizer(draft, FINALIZERS[0]);
+    if (!metadata.deletionTimestamp) addFinalizer(draft, FINALIZERS[0]);
   });
   await readCredentials(scope, spec.hetznerSecretRef);
   scope.status.failureDomains = [...new Set(spec.controlPlaneRegions)].map((name) => ({ name, controlPlane: true }));

@@ -12,12 +12,12 @@ import type { Scope } from '../../operator/scope.ts';
 export const DEPENDANT_KINDS: Resource[] = [HCloudMachine, HetznerBareMetalMachine, HetznerBareMetalHost];
 
 /** Machines and claimed hosts need the cluster's credentials to clean up, so it outlives them. */
-export function waitForDependants(scope: Scope<HetznerCluster>): void {
+export function dependantsInTheWay(scope: Scope<HetznerCluster>): Waiting | undefined {
   const names = [
     ...scope.list(HCloudMachine, inClusterOf(scope.object)),
     ...scope.list(HetznerBareMetalMachine, inClusterOf(scope.object)),
     ...scope.list(HetznerBareMetalHost, byHetznerCluster(scope.object.metadata.name)),
   ].map(({ kind, metadata }) => `${kind} ${metadata.name}`);
-  if (names.length === 0) return;
-  throw new Waiting('WaitingForMachineDeletion', `Waiting for ${namesOf(names)}: delete the machines first`);
+  if (names.length === 0) return undefined;
+  return new Waiting('WaitingForMachineDeletion', `Waiting for ${namesOf(names)}: delete the machines first`);
 }

@@ -3,6 +3,7 @@ import { ABANDON_ANNOTATION } from '../../api/names.ts';
 import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
 import { assertSameAccount, noteLogin } from '../../domain/accounts/same-account.ts';
 import { clustersByVSwitch, createdVSwitchID } from '../../domain/addresses/vswitch.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { HetznerError, ignoring, isRefusal, NoAnswer } from '../../hetzner/errors.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { VSwitch } from '../../hetzner/robot/schemas.ts';
@@ -110,6 +111,6 @@ function obstacleTo(scope: ClusterScope, { id, name, server, subnet }: VSwitch):
     return `still has server ${server.map((member) => member.server_number ?? 'of unknown number').join(', ')}: remove it in Robot`;
   }
   if (subnet.length > 0) return 'has a public subnet: cancel that in Robot';
-  const user = scope.listAll(HetznerCluster, clustersByVSwitch(id)).find(({ metadata }) => !metadata.deletionTimestamp);
+  const user = scope.listAll(HetznerCluster, clustersByVSwitch(id)).find((cluster) => isLiving(scope, cluster));
   return user && `is used by HetznerCluster ${keyOf(user.metadata)}: delete that`;
 }

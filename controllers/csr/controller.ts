@@ -1,4 +1,5 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import type { Services } from '../../domain/services.ts';
 import { SigningRequest } from '../../domain/trust/signing-request.ts';
@@ -25,6 +26,7 @@ export function csrController(services: Services): Controller<HetznerCluster> {
     summary: CSR_APPROVAL_READY,
     // No cluster waits for a slot that slow ones hold.
     concurrency: Number.POSITIVE_INFINITY,
+    isStillInUse: isLiving,
     async reconcile(scope) {
       const { metadata, spec } = scope.object;
       if (settings.isCsrApprovalDisabled || spec.csrApproval?.mode === 'Disabled') {

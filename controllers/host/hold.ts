@@ -1,6 +1,7 @@
 import { Cluster, MachineDeployment } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { RELEASE_ANNOTATION } from '../../api/names.ts';
+import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { claimantsOf } from '../../domain/hosts/claims.ts';
 import { hasServedAnotherCluster } from '../../domain/hosts/data-disks.ts';
@@ -74,7 +75,9 @@ function isGoing(object: KubeObject | undefined): boolean {
 
 function isClusterGoing({ scope, record }: HostScope): boolean {
   const clusterName = clusterNameOf(scope.object) ?? '';
-  return scope.select(Cluster, clusterName, isGoing) || scope.select(HetznerCluster, record.hetznerClusterRef, isGoing);
+  if (scope.select(Cluster, clusterName, isGoing)) return true;
+  const deleted = scope.select(HetznerCluster, record.hetznerClusterRef, (it) => (isGoing(it) ? it : undefined));
+  return deleted !== undefined && !isLiving(scope, deleted);
 }
 
 /** In a move or a restore the host may arrive first, so a missing pool counts only beside its Cluster. */

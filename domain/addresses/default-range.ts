@@ -4,6 +4,7 @@ import { finalizersOf } from '../../api/names.ts';
 import { DEFAULT_RANGE_LABEL } from '../../api/vswitch.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope, Scope } from '../../operator/scope.ts';
+import { isLiving } from '../clusters/deletion.ts';
 import { inheritedLabels } from '../clusters/predicate.ts';
 import { byVSwitch, clustersByVSwitch } from './vswitch.ts';
 
@@ -11,7 +12,7 @@ function defaultRangeName(vSwitchID: number, cidr: string): string {
   return `${vSwitchID}-${cidr.replace('/', '-')}`;
 }
 
-/** Whether a living cluster would create this range if it were missing. */
+/** Whether a cluster would create this range if it were missing. A deleted one may be in a namespace that takes none. */
 export function isWantedAsDefault(scope: BaseScope, { metadata, spec: { vSwitchID, cidr } }: HetznerIPRange): boolean {
   if (metadata.name !== defaultRangeName(vSwitchID, cidr)) return false;
   return scope
@@ -58,7 +59,7 @@ export async function dropDefaultRanges(
   );
   for (const range of ranges) {
     const isNamed = scope.list(HetznerCluster, clustersByVSwitch(vSwitchID)).some((cluster) => {
-      if (cluster.metadata.deletionTimestamp || cluster.metadata.uid === scope.object.metadata.uid) return false;
+      if (cluster.metadata.uid === scope.object.metadata.uid || !isLiving(scope, cluster)) return false;
       // A cluster that has yet to learn its range from Robot may name any.
       return (ipRangeOf(cluster) ?? range.spec.cidr) === range.spec.cidr;
     });

@@ -11,6 +11,7 @@ import {
 import type { Predicate } from '../../operator/controller.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
+import { isLiving } from './deletion.ts';
 import { clusterNameOf } from './owners.ts';
 
 export const PREDICATE_READS: Resource[] = [Namespace, Cluster];
@@ -31,7 +32,7 @@ function isClusterPaused(scope: BaseScope, object: KubeObject): boolean {
 
 /** Whether an object that belongs to no cluster may use this one's Secrets. In a move, they are about to go. */
 export function lendsCredentials(scope: BaseScope, cluster: HetznerCluster): boolean {
-  if (cluster.metadata.deletionTimestamp || isClusterPaused(scope, cluster)) return false;
+  if (!isLiving(scope, cluster) || isClusterPaused(scope, cluster)) return false;
   return isAnnotated(cluster, MANAGED_BY_ANNOTATION) || scope.runtime.predicate(scope, cluster) === 'active';
 }
 

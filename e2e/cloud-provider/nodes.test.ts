@@ -1,16 +1,21 @@
 import { afterEach, expect, test } from '@jest/globals';
+import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { PAUSED_ANNOTATION } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, PAUSED_ANNOTATION } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';
 import { secretText } from '../../operator/secrets.ts';
-import { untilListedTwice } from '../cluster/scene.ts';
+import { untilListedTwice, untilTargets } from '../cluster/scene.ts';
 import { untilDecided } from '../sandbox/certificates.ts';
+import { failure } from '../sandbox/cloud/replies.ts';
 import { NodeObject, UNINITIALIZED_TAINT } from '../sandbox/kubernetes/kubelet.ts';
-import { CLUSTER, secret } from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, hostName, secret } from '../sandbox/manifests.ts';
+import { balancedService, untilServed } from '../sandbox/services.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
+import { addressOf, claim } from '../sandbox/vswitch.ts';
 import { PINNED_IP, Scene } from './scene.ts';
 
 // Each test has the whole workload cluster, so they run one after another.
@@ -172,4 +177,74 @@ test('the Node of a paused machine is left as it is until that is resumed', asyn
   expect(taintsOf(await workload.get(NodeObject, 'cloud-a'))).toContain(UNINITIALIZED_TAINT);
   await tenant.kube.annotate(HCloudMachine, 'cloud-a', PAUSED_ANNOTATION, null);
   await untilInitialized('cloud-a');
+});
+
+test('a pod of HCCM stops the provider only once it has started', async () => {
+  scene = await Scene.start(sandbox);
+  const system = scene.workload.in('kube-system');
+  const Pod = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
+  const setState = (state) =>
+    system.patch(Pod, 'hccm', { status: { containerStatuses: [{ name: 'hccm', state }] } }, 'status');
+  await system.apply(
+    { apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } },
+    {
+      apiVersion: 'v1',
+      kind: 'Pod',
+      metadata: { name: 'hccm', labels: { app: 'hcloud-cloud-controller-manager' } },
+      spec: { containers: [{ name: 'hccm', image: 'hccm' }] },
+    },
+  );
+  try {
+    // A pod is Pending for as long as any of its containers waits.
+    await setState({ running: {} });
+    await scene.untilProvider('ExternalCloudProviderRunning');
+    await setState({ waiting: { reason: 'CreateContainerConfigError', message: 'secret "hcloud" not found' } });
+    await scene.metal.kubelet.registerUninitialized();
+    await untilInitialized(scene.metal.kubelet.name);
+    await scene.untilProvider('Ready');
+  } finally {
+    await system.delete(Pod, 'hccm');
+  }
+});
+
+test('a HetznerCluster that is deleted by mistake goes on serving its machines, old and new', async () => {
+  scene = await Scene.start(sandbox);
+  const { tenant, metal, workload } = scene;
+  const { kube, cloud } = tenant;
+  await scene.configure({ hcloudNetwork: { routes: { enabled: true } } });
+  await scene.untilProvider('Ready');
+  const [[apiBalancer], [network]] = [cloud.loadBalancers.list, cloud.networks.list];
+  await kube.delete(HetznerCluster, CLUSTER);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'WaitingForMachineDeletion');
+
+  await kube.apply(cloudMachine('cp', {}, { isControlPlane: true }));
+  await kube.untilReady(HCloudMachine, 'cp');
+  const [server, kubelet] = [cloud.servers.named('cp'), await sandbox.kubelet('cp')];
+  await kubelet.registerUninitialized();
+  await untilInitialized('cp');
+  await untilTargets(apiBalancer, [server.id]);
+  expect((await untilDecided(workload, await kubelet.requestCertificate([server.ipv4]))).type).toBe('Approved');
+  await workload.patch(NodeObject, 'cp', { spec: { podCIDRs: ['10.244.1.0/24'] } });
+  await until('the route', () => network.routes.length === 1);
+  await workload.apply(balancedService('web'));
+  await untilTargets(scene.balancerOf(await untilServed(workload, 'web')), [server.id]);
+  const spare = tenant.listServer();
+  await kube.apply(claim(spare));
+  await addressOf(tenant, spare);
+
+  // Once the machines have gone nothing is served, and no condition says otherwise.
+  const resume = cloud.intercept((request, proceed) =>
+    request.line === `DELETE /networks/${network.id}` ? failure(503, 'unavailable') : proceed(),
+  );
+  for (const name of [metal.machineName, hostName(spare)]) {
+    await kube.annotate(HetznerBareMetalMachine, name, ABANDON_ANNOTATION, 'true');
+  }
+  server.status = 'off';
+  for (const { metadata } of await kube.list(Machine)) await kube.delete(Machine, metadata.name);
+  await kube.until(HetznerCluster, CLUSTER, ({ status }) =>
+    status.conditions.every(({ type, status }) => status === 'False' || ['Reconciling', 'Stalled'].includes(type)),
+  );
+  await until('the load balancers to go', () => cloud.loadBalancers.list.length === 0);
+  resume();
+  await kube.untilGone(HetznerCluster, CLUSTER);
 });

@@ -1,5 +1,6 @@
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
+import { isLiving } from '../../../domain/clusters/deletion.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { noteDataDisks } from '../data-disks.ts';
 import { noteSetAside } from '../faults.ts';
@@ -13,7 +14,7 @@ import { listingForReboot } from '../server-name.ts';
 /** Reads a free host's hardware again, on request or after a repair. Removing the annotation, or deleting the host or the cluster, calls it off. */
 export async function inspecting(host: HostScope): Promise<void> {
   const isCalledOff = !isToBeInspected(host) || host.scope.object.metadata.deletionTimestamp;
-  if (!isCalledOff && !host.cluster.metadata.deletionTimestamp) await inspectInRescue(host);
+  if (!isCalledOff && isLiving(host.scope, host.cluster)) await inspectInRescue(host);
   await host.fulfil(REINSPECT_ANNOTATION);
   const { heldFor, hetznerClusterRef } = host.record;
   await host.enter('', { hetznerClusterRef: heldFor ? hetznerClusterRef : '', servicePhase: undefined });
