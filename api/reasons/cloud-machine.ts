@@ -66,7 +66,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ServerNameTaken: stalls("Another server in the project has the machine's name", 'Rename that, or delete the Machine'),
   ServerNotOwned: stalls(
     "A server may be this machine's, but [nothing proves it](cloud-machines.md#which-server-is-ours). It is left alone",
-    'If it is, give it the labels and set the provider ID that the message names',
+    'If it is, give it the labels and set the provider ID that the message names. If it is in use by another management cluster, delete this Machine',
   ),
   ServerOff: stalls('Someone switched the server off', 'Power it on, or delete the Machine'),
   UserDataTooLarge: stalls(

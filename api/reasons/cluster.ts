@@ -67,7 +67,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Use a CNI that tunnels and turn routes off, or delete the stale Node',
   ),
   OwnershipUnproven: stalls(
-    "A resource has CAPH's label alone, and another namespace has a cluster of the same name",
+    "A resource has CAPH's label alone, and another namespace has a cluster of the same name in the same project",
     'Give the resource the labels of the cluster that it belongs to',
   ),
   PodCIDRInvalid: stalls(
@@ -108,6 +108,10 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Another network has a subnet for the vSwitch',
     'Remove that subnet, and wait some minutes',
   ),
+  UnknownServers: stalls(
+    "Cloud servers with the cluster's labels, or dedicated targets of its load balancers, have no machine here. They may be [another management cluster's](../explanation/data-safety.md#another-management-clusters-resources), so nothing is adopted or deleted",
+    'If they are, annotate this HetznerCluster with `capi.syself.com/abandon`, delete it, and use another name. In a restore, restore the machines and hosts. If they are left over, delete the servers or remove their label `machine.caph-name`, and remove the targets',
+  ),
   VSwitchInUse: stalls(
     "The deleted cluster's own vSwitch has another member or a public subnet, was renamed, or is used by another cluster",
     'Undo that, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the cluster to keep the vSwitch',
@@ -128,7 +132,14 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),
   WaitingForKubeconfig: waits('The Secret `<cluster>-kubeconfig` does not exist yet'),
   WaitingForLoadBalancer: waits('The balancer does not serve the endpoint yet'),
-  WaitingForMachineDeletion: waits('The machines that the message names still exist', 'Delete their Machines'),
+  RobotLoginKept: waits(
+    'In the condition `TargetClusterSecretReady`: the cluster has no dedicated machine or pool, but has Nodes of dedicated servers. Its copy of the Robot login stays, and is not updated',
+    'Delete the Nodes if their servers have gone. For servers that you joined by hand, set `workloadSecretRef`',
+  ),
+  WaitingForMachineDeletion: waits(
+    'The machines that the message names still exist. The cluster goes on working for them',
+    'Delete their Machines',
+  ),
   WaitingForNetwork: waits('The network is not there yet'),
   WaitingToActivateHTTPHealthCheck: waits(
     'A control plane has not said that it passes the HTTP check',

@@ -1,8 +1,9 @@
 import type { Machine } from '../../api/cluster-api.ts';
+import { isContested } from '../../domain/accounts/namesakes.ts';
 import { holdsResourceOf, isTokenNoted } from '../../domain/accounts/same-project.ts';
 import { askForReplacement } from '../../domain/clusters/owners.ts';
-import { isServerOf, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { selectorOf, withMachineName } from '../../domain/ownership/labels.ts';
+import { hasAskedForServer, isServerOf, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { claimOf, selectorOf, withMachineName } from '../../domain/ownership/labels.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { withID } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -11,7 +12,8 @@ import { undoFailedCreate } from './failed-create.ts';
 import { identityLabels } from './labels.ts';
 
 /** The machine's server, as far as the inventory knows. Throws if there is one that may or may not be ours. */
-export async function listedServer({ scope, cluster, project }: Context): Promise<Server | undefined> {
+export async function listedServer(context: Context): Promise<Server | undefined> {
+  const { scope, cluster, project } = context;
   const machine = scope.object;
   const id = serverIDOf(machine);
   if (machine.spec.providerID && id === undefined) {
@@ -29,6 +31,8 @@ export async function listedServer({ scope, cluster, project }: Context): Promis
   }
   const [doubtful] = candidates;
   if (server || !doubtful) return server;
+  const isSoleCandidate = id === undefined && candidates.length === 1;
+  if (isSoleCandidate && !(await isContested(context, cluster, ({ servers }) => servers, doubtful.id))) return doubtful;
   const labels = selectorOf(identityLabels(cluster, machine));
   const cure = `if it is this machine's, give it the labels ${labels} and set spec.providerID to hcloud://${doubtful.id}`;
   throw new Stalled(
@@ -43,6 +47,7 @@ export async function existingServer(context: Context, owner: Machine): Promise<
   const id = serverIDOf(scope.object);
   const server = await listedServer(context);
   if (server && id === undefined) {
+    assertMayAdopt(context, owner, server);
     scope.event('AdoptedExistingServer', `Adopted server ${server.id}, which has this machine's labels`);
   }
   if (!server && id !== undefined && (await project.servers.reread(id))) return existingServer(context, owner);
@@ -55,4 +60,14 @@ export async function existingServer(context: Context, owner: Machine): Promise<
   if (isRightProject) await askForReplacement(scope, owner, `Server ${id} is gone`);
   const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
   throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}`);
+}
+
+/** The same manifests give a server the same labels in every management cluster. */
+function assertMayAdopt({ scope: { object: machine }, cluster }: Context, owner: Machine, server: Server): void {
+  const isOlder = Date.parse(server.created) < Date.parse(machine.metadata.creationTimestamp);
+  const isNamed = hasAskedForServer(machine) || serverIDOf(owner) === server.id;
+  if (!isOlder || isNamed || claimOf(cluster, server) !== 'ours') return;
+  const cause = `Server ${server.id} has this machine's labels, but is older than it and may be another management cluster's`;
+  const cure = `if it is this machine's, set spec.providerID to hcloud://${server.id}; if not, delete this Machine`;
+  throw new Stalled('ServerNotOwned', `${cause}, so it is left alone: ${cure}`);
 }

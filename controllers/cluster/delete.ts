@@ -7,17 +7,17 @@ import type { Services } from '../../domain/services.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { deleteBalancer } from './balancer.ts';
 import { type ClusterScope, type Context, openCloud } from './context.ts';
-import { waitForDependants } from './dependants.ts';
 import { waitForUnrouting } from './failover.ts';
 import { deleteFirewalls, hasFirewalls } from './firewalls.ts';
 import { deleteNetwork } from './network.ts';
 import { deletePlacementGroups, hasPlacementGroups } from './placement-groups.ts';
+import { assertNoUnknownServers } from './unknown-servers.ts';
 import { deleteVSwitch } from './vswitch.ts';
 
 const CREDENTIAL_REASONS = ['HCloudCredentialsInvalid', 'SecretNotFound', 'SecretKeyMissing', 'SecretValueInvalid'];
 
-export async function finalize(scope: ClusterScope, services: Services): Promise<void> {
-  waitForDependants(scope);
+/** Call it once the cluster's machines have gone. */
+export async function removeCluster(scope: ClusterScope, services: Services): Promise<void> {
   waitForUnrouting(scope);
   await removeAll(scope, services).catch((error: unknown) => Promise.reject(withWayOut(error, 'what remains')));
 }
@@ -58,6 +58,7 @@ function deleteServiceBalancers(context: Context): Promise<void> {
 async function removeFromCloud(scope: ClusterScope, services: Services, removals: Removal[]): Promise<void> {
   try {
     const context = await openCloud(scope, services);
+    await assertNoUnknownServers(context);
     for (const remove of removals) await remove(context);
   } catch (error) {
     const known = scope.explain(error);

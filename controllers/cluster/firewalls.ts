@@ -25,6 +25,7 @@ import {
   standsFor,
   unlabelling,
 } from './owned-resources.ts';
+import { assertNoUnknownServers } from './unknown-servers.ts';
 
 const FIREWALL: ResourceKind<Firewall> = {
   noun: 'firewall',
@@ -73,7 +74,9 @@ export async function reconcileFirewalls(context: Context): Promise<void> {
     }));
   }
   // Last, so that a renamed firewall leaves no server open.
-  for (const { id } of ours.filter((firewall) => !specs.some(({ name }) => standsFor(cluster, name, firewall)))) {
+  const unwanted = ours.filter((firewall) => !specs.some(({ name }) => standsFor(cluster, name, firewall)));
+  if (unwanted.length > 0) await assertNoUnknownServers(context);
+  for (const { id } of unwanted) {
     const firewall = await project.firewalls.reread(id);
     if (firewall) await remove(context, firewall);
   }

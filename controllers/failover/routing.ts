@@ -2,7 +2,12 @@ import pLimit from 'p-limit';
 import { FAILOVER_FINALIZER, type MoveReason } from '../../api/failover-ip.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { type FailoverRecord, failoverRecordOf, writeFailoverRecord } from '../../domain/failover/record.ts';
+import {
+  type FailoverRecord,
+  failoverRecordOf,
+  isRecordedHolder,
+  writeFailoverRecord,
+} from '../../domain/failover/record.ts';
 import {
   assertMayTake,
   byFailoverIP,
@@ -19,6 +24,7 @@ import { addFinalizer, keyOf } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import type { FailoverMetrics } from './metrics.ts';
+import { serverOfOtherCluster } from './other-cluster.ts';
 import { recentCalls, waitMsForNextCall } from './pace.ts';
 
 /** A call that showed no effect may still take one for this long, and Robot is read more often meanwhile. */
@@ -45,6 +51,7 @@ export class Routing {
   readonly #scope: Scope<HetznerCluster>;
   readonly #robot: RobotAccount;
   readonly #metrics: FailoverMetrics;
+  #serverOfOtherCluster?: number;
 
   constructor(scope: Scope<HetznerCluster>, address: string, robot: RobotAccount, metrics: FailoverMetrics) {
     this.#scope = scope;
@@ -69,7 +76,11 @@ export class Routing {
     const pollMs = this.inFlightMs > 0 ? IN_FLIGHT_POLL_MS : undefined;
     if (pollMs) this.#scope.requeueAfter(this.inFlightMs);
     const listed = await this.#robot.failoverIPs.get(this.#scope, this.address, { pollMs });
-    return listed ?? this.#robot.confirmFailoverIPAbsence(this.address);
+    const found = listed ?? (await this.#robot.confirmFailoverIPAbsence(this.address));
+    if (found && !isRecordedHolder(this.#scope.object, found.routedTo)) {
+      this.#serverOfOtherCluster ??= await serverOfOtherCluster(this.#scope, this.#robot, found, this.#hostsFor(found));
+    }
+    return found;
   }
 
   /** Why the address is another cluster's, if it is. */
@@ -182,7 +193,9 @@ export class Routing {
 
   #hostsFor({ owner }: FailoverIP): HetznerBareMetalHost[] {
     const lookups = [byHetznerCluster(this.#scope.object.metadata.name), byServerID(owner.number)];
-    return lookups.flatMap((lookup) => this.#scope.list(HetznerBareMetalHost, lookup));
+    return lookups
+      .flatMap((lookup) => this.#scope.list(HetznerBareMetalHost, lookup))
+      .filter(({ spec }) => spec.serverID !== this.#serverOfOtherCluster);
   }
 
   #recordsOfOthers(): FailoverRecord[] {

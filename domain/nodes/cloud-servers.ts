@@ -1,6 +1,7 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { finalizersOf } from '../../api/names.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Freshness } from '../../hetzner/inventory.ts';
@@ -14,6 +15,11 @@ import { claimOf, isOurs, MACHINE_LABEL, shortened, withMachineName } from '../o
 export function serverIDOf({ spec }: { spec: { providerID?: string } }): number | undefined {
   const digits = /^hcloud:\/\/(\d+)$/.exec(spec.providerID ?? '')?.[1];
   return digits ? Number(digits) : undefined;
+}
+
+/** The finalizer is stored before the request, under CAPH too. */
+export function hasAskedForServer({ metadata }: HCloudMachine): boolean {
+  return finalizersOf(HCloudMachine).some((name) => metadata.finalizers?.includes(name));
 }
 
 /** Cluster API copies the provider ID when provisioning ends, and that copy survives a move. */

@@ -59,3 +59,8 @@ export function startRecord(draft: HetznerCluster): void {
 export function isUntouched({ metadata }: HetznerCluster): boolean {
   return metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.trim() === '';
 }
+
+/** False for a cluster from CAPH that has not been worked on, and for one whose record was lost. */
+export function hasRecord({ metadata }: HetznerCluster): boolean {
+  return metadata.annotations?.[CLOUD_RECORD_ANNOTATION] !== undefined;
+}

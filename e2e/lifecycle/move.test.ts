@@ -6,13 +6,26 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, CONTROL_PLANE_LABEL, DELETE_FOR_MOVE_ANNOTATION, MOVE_LABEL } from '../../api/names.ts';
 import { hasCode } from '../../operator/client.ts';
 import { Secret } from '../../operator/objects.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
+import { EVERYTHING, untilTargets } from '../cluster/scene.ts';
+import { FailoverScene } from '../failover/scene.ts';
 import { hold, orderForPool, POOL, untilClaimed } from '../hosts/pool.ts';
 import { Scene } from '../hosts/scene.ts';
-import { CLUSTER, cloudMachine, cluster, host, hostName, machineDeployment, wwnOf } from '../sandbox/manifests.ts';
+import { restore } from '../sandbox/backups.ts';
+import {
+  CLUSTER,
+  cloudMachine,
+  cluster,
+  host,
+  hostName,
+  machineDeployment,
+  provisionedByCaph,
+  sharingCluster,
+  wwnOf,
+} from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
@@ -199,4 +212,108 @@ test.concurrent('block-move is set only while a write is in flight, and goes eve
 
   await (await move(kube)).untilReady(HCloudMachine, 'worker');
   expect(cloud.requests(/^POST \/servers$/)).toHaveLength(1);
+});
+
+/** The tenant's namespace and credentials, in the other management cluster. */
+async function inSecondManagementCluster(tenant) {
+  const second = targetPlane.admin.in(tenant.namespace);
+  await second.apply({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: tenant.namespace } }, tenant.secrets());
+  return second;
+}
+
+async function untilDeletionWaits(kube) {
+  await kube.until(HetznerCluster, CLUSTER, ({ metadata }) => metadata.deletionTimestamp);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'UnknownServers');
+}
+
+async function runningCluster(kind, spec = EVERYTHING) {
+  const tenant = await sandbox.addTenant();
+  const { kube, cloud } = tenant;
+  const listing = tenant.listServer();
+  const machine =
+    kind === HCloudMachine
+      ? cloudMachine('cp', {}, { isControlPlane: true })
+      : provisionedByCaph(tenant.namespace, 'cp', listing);
+  machine.at(-1).metadata.labels = { [CONTROL_PLANE_LABEL]: '' };
+  await kube.apply(sharingCluster(spec), machine);
+  await kube.untilReady(kind, 'cp');
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  const target = cloud.servers.named('cp')?.id ?? listing.ipv4;
+  if (spec.controlPlaneLoadBalancer) await untilTargets(cloud.loadBalancers.list[0], [target]);
+  return { tenant, target, second: await inSecondManagementCluster(tenant) };
+}
+
+test.concurrent.each([
+  ['cloud', HCloudMachine],
+  ['dedicated', HetznerBareMetalMachine],
+])(
+  'a namesake in a second management cluster neither adopts nor deletes what serves %s servers',
+  async (_what, kind) => {
+    const spec = { ...EVERYTHING, controlPlaneLoadBalancer: { region: 'fsn1', targetAddressFamily: 'ipv4' } };
+    const { tenant, target, second } = await runningCluster(kind, spec);
+    const writes = tenant.cloud.writes.length;
+
+    await second.apply(
+      sharingCluster({ ...spec, hcloudFirewalls: [{ name: 'other' }] }),
+      cloudMachine('cp', {}, { isControlPlane: true }),
+    );
+    expect((await second.untilReason(HetznerCluster, CLUSTER, 'UnknownServers')).message).toContain(String(target));
+    await second.delete(Cluster, CLUSTER);
+    await untilDeletionWaits(second);
+    await second.annotate(HetznerCluster, CLUSTER, ABANDON_ANNOTATION, 'true');
+    await second.untilGone(HetznerCluster, CLUSTER);
+    expect(tenant.cloud.writes.slice(writes)).toEqual([]);
+  },
+);
+
+test.concurrent('a HetznerCluster that is restored before its machines removes nothing, even if it is deleted', async () => {
+  const { tenant, second } = await runningCluster(HCloudMachine);
+  const { kube, cloud } = tenant;
+  await kube.until(HetznerCluster, CLUSTER, ({ status }) => status.controlPlaneLoadBalancer.targets.length);
+  await setPaused(kube, true);
+  const writes = cloud.writes.length;
+
+  await restore(second, HetznerCluster, await kube.get(HetznerCluster, CLUSTER));
+  await second.apply(cluster()[1]);
+  await second.until(HetznerCluster, CLUSTER, ({ status }) => status?.initialization?.provisioned);
+  expect(cloud.writes.slice(writes)).toEqual([]);
+  await second.patch(HetznerCluster, CLUSTER, { spec: { hcloudFirewalls: null } });
+  await second.untilReason(HetznerCluster, CLUSTER, 'UnknownServers', 'FirewallsSynced');
+  await second.delete(Cluster, CLUSTER);
+  await untilDeletionWaits(second);
+  expect(cloud.writes.slice(writes)).toEqual([]);
+
+  // The remedy for a server that is left over.
+  delete cloud.servers.named('cp').labels['machine.caph-name'];
+  await second.annotate(HetznerCluster, CLUSTER, 'example.com/look-again');
+  await second.untilGone(HetznerCluster, CLUSTER);
+  expect(cloud.loadBalancers.list).toEqual([]);
+});
+
+test.concurrent("a machine in a second management cluster does not take its namesake's server", async () => {
+  const { tenant, target, second } = await runningCluster(HCloudMachine, {});
+  tenant.cloud.servers.named('cp').created = new Date(Date.now() - 3_600_000).toISOString();
+  await second.apply(sharingCluster(), cloudMachine('cp'));
+  expect((await second.untilReason(HCloudMachine, 'cp', 'ServerNotOwned')).message).toContain(`hcloud://${target}`);
+  await second.delete(Cluster, CLUSTER);
+  await second.untilGone(Cluster, CLUSTER);
+  expect(tenant.cloud.servers.list).toMatchObject([{ status: 'running' }]);
+});
+
+test.concurrent("a failover address stays with another management cluster's node, though its host is free or claimed here", async () => {
+  const scene = await FailoverScene.set(sandbox);
+  const { kube, failoverIP, tenant } = scene;
+  const { owner } = failoverIP;
+  [failoverIP.routedTo, owner.name] = [owner.ipv4, 'bm-control-plane'];
+  await kube.apply(host(owner), scene.manifests());
+  await scene.untilSays('FailoverIPRoutedElsewhere');
+  await kube.delete(Cluster, CLUSTER);
+  await kube.untilGone(HetznerCluster, CLUSTER);
+
+  const claimed = provisionedByCaph(tenant.namespace, 'claimant', owner);
+  claimed[0].spec.status.provisioningState = 'preparing';
+  delete claimed[2].spec.providerID;
+  await kube.apply(claimed, scene.manifests());
+  await scene.untilSays('FailoverIPRoutedElsewhere');
+  expect([await scene.record(), scene.calls]).toEqual([undefined, []]);
 });

@@ -1,6 +1,6 @@
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
-import { examineDisks } from '../../../hetzner/disks.ts';
 import { isLiving } from '../../../domain/clusters/deletion.ts';
+import { examineDisks } from '../../../hetzner/disks.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { noteDataDisks } from '../data-disks.ts';
 import { noteSetAside } from '../faults.ts';

@@ -1,0 +1,27 @@
+import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { listedServerOf } from '../../domain/hosts/listing.ts';
+import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { NODE_NAME_PREFIX } from '../../domain/nodes/names.ts';
+import type { Watcher } from '../../hetzner/inventory.ts';
+import type { RobotAccount } from '../../hetzner/robot/account.ts';
+import type { FailoverIP } from '../../hetzner/robot/schemas.ts';
+
+/**
+ * The server that has the address, if Robot shows a node's name on it that its host here did not give it. Another
+ * management cluster runs it then, however free or freshly claimed the host looks.
+ */
+export async function serverOfOtherCluster(
+  watcher: Watcher,
+  robot: RobotAccount,
+  { routedTo, owner }: FailoverIP,
+  hosts: HetznerBareMetalHost[],
+): Promise<number | undefined> {
+  const host = hosts.find(
+    (each) => (each.spec.serverID === owner.number ? owner.ip : recordOf(each).ipv4) === routedTo,
+  );
+  if (!routedTo || !host) return undefined;
+  const { isClean, serverName } = recordOf(host);
+  if (isClean === false || serverName || stateOf(host) === 'provisioned') return undefined;
+  const server = await listedServerOf(watcher, robot, host);
+  return server?.server_name.startsWith(NODE_NAME_PREFIX) ? server.server_number : undefined;
+}
