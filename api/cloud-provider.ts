@@ -1,4 +1,4 @@
-import { integer, ipv4Range, list, object, oneOf, optional, text, textMap } from './schema.ts';
+import { flag, integer, ipv4Range, list, object, oneOf, optional, text, textMap } from './schema.ts';
 
 const names = (description: string): ReturnType<typeof list<ReturnType<typeof text>>> =>
   list(description, text(undefined, { minLength: 1, maxLength: 128 }), { maxItems: 100 });
@@ -12,6 +12,11 @@ export const cloudProvider = object('Who initialises Nodes, and gives Services t
   addressFamily: oneOf('With Builtin: which public addresses a Node lists.', ['ipv4', 'ipv6', 'dualstack'], {
     default: 'ipv4',
   }),
+  loadBalancers: optional(
+    flag(
+      'With Builtin: false leaves Services to another controller, such as MetalLB. Those that have a load balancer keep it. Default: true.',
+    ),
+  ),
   maxLoadBalancers: integer('With Builtin: how many balancers Services may have.', { default: 20, minimum: 0 }),
   loadBalancerDefaults: optional(
     textMap(

@@ -17,7 +17,12 @@ const healthCheck = object(
         maximum: 60,
       }),
     ),
-    timeoutSeconds: optional(integer('The time that a check may take.', { minimum: 1, maximum: 60 })),
+    timeoutSeconds: optional(
+      integer(
+        'The time that a check may take. Hetzner refuses more than the interval, so the one of the two that is left out makes way.',
+        { minimum: 1, maximum: 60 },
+      ),
+    ),
     retries: optional(integer('Failed checks before a target counts as unhealthy.', { minimum: 1, maximum: 5 })),
     path: optional(text('The path to request, such as /readyz.')),
     domain: optional(text('The Host header to send.')),

@@ -194,7 +194,7 @@ spec:
                                   maximum: 60
                                 timeoutSeconds:
                                   type: integer
-                                  description: The time that a check may take.
+                                  description: The time that a check may take. Hetzner refuses more than the interval, so the one of the two that is left out makes way.
                                   minimum: 1
                                   maximum: 60
                                 retries:
@@ -467,6 +467,9 @@ spec:
                                 - ipv6
                                 - dualstack
                               default: ipv4
+                            loadBalancers:
+                              type: boolean
+                              description: "With Builtin: false leaves Services to another controller, such as MetalLB. Those that have a load balancer keep it. Default: true."
                             maxLoadBalancers:
                               type: integer
                               description: "With Builtin: how many balancers Services may have."

@@ -7,12 +7,12 @@ export const CLOUD_PROVIDER_REASONS = [
       'Give the CSI driver another token through `workloadSecretRef`. Delete the Secrets that the message names, and rotate the credentials',
     ),
     LoadBalancerDefaultsInvalid: stalls(
-      'An entry of `cloudProvider.loadBalancerDefaults` is unknown or unreadable, or suits one Service alone. No balancer is changed',
+      'An entry of `cloudProvider.loadBalancerDefaults` is unknown or unreadable, or suits one Service alone. Load balancers keep their settings, and their targets follow the nodes',
       'Correct the entry that the message names',
     ),
     LoadBalancersOrphaned: stalls(
       'Balancers outlived their Services, as when a finalizer was removed. They still count towards `maxLoadBalancers`',
-      'Delete them at Hetzner, or give a new Service the name of one',
+      'Delete them at Hetzner, or create each Service again with its namespace and name. Another Service can take one by the annotation `name`',
     ),
     WorkloadSecretInvalid: stalls(
       "With `Builtin`, the Secret of `workloadSecretRef` holds the operator's own token or Robot password",
@@ -29,7 +29,7 @@ export const CLOUD_PROVIDER_REASONS = [
   }),
   reasonsOf(['Service'], {
     AnnotationInvalid: stalls(
-      "An annotation's value cannot be read, or cannot work. The balancer stays as it is",
+      "An annotation's value cannot be read, or cannot work. The load balancer keeps its settings, and its targets follow the nodes",
       'Correct the annotation that the message names',
     ),
     CertificateNotIssued: waitsThenStalls(
@@ -41,12 +41,24 @@ export const CLOUD_PROVIDER_REASONS = [
       'Add a worker, change the selector, or remove the label `node.kubernetes.io/exclude-from-external-load-balancers` from a Node',
     ),
     NoUsablePort: stalls(
-      'The Service has no TCP port with a node port, so it gets no balancer',
+      'The Service has no TCP port with a node port, so nothing can be served',
       'Add one, or use another type of Service',
     ),
     NotAllowed: stalls(
       "An annotation names a balancer, certificate or address that is not this cluster's",
       "Remove it, or have the administrator allow it in the HetznerCluster's `cloudProvider`",
+    ),
+    NoAddress: stalls(
+      'The Service has both `disable-public-network` and `disable-private-ingress`, so it has no address to list',
+      'Set one of them to `"false"`',
+    ),
+    SourceRangesNotEnforced: stalls(
+      "The Service restricts its clients, which Hetzner's load balancers cannot do. It gets no public listener",
+      'Remove the ranges, or set `disable-public-network`. If the workload filters clients itself, annotate the Service `capi.syself.com/workload-filters-clients=true`',
+    ),
+    ServedByAnotherController: reports(
+      "The Service has an address and no load balancer, and is left alone. It has a cloud controller's finalizer, so the address may be stale",
+      'If it is, clear `status.loadBalancer` with the command in the message',
     ),
     TooManyLoadBalancers: stalls(
       'The cluster has its `cloudProvider.maxLoadBalancers`',
@@ -57,8 +69,8 @@ export const CLOUD_PROVIDER_REASONS = [
       'Remove it, or do as the message says',
     ),
     FieldIgnored: reports(
-      'Hetzner cannot honour a port that is not TCP or has no node port, `loadBalancerSourceRanges` or `loadBalancerIP`',
-      'Remove it. To restrict clients, filter behind the balancer, with the proxy protocol',
+      'Hetzner cannot honour a port that is not TCP or has no node port, port 80 beside `http-redirect-http`, `loadBalancerIP`, or source ranges on a private load balancer',
+      'Remove it',
     ),
     LoadBalancerFull: reports(
       "The balancer's type has no room for some ports or nodes",

@@ -1,11 +1,10 @@
-import { type KubeService, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
+import { type KubeService, SERVICE_CONDITION, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { type Examination, minutesSince, resultOfWait } from './examination.ts';
 import type { Workload } from './workload.ts';
 
 const CHECK = 'Services';
-const CONDITION = 'LoadBalancerReady';
 
 export function checkServices(exam: Examination, workload: Workload): void {
   const before = exam.findings.length;
@@ -13,7 +12,7 @@ export function checkServices(exam: Examination, workload: Workload): void {
   const isBuiltin = exam.objects.hetznerCluster.spec.cloudProvider?.mode === 'Builtin';
   for (const service of workload.services) {
     // A Service that is being deleted can stall too. After a switch to another provider, our condition is stale.
-    if (isBuiltin && conditionOf(service, CONDITION)) exam.relayCondition(CHECK, service, CONDITION);
+    if (isBuiltin && conditionOf(service, SERVICE_CONDITION)) exam.relayCondition(CHECK, service, SERVICE_CONDITION);
     else if (wantsBalancer(service)) checkAddress(exam, service);
   }
   if (wanting.length > 0 && exam.findings.length === before)

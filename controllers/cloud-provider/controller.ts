@@ -32,8 +32,9 @@ export function cloudProviderController(services: Services): Controller<HetznerC
     const workload = await services.workloadClusters.connect(scope, waitForClusterName(scope.object));
     assertNoOtherProvider(scope, workload);
     const nodeFailures = workload.run(scope, nodes);
-    defaultsOf(scope.object);
     const serviceFailures = workload.run(scope, balancers);
+    // Only now, since targets must follow the nodes meanwhile.
+    defaultsOf(scope.object);
 
     const failures = [...nodeFailures.values(), ...serviceFailures.values()];
     const failure = failures.find(({ reason }) => reason !== 'NodeNotInitialized');
@@ -80,6 +81,6 @@ async function listBalancers(
 function assertNoOrphans(scope: ClusterScope, workload: WorkloadCluster, balancers: LoadBalancer[]): void {
   const orphans = balancers.filter((balancer) => isOrphan(scope, workload, balancer));
   if (orphans.length === 0) return;
-  const cause = `The balancers ${namesOf(orphans.map(({ id }) => String(id)))} have outlived their Services`;
-  throw new Stalled('LoadBalancersOrphaned', `${cause}: delete them at Hetzner, or give a new Service the name of one`);
+  const cause = `The load balancers ${namesOf(orphans.map(({ id }) => String(id)))} have outlived their Services`;
+  throw new Stalled('LoadBalancersOrphaned', `${cause}: delete them at Hetzner, or create their Services again`);
 }

@@ -1,37 +1,43 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { type Annotations, annotationsOf, defaultsOf } from '../../domain/balancers/annotations.ts';
 import {
+  APPLIED_ANNOTATION,
+  concernsUs,
+  type Ingress,
   KubeService,
-  mayHaveBalancer,
+  SERVICE_CONDITION,
   SERVICE_FINALIZER,
   wantsBalancer,
 } from '../../domain/balancers/kubernetes-service.ts';
-import { isToBePublic, planServiceBalancer } from '../../domain/balancers/service-plan.ts';
+import {
+  decideService,
+  type ServiceDecision,
+  type ServiceFacts,
+  serviceProblems,
+} from '../../domain/balancers/service-decision.ts';
+import { needsOf, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
 import { removeServiceResources } from '../../domain/balancers/service-removal.ts';
-import { ignoredAnnotations, ingressOf, servicesFor, warningsAbout } from '../../domain/balancers/service-spec.ts';
+import {
+  appliedText,
+  appliedTo,
+  isServedByAnother,
+  requestOf,
+  type ServiceRequest,
+} from '../../domain/balancers/service-request.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
-import { converge } from '../../domain/ownership/converge.ts';
+import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
 import { isOfServices, SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { hasCode } from '../../operator/client.ts';
 import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
-import { addFinalizer, keyOf, removeFinalizers } from '../../operator/objects.ts';
-import { NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import { addFinalizer, keyOf, removeFinalizers, setEntry } from '../../operator/objects.ts';
+import { NotReady, Waiting } from '../../operator/outcomes.ts';
 import type { WorkloadController } from '../../operator/workload-runner.ts';
 import { backendsFor } from './backends.ts';
-import { managedCertificate, uploadedCertificates } from './certificates.ts';
-import {
-  adopt,
-  assertBelowLimit,
-  createBalancer,
-  findBalancer,
-  networkFor,
-  searchInherited,
-} from './service-balancer.ts';
+import { managedCertificate } from './certificates.ts';
+import { adopt, createBalancer, findBalancer, hasBalancer, searchInherited } from './service-balancer.ts';
 import { clusterLimitsOf, ServiceScope } from './service-scope.ts';
-
-const CONDITION = 'LoadBalancerReady';
 
 /** Gives each Service of type LoadBalancer its balancer. What goes wrong shows on the Service, not on the cluster. */
 export function serviceController(services: Services): WorkloadController<HetznerCluster, KubeService> {
@@ -39,13 +45,13 @@ export function serviceController(services: Services): WorkloadController<Hetzne
     name: 'service',
     resource: KubeService,
     concurrency: 4,
-    keyOf: (service) => (wantsBalancer(service) || mayHaveBalancer(service) ? keyOf(service.metadata) : undefined),
+    keyOf: (service) => (concernsUs(service) ? keyOf(service.metadata) : undefined),
     async reconcile(owner, [service], workload) {
       watchCluster(owner);
       const scope = new ServiceScope(owner, workload, service, services);
       try {
         if (!wantsBalancer(service)) return await remove(scope);
-        await ensure(scope);
+        if ((await ensure(scope)) === 'left alone') return await removeCondition(scope);
       } catch (error) {
         if (hasCode(error, 409) || hasCode(error, 404)) throw error;
         await report(scope, owner.conditionFor(error), owner.explain(error) instanceof Waiting);
@@ -57,81 +63,110 @@ export function serviceController(services: Services): WorkloadController<Hetzne
   };
 }
 
-async function ensure(scope: ServiceScope): Promise<void> {
-  const { service, cluster, warnings } = scope;
-  const { own, unknown } = await readAnnotations(scope);
-  const annotations = { ...defaultsOf(cluster), ...(own['network-zone'] && { location: undefined }), ...own };
-  warnings.push(...ignoredAnnotations(unknown, 'not supported'), ...warningsAbout(service, own, annotations));
+async function ensure(scope: ServiceScope): Promise<'served' | 'left alone'> {
+  const { cluster, owner } = scope;
+  // Those that have a load balancer keep it, or turning this off would take them down.
+  const isOff = cluster.spec.cloudProvider?.loadBalancers === false;
+  if (isOff && !cloudRecordOf(cluster).has('service-balancers')) return 'left alone';
   const writer = await scope.openCloud();
-  const found = await findBalancer(scope, writer, annotations);
-  if (!found && servicesFor(service, annotations, []).length === 0) {
-    throw new Stalled(
-      'NoUsablePort',
-      'No port can be served, so no balancer is created: add a TCP port with a node port',
+  if (!(await hasBalancer(scope, writer))) {
+    await forgetLostBalancer(scope, writer);
+    if (isOff) return 'left alone';
+  }
+  const request = requestOf(cluster, scope.service);
+  const found = await findBalancer(scope, writer, request);
+  if (!found && isServedByAnother(scope.service)) return leaveToAnother(scope);
+  scope.warnings.push(...request.warnings);
+
+  const explain = (error: unknown): NotReady | undefined => owner.explain(error);
+  const needs = await needsOf({ watcher: owner, project: writer.project, cluster, explain }, request, found?.balancer);
+  const [obstacle] = found ? [] : serviceProblems(request, needs);
+  if (obstacle) throw obstacle;
+  const network = needs.network instanceof NotReady ? undefined : needs.network;
+  const listed = found?.balancer ?? (await createBalancer(scope, writer, request, network));
+  await recordApplied(scope, request, listed, false);
+  if (wantsManagedCertificate(request) && Array.isArray(needs.certificates)) {
+    needs.certificates = await managedCertificate(scope, writer, request.annotations).catch(
+      (error: unknown) => explain(error) ?? Promise.reject(error),
     );
   }
-  if (!found) await assertBelowLimit(scope, writer);
-  const network = await networkFor(scope, writer, annotations, found);
-  const uploaded = await uploadedCertificates(scope, writer, own, annotations, found);
-  const listed = found ?? (await createBalancer(scope, writer, annotations, network));
-  await scope.update((draft) => addFinalizer(draft, SERVICE_FINALIZER));
-  const { location } = listed;
-  const moved = (['location', 'network-zone'] as const).filter(
-    (name) => own[name] && ![location.name, location.network_zone].includes(own[name]),
-  );
-  warnings.push(...ignoredAnnotations(moved, `the balancer is in ${location.name}, and cannot move`));
+  const backends = await backendsFor(scope, writer.project, request.annotations);
+  await apply(scope, writer, request, listed, { ...needs, backends, nameTaken: found?.nameTaken });
+  return 'served';
+}
 
-  // Targets are kept current while a certificate is awaited.
-  const managed = uploaded ?? (await managedCertificate(scope, writer, annotations));
-  const certificates = Array.isArray(managed) ? managed : undefined;
-  const input = {
-    annotations,
-    network,
-    services: certificates && servicesFor(service, annotations, certificates),
-    backends: await backendsFor(scope, writer.project, annotations),
-  };
+async function apply(
+  scope: ServiceScope,
+  writer: CloudWriter,
+  request: ServiceRequest,
+  listed: LoadBalancer,
+  facts: ServiceFacts,
+): Promise<void> {
   // It goes through every Node, and is asked for several times.
-  const listedPlan = planServiceBalancer(input, listed);
-  const plan = (balancer: LoadBalancer): typeof listedPlan =>
-    balancer === listed ? listedPlan : planServiceBalancer(input, balancer);
+  const first = decideService(request, facts, listed);
+  const decide = (balancer: LoadBalancer): ServiceDecision =>
+    balancer === listed ? first : decideService(request, facts, balancer);
   let balancer = listed;
   try {
     await converge(
       writer,
       writer.project.loadBalancers,
       listed,
-      (current) => plan(stillOurs(scope, current)),
+      (current) => decide(stillOurs(scope, current)),
       (last) => (balancer = last),
     );
   } finally {
-    warnings.push(...plan(balancer).warnings);
-    await publishAddresses(scope, balancer, annotations);
+    const { warnings, ingress, isSettled } = decide(balancer);
+    scope.warnings.push(...warnings);
+    await publishAddresses(scope, ingress);
+    await recordApplied(scope, request, balancer, isSettled);
   }
-  if (managed instanceof NotReady) throw managed;
 }
 
-/** A balancer from Hetzner's cloud controller is adopted even if they cannot be read, or it would outlive the cluster. */
-async function readAnnotations(scope: ServiceScope): Promise<ReturnType<typeof annotationsOf>> {
-  try {
-    return annotationsOf(scope.service);
-  } catch (error) {
-    await findBalancer(scope, await scope.openCloud(), {});
-    throw error;
+function recordApplied(
+  scope: ServiceScope,
+  request: ServiceRequest,
+  { id }: LoadBalancer,
+  isSettled: boolean,
+): Promise<void> {
+  return scope.update((draft) => {
+    addFinalizer(draft, SERVICE_FINALIZER);
+    setEntry(draft, 'annotations', APPLIED_ANNOTATION, appliedText(request, id, isSettled));
+  });
+}
+
+function publishAddresses(scope: ServiceScope, ingress: Ingress[]): Promise<void> {
+  return scope.update((draft) => {
+    draft.status = { ...draft.status, loadBalancer: ingress.length > 0 ? { ingress } : {} };
+  }, 'status');
+}
+
+/** The addresses of a load balancer that was deleted at Hetzner go to other customers. A list is no proof of that. */
+async function forgetLostBalancer(scope: ServiceScope, { project }: CloudWriter): Promise<void> {
+  const { id } = appliedTo(scope.service);
+  if (!id || !scope.service.status?.loadBalancer?.ingress?.length) return;
+  scope.spend(project);
+  const balancer = await project.loadBalancers.reread(id);
+  if (balancer && isOfServices(scope.cluster, balancer)) return;
+  await publishAddresses(scope, []);
+  await scope.update((draft) => setEntry(draft, 'annotations', APPLIED_ANNOTATION, undefined));
+}
+
+/** With Kubernetes' finalizer, the address may also be left over from a cloud controller's deleted load balancer. */
+function leaveToAnother(scope: ServiceScope): 'left alone' {
+  const { finalizers, name, namespace } = scope.service.metadata;
+  if (finalizers?.includes(SERVICE_FINALIZER)) {
+    const clear = `kubectl patch service ${name} -n ${namespace} --subresource status --type merge -p '{"status":{"loadBalancer":null}}'`;
+    const message = `The Service has an address from another controller, so it gets no load balancer. If that address is stale, run: ${clear}`;
+    scope.event('Warning', 'ServedByAnotherController', message);
   }
+  return 'left alone';
 }
 
 /** A direct read may show labels that the list did not. */
 function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): LoadBalancer {
   if (isOfServices(cluster, balancer) && balancer.labels[SERVICE_UID_LABEL] === service.metadata.uid) return balancer;
   throw new Waiting('WaitingForHetzner', `Balancer ${balancer.id} has changed; looking again`, 0);
-}
-
-function publishAddresses(scope: ServiceScope, balancer: LoadBalancer, annotations: Annotations): Promise<void> {
-  const isExposed = balancer.public_net.enabled && !isToBePublic(annotations, balancer);
-  const ingress = ingressOf(balancer, annotations);
-  return scope.update((draft) => {
-    if (!isExposed && ingress.length > 0) draft.status = { ...draft.status, loadBalancer: { ingress } };
-  }, 'status');
 }
 
 async function remove(scope: ServiceScope): Promise<void> {
@@ -142,26 +177,35 @@ async function remove(scope: ServiceScope): Promise<void> {
   if (inherited) await adopt(scope, writer, inherited);
   await removeServiceResources(writer, scope.cluster, scope.labels);
   clusterLimitsOf(scope.owner).room.notify();
+  await removeCondition(scope);
   await scope.update((draft) => {
-    draft.status = { ...draft.status, conditions: draft.status?.conditions?.filter(({ type }) => type !== CONDITION) };
+    setEntry(draft, 'annotations', APPLIED_ANNOTATION, undefined);
+    removeFinalizers(draft, [SERVICE_FINALIZER]);
+  });
+}
+
+async function removeCondition(scope: ServiceScope): Promise<void> {
+  if (!conditionOf(scope.service, SERVICE_CONDITION)) return;
+  await scope.update((draft) => {
+    const conditions = draft.status?.conditions?.filter(({ type }) => type !== SERVICE_CONDITION);
+    draft.status = { ...draft.status, conditions };
   }, 'status');
-  await scope.update((draft) => removeFinalizers(draft, [SERVICE_FINALIZER]));
 }
 
 /** The condition holds all that has been said, so each Warning is sent once. */
 async function report(scope: ServiceScope, state: ConditionState, isPassing = false): Promise<void> {
-  const said = conditionOf(scope.service, CONDITION)?.message ?? '';
+  const said = conditionOf(scope.service, SERVICE_CONDITION)?.message ?? '';
   const all = [...(state.isTrue ? [] : [{ reason: state.reason, message: state.message ?? '' }]), ...scope.warnings];
   const message = all.map((each) => each.message).join('. ');
   await scope.update((draft) => {
     const conditions = mergeConditions(
       draft.status?.conditions ?? [],
-      new Map([[CONDITION, { ...state, message }]]),
+      new Map([[SERVICE_CONDITION, { ...state, message }]]),
       undefined,
     );
     draft.status = { ...draft.status, conditions };
   }, 'status');
-  if (conditionOf(scope.service, CONDITION)?.message === said) return;
+  if (conditionOf(scope.service, SERVICE_CONDITION)?.message === said) return;
   const news = all.slice(isPassing ? 1 : 0).filter((each) => !said.includes(each.message));
   for (const each of news) scope.event('Warning', each.reason, each.message);
 }

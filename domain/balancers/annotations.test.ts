@@ -5,8 +5,8 @@ import { selects } from '../hosts/selector.ts';
 import { ANNOTATION_NAMES, annotationsOf, defaultsOf } from './annotations.ts';
 import { ANNOTATION_PREFIX } from './kubernetes-service.ts';
 
-const read = (name, text) =>
-  annotationsOf({ metadata: { annotations: { [ANNOTATION_PREFIX + name]: text } } }).own[name];
+const parse = (name, text) => annotationsOf({ metadata: { annotations: { [ANNOTATION_PREFIX + name]: text } } });
+const read = (name, text) => parse(name, text).values[name];
 
 test.each([
   ['location', ' FSN1\r\n', 'fsn1'],
@@ -16,35 +16,42 @@ test.each([
   ['health-check-interval', '1m', 60],
   ['http-certificates', 'a, 42,a', ['a', '42']],
   ['http-managed-certificate-domains', '*.Example.com', ['*.example.com']],
+  ['health-check-interval', '5500ms', 5],
+  ['health-check-retries', '+3', 3],
+  ['network-zone', 'backend', 'backend'],
+  ['name', 'Läden', 'Läden'],
+  ['hostname', '', undefined],
+  ['http-certificates', ' ', undefined],
+  ['uses-proxyprotocol', '', undefined],
+  ['certificate-type', 'none', 'uploaded'],
+  ['http-status-codes', '2*,30?,', ['2*', '30?']],
+  ['health-check-http-domain', 'Shop.example.com:8443', 'Shop.example.com:8443'],
+  ['health-check-http-path', 'healthz', 'healthz'],
+  ['ipv4-rdns', 'lb_1.example.com.', 'lb_1.example.com.'],
 ])('%s: %j is read as %j', (name, text, value) => {
-  expect(read(name, text)).toEqual(value);
+  expect([read(name, text), parse(name, text).invalid.size]).toEqual([value, 0]);
 });
 
 test.each([
   ['disable-public-network', 'yes', 'true or false'],
+  ['disable-public-network', '', 'true or false'],
   ['health-check-interval', '1.5s', 'from 3s to 60s'],
   ['hostname', '203.0.113.1', 'a DNS name'],
-  ['health-check-http-domain', `${'a.'.repeat(64)}com`, 'a DNS name of at most 128'],
+  ['health-check-http-domain', `${'a.'.repeat(64)}com`, 'a host of at most 128'],
   ['name', 'a\nb', 'a name'],
   ['private-ipv4', '10.1', 'an IPv4 address'],
   ['node-selector', 'a in b', 'a label selector'],
   ['node-selector', 'a>b', 'a label selector'],
   ['node-selector', 'a'.repeat(2049), 'at most 2048'],
 ])('%s: %# is refused', (name, text, expected) => {
-  expect(() => read(name, text)).toThrow(`${ANNOTATION_PREFIX}${name} must be ${expected}`);
+  expect(parse(name, text).invalid.get(name)).toContain(expected);
 });
 
 test('any text is read, or refused by the name of its annotation', () => {
   const property = fc.property(
     fc.constantFrom(...ANNOTATION_NAMES),
     fc.string({ unit: 'binary-ascii' }),
-    (name, text) => {
-      try {
-        return read(name, text) !== undefined;
-      } catch (error) {
-        return error.reason === 'AnnotationInvalid' && error.message.includes(name);
-      }
-    },
+    (name, text) => !text.trim() || (read(name, text) !== undefined) !== parse(name, text).invalid.has(name),
   );
   fc.assert(property, { seed: 3391, numRuns: 2000 });
 });

@@ -8,7 +8,7 @@ import type { KubeObject } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Plan } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
-import { CHECK_TIMES, serviceChanges, serviceEntry, serviceRemovals } from './changes.ts';
+import { CHECK_TIMES, checkTimes, serviceChanges, serviceEntry, serviceRemovals } from './changes.ts';
 
 // Decisions about the balancer's services.
 
@@ -46,8 +46,7 @@ function healthCheckOf({ healthCheck: wanted, port }: BalancerSpec, base: Health
   const check = {
     protocol: 'tcp',
     port: wanted.port ?? port,
-    interval: wanted.intervalSeconds ?? base.interval,
-    timeout: wanted.timeoutSeconds ?? base.timeout,
+    ...checkTimes({ interval: wanted.intervalSeconds, timeout: wanted.timeoutSeconds }, base),
     retries: wanted.retries ?? base.retries,
   };
   if (wanted.protocol === 'tcp') return check;

@@ -26,9 +26,9 @@ export function propertyChanges(
 }
 
 function comparable({ health_check: { http, ...check }, http: _options, ...service }: Service): object {
-  const probe = check.protocol === 'http' && [
+  const probe = check.protocol !== 'tcp' && [
     [http?.domain || '', http?.path, http?.response ?? '', Boolean(http?.tls)],
-    http?.status_codes?.toSorted(),
+    [...new Set(http?.status_codes?.map((code) => code.trim()))].sort(),
   ];
   return { ...service, check, probe };
 }
@@ -54,6 +54,18 @@ export function serviceRemovals(
 
 /** Hetzner's own defaults. */
 export const CHECK_TIMES = { interval: 15, timeout: 10, retries: 3 };
+
+type CheckTimes = { interval: number; timeout: number };
+
+/** Hetzner refuses a timeout that is longer than the interval, so the one that is not given makes way. */
+export function checkTimes(given: Partial<CheckTimes>, base: CheckTimes): CheckTimes {
+  const [interval, timeout] = [given.interval ?? base.interval, given.timeout ?? base.timeout];
+  if (interval === base.interval && timeout === base.timeout) return { interval, timeout };
+  return {
+    interval: given.interval ?? Math.max(interval, timeout),
+    timeout: given.timeout ?? Math.min(interval, timeout),
+  };
+}
 
 /** Of the HTTP options, only those that `wanted` has count. */
 export function serviceChanges({ id, services }: LoadBalancer, wanted: Service): Change<LoadBalancer>[] {

@@ -1,4 +1,4 @@
-import type { Condition } from '../../operator/conditions.ts';
+import { type Condition, conditionOf } from '../../operator/conditions.ts';
 import { MIB } from '../../operator/limits.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
@@ -7,6 +7,11 @@ export const ANNOTATION_PREFIX = 'load-balancer.hetzner.cloud/';
 export const SOURCE_RANGES_ANNOTATION = 'service.beta.kubernetes.io/load-balancer-source-ranges';
 /** Kubernetes' own, so that Hetzner's cloud controller can finish what we began, and the other way round. */
 export const SERVICE_FINALIZER = 'service.kubernetes.io/load-balancer-cleanup';
+/** `true` says that the workload enforces the Service's source ranges, which Hetzner cannot. */
+export const FILTERS_CLIENTS_ANNOTATION = 'capi.syself.com/workload-filters-clients';
+/** What the operator has applied to the Service's load balancer. */
+export const APPLIED_ANNOTATION = 'capi.syself.com/load-balancer-applied';
+export const SERVICE_CONDITION = 'LoadBalancerReady';
 export const MAX_ANNOTATION_LENGTH = 2048;
 
 export interface Ingress {
@@ -41,8 +46,16 @@ export function wantsBalancer({ metadata, spec }: KubeService): boolean {
   return spec.type === 'LoadBalancer' && !spec.loadBalancerClass && !metadata.deletionTimestamp;
 }
 
-export function mayHaveBalancer({ metadata, spec }: KubeService): boolean {
-  return !spec.loadBalancerClass && Boolean(metadata.finalizers?.includes(SERVICE_FINALIZER));
+/** `kubectl replace` drops finalizers and annotations. It keeps the condition, which is written before any create. */
+export function mayHaveBalancer(service: KubeService): boolean {
+  const { annotations = {}, finalizers = [] } = service.metadata;
+  if (APPLIED_ANNOTATION in annotations) return true;
+  const isMarked = finalizers.includes(SERVICE_FINALIZER) || conditionOf(service, SERVICE_CONDITION) !== undefined;
+  return isMarked && !service.spec.loadBalancerClass;
+}
+
+export function concernsUs(service: KubeService): boolean {
+  return wantsBalancer(service) || mayHaveBalancer(service);
 }
 
 /** A tenant chooses how large its objects are. A value past the limit is cut to one that is refused all the same. */
@@ -50,9 +63,13 @@ function trim({ apiVersion, kind, metadata, spec, status }: KubeService): KubeSe
   const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, finalizers } = metadata;
   const { type, loadBalancerClass, loadBalancerIP, loadBalancerSourceRanges, healthCheckNodePort } = spec;
   const isBalanced = type === 'LoadBalancer';
-  const annotations = Object.entries(isBalanced ? (metadata.annotations ?? {}) : {})
-    .filter(([key]) => key.startsWith(ANNOTATION_PREFIX) || key === SOURCE_RANGES_ANNOTATION)
-    .map(([key, value]) => [key, value.slice(0, MAX_ANNOTATION_LENGTH + 1)]);
+  const isRead = (key: string): boolean =>
+    key.startsWith(ANNOTATION_PREFIX) || key === SOURCE_RANGES_ANNOTATION || key === FILTERS_CLIENTS_ANNOTATION;
+  const annotations = Object.entries(metadata.annotations ?? {}).flatMap(([key, value]) => {
+    // It holds another annotation's value.
+    if (key === APPLIED_ANNOTATION) return [[key, value.slice(0, 2 * MAX_ANNOTATION_LENGTH)]];
+    return isBalanced && isRead(key) ? [[key, value.slice(0, MAX_ANNOTATION_LENGTH + 1)]] : [];
+  });
   const ports = isBalanced ? spec.ports?.map(({ protocol, port, nodePort }) => ({ protocol, port, nodePort })) : [];
   return {
     apiVersion,

@@ -1,6 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { planServiceBalancer } from './service-plan.ts';
-import { servicesFor } from './service-spec.ts';
+import { listenersFor } from './service-spec.ts';
 
 const host = (number) => ({
   name: `bm-${number}`,
@@ -8,7 +8,14 @@ const host = (number) => ({
   host: { provisioningState: 'provisioned', ipv4: `203.0.113.${number}` },
 });
 const ports = (...numbers) =>
-  servicesFor({ spec: { ports: numbers.map((port) => ({ port, nodePort: 30_000 + port })) } }, {}, []);
+  listenersFor(
+    {
+      service: { spec: { ports: numbers.map((port) => ({ port, nodePort: 30_000 + port })) } },
+      annotations: {},
+      dropped: [],
+    },
+    [],
+  ).listeners;
 const balancerWith = (fields) => ({
   labels: {},
   id: 7,

@@ -153,7 +153,7 @@ function fitting<T>(items: T[], room: number, isPresent: (item: T) => boolean): 
 function reverseDnsChanges(annotations: Annotations, { id, public_net }: LoadBalancer): Change<LoadBalancer>[] {
   return (['ipv4', 'ipv6'] as const).flatMap((family): Change<LoadBalancer>[] => {
     const [name, { ip, dns_ptr }] = [annotations[`${family}-rdns`], public_net[family]];
-    if (!name || !ip || name === dns_ptr) return [];
+    if (!name || !ip || name === dns_ptr?.toLowerCase()) return [];
     const what = `set the reverse DNS of ${ip} to ${name}`;
     return [
       {

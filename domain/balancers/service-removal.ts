@@ -4,7 +4,14 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { Locks } from '../../operator/locks.ts';
 import { type CloudWriter, converge, perform } from '../ownership/converge.ts';
-import { BORROWED_LABEL, clusterTerms, SERVICE_UID_LABEL, selectorOf, serviceLabels } from '../ownership/labels.ts';
+import {
+  BORROWED_LABEL,
+  clusterTerms,
+  SERVICE_NAME_LABEL,
+  SERVICE_UID_LABEL,
+  selectorOf,
+  serviceLabels,
+} from '../ownership/labels.ts';
 import { detachment, serviceRemovals } from './changes.ts';
 import { WHOLE_BALANCER } from './service-plan.ts';
 import { targetRemovals } from './targets.ts';
@@ -66,7 +73,7 @@ async function removeBalancer(writer: CloudWriter, cluster: HetznerCluster, bala
   if (balancer.public_net.enabled && network && balancer.private_net.some((each) => each.network === network)) {
     await perform(writer, detachment(balancer, network));
   }
-  const dropped = [...Object.keys(serviceLabels(cluster)), SERVICE_UID_LABEL, BORROWED_LABEL];
+  const dropped = [...Object.keys(serviceLabels(cluster)), SERVICE_UID_LABEL, SERVICE_NAME_LABEL, BORROWED_LABEL];
   const labels = Object.fromEntries(Object.entries(balancer.labels).filter(([key]) => !dropped.includes(key)));
   const what = `remove the cluster's labels from balancer ${id}, which stays`;
   await perform(writer, {

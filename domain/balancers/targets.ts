@@ -164,7 +164,10 @@ export function planTargets(input: TargetInput, balancer: LoadBalancer, record: 
   const machines = backends.filter(({ claimedAddresses }) => !claimedAddresses);
   const [claimed, ofMachines] = [keysOf(backends), keysOf(machines)];
   const living = keysOf(machines.filter(({ isLeaving }) => !isLeaving));
-  const ours = balancer.targets.filter((target) => claimed.has(targetKeyOf(target)) || record.has(targetEntry(target)));
+  // A label selector is someone's own addition, which Hetzner's cloud controller leaves too.
+  const ours = balancer.targets.filter(
+    (target) => !target.label_selector && (claimed.has(targetKeyOf(target)) || record.has(targetEntry(target))),
+  );
   const missing: { target: Target; name: string }[] = [];
   const replaced: Target[] = [];
   const entries = ours.map(targetEntry);

@@ -83,6 +83,8 @@ export const BORROWED_LABEL = 'capi.syself.com/borrowed';
 
 /** Hetzner's cloud controller finds a Service's balancer and managed certificate by it. */
 export const SERVICE_UID_LABEL = 'hcloud-ccm/service-uid';
+/** `<namespace>.<name>` of a load balancer's Service, which keeps both when it comes back from a backup. */
+export const SERVICE_NAME_LABEL = 'capi.syself.com/service';
 const ROLE_LABEL = 'capi.syself.com/role';
 
 /** On what belongs to the cluster's Services. CAPH's label is left off: CAPH would take it for its own balancer. */

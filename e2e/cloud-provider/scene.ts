@@ -71,6 +71,23 @@ export class Scene {
     return this.tenant.kube.untilReason(HetznerCluster, CLUSTER, reason, 'CloudProviderReady');
   }
 
+  /** Waits until the cloud provider goes by the present spec. With `External` it has no condition. */
+  untilConfigured(): Promise<unknown> {
+    return this.tenant.kube.until(HetznerCluster, CLUSTER, (each) => {
+      const expected = each.spec.cloudProvider?.mode === 'Builtin' ? each.metadata.generation : undefined;
+      return conditionOf(each, 'CloudProviderReady')?.observedGeneration === expected;
+    });
+  }
+
+  /** The Service vanishes while the operator is not looking, as when the workload cluster is rebuilt. */
+  async loseService(name: string): Promise<void> {
+    await this.configure({ cloudProvider: { mode: 'External' } });
+    await this.untilConfigured();
+    await this.workload.delete(KubeService, name);
+    await this.workload.patch(KubeService, name, { metadata: { finalizers: null } });
+    await this.configure({ cloudProvider: { mode: 'Builtin' } });
+  }
+
   async untilService(name: string, reason: string): Promise<string> {
     const hasReason = (service: KubeService): boolean => conditionOf(service, 'LoadBalancerReady')?.reason === reason;
     return conditionOf(await this.workload.until(KubeService, name, hasReason), 'LoadBalancerReady')?.message ?? '';
@@ -89,15 +106,16 @@ export class Scene {
     await kube.delete(Cluster, CLUSTER);
   }
 
-  /** Leaves the workload cluster with no Node, no Service that wants a balancer, and nobody at work in it. */
+  /** Leaves the workload cluster with no Node, no Service, and nobody at work in it. */
   async end(): Promise<void> {
     const { kube } = this.tenant;
     if (await kube.find(HetznerCluster, CLUSTER)) await kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION);
     for (const { metadata } of await this.workload.list(KubeService)) {
       await this.workload.patch(KubeService, metadata.name, {
         metadata: { finalizers: null },
-        spec: { type: 'NodePort' },
+        spec: { type: 'NodePort', loadBalancerSourceRanges: null },
       });
+      await this.workload.delete(KubeService, metadata.name);
     }
     for (const { metadata } of await this.workload.list(NodeObject))
       await this.workload.delete(NodeObject, metadata.name);

@@ -105,7 +105,7 @@ test('a Service gets a balancer that follows it and its nodes, costs nothing at 
     'load-balancer.hetzner.cloud/colour',
   );
   await until('both Warnings', async () =>
-    /53\/UDP.*loadBalancerSourceRanges|loadBalancerSourceRanges.*53\/UDP/.test(
+    /53\/UDP.*source ranges|source ranges.*53\/UDP/.test(
       (await workload.events('FieldIgnored')).map(({ message }) => message).join(),
     ),
   );
@@ -177,8 +177,7 @@ test("no annotation reaches a balancer, certificate or address that is not the c
   expect((await workload.untilEvent('AnnotationIgnored', 'spare')).message).toContain('/name');
 
   const { name: orphanName } = scene.balancerOf(await workload.get(KubeService, 'managed'));
-  await workload.patch(KubeService, 'managed', { metadata: { finalizers: null }, spec: { type: 'NodePort' } });
-  await remove('managed');
+  await scene.loseService('managed');
   await scene.configure({ cloudProvider: { allowedLoadBalancers: ['spare', orphanName] } });
   await serve('heir', { ...managed, name: orphanName });
 
@@ -205,10 +204,9 @@ test('a flood of Services, or one edited in a loop, stays within its limits', as
   );
   expect(writesOf(tenant.cloud).length - before).toBe(3);
 
-  // Stripping the finalizer wins no room, and the balancer is not taken from under its users.
+  // A Service that vanishes wins no room, and the balancer is not taken from under its users.
   const orphan = scene.balancerOf(first);
-  await workload.patch(KubeService, 'first', { metadata: { finalizers: null }, spec: { type: 'NodePort' } });
-  await remove('first');
+  await scene.loseService('first');
   expect((await scene.untilProvider('LoadBalancersOrphaned')).message).toContain(String(orphan.id));
   expect(scene.balancerOf(await serve('heir', { name: orphan.name }))).toBe(orphan);
 

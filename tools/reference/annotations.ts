@@ -79,6 +79,11 @@ const SETTINGS: Row[] = [
     'A HetznerCluster',
     '`true` gives new dedicated nodes [a provider ID](hosts.md#node-names) that starts with `hrobot://`',
   ],
+  [
+    'workload-filters-clients',
+    "A workload cluster's Service",
+    '`true` says that the workload enforces [its source ranges](cloud-provider.md#source-ranges), so it may have public listeners',
+  ],
 ];
 
 const RECORDS: Row[] = [
@@ -88,6 +93,11 @@ const RECORDS: Row[] = [
   ['failover-record', 'A HetznerCluster', "The failover address's holder, and the calls to Robot"],
   ['image-install', 'An HCloudMachine', 'How far an install from rescue has come'],
   ['last-remediated-at', 'A machine', 'When a reboot last cured it'],
+  [
+    'load-balancer-applied',
+    "A workload cluster's Service",
+    'Its load balancer, and which of its settings came from annotations',
+  ],
   ['remediation-progress', 'A remediation', 'The count of its reboots'],
   ['rescue-host-key', 'An HCloudMachine', "The host key of its server's rescue system"],
   ['robot-login-digest', 'A HetznerCluster', 'Which Robot login last saw its vSwitch'],

@@ -105,6 +105,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
     Normal: {
       'CreatedLoadBalancer LoadBalancerAdopted DeletedLoadBalancer LoadBalancerOwnedLabelRemoved':
         "Its balancer was created, taken over, deleted or given back. Changes to it have the same reasons as a HetznerCluster's",
+      LoadBalancerLabeled: "Its load balancer has got a label with the Service's namespace and name",
       ChangeLoadBalancerReverseDNS: "Its balancer's reverse DNS has changed",
       'CertificateCreated CertificateAdopted CertificateDeleted': 'Its managed certificate has changed',
     },

@@ -22,7 +22,7 @@ interface Service {
   destination_port: number;
   proxyprotocol: boolean;
   health_check: HealthCheck;
-  http?: { certificates?: number[] };
+  http?: { certificates?: number[]; redirect_http?: boolean };
 }
 type ServiceRequest = Partial<Omit<Service, 'health_check'>> & { health_check?: Partial<HealthCheck> };
 
@@ -63,27 +63,40 @@ const isWithin = (value: number, least: number, most: number): boolean => value 
 const keyOf = ({ server, ip, label_selector }: Target): unknown => server?.id ?? ip?.ip ?? label_selector?.selector;
 
 function validService(request: ServiceRequest, before?: Service): Service {
-  const {
-    protocol = 'tcp',
-    listen_port = 0,
-    destination_port = 0,
-    proxyprotocol = false,
-    http,
-  } = { ...before, ...request };
+  const { protocol = 'tcp', listen_port = 0, destination_port = 0, proxyprotocol = false } = { ...before, ...request };
+  // An update keeps whatever it does not name.
+  const http = { ...before?.http, ...request.http };
   if (!isWithin(listen_port, 1, 65_535) || !isWithin(destination_port, 1, 65_535)) refuseInput('listen_port');
   const defaults = { protocol: 'tcp', port: destination_port, interval: 15, timeout: 10, retries: 3 };
   const check = { ...defaults, ...before?.health_check, ...request.health_check };
   const isInRange = isWithin(check.interval, 3, 60) && isWithin(check.timeout, 1, 60) && isWithin(check.retries, 1, 5);
-  if (!isInRange || !['tcp', 'http'].includes(check.protocol)) refuseInput('health_check');
-  const probe = { domain: null, path: '/', response: '', status_codes: ['2??', '3??'], tls: false, ...check.http };
+  if (!isInRange || check.timeout > check.interval || !['tcp', 'http'].includes(check.protocol))
+    refuseInput('health_check');
+  const probe = {
+    domain: null,
+    path: '/',
+    response: '',
+    status_codes: ['2??', '3??'],
+    tls: false,
+    ...before?.health_check.http,
+    ...check.http,
+  };
   const health_check = { ...check, http: check.protocol === 'http' ? probe : undefined };
   const web = protocol === 'tcp' ? undefined : { ...HTTP_DEFAULTS, certificates: [], redirect_http: false, ...http };
   if (protocol === 'https' && !web?.certificates.length) refuseInput('http.certificates');
   return { protocol, listen_port, destination_port, proxyprotocol, health_check, http: web };
 }
 
+/** A redirect to HTTPS listens on port 80. */
+function hasPortClash(services: ServiceRequest[]): boolean {
+  const ports = services.flatMap(({ protocol, listen_port, http }) =>
+    protocol === 'https' && http?.redirect_http ? [listen_port, 80] : listen_port,
+  );
+  return new Set(ports).size < ports.length;
+}
+
 function newService({ services, load_balancer_type }: SimulatedBalancer, request: ServiceRequest): Service {
-  if (services.some(({ listen_port }) => listen_port === request.listen_port)) refuse(412, 'source_port_already_used');
+  if (hasPortClash([...services, request])) refuse(412, 'source_port_already_used');
   if (services.length >= load_balancer_type.max_services) refuse(403, 'resource_limit_exceeded');
   return validService(request);
 }
@@ -192,6 +205,7 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
         update_service: (balancer, request: ServiceRequest) => {
           const before = serviceAt(balancer, request);
           const services = balancer.services.map((each) => (each === before ? validService(request, before) : each));
+          if (hasPortClash(services)) refuse(422, 'source_port_already_used');
           return run('update_service', balancer, { services });
         },
         delete_service: (balancer, request: ServiceRequest) => {
