@@ -354,7 +354,7 @@ test.concurrent.each([
 test.concurrent('a wipe that is requested happens with an image command too, which gets its arguments as text', async () => {
   const scene = await Scene.set(sandbox, { hasVSwitch: true });
   const { server, disks } = scene;
-  const url = "oci://registry.example.com/node:'v1' $(reboot)";
+  const url = "oci://registry.example.com/node:'v1'$(reboot)";
   const release = server.holdInstaller();
   await scene.annotateHost(WIPE_DISK_ANNOTATION, disks[1]);
   await scene.order(withCommand('write-image.sh', url));
