@@ -3,6 +3,8 @@ import { flag, integer, ipv4Range, list, object, oneOf, optional, text, textMap 
 const names = (description: string): ReturnType<typeof list<ReturnType<typeof text>>> =>
   list(description, text(undefined, { minLength: 1, maxLength: 128 }), { maxItems: 100 });
 
+export const DEFAULT_MAX_LOAD_BALANCERS = 20;
+
 export const cloudProvider = object('Who initialises Nodes, and gives Services their balancers.', {
   mode: oneOf(
     "External leaves it to Hetzner's cloud controller, in the workload cluster. With Builtin the operator does it, and copies none of its credentials there.",
@@ -17,7 +19,10 @@ export const cloudProvider = object('Who initialises Nodes, and gives Services t
       'With Builtin: false leaves Services to another controller, such as MetalLB. Those that have a load balancer keep it. Default: true.',
     ),
   ),
-  maxLoadBalancers: integer('With Builtin: how many balancers Services may have.', { default: 20, minimum: 0 }),
+  maxLoadBalancers: integer('With Builtin: how many balancers Services may have.', {
+    default: DEFAULT_MAX_LOAD_BALANCERS,
+    minimum: 0,
+  }),
   loadBalancerDefaults: optional(
     textMap(
       'With Builtin: values for the annotations that a Service leaves out, by their names after load-balancer.hetzner.cloud/.',

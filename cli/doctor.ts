@@ -18,6 +18,7 @@ import { checkCloud } from './doctor/cloud.ts';
 import { checkCloudProvider } from './doctor/cloud-provider.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
 import { checkHostStates, checkMachines } from './doctor/fleet.ts';
+import { previewSwitch } from './doctor/hccm-switch.ts';
 import { checkNodes } from './doctor/nodes.ts';
 import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
@@ -100,6 +101,7 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
   if (workload) {
     checkCertificates(exam, workload);
     checkServices(exam, workload);
+    if (credentials) await previewSwitch(exam, snapshot, workload, credentials);
   }
   await checkCloudProvider(exam);
   checkOperator(exam);

@@ -1,22 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import {
+  balancerLimitOf,
   type Choice,
   candidateTerms,
   chooseBalancer,
   isAllowed,
   isInherited,
-  type Membership,
   nameFor,
   nameLabelOf,
+  tooManyBalancers,
   UUID,
 } from '../../domain/balancers/adoption.ts';
 import { concernsUs, KubeService, SERVICE_CONDITION } from '../../domain/balancers/kubernetes-service.ts';
+import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
 import { withRemedy } from '../../domain/balancers/service-decision.ts';
 import { isToBePublic } from '../../domain/balancers/service-plan.ts';
 import { withBalancerLock } from '../../domain/balancers/service-removal.ts';
 import type { ServiceRequest } from '../../domain/balancers/service-request.ts';
-import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { type CloudWriter, perform } from '../../domain/ownership/converge.ts';
 import {
   BORROWED_LABEL,
@@ -31,10 +31,9 @@ import type { Network } from '../../hetzner/cloud/networks.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { ALL_NAMESPACES, defineIndex } from '../../operator/indexes.ts';
-import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
-import { holderOf } from './foreign-targets.ts';
 import { clusterLimitsOf, type ServiceScope } from './service-scope.ts';
 
 // Finds, adopts or creates a Service's load balancer.
@@ -54,17 +53,8 @@ export function isOrphan(scope: BaseScope, workload: WorkloadCluster, { labels }
   return index.list(ALL_NAMESPACES, lookup.key).length === 0;
 }
 
-function membershipOf({ owner, cluster, workload }: ServiceScope): Membership {
-  let members: number[] | undefined;
-  return {
-    cluster,
-    holderOf({ server, ip }) {
-      if (!server) return holderOf(owner, ip?.ip);
-      members ??= serverIDsOfMembers(owner);
-      return members.includes(server.id) ? 'ours' : 'not ours';
-    },
-    isOrphan: (balancer) => isOrphan(owner, workload, balancer),
-  };
+function membershipFor({ owner, cluster, workload }: ServiceScope): Membership {
+  return membershipOf(owner, cluster, (balancer) => isOrphan(owner, workload, balancer));
 }
 
 /** Whether the inventory has one with both the cluster's labels and the Service's UID. */
@@ -81,7 +71,7 @@ export async function findBalancer(
 ): Promise<Choice | undefined> {
   const { loadBalancers } = writer.project;
   const candidates = await loadBalancers.read(scope.owner, candidateTerms(request));
-  const choice = chooseBalancer(membershipOf(scope), request, candidates);
+  const choice = chooseBalancer(membershipFor(scope), request, candidates);
   if (!choice) return undefined;
   const { balancer, claim } = choice;
   if (claim === 'inherited') return { ...choice, balancer: await adopt(scope, writer, balancer) };
@@ -105,7 +95,7 @@ export async function searchInherited(
   const found = UUID.test(uid)
     ? await project.loadBalancers.search({ label_selector: `${SERVICE_UID_LABEL}=${uid}` })
     : [];
-  return found.find((balancer) => isInherited(membershipOf(scope), scope.service, balancer));
+  return found.find((balancer) => isInherited(membershipFor(scope), scope.service, balancer));
 }
 
 /** Call before a load balancer gets the Service's labels. Only the condition outlasts a `kubectl replace`. */
@@ -155,12 +145,10 @@ export async function assertBelowLimit(
   { owner, cluster }: ServiceScope,
   { project, syncPeriodMs }: CloudWriter,
 ): Promise<void> {
-  const limit = cluster.spec.cloudProvider?.maxLoadBalancers ?? 0;
   const balancers = await project.loadBalancers.read(NO_WATCH, clusterTerms(cluster));
-  if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < limit) return;
+  if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < balancerLimitOf(cluster)) return;
   owner.watch(clusterLimitsOf(owner).room.source);
-  const cure = 'delete another Service, or have cloudProvider.maxLoadBalancers raised';
-  throw new Stalled('TooManyLoadBalancers', `The cluster may have ${limit} balancers: ${cure}`, syncPeriodMs);
+  throw tooManyBalancers(cluster, syncPeriodMs);
 }
 
 export function createBalancer(

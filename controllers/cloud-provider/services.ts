@@ -1,4 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { isBalancerOf } from '../../domain/balancers/adoption.ts';
 import {
   APPLIED_ANNOTATION,
   concernsUs,
@@ -25,7 +26,6 @@ import {
 } from '../../domain/balancers/service-request.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
-import { isOfServices, SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
@@ -147,7 +147,7 @@ async function forgetLostBalancer(scope: ServiceScope, { project }: CloudWriter)
   if (!id || !scope.service.status?.loadBalancer?.ingress?.length) return;
   scope.spend(project);
   const balancer = await project.loadBalancers.reread(id);
-  if (balancer && isOfServices(scope.cluster, balancer)) return;
+  if (balancer && isBalancerOf(scope.cluster, scope.service, balancer)) return;
   await publishAddresses(scope, []);
   await scope.update((draft) => setEntry(draft, 'annotations', APPLIED_ANNOTATION, undefined));
 }
@@ -165,7 +165,7 @@ function leaveToAnother(scope: ServiceScope): 'left alone' {
 
 /** A direct read may show labels that the list did not. */
 function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): LoadBalancer {
-  if (isOfServices(cluster, balancer) && balancer.labels[SERVICE_UID_LABEL] === service.metadata.uid) return balancer;
+  if (isBalancerOf(cluster, service, balancer)) return balancer;
   throw new Waiting('WaitingForHetzner', `Balancer ${balancer.id} has changed; looking again`, 0);
 }
 

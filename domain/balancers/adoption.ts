@@ -1,6 +1,7 @@
+import { DEFAULT_MAX_LOAD_BALANCERS } from '../../api/cloud-provider.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { type Labels, withLabel, withName } from '../../hetzner/cloud/collection.ts';
-import type { LoadBalancer, Target } from '../../hetzner/cloud/load-balancers.ts';
+import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Term } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { networkIDOf } from '../nodes/cloud-servers.ts';
@@ -14,20 +15,12 @@ import {
 } from '../ownership/labels.ts';
 import { isEndpoint } from './endpoint.ts';
 import { ANNOTATION_PREFIX, type KubeService } from './kubernetes-service.ts';
+import type { Membership } from './membership.ts';
 import type { ServiceRequest } from './service-request.ts';
 
 // Which load balancer is a Service's. A tenant writes the annotations, so a name alone never reaches one.
 
 export const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
-
-/** What is known of the cluster. Each question may cost a watch, so it is asked only when it matters. */
-export interface Membership {
-  cluster: HetznerCluster;
-  /** Whether a machine of the cluster has this server or address. Undefined for an address of no known host. */
-  holderOf(target: Target): 'ours' | 'not ours' | undefined;
-  /** Whether no Service is the one that this load balancer is labelled with. */
-  isOrphan(balancer: LoadBalancer): boolean;
-}
 
 export interface Choice {
   balancer: LoadBalancer;
@@ -55,6 +48,20 @@ export function hasNameLabel({ labels }: LoadBalancer, service: KubeService): bo
 export function candidateTerms(request: ServiceRequest): Term[] {
   const labels = { [SERVICE_UID_LABEL]: request.service.metadata.uid, ...nameLabelOf(request.service) };
   return [withName(nameFor(request)), ...Object.entries(labels).map(([key, value]) => withLabel(key, value))];
+}
+
+export function isBalancerOf(cluster: HetznerCluster, { metadata }: KubeService, balancer: LoadBalancer): boolean {
+  return isOfServices(cluster, balancer) && balancer.labels[SERVICE_UID_LABEL] === metadata.uid;
+}
+
+export function balancerLimitOf({ spec }: HetznerCluster): number {
+  return spec.cloudProvider?.maxLoadBalancers ?? DEFAULT_MAX_LOAD_BALANCERS;
+}
+
+export function tooManyBalancers(cluster: HetznerCluster, retryAfterMs?: number): Stalled {
+  const remedy = 'delete another Service, or have cloudProvider.maxLoadBalancers raised';
+  const message = `The cluster may have ${balancerLimitOf(cluster)} load balancers: ${remedy}`;
+  return new Stalled('TooManyLoadBalancers', message, retryAfterMs);
 }
 
 export function isAllowed({ spec }: HetznerCluster, { name }: LoadBalancer): boolean {

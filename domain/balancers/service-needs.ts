@@ -54,13 +54,14 @@ export async function needsOf(lookup: Lookup, request: ServiceRequest, balancer?
 /** Throws if the annotations need a network and there is none, or ask for a place that is not ours. */
 async function networkFor(
   { watcher, project, cluster }: Lookup,
-  { annotations }: ServiceRequest,
+  { annotations, own }: ServiceRequest,
   balancer?: LoadBalancer,
 ): Promise<Network | undefined> {
   const { hcloudNetwork, cloudProvider } = cluster.spec;
   if (!hcloudNetwork?.enabled) {
     const needing = NEEDING_NETWORK.find((name) => annotations[name]);
-    if (needing) throw annotationInvalid(needing, 'needs a cluster with hcloudNetwork: remove it');
+    const where = needing && own[needing] ? 'the Service' : "the cluster's spec.cloudProvider.loadBalancerDefaults";
+    if (needing) throw annotationInvalid(needing, `needs a cluster with hcloudNetwork: remove it from ${where}`);
     return undefined;
   }
   // Any subnet of a borrowed network may be shared with others.

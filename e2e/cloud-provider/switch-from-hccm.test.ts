@@ -1,8 +1,10 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { Cluster } from '../../api/cluster-api.ts';
 import { KubeService, SERVICE_FINALIZER } from '../../domain/balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { untilListedTwice, untilTargets } from '../cluster/scene.ts';
 import { runToEnd } from '../sandbox/command.ts';
+import { CLUSTER } from '../sandbox/manifests.ts';
 import { BUNDLE } from '../sandbox/operator.ts';
 import { balancedService, untilServed } from '../sandbox/services.ts';
 import { useSandbox } from '../sandbox/testing.ts';
@@ -84,6 +86,12 @@ beforeAll(async () => {
     { status: { loadBalancer: { ingress: [{ ip: '192.0.2.7' }] } } },
     'status',
   );
+  await tenant.kube.patch(
+    Cluster,
+    CLUSTER,
+    { status: { initialization: { controlPlaneInitialized: true } } },
+    'status',
+  );
 
   writesBefore = tenant.cloud.log.filter(({ method }) => method !== 'GET').length;
   const [{ stdout }] = await Promise.all([
@@ -135,4 +143,23 @@ test('a setting that no annotation named stays, and one whose annotation is remo
 test("the targets of a load balancer with an earlier Service's UID follow the nodes", async () => {
   await scene.metal.kubelet.registerUninitialized();
   await untilTargets(balancers['earlier-uid'], [server.id, scene.metal.ip]);
+});
+
+test('doctor has said beforehand what would be adopted, changed, created and refused, with no write', () => {
+  const about = (name) => {
+    const found = preview.findings.filter(({ message }) =>
+      message.startsWith(`Service ${scene.tenant.namespace}/${name} `),
+    );
+    return found.map(({ result, message, cure }) => `${result}: ${message}. ${cure}`).join('\n');
+  };
+  for (const name of Object.keys(SETTLED))
+    expect(about(name)).toMatch(
+      `ok: Service ${scene.tenant.namespace}/${name} would keep load balancer ${balancers[name].id} as it is`,
+    );
+  expect(about('resized')).toMatch(/^warning: .*change the type of balancer \d+ to lb21/);
+  expect(about('restricted')).toMatch(/^warning: .*delete service 80.*workload-filters-clients/s);
+  expect(about('new')).toMatch(/^warning: .*would get a new load balancer/);
+  expect(about('strangers')).toMatch(/^warning: .*NotAllowed.*allowedLoadBalancers/);
+  expect(about('metallb')).toMatch(/^ok: .*would be left alone/);
+  expect(preview.writes).toEqual([]);
 });

@@ -1,0 +1,162 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
+import {
+  balancerLimitOf,
+  candidateTerms,
+  chooseBalancer,
+  isBalancerOf,
+  tooManyBalancers,
+} from '../../domain/balancers/adoption.ts';
+import { backendsOf, lookUpMachines, type Machines } from '../../domain/balancers/backends.ts';
+import {
+  concernsUs,
+  type Ingress,
+  type KubeService,
+  wantsBalancer,
+} from '../../domain/balancers/kubernetes-service.ts';
+import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
+import { decideService, serviceProblems } from '../../domain/balancers/service-decision.ts';
+import { type Needs, needsOf, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
+import { isServedByAnother, requestOf, type ServiceRequest } from '../../domain/balancers/service-request.ts';
+import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
+import { withLabel } from '../../hetzner/cloud/collection.ts';
+import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import { CloudProject } from '../../hetzner/cloud/project.ts';
+import { NO_WATCH } from '../../hetzner/inventory.ts';
+import { keyOf, type Secret } from '../../operator/objects.ts';
+import { NotReady, Waiting } from '../../operator/outcomes.ts';
+import { cloudEndpoint } from '../endpoints.ts';
+import type { Snapshot } from '../snapshot.ts';
+import { type Examination, remedyFor } from './examination.ts';
+import type { Workload } from './workload.ts';
+
+// What the built-in cloud provider would do with each Service, by the operator's own decisions and with no write.
+
+const CHECK = 'Leaving HCCM';
+const CARRY_OVER = "put HCCM's settings into spec.cloudProvider before the switch, as docs/how-to/leave-hccm.md shows";
+
+interface Context {
+  cluster: HetznerCluster;
+  project: CloudProject;
+  workload: Workload;
+  membership: Membership;
+  machines: Machines;
+}
+
+interface Preview {
+  /** Follows "would". */
+  outcome: string;
+  /** Whether the Service would have one. */
+  balancer?: 'kept' | 'new';
+  isUnchanged?: boolean;
+  stall?: NotReady;
+}
+
+/** The cluster works as it is, so whatever would change is only a warning. */
+export async function previewSwitch(
+  exam: Examination,
+  snapshot: Snapshot,
+  workload: Workload,
+  credentials: Secret,
+): Promise<void> {
+  const cluster = exam.objects.hetznerCluster;
+  const { cloudProvider, hetznerSecretRef } = cluster.spec;
+  const services = workload.services.filter(wantsBalancer);
+  if (cloudProvider?.mode === 'Builtin' || services.length === 0) return;
+  const look = async (): Promise<void> => {
+    const token = cloudTokenIn(credentials, hetznerSecretRef);
+    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000 });
+    const uids = new Set(workload.services.filter(concernsUs).map(({ metadata }) => metadata.uid));
+    const membership = membershipOf(snapshot, cluster, ({ labels }) => !uids.has(labels[SERVICE_UID_LABEL] ?? ''));
+    const machines = await lookUpMachines(snapshot, project, cluster);
+    const previews = new Map<KubeService, Preview>();
+    for (const service of services) {
+      const preview = previewOf({ cluster, project, workload, membership, machines }, service);
+      previews.set(service, await preview.catch(refusal));
+    }
+    // Those that exist are adopted whatever the limit.
+    const kept = [...previews.values()].filter(({ balancer }) => balancer === 'kept').length;
+    let room = balancerLimitOf(cluster) - kept;
+    for (const [service, preview] of previews)
+      note(exam, service, preview.balancer === 'new' && room-- <= 0 ? refusal(tooManyBalancers(cluster)) : preview);
+  };
+  await exam.attempt(CHECK, look, 'warning');
+}
+
+function refusal(error: unknown): Preview {
+  if (!(error instanceof NotReady)) throw error;
+  return { outcome: 'get no load balancer', stall: error };
+}
+
+function note(exam: Examination, { metadata }: KubeService, { outcome, isUnchanged, stall }: Preview): void {
+  const message = `Service ${keyOf(metadata)} would ${outcome}`;
+  if (stall)
+    exam.note(
+      CHECK,
+      'warning',
+      `${message}. It would report ${stall.reason}. ${stall.message}`,
+      remedyFor(stall.reason),
+    );
+  else if (isUnchanged) exam.note(CHECK, 'ok', message);
+  else exam.note(CHECK, 'warning', message, `if that is not wanted, ${CARRY_OVER}`);
+}
+
+async function previewOf(context: Context, service: KubeService): Promise<Preview> {
+  const { cluster, project, workload, membership, machines } = context;
+  const request = requestOf(cluster, service);
+  const candidates = await project.loadBalancers.read(NO_WATCH, candidateTerms(request));
+  if (
+    cluster.spec.cloudProvider?.loadBalancers === false &&
+    !candidates.some((each) => isBalancerOf(cluster, service, each))
+  )
+    return {
+      outcome: 'be left alone, since spec.cloudProvider.loadBalancers is false',
+      isUnchanged: candidates.length === 0,
+    };
+  const choice = chooseBalancer(membership, request, candidates);
+  if (!choice && isServedByAnother(service))
+    return { outcome: 'be left alone, since another controller has given it an address', isUnchanged: true };
+  const needs = await needsFor(context, request, choice?.balancer);
+  if (!choice) {
+    const [obstacle] = serviceProblems(request, needs).filter(({ reason }) => reason !== 'CertificateNotIssued');
+    return obstacle ? refusal(obstacle) : { outcome: 'get a new load balancer', balancer: 'new' };
+  }
+
+  const { balancer, nameTaken } = choice;
+  const backends = backendsOf(machines, workload.nodes, request.annotations);
+  const { changes, problems, ingress } = decideService(request, { ...needs, backends, nameTaken }, balancer);
+  const listed = service.status?.loadBalancer?.ingress ?? [];
+  const steps = [
+    ...changes.map(({ what }) => what),
+    ...(listed.length > 0 && textOf(listed) !== textOf(ingress)
+      ? [`list ${textOf(ingress)} in place of ${textOf(listed)}`]
+      : []),
+  ];
+  return {
+    outcome: `keep load balancer ${balancer.id}${steps.length > 0 ? `, and ${steps.join('; ')}` : ' as it is'}`,
+    balancer: 'kept',
+    isUnchanged: steps.length === 0,
+    stall: problems[0],
+  };
+}
+
+async function needsFor(
+  { cluster, project }: Context,
+  request: ServiceRequest,
+  balancer?: LoadBalancer,
+): Promise<Needs> {
+  const explain = (error: unknown): NotReady | undefined => (error instanceof NotReady ? error : undefined);
+  const needs = await needsOf({ watcher: NO_WATCH, project, cluster, explain }, request, balancer);
+  if (!wantsManagedCertificate(request) || !Array.isArray(needs.certificates)) return needs;
+  const [managed] = await project.certificates.read(NO_WATCH, [
+    withLabel(SERVICE_UID_LABEL, request.service.metadata.uid),
+  ]);
+  const isIssued = managed && !['pending', 'failed'].includes(managed.status?.issuance ?? '');
+  const unissued = new Waiting('CertificateNotIssued', 'Its managed certificate has not been issued');
+  return { ...needs, certificates: isIssued ? [managed.id] : unissued };
+}
+
+function textOf(ingress: Ingress[]): string {
+  const texts = ingress.map(({ ip, hostname, ipMode }) => `${ip ?? hostname}${ipMode === 'Proxy' ? ' (Proxy)' : ''}`);
+  return texts.sort().join(', ') || 'no address';
+}
