@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools generate format lint test demo sandbox chaos bench lab
+.PHONY: help build tools generate format lint test demo sandbox chaos bench lab lab-cluster
 .PHONY: release image base-image test-image test-package test-upgrade
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
@@ -58,6 +58,9 @@ bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BI
 
 lab: ## Play the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=play picks one
 	@ONLY='$(ONLY)' e2e/lab/run.sh
+
+lab-cluster: build tools ## Run whole clusters in containers, with Cluster API from CAPI_BIN_DIR=folder; ONLY=scenario picks one
+	@ONLY='$(ONLY)' e2e/cluster-lab/run.sh
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts

@@ -1,10 +1,10 @@
 #!/bin/bash
-# Installs the Debian packages that the lab needs, unless they are there.
+# Usage: install-programs.sh PACKAGE... Installs these Debian packages, unless they are there.
 set -euo pipefail
 
 missing=()
-for package in iproute2 mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils squashfs-tools vde-switch zstd; do
-  [[ $(dpkg-query --show --showformat='${db:Status-Status}' $package 2>/dev/null) == installed ]] || missing+=("$package")
+for package; do
+  [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
 done
 ((${#missing[@]})) || exit 0
 

@@ -17,7 +17,7 @@ END
 fi
 
 make --no-print-directory build tools
-$lab/install-programs.sh
+$lab/install-programs.sh iproute2 mmdebstrap openssh-client ovmf qemu-system-x86 qemu-utils squashfs-tools vde-switch zstd
 
 # Old images and logs are deleted, so they are kept in a folder that holds nothing else.
 cache=$(realpath --canonicalize-missing "${LAB_CACHE:-.lab}/capi-hetzner-lab")

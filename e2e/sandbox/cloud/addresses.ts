@@ -1,12 +1,18 @@
 import ipaddr from 'ipaddr.js';
 
 let count = 0;
+let publicIPv4 = (index: number): string => `127.255.${Math.floor(index / 250)}.${1 + (index % 250)}`;
+
+/** For a lab that carries real packets to these addresses, which it cannot on loopback. */
+export function numberPublicAddressesBy(addressAt: (index: number) => string): void {
+  publicIPv4 = addressAt;
+}
 
 /** "Public" addresses. The IPv4 one is on loopback, in a /16 that no sandbox uses for anything else. */
 export function nextPublicAddresses(): { ipv4: string; ipv6Net: string } {
   count++;
   return {
-    ipv4: `127.255.${Math.floor(count / 250)}.${1 + (count % 250)}`,
+    ipv4: publicIPv4(count),
     ipv6Net: `2001:db8:c10d:${count.toString(16)}::`,
   };
 }

@@ -45,12 +45,15 @@ export class DedicatedServer {
   /** Stands between SSH and each command. Giving undefined cuts the connection. */
   interceptCommand: (start: () => Command) => Promise<Command | undefined> = async (start) => start();
   onNodeBooted?: (node: BootedNode) => Promise<void>;
+  /** Boots the installed files in place of the stand-ins for systemd and cloud-init. The result switches them off. */
+  bootInstalled?: (root: string) => Promise<() => Promise<void>>;
 
   readonly #folder: string;
   readonly #rescuePort: number;
   #cycle: Promise<void> = Promise.resolve();
   #boot = new AbortController();
   #bootCount = 0;
+  #haltInstalled?: () => Promise<void>;
   #lastRescueAt = 0;
   #isCloudInitHeld = false;
 
@@ -146,10 +149,10 @@ export class DedicatedServer {
     this.#boot.abort();
     this.#boot = new AbortController();
     this.system?.daemon?.close();
-    this.#cycle = this.#cycle.then(() => {
-      const { system } = this;
-      this.system = undefined;
-      return system?.halt();
+    this.#cycle = this.#cycle.then(async () => {
+      const [system, haltInstalled] = [this.system, this.#haltInstalled];
+      this.system = this.#haltInstalled = undefined;
+      await Promise.all([system?.halt(), haltInstalled?.()]);
     });
     return this.#cycle;
   }
@@ -198,8 +201,12 @@ export class DedicatedServer {
     const roots = this.hardware.disks.map(({ wwn }) => join(this.disk(wwn), 'root'));
     const root = roots.find((candidate) => readText(candidate, 'etc/hostname'));
     if (!root || !this.canBootFromDisk) return;
-    const system = this.#switchOn('installed', root, readText(root, 'etc/hostname')?.trim() ?? '', {});
     writeTree(dirname(root), { 'last-mount': '/' });
+    if (this.bootInstalled) {
+      this.#haltInstalled = await this.bootInstalled(root);
+      return;
+    }
+    const system = this.#switchOn('installed', root, readText(root, 'etc/hostname')?.trim() ?? '', {});
     writeTree(system.bootFolder, { 'root-disk': deviceName(roots.indexOf(root)) });
     makeTemporaryFiles(root);
     await startUnits(root, system.bootFolder, system.confinement);

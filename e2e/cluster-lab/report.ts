@@ -1,0 +1,46 @@
+/** By the numbers that docs/contributing/cluster-lab.md gives them. */
+export const CHECKS = {
+  1: 'Nodes become Ready, and DNS, logs and exec work',
+  2: 'Services are reached through their load balancers',
+  3: 'Only the promised ports are open, and no pod reaches the metadata service',
+  4: 'An upgrade by version alone drops no traffic',
+  5: 'The cluster outlasts failures, and heals',
+  6: 'Pod traffic crosses the vSwitch',
+  7: 'Pod routes carry traffic with no tunnel',
+  8: 'A failover address survives a rollout',
+  9: 'Deletion leaves nothing',
+};
+export type CheckNumber = keyof typeof CHECKS;
+
+export interface Result {
+  check: CheckNumber;
+  scenario: string;
+  hasPassed: boolean;
+  /** What was measured, and why it failed. */
+  findings: string[];
+}
+
+export class Report {
+  readonly results: Result[] = [];
+  /** What went wrong outside any check. */
+  readonly faults: string[] = [];
+
+  get failureCount(): number {
+    return this.results.filter(({ hasPassed }) => !hasPassed).length + this.faults.length;
+  }
+
+  toString(): string {
+    const indent = (text: string): string => text.replaceAll(/^/gm, '     ');
+    const checks = Object.entries(CHECKS).flatMap(([number, title]) => {
+      const results = this.results.filter(({ check }) => String(check) === number);
+      const lines = results.flatMap(({ scenario, hasPassed, findings }) => [
+        `   ${hasPassed ? 'passed' : 'FAILED'} in ${scenario}`,
+        ...findings.map(indent),
+      ]);
+      return [`${number}. ${title}`, ...(lines.length > 0 ? lines : ['   not run'])];
+    });
+    const passedCount = this.results.filter(({ hasPassed }) => hasPassed).length;
+    const faults = this.faults.map((fault) => `FAILED: ${fault}`);
+    return [...checks, ...faults, '', `${passedCount} passed, ${this.failureCount} failed`].join('\n');
+  }
+}
