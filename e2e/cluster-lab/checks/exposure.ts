@@ -3,7 +3,7 @@ import { Resolver } from 'node:dns/promises';
 import { isIPv6 } from 'node:net';
 import { GATEWAY, METADATA } from '../addresses.ts';
 import { addressOf, isControlPlane, type LabCluster } from '../cluster.ts';
-import { STRANGER_NAMESPACE } from '../hetzner/hetzner.ts';
+import { STRANGER_NAMESPACE } from '../hetzner/links.ts';
 import { inNamespace, run } from '../programs.ts';
 import { inPod, podOnEachNode, service } from '../workloads.ts';
 

@@ -1,5 +1,5 @@
 import type { SimulatedFirewall } from '../../sandbox/cloud/firewalls.ts';
-import { chain, filter, INTERNET } from './links.ts';
+import { chain, filter, INTERNET, STRANGER_NAMESPACE } from './links.ts';
 import type { Part } from './parts.ts';
 
 type Rule = SimulatedFirewall['rules'][number];
@@ -41,7 +41,8 @@ export function cloudFirewalls(servers: Guarded[]): Part {
   return filter(INTERNET, [
     ...servers.map((server) => chain(`in_${server.link}`, rulesFor(server, 'in'))),
     ...servers.map((server) => chain(`out_${server.link}`, rulesFor(server, 'out'))),
-    chain('inbound', inbound, 'postrouting'),
+    // nmap loses an open port's answer among thousands of refusals.
+    chain('inbound', [`oifname "${STRANGER_NAMESPACE}" tcp flags & rst == rst drop`, ...inbound], 'postrouting'),
     // Connections are tracked only while some rule asks for their state.
     chain('outbound', ['ct state new counter', ...outbound], 'prerouting'),
   ]);

@@ -7,13 +7,11 @@ import type { Tenant } from '../../sandbox/tenant.ts';
 import { cloudAddress, STRANGER } from '../addresses.ts';
 import { Containers } from './containers.ts';
 import { cloudFirewalls, type Guarded } from './firewalls.ts';
-import { INTERNET, namespace, publicLink, setting } from './links.ts';
+import { INTERNET, namespace, publicLink, STRANGER_NAMESPACE, setting } from './links.ts';
 import { LoadBalancers, namespaceOf } from './load-balancers.ts';
 import { networkParts, vSwitchParts } from './networks.ts';
 import { type Part, Parts } from './parts.ts';
 import { Servers } from './servers.ts';
-
-export const STRANGER_NAMESPACE = 'stranger';
 
 /** Makes real what the simulators hold: servers boot, and packets go where Hetzner would let them. */
 export class Hetzner {

@@ -6,6 +6,8 @@ import type { Part } from './parts.ts';
 
 /** The namespace that the lab itself runs in. */
 export const INTERNET = 'internet';
+/** The one that scans come from. */
+export const STRANGER_NAMESPACE = 'stranger';
 
 export interface PublicAddresses {
   ipv4?: string;
@@ -31,6 +33,9 @@ export async function buildInternet(): Promise<void> {
   await makeRouter(INTERNET, PUBLIC_RANGES);
   // A rescue system may start to listen a moment before it has its address.
   await run(inNamespace(INTERNET, 'sysctl', 'net.ipv4.ip_nonlocal_bind=1'));
+  // A scan would otherwise fill this namespace's table of connections.
+  const timeouts = ['syn_sent', 'close'].map((state) => `net.netfilter.nf_conntrack_tcp_timeout_${state}=2`);
+  await run(inNamespace(INTERNET, 'sysctl', ...timeouts));
 }
 
 export function namespace(name: string, setUp?: () => Promise<unknown>): Part {
