@@ -113,13 +113,16 @@ test("calls that fail in an outage use up none of a Service's changes", async ()
     const ports = Array.from({ length: count }, (_, index) => ({ name: `p${index}`, port: 8000 + index }));
     return balancedService('busy', { type: 'lb31' }, { ports });
   };
-  const recover = cloud.intercept((request, proceed) =>
-    request.path.includes('/actions/') ? failure(503, 'unavailable') : proceed(),
-  );
+  // With the load balancer's creation, as many as the changes that a Service may make at once.
+  let failuresLeft = 59;
+  cloud.intercept((request, proceed) => {
+    if (failuresLeft === 0 || !request.path.includes('/actions/add_')) return proceed();
+    failuresLeft--;
+    return failure(503, 'unavailable');
+  });
   await workload.apply(withPorts(28));
-  await until('59 failed calls', () => cloud.writes.filter(({ status }) => status === 503).length >= 59);
+  await until('the outage to end', () => failuresLeft === 0);
   await workload.apply(withPorts(1));
-  recover();
   expect((await outcomeOf('busy', 'ChangesThrottled')).reason).toBe('Ready');
   await workload.delete(KubeService, 'busy');
   await workload.untilGone(KubeService, 'busy');
