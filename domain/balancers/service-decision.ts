@@ -1,4 +1,4 @@
-import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import type { LoadBalancer, Target } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { canonical, isPrivate } from '../addresses/ip.ts';
@@ -86,6 +86,10 @@ export function serviceProblems(request: ServiceRequest, needs: Needs, balancer?
   return problems;
 }
 
+function isPrivateTarget({ ip, use_private_ip }: Target): boolean {
+  return ip ? isPrivate(ip.ip) : Boolean(use_private_ip);
+}
+
 /** Whether the nodes that could be public targets are private ones. */
 function hasPrivateTargets({ targets }: LoadBalancer, backends: Backend[]): boolean {
   const keys = new Set(
@@ -93,8 +97,7 @@ function hasPrivateTargets({ targets }: LoadBalancer, backends: Backend[]): bool
   );
   const byChoice = targets.filter((target) => keys.has(targetKeyOf(target)));
   const servers = byChoice.filter(({ server }) => server);
-  if (servers.length > 0) return servers.every(({ use_private_ip }) => use_private_ip);
-  return byChoice.some(({ ip }) => ip && isPrivate(ip.ip));
+  return servers.length > 0 ? servers.every(isPrivateTarget) : byChoice.some(isPrivateTarget);
 }
 
 /** The annotations that the plan may act on. */
@@ -127,6 +130,14 @@ function networkInUse(request: ServiceRequest, facts: ServiceFacts, balancer: Lo
   return isNeeded || balancer.services.length === 0 ? network : undefined;
 }
 
+/** A private target that cannot be worked out, for lack of its network, is kept as if its Node were silent. */
+function keepingPrivateTargets(backends: Backend[], { targets }: LoadBalancer): Backend[] {
+  const keys = new Set(targets.filter(isPrivateTarget).map(targetKeyOf));
+  return backends.map((backend) =>
+    targetKeysOf(backend).some((key) => keys.has(key)) ? { ...backend, node: backend.node ?? 'unknown' } : backend,
+  );
+}
+
 /** While the annotations are in doubt nothing is added, but an address that the load balancer has lost still goes. */
 function ingressFor({ service, annotations, problem }: ServiceRequest, balancer: LoadBalancer): Ingress[] {
   const isExposed = balancer.public_net.enabled && !isToBePublic(annotations, balancer);
@@ -154,12 +165,14 @@ export function decideService(request: ServiceRequest, facts: ServiceFacts, bala
   const isKnown = Array.isArray(certificates) && listenerProblems(request, facts, balancer).length === 0;
   const wanted = isKnown ? listenersFor(request, certificates, balancer.services) : undefined;
   const mustClose = isRestricted && balancer.public_net.enabled;
+  const [annotations, network] = [annotationsInForce(request, facts, balancer), networkInUse(request, facts, balancer)];
+  const lacksNetwork = annotations['use-private-ip'] && network?.id !== balancer.private_net[0]?.network;
   const plan = planServiceBalancer(
     {
-      annotations: annotationsInForce(request, facts, balancer),
-      network: networkInUse(request, facts, balancer),
+      annotations,
+      network,
       services: mustClose ? [] : wanted?.listeners,
-      backends,
+      backends: lacksNetwork ? keepingPrivateTargets(backends, balancer) : backends,
     },
     balancer,
   );

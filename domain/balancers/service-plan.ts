@@ -102,7 +102,9 @@ export function planServiceTargets(
   { annotations, backends, network }: Omit<ServiceBalancerInput, 'services'>,
   balancer: LoadBalancer,
 ): Pick<Required<Plan<LoadBalancer>>, 'changes' | 'problems'> & { warnings: Warning[] } {
-  const isPublic = isToBePublic(annotations, balancer);
+  // One that serves from outside the network goes on doing so, since Hetzner may refuse to attach it.
+  const isOutside = balancer.services.length > 0 && !balancer.private_net.some((each) => each.network === network?.id);
+  const isPublic = isOutside ? balancer.public_net.enabled : isToBePublic(annotations, balancer);
   const usesPrivateIP = annotations['use-private-ip'];
   const present = new Set(balancer.targets.map(targetKeyOf));
   const withNoNode = backends.filter(({ node }) => node === 'unknown');
@@ -110,7 +112,7 @@ export function planServiceTargets(
     !backend.isLeaving && targetKeysOf(backend).some((key) => present.has(key));
   const input = {
     backends,
-    network: usesPrivateIP || !isPublic ? network : undefined,
+    network: (usesPrivateIP || !isPublic) && !isOutside ? network : undefined,
     fallbackNetwork: usesPrivateIP === false ? undefined : network,
     remedy:
       network && usesPrivateIP === false
