@@ -3,6 +3,7 @@ import { whyNoCaph } from './sandbox/caph.ts';
 import { CAPI_BIN_DIR } from './sandbox/cluster-api/real.ts';
 import { runToEnd } from './sandbox/command.ts';
 import { HAS_DISK_PROGRAMS } from './sandbox/dedicated/disk-images.ts';
+import { HCCM_BIN } from './sandbox/hccm.ts';
 
 // Other projects' programs run here, so each journey gets a network namespace with nothing but loopback.
 const ISOLATED = ['bwrap', '--dev-bind', '/', '/', '--unshare-net', '--die-with-parent'];
@@ -39,6 +40,11 @@ journey(
   whyNoCaph() ?? whyNoClusterApi,
   'takeover',
   'clusterctl',
+);
+journey(
+  'a cluster leaves HCCM and goes back to it, and its Services are served alike',
+  HCCM_BIN ? undefined : 'HCCM_BIN is not set',
+  'hccm',
 );
 journey('a MachineHealthCheck has machines rebooted and replaced, across a move', whyNoClusterApi, 'remediation');
 journey('a pool keeps its hosts through ten upgrades, and its Machines through a repair', whyNoClusterApi, 'pool');

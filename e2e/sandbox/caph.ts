@@ -1,14 +1,9 @@
-import { once } from 'node:events';
-import { existsSync, mkdtempSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { createServer } from 'node:http';
-import { type AddressInfo, connect } from 'node:net';
+import { existsSync, mkdtempSync, readdirSync, readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { pipeline } from 'node:stream';
-import { TLSSocket } from 'node:tls';
 import { parse } from 'yaml';
 import { Child } from './child.ts';
-import { Authority } from './kubernetes/authority.ts';
 import type { Written } from './kubernetes/kube.ts';
+import { startProxy } from './proxy.ts';
 import type { Sandbox } from './sandbox.ts';
 import { until } from './until.ts';
 
@@ -26,38 +21,6 @@ export function whyNoCaph(): string | undefined {
 export function caphCrds(): Written[] {
   const names = readdirSync(CRD_FOLDER).filter((name) => name.endsWith('.yaml'));
   return names.map((name) => parse(readFileSync(join(CRD_FOLDER, name), 'utf8')));
-}
-
-/** CAPH's endpoints are fixed. This proxy answers for both from the simulators, and connects to nothing else. */
-async function startProxy(sandbox: Sandbox): Promise<NodeJS.ProcessEnv> {
-  const { address, folder } = sandbox.surroundings;
-  const simulators = new Map([
-    ['api.hetzner.cloud:443', new URL(String(sandbox.operatorEnv.HCLOUD_ENDPOINT))],
-    ['robot-ws.your-server.de:443', new URL(String(sandbox.operatorEnv.ROBOT_ENDPOINT))],
-  ]);
-  const authority = await Authority.create();
-  const identity = await authority.issue(
-    'CN=hetzner',
-    [...simulators.keys()].map((host) => host.replace(':443', '')),
-  );
-  const proxy = createServer().on('connect', ({ url = '' }, socket) => {
-    const simulator = simulators.get(url);
-    if (!simulator) return void socket.destroy();
-    socket.write('HTTP/1.1 200 OK\r\n\r\n');
-    const client = new TLSSocket(socket, { isServer: true, ...identity });
-    pipeline(
-      client,
-      connect({ host: simulator.hostname, port: Number(simulator.port), noDelay: true }),
-      client,
-      () => {},
-    );
-  });
-  await once(proxy.listen(0, address), 'listening');
-  sandbox.onStop(() => proxy.close());
-  const { port } = proxy.address() as AddressInfo;
-  const trusted = join(folder, `proxy-${port}.crt`);
-  writeFileSync(trusted, authority.identity.cert);
-  return { HTTPS_PROXY: `http://${address}:${port}`, SSL_CERT_FILE: trusted };
 }
 
 /** Starts CAPH as the management cluster's administrator. Apply `caphCrds()` first. It runs with no webhooks. */

@@ -122,7 +122,6 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
     const { network, network_zone, public_interface: enabled = true } = request;
     const inZone = LOCATIONS.find((location) => location.network_zone === (network_zone ?? 'eu-central'));
     const location = (request.location ? byIDOrName(LOCATIONS, request.location) : inZone) ?? refuseInput('location');
-    if (!enabled && !network) refuseInput('public_interface');
     const { ipv4, ipv6Net } = nextPublicAddresses();
     const balancer: SimulatedBalancer = {
       ...this.identity(request),
