@@ -38,7 +38,20 @@ export class ActionFailed extends Refused {}
 export class CredentialsRejected extends HetznerError {}
 
 /** No reply, a server error or a malformed reply. The request may have taken effect. */
-export class NoAnswer extends HetznerError {}
+export class NoAnswer extends HetznerError {
+  /** Set where it is known that Hetzner did not take the request up: it never arrived, or the API was unavailable. */
+  hadNoEffect = false;
+}
+
+/** The API says that it is down, with a 503, or cannot be connected to. */
+export class Unavailable extends NoAnswer {
+  override hadNoEffect = true;
+}
+
+/** Whether a failed request has to count as carried out, by whoever must not send it twice. */
+export function mayHaveActed(error: unknown): boolean {
+  return error instanceof NoAnswer && !error.hadNoEffect;
+}
 
 /** The request was not sent yet, to spread the budget. */
 export class Deferred extends HetznerError {

@@ -1,9 +1,11 @@
 import { Agent as HttpAgent } from 'node:http';
 import { Agent as HttpsAgent } from 'node:https';
 import axios, { type AxiosInstance, type AxiosRequestConfig, type AxiosResponse } from 'axios';
-import { type Api, NoAnswer } from './errors.ts';
+import { type Api, NoAnswer, Unavailable } from './errors.ts';
 
 const TIMEOUT_MS = 30_000;
+/** Errors that come before any byte of the request is sent. */
+const NOT_CONNECTED = ['ECONNREFUSED', 'ENOTFOUND', 'EAI_AGAIN'];
 export const MAX_REPLY_BYTES = 8 * 2 ** 20;
 
 export interface Endpoint {
@@ -50,7 +52,8 @@ export class Transport {
     } catch (error) {
       // An axios error carries the request with its credentials, so only the message goes on.
       const cause = axios.isCancel(error) ? 'it timed out' : (error as Error).message;
-      throw new NoAnswer(this.#api, `${this.#api} did not answer ${method} ${path}: ${cause}`);
+      const Failure = NOT_CONNECTED.includes((error as NodeJS.ErrnoException).code ?? '') ? Unavailable : NoAnswer;
+      throw new Failure(this.#api, `${this.#api} did not answer ${method} ${path}: ${cause}`);
     } finally {
       this.#endpoint.onReply?.({ api: this.#api, method, path, status });
     }

@@ -7,7 +7,7 @@ export const ANY_KIND_REASONS = reasonsOf([], {
   ),
   HCloudChangeRefused: stalls(
     'Hetzner refused a change, and the message quotes why',
-    'Correct the spec, or the cause at Hetzner. It is tried again each `--sync-period`',
+    'Fix the cause at Hetzner, or correct the spec; for an immutable field, replace the object. It is tried again each `--sync-period`',
   ),
   HCloudCredentialsInvalid: stalls(
     'The Cloud API refused the token, or the token is read-only',

@@ -10,7 +10,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     'Delete or relabel all but one, or roll out a machine that gives the ID',
   ),
   ImageInstallInterrupted: stalls(
-    'During an install by URL the server was switched off, changed its host key or was not in rescue. Or CAPH began the install',
+    'During an install by URL the server was switched off, changed its host key, was not in rescue, or was silent for `--reboot-timeout`. Or CAPH began the install',
     'Delete the Machine',
   ),
   ImageNotAvailable: stalls(
@@ -44,7 +44,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ProviderIDInvalid: stalls('`spec.providerID` does not read `hcloud://<server ID>`', 'Correct or remove it'),
   PublicNetworkUnusable: stalls(
     'With IPv4 off and no private network, the server would have no address, could not reach the endpoint, or could not be reached by the balancer',
-    'Roll out a machine with `publicNetwork.enableIPv4`, or use a cluster with `hcloudNetwork`',
+    'Roll out a machine with `publicNetwork.enableIPv4`, or create a cluster with `hcloudNetwork`',
   ),
   ServerBootTimedOut: stalls(
     'The server has not been created or started, or its rescue system has not answered, within `--reboot-timeout`',
@@ -60,8 +60,8 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ),
   ServerLimitReached: stalls('The project has no room for the server', 'Free some, or have Hetzner raise the limit'),
   ServerNameInvalid: stalls(
-    "The machine's name, which becomes the host name, has over 63 characters",
-    'Shorten the name of its MachineDeployment or control plane',
+    "The machine's name, which becomes the host name, has a dot or over 63 characters",
+    'Set `spec.machineNaming.template` of its MachineDeployment or control plane, and delete the Machine',
   ),
   ServerNameTaken: stalls("Another server in the project has the machine's name", 'Rename that, or delete the Machine'),
   ServerNotOwned: stalls(
@@ -71,7 +71,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ServerOff: stalls('Someone switched the server off', 'Power it on, or delete the Machine'),
   UserDataTooLarge: stalls(
     'The bootstrap data has over 32 KiB, [in each form that could be sent](cloud-machines.md#bootstrap-data)',
-    'Shorten it, such as by moving large files into the image',
+    'Roll out a machine with less, such as by moving large files into the image',
   ),
   ServerTypeUnavailable: waitsThenStalls(
     'Hetzner has none of `type` and `fallbackTypes` left in the location. The tries go on',

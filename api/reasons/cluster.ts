@@ -60,7 +60,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   NetworkZoneMismatch: stalls(
     "A region or the vSwitch needs another zone than the network's",
-    'Change the field that is named, or create the cluster again with the right `networkZone`',
+    'Create the cluster again with fields that agree. Only `controlPlaneRegions` can be changed in place',
   ),
   NodesNotRoutable: stalls(
     'In the condition `PodRoutesReady`: a node is dedicated, or has no server in the network',
@@ -85,7 +85,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   SubnetInvalid: stalls(
     '`subnetCidrBlock` or `vSwitch.ipRange` lies outside the network, or overlaps a subnet or route',
-    'Choose a free part of the network',
+    'Choose a free part of the network. For another `subnetCidrBlock`, create the cluster again',
   ),
   TargetSecretRefused: stalls(
     'In the condition `TargetClusterSecretReady`: the workload cluster refused the copy of the credentials',

@@ -2,7 +2,7 @@ import { reasonsOf, stalls, waits } from './declare.ts';
 
 export const FAILOVER_REASONS = reasonsOf(['HetznerCluster'], {
   ControlPlaneNotAnswering: waits(
-    'In the condition `FailoverIPReady`: the control plane that has the failover address does not answer. The address moves once another has answered for 15 s',
+    'In the condition `FailoverIPReady`: the control plane that has the failover address does not answer. The address moves if that lasts while another answers',
   ),
   NoControlPlaneAnswers: stalls(
     'No control plane has answered for five minutes. The [failover address](../how-to/use-a-failover-address.md) stays where it is',

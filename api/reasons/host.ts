@@ -172,7 +172,6 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Every range of the vSwitch is full, or in conflict',
     'Add a [HetznerIPRange](vswitch.md#ranges), or release a host',
   ),
-  RescueSystemUnreachable: waits('The rescue system has gone silent, for less than `--reboot-timeout`'),
   RunningPreProvisionCommand: waits('`--pre-provision-command` is running'),
   ServiceMode: waits(
     'A technician has the server, and nothing is sent to it',

@@ -1,4 +1,4 @@
-import { reasonsOf, stalls, waits } from './declare.ts';
+import { reasonsOf, stalls, waits, waitsThenStalls } from './declare.ts';
 
 export const REMEDIATION_REASONS = reasonsOf(['HCloudRemediation', 'HetznerBareMetalRemediation'], {
   MachineHasNoOwner: stalls(
@@ -12,6 +12,17 @@ export const REMEDIATION_REASONS = reasonsOf(['HCloudRemediation', 'HetznerBareM
   StrategyInvalid: stalls(
     '`spec.strategy` is missing, its `type` is not `Reboot`, or its `timeout` is 0 though it allows reboots',
     'Correct the field that the message names, in the request and in its template',
+  ),
+  TooManyUnhealthyMachines: stalls(
+    'Most machines of the pool or the cluster are unhealthy, so [none is rebooted or replaced](remediation.md#when-many-machines-fail)',
+    'Fix what they have in common. Delete each Machine that is really dead',
+  ),
+  TooManyReplacements: waitsThenStalls(
+    'The Machine waits until those that are being replaced have gone. It stalls after 30 minutes',
+    'See the conditions of the Machines that the message names, or delete this Machine',
+  ),
+  WaitingForOtherMachines: waits(
+    'It is too early to tell whether the failure is part of an outage, or an outage has only just ended',
   ),
   WrongMachineKind: stalls(
     'The MachineHealthCheck selects a cloud machine with a dedicated template, or the other way round',

@@ -4,13 +4,15 @@ export const REASONS_OF_SEVERAL_KINDS = [
   reasonsOf(['HetznerCluster', 'HCloudMachine'], {
     SSHKeyNotFound: stalls(
       'The Cloud project lacks a wanted key, or has it with another fingerprint. Or `diskImage` or `imageURL` is set, and the cluster has no `sshKeys.robotRescueSecretRef`',
-      'Upload the key, or correct the field that the message names',
+      "Upload the key, or correct the HetznerCluster's `sshKeys`. For a machine's own `sshKeys`, roll out a corrected machine",
     ),
+    HCloudChangeFailed: waits('A change at Hetzner has failed, and is tried again'),
+  }),
+  reasonsOf(['HetznerCluster', 'HCloudMachine', 'HCloudRemediation'], {
     WrongProject: stalls(
       "The token has changed and its project has nothing of the cluster's, or a resource is missing and so are all of the cluster's servers",
       "Use a token of the cluster's project. If they are really gone, remove the annotation `capi.syself.com/token-digest`, and delete the Machines that have no server",
     ),
-    HCloudChangeFailed: waits('A change at Hetzner has failed, and is tried again'),
   }),
   reasonsOf(['HCloudMachine', 'HCloudMachineTemplate'], {
     ServerTypeNotFound: stalls(
@@ -56,7 +58,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
     ),
     ImageDownloadFailed: stalls(
       'The server could not fetch the image, or the registry refused the login',
-      'Check the URL, `OCI_REGISTRY_AUTH_TOKEN` and `OCI_REGISTRY_HOSTS`',
+      'Check `OCI_REGISTRY_AUTH_TOKEN` and `OCI_REGISTRY_HOSTS`. For another URL, roll out a corrected machine',
     ),
     ImageNotFound: stalls(
       "No Cloud image fits `imageName` and the type's architecture. Or the rescue system has no file at `image.path`, and the message names similar ones",
@@ -74,6 +76,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
       'The project or the Robot account has no such server: it is gone, or the credentials or `serverID` are wrong',
       'Correct the credentials, or delete the Machine. For a wrong `serverID`, create another host. If the host was set aside, lift it',
     ),
+    RescueSystemUnreachable: waits('The rescue system has gone silent, for less than `--reboot-timeout`'),
     DownloadingImage: waits('The server is fetching and checking the image'),
     Installing: waits('The system is being written'),
   }),

@@ -1,10 +1,9 @@
-import { Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
-import { askForReplacement, clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
+import { clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
 import { hostOf, outdatedRecordOf } from '../../domain/hosts/claims.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
 import { LOCATION_LABEL } from '../../domain/hosts/labels.ts';
@@ -13,6 +12,7 @@ import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { machineAddressesOf } from '../../domain/nodes/addresses.ts';
 import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { nodeNameOf, providerIDOf } from '../../domain/nodes/names.ts';
+import { askForReplacement, BRAKE_READS } from '../../domain/nodes/replacement.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
@@ -27,7 +27,7 @@ export function bareMetalMachineController(services: Services): Controller<Hetzn
   return {
     name: 'hetznerbaremetalmachine',
     resource: HetznerBareMetalMachine,
-    reads: [HetznerBareMetalHost, HetznerCluster, Machine, ...POOL_READS],
+    reads: [HetznerBareMetalHost, HetznerCluster, ...BRAKE_READS, ...POOL_READS],
     conditions: ['HostAssociated', 'HostReady', VERSION_CONDITION],
     finalizers: finalizersOf(HetznerBareMetalMachine),
     concurrency: services.settings.concurrency.bareMetalMachine,
@@ -60,10 +60,12 @@ async function reconcile(scope: MachineScope, { accounts, settings }: Services):
     (host.spec.maintenanceMode ? new Stalled('MaintenanceMode', 'It is in maintenance') : undefined);
   if (fault) {
     const machine = machineOf(scope);
-    if (machine) await askForReplacement(scope, machine, `Host ${host.metadata.name} reports ${fault.reason}`);
+    const held = machine
+      ? await askForReplacement(scope, machine, `Host ${host.metadata.name} reports ${fault.reason}`)
+      : '';
     throw new Stalled(
       fault.reason,
-      `Host ${host.metadata.name} cannot serve it, so delete the Machine. ${fault.message}`,
+      `Host ${host.metadata.name} cannot serve it, so delete the Machine. ${fault.message}${held}`,
     );
   }
   if (stateOf(host) !== 'provisioned' || isUnderRepair(host)) throw waitingFor(scope, host);

@@ -2,6 +2,7 @@ import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machi
 import { CONSTANT_HOSTNAME_ANNOTATION } from '../../api/names.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
 import { installerFor } from '../../domain/install/installer.ts';
+import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
 // What is looked at before a host is claimed. Admission lets it through, so that CAPH's objects stay writable.
@@ -22,8 +23,14 @@ export function checkSpec({ installImage, hostSelector, sshSpec }: Spec): void {
 }
 
 export function checkNodeName(name: string): void {
+  const problem = dotProblemIn(name);
+  if (problem)
+    throw new Stalled(
+      'NodeNameInvalid',
+      `${problem}: ${RENAME_MACHINES}. If the dot is in the Cluster's name, turn ${CONSTANT_HOSTNAME_ANNOTATION} off too`,
+    );
   if (name.length <= MAX_NODE_NAME_LENGTH) return;
-  const cure = `shorten the machines' names, or annotate the Cluster with ${CONSTANT_HOSTNAME_ANNOTATION}=true`;
+  const cure = `${RENAME_MACHINES}; or annotate the Cluster with ${CONSTANT_HOSTNAME_ANNOTATION}=true`;
   throw new Stalled('NodeNameTooLong', `The node name ${name} has over ${MAX_NODE_NAME_LENGTH} characters: ${cure}`);
 }
 

@@ -3,7 +3,7 @@ import { hasBooted } from '../../domain/nodes/cloud-servers.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { type Context, powerOn } from './context.ts';
-import { installImage } from './image-install.ts';
+import { installerOf, installImage } from './image-install.ts';
 import { watchClosely } from './polling.ts';
 import { setBootState } from './status.ts';
 
@@ -34,7 +34,9 @@ async function waitForFirstBoot(context: Context, server: Server): Promise<never
   const { scope, settings } = context;
   setBootState(scope, 'BootingToRealOS');
   await watchClosely(context, server);
-  const leftMs = Date.parse(server.created) + settings.rebootTimeoutMs - Date.now();
+  // A server that got its image from rescue is older than this boot.
+  const startedAt = (installerOf(scope.object) && scope.status.bootStateSince) || server.created;
+  const leftMs = Date.parse(startedAt) + settings.rebootTimeoutMs - Date.now();
   if (server.status === 'off' && !server.locked) {
     await powerOn(context, server);
   } else if (leftMs <= 0) {

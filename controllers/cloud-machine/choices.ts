@@ -8,6 +8,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { typeNamed } from '../../domain/catalogue/choices.ts';
 import { isWithdrawn } from '../../domain/catalogue/deprecation.ts';
 import { isControlPlane } from '../../domain/clusters/owners.ts';
+import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
 import type { ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -17,9 +18,10 @@ import { Stalled } from '../../operator/outcomes.ts';
 const MAX_NAME_LENGTH = 63;
 
 export function chooseName({ metadata: { name } }: HCloudMachine): string {
-  if (name.length <= MAX_NAME_LENGTH) return name;
-  const cure = `give the machine a name of at most ${MAX_NAME_LENGTH} characters`;
-  throw new Stalled('ServerNameInvalid', `metadata.name becomes the host name, and is too long for one: ${cure}`);
+  const tooLong = `metadata.name becomes the host name, which may have at most ${MAX_NAME_LENGTH} characters`;
+  const problem = name.length > MAX_NAME_LENGTH ? tooLong : dotProblemIn(name);
+  if (problem) throw new Stalled('ServerNameInvalid', `${problem}: ${RENAME_MACHINES}`);
+  return name;
 }
 
 /** With no failure domain, machines spread over the regions as they do under CAPH. */
@@ -27,7 +29,7 @@ export function chooseLocation(name: string, { spec: { failureDomain } }: Machin
   const regions = [...spec.controlPlaneRegions].sort();
   const location = failureDomain?.trim().toLowerCase() || regions[crc32(name) % regions.length];
   if (REGIONS.some((region) => region === location)) return location as string;
-  const cure = `set the Machine's failureDomain or the cluster's controlPlaneRegions to one of ${REGIONS.join(', ')}`;
+  const cure = `set the failureDomain of the Machine's pool, or else the cluster's controlPlaneRegions, to one of ${REGIONS.join(', ')}`;
   throw new Stalled(
     'LocationInvalid',
     `${location ? `"${location}" is not a location` : 'No location is given'}: ${cure}`,
@@ -42,7 +44,7 @@ export function choosePublicNet(
   const { enableIPv4 = true, enableIPv6 = true } = spec.publicNetwork ?? {};
   const { hcloudNetwork, controlPlaneEndpoint, controlPlaneLoadBalancer } = cluster.spec;
   const refuse = (problem: string): Error => {
-    const cure = 'set spec.publicNetwork.enableIPv4, or use a cluster with hcloudNetwork';
+    const cure = 'set spec.publicNetwork.enableIPv4 here and in a new template, or create a cluster with hcloudNetwork';
     return new Stalled('PublicNetworkUnusable', `With IPv4 off and no private network, ${problem}: ${cure}`);
   };
   if (!enableIPv4 && !hcloudNetwork?.enabled) {
@@ -67,7 +69,7 @@ export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, locati
     locations.some(({ name, available }) => name === location && available),
   );
   if (offered.length > 0) return inStock.length > 0 ? inStock : offered;
-  const cure = 'add spec.fallbackTypes, or choose another type or failure domain';
+  const cure = 'add spec.fallbackTypes, or roll out a machine with another type or failure domain';
   throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${spec.type} in ${location}: ${cure}`);
 }
 

@@ -1,4 +1,4 @@
-import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { finalizersOf } from '../../api/names.ts';
@@ -6,6 +6,7 @@ import { noteToken } from '../../domain/accounts/same-project.ts';
 import { deprecationNotice, reportDeprecation, TYPE_CONDITION } from '../../domain/catalogue/deprecation.ts';
 import { waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
 import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
+import { BRAKE_READS } from '../../domain/nodes/replacement.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -16,6 +17,7 @@ import { finalize } from './delete.ts';
 import { attachToNetwork, syncLabels } from './drift.ts';
 import { noteCreateAction } from './failed-create.ts';
 import { existingServer } from './lookup.ts';
+import { SSH_CONDITION } from './rescue.ts';
 import { wantedSshKeys } from './ssh-keys.ts';
 import { reportServer } from './status.ts';
 
@@ -23,8 +25,8 @@ export function cloudMachineController(services: Services): Controller<HCloudMac
   return {
     name: 'hcloudmachine',
     resource: HCloudMachine,
-    reads: [Machine, Cluster, HetznerCluster],
-    conditions: [TYPE_CONDITION, VERSION_CONDITION],
+    reads: [Cluster, HetznerCluster, ...BRAKE_READS],
+    conditions: [TYPE_CONDITION, VERSION_CONDITION, SSH_CONDITION],
     finalizers: finalizersOf(HCloudMachine),
     concurrency: services.settings.concurrency.cloudMachine,
     quietStartMs: 10_000,

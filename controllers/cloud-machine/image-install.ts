@@ -11,12 +11,12 @@ import { type RescueSystem, reasonFor } from '../../domain/install/rescue-job.ts
 import { addressesOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { runOn } from '../../hetzner/host-shell.ts';
-import { HostKeyMismatch, probeHostKey } from '../../hetzner/ssh.ts';
+import { HostKeyMismatch, probeHostKey, SshLoginRefused, SshUnreachable } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { type Context, changeServer, powerOn } from './context.ts';
-import { watchClosely } from './polling.ts';
-import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey } from './rescue.ts';
+import { elapsedSince, watchClosely } from './polling.ts';
+import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey, waitOutSilence } from './rescue.ts';
 import { sshKeysFor } from './ssh-keys.ts';
 import { failInstall, setBootState } from './status.ts';
 
@@ -71,6 +71,9 @@ export async function installImage(context: Context, owners: Owners, server: Ser
   if (!step) {
     if (server.status === 'off') await bootIntoRescue(context, owners, server);
     await writeImage(context, owners, server, installer).catch((error: unknown) => {
+      if (error instanceof SshUnreachable || error instanceof SshLoginRefused) {
+        return waitOutSilence(context, owners, `In mid-install, ${error.message}`);
+      }
       if (!(error instanceof HostKeyMismatch)) throw error;
       return failInstall(context, owners, 'ImageInstallInterrupted', `In mid-install, ${error.message}`);
     });
@@ -83,7 +86,7 @@ async function waitForHetzner(context: Context, server: Server): Promise<never> 
   if (!scope.status.bootState) setBootState(scope, 'Initializing');
   await watchClosely(context, server);
   const allowedMs = settings.rebootTimeoutMs + (trustedHostKey(context) ? settings.installTimeoutMs : 0);
-  const leftMs = Date.parse(server.created) + allowedMs - Date.now();
+  const leftMs = allowedMs - elapsedSince(scope, scope.status.bootStateSince);
   if (leftMs > 0) throw new Waiting('ServerInitializing', `Waiting for Hetzner to prepare server ${server.id}`, leftMs);
   const cure = 'delete the Machine to have it replaced';
   throw new Stalled('ServerBootTimedOut', `Hetzner has not prepared server ${server.id} in time: ${cure}`);
@@ -98,6 +101,7 @@ async function bootIntoRescue(context: Context, owners: Owners, server: Server):
     await changeServer(context, { what }, () => context.project.servers.enableRescue(server.id, [key.id]));
   }
   await powerOn(context, server);
+  setBootState(context.scope, 'BootingToRescue');
   // What follows must see the server as running.
   throw new Waiting('BootingToRescue', `Server ${server.id} is booting the rescue system`, 0);
 }

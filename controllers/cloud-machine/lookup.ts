@@ -1,8 +1,13 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import { isContested } from '../../domain/accounts/namesakes.ts';
-import { holdsResourceOf, isTokenNoted } from '../../domain/accounts/same-project.ts';
-import { askForReplacement } from '../../domain/clusters/owners.ts';
-import { hasAskedForServer, isServerOf, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import {
+  hasAskedForServer,
+  isProjectOf,
+  isServerOf,
+  mayBeServerOf,
+  serverIDOf,
+} from '../../domain/nodes/cloud-servers.ts';
+import { askForReplacement, nodeConditionOf } from '../../domain/nodes/replacement.ts';
 import { claimOf, selectorOf, withMachineName } from '../../domain/ownership/labels.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { withID } from '../../hetzner/inventory.ts';
@@ -55,11 +60,11 @@ export async function existingServer(context: Context, owner: Machine): Promise<
   if (server || id === undefined) return server;
 
   scope.status.instanceState = undefined;
-  // With another project's token every server would look deleted, and the whole cluster would be replaced.
-  const isRightProject = isTokenNoted(scope.object, project) || (await holdsResourceOf(cluster, project.servers));
-  if (isRightProject) await askForReplacement(scope, owner, `Server ${id} is gone`);
+  // A server that is really gone takes its Node with it within a minute.
+  const isGone = nodeConditionOf(owner)?.status !== 'True' && (await isProjectOf(project, cluster, scope.object));
+  const held = isGone ? await askForReplacement(scope, owner, `Server ${id} is gone`) : '';
   const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
-  throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}`);
+  throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}${held}`);
 }
 
 /** The same manifests give a server the same labels in every management cluster. */

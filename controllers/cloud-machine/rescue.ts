@@ -7,31 +7,25 @@ import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { probeHostKey, runScript, type SshTarget } from '../../hetzner/ssh.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Context } from './context.ts';
+import { elapsedSince } from './polling.ts';
 import { failInstall, setBootState } from './status.ts';
 
 // The way into a new server's rescue system: its address, its host key and our key.
 
 const HOST_KEY_ANNOTATION = 'capi.syself.com/rescue-host-key';
+/** False while the rescue system is silent, and absent otherwise. */
+export const SSH_CONDITION = 'SSHReachable';
+
 /** No API tells a cloud server's host key, so the first that answers is trusted, for this boot alone. */
 export async function rescueShell(context: Context, owners: Owners, server: Server): Promise<Shell> {
-  const { scope, settings } = context;
+  const { scope } = context;
   const target = rescueTarget(context, server);
   const hostKey = trustedHostKey(context) ?? (await probeHostKey(target));
-  if (!hostKey) {
-    if (Date.now() > Date.parse(server.created) + settings.rebootTimeoutMs) {
-      return failInstall(
-        context,
-        owners,
-        'ServerBootTimedOut',
-        `SSH at ${target.host} has not answered within --reboot-timeout`,
-      );
-    }
-    setBootState(scope, 'BootingToRescue');
-    throw pollAgain('BootingToRescue', `Waiting for SSH at ${target.host}`, Date.now() - Date.parse(server.created));
-  }
+  if (!hostKey) return waitOutSilence(context, owners, `SSH at ${target.host} has not answered`);
   if (!trustedHostKey(context)) {
     await scope.update((draft) => setEntry(draft, 'annotations', HOST_KEY_ANNOTATION, hostKey));
     scope.event(
@@ -40,7 +34,26 @@ export async function rescueShell(context: Context, owners: Owners, server: Serv
     );
   }
   const { privateKey } = await rescueKey(context);
-  return (script) => runScript({ ...target, privateKey, hostKeys: [hostKey] }, script);
+  return async (script) => {
+    const result = await runScript({ ...target, privateKey, hostKeys: [hostKey] }, script);
+    scope.setCondition(SSH_CONDITION);
+    return result;
+  };
+}
+
+/** The deadline runs from the first try that failed, so it leaves out the time in which the server was not asked. */
+export async function waitOutSilence(context: Context, owners: Owners, problem: string): Promise<never> {
+  const { scope, settings } = context;
+  const silentMs = elapsedSince(scope, conditionOf(scope.object, SSH_CONDITION)?.lastTransitionTime);
+  const hasAnswered = trustedHostKey(context) !== undefined;
+  const reason = hasAnswered ? 'RescueSystemUnreachable' : 'BootingToRescue';
+  scope.setCondition(SSH_CONDITION, { isTrue: false, reason });
+  if (silentMs > settings.rebootTimeoutMs) {
+    const failure = hasAnswered ? 'ImageInstallInterrupted' : 'ServerBootTimedOut';
+    return failInstall(context, owners, failure, `${problem}, and --reboot-timeout is over`);
+  }
+  if (!hasAnswered) setBootState(scope, 'BootingToRescue');
+  throw pollAgain(reason, problem, silentMs);
 }
 
 export function trustedHostKey({ scope }: Context): string | undefined {

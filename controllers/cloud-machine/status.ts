@@ -1,8 +1,9 @@
 import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { StallReason } from '../../api/reasons/all.ts';
-import { askForReplacement, type Owners } from '../../domain/clusters/owners.ts';
+import type { Owners } from '../../domain/clusters/owners.ts';
 import { addressesOf } from '../../domain/nodes/cloud-servers.ts';
+import { askForReplacement } from '../../domain/nodes/replacement.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { timestamp } from '../../operator/conditions.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -42,6 +43,6 @@ export async function failInstall(
   message: string,
 ): Promise<never> {
   setBootState(scope, 'ProvisioningFailed');
-  await askForReplacement(scope, machine, 'The image was not installed');
-  throw new Stalled(reason, `${message}. Delete the Machine to have it replaced`);
+  const held = await askForReplacement(scope, machine, 'The image was not installed');
+  throw new Stalled(reason, `${message}. Delete the Machine to have it replaced${held}`);
 }

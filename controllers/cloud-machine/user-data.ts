@@ -11,14 +11,15 @@ export function userDataOf({ bytes, text, isGzipped, format }: BootstrapData): s
   const fitting = forms.find((form) => Buffer.byteLength(form) <= MAX_BYTES);
   if (fitting) return fitting;
   const size = Math.min(...forms.map((form) => Buffer.byteLength(form)));
-  const cure = 'shorten it, such as by moving large files into the image';
+  const cure = 'roll out a machine with less, such as by moving large files into the image';
   throw new Stalled('UserDataTooLarge', `The bootstrap data has ${size} bytes, and Hetzner takes 32 KiB: ${cure}`);
 }
 
 /** What a snapshot reads is its maker's business. Hetzner's own images run cloud-init. */
 export function checkImageReads({ format }: BootstrapData, image: Image): void {
   if (format !== 'ignition' || image.type === 'snapshot') return;
-  const cure = 'set spec.imageName to a snapshot of a system that runs Ignition, or use the format cloud-config';
+  const cure =
+    'roll out a machine whose spec.imageName is a snapshot that runs Ignition, or whose format is cloud-config';
   throw new Stalled(
     'BootstrapDataInvalid',
     `The bootstrap data's format is ignition, which Hetzner's image ${image.name} does not read: ${cure}`,

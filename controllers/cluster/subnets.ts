@@ -36,7 +36,7 @@ export function zoneProblems({ spec }: HetznerCluster, zone: string): Stalled[] 
       : []),
     ...(vSwitch ? [['vSwitch', VSWITCH_ZONE]] : []),
   ];
-  const cure = 'change that field, or create the cluster again with the right hcloudNetwork.networkZone';
+  const cure = 'create the cluster again with fields that agree. Only controlPlaneRegions can be changed in place';
   return needs
     .filter(([, needed]) => needed !== zone)
     .map(([field, needed]) => `spec.${field} needs the zone ${needed}, but the network is in ${zone}: ${cure}`)

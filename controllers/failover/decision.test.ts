@@ -1,5 +1,6 @@
 import { expect, test } from '@jest/globals';
 import { decide } from './decision.ts';
+import { healthAfter } from './probe.ts';
 
 const NOW = 10_000_000;
 const ago = (seconds: number) => NOW - seconds * 1000;
@@ -58,4 +59,27 @@ test.each([
   ['there are two, as when a move has dropped the status', undefined, [down(1), down(1)], 'no-successor'],
 ])('before the first API server, when %s', (_when, routedTo, planes, expected) => {
   expect(outcome(routedTo, planes, false)).toBe(expected);
+});
+
+/** Seconds until the address leaves a holder that fails `downFor` probes out of every `period`, if it does in an hour. */
+function secondsUntilMove(downFor: number, period: number, successorSince = -NOW) {
+  let health = healthAfter(undefined, undefined, -NOW);
+  for (let probe = 0; probe < 1800; probe++) {
+    const now = probe * 2000;
+    health = healthAfter(health, probe % period < downFor ? 'it timed out' : undefined, now);
+    const controlPlanes = [health, { since: Math.min(successorSince, now) }].map((each, index) => ({
+      serverIP: 'ab'[index],
+      createdAt: index,
+      phase: 'installed',
+      health: each,
+    }));
+    if (decide({ routedTo: 'a', controlPlanes, isInitialized: true, now }).action === 'move') return now / 1000;
+  }
+}
+
+test('the address leaves a holder that keeps failing briefly, but not one that has a blip now and then', () => {
+  expect(secondsUntilMove(6, 8)).toBe(38);
+  expect(secondsUntilMove(3, 30)).toBeUndefined();
+  // Failures from before the successor answered may have been on our side.
+  expect(secondsUntilMove(6, 8, 160_000)).toBe(198);
 });

@@ -3,6 +3,9 @@ import type { ControlPlane } from '../../domain/failover/control-planes.ts';
 
 /** How long the holder must have failed while its successor answered. */
 export const PATIENCE_MS = 15_000;
+/** The same for shorter outages, added up over `FLAPPING_WINDOW_MS`. */
+const FLAPPING_PATIENCE_MS = 30_000;
+export const FLAPPING_WINDOW_MS = 2 * 60_000;
 /** For this long after an outage, a control plane is the last choice. */
 const DISTRUST_MS = 10 * 60_000;
 
@@ -14,6 +17,8 @@ export interface Health {
   since: number;
   /** When its last outage began or, once that is over, ended. */
   failedAt?: number;
+  /** Those that have ended lately. */
+  outages?: { from: number; to: number }[];
 }
 
 /** It has no health before its first probe has ended. */
@@ -44,9 +49,8 @@ export function decide({ routedTo, controlPlanes, isInitialized, now }: Situatio
   if (holder && answers(holder)) return { action: 'stay', because: 'holder-answers' };
   if (holder?.phase === 'installed' && !holder.health) return { action: 'stay', because: 'probing' };
 
-  // The holder's failures count only while the successor answers: before that, the fault may have been on our side.
   const waitMsFor = ({ health }: Probed): number =>
-    holder?.health && health ? Math.max(Math.max(holder.health.since, health.since) + PATIENCE_MS - now, 0) : 0;
+    holder?.health && health ? patienceLeftMs(holder.health, health, now) : 0;
   const isShaky = ({ health }: Probed): number => Number(now - (health?.failedAt ?? -Infinity) < DISTRUST_MS);
   const isDue = (each: Probed): number => Number(waitMsFor(each) === 0);
   // A rolling upgrade replaces the newest machine last.
@@ -64,6 +68,14 @@ export function decide({ routedTo, controlPlanes, isInitialized, now }: Situatio
     return { action: 'move', to: first, reason: 'FirstControlPlane' };
   }
   return { action: 'stay', because: 'no-successor' };
+}
+
+/** The holder's failures count only while the successor answers: before that, the fault may have been on our side. */
+function patienceLeftMs({ since, outages = [] }: Health, successor: Health, now: number): number {
+  const countedFrom = Math.max(successor.since, now - FLAPPING_WINDOW_MS);
+  const lengthOf = (from: number, to: number): number => Math.max(to - Math.max(from, countedFrom), 0);
+  const earlierMs = outages.reduce((sum, { from, to }) => sum + lengthOf(from, to), 0);
+  return Math.max(Math.min(PATIENCE_MS, FLAPPING_PATIENCE_MS - earlierMs) - lengthOf(since, now), 0);
 }
 
 function reasonToLeave(holder: Probed | undefined): MoveReason {

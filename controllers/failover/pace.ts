@@ -10,10 +10,13 @@ const FIRST_PAUSE_MS = 30_000;
 /** A call that showed no effect may still be at work, and Robot refuses another meanwhile. */
 const FIRST_RETRY_MS = 20_000;
 const LONGEST_PAUSE_MS = 10 * 60_000;
+/** A call that Robot did not take up costs only the read before it, of which there are 100 an hour. */
+const FIRST_OUTAGE_RETRY_MS = 2000;
+const LONGEST_OUTAGE_PAUSE_MS = 60_000;
 /** Of Robot's 50. The rest is left for people. */
 const CALLS_OF_AN_ACCOUNT = 40;
 
-type Calls = Pick<FailoverRecord, 'calledAt' | 'intent'>;
+type Calls = Pick<FailoverRecord, 'calledAt' | 'intent' | 'outage'>;
 
 /** Oldest first. A time far ahead is from a clock that was wrong, and must not hold the address still. */
 export function recentCalls(calledAt: number[], now: number): number[] {
@@ -25,7 +28,7 @@ function doubling(firstMs: number, times: number): number {
 }
 
 /** `others` are the clusters that share the Robot login. */
-export function waitMsForNextCall({ calledAt, intent }: Calls, others: Calls[], now: number): number {
+export function waitMsForNextCall({ calledAt, intent, outage }: Calls, others: Calls[], now: number): number {
   const own = recentCalls(calledAt, now);
   const pauseMs = Math.max(
     doubling(FIRST_PAUSE_MS, own.length - CALLS_WITH_NO_PAUSE),
@@ -34,5 +37,7 @@ export function waitMsForNextCall({ calledAt, intent }: Calls, others: Calls[], 
   const all = recentCalls([...own, ...others.flatMap((other) => other.calledAt)], now);
   const untilPauseEnds = (own.at(-1) ?? -Infinity) + pauseMs - now;
   const untilAccountHasRoom = (all.at(-CALLS_OF_AN_ACCOUNT) ?? -Infinity) + HOUR_MS - now;
-  return Math.max(untilPauseEnds, untilAccountHasRoom, 0);
+  const outagePauseMs = Math.min(doubling(FIRST_OUTAGE_RETRY_MS, (outage?.calls ?? 0) - 1), LONGEST_OUTAGE_PAUSE_MS);
+  const untilRobotIsTried = (recentCalls(outage ? [outage.lastAt] : [], now)[0] ?? -Infinity) + outagePauseMs - now;
+  return Math.max(untilPauseEnds, untilAccountHasRoom, untilRobotIsTried, 0);
 }

@@ -34,9 +34,13 @@ test.each([
 );
 
 test.each([
-  ['a start is no outage', ['refused', 'refused', undefined], { since: 2 }],
+  ['a start is no outage', ['refused', 'refused', undefined], { since: 2, failedAt: undefined }],
   ['an outage lasts, whatever its problem', [undefined, 'refused', 'hung'], { problem: 'hung', since: 1, failedAt: 1 }],
-  ['a past outage counts from its end', [undefined, 'hung', 'hung', undefined, undefined], { since: 3, failedAt: 3 }],
+  [
+    'a past outage counts from its end',
+    [undefined, 'hung', 'hung', undefined, undefined],
+    { since: 3, failedAt: 3, outages: [{ from: 1, to: 3 }] },
+  ],
 ])('%s', (_what, problems, expected) => {
-  expect(problems.reduce((health, problem, at) => healthAfter(health, problem, at), undefined)).toEqual(expected);
+  expect(problems.reduce((health, problem, at) => healthAfter(health, problem, at), undefined)).toMatchObject(expected);
 });

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { checkServerIdentity } from 'node:tls';
 import type { Connection } from '../../operator/client.ts';
 import { Notifier } from '../../operator/source.ts';
-import type { Health } from './decision.ts';
+import { FLAPPING_WINDOW_MS, type Health } from './decision.ts';
 
 const INTERVAL_MS = 2000;
 const TIMEOUT_MS = 4000;
@@ -49,7 +49,9 @@ export function healthAfter(earlier: Health | undefined, problem: string | undef
   if (earlier && Boolean(earlier.problem) === Boolean(problem)) return { ...earlier, problem };
   // One that has never answered is starting, which is no outage.
   const isOutage = problem ? earlier !== undefined : earlier?.failedAt !== undefined;
-  return { problem, since: at, failedAt: isOutage ? at : undefined };
+  const ended = earlier && isOutage && !problem ? [{ from: earlier.since, to: at }] : [];
+  const outages = [...(earlier?.outages ?? []), ...ended].filter(({ to }) => to > at - FLAPPING_WINDOW_MS);
+  return { problem, since: at, failedAt: isOutage ? at : undefined, outages };
 }
 
 /** Probes one API server until it is stopped. It runs apart from reconciles, which only a change wakes. */

@@ -16,7 +16,7 @@ import {
   takeRequestOf,
 } from '../../domain/failover/rights.ts';
 import { byHetznerCluster, byServerID } from '../../domain/hosts/record.ts';
-import { CredentialsRejected, Deferred, HetznerError } from '../../hetzner/errors.ts';
+import { CredentialsRejected, Deferred, HetznerError, NoAnswer } from '../../hetzner/errors.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { FailoverIP } from '../../hetzner/robot/schemas.ts';
 import { defineIndex } from '../../operator/indexes.ts';
@@ -31,6 +31,8 @@ import { recentCalls, waitMsForNextCall } from './pace.ts';
 const IN_FLIGHT_MS = 150_000;
 const IN_FLIGHT_POLL_MS = 30_000;
 const ATTEMPTS_UNTIL_STALL = 3;
+/** About two minutes' worth. */
+const OUTAGE_CALLS_UNTIL_STALL = 7;
 
 type Intent = NonNullable<FailoverRecord['intent']>;
 
@@ -141,17 +143,17 @@ export class Routing {
 
   /** For when the address may stay where it is. */
   async dropSpentIntent(): Promise<void> {
-    if (!this.record?.intent || this.inFlightMs > 0) return;
-    await this.#scope.update((draft) => writeFailoverRecord(draft, { intent: undefined }));
+    if (!(this.record?.intent ?? this.record?.outage) || this.inFlightMs > 0) return;
+    await this.#scope.update((draft) => writeFailoverRecord(draft, { intent: undefined, outage: undefined }));
   }
 
   /** Asks Robot, if the pace allows it. With no `to`, unroutes. The next reconcile sees what has come of it. */
   async route(seen: FailoverIP, to?: string, reason?: MoveReason): Promise<never> {
     const [scope, robot] = [this.#scope, this.#robot];
     const task = to ? `Routing ${this.address} to ${to}` : `Unrouting ${this.address}`;
-    const { intent: earlier, calledAt = [] } = this.record ?? {};
-    const waitMs = waitMsForNextCall({ intent: earlier, calledAt }, this.#recordsOfOthers(), Date.now());
-    if (waitMs > 0) throw heldBack(task, earlier, waitMs);
+    const { intent: earlier, calledAt = [], outage } = this.record ?? {};
+    const waitMs = waitMsForNextCall({ intent: earlier, calledAt, outage }, this.#recordsOfOthers(), Date.now());
+    if (waitMs > 0) throw heldBack(task, { intent: earlier, outage }, waitMs);
     robot.budget.assertRoom(to ? 'POST /failover' : 'DELETE /failover');
     // The listing may be minutes old, and somebody else may have the address by now.
     const fresh = await robot.rereadFailoverIP(this.address);
@@ -161,11 +163,19 @@ export class Routing {
     const origin = to && earlier?.to && !seen.routedTo ? earlier : { from: seen.routedTo, reason };
     const intent = { to, from: origin.from, reason: origin.reason, attempts: (earlier?.attempts ?? 0) + 1 };
     const calls = [...recentCalls(calledAt, Date.now()), Date.now()];
-    await scope.beforeOutsideWrite((draft) => writeFailoverRecord(draft, { intent, calledAt: calls }));
+    await scope.beforeOutsideWrite((draft) =>
+      writeFailoverRecord(draft, { intent, calledAt: calls, outage: undefined }),
+    );
     if (intent.reason) scope.event('FailoverIPMoving', `${task}: ${WHY[intent.reason]}`);
     try {
       robot.failoverIPs.put(await robot.client.routeFailoverIP(this.address, to));
     } catch (error) {
+      if (error instanceof NoAnswer && error.hadNoEffect) {
+        const longer = { calls: (outage?.calls ?? 0) + 1, lastAt: Date.now(), failure: error.message };
+        await this.#amend({ intent: earlier, calledAt, outage: longer });
+        scope.warn('FailoverIPCallFailed', error.message);
+        throw new Waiting('RoutingFailoverIP', task, 0);
+      }
       // Robot has not taken such a call up, and the session knows when to try again.
       const isUntried = error instanceof Deferred || error instanceof CredentialsRejected;
       if (isUntried) await this.#amend({ intent: earlier, calledAt });
@@ -206,10 +216,15 @@ export class Routing {
   }
 }
 
-function heldBack(task: string, intent: Intent | undefined, waitMs: number): NotReady {
+function heldBack(
+  task: string,
+  { intent, outage }: Pick<FailoverRecord, 'intent' | 'outage'>,
+  waitMs: number,
+): NotReady {
   const nextAt = new Date(Date.now() + waitMs).toISOString().replace(/\.\d+/, '');
   const cause = intent ? (intent.failure ?? 'The last call has shown no effect yet') : 'It has moved often';
-  const message = `${task}. ${cause}. The next call goes at ${nextAt}`;
-  if ((intent?.attempts ?? 0) < ATTEMPTS_UNTIL_STALL) return new Waiting('RoutingFailoverIP', message, waitMs);
+  const message = `${task}. ${outage?.failure ?? cause}. The next call goes at ${nextAt}`;
+  const isLasting = (intent?.attempts ?? 0) >= ATTEMPTS_UNTIL_STALL || (outage?.calls ?? 0) >= OUTAGE_CALLS_UNTIL_STALL;
+  if (!isLasting) return new Waiting('RoutingFailoverIP', message, waitMs);
   return new Stalled('FailoverIPRoutingFailed', `${message}: switch it in Robot, or ask Hetzner`, waitMs);
 }

@@ -1,6 +1,6 @@
 import { nextRebootStep, type Reboot, type RebootMethod, type RebootOffer } from '../../domain/hosts/reboot-ladder.ts';
 import { obstaclesIn } from '../../domain/hosts/robot-firewall.ts';
-import { HetznerError, isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { HetznerError, isRefusal, mayHaveActed, Refused } from '../../hetzner/errors.ts';
 import { rebootOver, type Shell } from '../../hetzner/host-shell.ts';
 import { RobotKeepsFailing } from '../../hetzner/robot/backoff.ts';
 import type { HostScope } from './scope.ts';
@@ -104,8 +104,9 @@ async function sendThroughRobot(
       return 'not sent';
     return 'sent';
   } catch (error) {
-    if (method === 'sw' && error instanceof RobotKeepsFailing && status?.rebootTypes?.includes('hw')) return 'not sent';
-    if (!(error instanceof NoAnswer)) await host.updateRecord({ rebootTriggeredAt: undefined });
+    const isResetBroken = error instanceof RobotKeepsFailing && !error.isOutage;
+    if (method === 'sw' && isResetBroken && status?.rebootTypes?.includes('hw')) return 'not sent';
+    if (!mayHaveActed(error)) await host.updateRecord({ rebootTriggeredAt: undefined });
     if (isRefusal(error, 'RESET_NOT_AVAILABLE', 'INVALID_INPUT')) return error;
     throw error;
   }

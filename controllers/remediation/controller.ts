@@ -2,6 +2,7 @@ import { Machine } from '../../api/cluster-api.ts';
 import { finalizersOf, REMEDIATE_MACHINE_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { machineOf } from '../../domain/clusters/owners.ts';
+import { assertNoOutage, BRAKE_READS, handedOverAt, replaceInTurn } from '../../domain/nodes/replacement.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import type { Controller, Predicate } from '../../operator/controller.ts';
 import { setEntry } from '../../operator/objects.ts';
@@ -30,7 +31,7 @@ export function remediationController<M extends InfrastructureMachine>(kind: Tar
   return {
     name: kind.request.kind.toLowerCase(),
     resource: kind.request,
-    reads: [Machine, kind.machine, ...kind.reads],
+    reads: [...BRAKE_READS, ...kind.reads],
     finalizers: [finalizersOf(kind.request)[0]],
     predicate: predicateOf(kind),
     reconcile: (scope) => reconcile(caseOf(scope, kind)),
@@ -85,11 +86,12 @@ async function reconcile<M extends InfrastructureMachine>(current: Case<M>): Pro
   const [strategy, progress, now] = [strategyOf(scope.object), progressOf(scope.object), Date.now()];
   const target = await kind.targetOf(scope, machine, owner);
   const { obstacle, rebootTakesMs } = target;
+  const holdUp = target.holdUp?.message;
   const hasRebootEnded = conditionOf(scope.object, 'Ready')?.reason === 'Rebooting' && rebootTakesMs === undefined;
   const hasResumed = hasRebootEnded || conditionOf(scope.object, 'Paused')?.status !== 'False';
   const [health, lastCureAt] = [healthOf(owner, now), lastCureOf(machine)];
   try {
-    const facts = { now, strategy, progress, health, obstacle, rebootTakesMs, hasResumed, lastCureAt };
+    const facts = { now, strategy, progress, health, obstacle, rebootTakesMs, holdUp, hasResumed, lastCureAt };
     await carryOut(current, target, decide(facts));
   } finally {
     const reached = progressOf(scope.object);
@@ -110,12 +112,17 @@ async function carryOut<M extends InfrastructureMachine>(
   const again = (reason: WaitReason, message: string): Error => new Waiting(reason, message, 0);
   switch (decision.action) {
     case 'wait':
+      scope.isStalledByAnother = decision.reason === 'Rebooting' && target.holdUp?.isStalled === true;
       throw new Waiting(decision.reason, decision.message, decision.until && decision.until - Date.now());
     case 'reboot': {
+      assertNoOutage(scope, owner);
+      await target.assertRightAccount();
       const reboots = progressOf(scope.object).reboots + 1;
       const obstacle = await target.reboot({ reboots, orderedAt: now, waitingSince: now });
-      if (obstacle) return giveUp(current, target, obstacle);
-      throw again('Rebooting', `Asked for reboot ${reboots}`);
+      if (!obstacle) throw again('Rebooting', `Asked for reboot ${reboots}`);
+      // Stored at once, so that Hetzner is not asked again while the Machine waits for its turn.
+      await giveUp(current, target, obstacle);
+      return handOver(current, target);
     }
     case 'unmark':
       // Cluster API never removes the annotation, and only then can the check pass.
@@ -131,9 +138,9 @@ async function carryOut<M extends InfrastructureMachine>(
       await scope.update((draft) => writeProgress(draft, { reboots: 0 }));
       throw again('WaitingForHealthCheck', 'The Machine has failed again');
     case 'giveUp':
-      return giveUp(current, target, decision.cause, decision.blame);
+      return handOver(current, target, () => giveUp(current, target, decision.cause, decision.blame));
     case 'handOver':
-      return handOver(current);
+      return handOver(current, target);
     case 'recordCure':
       await target.withdraw?.();
       return recordCure(current);
@@ -157,7 +164,7 @@ async function giveUp<M extends InfrastructureMachine>(
   target: Target,
   cause: string,
   blame?: Blame,
-): Promise<never> {
+): Promise<void> {
   const { scope } = current;
   await target.withdraw?.();
   // Before the hand-over, which frees the host for the next machine.
@@ -167,12 +174,25 @@ async function giveUp<M extends InfrastructureMachine>(
     blame === 'relapse' ? 'RemediationSkipped' : 'ExitRemediation',
     `${cause}; the Machine is to be replaced`,
   );
-  return handOver(current);
 }
 
-async function handOver<M extends InfrastructureMachine>({ scope, owner }: Case<M>): Promise<never> {
-  const { givenUpBecause: cause = '' } = progressOf(scope.object);
-  await handToOwner(scope, owner, cause);
+/** `prepare` runs only once the brake has let the Machine through, so a host is not blamed for an outage. */
+async function handOver<M extends InfrastructureMachine>(
+  { scope, owner }: Case<M>,
+  target: Target,
+  prepare?: () => Promise<void>,
+): Promise<never> {
+  const causeNow = (): string => progressOf(scope.object).givenUpBecause ?? '';
+  const replace = async (): Promise<void> => {
+    await prepare?.();
+    await handToOwner(scope, owner, causeNow());
+  };
+  if (handedOverAt(owner) === undefined) {
+    assertNoOutage(scope, owner);
+    await target.assertRightAccount();
+    await replaceInTurn(scope, owner, replace);
+  } else await replace();
+  const cause = causeNow();
   const controller = owner.metadata.ownerReferences?.find((reference) => reference.controller);
   if (!controller) throw new Stalled('MachineHasNoOwner', `${cause}, and nothing replaces the Machine: delete it`);
   throw new Waiting('WaitingForOwner', `${cause}. Waiting for ${controller.kind} ${controller.name} to replace it`);

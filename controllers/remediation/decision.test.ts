@@ -35,6 +35,11 @@ test.each([
   ['the last reboot has not helped', { progress: spent }, { action: 'giveUp', blame: 'exhausted' }],
   ['a slow host', { progress: spent, rebootTakesMs: 10 * MINUTE }, { reason: 'Rebooting' }],
   ['a host that never acts', { progress: spent, rebootTakesMs: 0 }, { cause: expect.stringContaining('not carried') }],
+  [
+    'a host that Robot holds up',
+    { progress: rebooted(1, 6), rebootTakesMs: 0, holdUp: '503' },
+    { reason: 'Rebooting' },
+  ],
   ['time spent paused', { progress: spent, hasResumed: true }, { action: 'restartTimeout' }],
   ['a cluster out of reach', { progress: spent, health: { isOutOfSight: true } }, { action: 'wait' }],
   ['a passed check', { progress: rebooted(1, 1), health: { check: 'passed' } }, { action: 'recordCure' }],

@@ -13,6 +13,8 @@ export interface Facts {
   obstacle?: string;
   /** While the last reboot is still under way: how long that may take. */
   rebootTakesMs?: number;
+  /** What holds that reboot up, unless it is the server's own fault. */
+  holdUp?: string;
   /** Since the last reconcile, a pause, a move or a reboot has ended. The node has not had that time to recover. */
   hasResumed: boolean;
   lastCureAt?: number;
@@ -79,9 +81,14 @@ function awaitEffect(facts: Facts): Decision | undefined {
   return now < judgedAt ? waitForCheck('The node has only just recovered', judgedAt) : undefined;
 }
 
-function tryAgain({ strategy, progress: { reboots }, rebootTakesMs }: Facts): Decision {
+function tryAgain({ strategy, progress: { reboots }, rebootTakesMs, holdUp }: Facts): Decision {
+  // A reboot that has not taken place uses up no retry.
+  if (rebootTakesMs !== undefined) {
+    return holdUp === undefined
+      ? { action: 'giveUp', cause: 'The host has not carried out the reboot' }
+      : { action: 'wait', reason: 'Rebooting', message: `Reboot ${reboots} is overdue, and is waited for. ${holdUp}` };
+  }
   if (reboots < strategy.retryLimit) return { action: 'reboot' };
-  if (rebootTakesMs !== undefined) return { action: 'giveUp', cause: 'The host has not carried out the reboot' };
   const cause = `The node is still unhealthy after ${reboots === 1 ? 'a reboot' : `${reboots} reboots`}`;
   return { action: 'giveUp', cause, blame: 'exhausted' };
 }

@@ -1,13 +1,18 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
-import { REBOOT_ANNOTATION } from '../../api/names.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ABANDON_ANNOTATION, REBOOT_ANNOTATION } from '../../api/names.ts';
+import { hetznerClusterOf, machineOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { countFailedRemediation, faultOf, MAX_FAILURES, retire } from '../../domain/hosts/faults.ts';
+import { listedServerOf } from '../../domain/hosts/listing.ts';
 import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf, requestRemediationReboot } from '../../domain/hosts/requests.ts';
 import type { Services } from '../../domain/services.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { remediationController } from './controller.ts';
 import type { Blame } from './decision.ts';
@@ -17,13 +22,15 @@ import type { Target } from './target.ts';
 
 /** A new install resets the host's `errorCount`, so failures that come after one are counted over this time. */
 const FAILURE_WINDOW_MS = 7 * 86_400_000;
+/** The reasons with which a host says that this one server cannot be rebooted. Any other may hold up all servers. */
+const CANNOT_BE_REBOOTED = ['RebootNotPossible', 'RobotRefused', 'ServerNotFound'];
 const NO_HOST = 'The machine has no host';
 
-export function dedicatedRemediationController({ settings }: Services): Controller<Remediation> {
+export function dedicatedRemediationController(services: Services): Controller<Remediation> {
   return remediationController({
     request: HetznerBareMetalRemediation,
     machine: HetznerBareMetalMachine,
-    reads: [HetznerBareMetalHost],
+    reads: [HetznerBareMetalHost, HetznerCluster],
     related: hostOf,
     isHeldOff: (scope, machine) => {
       const host = hostOf(scope, machine);
@@ -31,8 +38,8 @@ export function dedicatedRemediationController({ settings }: Services): Controll
     },
     targetOf: async (scope, machine) => {
       const host = hostOf(scope, machine);
-      if (!host) return { obstacle: NO_HOST, reboot: async () => NO_HOST };
-      const target = new HostTarget(scope, host, settings.rebootTimeoutMs);
+      if (!host) return { obstacle: NO_HOST, assertRightAccount: async () => {}, reboot: async () => NO_HOST };
+      const target = new HostTarget(scope, host, services);
       await target.requestReboot();
       return target;
     },
@@ -42,13 +49,13 @@ export function dedicatedRemediationController({ settings }: Services): Controll
 /** The host's own controller proves the server's identity and reboots it. This only asks, by annotation. */
 class HostTarget implements Target {
   readonly #scope: Scope<Remediation>;
-  readonly #rebootTimeoutMs: number;
+  readonly #services: Services;
   #host: HetznerBareMetalHost;
 
-  constructor(scope: Scope<Remediation>, host: HetznerBareMetalHost, rebootTimeoutMs: number) {
+  constructor(scope: Scope<Remediation>, host: HetznerBareMetalHost, services: Services) {
     this.#scope = scope;
     this.#host = host;
-    this.#rebootTimeoutMs = rebootTimeoutMs;
+    this.#services = services;
   }
 
   get obstacle(): string | undefined {
@@ -59,7 +66,29 @@ class HostTarget implements Target {
   }
 
   get rebootTakesMs(): number | undefined {
-    return requestOf(this.#host, REBOOT_ANNOTATION) === undefined ? undefined : this.#rebootTimeoutMs;
+    return requestOf(this.#host, REBOOT_ANNOTATION) === undefined ? undefined : this.#services.settings.rebootTimeoutMs;
+  }
+
+  get holdUp(): Target['holdUp'] {
+    const { reason = '', message } = conditionOf(this.#host, 'Ready') ?? {};
+    if (this.rebootTakesMs === undefined || CANNOT_BE_REBOOTED.includes(reason)) return undefined;
+    return {
+      message: `Host ${this.#name} reports ${reason || 'nothing'}${message ? `: ${message}` : ''}`,
+      isStalled: conditionOf(this.#host, 'Stalled') !== undefined,
+    };
+  }
+
+  /** A webservice user never changes its account, so "not listed" is true under the login that has seen the server. */
+  async assertRightAccount(): Promise<void> {
+    const [scope, host] = [this.#scope, this.#host];
+    const cluster = hetznerClusterOf(scope, machineOf(scope));
+    if (!cluster) throw new Waiting('WaitingForCluster', 'Waiting for the HetznerCluster');
+    const { hetznerSecretRef } = cluster.spec;
+    const account = await this.#services.accounts.robot(scope, hetznerSecretRef);
+    if (recordOf(host).robotLoginDigest === account.loginDigest || (await listedServerOf(scope, account, host))) return;
+    const cause = `Robot does not list server ${host.spec.serverID} under the login in Secret ${hetznerSecretRef.name}, which may be another account's, so nothing is replaced`;
+    const remedy = `Correct the Secret or, if the server is really gone, annotate the HetznerBareMetalMachine with ${ABANDON_ANNOTATION} and delete the Machine`;
+    throw new Stalled('WrongRobotAccount', `${cause}. ${remedy}`);
   }
 
   async reboot(next: Progress): Promise<undefined> {

@@ -15,6 +15,10 @@ export interface Target {
   obstacle?: string;
   /** While the last reboot is still under way: how long that may take. */
   rebootTakesMs?: number;
+  /** While the last reboot is still under way: what holds it up, unless that is the server's own fault. */
+  holdUp?: { message: string; isStalled: boolean };
+  /** Throws unless the credentials work, and are for the account that the server is or was in. */
+  assertRightAccount(): Promise<void>;
   /** Stores `next`, and only then reboots. Resolves to an obstacle that came to light instead, if any. */
   reboot(next: Progress): Promise<string | undefined>;
   /** Calls off a reboot that has not been carried out yet. */

@@ -84,7 +84,7 @@ function unreachable(name: string, problem: string): Choice {
 }
 
 function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Server): Choice {
-  const { isPublic, remedy = 'Give both a public IPv4 address, since the cluster has no hcloudNetwork' } = input;
+  const { isPublic, remedy = 'With no hcloudNetwork both need one: roll out machines that have it' } = input;
   const network = input.network ?? (server.public_net.ipv4 ? undefined : input.fallbackNetwork);
   const isInside = ({ private_net }: Server | LoadBalancer): boolean =>
     private_net.some((attachment) => attachment.network === network?.id);

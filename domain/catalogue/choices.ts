@@ -55,7 +55,10 @@ export function chooseSshKeys(stored: SshKey[], wanted: { name: string; fingerpr
   const keys = wanted.map(({ name, fingerprint }) => {
     const key = stored.find((each) => each.name === name);
     const refuse = (problem: string): Error =>
-      new Stalled('SSHKeyNotFound', `${problem}: upload it, or correct sshKeys`);
+      new Stalled(
+        'SSHKeyNotFound',
+        `${problem}: upload it, or correct the HetznerCluster's sshKeys. A machine's own sshKeys are immutable: roll out a corrected machine`,
+      );
     if (!key) throw refuse(`The Cloud project has no SSH key named "${name}"`);
     if (!fingerprint || fingerprint.trim().toLowerCase().replace(/^md5:/, '') === key.fingerprint) return key;
     throw refuse(`The Cloud project's SSH key "${name}" has the fingerprint ${key.fingerprint}, not ${fingerprint}`);
@@ -72,5 +75,6 @@ export function typeNamed(types: ServerType[], name: string, field: string): Ser
   const [type] = typesAmong(types, [name]);
   if (type) return type;
   const known = types.map((each) => each.name).join(', ');
-  throw new Stalled('ServerTypeNotFound', `Hetzner has no server type "${name}": correct ${field} to one of ${known}`);
+  const remedy = `roll out machines from a new template, with one of ${known}`;
+  throw new Stalled('ServerTypeNotFound', `Hetzner has no server type "${name}", which ${field} names: ${remedy}`);
 }

@@ -1,8 +1,8 @@
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL } from '../../api/names.ts';
 import { defineIndex, type Lookup } from '../../operator/indexes.ts';
-import { type KubeObject, setEntry } from '../../operator/objects.ts';
+import type { KubeObject } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 
@@ -76,16 +76,4 @@ export function waitForBootstrapSecret({ machine, hetznerCluster }: Owners): str
   const name = machine.spec.bootstrap.dataSecretName;
   if (!name) throw new Waiting('WaitingForBootstrapData', "Waiting for the Machine's bootstrap data");
   return name;
-}
-
-/** Gives up on a Machine. It has effect only where a MachineHealthCheck selects it. */
-export async function askForReplacement(scope: BaseScope, machine: Machine, cause: string): Promise<void> {
-  if (machine.metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] !== undefined) return;
-  await scope.runtime.store.update(Machine, machine, (draft) => {
-    setEntry(draft, 'annotations', REMEDIATE_MACHINE_ANNOTATION, '');
-  });
-  scope.warn(
-    `${scope.object.kind}WillBeRemediated`,
-    `${cause}; asked for Machine ${machine.metadata.name} to be replaced`,
-  );
 }

@@ -21,8 +21,8 @@ export function waitForHandOver(scope: BaseScope<HetznerBareMetalHost>, released
   if (leftMs > 0) {
     throw new Waiting('HandingOverFailoverIP', `Waiting for another control plane to get ${address}`, leftMs);
   }
-  scope.warn(
-    'FailoverIPNotHandedOver',
-    `Cleaning up, though no other control plane has got ${address} in five minutes`,
-  );
+  const message = `Cleaning up, though no other control plane has got ${address} in five minutes`;
+  // Every poll of the clean-up comes by here.
+  const notice = { type: 'Warning', reason: 'FailoverIPNotHandedOver', message } as const;
+  scope.runtime.events.send(scope.object, notice, String(releasedAt));
 }

@@ -27,6 +27,8 @@ const failoverRecord = Type.Object({
       failure: Type.Optional(Type.String()),
     }),
   ),
+  /** The calls in a row that found Robot unavailable. They are not in `calledAt` or `intent`. */
+  outage: Type.Optional(Type.Object({ calls: Type.Integer(), lastAt: Type.Number(), failure: Type.String() })),
   lastMove: Type.Optional(Type.Object({ at: Type.String(), reason, from: serverIP, to: Type.String() })),
   /** The value of the annotation that lets it be taken, once that has acted. */
   takenFrom: serverIP,

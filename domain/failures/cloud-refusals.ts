@@ -26,7 +26,10 @@ const REMEDIES: Remedies = {
     "Remove the vSwitch's subnet from the other network; Hetzner frees it some minutes later",
   ],
 };
-const OTHERWISE: Remedy = ['HCloudChangeRefused', 'Correct the spec, or the cause at Hetzner'];
+const OTHERWISE: Remedy = [
+  'HCloudChangeRefused',
+  'Fix the cause at Hetzner, or correct the spec; for an immutable field, replace the object',
+];
 
 /** Besides those that end by themselves, the refusals that say that what we had read was out of date. */
 const PASSING_CODES = [

@@ -80,7 +80,7 @@ function undeliverable(problem: string): Stalled {
 function deliveryOf({ format }: BootstrapData): Delivery {
   const delivery = DELIVERIES.get(format);
   if (delivery) return delivery;
-  const cure = `set the Secret's key "format" to one of ${[...DELIVERIES.keys()].join(', ')}, or use imageURLCommand`;
+  const cure = `set the Secret's key "format" to one of ${[...DELIVERIES.keys()].join(', ')}, or roll out a machine with imageURLCommand`;
   throw undeliverable(`has the format "${format.slice(0, 64)}", which diskImage cannot deliver: ${cure}`);
 }
 
@@ -94,7 +94,7 @@ function checkIgnition({ text }: BootstrapData): void {
 
 function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
   if (spec.controlPlaneFailoverIP) {
-    const cure = 'give the cluster a load balancer instead';
+    const cure = 'create the cluster again with a load balancer instead';
     throw undeliverable(`is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${cure}`);
   }
   const syntaxError = syntaxErrorIn(text);

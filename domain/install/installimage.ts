@@ -25,7 +25,7 @@ export function installimage(spec: ArchiveInstall): Installer {
     validateBootstrapData({ format }) {
       const system = { ignition: 'Ignition', talos: 'Talos' }[format];
       if (!system) return;
-      const cure = `set the format to cloud-config, or write an image for ${system} with installImage.diskImage`;
+      const cure = `roll out a machine with the format cloud-config, or with an image for ${system} in installImage.diskImage`;
       throw new Stalled(
         'BootstrapDataInvalid',
         `The bootstrap data is for ${system}, which cloud-init cannot run: ${cure}`,

@@ -6,6 +6,16 @@ import { clusterNameOf } from '../clusters/owners.ts';
 
 export const NODE_NAME_PREFIX = 'bm-';
 
+/** A machine's name cannot change, so this is how the next machines get another. */
+export const RENAME_MACHINES =
+  'set spec.machineNaming.template of its MachineDeployment or control plane, such as to "workers-{{ .random }}", and delete the Machine';
+
+/** Why a node could not join under this host name, if it could not. */
+export function dotProblemIn(hostName: string): string | undefined {
+  if (!hostName.includes('.')) return undefined;
+  return `The host name ${hostName} has a dot, so the node would call itself ${hostName.split('.')[0]} and not be recognised`;
+}
+
 /** The name after the machine, and the constant one. */
 export function possibleNodeNames(
   machineName: string | undefined,

@@ -3,10 +3,12 @@ import { expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
+import { HCloudRemediation } from '../../api/hcloud-remediation.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
 import { conditionOf } from '../../operator/conditions.ts';
+import { HealthCheck } from '../lifecycle/health-check.ts';
 import { failure } from '../sandbox/cloud/replies.ts';
 import { runToEnd } from '../sandbox/command.ts';
 import {
@@ -78,6 +80,34 @@ test.concurrent('a machine gets one server with all that its spec asks for, and 
     addresses: [server?.ipv4, `${server?.ipv6Net}1`].map((address) => ({ type: 'ExternalIP', address })),
   });
   await kube.until(Machine, 'a', ({ spec }) => spec.providerID === `hcloud://${server?.id}`);
+});
+
+test.concurrent('servers that all seem gone at once are not marked for replacement', async () => {
+  const { kube, cloud } = await sandbox.addTenant();
+  const checks = ['a', 'b', 'c'].map((name) => new HealthCheck(kube, HCloudRemediation, name));
+  await kube.apply(cluster(), ...checks.map(({ name }) => cloudMachine(name, {}, { deployment: name })));
+  for (const check of checks) {
+    await kube.untilReady(HCloudMachine, check.name);
+    await check.own();
+    await check.report({ NodeHealthy: 'Unknown' });
+  }
+  for (const server of [...cloud.servers.list]) cloud.servers.remove(server);
+  await checks[0].request({ retryLimit: 0, timeout: '1s' });
+  await checks[0].untilReason('TooManyUnhealthyMachines');
+  for (const { name } of checks) {
+    expect((await kube.untilReason(HCloudMachine, name, 'ServerNotFound')).message).toContain('Most machines');
+    expect((await kube.get(Machine, name)).metadata.annotations).toBeUndefined();
+  }
+});
+
+test.concurrent('a name with a dot, which cloud-init would cut, is refused before a server is bought', async () => {
+  const { kube, cloud } = await tenantWithCluster();
+  await kube.apply(cloudMachine('md-v1.34-abcde'), cloudMachine('typo', { type: 'cx2' }));
+  expect((await kube.untilReason(HCloudMachine, 'md-v1.34-abcde', 'ServerNameInvalid')).message).toContain(
+    'machineNaming',
+  );
+  expect((await kube.untilReason(HCloudMachine, 'typo', 'ServerTypeNotFound')).message).toContain('roll out');
+  expect(cloud.requests(CREATE)).toEqual([]);
 });
 
 test.concurrent("labels follow the spec, a bad one is named, and others' labels stay", async () => {

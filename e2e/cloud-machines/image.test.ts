@@ -6,11 +6,13 @@ import { afterAll, expect, test } from '@jest/globals';
 import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
+import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import { readText, writeTree } from '../sandbox/dedicated/files.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
 
+const HOUR_MS = 3_600_000;
 const REGISTRY_TOKEN = 'registry-token-0123456789';
 const COMMANDS = {
   write: `disk=/sandbox/disks/$4/root; mkdir -p "$disk/etc"; echo "$3" >"$disk/etc/hostname"
@@ -87,6 +89,43 @@ test.concurrent('a second host key in mid-install is not trusted', async () => {
   hardware.powerCycle();
   expect((await kube.untilReason(HCloudMachine, 'a', 'ImageInstallInterrupted')).message).toContain('host key');
   expect(hardware.history.at(-1)).toBe('boot rescue');
+});
+
+/** Has it look as if the rescue system had been silent for an hour. */
+async function ageSilence(kube) {
+  await until('the silence to be aged', async () => {
+    const { metadata, status } = await kube.get(HCloudMachine, 'a');
+    if (conditionOf({ status }, 'SSHReachable')?.status !== 'False') return false;
+    const conditions = status.conditions.map((each) => ({
+      ...each,
+      lastTransitionTime: timestamp(new Date(Date.now() - HOUR_MS)),
+    }));
+    const { resourceVersion } = metadata;
+    return kube.patch(HCloudMachine, 'a', { metadata: { resourceVersion }, status: { conditions } }, 'status');
+  });
+}
+
+test.concurrent('the wait for rescue counts from its boot, however old the server is, and ends', async () => {
+  const { kube, cloud, rescueKey } = await sandbox.addTenant();
+  cloud.sshKeys.add('rescue', rescueKey.public);
+  const labels = { 'caph-cluster-demo': 'owned', 'machine.caph-name': 'a', 'capi.syself.com/awaits-image': 'true' };
+  const created = new Date(Date.now() - HOUR_MS).toISOString();
+  const { id } = Object.assign(cloud.servers.add({ name: 'a', labels }), { status: 'off', created });
+  await kube.apply(cluster(), machineWith('write', { providerID: `hcloud://${id}` }));
+  await kube.until(HCloudMachine, 'a', (machine) => conditionOf(machine, 'Ready')?.message.includes('SSH at'));
+  expect((await kube.get(Machine, 'a')).metadata.annotations).toBeUndefined();
+  await ageSilence(kube);
+  await kube.untilReason(HCloudMachine, 'a', 'ServerBootTimedOut');
+});
+
+test.concurrent('a rescue system that goes silent in mid-install has a deadline too', async () => {
+  const { kube, hardware } = await tenantInstalling('slow');
+  await until('the command', () => readText(hardware.system?.root ?? '', 'root/output.json'));
+  await hardware.powerOff();
+  await kube.untilReason(HCloudMachine, 'a', 'RescueSystemUnreachable');
+  await ageSilence(kube);
+  await kube.untilReason(HCloudMachine, 'a', 'ImageInstallInterrupted');
+  expect((await kube.get(Machine, 'a')).metadata.annotations).toHaveProperty([REMEDIATE_MACHINE_ANNOTATION]);
 });
 
 test.concurrent('a missing command or rescue key is found before a server is created', async () => {

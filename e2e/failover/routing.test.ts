@@ -345,6 +345,14 @@ test.concurrent('whatever Robot answers, calls are spaced out, end in a stall, a
   await scene.untilWith(other);
 });
 
+test.concurrent('a call that Robot did not take up uses up none of the calls of the hour', async () => {
+  const scene = await FailoverScene.set(sandbox);
+  const maintenance = { status: 503, body: { error: { status: 503, code: 'MAINTENANCE', message: '' } } };
+  const { other } = await startMove(scene, (robot) => robot.interceptOnce(/^POST \/failover/, () => maintenance));
+  await scene.untilWith(other);
+  expect([scene.calls, (await scene.record()).calledAt.length]).toEqual([['POST 503', 'POST 200'], 1]);
+});
+
 test.concurrent('a holder is cleaned up all the same once its wait is over, and the last one at once', async () => {
   const scene = await FailoverScene.set(sandbox);
   const { kube } = scene;
@@ -355,6 +363,10 @@ test.concurrent('a holder is cleaned up all the same once its wait is over, and 
   await kube.patch(HetznerBareMetalHost, holder.host, { spec: { status: { lastUpdated: hoursAgo(0.1) } } });
   await kube.untilEvent('FailoverIPNotHandedOver');
   await until("the holder's clean-up", () => scene.tenant.robot.requests(/^POST \/reset/).length);
+  await kube.untilReason(HetznerBareMetalHost, holder.host, 'BootingRescue');
+  await kube.patch(HetznerBareMetalHost, holder.host, { spec: { description: 'polled again' } });
+  await kube.untilReason(HetznerBareMetalHost, holder.host, 'BootingRescue');
+  expect(await kube.events('FailoverIPNotHandedOver')).toHaveLength(1);
 
   const alone = await FailoverScene.set(sandbox);
   const [last] = await alone.run(1);

@@ -86,6 +86,7 @@ test.concurrent.each([
     { installImage: { ...INSTALL_IMAGE, partitions: INSTALL_IMAGE.partitions.toReversed() } },
   ],
   ['NodeNameTooLong', 'w'.repeat(61), {}],
+  ['NodeNameInvalid', 'md-v1.34-abcde', {}],
 ])('%s stops a machine before it claims a host', async (reason, name, spec) => {
   const scene = await Scene.set(sandbox);
   await scene.order(spec, name);

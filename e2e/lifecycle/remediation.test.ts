@@ -10,96 +10,26 @@ import { PROGRESS_ANNOTATION } from '../../controllers/remediation/progress.ts';
 import { conditionOf, timestamp } from '../../operator/conditions.ts';
 import { Scene } from '../hosts/scene.ts';
 import { failure } from '../sandbox/cloud/replies.ts';
-import type { Kube } from '../sandbox/kubernetes/kube.ts';
-import {
-  CLUSTER,
-  cloudMachine,
-  cluster,
-  host,
-  hostName,
-  infrastructure,
-  provisionedByCaph,
-} from '../sandbox/manifests.ts';
+import { CLUSTER, cloudMachine, cluster, host, hostName, provisionedByCaph } from '../sandbox/manifests.ts';
 import { NO_REPLY } from '../sandbox/simulator.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
+import { HealthCheck } from './health-check.ts';
 
 const sandbox = useSandbox();
 const NAME = 'worker';
 const REBOOT = /^POST \/servers\/\d+\/actions\/(reboot|reset)$/;
 const RESET = /^POST \/reset\//;
 
-/** Plays Cluster API's part for the Machine `worker`, with its writes in the same order. */
-class HealthCheck {
-  readonly kube: Kube;
-  readonly kind: typeof HetznerBareMetalRemediation;
-
-  constructor(kube: Kube, kind: typeof HetznerBareMetalRemediation) {
-    this.kube = kube;
-    this.kind = kind;
-  }
-
-  async report(states: Record<string, string>) {
-    const lastTransitionTime = timestamp(new Date(Date.now() - 3_600_000));
-    const conditions = Object.entries({ Paused: 'False', ...states }).map(([type, status]) => ({
-      type,
-      status,
-      lastTransitionTime,
-    }));
-    await this.kube.patch(Machine, NAME, { status: { conditions } }, 'status');
-  }
-
-  async request(strategy?: object, metadata: object = {}) {
-    const { apiVersion, metadata: machine } = await this.kube.until(Machine, NAME, (it) => it.metadata.ownerReferences);
-    const set = { apiVersion, kind: 'MachineSet', name: 'pool', uid: 'pool', controller: true };
-    const owners = machine.ownerReferences?.filter(({ kind }) => kind !== set.kind) ?? [];
-    await this.kube.patch(Machine, NAME, { metadata: { ownerReferences: [...owners, set] } });
-    const ownerReferences = [{ apiVersion, kind: 'Machine', name: NAME, uid: machine.uid }];
-    const labels = { [names.CLUSTER_NAME_LABEL]: CLUSTER };
-    await this.kube.apply(infrastructure(this.kind.kind, NAME, { strategy }, { labels, ownerReferences, ...metadata }));
-  }
-
-  async fail(strategy?: object) {
-    await this.request(strategy);
-    await this.report({ HealthCheckSucceeded: 'False', NodeHealthy: 'Unknown' });
-  }
-
-  async pass() {
-    await this.kube.delete(this.kind, NAME);
-    await this.report({ HealthCheckSucceeded: 'True', NodeHealthy: 'True' });
-    await this.kube.untilGone(this.kind, NAME);
-  }
-
-  untilReason(reason: string, type?: string) {
-    return this.kube.untilReason(this.kind, NAME, reason, type);
-  }
-
-  async status() {
-    return (await this.kube.get(this.kind, NAME)).status;
-  }
-
-  /** What a MachineSet and a KubeadmControlPlane look for. */
-  async isHandedOver() {
-    const machine = await this.kube.get(Machine, NAME);
-    return ['HealthCheckSucceeded', 'OwnerRemediated'].every((type) => conditionOf(machine, type)?.status === 'False');
-  }
-
-  /** Resolves to the cause. */
-  async untilGivenUp() {
-    const { message } = await this.untilReason('WaitingForOwner');
-    expect(await this.isHandedOver()).toBe(true);
-    return message;
-  }
-}
-
 async function cloudScene() {
-  const { kube, cloud } = await sandbox.addTenant();
+  const tenant = await sandbox.addTenant();
+  const { kube, cloud } = tenant;
   await kube.apply(cluster(), cloudMachine(NAME));
   const { spec } = await kube.untilReady(HCloudMachine, NAME);
   await kube.until(Machine, NAME, (machine) => machine.spec.providerID);
   const server = cloud.servers.find(spec.providerID?.slice('hcloud://'.length));
   const reboots = () => cloud.requests(REBOOT).map(({ path }) => path.split('/').at(-1));
-  return { kube, cloud, server, reboots, check: new HealthCheck(kube, HCloudRemediation) };
+  return { tenant, kube, cloud, server, reboots, check: new HealthCheck(kube, HCloudRemediation) };
 }
 
 /** With no host key on record, each reboot is a reset through Robot, and nothing has to be installed first. */
@@ -110,7 +40,7 @@ async function adoptedScene(hostSpec?: object) {
   await kube.apply(cluster(), provisionedByCaph(kube.namespace, NAME, listing, hostSpec));
   const name = hostName(listing);
   const check = new HealthCheck(kube, HetznerBareMetalRemediation);
-  return { kube, robot, name, check, readHost: () => kube.get(HetznerBareMetalHost, name) };
+  return { tenant, kube, robot, name, check, readHost: () => kube.get(HetznerBareMetalHost, name) };
 }
 
 test.concurrent('a reboot that cures a cloud node keeps the machine, and a relapse within the cooldown ends it', async () => {
@@ -338,6 +268,126 @@ test.concurrent('a reboot that was counted, but had not reached the host, still 
   await check.report({ HealthCheckSucceeded: 'False' });
   await check.request({ retryLimit: 1, timeout: '1s' }, { annotations: { [PROGRESS_ANNOTATION]: progress } });
   await check.untilGivenUp();
+  expect(robot.requests(RESET)).toHaveLength(1);
+});
+
+test.concurrent.each([0, 1])(
+  "with retryLimit %d, a Machine waits while the Secret holds another account's credentials",
+  async (retryLimit) => {
+    const [inCloud, dedicated, other] = await Promise.all([cloudScene(), adoptedScene(), sandbox.addTenant()]);
+    await dedicated.kube.untilReady(HetznerBareMetalHost, dedicated.name);
+    for (const [{ tenant, kube, check }, reason] of [
+      [inCloud, 'WrongProject'],
+      [dedicated, 'WrongRobotAccount'],
+    ] as const) {
+      await kube.apply(other.credentials());
+      if (reason === 'WrongProject') await kube.untilReason(HCloudMachine, NAME, 'ServerNotFound');
+      await check.fail({ retryLimit, timeout: '1s' });
+      await check.untilReason(reason);
+      expect([await check.isHandedOver(), (await check.status()).retryCount]).toEqual([false, 0]);
+      await kube.apply(tenant.credentials());
+      expect(await check.untilGivenUp()).toContain(retryLimit ? 'after a reboot' : 'retryLimit is 0');
+    }
+  },
+);
+
+test.concurrent('a reboot that Hetzner has not taken up uses up no retry', async () => {
+  const [inCloud, dedicated] = await Promise.all([cloudScene(), adoptedScene()]);
+  inCloud.cloud.interceptOnce(REBOOT, () => failure(503, 'unavailable'));
+  const maintenance = { status: 503, body: { error: { status: 503, code: 'MAINTENANCE', message: '' } } };
+  dedicated.robot.interceptOnce(RESET, () => maintenance);
+  for (const { check } of [inCloud, dedicated]) await check.fail({ retryLimit: 1, timeout: '1s' });
+  for (const { check } of [inCloud, dedicated]) expect(await check.untilGivenUp()).toContain('after a reboot');
+  const statuses = [inCloud.cloud.requests(REBOOT), dedicated.robot.requests(RESET)].flat().map(({ status }) => status);
+  expect(statuses).toEqual([503, 201, 503, 200]);
+});
+
+test.concurrent('a read-only token replaces no machine', async () => {
+  const { cloud, check } = await cloudScene();
+  cloud.intercept((request, proceed) => (request.method === 'POST' ? failure(401, 'token_readonly') : proceed()));
+  await check.fail({ retryLimit: 1, timeout: '1s' });
+  await check.untilReason('HCloudCredentialsInvalid');
+  expect(await check.isHandedOver()).toBe(false);
+});
+
+test.concurrent('a reboot that is overdue because of Robot is waited for, and not counted twice', async () => {
+  const { robot, check } = await adoptedScene();
+  const recover = robot.fail('POST /reset/{}', 'MAINTENANCE');
+  const longAgo = new Date(Date.now() - 3_600_000).toISOString();
+  const progress = JSON.stringify({ reboots: 1, orderedAt: longAgo, waitingSince: longAgo });
+  await check.report({ HealthCheckSucceeded: 'False' });
+  await check.request({ retryLimit: 2, timeout: '1s' });
+  await check.untilReason('Rebooting');
+  await check.kube.annotate(check.kind, NAME, PROGRESS_ANNOTATION, progress);
+  await until('the overdue reboot', async () => (await check.untilReason('Rebooting')).message.includes('overdue'));
+  expect((await check.status()).retryCount).toBe(1);
+  recover();
+});
+
+/** One MachineDeployment of dedicated servers that CAPH has installed, and whose Nodes are healthy. */
+async function poolScene(size: number) {
+  const tenant = await sandbox.addTenant();
+  const { kube, robot } = tenant;
+  await kube.apply(cluster());
+  const checks = Array.from({ length: size }, (_, n) => new HealthCheck(kube, HetznerBareMetalRemediation, `w${n}`));
+  for (const check of checks) {
+    const objects = provisionedByCaph(kube.namespace, check.name, tenant.listServer());
+    objects.at(-1).metadata.labels = { [names.DEPLOYMENT_NAME_LABEL]: 'metal' };
+    await kube.apply(objects);
+    await check.report({ HealthCheckSucceeded: 'True', NodeHealthy: 'True' });
+  }
+  const blamed = async () => (await kube.list(HetznerBareMetalHost)).filter(({ spec }) => spec.status.errorCount > 0);
+  const replaced = async () => (await Promise.all(checks.map((each) => each.isHandedOver()))).filter(Boolean).length;
+  return { kube, robot, checks, harm: async () => [await replaced(), (await blamed()).length] };
+}
+
+test.concurrent('while most of a pool is silent, nothing is rebooted, replaced or blamed; then machines go one at a time', async () => {
+  const { kube, robot, checks, harm } = await poolScene(5);
+  const [first, second, ...others] = checks;
+  const atOnce = { retryLimit: 0, timeout: '1s' };
+  // The first request comes before the other Nodes are known to be silent.
+  await first.report({ HealthCheckSucceeded: 'False', NodeHealthy: 'Unknown' }, 0);
+  await first.request(atOnce);
+  await first.untilReason('WaitingForOtherMachines');
+  // A MachineHealthCheck may neither judge the others nor file their requests while one request exists.
+  for (const check of others) await check.report({ HealthCheckSucceeded: 'True', NodeHealthy: 'Unknown' });
+  await first.untilReason('TooManyUnhealthyMachines');
+  await first.fail(atOnce);
+  await second.fail({ retryLimit: 1, timeout: '1s' });
+  const { message } = await second.untilReason('TooManyUnhealthyMachines');
+  expect(message).toMatch(/MachineDeployment\/metal.*kubectl delete machine w1 /);
+  expect([await harm(), robot.requests(RESET)]).toEqual([[0, 0], []]);
+
+  // The outage ends. The two that are still down get time to follow.
+  await second.request(atOnce);
+  for (const check of others) await check.report({ HealthCheckSucceeded: 'True', NodeHealthy: 'True' }, 0);
+  for (const check of [first, second]) await check.untilReason('WaitingForOtherMachines');
+  expect(await harm()).toEqual([0, 0]);
+
+  for (const check of others) await check.report({ HealthCheckSucceeded: 'True', NodeHealthy: 'True' }, 600_000);
+  const waiting = await until('one to wait for the other', async () => {
+    const requests = await kube.list(HetznerBareMetalRemediation);
+    const reasons = requests.map((request) => conditionOf(request, 'Ready')?.reason);
+    return reasons.includes('WaitingForOwner') && checks[reasons.indexOf('TooManyReplacements')];
+  });
+  expect(await harm()).toEqual([1, 1]);
+  const leaving = waiting === first ? second : first;
+  await kube.annotate(HetznerBareMetalMachine, leaving.name, names.ABANDON_ANNOTATION, 'true');
+  await kube.delete(Machine, leaving.name);
+  await waiting.untilGivenUp();
+});
+
+test.concurrent('the only control plane is rebooted, though its failure hides all workers', async () => {
+  const { kube, robot, checks } = await poolScene(3);
+  await kube.patch(Machine, checks[0].name, { metadata: { labels: { [names.CONTROL_PLANE_LABEL]: '' } } });
+  const lastTransitionTime = timestamp(new Date(Date.now() - 3_600_000));
+  const conditions = [
+    { type: 'Paused', status: 'False', lastTransitionTime },
+    { type: 'NodeHealthy', status: 'Unknown', reason: 'ConnectionDown', lastTransitionTime },
+  ];
+  for (const { name } of checks) await kube.patch(Machine, name, { status: { conditions } }, 'status');
+  await checks[0].request({ retryLimit: 1, timeout: '1h' });
+  await checks[0].untilReason('WaitingForNode');
   expect(robot.requests(RESET)).toHaveLength(1);
 });
 

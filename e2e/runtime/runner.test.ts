@@ -1,11 +1,12 @@
 import { expect, jest, test } from '@jest/globals';
 import { conditionOf } from '../../operator/conditions.ts';
+import { Event, EventRecorder } from '../../operator/events.ts';
 import { EVERYTHING } from '../../operator/indexes.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../operator/scope.ts';
 import { until } from '../sandbox/until.ts';
 import { barrier, run } from './controllers.ts';
-import { addWidget, useWorkshop, Widget } from './widgets.ts';
+import { addWidget, recordingLog, useWorkshop, Widget } from './widgets.ts';
 
 const workshop = useWorkshop();
 
@@ -38,6 +39,32 @@ test.concurrent('conditions follow the generation, a stall gives one Event, and 
   ]);
   expect(patch.mock.calls.filter(([, { name }]) => name === 'widget')).toHaveLength(2);
   expect(await kube.events('NoSize')).toHaveLength(1);
+});
+
+test.concurrent('a repeated Event is counted in one object, and a flood is cut off without hiding other reasons', async () => {
+  const { kube, store } = await run(workshop, { reconcile: async () => {} });
+  await addWidget(kube, 'widget');
+  const [widget, events] = [
+    await kube.get(Widget, 'widget'),
+    new EventRecorder(store.client, 'test', recordingLog().log),
+  ];
+  const send = async (reason: string, messages: string[]) => {
+    for (const message of messages) events.send(widget, { type: 'Warning', reason, message });
+    await events.flush();
+    return (await kube.list(Event)).filter((event) => event.reason === reason);
+  };
+  const repeated = await send('Repeated', ['same', 'same', 'same']);
+  expect(repeated).toMatchObject([{ count: 3 }]);
+  // As when it has expired.
+  await kube.delete(Event, repeated[0].metadata.name);
+  expect(await send('Repeated', ['same'])).toMatchObject([{ count: 4 }]);
+  expect(
+    await send(
+      'Flood',
+      Array.from({ length: 40 }, (_, index) => `message ${index}`),
+    ),
+  ).toHaveLength(25);
+  expect(await send('Rare', ['news'])).toHaveLength(1);
 });
 
 test.concurrent("CAPH's conditions go at the first reconcile", async () => {

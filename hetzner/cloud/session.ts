@@ -1,5 +1,5 @@
 import { type Static, type TSchema, Type } from 'typebox';
-import { CredentialsRejected, NoAnswer, type RefusalDetails, Refused } from '../errors.ts';
+import { CredentialsRejected, NoAnswer, type RefusalDetails, Refused, Unavailable } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked, trimmed } from '../validation.ts';
 import type { CloudBudget, Purpose } from './budget.ts';
@@ -114,6 +114,7 @@ export class CloudSession {
     if (status === 429) throw this.#budget.exhaust();
     const { error } = checked(failure, data, () => unusable('it names no error'));
     const { code, message } = error;
+    if (status === 503) throw new Unavailable('Cloud', unusable(code).message);
     if (status >= 500) throw unusable(code);
     // A read-only token gets a 401 too, but still serves for reads.
     if (status === 401 && code !== 'token_readonly') this.#reject();

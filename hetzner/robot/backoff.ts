@@ -1,4 +1,4 @@
-import { NoAnswer, Refused } from '../errors.ts';
+import { NoAnswer, Refused, Unavailable } from '../errors.ts';
 
 /** A refusal by Robot. The more often the same request has met it, the longer the pause before the next. */
 export class RobotRefusal extends Refused {
@@ -13,16 +13,22 @@ export class RobotRefusal extends Refused {
 /** The same request has failed too often in a row to pass as a hiccup. */
 export class RobotKeepsFailing extends NoAnswer {
   readonly retryAfterMs: number;
+  /** Robot as a whole was unavailable, so another request would have fared no better. */
+  readonly isOutage: boolean;
 
-  constructor(message: string, retryAfterMs: number) {
+  constructor(message: string, retryAfterMs: number, isOutage = false) {
     super('Robot', message);
     this.retryAfterMs = retryAfterMs;
+    this.isOutage = isOutage;
+    this.hadNoEffect = isOutage;
   }
 }
 
 interface Streak {
   refusals: number;
   failures: number;
+  /** Counted apart, since they use up no allowance and say nothing about the request. */
+  outages: number;
   lastAt: number;
   error?: RobotRefusal | RobotKeepsFailing;
 }
@@ -36,7 +42,11 @@ function isReset(request: string): boolean {
 }
 
 function pauseMs(request: string, earlier: number): number {
-  return isReset(request) ? Math.min(10_000 * 4 ** earlier, 1_800_000) : Math.min(2000 * 2 ** earlier, 300_000);
+  return isReset(request) ? Math.min(10_000 * 4 ** earlier, 1_800_000) : shortPauseMs(earlier);
+}
+
+function shortPauseMs(earlier: number): number {
+  return Math.min(2000 * 2 ** earlier, 300_000);
 }
 
 /** How each request, named by its method, path and form, has fared since it last succeeded. */
@@ -46,7 +56,12 @@ export class RequestBackoff {
   /** A reset is not sent again during its pause, whatever wakes its caller. */
   throwIfHeldBack(request: string): void {
     const { error, lastAt = 0 } = this.#streaks.get(request) ?? {};
-    if (error && isReset(request) && Date.now() < lastAt + error.retryAfterMs) throw error;
+    if (!error || !isReset(request) || Date.now() >= lastAt + error.retryAfterMs) return;
+    if (error instanceof RobotRefusal) throw error;
+    // The earlier call may have had an effect, but this one is not sent.
+    throw Object.assign(new RobotKeepsFailing(error.message, error.retryAfterMs, error.isOutage), {
+      hadNoEffect: true,
+    });
   }
 
   noteSuccess(request: string): void {
@@ -62,14 +77,16 @@ export class RequestBackoff {
 
   noteFailure(request: string, error: NoAnswer): NoAnswer {
     const streak = this.#extend(request);
-    const earlier = streak.failures++ - HICCUPS;
-    streak.error = earlier < 0 ? undefined : new RobotKeepsFailing(error.message, pauseMs(request, earlier));
+    const isOutage = error instanceof Unavailable;
+    const earlier = (isOutage ? streak.outages++ : streak.failures++) - HICCUPS;
+    const waitMs = isOutage ? shortPauseMs(earlier) : pauseMs(request, earlier);
+    streak.error = earlier < 0 ? undefined : new RobotKeepsFailing(error.message, waitMs, isOutage);
     return streak.error ?? error;
   }
 
   #extend(request: string): Streak {
     for (const [each, { lastAt }] of this.#streaks) if (lastAt < Date.now() - MEMORY_MS) this.#streaks.delete(each);
-    const streak = { refusals: 0, failures: 0, ...this.#streaks.get(request), lastAt: Date.now() };
+    const streak = { refusals: 0, failures: 0, outages: 0, ...this.#streaks.get(request), lastAt: Date.now() };
     this.#streaks.set(request, streak);
     return streak;
   }

@@ -40,6 +40,11 @@ export class RobotBudget {
     this.#recent(allowance).push(Date.now());
   }
 
+  /** Takes back a request that Robot did not take up. If Robot has counted it all the same, it will say so. */
+  refund(allowance: Allowance): void {
+    this.#recent(allowance).pop();
+  }
+
   assertRoom(allowance: Allowance): void {
     const sent = this.#recent(allowance);
     const spentUntil = sent.length < LIMITS[allowance] ? 0 : (sent[0] ?? 0) + HOUR_MS;

@@ -1,4 +1,4 @@
-import { ignoring, NoAnswer } from '../errors.ts';
+import { ignoring, mayHaveActed } from '../errors.ts';
 import { checked } from '../validation.ts';
 import { RobotKeepsFailing } from './backoff.ts';
 import { failoverIPIn, fits, hostKeyIn, serverIn, vSwitchIn } from './replies.ts';
@@ -60,7 +60,7 @@ export class RobotClient {
     await this.#session
       .request('POST', `/reset/${number}`, schemas.anything, { type: 'power' })
       .catch((error: unknown) => {
-        if (!(error instanceof NoAnswer)) this.#switchedOnAt.delete(number);
+        if (!mayHaveActed(error)) this.#switchedOnAt.delete(number);
         throw error;
       });
     return true;

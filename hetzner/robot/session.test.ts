@@ -104,6 +104,31 @@ test('the budget slows polls after a quarter of an allowance, refuses past all o
   expect(budget.remaining()).toContainEqual(['GET /server', 200]);
 });
 
+test('a failover, and then a reset, go before the calls that were waiting already', async () => {
+  const paths = [];
+  const onReply = ({ path }) => paths.push(path.split('/')[1]);
+  const { client } = await robotThatAnswers(json(200, []), { onReply });
+  const calls = Array.from({ length: 39 }, () => client.listKeys());
+  await Promise.allSettled([...calls, client.reset(1, 'hw'), client.routeFailoverIP('192.0.2.1', '192.0.2.2')]);
+  expect(paths.slice(0, 5)).toEqual(expect.arrayContaining(['failover', 'reset']));
+});
+
+test("resets during Robot's maintenance are known to have had no effect, and use up no allowance", async () => {
+  const { endpoint, answer } = await robotThatAnswers(failure(503, 'MAINTENANCE'));
+  const budget = new RobotBudget(0);
+  const client = new RobotClient(new RobotSession(endpoint, { user: 'user', password: 'sesame' }, budget));
+  for (let count = 0; count < 4; count++)
+    await expect(client.reset(1, 'hw')).rejects.toMatchObject({ hadNoEffect: true });
+  expect(budget.remaining()).toContainEqual(['POST /reset', 50]);
+
+  answer.mockImplementation(failure(500, 'RESET_FAILED'));
+  for (let count = 0; count < 3; count++)
+    await expect(client.reset(2, 'hw')).rejects.toMatchObject({ hadNoEffect: false });
+  // This one is held back, and so not sent.
+  await expect(client.reset(2, 'hw')).rejects.toMatchObject({ hadNoEffect: true });
+  expect(budget.remaining()).toContainEqual(['POST /reset', 47]);
+});
+
 const huge = `[${' '.repeat(MAX_REPLY_BYTES)}]`;
 
 test.each([

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Static, TSchema } from 'typebox';
-import { CredentialsRejected, NoAnswer, Refused } from '../errors.ts';
+import { CredentialsRejected, NoAnswer, Refused, Unavailable } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked } from '../validation.ts';
 import { RequestBackoff } from './backoff.ts';
@@ -21,6 +21,16 @@ const MAX_IN_FLIGHT = 2;
 /** Robot refuses a login at once, so a slow call that has lasted this long need not hold up the others. */
 const LOGIN_VERDICT_MS = 3000;
 
+function allowanceOf(method: string, path: string): Allowance {
+  return `${method} /${path.split('/')[1]}` as Allowance;
+}
+
+/** What restores service goes first: a cluster's endpoint, and then a server that hangs. Robot allows few of either. */
+function rankOf(allowance: Allowance): number {
+  if (allowance.endsWith(' /failover')) return 0;
+  return allowance === 'POST /reset' ? 1 : 2;
+}
+
 /** Requests under one Robot login: the budget, the lock-out, and the shapes of errors. */
 export class RobotSession {
   readonly #transport: Transport;
@@ -28,6 +38,8 @@ export class RobotSession {
   readonly #logins: LoginGuard;
   readonly #backoff = new RequestBackoff();
   readonly #limit = pLimit(1);
+  /** The most urgent first. */
+  readonly #waiting: { rank: number; run: () => Promise<void> }[] = [];
   #login: 'untried' | 'accepted' | 'rejected' = 'untried';
 
   constructor(
@@ -73,7 +85,11 @@ export class RobotSession {
       return reply;
     } catch (error) {
       if (error instanceof Refused) throw this.#backoff.noteRefusal(request, error);
-      throw error instanceof NoAnswer ? this.#backoff.noteFailure(request, error) : error;
+      if (!(error instanceof NoAnswer)) throw error;
+      if (error instanceof Unavailable) this.#budget.refund(allowanceOf(method, path));
+      const noted = this.#backoff.noteFailure(request, error);
+      noted.hadNoEffect ||= method === 'GET';
+      throw noted;
     }
   }
 
@@ -84,7 +100,7 @@ export class RobotSession {
     body?: URLSearchParams,
     slowMs?: number,
   ): Promise<Static<T>> {
-    const allowance = `${method} /${path.split('/')[1]}` as Allowance;
+    const allowance = allowanceOf(method, path);
     const send = async (): Promise<{ status: number; data: unknown }> => {
       this.#budget.spend(allowance);
       const reply = await this.#transport.send(method, path, { data: body }, slowMs);
@@ -94,35 +110,43 @@ export class RobotSession {
       } else if (reply.status < 500 && this.#login === 'untried') this.#login = 'accepted';
       return reply;
     };
-    const { status, data } = await this.#limited(async () => {
+    const { status, data } = await this.#limited(allowance, slowMs !== undefined, async () => {
       this.assertNotRejected();
       return this.#login === 'accepted' ? send() : this.#logins.trial(send);
-    }, slowMs !== undefined);
+    });
     if (status === 401) this.assertNotRejected();
 
     const unusable = (problem: string): Error =>
       new NoAnswer('Robot', `Robot's answer to ${method} ${path} (status ${status}) is unusable: ${problem}`);
     if (status < 300) return checked(schema, data, unusable);
-    const { code, message, missing, invalid } = checked(failure, data, () => unusable('it names no error')).error;
+    const Failure = status === 503 ? Unavailable : NoAnswer;
+    const unnamed = (): Error => new Failure('Robot', unusable('it names no error').message);
+    const { code, message, missing, invalid } = checked(failure, data, unnamed).error;
     if (code === 'RATE_LIMIT_EXCEEDED') throw this.#budget.pause(allowance);
     const fields = [...(missing ?? []), ...(invalid ?? [])].join(', ');
     const detail = [code, message, fields].filter(Boolean).join(': ');
-    if (status >= 500) throw new NoAnswer('Robot', `Robot failed at ${method} ${path} (status ${status}): ${detail}`);
+    if (status >= 500) throw new Failure('Robot', `Robot failed at ${method} ${path} (status ${status}): ${detail}`);
     throw new Refused('Robot', code, `Robot refused ${method} ${path}: ${detail}`);
   }
 
   /** The limit is set again as each request ends, before the next one starts. */
-  #limited<R>(send: () => Promise<R>, isSlow: boolean): Promise<R> {
+  #limited<R>(allowance: Allowance, isSlow: boolean, send: () => Promise<R>): Promise<R> {
     const setLimit = (): void => {
       this.#limit.concurrency = this.#login === 'accepted' && !this.#logins.hasRecentFailure ? MAX_IN_FLIGHT : 1;
     };
     setLimit();
-    const turn = this.#limit(async () => {
-      const reply = send().finally(setLimit);
-      await (isSlow ? Promise.race([reply, sleep(LOGIN_VERDICT_MS, undefined, { ref: false })]) : reply);
-      return { reply };
+    return new Promise((resolve) => {
+      const run = async (): Promise<void> => {
+        const reply = send().finally(setLimit);
+        resolve(reply);
+        const ended = reply.catch(() => {});
+        await (isSlow ? Promise.race([ended, sleep(LOGIN_VERDICT_MS, undefined, { ref: false })]) : ended);
+      };
+      const rank = rankOf(allowance);
+      this.#waiting.splice(this.#waiting.findLastIndex((each) => each.rank <= rank) + 1, 0, { rank, run });
+      // Each turn goes to the most urgent request that is waiting by then.
+      void this.#limit(() => this.#waiting.shift()?.run());
     });
-    return turn.then(({ reply }) => reply);
   }
 }
 

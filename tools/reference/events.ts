@@ -151,6 +151,7 @@ export function eventReference(): string {
   ]);
   return page(FILE, 'Events', [
     'These are the Events of each kind of object. Besides them, every stall and warning in [Reasons](reasons.md) comes as a Warning Event of the same name. To see one kind of Event, run `kubectl get events --field-selector reason=NAME`.',
+    'A repeat raises the `count` and `lastTimestamp` of the first Event. An object gets 25 Events of one reason at once, and then one every five minutes. Repeats that were held back show in the next `count`.',
     ...sections,
   ]);
 }

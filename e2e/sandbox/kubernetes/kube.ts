@@ -96,10 +96,13 @@ export class Kube {
     return this.client.delete(resource, { namespace: this.namespace, name });
   }
 
+  /** One entry for each time that an Event was sent, so a repeat that only raised its `count` shows too. */
   async events(reason?: string, objectName?: string): Promise<Event[]> {
-    return (await this.list(Event)).filter(
-      (event) => (!reason || event.reason === reason) && (!objectName || event.involvedObject.name === objectName),
-    );
+    return (await this.list(Event))
+      .filter(
+        (event) => (!reason || event.reason === reason) && (!objectName || event.involvedObject.name === objectName),
+      )
+      .flatMap((event) => Array<Event>(event.count || 1).fill(event));
   }
 
   untilEvent(reason: string, objectName?: string): Promise<Event> {
