@@ -12,6 +12,9 @@ export const PROTECTED_UID_LABEL = 'capi.syself.com/protected-uid';
 /** CAPH put it on every Secret that it read. */
 export const CAPH_SECRET_LABEL = 'caph.environment';
 
+/** In bootstrap data: the operator puts the Machine's `spec.version` in its place. */
+export const MACHINE_VERSION_PLACEHOLDER = 'CAPI_HETZNER_MACHINE_VERSION';
+
 export const PAUSED_ANNOTATION = 'cluster.x-k8s.io/paused';
 export const MANAGED_BY_ANNOTATION = 'cluster.x-k8s.io/managed-by';
 export const REMEDIATE_MACHINE_ANNOTATION = 'cluster.x-k8s.io/remediate-machine';

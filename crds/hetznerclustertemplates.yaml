@@ -309,11 +309,12 @@ spec:
                                 maxLength: 63
                               appliesTo:
                                 type: string
-                                description: Which machines get it.
+                                description: "Which servers get it. Rescue: those whose image has not been written yet."
                                 enum:
                                   - All
                                   - ControlPlane
                                   - Workers
+                                  - Rescue
                                 default: All
                               rules:
                                 type: array
@@ -350,7 +351,7 @@ spec:
                                         x-kubernetes-validations:
                                           - rule: isCIDR(self) && cidr(self) == cidr(self).masked()
                                             message: must be a range that starts at its network address, such as 100.64.0.0/10 or fd00::/8
-                                      description: "For direction in: where it may come from."
+                                      description: "For direction in: where it may come from. An empty list lets nobody in."
                                       maxItems: 100
                                     destinationIPs:
                                       type: array

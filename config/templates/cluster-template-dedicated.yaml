@@ -8,7 +8,7 @@ spec:
   clusterNetwork:
     pods:
       cidrBlocks:
-        - 10.244.0.0/16
+        - ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
     services:
       cidrBlocks:
         - 10.96.0.0/12
@@ -33,12 +33,29 @@ spec:
   controlPlaneLoadBalancer:
     region: ${HCLOUD_REGION:=fsn1}
     targetAddressFamily: ipv4
+    healthCheck:
+      protocol: https
+      path: /readyz
+      statusCodes:
+        - "200"
+      intervalSeconds: 4
+      timeoutSeconds: 3
+      retries: 3
   hetznerSecretRef:
     name: hetzner
     key:
       hcloudToken: hcloud
   cloudProvider:
     mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
+    loadBalancerDefaults:
+      use-private-ip: "true"
+  hcloudNetwork:
+    enabled: true
+    networkZone: ${HCLOUD_NETWORK_ZONE:=eu-central}
+  vSwitch:
+    vlanID: ${HETZNER_VLAN_ID:=4000}
+    ipRange: ${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}
+    onLinkRange: ${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}
   sshKeys:
     robotRescueSecretRef:
       name: robot-ssh
@@ -57,6 +74,10 @@ spec:
   rollout:
     before:
       certificatesExpiryDays: 60
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: 1
   machineTemplate:
     spec:
       infrastructureRef:
@@ -70,13 +91,19 @@ spec:
         extraArgs:
           - name: kubelet-certificate-authority
             value: /etc/kubernetes/pki/ca.crt
+          - name: shutdown-delay-duration
+            value: 20s
+          - name: shutdown-send-retry-after
+            value: "true"
+          - name: shutdown-watch-termination-grace-period
+            value: 5s
       controllerManager:
         extraArgs:
           - name: cloud-provider
             value: external
     initConfiguration:
       localAPIEndpoint:
-        advertiseAddress: "{{ ds.meta_data.public_ipv4 }}"
+        advertiseAddress: "{{ ds.meta_data.vswitch_ip }}"
       timeouts:
         kubernetesAPICallSeconds: 300
       nodeRegistration:
@@ -84,19 +111,19 @@ spec:
           - name: cloud-provider
             value: external
           - name: node-ip
-            value: "{{ ds.meta_data.public_ipv4 }}"
+            value: "{{ ds.meta_data.vswitch_ip }}"
       patches:
         directory: /etc/kubernetes/patches
     joinConfiguration:
       controlPlane:
         localAPIEndpoint:
-          advertiseAddress: "{{ ds.meta_data.public_ipv4 }}"
+          advertiseAddress: "{{ ds.meta_data.vswitch_ip }}"
       nodeRegistration:
         kubeletExtraArgs:
           - name: cloud-provider
             value: external
           - name: node-ip
-            value: "{{ ds.meta_data.public_ipv4 }}"
+            value: "{{ ds.meta_data.vswitch_ip }}"
       patches:
         directory: /etc/kubernetes/patches
     files:
@@ -139,7 +166,7 @@ spec:
 
           # Unattended upgrades may hold apt's locks during the first boot.
           for attempt in $(seq 30); do
-            apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+            apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
             ((attempt < 30))
             sleep 10
           done
@@ -186,6 +213,73 @@ spec:
           systemctl daemon-reload
           systemctl enable containerd kubelet
           systemctl restart containerd
+      - path: /usr/local/sbin/node-firewall
+        permissions: "0755"
+        content: |
+          #!/bin/bash
+          # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+          # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+          set -eo pipefail
+          devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+          # By their routes, since a new NIC has another name and MAC address.
+          if ! uplinks=$(ip -4 route show default | devices); then
+            echo 'This server has no IPv4 default route' >&2
+            exit 1
+          fi
+          uplinks+=" $(ip -6 route show default | devices || true)"
+          to_metadata=$(ip -4 route get "$1" | devices)
+
+          allow_port() {
+            for range in $(tr , ' ' <<<"$2"); do
+              if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+              echo "$family saddr $range tcp dport $1 accept"
+            done
+          }
+
+          # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+          public_chains() {
+            echo 'chain public {
+              ct state established,related accept
+              icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+            allow_port 22 "$2,$3"
+            for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+            if [[ -n $5 ]]; then
+              echo "ip daddr $5 tcp dport 6443 accept"
+              allow_port 6443 "$2"
+            fi
+            echo 'drop; }'
+            echo 'chain prerouting { type filter hook prerouting priority mangle;'
+            for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+            echo '}'
+          }
+
+          # One transaction replaces these two tables, and touches no other.
+          # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+          nft --file - <<END
+          table inet capi_hetzner
+          delete table inet capi_hetzner
+          table inet capi_hetzner {
+            chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+            $(if (($# > 1)); then public_chains "$@"; fi)
+          }
+          table netdev capi_hetzner
+          delete table netdev capi_hetzner
+          table netdev capi_hetzner {
+            chain egress {
+              type filter hook egress device "$to_metadata" priority 0
+              ip daddr $1 meta skuid 0 accept
+              ip daddr $1 drop
+            }
+          }
+          END
+
+          # After a reboot, no kubelet and so no pod starts until the rules are back.
+          dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+          if [[ ! -e $dropin ]]; then
+            mkdir -p "$(dirname $dropin)"
+            printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+          fi
       - path: /usr/local/sbin/choose-name-servers
         permissions: "0755"
         content: |
@@ -204,7 +298,8 @@ spec:
           } >"$1"
     preKubeadmCommands:
       - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
-      - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+      - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+      - /usr/local/sbin/node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}' '${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}' '${SSH_SOURCE_RANGES:= }' '${HETZNER_PUBLIC_PORTS:= }' || exit
       - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
@@ -213,10 +308,14 @@ metadata:
   name: ${CLUSTER_NAME}-control-plane
 spec:
   template:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
     spec:
       hostSelector:
         matchLabels:
           baremetal-pool: "${HETZNER_CONTROL_PLANE_POOL:=control-plane}"
+      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -275,6 +374,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 1
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerBareMetalRemediationTemplate
@@ -309,6 +410,8 @@ spec:
       rollingUpdate:
         maxSurge: 0
         maxUnavailable: 1
+  remediation:
+    maxInFlight: 20%
   template:
     metadata:
       labels:
@@ -317,6 +420,7 @@ spec:
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
+      minReadySeconds: 60
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -337,6 +441,7 @@ spec:
       hostSelector:
         matchLabels:
           baremetal-pool: "${HETZNER_WORKER_POOL:=workers}"
+      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -392,7 +497,7 @@ spec:
             - name: cloud-provider
               value: external
             - name: node-ip
-              value: "{{ ds.meta_data.public_ipv4 }}"
+              value: "{{ ds.meta_data.vswitch_ip }}"
         patches:
           directory: /etc/kubernetes/patches
       files:
@@ -435,7 +540,7 @@ spec:
 
             # Unattended upgrades may hold apt's locks during the first boot.
             for attempt in $(seq 30); do
-              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
               ((attempt < 30))
               sleep 10
             done
@@ -482,6 +587,73 @@ spec:
             systemctl daemon-reload
             systemctl enable containerd kubelet
             systemctl restart containerd
+        - path: /usr/local/sbin/node-firewall
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
         - path: /usr/local/sbin/choose-name-servers
           permissions: "0755"
           content: |
@@ -500,7 +672,8 @@ spec:
             } >"$1"
       preKubeadmCommands:
         - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
-        - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+        - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+        - /usr/local/sbin/node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}' '${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}' '${SSH_SOURCE_RANGES:= }' '${HETZNER_PUBLIC_PORTS:= }' || exit
         - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
@@ -520,6 +693,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerBareMetalRemediationTemplate

@@ -8,7 +8,7 @@ spec:
   clusterNetwork:
     pods:
       cidrBlocks:
-        - 10.244.0.0/16
+        - ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
     services:
       cidrBlocks:
         - 10.96.0.0/12
@@ -28,11 +28,18 @@ metadata:
   annotations:
     capi.syself.com/use-hrobot-provider-id-for-baremetal: "true"
 spec:
-  controlPlaneRegions:
-    - ${HCLOUD_REGION:=fsn1}
+  controlPlaneRegions: [${HCLOUD_CONTROL_PLANE_REGIONS:=${HCLOUD_REGION:=fsn1}}]
   controlPlaneLoadBalancer:
     region: ${HCLOUD_REGION:=fsn1}
     targetAddressFamily: ipv4
+    healthCheck:
+      protocol: https
+      path: /readyz
+      statusCodes:
+        - "200"
+      intervalSeconds: 4
+      timeoutSeconds: 3
+      retries: 3
   hetznerSecretRef:
     name: hetzner
     key:
@@ -43,12 +50,28 @@ spec:
       use-private-ip: "true"
   hcloudPlacementGroups:
     - name: control-plane
+  hcloudFirewalls:
+    - name: nodes
+      appliesTo: All
+      rules:
+        - direction: in
+          protocol: tcp
+          port: "22"
+          sourceIPs: [${SSH_SOURCE_RANGES:= }]
+    - name: rescue
+      appliesTo: Rescue
+      rules:
+        - direction: in
+          protocol: tcp
+          port: "22"
+          sourceIPs: [${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}]
   hcloudNetwork:
     enabled: true
     networkZone: ${HCLOUD_NETWORK_ZONE:=eu-central}
   vSwitch:
     vlanID: ${HETZNER_VLAN_ID:=4000}
     ipRange: ${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}
+    onLinkRange: ${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}
   sshKeys:
     hcloud:
       - name: "${HCLOUD_SSH_KEY}"
@@ -69,6 +92,10 @@ spec:
   rollout:
     before:
       certificatesExpiryDays: 60
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: 1
   machineTemplate:
     spec:
       infrastructureRef:
@@ -82,6 +109,12 @@ spec:
         extraArgs:
           - name: kubelet-certificate-authority
             value: /etc/kubernetes/pki/ca.crt
+          - name: shutdown-delay-duration
+            value: 20s
+          - name: shutdown-send-retry-after
+            value: "true"
+          - name: shutdown-watch-termination-grace-period
+            value: 5s
       controllerManager:
         extraArgs:
           - name: cloud-provider
@@ -147,6 +180,73 @@ spec:
           sed -i "s/NODE_ADDRESS/$address/g" /etc/kubeadm.yml
           mkdir -p /etc/kubernetes/manifests
       - permissions: "0755"
+        path: /opt/bin/node-firewall
+        content: |
+          #!/bin/bash
+          # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+          # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+          set -eo pipefail
+          devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+          # By their routes, since a new NIC has another name and MAC address.
+          if ! uplinks=$(ip -4 route show default | devices); then
+            echo 'This server has no IPv4 default route' >&2
+            exit 1
+          fi
+          uplinks+=" $(ip -6 route show default | devices || true)"
+          to_metadata=$(ip -4 route get "$1" | devices)
+
+          allow_port() {
+            for range in $(tr , ' ' <<<"$2"); do
+              if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+              echo "$family saddr $range tcp dport $1 accept"
+            done
+          }
+
+          # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+          public_chains() {
+            echo 'chain public {
+              ct state established,related accept
+              icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+            allow_port 22 "$2,$3"
+            for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+            if [[ -n $5 ]]; then
+              echo "ip daddr $5 tcp dport 6443 accept"
+              allow_port 6443 "$2"
+            fi
+            echo 'drop; }'
+            echo 'chain prerouting { type filter hook prerouting priority mangle;'
+            for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+            echo '}'
+          }
+
+          # One transaction replaces these two tables, and touches no other.
+          # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+          nft --file - <<END
+          table inet capi_hetzner
+          delete table inet capi_hetzner
+          table inet capi_hetzner {
+            chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+            $(if (($# > 1)); then public_chains "$@"; fi)
+          }
+          table netdev capi_hetzner
+          delete table netdev capi_hetzner
+          table netdev capi_hetzner {
+            chain egress {
+              type filter hook egress device "$to_metadata" priority 0
+              ip daddr $1 meta skuid 0 accept
+              ip daddr $1 drop
+            }
+          }
+          END
+
+          # After a reboot, no kubelet and so no pod starts until the rules are back.
+          dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+          if [[ ! -e $dropin ]]; then
+            mkdir -p "$(dirname $dropin)"
+            printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+          fi
+      - permissions: "0755"
         path: /opt/bin/choose-name-servers
         content: |
           #!/bin/bash
@@ -164,7 +264,8 @@ spec:
           } >"$1"
     preKubeadmCommands:
       - export PATH=$PATH:/opt/bin
-      - prepare-flatcar ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}'
+      - prepare-flatcar CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}'
+      - node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}'
       - choose-name-servers /etc/kubernetes/resolv.conf
     format: ignition
     ignition:
@@ -209,6 +310,9 @@ metadata:
   name: ${CLUSTER_NAME}-control-plane
 spec:
   template:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
     spec:
       type: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}
       placementGroupName: control-plane
@@ -232,6 +336,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 1
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate
@@ -246,8 +352,8 @@ spec:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -260,6 +366,14 @@ spec:
     matchLabels:
       cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-cloud
+  rollout:
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: 1
+        maxUnavailable: 0
+  remediation:
+    maxInFlight: 20%
   template:
     metadata:
       labels:
@@ -268,6 +382,7 @@ spec:
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
+      minReadySeconds: 60
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -340,6 +455,73 @@ spec:
             sed -i "s/NODE_ADDRESS/$address/g" /etc/kubeadm.yml
             mkdir -p /etc/kubernetes/manifests
         - permissions: "0755"
+          path: /opt/bin/node-firewall
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
+        - permissions: "0755"
           path: /opt/bin/choose-name-servers
           content: |
             #!/bin/bash
@@ -357,7 +539,8 @@ spec:
             } >"$1"
       preKubeadmCommands:
         - export PATH=$PATH:/opt/bin
-        - prepare-flatcar ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}'
+        - prepare-flatcar CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}'
+        - node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}'
         - choose-name-servers /etc/kubernetes/resolv.conf
       format: ignition
       ignition:
@@ -413,6 +596,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate
@@ -427,8 +612,8 @@ spec:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -447,6 +632,8 @@ spec:
       rollingUpdate:
         maxSurge: 0
         maxUnavailable: 1
+  remediation:
+    maxInFlight: 20%
   template:
     metadata:
       labels:
@@ -455,6 +642,7 @@ spec:
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
+      minReadySeconds: 60
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -475,6 +663,7 @@ spec:
       hostSelector:
         matchLabels:
           baremetal-pool: "${HETZNER_WORKER_POOL:=workers}"
+      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -537,6 +726,73 @@ spec:
             sed -i "s/NODE_ADDRESS/$address/g" /etc/kubeadm.yml
             mkdir -p /etc/kubernetes/manifests
         - permissions: "0755"
+          path: /opt/bin/node-firewall
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
+        - permissions: "0755"
           path: /opt/bin/choose-name-servers
           content: |
             #!/bin/bash
@@ -554,7 +810,8 @@ spec:
             } >"$1"
       preKubeadmCommands:
         - export PATH=$PATH:/opt/bin
-        - prepare-flatcar ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}'
+        - prepare-flatcar CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}'
+        - node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}' '${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}' '${SSH_SOURCE_RANGES:= }' '${HETZNER_PUBLIC_PORTS:= }'
         - choose-name-servers /etc/kubernetes/resolv.conf
       format: ignition
       ignition:
@@ -610,6 +867,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerBareMetalRemediationTemplate

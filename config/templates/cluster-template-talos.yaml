@@ -8,7 +8,7 @@ spec:
   clusterNetwork:
     pods:
       cidrBlocks:
-        - 10.244.0.0/16
+        - ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
     services:
       cidrBlocks:
         - 10.96.0.0/12
@@ -28,11 +28,18 @@ metadata:
   annotations:
     capi.syself.com/use-hrobot-provider-id-for-baremetal: "true"
 spec:
-  controlPlaneRegions:
-    - ${HCLOUD_REGION:=fsn1}
+  controlPlaneRegions: [${HCLOUD_CONTROL_PLANE_REGIONS:=${HCLOUD_REGION:=fsn1}}]
   controlPlaneLoadBalancer:
     region: ${HCLOUD_REGION:=fsn1}
     targetAddressFamily: ipv4
+    healthCheck:
+      protocol: https
+      path: /readyz
+      statusCodes:
+        - "200"
+      intervalSeconds: 4
+      timeoutSeconds: 3
+      retries: 3
   hetznerSecretRef:
     name: hetzner
     key:
@@ -43,12 +50,35 @@ spec:
       use-private-ip: "true"
   hcloudPlacementGroups:
     - name: control-plane
+  hcloudFirewalls:
+    - name: nodes
+      appliesTo: All
+      rules:
+        - direction: in
+          protocol: tcp
+          port: "22"
+          sourceIPs: [${SSH_SOURCE_RANGES:= }]
+    - name: rescue
+      appliesTo: Rescue
+      rules:
+        - direction: in
+          protocol: tcp
+          port: "22"
+          sourceIPs: [${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}]
+    - name: talos-api
+      appliesTo: ControlPlane
+      rules:
+        - direction: in
+          protocol: tcp
+          port: "50000"
+          sourceIPs: [${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}]
   hcloudNetwork:
     enabled: true
     networkZone: ${HCLOUD_NETWORK_ZONE:=eu-central}
   vSwitch:
     vlanID: ${HETZNER_VLAN_ID:=4000}
     ipRange: ${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}
+    onLinkRange: ${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}
   sshKeys:
     hcloud:
       - name: "${HCLOUD_SSH_KEY}"
@@ -73,7 +103,7 @@ spec:
   controlPlaneConfig:
     controlplane:
       generateType: controlplane
-      talosVersion: ${TALOS_VERSION}
+      talosVersion: ${TALOS_VERSION:=v1.12}
       strategicPatches:
         - |
           machine:
@@ -83,6 +113,13 @@ spec:
               nodeIP:
                 validSubnets:
                   - 10.0.0.0/16
+                  - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
+            network:
+              interfaces:
+                - interface: lo
+                  routes:
+                    - network: ${METADATA_SERVICE_IP:=169.254.169.254}/32
+                      metric: 1
           cluster:
             externalCloudProvider:
               enabled: true
@@ -91,9 +128,14 @@ spec:
             etcd:
               advertisedSubnets:
                 - 10.0.0.0/16
+                - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
             apiServer:
               extraArgs:
                 kubelet-certificate-authority: /system/secrets/kubernetes/kube-apiserver/ca.crt
+                anonymous-auth: "true"
+                shutdown-delay-duration: 20s
+                shutdown-send-retry-after: "true"
+                shutdown-watch-termination-grace-period: 5s
             network:
               cni:
                 name: none
@@ -104,6 +146,9 @@ metadata:
   name: ${CLUSTER_NAME}-control-plane
 spec:
   template:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
     spec:
       type: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}
       placementGroupName: control-plane
@@ -127,6 +172,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 1
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate
@@ -141,8 +188,8 @@ spec:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -155,6 +202,14 @@ spec:
     matchLabels:
       cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-cloud
+  rollout:
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: 1
+        maxUnavailable: 0
+  remediation:
+    maxInFlight: 20%
   template:
     metadata:
       labels:
@@ -163,6 +218,7 @@ spec:
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
+      minReadySeconds: 60
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -193,7 +249,7 @@ spec:
   template:
     spec:
       generateType: worker
-      talosVersion: ${TALOS_VERSION}
+      talosVersion: ${TALOS_VERSION:=v1.12}
       strategicPatches:
         - |
           machine:
@@ -203,6 +259,13 @@ spec:
               nodeIP:
                 validSubnets:
                   - 10.0.0.0/16
+                  - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
+            network:
+              interfaces:
+                - interface: lo
+                  routes:
+                    - network: ${METADATA_SERVICE_IP:=169.254.169.254}/32
+                      metric: 1
           cluster:
             externalCloudProvider:
               enabled: true
@@ -224,6 +287,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate
@@ -238,8 +303,8 @@ spec:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -258,6 +323,8 @@ spec:
       rollingUpdate:
         maxSurge: 0
         maxUnavailable: 1
+  remediation:
+    maxInFlight: 20%
   template:
     metadata:
       labels:
@@ -266,6 +333,7 @@ spec:
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
+      minReadySeconds: 60
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -286,6 +354,7 @@ spec:
       hostSelector:
         matchLabels:
           baremetal-pool: "${HETZNER_WORKER_POOL:=workers}"
+      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -306,7 +375,7 @@ spec:
   template:
     spec:
       generateType: worker
-      talosVersion: ${TALOS_VERSION}
+      talosVersion: ${TALOS_VERSION:=v1.12}
       strategicPatches:
         - |
           machine:
@@ -316,9 +385,42 @@ spec:
               nodeIP:
                 validSubnets:
                   - 10.0.0.0/16
+                  - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
+            network:
+              interfaces:
+                - interface: lo
+                  routes:
+                    - network: ${METADATA_SERVICE_IP:=169.254.169.254}/32
+                      metric: 1
           cluster:
             externalCloudProvider:
               enabled: true
+        - |
+          apiVersion: v1alpha1
+          kind: NetworkDefaultActionConfig
+          ingress: block
+        - |
+          apiVersion: v1alpha1
+          kind: NetworkRuleConfig
+          name: cluster-tcp
+          portSelector:
+            ports:
+              - 1-65535
+            protocol: tcp
+          ingress:
+            - subnet: 10.0.0.0/16
+            - subnet: ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
+        - |
+          apiVersion: v1alpha1
+          kind: NetworkRuleConfig
+          name: cluster-udp
+          portSelector:
+            ports:
+              - 1-65535
+            protocol: udp
+          ingress:
+            - subnet: 10.0.0.0/16
+            - subnet: ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
@@ -337,6 +439,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerBareMetalRemediationTemplate

@@ -8,7 +8,7 @@ spec:
   clusterNetwork:
     pods:
       cidrBlocks:
-        - 10.244.0.0/16
+        - ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
     services:
       cidrBlocks:
         - 10.96.0.0/12
@@ -26,6 +26,8 @@ spec:
     variables:
       - name: region
         value: ${HCLOUD_REGION:=fsn1}
+      - name: controlPlaneRegions
+        value: [${HCLOUD_CONTROL_PLANE_REGIONS:=${HCLOUD_REGION:=fsn1}}]
       - name: networkZone
         value: ${HCLOUD_NETWORK_ZONE:=eu-central}
       - name: sshKey
@@ -36,3 +38,11 @@ spec:
         value: ${HCLOUD_WORKER_MACHINE_TYPE:=cpx32}
       - name: cloudProvider
         value: ${HETZNER_CLOUD_PROVIDER:=Builtin}
+      - name: podRoutes
+        value: ${HCLOUD_POD_ROUTES:=false}
+      - name: sshSourceRanges
+        value: [${SSH_SOURCE_RANGES:= }]
+      - name: operatorSourceRanges
+        value: [${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}]
+      - name: metadataServiceIP
+        value: ${METADATA_SERVICE_IP:=169.254.169.254}

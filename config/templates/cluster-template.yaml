@@ -8,7 +8,7 @@ spec:
   clusterNetwork:
     pods:
       cidrBlocks:
-        - 10.244.0.0/16
+        - ${KUBERNETES_POD_RANGE:=10.0.128.0/17}
     services:
       cidrBlocks:
         - 10.96.0.0/12
@@ -28,19 +28,41 @@ metadata:
   annotations:
     capi.syself.com/use-hrobot-provider-id-for-baremetal: "true"
 spec:
-  controlPlaneRegions:
-    - ${HCLOUD_REGION:=fsn1}
+  controlPlaneRegions: [${HCLOUD_CONTROL_PLANE_REGIONS:=${HCLOUD_REGION:=fsn1}}]
   controlPlaneLoadBalancer:
     region: ${HCLOUD_REGION:=fsn1}
     targetAddressFamily: ipv4
+    healthCheck:
+      protocol: https
+      path: /readyz
+      statusCodes:
+        - "200"
+      intervalSeconds: 4
+      timeoutSeconds: 3
+      retries: 3
   hetznerSecretRef:
     name: hetzner
     key:
       hcloudToken: hcloud
   cloudProvider:
     mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
+    loadBalancerDefaults:
+      use-private-ip: "true"
   hcloudPlacementGroups:
     - name: control-plane
+  hcloudFirewalls:
+    - name: nodes
+      appliesTo: All
+      rules:
+        - direction: in
+          protocol: tcp
+          port: "22"
+          sourceIPs: [${SSH_SOURCE_RANGES:= }]
+  hcloudNetwork:
+    enabled: true
+    networkZone: ${HCLOUD_NETWORK_ZONE:=eu-central}
+    routes:
+      enabled: ${HCLOUD_POD_ROUTES:=false}
   sshKeys:
     hcloud:
       - name: "${HCLOUD_SSH_KEY}"
@@ -55,6 +77,10 @@ spec:
   rollout:
     before:
       certificatesExpiryDays: 60
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: 1
   machineTemplate:
     spec:
       infrastructureRef:
@@ -68,6 +94,12 @@ spec:
         extraArgs:
           - name: kubelet-certificate-authority
             value: /etc/kubernetes/pki/ca.crt
+          - name: shutdown-delay-duration
+            value: 20s
+          - name: shutdown-send-retry-after
+            value: "true"
+          - name: shutdown-watch-termination-grace-period
+            value: 5s
       controllerManager:
         extraArgs:
           - name: cloud-provider
@@ -137,7 +169,7 @@ spec:
 
           # Unattended upgrades may hold apt's locks during the first boot.
           for attempt in $(seq 30); do
-            apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+            apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
             ((attempt < 30))
             sleep 10
           done
@@ -184,11 +216,78 @@ spec:
           systemctl daemon-reload
           systemctl enable containerd kubelet
           systemctl restart containerd
+      - path: /usr/local/sbin/node-firewall
+        permissions: "0755"
+        content: |
+          #!/bin/bash
+          # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+          # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+          set -eo pipefail
+          devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+          # By their routes, since a new NIC has another name and MAC address.
+          if ! uplinks=$(ip -4 route show default | devices); then
+            echo 'This server has no IPv4 default route' >&2
+            exit 1
+          fi
+          uplinks+=" $(ip -6 route show default | devices || true)"
+          to_metadata=$(ip -4 route get "$1" | devices)
+
+          allow_port() {
+            for range in $(tr , ' ' <<<"$2"); do
+              if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+              echo "$family saddr $range tcp dport $1 accept"
+            done
+          }
+
+          # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+          public_chains() {
+            echo 'chain public {
+              ct state established,related accept
+              icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+            allow_port 22 "$2,$3"
+            for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+            if [[ -n $5 ]]; then
+              echo "ip daddr $5 tcp dport 6443 accept"
+              allow_port 6443 "$2"
+            fi
+            echo 'drop; }'
+            echo 'chain prerouting { type filter hook prerouting priority mangle;'
+            for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+            echo '}'
+          }
+
+          # One transaction replaces these two tables, and touches no other.
+          # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+          nft --file - <<END
+          table inet capi_hetzner
+          delete table inet capi_hetzner
+          table inet capi_hetzner {
+            chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+            $(if (($# > 1)); then public_chains "$@"; fi)
+          }
+          table netdev capi_hetzner
+          delete table netdev capi_hetzner
+          table netdev capi_hetzner {
+            chain egress {
+              type filter hook egress device "$to_metadata" priority 0
+              ip daddr $1 meta skuid 0 accept
+              ip daddr $1 drop
+            }
+          }
+          END
+
+          # After a reboot, no kubelet and so no pod starts until the rules are back.
+          dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+          if [[ ! -e $dropin ]]; then
+            mkdir -p "$(dirname $dropin)"
+            printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+          fi
       - path: /usr/local/sbin/set-node-address
         permissions: "0755"
         content: |
           #!/bin/bash
-          # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+          # Puts this cloud server's private address into kubeadm's configuration.
           set -euo pipefail
           network=/etc/systemd/network/90-private.network
 
@@ -202,13 +301,13 @@ spec:
 
           # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
           for attempt in $(seq 150); do
-            address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
-              '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
+            address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' \
+              '$2 != "eth0" && $4 !~ /^169\.254\./ && !found++ { print $4 }')
             [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
-            if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
+            if ((attempt > 15)); then ask_for_lease; fi
             sleep 2
           done
-          echo "This server has no $1 IPv4 address" >&2
+          echo 'This server has no private IPv4 address' >&2
           exit 1
       - path: /usr/local/sbin/choose-name-servers
         permissions: "0755"
@@ -228,8 +327,9 @@ spec:
           } >"$1"
     preKubeadmCommands:
       - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
-      - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
-      - /usr/local/sbin/set-node-address public || exit
+      - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+      - /usr/local/sbin/node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}' || exit
+      - /usr/local/sbin/set-node-address || exit
       - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
@@ -238,6 +338,9 @@ metadata:
   name: ${CLUSTER_NAME}-control-plane
 spec:
   template:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
     spec:
       type: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}
       imageName: ubuntu-24.04
@@ -259,6 +362,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: 1
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate
@@ -273,8 +378,8 @@ spec:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
@@ -287,6 +392,14 @@ spec:
     matchLabels:
       cluster.x-k8s.io/cluster-name: "${CLUSTER_NAME}"
       cluster.x-k8s.io/deployment-name: ${CLUSTER_NAME}-cloud
+  rollout:
+    strategy:
+      type: RollingUpdate
+      rollingUpdate:
+        maxSurge: 1
+        maxUnavailable: 0
+  remediation:
+    maxInFlight: 20%
   template:
     metadata:
       labels:
@@ -295,6 +408,7 @@ spec:
     spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
+      minReadySeconds: 60
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -371,7 +485,7 @@ spec:
 
             # Unattended upgrades may hold apt's locks during the first boot.
             for attempt in $(seq 30); do
-              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
               ((attempt < 30))
               sleep 10
             done
@@ -418,11 +532,78 @@ spec:
             systemctl daemon-reload
             systemctl enable containerd kubelet
             systemctl restart containerd
+        - path: /usr/local/sbin/node-firewall
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
         - path: /usr/local/sbin/set-node-address
           permissions: "0755"
           content: |
             #!/bin/bash
-            # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+            # Puts this cloud server's private address into kubeadm's configuration.
             set -euo pipefail
             network=/etc/systemd/network/90-private.network
 
@@ -436,13 +617,13 @@ spec:
 
             # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
             for attempt in $(seq 150); do
-              address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
-                '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
+              address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' \
+                '$2 != "eth0" && $4 !~ /^169\.254\./ && !found++ { print $4 }')
               [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
-              if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
+              if ((attempt > 15)); then ask_for_lease; fi
               sleep 2
             done
-            echo "This server has no $1 IPv4 address" >&2
+            echo 'This server has no private IPv4 address' >&2
             exit 1
         - path: /usr/local/sbin/choose-name-servers
           permissions: "0755"
@@ -462,8 +643,9 @@ spec:
             } >"$1"
       preKubeadmCommands:
         - /usr/local/sbin/use-ubuntu-mirror '${UBUNTU_MIRROR:=none}' || exit
-        - /usr/local/sbin/install-kubernetes ${KUBERNETES_VERSION} '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
-        - /usr/local/sbin/set-node-address public || exit
+        - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}' '${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}' || exit
+        - /usr/local/sbin/node-firewall '${METADATA_SERVICE_IP:=169.254.169.254}' || exit
+        - /usr/local/sbin/set-node-address || exit
         - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
@@ -483,6 +665,8 @@ spec:
         status: Unknown
         timeoutSeconds: 300
   remediation:
+    triggerIf:
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate
@@ -497,5 +681,5 @@ spec:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m

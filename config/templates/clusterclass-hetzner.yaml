@@ -3,7 +3,7 @@
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerClusterTemplate
 metadata:
-  name: hetzner-v2
+  name: hetzner-v3
 spec:
   template:
     metadata:
@@ -15,6 +15,14 @@ spec:
       controlPlaneLoadBalancer:
         region: fsn1
         targetAddressFamily: ipv4
+        healthCheck:
+          protocol: https
+          path: /readyz
+          statusCodes:
+            - "200"
+          intervalSeconds: 4
+          timeoutSeconds: 3
+          retries: 3
       hetznerSecretRef:
         name: hetzner
         key:
@@ -23,6 +31,14 @@ spec:
         enabled: true
       hcloudPlacementGroups:
         - name: control-plane
+      hcloudFirewalls:
+        - name: nodes
+          appliesTo: All
+          rules:
+            - direction: in
+              protocol: tcp
+              port: "22"
+              sourceIPs: []
       sshKeys:
         hcloud:
           - name: patched
@@ -30,13 +46,17 @@ spec:
 apiVersion: controlplane.cluster.x-k8s.io/v1beta2
 kind: KubeadmControlPlaneTemplate
 metadata:
-  name: hetzner-control-plane-v2
+  name: hetzner-control-plane-v3
 spec:
   template:
     spec:
       rollout:
         before:
           certificatesExpiryDays: 60
+        strategy:
+          type: RollingUpdate
+          rollingUpdate:
+            maxSurge: 1
       kubeadmConfigSpec:
         clusterConfiguration:
           imageRepository: patched
@@ -44,6 +64,12 @@ spec:
             extraArgs:
               - name: kubelet-certificate-authority
                 value: /etc/kubernetes/pki/ca.crt
+              - name: shutdown-delay-duration
+                value: 20s
+              - name: shutdown-send-retry-after
+                value: "true"
+              - name: shutdown-watch-termination-grace-period
+                value: 5s
           controllerManager:
             extraArgs:
               - name: cloud-provider
@@ -113,7 +139,7 @@ spec:
 
               # Unattended upgrades may hold apt's locks during the first boot.
               for attempt in $(seq 30); do
-                apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+                apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
                 ((attempt < 30))
                 sleep 10
               done
@@ -160,11 +186,78 @@ spec:
               systemctl daemon-reload
               systemctl enable containerd kubelet
               systemctl restart containerd
+          - path: /usr/local/sbin/node-firewall
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+              # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+              set -eo pipefail
+              devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+              # By their routes, since a new NIC has another name and MAC address.
+              if ! uplinks=$(ip -4 route show default | devices); then
+                echo 'This server has no IPv4 default route' >&2
+                exit 1
+              fi
+              uplinks+=" $(ip -6 route show default | devices || true)"
+              to_metadata=$(ip -4 route get "$1" | devices)
+
+              allow_port() {
+                for range in $(tr , ' ' <<<"$2"); do
+                  if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                  echo "$family saddr $range tcp dport $1 accept"
+                done
+              }
+
+              # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+              public_chains() {
+                echo 'chain public {
+                  ct state established,related accept
+                  icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+                allow_port 22 "$2,$3"
+                for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+                if [[ -n $5 ]]; then
+                  echo "ip daddr $5 tcp dport 6443 accept"
+                  allow_port 6443 "$2"
+                fi
+                echo 'drop; }'
+                echo 'chain prerouting { type filter hook prerouting priority mangle;'
+                for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+                echo '}'
+              }
+
+              # One transaction replaces these two tables, and touches no other.
+              # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+              nft --file - <<END
+              table inet capi_hetzner
+              delete table inet capi_hetzner
+              table inet capi_hetzner {
+                chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+                $(if (($# > 1)); then public_chains "$@"; fi)
+              }
+              table netdev capi_hetzner
+              delete table netdev capi_hetzner
+              table netdev capi_hetzner {
+                chain egress {
+                  type filter hook egress device "$to_metadata" priority 0
+                  ip daddr $1 meta skuid 0 accept
+                  ip daddr $1 drop
+                }
+              }
+              END
+
+              # After a reboot, no kubelet and so no pod starts until the rules are back.
+              dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+              if [[ ! -e $dropin ]]; then
+                mkdir -p "$(dirname $dropin)"
+                printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+              fi
           - path: /usr/local/sbin/set-node-address
             permissions: "0755"
             content: |
               #!/bin/bash
-              # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+              # Puts this cloud server's private address into kubeadm's configuration.
               set -euo pipefail
               network=/etc/systemd/network/90-private.network
 
@@ -178,13 +271,13 @@ spec:
 
               # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
               for attempt in $(seq 150); do
-                address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
-                  '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
+                address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' \
+                  '$2 != "eth0" && $4 !~ /^169\.254\./ && !found++ { print $4 }')
                 [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
-                if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
+                if ((attempt > 15)); then ask_for_lease; fi
                 sleep 2
               done
-              echo "This server has no $1 IPv4 address" >&2
+              echo 'This server has no private IPv4 address' >&2
               exit 1
           - path: /usr/local/sbin/choose-name-servers
             permissions: "0755"
@@ -204,16 +297,20 @@ spec:
               } >"$1"
         preKubeadmCommands:
           - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
-          - /usr/local/sbin/install-kubernetes patched 'patched' 'patched' || exit
-          - /usr/local/sbin/set-node-address private || exit
+          - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION 'patched' 'patched' || exit
+          - /usr/local/sbin/node-firewall 'patched' || exit
+          - /usr/local/sbin/set-node-address || exit
           - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudMachineTemplate
 metadata:
-  name: hetzner-control-plane
+  name: hetzner-control-plane-v3
 spec:
   template:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
     spec:
       type: patched
       imageName: ubuntu-24.04
@@ -222,7 +319,7 @@ spec:
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudMachineTemplate
 metadata:
-  name: hetzner-cloud
+  name: hetzner-cloud-v3
 spec:
   template:
     spec:
@@ -232,7 +329,7 @@ spec:
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata:
-  name: hetzner-cloud
+  name: hetzner-cloud-v3
 spec:
   template:
     spec:
@@ -285,7 +382,7 @@ spec:
 
             # Unattended upgrades may hold apt's locks during the first boot.
             for attempt in $(seq 30); do
-              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
               ((attempt < 30))
               sleep 10
             done
@@ -332,11 +429,78 @@ spec:
             systemctl daemon-reload
             systemctl enable containerd kubelet
             systemctl restart containerd
+        - path: /usr/local/sbin/node-firewall
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
         - path: /usr/local/sbin/set-node-address
           permissions: "0755"
           content: |
             #!/bin/bash
-            # Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+            # Puts this cloud server's private address into kubeadm's configuration.
             set -euo pipefail
             network=/etc/systemd/network/90-private.network
 
@@ -350,13 +514,13 @@ spec:
 
             # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
             for attempt in $(seq 150); do
-              address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
-                '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
+              address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' \
+                '$2 != "eth0" && $4 !~ /^169\.254\./ && !found++ { print $4 }')
               [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
-              if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
+              if ((attempt > 15)); then ask_for_lease; fi
               sleep 2
             done
-            echo "This server has no $1 IPv4 address" >&2
+            echo 'This server has no private IPv4 address' >&2
             exit 1
         - path: /usr/local/sbin/choose-name-servers
           permissions: "0755"
@@ -376,32 +540,34 @@ spec:
             } >"$1"
       preKubeadmCommands:
         - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
-        - /usr/local/sbin/install-kubernetes patched 'patched' 'patched' || exit
-        - /usr/local/sbin/set-node-address private || exit
+        - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION 'patched' 'patched' || exit
+        - /usr/local/sbin/node-firewall 'patched' || exit
+        - /usr/local/sbin/set-node-address || exit
         - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HCloudRemediationTemplate
 metadata:
-  name: hetzner-cloud
+  name: hetzner-cloud-v3
 spec:
   template:
     spec:
       strategy:
         type: Reboot
-        retryLimit: 1
-        timeout: 5m
+        retryLimit: 2
+        timeout: 3m
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerBareMetalMachineTemplate
 metadata:
-  name: hetzner-dedicated
+  name: hetzner-dedicated-v3
 spec:
   template:
     spec:
       hostSelector:
         matchLabels:
           baremetal-pool: patched
+      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -434,7 +600,7 @@ spec:
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata:
-  name: hetzner-dedicated
+  name: hetzner-dedicated-v3
 spec:
   template:
     spec:
@@ -487,7 +653,7 @@ spec:
 
             # Unattended upgrades may hold apt's locks during the first boot.
             for attempt in $(seq 30); do
-              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
               ((attempt < 30))
               sleep 10
             done
@@ -534,6 +700,73 @@ spec:
             systemctl daemon-reload
             systemctl enable containerd kubelet
             systemctl restart containerd
+        - path: /usr/local/sbin/node-firewall
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
         - path: /usr/local/sbin/choose-name-servers
           permissions: "0755"
           content: |
@@ -552,13 +785,14 @@ spec:
             } >"$1"
       preKubeadmCommands:
         - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
-        - /usr/local/sbin/install-kubernetes patched 'patched' 'patched' || exit
+        - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION 'patched' 'patched' || exit
+        - /usr/local/sbin/node-firewall 'patched' 'patched' 'patched' 'patched' || exit
         - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
 ---
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerBareMetalRemediationTemplate
 metadata:
-  name: hetzner-dedicated
+  name: hetzner-dedicated-v3
 spec:
   template:
     spec:
@@ -576,17 +810,17 @@ spec:
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerClusterTemplate
-      name: hetzner-v2
+      name: hetzner-v3
   controlPlane:
     templateRef:
       apiVersion: controlplane.cluster.x-k8s.io/v1beta2
       kind: KubeadmControlPlaneTemplate
-      name: hetzner-control-plane-v2
+      name: hetzner-control-plane-v3
     machineInfrastructure:
       templateRef:
         apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
         kind: HCloudMachineTemplate
-        name: hetzner-control-plane
+        name: hetzner-control-plane-v3
     healthCheck:
       checks:
         nodeStartupTimeoutSeconds: 1800
@@ -595,10 +829,12 @@ spec:
             status: Unknown
             timeoutSeconds: 300
       remediation:
+        triggerIf:
+          unhealthyLessThanOrEqualTo: 1
         templateRef:
           apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
           kind: HCloudRemediationTemplate
-          name: hetzner-cloud
+          name: hetzner-cloud-v3
   workers:
     machineDeployments:
       - class: cloud
@@ -606,12 +842,12 @@ spec:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
-            name: hetzner-cloud
+            name: hetzner-cloud-v3
         infrastructure:
           templateRef:
             apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
             kind: HCloudMachineTemplate
-            name: hetzner-cloud
+            name: hetzner-cloud-v3
         healthCheck:
           checks:
             nodeStartupTimeoutSeconds: 1800
@@ -620,21 +856,31 @@ spec:
                 status: Unknown
                 timeoutSeconds: 300
           remediation:
+            triggerIf:
+              unhealthyLessThanOrEqualTo: 1
             templateRef:
               apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
               kind: HCloudRemediationTemplate
-              name: hetzner-cloud
+              name: hetzner-cloud-v3
+            maxInFlight: 20%
+        minReadySeconds: 60
+        rollout:
+          strategy:
+            type: RollingUpdate
+            rollingUpdate:
+              maxSurge: 1
+              maxUnavailable: 0
       - class: dedicated
         bootstrap:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
-            name: hetzner-dedicated
+            name: hetzner-dedicated-v3
         infrastructure:
           templateRef:
             apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
             kind: HetznerBareMetalMachineTemplate
-            name: hetzner-dedicated
+            name: hetzner-dedicated-v3
         healthCheck:
           checks:
             nodeStartupTimeoutSeconds: 10800
@@ -643,10 +889,14 @@ spec:
                 status: Unknown
                 timeoutSeconds: 300
           remediation:
+            triggerIf:
+              unhealthyLessThanOrEqualTo: 1
             templateRef:
               apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
               kind: HetznerBareMetalRemediationTemplate
-              name: hetzner-dedicated
+              name: hetzner-dedicated-v3
+            maxInFlight: 20%
+        minReadySeconds: 60
         rollout:
           strategy:
             type: RollingUpdate
@@ -668,6 +918,21 @@ spec:
             - hil
             - sin
           default: fsn1
+    - name: controlPlaneRegions
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: "Locations of the region's zone to spread the servers over. Default: the region."
+          items:
+            type: string
+            enum:
+              - fsn1
+              - hel1
+              - nbg1
+              - ash
+              - hil
+              - sin
     - name: networkZone
       required: true
       schema:
@@ -705,6 +970,53 @@ spec:
             - Builtin
             - External
           default: Builtin
+    - name: podRoutes
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: boolean
+          description: Keeps a route to each cloud node's pods, for a CNI with no tunnel.
+          default: false
+    - name: sshSourceRanges
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Who may connect to the nodes with SSH.
+          items:
+            type: string
+            pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
+          default: []
+    - name: operatorSourceRanges
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Where the operator connects to dedicated workers from.
+          items:
+            type: string
+            pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
+          default:
+            - 0.0.0.0/0
+          minItems: 1
+    - name: publicPorts
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Ports, or ranges of them, that dedicated workers open to all.
+          items:
+            type: string
+            pattern: ^[0-9]{1,5}(-[0-9]{1,5})?$
+          default: []
+    - name: metadataServiceIP
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The address that pods may not reach.
+          format: ipv4
+          default: 169.254.169.254
     - name: hostPool
       required: true
       schema:
@@ -773,7 +1085,7 @@ spec:
             - op: add
               path: /spec/template/spec/controlPlaneRegions
               valueFrom:
-                template: "[{{ .region }}]"
+                template: "{{ default (list .region) .controlPlaneRegions | toJson }}"
             - op: add
               path: /spec/template/spec/controlPlaneLoadBalancer/region
               valueFrom:
@@ -782,6 +1094,14 @@ spec:
               path: /spec/template/spec/hcloudNetwork/networkZone
               valueFrom:
                 variable: networkZone
+            - op: add
+              path: /spec/template/spec/hcloudNetwork/routes
+              valueFrom:
+                template: "{enabled: {{ .podRoutes }}}"
+            - op: add
+              path: /spec/template/spec/hcloudFirewalls/0/rules/0/sourceIPs
+              valueFrom:
+                variable: sshSourceRanges
             - op: add
               path: /spec/template/spec/cloudProvider
               valueFrom:
@@ -875,7 +1195,7 @@ spec:
               path: /spec/template/spec/installImage/postInstallScript
               valueFrom:
                 template: "\"#!/bin/bash\\nset -- '{{ .ubuntuMirror }}'\\n# Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.\\nset -euo pipefail\\nif [[ $1 != none ]]; then\\n  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do\\n    [[ ! -e $list ]] || mv \\\"$list\\\" \\\"$list.disabled\\\"\\n  done\\n  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)\\n  for suite in \\\"$release\\\"{,-updates,-security}; do\\n    echo \\\"deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe\\\"\\n  done >/etc/apt/sources.list.d/mirror.list\\nfi\\n\\n# Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.\\nset -euo pipefail\\nexport DEBIAN_FRONTEND=noninteractive\\napt-get update --error-on=any\\napt-get install --yes cloud-init\\n\""
-    - name: kubernetesVersion
+    - name: nodes
       definitions:
         - selector:
             apiVersion: controlplane.cluster.x-k8s.io/v1beta2
@@ -886,7 +1206,7 @@ spec:
             - op: add
               path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
               valueFrom:
-                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes {{ .builtin.controlPlane.version }} '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/set-node-address private || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' || exit\",\"/usr/local/sbin/set-node-address || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
@@ -898,7 +1218,7 @@ spec:
             - op: add
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
-                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/set-node-address private || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' || exit\",\"/usr/local/sbin/set-node-address || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
@@ -910,4 +1230,4 @@ spec:
             - op: add
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
-                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes {{ .builtin.machineDeployment.version }} '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' '{{ join `,` .operatorSourceRanges }}' '{{ join `,` .sshSourceRanges }}' '{{ join `,` .publicPorts }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"

@@ -93,7 +93,7 @@ async function claim(
   const machine = scope.object;
   checkSpec(machine.spec);
   const owners = waitForOwners(scope);
-  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
+  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners), owners.machine);
   installerFor(machine.spec.installImage).validateBootstrapData(bootstrapData, owners.hetznerCluster);
   const setHostSpec = hostSpecFor(scope);
   const choice = await chooseHost(scope, accounts, intended);

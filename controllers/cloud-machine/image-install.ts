@@ -9,6 +9,7 @@ import { readProgram } from '../../domain/install/programs.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
 import { type RescueSystem, reasonFor } from '../../domain/install/rescue-job.ts';
 import { addressesOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { BLANK_LABEL } from '../../domain/ownership/labels.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { runOn } from '../../hetzner/host-shell.ts';
 import { HostKeyMismatch, probeHostKey, SshLoginRefused, SshUnreachable } from '../../hetzner/ssh.ts';
@@ -27,8 +28,6 @@ const STEP_ANNOTATION = 'capi.syself.com/image-install';
 const UNFINISHED = ['Initializing', 'EnablingRescue', 'BootingToRescue', 'RunningImageCommand', 'ProvisioningFailed'];
 /** Any image will do, since it never boots. */
 export const PLACEHOLDER_IMAGE = 'ubuntu-24.04';
-/** On a server from its creation until it has its image. No other server is ever overwritten. */
-const BLANK_LABEL = 'capi.syself.com/awaits-image';
 
 /** Undefined for a machine that boots one of the project's images. */
 export function installerOf({ spec }: HCloudMachine): Installer<InstallTarget> | undefined {
@@ -129,7 +128,7 @@ async function writeImage(
     redact: (output) => redactInstall(scope, { bootstrapSecret, imageURL, login: settings }, output),
   };
   try {
-    const target = targetOf(context, server, await readBootstrapSecret(scope, bootstrapSecret));
+    const target = targetOf(context, server, await readBootstrapSecret(scope, bootstrapSecret, owners.machine));
     await installer.prepare(rescue, target);
     const { failure } = await runInstall(rescue, installer, async () => target);
     if (failure) await failInstall(context, owners, reasonFor(failure), `The install failed: ${failure.message}`);

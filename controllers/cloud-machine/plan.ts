@@ -30,7 +30,7 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     placement_group: await placementGroupFor(context),
     ssh_keys: (await sshKeysFor(context)).map(({ id }) => id),
   };
-  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners));
+  const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners), owners.machine);
   const start = installerOf(machine)
     ? await blankServer(context, bootstrapData, common)
     : { user_data: userDataOf(bootstrapData) };

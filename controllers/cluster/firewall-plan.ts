@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { canonical } from '../../domain/addresses/ip.ts';
-import { CAPH_CLUSTER_PREFIX, clusterLabels, MACHINE_TYPE_LABEL, selectorOf } from '../../domain/ownership/labels.ts';
+import { BLANK_LABEL, CAPH_CLUSTER_PREFIX, clusterLabels, MACHINE_TYPE_LABEL, selectorOf } from '../../domain/ownership/labels.ts';
 import type { Change } from '../../domain/ownership/plan.ts';
 import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/cloud/firewalls.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -16,6 +16,7 @@ const ROLE_LABELS: Record<Role, Record<string, string>> = {
   All: {},
   ControlPlane: { [MACHINE_TYPE_LABEL]: 'control_plane' },
   Workers: { [MACHINE_TYPE_LABEL]: 'worker' },
+  Rescue: { [BLANK_LABEL]: 'true' },
 };
 
 /** Hetzner follows the selector by itself, so a new server is covered from its first boot and costs no request. */
@@ -37,8 +38,10 @@ function canonicalRanges(ranges: string[] = []): string[] {
   return [...new Set(ranges.map((range) => range.replace(/^[^/]+/, canonical)))].sort();
 }
 
+/** Hetzner refuses a rule for no source, which lets nothing in anyway. */
 export function rulesOf({ rules = [] }: FirewallSpec): FirewallRule[] {
-  return rules.map(({ sourceIPs, destinationIPs, ...rule }) => ({
+  const effective = rules.filter(({ sourceIPs }) => sourceIPs?.length !== 0);
+  return effective.map(({ sourceIPs, destinationIPs, ...rule }) => ({
     ...rule,
     source_ips: canonicalRanges(sourceIPs),
     destination_ips: canonicalRanges(destinationIPs),
@@ -57,7 +60,7 @@ function comparable(rules: FirewallRule[]): string[] {
 
 export function checkFirewallCount(specs: FirewallSpec[]): void {
   for (const role of ['ControlPlane', 'Workers']) {
-    const { length } = specs.filter(({ appliesTo }) => appliesTo === 'All' || appliesTo === role);
+    const { length } = specs.filter(({ appliesTo }) => ['All', 'Rescue', role].includes(appliesTo));
     if (length <= MAX_PER_SERVER) continue;
     const cause = `spec.hcloudFirewalls has ${length} for ${role}, and a server takes ${MAX_PER_SERVER}`;
     throw new Stalled('TooManyFirewalls', `${cause}: merge some`);

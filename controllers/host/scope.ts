@@ -6,7 +6,7 @@ import type { InstallImage } from '../../api/install-image.ts';
 import { ABANDON_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { type BootstrapData, readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
-import { clusterNameOf, clusterOf } from '../../domain/clusters/owners.ts';
+import { clusterNameOf, clusterOf, machineOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
@@ -92,8 +92,9 @@ export class HostScope {
   }
 
   async bootstrapData(): Promise<BootstrapData> {
-    const data = await readBootstrapSecret(this.scope, this.record.userData?.name ?? '');
-    this.waitForConsumer().installer.validateBootstrapData(data, this.cluster);
+    const { machine, installer } = this.waitForConsumer();
+    const data = await readBootstrapSecret(this.scope, this.record.userData?.name ?? '', machineOf(this.scope, machine));
+    installer.validateBootstrapData(data, this.cluster);
     return data;
   }
 

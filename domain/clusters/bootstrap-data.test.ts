@@ -47,3 +47,20 @@ test.each([[undefined], [secret({})], [secret({ value: '' })]])('%j is waited fo
     reason: 'WaitingForBootstrapData',
   });
 });
+
+const readFor = (spec, value) =>
+  readBootstrapSecret({ secret: async () => secret({ value }) }, 'worker', spec && { metadata: { name: 'a' }, spec });
+const ASKING = 'install CAPI_HETZNER_MACHINE_VERSION; echo CAPI_HETZNER_MACHINE_VERSION';
+
+test("data that asks for its Machine's version gets it, gzipped or not", async () => {
+  const text = 'install v1.34.3; echo v1.34.3';
+  expect(await readFor({ version: 'v1.34.3' }, ASKING)).toMatchObject({ text, bytes: Buffer.from(text) });
+  expect(await readFor({ version: 'v1.34.3' }, gzipSync(ASKING))).toMatchObject({ text, bytes: gzipSync(text) });
+});
+
+test('only data that asks for the version needs one', async () => {
+  expect((await readFor(undefined, TEXT)).text).toBe(TEXT);
+  await expect(readFor(undefined, ASKING)).rejects.toMatchObject({ reason: 'WaitingForMachine' });
+  await expect(readFor({}, ASKING)).rejects.toThrow('Machine a names none: set version');
+  await expect(readFor({ version: '1; reboot' }, ASKING)).rejects.toMatchObject({ reason: 'BootstrapDataInvalid' });
+});

@@ -1,5 +1,7 @@
 import { isUtf8 } from 'node:buffer';
-import { gunzipSync } from 'node:zlib';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import type { Machine } from '../../api/cluster-api.ts';
+import { MACHINE_VERSION_PLACEHOLDER } from '../../api/names.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
@@ -7,7 +9,7 @@ import { secretText } from '../../operator/secrets.ts';
 
 /** What a bootstrap provider has written for one machine. */
 export interface BootstrapData {
-  /** The key `value`, as stored. */
+  /** The key `value`, packed as it is stored. */
   bytes: Buffer;
   isGzipped: boolean;
   /** The value, unpacked and with no byte order mark. */
@@ -54,9 +56,23 @@ export function bootstrapDataIn(secret: Secret): BootstrapData {
   return { bytes, isGzipped, text, format };
 }
 
-export async function readBootstrapSecret(scope: BaseScope, secretName: string): Promise<BootstrapData> {
+/** Cluster API gives a joining machine's commands no version, and one that is written into them misses an upgrade. */
+function withVersionOf(machine: Machine | undefined, secret: Secret): BootstrapData {
+  const data = bootstrapDataIn(secret);
+  if (!data.text.includes(MACHINE_VERSION_PLACEHOLDER)) return data;
+  if (!machine) throw new Waiting('WaitingForMachine', 'Waiting for the Machine, whose version the bootstrap data needs');
+  const { version = '' } = machine.spec;
+  if (!/^v?\d[\w.+-]*$/.test(version)) {
+    const remedy = 'set version, such as v1.34.3, in its MachineDeployment or control plane';
+    throw invalid(secret, `asks for the Kubernetes version, and Machine ${machine.metadata.name} names none: ${remedy}`);
+  }
+  const text = data.text.replaceAll(MACHINE_VERSION_PLACEHOLDER, version);
+  return { ...data, text, bytes: data.isGzipped ? gzipSync(text) : Buffer.from(text) };
+}
+
+export async function readBootstrapSecret(scope: BaseScope, secretName: string, machine: Machine | undefined): Promise<BootstrapData> {
   const secret = await scope.secret(secretName);
-  if (secret?.data?.value) return bootstrapDataIn(secret);
+  if (secret?.data?.value) return withVersionOf(machine, secret);
   throw new Waiting('WaitingForBootstrapData', `Waiting for the key "value" in Secret ${secretName}`);
 }
 

@@ -43,3 +43,11 @@ test.each([
 ])('Talos may come from %s', (url) => {
   expect(() => installerOf({ url }).validateBootstrapData(TALOS, { spec: {} })).not.toThrow();
 });
+
+test("Talos 1.14's format is refused beside the older settings that it replaces, and passes alone", () => {
+  const check = (text) => () => installerOf({ url: '' }).validateBootstrapData({ format: 'talos', text }, { spec: {} });
+  const [older, newer] = ['machine: {kubelet: {extraConfig: {}}}\n', 'kind: KubeletConfig\n'];
+  expect(check(`${older}---\n${newer}`)).toThrow('set talosVersion');
+  expect(check(`machine: {}\n---\n${newer}`)).not.toThrow();
+  expect(check(older)).not.toThrow();
+});

@@ -9,6 +9,7 @@ import {
   isFromTalosFactory,
   isTalosConfigured,
   setsHostName,
+  settingGivenTwice,
   syntaxErrorIn,
   talosAuthorityIn,
   unsuitableTalosIn,
@@ -100,6 +101,11 @@ function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
   const syntaxError = syntaxErrorIn(text);
   if (syntaxError) {
     throw undeliverable(`for Talos is no valid YAML ${syntaxError}: correct the TalosConfig and its patches`);
+  }
+  const setting = settingGivenTwice(text);
+  if (setting) {
+    const cure = 'set talosVersion (TALOS_VERSION in the template) to v1.13 or earlier, which later images read too';
+    throw undeliverable(`has the format of Talos 1.14 and the older ${setting}, which Talos refuses: ${cure}`);
   }
   if (setsHostName(text)) {
     const cure = "take hostname out of the TalosConfig and its patches, so that the operator's holds";

@@ -14,6 +14,8 @@ export const CAPH_CLUSTER_PREFIX = 'caph-cluster-';
 export const MACHINE_LABEL = 'machine.caph-name';
 /** `control_plane` or `worker`. */
 export const MACHINE_TYPE_LABEL = 'machine_type';
+/** On a server from its creation until it has its image. No other server is ever overwritten. */
+export const BLANK_LABEL = 'capi.syself.com/awaits-image';
 
 const MAX_LENGTH = 63;
 

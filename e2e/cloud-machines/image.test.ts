@@ -34,16 +34,24 @@ const imageURL = "oci://example.com/node:v1?it's=$(reboot)";
 const machineWith = (imageURLCommand: string, spec: object = {}) =>
   cloudMachine('a', { imageName: undefined, imageURL, imageURLCommand, ...spec });
 
-async function tenantInstalling(command: string) {
+async function tenantInstalling(command: string, clusterSpec: object = {}) {
   const tenant = await sandbox.addTenant();
   tenant.cloud.sshKeys.add('rescue', tenant.rescueKey.public);
   tenant.bootCloudServersWithSsh();
-  await tenant.kube.apply(cluster(), machineWith(command));
+  await tenant.kube.apply(cluster(clusterSpec), machineWith(command));
   return { kube: tenant.kube, cloud: tenant.cloud, hardware: await until('the first boot', () => tenant.servers[0]) };
 }
 
 test.concurrent('the image is written once from rescue, and the server boots it', async () => {
-  const { kube, cloud, hardware } = await tenantInstalling('write');
+  const ssh = { direction: 'in', protocol: 'tcp', port: '22' };
+  const hcloudFirewalls = [
+    { name: 'all', rules: [{ ...ssh, sourceIPs: [] }] },
+    { name: 'rescue', appliesTo: 'Rescue', rules: [{ ...ssh, sourceIPs: ['198.51.100.7/32'] }] },
+  ];
+  const { kube, cloud, hardware } = await tenantInstalling('write', { hcloudFirewalls });
+  const sshSources = () =>
+    cloud.firewalls.on(cloud.servers.named('a')).flatMap(({ rules }) => rules.flatMap((rule) => rule.source_ips));
+  expect(sshSources()).toEqual(['198.51.100.7/32']);
   cloud.loseNextReply(/^PUT /);
   await kube.untilReady(HCloudMachine, 'a');
   await until('the new system', () => hardware.system?.hostName === 'a');
@@ -53,6 +61,7 @@ test.concurrent('the image is written once from rescue, and the server boots it'
   expect(cloud.requests(/reboot/)).toHaveLength(1);
   expect(cloud.servers.named('a')?.userData).toBeUndefined();
   expect(cloud.servers.named('a')?.labels).not.toHaveProperty(['capi.syself.com/awaits-image']);
+  expect(sshSources()).toEqual([]);
   await kube.untilEvent('HostKeyTrustedOnFirstUse');
 });
 

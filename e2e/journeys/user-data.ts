@@ -16,9 +16,9 @@ interface NodeData {
 
 /** What cloud-init and set-node-address make of each server's user data. */
 function nodesOf({ cloud, servers }: Tenant): NodeData[] {
-  const ofCloud = cloud.servers.list.map(({ name, userData = '', ipv4, private_net }) => {
-    const address = private_net[0]?.ip ?? ipv4;
-    assert.match(userData, new RegExp(`set-node-address ${private_net.length > 0 ? 'private' : 'public'} `));
+  const ofCloud = cloud.servers.list.map(({ name, userData = '', private_net }) => {
+    const address = private_net[0]?.ip;
+    assert.match(userData, /set-node-address \|\| exit/);
     return { name, address, userData: userData.replaceAll(': NODE_ADDRESS', `: ${address}`) };
   });
   const ofDedicated = servers.map((server) => {
@@ -26,7 +26,7 @@ function nodesOf({ cloud, servers }: Tenant): NodeData[] {
     const metaData = metaDataOf(root);
     const template = readText(root, 'var/lib/cloud/seed/nocloud-net/user-data') ?? '';
     const userData = template.replaceAll(/{{ ds\.meta_data\.(\w+) }}/g, (_all, key) => `${metaData[key]}`);
-    return { name: server.listing.name, address: metaData.vswitch_ip ?? server.listing.ipv4, userData };
+    return { name: server.listing.name, address: metaData.vswitch_ip, userData };
   });
   return [...ofCloud, ...ofDedicated];
 }
@@ -44,11 +44,7 @@ export async function validateUserData(terminal: Terminal, tenant: Tenant): Prom
     assert.match(userData, /install-kubernetes v1\.34\.3 /);
     const configuration = contentOf(/^\/run\/kubeadm\/kubeadm.*\.yaml$/);
     assert.equal(/name: node-ip\s+value: '?([\d.]+)/.exec(configuration)?.[1], address);
-    // kubeadm refuses to advertise a loopback address, and the simulator's public addresses are such.
-    writeFileSync(
-      join(terminal.folder, `${name}.yaml`),
-      configuration.replaceAll(/(advertiseAddress: '?)127\./g, '$1100.'),
-    );
+    writeFileSync(join(terminal.folder, `${name}.yaml`), configuration);
     await terminal.type(`kubeadm config validate --config ${name}.yaml`);
   }
 }

@@ -59,10 +59,11 @@ export class Lab {
     const { machineSpec, kubeadmConfig } = this.template;
     const bootstrapData = bootstrapDataFor(kubeadmConfig, discoveryOf(this.sandbox.workload));
     return withMachine(
-      infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage, reuseHost: true }),
+      infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage }),
       {
         deployment: POOL,
         bootstrapData,
+        version: this.mirror.version,
       },
     );
   }

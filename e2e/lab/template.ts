@@ -4,7 +4,7 @@ import { CLUSTER } from '../sandbox/manifests.ts';
 import { fillTemplate } from '../sandbox/release.ts';
 import type { KubeadmConfig } from './bootstrap-data.ts';
 import type { Mirror } from './mirror.ts';
-import { VSWITCH } from './network.ts';
+import { PUBLIC, VSWITCH } from './network.ts';
 
 export interface Template {
   hetznerCluster: Written;
@@ -23,6 +23,8 @@ export function readTemplate(mirror: Mirror): Template {
     CONTROL_PLANE_MACHINE_COUNT: '1',
     WORKER_MACHINE_COUNT: '0',
     HCLOUD_SSH_KEY: CLOUD_SSH_KEY,
+    METADATA_SERVICE_IP: '192.0.2.254',
+    OPERATOR_SOURCE_RANGES: `${PUBLIC.gateway}/32`,
     HETZNER_SWRAID: '1',
     HETZNER_VLAN_ID: String(VSWITCH.vlanID),
     HETZNER_VSWITCH_RANGE: VSWITCH.range,

@@ -120,10 +120,11 @@ describe('a chore', () => {
     const spare = rehearsal.deliverServer();
     await kube.apply(host(spare.listing, { rootDeviceHints: { rotational: false } }, { 'baremetal-pool': 'workers' }));
     const [data, { address }] = [dataOf(server), server.system.links.vlan4000];
-    set({ OLD: 'v1.34.3', NEW: 'v1.34.4' });
+    set({ NEW: 'v1.34.4' });
 
     expect(await terminal.follow('how-to/upgrade-a-stateful-pool', 'Check the pool')).toContain('"maxSurge":0');
-    await terminal.follow('how-to/upgrade-a-stateful-pool', 'Upgrade the control plane');
+    await terminal.follow('how-to/upgrade-kubernetes', 'Upgrade the control plane');
+    await terminal.follow('how-to/upgrade-kubernetes', 'Upgrade a pool');
     await terminal.follow('how-to/upgrade-a-stateful-pool', 'Make a template that reuses hosts');
     await terminal.follow('how-to/upgrade-a-stateful-pool', 'Roll the pool out');
     const shown = await terminal.follow('how-to/upgrade-a-stateful-pool', 'Check the result');
@@ -133,17 +134,13 @@ describe('a chore', () => {
     ]);
     expect([installsOn(server), installsOn(spare)]).toEqual([2, 0]);
     expect([dataOf(server), server.system.links.vlan4000.address]).toEqual([data, address]);
-    const configs = ['get', 'kubeadmcontrolplane/demo-control-plane', 'kubeadmconfigtemplate/demo-dedicated'];
-    expect(
-      (await kube.kubectl([...configs, '-o=jsonpath={.items[*].spec}'])).match(/install-kubernetes v\S+/g),
-    ).toEqual(Array(2).fill('install-kubernetes v1.34.4'));
   });
 
   testWith('hcloud')('grow an address range', async () => {
     const { rehearsal, terminal, kube, cloud, server } = await rehearse({ dedicated: 1 });
     await kube.until(HetznerCluster, CLUSTER, ({ status }) => status.vSwitch.cloudRange);
     expect(await terminal.follow('how-to/grow-an-address-range', 'See what is left')).toMatch(
-      /10\.0\.16\.0\/24 +1 +252 [^]*"cloudRange":"10\.0\.16\.0\/24".*"onLinkRange":"10\.0\.16\.0\/24"/,
+      /10\.0\.16\.0\/24 +1 +252 [^]*"cloudRange":"10\.0\.16\.0\/24".*"onLinkRange":"10\.0\.16\.0\/20"/,
     );
     await terminal.follow('how-to/grow-an-address-range', 'Widen the range');
     await until('the old range to go', async () => (await kube.list(HetznerIPRange)).length === 1);

@@ -20,7 +20,7 @@ test('the flavour has a control plane and two kinds of worker', () => {
   expect(configs.map(({ generateType }) => generateType)).toEqual(['controlplane', 'worker', 'worker']);
 });
 
-test.each(configs.slice(0, 2))(
+test.each(configs)(
   'talosctl validates the $generateType configuration, and we know it for Talos',
   async (config) => {
     const { generateType, talosVersion, strategicPatches } = config;

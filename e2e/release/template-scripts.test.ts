@@ -36,7 +36,7 @@ const JOIN_CONFIG = 'run/kubeadm/kubeadm-join-config.yaml';
 const NETWORK_FILE = 'etc/systemd/network/90-private.network';
 
 /** The private interface appears after `appearsAt` pauses, and has its address while the test `hasLease` holds. */
-function setNodeAddress(which, hasLease, appearsAt = 0) {
+function setNodeAddress(hasLease, appearsAt = 0) {
   const programs = {
     // The link to it may lead through /etc.
     awk: `exec ${realpathSync('/usr/bin/awk')} "$@"`,
@@ -54,22 +54,18 @@ function setNodeAddress(which, hasLease, appearsAt = 0) {
       echo '3: enp7s0    inet 169.254.7.7/16 brd 169.254.255.255 scope global noprefixroute enp7s0'
       if ${hasLease}; then echo '3: enp7s0    inet 10.0.0.3/32 brd 10.0.0.3 scope global dynamic enp7s0'; fi`,
   };
-  return runOnNode('set-node-address.sh', [which], programs, {
+  return runOnNode('set-node-address.sh', [], programs, {
     [JOIN_CONFIG]: 'ip: NODE_ADDRESS\n',
     'run/pauses': '',
     'etc/systemd/network/.keep': '',
   });
 }
 
-test.concurrent.each([
-  ['public', 'false', '203.0.113.10'],
-  ['private', 'true', '10.0.0.3'],
-  ['private', '((pauses > 3))', '10.0.0.3'],
-])(
-  "set-node-address puts a cloud server's %s address into kubeadm's configuration (lease: %s)",
-  async (which, hasLease, address) => {
-    const { exitCode, read } = await setNodeAddress(which, hasLease);
-    expect([exitCode, read(JOIN_CONFIG)]).toEqual([0, `ip: ${address}\n`]);
+test.concurrent.each(['true', '((pauses > 3))'])(
+  "set-node-address puts a cloud server's private address into kubeadm's configuration (lease: %s)",
+  async (hasLease) => {
+    const { exitCode, read } = await setNodeAddress(hasLease);
+    expect([exitCode, read(JOIN_CONFIG)]).toEqual([0, 'ip: 10.0.0.3\n']);
     expect(() => read(NETWORK_FILE)).toThrow('ENOENT');
   },
 );
@@ -77,14 +73,14 @@ test.concurrent.each([
 test.concurrent.each([0, 30])(
   'a private interface that comes after %d pauses, and that the image leaves alone, gets DHCP',
   async (appearsAt) => {
-    const { exitCode, read } = await setNodeAddress('private', '[[ -e /run/reloads ]]', appearsAt);
+    const { exitCode, read } = await setNodeAddress('[[ -e /run/reloads ]]', appearsAt);
     expect([exitCode, read(JOIN_CONFIG), read('run/reloads')]).toEqual([0, 'ip: 10.0.0.3\n', '\n']);
     expect(read(NETWORK_FILE)).toMatch(/^MACAddress=86:00:00:05:94:f2\n.*^DHCP=ipv4$/ms);
   },
 );
 
 test.concurrent('set-node-address gives up on an interface that gets no lease', async () => {
-  const { exitCode, stderr, read } = await setNodeAddress('private', 'false');
+  const { exitCode, stderr, read } = await setNodeAddress('false');
   expect([exitCode, stderr, read('run/reloads')]).toEqual([1, 'This server has no private IPv4 address\n', '\n']);
 });
 

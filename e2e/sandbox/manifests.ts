@@ -56,6 +56,7 @@ export interface MachineOptions {
   /** Its MachineDeployment. */
   deployment?: string;
   failureDomain?: string;
+  version?: string;
   bootstrapData?: string;
 }
 
@@ -64,7 +65,7 @@ export const JOIN_TOKEN = 'abcdef.sandboxjointoken';
 
 /** An infrastructure machine with its Machine and bootstrap Secret. */
 export function withMachine(machine: Written, options: MachineOptions = {}): Written[] {
-  const { clusterName = CLUSTER, isControlPlane, deployment, failureDomain } = options;
+  const { clusterName = CLUSTER, isControlPlane, deployment, failureDomain, version } = options;
   const { bootstrapData = `#cloud-config\nruncmd:\n  - kubeadm join --token ${JOIN_TOKEN}\n` } = options;
   const { name } = machine.metadata;
   const labels = isControlPlane
@@ -79,7 +80,7 @@ export function withMachine(machine: Written, options: MachineOptions = {}): Wri
       apiVersion: CORE,
       kind: 'Machine',
       metadata: { name, labels },
-      spec: { clusterName, bootstrap, infrastructureRef, failureDomain },
+      spec: { clusterName, bootstrap, infrastructureRef, failureDomain, version },
     },
   ];
 }

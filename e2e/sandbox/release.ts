@@ -30,11 +30,12 @@ export function objectsIn(yaml: string): Written[] {
 
 /** As clusterctl does, to the whole file. A `${…}` in an embedded script would have no value. */
 export function fillTemplate(file: string, variables: Record<string, string>): Written[] {
-  const text = readFileSync(join('config/templates', file), 'utf8').replaceAll(
-    /\$\{(.*?)(?::=(.*?))?\}/g,
-    (all, name: string, fallback?: string) => variables[name] ?? fallback ?? assert.fail(`${all} has no value`),
-  );
-  return objectsIn(text);
+  const fill = (text: string): string =>
+    text.replaceAll(
+      /\$\{(.*?)(?::=(\$\{.*?\}|.*?))?\}/g,
+      (all, name: string, fallback?: string) => variables[name] ?? fill(fallback ?? assert.fail(`${all} has no value`)),
+    );
+  return objectsIn(fill(readFileSync(join('config/templates', file), 'utf8')));
 }
 
 /** Does what `make release` does, and returns the folder with the release's files. */

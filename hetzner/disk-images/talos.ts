@@ -46,6 +46,18 @@ export function setsHostName(configuration: string): boolean {
   );
 }
 
+/** Talos 1.14 has a document for each of these, and refuses a configuration that sets the older place too. */
+const MOVED_SETTINGS = { KubeletConfig: 'machine.kubelet', KubeAPIServerConfig: 'cluster.apiServer' };
+
+export function settingGivenTwice(configuration: string): string | undefined {
+  const documents = parseAllDocuments(configuration);
+  return Object.entries(MOVED_SETTINGS).find(
+    ([kind, path]) =>
+      documents.some((document) => document.get('kind') === kind) &&
+      documents.some((document) => document.hasIn(path.split('.'))),
+  )?.[1];
+}
+
 /** Talos has a certificate from this authority only once it has booted and accepted its configuration. */
 export async function isTalosConfigured(host: string, authority: Buffer): Promise<boolean> {
   const socket = connect({ host, port: API_PORT, ca: authority, ALPNProtocols: ['h2'] });

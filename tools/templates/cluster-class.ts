@@ -1,30 +1,30 @@
 import { REGIONS } from '../../api/fields.ts';
+import { type Access, ANYWHERE, METADATA_IP, type NodeKind, nodesFirewall } from './firewalls.ts';
 import installCloudInit from './install-cloud-init.sh';
+import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, type NodeSettings, preKubeadmCommands, workerConfig } from './kubeadm.ts';
 import { type Mirrors, NO_MIRRORS } from './mirrors.ts';
 import {
+  behindLoadBalancer,
   CLUSTER_ANNOTATIONS,
   CONTROL_PLANE,
   CORE,
   cloudMachine,
   cloudProvider,
   clusterSpec,
-  controlPlaneConfig,
   dedicatedMachine,
   healthCheck,
   INFRASTRUCTURE,
   type Manifest,
   manifest,
-  type NodeKind,
+  MAX_IN_FLIGHT,
+  MIN_READY_SECONDS,
   postInstallScript,
-  preKubeadmCommands,
-  ROLLOUT_BEFORE_EXPIRY,
-  ROLLOUT_WITH_NO_SPARE,
+  POOL_ROLLOUT,
   remediation,
   SSH_SECRET_REF,
   STARTUP_SECONDS,
   template,
   templateRef,
-  workerConfig,
 } from './parts.ts';
 
 // A cloud control plane on a private network, with cloud workers and, given a vSwitch, dedicated ones.
@@ -32,34 +32,38 @@ import {
 export const CLASS_NAME = 'hetzner';
 /** Stands where a patch puts the real value. */
 const PATCHED = 'patched';
-const PATCHED_MIRRORS: Mirrors = { ubuntu: PATCHED, binaries: PATCHED, images: PATCHED };
-const CLOUD: NodeKind = { servers: 'cloud', address: 'private' };
-const DEDICATED: NodeKind = { servers: 'dedicated', address: 'private' };
+const PATCHED_SETTINGS: NodeSettings = {
+  mirrors: { ubuntu: PATCHED, binaries: PATCHED, images: PATCHED },
+  access: { metadataIP: PATCHED, operator: PATCHED, ssh: PATCHED, publicPorts: PATCHED },
+};
+const CLOUD: NodeKind = { servers: 'cloud' };
+const DEDICATED: NodeKind = { servers: 'dedicated' };
 
 // Templates are immutable, so each change needs a new name if it is to apply over an older class.
-const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', `${CLASS_NAME}-v2`, {
+const cluster = manifest(INFRASTRUCTURE, 'HetznerClusterTemplate', `${CLASS_NAME}-v3`, {
   template: {
     metadata: { annotations: CLUSTER_ANNOTATIONS },
     spec: {
       ...clusterSpec('fsn1'),
       hcloudNetwork: { enabled: true },
       hcloudPlacementGroups: [{ name: 'control-plane' }],
+      hcloudFirewalls: [nodesFirewall([])],
       sshKeys: { hcloud: [{ name: PATCHED }] },
     },
   },
 });
-const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAME}-control-plane-v2`, {
-  rollout: ROLLOUT_BEFORE_EXPIRY,
-  kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED, PATCHED_MIRRORS),
+const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAME}-control-plane-v3`, {
+  rollout: CONTROL_PLANE_ROLLOUT,
+  kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED_SETTINGS),
 });
-const controlPlaneMachine = cloudMachine(`${CLASS_NAME}-control-plane`, PATCHED, 'control-plane');
+const controlPlaneMachine = behindLoadBalancer(cloudMachine(`${CLASS_NAME}-control-plane-v3`, PATCHED, 'control-plane'));
 
 function workerClass(node: NodeKind, machine: Manifest): Record<'machine' | 'config' | 'reboot', Manifest> {
   const { name } = machine.metadata;
-  return { machine, config: workerConfig(name, node, PATCHED, PATCHED_MIRRORS), reboot: remediation(name, node) };
+  return { machine, config: workerConfig(name, node, PATCHED_SETTINGS), reboot: remediation(name, node) };
 }
-const cloud = workerClass(CLOUD, cloudMachine(`${CLASS_NAME}-cloud`, PATCHED));
-const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated`, PATCHED, 0, installCloudInit));
+const cloud = workerClass(CLOUD, cloudMachine(`${CLASS_NAME}-cloud-v3`, PATCHED));
+const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated-v3`, PATCHED, 0, installCloudInit));
 
 function variable(name: string, description: string, schema: object, required = true): object {
   return { name, required, schema: { openAPIV3Schema: { type: 'string', description, ...schema } } };
@@ -68,9 +72,22 @@ function variable(name: string, description: string, schema: object, required = 
 /** With no quote, which would end it in a command, and no login, which would show there. */
 const URL_PATTERN = 'https?://[A-Za-z0-9._~:/%+\\[\\]-]+';
 
+const listOfText = (pattern: string, fallback: string[]): object => ({
+  type: 'array',
+  items: { type: 'string', pattern },
+  default: fallback,
+});
+const RANGE_PATTERN = '^[0-9A-Fa-f:.]+/[0-9]{1,3}$';
+
 // The class holds none of clusterctl's variables, so that kubectl and GitOps tools can apply it as it is.
 const variables = [
   variable('region', 'Where the control plane and its balancer run.', { enum: REGIONS, default: 'fsn1' }),
+  variable(
+    'controlPlaneRegions',
+    "Locations of the region's zone to spread the servers over. Default: the region.",
+    { type: 'array', items: { type: 'string', enum: REGIONS } },
+    false,
+  ),
   variable('networkZone', "The region's network zone.", { default: 'eu-central' }),
   variable('sshKey', 'The name of an SSH key in the Cloud project.', {}),
   variable('controlPlaneType', "The control plane's server type.", { default: 'cpx32' }),
@@ -79,6 +96,11 @@ const variables = [
     enum: ['Builtin', 'External'],
     default: 'Builtin',
   }),
+  variable('podRoutes', "Keeps a route to each cloud node's pods, for a CNI with no tunnel.", { type: 'boolean', default: false }),
+  variable('sshSourceRanges', 'Who may connect to the nodes with SSH.', listOfText(RANGE_PATTERN, [])),
+  variable('operatorSourceRanges', 'Where the operator connects to dedicated workers from.', { ...listOfText(RANGE_PATTERN, [ANYWHERE]), minItems: 1 }),
+  variable('publicPorts', 'Ports, or ranges of them, that dedicated workers open to all.', listOfText('^[0-9]{1,5}(-[0-9]{1,5})?$', [])),
+  variable('metadataServiceIP', 'The address that pods may not reach.', { format: 'ipv4', default: METADATA_IP }),
   variable('hostPool', "The baremetal-pool label of dedicated workers' hosts.", { default: 'workers' }),
   variable('swraid', '1 installs dedicated workers on a software RAID.', { type: 'integer', enum: [0, 1], default: 0 }),
   variable('ubuntuMirror', "An archive of Ubuntu's packages, or none for the image's own sources.", {
@@ -126,8 +148,16 @@ const MIRRORS: Mirrors = {
   binaries: '{{ .binaryMirror }}',
   images: '{{ .imageRepository }}',
 };
-const installing = (node: NodeKind, role: string): object =>
-  rendered(JSON.stringify(preKubeadmCommands(node, `{{ .builtin.${role}.version }}`, MIRRORS)));
+/** With backquotes, which JSON leaves as they are. */
+const joined = (name: string): string => `{{ join \`,\` .${name} }}`;
+const ACCESS: Access = {
+  metadataIP: '{{ .metadataServiceIP }}',
+  operator: joined('operatorSourceRanges'),
+  ssh: joined('sshSourceRanges'),
+  publicPorts: joined('publicPorts'),
+};
+const installing = (node: NodeKind): object =>
+  rendered(JSON.stringify(preKubeadmCommands(node, { mirrors: MIRRORS, access: ACCESS })));
 const ofWorkers = (...names: string[]): object => ({ machineDeploymentClass: { names } });
 const OF_CLUSTER = { infrastructureCluster: true };
 const OF_CONTROL_PLANE = { controlPlane: true };
@@ -138,10 +168,12 @@ const patches = [
     name: 'cluster',
     definitions: [
       patching(cluster, OF_CLUSTER, {
-        controlPlaneRegions: rendered('[{{ .region }}]'),
+        controlPlaneRegions: rendered('{{ default (list .region) .controlPlaneRegions | toJson }}'),
         'controlPlaneLoadBalancer/region': from('region'),
         'hcloudNetwork/networkZone': from('networkZone'),
-        cloudProvider: rendered(JSON.stringify(cloudProvider('{{ .cloudProvider }}', 'private'))),
+        'hcloudNetwork/routes': rendered('{enabled: {{ .podRoutes }}}'),
+        'hcloudFirewalls/0/rules/0/sourceIPs': from('sshSourceRanges'),
+        cloudProvider: rendered(JSON.stringify(cloudProvider('{{ .cloudProvider }}'))),
         'sshKeys/hcloud': rendered('[{name: {{ toJson .sshKey }}}]'),
       }),
     ],
@@ -179,14 +211,14 @@ const patches = [
     ],
   },
   {
-    name: 'kubernetesVersion',
+    name: 'nodes',
     definitions: [
       patching(controlPlane, OF_CONTROL_PLANE, {
-        'kubeadmConfigSpec/preKubeadmCommands': installing(CLOUD, 'controlPlane'),
+        'kubeadmConfigSpec/preKubeadmCommands': installing(CLOUD),
       }),
-      patching(cloud.config, ofWorkers('cloud'), { preKubeadmCommands: installing(CLOUD, 'machineDeployment') }),
+      patching(cloud.config, ofWorkers('cloud'), { preKubeadmCommands: installing(CLOUD) }),
       patching(dedicated.config, ofWorkers('dedicated'), {
-        preKubeadmCommands: installing(DEDICATED, 'machineDeployment'),
+        preKubeadmCommands: installing(DEDICATED),
       }),
     ],
   },
@@ -200,13 +232,18 @@ const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
     healthCheck: healthCheck(STARTUP_SECONDS.cloud, cloud.reboot),
   },
   workers: {
-    machineDeployments: Object.entries({ cloud, dedicated }).map(([name, { machine, config, reboot }]) => ({
-      class: name,
-      bootstrap: { templateRef: templateRef(config) },
-      infrastructure: { templateRef: templateRef(machine) },
-      healthCheck: healthCheck(name === 'dedicated' ? STARTUP_SECONDS.dedicated : STARTUP_SECONDS.cloud, reboot),
-      rollout: name === 'dedicated' ? ROLLOUT_WITH_NO_SPARE : undefined,
-    })),
+    machineDeployments: (['cloud', 'dedicated'] as const).map((name) => {
+      const { machine, config, reboot } = { cloud, dedicated }[name];
+      const { checks, remediation } = healthCheck(STARTUP_SECONDS[name], reboot);
+      return {
+        class: name,
+        bootstrap: { templateRef: templateRef(config) },
+        infrastructure: { templateRef: templateRef(machine) },
+        healthCheck: { checks, remediation: { ...remediation, maxInFlight: MAX_IN_FLIGHT } },
+        minReadySeconds: MIN_READY_SECONDS,
+        rollout: POOL_ROLLOUT[name],
+      };
+    }),
   },
   variables,
   patches,

@@ -21,7 +21,9 @@ function toYaml(manifest: Manifest): string {
       if (QUOTED.includes(String(scalar.value))) scalar.type = Scalar.QUOTE_DOUBLE;
     },
   });
-  return `---\n${document.toString({ lineWidth: 0, directives: false })}`;
+  const text = document.toString({ lineWidth: 0, directives: false });
+  // What `listOf` gives is a list only once clusterctl has filled it in.
+  return `---\n${text.replaceAll(/"(\[\$\{.*\}\])"$/gm, '$1')}`;
 }
 
 /** The text of each file in config/templates, by its path. */

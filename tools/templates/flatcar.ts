@@ -1,23 +1,17 @@
 import { stringify } from 'yaml';
 import { GROUP } from '../../api/kind.ts';
+import { MACHINE_VERSION_PLACEHOLDER } from '../../api/names.ts';
 import chooseNameServers from './choose-name-servers.sh';
 import { type DiskImageSystem, withTemplateSpec } from './disk-image-flavour.ts';
+import { ACCESS_VARIABLES, type NodeKind, nodeFirewallArguments } from './firewalls.ts';
+import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, PATCHES, RESOLV_CONF, workerConfig } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
-import {
-  CONTROL_PLANE,
-  controlPlaneConfig,
-  manifest,
-  type NodeKind,
-  PATCHES,
-  RESOLV_CONF,
-  ROLLOUT_BEFORE_EXPIRY,
-  workerConfig,
-} from './parts.ts';
+import nodeFirewall from './node-firewall.sh';
+import { CONTROL_PLANE, manifest } from './parts.ts';
 import prepareFlatcar from './prepare-flatcar.sh';
 
-const VERSION = '${KUBERNETES_VERSION}';
 /** Ignition has no Jinja, so every node looks its address up as a cloud server does under Ubuntu. */
-const NODE: NodeKind = { servers: 'cloud', address: 'private' };
+const CLOUD: NodeKind = { servers: 'cloud' };
 /** In place of a folder under /usr. */
 const VOLUME_PLUGINS = '/opt/libexec/kubernetes/kubelet-plugins/volume/exec/';
 
@@ -49,7 +43,7 @@ const UNITS = [
   ...['update-engine.service', 'locksmithd.service'].map((name) => ({ name, mask: true })),
 ];
 
-const PREPARATION = {
+const preparation = (node: NodeKind): object => ({
   format: 'ignition',
   ignition: {
     containerLinuxConfig: {
@@ -64,19 +58,21 @@ const PREPARATION = {
     },
     { path: '/etc/modules-load.d/kubernetes.conf', content: 'br_netfilter\n' },
     { path: '/opt/bin/prepare-flatcar', permissions: '0755', content: prepareFlatcar },
+    { path: '/opt/bin/node-firewall', permissions: '0755', content: nodeFirewall },
     { path: '/opt/bin/choose-name-servers', permissions: '0755', content: chooseNameServers },
   ].map((file) => ({ permissions: '0644', ...file })),
   preKubeadmCommands: [
     'export PATH=$PATH:/opt/bin',
-    `prepare-flatcar ${VERSION} '${MIRROR_VARIABLES.binaries}'`,
+    `prepare-flatcar ${MACHINE_VERSION_PLACEHOLDER} '${MIRROR_VARIABLES.binaries}'`,
+    `node-firewall ${nodeFirewallArguments(node, ACCESS_VARIABLES)}`,
     `choose-name-servers ${RESOLV_CONF}`,
   ],
-};
+});
 
 export const FLATCAR: DiskImageSystem = {
   variablePrefix: 'FLATCAR',
   controlPlane(name) {
-    const config = controlPlaneConfig(NODE, VERSION, MIRROR_VARIABLES) as {
+    const config = controlPlaneConfig(CLOUD, NODE_VARIABLES) as {
       clusterConfiguration: { controllerManager: { extraArgs: object[] } };
     };
     config.clusterConfiguration.controllerManager.extraArgs.push({
@@ -85,11 +81,11 @@ export const FLATCAR: DiskImageSystem = {
     });
     return manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
       replicas: '${CONTROL_PLANE_MACHINE_COUNT}',
-      version: VERSION,
-      rollout: ROLLOUT_BEFORE_EXPIRY,
+      version: '${KUBERNETES_VERSION}',
+      rollout: CONTROL_PLANE_ROLLOUT,
       machineTemplate: { spec: { infrastructureRef: { apiGroup: GROUP, kind: 'HCloudMachineTemplate', name } } },
-      kubeadmConfigSpec: { ...config, ...PREPARATION },
+      kubeadmConfigSpec: { ...config, ...preparation(CLOUD) },
     });
   },
-  workerConfig: (name) => withTemplateSpec(workerConfig(name, NODE, VERSION, MIRROR_VARIABLES), PREPARATION),
+  workerConfig: (name, node) => withTemplateSpec(workerConfig(name, CLOUD, NODE_VARIABLES), preparation(node)),
 };

@@ -1,7 +1,10 @@
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL } from '../../api/names.ts';
 import { CLASS_NAME } from './cluster-class.ts';
+import { ACCESS_VARIABLES, type NodeKind, nodesFirewall } from './firewalls.ts';
+import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, workerConfig } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
 import {
+  behindLoadBalancer,
   CLUSTER_ANNOTATIONS,
   CLUSTER_NETWORK,
   CONTROL_PLANE,
@@ -10,21 +13,21 @@ import {
   cloudProvider,
   clusterSpec,
   contractRef,
-  controlPlaneConfig,
   dedicatedMachine,
   healthCheck,
   INFRASTRUCTURE,
   type Manifest,
   manifest,
-  type NodeKind,
+  listOf,
+  MAX_IN_FLIGHT,
+  MAX_UNHEALTHY,
+  MIN_READY_SECONDS,
   postInstallScript,
-  ROLLOUT_BEFORE_EXPIRY,
-  ROLLOUT_WITH_NO_SPARE,
+  POOL_ROLLOUT,
   remediation,
   SSH_SECRET_REF,
   STARTUP_VARIABLES,
   withNoCloud,
-  workerConfig,
 } from './parts.ts';
 
 // clusterctl fills these in. Those with := have a default.
@@ -33,7 +36,9 @@ const VERSION = '${KUBERNETES_VERSION}';
 const CONTROL_PLANE_COUNT = '${CONTROL_PLANE_MACHINE_COUNT}';
 const WORKER_COUNT = '${WORKER_MACHINE_COUNT}';
 const REGION = '${HCLOUD_REGION:=fsn1}';
+const CONTROL_PLANE_REGIONS = listOf(`\${HCLOUD_CONTROL_PLANE_REGIONS:=${REGION}}`);
 const ZONE = '${HCLOUD_NETWORK_ZONE:=eu-central}';
+const POD_ROUTES = '${HCLOUD_POD_ROUTES:=false}';
 const SSH_KEY = '${HCLOUD_SSH_KEY}';
 const CONTROL_PLANE_TYPE = '${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}';
 const WORKER_TYPE = '${HCLOUD_WORKER_MACHINE_TYPE:=cpx32}';
@@ -43,6 +48,9 @@ const WORKER_POOL = '${HETZNER_WORKER_POOL:=workers}';
 const SWRAID = '${HETZNER_SWRAID:=0}';
 const VLAN = '${HETZNER_VLAN_ID:=4000}';
 const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
+/** It must contain the vSwitch's range, and so follows one that is given. */
+const ON_LINK_RANGE = '${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}';
+const MAX_UNHEALTHY_WORKERS = `\${WORKER_MAX_UNHEALTHY:=${MAX_UNHEALTHY}}`;
 const FAILOVER_IP = '${HETZNER_FAILOVER_IP}';
 const CLOUD_PROVIDER = '${HETZNER_CLOUD_PROVIDER:=Builtin}';
 const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
@@ -50,12 +58,12 @@ const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
 /** Variables that must stay text, whatever they are set to. */
 export const TEXT_VARIABLES = [NAME, SSH_KEY, CONTROL_PLANE_POOL, WORKER_POOL, ...Object.values(MIRROR_VARIABLES)];
 
-function healthCheckFor(name: string, node: NodeKind, matchLabels: Record<string, string>): Manifest[] {
+function healthCheckFor(name: string, node: NodeKind, matchLabels: Record<string, string>, maxUnhealthy?: string): Manifest[] {
   const reboot = remediation(name, node);
   const spec = {
     clusterName: NAME,
     selector: { matchLabels },
-    ...healthCheck(STARTUP_VARIABLES[node.servers], reboot),
+    ...healthCheck(STARTUP_VARIABLES[node.servers], reboot, maxUnhealthy),
   };
   return [manifest(CORE, 'MachineHealthCheck', name, spec), reboot];
 }
@@ -65,8 +73,12 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
   const isCloud = node.servers === 'cloud';
   const hetznerCluster = manifest(INFRASTRUCTURE, 'HetznerCluster', NAME, {
     ...clusterSpec(REGION),
-    cloudProvider: cloudProvider(CLOUD_PROVIDER, node.address),
-    hcloudPlacementGroups: isCloud ? [{ name: 'control-plane' }] : undefined,
+    cloudProvider: cloudProvider(CLOUD_PROVIDER),
+    ...(isCloud && {
+      controlPlaneRegions: CONTROL_PLANE_REGIONS,
+      hcloudPlacementGroups: [{ name: 'control-plane' }],
+      hcloudFirewalls: [nodesFirewall(listOf(ACCESS_VARIABLES.ssh))],
+    }),
     ...infrastructure,
   });
   hetznerCluster.metadata.annotations = CLUSTER_ANNOTATIONS;
@@ -76,47 +88,51 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
   const controlPlane = manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
     replicas: CONTROL_PLANE_COUNT,
     version: VERSION,
-    rollout: ROLLOUT_BEFORE_EXPIRY,
+    rollout: CONTROL_PLANE_ROLLOUT,
     machineTemplate: { spec: { infrastructureRef: contractRef(machine) } },
-    kubeadmConfigSpec: controlPlaneConfig(node, VERSION, MIRROR_VARIABLES),
+    kubeadmConfigSpec: controlPlaneConfig(node, NODE_VARIABLES),
   });
   const cluster = manifest(CORE, 'Cluster', NAME, {
     clusterNetwork: CLUSTER_NETWORK,
     infrastructureRef: contractRef(hetznerCluster),
     controlPlaneRef: contractRef(controlPlane),
   });
-  return [cluster, hetznerCluster, controlPlane, machine, ...healthCheckFor(name, node, { [CONTROL_PLANE_LABEL]: '' })];
+  const checks = healthCheckFor(name, node, { [CONTROL_PLANE_LABEL]: '' });
+  return [cluster, hetznerCluster, controlPlane, node.failoverIP ? machine : behindLoadBalancer(machine), ...checks];
 }
 
 function workers(node: NodeKind, replicas: string): Manifest[] {
   const name = `${NAME}-${node.servers}`;
   const isCloud = node.servers === 'cloud';
   const machine = isCloud ? cloudMachine(name, WORKER_TYPE) : dedicatedMachine(name, WORKER_POOL, SWRAID, POST_INSTALL);
-  const config = workerConfig(name, node, VERSION, MIRROR_VARIABLES);
+  const config = workerConfig(name, node, NODE_VARIABLES);
   const labels = { [CLUSTER_NAME_LABEL]: NAME, [DEPLOYMENT_NAME_LABEL]: name };
   const deployment = manifest(CORE, 'MachineDeployment', name, {
     clusterName: NAME,
     replicas,
     selector: { matchLabels: labels },
-    rollout: isCloud ? undefined : ROLLOUT_WITH_NO_SPARE,
+    rollout: POOL_ROLLOUT[node.servers],
+    remediation: { maxInFlight: MAX_IN_FLIGHT },
     template: {
       metadata: { labels },
       spec: {
         clusterName: NAME,
         version: VERSION,
+        minReadySeconds: MIN_READY_SECONDS,
         bootstrap: { configRef: contractRef(config) },
         infrastructureRef: contractRef(machine),
       },
     },
   });
-  return [deployment, machine, config, ...healthCheckFor(name, node, labels)];
+  return [deployment, machine, config, ...healthCheckFor(name, node, labels, MAX_UNHEALTHY_WORKERS)];
 }
 
-const cloud = (address: NodeKind['address']): NodeKind => ({ servers: 'cloud', address });
-const dedicated = (address: NodeKind['address']): NodeKind => ({ servers: 'dedicated', address });
+const CLOUD: NodeKind = { servers: 'cloud' };
+const DEDICATED: NodeKind = { servers: 'dedicated' };
 const cloudKey = { hcloud: [{ name: SSH_KEY }] };
 const rescueKey = { robotRescueSecretRef: SSH_SECRET_REF };
 const hcloudNetwork = { enabled: true, networkZone: ZONE };
+const vSwitch = { vlanID: VLAN, ipRange: VSWITCH_RANGE, onLinkRange: ON_LINK_RANGE };
 
 const fromClass = manifest(CORE, 'Cluster', NAME, {
   clusterNetwork: CLUSTER_NETWORK,
@@ -127,40 +143,47 @@ const fromClass = manifest(CORE, 'Cluster', NAME, {
     workers: { machineDeployments: [{ class: 'cloud', name: 'cloud', replicas: WORKER_COUNT }] },
     variables: [
       { name: 'region', value: REGION },
+      { name: 'controlPlaneRegions', value: CONTROL_PLANE_REGIONS },
       { name: 'networkZone', value: ZONE },
       { name: 'sshKey', value: SSH_KEY },
       { name: 'controlPlaneType', value: CONTROL_PLANE_TYPE },
       { name: 'workerType', value: WORKER_TYPE },
       { name: 'cloudProvider', value: CLOUD_PROVIDER },
+      { name: 'podRoutes', value: POD_ROUTES },
+      { name: 'sshSourceRanges', value: listOf(ACCESS_VARIABLES.ssh) },
+      { name: 'operatorSourceRanges', value: listOf(ACCESS_VARIABLES.operator) },
+      { name: 'metadataServiceIP', value: ACCESS_VARIABLES.metadataIP },
     ],
   },
 });
 
+const cloudOnly = [
+  ...clusterWithControlPlane(CLOUD, {
+    hcloudNetwork: { ...hcloudNetwork, routes: { enabled: POD_ROUTES } },
+    sshKeys: cloudKey,
+  }),
+  ...workers(CLOUD, WORKER_COUNT),
+];
+
 export const FLAVOURS: Record<string, Manifest[]> = {
-  'cluster-template': [
-    ...clusterWithControlPlane(cloud('public'), { sshKeys: cloudKey }),
-    ...workers(cloud('public'), WORKER_COUNT),
-  ],
-  'cluster-template-network': [
-    ...clusterWithControlPlane(cloud('private'), { hcloudNetwork, sshKeys: cloudKey }),
-    ...workers(cloud('private'), WORKER_COUNT),
-  ],
+  'cluster-template': cloudOnly,
+  'cluster-template-network': cloudOnly,
   'cluster-template-hybrid': [
-    ...clusterWithControlPlane(cloud('private'), {
-      hcloudNetwork,
-      vSwitch: { vlanID: VLAN, ipRange: VSWITCH_RANGE },
-      sshKeys: { ...cloudKey, ...rescueKey },
-    }),
-    ...workers(cloud('private'), WORKER_COUNT),
-    ...workers(dedicated('private'), DEDICATED_COUNT),
+    ...clusterWithControlPlane(CLOUD, { hcloudNetwork, vSwitch, sshKeys: { ...cloudKey, ...rescueKey } }),
+    ...workers(CLOUD, WORKER_COUNT),
+    ...workers(DEDICATED, DEDICATED_COUNT),
   ],
+  // Its network holds no server. It takes the load balancers to the vSwitch.
   'cluster-template-dedicated': [
-    ...clusterWithControlPlane(dedicated('public'), { sshKeys: rescueKey }),
-    ...workers(dedicated('public'), WORKER_COUNT),
+    ...clusterWithControlPlane(DEDICATED, { hcloudNetwork, vSwitch, sshKeys: rescueKey }),
+    ...workers(DEDICATED, WORKER_COUNT),
   ],
   'cluster-template-failover': [
-    ...clusterWithControlPlane(dedicated('public'), { ...withNoCloud(FAILOVER_IP), sshKeys: rescueKey }),
-    ...workers(dedicated('public'), WORKER_COUNT),
+    ...clusterWithControlPlane(
+      { ...DEDICATED, failoverIP: FAILOVER_IP },
+      { ...withNoCloud(FAILOVER_IP), cloudProvider: { mode: CLOUD_PROVIDER }, vSwitch, sshKeys: rescueKey },
+    ),
+    ...workers(DEDICATED, WORKER_COUNT),
   ],
   'cluster-template-topology': [fromClass],
 };

@@ -15,7 +15,7 @@ sysctl --load /etc/sysctl.d/99-zz-kubernetes.conf
 
 # Unattended upgrades may hold apt's locks during the first boot.
 for attempt in $(seq 30); do
-  apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables && break
+  apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
   ((attempt < 30))
   sleep 10
 done

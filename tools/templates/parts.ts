@@ -1,10 +1,8 @@
 import { GROUP, VERSION } from '../../api/kind.ts';
+import { HTTP_CHECK_ANNOTATION } from '../../api/load-balancer.ts';
 import { HROBOT_PROVIDER_ID_ANNOTATION } from '../../api/names.ts';
-import chooseNameServers from './choose-name-servers.sh';
+import type { NodeKind } from './firewalls.ts';
 import installCloudInit from './install-cloud-init.sh';
-import installKubernetes from './install-kubernetes.sh';
-import type { Mirrors } from './mirrors.ts';
-import setNodeAddress from './set-node-address.sh';
 import useUbuntuMirror from './use-ubuntu-mirror.sh';
 
 // What the cluster templates and the ClusterClass share.
@@ -37,15 +35,23 @@ export function templateRef({ apiVersion, kind, metadata }: Manifest): object {
   return { apiVersion, kind, name: metadata.name };
 }
 
-/** Clear of the cloud network's 10.0.0.0/16. */
-export const CLUSTER_NETWORK = { pods: { cidrBlocks: ['10.244.0.0/16'] }, services: { cidrBlocks: ['10.96.0.0/12'] } };
+/** A variable with commas between its items, as a list. files.ts writes it with no quotes. */
+export function listOf(variable: string): string {
+  return `[${variable}]`;
+}
+
+/** The HetznerCluster's default. It holds the vSwitch's range too. */
+export const NETWORK_RANGE = '10.0.0.0/16';
+/** Hetzner routes only what lies in the network. Its upper half has a /24 for each of 128 nodes. */
+export const POD_RANGE = '${KUBERNETES_POD_RANGE:=10.0.128.0/17}';
+export const CLUSTER_NETWORK = { pods: { cidrBlocks: [POD_RANGE] }, services: { cidrBlocks: ['10.96.0.0/12'] } };
 
 /** The form of provider ID that Hetzner's cloud controller gives a new dedicated node. */
 export const CLUSTER_ANNOTATIONS = { [HROBOT_PROVIDER_ID_ANNOTATION]: 'true' };
 
-/** On a private network, Services' balancers reach the nodes there. */
-export function cloudProvider(mode: string, address: NodeKind['address']): object {
-  return { mode, loadBalancerDefaults: address === 'private' ? { 'use-private-ip': 'true' } : undefined };
+/** Services' load balancers reach the nodes on the private network, since their public ports are closed. */
+export function cloudProvider(mode: string): object {
+  return { mode, loadBalancerDefaults: { 'use-private-ip': 'true' } };
 }
 
 export const SSH_SECRET_REF = {
@@ -53,10 +59,27 @@ export const SSH_SECRET_REF = {
   key: { name: 'sshkey-name', publicKey: 'ssh-publickey', privateKey: 'ssh-privatekey' },
 };
 
+/** An API server whose etcd is down still accepts connections. This takes it out within 15 s. */
+const API_HEALTH_CHECK = {
+  protocol: 'https',
+  path: '/readyz',
+  statusCodes: ['200'],
+  intervalSeconds: 4,
+  timeoutSeconds: 3,
+  retries: 3,
+};
+
+/** An API server that is told to stop fails /readyz, and serves on until the load balancer has noticed. */
+export const API_SERVER_SHUTDOWN = {
+  'shutdown-delay-duration': '20s',
+  'shutdown-send-retry-after': 'true',
+  'shutdown-watch-termination-grace-period': '5s',
+};
+
 export function clusterSpec(region: string): object {
   return {
     controlPlaneRegions: [region],
-    controlPlaneLoadBalancer: { region, targetAddressFamily: 'ipv4' },
+    controlPlaneLoadBalancer: { region, targetAddressFamily: 'ipv4', healthCheck: API_HEALTH_CHECK },
     hetznerSecretRef: { name: 'hetzner', key: { hcloudToken: 'hcloud' } },
   };
 }
@@ -78,6 +101,13 @@ export function cloudMachine(name: string, type: string, placementGroupName?: st
   return template(INFRASTRUCTURE, 'HCloudMachine', name, { type, imageName: 'ubuntu-24.04', placementGroupName });
 }
 
+/** Lets a load balancer that was made with a tcp check change to /readyz. */
+export function behindLoadBalancer(machineTemplate: Manifest): Manifest {
+  const { template } = machineTemplate.spec as { template: object };
+  const metadata = { annotations: { [HTTP_CHECK_ANNOTATION]: 'true' } };
+  return { ...machineTemplate, spec: { template: { metadata, ...template } } };
+}
+
 /** installimage runs one script, and gives it no arguments. */
 export function postInstallScript(ubuntuMirror: string): string {
   const bodies = [useUbuntuMirror, installCloudInit].map((script) => script.replace('#!/bin/bash\n', ''));
@@ -87,6 +117,7 @@ export function postInstallScript(ubuntuMirror: string): string {
 export function dedicatedMachine(name: string, pool: string, swraid: string | number, script: string): Manifest {
   return template(INFRASTRUCTURE, 'HetznerBareMetalMachine', name, {
     hostSelector: { matchLabels: { 'baremetal-pool': pool } },
+    reuseHost: true,
     sshSpec: { secretRef: SSH_SECRET_REF },
     installImage: {
       image: { path: '/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst' },
@@ -101,20 +132,30 @@ export function dedicatedMachine(name: string, pool: string, swraid: string | nu
   });
 }
 
-/** A pool may have no spare host, so an old machine goes before its successor comes. */
-export const ROLLOUT_WITH_NO_SPARE = {
-  strategy: { type: 'RollingUpdate', rollingUpdate: { maxSurge: 0, maxUnavailable: 1 } },
-};
-
-export interface NodeKind {
-  servers: 'cloud' | 'dedicated';
-  address: 'public' | 'private';
+function rollingUpdate(maxSurge: number, maxUnavailable: number): object {
+  return { strategy: { type: 'RollingUpdate', rollingUpdate: { maxSurge, maxUnavailable } } };
 }
 
-/** One reboot before a machine is replaced. */
+export const POOL_ROLLOUT = {
+  cloud: rollingUpdate(1, 0),
+  // A pool may have no spare host, so an old machine goes before its successor comes.
+  dedicated: rollingUpdate(0, 1),
+};
+
+/** By default a Service's load balancer takes 45 s to trust a new node. The next old one is not drained before that. */
+export const MIN_READY_SECONDS = 60;
+
+/** How many of a pool's machines are replaced at once for their health. It is rounded up. */
+export const MAX_IN_FLIGHT = '20%';
+
+/** With more unhealthy machines than this, none is touched. A percentage is rounded down, to none in a pool of one. */
+export const MAX_UNHEALTHY = 1;
+
+/** A cloud server's second reboot is a reset. A dedicated server's only one ends in a reset if it must. */
 export function remediation(name: string, { servers }: NodeKind): Manifest {
-  const [kind, timeout] = servers === 'cloud' ? ['HCloudRemediation', '5m'] : ['HetznerBareMetalRemediation', '15m'];
-  return template(INFRASTRUCTURE, kind, name, { strategy: { type: 'Reboot', retryLimit: 1, timeout } });
+  const [kind, retryLimit, timeout] =
+    servers === 'cloud' ? ['HCloudRemediation', 2, '3m'] : ['HetznerBareMetalRemediation', 1, '15m'];
+  return template(INFRASTRUCTURE, kind, name, { strategy: { type: 'Reboot', retryLimit, timeout } });
 }
 
 /**
@@ -127,84 +168,20 @@ export const STARTUP_VARIABLES = {
   dedicated: `\${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=${STARTUP_SECONDS.dedicated}}`,
 };
 
-export function healthCheck(nodeStartupTimeoutSeconds: number | string, remediationTemplate: Manifest): object {
+export function healthCheck(
+  nodeStartupTimeoutSeconds: number | string,
+  remediationTemplate: Manifest,
+  maxUnhealthy: number | string = MAX_UNHEALTHY,
+): { checks: object; remediation: object } {
   return {
     checks: {
       nodeStartupTimeoutSeconds,
       // Not Ready=False, which every node reports until a CNI is installed.
       unhealthyNodeConditions: [{ type: 'Ready', status: 'Unknown', timeoutSeconds: 300 }],
     },
-    remediation: { templateRef: templateRef(remediationTemplate) },
-  };
-}
-
-/** The operator gives a dedicated server its addresses in cloud-init's meta-data. A cloud server looks for its own. */
-function nodeAddress({ servers, address }: NodeKind): string {
-  if (servers === 'cloud') return 'NODE_ADDRESS';
-  return `{{ ds.meta_data.${address === 'private' ? 'vswitch_ip' : 'public_ipv4'} }}`;
-}
-
-const MIRROR_COMMAND = '/usr/local/sbin/use-ubuntu-mirror';
-const INSTALL_COMMAND = '/usr/local/sbin/install-kubernetes';
-const ADDRESS_COMMAND = '/usr/local/sbin/set-node-address';
-const NAME_SERVERS_COMMAND = '/usr/local/sbin/choose-name-servers';
-export const RESOLV_CONF = '/etc/kubernetes/resolv.conf';
-export const PATCHES = '/etc/kubernetes/patches';
-const EXTERNAL_CLOUD_PROVIDER = { name: 'cloud-provider', value: 'external' };
-
-export function preKubeadmCommands({ servers, address }: NodeKind, version: string, mirrors: Mirrors): string[] {
-  const commands = [
-    `${MIRROR_COMMAND} '${mirrors.ubuntu}'`,
-    `${INSTALL_COMMAND} ${version} '${mirrors.binaries}' '${mirrors.images}'`,
-    ...(servers === 'cloud' ? [`${ADDRESS_COMMAND} ${address}`] : []),
-    `${NAME_SERVERS_COMMAND} ${RESOLV_CONF}`,
-  ];
-  // cloud-init would go on after a failure, and report only the last command's status.
-  return commands.map((command) => `${command} || exit`);
-}
-
-function preparation(node: NodeKind, version: string, mirrors: Mirrors): object {
-  const script = (path: string, content: string): object => ({ path, permissions: '0755', content });
-  return {
-    files: [
-      {
-        path: `${PATCHES}/kubeletconfiguration+merge.yaml`,
-        content: `serverTLSBootstrap: true\nresolvConf: ${RESOLV_CONF}\n`,
-      },
-      script(MIRROR_COMMAND, useUbuntuMirror),
-      script(INSTALL_COMMAND, installKubernetes),
-      ...(node.servers === 'cloud' ? [script(ADDRESS_COMMAND, setNodeAddress)] : []),
-      script(NAME_SERVERS_COMMAND, chooseNameServers),
-    ],
-    preKubeadmCommands: preKubeadmCommands(node, version, mirrors),
-  };
-}
-
-function registration(node: NodeKind): object {
-  const kubeletExtraArgs = [EXTERNAL_CLOUD_PROVIDER, { name: 'node-ip', value: nodeAddress(node) }];
-  return { nodeRegistration: { kubeletExtraArgs }, patches: { directory: PATCHES } };
-}
-
-export function workerConfig(name: string, node: NodeKind, version: string, mirrors: Mirrors): Manifest {
-  const spec = { joinConfiguration: registration(node), ...preparation(node, version, mirrors) };
-  return template(BOOTSTRAP, 'KubeadmConfig', name, spec);
-}
-
-/** kubeadm's certificates last a year, and only a new machine gets new ones. Two months leave time to find a host. */
-export const ROLLOUT_BEFORE_EXPIRY = { before: { certificatesExpiryDays: 60 } };
-
-export function controlPlaneConfig(node: NodeKind, version: string, mirrors: Mirrors): object {
-  const localAPIEndpoint = { advertiseAddress: nodeAddress(node) };
-  return {
-    clusterConfiguration: {
-      imageRepository: mirrors.images,
-      // Kubelets have serving certificates from the cluster's own authority, so the API server can check them.
-      apiServer: { extraArgs: [{ name: 'kubelet-certificate-authority', value: '/etc/kubernetes/pki/ca.crt' }] },
-      controllerManager: { extraArgs: [EXTERNAL_CLOUD_PROVIDER] },
+    remediation: {
+      triggerIf: { unhealthyLessThanOrEqualTo: maxUnhealthy },
+      templateRef: templateRef(remediationTemplate),
     },
-    // kubeadm would give the balancer one minute to find the first API server healthy, which can take 45 s.
-    initConfiguration: { localAPIEndpoint, timeouts: { kubernetesAPICallSeconds: 300 }, ...registration(node) },
-    joinConfiguration: { controlPlane: { localAPIEndpoint }, ...registration(node) },
-    ...preparation(node, version, mirrors),
   };
 }

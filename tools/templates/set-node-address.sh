@@ -1,5 +1,5 @@
 #!/bin/bash
-# Usage: set-node-address public|private. Puts this cloud server's address into kubeadm's configuration.
+# Puts this cloud server's private address into kubeadm's configuration.
 set -euo pipefail
 network=/etc/systemd/network/90-private.network
 
@@ -13,11 +13,11 @@ ask_for_lease() {
 
 # Hetzner calls the public interface eth0. The private one may be plugged in after the boot.
 for attempt in $(seq 150); do
-  address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' -v wanted="$1" \
-    '($2 == "eth0") == (wanted == "public") && $4 !~ /^169\.254\./ && !found++ { print $4 }')
+  address=$(ip -4 -oneline address show scope global | awk -F '[ /]+' \
+    '$2 != "eth0" && $4 !~ /^169\.254\./ && !found++ { print $4 }')
   [[ -z $address ]] || exec sed -i "s/NODE_ADDRESS/$address/g" /run/kubeadm/kubeadm*.yaml
-  if [[ $1 == private ]] && ((attempt > 15)); then ask_for_lease; fi
+  if ((attempt > 15)); then ask_for_lease; fi
   sleep 2
 done
-echo "This server has no $1 IPv4 address" >&2
+echo 'This server has no private IPv4 address' >&2
 exit 1

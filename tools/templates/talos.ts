@@ -1,32 +1,60 @@
 import { stringify } from 'yaml';
 import type { DiskImageSystem } from './disk-image-flavour.ts';
-import { INFRASTRUCTURE, manifest, template } from './parts.ts';
+import { ACCESS_VARIABLES, cloudFirewall } from './firewalls.ts';
+import { API_SERVER_SHUTDOWN, INFRASTRUCTURE, listOf, manifest, NETWORK_RANGE, POD_RANGE, template } from './parts.ts';
 
-/** The cluster's cloud network, which holds the vSwitch's range too. */
-const PRIVATE_RANGE = '10.0.0.0/16';
+/** A CNI may give the node an address of the pods' range, which lies in the network too. */
+const NODE_SUBNETS = [NETWORK_RANGE, `!${POD_RANGE}`];
 
 const EVERY_NODE = {
-  machine: { kubelet: { extraConfig: { serverTLSBootstrap: true }, nodeIP: { validSubnets: [PRIVATE_RANGE] } } },
+  machine: {
+    kubelet: { extraConfig: { serverTLSBootstrap: true }, nodeIP: { validSubnets: NODE_SUBNETS } },
+    // Talos filters no outgoing traffic, so the way to the metadata service leads nowhere. It reads a config drive itself.
+    network: { interfaces: [{ interface: 'lo', routes: [{ network: `${ACCESS_VARIABLES.metadataIP}/32`, metric: 1 }] }] },
+  },
   cluster: { externalCloudProvider: { enabled: true } },
 };
 
 const CONTROL_PLANE = {
   cluster: {
-    etcd: { advertisedSubnets: [PRIVATE_RANGE] },
-    // Kubelets have serving certificates from the cluster's own authority, so the API server can check them.
-    apiServer: { extraArgs: { 'kubelet-certificate-authority': '/system/secrets/kubernetes/kube-apiserver/ca.crt' } },
+    etcd: { advertisedSubnets: NODE_SUBNETS },
+    apiServer: {
+      extraArgs: {
+        // Kubelets have serving certificates from the cluster's own authority, so the API server can check them.
+        'kubelet-certificate-authority': '/system/secrets/kubernetes/kube-apiserver/ca.crt',
+        // As under kubeadm. The load balancer has no credential for /readyz.
+        'anonymous-auth': 'true',
+        ...API_SERVER_SHUTDOWN,
+      },
+    },
     // Talos's own Flannel would send the pods' traffic over the public network.
     network: { cni: { name: 'none' } },
   },
 };
 
+/** For a dedicated worker, which the operator does not need to reach: its Node shows that it has booted. */
+const INGRESS_FIREWALL = [
+  { apiVersion: 'v1alpha1', kind: 'NetworkDefaultActionConfig', ingress: 'block' },
+  ...['tcp', 'udp'].map((protocol) => ({
+    apiVersion: 'v1alpha1',
+    kind: 'NetworkRuleConfig',
+    name: `cluster-${protocol}`,
+    portSelector: { ports: ['1-65535'], protocol },
+    ingress: [{ subnet: NETWORK_RANGE }, { subnet: POD_RANGE }],
+  })),
+];
+
 /** It sets no host name, so the one on the config drive holds. */
 function config(generateType: string, patches: object[]): object {
-  return { generateType, talosVersion: '${TALOS_VERSION}', strategicPatches: patches.map((patch) => stringify(patch)) };
+  const strategicPatches = patches.map((patch) => stringify(patch, { aliasDuplicateObjects: false, lineWidth: 0 }));
+  // The configuration's format, which later images read too. That of 1.14 has other places for these settings.
+  return { generateType, talosVersion: '${TALOS_VERSION:=v1.12}', strategicPatches };
 }
 
 export const TALOS: DiskImageSystem = {
   variablePrefix: 'TALOS',
+  // Talos's control plane provider starts etcd through this API.
+  firewalls: [cloudFirewall('talos-api', 'ControlPlane', 50_000, listOf(ACCESS_VARIABLES.operator))],
   controlPlane(name) {
     return manifest('controlplane.cluster.x-k8s.io/v1alpha3', 'TalosControlPlane', name, {
       replicas: '${CONTROL_PLANE_MACHINE_COUNT}',
@@ -35,6 +63,8 @@ export const TALOS: DiskImageSystem = {
       controlPlaneConfig: { controlplane: config('controlplane', [EVERY_NODE, CONTROL_PLANE]) },
     });
   },
-  workerConfig: (name) =>
-    template('bootstrap.cluster.x-k8s.io/v1alpha3', 'TalosConfig', name, config('worker', [EVERY_NODE])),
+  workerConfig(name, { servers }) {
+    const patches = [EVERY_NODE, ...(servers === 'dedicated' ? INGRESS_FIREWALL : [])];
+    return template('bootstrap.cluster.x-k8s.io/v1alpha3', 'TalosConfig', name, config('worker', patches));
+  },
 };
