@@ -25,7 +25,10 @@ const together: Plan[] = [
   ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
-const withServices = hardest.map(about('services')).filter(isWanted);
+// A 429 would hold the operator up for minutes, since these lives end with Hetzner's usual limit.
+const allButRateLimits = FAULTS.filter(({ name }) => name !== 'rate-limit');
+const outages = [atRandom('alone', [], 1, seed), atRandom('mixed', allButRateLimits, 0.5, seed)].map(about('outages'));
+const withServices = [...hardest.map(about('services')), ...outages].filter(isWanted);
 
 let [lives, faults] = [0, 0];
 async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {

@@ -5,6 +5,7 @@ import { DiskImageLife } from './disk-image-life.ts';
 import { FailoverLife } from './failover-life.ts';
 import { FAULTS, type Fault } from './faults.ts';
 import { Life, type Plan } from './life.ts';
+import { OutageLife } from './outage-life.ts';
 import { PoolLife } from './pool-life.ts';
 import { ServiceLife } from './service-life.ts';
 
@@ -13,6 +14,7 @@ const SUBJECTS = {
   services: ServiceLife,
   pool: PoolLife,
   failover: FailoverLife,
+  outages: OutageLife,
 };
 
 export interface LifePlan extends Plan {
