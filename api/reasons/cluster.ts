@@ -74,6 +74,10 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     "In the condition `PodRoutesReady`: a Node's pod CIDR is public, or outside the Cluster's `clusterNetwork.pods`",
     'Correct the range, or replace the node',
   ),
+  PodCIDROutsideNetwork: stalls(
+    "In the condition `PodRoutesReady`: a Node's pod CIDR lies outside the network's range, so servers do not send its traffic to the network",
+    "Extend the network's range at Hetzner and reboot the servers, or use a CNI that tunnels and turn routes off. In a new cluster, put `clusterNetwork.pods` inside `hcloudNetwork.cidrBlock`",
+  ),
   PublicInterfaceInUse: stalls(
     '`publicInterface` is false, but the endpoint is the public address',
     'Move the endpoint first, or remove the field',

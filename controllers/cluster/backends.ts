@@ -4,11 +4,13 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { hostsByAddress } from '../../domain/addresses/pool-reader.ts';
 import { type Backend, targetKeyOf, targetKeysOf } from '../../domain/balancers/targets.ts';
 import type { ControlPlanes } from '../../domain/clusters/control-planes.ts';
+import { machineOf } from '../../domain/clusters/owners.ts';
 import { consumerIn, hostOf } from '../../domain/hosts/claims.ts';
 import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { claimOf, MACHINE_LABEL } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { Context } from './context.ts';
 
@@ -24,15 +26,23 @@ export async function backendsOf(
   balancer: LoadBalancer,
 ): Promise<Backend[]> {
   const { scope, project } = context;
+  const owners = new Map([...cloud, ...dedicated].map((machine) => [machine as KubeObject, machineOf(scope, machine)]));
+  // Cluster API drains a control plane and removes its etcd member before it deletes the infrastructure machine. Its API
+  // server fails requests from then on. But the drain needs an API server, so the last one that works stays.
+  const isAnotherReady = [...owners].some(
+    ([machine, owner]) => owner && ![machine, owner].some(isLeaving) && conditionOf(owner, 'Ready')?.status === 'True',
+  );
+  const isToGetNoTraffic = (machine: KubeObject): boolean =>
+    isLeaving(machine) || (isAnotherReady && isLeaving(owners.get(machine) ?? machine));
   const backends: Backend[] = dedicated.map((machine) => ({
     name: machine.metadata.name,
-    isLeaving: isLeaving(machine),
+    isLeaving: isToGetNoTraffic(machine),
     host: hostOf(scope, machine)?.spec.status,
   }));
   for (const machine of cloud) {
     const server = await findServer(scope, project, scope.object, machine);
     const serverID = server?.id ?? serverIDOf(machine);
-    backends.push({ name: machine.metadata.name, isLeaving: isLeaving(machine), server, serverID });
+    backends.push({ name: machine.metadata.name, isLeaving: isToGetNoTraffic(machine), server, serverID });
   }
   const [known, record] = [new Set(backends.flatMap(targetKeysOf)), cloudRecordOf(scope.object)];
   for (const target of balancer.targets) {

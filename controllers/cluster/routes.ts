@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { StallReason } from '../../api/reasons/all.ts';
-import { isIPv4Cidr } from '../../domain/addresses/ip.ts';
+import { contains, isIPv4Cidr } from '../../domain/addresses/ip.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { addressesOf, serverIDOf, serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { dedicatedServerIn, NODE_NAME_PREFIX } from '../../domain/nodes/names.ts';
@@ -141,6 +141,12 @@ export async function reconcileRoutes(
       unrouted.filter((range) => !isDedicated(range)),
       'NodesNotRoutable',
       (nodes) => `No server of this cluster in network ${listed.id} is named ${nodes}: delete the Node if it is gone`,
+    ),
+    ...problemWith(
+      valid.filter(({ destination }) => !contains(listed.ip_range, destination)),
+      'PodCIDROutsideNetwork',
+      (nodes) =>
+        `The pod CIDR of ${nodes} is outside the network's range ${listed.ip_range}, so no server sends its traffic there: extend that range at Hetzner, or use a CNI that tunnels and turn routes off`,
     ),
   ];
   await converge(context, project.networks, listed, (network, record) => {

@@ -62,6 +62,30 @@ test.concurrent('with routes off and no kubeadm conditions, three control planes
   await untilTargets(balancer, ids.slice(1));
 });
 
+test.concurrent('a control plane stops getting traffic when its drain begins, unless no other is ready', async () => {
+  const { kube, cloud } = await readyCluster(sandbox, balanced());
+  await kube.apply(...['old', 'new'].map((name) => cloudMachine(name, {}, { isControlPlane: true })));
+  await until('both servers', () => cloud.servers.list.length === 2);
+  const [[balancer], [old, next]] = [
+    cloud.loadBalancers.list,
+    ['old', 'new'].map((name) => cloud.servers.named(name).id),
+  ];
+  await untilTargets(balancer, [old, next]);
+  // Cluster API deletes the infrastructure machine only after the drain, and after the etcd member has gone.
+  await kube.patch(Machine, 'old', {
+    metadata: { finalizers: ['example.com/drain'] },
+    spec: { infrastructureRef: { name: 'held' } },
+  });
+  await kube.until(Machine, 'old', ({ metadata }) => metadata.finalizers.length === 2);
+  await kube.delete(Machine, 'old');
+  await untilListedTwice(cloud, '/load_balancers');
+  expect(cloud.requests(/remove_target$/)).toEqual([]);
+
+  await kube.patch(Machine, 'new', { status: { conditions: [{ type: 'Ready', status: 'True' }] } }, 'status');
+  await untilTargets(balancer, [next]);
+  expect((await kube.get(HCloudMachine, 'old')).metadata.deletionTimestamp).toBeUndefined();
+});
+
 test.concurrent("a dedicated control plane's one vSwitch address is its target, before it is provisioned", async () => {
   const vSwitch = { vlanID: 4010, ipRange: '10.0.16.0/24' };
   const tenant = await readyCluster(sandbox, { ...NETWORK, ...balanced({ publicInterface: false }), vSwitch });

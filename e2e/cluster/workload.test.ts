@@ -25,7 +25,7 @@ test.concurrent('each node has a route through its own network, and foreign rout
   const { kube, cloud } = tenant;
   const foreign = { destination: '10.244.9.0/24', gateway: '10.0.0.99' };
   const other = cloud.networks.add({ name: 'other', ip_range: '10.0.0.0/16', subnets });
-  const network = cloud.networks.add({ name: 'own', ip_range: '10.0.0.0/16', subnets, routes: [foreign] });
+  const network = cloud.networks.add({ name: 'own', ip_range: '10.0.0.0/8', subnets, routes: [foreign] });
   const twin = cloud.servers.add({ name: 'twin', networks: [other.id] });
   const hcloudNetwork = { enabled: true, id: network.id, routes: { enabled: true } };
   await kube.apply(cluster({ ...SKIP, hcloudNetwork }), ...['a', 'b', 'c'].map((name) => cloudMachine(name)));
@@ -182,4 +182,19 @@ test.concurrent('a workload cluster that never answers holds up neither provisio
   await until('a connection', () => sockets.length > 0);
   await deleteCluster(tenant);
   expect(counts(cloud)).toEqual([0, 0, 0, 0]);
+});
+
+// It needs the workload cluster to itself.
+test("pod ranges outside the network's range are reported, since no server sends their traffic there", async () => {
+  const { admin } = sandbox.workload;
+  for (const { metadata } of await admin.list(Node)) await admin.delete(Node, metadata.name);
+  const { kube } = await readyCluster(sandbox, {
+    ...SKIP,
+    hcloudNetwork: { enabled: true, routes: { enabled: true } },
+  });
+  await kube.apply(cloudMachine('far'));
+  await addNode('far', '10.244.1.0/24');
+  const { message } = await kube.untilReason(HetznerCluster, CLUSTER, 'PodCIDROutsideNetwork', 'PodRoutesReady');
+  expect(message).toMatch(/far.*10\.0\.0\.0\/16/);
+  await admin.delete(Node, 'far');
 });
