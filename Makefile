@@ -65,15 +65,15 @@ lab-cluster: build tools ## Run whole clusters in containers, with Cluster API f
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/journeys/package.ts
 
-# It is built from its own lock file, as its users built it.
-RELEASED := 7e99761
-.build/$(RELEASED)/dist/capi-hetzner.js:
-	mkdir -p .build/$(RELEASED)
-	git archive $(RELEASED) | tar -x -C .build/$(RELEASED)
-	$(MAKE) -C .build/$(RELEASED) build
+# Each is built from its own lock file, as its users built it.
+RELEASES := 7e99761 7c8f2e1
+.build/%/dist/capi-hetzner.js:
+	mkdir -p .build/$*
+	git archive $* | tar -x -C .build/$*
+	$(MAKE) -C .build/$* build
 
-test-upgrade: .build/$(RELEASED)/dist/capi-hetzner.js ## Hand a cluster over from the release; RECORD=1 renews the fixture
-	@RELEASED_DIR=.build/$(RELEASED) RECORD='$(RECORD)' $(MAKE) test ONLY="journeys.test -t 'an upgrade'"
+test-upgrade: $(RELEASES:%=.build/%/dist/capi-hetzner.js) ## Hand a cluster over from each release; RECORD=commit renews its fixture
+	@RELEASES_DIR=.build RECORD='$(RECORD)' $(MAKE) test ONLY="journeys.test -t 'an upgrade from $(RECORD)'"
 
 release: $(DEPENDENCIES) ## Write a clusterctl repository for IMAGE=name into out/
 	@$(RUN) tools/release.ts out '$(IMAGE)'

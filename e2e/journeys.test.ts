@@ -4,6 +4,7 @@ import { CAPI_BIN_DIR } from './sandbox/cluster-api/real.ts';
 import { runToEnd } from './sandbox/command.ts';
 import { HAS_DISK_PROGRAMS } from './sandbox/dedicated/disk-images.ts';
 import { HCCM_BIN } from './sandbox/hccm.ts';
+import { RELEASES } from './upgrade/releases.ts';
 
 // Other projects' programs run here, so each journey gets a network namespace with nothing but loopback.
 const ISOLATED = ['bwrap', '--dev-bind', '/', '/', '--unshare-net', '--die-with-parent'];
@@ -48,8 +49,11 @@ journey(
 );
 journey('a MachineHealthCheck has machines rebooted and replaced, across a move', whyNoClusterApi, 'remediation');
 journey('a pool keeps its hosts through ten upgrades, and its Machines through a repair', whyNoClusterApi, 'pool');
-journey(
-  'an upgrade from the release disturbs no host in any state, and keeps all that users wrote and stored',
-  process.env.RELEASED_DIR ? undefined : 'RELEASED_DIR is not set',
-  'upgrade',
-);
+for (const { commit } of RELEASES) {
+  journey(
+    `an upgrade from ${commit} disturbs no host in any state, and keeps all that users wrote and stored`,
+    process.env.RELEASES_DIR ? undefined : 'RELEASES_DIR is not set',
+    'upgrade',
+    commit,
+  );
+}

@@ -1,10 +1,12 @@
-// The release in RELEASED_DIR builds a hybrid cluster with a host in every state, and this checkout takes it over.
-// With RECORD set, what the release left becomes the fixture of e2e/upgrade/.
+// The release that the argument names builds a hybrid cluster with a host in every state, and this checkout takes it over.
+// If RECORD names it too, what the release left becomes the fixture of e2e/upgrade/.
 import assert from 'node:assert/strict';
+import { join } from 'node:path';
 import { BUNDLE } from '../sandbox/operator.ts';
 import { writeFixture } from '../upgrade/fixture.ts';
 import { disruptiveAmong, lossesBetween } from '../upgrade/losses.ts';
 import { brokenMetrics, metricsOf } from '../upgrade/metrics.ts';
+import { RELEASES } from '../upgrade/releases.ts';
 import { storedStateOf } from '../upgrade/stored.ts';
 import {
   applyManifests,
@@ -29,11 +31,13 @@ async function check(title: string, holds: () => Promise<unknown>): Promise<void
   }
 }
 
-const handOver = new HandOver(process.env.RELEASED_DIR ?? assert.fail('Set RELEASED_DIR, or run make test-upgrade'));
+const release = RELEASES.find(({ commit }) => commit === process.argv[2]) ?? assert.fail('Name a release');
+const folder = process.env.RELEASES_DIR ?? assert.fail('Set RELEASES_DIR, or run make test-upgrade');
+const handOver = new HandOver(release, join(folder, release.commit));
 try {
   const released = await handOver.runRelease();
-  const { sandbox, tenant, cases } = handOver;
-  if (process.env.RECORD) writeFixture(sandbox, tenant, released);
+  const { sandbox, tenant, cases, features } = handOver;
+  if (process.env.RECORD === release.commit) writeFixture(release, sandbox, tenant, released);
   const cloudWriteCount = tenant.cloud.writes.length;
   const vSwitchWriteCount = tenant.robot.requests(/^(POST|DELETE) \/vswitch(\/\d+)?$/).length;
   const node = handOver.hostOf('provisioned').server;
@@ -56,6 +60,12 @@ try {
       }),
     ),
   );
+  if (features) {
+    // The control plane is a target too, since no kubeadm has labelled it.
+    const targetCount = 2 + cases.filter(({ situation }) => situation.ends[0] === 'provisioned').length;
+    await check('the Service keeps its load balancer and address', () => features.assertServiceKept(targetCount));
+    await check('the failover address stays put, and moves when it must', () => features.assertFailoverKept());
+  }
   await check("the release's manifests and templates are accepted", () => applyManifests(handOver, released));
   await check("certificates are renewed, and the release's commands and flags work", async () =>
     assertCommandsWork(handOver, released, await renewCertificates(handOver)),

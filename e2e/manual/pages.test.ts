@@ -22,7 +22,7 @@ const filesIn = (folder, ending) =>
     .map((name) => `${folder}/${name}`);
 const proseOf = (path) => read(path).replaceAll(/```[^]*?```/g, '');
 
-const PAGES = ['README.md', ...filesIn('docs', /\.md$/)];
+const PAGES = ['README.md', 'CHANGELOG.md', ...filesIn('docs', /\.md$/)];
 
 /** As GitHub makes them. */
 function anchorsOf(path) {

@@ -18,6 +18,7 @@ import {
 import { Terminal } from '../sandbox/terminal.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
+import { RELEASES } from '../upgrade/releases.ts';
 
 // Its own API server, since one goes on enforcing an admission policy for a moment after it has gone.
 const sandbox = useSandbox({ operator: false, spares: undefined });
@@ -51,6 +52,13 @@ test('the release is a clusterctl repository for this version and the given imag
   const { releaseSeries } = parse(readFileSync(join(release, 'metadata.yaml'), 'utf8'));
   expect(releaseSeries).toContainEqual({ major, minor, contract: 'v1beta2' });
   expect(manager.image).toBe(`localhost/capi-hetzner:v${VERSION}`);
+});
+
+test('the changelog starts with this version, and no earlier release has had it', () => {
+  const [newest, ...earlier] = readFileSync('CHANGELOG.md', 'utf8').match(/(?<=^## )[\d.]+/gm);
+  expect(newest).toBe(VERSION);
+  expect(earlier).not.toContain(VERSION);
+  expect(earlier).toHaveLength(RELEASES.length);
 });
 
 test('an image name with no host or tag is refused before anything is written', async () => {

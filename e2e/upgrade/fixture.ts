@@ -1,22 +1,29 @@
 import { readFileSync, writeFileSync } from 'node:fs';
+import type { KubeObject } from '../../operator/objects.ts';
 import type { Written } from '../sandbox/kubernetes/kube.ts';
 import { storedKey } from '../sandbox/robot/servers.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import type { CommandLine } from './command-line.ts';
 import type { Metric } from './metrics.ts';
+import type { Release } from './releases.ts';
 import type { StoredState } from './stored.ts';
 
-/** What the release offered and stored. `make test-upgrade RECORD=1` writes it. */
+/** What a release offered and stored. `make test-upgrade RECORD=<commit>` writes it. */
 export interface Fixture extends StoredState {
   commandLines: CommandLine[];
   metrics: Metric[];
   manifests: Written[];
+  /** Clusters of another namespace, with the record of a failover address. */
+  failoverClusters?: KubeObject[];
 }
 
-const PATH = 'e2e/upgrade/released.json';
 const TIME = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z/g;
 const NOW = '<now>';
+
+function pathOf({ commit }: Release): string {
+  return `e2e/upgrade/releases/${commit}.json`;
+}
 
 /** What differs from one sandbox to the next, and what stands for it in the file. */
 function localTexts({ surroundings }: Sandbox, { rescueKey, osKey }: Tenant): [local: string, stored: string][] {
@@ -31,19 +38,21 @@ function localTexts({ surroundings }: Sandbox, { rescueKey, osKey }: Tenant): [l
 /** JSON with a line for each item of a list. */
 function format(value: object): string {
   if (Array.isArray(value)) return `[\n${value.map((item) => JSON.stringify(item)).join(',\n')}\n]`;
-  const fields = Object.entries(value).map(([key, field]) => `"${key}": ${format(field)}`);
+  const fields = Object.entries(value)
+    .filter(([, field]) => field)
+    .map(([key, field]) => `"${key}": ${format(field)}`);
   return `{\n${fields.join(',\n')}\n}`;
 }
 
-export function writeFixture(sandbox: Sandbox, tenant: Tenant, fixture: Fixture): void {
+export function writeFixture(release: Release, sandbox: Sandbox, tenant: Tenant, fixture: Fixture): void {
   let text = format(fixture).replaceAll(TIME, NOW);
   for (const [local, stored] of localTexts(sandbox, tenant)) text = text.replaceAll(local, stored);
-  writeFileSync(PATH, `${text}\n`);
+  writeFileSync(pathOf(release), `${text}\n`);
 }
 
 /** As if it had been stored just now, so that no deadline has passed. No condition counts as current until a pass. */
-export function readFixture(sandbox: Sandbox, tenant: Tenant): Fixture {
-  let text = readFileSync(PATH, 'utf8').replaceAll(NOW, new Date().toISOString().replace(/\.\d+/, ''));
+export function readFixture(release: Release, sandbox: Sandbox, tenant: Tenant): Fixture {
+  let text = readFileSync(pathOf(release), 'utf8').replaceAll(NOW, new Date().toISOString().replace(/\.\d+/, ''));
   for (const [local, stored] of localTexts(sandbox, tenant)) text = text.replaceAll(stored, local);
   return JSON.parse(text, (key, value) => (key === 'observedGeneration' ? 0 : value));
 }

@@ -3,20 +3,13 @@ import { join } from 'node:path';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Written } from '../sandbox/kubernetes/kube.ts';
 import { infrastructure } from '../sandbox/manifests.ts';
-import { objectsIn } from '../sandbox/release.ts';
-
-const VARIABLES: Record<string, string> = {
-  KUBERNETES_VERSION: 'v1.34.3',
-  CONTROL_PLANE_MACHINE_COUNT: '3',
-  WORKER_MACHINE_COUNT: '2',
-  HCLOUD_SSH_KEY: 'admin',
-};
+import { FLAVOUR_VARIABLES, objectsIn } from '../sandbox/release.ts';
 
 /** The objects of our kinds that a checkout's cluster templates give, each spec once. */
 export function manifestsOf(checkout: string): Written[] {
   const folder = join(checkout, 'config/templates');
   const objects = readdirSync(folder).flatMap((file) => {
-    const variables: typeof VARIABLES = { ...VARIABLES, CLUSTER_NAME: file.replace('.yaml', '') };
+    const variables: Record<string, string> = { ...FLAVOUR_VARIABLES, CLUSTER_NAME: file.replace('.yaml', '') };
     const fill = (all: string, name: string, fallback?: string): string => variables[name] ?? fallback ?? all;
     return objectsIn(readFileSync(join(folder, file), 'utf8').replaceAll(/\$\{(\w+)(?::=(.*?))?\}/g, fill));
   });

@@ -1,4 +1,4 @@
-import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { Cluster, Machine, MachineDeployment } from '../../api/cluster-api.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { type KubeObject, type Resource, Secret } from '../../operator/objects.ts';
 import type { Stored } from '../sandbox/cloud/store.ts';
@@ -12,7 +12,7 @@ export interface StoredObject extends KubeObject {
 }
 
 /** Owners come before what they own. */
-export const RESOURCES: Resource[] = [Secret, Cluster, Machine, ...KINDS];
+export const RESOURCES: Resource[] = [Secret, Cluster, MachineDeployment, Machine, ...KINDS];
 export const CLOUD_KINDS = ['servers', 'networks', 'loadBalancers', 'placementGroups', 'firewalls'] as const;
 
 /** What a user has in the API server and at Hetzner. */
@@ -28,10 +28,10 @@ export function titleOf({ kind, metadata }: KubeObject): string {
 }
 
 /** With no Secret's data, and none of the API server's bookkeeping. */
-function trimmed({ apiVersion, kind }: Resource, { metadata, spec, status }: StoredObject): object {
+export function trimmed({ apiVersion, kind }: Resource, { metadata, spec, status }: StoredObject): StoredObject {
   const { name, uid, labels, annotations, finalizers, ownerReferences, deletionTimestamp } = metadata;
   const kept = { name, uid, labels, annotations, finalizers, ownerReferences, deletionTimestamp };
-  return { apiVersion, kind, metadata: kept, spec, status };
+  return { apiVersion, kind, metadata: kept as StoredObject['metadata'], spec, status };
 }
 
 export async function storedStateOf({ kube, cloud, robot }: Tenant): Promise<StoredState> {

@@ -101,9 +101,10 @@ export async function assertCommandsWork({ sandbox, tenant }: HandOver, released
   assert.equal((await run('discover', '--secret=hetzner')).match(/serverID: /g)?.length, tenant.servers.length);
   assert.match(await run('explain-csr', csr), /^Decision: +approve$/m);
   const { stdout } = await runToEnd([...BUNDLE, 'doctor', CLUSTER, '-n', tenant.namespace], env);
-  // The host that is set aside, and its machine.
-  assert.deepEqual(stdout.match(/(?<= problem .* reports )[A-Z]\w+/g), ['CheckDiskFailed', 'CheckDiskFailed']);
-  assert.equal(stdout.match(/ {3}problem {3}/g)?.length, 2, stdout);
+  // The quarantined host, and its machine. The stand-in for Cluster API gives no Machine its Node.
+  const problems = stdout.split('\n').filter((line) => /^(?!Nodes).* {3}problem {3}/.test(line));
+  const reasons = problems.map((line) => /reports (\w+)/.exec(line)?.[1]);
+  assert.deepEqual(reasons, ['CheckDiskFailed', 'CheckDiskFailed'], stdout);
 }
 
 /** A sync from Git, and the same manifests in a namespace that has never had them. */
@@ -113,7 +114,7 @@ export async function applyManifests(
 ): Promise<void> {
   await templates.apply(manifests);
   await (await sandbox.addTenant()).kube.apply(manifests, copiesOf(manifests));
-  await cluster.apply();
+  await cluster.applyAgain();
   await tenant.kube.apply(cases.map(({ host }) => host.manifest));
   await cluster.untilReady();
 }

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { parse } from 'yaml';
+import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { CORE_CRDS } from '../../sandbox/cluster-api/crds.ts';
 import { HybridCluster } from '../../sandbox/hybrid.ts';
 import type { ControlPlane } from '../../sandbox/kubernetes/control-plane.ts';
@@ -14,9 +15,11 @@ import { commandLinesOf } from '../../upgrade/command-line.ts';
 import type { Fixture } from '../../upgrade/fixture.ts';
 import { manifestsOf } from '../../upgrade/manifests.ts';
 import { metricsOf } from '../../upgrade/metrics.ts';
-import { storedStateOf } from '../../upgrade/stored.ts';
+import type { Release } from '../../upgrade/releases.ts';
+import { storedStateOf, trimmed } from '../../upgrade/stored.ts';
+import { ServiceAndFailover } from './features.ts';
 import { HeldHost } from './held-host.ts';
-import { PRE_PROVISION_COMMAND, SITUATIONS, type Situation } from './situations.ts';
+import { POOL_SITUATIONS, PRE_PROVISION_COMMAND, SITUATIONS, type Situation } from './situations.ts';
 
 interface Case {
   host: HeldHost;
@@ -32,9 +35,12 @@ export class HandOver {
   cases!: Case[];
   /** A namespace with the objects of the release's templates, which no Cluster owns. */
   templates!: Kube;
+  features?: ServiceAndFailover;
+  readonly release: Release;
   readonly #checkout: string;
 
-  constructor(checkout: string) {
+  constructor(release: Release, checkout: string) {
+    this.release = release;
     this.#checkout = resolve(checkout);
   }
 
@@ -45,6 +51,7 @@ export class HandOver {
   /** Runs the release until every host is held, and stops it. Resolves to what it offered and what it left. */
   async runRelease(): Promise<Fixture> {
     const { sandbox } = this;
+    const { namespace, hasProviderPoolsAndFailover: hasMore } = this.release;
     const program = [process.execPath, join(this.#checkout, 'dist/capi-hetzner.js')];
     await sandbox.start({ install: (plane) => this.#install(plane), hasWorkloadCluster: true, operator: false });
     const operator = await this.launch(program);
@@ -52,21 +59,30 @@ export class HandOver {
     this.templates = (await sandbox.addTenant('templates')).kube;
     await this.templates.apply(manifests);
 
-    const tenant = (this.tenant = await sandbox.addTenant('upgrade'));
+    const tenant = (this.tenant = await sandbox.addTenant(namespace));
+    tenant.joinsUninitialized = hasMore;
     this.cluster = new HybridCluster(sandbox, tenant, 0);
-    await this.cluster.apply();
+    await this.cluster.apply(hasMore ? { cloudProvider: { mode: 'Builtin' } } : {});
     await this.cluster.untilReady();
     await this.cluster.untilCertified();
-    this.cases = Object.entries(SITUATIONS).map(([name, situation]) => ({
+    this.cases = Object.entries({ ...SITUATIONS, ...(hasMore && POOL_SITUATIONS) }).map(([name, situation]) => ({
       host: new HeldHost(tenant, name),
       situation,
     }));
     await tenant.kube.apply(this.cases.map(({ host }) => host.manifest));
     await Promise.all(this.cases.map(async (one) => (one.resume = await one.situation.hold(one.host))));
+    this.features = hasMore ? new ServiceAndFailover(sandbox, tenant) : undefined;
+    const failoverClusters = this.features && [trimmed(HetznerCluster, await this.features.setUp())];
 
     const metrics = await metricsOf(operator);
     await operator.stop('SIGTERM');
-    return { commandLines: await commandLinesOf(program), metrics, manifests, ...(await storedStateOf(tenant)) };
+    return {
+      commandLines: await commandLinesOf(program),
+      metrics,
+      manifests,
+      failoverClusters,
+      ...(await storedStateOf(tenant)),
+    };
   }
 
   /** As docs/how-to/install.md installs with kubectl: CRDs, RBAC and policies. */

@@ -3,7 +3,7 @@ import type { HostRecord } from '../../../api/host-record.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import type { DedicatedServer } from '../../sandbox/dedicated/server.ts';
 import type { Written } from '../../sandbox/kubernetes/kube.ts';
-import { host, hostName, wwnOf } from '../../sandbox/manifests.ts';
+import { host, hostName, type MachineOptions, wwnOf } from '../../sandbox/manifests.ts';
 import type { Tenant } from '../../sandbox/tenant.ts';
 import { until } from '../../sandbox/until.ts';
 
@@ -31,8 +31,9 @@ export class HeldHost {
     return host(this.server.listing, {}, { machine: this.name });
   }
 
-  machine(spec: object = {}): Written[] {
-    return this.tenant.bareMetalMachine(this.name, { ...spec, hostSelector: { matchLabels: { machine: this.name } } });
+  machine(spec: object = {}, options?: MachineOptions): Written[] {
+    const hostSelector = { matchLabels: { machine: this.name } };
+    return this.tenant.bareMetalMachine(this.name, { ...spec, hostSelector }, options);
   }
 
   claim(spec?: object): Promise<void> {

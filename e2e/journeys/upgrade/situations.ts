@@ -3,6 +3,9 @@ import { join } from 'node:path';
 import { Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
+import { POOL } from '../../hosts/pool.ts';
+import { machineDeployment, SSH_SPEC } from '../../sandbox/manifests.ts';
+import { sshSecret } from '../../sandbox/tenant.ts';
 import { until } from '../../sandbox/until.ts';
 import { type HeldHost, TIMEOUT_MS } from './held-host.ts';
 
@@ -23,6 +26,7 @@ const HOLD_FILE = 'root/hold';
 export const PRE_PROVISION_COMMAND = `#!/bin/bash\nwhile [[ -e /${HOLD_FILE} ]]; do sleep 0.5; done\n`;
 
 const FREE: Situation['ends'] = ['free', 'Available'];
+const HELD: Situation['ends'] = ['free', 'HeldForPool'];
 const PROVISIONED: Situation['ends'] = ['provisioned', 'Provisioned'];
 export const INTO_RESCUE = ['reboot', 'boot rescue'];
 export const INTO_SYSTEM = ['reboot', 'boot installed'];
@@ -92,9 +96,11 @@ export const SITUATIONS: Record<string, Situation> = {
   },
   preparing: {
     async hold(host) {
-      await host.tenant.kube.apply(host.machine().filter(({ kind }) => kind !== 'Secret'));
+      const { kube, osKey } = host.tenant;
+      // Its SSH key is in a Secret that does not exist yet.
+      await kube.apply(JSON.parse(JSON.stringify(host.machine()).replace(SSH_SPEC.secretRef.name, 'late-ssh')));
       await host.untilIn('preparing');
-      return () => host.tenant.kube.apply(host.machine().filter(({ kind }) => kind === 'Secret'));
+      return () => kube.apply(sshSecret('late-ssh', osKey));
     },
     ends: PROVISIONED,
     boots: [...INTO_RESCUE, ...INTO_SYSTEM],
@@ -197,6 +203,23 @@ export const SITUATIONS: Record<string, Situation> = {
       await host.untilIn('pre-provisioning', 'CheckDiskFailed');
     },
     ends: ['pre-provisioning', 'CheckDiskFailed'],
+    boots: [],
+    writes: [],
+  },
+};
+
+/** For a release whose pools keep their hosts. */
+export const POOL_SITUATIONS: Record<string, Situation> = {
+  held: {
+    async hold(host) {
+      const { kube } = host.tenant;
+      await kube.apply(machineDeployment(POOL, 1), host.machine({ reuseHost: true }, { deployment: POOL }));
+      await host.untilIn(...PROVISIONED);
+      await kube.delete(Machine, host.name);
+      await kube.untilGone(Machine, host.name);
+      await host.untilIn(...HELD);
+    },
+    ends: HELD,
     boots: [],
     writes: [],
   },
