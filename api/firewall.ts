@@ -6,7 +6,9 @@ const rule = object(
     direction: oneOf('Towards the server, or away from it.', ['in', 'out']),
     protocol: oneOf('Its protocol.', ['tcp', 'udp', 'icmp', 'esp', 'gre']),
     port: optional(text('A port or a range, such as "30000-32767".', { pattern: '^(any|[0-9]{1,5}(-[0-9]{1,5})?)$' })),
-    sourceIPs: optional(list('For direction in: where it may come from. An empty list lets nobody in.', anyRange(), { maxItems: 100 })),
+    sourceIPs: optional(
+      list('For direction in: where it may come from. An empty list lets nobody in.', anyRange(), { maxItems: 100 }),
+    ),
     destinationIPs: optional(list('For direction out: where it may go.', anyRange(), { maxItems: 100 })),
     description: optional(text("A note, shown in Hetzner's console.", { maxLength: 255 })),
   },
@@ -26,7 +28,11 @@ const rule = object(
 
 export const firewall = object('A firewall on the public interface of cloud servers.', {
   name: text("Its name, after the cluster's.", { minLength: 1, maxLength: 63 }),
-  appliesTo: oneOf('Which servers get it. Rescue: those whose image has not been written yet.', ['All', 'ControlPlane', 'Workers', 'Rescue'], { default: 'All' }),
+  appliesTo: oneOf(
+    'Which servers get it. Rescue: those whose image has not been written yet.',
+    ['All', 'ControlPlane', 'Workers', 'Rescue'],
+    { default: 'All' },
+  ),
   rules: optional(
     list('All of its rules. With none for direction in, all inbound traffic is dropped.', rule, { maxItems: 50 }),
   ),

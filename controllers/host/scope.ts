@@ -93,7 +93,11 @@ export class HostScope {
 
   async bootstrapData(): Promise<BootstrapData> {
     const { machine, installer } = this.waitForConsumer();
-    const data = await readBootstrapSecret(this.scope, this.record.userData?.name ?? '', machineOf(this.scope, machine));
+    const data = await readBootstrapSecret(
+      this.scope,
+      this.record.userData?.name ?? '',
+      machineOf(this.scope, machine),
+    );
     installer.validateBootstrapData(data, this.cluster);
     return data;
   }

@@ -60,17 +60,25 @@ export function bootstrapDataIn(secret: Secret): BootstrapData {
 function withVersionOf(machine: Machine | undefined, secret: Secret): BootstrapData {
   const data = bootstrapDataIn(secret);
   if (!data.text.includes(MACHINE_VERSION_PLACEHOLDER)) return data;
-  if (!machine) throw new Waiting('WaitingForMachine', 'Waiting for the Machine, whose version the bootstrap data needs');
+  if (!machine)
+    throw new Waiting('WaitingForMachine', 'Waiting for the Machine, whose version the bootstrap data needs');
   const { version = '' } = machine.spec;
   if (!/^v?\d[\w.+-]*$/.test(version)) {
     const remedy = 'set version, such as v1.34.3, in its MachineDeployment or control plane';
-    throw invalid(secret, `asks for the Kubernetes version, and Machine ${machine.metadata.name} names none: ${remedy}`);
+    throw invalid(
+      secret,
+      `asks for the Kubernetes version, and Machine ${machine.metadata.name} names none: ${remedy}`,
+    );
   }
   const text = data.text.replaceAll(MACHINE_VERSION_PLACEHOLDER, version);
   return { ...data, text, bytes: data.isGzipped ? gzipSync(text) : Buffer.from(text) };
 }
 
-export async function readBootstrapSecret(scope: BaseScope, secretName: string, machine: Machine | undefined): Promise<BootstrapData> {
+export async function readBootstrapSecret(
+  scope: BaseScope,
+  secretName: string,
+  machine: Machine | undefined,
+): Promise<BootstrapData> {
   const secret = await scope.secret(secretName);
   if (secret?.data?.value) return withVersionOf(machine, secret);
   throw new Waiting('WaitingForBootstrapData', `Waiting for the key "value" in Secret ${secretName}`);

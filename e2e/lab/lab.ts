@@ -58,14 +58,11 @@ export class Lab {
   worker(name: string, installImage: object): Written[] {
     const { machineSpec, kubeadmConfig } = this.template;
     const bootstrapData = bootstrapDataFor(kubeadmConfig, discoveryOf(this.sandbox.workload));
-    return withMachine(
-      infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage }),
-      {
-        deployment: POOL,
-        bootstrapData,
-        version: this.mirror.version,
-      },
-    );
+    return withMachine(infrastructure('HetznerBareMetalMachine', name, { ...machineSpec, installImage }), {
+      deployment: POOL,
+      bootstrapData,
+      version: this.mirror.version,
+    });
   }
 
   /** Runs a script in whichever system the server has booted, and gives what it prints. */

@@ -27,7 +27,9 @@ const PROBES = {
   'a pod to the metadata': `pod 10.0.128.2 ${METADATA} 80`,
 };
 const ALL = Object.keys(PROBES);
-const FROM_INSIDE = ALL.filter((name) => /^(a neighbour|the node|a pod)/.test(name) && name !== 'a pod to the metadata');
+const FROM_INSIDE = ALL.filter(
+  (name) => /^(a neighbour|the node|a pod)/.test(name) && name !== 'a pod to the metadata',
+);
 
 async function openProbes(mode, ...words) {
   const namespaces = ['unshare', '--map-root-user', '--net', '--mount', '--pid', '--fork', '--kill-child'];
@@ -42,10 +44,13 @@ testWithNft("a cloud server's rules stop only a pod's way to the metadata servic
   expect(await openProbes('plain')).toEqual(ALL.filter((name) => name !== 'a pod to the metadata'));
 });
 
-testWithNft('by default a dedicated server answers on SSH alone, and a CNI that skips netfilter gains nothing', async () => {
-  const open = await openProbes('bpf', '0.0.0.0/0', ' ', ' ');
-  expect(open).toEqual(['anyone to SSH', 'the operator to SSH', ...FROM_INSIDE]);
-});
+testWithNft(
+  'by default a dedicated server answers on SSH alone, and a CNI that skips netfilter gains nothing',
+  async () => {
+    const open = await openProbes('bpf', '0.0.0.0/0', ' ', ' ');
+    expect(open).toEqual(['anyone to SSH', 'the operator to SSH', ...FROM_INSIDE]);
+  },
+);
 
 testWithNft('a failover control plane lets in those who are named, also after a reboot with a new NIC', async () => {
   const words = ['192.0.2.1/32,198.51.100.0/24', '2001:db8::7/128', '80,8000-8080', '203.0.113.200'];

@@ -20,18 +20,15 @@ test('the flavour has a control plane and two kinds of worker', () => {
   expect(configs.map(({ generateType }) => generateType)).toEqual(['controlplane', 'worker', 'worker']);
 });
 
-test.each(configs)(
-  'talosctl validates the $generateType configuration, and we know it for Talos',
-  async (config) => {
-    const { generateType, talosVersion, strategicPatches } = config;
-    const flags = ['--output=-', `--output-types=${generateType}`, `--talos-version=${talosVersion}`];
-    const patches = strategicPatches.map((patch) => `--config-patch=${patch}`);
-    const value = await talosctl('gen', 'config', 'demo', 'https://203.0.113.1:6443', ...flags, ...patches);
-    const file = join(folder, generateType);
-    writeFileSync(file, value);
-    expect(await talosctl('validate', '--mode=cloud', '--strict', `--config=${file}`)).toContain('is valid');
-    expect(value).toContain('serverTLSBootstrap: true');
-    expect(bootstrapDataIn(secret('data', { value })).format).toBe('talos');
-    expect(String(talosAuthorityIn(value))).toContain('BEGIN CERTIFICATE');
-  },
-);
+test.each(configs)('talosctl validates the $generateType configuration, and we know it for Talos', async (config) => {
+  const { generateType, talosVersion, strategicPatches } = config;
+  const flags = ['--output=-', `--output-types=${generateType}`, `--talos-version=${talosVersion}`];
+  const patches = strategicPatches.map((patch) => `--config-patch=${patch}`);
+  const value = await talosctl('gen', 'config', 'demo', 'https://203.0.113.1:6443', ...flags, ...patches);
+  const file = join(folder, generateType);
+  writeFileSync(file, value);
+  expect(await talosctl('validate', '--mode=cloud', '--strict', `--config=${file}`)).toContain('is valid');
+  expect(value).toContain('serverTLSBootstrap: true');
+  expect(bootstrapDataIn(secret('data', { value })).format).toBe('talos');
+  expect(String(talosAuthorityIn(value))).toContain('BEGIN CERTIFICATE');
+});

@@ -1,7 +1,13 @@
 import { REGIONS } from '../../api/fields.ts';
 import { type Access, ANYWHERE, METADATA_IP, type NodeKind, nodesFirewall } from './firewalls.ts';
 import installCloudInit from './install-cloud-init.sh';
-import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, type NodeSettings, preKubeadmCommands, workerConfig } from './kubeadm.ts';
+import {
+  CONTROL_PLANE_ROLLOUT,
+  controlPlaneConfig,
+  type NodeSettings,
+  preKubeadmCommands,
+  workerConfig,
+} from './kubeadm.ts';
 import { type Mirrors, NO_MIRRORS } from './mirrors.ts';
 import {
   behindLoadBalancer,
@@ -14,12 +20,12 @@ import {
   dedicatedMachine,
   healthCheck,
   INFRASTRUCTURE,
-  type Manifest,
-  manifest,
   MAX_IN_FLIGHT,
+  type Manifest,
   MIN_READY_SECONDS,
-  postInstallScript,
+  manifest,
   POOL_ROLLOUT,
+  postInstallScript,
   remediation,
   SSH_SECRET_REF,
   STARTUP_SECONDS,
@@ -56,7 +62,9 @@ const controlPlane = template(CONTROL_PLANE, 'KubeadmControlPlane', `${CLASS_NAM
   rollout: CONTROL_PLANE_ROLLOUT,
   kubeadmConfigSpec: controlPlaneConfig(CLOUD, PATCHED_SETTINGS),
 });
-const controlPlaneMachine = behindLoadBalancer(cloudMachine(`${CLASS_NAME}-control-plane-v3`, PATCHED, 'control-plane'));
+const controlPlaneMachine = behindLoadBalancer(
+  cloudMachine(`${CLASS_NAME}-control-plane-v3`, PATCHED, 'control-plane'),
+);
 
 function workerClass(node: NodeKind, machine: Manifest): Record<'machine' | 'config' | 'reboot', Manifest> {
   const { name } = machine.metadata;
@@ -96,10 +104,20 @@ const variables = [
     enum: ['Builtin', 'External'],
     default: 'Builtin',
   }),
-  variable('podRoutes', "Keeps a route to each cloud node's pods, for a CNI with no tunnel.", { type: 'boolean', default: false }),
+  variable('podRoutes', "Keeps a route to each cloud node's pods, for a CNI with no tunnel.", {
+    type: 'boolean',
+    default: false,
+  }),
   variable('sshSourceRanges', 'Who may connect to the nodes with SSH.', listOfText(RANGE_PATTERN, [])),
-  variable('operatorSourceRanges', 'Where the operator connects to dedicated workers from.', { ...listOfText(RANGE_PATTERN, [ANYWHERE]), minItems: 1 }),
-  variable('publicPorts', 'Ports, or ranges of them, that dedicated workers open to all.', listOfText('^[0-9]{1,5}(-[0-9]{1,5})?$', [])),
+  variable('operatorSourceRanges', 'Where the operator connects to dedicated workers from.', {
+    ...listOfText(RANGE_PATTERN, [ANYWHERE]),
+    minItems: 1,
+  }),
+  variable(
+    'publicPorts',
+    'Ports, or ranges of them, that dedicated workers open to all.',
+    listOfText('^[0-9]{1,5}(-[0-9]{1,5})?$', []),
+  ),
   variable('metadataServiceIP', 'The address that pods may not reach.', { format: 'ipv4', default: METADATA_IP }),
   variable('hostPool', "The baremetal-pool label of dedicated workers' hosts.", { default: 'workers' }),
   variable('swraid', '1 installs dedicated workers on a software RAID.', { type: 'integer', enum: [0, 1], default: 0 }),

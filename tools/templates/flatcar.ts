@@ -4,7 +4,14 @@ import { MACHINE_VERSION_PLACEHOLDER } from '../../api/names.ts';
 import chooseNameServers from './choose-name-servers.sh';
 import { type DiskImageSystem, withTemplateSpec } from './disk-image-flavour.ts';
 import { ACCESS_VARIABLES, type NodeKind, nodeFirewallArguments } from './firewalls.ts';
-import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, PATCHES, RESOLV_CONF, workerConfig } from './kubeadm.ts';
+import {
+  CONTROL_PLANE_ROLLOUT,
+  controlPlaneConfig,
+  NODE_VARIABLES,
+  PATCHES,
+  RESOLV_CONF,
+  workerConfig,
+} from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
 import nodeFirewall from './node-firewall.sh';
 import { CONTROL_PLANE, manifest } from './parts.ts';

@@ -16,14 +16,14 @@ import {
   dedicatedMachine,
   healthCheck,
   INFRASTRUCTURE,
-  type Manifest,
-  manifest,
   listOf,
   MAX_IN_FLIGHT,
   MAX_UNHEALTHY,
+  type Manifest,
   MIN_READY_SECONDS,
-  postInstallScript,
+  manifest,
   POOL_ROLLOUT,
+  postInstallScript,
   remediation,
   SSH_SECRET_REF,
   STARTUP_VARIABLES,
@@ -58,7 +58,12 @@ const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
 /** Variables that must stay text, whatever they are set to. */
 export const TEXT_VARIABLES = [NAME, SSH_KEY, CONTROL_PLANE_POOL, WORKER_POOL, ...Object.values(MIRROR_VARIABLES)];
 
-function healthCheckFor(name: string, node: NodeKind, matchLabels: Record<string, string>, maxUnhealthy?: string): Manifest[] {
+function healthCheckFor(
+  name: string,
+  node: NodeKind,
+  matchLabels: Record<string, string>,
+  maxUnhealthy?: string,
+): Manifest[] {
   const reboot = remediation(name, node);
   const spec = {
     clusterName: NAME,

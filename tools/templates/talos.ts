@@ -10,7 +10,9 @@ const EVERY_NODE = {
   machine: {
     kubelet: { extraConfig: { serverTLSBootstrap: true }, nodeIP: { validSubnets: NODE_SUBNETS } },
     // Talos filters no outgoing traffic, so the way to the metadata service leads nowhere. It reads a config drive itself.
-    network: { interfaces: [{ interface: 'lo', routes: [{ network: `${ACCESS_VARIABLES.metadataIP}/32`, metric: 1 }] }] },
+    network: {
+      interfaces: [{ interface: 'lo', routes: [{ network: `${ACCESS_VARIABLES.metadataIP}/32`, metric: 1 }] }],
+    },
   },
   cluster: { externalCloudProvider: { enabled: true } },
 };
