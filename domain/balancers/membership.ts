@@ -15,9 +15,9 @@ import { serverIDOf } from '../nodes/cloud-servers.ts';
 export interface Membership {
   cluster: HetznerCluster;
   /** Whether a machine of the cluster has this server or address. Undefined for an address of no known host. */
-  holderOf(target: Target): 'ours' | 'not ours' | undefined;
+  holderOf: (target: Target) => 'ours' | 'not ours' | undefined;
   /** Whether no Service is the one that this load balancer is labelled with. */
-  isOrphan(balancer: LoadBalancer): boolean;
+  isOrphan: (balancer: LoadBalancer) => boolean;
 }
 
 /** Whether a machine of this cluster has the host with this address. Undefined if no host is known to have it. */

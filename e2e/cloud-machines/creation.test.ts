@@ -91,7 +91,7 @@ test.concurrent('servers that all seem gone at once are not marked for replaceme
     await check.own();
     await check.report({ NodeHealthy: 'Unknown' });
   }
-  for (const server of [...cloud.servers.list]) cloud.servers.remove(server);
+  for (const server of cloud.servers.list.toReversed()) cloud.servers.remove(server);
   await checks[0].request({ retryLimit: 0, timeout: '1s' });
   await checks[0].untilReason('TooManyUnhealthyMachines');
   for (const { name } of checks) {

@@ -86,7 +86,7 @@ function sampleOf({ metadata }: KubeService): Sample | undefined {
 function untilServedByHccm(namespaces: Kube[], since = 0): Promise<void> {
   const served = new Set<string>();
   return untilEach('HCCM serves every Service', namespaces, async (service) => {
-    const { namespace = '', uid } = service.metadata;
+    const { namespace, uid } = service.metadata;
     const reason = sampleOf(service)?.stallsHccm ? 'SyncLoadBalancerFailed' : 'EnsuredLoadBalancer';
     const events = served.has(uid) ? [] : await sandbox.workload.admin.in(namespace).events(reason);
     if (events.some((each) => each.involvedObject.uid === uid && Date.parse(each.lastTimestamp) > since - 1000))

@@ -57,7 +57,7 @@ async function scan(cluster: LabCluster, promised: Promised): Promise<void> {
     lines.set(line, (lines.get(line) ?? 0) + 1);
     if (ports !== expected) broken.push(`${address} (${kind}) has [${ports}] open, and should have [${expected}]`);
   }
-  const counted = [...lines].sort().map(([line, count]) => `${line} (${count} scanned)`);
+  const counted = [...lines].map(([line, count]) => `${line} (${count} scanned)`).sort();
   cluster.found(['Open TCP ports, of all 65535:', ...counted].join('\n'));
   if (broken.length > 0) throw new Error(broken.join('\n'));
 }

@@ -18,7 +18,11 @@ const MASKED_UNITS = [
   ),
   ...['udevd-control', 'udevd-kernel', 'networkd', 'journald-audit'].map((name) => `systemd-${name}.socket`),
   ...['debug', 'tracing', 'config'].map((name) => `sys-kernel-${name}.mount`),
-  ...['getty.target', 'console-getty.service', 'timers.target', 'e2scrub_reap.service', 'ldconfig.service'],
+  'getty.target',
+  'console-getty.service',
+  'timers.target',
+  'e2scrub_reap.service',
+  'ldconfig.service',
 ];
 
 /** One boot of a server. */

@@ -10,7 +10,12 @@ import type { Container, Containers } from './containers.ts';
 /** Of the stand-in installer's result, these only stand for the image's own. */
 const PLACEHOLDERS = [
   ...Object.keys(ROOT_LINKS),
-  ...['dev', 'sandbox', 'etc/os-release', 'etc/apt', 'etc/ssh/sshd_config', 'etc/cloud/cloud.cfg'],
+  'dev',
+  'sandbox',
+  'etc/os-release',
+  'etc/apt',
+  'etc/ssh/sshd_config',
+  'etc/cloud/cloud.cfg',
 ];
 /** A rescue system looks at these to learn whom a disk serves. */
 const SEEN_FROM_RESCUE = ['etc/capi-hetzner', 'etc/kubernetes/kubelet.conf', 'var/lib/cloud/seed'];

@@ -42,7 +42,12 @@ function describe(cloud: CloudSimulator, service: KubeService): object {
     { ...rest, http: http && { ...http, certificates: http.certificates?.map(certificateOf).sort() } },
   ]);
   return {
-    ...{ id, name, algorithm, public_net, private_net, protection },
+    id,
+    name,
+    algorithm,
+    public_net,
+    private_net,
+    protection,
     type: load_balancer_type.name,
     location: location.name,
     services: Object.fromEntries(services),
