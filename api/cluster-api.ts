@@ -6,7 +6,7 @@ import type { ApiObject, Kind } from './kind.ts';
 
 type Conditions = Static<typeof condition>[];
 
-interface ContractReference {
+export interface ContractReference {
   apiGroup: string;
   kind: string;
   name: string;
@@ -16,6 +16,7 @@ export type Cluster = ApiObject<
   | {
       paused?: boolean;
       infrastructureRef?: ContractReference;
+      controlPlaneRef?: ContractReference;
       controlPlaneEndpoint?: { host?: string; port?: number };
       clusterNetwork?: { pods?: { cidrBlocks?: string[] }; services?: { cidrBlocks?: string[] } };
     }

@@ -69,7 +69,11 @@ export const hostRecord = object("The operator's record of the server. Do not ed
       text(),
     ),
   ),
-  servedCluster: optional(text('The Cluster that it was last installed for, whose data its other disks may hold.')),
+  servedCluster: optional(
+    text(
+      'The Cluster that it was last installed for, whose data its other disks may hold. Empty for one that is not known.',
+    ),
+  ),
   dataDisks: optional(list('The other disks that held data when a rescue system last read them.', text())),
   isClean: optional(
     flag("False from the start of an install until the node's credentials are known to be off the disks."),

@@ -18,6 +18,7 @@ import { checkCloud } from './doctor/cloud.ts';
 import { checkCloudProvider } from './doctor/cloud-provider.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
 import { checkHostStates, checkMachines } from './doctor/fleet.ts';
+import { checkHardening } from './doctor/hardening.ts';
 import { previewSwitch } from './doctor/hccm-switch.ts';
 import { checkNodes } from './doctor/nodes.ts';
 import { checkRanges } from './doctor/ranges.ts';
@@ -58,7 +59,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, Nodes, Services, kubelet certificates, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, hardening, Nodes, Services, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
@@ -96,6 +97,7 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
   checkHostStates(exam);
   checkMachines(exam);
   checkDedicatedTemplates(exam);
+  await checkHardening(exam, snapshot.client);
   const workload = await readWorkloadCluster(exam, snapshot);
   checkNodes(exam, workload);
   if (workload) {

@@ -717,7 +717,7 @@ spec:
                       description: The UUIDs of volumes that were seen to be the present node's. Absent if the operator has not chosen its disks.
                     servedCluster:
                       type: string
-                      description: The Cluster that it was last installed for, whose data its other disks may hold.
+                      description: The Cluster that it was last installed for, whose data its other disks may hold. Empty for one that is not known.
                     dataDisks:
                       type: array
                       items:

@@ -68,7 +68,7 @@ export class RateLimited extends Deferred {}
 
 /** For `.catch` on a read that follows an accepted write: however that read fails, the write may have taken effect. */
 export function afterAcceptance(error: unknown): never {
-  if (!(error instanceof HetznerError) || error instanceof NoAnswer) throw error;
+  if (!(error instanceof HetznerError) || mayHaveActed(error)) throw error;
   throw new NoAnswer(error.api, `${error.api} accepted the change, but its result is unknown: ${error.message}`);
 }
 

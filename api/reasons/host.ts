@@ -87,7 +87,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Reboot by hand, and remove `capi.syself.com/reboot`',
   ),
   RebootTimedOut: stalls(
-    "The server did not come up after the last reset, has no automatic reset, or lost its rescue system three times. The message says if it is shut off, or if Robot's firewall may be the cause",
+    "The server did not come up after the last reset, has no automatic reset or no rescue system, or lost its rescue system three times. The message says if it is shut off, or if Robot's firewall may be the cause",
     "Check its console and Robot's firewall. Raise `--reboot-timeout` for slow hardware. Then lift it",
   ),
   RemediationFailed: stalls(

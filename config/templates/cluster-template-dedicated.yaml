@@ -315,7 +315,6 @@ spec:
       hostSelector:
         matchLabels:
           baremetal-pool: "${HETZNER_CONTROL_PLANE_POOL:=control-plane}"
-      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -694,7 +693,7 @@ spec:
         timeoutSeconds: 300
   remediation:
     triggerIf:
-      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=3}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerBareMetalRemediationTemplate

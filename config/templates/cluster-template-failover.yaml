@@ -35,6 +35,7 @@ spec:
       hetznerRobotPassword: hetzner-robot-password
   cloudProvider:
     mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
+    loadBalancers: false
   controlPlaneFailoverIP: ${HETZNER_FAILOVER_IP}
   vSwitch:
     vlanID: ${HETZNER_VLAN_ID:=4000}
@@ -296,7 +297,6 @@ spec:
       hostSelector:
         matchLabels:
           baremetal-pool: "${HETZNER_CONTROL_PLANE_POOL:=control-plane}"
-      reuseHost: true
       sshSpec:
         secretRef:
           name: robot-ssh
@@ -675,7 +675,7 @@ spec:
         timeoutSeconds: 300
   remediation:
     triggerIf:
-      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=3}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HetznerBareMetalRemediationTemplate

@@ -666,7 +666,7 @@ spec:
         timeoutSeconds: 300
   remediation:
     triggerIf:
-      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=1}
+      unhealthyLessThanOrEqualTo: ${WORKER_MAX_UNHEALTHY:=3}
     templateRef:
       apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
       kind: HCloudRemediationTemplate

@@ -812,6 +812,9 @@ spec:
       kind: HetznerClusterTemplate
       name: hetzner-v3
   controlPlane:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
     templateRef:
       apiVersion: controlplane.cluster.x-k8s.io/v1beta2
       kind: KubeadmControlPlaneTemplate
@@ -857,7 +860,7 @@ spec:
                 timeoutSeconds: 300
           remediation:
             triggerIf:
-              unhealthyLessThanOrEqualTo: 1
+              unhealthyLessThanOrEqualTo: 3
             templateRef:
               apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
               kind: HCloudRemediationTemplate
@@ -890,7 +893,7 @@ spec:
                 timeoutSeconds: 300
           remediation:
             triggerIf:
-              unhealthyLessThanOrEqualTo: 1
+              unhealthyLessThanOrEqualTo: 3
             templateRef:
               apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
               kind: HetznerBareMetalRemediationTemplate

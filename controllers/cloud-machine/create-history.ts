@@ -68,6 +68,10 @@ export class CreateHistory {
     this.#syncPeriodMs = syncPeriodMs;
   }
 
+  get hasFailed(): boolean {
+    return this.#last !== undefined;
+  }
+
   /** Throws until the next try is due. `input` is a digest of that try: with other input, there is no reason to wait. */
   assertDue(input: string): void {
     if (input !== (this.#input ?? input)) this.#last = undefined;

@@ -47,14 +47,14 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
   );
 }
 
-async function networksFor({ scope, cluster, project }: Context): Promise<number[] | undefined> {
+async function networksFor({ scope, cluster, project, creates }: Context): Promise<number[] | undefined> {
   if (!cluster.spec.hcloudNetwork?.enabled) return undefined;
   const id = networkIDOf(cluster);
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', "Waiting for the cluster's network");
-  // Only a machine that waits for room is woken by the network's other servers.
+  // Only a machine that may be waiting for room is woken by the network's other servers.
   const isFull = async (watcher: Watcher): Promise<boolean> =>
     (await project.servers.read(watcher, [inNetwork(id)])).length >= MAX_SERVERS_PER_NETWORK;
-  if (!(await isFull(NO_WATCH)) || !(await isFull(scope))) return [id];
+  if (!(await isFull(creates.hasFailed ? scope : NO_WATCH)) || !(await isFull(scope))) return [id];
   const cause = `Network ${id} has the ${MAX_SERVERS_PER_NETWORK} servers that Hetzner allows`;
   throw new Stalled('NetworkFull', `${cause}: scale a pool down, or move to fewer and larger servers`);
 }

@@ -45,10 +45,15 @@ export async function backendsOf(
     backends.push({ name: machine.metadata.name, isLeaving: isToGetNoTraffic(machine), server, serverID });
   }
   const [known, record] = [new Set(backends.flatMap(targetKeysOf)), cloudRecordOf(scope.object)];
+  // Only its host knows a dedicated machine's addresses, so any of ours may be those of one whose host is missing.
+  const isHostMissing = dedicated.some(
+    (machine) => machine.spec.providerID && !isLeaving(owners.get(machine) ?? machine) && !hostOf(scope, machine),
+  );
+  const ofHost = (address: string): string[] => (isHostMissing ? [address] : ofUnrestoredHost(context, address));
   for (const target of balancer.targets) {
     const key = targetKeyOf(target);
     if (known.has(key) || !record.has(`target ${key}`)) continue;
-    const keys = target.server ? await ofUnrestoredServer(context, target.server.id) : ofUnrestoredHost(context, key);
+    const keys = target.server ? await ofUnrestoredServer(context, target.server.id) : ofHost(key);
     backends.push({ name: key, isLeaving: false, claimedAddresses: keys });
   }
   return backends.sort((a, b) => a.name.localeCompare(b.name));

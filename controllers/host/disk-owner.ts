@@ -62,7 +62,8 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
   );
   if (!found) return;
   // Whatever the record says was installed is gone, and a clean-up must not wipe what is there now.
-  await host.updateRecord({ isClean: true, installedDisks: undefined });
+  // The server has served some cluster all the same.
+  await host.updateRecord({ isClean: true, installedDisks: undefined, servedCluster: host.record.servedCluster ?? '' });
   await bootInstalledSystem(host, shell);
   const other = found.system?.mark;
   const node = other

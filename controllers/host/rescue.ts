@@ -101,6 +101,8 @@ async function arm(host: HostScope): Promise<void> {
   const { serverID } = host.spec;
   const fingerprint = await storeKeyInRobot(host);
   await client.armRescue(serverID, fingerprint).catch(async (error: unknown) => {
+    if (isRefusal(error, 'BOOT_NOT_AVAILABLE'))
+      throw new RebootsExhausted(`Robot offers no rescue system for the server. ${error.message}`);
     if (!isRefusal(error, 'BOOT_ALREADY_ENABLED')) throw error;
     // It may be armed with another key, or be about to lapse.
     await client.disarmRescue(serverID);

@@ -1,4 +1,4 @@
-import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
+import { isRefusal, NoAnswer, Refused, Unavailable } from '../../hetzner/errors.ts';
 import type { Secret } from '../../operator/objects.ts';
 import { type NotReady, Waiting } from '../../operator/outcomes.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
@@ -29,6 +29,8 @@ type Retrier = Pick<BaseScope, 'requeueAfter'>;
 
 const FIRST_RETRY_MS = 1000;
 const FIRST_CREATE_RETRY_MS = 5000;
+/** A load balancer may be waiting for a target when the outage ends. */
+const LAST_OUTAGE_RETRY_MS = 30_000;
 /** A write that was not repeated for this long after it was due had ceased to be needed. */
 const FORGET_MS = 10 * 60_000;
 
@@ -91,7 +93,8 @@ export class WriteBackoff {
     const hasLostRace = effect === 'creates' && isRefusal(error, 'uniqueness_error');
     const stall = hasLostRace ? undefined : stallOf(what, error, remedy);
     const firstMs = effect === 'creates' ? FIRST_CREATE_RETRY_MS : FIRST_RETRY_MS;
-    const waitMs = stall ? this.#syncPeriodMs : retryDelayMs(count, firstMs, this.#syncPeriodMs);
+    const lastMs = Math.min(this.#syncPeriodMs, error instanceof Unavailable ? LAST_OUTAGE_RETRY_MS : Infinity);
+    const waitMs = stall ? this.#syncPeriodMs : retryDelayMs(count, firstMs, lastMs);
     const failure = `Failed to ${what}: ${error.message}`;
     const isLasting = now - since >= this.#syncPeriodMs;
     const passing = isLasting ? keepsFailing(failure) : new Waiting('HCloudChangeFailed', `${failure}. Trying again`);

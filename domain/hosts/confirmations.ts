@@ -4,7 +4,7 @@ import type { HostRecord } from '../../api/host-record.ts';
 import { HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
 import { recordOf, writeRecord } from './record.ts';
-import { requestOf, valueOf } from './requests.ts';
+import { rememberRequest, requestOf, valueOf } from './requests.ts';
 
 // Requests that put data at stake. Each covers only what was there when it was given, so the record dates it. One that
 // came with the host object, from Git or from a backup, may be of any age, and gets no date.
@@ -18,12 +18,21 @@ function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirm
   return recordOf(host).confirmations?.find((one) => one.annotation === annotation && one.value === value);
 }
 
+/** A sync may bring a restored host a value that acted after the backup, and not every system shows its age. */
+function mayBeFromBeforeRestore(host: HetznerBareMetalHost, annotation: string): boolean {
+  const { lastUpdated, confirmations } = recordOf(host);
+  const isRenewal = confirmations?.some((one) => one.annotation === annotation);
+  const isRestored = Date.parse(lastUpdated ?? '') < Date.parse(host.metadata.creationTimestamp);
+  return annotation === WIPE_DISK_ANNOTATION && isRestored && !isRenewal;
+}
+
 function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confirmation {
   const confirmation = { annotation, value: valueOf(host, annotation) ?? '' };
   const isApplied = isAppliedAnnotation(host, annotation);
   // An object that is created again has no status.
   if (!host.status?.annotationsRead && (isApplied || cameWithObject(host, annotation))) return confirmation;
-  // A sync may bring an old value to a host that was restored without it, so it covers only what the record knows.
+  if (isApplied && mayBeFromBeforeRestore(host, annotation)) return confirmation;
+  // After a restore of etcd the object is the same, so an applied value covers only what the record knows.
   const coversUntil = (isApplied && recordOf(host).lastUpdated) || new Date().toISOString();
   return { ...confirmation, hostUID: host.metadata.uid, coversUntil };
 }
@@ -32,6 +41,11 @@ export function dateConfirmations(draft: HetznerBareMetalHost): void {
   const confirmations = CONFIRMATIONS.filter((annotation) => requestOf(draft, annotation) !== undefined).map(
     (annotation) => confirmationOf(draft, annotation) ?? newConfirmation(draft, annotation),
   );
+  // A value of unknown age would count as new when the next sync brings it back.
+  for (const { annotation, value, hostUID } of recordOf(draft).confirmations ?? []) {
+    const hasLeft = valueOf(draft, annotation) !== value;
+    if (hasLeft && hostUID !== draft.metadata.uid) rememberRequest(draft, { annotation, value, isRemoved: true });
+  }
   if (confirmations.length > 0) writeRecord(draft, { confirmations });
   else if (recordOf(draft).confirmations) writeRecord(draft, { confirmations: undefined });
 }

@@ -38,15 +38,21 @@ export function requestOf(host: HetznerBareMetalHost, annotation: string): strin
 
 export function fulfilRequest(draft: HetznerBareMetalHost, annotation: string): void {
   if (hasActed(draft, annotation)) return;
-  if (isAppliedAnnotation(draft, annotation)) return remember(draft, annotation);
-  if (cameWithObject(draft, annotation)) remember(draft, annotation, true);
+  const note = (isRemoved?: true): void => {
+    if (isRequested(draft, annotation))
+      rememberRequest(draft, { annotation, value: valueOf(draft, annotation) ?? '', isRemoved });
+  };
+  if (isAppliedAnnotation(draft, annotation)) return note();
+  if (cameWithObject(draft, annotation)) note(true);
   setEntry(draft, 'annotations', annotation);
 }
 
-function remember(draft: HetznerBareMetalHost, annotation: string, isRemoved?: true): void {
-  if (!isRequested(draft, annotation) || fulfilmentOf(draft, annotation)) return;
-  const value = valueOf(draft, annotation) ?? '';
-  const fulfilled = [...(recordOf(draft).fulfilledRequests ?? []), { annotation, value, isRemoved }];
+/** From now on, the value does not act when it is applied. */
+export function rememberRequest(draft: HetznerBareMetalHost, request: Fulfilled): void {
+  const { annotation, value } = request;
+  const earlier = recordOf(draft).fulfilledRequests ?? [];
+  if (earlier.some((one) => one.annotation === annotation && one.value === value)) return;
+  const fulfilled = [...earlier, request];
   const forgotten = fulfilled.filter((one) => one.annotation === annotation).slice(0, -REMEMBERED_VALUES);
   writeRecord(draft, { fulfilledRequests: fulfilled.filter((one) => !forgotten.includes(one)) });
 }

@@ -10,6 +10,8 @@ import type { InstallSettings } from './rescue-job.ts';
 
 type Spec = Pick<ArchiveInstall, 'image' | 'imageURLCommand'> & Partial<ArchiveInstall>;
 
+/** curl takes a URL with no scheme for http. */
+const PLAIN_TEXT_URL = /^\s*((http|t?ftp|rsync):\/\/|[\w.-]+(:\d+)?\/)/i;
 const LAYOUT_FIELDS = ['partitions', 'logicalVolumeDefinitions', 'btrfsDefinitions'] as const;
 
 /** The administrator's own program, which fetches the image, lays out the disks and delivers the bootstrap data. */
@@ -20,7 +22,7 @@ export function imageCommand(spec: Spec, field: string, urlField: string): Insta
     validate() {
       if (spec.image.sha256)
         throw invalidField('image.sha256', 'cannot be checked when imageURLCommand fetches the image');
-      if (!/^\s*(http|t?ftp|rsync):\/\//i.test(spec.image.url ?? '')) return;
+      if (!PLAIN_TEXT_URL.test(spec.image.url ?? '')) return;
       const problem = 'has no TLS, and the operator cannot check what imageURLCommand fetches';
       const remedy = 'roll out a machine with an https:// or oci:// URL, or with diskImage and its sha256';
       throw new Stalled('InstallImageInvalid', `${urlField} ${problem}: ${remedy}`);

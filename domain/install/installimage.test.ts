@@ -80,6 +80,7 @@ test.each([
   [{ image: { url: 'http://example.com/a.tgz', name: 'a-amd64-b' } }, 'image.sha256 is needed'],
   [{ image: { url: 'example.com/a.tgz', name: 'a-amd64-b', sha256: '' } }, 'image.sha256 is needed'],
   [{ imageURLCommand: 'write.sh', image: { url: ' HTTP://example.com/a.raw' } }, 'image.url has no TLS'],
+  [{ imageURLCommand: 'write.sh', image: { url: 'example.com/a.raw' } }, 'image.url has no TLS'],
   [{ imageURLCommand: 'write.sh', image: { url: 'oci://a/b', sha256: '0'.repeat(64) } }, 'sha256 cannot be checked'],
 ])('%j is refused', (changes, cause) => {
   expect(() => installerFor({ ...SPEC, ...changes }).validate()).toThrow(cause);

@@ -2,7 +2,7 @@ import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HOST_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
-import { type Condition, conditionOf } from '../../operator/conditions.ts';
+import { type Condition, conditionOf, timestamp } from '../../operator/conditions.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { Locks } from '../../operator/locks.ts';
 import { setEntry } from '../../operator/objects.ts';
@@ -15,6 +15,11 @@ import { type Member, outageAround, queueBefore } from './brake.ts';
 // The two ways in which the operator has a Machine replaced, a remediation and an annotation, both pass the brake here.
 
 export const BRAKE_READS = [Machine, HCloudMachine, HetznerBareMetalMachine];
+
+/** A booted machine with no Node is taken to be joining for this long. */
+const JOINING_MS = 10 * 60_000;
+/** A MachineHealthCheck that selects a marked Machine has judged it by then. */
+const MARK_NOTICED_MS = 60_000;
 
 const byCluster = defineIndex<Machine>(({ spec }) => spec.clusterName);
 /** By cluster. Each replacement is in the cache before the next is decided. */
@@ -50,13 +55,13 @@ function hasServerFailed(scope: BaseScope, { spec: { infrastructureRef } }: Mach
 }
 
 /** The Node counts before the verdict: while one request exists, a MachineHealthCheck may judge no further Machine. */
-function healthOf(scope: BaseScope, machine: Machine): Pick<Member, 'health' | 'since'> {
+function healthOf(scope: BaseScope, machine: Machine, judged: Machine): Pick<Member, 'health' | 'since'> {
   const { metadata, spec, status } = machine;
   if (metadata.deletionTimestamp || metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined) return {};
   const node = nodeConditionOf(machine);
   // A control plane that is down hides every worker, and must still get its reboot.
-  if (node?.reason === 'ConnectionDown' && !isControlPlane(machine)) return {};
-  const isNodeDue = status?.nodeRef ?? spec.providerID;
+  if (node?.reason === 'ConnectionDown' && isControlPlane(judged) && !isControlPlane(machine)) return {};
+  const isNodeDue = status?.nodeRef ?? (spec.providerID && Date.now() - (timeOf(node) ?? 0) > JOINING_MS);
   if (node && node.status !== 'True' && isNodeDue) return { health: 'unhealthy', since: timeOf(node) };
   // The annotation fails every check, however well the machine is.
   const verdict = isMarked(machine) ? undefined : ifFalse(machine, 'HealthCheckSucceeded');
@@ -72,6 +77,23 @@ export function handedOverAt(machine: Machine): number | undefined {
   return isUnwanted ? timeOf(ifFalse(machine, 'OwnerRemediated')) : undefined;
 }
 
+/** In a rollout an old MachineSet replaces nothing. Its Machine goes only after its successor has come. */
+function leavingSince(machine: Machine): number | undefined {
+  const isStaying = conditionOf(machine, 'OwnerRemediated')?.reason === 'CannotBeRemediated';
+  return isStaying && !machine.metadata.deletionTimestamp ? undefined : handedOverAt(machine);
+}
+
+/** The same for a marked Machine. Where no MachineHealthCheck selects it, a mark has no effect, and soon ceases to count. */
+function leavingOrMarkedSince(scope: BaseScope, machine: Machine): number | undefined {
+  if (!isMarked(machine) || ifFalse(machine, 'OwnerRemediated')) return leavingSince(machine);
+  const judgedAt = timeOf(ifFalse(machine, 'HealthCheckSucceeded'));
+  const markedAt = Date.parse(machine.metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] ?? '');
+  const leftMs = markedAt + MARK_NOTICED_MS - Date.now();
+  if (judgedAt !== undefined || !(leftMs > 0)) return judgedAt;
+  scope.requeueAfter(leftMs);
+  return markedAt;
+}
+
 type ReplacedSince = (machine: Machine) => number | undefined;
 
 function membersAround(scope: BaseScope, machine: Machine, replacedSince: ReplacedSince): [Member, Member[]] {
@@ -84,7 +106,7 @@ function membersAround(scope: BaseScope, machine: Machine, replacedSince: Replac
       pool: poolOf(each) ?? (owner && `${owner.kind}/${owner.name}`),
       isControlPlane: isControlPlane(each),
       isDedicated: each.spec.infrastructureRef.kind === HetznerBareMetalMachine.kind,
-      ...healthOf(scope, each),
+      ...healthOf(scope, each, machine),
       // Nothing replaces a Machine with no owner, so it must not hold the others up.
       replacedSince: owner && replacedSince(each),
     };
@@ -95,7 +117,7 @@ function membersAround(scope: BaseScope, machine: Machine, replacedSince: Replac
 
 /** Throws while the Machine's failure may be part of an outage. */
 export function assertNoOutage(scope: BaseScope, machine: Machine): void {
-  const outage = outageAround(...membersAround(scope, machine, handedOverAt), Date.now());
+  const outage = outageAround(...membersAround(scope, machine, leavingSince), Date.now());
   if (outage) throw outage;
 }
 
@@ -106,7 +128,7 @@ function inTurn<T>({ metadata, spec }: Machine, work: () => Promise<T>): Promise
 /** Runs `handOver`, which sets the Machine's OwnerRemediated condition, or throws why that has to wait. */
 export function replaceInTurn(scope: BaseScope, machine: Machine, handOver: () => Promise<void>): Promise<void> {
   return inTurn(machine, () => {
-    const members = membersAround(scope, machine, handedOverAt);
+    const members = membersAround(scope, machine, leavingSince);
     const hold = outageAround(...members, Date.now()) ?? queueBefore(...members, Date.now());
     if (hold) throw hold;
     return handOver();
@@ -121,12 +143,12 @@ export async function askForReplacement(scope: BaseScope, machine: Machine, caus
   if (isMarked(machine)) return '';
   const hold = await inTurn(machine, async (): Promise<NotReady | undefined> => {
     const now = Date.now();
-    const [member, others] = membersAround(scope, machine, (each) => (isMarked(each) ? now : handedOverAt(each)));
+    const [member, others] = membersAround(scope, machine, (each) => leavingOrMarkedSince(scope, each));
     // The caller has found a fault, so there is no recovery to wait for.
     const obstacle = outageAround({ ...member, since: undefined }, others, now) ?? queueBefore(member, others, now);
     if (obstacle) return obstacle;
     await scope.runtime.store.update(Machine, machine, (draft) => {
-      setEntry(draft, 'annotations', REMEDIATE_MACHINE_ANNOTATION, '');
+      setEntry(draft, 'annotations', REMEDIATE_MACHINE_ANNOTATION, timestamp());
     });
     return undefined;
   });

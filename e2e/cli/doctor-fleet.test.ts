@@ -132,6 +132,12 @@ test('Machines with no working Node, stalled Services and templates that cannot 
   await kube.apply(
     cluster({ cloudProvider: { mode: 'Builtin' } }),
     cloudTemplate('a-sound', {}),
+    {
+      apiVersion: Machine.apiVersion,
+      kind: 'MachineDeployment',
+      metadata: { name: 'old' },
+      spec: { clusterName: CLUSTER, template: { spec: { infrastructureRef: { kind: 'HCloudMachineTemplate' } } } },
+    },
     cloudTemplate('b-image', { imageName: 'golden: v2' }),
     cloudTemplate('c-group', { placementGroupName: 'absent' }),
     cloudTemplate('d-fallback', { fallbackTypes: ['cx0'] }),
@@ -176,6 +182,13 @@ test('Machines with no working Node, stalled Services and templates that cannot 
       check: 'Nodes',
       result: 'warning',
       message: expect.stringContaining(joining.machineName),
+    }),
+  );
+  expect(findings).toContainEqual(
+    expect.objectContaining({
+      check: 'Hardening',
+      result: 'warning',
+      message: 'Cloud servers have no firewall: MachineDeployment old',
     }),
   );
   expect(findings.find(({ check }) => check === 'Services').message).toContain(stall.status.conditions[0].message);

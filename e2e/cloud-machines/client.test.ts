@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
-import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from '../../hetzner/errors.ts';
+import { CredentialsRejected, Deferred, mayHaveActed, NoAnswer, RateLimited } from '../../hetzner/errors.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { answerAsCloud, CloudSimulator } from '../sandbox/cloud/cloud.ts';
 import { hasDescription, operationOf } from '../sandbox/cloud/openapi.ts';
@@ -168,13 +168,21 @@ test.concurrent("a refusal keeps Hetzner's details, and is a refusal whatever sh
 test.concurrent.each([
   [/GET \/actions/, 429, 'rate_limit_exceeded'],
   [/GET \/actions/, 403, 'forbidden'],
+  [/GET \/actions/, 503, 'unavailable'],
   [/GET \/actions/, 401, 'unauthorized'],
   [/GET \/servers\/\d/, 429, 'rate_limit_exceeded'],
 ])('an accepted action may have taken effect, though %s then gets %d', async (line, status, code) => {
   const { cloud, project } = connect();
   const { id } = cloud.servers.add({ name: 'a' });
   cloud.interceptOnce(line, () => failure(status, code));
-  await expect(project.servers.enableRescue(id, [])).rejects.toThrow(NoAnswer);
+  expect(await project.servers.enableRescue(id, []).catch(mayHaveActed)).toBe(true);
+});
+
+test.concurrent("a gateway's 503 has had no effect, though it names no error", async () => {
+  const { cloud, project } = connect();
+  const { id } = cloud.servers.add({ name: 'a' });
+  cloud.interceptOnce(/^POST/, () => ({ status: 503, body: '<html>' }));
+  expect(await project.servers.enableRescue(id, []).catch(mayHaveActed)).toBe(false);
 });
 
 test.concurrent('a nearly spent budget stops creates before Hetzner does, and still deletes', async () => {

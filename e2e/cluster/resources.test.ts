@@ -6,7 +6,7 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { HTTP_CHECK_ANNOTATION, PROXY_PROTOCOL_ANNOTATION } from '../../api/load-balancer.ts';
-import { CONTROL_PLANE_LABEL } from '../../api/names.ts';
+import { CONTROL_PLANE_LABEL, PAUSED_ANNOTATION } from '../../api/names.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName, provisionedByCaph } from '../sandbox/manifests.ts';
 import { useSandbox } from '../sandbox/testing.ts';
 import { until } from '../sandbox/until.ts';
@@ -103,6 +103,26 @@ test.concurrent("a dedicated control plane's one vSwitch address is its target, 
   letInstallerGoOn();
   const { status } = await kube.untilReady(HetznerBareMetalMachine, 'cp');
   expect(status.addresses).toContainEqual({ type: 'InternalIP', address: ip });
+
+  await kube.delete(Machine, 'cp');
+  await untilTargets(balancer, []);
+});
+
+test.concurrent('a control plane whose host object is lost keeps its target until its machine goes', async () => {
+  const tenant = await readyCluster(sandbox, balanced({ targetAddressFamily: 'ipv4' }));
+  const { kube, cloud } = tenant;
+  const [[balancer], server] = [cloud.loadBalancers.list, tenant.listServer()];
+  const objects = provisionedByCaph(tenant.namespace, 'cp', server);
+  objects.at(-1).metadata.labels = { [CONTROL_PLANE_LABEL]: '' };
+  await kube.apply(objects);
+  await untilTargets(balancer, [server.ipv4]);
+
+  await kube.annotate(HetznerBareMetalHost, hostName(server), PAUSED_ANNOTATION);
+  await kube.untilReason(HetznerBareMetalHost, hostName(server), 'Paused', 'Paused');
+  await kube.patch(HetznerBareMetalHost, hostName(server), { metadata: { finalizers: null } });
+  await kube.delete(HetznerBareMetalHost, hostName(server));
+  await untilListedTwice(cloud, '/load_balancers');
+  expect(cloud.requests(/remove_target$/)).toEqual([]);
 
   await kube.delete(Machine, 'cp');
   await untilTargets(balancer, []);

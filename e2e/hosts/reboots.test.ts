@@ -187,7 +187,7 @@ test.concurrent('a host in maintenance is never rebooted: not on request, for it
   await scene.kube.until(
     Machine,
     'worker',
-    ({ metadata }) => metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] === '',
+    ({ metadata }) => metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] !== undefined,
   );
   await scene.annotateHost(REBOOT_ANNOTATION);
   await scene.annotateHost(REINSPECT_ANNOTATION);

@@ -127,7 +127,11 @@ const ENDS = {
     },
   ],
   'GET /boot/{}/rescue': [unreported, REFUSED],
-  'POST /boot/{}/rescue': [claiming, REFUSED, { BOOT_ACTIVATION_FAILED: [claiming, UNAVAILABLE] }],
+  'POST /boot/{}/rescue': [
+    claiming,
+    REFUSED,
+    { BOOT_ACTIVATION_FAILED: [claiming, UNAVAILABLE], BOOT_NOT_AVAILABLE: [claiming, SET_ASIDE] },
+  ],
   'DELETE /boot/{}/rescue': [armed, REFUSED, { BOOT_DEACTIVATION_FAILED: [armed, UNAVAILABLE] }],
   'GET /boot/{}/rescue/last': [booting, 'RescueHostKeyUnknown'],
   'GET /key': [claiming, SET_ASIDE],

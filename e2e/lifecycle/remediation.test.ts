@@ -377,6 +377,48 @@ test.concurrent('while most of a pool is silent, nothing is rebooted, replaced o
   await waiting.untilGivenUp();
 });
 
+test.concurrent('machines that are joining are no outage, and one that its owner will not replace holds nobody up', async () => {
+  const { kube, checks } = await poolScene(5);
+  const [dead, outdated, ...joining] = checks;
+  const lastTransitionTime = timestamp();
+  for (const { name } of joining) {
+    const conditions = [{ type: 'NodeHealthy', status: 'Unknown', lastTransitionTime }];
+    await kube.patch(Machine, name, { status: { nodeRef: null, conditions } }, 'status');
+  }
+  // In a rollout, a MachineSet of the old revision replaces nothing.
+  await outdated.own();
+  const conditions = [
+    { type: 'HealthCheckSucceeded', status: 'False', lastTransitionTime },
+    { type: 'OwnerRemediated', status: 'False', reason: 'CannotBeRemediated', lastTransitionTime },
+  ];
+  await kube.patch(Machine, outdated.name, { status: { conditions } }, 'status');
+  await kube.annotate(Machine, outdated.name, names.SKIP_REMEDIATION_ANNOTATION);
+  await dead.fail({ retryLimit: 0, timeout: '1s' });
+  await dead.untilGivenUp();
+});
+
+test.concurrent('a mark that no health check has taken up holds nobody up', async () => {
+  const { kube, checks } = await poolScene(3);
+  for (const check of checks) await check.own();
+  await kube.annotate(Machine, 'w0', names.REMEDIATE_MACHINE_ANNOTATION, timestamp(new Date(Date.now() - 58_000)));
+  const { metadata } = (await kube.list(HetznerBareMetalHost)).find(({ spec }) => spec.consumerRef.name === 'w1');
+  await kube.patch(HetznerBareMetalHost, metadata.name, { spec: { maintenanceMode: true } });
+  await kube.until(Machine, 'w1', (machine) => machine.metadata.annotations?.[names.REMEDIATE_MACHINE_ANNOTATION]);
+});
+
+test.concurrent('workers that are all out of sight are left alone, also where the control plane is no Machine', async () => {
+  const { kube, robot, checks } = await poolScene(3);
+  const lastTransitionTime = timestamp(new Date(Date.now() - 3_600_000));
+  const conditions = [
+    { type: 'Paused', status: 'False', lastTransitionTime },
+    { type: 'NodeHealthy', status: 'Unknown', reason: 'ConnectionDown', lastTransitionTime },
+  ];
+  for (const { name } of checks) await kube.patch(Machine, name, { status: { conditions } }, 'status');
+  await checks[0].request({ retryLimit: 1, timeout: '1h' });
+  await checks[0].untilReason('TooManyUnhealthyMachines');
+  expect(robot.requests(RESET)).toEqual([]);
+});
+
 test.concurrent('the only control plane is rebooted, though its failure hides all workers', async () => {
   const { kube, robot, checks } = await poolScene(3);
   await kube.patch(Machine, checks[0].name, { metadata: { labels: { [names.CONTROL_PLANE_LABEL]: '' } } });

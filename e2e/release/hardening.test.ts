@@ -103,12 +103,15 @@ test.each(WITH_CLASS)('%s limits remediation, resets before it replaces, and kee
     ? [clusterClass.controlPlane, ...classes].map(({ healthCheck }) => healthCheck)
     : specsOf(file, 'MachineHealthCheck');
   // A percentage is rounded down, so a pool of one would never heal.
-  for (const { remediation } of checks) expect(remediation.triggerIf).toEqual({ unhealthyLessThanOrEqualTo: 1 });
+  const limits = checks.map(({ remediation }) => remediation.triggerIf.unhealthyLessThanOrEqualTo);
+  expect(limits).toEqual([1, ...Array(checks.length - 1).fill(3)]);
   const pools = [
     ...classes.map(({ healthCheck, minReadySeconds }) => [healthCheck.remediation.maxInFlight, minReadySeconds]),
     ...specsOf(file, 'MachineDeployment').map((it) => [it.remediation?.maxInFlight, it.template.spec.minReadySeconds]),
   ];
   expect(pools).toEqual(Array(checks.length - 1).fill(['20%', 60]));
   for (const { strategy } of specsOf(file, 'HCloudRemediation')) expect(strategy.retryLimit).toBe(2);
-  for (const { reuseHost } of specsOf(file, 'HetznerBareMetalMachine')) expect(reuseHost).toBe(true);
+  // A control plane whose host has died must take a spare.
+  for (const { reuseHost = false, hostSelector } of specsOf(file, 'HetznerBareMetalMachine'))
+    expect(reuseHost).toBe(hostSelector.matchLabels['baremetal-pool'] !== 'control-plane');
 });

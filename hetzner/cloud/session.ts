@@ -112,9 +112,9 @@ export class CloudSession {
       return trimmed(schema, status === 204 ? {} : data, unusable);
     }
     if (status === 429) throw this.#budget.exhaust();
+    if (status === 503) throw new Unavailable('Cloud', `Cloud is unavailable: ${method} ${path} got status 503`);
     const { error } = checked(failure, data, () => unusable('it names no error'));
     const { code, message } = error;
-    if (status === 503) throw new Unavailable('Cloud', unusable(code).message);
     if (status >= 500) throw unusable(code);
     // A read-only token gets a 401 too, but still serves for reads.
     if (status === 401 && code !== 'token_readonly') this.#reject();

@@ -34,6 +34,8 @@ interface Streak {
 }
 
 const HICCUPS = 2;
+/** A failover may be waiting for the end of the outage. */
+const LONGEST_OUTAGE_PAUSE_MS = 60_000;
 const MEMORY_MS = 3_600_000;
 
 /** A whole account has 50 resets an hour, and one server that cannot be reset must not use them up. */
@@ -79,7 +81,7 @@ export class RequestBackoff {
     const streak = this.#extend(request);
     const isOutage = error instanceof Unavailable;
     const earlier = (isOutage ? streak.outages++ : streak.failures++) - HICCUPS;
-    const waitMs = isOutage ? shortPauseMs(earlier) : pauseMs(request, earlier);
+    const waitMs = isOutage ? Math.min(shortPauseMs(earlier), LONGEST_OUTAGE_PAUSE_MS) : pauseMs(request, earlier);
     streak.error = earlier < 0 ? undefined : new RobotKeepsFailing(error.message, waitMs, isOutage);
     return streak.error ?? error;
   }

@@ -18,9 +18,11 @@ import {
   cloudProvider,
   clusterSpec,
   dedicatedMachine,
+  HTTP_CHECK_METADATA,
   healthCheck,
   INFRASTRUCTURE,
   MAX_IN_FLIGHT,
+  MAX_UNHEALTHY,
   type Manifest,
   MIN_READY_SECONDS,
   manifest,
@@ -245,6 +247,8 @@ const patches = [
 const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
   infrastructure: { templateRef: templateRef(cluster) },
   controlPlane: {
+    // It reaches running machines too. A load balancer that waited for their successors would keep health checks off.
+    metadata: HTTP_CHECK_METADATA,
     templateRef: templateRef(controlPlane),
     machineInfrastructure: { templateRef: templateRef(controlPlaneMachine) },
     healthCheck: healthCheck(STARTUP_SECONDS.cloud, cloud.reboot),
@@ -252,7 +256,7 @@ const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
   workers: {
     machineDeployments: (['cloud', 'dedicated'] as const).map((name) => {
       const { machine, config, reboot } = { cloud, dedicated }[name];
-      const { checks, remediation } = healthCheck(STARTUP_SECONDS[name], reboot);
+      const { checks, remediation } = healthCheck(STARTUP_SECONDS[name], reboot, MAX_UNHEALTHY.workers);
       return {
         class: name,
         bootstrap: { templateRef: templateRef(config) },

@@ -50,7 +50,7 @@ const VLAN = '${HETZNER_VLAN_ID:=4000}';
 const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
 /** It must contain the vSwitch's range, and so follows one that is given. */
 const ON_LINK_RANGE = '${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}';
-const MAX_UNHEALTHY_WORKERS = `\${WORKER_MAX_UNHEALTHY:=${MAX_UNHEALTHY}}`;
+const MAX_UNHEALTHY_WORKERS = `\${WORKER_MAX_UNHEALTHY:=${MAX_UNHEALTHY.workers}}`;
 const FAILOVER_IP = '${HETZNER_FAILOVER_IP}';
 const CLOUD_PROVIDER = '${HETZNER_CLOUD_PROVIDER:=Builtin}';
 const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
@@ -89,7 +89,7 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
   hetznerCluster.metadata.annotations = CLUSTER_ANNOTATIONS;
   const machine = isCloud
     ? cloudMachine(name, CONTROL_PLANE_TYPE, 'control-plane')
-    : dedicatedMachine(name, CONTROL_PLANE_POOL, SWRAID, POST_INSTALL);
+    : dedicatedMachine(name, CONTROL_PLANE_POOL, SWRAID, POST_INSTALL, false);
   const controlPlane = manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
     replicas: CONTROL_PLANE_COUNT,
     version: VERSION,
@@ -186,7 +186,13 @@ export const FLAVOURS: Record<string, Manifest[]> = {
   'cluster-template-failover': [
     ...clusterWithControlPlane(
       { ...DEDICATED, failoverIP: FAILOVER_IP },
-      { ...withNoCloud(FAILOVER_IP), cloudProvider: { mode: CLOUD_PROVIDER }, vSwitch, sshKeys: rescueKey },
+      // With no network, a Service's load balancer would come to the nodes' public ports, which are closed.
+      {
+        ...withNoCloud(FAILOVER_IP),
+        cloudProvider: { mode: CLOUD_PROVIDER, loadBalancers: false },
+        vSwitch,
+        sshKeys: rescueKey,
+      },
     ),
     ...workers(DEDICATED, WORKER_COUNT),
   ],

@@ -102,10 +102,11 @@ export function cloudMachine(name: string, type: string, placementGroupName?: st
 }
 
 /** Lets a load balancer that was made with a tcp check change to /readyz. */
+export const HTTP_CHECK_METADATA = { annotations: { [HTTP_CHECK_ANNOTATION]: 'true' } };
+
 export function behindLoadBalancer(machineTemplate: Manifest): Manifest {
   const { template } = machineTemplate.spec as { template: object };
-  const metadata = { annotations: { [HTTP_CHECK_ANNOTATION]: 'true' } };
-  return { ...machineTemplate, spec: { template: { metadata, ...template } } };
+  return { ...machineTemplate, spec: { template: { metadata: HTTP_CHECK_METADATA, ...template } } };
 }
 
 /** installimage runs one script, and gives it no arguments. */
@@ -114,10 +115,17 @@ export function postInstallScript(ubuntuMirror: string): string {
   return ['#!/bin/bash', `set -- '${ubuntuMirror}'`, ...bodies].join('\n');
 }
 
-export function dedicatedMachine(name: string, pool: string, swraid: string | number, script: string): Manifest {
+/** A control plane has no data to wait for, so one whose host has died takes a spare. */
+export function dedicatedMachine(
+  name: string,
+  pool: string,
+  swraid: string | number,
+  script: string,
+  isWorker = true,
+): Manifest {
   return template(INFRASTRUCTURE, 'HetznerBareMetalMachine', name, {
     hostSelector: { matchLabels: { 'baremetal-pool': pool } },
-    reuseHost: true,
+    reuseHost: isWorker || undefined,
     sshSpec: { secretRef: SSH_SECRET_REF },
     installImage: {
       image: { path: '/root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst' },
@@ -148,8 +156,11 @@ export const MIN_READY_SECONDS = 60;
 /** How many of a pool's machines are replaced at once for their health. It is rounded up. */
 export const MAX_IN_FLIGHT = '20%';
 
-/** With more unhealthy machines than this, none is touched. A percentage is rounded down, to none in a pool of one. */
-export const MAX_UNHEALTHY = 1;
+/**
+ * With more unhealthy machines than this, none is touched. A percentage is rounded down, to none in a pool of one.
+ * Smaller pools are left to the operator's brake, which holds when most of one is unhealthy.
+ */
+export const MAX_UNHEALTHY = { controlPlane: 1, workers: 3 };
 
 /** A cloud server's second reboot is a reset. A dedicated server's only one ends in a reset if it must. */
 export function remediation(name: string, { servers }: NodeKind): Manifest {
@@ -171,7 +182,7 @@ export const STARTUP_VARIABLES = {
 export function healthCheck(
   nodeStartupTimeoutSeconds: number | string,
   remediationTemplate: Manifest,
-  maxUnhealthy: number | string = MAX_UNHEALTHY,
+  maxUnhealthy: number | string = MAX_UNHEALTHY.controlPlane,
 ): { checks: object; remediation: object } {
   return {
     checks: {

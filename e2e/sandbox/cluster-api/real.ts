@@ -11,8 +11,8 @@ import { schemalessCrd } from './crds.ts';
 // The real Cluster API, from CAPI_BIN_DIR. Its webhook servers listen on every interface, so start it only in a
 // network namespace that has nothing but loopback.
 
-/** clusterctl reads the version from a folder's name; any patch release of the series will do. */
-const VERSION = 'v1.13.0';
+/** The one that the manual pins. clusterctl reads it from a folder's name. */
+const VERSION = 'v1.13.4';
 
 const PROVIDERS = [
   {

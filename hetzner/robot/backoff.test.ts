@@ -1,0 +1,11 @@
+import { expect, test } from '@jest/globals';
+import { Unavailable } from '../errors.ts';
+import { RequestBackoff } from './backoff.ts';
+
+test('however long Robot has been down, a request is tried again within a minute', () => {
+  const backoff = new RequestBackoff();
+  const errors = Array.from({ length: 20 }, () =>
+    backoff.noteFailure('GET /failover', new Unavailable('Robot', '503')),
+  );
+  expect(errors.at(-1).retryAfterMs).toBe(60_000);
+});
