@@ -6,7 +6,7 @@ const installerOf = (diskImage) => installerFor({ diskImage, swraid: 0, swraidLe
 test('Talos is refused beside a failover address, which the other systems can follow', () => {
   const cluster = { spec: { controlPlaneFailoverIP: '203.0.113.200' } };
   const check = (format) => () => installerOf({ url: '' }).validateBootstrapData({ format, text: '' }, cluster);
-  expect(check('talos')).toThrow('give the cluster a load balancer');
+  expect(check('talos')).toThrow('create the cluster again with a load balancer');
   expect(check('cloud-config')).not.toThrow();
 });
 

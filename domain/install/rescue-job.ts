@@ -76,7 +76,7 @@ export async function fetchImage(rescue: RescueSystem, field: string, script: Jo
     if (failure) throw failure;
   } catch (error) {
     if (!(error instanceof ScriptFailed) || error.reason === 'DiskNotFound') throw error;
-    const cure = `Make the image in the machine's ${field} available, or roll out a machine with another; no disk has been touched`;
+    const cure = `Check the machine's ${field}. Correct the image at its source, or roll out a machine with another; no disk has been touched`;
     throw new Stalled(reasonFor(error), `${await rescue.redact(error.message)}. ${cure}`, IMAGE_RETRY_MS);
   }
 }

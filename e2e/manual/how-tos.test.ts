@@ -11,6 +11,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { REBOOT_ANNOTATION, TOKEN_DIGEST_ANNOTATION } from '../../api/names.ts';
+import { MACHINE_LABEL } from '../../domain/ownership/labels.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Secret } from '../../operator/objects.ts';
 import { secretText } from '../../operator/secrets.ts';
@@ -266,7 +267,10 @@ describe('a chore', () => {
     set({ MACHINE: metadata.name });
     expect(await terminal.follow('how-to/delete-a-cluster', 'Find what blocks it')).toMatch(/REASON.*MESSAGE/);
     await terminal.follow('how-to/delete-a-cluster', 'Abandon an object');
-    await terminal.follow('how-to/delete-a-cluster', 'Delete the Cluster');
+    const deletion = terminal.follow('how-to/delete-a-cluster', 'Delete the Cluster');
+    expect((await kube.untilReason(HetznerCluster, CLUSTER, 'UnknownServers')).message).toContain(metadata.name);
+    delete cloud.servers.named(metadata.name).labels[MACHINE_LABEL];
+    await deletion;
     expect([...cloud.servers.list, ...cloud.networks.list, ...cloud.loadBalancers.list]).toMatchObject([
       { name: metadata.name },
     ]);
