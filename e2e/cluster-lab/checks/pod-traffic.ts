@@ -16,8 +16,8 @@ async function joinsAllPods(cluster: LabCluster, mtu: number): Promise<void> {
     assert.equal(Number(await inPod(cluster, from, 'cat /sys/class/net/eth0/mtu')), mtu);
     for (const { metadata, status } of pods.filter((pod) => pod !== from)) {
       const script = `ping -q -c 3 -A -W 10 -s ${mtu - HEADER_BYTES} ${status.podIP}
-        wget -q -T 10 -O - http://${status.podIP}:8080/large | busybox wc -c
-        wget -q -T 10 -O - http://${status.podIP}:8080/`;
+        busybox timeout 10 wget -q -O - http://${status.podIP}:8080/large | busybox wc -c
+        busybox timeout 10 wget -q -O - http://${status.podIP}:8080/`;
       const output = await inPod(cluster, from, script);
       assert.match(output, / 0% packet loss/);
       assert(output.endsWith(`\n12000\n${metadata.name} ${from.status.podIP}`), output);
