@@ -126,6 +126,7 @@ async function previewOf(context: Context, service: KubeService): Promise<Previe
   const backends = backendsOf(machines, workload.nodes, request.annotations);
   const { changes, problems, ingress } = decideService(request, { ...needs, backends, nameTaken }, balancer);
   const listed = service.status?.loadBalancer?.ingress ?? [];
+  const getsTargets = changes.some(({ reason }) => reason.endsWith('AsTargetToLoadBalancer'));
   const steps = [
     ...changes.map(({ what }) => what),
     ...(listed.length > 0 && textOf(listed) !== textOf(ingress)
@@ -136,7 +137,7 @@ async function previewOf(context: Context, service: KubeService): Promise<Previe
     outcome: `keep load balancer ${balancer.id}${steps.length > 0 ? `, and ${steps.join('; ')}` : ' as it is'}`,
     balancer: 'kept',
     isUnchanged: steps.length === 0,
-    stall: problems[0],
+    stall: problems.find(({ reason }) => reason !== 'NoTargets' || !getsTargets),
   };
 }
 
@@ -157,6 +158,8 @@ async function needsFor(
 }
 
 function textOf(ingress: Ingress[]): string {
-  const texts = ingress.map(({ ip, hostname, ipMode }) => `${ip ?? hostname}${ipMode === 'Proxy' ? ' (Proxy)' : ''}`);
+  const texts = ingress.map(
+    ({ ip, hostname, ipMode }) => `${ip ?? hostname ?? 'an empty host name'}${ipMode === 'Proxy' ? ' (Proxy)' : ''}`,
+  );
   return texts.sort().join(', ') || 'no address';
 }

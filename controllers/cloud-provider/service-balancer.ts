@@ -11,12 +11,17 @@ import {
   tooManyBalancers,
   UUID,
 } from '../../domain/balancers/adoption.ts';
-import { concernsUs, KubeService, SERVICE_CONDITION } from '../../domain/balancers/kubernetes-service.ts';
+import {
+  concernsUs,
+  KubeService,
+  SERVICE_CONDITION,
+  SERVICE_FINALIZER,
+} from '../../domain/balancers/kubernetes-service.ts';
 import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
 import { withRemedy } from '../../domain/balancers/service-decision.ts';
 import { isToBePublic } from '../../domain/balancers/service-plan.ts';
 import { withBalancerLock } from '../../domain/balancers/service-removal.ts';
-import type { ServiceRequest } from '../../domain/balancers/service-request.ts';
+import { isServedByAnother, type ServiceRequest } from '../../domain/balancers/service-request.ts';
 import { type CloudWriter, perform } from '../../domain/ownership/converge.ts';
 import {
   BORROWED_LABEL,
@@ -28,7 +33,7 @@ import {
 } from '../../domain/ownership/labels.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
-import { NO_WATCH } from '../../hetzner/inventory.ts';
+import { type Freshness, NO_WATCH } from '../../hetzner/inventory.ts';
 import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { ALL_NAMESPACES, defineIndex } from '../../operator/indexes.ts';
 import { Waiting } from '../../operator/outcomes.ts';
@@ -68,9 +73,10 @@ export async function findBalancer(
   scope: ServiceScope,
   writer: CloudWriter,
   request: ServiceRequest,
+  freshness?: Freshness,
 ): Promise<Choice | undefined> {
   const { loadBalancers } = writer.project;
-  const candidates = await loadBalancers.read(scope.owner, candidateTerms(request));
+  const candidates = await loadBalancers.read(scope.owner, candidateTerms(request), freshness);
   const choice = chooseBalancer(membershipFor(scope), request, candidates);
   if (!choice) return undefined;
   const { balancer, claim } = choice;
@@ -84,6 +90,18 @@ export async function findBalancer(
   if (balancer.public_net.enabled && !balancer.public_net.ipv4.ip)
     await loadBalancers.get(scope.owner, balancer.id, { pollMs: UNFINISHED_POLL_MS });
   return choice;
+}
+
+/** A cloud controller that has left its finalizer on the Service may have made a load balancer since the last list. */
+export async function findBalancerAfresh(
+  scope: ServiceScope,
+  writer: CloudWriter,
+  request: ServiceRequest,
+): Promise<Choice | undefined> {
+  const { service } = scope;
+  if (!isServedByAnother(service) || !service.metadata.finalizers?.includes(SERVICE_FINALIZER)) return undefined;
+  scope.spend(writer.project);
+  return findBalancer(scope, writer, request, { notBefore: Date.now() });
 }
 
 /** For a deletion, which must not go by a list. */

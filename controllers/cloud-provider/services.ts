@@ -36,7 +36,14 @@ import { NotReady, Waiting } from '../../operator/outcomes.ts';
 import type { WorkloadController } from '../../operator/workload-runner.ts';
 import { backendsFor } from './backends.ts';
 import { managedCertificate } from './certificates.ts';
-import { adopt, createBalancer, findBalancer, hasBalancer, searchInherited } from './service-balancer.ts';
+import {
+  adopt,
+  createBalancer,
+  findBalancer,
+  findBalancerAfresh,
+  hasBalancer,
+  searchInherited,
+} from './service-balancer.ts';
 import { clusterLimitsOf, ServiceScope } from './service-scope.ts';
 
 /** Gives each Service of type LoadBalancer its balancer. What goes wrong shows on the Service, not on the cluster. */
@@ -74,7 +81,7 @@ async function ensure(scope: ServiceScope): Promise<'served' | 'left alone'> {
     if (isOff) return 'left alone';
   }
   const request = requestOf(cluster, scope.service);
-  const found = await findBalancer(scope, writer, request);
+  const found = (await findBalancer(scope, writer, request)) ?? (await findBalancerAfresh(scope, writer, request));
   if (!found && isServedByAnother(scope.service)) return leaveToAnother(scope);
   scope.warnings.push(...request.warnings);
 

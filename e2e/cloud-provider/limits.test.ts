@@ -1,6 +1,7 @@
 import { beforeAll, expect, test } from '@jest/globals';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
+import { KubeService, SERVICE_FINALIZER } from '../../domain/balancers/kubernetes-service.ts';
+import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { timestamp } from '../../operator/conditions.ts';
 import { untilDecided } from '../sandbox/certificates.ts';
 import { NodeObject, padded, SigningRequest } from '../sandbox/kubernetes/kubelet.ts';
@@ -22,6 +23,23 @@ beforeAll(async () => {
   await scene.workload.apply(balancedService('web', { location: 'fsn1' }));
   balancer = scene.balancerOf(await untilServed(scene.workload, 'web'));
   await scene.untilProvider('Ready');
+});
+
+// It is here for this file's long sync period.
+test('a load balancer that HCCM made since the last list is adopted at once', async () => {
+  const { tenant, workload } = scene;
+  await scene.configure({ cloudProvider: { mode: 'External' } });
+  await scene.untilConfigured();
+  await workload.apply(balancedService('young', { location: 'fsn1' }));
+  const { metadata } = await workload.patch(KubeService, 'young', { metadata: { finalizers: [SERVICE_FINALIZER] } });
+  const young = tenant.cloud.loadBalancers.add({ name: 'young', labels: { [SERVICE_UID_LABEL]: metadata.uid } });
+  const ingress = [{ ip: young.public_net.ipv4.ip }];
+  await workload.patch(KubeService, 'young', { status: { loadBalancer: { ingress } } }, 'status');
+
+  await scene.configure({ cloudProvider: { mode: 'Builtin' } });
+  expect(scene.balancerOf(await untilServed(workload, 'young'))).toBe(young);
+  await workload.delete(KubeService, 'young');
+  await workload.untilGone(KubeService, 'young');
 });
 
 /** A new operator has never seen the Node or the Service, whose names come after those of the bulk. */

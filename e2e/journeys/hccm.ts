@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
+import { Cluster } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ANNOTATION_PREFIX, KubeService, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
 import { conditionOf } from '../../operator/conditions.ts';
@@ -19,7 +20,14 @@ import { Sandbox } from '../sandbox/sandbox.ts';
 import { balancedService } from '../sandbox/services.ts';
 import { say, Terminal } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
-import { NAMED_DIFFERENCES, type Sample, samples, UPLOADED_CERTIFICATES, WITH_NO_NODE } from './hccm/services.ts';
+import {
+  ANNOUNCED,
+  NAMED_DIFFERENCES,
+  type Sample,
+  samples,
+  UPLOADED_CERTIFICATES,
+  WITH_NO_NODE,
+} from './hccm/services.ts';
 import {
   anonymousServicesIn,
   balancerOf,
@@ -32,7 +40,7 @@ import {
 
 const EXCLUDED = 'node.kubernetes.io/exclude-from-external-load-balancers';
 const SECOND_IP = '10.0.16.11';
-const SETTLE_TIMEOUT_MS = 240_000;
+const SETTLE_TIMEOUT_MS = 120_000;
 
 const sandbox = new Sandbox();
 const terminal = new Terminal(join(sandbox.surroundings.folder, 'home'));
@@ -67,7 +75,7 @@ async function untilEach(what: string, namespaces: Kube[], holds: (service: Kube
     for (const service of await balancedIn(namespaces)) if (!(await holds(service))) behind.push(service);
     return behind.length === 0;
   };
-  await until(what, isDone, Number(process.env.SETTLE ?? SETTLE_TIMEOUT_MS)).catch((error: unknown) => {
+  await until(what, isDone, SETTLE_TIMEOUT_MS).catch((error: unknown) => {
     if (behind.length === 0) throw error;
   });
   expectNone(
@@ -254,7 +262,15 @@ try {
     allowedCertificates: UPLOADED_CERTIFICATES,
   };
   await scene.configure({ cloudProvider });
-  await terminal.type('capi-hetzner doctor demo || true');
+  await tenant.kube.patch(
+    Cluster,
+    CLUSTER,
+    { status: { initialization: { controlPlaneInitialized: true } } },
+    'status',
+  );
+  const preview = await terminal.type('capi-hetzner doctor demo || true');
+  const announced = [...preview.matchAll(/^Leaving HCCM +(?:warning|problem) +Service of-hccm\/(\S+)/gm)];
+  expectNone('Services that doctor warns of', [...new Set(announced.map(([, name]) => `${name}`))], ANNOUNCED);
   await harmlessly('Leaving HCCM', [ofHccm], NAMED_DIFFERENCES.onLeaving, /^PUT \S+ labels 200$/, async () => {
     await terminal.follow('how-to/leave-hccm', 'Switch');
     await untilServedByUs([ofHccm]);
@@ -270,8 +286,10 @@ try {
   );
   const beyondHccm = first.filter(({ stallsHccm }) => stallsHccm).map(({ name }) => name);
   await deleteServices(ofHccm, ['plain', 'recreated', 'managed-by-name', ...beyondHccm]);
-  await deleteServices(ofOurs, ['restricted', ...beyondHccm]);
+  await deleteServices(ofOurs, ['restricted', 'no-address', ...beyondHccm]);
   const both = [ofHccm, ofOurs];
+  // This refills the cluster's allowance of changes, which would take half an hour.
+  await sandbox.operator.restart();
   const worker2 = await replaceNode(both, worker1, 'worker-2');
   const secondMetal = await runningNode(sandbox, tenant, { vSwitchIP: SECOND_IP });
   prepare(secondMetal);

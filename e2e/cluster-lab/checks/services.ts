@@ -54,6 +54,9 @@ export async function reachesEveryKindOfService(cluster: LabCluster): Promise<vo
 
   const hidden = await untilExposed(cluster, 'private', workers);
   assert.equal(hidden.loadBalancer.public_net.enabled, false);
-  assert.match(await inPod(cluster, pod, `busybox timeout 10 wget -q -O - ${hidden.url}`), new RegExp(`^${pod.metadata.name} `));
+  assert.match(
+    await inPod(cluster, pod, `busybox timeout 10 wget -q -O - ${hidden.url}`),
+    new RegExp(`^${pod.metadata.name} `),
+  );
   cluster.found('A private Service answers inside the network');
 }

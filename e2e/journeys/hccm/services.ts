@@ -178,6 +178,17 @@ const LOCAL_CHECK = /^(of-ours\/)?local\.services\.80\.health_check\.(protocol|p
 
 export const NAMED_DIFFERENCES = {
   onLeaving: [FINISHED, EMPTY_HOSTNAME, PROXY_MODE, SOURCE_RANGES],
-  whenNew: [FINISHED, EMPTY_HOSTNAME, LOCAL_CHECK, /^restricted\..* -> undefined$/],
+  whenNew: [FINISHED, EMPTY_HOSTNAME, LOCAL_CHECK, /^(restricted|no-address)\..* -> undefined$/],
   onGoingBack: [EMPTY_HOSTNAME, PROXY_MODE, SOURCE_RANGES, LOCAL_CHECK],
 };
+
+/** The Services that `doctor` must warn of before the switch: their load balancers change, or they are not Ready. */
+export const ANNOUNCED = [
+  /^interval-alone$/,
+  /^redirect-clash$/,
+  /^restricted$/,
+  /^no-node$/,
+  /^no-address$/,
+  /^empty-hostname$/,
+  /^proxy-by-hand$/,
+];
