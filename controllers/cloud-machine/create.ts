@@ -10,7 +10,7 @@ import type { Context } from './context.ts';
 import { SOLD_OUT } from './create-history.ts';
 import { recordGivenKeys } from './labels.ts';
 import { listedServer } from './lookup.ts';
-import { planServer } from './plan.ts';
+import { networksFor, planServer } from './plan.ts';
 
 export async function createServer(context: Context, owners: Owners): Promise<Server> {
   const { scope, cluster, project, creates } = context;
@@ -36,7 +36,10 @@ export async function createServer(context: Context, owners: Owners): Promise<Se
     // The holder of the name is in the inventory now, and may come from an earlier try of ours.
     const ours = isRefusal(error, 'uniqueness_error') ? await listedServer(context) : undefined;
     if (ours) return ours;
-    throw creates.noteFailure(error);
+    const outcome = creates.noteFailure(error);
+    // The limit may be the network's, which the next list would show.
+    if (isRefusal(error, 'resource_limit_exceeded')) await networksFor(context);
+    throw outcome;
   }
 }
 

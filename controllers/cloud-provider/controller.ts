@@ -1,9 +1,10 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { hasTokenChanged } from '../../domain/accounts/same-project.ts';
 import { defaultsOf } from '../../domain/balancers/annotations.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf } from '../../domain/ownership/record.ts';
+import { cloudRecordOf, type Entry, recordedAbout, recording } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import { TRUST_READS } from '../../domain/trust/sources.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
@@ -65,7 +66,7 @@ export function cloudProviderController(services: Services): Controller<HetznerC
   };
 }
 
-/** Those of the cluster's Services. Undefined if it has never had one. */
+/** Those of the cluster's Services, whose IDs it records for the cluster's deletion. Undefined if it has never had one. */
 async function listBalancers(
   scope: ClusterScope,
   { accounts }: Services,
@@ -73,8 +74,13 @@ async function listBalancers(
   const cluster = scope.object;
   if (!cloudRecordOf(cluster).has('service-balancers')) return undefined;
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
-  const balancers = await project.loadBalancers.read(scope, clusterTerms(cluster));
-  return { project, listed: balancers.filter((balancer) => isOfServices(cluster, balancer)) };
+  const recorded = recordedAbout(cluster, 'service-balancers').map(Number);
+  const balancers = await project.loadBalancers.readConfirmed(scope, recorded, clusterTerms(cluster));
+  const listed = balancers.filter((balancer) => isOfServices(cluster, balancer));
+  const entries = listed.map(({ id }): Entry => `service-balancers ${id}`);
+  if (!hasTokenChanged(cluster, project))
+    await scope.update(recording(['service-balancers', ...entries], ['service-balancers']));
+  return { project, listed };
 }
 
 /** A missing Service frees nothing: the workload cluster may be half restored, or not the one that we knew. */

@@ -29,6 +29,7 @@ import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
+import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { hasCode } from '../../operator/client.ts';
 import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { addFinalizer, keyOf, removeFinalizers, setEntry } from '../../operator/objects.ts';
@@ -179,6 +180,9 @@ function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): 
 async function remove(scope: ServiceScope): Promise<void> {
   const writer = await scope.openCloud();
   scope.spend(writer.project);
+  // Every list may lack it, and this puts it into the inventory.
+  const { id } = appliedTo(scope.service);
+  if (id) await writer.project.loadBalancers.readConfirmed(NO_WATCH, [id]);
   // Hetzner's cloud controller may have left it, or made it since we last looked.
   const inherited = await searchInherited(scope, writer);
   if (inherited) await adopt(scope, writer, inherited);

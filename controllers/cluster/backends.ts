@@ -1,10 +1,11 @@
+import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { hostsByAddress } from '../../domain/addresses/pool-reader.ts';
 import { type Backend, targetKeyOf, targetKeysOf } from '../../domain/balancers/targets.ts';
 import type { ControlPlanes } from '../../domain/clusters/control-planes.ts';
-import { machineOf } from '../../domain/clusters/owners.ts';
+import { clusterNameOf, machineOf } from '../../domain/clusters/owners.ts';
 import { consumerIn, hostOf } from '../../domain/hosts/claims.ts';
 import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { claimOf, MACHINE_LABEL } from '../../domain/ownership/labels.ts';
@@ -49,7 +50,14 @@ export async function backendsOf(
   const isHostMissing = dedicated.some(
     (machine) => machine.spec.providerID && !isLeaving(owners.get(machine) ?? machine) && !hostOf(scope, machine),
   );
-  const ofHost = (address: string): string[] => (isHostMissing ? [address] : ofUnrestoredHost(context, address));
+  const desired = scope.select(
+    Cluster,
+    clusterNameOf(scope.object) ?? '',
+    (it) => it?.status?.controlPlane?.desiredReplicas,
+  );
+  const mayLackMachine = backends.filter((backend) => !backend.isLeaving).length < (desired ?? Infinity);
+  const ofHost = (address: string): string[] =>
+    isHostMissing ? [address] : ofUnrestoredHost(context, address, mayLackMachine);
   for (const target of balancer.targets) {
     const key = targetKeyOf(target);
     if (known.has(key) || !record.has(`target ${key}`)) continue;
@@ -68,8 +76,10 @@ async function ofUnrestoredServer({ scope, project }: Context, id: number): Prom
   return name && !scope.select(HCloudMachine, name, Boolean) ? [String(id)] : [];
 }
 
-function ofUnrestoredHost({ scope }: Context, address: string): string[] {
+/** With the host missing too, only the number of control planes can show that none is yet to come. */
+function ofUnrestoredHost({ scope }: Context, address: string, mayLackMachine: boolean): string[] {
   const hosts = scope.list(HetznerBareMetalHost, hostsByAddress(address));
+  if (hosts.length === 0) return mayLackMachine ? [address] : [];
   return hosts.flatMap((host) => {
     const name = consumerIn(scope.object, host);
     const isMissing = name && !scope.select(HetznerBareMetalMachine, name, Boolean);

@@ -2,8 +2,9 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import { removeServiceResources, withBalancerLock } from '../../domain/balancers/service-removal.ts';
 import { withWayOut } from '../../domain/failures/abandon.ts';
-import { cloudRecordOf, isUntouched } from '../../domain/ownership/record.ts';
+import { cloudRecordOf, isUntouched, recordedAbout } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
+import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { deleteBalancer } from './balancer.ts';
 import { type ClusterScope, type Context, openCloud } from './context.ts';
@@ -52,7 +53,14 @@ function removalsFor(cluster: HetznerCluster): Removal[] {
 
 function deleteServiceBalancers(context: Context): Promise<void> {
   const cluster = context.scope.object;
-  return withBalancerLock(cluster, () => removeServiceResources(context, cluster));
+  return withBalancerLock(cluster, async () => {
+    // Every list may lack them, and this puts them into the inventory.
+    await context.project.loadBalancers.readConfirmed(
+      NO_WATCH,
+      recordedAbout(cluster, 'service-balancers').map(Number),
+    );
+    await removeServiceResources(context, cluster);
+  });
 }
 
 async function removeFromCloud(scope: ClusterScope, services: Services, removals: Removal[]): Promise<void> {

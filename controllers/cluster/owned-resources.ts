@@ -14,7 +14,7 @@ import {
   shortened,
 } from '../../domain/ownership/labels.ts';
 import type { Change } from '../../domain/ownership/plan.ts';
-import { cloudRecordOf, type Entry, recordedAbout, recording, type Topic } from '../../domain/ownership/record.ts';
+import { type Entry, recordedAbout, recording, type Topic } from '../../domain/ownership/record.ts';
 import { type Collection, type Labels, withName } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { keyOf } from '../../operator/objects.ts';
@@ -157,7 +157,7 @@ export async function createOwned<T extends Labelled>(
   const earlier = context.backoff.heldBack(scope, intent);
   if (earlier) throw earlier;
   project.budget.assertRoom('change');
-  if (cloudRecordOf(scope.object).has(kind.topic)) await assertRightProject(context);
+  await assertRightProject(context);
   // A list proves no absence, and an earlier request may have taken effect since.
   const [found] = await collection.search({ label_selector: selectorOf(labels) });
   if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);

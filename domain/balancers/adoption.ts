@@ -147,7 +147,10 @@ export function chooseBalancer(
   // Another management cluster may have a cluster of this name, with a Service of this name.
   if (orphan && mayServeOthers(membership, orphan)) {
     const cause = `Load balancer ${orphan.id} has this cluster's labels, but targets that no machine here has`;
-    throw new Stalled('NotAllowed', `${cause}: if no other cluster uses it, remove those targets at Hetzner`);
+    throw new Stalled(
+      'NotAllowed',
+      `${cause}: if this is a restore, restore the machines too. If no other cluster uses it, remove those targets at Hetzner`,
+    );
   }
   if (orphan) return choose(orphan, 'inherited');
   if (namesake) throw nameTaken;

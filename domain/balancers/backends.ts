@@ -10,6 +10,7 @@ import { selects } from '../hosts/selector.ts';
 import { findServer, serverIDOf } from '../nodes/cloud-servers.ts';
 import { nodeNameOf } from '../nodes/names.ts';
 import { hasTaint, type Node, UNINITIALIZED_TAINT } from '../nodes/node.ts';
+import { claimOf, clusterTerms, MACHINE_LABEL } from '../ownership/labels.ts';
 import type { Annotations } from './annotations.ts';
 import { type Backend, EXCLUDED_LABEL } from './targets.ts';
 
@@ -49,6 +50,20 @@ export function backendsOf(machines: Machines, nodes: Node[], annotations: Annot
   return [...ofMachines, ...nodes.flatMap((node) => withNoMachine(machines, node, annotations))];
 }
 
+/** The cluster's labels show that these have not been deleted: their machines may be newer than a backup. */
+async function serversWithNoMachine(
+  reader: Reader,
+  project: CloudProject,
+  cluster: HetznerCluster,
+  known: Backend[],
+): Promise<Backend[]> {
+  const taken = new Set(known.flatMap(({ name, serverID }) => [name, serverID]));
+  return (await project.servers.read(reader, clusterTerms(cluster)))
+    .filter((server) => claimOf(cluster, server) === 'ours' && MACHINE_LABEL in server.labels)
+    .filter(({ id, name, status }) => !taken.has(id) && !taken.has(name) && status !== 'deleting')
+    .map(({ id, name }) => ({ name, isLeaving: false, serverID: id, claimedAddresses: [] }));
+}
+
 export async function lookUpMachines(
   reader: Reader,
   project: CloudProject,
@@ -66,6 +81,7 @@ export async function lookUpMachines(
     const server = await findServer(reader, project, cluster, machine);
     backends.push({ name, isLeaving: Boolean(deletionTimestamp), server, serverID: server?.id ?? serverIDOf(machine) });
   }
+  backends.push(...(await serversWithNoMachine(reader, project, cluster, backends)));
   const machines: Machines = new Map();
   for (const backend of backends.sort((a, b) => a.name.localeCompare(b.name))) {
     machines.set(backend.name, [...(machines.get(backend.name) ?? []), backend]);

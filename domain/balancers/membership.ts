@@ -7,6 +7,7 @@ import { hostsByAddress } from '../addresses/pool-reader.ts';
 import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { clusterNameOf, inClusterOf } from '../clusters/owners.ts';
 import { claimantsOf, consumerIn } from '../hosts/claims.ts';
+import { isRecordRestored } from '../hosts/record.ts';
 import { serverIDOf } from '../nodes/cloud-servers.ts';
 
 // Whose the targets of a load balancer are.
@@ -33,7 +34,8 @@ export function holderOf(
     ({ spec: { status } }) =>
       status?.ipv4 === address || (status?.vSwitch !== undefined && status.vSwitch.id === vSwitchIDOf(cluster)),
   );
-  if (hosts.length === 0) return undefined;
+  // A host may have been claimed since the backup in which it was free.
+  if (hosts.every((host) => !host.spec.consumerRef && isRecordRestored(host))) return undefined;
   if (hosts.some((host) => consumerIn(cluster, host))) return 'ours';
   const isOurs = claimantsOf(reader, hosts).some(
     (machine) =>

@@ -3,7 +3,7 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import type { HostRecord } from '../../api/host-record.ts';
 import { HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
-import { recordOf, writeRecord } from './record.ts';
+import { isRecordRestored, recordOf, writeRecord } from './record.ts';
 import { rememberRequest, requestOf, valueOf } from './requests.ts';
 
 // Requests that put data at stake. Each covers only what was there when it was given, so the record dates it. One that
@@ -20,10 +20,8 @@ function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirm
 
 /** A sync may bring a restored host a value that acted after the backup, and not every system shows its age. */
 function mayBeFromBeforeRestore(host: HetznerBareMetalHost, annotation: string): boolean {
-  const { lastUpdated, confirmations } = recordOf(host);
-  const isRenewal = confirmations?.some((one) => one.annotation === annotation);
-  const isRestored = Date.parse(lastUpdated ?? '') < Date.parse(host.metadata.creationTimestamp);
-  return annotation === WIPE_DISK_ANNOTATION && isRestored && !isRenewal;
+  const isRenewal = recordOf(host).confirmations?.some((one) => one.annotation === annotation);
+  return annotation === WIPE_DISK_ANNOTATION && isRecordRestored(host) && !isRenewal;
 }
 
 function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confirmation {

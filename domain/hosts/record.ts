@@ -59,3 +59,9 @@ export async function withdrawReady(
 
 export const byServerID = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.serverID);
 export const byHetznerCluster = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.status?.hetznerClusterRef);
+
+/** Whether the record came with the object, from a backup or a move, and its state has not changed since. */
+export function isRecordRestored(host: HetznerBareMetalHost): boolean {
+  const { lastUpdated } = recordOf(host);
+  return lastUpdated !== undefined && Date.parse(lastUpdated) < Date.parse(host.metadata.creationTimestamp);
+}

@@ -115,9 +115,20 @@ function membersAround(scope: BaseScope, machine: Machine, replacedSince: Replac
   return [memberOf(machine), all.filter(({ metadata }) => metadata.uid !== machine.metadata.uid).map(memberOf)];
 }
 
+/** For a remediation. After a restore no Machine has a status, and its request may be one of many from an outage. */
+function membersInRemediation(scope: BaseScope, machine: Machine): [Member, Member[]] {
+  const [member, others] = membersAround(scope, machine, leavingSince);
+  const isUnjudged = (one: Machine | undefined): boolean =>
+    one !== undefined && !nodeConditionOf(one) && !conditionOf(one, 'HealthCheckSucceeded');
+  if (!isUnjudged(machine)) return [member, others];
+  const doubted = (peer: Member): Member =>
+    peer.health && scope.select(Machine, peer.name, isUnjudged) ? { ...peer, health: 'unhealthy' } : peer;
+  return [member, others.map(doubted)];
+}
+
 /** Throws while the Machine's failure may be part of an outage. */
 export function assertNoOutage(scope: BaseScope, machine: Machine): void {
-  const outage = outageAround(...membersAround(scope, machine, leavingSince), Date.now());
+  const outage = outageAround(...membersInRemediation(scope, machine), Date.now());
   if (outage) throw outage;
 }
 
@@ -128,7 +139,7 @@ function inTurn<T>({ metadata, spec }: Machine, work: () => Promise<T>): Promise
 /** Runs `handOver`, which sets the Machine's OwnerRemediated condition, or throws why that has to wait. */
 export function replaceInTurn(scope: BaseScope, machine: Machine, handOver: () => Promise<void>): Promise<void> {
   return inTurn(machine, () => {
-    const members = membersAround(scope, machine, leavingSince);
+    const members = membersInRemediation(scope, machine);
     const hold = outageAround(...members, Date.now()) ?? queueBefore(...members, Date.now());
     if (hold) throw hold;
     return handOver();

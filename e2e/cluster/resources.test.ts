@@ -124,6 +124,7 @@ test.concurrent('a control plane whose host object is lost keeps its target unti
   await untilListedTwice(cloud, '/load_balancers');
   expect(cloud.requests(/remove_target$/)).toEqual([]);
 
+  await kube.patch(Cluster, CLUSTER, { status: { controlPlane: { desiredReplicas: 0 } } }, 'status');
   await kube.delete(Machine, 'cp');
   await untilTargets(balancer, []);
 });

@@ -4,7 +4,9 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { Cluster } from '../../api/cluster-api.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ABANDON_ANNOTATION } from '../../api/names.ts';
 import { ANNOTATION_PREFIX, KubeService, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { PINNED_IP, Scene } from '../cloud-provider/scene.ts';
@@ -293,6 +295,8 @@ try {
   const worker2 = await replaceNode(both, worker1, 'worker-2');
   const secondMetal = await runningNode(sandbox, tenant, { vSwitchIP: SECOND_IP });
   prepare(secondMetal);
+  // It has joined the vSwitch behind the operator's back.
+  await sandbox.operator.restart();
   await joinDedicated(secondMetal, SECOND_IP);
   await untilEach('A new dedicated node becomes a target', both, (service) => {
     const count = balancerOf(cloud, service)?.targets.filter(({ ip }) => ip).length;
@@ -321,6 +325,7 @@ try {
 
   say('The cluster is deleted while HCCM serves it');
   await terminal.type('kubectl --kubeconfig demo.kubeconfig delete -k .');
+  await tenant.kube.annotate(HetznerBareMetalMachine, secondMetal.machineName, ABANDON_ANNOTATION, 'true');
   await scene.deleteCluster();
   await tenant.kube.untilGone(HetznerCluster, CLUSTER);
   expectNone(

@@ -419,6 +419,14 @@ test.concurrent('workers that are all out of sight are left alone, also where th
   expect(robot.requests(RESET)).toEqual([]);
 });
 
+test.concurrent('Machines that have lost their status in a restore do not count as healthy', async () => {
+  const { kube, robot, checks } = await poolScene(3);
+  for (const { name } of checks) await kube.patch(Machine, name, { status: null }, 'status');
+  await checks[0].request({ retryLimit: 1, timeout: '1s' });
+  await checks[0].untilReason('TooManyUnhealthyMachines');
+  expect(robot.requests(RESET)).toEqual([]);
+});
+
 test.concurrent('the only control plane is rebooted, though its failure hides all workers', async () => {
   const { kube, robot, checks } = await poolScene(3);
   await kube.patch(Machine, checks[0].name, { metadata: { labels: { [names.CONTROL_PLANE_LABEL]: '' } } });
