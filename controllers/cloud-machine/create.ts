@@ -10,15 +10,17 @@ import type { Context } from './context.ts';
 import { SOLD_OUT } from './create-history.ts';
 import { recordGivenKeys } from './labels.ts';
 import { listedServer } from './lookup.ts';
-import { networksFor, planServer } from './plan.ts';
+import { planServer } from './plan.ts';
 
 export async function createServer(context: Context, owners: Owners): Promise<Server> {
   const { scope, cluster, project, creates } = context;
   await assertClustersProject(project, cluster, context.settings.syncPeriodMs);
-  const requests = await planServer(context, owners).catch((error: unknown) => {
-    if (error instanceof Stalled) creates.forgetFailures();
-    throw error;
-  });
+  const plan = (): Promise<ServerRequest[]> =>
+    planServer(context, owners).catch((error: unknown) => {
+      if (error instanceof Stalled) creates.forgetFailures();
+      throw error;
+    });
+  const requests = await plan();
   const { data: credentials } = await readCredentials(scope, cluster.spec.hetznerSecretRef);
   const namesakes = await project.servers.read(scope, [withName(scope.object.metadata.name)]);
   const attempt = JSON.stringify([requests, credentials, namesakes.map(({ id }) => id)]);
@@ -37,8 +39,8 @@ export async function createServer(context: Context, owners: Owners): Promise<Se
     const ours = isRefusal(error, 'uniqueness_error') ? await listedServer(context) : undefined;
     if (ours) return ours;
     const outcome = creates.noteFailure(error);
-    // The limit may be the network's, which the next list would show.
-    if (isRefusal(error, 'resource_limit_exceeded')) await networksFor(context);
+    // The limit may be the network's, which a newer list shows.
+    if (isRefusal(error, 'resource_limit_exceeded')) await plan();
     throw outcome;
   }
 }

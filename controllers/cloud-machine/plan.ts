@@ -47,7 +47,7 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
   );
 }
 
-export async function networksFor({ scope, cluster, project, creates }: Context): Promise<number[] | undefined> {
+async function networksFor({ scope, cluster, project, creates }: Context): Promise<number[] | undefined> {
   if (!cluster.spec.hcloudNetwork?.enabled) return undefined;
   const id = networkIDOf(cluster);
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', "Waiting for the cluster's network");
