@@ -1,3 +1,5 @@
+import { join } from 'node:path';
+import { addClassVariables } from '../sandbox/release.ts';
 import { FAILOVER_IP } from './addresses.ts';
 import { exposesOnly, type Promised } from './checks/exposure.ts';
 import { SWITCH_SECONDS, survivesRollout } from './checks/failover.ts';
@@ -9,6 +11,7 @@ import { upgrades } from './checks/upgrade.ts';
 import type { LabCluster } from './cluster.ts';
 import { TUNNEL } from './cni.ts';
 import { NETWORK_MTU } from './hetzner/networks.ts';
+import { BINARY_MIRROR, IMAGE_REPOSITORY } from './mirror.ts';
 
 /** The manual's examples have the newer one. images/kubernetes.sh fetches both. */
 const VERSIONS = { old: 'v1.33.4', new: 'v1.34.3' };
@@ -21,12 +24,19 @@ const LOAD_BALANCERS: Promised = {
 };
 
 /** The tutorial's commands, for another flavour and size. */
-function create(cluster: LabCluster, flavour: string, version: string, sizes: [number, number]): Promise<string> {
+function create(
+  cluster: LabCluster,
+  flavour: string,
+  version: string,
+  sizes: [number, number],
+  edits = {},
+): Promise<string> {
   return cluster.follow('tutorial', 'Create the cluster', {
     ' --flavor hybrid': flavour && ` --flavor ${flavour}`,
     [VERSIONS.new]: version,
     'control-plane-machine-count 1': `control-plane-machine-count ${sizes[0]}`,
     'worker-machine-count 1': `worker-machine-count ${sizes[1]}`,
+    ...edits,
   });
 }
 
@@ -48,6 +58,26 @@ async function hybrid(cluster: LabCluster): Promise<void> {
   await cluster.check(6, crossesVSwitch);
   await cluster.check(2, reachesService);
   await cluster.check(3, () => exposesOnly(cluster, { ...LOAD_BALANCERS, 'dedicated worker': [22] }));
+}
+
+async function dedicated(cluster: LabCluster): Promise<void> {
+  for (const pool of ['control-plane', 'workers']) await cluster.addHost(pool);
+  await create(cluster, 'dedicated', VERSIONS.new, [1, 1]);
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 1)))) return;
+  await cluster.check(2, reachesService);
+  const promised = { ...LOAD_BALANCERS, 'dedicated control plane': [22], 'dedicated worker': [22] };
+  await cluster.check(3, () => exposesOnly(cluster, promised));
+}
+
+async function topology(cluster: LabCluster): Promise<void> {
+  const apply = 'kubectl apply -f demo.yaml';
+  await create(cluster, 'topology', VERSIONS.new, [1, 1], { [apply]: '' });
+  const mirrors = { binaryMirror: BINARY_MIRROR, imageRepository: IMAGE_REPOSITORY };
+  addClassVariables(join(cluster.terminal.folder, 'demo.yaml'), mirrors);
+  await cluster.type(apply);
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 1)))) return;
+  await cluster.check(2, reachesService);
+  await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
 }
 
 async function routes(cluster: LabCluster): Promise<void> {
@@ -75,10 +105,14 @@ async function failover(cluster: LabCluster): Promise<void> {
 }
 
 /** Each makes one cluster, which is then deleted for check 9. */
-export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> = { cloud, hybrid, routes, failover };
+export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> = {
+  cloud,
+  hybrid,
+  dedicated,
+  topology,
+  routes,
+  failover,
+};
 
 /** The lanes run side by side. `routes` spends most of its time waiting for the templates' health checks. */
-export const LANES = [
-  ['cloud', 'failover'],
-  ['routes', 'hybrid'],
-];
+export const LANES = [['cloud', 'failover'], ['routes'], ['hybrid', 'dedicated', 'topology']];

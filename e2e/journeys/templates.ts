@@ -1,15 +1,14 @@
 // The flavours that the clusterctl journey leaves out, and the ClusterClass, under Cluster API's real controllers.
 
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { parseAllDocuments } from 'yaml';
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { postInstallScript } from '../../tools/templates/parts.ts';
 import { cloudMachine, cluster, host } from '../sandbox/manifests.ts';
+import { addClassVariables } from '../sandbox/release.ts';
 import { say } from '../sandbox/terminal.ts';
 import { until } from '../sandbox/until.ts';
 import { leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
@@ -26,17 +25,11 @@ const MIRRORS = {
   KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release/',
   KUBERNETES_IMAGE_REPOSITORY: 'mirror.example:5000/images',
 };
-const CLASS_MIRRORS = [
-  { name: 'ubuntuMirror', value: MIRRORS.UBUNTU_MIRROR },
-  { name: 'binaryMirror', value: MIRRORS.KUBERNETES_BINARY_MIRROR },
-  { name: 'imageRepository', value: MIRRORS.KUBERNETES_IMAGE_REPOSITORY },
-];
-
-function addClassMirrors(path: string): void {
-  const objects = parseAllDocuments(readFileSync(path, 'utf8')).map((document) => document.toJS());
-  objects.find((object) => object?.kind === 'Cluster').spec.topology.variables.push(...CLASS_MIRRORS);
-  writeFileSync(path, JSON.stringify({ apiVersion: 'v1', kind: 'List', items: objects.filter(Boolean) }));
-}
+const CLASS_MIRRORS = {
+  ubuntuMirror: MIRRORS.UBUNTU_MIRROR,
+  binaryMirror: MIRRORS.KUBERNETES_BINARY_MIRROR,
+  imageRepository: MIRRORS.KUBERNETES_IMAGE_REPOSITORY,
+};
 
 async function create(name: string, flavour: string): Promise<void> {
   await platform.lendWorkloadCluster(name);
@@ -44,7 +37,7 @@ async function create(name: string, flavour: string): Promise<void> {
   await terminal.type(
     `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner ${flags} > ${name}.yaml`,
   );
-  if (flavour === 'topology') addClassMirrors(join(terminal.folder, `${name}.yaml`));
+  if (flavour === 'topology') addClassVariables(join(terminal.folder, `${name}.yaml`), CLASS_MIRRORS);
   await terminal.type(`kubectl apply --server-side -f ${name}.yaml -o name | wc -l`);
 }
 
