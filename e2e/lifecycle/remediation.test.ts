@@ -341,6 +341,16 @@ async function poolScene(size: number) {
   return { kube, robot, checks, harm: async () => [await replaced(), (await blamed()).length] };
 }
 
+/** As when Cluster API cannot reach the workload cluster. */
+async function loseSightOf(checks) {
+  const lastTransitionTime = timestamp(new Date(Date.now() - 3_600_000));
+  const conditions = [
+    { type: 'Paused', status: 'False', lastTransitionTime },
+    { type: 'NodeHealthy', status: 'Unknown', reason: 'ConnectionDown', lastTransitionTime },
+  ];
+  for (const { kube, name } of checks) await kube.patch(Machine, name, { status: { conditions } }, 'status');
+}
+
 test.concurrent('while most of a pool is silent, nothing is rebooted, replaced or blamed; then machines go one at a time', async () => {
   const { kube, robot, checks, harm } = await poolScene(5);
   const [first, second, ...others] = checks;
@@ -407,13 +417,8 @@ test.concurrent('a mark that no health check has taken up holds nobody up', asyn
 });
 
 test.concurrent('workers that are all out of sight are left alone, also where the control plane is no Machine', async () => {
-  const { kube, robot, checks } = await poolScene(3);
-  const lastTransitionTime = timestamp(new Date(Date.now() - 3_600_000));
-  const conditions = [
-    { type: 'Paused', status: 'False', lastTransitionTime },
-    { type: 'NodeHealthy', status: 'Unknown', reason: 'ConnectionDown', lastTransitionTime },
-  ];
-  for (const { name } of checks) await kube.patch(Machine, name, { status: { conditions } }, 'status');
+  const { robot, checks } = await poolScene(3);
+  await loseSightOf(checks);
   await checks[0].request({ retryLimit: 1, timeout: '1h' });
   await checks[0].untilReason('TooManyUnhealthyMachines');
   expect(robot.requests(RESET)).toEqual([]);
@@ -430,12 +435,7 @@ test.concurrent('Machines that have lost their status in a restore do not count 
 test.concurrent('the only control plane is rebooted, though its failure hides all workers', async () => {
   const { kube, robot, checks } = await poolScene(3);
   await kube.patch(Machine, checks[0].name, { metadata: { labels: { [names.CONTROL_PLANE_LABEL]: '' } } });
-  const lastTransitionTime = timestamp(new Date(Date.now() - 3_600_000));
-  const conditions = [
-    { type: 'Paused', status: 'False', lastTransitionTime },
-    { type: 'NodeHealthy', status: 'Unknown', reason: 'ConnectionDown', lastTransitionTime },
-  ];
-  for (const { name } of checks) await kube.patch(Machine, name, { status: { conditions } }, 'status');
+  await loseSightOf(checks);
   await checks[0].request({ retryLimit: 1, timeout: '1h' });
   await checks[0].untilReason('WaitingForNode');
   expect(robot.requests(RESET)).toHaveLength(1);
