@@ -83,7 +83,7 @@ try {
 
   await Promise.all(
     ['free', 'free-again', 'deprovisioning'].map((name) =>
-      check(`${name} serves a new machine`, () => assertInstalls(handOver.hostOf(name), released)),
+      check(`${name} serves a new machine`, () => assertInstalls(handOver, handOver.hostOf(name), released)),
     ),
   );
   await check('deleting the cluster removes all that the release made, and frees every host', () =>

@@ -120,7 +120,9 @@ export async function applyManifests(
 }
 
 /** With the layout and the script of the release's template. */
-export async function assertInstalls(host: HeldHost, { manifests }: Fixture): Promise<void> {
+export async function assertInstalls({ sandbox }: HandOver, host: HeldHost, { manifests }: Fixture): Promise<void> {
+  // Cluster API would have deleted the Node of the host's last machine, which had the same name.
+  await sandbox.workload.admin.kubectl(['delete', 'node', `bm-${host.name}`, '--ignore-not-found']);
   const copy = copiesOf(manifests).find(({ kind }) => kind === HetznerBareMetalMachine.kind) ?? assert.fail();
   await host.claim({ installImage: (copy.spec as HetznerBareMetalMachine['spec']).installImage });
   await host.untilIn('provisioned', 'Provisioned');
