@@ -97,7 +97,7 @@ function inExposure(hetznerCluster: HetznerCluster, manifests: Manifests): Weakn
   const dedicated = manifests.poolsOn(HetznerBareMetalMachineTemplate);
   const hasFirewall = ({ object }: Pool): boolean => {
     const role = object.kind === KubeadmControlPlane.kind ? 'ControlPlane' : 'Workers';
-    return hcloudFirewalls.some(({ appliesTo = 'All' }) => ['All', role].includes(appliesTo));
+    return hcloudFirewalls.some(({ appliesTo }) => ['All', role].includes(appliesTo));
   };
   return [
     {

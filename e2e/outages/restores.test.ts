@@ -75,7 +75,7 @@ async function withService(play) {
     await scene.workload.apply(balancedService('web'));
     const web = scene.balancerOf(await untilServed(scene.workload, 'web'));
     await untilTargets(web, [server.id, scene.metal.ip]);
-    await play({ ...scene.tenant, scene, web, server });
+    await play({ kube: scene.tenant.kube, cloud: scene.tenant.cloud, scene, web });
   } finally {
     await scene.end();
   }
