@@ -147,6 +147,7 @@ test('Machines with no working Node, stalled Services and templates that cannot 
     }),
   );
   await kube.patch(Cluster, CLUSTER, { status: { initialization: { controlPlaneInitialized: true } } }, 'status');
+  await kube.patch(Cluster, CLUSTER, { spec: { controlPlaneRef: { kind: 'KubeadmControlPlane', name: CLUSTER } } });
   await admin.apply(balancedService('typo', { 'algorithm-type': 'a: b' }));
   const stall = await admin.until(KubeService, 'typo', ({ status }) => status.conditions?.length);
   for (const { machineName } of [joining, absent, lost, silent])
