@@ -112,10 +112,11 @@ export class CloudSession {
       return trimmed(schema, status === 204 ? {} : data, unusable);
     }
     if (status === 429) throw this.#budget.exhaust();
-    if (status === 503) throw new Unavailable('Cloud', `Cloud is unavailable: ${method} ${path} got status 503`);
-    const { error } = checked(failure, data, () => unusable('it names no error'));
+    const failed = (problem: string): Error =>
+      status === 503 ? new Unavailable('Cloud', unusable(problem).message) : unusable(problem);
+    const { error } = checked(failure, data, () => failed('it names no error'));
     const { code, message } = error;
-    if (status >= 500) throw unusable(code);
+    if (status >= 500) throw failed(code);
     // A read-only token gets a 401 too, but still serves for reads.
     if (status === 401 && code !== 'token_readonly') this.#reject();
     const details = detailsIn(error.details);
