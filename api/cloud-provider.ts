@@ -5,7 +5,7 @@ const names = (description: string): ReturnType<typeof list<ReturnType<typeof te
 
 export const DEFAULT_MAX_LOAD_BALANCERS = 20;
 
-export const cloudProvider = object('Who initialises Nodes, and gives Services their balancers.', {
+export const cloudProvider = object('Who initialises Nodes, and gives Services their load balancers.', {
   mode: oneOf(
     "External leaves it to Hetzner's cloud controller, in the workload cluster. With Builtin the operator does it, and copies none of its credentials there.",
     ['External', 'Builtin'],
@@ -19,7 +19,7 @@ export const cloudProvider = object('Who initialises Nodes, and gives Services t
       'With Builtin: false leaves Services to another controller, such as MetalLB. Those that have a load balancer keep it. Default: true.',
     ),
   ),
-  maxLoadBalancers: integer('With Builtin: how many balancers Services may have.', {
+  maxLoadBalancers: integer('With Builtin: how many load balancers Services may have.', {
     default: DEFAULT_MAX_LOAD_BALANCERS,
     minimum: 0,
   }),
@@ -29,11 +29,11 @@ export const cloudProvider = object('Who initialises Nodes, and gives Services t
       { maxProperties: 64 },
     ),
   ),
-  allowedLoadBalancers: optional(names('With Builtin: existing balancers that a Service may take over by naming one.')),
+  allowedLoadBalancers: optional(names('With Builtin: existing load balancers that a Service may take over by naming one.')),
   allowedCertificates: optional(names('With Builtin: the names or IDs of certificates that Services may use.')),
   allowedPrivateRanges: optional(
     list(
-      "With Builtin: where in the network a Service may place its balancer, besides the cluster's own subnet.",
+      "With Builtin: where in the network a Service may place its load balancer, besides the cluster's own subnet.",
       ipv4Range('A range.'),
       { maxItems: 16 },
     ),

@@ -25,7 +25,7 @@ export const failoverStatus = object('The failover address, as Robot reports it.
 });
 
 export const failoverIP = text(
-  'A failover address of the Robot account, in place of a balancer. The operator routes it to a dedicated control plane that answers. Immutable.',
+  'A failover address of the Robot account, in place of a load balancer. The operator routes it to a dedicated control plane that answers. Immutable.',
   {
     maxLength: 64,
     ...rules({
@@ -49,7 +49,7 @@ export const FAILOVER_RULES: Rule[] = [
   ...immutable('certificates and kubeconfigs hold the endpoint, so create a new cluster', 'controlPlaneFailoverIP'),
   withFailoverIP({
     rule: '!self.?controlPlaneLoadBalancer.?enabled.orValue(false)',
-    message: 'takes the place of a balancer: remove it, or set controlPlaneLoadBalancer.enabled to false',
+    message: 'takes the place of a load balancer: remove it, or set controlPlaneLoadBalancer.enabled to false',
     fieldPath: '.controlPlaneFailoverIP',
   }),
   withFailoverIP({

@@ -45,14 +45,14 @@ const hcloudNetwork = object('The private cloud network. Immutable, but for rout
   id: optional(id('Uses this existing network, and leaves it in place when the cluster goes.', { minimum: 1 })),
   cidrBlock: ipv4Range('The range of a network that we create.', { default: '10.0.0.0/16' }),
   subnetCidrBlock: ipv4Range(
-    'The subnet for cloud servers and the balancer. At its default, any cloud subnet of a borrowed network will do.',
+    'The subnet for cloud servers and the load balancer. At its default, any cloud subnet of a borrowed network will do.',
     { default: DEFAULT_SUBNET },
   ),
   networkZone: oneOf("The subnet's zone.", ['eu-central', 'us-east', 'us-west', 'ap-southeast'], {
     default: 'eu-central',
   }),
   routes: optional(
-    object('Routes to pods. Independent of the balancer.', {
+    object('Routes to pods. Independent of the load balancer.', {
       enabled: flag("Keeps one route for each node's pod CIDR.", { default: false }),
     }),
   ),
@@ -83,11 +83,11 @@ export const clusterFields = {
   controlPlaneEndpoint: optional(
     object('Where the API server is reached.', {
       host: optional(
-        text("An empty host becomes the balancer's address, or the failover address.", { maxLength: 512 }),
+        text("An empty host becomes the load balancer's address, or the failover address.", { maxLength: 512 }),
       ),
       port: optional(
         integer(
-          "The port, on which the balancer listens. With a failover address, the API servers' own: by default 6443.",
+          "The port, on which the load balancer listens. With a failover address, the API servers' own: by default 6443.",
           { format: 'int32' },
         ),
       ),
@@ -136,7 +136,7 @@ const spec = object(
     },
     atCreation({
       rule: '!self.?controlPlaneLoadBalancer.?enabled.orValue(false) || has(self.controlPlaneLoadBalancer.region) || has(self.controlPlaneLoadBalancer.name)',
-      message: 'is required for a new balancer, such as fsn1',
+      message: 'is required for a new load balancer, such as fsn1',
       fieldPath: '.controlPlaneLoadBalancer.region',
     }),
     {
@@ -200,7 +200,7 @@ const status = object('What was last observed.', {
 export const HetznerCluster = defineKind({
   kind: 'HetznerCluster',
   shortName: 'hccl',
-  description: "A cluster's network, vSwitch, balancer and credentials.",
+  description: "A cluster's network, vSwitch, load balancer and credentials.",
   spec,
   status,
   columns: [

@@ -7,7 +7,7 @@ export const PROXY_PROTOCOL_ANNOTATION = 'capi.syself.com/proxy-protocol-for-con
 export const HTTP_CHECK_ANNOTATION = 'capi.syself.com/http-health-check-for-controlplane-loadbalancer';
 
 const healthCheck = object(
-  'How the balancer checks the API servers. What is left out stays as Hetzner has it.',
+  'How the load balancer checks the API servers. What is left out stays as Hetzner has it.',
   {
     protocol: oneOf("The check's protocol.", ['tcp', 'http', 'https'], { default: 'tcp' }),
     port: optional(port("The port to check. Default: the API server's.")),
@@ -36,17 +36,17 @@ const healthCheck = object(
   }),
 );
 
-export const loadBalancerSpec = object('The balancer in front of the API servers. Leave it out to have none.', {
-  enabled: flag('Whether there is a balancer. Immutable.', { default: true }),
+export const loadBalancerSpec = object('The load balancer in front of the API servers. Leave it out to have none.', {
+  enabled: flag('Whether there is a load balancer. Immutable.', { default: true }),
   name: optional(
-    text('Borrows the existing balancer of this name, or renames ours. A named one outlives the cluster.'),
+    text('Borrows the existing load balancer of this name, or renames ours. A named one outlives the cluster.'),
   ),
   region: optional(oneOf('Where it runs. Needed to create one. Immutable.', REGIONS)),
   type: oneOf('Its size.', ['lb11', 'lb21', 'lb31'], { default: 'lb11' }),
   algorithm: oneOf('How it picks a target.', ['round_robin', 'least_connections'], { default: 'round_robin' }),
   port: port("The API server's port on the nodes. Immutable.", { default: 6443 }),
   publicInterface: optional(
-    flag('False leaves only the private address, which becomes the endpoint. Default: true for a new balancer.'),
+    flag('False leaves only the private address, which becomes the endpoint. Default: true for a new load balancer.'),
   ),
   enableProxyProtocol: optional(flag('Speaks the PROXY protocol to the API servers. Cannot be turned off again.')),
   targetAddressFamily: optional(
@@ -60,7 +60,7 @@ export const loadBalancerSpec = object('The balancer in front of the API servers
       'Further ports to balance to the control plane.',
       object('A service.', {
         protocol: optional(oneOf('Its protocol. Default: tcp.', ['http', 'https', 'tcp'])),
-        listenPort: optional(port('The port on the balancer.')),
+        listenPort: optional(port('The port on the load balancer.')),
         destinationPort: optional(port('The port on the nodes. Default: listenPort.')),
       }),
     ),
@@ -68,7 +68,7 @@ export const loadBalancerSpec = object('The balancer in front of the API servers
   healthCheck: optional(healthCheck),
 });
 
-export const loadBalancerStatus = object('The balancer, as Hetzner reports it.', {
+export const loadBalancerStatus = object('The load balancer, as Hetzner reports it.', {
   id: optional(id('Its ID.')),
   ipv4: optional(text('Its public IPv4 address.')),
   ipv6: optional(text('Its public IPv6 address.')),

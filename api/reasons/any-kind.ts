@@ -18,8 +18,8 @@ export const ANY_KIND_REASONS = reasonsOf([], {
     'See status.hetzner.com and the resource in the Hetzner Console, or ask Hetzner. The tries go on',
   ),
   HCloudLimitReached: stalls(
-    'The project, balancer or network has no room',
-    'Free some, choose a larger balancer `type`, or have Hetzner raise the limit',
+    'The project, load balancer or network has no room',
+    'Free some, choose a larger load balancer `type`, or have Hetzner raise the limit',
   ),
   RobotCredentialsInvalid: stalls(
     'Robot refused the webservice user or password. Nothing more is sent, since Robot locks callers out',

@@ -11,7 +11,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Correct the entry that the message names',
     ),
     LoadBalancersOrphaned: stalls(
-      'Balancers outlived their Services, as when a finalizer was removed. They still count towards `maxLoadBalancers`',
+      'Load balancers outlived their Services, as when a finalizer was removed. They still count towards `maxLoadBalancers`',
       'Delete them at Hetzner, or create each Service again with its namespace and name. Another Service can take one by the annotation `name`',
     ),
     WorkloadSecretInvalid: stalls(
@@ -45,7 +45,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Add one, or use another type of Service',
     ),
     NotAllowed: stalls(
-      "An annotation names a balancer, certificate or address that is not this cluster's",
+      "An annotation names a load balancer, certificate or address that is not this cluster's",
       "Remove it, or have the administrator allow it in the HetznerCluster's `cloudProvider`",
     ),
     NoAddress: stalls(
@@ -65,7 +65,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Delete another Service, or have the administrator raise the limit',
     ),
     AnnotationIgnored: reports(
-      'An annotation is unknown, or has no effect on this balancer',
+      'An annotation is unknown, or has no effect on this load balancer',
       'Remove it, or do as the message says',
     ),
     FieldIgnored: reports(
@@ -73,7 +73,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Remove it',
     ),
     LoadBalancerFull: reports(
-      "The balancer's type has no room for some ports or nodes",
+      "The load balancer's type has no room for some ports or nodes",
       'Choose a larger `type`, or fewer nodes with `node-selector`',
     ),
     ChangesThrottled: waits(

@@ -2,11 +2,11 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 
 export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ControlPlaneEndpointLost: stalls(
-    "The balancer was made again, and no longer has the endpoint's address",
+    "The load balancer was made again, and no longer has the endpoint's address",
     "Move the API servers' certificates, the kubeconfigs and `controlPlaneEndpoint` to the new address",
   ),
   ControlPlaneEndpointNotSet: stalls(
-    'There is no balancer, and `controlPlaneEndpoint` lacks its host or port',
+    'There is no load balancer, and `controlPlaneEndpoint` lacks its host or port',
     'Set both',
   ),
   CredentialsNotCopied: stalls(
@@ -29,21 +29,21 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'The Secret `<cluster>-kubeconfig` has no `value`, is malformed, or uses `exec`, `auth-provider`, `proxy-url` or a file path',
     'Store a kubeconfig with an `https://` server and its credentials inline',
   ),
-  LoadBalancerInOtherNetwork: stalls('The balancer is attached to another network', 'Detach it there'),
+  LoadBalancerInOtherNetwork: stalls('The load balancer is attached to another network', 'Detach it there'),
   LoadBalancerInUse: stalls(
-    "The named balancer has another cluster's labels",
+    "The named load balancer has another cluster's labels",
     'Name another, or take the labels off if that cluster is gone',
   ),
   LoadBalancerNotFound: stalls(
-    'No balancer has the `name`, or there is neither `name` nor `region`',
-    'Create the balancer, or correct `name`',
+    'No load balancer has the `name`, or there is neither `name` nor `region`',
+    'Create the load balancer, or correct `name`',
   ),
   LoadBalancerPortTaken: stalls(
-    'A borrowed balancer has a different service on a port that the spec uses',
+    'A borrowed load balancer has a different service on a port that the spec uses',
     'Remove that service, or choose another port',
   ),
   LoadBalancerUnfinished: stalls(
-    'The balancer has no public address a `--sync-period` after its creation',
+    'The load balancer has no public address a `--sync-period` after its creation',
     'Delete it at Hetzner. It is created again',
   ),
   MultipleResources: stalls(
@@ -135,7 +135,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),
   WaitingForKubeconfig: waits('The Secret `<cluster>-kubeconfig` does not exist yet'),
-  WaitingForLoadBalancer: waits('The balancer does not serve the endpoint yet'),
+  WaitingForLoadBalancer: waits('The load balancer does not serve the endpoint yet'),
   RobotLoginKept: waits(
     'In the condition `TargetClusterSecretReady`: the cluster has no dedicated machine or pool, but has Nodes of dedicated servers. Its copy of the Robot login stays, and is not updated',
     'Delete the Nodes if their servers have gone. For servers that you joined by hand, set `workloadSecretRef`',

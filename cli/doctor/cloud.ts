@@ -1,7 +1,7 @@
 import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
 import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { typesAmong } from '../../domain/catalogue/choices.ts';
-import { DEPRECATION_CURE, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
+import { DEPRECATION_REMEDY, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { MAX_SERVERS_PER_NETWORK } from '../../hetzner/cloud/networks.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -77,7 +77,7 @@ async function checkServerTypes(exam: Examination, project: CloudProject): Promi
     ...cloudMachines.flatMap(({ status }) => status?.region ?? []),
   ];
   const notice = deprecationNotice(types, where);
-  if (notice) exam.note('Cloud server types', 'warning', notice, DEPRECATION_CURE);
+  if (notice) exam.note('Cloud server types', 'warning', notice, DEPRECATION_REMEDY);
 }
 
 function checkBudget(exam: Examination, requests: number): void {

@@ -39,7 +39,7 @@ export interface Objects {
 
 export const SPARE_BUDGET = 'wait for it to refill, and slow down other programs that use these credentials';
 
-const CURE_FOR_CREDENTIALS = {
+const REMEDY_FOR_CREDENTIALS = {
   Cloud: 'create a Read & Write token in the Hetzner Console, and store it in the Secret',
   Robot: 'store the webservice user, not the account login; three failed logins lock this address out for ten minutes',
 };
@@ -71,7 +71,7 @@ export function remedyFor(reason: string | undefined): string | undefined {
 
 function explain(error: unknown): [message: string, cure?: string] {
   if (error instanceof Stalled) return [error.message, remedyFor(error.reason)];
-  if (error instanceof CredentialsRejected) return [error.message, CURE_FOR_CREDENTIALS[error.api]];
+  if (error instanceof CredentialsRejected) return [error.message, REMEDY_FOR_CREDENTIALS[error.api]];
   if (error instanceof RateLimited) return [`${error.api}'s request budget is spent`, SPARE_BUDGET];
   if (error instanceof HetznerError)
     return [error.message, `check that this machine reaches ${error.api}, and try again`];

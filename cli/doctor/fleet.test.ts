@@ -1,12 +1,12 @@
 import { expect, test } from '@jest/globals';
-import { markSetAside } from '../../domain/hosts/faults.ts';
+import { markQuarantined } from '../../domain/hosts/faults.ts';
 import { Examination } from './examination.ts';
 import { checkHostStates } from './fleet.ts';
 
 test('a quarantined host that is held says that its pool waits, and how to end that', () => {
   const status = { heldFor: 'MachineDeployment/storage', errorCount: 0 };
   const host = { kind: 'HetznerBareMetalHost', metadata: { name: 'ceph-1' }, spec: { status } };
-  markSetAside(host, 'CheckDiskFailed', 'SMART reports a failure');
+  markQuarantined(host, 'CheckDiskFailed', 'SMART reports a failure');
   const exam = new Examination(undefined, { hosts: [host] });
   checkHostStates(exam);
   const finding = exam.findings.find(({ message }) => message.includes('MachineDeployment/storage'));

@@ -15,7 +15,7 @@ import {
   whyNoHost,
 } from '../../domain/hosts/choice.ts';
 import { claimantsOf } from '../../domain/hosts/claims.ts';
-import { faultOf, isSetAside } from '../../domain/hosts/faults.ts';
+import { faultOf, isQuarantined } from '../../domain/hosts/faults.ts';
 import { listedServerOf, locationOf } from '../../domain/hosts/listing.ts';
 import { hostsDueTo, isBeyondHeldHosts, poolOf, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
 import { recordOf } from '../../domain/hosts/record.ts';
@@ -85,7 +85,7 @@ function waitForHeldHost(scope: MachineScope, obstacles: Map<string, string>): W
     .filter((host) => isWorthWaitingFor(host, scope.object))
     .map((host) => {
       const { name } = host.metadata;
-      if (isSetAside(host)) return `${name} (quarantined with ${faultOf(host)?.reason})`;
+      if (isQuarantined(host)) return `${name} (quarantined with ${faultOf(host)?.reason})`;
       return obstacles.get(name) === UNLISTED ? `${name} (${UNLISTED})` : name;
     });
   if (names.length === 0 || isBeyondHeldHosts(scope, scope.object, pool, names.length)) return undefined;

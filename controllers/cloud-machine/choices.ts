@@ -52,7 +52,7 @@ export function choosePublicNet(
     if (!enableIPv6) throw refuse('and IPv6 off too, the server would have no address');
     if (isIPv4(host)) throw refuse(`the server could not reach the endpoint ${host}`);
     if (controlPlaneLoadBalancer?.enabled && isControlPlane(owner))
-      throw refuse('the balancer could not reach the server');
+      throw refuse('the load balancer could not reach the server');
   }
   return { enable_ipv4: enableIPv4, enable_ipv6: enableIPv6 };
 }

@@ -16,7 +16,7 @@ export async function removeForeignTargets(
       await project.loadBalancers.removeTarget(id, target);
       scope.event(
         'DeletedIPTargetOfLoadBalancer',
-        `Removed ${target.ip?.ip} from balancer ${id}: its host has left the cluster`,
+        `Removed ${target.ip?.ip} from load balancer ${id}: its host has left the cluster`,
       );
     }
   }

@@ -135,7 +135,7 @@ export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: Lo
     // The write replaces all labels, and another Service may have been quicker.
     const current = await loadBalancers.reread(listed.id);
     if (!isDeepStrictEqual(current?.labels, listed.labels)) {
-      throw new Waiting('WaitingForHetzner', `Balancer ${listed.id} has changed; looking again`, 0);
+      throw new Waiting('WaitingForHetzner', `Load balancer ${listed.id} has changed; looking again`, 0);
     }
     const isOwnOrphan = isOfServices(scope.cluster, listed);
     if (isOwnOrphan) await inheritCertificates(scope, writer, listed);
@@ -145,7 +145,7 @@ export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: Lo
   };
   return perform(writer, {
     reason: 'LoadBalancerAdopted',
-    what: `put the Service's labels on balancer ${listed.id}`,
+    what: `put the Service's labels on load balancer ${listed.id}`,
     apply,
   });
 }
@@ -158,7 +158,7 @@ async function inheritCertificates(scope: ServiceScope, { project }: CloudWriter
   }
 }
 
-/** It watches no balancer, or each change to one would wake every Service that waits. */
+/** It watches no load balancer, or each change to one would wake every Service that waits. */
 export async function assertBelowLimit(
   { owner, cluster }: ServiceScope,
   { project, syncPeriodMs }: CloudWriter,
@@ -178,7 +178,7 @@ export function createBalancer(
   const { loadBalancers } = writer.project;
   const { annotations, service } = request;
   const { location, type, 'algorithm-type': algorithm = 'round_robin' } = annotations;
-  // A create cannot name the private address, so such a balancer is attached afterwards.
+  // A create cannot name the private address, so such a load balancer is attached afterwards.
   const isPlaced = annotations['private-ipv4'] ?? annotations['private-subnet-ip-range'];
   const body = {
     name: nameFor(request),
@@ -194,13 +194,13 @@ export function createBalancer(
     const ofName = { ...serviceLabels(scope.cluster), ...nameLabelOf(service) };
     for (const labels of [{ [SERVICE_UID_LABEL]: service.metadata.uid }, ofName]) {
       const [found] = await loadBalancers.search({ label_selector: selectorOf(labels) });
-      if (found) throw new Waiting('WaitingForHetzner', `Found balancer ${found.id}; looking again`, 0);
+      if (found) throw new Waiting('WaitingForHetzner', `Found load balancer ${found.id}; looking again`, 0);
     }
     return loadBalancers.create(body);
   };
   return withBalancerLock(scope.cluster, async () => {
     await assertBelowLimit(scope, writer);
-    const what = `create balancer ${body.name}`;
+    const what = `create load balancer ${body.name}`;
     return perform(writer, withRemedy({ reason: 'CreatedLoadBalancer', effect: 'creates', what, apply }));
   });
 }

@@ -73,7 +73,7 @@ export class ServiceScope {
     return this.owner.object;
   }
 
-  /** On its balancer and its managed certificate. */
+  /** On its load balancer and its managed certificate. */
   get labels(): Labels {
     return { ...serviceLabels(this.cluster), [SERVICE_UID_LABEL]: this.service.metadata.uid };
   }
@@ -89,7 +89,7 @@ export class ServiceScope {
       settings: { syncPeriodMs },
     } = this.#services;
     const project = await accounts.cloud(owner, cluster.spec.hetznerSecretRef);
-    // In another project every balancer would look deleted.
+    // In another project every load balancer would look deleted.
     await assertClustersProject(project, cluster, syncPeriodMs);
     const input = JSON.stringify([
       service.metadata.uid,

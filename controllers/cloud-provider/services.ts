@@ -47,7 +47,7 @@ import {
 } from './service-balancer.ts';
 import { clusterLimitsOf, ServiceScope } from './service-scope.ts';
 
-/** Gives each Service of type LoadBalancer its balancer. What goes wrong shows on the Service, not on the cluster. */
+/** Gives each Service of type LoadBalancer its load balancer. What goes wrong shows on the Service, not on the cluster. */
 export function serviceController(services: Services): WorkloadController<HetznerCluster, KubeService> {
   return {
     name: 'service',
@@ -174,7 +174,7 @@ function leaveToAnother(scope: ServiceScope): 'left alone' {
 /** A direct read may show labels that the list did not. */
 function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): LoadBalancer {
   if (isBalancerOf(cluster, service, balancer)) return balancer;
-  throw new Waiting('WaitingForHetzner', `Balancer ${balancer.id} has changed; looking again`, 0);
+  throw new Waiting('WaitingForHetzner', `Load balancer ${balancer.id} has changed; looking again`, 0);
 }
 
 async function remove(scope: ServiceScope): Promise<void> {

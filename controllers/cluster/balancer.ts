@@ -31,7 +31,7 @@ type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['control
 const UNFINISHED_POLL_MS = 5000;
 
 const BALANCER: ResourceKind<LoadBalancer> = {
-  noun: 'balancer',
+  noun: 'load balancer',
   title: 'LoadBalancer',
   topic: 'balancer',
   collection: ({ loadBalancers }) => loadBalancers,
@@ -42,13 +42,13 @@ const BALANCER: ResourceKind<LoadBalancer> = {
     serverIDsOfMembers(scope).some((id) => balancer.targets.some(({ server }) => server?.id === id)),
 };
 
-/** CAPH does not say whether it created a named balancer, so one from CAPH counts as borrowed. */
+/** CAPH does not say whether it created a named load balancer, so one from CAPH counts as borrowed. */
 function isBorrowed(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
   const isNamed = Boolean(cluster.spec.controlPlaneLoadBalancer?.name?.trim());
   return BORROWED_LABEL in balancer.labels || (isNamed && claimOf(cluster, balancer) !== 'ours');
 }
 
-/** `found` gets the balancer even if some part of it is wrong, so that the endpoint can be set. */
+/** `found` gets the load balancer even if some part of it is wrong, so that the endpoint can be set. */
 export async function reconcileBalancer(
   context: Context,
   given: BalancerSpec,
@@ -91,7 +91,7 @@ async function waitForAddress({ scope, project, syncPeriodMs }: Context, { id, c
   const leftMs = Date.parse(created) + syncPeriodMs - Date.now();
   if (leftMs <= 0) {
     const cure = 'delete it at Hetzner, to have it created again';
-    throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given balancer ${id} its address: ${cure}`);
+    throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given load balancer ${id} its address: ${cure}`);
   }
   await project.loadBalancers.get(scope, id, { pollMs: UNFINISHED_POLL_MS });
   scope.requeueAfter(leftMs);
@@ -116,7 +116,7 @@ function statusOf(balancer: LoadBalancer, listenPort: number, network?: Network)
 
 function inUse({ id, name }: LoadBalancer): Stalled {
   const cure = 'name another in spec.controlPlaneLoadBalancer.name, or take the labels off if that cluster is gone';
-  return new Stalled('LoadBalancerInUse', `Balancer ${name} (${id}) has another cluster's labels: ${cure}`);
+  return new Stalled('LoadBalancerInUse', `Load balancer ${name} (${id}) has another cluster's labels: ${cure}`);
 }
 
 async function borrow({ scope, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
@@ -124,7 +124,7 @@ async function borrow({ scope, project: { loadBalancers } }: Context, name: stri
   const balancer = listed ?? (await loadBalancers.search({ name }))[0];
   if (!balancer) {
     const cure = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';
-    throw new Stalled('LoadBalancerNotFound', `The project has no balancer named "${name}": ${cure}`);
+    throw new Stalled('LoadBalancerNotFound', `The project has no load balancer named "${name}": ${cure}`);
   }
   if (hasOthersLabels(scope.object, balancer)) throw inUse(balancer);
   await scope.update(recording([BALANCER.topic]));
@@ -134,8 +134,8 @@ async function borrow({ scope, project: { loadBalancers } }: Context, name: stri
 function create(context: Context, spec: BalancerSpec, listenPort: number, network?: Network): Promise<LoadBalancer> {
   const { region: location, type, algorithm, publicInterface = true } = spec;
   if (!location) {
-    const cure = 'name an existing balancer in spec.controlPlaneLoadBalancer.name';
-    throw new Stalled('LoadBalancerNotFound', `With no region, no balancer can be created: ${cure}`);
+    const cure = 'name an existing load balancer in spec.controlPlaneLoadBalancer.name';
+    throw new Stalled('LoadBalancerNotFound', `With no region, no load balancer can be created: ${cure}`);
   }
   const request = {
     location,
@@ -156,7 +156,7 @@ function create(context: Context, spec: BalancerSpec, listenPort: number, networ
 export async function deleteBalancer(context: Context): Promise<void> {
   const { scope, project } = context;
   for (const balancer of await searchOwned(context, BALANCER)) {
-    // As under CAPH, giving the balancer a name is a way to keep it.
+    // As under CAPH, giving the load balancer a name is a way to keep it.
     const isNamed = balancer.name === scope.object.spec.controlPlaneLoadBalancer?.name?.trim();
     if (isNamed || balancer.protection.delete || isBorrowed(scope.object, balancer)) {
       await converge(context, project.loadBalancers, balancer, planRelease);

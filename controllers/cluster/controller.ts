@@ -26,7 +26,7 @@ import { reconcileRoutes } from './routes.ts';
 import { assertMayAdopt } from './unknown-servers.ts';
 import { reconcileVSwitch } from './vswitch.ts';
 
-/** The first machine needs these. A fault in the balancer may need a new machine to cure it, so that is not here. */
+/** The first machine needs these. A fault in the load balancer may need a new machine to cure it, so that is not here. */
 const PREREQUISITES = [
   'VSwitchReady',
   'NetworkReady',

@@ -35,7 +35,7 @@ async function removeAll(scope: ClusterScope, services: Services): Promise<void>
 
 type Removal = (context: Context) => Promise<void>;
 
-/** In order: balancers leave the network before that goes. */
+/** In order: load balancers leave the network before that goes. */
 function removalsFor(cluster: HetznerCluster): Removal[] {
   const { controlPlaneLoadBalancer, hcloudNetwork, cloudProvider } = cluster.spec;
   // The record may be from a backup that is older than the Services.

@@ -25,14 +25,14 @@ export async function setEndpoint(scope: ClusterScope, balancer: LoadBalancer | 
   const offered = isPrivate ? balancer?.private_net[0]?.ip : balancer?.public_net.ipv4.ip;
   const host = controlPlaneEndpoint?.host || earlier || offered;
   if (!host || !balancer?.services.some(({ listen_port }) => listen_port === port)) {
-    throw new Waiting('WaitingForLoadBalancer', 'Waiting for the balancer');
+    throw new Waiting('WaitingForLoadBalancer', 'Waiting for the load balancer');
   }
   await scope.update((draft) => {
     draft.spec.controlPlaneEndpoint = { host, port };
     if (isEndpoint(draft, balancer)) recording([`endpoint ${host}`], ['endpoint'])(draft);
   });
   if (!derivedHostOf(scope.object) || isEndpoint(scope.object, balancer)) return;
-  const cause = `The endpoint ${host} was the balancer's address, and balancer ${balancer.id} has another`;
+  const cause = `The endpoint ${host} was the load balancer's address, and load balancer ${balancer.id} has another`;
   const cure = "move the API servers' certificates, the kubeconfigs and spec.controlPlaneEndpoint to the new address";
   throw new Stalled('ControlPlaneEndpointLost', `${cause}: ${cure}`);
 }

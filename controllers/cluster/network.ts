@@ -51,7 +51,7 @@ const NETWORK: ResourceKind<Network> = {
   },
 };
 
-/** `found` gets the network even if some part of it is wrong, so that the balancer and the routes can go on. */
+/** `found` gets the network even if some part of it is wrong, so that the load balancer and the routes can go on. */
 export async function reconcileNetwork(
   context: Context,
   spec: NetworkSpec,
@@ -181,5 +181,5 @@ async function userOf(context: Context, network: Network, subnet: Subnet): Promi
     balancers.length > 0
       ? (await project.loadBalancers.readConfirmed(scope, balancers, [], fresh)).find(isInside)
       : undefined;
-  return (server && `server ${server.id}`) ?? (balancer && `balancer ${balancer.id}`);
+  return (server && `server ${server.id}`) ?? (balancer && `load balancer ${balancer.id}`);
 }

@@ -34,8 +34,8 @@ test('public targets become private one at a time', () => {
   const backends = [1, 2].map((id) => ({ name: `cp${id}`, serverID: id, server: { id, private_net: attached } }));
   const plan = (...ids) =>
     planFor({ network, backends }, { private_net: attached, targets: ids.map((id) => ({ server: { id } })) });
-  expect(whats(plan(1, 2))[0]).toBe('remove target 1 from balancer 7');
-  expect(whats(plan(2))).toEqual(['add target 1 to balancer 7, for cp1']);
+  expect(whats(plan(1, 2))[0]).toBe('remove target 1 from load balancer 7');
+  expect(whats(plan(2))).toEqual(['add target 1 to load balancer 7, for cp1']);
 });
 
 test('a control plane keeps its target while its server is missing from the list', () => {
@@ -55,14 +55,14 @@ test('the public interface is not turned off under the endpoint, nor on without 
   expect([whats(cutting), cutting.problems[0].reason]).toEqual([[], 'PublicInterfaceInUse']);
   const off = { public_net: { ...publicNet, enabled: false }, private_net: attached };
   expect(whats(planFor({ host: '10.0.0.2' }, off))).toEqual([]);
-  expect(whats(planFor({}, off))).toEqual(['turn the public interface of balancer 7 on']);
+  expect(whats(planFor({}, off))).toEqual(['turn the public interface of load balancer 7 on']);
 });
 
 test('the PROXY protocol stays on if it was on before the service was ours', () => {
   const services = [{ ...apiService(spec, 443), proxyprotocol: true }];
   const first = planFor({}, { services });
   expect([whats(first), whats(planFor({ record: first.record.entries }, { services }))]).toEqual([[], []]);
-  expect(whats(planFor({ record: ['service 443'] }, { services }))).toEqual(['update service 443 of balancer 7']);
+  expect(whats(planFor({ record: ['service 443'] }, { services }))).toEqual(['update service 443 of load balancer 7']);
 });
 
 test('a port that the endpoint has had stays, even if it is listed as an extra service for a while', () => {

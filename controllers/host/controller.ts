@@ -7,7 +7,7 @@ import { dropOurOwners } from '../../domain/accounts/secrets.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { outdatedRecordOf } from '../../domain/hosts/claims.ts';
-import { faultOf, isSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
+import { faultOf, isQuarantined, NO_ERROR } from '../../domain/hosts/faults.ts';
 import { writeHostLabels } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
 import { type HostState, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
@@ -19,7 +19,7 @@ import type { Controller, Predicate } from '../../operator/controller.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
-import { clearLiftedFault, setAside } from './faults.ts';
+import { endQuarantineOnRequest, quarantine } from './faults.ts';
 import { endHoldWhenDue, poolToHoldFor, withNoteOnHold } from './hold.ts';
 import { addHostMetrics } from './metrics.ts';
 import { DISK_CONDITIONS, reportMissingDisks } from './missing-disks.ts';
@@ -85,7 +85,7 @@ async function advance(host: HostScope): Promise<void> {
   await readRequests(host);
   if (host.spec.consumerRef) await host.scope.addFinalizer();
   await catchUpWithMachine(host);
-  await clearLiftedFault(host);
+  await endQuarantineOnRequest(host);
   if (await isToBeReleased(host)) await beginRelease(host);
   await endHoldWhenDue(host);
   await followServiceMode(host);
@@ -113,7 +113,7 @@ async function runHandlers(host: HostScope): Promise<void> {
 
 /** Gives a reason to the failures that any state may meet. */
 async function report(host: HostScope, error: unknown): Promise<never> {
-  if (error instanceof RebootsExhausted) return setAside(host, 'RebootTimedOut', error.message);
+  if (error instanceof RebootsExhausted) return quarantine(host, 'RebootTimedOut', error.message);
   if (!(error instanceof ScriptFailed)) throw error;
   const cure = 'Look into it in the rescue system, or delete the Machine';
   throw new Stalled(reasonFor(error), `${await host.redact(error.message)}. ${cure}`, SCRIPT_RETRY_MS);
@@ -163,6 +163,6 @@ function takeOverFromCaph({ scope }: HostScope): Promise<void> {
       writeRecord(draft, { isClean: false, installedDisks: namedDisks(draft.spec.rootDeviceHints) });
     }
     // The machine that such an error was about is gone, and nothing else would clear it.
-    if (stateOf(draft) === '' && !isSetAside(draft)) writeRecord(draft, NO_ERROR);
+    if (stateOf(draft) === '' && !isQuarantined(draft)) writeRecord(draft, NO_ERROR);
   });
 }

@@ -4,7 +4,7 @@ import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import { hasBegunInstall, isPresentInstall, markOf } from './disk-owner.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
-import { setAside } from './faults.ts';
+import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
 
 // What about the disks stops an install.
@@ -15,7 +15,7 @@ export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void
   const failing = chosen.filter(({ isHealthy }) => isHealthy === false);
   const problem = `SMART reports a failure for ${describeDisks(failing)}`;
   if (failing.length > 0 && host.isAskedTo(IGNORE_CHECK_DISK_ANNOTATION)) host.scope.warn('CheckDiskFailed', problem);
-  else if (failing.length > 0) await setAside(host, 'CheckDiskFailed', `${problem}: have Hetzner replace it`);
+  else if (failing.length > 0) await quarantine(host, 'CheckDiskFailed', `${problem}: have Hetzner replace it`);
   else if (chosen.every(({ isHealthy }) => isHealthy))
     host.scope.event('DiskHealthy', `SMART passes ${describeDisks(chosen)}`);
 }
@@ -38,8 +38,8 @@ export async function checkChosenDisks(host: HostScope, examination: Examination
   await disown(host, inTheWay);
   const found = obstacles.map(({ description }) => description).join('; ');
   const message = `A disk to install on is not ours to overwrite: ${found}; ${adviceToWipe(host, examination, inTheWay)}`;
-  if (obstacles.some(({ isLvm }) => isLvm)) return setAside(host, 'LVMOnTargetDisk', message);
-  return setAside(host, 'DataOnTargetDisk', message);
+  if (obstacles.some(({ isLvm }) => isLvm)) return quarantine(host, 'LVMOnTargetDisk', message);
+  return quarantine(host, 'DataOnTargetDisk', message);
 }
 
 /** Keeps a clean-up off disks that the record wrongly takes for ours. */
@@ -61,7 +61,7 @@ export async function checkOtherDisks(host: HostScope, examination: Examination,
   const bootable = relevant.filter((disk) => holdsSystem(disk, volumes));
   if (bootable.length === 0) return;
   const message = `Another disk holds a system that might boot instead; ${adviceToWipe(host, examination, bootable)}`;
-  await setAside(host, 'LinuxOnOtherDiskFound', message);
+  await quarantine(host, 'LinuxOnOtherDiskFound', message);
 }
 
 /** The install would spare the other group, but the new system finds its volumes by name, and so might take that one. */
@@ -74,7 +74,7 @@ export async function checkGroupNames(host: HostScope, examination: Examination,
   if (!taken) return;
   const staying = taken.reach.filter((disk) => !going.includes(disk));
   const problem = `The volume group ${taken.group?.name} on ${describeDisks(staying)} has the name of one to be installed`;
-  await setAside(
+  await quarantine(
     host,
     'VolumeGroupNameTaken',
     `${problem}: rename either; or, ${adviceToWipe(host, examination, staying)}`,

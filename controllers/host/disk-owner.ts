@@ -4,7 +4,7 @@ import { describeDisks, type Examination, type System } from '../../hetzner/disk
 import { rebootOver, ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
-import { setAside } from './faults.ts';
+import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
 
 // Whose node a system on the disks is. The record may come from an old backup, so it counts only where the disks agree.
@@ -70,7 +70,7 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
     ? await host.redact(`the node ${other.node} of the machine ${other.machine}`)
     : 'a Kubernetes node';
   const problem = `The system on ${describeDisks(found.disks)} still serves ${node}, so it has been booted again, unchanged`;
-  await setAside(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, examination, found.disks)}`);
+  await quarantine(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, examination, found.disks)}`);
 }
 
 function isInstalledSince(host: HostScope, system: System): boolean {

@@ -2,19 +2,19 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { finalizersOf, PERMANENT_ERROR_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import type { StallReason } from '../../api/reasons/all.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
-import { FATAL, faultOf, isSetAside, MAX_FAILURES, markSetAside, NO_ERROR } from '../../domain/hosts/faults.ts';
+import { FATAL, faultOf, isQuarantined, MAX_FAILURES, markQuarantined, NO_ERROR } from '../../domain/hosts/faults.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
 import { writeRecord } from '../../domain/hosts/record.ts';
 import { removeFinalizers } from '../../operator/objects.ts';
 import { stateToStartOverIn } from './rescue.ts';
 import type { HostScope } from './scope.ts';
 
-export async function noteSetAside(
+export async function noteQuarantine(
   { scope }: HostScope,
   errorReason: StallReason,
   errorMessage: string,
 ): Promise<void> {
-  await scope.update((draft) => markSetAside(draft, errorReason, errorMessage));
+  await scope.update((draft) => markQuarantined(draft, errorReason, errorMessage));
   scope.warn('PermanentErrorSet', errorMessage);
 }
 
@@ -24,8 +24,8 @@ export function uncleanWarning({ record }: HostScope): string {
 }
 
 /** For what is wrong with the server itself. */
-export async function setAside(host: HostScope, reason: StallReason, message: string): Promise<never> {
-  await noteSetAside(host, reason, message);
+export async function quarantine(host: HostScope, reason: StallReason, message: string): Promise<never> {
+  await noteQuarantine(host, reason, message);
   throw faultOf(host.scope.object);
 }
 
@@ -34,14 +34,14 @@ export async function failMachine(host: HostScope, errorReason: StallReason, err
   const errorCount = host.record.errorCount + 1;
   await host.updateRecord({ errorType: FATAL, errorReason, errorMessage, errorCount });
   if (errorCount >= MAX_FAILURES)
-    return setAside(host, errorReason, `${errorMessage} (${errorCount} failures in a row)`);
+    return quarantine(host, errorReason, `${errorMessage} (${errorCount} failures in a row)`);
   throw faultOf(host.scope.object);
 }
 
 /** Acts on a user's removal of the annotation. What was under way has gone stale, so it begins again. */
-export async function clearLiftedFault(host: HostScope): Promise<void> {
+export async function endQuarantineOnRequest(host: HostScope): Promise<void> {
   const { object } = host.scope;
-  if (!isSetAside(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
+  if (!isQuarantined(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
   const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, isCleanUpGivenUp: undefined };
   // This is the user's word that a server whose clean-up failed no longer uses its address.
   const isUnclean = host.state === '' && host.record.isClean === false;

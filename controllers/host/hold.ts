@@ -5,8 +5,8 @@ import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { claimantsOf } from '../../domain/hosts/claims.ts';
 import { hasServedAnotherCluster } from '../../domain/hosts/data-disks.ts';
-import { isSetAside } from '../../domain/hosts/faults.ts';
-import { deploymentIn, heirOf, hostsHeldFor, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
+import { isQuarantined } from '../../domain/hosts/faults.ts';
+import { deploymentIn, poolReusingHostOf, hostsHeldFor, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
@@ -20,8 +20,8 @@ import type { HostScope } from './scope.ts';
  */
 export function poolToHoldFor({ scope, machine, record }: HostScope, hasRunNode: boolean): string | undefined {
   if (!machine || !record.hetznerClusterRef) return undefined;
-  const isOfNoUse = isSetAside(scope.object) || hasServedAnotherCluster(scope.object, clusterNameOf(machine));
-  return hasRunNode || record.reusedBy || !isOfNoUse ? heirOf(scope, machine) : undefined;
+  const isOfNoUse = isQuarantined(scope.object) || hasServedAnotherCluster(scope.object, clusterNameOf(machine));
+  return hasRunNode || record.reusedBy || !isOfNoUse ? poolReusingHostOf(scope, machine) : undefined;
 }
 
 export function withNoteOnHold({ record }: HostScope, fault: Stalled): Stalled {

@@ -27,7 +27,7 @@ export function cloudReachCondition({ spec }: HetznerIPRange, clusters: HetznerC
   if (!coupled && !clusters.some((cluster) => cluster.spec.hcloudNetwork?.enabled)) return undefined;
   if (coupled && contains(coupled, spec.cidr)) return { isTrue: true, reason: 'Coupled' };
   const message = coupled
-    ? `Cloud servers and balancers reach only ${coupled}, the subnet that is coupled to their network`
+    ? `Cloud servers and load balancers reach only ${coupled}, the subnet that is coupled to their network`
     : `Robot shows no cloud network coupled to vSwitch ${spec.vSwitchID}`;
   return { isTrue: false, reason: 'NotCoupled', message };
 }

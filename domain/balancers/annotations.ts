@@ -110,7 +110,7 @@ export type AnnotationName = keyof typeof FORMATS;
 export type Annotations = { [Name in AnnotationName]?: ReturnType<(typeof FORMATS)[Name]['parse']> };
 export const ANNOTATION_NAMES = Object.keys(FORMATS) as AnnotationName[];
 
-/** Two balancers cannot share these, so they make no sense as defaults. */
+/** Two load balancers cannot share these, so they make no sense as defaults. */
 const OF_ONE_SERVICE = ['name', 'private-ipv4', 'http-managed-certificate-name'];
 
 export interface ParsedAnnotations {

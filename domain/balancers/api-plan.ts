@@ -11,7 +11,7 @@ import { attachment, detachment, inOtherNetwork, propertyChanges, serviceRemoval
 import { derivedHostOf, isPublicEndpoint } from './endpoint.ts';
 import { type Backend, planTargets, targetRemovals } from './targets.ts';
 
-// Decisions about the balancer as a whole.
+// Decisions about the load balancer as a whole.
 
 interface BalancerInput extends ServiceInput {
   cluster: HetznerCluster;
@@ -46,7 +46,7 @@ export function planBalancer(input: BalancerInput, balancer: LoadBalancer, recor
   const isNeeded = isPublicEndpoint(cluster, balancer);
   const isPublic = isNeeded || (spec.publicInterface ?? balancer.public_net.enabled);
   const cause =
-    "spec.controlPlaneLoadBalancer.publicInterface is false, but the endpoint is the balancer's public address";
+    "spec.controlPlaneLoadBalancer.publicInterface is false, but the endpoint is the load balancer's public address";
   const inUse = new Stalled('PublicInterfaceInUse', `${cause}: move the endpoint first, or remove the field`);
   const targets = planTargets({ backends, network, family: spec.targetAddressFamily, isPublic }, balancer, record);
   const parts: Plan<LoadBalancer>[] = [
@@ -65,12 +65,12 @@ export function planBalancer(input: BalancerInput, balancer: LoadBalancer, recor
   };
 }
 
-/** Takes what we added off a balancer that outlives the cluster. */
+/** Takes what we added off a load balancer that outlives the cluster. */
 export function planRelease(balancer: LoadBalancer, record: CloudRecord): Plan<LoadBalancer> {
   const { private_net, public_net, targets } = balancer;
   const changes = [...targetRemovals(balancer, record), ...serviceRemovals(balancer, record)];
   const network = private_net[0]?.network;
-  // Others' targets may have come to rely on the network, and a private balancer cannot be without one.
+  // Others' targets may have come to rely on the network, and a private load balancer cannot be without one.
   const isNeeded = !public_net.enabled || targets.some(({ use_private_ip }) => use_private_ip);
   if (network && record.has(`attachment ${network}`) && !isNeeded) changes.push(detachment(balancer, network));
   return { changes };

@@ -10,7 +10,7 @@ import type { Plan } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
 import { CHECK_TIMES, checkTimes, serviceChanges, serviceEntry, serviceRemovals } from './changes.ts';
 
-// Decisions about the balancer's services.
+// Decisions about the load balancer's services.
 
 export type BalancerSpec = NonNullable<HetznerCluster['spec']['controlPlaneLoadBalancer']>;
 type ExtraService = NonNullable<BalancerSpec['extraServices']>[number];
@@ -29,7 +29,7 @@ export interface ServiceInput {
 const API_CHECK_TIMES = { interval: 5, timeout: 4 };
 const HTTP_PROBE = { domain: null, path: '/' };
 
-/** Once the API servers have been switched over, a balancer that falls back is put right without asking again. */
+/** Once the API servers have been switched over, a load balancer that falls back is put right without asking again. */
 const PROXY_ENTRY: Entry = 'switched-to proxy-protocol';
 const HTTP_CHECK_ENTRY: Entry = 'switched-to http-check';
 
@@ -157,7 +157,7 @@ export function planServices(
   const invalid = extraServiceProblem(input, apiPorts);
   if (invalid) problems.unshift(invalid);
 
-  // Removals come first, since a balancer has room for few services. A typing error removes none.
+  // Removals come first, since a load balancer has room for few services. A typing error removes none.
   const changes = invalid ? [] : serviceRemovals(balancer, record, [...wanted.keys()]);
   const entries = services.map(serviceEntry).filter((entry) => record.has(entry));
   const extraPorts = [
@@ -169,7 +169,7 @@ export function planServices(
     const present = at(port);
     const isForeign = present !== undefined && input.isBorrowed && !record.has(serviceEntry(service));
     if (isForeign && (present.protocol !== service.protocol || present.destination_port !== service.destination_port)) {
-      const cause = `Port ${port} of balancer ${id} has someone else's service, to port ${present.destination_port}`;
+      const cause = `Port ${port} of load balancer ${id} has someone else's service, to port ${present.destination_port}`;
       problems.unshift(new Stalled('LoadBalancerPortTaken', `${cause}: remove it, or choose another port`));
       continue;
     }

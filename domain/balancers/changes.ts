@@ -4,7 +4,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 import type { Change } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
 
-// The changes that the API server's balancer and those of Services have in common.
+// The changes that the API server's load balancer and those of Services have in common.
 
 export function propertyChanges(
   { type, algorithm, name }: { type?: string; algorithm?: string; name?: string },
@@ -13,7 +13,7 @@ export function propertyChanges(
   const { id } = balancer;
   const changes: Change<LoadBalancer>[] = [];
   const change = (property: string, value: string, apply: Change<LoadBalancer>['apply']): void => {
-    const what = `change the ${property.toLowerCase()} of balancer ${id} to ${value}`;
+    const what = `change the ${property.toLowerCase()} of load balancer ${id} to ${value}`;
     changes.push({ reason: `ChangeLoadBalancer${property}`, what, apply });
   };
   if (type && type !== balancer.load_balancer_type.name)
@@ -47,7 +47,7 @@ export function serviceRemovals(
     .map(({ listen_port }) => ({
       reason: 'LoadBalancerServiceDeleted',
       effect: 'removes',
-      what: `delete service ${listen_port} of balancer ${balancer.id}`,
+      what: `delete service ${listen_port} of load balancer ${balancer.id}`,
       apply: ({ loadBalancers }) => loadBalancers.deleteService(balancer.id, listen_port),
     }));
 }
@@ -80,7 +80,7 @@ export function serviceChanges({ id, services }: LoadBalancer, wanted: Service):
   return [
     {
       reason: present ? 'LoadBalancerServiceUpdated' : 'LoadBalancerServiceAdded',
-      what: present ? `update service ${port} of balancer ${id}` : `add service ${port} to balancer ${id}`,
+      what: present ? `update service ${port} of load balancer ${id}` : `add service ${port} to load balancer ${id}`,
       apply: ({ loadBalancers }) => loadBalancers[present ? 'updateService' : 'addService'](id, wanted),
     },
   ];
@@ -94,7 +94,7 @@ export function attachment(
 ): Change<LoadBalancer> {
   return {
     reason: 'LoadBalancerAttachedToNetwork',
-    what: `attach balancer ${id} to network ${networkID}`,
+    what: `attach load balancer ${id} to network ${networkID}`,
     apply: ({ loadBalancers }) => loadBalancers.attachToNetwork(id, networkID, ip, ipRange),
   };
 }
@@ -103,13 +103,13 @@ export function detachment({ id }: LoadBalancer, network: number): Change<LoadBa
   return {
     reason: 'LoadBalancerDetachedFromNetwork',
     effect: 'removes',
-    what: `detach balancer ${id} from network ${network}`,
+    what: `detach load balancer ${id} from network ${network}`,
     apply: ({ loadBalancers }) => loadBalancers.detachFromNetwork(id, network),
   };
 }
 
 export function inOtherNetwork({ id, private_net }: LoadBalancer): Stalled {
-  const message = `Balancer ${id} is in network ${private_net[0]?.network}, and can be in only one: detach it there`;
+  const message = `Load balancer ${id} is in network ${private_net[0]?.network}, and can be in only one: detach it there`;
   return new Stalled('LoadBalancerInOtherNetwork', message);
 }
 
@@ -122,7 +122,7 @@ export function withInterface(
   if (isPublic === public_net.enabled) return targetChanges;
   const change: Change<LoadBalancer> = {
     reason: 'ChangeLoadBalancerPublicInterface',
-    what: `turn the public interface of balancer ${id} ${isPublic ? 'on' : 'off'}`,
+    what: `turn the public interface of load balancer ${id} ${isPublic ? 'on' : 'off'}`,
     apply: ({ loadBalancers }) => loadBalancers.setPublicInterface(id, isPublic),
   };
   return isPublic ? [change, ...targetChanges] : [...targetChanges, change];

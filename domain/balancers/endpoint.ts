@@ -22,7 +22,7 @@ export function isEndpoint(cluster: HetznerCluster, balancer: LoadBalancer): boo
   return isPublicEndpoint(cluster, balancer) || isAmong(cluster, privateIPs);
 }
 
-/** The endpoint's host, if we took it from the balancer. One that a user gave may be a name or a proxy. */
+/** The endpoint's host, if we took it from the load balancer. One that a user gave may be a name or a proxy. */
 export function derivedHostOf(cluster: HetznerCluster): string | undefined {
   return recordedAbout(cluster, 'endpoint').find((host) => host === hostInUse(cluster));
 }

@@ -33,12 +33,12 @@ const planFor = (input, fields) =>
   planServiceBalancer({ annotations: {}, services: [], backends: [], ...input }, balancerWith(fields));
 const changesIn = ({ changes }) => changes.map(({ what }) => what);
 
-test('a full balancer keeps what it has, and says what is left out', () => {
+test('a full load balancer keeps what it has, and says what is left out', () => {
   const plan = planFor(
     { services: ports(1, 2, 3), backends: [1, 2, 3].map(host) },
     { services: ports(3), targets: [target(3)] },
   );
-  expect(changesIn(plan)).toEqual(['add target 203.0.113.1 to balancer 7, for bm-1', 'add service 1 to balancer 7']);
+  expect(changesIn(plan)).toEqual(['add target 203.0.113.1 to load balancer 7, for bm-1', 'add service 1 to load balancer 7']);
   expect(plan.warnings.map(({ message }) => message)).toEqual([
     expect.stringContaining('the ports 2'),
     expect.stringContaining('the nodes bm-2'),
@@ -48,19 +48,19 @@ test('a full balancer keeps what it has, and says what is left out', () => {
 test('a Node with no machine keeps its target, and gets none by what it says', () => {
   const backends = [{ name: 'bm-1', isLeaving: false, claimedAddresses: ['203.0.113.1', '203.0.113.2'] }];
   expect(changesIn(planFor({ backends }, { targets: [target(1), target(3)] }))).toEqual([
-    'remove target 203.0.113.3 from balancer 7',
+    'remove target 203.0.113.3 from load balancer 7',
   ]);
 });
 
-test('nothing listens on a balancer that is to be private until it is', () => {
+test('nothing listens on a load balancer that is to be private until it is', () => {
   const input = {
     annotations: { 'disable-public-network': true },
     services: ports(1),
     network: { id: 1, subnets: [] },
   };
   expect(changesIn(planFor(input))).toEqual([
-    'attach balancer 7 to network 1',
-    'turn the public interface of balancer 7 off',
+    'attach load balancer 7 to network 1',
+    'turn the public interface of load balancer 7 off',
   ]);
 });
 

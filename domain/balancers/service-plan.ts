@@ -19,7 +19,7 @@ import { ANNOTATION_PREFIX } from './kubernetes-service.ts';
 import { ignoredAnnotations, type Warning } from './service-spec.ts';
 import { type Backend, EXCLUDED_LABEL, planTargets, targetKeyOf, targetKeysOf } from './targets.ts';
 
-// Decisions about a Service's balancer. All of it is the Service's, so whatever that does not ask for goes.
+// Decisions about a Service's load balancer. All of it is the Service's, so whatever that does not ask for goes.
 
 export interface ServiceBalancerInput {
   annotations: Annotations;

@@ -18,12 +18,12 @@ import { targetRemovals } from './targets.ts';
 
 const locks = new Locks();
 
-/** A cluster's Services get balancers one at a time, and not while its deletion looks for them. */
+/** A cluster's Services get load balancers one at a time, and not while its deletion looks for them. */
 export function withBalancerLock<T>({ metadata: { uid } }: HetznerCluster, work: () => Promise<T>): Promise<T> {
   return locks.hold(uid, work);
 }
 
-/** Removes the balancers and managed certificates that have these labels of ours. It asks Hetzner directly. */
+/** Removes the load balancers and managed certificates that have these labels of ours. It asks Hetzner directly. */
 export async function removeServiceResources(
   writer: CloudWriter,
   cluster: HetznerCluster,
@@ -57,7 +57,7 @@ async function removeBalancer(writer: CloudWriter, cluster: HetznerCluster, bala
   const { loadBalancers } = writer.project;
   const { id } = balancer;
   if (!balancer.protection.delete && !(BORROWED_LABEL in balancer.labels)) {
-    const what = `delete balancer ${id}`;
+    const what = `delete load balancer ${id}`;
     return perform(writer, {
       reason: 'DeletedLoadBalancer',
       effect: 'removes',
@@ -68,14 +68,14 @@ async function removeBalancer(writer: CloudWriter, cluster: HetznerCluster, bala
   await converge(writer, loadBalancers, balancer, (current) => ({
     changes: [...serviceRemovals(current, WHOLE_BALANCER), ...targetRemovals(current, WHOLE_BALANCER)],
   }));
-  // A private balancer cannot be without its network.
+  // A private load balancer cannot be without its network.
   const network = cluster.status?.networkStatus?.id;
   if (balancer.public_net.enabled && network && balancer.private_net.some((each) => each.network === network)) {
     await perform(writer, detachment(balancer, network));
   }
   const dropped = [...Object.keys(serviceLabels(cluster)), SERVICE_UID_LABEL, SERVICE_NAME_LABEL, BORROWED_LABEL];
   const labels = Object.fromEntries(Object.entries(balancer.labels).filter(([key]) => !dropped.includes(key)));
-  const what = `remove the cluster's labels from balancer ${id}, which stays`;
+  const what = `remove the cluster's labels from load balancer ${id}, which stays`;
   await perform(writer, {
     reason: 'LoadBalancerOwnedLabelRemoved',
     effect: 'removes',

@@ -202,8 +202,8 @@ export function ignoredFields({ spec }: KubeService): Warning[] {
   const unusable = (spec.ports ?? []).filter(({ protocol = 'TCP', nodePort }) => protocol !== 'TCP' || !nodePort);
   const fields = [
     unusable.length > 0 &&
-      `Left out ${namesOf(unusable.map(({ port, protocol }) => `${port}/${protocol}`))}: Hetzner's balancers carry only TCP, to a node port`,
-    spec.loadBalancerIP && "Ignored loadBalancerIP: Hetzner chooses a balancer's addresses",
+      `Left out ${namesOf(unusable.map(({ port, protocol }) => `${port}/${protocol}`))}: Hetzner's load balancers carry only TCP, to a node port`,
+    spec.loadBalancerIP && "Ignored loadBalancerIP: Hetzner chooses a load balancer's addresses",
   ];
   return fields.flatMap((message): Warning[] => (message ? [{ reason: 'FieldIgnored', message }] : []));
 }

@@ -10,7 +10,7 @@ import { assumedIPv6Of, publicAddressesOf } from '../hosts/public-addresses.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
 
-// Decisions about the balancer's targets. Its health check, not a control plane's conditions, says who gets traffic.
+// Decisions about the load balancer's targets. Its health check, not a control plane's conditions, says who gets traffic.
 
 /** A control plane machine, or a node. With neither `server` nor `host`, nothing is known of it now. */
 export interface Backend {
@@ -80,7 +80,7 @@ export function targetKeysOf({ serverID, host, claimedAddresses = [] }: Backend)
 }
 
 function unreachable(name: string, problem: string): Choice {
-  return { targets: [], problem: new Stalled('TargetUnreachable', `The balancer cannot reach ${name}: ${problem}`) };
+  return { targets: [], problem: new Stalled('TargetUnreachable', `The load balancer cannot reach ${name}: ${problem}`) };
 }
 
 function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Server): Choice {
@@ -111,7 +111,7 @@ function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string,
   }
   if (!isPublic) {
     const cure = "Give the host an address in the vSwitch's coupled range";
-    return unreachable(name, `the balancer is private, and the host has no address in its network. ${cure}`);
+    return unreachable(name, `the load balancer is private, and the host has no address in its network. ${cure}`);
   }
   // CAPH took this address on trust. It is never added, and never taken from a host that may have set it up.
   const inherited = balancer.targets.flatMap(({ ip }) =>
@@ -133,7 +133,7 @@ function removal({ id }: LoadBalancer, target: Target): Change<LoadBalancer> {
   return {
     reason: target.ip ? 'DeletedIPTargetOfLoadBalancer' : 'DeletedTargetOfLoadBalancer',
     effect: 'removes',
-    what: `remove ${targetEntry(target)} from balancer ${id}`,
+    what: `remove ${targetEntry(target)} from load balancer ${id}`,
     apply: ({ loadBalancers }) => loadBalancers.removeTarget(id, target),
   };
 }
@@ -141,7 +141,7 @@ function removal({ id }: LoadBalancer, target: Target): Change<LoadBalancer> {
 function addition({ id }: LoadBalancer, target: Target, machine: string): Change<LoadBalancer> {
   return {
     reason: target.ip ? 'AddedIPAsTargetToLoadBalancer' : 'AddedAsTargetToLoadBalancer',
-    what: `add ${targetEntry(target)} to balancer ${id}, for ${machine}`,
+    what: `add ${targetEntry(target)} to load balancer ${id}, for ${machine}`,
     apply: ({ loadBalancers }) => loadBalancers.addTarget(id, target),
   };
 }

@@ -7,7 +7,7 @@ import type { Scope } from '../../operator/scope.ts';
 
 /** It is there only while it is false, and has no say in Ready. */
 export const TYPE_CONDITION = 'ServerTypeCurrent';
-export const DEPRECATION_CURE = 'roll out machines of another type; servers that exist keep running';
+export const DEPRECATION_REMEDY = 'roll out machines of another type; servers that exist keep running';
 
 export function isWithdrawn({ deprecation }: Offer): boolean {
   return Boolean(deprecation && Date.parse(deprecation.unavailable_after) <= Date.now());
@@ -27,7 +27,7 @@ export function deprecationNotice(types: { name: string; locations: Offer[] }[],
 
 export function reportDeprecation<T extends Reconciled>(scope: Scope<T>, notice: string | undefined): void {
   if (!notice) return scope.setCondition(TYPE_CONDITION);
-  const [reason, message] = ['ServerTypeDeprecated', `${notice}: ${DEPRECATION_CURE}`] as const;
+  const [reason, message] = ['ServerTypeDeprecated', `${notice}: ${DEPRECATION_REMEDY}`] as const;
   if (conditionOf(scope.object, TYPE_CONDITION)?.message !== message) scope.warn(reason, message);
   scope.setCondition(TYPE_CONDITION, { isTrue: false, reason, message });
 }

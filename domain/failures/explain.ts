@@ -4,16 +4,16 @@ import { LoginPostponed } from '../../hetzner/robot/login-guard.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { explainLastingFailure } from './cloud-refusals.ts';
 
-const CURE = 'Correct the Secret that hetznerSecretRef names; any change to it allows another try';
+const REMEDY = 'Correct the Secret that hetznerSecretRef names; any change to it allows another try';
 
 /** The failures at Hetzner that mean the same for every kind. The rest are retried with backoff. */
 export function explain(error: unknown): NotReady | undefined {
   if (error instanceof CredentialsRejected) {
     const reason = error.api === 'Robot' ? 'RobotCredentialsInvalid' : 'HCloudCredentialsInvalid';
-    return new Stalled(reason, `${error.message}. ${CURE}`);
+    return new Stalled(reason, `${error.message}. ${REMEDY}`);
   }
   if (error instanceof RobotRefusal) {
-    return new Stalled('RobotRefused', `${error.message}. ${cureForRobotRefusal(error.code)}`, error.retryAfterMs);
+    return new Stalled('RobotRefused', `${error.message}. ${remedyForRobotRefusal(error.code)}`, error.retryAfterMs);
   }
   if (error instanceof RobotKeepsFailing) {
     const cure = "It is tried again, less and less often. If this lasts, check Hetzner's status page, or ask Hetzner";
@@ -26,7 +26,7 @@ export function explain(error: unknown): NotReady | undefined {
 }
 
 /** For the refusals that no caller takes as an answer. */
-const CURES: Record<string, string> = {
+const REMEDIES: Record<string, string> = {
   BOOT_ALREADY_ENABLED: 'Deactivate the rescue system in Robot, and stop whatever else activates it',
   BOOT_BLOCKED: "Deactivate the server's other boot configuration in Robot, such as a Linux or VNC installation",
   BOOT_NOT_AVAILABLE: 'Robot offers no rescue system for this server: ask Hetzner, or use another server',
@@ -36,6 +36,6 @@ const CURES: Record<string, string> = {
   SERVER_NOT_FOUND: 'Check that the server is in the account that the Secret is for, and has not been cancelled',
 };
 
-function cureForRobotRefusal(code: string): string {
-  return CURES[code] ?? 'Try the same in Robot, or ask Hetzner';
+function remedyForRobotRefusal(code: string): string {
+  return REMEDIES[code] ?? 'Try the same in Robot, or ask Hetzner';
 }

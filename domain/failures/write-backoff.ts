@@ -7,7 +7,7 @@ import { keepsFailing, LIMIT_REACHED, type Remedy, retryDelayMs, stallOf } from 
 
 /** A write to the Cloud API, apart from how it is made. */
 export interface CloudWrite {
-  /** Such as "add service 443 to balancer 7". */
+  /** Such as "add service 443 to load balancer 7". */
   what: string;
   /** The reason of the Event that reports it. Writes with the same reason run into the same limits. */
   reason?: string;

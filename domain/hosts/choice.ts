@@ -7,7 +7,7 @@ import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { namesHost, runsOn } from './claims.ts';
 import { foreignDataOn, hasServedAnotherCluster } from './data-disks.ts';
-import { faultOf, isSetAside } from './faults.ts';
+import { faultOf, isQuarantined } from './faults.ts';
 import { architectureOf } from './labels.ts';
 import { locationOf } from './listing.ts';
 import { poolOf } from './pools.ts';
@@ -100,7 +100,7 @@ export function obstacleTo(
  * not have its data: only the user's choice does.
  */
 export function isWorthWaitingFor(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): boolean {
-  return !withdrawalOf(host) && (isSetAside(host) || (isSelected(host, machine) && !mismatchOf(host, machine)));
+  return !withdrawalOf(host) && (isQuarantined(host) || (isSelected(host, machine) && !mismatchOf(host, machine)));
 }
 
 export function isSelected(host: HetznerBareMetalHost, { spec }: Pick<HetznerBareMetalMachine, 'spec'>): boolean {

@@ -26,11 +26,11 @@ export function faultOf(host: HetznerBareMetalHost): Stalled | undefined {
   return new Stalled(reason ?? 'PermanentError', `${errorMessage}. ${cure}`);
 }
 
-export function isSetAside(host: HetznerBareMetalHost): boolean {
+export function isQuarantined(host: HetznerBareMetalHost): boolean {
   return recordOf(host).errorType === PERMANENT;
 }
 
-export function markSetAside(draft: HetznerBareMetalHost, errorReason: StallReason, errorMessage: string): void {
+export function markQuarantined(draft: HetznerBareMetalHost, errorReason: StallReason, errorMessage: string): void {
   writeRecord(draft, { errorType: PERMANENT, errorReason, errorMessage });
   setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
 }
@@ -43,6 +43,6 @@ export function countFailedRemediation(draft: HetznerBareMetalHost, failedRemedi
 }
 
 export function retire(draft: HetznerBareMetalHost, message: string): void {
-  markSetAside(draft, 'RemediationFailed', message);
+  markQuarantined(draft, 'RemediationFailed', message);
   writeRecord(draft, { failedRemediations: undefined });
 }

@@ -55,7 +55,7 @@ export function sizeOf(scope: BaseScope, pool: string): PoolSize | undefined {
 }
 
 /** The pool that a leaving machine's host is to be held for. The rollout that brings `reuseHost` in counts too. */
-export function heirOf(scope: BaseScope, machine: HetznerBareMetalMachine): string | undefined {
+export function poolReusingHostOf(scope: BaseScope, machine: HetznerBareMetalMachine): string | undefined {
   const pool = poolOf(machine);
   if (!pool || machine.spec.reuseHost) return pool;
   const name = deploymentIn(pool);
@@ -110,7 +110,7 @@ export function hostsHeldFor(scope: BaseScope, pool: string): HetznerBareMetalHo
 export function hostsDueTo(scope: BaseScope, pool: string): HetznerBareMetalHost[] {
   const leaving = scope
     .list(HetznerBareMetalMachine, byPool(pool))
-    .filter((machine) => isLeaving(scope, machine) && heirOf(scope, machine));
+    .filter((machine) => isLeaving(scope, machine) && poolReusingHostOf(scope, machine));
   const stillServing = leaving
     .flatMap((machine) => hostOf(scope, machine) ?? [])
     .filter((host) => stateOf(host) !== 'deprovisioning');

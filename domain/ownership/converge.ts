@@ -30,7 +30,7 @@ export interface CloudWriter {
   };
 }
 
-/** So that a hundred routes do not keep a new control plane out of the balancer. */
+/** So that a hundred routes do not keep a new control plane out of the load balancer. */
 const CHANGES_PER_RECONCILE = 20;
 
 /** Why the budget has no room for this change now, if it has none. The reconcile then runs again when it has. */

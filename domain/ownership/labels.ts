@@ -80,16 +80,16 @@ export function hasOthersLabels(cluster: HetznerCluster, { labels }: { labels: L
   return Object.entries(labels).some(([key, value]) => namesCluster(key) && value !== ours[key]);
 }
 
-/** On a balancer that we did not create. It stays, even if `name` leaves the spec. */
+/** On a load balancer that we did not create. It stays, even if `name` leaves the spec. */
 export const BORROWED_LABEL = 'capi.syself.com/borrowed';
 
-/** Hetzner's cloud controller finds a Service's balancer and managed certificate by it. */
+/** Hetzner's cloud controller finds a Service's load balancer and managed certificate by it. */
 export const SERVICE_UID_LABEL = 'hcloud-ccm/service-uid';
 /** `<namespace>.<name>` of a load balancer's Service, which keeps both when it comes back from a backup. */
 export const SERVICE_NAME_LABEL = 'capi.syself.com/service';
 const ROLE_LABEL = 'capi.syself.com/role';
 
-/** On what belongs to the cluster's Services. CAPH's label is left off: CAPH would take it for its own balancer. */
+/** On what belongs to the cluster's Services. CAPH's label is left off: CAPH would take it for its own load balancer. */
 export function serviceLabels({ metadata: { namespace, name } }: HetznerCluster): Labels {
   return { [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: shortened(name), [ROLE_LABEL]: 'service' };
 }

@@ -140,7 +140,7 @@ const SPEC_CHANGES = {
       }
     });
 
-    test('a cluster whose balancer has no region, which CAPH let pass with an annotation, can get its endpoint', async () => {
+    test('a cluster whose load balancer has no region, which CAPH let pass with an annotation, can get its endpoint', async () => {
       const { spec } = await kube.patch(HetznerCluster, 'no-region', { spec: SPEC_CHANGES.HetznerCluster });
       expect(spec.controlPlaneEndpoint?.host).toBe('203.0.113.1');
     });

@@ -166,7 +166,7 @@ describe('the API server', () => {
     expect((await change(kind, spec, patch)).spec).toMatchObject(patch);
   });
 
-  test('fills in the defaults, and makes no balancer or network of an absent one', async () => {
+  test('fills in the defaults, and makes no load balancer or network of an absent one', async () => {
     const { admin } = sandbox.management;
     const { spec } = await admin.get(HetznerCluster, await create('HetznerCluster'));
     expect(spec.hetznerSecretRef.key.hetznerRobotUser).toBe('hetzner-robot-user');

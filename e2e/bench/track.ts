@@ -95,7 +95,7 @@ export class Track {
     return tenant;
   }
 
-  /** Each has a network, a balancer, and the sandbox's workload cluster. */
+  /** Each has a network, a load balancer, and the sandbox's workload cluster. */
   async addClusters({ kube }: Tenant, names: string[], spec: object = {}): Promise<void> {
     for (const name of names) {
       const labels = { [CLUSTER_NAME_LABEL]: name };

@@ -21,11 +21,11 @@ const SERVICES = {
 };
 const CHANGES = { type: 'lb21', name: 'renamed', 'use-private-ip': 'true', 'ipv4-rdns': 'example.com' };
 
-/** The balancers of a cluster's Services, from nothing to nothing, under faults. It needs the workload cluster alone. */
+/** The load balancers of a cluster's Services, from nothing to nothing, under faults. It needs the workload cluster alone. */
 export class ServiceLife extends SubjectLife {
   /** Nothing announces that a certificate is issued. */
   protected override readonly flags = ['--sync-period=30s'];
-  /** Of each balancer and certificate that has ever had a Service's label. */
+  /** Of each load balancer and certificate that has ever had a Service's label. */
   readonly #everSeen = new Set<number>();
   #scene!: Scene;
 
@@ -54,18 +54,18 @@ export class ServiceLife extends SubjectLife {
     for (const name of ['secure', 'borrower']) await workload.delete(KubeService, name);
     await this.until('two Services to go', async () => (await workload.list(KubeService)).length === 2);
     assert.deepEqual([cloud.certificates.list, spare.labels, spare.services], [[], {}, []], 'a Service left something');
-    assert.equal(cloud.loadBalancers.list.length, 5, "a deleted Service's balancer has leaked");
+    assert.equal(cloud.loadBalancers.list.length, 5, "a deleted Service's load balancer has leaked");
 
     await this.#scene.deleteCluster();
     await this.until('the cluster to go', async () => !(await tenant.kube.find(HetznerCluster, CLUSTER)));
-    assert.deepEqual(cloud.loadBalancers.list, [stranger, spare], 'a balancer has leaked, or a foreign one has gone');
-    assert.equal(JSON.stringify(stranger), strangerBefore, 'a foreign balancer has changed');
+    assert.deepEqual(cloud.loadBalancers.list, [stranger, spare], 'a load balancer has leaked, or a foreign one has gone');
+    assert.equal(JSON.stringify(stranger), strangerBefore, 'a foreign load balancer has changed');
     // One for each Service, the certificate and the stranger.
     assert.equal(this.#everSeen.size, Object.keys(SERVICES).length + 2, 'something was made twice');
   }
 
   #untilServed(name: string, port: number): Promise<SimulatedBalancer> {
-    return this.until(`the balancer of ${name}`, async () => {
+    return this.until(`the load balancer of ${name}`, async () => {
       const service = await this.#scene.workload.get(KubeService, name);
       const [ready, balancer] = [conditionOf(service, 'LoadBalancerReady'), this.#scene.balancerOf(service)];
       if (ready?.status !== 'True') throw new Error(ready?.message);

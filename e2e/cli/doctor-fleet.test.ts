@@ -45,14 +45,14 @@ test('hosts that are set aside, unlisted or cancelled, machines that stall or wa
   const { server } = await runningNode(sandbox, tenant, { vSwitchIP: '10.0.16.2' });
   vSwitch.members.set(server.number, 'ready');
   server.isCancelled = true;
-  const setAside = host(tenant.listServer(), {
+  const quarantined = host(tenant.listServer(), {
     status: { hetznerClusterRef: '', errorType: 'permanent error', errorMessage: 'Dead' },
   });
-  setAside.metadata.annotations = { [PERMANENT_ERROR_ANNOTATION]: '' };
+  quarantined.metadata.annotations = { [PERMANENT_ERROR_ANNOTATION]: '' };
   const nonsense = { matchExpressions: [{ key: 'a', operator: 'in', values: [] }] };
   await kube.apply(
     sharingCluster({ vSwitch: { id: vSwitch.id, ipRange: '10.0.16.0/30' } }),
-    setAside,
+    quarantined,
     host({ number: 7 }),
     tenant.bareMetalMachine('stalled', { hostSelector: nonsense }),
     tenant.bareMetalMachine('waiting'),

@@ -68,7 +68,7 @@ test('too much of Nodes is reported, and costs no Node and no target', async () 
   await expectNothingLostOverRestart(NodeObject, names);
 });
 
-test('too much of Services is reported, and costs no balancer', async () => {
+test('too much of Services is reported, and costs no load balancer', async () => {
   const { workload } = scene;
   const names = bulk(13);
   const note = { status: 'True', reason: 'Noted', message: LARGE.slice(0, 32_000), lastTransitionTime: timestamp() };

@@ -32,7 +32,7 @@ async function remove(name) {
   await scene.workload.untilGone(KubeService, name);
 }
 
-test('a Service gets a balancer that follows it and its nodes, costs nothing at rest, and goes with it', async () => {
+test('a Service gets a load balancer that follows it and its nodes, costs nothing at rest, and goes with it', async () => {
   scene = await Scene.start(sandbox);
   const { tenant, metal, workload } = scene;
   const { server, kubelet } = await scene.addCloudMachine('cloud-a');
@@ -130,7 +130,7 @@ test('a Service gets a balancer that follows it and its nodes, costs nothing at 
   await tenant.kube.untilReady(HetznerCluster, CLUSTER);
 });
 
-test("no annotation reaches a balancer, certificate or address that is not the cluster's, unless it is allowed", async () => {
+test("no annotation reaches a load balancer, certificate or address that is not the cluster's, unless it is allowed", async () => {
   scene = await Scene.start(sandbox);
   const { tenant, workload } = scene;
   await scene.metal.kubelet.registerUninitialized();
@@ -204,7 +204,7 @@ test('a flood of Services, or one edited in a loop, stays within its limits', as
   );
   expect(writesOf(tenant.cloud).length - before).toBe(3);
 
-  // A Service that vanishes wins no room, and the balancer is not taken from under its users.
+  // A Service that vanishes wins no room, and the load balancer is not taken from under its users.
   const orphan = scene.balancerOf(first);
   await scene.loseService('first');
   expect((await scene.untilProvider('LoadBalancersOrphaned')).message).toContain(String(orphan.id));
@@ -228,7 +228,7 @@ test('a flood of Services, or one edited in a loop, stays within its limits', as
   expect(writesOf(tenant.cloud).length - start).toBeLessThan(70);
 });
 
-test("Hetzner's cloud controller is waited for, its balancers are adopted, and the cluster's deletion removes them", async () => {
+test("Hetzner's cloud controller is waited for, its load balancers are adopted, and the cluster's deletion removes them", async () => {
   scene = await Scene.start(sandbox, { mode: 'External' });
   const { tenant, workload } = scene;
   const { loadBalancers, networks } = tenant.cloud;
@@ -309,7 +309,7 @@ test("Hetzner's cloud controller is waited for, its balancers are adopted, and t
   expect([counts(tenant.cloud), loadBalancers.list]).toEqual([[0, 1, 0, 0], [stranger]]);
 });
 
-test("a stalled Service's balancer is adopted and loses a host that has left, and a stranger's hosts bar adoption", async () => {
+test("a stalled Service's load balancer is adopted and loses a host that has left, and a stranger's hosts bar adoption", async () => {
   scene = await Scene.start(sandbox, { mode: 'External' });
   const { tenant, workload, metal } = scene;
   const leftByHccm = async (name, annotations, ip) => {

@@ -156,7 +156,7 @@ test('doctor has said beforehand what would be adopted, changed, created and ref
     expect(about(name)).toMatch(
       `ok: Service ${scene.tenant.namespace}/${name} would keep load balancer ${balancers[name].id} as it is`,
     );
-  expect(about('resized')).toMatch(/^warning: .*change the type of balancer \d+ to lb21/);
+  expect(about('resized')).toMatch(/^warning: .*change the type of load balancer \d+ to lb21/);
   expect(about('restricted')).toMatch(/^warning: .*delete service 80.*workload-filters-clients/s);
   expect(about('new')).toMatch(/^warning: .*would get a new load balancer/);
   expect(about('strangers')).toMatch(/^warning: .*NotAllowed.*allowedLoadBalancers/);

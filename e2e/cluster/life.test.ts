@@ -146,7 +146,7 @@ test.concurrent('with no server to go by, an empty list of networks makes no sec
   expect(cloud.networks.list).toHaveLength(1);
 });
 
-test.concurrent('a balancer that never gets its address says so', async () => {
+test.concurrent('a load balancer that never gets its address says so', async () => {
   const { kube, cloud } = await sandbox.addTenant();
   cloud.interceptOnce(/^POST \/load_balancers$/, async (_request, proceed) => {
     const reply = await proceed();

@@ -150,7 +150,7 @@ test.concurrent('an IPv6 subnet that the host does not use gives no target', asy
   await untilTargets(balancer, [plain.ipv4, `${dual.ipv6Net}2`]);
 });
 
-test.concurrent("the balancer follows its spec, and a switch waits for the control planes' annotations", async () => {
+test.concurrent("the load balancer follows its spec, and a switch waits for the control planes' annotations", async () => {
   const extraServices = [
     { listenPort: 8132, destinationPort: 8133 },
     { protocol: 'http', listenPort: 80 },
@@ -263,7 +263,7 @@ test.concurrent('drift is repaired with Events, and what others added stays', as
   expect(firewall.rules[0].source_ips).toEqual(SSH_RULE.sourceIPs);
 });
 
-test.concurrent('a deleted balancer is made again, and the cluster says that its endpoint is lost', async () => {
+test.concurrent('a deleted load balancer is made again, and the cluster says that its endpoint is lost', async () => {
   const { kube, cloud } = await readyCluster(sandbox, balanced());
   const { controlPlaneEndpoint } = (await kube.get(HetznerCluster, CLUSTER)).spec;
   cloud.loadBalancers.all.clear();
@@ -272,7 +272,7 @@ test.concurrent('a deleted balancer is made again, and the cluster says that its
   expect((await kube.get(HetznerCluster, CLUSTER)).spec.controlPlaneEndpoint).toEqual(controlPlaneEndpoint);
 });
 
-test.concurrent('a borrowed network, balancer and vSwitch are left as they were found', async () => {
+test.concurrent('a borrowed network, load balancer and vSwitch are left as they were found', async () => {
   const tenant = await sandbox.addTenant();
   const { kube, cloud, robot } = tenant;
   const network = cloud.networks.add({

@@ -35,7 +35,7 @@ export async function deleteCluster({ kube }: Tenant): Promise<void> {
   await kube.untilGone(HetznerCluster, CLUSTER);
 }
 
-/** Networks, balancers, placement groups and firewalls. */
+/** Networks, load balancers, placement groups and firewalls. */
 export function counts({ networks, loadBalancers, placementGroups, firewalls }: CloudSimulator): number[] {
   return [networks, loadBalancers, placementGroups, firewalls].map(({ all }) => all.size);
 }

@@ -15,7 +15,7 @@ import { hostName } from '../sandbox/manifests.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import type { Terminal } from '../sandbox/terminal.ts';
-import { addVpn, setAside } from './mishaps.ts';
+import { addVpn, addQuarantinedHost } from './mishaps.ts';
 
 // The command `data-centre`, with which a user plays Hetzner. It passes its arguments to the sandbox, which answers.
 
@@ -106,7 +106,7 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
   });
   onAccount('new-password', "change Robot's webservice password, and print it", () => (robot.password = randomUUID()));
   onAccount('set-aside', 'add a host that an install sets aside, for the data on its disk', () =>
-    setAside(tenant, customer.deliverServer()),
+    addQuarantinedHost(tenant, customer.deliverServer()),
   );
   onServer('add-vpn <host>', 'have its node ask for a certificate with a VPN address', (server) =>
     addVpn(workload, server),

@@ -11,7 +11,7 @@ const NODE_COLUMNS = 'NAME:.metadata.name,PROVIDER ID:.spec.providerID,ADDRESSES
 
 export async function playHybrid(sandbox: Sandbox): Promise<void> {
   say(
-    '5. A hybrid cluster: a cloud control plane behind a private balancer, routes off, a cloud and a dedicated worker.',
+    '5. A hybrid cluster: a cloud control plane behind a private load balancer, routes off, a cloud and a dedicated worker.',
   );
   await sandbox.startWorkload('hybrid');
   const terminal = terminalFor(sandbox);
@@ -22,7 +22,7 @@ export async function playHybrid(sandbox: Sandbox): Promise<void> {
   await hybrid.untilReady();
   await hybrid.untilCertified();
   const [network, balancer] = [cloud.networks.list[0], cloud.loadBalancers.list[0]];
-  await until("the balancer's target", () => balancer?.targets.length);
+  await until("the load balancer's target", () => balancer?.targets.length);
   assert(network && balancer && !balancer.public_net.enabled && network.routes.length === 0);
   for (const kind of ['hetznerclusters', 'hcloudmachines', 'hetznerbaremetalhosts']) {
     await terminal.type(`kubectl -n hybrid get ${kind}`);

@@ -107,22 +107,22 @@ async function cancelling(fail, end: string) {
   return untilClusterEnds(tenant, end);
 }
 
-const [REFUSED, UNAVAILABLE, SET_ASIDE] = ['RobotRefused', 'RobotUnavailable', 'RebootTimedOut'];
+const [REFUSED, UNAVAILABLE, QUARANTINED] = ['RobotRefused', 'RobotUnavailable', 'RebootTimedOut'];
 const NO_MEMBER = 'VSwitchMembershipRefused';
 const STUCK = 'VSwitchChangeTimedOut';
 
 /** By call: the situation, where its errors end, and those that end elsewhere or need another situation. */
 const ENDS = {
-  'GET /server': [claiming, SET_ASIDE],
+  'GET /server': [claiming, QUARANTINED],
   'GET /server/{}': [unlisted, 'ServerNotFound'],
   'POST /server/{}': [booting, REFUSED],
-  'GET /reset/{}': [claiming, REFUSED, { RESET_NOT_AVAILABLE: [claiming, SET_ASIDE] }],
+  'GET /reset/{}': [claiming, REFUSED, { RESET_NOT_AVAILABLE: [claiming, QUARANTINED] }],
   'POST /reset/{}': [
     claiming,
     REFUSED,
     {
-      RESET_NOT_AVAILABLE: [claiming, SET_ASIDE],
-      INVALID_INPUT: [claiming, SET_ASIDE],
+      RESET_NOT_AVAILABLE: [claiming, QUARANTINED],
+      INVALID_INPUT: [claiming, QUARANTINED],
       RESET_FAILED: [claiming, UNAVAILABLE],
     },
   ],
@@ -130,13 +130,13 @@ const ENDS = {
   'POST /boot/{}/rescue': [
     claiming,
     REFUSED,
-    { BOOT_ACTIVATION_FAILED: [claiming, UNAVAILABLE], BOOT_NOT_AVAILABLE: [claiming, SET_ASIDE] },
+    { BOOT_ACTIVATION_FAILED: [claiming, UNAVAILABLE], BOOT_NOT_AVAILABLE: [claiming, QUARANTINED] },
   ],
   'DELETE /boot/{}/rescue': [armed, REFUSED, { BOOT_DEACTIVATION_FAILED: [armed, UNAVAILABLE] }],
   'GET /boot/{}/rescue/last': [booting, 'RescueHostKeyUnknown'],
-  'GET /key': [claiming, SET_ASIDE],
+  'GET /key': [claiming, QUARANTINED],
   'POST /key': [claiming, REFUSED, { KEY_CREATE_FAILED: [claiming, UNAVAILABLE] }],
-  'GET /firewall/{}': [claiming, SET_ASIDE],
+  'GET /firewall/{}': [claiming, QUARANTINED],
   'GET /vswitch': [creating, 'Ready'],
   'GET /vswitch/{}': [creating, 'VSwitchNotFound'],
   'POST /vswitch': [creating, REFUSED, { VSWITCH_LIMIT_REACHED: [creating, 'VSwitchLimitReached'] }],
@@ -181,7 +181,7 @@ const failMembers = ({ vSwitches, servers }) => {
 const neverEnd = ({ vSwitches }) => (vSwitches.changeMs = 3_600_000);
 
 test.concurrent.each([
-  ['a reset that does nothing', SET_ASIDE, claiming, () => {}],
+  ['a reset that does nothing', QUARANTINED, claiming, () => {}],
   ['a joining that fails', 'VSwitchMembershipFailed', installing, failMembers],
   ['a leaving that fails', STUCK, leaving, failMembers],
   ['a leaving that never ends', STUCK, leaving, neverEnd],

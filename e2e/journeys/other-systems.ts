@@ -71,7 +71,7 @@ async function runTalos(): Promise<void> {
   Object.assign(terminal.env, image);
   await terminal.follow('how-to/run-talos', 'Create the cluster');
   await kube.untilReady(HetznerCluster, CLUSTER);
-  say('The Talos flavour is accepted, and has its network, vSwitch and balancer');
+  say('The Talos flavour is accepted, and has its network, vSwitch and load balancer');
 }
 
 async function upgradeOperator(): Promise<void> {

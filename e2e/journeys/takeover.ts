@@ -84,7 +84,7 @@ async function buildWithCaph(tenant: Tenant): Promise<Child> {
   const names = ['control-plane', 'worker-1', 'worker-2'];
   for (const name of names) await addCloudMachine(tenant, name);
   for (const name of names) await kube.until(HCloudMachine, name, ({ status }) => status?.ready);
-  await until('the balancer to have its target', () => cloud.loadBalancers.list[0]?.targets.length === 1);
+  await until('the load balancer to have its target', () => cloud.loadBalancers.list[0]?.targets.length === 1);
   await terminal.type('kubectl get hetznerclusters,hcloudmachines');
   say(`At Hetzner: ${leftAtHetzner(tenant).join(', ')}`);
   return caph;

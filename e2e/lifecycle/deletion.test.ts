@@ -203,7 +203,7 @@ test.concurrent('in the wrong order: what the machines need outlasts them, and t
   expect([atHetzner(tenant), server.system?.isKubeletRunning]).toEqual([NOTHING, false]);
 });
 
-test.concurrent('a borrowed network and vSwitch, and a protected server and balancer, stay without our parts', async () => {
+test.concurrent('a borrowed network and vSwitch, and a protected server and load balancer, stay without our parts', async () => {
   const built = await build(({ cloud, robot }) => ({
     hcloudNetwork: { enabled: true, id: cloud.networks.add({ name: 'theirs', ip_range: '10.0.0.0/16' }).id },
     vSwitch: { id: robot.vSwitches.add().id, ipRange: '10.0.16.0/24' },

@@ -234,7 +234,7 @@ test.each(KUBEADM_TEMPLATES)('%s gives each kubelet its address and a serving ce
   }
 });
 
-test.each(KUBEADM_TEMPLATES)('%s waits for the balancer, and renews certificates in time', (file) => {
+test.each(KUBEADM_TEMPLATES)('%s waits for the load balancer, and renews certificates in time', (file) => {
   const { spec } = generated(file).find(({ kind }) => kind.startsWith('KubeadmControlPlane'));
   expect(spec.template?.spec ?? spec).toMatchObject({
     rollout: { before: { certificatesExpiryDays: 60 } },

@@ -22,7 +22,7 @@ const HYBRID_SPEC = {
 };
 
 /**
- * A cloud control plane behind a private balancer, a cloud worker, and dedicated workers on a vSwitch that the
+ * A cloud control plane behind a private load balancer, a cloud worker, and dedicated workers on a vSwitch that the
  * operator creates. Machines are named after the namespace, so that several can share a workload cluster.
  */
 export class HybridCluster {

@@ -55,7 +55,7 @@ const SETTINGS: Row[] = [
   [
     'http-health-check-for-controlplane-loadbalancer',
     'A control plane machine',
-    "`true` says that it passes [the balancer's HTTP check](network.md#changes-to-a-running-balancer)",
+    "`true` says that it passes [the load balancer's HTTP check](network.md#changes-to-a-running-load-balancer)",
   ],
   ['ignore-check-disk', 'A host', 'Makes a SMART failure a Warning. Any value but `false` counts'],
   [
@@ -66,7 +66,7 @@ const SETTINGS: Row[] = [
   [
     'proxy-protocol-for-controlplane-loadbalancer',
     'A control plane machine',
-    '`true` says that it expects [the proxy protocol](network.md#changes-to-a-running-balancer)',
+    '`true` says that it expects [the proxy protocol](network.md#changes-to-a-running-load-balancer)',
   ],
   ['skip-namespace', 'A Namespace', '`true` stops all work in it'],
   [

@@ -66,13 +66,13 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   HetznerCluster: {
     Normal: {
       'NetworkCreated NetworkDeleted SubnetAdded SubnetDeleted RouteAdded RouteDeleted': 'The network has changed',
-      'CreateLoadBalancer DeleteLoadBalancer': "The API servers' balancer was created, or deleted",
+      'CreateLoadBalancer DeleteLoadBalancer': "The API servers' load balancer was created, or deleted",
       'ChangeLoadBalancer<Setting> ChangeLoadBalancerPublicInterface LoadBalancerAttachedToNetwork LoadBalancerDetachedFromNetwork':
-        "A balancer's `Type`, `Algorithm`, `Name` or interfaces have changed",
+        "A load balancer's `Type`, `Algorithm`, `Name` or interfaces have changed",
       'LoadBalancerServiceAdded LoadBalancerServiceUpdated LoadBalancerServiceDeleted':
-        "A balancer's services have changed",
+        "A load balancer's services have changed",
       'AddedAsTargetToLoadBalancer AddedIPAsTargetToLoadBalancer DeletedTargetOfLoadBalancer DeletedIPTargetOfLoadBalancer':
-        "A balancer's targets have changed",
+        "A load balancer's targets have changed",
       'FirewallCreated FirewallRulesSet FirewallApplied FirewallRemoved FirewallDeleted': 'A firewall has changed',
       'PlacementGroupCreated PlacementGroupsDeleted': 'A placement group was created, or deleted',
       '<Resource>Labelled <Resource>OwnedLabelRemoved': "A Cloud resource has got the cluster's labels, or lost them",
@@ -104,9 +104,9 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   'Service, in the workload cluster': {
     Normal: {
       'CreatedLoadBalancer LoadBalancerAdopted DeletedLoadBalancer LoadBalancerOwnedLabelRemoved':
-        "Its balancer was created, taken over, deleted or given back. Changes to it have the same reasons as a HetznerCluster's",
+        "Its load balancer was created, taken over, deleted or given back. Changes to it have the same reasons as a HetznerCluster's",
       LoadBalancerLabeled: "Its load balancer has got a label with the Service's namespace and name",
-      ChangeLoadBalancerReverseDNS: "Its balancer's reverse DNS has changed",
+      ChangeLoadBalancerReverseDNS: "Its load balancer's reverse DNS has changed",
       'CertificateCreated CertificateAdopted CertificateDeleted': 'Its managed certificate has changed',
     },
     Warning: {},

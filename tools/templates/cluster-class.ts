@@ -91,7 +91,7 @@ const RANGE_PATTERN = '^[0-9A-Fa-f:.]+/[0-9]{1,3}$';
 
 // The class holds none of clusterctl's variables, so that kubectl and GitOps tools can apply it as it is.
 const variables = [
-  variable('region', 'Where the control plane and its balancer run.', { enum: REGIONS, default: 'fsn1' }),
+  variable('region', 'Where the control plane and its load balancer run.', { enum: REGIONS, default: 'fsn1' }),
   variable(
     'controlPlaneRegions',
     "Locations of the region's zone to spread the servers over. Default: the region.",

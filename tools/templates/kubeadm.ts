@@ -92,7 +92,7 @@ export function controlPlaneConfig(node: NodeKind, settings: NodeSettings): obje
       apiServer: { extraArgs: Object.entries(apiServerFlags).map(([name, value]) => ({ name, value })) },
       controllerManager: { extraArgs: [EXTERNAL_CLOUD_PROVIDER] },
     },
-    // kubeadm would give the balancer one minute to find the first API server healthy, which can take 45 s.
+    // kubeadm would give the load balancer one minute to find the first API server healthy, which can take 45 s.
     initConfiguration: { localAPIEndpoint, timeouts: { kubernetesAPICallSeconds: 300 }, ...registration(node) },
     joinConfiguration: { controlPlane: { localAPIEndpoint }, ...registration(node) },
     ...preparation(node, settings),

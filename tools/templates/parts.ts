@@ -84,7 +84,7 @@ export function clusterSpec(region: string): object {
   };
 }
 
-/** Laid over `clusterSpec`: a failover address in place of the balancer, and so no region and no token. */
+/** Laid over `clusterSpec`: a failover address in place of the load balancer, and so no region and no token. */
 export function withNoCloud(failoverIP: string): object {
   return {
     controlPlaneRegions: undefined,

@@ -9,7 +9,7 @@ import {
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
 import { clusterNameOf } from '../../../domain/clusters/owners.ts';
 import { waitForHandOver } from '../../../domain/failover/hand-over.ts';
-import { isSetAside, NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { isQuarantined, NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
 import { recordOf, writeRecord } from '../../../domain/hosts/record.ts';
@@ -23,7 +23,7 @@ import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
 import { noteDataDisks } from '../data-disks.ts';
 import { assertNoOtherMark } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
-import { noteSetAside, uncleanWarning } from '../faults.ts';
+import { noteQuarantine, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
 import { confirmHold } from '../hold.ts';
 import { notListed, refreshListing } from '../listing.ts';
@@ -137,7 +137,7 @@ async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes:
 async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
   const message = `${cause}. ${uncleanWarning(host)}`;
   const { errorMessage = '' } = host.record;
-  if (!isSetAside(host.scope.object)) await noteSetAside(host, 'CleanUpFailed', message);
+  if (!isQuarantined(host.scope.object)) await noteQuarantine(host, 'CleanUpFailed', message);
   // It keeps its first reason. But lifting that frees its address too, so the user must read both.
   else if (!errorMessage.endsWith(uncleanWarning(host))) {
     await host.updateRecord({ errorMessage: `${errorMessage}. ${message}` });
@@ -150,7 +150,7 @@ async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostSc
   await scope.update((draft) => {
     writeRecord(draft, {
       ...NO_REBOOT,
-      ...(isSetAside(draft) ? {} : NO_ERROR),
+      ...(isQuarantined(draft) ? {} : NO_ERROR),
       provisioningState: undefined,
       lastUpdated: new Date().toISOString(),
       hetznerClusterRef: heldFor ? hetznerClusterRef : '',

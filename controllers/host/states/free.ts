@@ -6,7 +6,7 @@ import { NO_ERROR } from '../../../domain/hosts/faults.ts';
 import type { ConditionState } from '../../../operator/conditions.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
-import { setAside, uncleanWarning } from '../faults.ts';
+import { quarantine, uncleanWarning } from '../faults.ts';
 import { notListed } from '../listing.ts';
 import { clustersWithRobot } from '../robot-status.ts';
 import type { HostScope } from '../scope.ts';
@@ -27,7 +27,7 @@ export async function free(host: HostScope): Promise<void> {
   if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
   if (host.record.isClean === false) {
     const cause = 'A machine that had lost this host is gone, and nothing has cleaned its node up';
-    return setAside(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
+    return quarantine(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
   }
   if (host.spec.maintenanceMode) {
     host.scope.setCondition('Ready', {

@@ -7,7 +7,7 @@ import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { hostKeysIn } from '../../../hetzner/installed-system.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { markOf } from '../disk-owner.ts';
-import { failMachine, setAside } from '../faults.ts';
+import { failMachine, quarantine } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
 import { disksNamedBy, uuidsOn } from '../node-disks.ts';
 import { inRescue } from '../rescue.ts';
@@ -27,7 +27,7 @@ export function imageInstalling(host: HostScope): Promise<void> {
     if (failure?.reason === 'DiskNotFound') throw failure;
     if (failure?.reason === 'DiskNotHidden') {
       const cure = 'select or remove the other namespaces of its NVMe drive';
-      return setAside(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${cure}`);
+      return quarantine(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${cure}`);
     }
     if (!host.record.installMark && failure?.reason !== 'InstallTimedOut') await noteSystemVolumes(host, shell);
     if (failure) return failMachine(host, reasonFor(failure), `The install failed: ${failure.message}`);

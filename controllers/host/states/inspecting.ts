@@ -3,7 +3,7 @@ import { isLiving } from '../../../domain/clusters/deletion.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { noteDataDisks } from '../data-disks.ts';
-import { noteSetAside } from '../faults.ts';
+import { noteQuarantine } from '../faults.ts';
 import { inspect } from '../hardware.ts';
 import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted } from '../reboot.ts';
@@ -38,6 +38,6 @@ async function inspectInRescue(host: HostScope): Promise<void> {
     host.scope.event('GetHardwareDetails', 'The hardware has been read');
   } catch (error) {
     if (!(error instanceof RebootsExhausted)) throw error;
-    await noteSetAside(host, 'RebootTimedOut', error.message);
+    await noteQuarantine(host, 'RebootTimedOut', error.message);
   }
 }

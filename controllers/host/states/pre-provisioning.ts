@@ -12,7 +12,7 @@ import { checkDataDisks } from '../data-disks.ts';
 import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disk-checks.ts';
 import { yieldToAnotherNode } from '../disk-owner.ts';
 import { checkWipeRequest, wipeOnRequest } from '../disk-wipe.ts';
-import { failMachine, setAside } from '../faults.ts';
+import { failMachine, quarantine } from '../faults.ts';
 import { disksNamedBy } from '../node-disks.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
@@ -62,7 +62,7 @@ async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<vo
     waiting: ['RunningPreProvisionCommand', 'Waiting for the pre-provision command'],
     script: async () => commandJob(await readProgram(path, '--pre-provision-command')),
   });
-  if (failure) await setAside(host, 'PreProvisionCommandFailed', `${path} failed. ${failure.message}`);
+  if (failure) await quarantine(host, 'PreProvisionCommandFailed', `${path} failed. ${failure.message}`);
 }
 
 /** The installer would find these too, but only after a requested wipe. */

@@ -1,6 +1,6 @@
 import { joinVSwitch } from '../../../domain/addresses/allocation.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
-import { setAside } from '../faults.ts';
+import { quarantine } from '../faults.ts';
 import { notListed } from '../listing.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
@@ -11,8 +11,8 @@ export async function preparing(host: HostScope): Promise<void> {
   host.waitForConsumer();
   assertOnlyHostOfServer(host);
   const server = await listingForReboot(host, { notBefore: host.enteredAt });
-  if (!server) return setAside(host, 'ServerNotFound', notListed(host));
-  if (!server.server_ip) return setAside(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
+  if (!server) return quarantine(host, 'ServerNotFound', notListed(host));
+  if (!server.server_ip) return quarantine(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
   await rescueKey(host);
   await osKey(host);
   await host.bootstrapData();
