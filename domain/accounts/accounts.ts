@@ -45,7 +45,10 @@ export function readCredentials(scope: BaseScope, reference: CredentialsRef): Pr
 /** One account for each credential, whichever Secrets and clusters hold it. */
 export class Accounts {
   readonly #settings: AccountSettings;
-  /** Kept for good: a budget or a 401 must be remembered when nothing uses it for a while. An idle one sends nothing. */
+  /**
+   * Never evicted: an account's request budget and its last 401 must be remembered even while nothing uses it. An idle
+   * account sends no requests.
+   */
   readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
   readonly #robotLogins = new LoginGuard();
   readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
@@ -77,8 +80,8 @@ export class Accounts {
   }
 
   /**
-   * Those of the clusters, which may be other tenants', whose own Cloud token reaches this resource. A project has many
-   * tokens, so only Hetzner can tell. Their Secrets are read and not changed.
+   * The clusters whose own Cloud token can see this resource. A project has many tokens, so only Hetzner can tell. The
+   * clusters may be other tenants', so their Secrets are read and not changed.
    */
   async withAccessTo(
     scope: BaseScope,

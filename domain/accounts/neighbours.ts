@@ -20,7 +20,7 @@ const RETRY_MS = 200;
 type LoginKeys = typeof DEFAULT_ROBOT_KEYS;
 
 interface Logins {
-  /** Earlier ones stay, so that neighbours remain so while they change a password one after the other. */
+  /** Digests of earlier logins are kept, so two namespaces stay neighbours while only one has the new password. */
   digests: Set<string>;
   /** The version of each Secret that has been read or is being read, by its name and keys. */
   versions: Map<string, string>;
@@ -30,7 +30,10 @@ interface Logins {
   additions: Notifier;
 }
 
-/** The label stays on a Secret that a cluster has used, and an address may outlast its cluster or arrive before it. */
+/**
+ * Secrets that a cluster has used, found by the move label, which stays on them. They count because an address object
+ * may outlast its cluster, or arrive before it in a move.
+ */
 const onceUsed = defineIndex<Secret>(({ metadata }) => metadata.labels?.[MOVE_LABEL])('');
 
 function digestOfLogin(secret: Secret, keys: LoginKeys): string | undefined {
@@ -110,7 +113,7 @@ export class Neighbours {
       logins.digests.add(digest);
       logins.additions.notify();
     } catch {
-      // The next question reads it again.
+      // The next call of `isNeighbour` reads the Secret again.
       logins.versions.delete(place);
       logins.hasFailedRead = true;
     } finally {

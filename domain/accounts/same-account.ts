@@ -15,6 +15,6 @@ export function noteLogin(draft: HetznerCluster, { loginDigest }: RobotAccount):
 export function assertSameAccount({ metadata }: HetznerCluster, { loginDigest }: RobotAccount): void {
   if ((metadata.annotations?.[ROBOT_LOGIN_ANNOTATION] ?? loginDigest) === loginDigest) return;
   const cause = "The Robot login has changed, and nothing shows that it is for the account of the cluster's vSwitch";
-  const cure = `restore the earlier login or, if this is the right account, remove the annotation ${ROBOT_LOGIN_ANNOTATION}`;
-  throw new Stalled('WrongRobotAccount', `${cause}: ${cure}`);
+  const remedy = `restore the earlier login or, if this is the right account, remove the annotation ${ROBOT_LOGIN_ANNOTATION}`;
+  throw new Stalled('WrongRobotAccount', `${cause}: ${remedy}`);
 }

@@ -25,7 +25,10 @@ export function hasTokenChanged({ metadata }: KubeObject, { tokenDigest }: Cloud
   return (metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] ?? tokenDigest) !== tokenDigest;
 }
 
-/** Runs a create with its token noted, so that no other project gets a second one. A refusal binds to nothing. */
+/**
+ * Stores the token's digest on the cluster and then runs `create`, so that a later token for another project cannot
+ * create a duplicate there. If Hetzner refuses the request, nothing was created, so the earlier digest is put back.
+ */
 export async function bindingToProject<T>(
   scope: Scope<HetznerCluster>,
   project: CloudProject,
@@ -50,7 +53,10 @@ export async function holdsResourceOf(
   return (await inventory.read(NO_WATCH, clusterTerms(cluster))).some((each) => claimOf(cluster, each) === 'ours');
 }
 
-/** Call before building anything for a cluster. Its own controller notes a new token that is right. */
+/**
+ * Call before building anything for a cluster. The cluster's own controller stores the digest of a new token once it
+ * has verified the project.
+ */
 export async function assertClustersProject(
   project: CloudProject,
   cluster: HetznerCluster,
@@ -70,6 +76,6 @@ export async function assertSameProject(
     if (await holdsResourceOf(cluster, collection)) return;
   }
   const cause = "The Cloud token has changed, and its project has none of the cluster's resources";
-  const cure = `use a token of the cluster's project or, if they are gone, remove the annotation ${TOKEN_DIGEST_ANNOTATION}`;
-  throw new Stalled('WrongProject', `${cause}: ${cure}`, retryMs);
+  const remedy = `use a token of the cluster's project or, if they are gone, remove the annotation ${TOKEN_DIGEST_ANNOTATION}`;
+  throw new Stalled('WrongProject', `${cause}: ${remedy}`, retryMs);
 }

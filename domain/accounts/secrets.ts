@@ -8,7 +8,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { secretText } from '../../operator/secrets.ts';
 
-/** An owner would let the garbage collector take the Secret before our finalizers have used it. */
+/** An owner reference would let the garbage collector take the Secret before our finalizers have used it. */
 export function dropOurOwners({ metadata }: KubeObject): void {
   metadata.ownerReferences &&= metadata.ownerReferences.filter(({ apiVersion }) => !apiVersion.startsWith(`${GROUP}/`));
 }
@@ -52,7 +52,10 @@ export const RESCUE_KEY_FIELD = 'sshKeys.robotRescueSecretRef';
 export type SshSecretRef = Static<typeof sshSecretRef>;
 export type NamedKeyPair = SshKeyPair & { name: string };
 
-/** Parsing takes a millisecond, and a host reads its keys for every script. By version of the Secret, and then by key. */
+/**
+ * Parsing takes a millisecond, and a host reads its keys for every script. So pairs are cached, by version of the
+ * Secret and then by key.
+ */
 const parsedPairs = new WeakMap<Secret, Map<string, SshKeyPair>>();
 
 export function keyPairIn(secret: Secret, { key }: SshSecretRef, field: string): NamedKeyPair {

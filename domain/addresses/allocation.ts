@@ -19,7 +19,7 @@ import { type AddressSpace, freeAddresses, holdAddress, recordedAddress, takeAdd
 import { vlanFor } from './vlan.ts';
 import { byVSwitch, vSwitchIDOf } from './vswitch.ts';
 
-// A host's life on the vSwitch. Each step may be killed and repeated.
+// A host's lifecycle on the vSwitch. Each step may be killed and repeated.
 
 type VSwitchRecord = NonNullable<HostRecord['vSwitch']>;
 
@@ -50,9 +50,10 @@ export async function waitForMembership(
 }
 
 /**
- * Keeps a provisioned host's record current, and writes nothing to Robot or the server. An address that we installed
- * stays until the host is released, whatever the pin says. An adopted one rests on the pin alone, so a corrected pin
- * replaces it. Removing a pin frees nothing: the server may still use the address.
+ * Keeps the vSwitch part of a provisioned host's state current, and writes nothing to Robot or the server. An address
+ * that we installed stays until the host is released, whatever the pin (`spec.vSwitchIP`) says. An adopted address is
+ * known only from the pin, so a corrected pin replaces it. Removing a pin frees nothing: the server may still use the
+ * address.
  */
 export async function keepVSwitch(
   scope: Scope<HetznerBareMetalHost>,
@@ -68,8 +69,8 @@ export async function keepVSwitch(
   const { id, ip } = await ensureAddress(scope, cluster);
   const membership = await noteMembership(scope, await robot.vSwitch(id).get(scope, id));
   if (pin && pin !== ip) {
-    const cure = `restore the pin, or replace the machine to have ${pin} set up`;
-    throw new Stalled('VSwitchIPChanged', `spec.vSwitchIP is ${pin}, but the server was installed with ${ip}: ${cure}`);
+    const remedy = `set it back to ${ip}, or replace the machine to have ${pin} set up`;
+    throw new Stalled('VSwitchIPChanged', `spec.vSwitchIP is ${pin}, but the server was installed with ${ip}: ${remedy}`);
   }
   if (membership === 'failed') throw membershipFailed(scope, id);
   if (membership === ABSENT) {
@@ -97,7 +98,9 @@ export async function endMembership(scope: Scope<HetznerBareMetalHost>, robot: R
   });
 }
 
-/** Frees the address and clears the record without asking Robot. Only for a server that no longer uses it. */
+/**
+ * Frees the address and clears it from the host state without asking Robot. Only for a server that no longer uses it.
+ */
 export async function forgetVSwitch(scope: Scope<HetznerBareMetalHost>): Promise<void> {
   await freeAddresses(scope);
   await scope.update(({ spec }) => delete spec.status?.vSwitch);
@@ -114,7 +117,10 @@ function spaceOf({ metadata, status }: HetznerCluster): AddressSpace & { vlanID:
   throw new Waiting('WaitingForVSwitch', `Waiting for the vSwitch of HetznerCluster ${metadata.name}`);
 }
 
-/** For a running node whose record was lost. Whose its membership is cannot be known any more, so that will stay. */
+/**
+ * For a running node whose host state was lost. Nothing says any more whether we added the server to the vSwitch, so
+ * releasing the host will not remove it.
+ */
 async function recoverAddress(scope: Scope<HetznerBareMetalHost>, cluster: HetznerCluster): Promise<void> {
   const id = vSwitchIDOf(cluster);
   const ip = id && recordedAddress(scope, id);
@@ -139,7 +145,10 @@ async function assignAddress(
   return recordAddress(scope, space, await takeAddress(scope, space));
 }
 
-/** `adopted` is stored first: a record that a killed reconcile leaves must not be recovered as an installed address. */
+/**
+ * `adopted` is stored before the address object is created. If the reconcile is killed after that, the next one must
+ * not take the address for one that we installed.
+ */
 async function adoptPin(scope: Scope<HetznerBareMetalHost>, cluster: HetznerCluster): Promise<void> {
   const space = spaceOf(cluster);
   const ip = await takeAddress(scope, space, ({ spec }) => {

@@ -12,7 +12,10 @@ function defaultRangeName(vSwitchID: number, cidr: string): string {
   return `${vSwitchID}-${cidr.replace('/', '-')}`;
 }
 
-/** Whether a cluster would create this range if it were missing. A deleted one may be in a namespace that takes none. */
+/**
+ * Whether a cluster would create this range if it were missing. A cluster that is being deleted does not count: its
+ * namespace may be terminating, and accept no new objects.
+ */
 export function isWantedAsDefault(scope: BaseScope, { metadata, spec: { vSwitchID, cidr } }: HetznerIPRange): boolean {
   if (metadata.name !== defaultRangeName(vSwitchID, cidr)) return false;
   return scope

@@ -60,7 +60,7 @@ function addressAt(range: string, offset: number): string {
   return ipaddr.fromByteArray(bytes.with(-1, ((bytes.at(-1) ?? 0) + offset) % 256)).toString();
 }
 
-/** A gateway's, or that of a server in its own /64. */
+/** A range's first host address: that of its gateway, or that of a server in its own /64. */
 export function firstHostOf(cidr: string): string {
   return addressAt(cidr, 1);
 }

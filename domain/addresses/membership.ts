@@ -15,9 +15,9 @@ import { assertUsable } from './vswitch.ts';
 
 // A server's membership in Robot: asking for a change, and waiting for it.
 
-/** Our word for a server that Robot does not list as a member. */
+/** Our membership status for a server that Robot does not list as a member. */
 export const ABSENT = 'absent';
-/** From the start of the host's state. Robot's changes take minutes. */
+/** Counted from when the host entered its provisioning state. Robot's changes take minutes. */
 const CHANGE_TIMEOUT_MS = 30 * 60_000;
 
 export async function waitUntilMember(
@@ -45,7 +45,7 @@ export async function waitUntilRemoved(
     try {
       await request(scope, robot, vSwitch, 'remove');
     } catch (error) {
-      // The listing has left it open, and this settles it.
+      // Robot's listing did not show whether the server is a member. This refusal shows that it is not.
       if (membership === UNKNOWN_MEMBERSHIP && isRefusal(error, 'SERVER_NOT_FOUND')) return;
       throw explainRefusal(scope, error);
     }
@@ -65,7 +65,7 @@ export async function noteMembership(
 }
 
 export async function askToJoin(scope: Scope<HetznerBareMetalHost>, robot: RobotAccount, id: number): Promise<string> {
-  // Whose a membership is must not be decided on a read from before the claim.
+  // The first read decides whether the membership is ours to end, so it must be newer than the host's claim.
   const isUndecided = scope.object.spec.status?.vSwitch?.membership === undefined;
   const vSwitch = assertUsable(await robot.vSwitchMembers(id).read(scope, isUndecided ? enteredAt(scope) : 0), id);
   const membership = await noteMembership(scope, vSwitch);
@@ -117,7 +117,7 @@ async function waitForRobot(
   throw new Waiting('WaitingForVSwitchMembership', message, 2 * members.pollMs);
 }
 
-/** Past the deadline the wait goes on as before, but calls for a user. */
+/** Past the deadline the wait goes on as before, but is reported as a stall, so that a user looks at it. */
 async function withDeadline(
   scope: Scope<HetznerBareMetalHost>,
   id: number,
@@ -130,15 +130,15 @@ async function withDeadline(
     const wait = scope.explain(error);
     const isOverdue = Date.now() - enteredAt(scope) > CHANGE_TIMEOUT_MS;
     if (!isOverdue || !wait || !['WaitingForVSwitchMembership', 'WaitingForHetzner'].includes(wait.reason)) throw error;
-    const cure =
+    const remedy =
       'look in Robot for a member that is in process or has failed, and make the change there or ask Hetzner';
-    const message = `Robot has yet to ${describeChange(scope, id, change)} after 30 minutes: ${cure}`;
+    const message = `Robot has yet to ${describeChange(scope, id, change)} after 30 minutes: ${remedy}`;
     throw new Stalled('VSwitchChangeTimedOut', message, wait.retryAfterMs);
   }
 }
 
 export function membershipFailed(scope: Scope<HetznerBareMetalHost>, id: number): Stalled {
-  const cure = 'remove it from the vSwitch in Robot and add it again, or ask Hetzner';
-  const message = `Robot failed to connect server ${scope.object.spec.serverID} to vSwitch ${id}: ${cure}`;
+  const remedy = 'remove it from the vSwitch in Robot and add it again, or ask Hetzner';
+  const message = `Robot failed to connect server ${scope.object.spec.serverID} to vSwitch ${id}: ${remedy}`;
   return new Stalled('VSwitchMembershipFailed', message);
 }

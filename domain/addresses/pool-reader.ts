@@ -21,7 +21,7 @@ const byVSwitchOfKeptAddress = defineIndex<HetznerBareMetalHost>(
   (host) => keptAddressOf(host) && host.spec.status?.vSwitch?.id,
 );
 
-/** Every address that is taken or freed wakes the reader, so a host reads this only while it lacks one. */
+/** Every address that is taken or freed wakes the reader, so a host calls this only while it has no address. */
 export function readPool(scope: BaseScope, vSwitchID: number): Pool {
   const pinned = scope.list(HetznerBareMetalHost, byHavingPin('pinned'));
   const keepers = scope.listAll(HetznerBareMetalHost, byVSwitchOfKeptAddress(vSwitchID));
@@ -38,8 +38,9 @@ export function readPool(scope: BaseScope, vSwitchID: number): Pool {
 }
 
 /**
- * Runs one allocation at a time, so that each sees the records of those before it. Then hosts do not all try the same
- * address, and neither another namespace nor the deletion of a range can come between a choice and its record.
+ * Runs one allocation at a time, so that each sees the address objects of those before it. Then hosts do not all try
+ * the same address, and neither another namespace nor the deletion of a range can come between the choice of an address
+ * and the creation of its object.
  */
 export const withAllocationLock = pLimit(1);
 

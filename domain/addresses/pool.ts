@@ -8,7 +8,7 @@ import { contains, overlaps, reservedIn, spanOf, toAddress, toNumber } from './i
 /** One vSwitch's addresses, as one namespace sees them. */
 export interface Pool {
   namespace: string;
-  /** Of every namespace with the same Robot login: they share the wire. */
+  /** Of every namespace with the same Robot login, since they all share the vSwitch. */
   ranges: HetznerIPRange[];
   records: HetznerIPAddress[];
   /** The addresses of free hosts, of those namespaces, whose servers may still use them. `host` has its namespace. */
@@ -91,7 +91,10 @@ export function faultOfPin(pool: Pool, pin: string, onLinkRange: string): string
   return winner.metadata.namespace === pool.namespace ? undefined : `lies in HetznerIPRange ${keyOf(winner.metadata)}`;
 }
 
-/** The addresses that would be left with no range if this one went. One that is only kept needs none. */
+/**
+ * The addresses that would be left with no range if this one went. An address that a free host only keeps needs no
+ * range.
+ */
 export function dependentOn(pool: Pool, range: HetznerIPRange): HetznerIPAddress[] {
   const staying = ownRanges(pool).filter(
     ({ metadata }) => metadata.name !== range.metadata.name && !metadata.deletionTimestamp,

@@ -1,6 +1,6 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
-import { finalizersOf } from '../../api/names.ts';
+import { finalizersOf, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { keyOf } from '../../operator/objects.ts';
@@ -10,9 +10,9 @@ import { inheritedLabels } from '../clusters/predicate.ts';
 import { faultOfPin, nextAddress, ownRanges, type Pool, winnerOver } from './pool.ts';
 import { readPool, withAllocationLock } from './pool-reader.ts';
 
-// A host's address records: taking one, and giving it back.
+// A host's address objects (HetznerIPAddress): taking one, and giving it back.
 
-/** Stored on the host before its record is created. */
+/** Stored on the host before its address object is created. */
 type Intent = (draft: HetznerBareMetalHost) => void;
 
 /** Where a cluster's hosts get their addresses. */
@@ -32,7 +32,10 @@ function recordsOf(scope: Scope<HetznerBareMetalHost>): HetznerIPAddress[] {
   return scope.list(HetznerIPAddress, byHost(scope.object.metadata.name));
 }
 
-/** The address that the host has taken on a vSwitch, whatever its own record says. Of several, its pin. */
+/**
+ * The address that the host has taken on a vSwitch, going by its address objects and not by its host state. If it has
+ * several, the pinned one.
+ */
 export function recordedAddress(scope: Scope<HetznerBareMetalHost>, vSwitchID: number): string | undefined {
   const addresses = recordsOf(scope)
     .filter(({ metadata, spec }) => !metadata.deletionTimestamp && spec.vSwitchID === vSwitchID)
@@ -57,7 +60,7 @@ export async function takeAddress(
   });
 }
 
-/** Leaves the host with the record of the address that it has, and with no other. */
+/** Leaves the host with the address object for this address, and with no other. */
 export async function holdAddress(
   scope: Scope<HetznerBareMetalHost>,
   vSwitchID: number,
@@ -72,7 +75,7 @@ export async function holdAddress(
   });
 }
 
-/** A record's finalizer keeps it for as long as the host's `spec.status` names its address. */
+/** An address object's finalizer keeps it for as long as the host's `spec.status` names its address. */
 export async function freeAddresses(scope: Scope<HetznerBareMetalHost>, exceptName?: string): Promise<void> {
   for (const { metadata } of recordsOf(scope)) {
     if (metadata.name === exceptName || metadata.deletionTimestamp) continue;
@@ -88,7 +91,7 @@ function allocate(pool: Pool, { id, ipRange, onLinkRange }: AddressSpace): strin
   const note = conflicts.map(({ metadata }) => `; ${metadata.name} overlaps a range of another namespace`).sort();
   const message = `No range of vSwitch ${id} has a free address: add a HetznerIPRange, or release a host`;
   if (pool.kept.length > 0)
-    note.push(`; ${namesOf(pool.kept.map(({ host }) => host))} keep theirs until they are clean`);
+    note.push(`; ${namesOf(pool.kept.map(({ host }) => host))} keep their addresses until they are wiped`);
   throw new Waiting('NoFreeAddress', message + note.join(''));
 }
 
@@ -96,20 +99,20 @@ function checkPin(scope: Scope<HetznerBareMetalHost>, pool: Pool, pin: string, {
   assertNotTaken(scope, pool, pin);
   const fault = faultOfPin(pool, pin, onLinkRange);
   if (!fault) return pin;
-  throw new Stalled('VSwitchIPInvalid', `spec.vSwitchIP ${pin} ${fault}: pin a host address of the cluster's ranges`);
+  throw new Stalled('VSwitchIPInvalid', `spec.vSwitchIP ${pin} ${fault}: set it to a host address in the cluster's ranges`);
 }
 
 function assertNotTaken(scope: Scope<HetznerBareMetalHost>, pool: Pool, address: string): void {
   const keeper = pool.kept.find((kept) => kept.address === address)?.host;
   if (keeper && keeper !== keyOf(scope.object.metadata)) {
-    const cure = 'wipe that server and lift its fault, or change spec.vSwitchIP';
-    throw new Stalled('VSwitchIPTaken', `Host ${keeper} was not cleaned up, and may still use ${address}: ${cure}`);
+    const remedy = `wipe that server and remove the annotation ${PERMANENT_ERROR_ANNOTATION} from its host, or change spec.vSwitchIP`;
+    throw new Stalled('VSwitchIPTaken', `Host ${keeper} was not cleaned up, and may still use ${address}: ${remedy}`);
   }
   const record = pool.records.find(({ spec }) => spec.address === address);
   if (!record) return;
   const holder = keyOf({ namespace: record.metadata.namespace, name: record.spec.hostName });
   if (holder === keyOf(scope.object.metadata)) {
-    throw new Waiting('WaitingForAddress', `Waiting for the earlier record of ${address} to go`);
+    throw new Waiting('WaitingForAddress', `Waiting for the earlier HetznerIPAddress of ${address} to be deleted`);
   }
   throw new Stalled('VSwitchIPTaken', `Host ${holder} holds ${address}: release it, or change spec.vSwitchIP`);
 }

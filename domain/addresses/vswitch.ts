@@ -23,12 +23,12 @@ export const byVSwitch = defineIndex<HetznerIPRange | HetznerIPAddress>(({ spec 
 
 export function assertUsable(vSwitch: VSwitch | undefined, id: number): VSwitch {
   if (!vSwitch) {
-    const cure = 'correct the credentials, or create the cluster again with the right spec.vSwitch.id';
-    throw new Stalled('VSwitchNotFound', `The Robot account has no vSwitch ${id}: ${cure}`);
+    const remedy = 'correct the credentials, or create the cluster again with the right spec.vSwitch.id';
+    throw new Stalled('VSwitchNotFound', `The Robot account has no vSwitch ${id}: ${remedy}`);
   }
   if (!vSwitch.cancelled) return vSwitch;
-  const cure = 'withdraw the cancellation in Robot, or create the cluster again on another vSwitch';
-  throw new Stalled('VSwitchCancelled', `vSwitch ${id} is cancelled: ${cure}`);
+  const remedy = 'withdraw the cancellation in Robot, or create the cluster again on another vSwitch';
+  throw new Stalled('VSwitchCancelled', `vSwitch ${id} is cancelled: ${remedy}`);
 }
 
 type VSwitchSpec = NonNullable<HetznerCluster['spec']['vSwitch']>;
@@ -40,10 +40,10 @@ export function vSwitchStatusOf(
   { id, vlan, cloud_network }: VSwitch,
 ): VSwitchStatus & { ipRange: string } {
   if (spec.vlanID !== undefined && spec.vlanID !== vlan) {
-    const cure = 'change it in Robot, or create the cluster again with that vlanID';
+    const remedy = 'change it in Robot, or create the cluster again with that vlanID';
     throw new Stalled(
       'VLANMismatch',
-      `spec.vSwitch.vlanID is ${spec.vlanID}, but vSwitch ${id} is on ${vlan}: ${cure}`,
+      `spec.vSwitch.vlanID is ${spec.vlanID}, but vSwitch ${id} is on ${vlan}: ${remedy}`,
     );
   }
   const [cloudRange] = cloud_network.map(({ ip, mask }) => `${ip}/${mask}`);

@@ -18,7 +18,8 @@ import { ANNOTATION_PREFIX, type KubeService } from './kubernetes-service.ts';
 import type { Membership } from './membership.ts';
 import type { ServiceRequest } from './service-request.ts';
 
-// Which load balancer is a Service's. A tenant writes the annotations, so a name alone never reaches one.
+// Which load balancer is a Service's. A tenant writes the annotations, so naming a load balancer is never enough to get
+// it.
 
 export const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/;
 
@@ -30,12 +31,12 @@ export interface Choice {
   nameTaken?: Stalled;
 }
 
-/** Kubernetes' own default, so Hetzner refuses a second one whichever controller asks. */
+/** The default name is Kubernetes' own, so Hetzner refuses a duplicate whichever controller asks for it. */
 export function nameFor({ service, annotations }: ServiceRequest): string {
   return annotations.name ?? `a${service.metadata.uid.replaceAll('-', '')}`.slice(0, 32);
 }
 
-/** Neither part can hold a dot. */
+/** The value is unambiguous, since neither a namespace nor a Service's name can contain a dot. */
 export function nameLabelOf({ metadata }: KubeService): Labels {
   return { [SERVICE_NAME_LABEL]: shortened(`${metadata.namespace}.${metadata.name}`) };
 }
@@ -44,7 +45,7 @@ export function hasNameLabel({ labels }: LoadBalancer, service: KubeService): bo
   return labels[SERVICE_NAME_LABEL] === nameLabelOf(service)[SERVICE_NAME_LABEL];
 }
 
-/** They find every load balancer that `chooseBalancer` may choose. */
+/** Search terms that find every load balancer that `chooseBalancer` may choose. */
 export function candidateTerms(request: ServiceRequest): Term[] {
   const labels = { [SERVICE_UID_LABEL]: request.service.metadata.uid, ...nameLabelOf(request.service) };
   return [withName(nameFor(request)), ...Object.entries(labels).map(([key, value]) => withLabel(key, value))];
@@ -79,7 +80,10 @@ function isInOtherNetwork(cluster: HetznerCluster, { private_net: [attached] }: 
   return Boolean(attached && ours && attached.network !== ours);
 }
 
-/** Whoever runs the workload cluster's API server can choose a UID, so it must not serve another's servers. */
+/**
+ * Whoever runs the workload cluster's API server can choose a Service's UID, so the UID label is not enough: the load
+ * balancer must also not be serving another cluster's servers.
+ */
 export function isInherited({ cluster, holderOf }: Membership, service: KubeService, balancer: LoadBalancer): boolean {
   if (balancer.labels[SERVICE_UID_LABEL] !== service.metadata.uid) return false;
   if (!isUnclaimed(cluster, balancer) || isInOtherNetwork(cluster, balancer)) return false;
@@ -108,7 +112,9 @@ function isInheritedByName(membership: Membership, balancer: LoadBalancer): bool
   return servesOnlyUs && !isInOtherNetwork(cluster, balancer) && isOrphan(balancer);
 }
 
-/** Undefined if the Service needs a new one. Throws if it leads to one that it may not have. */
+/**
+ * Undefined if the Service needs a new one. Throws if its UID or name points to a load balancer that it may not use.
+ */
 export function chooseBalancer(
   membership: Membership,
   request: ServiceRequest,

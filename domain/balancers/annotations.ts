@@ -130,7 +130,8 @@ function parseAll(entries: [string, string][]): ParsedAnnotations {
       parsed.invalid.set(name, `at most ${MAX_ANNOTATION_LENGTH} characters long`);
     else {
       const value = FORMATS[name].parse(text.trim());
-      // Helm writes an empty text for a value that is not set. Only here might that guess expose a Service.
+      // Helm writes an empty text for a value that is not set. Only for `disable-public-network` could reading that as
+      // unset expose a Service.
       const isUnset = !text.trim() && name !== 'disable-public-network';
       if (value !== undefined) Object.assign(parsed.values, { [name]: value });
       else if (!isUnset) parsed.invalid.set(name, FORMATS[name].expected);
@@ -143,7 +144,7 @@ export function annotationInvalid(name: string, problem: string): Stalled {
   return new Stalled('AnnotationInvalid', `The annotation ${ANNOTATION_PREFIX}${name} ${problem}`);
 }
 
-/** A Service's own. */
+/** A Service's own annotations, without the cluster's defaults. */
 export function annotationsOf({ metadata }: KubeService): ParsedAnnotations {
   return parseAll(
     Object.entries(metadata.annotations ?? {}).flatMap(([key, text]): [string, string][] =>
@@ -152,7 +153,10 @@ export function annotationsOf({ metadata }: KubeService): ParsedAnnotations {
   );
 }
 
-/** People paste the annotations' whole names here too. With no word on it, load balancers go where the cluster is. */
+/**
+ * Keys may have the annotations' prefix, since people paste whole names here. If the defaults name no location or zone,
+ * load balancers go in the cluster's location.
+ */
 export function readDefaults({ spec }: HetznerCluster): ParsedAnnotations & { problem?: Stalled } {
   const entries = Object.entries(spec.cloudProvider?.loadBalancerDefaults ?? {}).map(
     ([key, text]): [string, string] => [key.replace(ANNOTATION_PREFIX, ''), text],

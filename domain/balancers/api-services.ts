@@ -29,7 +29,10 @@ export interface ServiceInput {
 const API_CHECK_TIMES = { interval: 5, timeout: 4 };
 const HTTP_PROBE = { domain: null, path: '/' };
 
-/** Once the API servers have been switched over, a load balancer that falls back is put right without asking again. */
+/**
+ * Once the API servers have been switched over, a load balancer that loses the setting gets it back without another
+ * check of the machines' annotations.
+ */
 const PROXY_ENTRY: Entry = 'switched-to proxy-protocol';
 const HTTP_CHECK_ENTRY: Entry = 'switched-to http-check';
 
@@ -107,7 +110,7 @@ function extraEntry(port: number): Entry {
  * one until someone deletes them at Hetzner.
  */
 function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalancer, record: CloudRecord): number[] {
-  // A record from the first release does not say what a service is for.
+  // A resource ledger from the first release does not say what a service is for.
   const looksLikeOne = ({ protocol, listen_port: port, destination_port }: Service): boolean =>
     protocol === 'tcp' &&
     destination_port === spec.port &&
@@ -157,7 +160,8 @@ export function planServices(
   const invalid = extraServiceProblem(input, apiPorts);
   if (invalid) problems.unshift(invalid);
 
-  // Removals come first, since a load balancer has room for few services. A typing error removes none.
+  // Removals come first, since a load balancer has room for few services. While an extra service is invalid, none is
+  // removed: it may be a typing error.
   const changes = invalid ? [] : serviceRemovals(balancer, record, [...wanted.keys()]);
   const entries = services.map(serviceEntry).filter((entry) => record.has(entry));
   const extraPorts = [

@@ -50,7 +50,10 @@ export function backendsOf(machines: Machines, nodes: Node[], annotations: Annot
   return [...ofMachines, ...nodes.flatMap((node) => withNoMachine(machines, node, annotations))];
 }
 
-/** The cluster's labels show that these have not been deleted: their machines may be newer than a backup. */
+/**
+ * Servers that have the cluster's labels but no machine object. They still count as backends: their machines may have
+ * been created after the backup that was restored.
+ */
 async function serversWithNoMachine(
   reader: Reader,
   project: CloudProject,

@@ -3,7 +3,10 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { canonical } from '../addresses/ip.ts';
 import { recordedAbout } from '../ownership/record.ts';
 
-/** A manifest that is applied again empties the host, which is still in use. */
+/**
+ * The endpoint's host. Applying a manifest again empties it in the spec while it is still in use, so the resource
+ * ledger is the fallback.
+ */
 export function hostInUse(cluster: HetznerCluster): string {
   return cluster.spec.controlPlaneEndpoint?.host || (recordedAbout(cluster, 'endpoint')[0] ?? '');
 }

@@ -41,7 +41,7 @@ export const KubeService: CachedResource<KubeService> = {
   caching: { trim, capacity: { objects: 10_000, bytes: 16 * MIB } },
 };
 
-/** One with a class is another controller's. */
+/** A Service with a `loadBalancerClass` is another controller's. */
 export function wantsBalancer({ metadata, spec }: KubeService): boolean {
   return spec.type === 'LoadBalancer' && !spec.loadBalancerClass && !metadata.deletionTimestamp;
 }
@@ -66,7 +66,7 @@ function trim({ apiVersion, kind, metadata, spec, status }: KubeService): KubeSe
   const isRead = (key: string): boolean =>
     key.startsWith(ANNOTATION_PREFIX) || key === SOURCE_RANGES_ANNOTATION || key === FILTERS_CLIENTS_ANNOTATION;
   const annotations = Object.entries(metadata.annotations ?? {}).flatMap(([key, value]) => {
-    // It holds another annotation's value.
+    // It contains a copy of the node-selector annotation, so it gets twice the limit.
     if (key === APPLIED_ANNOTATION) return [[key, value.slice(0, 2 * MAX_ANNOTATION_LENGTH)]];
     return isBalanced && isRead(key) ? [[key, value.slice(0, MAX_ANNOTATION_LENGTH + 1)]] : [];
   });

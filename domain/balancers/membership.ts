@@ -10,14 +10,14 @@ import { claimantsOf, consumerIn } from '../hosts/claims.ts';
 import { isRecordRestored } from '../hosts/record.ts';
 import { serverIDOf } from '../nodes/cloud-servers.ts';
 
-// Whose the targets of a load balancer are.
+// Which cluster the targets of a load balancer belong to.
 
 /** What is known of the cluster. Each question may cost a watch, so it is asked only when it matters. */
 export interface Membership {
   cluster: HetznerCluster;
   /** Whether a machine of the cluster has this server or address. Undefined for an address of no known host. */
   holderOf: (target: Target) => 'ours' | 'not ours' | undefined;
-  /** Whether no Service is the one that this load balancer is labelled with. */
+  /** Whether the Service that this load balancer is labelled with no longer exists. */
   isOrphan: (balancer: LoadBalancer) => boolean;
 }
 

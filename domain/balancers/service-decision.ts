@@ -49,7 +49,7 @@ export function withRemedy<T>(change: Change<T>): Change<T> {
   return text ? { ...change, remedy: ['HCloudChangeRefused', text] satisfies Remedy } : change;
 }
 
-/** Both times are given, and Hetzner does not have them already. */
+/** A timeout above the interval is an error only if both are annotated, and Hetzner does not have them already. */
 function timesProblem({ annotations }: ServiceRequest, balancer?: LoadBalancer): Stalled | undefined {
   const { 'health-check-interval': interval, 'health-check-timeout': timeout } = annotations;
   if (!interval || !timeout || timeout <= interval) return undefined;
@@ -106,7 +106,7 @@ function annotationsInForce(request: ServiceRequest, facts: ServiceFacts, balanc
   const isClosing = annotations['disable-public-network'];
   const isAttached = balancer.private_net.length > 0;
   const isHeld = Boolean(problem) || facts.network instanceof NotReady;
-  // Nothing is opened for a Service that is not understood, and only a network lets the public interface go off.
+  // The public interface is not turned on while an annotation cannot be read, and turning it off needs a network.
   const mayToggle = isClosing ? isAttached || !isHeld : !isHeld && !isRestricted;
   const staysPrivate = !dropped.includes('use-private-ip') && hasPrivateTargets(balancer, facts.backends);
   return {
@@ -117,7 +117,7 @@ function annotationsInForce(request: ServiceRequest, facts: ServiceFacts, balanc
   };
 }
 
-/** One that serves from outside the network stays outside, until something needs it inside. */
+/** A load balancer that serves from outside the network stays outside, until something needs it inside. */
 function networkInUse(request: ServiceRequest, facts: ServiceFacts, balancer: LoadBalancer): Network | undefined {
   const { network, backends } = facts;
   if (network instanceof NotReady) return undefined;
@@ -130,7 +130,7 @@ function networkInUse(request: ServiceRequest, facts: ServiceFacts, balancer: Lo
   return isNeeded || balancer.services.length === 0 ? network : undefined;
 }
 
-/** A private target that cannot be worked out, for lack of its network, is kept as if its Node were silent. */
+/** A private target that cannot be worked out, for lack of its network, is kept as if its Node were missing. */
 function keepingPrivateTargets(backends: Backend[], { targets }: LoadBalancer): Backend[] {
   const keys = new Set(targets.filter(isPrivateTarget).map(targetKeyOf));
   return backends.map((backend) =>
@@ -182,7 +182,8 @@ export function decideService(request: ServiceRequest, facts: ServiceFacts, bala
   const moved = asked && own[asked] && ![location, network_zone].includes(own[asked]) ? [asked] : [];
   const ingress = ingressFor(request, balancer);
   const unfiltered = "Ignored the source ranges: the load balancer is private, and serves all of the cluster's network";
-  // Closing does not wait for the budget. It cannot be had in a loop, since opening does.
+  // Removing public listeners does not wait for the request budget. A tenant cannot drain the budget by repeating that,
+  // since adding them back does wait.
   const withPriority = (change: Change<LoadBalancer>): Change<LoadBalancer> =>
     mustClose && change.reason === 'LoadBalancerServiceDeleted' ? { ...change, priority: 'restore' } : change;
   return {

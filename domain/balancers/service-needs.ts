@@ -15,11 +15,14 @@ import type { ServiceRequest } from './service-request.ts';
 
 // The network and the certificates that a Service's load balancer needs, if the Service may have them.
 
-/** In place of each part, why it cannot be had. That must not keep the targets from following the nodes. */
+/**
+ * A part that is unavailable holds the reason instead. That is not thrown, since the targets must still follow the
+ * nodes.
+ */
 export interface Needs {
   /** Undefined if the cluster has none. */
   network: Network | NotReady | undefined;
-  /** None keeps those that are there. */
+  /** An empty list keeps the certificates that the load balancer has. */
   certificates: number[] | NotReady;
 }
 
@@ -72,10 +75,10 @@ async function networkFor(
   for (const name of balancer?.private_net.length ? [] : (['private-ipv4', 'private-subnet-ip-range'] as const)) {
     const place = annotations[name];
     if (!place || (place !== hostInUse(cluster) && allowed.some((range) => contains(range, place)))) continue;
-    const cure = 'choose another, or have it covered by cloudProvider.allowedPrivateRanges';
+    const remedy = 'choose another, or have it covered by cloudProvider.allowedPrivateRanges';
     throw new Stalled(
       'NotAllowed',
-      `${place} in ${ANNOTATION_PREFIX}${name} is the endpoint, or outside the cluster's subnet: ${cure}`,
+      `${place} in ${ANNOTATION_PREFIX}${name} is the endpoint, or outside the cluster's subnet: ${remedy}`,
     );
   }
   const id = networkIDOf(cluster);
@@ -114,8 +117,8 @@ async function uploadedCertificates(
     const certificate = listed.find(({ id }) => String(id) === name) ?? listed.find((each) => each.name === name);
     if (certificate && isAllowed(certificate)) return certificate.id;
     // One message for both, so that a tenant cannot probe for the project's certificates.
-    const cure = `correct ${ANNOTATION_PREFIX}http-certificates, or have it listed in cloudProvider.allowedCertificates`;
-    throw new Stalled('NotAllowed', `The certificate "${name}" does not exist, or is not allowed: ${cure}`);
+    const remedy = `correct ${ANNOTATION_PREFIX}http-certificates, or have it listed in cloudProvider.allowedCertificates`;
+    throw new Stalled('NotAllowed', `The certificate "${name}" does not exist, or is not allowed: ${remedy}`);
   });
   return [...new Set(ids)];
 }

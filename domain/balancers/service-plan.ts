@@ -19,7 +19,8 @@ import { ANNOTATION_PREFIX } from './kubernetes-service.ts';
 import { ignoredAnnotations, type Warning } from './service-spec.ts';
 import { type Backend, EXCLUDED_LABEL, planTargets, targetKeyOf, targetKeysOf } from './targets.ts';
 
-// Decisions about a Service's load balancer. All of it is the Service's, so whatever that does not ask for goes.
+// Decisions about a Service's load balancer. The Service owns all of it, so whatever the Service does not ask for is
+// removed.
 
 export interface ServiceBalancerInput {
   annotations: Annotations;
@@ -43,7 +44,7 @@ export function planServiceBalancer(
   const { max_services } = balancer.load_balancer_type;
   const isPublic = isToBePublic(annotations, balancer);
   const [attached] = balancer.private_net;
-  // Its name is the administrator's word for it.
+  // A borrowed load balancer is never renamed: the administrator has allowed it by name, in `allowedLoadBalancers`.
   const isBorrowed = BORROWED_LABEL in balancer.labels;
 
   const targets = planServiceTargets(input, balancer);
@@ -102,7 +103,7 @@ export function planServiceTargets(
   { annotations, backends, network }: Omit<ServiceBalancerInput, 'services'>,
   balancer: LoadBalancer,
 ): Pick<Required<Plan<LoadBalancer>>, 'changes' | 'problems'> & { warnings: Warning[] } {
-  // One that serves from outside the network goes on doing so, since Hetzner may refuse to attach it.
+  // A load balancer that serves from outside the network goes on doing so, since Hetzner may refuse to attach it.
   const isOutside = balancer.services.length > 0 && !balancer.private_net.some((each) => each.network === network?.id);
   const isPublic = isOutside ? balancer.public_net.enabled : isToBePublic(annotations, balancer);
   const usesPrivateIP = annotations['use-private-ip'];
@@ -122,7 +123,7 @@ export function planServiceTargets(
     isPublic,
     isExact: true,
     capacity: balancer.load_balancer_type.max_targets,
-    // Only its Node speaks for the target of a server that has no machine, and that Node may be missing too.
+    // If a server has no machine, only its Node shows that its target is needed, and that Node may be missing too.
     isIncomplete: withNoNode.length === backends.length || withNoNode.some(lostItsNode),
   } as const;
   const { changes, problems, leftOut } = planTargets(input, balancer, WHOLE_BALANCER);

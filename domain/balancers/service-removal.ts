@@ -52,7 +52,9 @@ export async function removeServiceResources(
   }
 }
 
-/** One that was borrowed, or that someone has protected, stays with its public addresses and serves nothing. */
+/**
+ * A load balancer that was borrowed, or that someone has protected, stays with its public addresses and serves nothing.
+ */
 async function removeBalancer(writer: CloudWriter, cluster: HetznerCluster, balancer: LoadBalancer): Promise<void> {
   const { loadBalancers } = writer.project;
   const { id } = balancer;

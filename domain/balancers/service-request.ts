@@ -35,11 +35,11 @@ export interface ServiceRequest extends ListenerInput {
 
 /** What `APPLIED_ANNOTATION` holds. A tenant can write it, so it says nothing that an annotation could not. */
 interface Applied {
-  /** The load balancer's. It is only ever read by this. */
+  /** The load balancer's ID. It is used only to read the load balancer, never as proof of ownership. */
   id?: number;
   /** The settings that annotations have decided. */
   settings: AnnotationName[];
-  /** The last one that could be read. */
+  /** The last node-selector annotation that could be read. */
   nodeSelector?: string;
 }
 

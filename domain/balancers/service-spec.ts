@@ -23,7 +23,7 @@ export interface ListenerInput {
 }
 
 const [HTTP_PORT, HTTPS_PORT] = [80, 443];
-/** Hetzner's own. */
+/** Hetzner's default. */
 const DEFAULT_STATUS_CODES = ['2??', '3??'];
 
 const OF_HTTP: AnnotationName[] = [
@@ -100,7 +100,7 @@ function healthCheckFor(input: ListenerInput, nodePort: number, isProxied: boole
   }
   const [protocol, port] = [checkProtocolOf(annotations), annotations['health-check-port'] ?? nodePort];
   if (protocol === 'tcp') return { protocol, port, ...times };
-  // What was asked of another port, such as kube-proxy's, does not suit this one.
+  // The HTTP settings of a check on another port, such as kube-proxy's, do not suit this port.
   const probe = check?.port === port || check?.port === present?.destination_port ? check?.http : undefined;
   const http = {
     domain: setting(input, 'health-check-http-domain', probe?.domain ?? undefined) || null,

@@ -21,7 +21,7 @@ export interface Backend {
   host?: HostRecord;
   /** For a Service: its Node asks to be left out, or is not there to say. Unset if it takes part. */
   node?: 'excluded' | 'unknown';
-  /** Set if its machine is missing. They keep targets that are there, and never add one. */
+  /** Set if its machine is missing: the addresses that its Node reports. They can keep a target, but never add one. */
   claimedAddresses?: string[];
 }
 
@@ -71,7 +71,7 @@ function ipTarget(ip: string): Target {
   return { type: 'ip', ip: { ip } };
 }
 
-/** All that a target of this machine could be. */
+/** Every server ID and address that a target for this machine could have. */
 export function targetKeysOf({ serverID, host, claimedAddresses = [] }: Backend): string[] {
   const keys = host
     ? [host.vSwitch?.ip, assumedIPv6Of(host), ...publicAddressesOf(host)]
@@ -88,7 +88,7 @@ function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Ser
   const network = input.network ?? (server.public_net.ipv4 ? undefined : input.fallbackNetwork);
   const isInside = ({ private_net }: Server | LoadBalancer): boolean =>
     private_net.some((attachment) => attachment.network === network?.id);
-  // Its machine is at work on it.
+  // The server is still starting, or it or the load balancer has yet to join the network.
   if (server.status === 'initializing' || (network && !(isInside(server) && isInside(balancer))))
     return { targets: [] };
   if (!network && !(isPublic && server.public_net.ipv4)) {
@@ -110,10 +110,11 @@ function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string,
     return { targets: isAttached ? [ipTarget(ip)] : [] };
   }
   if (!isPublic) {
-    const cure = "Give the host an address in the vSwitch's coupled range";
-    return unreachable(name, `the load balancer is private, and the host has no address in its network. ${cure}`);
+    const fix = "Give the host an address in the vSwitch's coupled range";
+    return unreachable(name, `the load balancer is private, and the host has no address in its network. ${fix}`);
   }
-  // CAPH took this address on trust. It is never added, and never taken from a host that may have set it up.
+  // CAPH assumed that every host has this IPv6 address. We never add a target for it, but keep one that exists, since
+  // the host may have set the address up.
   const inherited = balancer.targets.flatMap(({ ip }) =>
     ip && canonical(ip.ip) === canonical(assumedIPv6Of(host) ?? '') ? ip.ip : [],
   );

@@ -28,7 +28,7 @@ export async function chooseFrom<T extends { id: number }, R>(
     try {
       return choose(newer);
     } catch (stall) {
-      // What is missed may be the entry that could not be read.
+      // The entry that `choose` did not find may be one that could not be read.
       const [fault] = catalogue.faults;
       if (fault && stall instanceof Stalled) stall.message = `${fault.message}. ${stall.message}`;
       throw stall;

@@ -5,7 +5,7 @@ import type { Scope } from '../../operator/scope.ts';
 
 // Hetzner retires a server type location by location, and announces each date.
 
-/** It is there only while it is false, and has no say in Ready. */
+/** This condition is present only while it is false, and does not affect Ready. */
 export const TYPE_CONDITION = 'ServerTypeCurrent';
 export const DEPRECATION_REMEDY = 'roll out machines of another type; servers that exist keep running';
 

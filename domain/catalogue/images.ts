@@ -25,6 +25,6 @@ export function chooseImage(images: Image[], imageName: string, { name: typeName
     throw new Stalled('ImageNotAvailable', `The image ${image.id} is ${image.status}: wait for it, or use another`);
   }
   const listed = [image, ...others].map(({ id, description }) => `${id} (${description})`);
-  const cure = 'delete or relabel all but one, or roll out a machine with an ID in spec.imageName';
-  throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${namesOf(listed)}: ${cure}`);
+  const remedy = 'delete or relabel all but one, or roll out a machine with an ID in spec.imageName';
+  throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${namesOf(listed)}: ${remedy}`);
 }

@@ -14,7 +14,10 @@ export interface BootstrapData {
   isGzipped: boolean;
   /** The value, unpacked and with no byte order mark. */
   text: string;
-  /** The key `format`, in lower case. Cluster API knows `cloud-config` and `ignition`; a provider may write others. Talos's writes none, so its data counts as `talos` by its content. */
+  /**
+   * The key `format`, in lower case. Cluster API knows `cloud-config` and `ignition`; a provider may write others.
+   * Talos's provider writes none, so its data counts as `talos` by its content.
+   */
   format: string;
 }
 
@@ -56,7 +59,10 @@ export function bootstrapDataIn(secret: Secret): BootstrapData {
   return { bytes, isGzipped, text, format };
 }
 
-/** Cluster API gives a joining machine's commands no version, and one that is written into them misses an upgrade. */
+/**
+ * Fills in the Machine's Kubernetes version. Cluster API does not pass it to a joining machine's commands, and a
+ * version that is hard-coded in them would be out of date after an upgrade.
+ */
 function withVersionOf(machine: Machine | undefined, secret: Secret): BootstrapData {
   const data = bootstrapDataIn(secret);
   if (!data.text.includes(MACHINE_VERSION_PLACEHOLDER)) return data;

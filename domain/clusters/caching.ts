@@ -12,7 +12,7 @@ const ofClusters: CacheOptions<Cluster> = {
   wakesOn: (cluster) => withoutVersion({ ...cluster, status: { initialization: cluster.status?.initialization } }),
 };
 
-/** All but what only reports to users. */
+/** Any change wakes the readers, except one to a field that only informs users. */
 const ofHetznerClusters: CacheOptions<HetznerCluster> = {
   wakesOn: ({ metadata, spec, status }) => {
     const { [BLOCK_MOVE_ANNOTATION]: _blocksMove, ...annotations } = metadata.annotations ?? {};

@@ -53,7 +53,7 @@ export function predicateFor(watchFilter?: string): Predicate {
   };
 }
 
-/** An operator with `--watch-filter` must see the ranges and records that it creates. */
+/** An operator with `--watch-filter` must see the ranges and address objects that it creates. */
 export function inheritedLabels({ metadata }: KubeObject): Record<string, string> {
   const filter = metadata.labels?.[WATCH_FILTER_LABEL];
   return filter === undefined ? {} : { [WATCH_FILTER_LABEL]: filter };

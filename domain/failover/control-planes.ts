@@ -17,7 +17,7 @@ export interface ControlPlane {
   phase: 'installing' | 'installed' | 'leaving' | 'paused';
 }
 
-/** Those of the cluster that the scope's object belongs to. */
+/** The dedicated control planes of the cluster that the scope's object belongs to. */
 export function dedicatedControlPlanesOf(scope: BaseScope): ControlPlane[] {
   return controlPlanesOf(scope).dedicated.flatMap((machine) => controlPlaneOf(scope, machine) ?? []);
 }

@@ -6,7 +6,7 @@ import { recordOf } from '../hosts/record.ts';
 import { dedicatedControlPlanesOf, stageOfCluster } from './control-planes.ts';
 import { isRecordedHolder } from './record.ts';
 
-/** Time for three slow calls. */
+/** Time for three slow routing calls to Robot. */
 const HAND_OVER_MS = 5 * 60_000;
 
 /** Call before a host's clean-up. It waits while the host has the failover address, and another could take it. */
@@ -22,7 +22,7 @@ export function waitForHandOver(scope: BaseScope<HetznerBareMetalHost>, released
     throw new Waiting('HandingOverFailoverIP', `Waiting for another control plane to get ${address}`, leftMs);
   }
   const message = `Cleaning up, though no other control plane has got ${address} in five minutes`;
-  // Every poll of the clean-up comes by here.
+  // Every poll of the clean-up gets here, so the Event is keyed by the release's time and sent once.
   const notice = { type: 'Warning', reason: 'FailoverIPNotHandedOver', message } as const;
   scope.runtime.events.send(scope.object, notice, String(releasedAt));
 }

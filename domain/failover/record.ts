@@ -4,8 +4,9 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { checked } from '../../hetzner/validation.ts';
 import { keyOf, setEntry } from '../../operator/objects.ts';
 
-// What a cluster has done with its failover address. Robot has no labels, so only this says that the routing is ours.
-// It is an annotation because `clusterctl move` drops `.status`. Servers go by their main addresses.
+// The failover state: what a cluster has done with its failover address. Robot has no labels, so only this says that
+// the routing is ours. It is an annotation because `clusterctl move` drops `.status`. Servers go by their main
+// addresses.
 
 const serverIP = Type.Optional(Type.String());
 const reason = Type.Enum([...MOVE_REASONS]);
@@ -30,7 +31,7 @@ const failoverRecord = Type.Object({
   /** The calls in a row that found Robot unavailable. They are not in `calledAt` or `intent`. */
   outage: Type.Optional(Type.Object({ calls: Type.Integer(), lastAt: Type.Number(), failure: Type.String() })),
   lastMove: Type.Optional(Type.Object({ at: Type.String(), reason, from: serverIP, to: Type.String() })),
-  /** The value of the annotation that lets it be taken, once that has acted. */
+  /** The value of `TAKE_FAILOVER_IP_ANNOTATION` once it has been used, so that it acts only once. */
   takenFrom: serverIP,
   /** When the last hour's routing calls were sent, in epoch milliseconds. */
   calledAt: Type.Array(Type.Number()),

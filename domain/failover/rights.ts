@@ -35,8 +35,8 @@ export function assertSingleAddress(address: string, found: FailoverIP | undefin
   const cause = found
     ? `spec.controlPlaneFailoverIP ${address} is a failover subnet, which Robot moves only as a whole`
     : `spec.controlPlaneFailoverIP ${address} is no failover address of this Robot account`;
-  const cure = 'create the cluster with a single failover address, and store the login of its account';
-  throw new Stalled('FailoverIPNotFound', `${cause}: ${cure}`, NOT_FOUND_RETRY_MS);
+  const remedy = 'create the cluster with a single failover address, and store the login of its account';
+  throw new Stalled('FailoverIPNotFound', `${cause}: ${remedy}`, NOT_FOUND_RETRY_MS);
 }
 
 /** The server that the user lets the address be taken from. */
@@ -49,7 +49,7 @@ export function isWithCluster(cluster: HetznerCluster, found: FailoverIP, hosts:
   const { routedTo, owner } = found;
   const isMember = (host: HetznerBareMetalHost): boolean => {
     const { hetznerClusterRef, ipv4 } = recordOf(host);
-    // A host that has only just been claimed has no address on record.
+    // A host that has only just been claimed has no address in its host state yet.
     const serverIP = host.spec.serverID === owner.number ? owner.ip : ipv4;
     return hetznerClusterRef === cluster.metadata.name && serverIP === routedTo;
   };
@@ -72,6 +72,6 @@ export function assertMayTake(cluster: HetznerCluster, found: FailoverIP, hosts:
     ? `The failover address ${ip} is routed to the server that it was ordered for, as a new one is, and ${routedTo} is neither in this cluster nor a free host`
     : `The failover address ${ip} is routed to ${routedTo}, which is not in this cluster`;
   const again = takeRequestOf(cluster) === routedTo ? ' (it acts once, so remove it first)' : '';
-  const cure = `if nothing there needs it, annotate the HetznerCluster with ${TAKE_FAILOVER_IP_ANNOTATION}=${routedTo}${again}`;
-  throw new Stalled('FailoverIPRoutedElsewhere', `${cause}: ${cure}`);
+  const remedy = `if nothing there needs it, annotate the HetznerCluster with ${TAKE_FAILOVER_IP_ANNOTATION}=${routedTo}${again}`;
+  throw new Stalled('FailoverIPRoutedElsewhere', `${cause}: ${remedy}`);
 }

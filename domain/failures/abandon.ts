@@ -7,7 +7,10 @@ export function wayOut(leaving: string): string {
   return `To give up, and leave ${leaving} at Hetzner, set the annotation ${ABANDON_ANNOTATION} to "true"`;
 }
 
-/** A failure that blocks a deletion, with the way out added. It is retried as it would have been. */
+/**
+ * A failure that blocks a deletion, with advice added on how to abandon the resources. It is retried as it would have
+ * been.
+ */
 export function withWayOut(error: unknown, leaving: string): unknown {
   const known = explain(error) ?? error;
   if (!(known instanceof Stalled || known instanceof HetznerError)) return error;

@@ -6,7 +6,7 @@ import { backoffMs } from '../../operator/queue.ts';
 
 // What to make of a request to the Cloud API that failed.
 
-export type Remedy = [reason: StallReason, cure: string];
+export type Remedy = [reason: StallReason, remedy: string];
 /** What to tell the user, by Hetzner's error code. */
 export type Remedies = Record<string, Remedy>;
 
@@ -20,7 +20,7 @@ export const COMMON_REMEDIES: Remedies = {
 export const LIMIT_REACHED = 'HCloudLimitReached';
 const REMEDIES: Remedies = {
   ...COMMON_REMEDIES,
-  resource_limit_exceeded: [LIMIT_REACHED, 'Free some, choose a larger type, or have Hetzner raise the limit'],
+  resource_limit_exceeded: [LIMIT_REACHED, 'Delete unused ones, choose a larger type, or have Hetzner raise the limit'],
   vswitch_id_already_used: [
     'VSwitchCoupledElsewhere',
     "Remove the vSwitch's subnet from the other network; Hetzner frees it some minutes later",
@@ -56,14 +56,14 @@ export function isFinalRefusal(error: unknown, passingCodes: string[] = []): err
 export function stallOf(what: string, error: Refused | NoAnswer, otherwise = OTHERWISE): Stalled | undefined {
   const known = error instanceof Refused ? REMEDIES[error.code] : undefined;
   if (!known && !isFinalRefusal(error, PASSING_CODES)) return undefined;
-  const [reason, cure] = known ?? otherwise;
-  return new Stalled(reason, `Cannot ${what}: ${error.message}. ${cure}`);
+  const [reason, remedy] = known ?? otherwise;
+  return new Stalled(reason, `Cannot ${what}: ${error.message}. ${remedy}`);
 }
 
 /** For a failure that looked like a passing one, and has outlasted a sync period. */
 export function keepsFailing(failure: string, retryAfterMs?: number): Stalled {
-  const cure = 'see status.hetzner.com, and the resource in the Hetzner Console, or ask Hetzner. The tries go on';
-  return new Stalled('HCloudKeepsFailing', `${failure}. It has failed for over a --sync-period: ${cure}`, retryAfterMs);
+  const remedy = 'see status.hetzner.com, and the resource in the Hetzner Console, or ask Hetzner. Retries continue';
+  return new Stalled('HCloudKeepsFailing', `${failure}. It has failed for over a --sync-period: ${remedy}`, retryAfterMs);
 }
 
 /** For a failure that no step has dealt with, such as that of a read. */

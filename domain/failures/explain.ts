@@ -16,8 +16,8 @@ export function explain(error: unknown): NotReady | undefined {
     return new Stalled('RobotRefused', `${error.message}. ${remedyForRobotRefusal(error.code)}`, error.retryAfterMs);
   }
   if (error instanceof RobotKeepsFailing) {
-    const cure = "It is tried again, less and less often. If this lasts, check Hetzner's status page, or ask Hetzner";
-    return new Stalled('RobotUnavailable', `${error.message}. ${cure}`, error.retryAfterMs);
+    const remedy = "It is tried again, less and less often. If this lasts, check Hetzner's status page, or ask Hetzner";
+    return new Stalled('RobotUnavailable', `${error.message}. ${remedy}`, error.retryAfterMs);
   }
   if (error instanceof LoginPostponed) return new Waiting('RobotLoginPostponed', error.message, error.retryAfterMs);
   if (error instanceof RateLimited) return new Waiting('RateLimitExceeded', error.message, error.retryAfterMs);
@@ -25,7 +25,7 @@ export function explain(error: unknown): NotReady | undefined {
   return explainLastingFailure(error);
 }
 
-/** For the refusals that no caller takes as an answer. */
+/** By Robot's error code, for the refusals that no caller handles itself. */
 const REMEDIES: Record<string, string> = {
   BOOT_ALREADY_ENABLED: 'Deactivate the rescue system in Robot, and stop whatever else activates it',
   BOOT_BLOCKED: "Deactivate the server's other boot configuration in Robot, such as a Linux or VNC installation",

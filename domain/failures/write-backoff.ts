@@ -104,7 +104,7 @@ export class WriteBackoff {
 
 const byInput = new RefCounted<WriteBackoff>();
 
-/** Those of the reconcile's object. A change to its spec or to the credentials clears them. */
+/** The failed writes of the reconcile's object. A change to its spec or to the credentials clears them. */
 export function writeBackoffOf(scope: BaseScope, credentials: Secret, syncPeriodMs: number): WriteBackoff {
   const { uid, generation } = scope.object.metadata;
   const input = `${uid} ${generation} ${credentials.metadata.resourceVersion}`;

@@ -47,7 +47,7 @@ function withdrawalOf(host: HetznerBareMetalHost): string | undefined {
 export function unavailabilityOf(host: HetznerBareMetalHost): string | undefined {
   const withdrawal = withdrawalOf(host);
   if (withdrawal) return withdrawal;
-  if (faultOf(host) || recordOf(host).isClean === false) return 'set aside';
+  if (faultOf(host) || recordOf(host).isClean === false) return 'quarantined';
   if (host.metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
   if (isUnderRepair(host)) return 'in service mode';
   return stateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined ? 'busy' : undefined;
@@ -96,8 +96,8 @@ export function obstacleTo(
 }
 
 /**
- * Whether the machine is to wait for a host that is due to its pool. No fault of the host ends that, since a spare would
- * not have its data: only the user's choice does.
+ * Whether the machine is to wait for a host that is due to its pool. An error on the host does not end the wait, since
+ * a spare host would not have its data. Only an action by the user does.
  */
 export function isWorthWaitingFor(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): boolean {
   return !withdrawalOf(host) && (isQuarantined(host) || (isSelected(host, machine) && !mismatchOf(host, machine)));

@@ -10,7 +10,7 @@ import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { machineOf } from '../clusters/owners.ts';
 import { recordOf, stateOf, writeRecord } from './record.ts';
 
-// What machines say of a host. That is all there is to go by when a host's own record is lost or out of date.
+// What machines say of a host. That is all there is to go by when its host state is lost or out of date.
 
 function serverIn(providerID: string | undefined): number | undefined {
   return Number(/\d+$/.exec(providerID ?? '')?.[0]) || undefined;
@@ -60,7 +60,7 @@ export function consumerIn({ metadata }: HetznerCluster, host: HetznerBareMetalH
   return isOurs ? consumerRef?.name : undefined;
 }
 
-/** Why the host must not be worked on, if its record is behind its machine. */
+/** Why the host must not be worked on, if its host state is older than its machine's. */
 export function outdatedRecordOf(
   scope: BaseScope,
   host: HetznerBareMetalHost,
@@ -69,12 +69,12 @@ export function outdatedRecordOf(
   const state = stateOf(host);
   const serverID = state === 'provisioned' ? undefined : provisionedServerOf(scope, machine);
   if (serverID === undefined) return undefined;
-  const cause = `Machine ${machine.metadata.name} has been provisioned on server ${serverID}, but the record of host ${host.metadata.name} says "${state || 'claimed'}", as after a restore from an old backup. The server is left alone`;
-  const cure =
+  const cause = `Machine ${machine.metadata.name} has been provisioned on server ${serverID}, but spec.status of host ${host.metadata.name} says "${state || 'claimed'}", as after a restore from an old backup. The server is left alone`;
+  const remedy =
     serverID === host.spec.serverID
       ? `To keep the node, annotate the host with ${KEEP_NODE_ANNOTATION}; to replace it, delete the Machine`
       : `The host is server ${host.spec.serverID}, so delete the Machine`;
-  return new Stalled('HostRecordOutdated', `${cause}. ${cure}`);
+  return new Stalled('HostRecordOutdated', `${cause}. ${remedy}`);
 }
 
 /** What a host needs to know of its machine. It keeps a copy, as under CAPH. */

@@ -6,8 +6,9 @@ import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
 import { isRecordRestored, recordOf, writeRecord } from './record.ts';
 import { rememberRequest, requestOf, valueOf } from './requests.ts';
 
-// Requests that put data at stake. Each covers only what was there when it was given, so the record dates it. One that
-// came with the host object, from Git or from a backup, may be of any age, and gets no date.
+// Confirmations: annotations that put data at risk. Each covers only the data that was there when it was set, so the
+// host state stores its date. One that came with the host object, from Git or from a backup, may be of any age, and
+// gets no date.
 
 type Confirmation = NonNullable<HostRecord['confirmations']>[number];
 
@@ -18,7 +19,10 @@ function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirm
   return recordOf(host).confirmations?.find((one) => one.annotation === annotation && one.value === value);
 }
 
-/** A sync may bring a restored host a value that acted after the backup, and not every system shows its age. */
+/**
+ * A GitOps sync may give a restored host a wipe-disk value that has already acted since the backup. The disks cannot
+ * settle that, since not every installed system shows when it was installed.
+ */
 function mayBeFromBeforeRestore(host: HetznerBareMetalHost, annotation: string): boolean {
   const isRenewal = recordOf(host).confirmations?.some((one) => one.annotation === annotation);
   return annotation === WIPE_DISK_ANNOTATION && isRecordRestored(host) && !isRenewal;
@@ -30,7 +34,7 @@ function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confir
   // An object that is created again has no status.
   if (!host.status?.annotationsRead && (isApplied || cameWithObject(host, annotation))) return confirmation;
   if (isApplied && mayBeFromBeforeRestore(host, annotation)) return confirmation;
-  // After a restore of etcd the object is the same, so an applied value covers only what the record knows.
+  // After a restore of etcd the object is the same, so an applied value covers only what the host state knows of.
   const coversUntil = (isApplied && recordOf(host).lastUpdated) || new Date().toISOString();
   return { ...confirmation, hostUID: host.metadata.uid, coversUntil };
 }

@@ -4,9 +4,13 @@ import { confirmedUntil } from './confirmations.ts';
 import { recordOf } from './record.ts';
 import { requestOf } from './requests.ts';
 
-// A host remembers which cluster it has served. What that left on the disks beside the system is not for another.
+// A host remembers which cluster it has served. What that cluster left on the data disks must not reach another
+// cluster.
 
-/** A record may know of an install and not of its cluster. That counts as another, unless the host was held. */
+/**
+ * The host state may show an install but not its cluster. That counts as another cluster, unless the host was held for
+ * a pool.
+ */
 export function hasServedAnotherCluster(host: HetznerBareMetalHost, clusterName: string | undefined): boolean {
   const { servedCluster, installedDisks, isClean, heldFor, reusedBy } = recordOf(host);
   if (servedCluster !== undefined) return servedCluster !== clusterName;

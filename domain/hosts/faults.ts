@@ -10,7 +10,7 @@ import { recordOf, writeRecord } from './record.ts';
 /** The machine has failed and needs replacing. The host may serve the next one. */
 export const FATAL = 'fatal error';
 
-/** The host is set aside until a user has looked at it. */
+/** The host is quarantined until a user has looked at it. */
 const PERMANENT = 'permanent error';
 
 /** So many failed attempts in a row point to the host, whatever their reasons. */
@@ -22,8 +22,8 @@ export function faultOf(host: HetznerBareMetalHost): Stalled | undefined {
   const reason = isStallReason(errorReason) ? errorReason : undefined;
   if (errorType === FATAL) return new Stalled(reason ?? 'ProvisioningFailed', errorMessage);
   if (errorType !== PERMANENT) return undefined;
-  const cure = `Once that is mended, remove the annotation ${PERMANENT_ERROR_ANNOTATION} from the host`;
-  return new Stalled(reason ?? 'PermanentError', `${errorMessage}. ${cure}`);
+  const remedy = `Once that is fixed, remove the annotation ${PERMANENT_ERROR_ANNOTATION} from the host`;
+  return new Stalled(reason ?? 'PermanentError', `${errorMessage}. ${remedy}`);
 }
 
 export function isQuarantined(host: HetznerBareMetalHost): boolean {

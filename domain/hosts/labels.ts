@@ -37,7 +37,7 @@ function kindOf({ wwn = '', rota }: Disk): string {
   return rota ? 'hdd' : 'ssd';
 }
 
-/** What is not known at present keeps its label. */
+/** A label whose value is not known at present is left as it is. */
 export function writeHostLabels(draft: HetznerBareMetalHost, robot: RobotStatus | undefined): void {
   const hardware = recordOf(draft).hardwareDetails ?? {};
   const disksOf = (kind: string): number | undefined =>

@@ -8,7 +8,10 @@ export type RobotStatus = NonNullable<NonNullable<HetznerBareMetalHost['status']
 /** Timestamps have whole seconds. */
 const TIMESTAMP_STEP_MS = 1000;
 
-/** From the account's one listing. One that is older than the host may be older than its server too, and is renewed. */
+/**
+ * Looks the server up in the account's shared listing. A listing that is older than the host may be older than its
+ * server too, so it is read again if it lacks the server.
+ */
 export async function listedServerOf(
   watcher: Watcher,
   account: RobotAccount,

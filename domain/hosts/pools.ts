@@ -101,7 +101,7 @@ export function isBeyondHeldHosts(
   return newer.length < room;
 }
 
-/** Those that are still being released are among them. */
+/** Includes hosts that are still being released. */
 export function hostsHeldFor(scope: BaseScope, pool: string): HetznerBareMetalHost[] {
   return scope.list(HetznerBareMetalHost, byHold(pool));
 }

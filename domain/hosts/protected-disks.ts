@@ -22,11 +22,11 @@ export function protectedWwnsOf(host: HetznerBareMetalHost): string[] {
   return [...names, ...(bySerial ?? [])];
 }
 
-/** A name that fits no disk may be a slip, which leaves the disk that was meant with no protection. */
+/** A name that fits no disk may be a typing error, which leaves the disk that was meant with no protection. */
 export function missingProtectedDisks(host: HetznerBareMetalHost): Stalled | undefined {
   const present = namesOfDisks(host)?.flat();
   const missing = protectedNamesOf(host).filter((name) => present && !present.includes(name));
   if (missing.length === 0) return undefined;
   const cause = `spec.protectedDisks names ${missing.join(', ')}, which the server did not have when it was last read`;
-  return new Stalled('ProtectedDiskMissing', `${cause}: correct the list, or have the disk looked at`);
+  return new Stalled('ProtectedDiskMissing', `${cause}: correct the list, or ask Hetzner to check the disk`);
 }

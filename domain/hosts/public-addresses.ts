@@ -1,13 +1,13 @@
 import type { HostRecord } from '../../api/host-record.ts';
 import { addressIn, contains, familyOf, firstHostOf } from '../addresses/ip.ts';
 
-/** A record from before `ipv6Subnet` has the subnet's first address in `ipv6`. */
+/** Host state from before `ipv6Subnet` has the subnet's first address in `ipv6`. */
 function subnetOf({ ipv6Subnet, ipv6 = '' }: HostRecord): string | undefined {
   const address = ipv6Subnet ?? ipv6;
   return familyOf(address) === 6 ? `${addressIn(address)}/64` : undefined;
 }
 
-/** CAPH took every host to have this address. */
+/** CAPH assumed that every host has this address. */
 export function assumedIPv6Of(record: HostRecord): string | undefined {
   const subnet = subnetOf(record);
   return subnet && firstHostOf(subnet);

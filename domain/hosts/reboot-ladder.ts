@@ -23,7 +23,7 @@ export interface Reboot {
   previousBootID?: string;
 }
 
-/** The one reader of the record's fields about a reboot. */
+/** The one reader of the host state's fields about a reboot. */
 export function rebootOf(record: HostRecord, now: number): Reboot {
   const method = METHODS.find((each) => each === record.rebootMethod);
   const sentAt = method && record.rebootTriggeredAt;
@@ -42,7 +42,10 @@ export interface RebootOffer {
   hasShell: boolean;
   resetTypes?: string[];
   isOff?: boolean;
-  /** A change of state forgets the last press, and Robot may not have noticed it yet. */
+  /**
+   * A change of provisioning state clears the stored press of the power button, while Robot may still report the server
+   * as off.
+   */
   wasJustSwitchedOn: boolean;
   /** Methods that have just been tried, and could not be sent. */
   failed: RebootMethod[];

@@ -31,17 +31,20 @@ export function stateOf(host: HetznerBareMetalHost): HostState {
   return RETIRED_STATES[state] ?? (state as HostState);
 }
 
-/** From the moment that a technician has the server until it has been looked at again. */
+/** From the moment that a technician has the server until its hardware has been inspected again. */
 export function isUnderRepair(host: HetznerBareMetalHost): boolean {
   return Boolean(host.spec.serviceMode || recordOf(host).servicePhase);
 }
 
-/** Merges `changes` into a draft's record. An undefined value removes its field. */
+/** Merges `changes` into a draft's host state, `spec.status`. An undefined value removes its field. */
 export function writeRecord(draft: HetznerBareMetalHost, changes: Partial<HostRecord>): void {
   draft.spec.status = { ...recordOf(draft), ...changes };
 }
 
-/** Call before the write that ends a host's rest. The status is a write of its own, and would otherwise lag behind. */
+/**
+ * Sets Ready to false. Call it before the write that starts work on a ready host: the status is written separately, and
+ * would otherwise still say Ready.
+ */
 export async function withdrawReady(
   store: Store,
   host: HetznerBareMetalHost,
@@ -60,7 +63,10 @@ export async function withdrawReady(
 export const byServerID = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.serverID);
 export const byHetznerCluster = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.status?.hetznerClusterRef);
 
-/** Whether the record came with the object, from a backup or a move, and its state has not changed since. */
+/**
+ * Whether the host state came with the object, from a backup or a move, and its provisioning state has not changed
+ * since.
+ */
 export function isRecordRestored(host: HetznerBareMetalHost): boolean {
   const { lastUpdated } = recordOf(host);
   return lastUpdated !== undefined && Date.parse(lastUpdated) < Date.parse(host.metadata.creationTimestamp);

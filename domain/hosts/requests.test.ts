@@ -47,7 +47,7 @@ test.each([
   expect(acted).toEqual(expected);
 });
 
-test('the record keeps a bounded number of values', () => {
+test('the host state keeps a bounded number of values', () => {
   const host = { metadata: {}, spec: {} };
   for (let value = 0; value < 50; value++) {
     MOVES.apply(host, String(value));

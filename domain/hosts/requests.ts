@@ -6,15 +6,15 @@ import { setEntry } from '../../operator/objects.ts';
 import { recordOf, writeRecord } from './record.ts';
 
 // Annotations that ask for one action. One that is set by hand is removed when it has acted. One from an applied
-// manifest would come back at the next sync, so it stays, and the record remembers its value. One that came with the
-// object may be either, so it is both removed and remembered.
+// manifest would come back at the next sync, so it stays, and the host state remembers its value. One that came with
+// the object may be either, so it is both removed and remembered.
 
 type Fulfilled = NonNullable<HostRecord['fulfilledRequests']>[number];
 
 /** For each annotation. More than one, so that reverting a commit does not act again. */
 const REMEMBERED_VALUES = 20;
 
-/** With its `#` part. */
+/** The annotation's whole value, including any `#` suffix. */
 export function valueOf({ metadata }: HetznerBareMetalHost, annotation: string): string | undefined {
   return metadata.annotations?.[annotation]?.trim();
 }
@@ -78,7 +78,10 @@ export function repeatedRequestsOf(host: HetznerBareMetalHost): Fulfilled[] {
   );
 }
 
-/** For a remediation. A value that is in place is made to act again, since a sync would undo any other. */
+/**
+ * For a remediation. If the host already has the reboot annotation, that value is made to act again, since a GitOps
+ * sync would revert a new one.
+ */
 export function requestRemediationReboot(draft: HetznerBareMetalHost, orderedAt: string): void {
   if (!isRequested(draft, REBOOT_ANNOTATION)) setEntry(draft, 'annotations', REBOOT_ANNOTATION, '');
   const acted = hasActed(draft, REBOOT_ANNOTATION) && fulfilmentOf(draft, REBOOT_ANNOTATION);

@@ -43,22 +43,22 @@ export function obstaclesIn(firewall: Firewall, { ipv4, sshPorts, vSwitchRange, 
   if (firewall.status === 'disabled') return [];
   const [input, output] = [firewall.rules?.input ?? [], firewall.rules?.output ?? []];
   const obstacles: Obstacle[] = [];
-  const note = (passing: Share, what: string, cure: string, isVital = true): void => {
+  const note = (passing: Share, what: string, remedy: string, isVital = true): void => {
     if (passing === 'all') return;
     const effect = `${passing === 'none' ? 'blocks' : 'may block'} ${what}`;
-    obstacles.push({ isCertain: isVital && passing === 'none', effect, cure });
+    obstacles.push({ isCertain: isVital && passing === 'none', effect, cure: remedy });
   };
   const own = `${ipv4}/32`;
 
   for (const port of new Set(sshPorts)) {
-    const cure = `accept TCP from the operator's address to port ${port}, and the outgoing replies`;
-    note(connections(input, output, ANYWHERE, own, port), `SSH to port ${port}`, cure);
+    const remedy = `accept TCP from the operator's address to port ${port}, and the outgoing replies`;
+    note(connections(input, output, ANYWHERE, own, port), `SSH to port ${port}`, remedy);
   }
   if (failover) {
     const { address, port } = failover;
     const passing = [own, `${address}/32`].map((to) => connections(input, output, ANYWHERE, to, port));
-    const cure = `accept TCP to port ${port} of the server's own address and of ${address}, and the outgoing replies`;
-    note(least(...passing), "the API server's probes or clients", cure);
+    const remedy = `accept TCP to port ${port} of the server's own address and of ${address}, and the outgoing replies`;
+    note(least(...passing), "the API server's probes or clients", remedy);
   }
   if (vSwitchRange) {
     const packets = { from: vSwitchRange, to: vSwitchRange };

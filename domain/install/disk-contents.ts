@@ -2,7 +2,7 @@ import { type Disk, describeDisks, type System, type Volume } from '../../hetzne
 
 // Which of a disk's contents no install accounts for.
 
-/** An install that the record says was begun on a disk. It counts only if what is there bears that out. */
+/** An install that the host state says was begun on a disk. It counts only if the disk's contents confirm that. */
 export interface PartialInstall {
   layout: string[];
   hasMarked: (system: System) => boolean;
@@ -87,7 +87,7 @@ function volumesBeyond(layout: string[], volumes: Volume[]): Volume[] {
 
 /** A disk may hold only what installimage has made, and share no volume with a disk that is not among `going`. */
 export function obstacleOn(disk: Disk, volumes: Volume[], going: Disk[], begun?: PartialInstall): Obstacle | undefined {
-  // One with a system on it stops the install for that.
+  // Another disk with a system on it does not count here: the check for other systems stops the install.
   const stays = (other: Disk): boolean => !going.includes(other) && !holdsSystem(other, volumes);
   const contents = volumesOn(disk, volumes);
   const beyond = volumesBeyond(layoutOf(contents, begun), contents);

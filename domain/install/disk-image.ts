@@ -66,7 +66,8 @@ export function diskImage(image: DiskImage, field: string): Installer<InstallTar
       const files = seed({ hostName, bootstrapData: bootstrapData.text, network, authorizedKeys, metaData, setup });
       return writeDiskImageJob(disks, partition, files, mark);
     },
-    // Its first control plane has no Node until its provider has reached it, and that waits for us.
+    // Talos's first control plane has no Node until its control plane provider has reached it, and that provider waits
+    // for us to report the machine as provisioned.
     async showsFirstBoot(address, { format, text }) {
       const authority = format === 'talos' ? talosAuthorityIn(text) : undefined;
       return authority !== undefined && isTalosConfigured(address, authority);
@@ -81,8 +82,8 @@ function undeliverable(problem: string): Stalled {
 function deliveryOf({ format }: BootstrapData): Delivery {
   const delivery = DELIVERIES.get(format);
   if (delivery) return delivery;
-  const cure = `set the Secret's key "format" to one of ${[...DELIVERIES.keys()].join(', ')}, or roll out a machine with imageURLCommand`;
-  throw undeliverable(`has the format "${format.slice(0, 64)}", which diskImage cannot deliver: ${cure}`);
+  const remedy = `set the Secret's key "format" to one of ${[...DELIVERIES.keys()].join(', ')}, or roll out a machine with imageURLCommand`;
+  throw undeliverable(`has the format "${format.slice(0, 64)}", which diskImage cannot deliver: ${remedy}`);
 }
 
 function checkIgnition({ text }: BootstrapData): void {
@@ -95,8 +96,8 @@ function checkIgnition({ text }: BootstrapData): void {
 
 function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
   if (spec.controlPlaneFailoverIP) {
-    const cure = 'create the cluster again with a load balancer instead';
-    throw undeliverable(`is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${cure}`);
+    const remedy = 'create the cluster again with a load balancer instead';
+    throw undeliverable(`is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${remedy}`);
   }
   const syntaxError = syntaxErrorIn(text);
   if (syntaxError) {
@@ -104,12 +105,12 @@ function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
   }
   const setting = settingGivenTwice(text);
   if (setting) {
-    const cure = 'set talosVersion (TALOS_VERSION in the template) to v1.13 or earlier, which later images read too';
-    throw undeliverable(`has the format of Talos 1.14 and the older ${setting}, which Talos refuses: ${cure}`);
+    const remedy = 'set talosVersion (TALOS_VERSION in the template) to v1.13 or earlier, which later images read too';
+    throw undeliverable(`has the format of Talos 1.14 and the older ${setting}, which Talos refuses: ${remedy}`);
   }
   if (setsHostName(text)) {
-    const cure = "take hostname out of the TalosConfig and its patches, so that the operator's holds";
-    throw undeliverable(`for Talos sets a host name, under which the node would get no certificate: ${cure}`);
+    const remedy = "take hostname out of the TalosConfig and its patches, so that the operator's is used";
+    throw undeliverable(`for Talos sets a host name, under which the node would get no certificate: ${remedy}`);
   }
 }
 

@@ -33,7 +33,7 @@ export function imageCommand(spec: Spec, field: string, urlField: string): Insta
       return [
         spec.postInstallScript && 'spec.installImage.postInstallScript is not run with imageURLCommand',
         layout && `With imageURLCommand, spec.installImage.${layout} have no effect: the command lays out the disks`,
-        spec.image.path && 'spec.installImage.image.path gives way to url',
+        spec.image.path && 'spec.installImage.image.path is ignored, since url is set',
       ].flatMap((sentence) => sentence || []);
     },
     prepare: ({ settings }) => read(settings),

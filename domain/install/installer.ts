@@ -21,13 +21,13 @@ export interface InstallTarget {
   /** For a control plane of a cluster with `controlPlaneFailoverIP`. */
   failover?: FailoverAddress;
   metaData: Record<string, string | undefined>;
-  /** For an installer that puts SSH keys, and our mark, on the system. */
+  /** For an installer that puts SSH keys, and our marker file, on the system. */
   identity: () => Promise<{ authorizedKeys: string[]; mark?: NodeMark }>;
 }
 
 export interface DedicatedTarget extends InstallTarget {
   disks: { wwns: string[] };
-  /** The host records that it was asked. */
+  /** A call is noted in the host state. */
   identity: () => Promise<{ authorizedKeys: string[]; mark: NodeMark }>;
 }
 

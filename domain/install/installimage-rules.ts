@@ -1,7 +1,8 @@
 import type { ArchiveInstall } from '../../api/install-image.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
-// What installimage refuses, after `validate_vars` in its functions.sh. Left to it, the server is in rescue by then.
+// What installimage refuses, after `validate_vars` in its functions.sh. It is checked here because installimage would
+// refuse only after the server has been rebooted into rescue.
 
 /** A field of installImage, and what is wrong with it. */
 export type Problem = [field: string, problem: string];

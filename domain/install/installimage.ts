@@ -25,17 +25,17 @@ export function installimage(spec: ArchiveInstall): Installer {
     validateBootstrapData({ format }) {
       const system = { ignition: 'Ignition', talos: 'Talos' }[format];
       if (!system) return;
-      const cure = `roll out a machine with the format cloud-config, or with an image for ${system} in installImage.diskImage`;
+      const remedy = `roll out a machine with the format cloud-config, or with an image for ${system} in installImage.diskImage`;
       throw new Stalled(
         'BootstrapDataInvalid',
-        `The bootstrap data is for ${system}, which cloud-init cannot run: ${cure}`,
+        `The bootstrap data is for ${system}, which cloud-init cannot run: ${remedy}`,
       );
     },
     ignoredFields() {
       const { path, url, name } = spec.image;
       if (!path || !(url || name)) return [];
       return [
-        `spec.installImage.image.${url && name ? 'path gives way to url and name' : 'url and name count only together, so path is used'}`,
+        `spec.installImage.image.${url && name ? 'path is ignored, since url and name are set' : 'url and name count only together, so path is used'}`,
       ];
     },
     prepare: (rescue) =>

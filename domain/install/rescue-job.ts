@@ -36,7 +36,7 @@ const IMAGE_RETRY_MS = 5 * 60_000;
 const SHORTEST_POLL_MS = 250;
 const LONGEST_POLL_MS = 15_000;
 
-/** For things that nothing announces. The longer one has taken, the less often it is looked at. */
+/** For work whose end no watch reports. The longer it has taken, the less often it is polled. */
 export function pollAgain(reason: WaitReason, message: string, elapsedMs: number): Waiting {
   return new Waiting(reason, message, Math.min(Math.max(elapsedMs / 8, SHORTEST_POLL_MS), LONGEST_POLL_MS));
 }
@@ -76,8 +76,8 @@ export async function fetchImage(rescue: RescueSystem, field: string, script: Jo
     if (failure) throw failure;
   } catch (error) {
     if (!(error instanceof ScriptFailed) || error.reason === 'DiskNotFound') throw error;
-    const cure = `Check the machine's ${field}. Correct the image at its source, or roll out a machine with another; no disk has been touched`;
-    throw new Stalled(reasonFor(error), `${await rescue.redact(error.message)}. ${cure}`, IMAGE_RETRY_MS);
+    const remedy = `Check the machine's ${field}. Correct the image at its source, or roll out a machine with another; no disk has been touched`;
+    throw new Stalled(reasonFor(error), `${await rescue.redact(error.message)}. ${remedy}`, IMAGE_RETRY_MS);
   }
 }
 

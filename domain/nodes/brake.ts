@@ -106,7 +106,7 @@ export function queueBefore(machine: Member, others: Member[], now: number): Not
     const leaving = peers.filter(({ replacedSince }) => replacedSince !== undefined);
     if (leaving.length < Math.max(Math.floor((peers.length + 1) / SHARE), leastLimit)) continue;
     const names = namesOf(leaving.map(({ name }) => name));
-    const cause = `Few machines of ${title} are replaced at a time, and this one waits for ${names} to go`;
+    const cause = `Only a few machines of ${title} are replaced at a time, and this one waits for ${names} to go`;
     const leftMs =
       Math.max(...leaving.map(({ replacedSince = 0 }) => replacedSince)) + REPLACEMENT_UNTIL_STALL_MS - now;
     if (leftMs > 0) return new Waiting('TooManyReplacements', cause, leftMs);

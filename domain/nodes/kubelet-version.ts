@@ -5,7 +5,9 @@ import type { Scope } from '../../operator/scope.ts';
 
 // Cluster API calls a Machine up to date by its spec alone, whichever kubelet its bootstrap data has installed.
 
-/** It is there only while it is false. The node reports its own version, so it has no say in Ready. */
+/**
+ * This condition is present only while it is false. It does not affect Ready, since the node reports its own version.
+ */
 export const VERSION_CONDITION = 'KubeletVersionMatches';
 
 /** Such as `1.34.3`, with no prefix and none of a distribution's suffixes. */

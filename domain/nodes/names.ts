@@ -16,7 +16,7 @@ export function dotProblemIn(hostName: string): string | undefined {
   return `The host name ${hostName} has a dot, so the node would call itself ${hostName.split('.')[0]} and not be recognised`;
 }
 
-/** The name after the machine, and the constant one. */
+/** The node name that is derived from the machine's name, and the constant one, from the cluster and the server. */
 export function possibleNodeNames(
   machineName: string | undefined,
   clusterName: string | undefined,

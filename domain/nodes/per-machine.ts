@@ -3,7 +3,10 @@ import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts
 import type { KubeObject, Resource } from '../../operator/objects.ts';
 import type { Store } from '../../operator/store.ts';
 
-/** A value for each machine, which lasts as long as that does. So deleting its Node or its CSRs wins a node nothing. */
+/**
+ * A value for each machine, kept for as long as the machine exists. So a node cannot reset it by deleting its Node or
+ * its CSRs.
+ */
 export class PerMachine<T> {
   readonly #values = new Map<string | undefined, T>();
   readonly #create: () => T;

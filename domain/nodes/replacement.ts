@@ -18,7 +18,7 @@ export const BRAKE_READS = [Machine, HCloudMachine, HetznerBareMetalMachine];
 
 /** A booted machine with no Node is taken to be joining for this long. */
 const JOINING_MS = 10 * 60_000;
-/** A MachineHealthCheck that selects a marked Machine has judged it by then. */
+/** A MachineHealthCheck that selects a Machine with the remediate-machine annotation has judged it by then. */
 const MARK_NOTICED_MS = 60_000;
 
 const byCluster = defineIndex<Machine>(({ spec }) => spec.clusterName);
@@ -54,7 +54,10 @@ function hasServerFailed(scope: BaseScope, { spec: { infrastructureRef } }: Mach
   );
 }
 
-/** The Node counts before the verdict: while one request exists, a MachineHealthCheck may judge no further Machine. */
+/**
+ * The Node's condition takes precedence over the MachineHealthCheck's verdict: while one remediation request exists,
+ * the MachineHealthCheck may judge no further Machine.
+ */
 function healthOf(scope: BaseScope, machine: Machine, judged: Machine): Pick<Member, 'health' | 'since'> {
   const { metadata, spec, status } = machine;
   if (metadata.deletionTimestamp || metadata.annotations?.[SKIP_REMEDIATION_ANNOTATION] !== undefined) return {};
@@ -63,7 +66,7 @@ function healthOf(scope: BaseScope, machine: Machine, judged: Machine): Pick<Mem
   if (node?.reason === 'ConnectionDown' && isControlPlane(judged) && !isControlPlane(machine)) return {};
   const isNodeDue = status?.nodeRef ?? (spec.providerID && Date.now() - (timeOf(node) ?? 0) > JOINING_MS);
   if (node && node.status !== 'True' && isNodeDue) return { health: 'unhealthy', since: timeOf(node) };
-  // The annotation fails every check, however well the machine is.
+  // The remediate-machine annotation fails every health check, however healthy the machine is.
   const verdict = isMarked(machine) ? undefined : ifFalse(machine, 'HealthCheckSucceeded');
   if (verdict) return { health: 'unhealthy', since: timeOf(verdict) };
   if (node?.status === 'True') return { health: 'healthy', since: timeOf(node) };
@@ -83,7 +86,10 @@ function leavingSince(machine: Machine): number | undefined {
   return isStaying && !machine.metadata.deletionTimestamp ? undefined : handedOverAt(machine);
 }
 
-/** The same for a marked Machine. Where no MachineHealthCheck selects it, a mark has no effect, and soon ceases to count. */
+/**
+ * Like `leavingSince`, but the remediate-machine annotation counts too. If no MachineHealthCheck selects the Machine,
+ * the annotation has no effect, so it soon ceases to count.
+ */
 function leavingOrMarkedSince(scope: BaseScope, machine: Machine): number | undefined {
   if (!isMarked(machine) || ifFalse(machine, 'OwnerRemediated')) return leavingSince(machine);
   const judgedAt = timeOf(ifFalse(machine, 'HealthCheckSucceeded'));

@@ -30,7 +30,7 @@ export interface CloudWriter {
   };
 }
 
-/** So that a hundred routes do not keep a new control plane out of the load balancer. */
+/** Limited, so that a hundred route changes do not delay adding a new control plane to the load balancer. */
 const CHANGES_PER_RECONCILE = 20;
 
 /** Why the budget has no room for this change now, if it has none. The reconcile then runs again when it has. */
@@ -47,7 +47,7 @@ function lackOfRoom({ scope, project, allowance }: CloudWriter, change: Change<u
   }
 }
 
-/** Records `entries`, makes the change and reports it. */
+/** Adds `entries` to the resource ledger, makes the change and reports it. */
 export function perform<T>(writer: CloudWriter, change: Change<T>, entries: Entry[] = []): Promise<T> {
   const { scope, project, backoff, ledger, allowance } = writer;
   return backoff.attempt(scope, change, async () => {

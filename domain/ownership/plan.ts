@@ -15,8 +15,8 @@ export interface Change<T> extends CloudWrite {
 export interface Plan<T> {
   /** In order. The plan is made again after each. */
   changes: Change<T>[];
-  /** The record's lines about these topics, for the parts that are ours or are about to be. */
+  /** The resource ledger's lines about these topics, for the parts that are ours or are about to be. */
   record?: { topics: Topic[]; entries: Entry[] };
-  /** What no change can cure. */
+  /** Problems that no change can fix. */
   problems?: NotReady[];
 }

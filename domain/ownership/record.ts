@@ -1,8 +1,9 @@
 import { CLOUD_RECORD_ANNOTATION, type HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { setEntry } from '../../operator/objects.ts';
 
-// What is ours in the Cloud project, a line each. Hetzner has no labels for the parts of a resource, so only this
-// tells our subnets, routes, services and targets from other people's. A line is written before the request.
+// The resource ledger: what is ours in the Cloud project, a line each. Hetzner has no labels for the parts of a
+// resource, so only this tells our subnets, routes, services and targets from other people's. A line is written before
+// the request.
 
 /** The first word of a line. The first five say that resources of that kind may exist, or give the ID of one. */
 export type Topic =
@@ -44,7 +45,7 @@ export function recording(entries: Entry[], replacing: Topic[] = []): (draft: He
   return (draft) => {
     const kept = [...cloudRecordOf(draft)].filter((entry) => !isAbout(entry, ...replacing));
     const lines = [...new Set([...kept, ...entries])].sort();
-    // Only `startRecord` may say that there is nothing.
+    // Only `startRecord` may create an empty ledger, which says that the cluster has nothing at Hetzner.
     if (lines.length === 0 && cloudRecordOf(draft).size === 0) return;
     setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, lines.join('\n'));
   };
@@ -55,12 +56,12 @@ export function startRecord(draft: HetznerCluster): void {
   if (cloudRecordOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
 }
 
-/** A missing record proves nothing: CAPH keeps none. */
+/** A missing resource ledger proves nothing: CAPH keeps none. */
 export function isUntouched({ metadata }: HetznerCluster): boolean {
   return metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.trim() === '';
 }
 
-/** False for a cluster from CAPH that has not been worked on, and for one whose record was lost. */
+/** False for a cluster from CAPH that has not been worked on, and for one whose resource ledger was lost. */
 export function hasRecord({ metadata }: HetznerCluster): boolean {
   return metadata.annotations?.[CLOUD_RECORD_ANNOTATION] !== undefined;
 }

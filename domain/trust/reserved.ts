@@ -51,7 +51,10 @@ export function reservedNames(sources: Sources, requested: RequestedName[]): str
   return [...endpointsIn(sources), ...valuesOf(requested, 'DNS').filter(isNode)];
 }
 
-/** Robot lists one for the server that it was ordered for, which may be a node of any cluster in the namespace. */
+/**
+ * Robot lists a failover address for the server that it was ordered for, which may be a node of any cluster in the
+ * namespace.
+ */
 export function failoverIPsAmong({ reader }: Sources, requested: RequestedName[]): string[] {
   return valuesOf(requested, 'IP').filter((address) => reader.list(HetznerCluster, byFailoverIP(address)).length > 0);
 }
@@ -100,7 +103,7 @@ async function reservedInCloud(sources: Sources, addresses: string[]): Promise<L
   // A server has a whole /64, so no index finds it by an IPv6 address.
   const terms = addresses.flatMap((address) => (familyOf(address) === 4 ? withIPv4(address) : ALL_ENTRIES));
   const listed = await servers.read(reader, terms, freshness);
-  // A node can have this asked as often as it likes.
+  // A node can trigger this as often as it likes, so servers that are listed or known to be gone are not read again.
   const unlisted = machines
     .flatMap((machine) => serverIDOf(machine) ?? [])
     .filter((id) => !servers.has(id) && !servers.isKnownGone(id));

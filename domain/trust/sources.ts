@@ -30,7 +30,7 @@ export async function readVSwitch({ robot, reader, hetznerCluster, freshness }: 
   return id ? (await robot()).vSwitch(id).get(reader, id, freshness) : undefined;
 }
 
-/** The records of an address on the cluster's vSwitch, in any namespace with its Robot login. */
+/** The address objects for an address on the cluster's vSwitch, in any namespace with its Robot login. */
 export function recordsOf({ reader, hetznerCluster }: Sources, address: string | undefined): HetznerIPAddress[] {
   const id = vSwitchIDOf(hetznerCluster);
   return reader.listAll(HetznerIPAddress, recordsByAddress(address), ({ spec }) => spec.vSwitchID === id);
