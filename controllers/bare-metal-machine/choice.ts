@@ -31,7 +31,7 @@ interface Survey {
   candidates: Candidate[];
   /** By host name. */
   obstacles: Map<string, string>;
-  /** Of look-ups in Robot. One server's entry that cannot be read must not keep the machine from the others. */
+  /** Errors from look-ups in Robot. One server that cannot be read must not keep the machine from the others. */
   failures: unknown[];
 }
 
@@ -100,7 +100,7 @@ function adviceOnSurge(scope: MachineScope): string {
   return `. The rollout of ${pool} makes this machine before it removes an old one, which takes a spare host: add one, or set maxSurge to 0`;
 }
 
-/** Where the host is not all that the machine has asked for. */
+/** Warns if the chosen host is outside the machine's failure domain, or if `reuseHost` can have no effect. */
 export function warnOfDrawbacks(scope: MachineScope, { host, server }: Candidate): void {
   const { failureDomain } = waitForOwners(scope).machine.spec;
   if (failureDomain && failureDomain !== locationOf(server)) {

@@ -40,12 +40,12 @@ export async function holdHost(scope: MachineScope, accounts: Accounts): Promise
   if (offered) return reclaim(scope, offered);
   const named = scope.object.metadata.annotations?.[HOST_ANNOTATION]?.split('/').at(-1);
   const intended = named ? scope.get(HetznerBareMetalHost, named) : undefined;
-  // It may be on its way from another management cluster, already installed.
+  // The missing host may be on its way from another management cluster, already installed.
   if (named && !intended && ofNode.length === 0)
     throw new Waiting('HostNotFound', `Waiting for the host ${named}. If it is gone for good, delete the Machine`);
   if (!serverID) return claim(scope, accounts, intended);
-  const cure = `If its node still runs, annotate the host of server ${serverID} with ${KEEP_NODE_ANNOTATION}`;
-  throw new Stalled('HostLost', `Its host no longer serves it. ${cure}; otherwise delete the Machine`);
+  const remedy = `If its node still runs, annotate the host of server ${serverID} with ${KEEP_NODE_ANNOTATION}`;
+  throw new Stalled('HostLost', `Its host no longer serves it. ${remedy}; otherwise delete the Machine`);
 }
 
 /** The user has asked to keep the node, and no other machine has the host. */

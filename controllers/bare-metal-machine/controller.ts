@@ -49,12 +49,12 @@ async function reconcile(scope: MachineScope, { accounts, settings }: Services):
     ready && { isTrue: ready.status === 'True', reason: (ready.reason ?? '') as Reason, message: ready.message },
   );
 
-  // The node runs, so no fault in an old record may have it replaced.
+  // Checked before the host's errors: the node is running, so an error in outdated host state must not get it replaced.
   const outdated = outdatedRecordOf(scope, host, scope.object);
   if (outdated) throw outdated;
   if (stateOf(host) === 'provisioned') await reportNode(scope, host);
   else setPhase(scope, 'Provisioning');
-  // What goes wrong in a repair is for the user to judge: the Machine may have data on the host.
+  // An error during a repair does not replace the Machine, which may have data on the host. The user decides.
   const fault =
     (isUnderRepair(host) ? undefined : faultOf(host)) ??
     (host.spec.maintenanceMode ? new Stalled('MaintenanceMode', 'It is in maintenance') : undefined);
@@ -89,10 +89,10 @@ async function finalize(scope: MachineScope): Promise<void> {
   setPhase(scope, 'Deleting');
   const host = hostOf(scope, scope.object);
   if (!host) return;
-  const cure = isRequested(scope.object, ABANDON_ANNOTATION)
+  const remedy = isRequested(scope.object, ABANDON_ANNOTATION)
     ? ''
     : `. To skip the clean-up, annotate the machine with ${ABANDON_ANNOTATION}`;
-  throw new Waiting('Deprovisioning', `${waitingFor(scope, host).message}${cure}`);
+  throw new Waiting('Deprovisioning', `${waitingFor(scope, host).message}${remedy}`);
 }
 
 function waitingFor(scope: MachineScope, host: HetznerBareMetalHost): Waiting {

@@ -7,7 +7,7 @@ import { conditionOf } from '../../operator/conditions.ts';
 import { setEntry } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 
-/** The annotation's value tells ours from a user's, which stays. */
+/** Our value for the skip-remediation annotation. Any other value was set by a user, and is never removed. */
 const FOR_REPAIR = 'host-in-service-mode';
 
 /**

@@ -5,7 +5,7 @@ import { installerFor } from '../../domain/install/installer.ts';
 import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
-// What is looked at before a host is claimed. Admission lets it through, so that CAPH's objects stay writable.
+// Checks of the spec before a host is claimed. They are not admission rules, so that CAPH's objects stay writable.
 
 type Spec = HetznerBareMetalMachine['spec'];
 
@@ -30,8 +30,8 @@ export function checkNodeName(name: string): void {
       `${problem}: ${RENAME_MACHINES}. If the dot is in the Cluster's name, turn ${CONSTANT_HOSTNAME_ANNOTATION} off too`,
     );
   if (name.length <= MAX_NODE_NAME_LENGTH) return;
-  const cure = `${RENAME_MACHINES}; or annotate the Cluster with ${CONSTANT_HOSTNAME_ANNOTATION}=true`;
-  throw new Stalled('NodeNameTooLong', `The node name ${name} has over ${MAX_NODE_NAME_LENGTH} characters: ${cure}`);
+  const remedy = `${RENAME_MACHINES}; or annotate the Cluster with ${CONSTANT_HOSTNAME_ANNOTATION}=true`;
+  throw new Stalled('NodeNameTooLong', `The node name ${name} has over ${MAX_NODE_NAME_LENGTH} characters: ${remedy}`);
 }
 
 /** A sentence for each field that another one overrides. */

@@ -28,7 +28,7 @@ async function reportCapacity(scope: Scope<HCloudMachineTemplate>, { accounts, s
   const { metadata, spec } = scope.object;
   const cluster = hetznerClusterOf(scope);
   if (!cluster) {
-    // A class has no token. Each of its clusters gets a copy of the template, which reports.
+    // A ClusterClass has no Cloud token. Each of its clusters gets a copy of the template, which reports the capacity.
     if (!metadata.ownerReferences?.some(({ kind }) => kind === 'ClusterClass')) {
       throw new Waiting('WaitingForCluster', 'Waiting for a Cluster to own it');
     }

@@ -40,8 +40,8 @@ async function waitForFirstBoot(context: Context, server: Server): Promise<never
   if (server.status === 'off' && !server.locked) {
     await powerOn(context, server);
   } else if (leftMs <= 0) {
-    const cure = 'delete the Machine to have it replaced';
-    throw new Stalled('ServerBootTimedOut', `Server ${server.id} has not started within --reboot-timeout: ${cure}`);
+    const remedy = 'delete the Machine to have it replaced';
+    throw new Stalled('ServerBootTimedOut', `Server ${server.id} has not started within --reboot-timeout: ${remedy}`);
   }
   throw new Waiting('ServerStarting', `Waiting for server ${server.id} to start`, Math.max(leftMs, 1000));
 }

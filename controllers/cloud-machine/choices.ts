@@ -13,7 +13,7 @@ import type { ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
-// The decisions behind a new server. Each gives its part of the request, or throws the cause and the cure.
+// The decisions behind a new server. Each returns its part of the request, or throws with the cause and the remedy.
 
 const MAX_NAME_LENGTH = 63;
 
@@ -29,10 +29,10 @@ export function chooseLocation(name: string, { spec: { failureDomain } }: Machin
   const regions = [...spec.controlPlaneRegions].sort();
   const location = failureDomain?.trim().toLowerCase() || regions[crc32(name) % regions.length];
   if (REGIONS.some((region) => region === location)) return location as string;
-  const cure = `set the failureDomain of the Machine's pool, or else the cluster's controlPlaneRegions, to one of ${REGIONS.join(', ')}`;
+  const remedy = `set the failureDomain of the Machine's pool, or else the cluster's controlPlaneRegions, to one of ${REGIONS.join(', ')}`;
   throw new Stalled(
     'LocationInvalid',
-    `${location ? `"${location}" is not a location` : 'No location is given'}: ${cure}`,
+    `${location ? `"${location}" is not a location` : 'No location is given'}: ${remedy}`,
   );
 }
 
@@ -44,8 +44,9 @@ export function choosePublicNet(
   const { enableIPv4 = true, enableIPv6 = true } = spec.publicNetwork ?? {};
   const { hcloudNetwork, controlPlaneEndpoint, controlPlaneLoadBalancer } = cluster.spec;
   const refuse = (problem: string): Error => {
-    const cure = 'set spec.publicNetwork.enableIPv4 here and in a new template, or create a cluster with hcloudNetwork';
-    return new Stalled('PublicNetworkUnusable', `With IPv4 off and no private network, ${problem}: ${cure}`);
+    const remedy =
+      'set spec.publicNetwork.enableIPv4 here and in a new template, or create a cluster with hcloudNetwork';
+    return new Stalled('PublicNetworkUnusable', `With IPv4 off and no private network, ${problem}: ${remedy}`);
   };
   if (!enableIPv4 && !hcloudNetwork?.enabled) {
     const host = controlPlaneEndpoint?.host ?? '';
@@ -69,16 +70,16 @@ export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, locati
     locations.some(({ name, available }) => name === location && available),
   );
   if (offered.length > 0) return inStock.length > 0 ? inStock : offered;
-  const cure = 'add spec.fallbackTypes, or roll out a machine with another type or failure domain';
-  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${spec.type} in ${location}: ${cure}`);
+  const remedy = 'add spec.fallbackTypes, or roll out a machine with another type or failure domain';
+  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${spec.type} in ${location}: ${remedy}`);
 }
 
 function checkArchitecture(image: DiskImage, { name, architecture }: ServerType): void {
   const [wanted, found] = [architectureOfImage(image), architecture === 'arm' ? 'arm64' : 'amd64'];
   if (!wanted || wanted === found) return;
-  const cure = 'roll out a machine whose image, type and fallbackTypes agree';
+  const remedy = 'roll out a machine whose image, type and fallbackTypes agree';
   throw new Stalled(
     'DiskImageUnsuitable',
-    `spec.diskImage is for ${wanted}, and the type ${name} is ${found}: ${cure}`,
+    `spec.diskImage is for ${wanted}, and the type ${name} is ${found}: ${remedy}`,
   );
 }

@@ -10,7 +10,7 @@ import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 
 const FIRST_RETRY_MS = 5000;
 const LAST_RETRY_MS = 5 * 60_000;
-/** The cure for a refusal may lie at Hetzner, where we do not see it: a raised limit, say. */
+/** Even a final refusal is retried, since it may be fixed at Hetzner without our seeing it, as by a raised limit. */
 const STALLED_RETRY_MS = 10 * 60_000;
 
 export const SOLD_OUT = ['resource_unavailable', 'placement_error'];
@@ -39,8 +39,8 @@ function outcomeOf({ error, isLasting, retryAt }: FailedWrite): NotReady {
   const known = error instanceof Refused ? REMEDIES[error.code] : undefined;
   if (known || isFinalRefusal(error, SOLD_OUT)) {
     const otherwise = ['ServerCreateFailedIrrecoverableError', 'Correct the cause, or roll out a new machine'] as const;
-    const [reason, cure] = known ?? otherwise;
-    return new Stalled(reason, `${error.message}. ${cure}`, waitMs);
+    const [reason, remedy] = known ?? otherwise;
+    return new Stalled(reason, `${error.message}. ${remedy}`, waitMs);
   }
   const { message } = error;
   if (isRefusal(error, ...SOLD_OUT)) {
@@ -54,7 +54,7 @@ function outcomeOf({ error, isLasting, retryAt }: FailedWrite): NotReady {
     : new Waiting('ServerCreateFailed', `${message}. Trying again`, waitMs);
 }
 
-/** A machine's failed creates, and when to try again. Much can wake it sooner, and each try costs a request. */
+/** A machine's failed creates, and when to try again. Many events reconcile it sooner, and each try costs a request. */
 export class CreateHistory {
   /** Of the last create that Hetzner accepted. */
   actionID?: number;
@@ -79,12 +79,12 @@ export class CreateHistory {
     if (this.#last && this.#last.retryAt > Date.now()) throw outcomeOf(this.#last);
   }
 
-  /** For when the machine has stalled for another cause, whose cure may be that of the last refusal too. */
+  /** Call when the machine stalls for another cause: the fix for that may also fix what Hetzner last refused. */
   forgetFailures(): void {
     this.#last = undefined;
   }
 
-  /** Gives the reason to report. */
+  /** Remembers the failure, schedules the next try, and returns the outcome to report. */
   noteFailure(error: Refused | NoAnswer): NotReady {
     const now = Date.now();
     const { count, since } = this.#last ?? { count: 0, since: now };

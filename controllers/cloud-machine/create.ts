@@ -35,18 +35,18 @@ export async function createServer(context: Context, owners: Owners): Promise<Se
     return server;
   } catch (error) {
     if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
-    // The holder of the name is in the inventory now, and may come from an earlier try of ours.
+    // The server that has this name is in the inventory now, and an earlier try of ours may have created it.
     const ours = isRefusal(error, 'uniqueness_error') ? await listedServer(context) : undefined;
     if (ours) return ours;
     const outcome = creates.noteFailure(error);
-    // The limit may be the network's, which a newer list shows.
+    // The limit may be that of servers per network. Planning again, on a newer list, then throws NetworkFull.
     if (isRefusal(error, 'resource_limit_exceeded')) await plan();
     throw outcome;
   }
 }
 
 async function createFirstAvailable({ project, creates }: Context, requests: ServerRequest[]): Promise<Server> {
-  // A type that proves sold out only after the reply must not keep the next one from its turn.
+  // Hetzner may accept a create and only then find the type sold out. Start at the next type each time that happens.
   const first = creates.lateSellOuts % requests.length;
   let refusal: unknown;
   for (const request of [...requests.slice(first), ...requests.slice(0, first)]) {

@@ -21,7 +21,7 @@ import { watchClosely } from './polling.ts';
 const SHUTDOWN_ANNOTATION = 'capi.syself.com/shut-down-at';
 const SHUTDOWN_MS = 30_000;
 const LEFT = 'any server';
-const REFUSED: Remedy = ['ServerDeleteFailed', 'Mend the cause at Hetzner'];
+const REFUSED: Remedy = ['ServerDeleteFailed', 'Fix the cause at Hetzner'];
 
 export async function finalize(scope: Scope<HCloudMachine>, services: Services): Promise<void> {
   if (isRequested(scope.object, ABANDON_ANNOTATION)) {
@@ -66,7 +66,7 @@ async function removeServer(context: Context): Promise<void> {
   scope.event('HCloudServerDeleted', `Deleted server ${server.id}`);
 }
 
-/** It is asked for once. If that fails, the server is deleted when its time is up, like one that ignores the button. */
+/** Requests a shutdown, only once. If that fails, the server is deleted after the grace period all the same. */
 async function shutDown({ scope, project }: Context, { id }: Server): Promise<void> {
   project.budget.assertRoom('delete');
   await scope.beforeOutsideWrite((draft) =>
@@ -111,7 +111,7 @@ async function isReleased({ scope, cluster, project }: Context): Promise<boolean
   return server !== undefined && server.protection.delete && !mayBeServerOf(cluster, scope.object, server);
 }
 
-/** Someone wants this server kept. Only what we added to it goes. */
+/** A server with deletion protection is kept, and loses only the labels that we added. */
 async function release(context: Context, server: Server): Promise<void> {
   const { scope, project } = context;
   await changeServer(context, { what: `take our labels off server ${server.id}`, remedy: REFUSED }, () =>

@@ -6,7 +6,7 @@ import { Waiting } from '../../operator/outcomes.ts';
 import { type Context, changeServer } from './context.ts';
 import { recordGivenKeys, wantedLabels } from './labels.ts';
 
-// What is put right on a running server. Each resolves to the server as it then is.
+// Corrections of drift on a running server. Each resolves to the server as it is afterwards.
 
 /** Also gives a server from CAPH the labels that name its namespace. */
 export async function syncLabels(context: Context, owner: Machine, server: Server): Promise<Server> {

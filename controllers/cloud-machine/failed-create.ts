@@ -37,7 +37,10 @@ export async function undoFailedCreate(context: Context, owner: Machine, server?
   throw creates.noteFailure(failure);
 }
 
-/** A server names its own actions, even if the reply to its create was lost. One that has vanished does not. */
+/**
+ * Hetzner lists a server's actions, even if the reply to its create was lost. For a server that has vanished, only the
+ * action ID that we saved can find the action.
+ */
 async function createActionOf({ scope, project, creates }: Context, server?: Server): Promise<Action | undefined> {
   if (server) return project.actions.creationOf(server.id);
   const actionID = creates.actionID ?? Number(scope.object.metadata.annotations?.[ACTION_ANNOTATION]);
@@ -52,9 +55,9 @@ function stillRunning({ settings }: Context, { id, started }: Action): NotReady 
   const leftMs = Date.parse(started) + settings.rebootTimeoutMs - Date.now();
   const pauseMs = pollMsAfter(started);
   if (leftMs > 0) return new Waiting('ServerStarting', 'Waiting for Hetzner to create it', Math.min(pauseMs, leftMs));
-  const cure = 'delete the Machine to have it replaced';
+  const remedy = 'delete the Machine to have it replaced';
   const cause = `Hetzner has not finished action ${id}, which creates the server, within --reboot-timeout`;
-  return new Stalled('ServerBootTimedOut', `${cause}: ${cure}`, pauseMs);
+  return new Stalled('ServerBootTimedOut', `${cause}: ${remedy}`, pauseMs);
 }
 
 function isIdle({ status, locked }: Server): boolean {

@@ -21,7 +21,8 @@ import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey, waitOutSile
 import { sshKeysFor } from './ssh-keys.ts';
 import { failInstall, setBootState } from './status.ts';
 
-// `diskImage` and `imageURL`: the server is created switched off, boots into rescue, has the image written, and is rebooted.
+// `diskImage` and `imageURL`: the server is created switched off, boots into rescue, has the image written, and is
+// rebooted.
 
 /** `written`, then `rebooted`. */
 const STEP_ANNOTATION = 'capi.syself.com/image-install';
@@ -36,7 +37,7 @@ export function installerOf({ spec }: HCloudMachine): Installer<InstallTarget> |
   return url ? imageCommand({ image: { url }, imageURLCommand }, 'spec.imageURLCommand', 'spec.imageURL') : undefined;
 }
 
-/** Checks all that the install will need, and gives what is different about the request. */
+/** Validates all that the install will need, and returns the fields that such a server adds to the create request. */
 export async function blankServer(
   context: Context,
   bootstrapData: BootstrapData,
@@ -87,8 +88,8 @@ async function waitForHetzner(context: Context, server: Server): Promise<never> 
   const allowedMs = settings.rebootTimeoutMs + (trustedHostKey(context) ? settings.installTimeoutMs : 0);
   const leftMs = allowedMs - elapsedSince(scope, scope.status.bootStateSince);
   if (leftMs > 0) throw new Waiting('ServerInitializing', `Waiting for Hetzner to prepare server ${server.id}`, leftMs);
-  const cure = 'delete the Machine to have it replaced';
-  throw new Stalled('ServerBootTimedOut', `Hetzner has not prepared server ${server.id} in time: ${cure}`);
+  const remedy = 'delete the Machine to have it replaced';
+  throw new Stalled('ServerBootTimedOut', `Hetzner has not prepared server ${server.id} in time: ${remedy}`);
 }
 
 async function bootIntoRescue(context: Context, owners: Owners, server: Server): Promise<void> {
@@ -162,7 +163,7 @@ async function leaveRescue(context: Context, server: Server): Promise<void> {
     (draft: HCloudMachine): void =>
       setEntry(draft, 'annotations', STEP_ANNOTATION, step);
   const reboot = async (): Promise<void> => {
-    // Another key means that an earlier try has worked.
+    // A host key other than the rescue system's means that an earlier reboot has worked.
     const hostKey = await probeHostKey(rescueTarget(context, server));
     if (!hostKey || hostKey === trustedHostKey(context)) await project.servers.reboot(id);
   };

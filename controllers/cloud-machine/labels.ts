@@ -43,7 +43,10 @@ function givenKeys({ metadata }: HCloudMachine): string[] {
   return metadata.annotations?.[GIVEN_KEYS_ANNOTATION]?.split(',') ?? [];
 }
 
-/** Pass `isAdding` before a write, whose outcome is not known yet, and leave it out after. */
+/**
+ * Notes the keys of `spec.labels` in the annotation. Before a write to Hetzner, pass `isAdding` to keep the old keys
+ * too, since the write may fail. After the write, leave it out to drop them.
+ */
 export function recordGivenKeys(draft: HCloudMachine, isAdding = false): void {
   const keys = new Set([...Object.keys(draft.spec.labels ?? {}), ...(isAdding ? givenKeys(draft) : [])]);
   setEntry(draft, 'annotations', GIVEN_KEYS_ANNOTATION, [...keys].sort().join(',') || undefined);

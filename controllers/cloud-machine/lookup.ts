@@ -31,18 +31,18 @@ export async function listedServer(context: Context): Promise<Server | undefined
   const [server, ...twins] = candidates.filter((candidate) => isServerOf(scope, cluster, machine, candidate));
   if (twins.length > 0) {
     const ids = candidates.map((candidate) => candidate.id).join(', ');
-    const cure = 'set spec.providerID to the right one, or take the labels off the others';
-    throw new Stalled('MultipleInstances', `The servers ${ids} all have this machine's labels: ${cure}`);
+    const remedy = 'set spec.providerID to the right one, or take the labels off the others';
+    throw new Stalled('MultipleInstances', `The servers ${ids} all have this machine's labels: ${remedy}`);
   }
   const [doubtful] = candidates;
   if (server || !doubtful) return server;
   const isSoleCandidate = id === undefined && candidates.length === 1;
   if (isSoleCandidate && !(await isContested(context, cluster, ({ servers }) => servers, doubtful.id))) return doubtful;
   const labels = selectorOf(identityLabels(cluster, machine));
-  const cure = `if it is this machine's, give it the labels ${labels} and set spec.providerID to hcloud://${doubtful.id}`;
+  const remedy = `if it is this machine's, give it the labels ${labels} and set spec.providerID to hcloud://${doubtful.id}`;
   throw new Stalled(
     'ServerNotOwned',
-    `Nothing proves that server ${doubtful.id} is ours, so it is left alone: ${cure}`,
+    `Nothing proves that server ${doubtful.id} is ours, so it is left alone: ${remedy}`,
   );
 }
 
@@ -63,16 +63,19 @@ export async function existingServer(context: Context, owner: Machine): Promise<
   // A server that is really gone takes its Node with it within a minute.
   const isGone = nodeConditionOf(owner)?.status !== 'True' && (await isProjectOf(project, cluster, scope.object));
   const held = isGone ? await askForReplacement(scope, owner, `Server ${id} is gone`) : '';
-  const cure = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
-  throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${cure}${held}`);
+  const remedy = "delete the Machine to have it replaced, or check that the token is for the cluster's project";
+  throw new Stalled('ServerNotFound', `Hetzner has no server ${id}: ${remedy}${held}`);
 }
 
-/** The same manifests give a server the same labels in every management cluster. */
+/**
+ * The same manifests give a server the same labels in every management cluster, so labels alone are not enough to adopt
+ * a server that is older than the machine.
+ */
 function assertMayAdopt({ scope: { object: machine }, cluster }: Context, owner: Machine, server: Server): void {
   const isOlder = Date.parse(server.created) < Date.parse(machine.metadata.creationTimestamp);
   const isNamed = hasAskedForServer(machine) || serverIDOf(owner) === server.id;
   if (!isOlder || isNamed || claimOf(cluster, server) !== 'ours') return;
   const cause = `Server ${server.id} has this machine's labels, but is older than it and may be another management cluster's`;
-  const cure = `if it is this machine's, set spec.providerID to hcloud://${server.id}; if not, delete this Machine`;
-  throw new Stalled('ServerNotOwned', `${cause}, so it is left alone: ${cure}`);
+  const remedy = `if it is this machine's, set spec.providerID to hcloud://${server.id}; if not, delete this Machine`;
+  throw new Stalled('ServerNotOwned', `${cause}, so it is left alone: ${remedy}`);
 }

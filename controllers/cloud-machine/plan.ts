@@ -63,16 +63,16 @@ async function placementGroupFor({ scope, cluster, project }: Context): Promise<
   const name = scope.object.spec.placementGroupName;
   if (!name) return undefined;
   if (!cluster.spec.hcloudPlacementGroups?.some((group) => group.name === name)) {
-    const cure = `add it to hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}`;
-    throw new Stalled('PlacementGroupNotFound', `spec.placementGroupName names the unknown group "${name}": ${cure}`);
+    const remedy = `add it to hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}`;
+    throw new Stalled('PlacementGroupNotFound', `spec.placementGroupName names the unknown group "${name}": ${remedy}`);
   }
   const id = cluster.status?.hcloudPlacementGroups?.find((group) => group.name === name)?.id;
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', `Waiting for the placement group "${name}"`);
   const members = await project.servers.read(scope, [inPlacementGroup(id)]);
   if (members.length < MAX_SERVERS_PER_GROUP) return id;
-  const cure = 'delete one of them, or roll out the machine with another spec.placementGroupName';
+  const remedy = 'delete one of them, or roll out the machine with another spec.placementGroupName';
   throw new Stalled(
     'PlacementGroupFull',
-    `The placement group "${name}" has its ${MAX_SERVERS_PER_GROUP} servers: ${cure}`,
+    `The placement group "${name}" has its ${MAX_SERVERS_PER_GROUP} servers: ${remedy}`,
   );
 }

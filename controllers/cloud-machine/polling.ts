@@ -4,12 +4,15 @@ import type { Context } from './context.ts';
 
 const SHORTEST_POLL_MS = 1000;
 
-/** The longer something has lasted, the less a prompt look is worth. */
+/** The poll interval grows with the wait: the longer it has lasted, the less a quick answer matters. */
 export function pollMsAfter(since: string): number {
   return Math.max((Date.now() - Date.parse(since)) / 4, SHORTEST_POLL_MS);
 }
 
-/** For a deadline: the time since a wait began, or since the machine was last resumed. It is 0 for a wait that begins now. */
+/**
+ * For a deadline: the time since a wait began, or since the machine was last resumed. It is 0 for a wait that begins
+ * now.
+ */
 export function elapsedSince({ object }: Context['scope'], since: string | undefined): number {
   const paused = conditionOf(object, 'Paused');
   if (!since || paused?.status === 'True') return 0;

@@ -11,17 +11,17 @@ export function userDataOf({ bytes, text, isGzipped, format }: BootstrapData): s
   const fitting = forms.find((form) => Buffer.byteLength(form) <= MAX_BYTES);
   if (fitting) return fitting;
   const size = Math.min(...forms.map((form) => Buffer.byteLength(form)));
-  const cure = 'roll out a machine with less, such as by moving large files into the image';
-  throw new Stalled('UserDataTooLarge', `The bootstrap data has ${size} bytes, and Hetzner takes 32 KiB: ${cure}`);
+  const remedy = 'roll out a machine with less, such as by moving large files into the image';
+  throw new Stalled('UserDataTooLarge', `The bootstrap data has ${size} bytes, and Hetzner takes 32 KiB: ${remedy}`);
 }
 
-/** What a snapshot reads is its maker's business. Hetzner's own images run cloud-init. */
+/** Hetzner's own images run cloud-init, so they cannot read Ignition. A snapshot may run either, and is not checked. */
 export function checkImageReads({ format }: BootstrapData, image: Image): void {
   if (format !== 'ignition' || image.type === 'snapshot') return;
-  const cure =
+  const remedy =
     'roll out a machine whose spec.imageName is a snapshot that runs Ignition, or whose format is cloud-config';
   throw new Stalled(
     'BootstrapDataInvalid',
-    `The bootstrap data's format is ignition, which Hetzner's image ${image.name} does not read: ${cure}`,
+    `The bootstrap data's format is ignition, which Hetzner's image ${image.name} does not read: ${remedy}`,
   );
 }

@@ -55,7 +55,7 @@ export async function managedCertificate(
   if (status?.issuance === 'failed') {
     throw new Stalled(
       'CertificateNotIssued',
-      `Hetzner has failed to issue certificate ${id}: check that its domains' zone is at Hetzner, and delete it there`,
+      `Hetzner has failed to issue certificate ${id}: check that its domains' zone is at Hetzner, then delete the certificate at Hetzner to have it issued again`,
     );
   }
   if (status?.issuance !== 'pending') return [id];

@@ -34,7 +34,8 @@ export function cloudProviderController(services: Services): Controller<HetznerC
     assertNoOtherProvider(scope, workload);
     const nodeFailures = workload.run(scope, nodes);
     const serviceFailures = workload.run(scope, balancers);
-    // Only now, since targets must follow the nodes meanwhile.
+    // Throws on invalid defaults. It comes after the controllers have started, since targets must follow the nodes even
+    // then.
     defaultsOf(scope.object);
 
     const failures = [...nodeFailures.values(), ...serviceFailures.values()];
@@ -55,9 +56,10 @@ export function cloudProviderController(services: Services): Controller<HetznerC
     isStillInUse: isLiving,
     async reconcile(scope) {
       if (scope.object.spec.cloudProvider?.mode !== 'Builtin') return scope.setCondition(CONDITION);
-      // First, so that an API server that comes and goes wins its Services no new allowance.
+      // Keeps the cluster's rate limits alive before anything can throw. Otherwise each outage of its API server would
+      // reset them.
       clusterLimitsOf(scope);
-      // Whatever state the workload cluster is in, or pretends to be in.
+      // Targets whose hosts have left are removed whatever state the workload cluster is in, or pretends to be in.
       await runInWorkload(scope).finally(async () => {
         const found = await listBalancers(scope, services);
         if (found) await removeForeignTargets(scope, found.project, found.listed);
@@ -66,7 +68,10 @@ export function cloudProviderController(services: Services): Controller<HetznerC
   };
 }
 
-/** Those of the cluster's Services, whose IDs it records for the cluster's deletion. Undefined if it has never had one. */
+/**
+ * The load balancers of the cluster's Services. Their IDs go into the resource ledger, for the cluster's deletion.
+ * Undefined if the cluster has never had one.
+ */
 async function listBalancers(
   scope: ClusterScope,
   { accounts }: Services,
@@ -83,7 +88,10 @@ async function listBalancers(
   return { project, listed };
 }
 
-/** A missing Service frees nothing: the workload cluster may be half restored, or not the one that we knew. */
+/**
+ * A load balancer whose Service is missing is reported, not deleted: the workload cluster may be half restored, or not
+ * the one that we knew.
+ */
 function assertNoOrphans(scope: ClusterScope, workload: WorkloadCluster, balancers: LoadBalancer[]): void {
   const orphans = balancers.filter((balancer) => isOrphan(scope, workload, balancer));
   if (orphans.length === 0) return;

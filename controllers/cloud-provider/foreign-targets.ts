@@ -4,7 +4,10 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Scope } from '../../operator/scope.ts';
 
-/** A load balancer whose Service has vanished or is out of reach is no longer planned, and must not lead to a host's next user. */
+/**
+ * Removes IP targets whose hosts have left the cluster. Nothing else updates a load balancer whose Service has vanished
+ * or is out of reach, and it must not send traffic to a host's next user.
+ */
 export async function removeForeignTargets(
   scope: Scope<HetznerCluster>,
   project: CloudProject,

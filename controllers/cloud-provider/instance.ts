@@ -19,7 +19,7 @@ import { Waiting } from '../../operator/outcomes.ts';
 export interface Instance {
   providerID: string;
   labels: Record<string, string>;
-  /** Whether the facts vouch for each is still to be checked. */
+  /** Not yet verified: `trustedAddresses` checks each of them. */
   addresses: NodeAddress[];
   /** Undefined if only a request could tell. */
   isOff?: boolean;

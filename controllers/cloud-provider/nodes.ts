@@ -110,7 +110,7 @@ function warn(
   state.lastWarning = message;
 }
 
-/** A Node is found by its name alone, since its kubelet could give any provider ID. */
+/** Reports a Node with the wrong name. Nodes are matched by name alone, since a kubelet could give any provider ID. */
 function refuseName(context: Pick<Context, 'workload' | 'known' | 'state'>, node: Node): never {
   const { machine, name } = context.known;
   const cause = `Node ${node.metadata.name} seems to be ${titleOf(machine)}, whose Node must be named ${name}`;
@@ -156,7 +156,7 @@ async function isDedicatedOff(context: Context, node: Node): Promise<boolean | u
   const { sources, known } = context;
   if (!known.host || readinessOf(node) !== 'Unknown') return false;
   const { client, budget } = await sources.robot();
-  // Reboots need the same allowance, in every cluster of the account.
+  // Reboots in every cluster of the account need the same Robot rate limit, so half of it is left for them.
   const { serverID } = known.host.spec;
   return readIfAllowed(context, async () =>
     budget.hasHalfLeft('GET /reset') ? (await client.resetOptions(serverID)).isOff : undefined,

@@ -63,7 +63,7 @@ export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluste
   for (const resource of CONTROLLER_PODS) workload.cache(resource);
   const leases = workload.liveCache(scope, LeaderLease);
   const podCaches = CONTROLLER_PODS.map((resource) => workload.liveCache(scope, resource));
-  const cure = 'so Nodes and Services are left to it: uninstall it';
+  const remedy = 'so Nodes and Services are left to it: uninstall it';
 
   const { spec, seenAt = 0 } = leases.get(keyOf(LEASE)) ?? {};
   const renewedAt = Math.min(seenAt, Date.parse(spec?.renewTime ?? '') + CLOCK_SKEW_MS);
@@ -72,12 +72,15 @@ export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluste
   if (spec?.holderIdentity && leftMs > 0) {
     throw new Waiting(
       'ExternalCloudProviderRunning',
-      `A cloud controller holds the Lease ${keyOf(LEASE)}, ${cure}`,
+      `A cloud controller holds the Lease ${keyOf(LEASE)}, ${remedy}`,
       leftMs,
     );
   }
   for (const pods of podCaches) scope.watch((wake) => pods.onChange(wake));
   const pod = podCaches.flatMap((pods) => pods.list()).find(({ hasStarted }) => hasStarted);
   if (pod)
-    throw new Waiting('ExternalCloudProviderRunning', `The pod ${keyOf(pod.metadata)} is a cloud controller, ${cure}`);
+    throw new Waiting(
+      'ExternalCloudProviderRunning',
+      `The pod ${keyOf(pod.metadata)} is a cloud controller, ${remedy}`,
+    );
 }

@@ -68,7 +68,7 @@ export async function hasBalancer(scope: ServiceScope, { project }: CloudWriter)
   return listed.some((balancer) => isOfServices(scope.cluster, balancer));
 }
 
-/** The Service's load balancer, as far as the inventory knows. One that it may have is adopted. */
+/** The Service's load balancer, as far as the inventory knows. Adopts one that the Service is entitled to. */
 export async function findBalancer(
   scope: ServiceScope,
   writer: CloudWriter,
@@ -104,7 +104,10 @@ export async function findBalancerAfresh(
   return findBalancer(scope, writer, request, { notBefore: Date.now() });
 }
 
-/** For a deletion, which must not go by a list. */
+/**
+ * Asks Hetzner directly for a load balancer that another cloud controller made for the Service. A deletion must not
+ * rely on a cached list.
+ */
 export async function searchInherited(
   scope: ServiceScope,
   { project }: CloudWriter,
@@ -116,7 +119,10 @@ export async function searchInherited(
   return found.find((balancer) => isInherited(membershipFor(scope), scope.service, balancer));
 }
 
-/** Call before a load balancer gets the Service's labels. Only the condition outlasts a `kubectl replace`. */
+/**
+ * Call before a load balancer gets the Service's labels. It sets the condition, which, unlike our finalizer and
+ * annotation, survives a `kubectl replace` of the Service.
+ */
 async function recordIntent(scope: ServiceScope, { project }: CloudWriter): Promise<void> {
   await scope.recordOnCluster(project);
   if (conditionOf(scope.service, SERVICE_CONDITION)) return;
@@ -127,7 +133,7 @@ async function recordIntent(scope: ServiceScope, { project }: CloudWriter): Prom
   }, 'status');
 }
 
-/** One that the administrator has allowed by name is only borrowed, and outlives the Service. */
+/** A load balancer that the administrator has allowed by name is only borrowed, and outlives the Service. */
 export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: LoadBalancer): Promise<LoadBalancer> {
   const { loadBalancers } = writer.project;
   const apply = async (): Promise<LoadBalancer> => {
@@ -150,7 +156,7 @@ export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: Lo
   });
 }
 
-/** The managed certificate of an orphan goes with it, or nothing would ever delete that. */
+/** Gives an orphan's managed certificate to the adopting Service too, or nothing would ever delete the certificate. */
 async function inheritCertificates(scope: ServiceScope, { project }: CloudWriter, orphan: LoadBalancer): Promise<void> {
   const former = { ...scope.labels, [SERVICE_UID_LABEL]: orphan.labels[SERVICE_UID_LABEL] ?? '' };
   for (const { id, labels } of await project.certificates.search({ label_selector: selectorOf(former) })) {
@@ -190,7 +196,7 @@ export function createBalancer(
   };
   const apply = async (): Promise<LoadBalancer> => {
     await recordIntent(scope, writer);
-    // A list proves no absence, and an earlier request may have taken effect since.
+    // The cached list may lack a load balancer that an earlier request has created since, so ask Hetzner directly.
     const ofName = { ...serviceLabels(scope.cluster), ...nameLabelOf(service) };
     for (const labels of [{ [SERVICE_UID_LABEL]: service.metadata.uid }, ofName]) {
       const [found] = await loadBalancers.search({ label_selector: selectorOf(labels) });

@@ -24,7 +24,7 @@ import { Allowance } from '../../operator/token-bucket.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
 import { assertNoOtherProvider } from './other-provider.ts';
 
-/** Changes at Hetzner, of about four requests each: so many at once, and then one in each of these periods. */
+/** Rate limits for changes at Hetzner, which take about four requests each: [burst, milliseconds for each one more]. */
 const OF_CLUSTER = [200, 10_000] as const;
 const OF_SERVICE = [60, 30_000] as const;
 /** The same for calls that change nothing. The period is also the longest wait after an outage at Hetzner. */
@@ -33,7 +33,7 @@ const FAILURES_OF_SERVICE = [100, 15_000] as const;
 
 interface ClusterLimits {
   changes: Allowance;
-  /** Tells the Services that wait at `maxLoadBalancers`. */
+  /** Wakes the Services that wait because the cluster has reached `maxLoadBalancers`. */
   room: Notifier;
 }
 
@@ -129,7 +129,7 @@ export class ServiceScope {
       );
   }
 
-  /** For direct reads that may lead to no change. */
+  /** Charges the rate limits for a direct read that may lead to no change. */
   spend(project: CloudProject): void {
     this.assertRoom(project);
     for (const { failures } of this.#allowances) failures.charge();

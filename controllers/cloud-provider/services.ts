@@ -47,7 +47,7 @@ import {
 } from './service-balancer.ts';
 import { clusterLimitsOf, ServiceScope } from './service-scope.ts';
 
-/** Gives each Service of type LoadBalancer its load balancer. What goes wrong shows on the Service, not on the cluster. */
+/** Gives each Service of type LoadBalancer its load balancer. Errors show on the Service, not on the cluster. */
 export function serviceController(services: Services): WorkloadController<HetznerCluster, KubeService> {
   return {
     name: 'service',
@@ -73,7 +73,7 @@ export function serviceController(services: Services): WorkloadController<Hetzne
 
 async function ensure(scope: ServiceScope): Promise<'served' | 'left alone'> {
   const { cluster, owner } = scope;
-  // Those that have a load balancer keep it, or turning this off would take them down.
+  // Services that already have a load balancer keep it, or turning `loadBalancers` off would take them down.
   const isOff = cluster.spec.cloudProvider?.loadBalancers === false;
   if (isOff && !cloudRecordOf(cluster).has('service-balancers')) return 'left alone';
   const writer = await scope.openCloud();
@@ -110,7 +110,7 @@ async function apply(
   listed: LoadBalancer,
   facts: ServiceFacts,
 ): Promise<void> {
-  // It goes through every Node, and is asked for several times.
+  // Computed once: the decision goes through every Node, and is needed several times.
   const first = decideService(request, facts, listed);
   const decide = (balancer: LoadBalancer): ServiceDecision =>
     balancer === listed ? first : decideService(request, facts, balancer);
@@ -149,7 +149,10 @@ function publishAddresses(scope: ServiceScope, ingress: Ingress[]): Promise<void
   }, 'status');
 }
 
-/** The addresses of a load balancer that was deleted at Hetzner go to other customers. A list is no proof of that. */
+/**
+ * Unpublishes the addresses of a load balancer that was deleted at Hetzner, since they go to other customers. A cached
+ * list cannot prove the deletion, so the load balancer is read directly.
+ */
 async function forgetLostBalancer(scope: ServiceScope, { project }: CloudWriter): Promise<void> {
   const { id } = appliedTo(scope.service);
   if (!id || !scope.service.status?.loadBalancer?.ingress?.length) return;
@@ -180,7 +183,7 @@ function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): 
 async function remove(scope: ServiceScope): Promise<void> {
   const writer = await scope.openCloud();
   scope.spend(writer.project);
-  // Every list may lack it, and this puts it into the inventory.
+  // Hetzner's lists may lack the load balancer, so a direct read puts it into the inventory.
   const { id } = appliedTo(scope.service);
   if (id) await writer.project.loadBalancers.readConfirmed(NO_WATCH, [id]);
   // Hetzner's cloud controller may have left it, or made it since we last looked.
@@ -203,7 +206,7 @@ async function removeCondition(scope: ServiceScope): Promise<void> {
   }, 'status');
 }
 
-/** The condition holds all that has been said, so each Warning is sent once. */
+/** The condition's message holds every Warning that has been sent, so each is sent only once. */
 async function report(scope: ServiceScope, state: ConditionState, isPassing = false): Promise<void> {
   const said = conditionOf(scope.service, SERVICE_CONDITION)?.message ?? '';
   const all = [...(state.isTrue ? [] : [{ reason: state.reason, message: state.message ?? '' }]), ...scope.warnings];

@@ -76,7 +76,7 @@ async function ofUnrestoredServer({ scope, project }: Context, id: number): Prom
   return name && !scope.select(HCloudMachine, name, Boolean) ? [String(id)] : [];
 }
 
-/** With the host missing too, only the number of control planes can show that none is yet to come. */
+/** If the host is missing too, the target stays while the cluster has fewer control planes than it should have. */
 function ofUnrestoredHost({ scope }: Context, address: string, mayLackMachine: boolean): string[] {
   const hosts = scope.list(HetznerBareMetalHost, hostsByAddress(address));
   if (hosts.length === 0) return mayLackMachine ? [address] : [];

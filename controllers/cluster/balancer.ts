@@ -86,12 +86,12 @@ export async function reconcileBalancer(
   );
 }
 
-/** One whose creation we did not see through may still be getting its address. If that has failed, it never will. */
+/** A load balancer whose creation we did not wait for may still be getting its address, or may never get one. */
 async function waitForAddress({ scope, project, syncPeriodMs }: Context, { id, created }: LoadBalancer): Promise<void> {
   const leftMs = Date.parse(created) + syncPeriodMs - Date.now();
   if (leftMs <= 0) {
-    const cure = 'delete it at Hetzner, to have it created again';
-    throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given load balancer ${id} its address: ${cure}`);
+    const remedy = 'delete it at Hetzner, to have it created again';
+    throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given load balancer ${id} its address: ${remedy}`);
   }
   await project.loadBalancers.get(scope, id, { pollMs: UNFINISHED_POLL_MS });
   scope.requeueAfter(leftMs);
@@ -115,16 +115,16 @@ function statusOf(balancer: LoadBalancer, listenPort: number, network?: Network)
 }
 
 function inUse({ id, name }: LoadBalancer): Stalled {
-  const cure = 'name another in spec.controlPlaneLoadBalancer.name, or take the labels off if that cluster is gone';
-  return new Stalled('LoadBalancerInUse', `Load balancer ${name} (${id}) has another cluster's labels: ${cure}`);
+  const remedy = 'name another in spec.controlPlaneLoadBalancer.name, or take the labels off if that cluster is gone';
+  return new Stalled('LoadBalancerInUse', `Load balancer ${name} (${id}) has another cluster's labels: ${remedy}`);
 }
 
 async function borrow({ scope, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
   const [listed] = await loadBalancers.read(scope, [withName(name)]);
   const balancer = listed ?? (await loadBalancers.search({ name }))[0];
   if (!balancer) {
-    const cure = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';
-    throw new Stalled('LoadBalancerNotFound', `The project has no load balancer named "${name}": ${cure}`);
+    const remedy = 'create it, or remove spec.controlPlaneLoadBalancer.name to have one created';
+    throw new Stalled('LoadBalancerNotFound', `The project has no load balancer named "${name}": ${remedy}`);
   }
   if (hasOthersLabels(scope.object, balancer)) throw inUse(balancer);
   await scope.update(recording([BALANCER.topic]));
@@ -134,8 +134,8 @@ async function borrow({ scope, project: { loadBalancers } }: Context, name: stri
 function create(context: Context, spec: BalancerSpec, listenPort: number, network?: Network): Promise<LoadBalancer> {
   const { region: location, type, algorithm, publicInterface = true } = spec;
   if (!location) {
-    const cure = 'name an existing load balancer in spec.controlPlaneLoadBalancer.name';
-    throw new Stalled('LoadBalancerNotFound', `With no region, no load balancer can be created: ${cure}`);
+    const remedy = 'name an existing load balancer in spec.controlPlaneLoadBalancer.name';
+    throw new Stalled('LoadBalancerNotFound', `With no region, no load balancer can be created: ${remedy}`);
   }
   const request = {
     location,
@@ -146,7 +146,7 @@ function create(context: Context, spec: BalancerSpec, listenPort: number, networ
     services: [apiService(spec, listenPort)],
   };
   return createOwned(context, BALANCER, {
-    // CAPH's form, but always the same, so that Hetzner would refuse a second.
+    // The name has CAPH's form, but a fixed suffix, so that Hetzner would refuse to create a second load balancer.
     names: [namesFor(context.scope.object, '-kube-apiserver')[1]],
     reason: 'CreateLoadBalancer',
     create: ({ loadBalancers }, identity) => loadBalancers.create({ ...identity, ...request }),

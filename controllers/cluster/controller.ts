@@ -26,7 +26,10 @@ import { reconcileRoutes } from './routes.ts';
 import { assertMayAdopt } from './unknown-servers.ts';
 import { reconcileVSwitch } from './vswitch.ts';
 
-/** The first machine needs these. A fault in the load balancer may need a new machine to cure it, so that is not here. */
+/**
+ * The conditions that the first machine needs. LoadBalancerReady is not among them, since fixing a problem of the load
+ * balancer may take a new machine.
+ */
 const PREREQUISITES = [
   'VSwitchReady',
   'NetworkReady',
@@ -64,7 +67,7 @@ async function finalize(scope: ClusterScope, services: Services): Promise<void> 
       if (known.retryAfterMs !== undefined) scope.requeueAfter(known.retryAfterMs);
     });
   } else {
-    // Nothing keeps them true any more.
+    // The conditions are removed, since nothing keeps them up to date any more.
     for (const type of CONDITIONS) scope.setCondition(type);
   }
   if (wait) throw wait;

@@ -38,7 +38,7 @@ type Removal = (context: Context) => Promise<void>;
 /** In order: load balancers leave the network before that goes. */
 function removalsFor(cluster: HetznerCluster): Removal[] {
   const { controlPlaneLoadBalancer, hcloudNetwork, cloudProvider } = cluster.spec;
-  // The record may be from a backup that is older than the Services.
+  // The resource ledger may be from a backup that is older than the Services.
   const mayHaveServices =
     cloudRecordOf(cluster).has('service-balancers') ||
     (cloudProvider?.mode === 'Builtin' && (controlPlaneLoadBalancer?.enabled || hcloudNetwork?.enabled));
@@ -54,7 +54,7 @@ function removalsFor(cluster: HetznerCluster): Removal[] {
 function deleteServiceBalancers(context: Context): Promise<void> {
   const cluster = context.scope.object;
   return withBalancerLock(cluster, async () => {
-    // Every list may lack them, and this puts them into the inventory.
+    // Hetzner's lists may lack the load balancers, so direct reads put them into the inventory.
     await context.project.loadBalancers.readConfirmed(
       NO_WATCH,
       recordedAbout(cluster, 'service-balancers').map(Number),

@@ -11,8 +11,9 @@ export function listenPortOf({ spec }: HetznerCluster): number | undefined {
 
 export function checkGivenEndpoint({ spec }: HetznerCluster): void {
   if (spec.controlPlaneEndpoint?.host && spec.controlPlaneEndpoint.port) return;
-  const cure = 'set its host and port, or create the cluster with a controlPlaneLoadBalancer or controlPlaneFailoverIP';
-  throw new Stalled('ControlPlaneEndpointNotSet', `spec.controlPlaneEndpoint is incomplete: ${cure}`);
+  const remedy =
+    'set its host and port, or create the cluster with a controlPlaneLoadBalancer or controlPlaneFailoverIP';
+  throw new Stalled('ControlPlaneEndpointNotSet', `spec.controlPlaneEndpoint is incomplete: ${remedy}`);
 }
 
 /** Fills in what the user left out. Certificates and kubeconfigs hold the endpoint, so it is never changed. */
@@ -33,6 +34,6 @@ export async function setEndpoint(scope: ClusterScope, balancer: LoadBalancer | 
   });
   if (!derivedHostOf(scope.object) || isEndpoint(scope.object, balancer)) return;
   const cause = `The endpoint ${host} was the load balancer's address, and load balancer ${balancer.id} has another`;
-  const cure = "move the API servers' certificates, the kubeconfigs and spec.controlPlaneEndpoint to the new address";
-  throw new Stalled('ControlPlaneEndpointLost', `${cause}: ${cure}`);
+  const remedy = "move the API servers' certificates, the kubeconfigs and spec.controlPlaneEndpoint to the new address";
+  throw new Stalled('ControlPlaneEndpointLost', `${cause}: ${remedy}`);
 }

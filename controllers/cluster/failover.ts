@@ -7,11 +7,11 @@ import { conditionOf } from '../../operator/conditions.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { ClusterScope } from './context.ts';
 
-// The failover address has a controller of its own. This is what the cluster makes of that one's work.
+// The failover address has a controller of its own. Here the cluster controller reads and waits for its results.
 
 /** No machine is built for an address that the cluster cannot have. */
 export async function setFailoverEndpoint(scope: ClusterScope, address: string): Promise<void> {
-  if (!failoverRecordOf(scope.object)) throw waitingFor(scope, `Waiting for Robot's word on ${address}`);
+  if (!failoverRecordOf(scope.object)) throw waitingFor(scope, `Waiting for Robot to confirm ${address}`);
   await scope.update((draft) => {
     draft.spec.controlPlaneEndpoint = {
       host: draft.spec.controlPlaneEndpoint?.host || address,
@@ -20,7 +20,7 @@ export async function setFailoverEndpoint(scope: ClusterScope, address: string):
   });
 }
 
-/** Only a stall counts: the first API server needs a cluster that is ready. */
+/** Only a stall of the failover controller fails Ready. A wait must not: the first API server needs a ready cluster. */
 export function assertFailoverWorks(scope: ClusterScope): void {
   const stall = stallOf(scope);
   if (stall) throw stall;

@@ -90,8 +90,11 @@ function report({ status }: ClusterScope, network: Network): void {
 async function borrow({ scope, project: { networks } }: Context, id: number): Promise<Network> {
   const network = (await networks.get(scope, id)) ?? (await networks.reread(id));
   if (network) return network;
-  const cure = "use the token of the network's project, or create the cluster again with the right ID";
-  throw new Stalled('NetworkNotFound', `The project has no network ${id}, which spec.hcloudNetwork.id names: ${cure}`);
+  const remedy = "use the token of the network's project, or create the cluster again with the right ID";
+  throw new Stalled(
+    'NetworkNotFound',
+    `The project has no network ${id}, which spec.hcloudNetwork.id names: ${remedy}`,
+  );
 }
 
 function create(context: Context, spec: NetworkSpec): Promise<Network> {

@@ -127,8 +127,8 @@ export function soleOf<T extends Labelled>(
   }
   if (ours[0] || !doubtful[0]) return ours[0];
   const cause = `The ${noun} ${doubtful[0].id} has only CAPH's label, and a cluster in another namespace has this name too`;
-  const cure = `if it is this cluster's, give it the labels ${selectorOf(clusterLabels(cluster))}; if not, the other's`;
-  throw new Stalled('OwnershipUnproven', `${cause}, so it is left alone: ${cure}`);
+  const remedy = `if it is this cluster's, give it the labels ${selectorOf(clusterLabels(cluster))}; if not, give it the other cluster's labels`;
+  throw new Stalled('OwnershipUnproven', `${cause}, so it is left alone: ${remedy}`);
 }
 
 interface Creation<T> {
@@ -158,7 +158,7 @@ export async function createOwned<T extends Labelled>(
   if (earlier) throw earlier;
   project.budget.assertRoom('change');
   await assertRightProject(context);
-  // A list proves no absence, and an earlier request may have taken effect since.
+  // The cached list may lack a resource that an earlier request has created since, so ask Hetzner directly.
   const [found] = await collection.search({ label_selector: selectorOf(labels) });
   if (found) throw new Waiting('WaitingForHetzner', `Found ${kind.noun} ${found.id}; looking again`, 0);
   const apply = (): Promise<T> => bindingToProject(scope, project, () => create(project, { name, labels }));
@@ -171,8 +171,8 @@ export async function createOwned<T extends Labelled>(
 async function assertRightProject({ scope, project }: Context): Promise<void> {
   const ids = serverIDsOfMembers(scope);
   if (ids.length === 0 || (await project.servers.readConfirmed(scope, ids)).length > 0) return;
-  const cure = "check that the token is for the cluster's project, or delete the Machines whose servers are gone";
-  throw new Stalled('WrongProject', `The project has none of the cluster's servers, so nothing is created: ${cure}`);
+  const remedy = "check that the token is for the cluster's project, or delete the Machines whose servers are gone";
+  throw new Stalled('WrongProject', `The project has none of the cluster's servers, so nothing is created: ${remedy}`);
 }
 
 /** Gives a resource from CAPH, or one that has lost them, the labels that it lacks. Other labels stay. */
@@ -225,7 +225,7 @@ export async function searchLabelled<T extends Labelled>(
   return collection.complete([...found.values()], ids);
 }
 
-/** For a deletion. It goes by no list, and reports what it has to leave. */
+/** The resources to delete, by direct reads and not from a cached list. Warns of any that may be another cluster's. */
 export async function searchOwned<T extends Labelled>(context: Context, kind: ResourceKind<T>): Promise<T[]> {
   const { scope, project } = context;
   const all = await searchLabelled(scope.object, kind.collection(project), knownIDs(scope.object, kind));

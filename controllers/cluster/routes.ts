@@ -77,7 +77,10 @@ async function lookUp({ scope, project: { servers } }: Context, node: string): P
   return id ? servers.complete([], [id]) : servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
 }
 
-/** Of the cluster's servers that have no Node with a pod CIDR now. A route goes with its server, not with its Node. */
+/**
+ * The private IPs of the cluster's servers that have no Node with a pod CIDR now. Their routes stay: a route is deleted
+ * with its server, not with its Node.
+ */
 async function gatewaysWithNoNode(
   { scope, project }: Context,
   network: Network,
@@ -86,7 +89,7 @@ async function gatewaysWithNoNode(
 ): Promise<string[]> {
   const [cluster, wantedEntries] = [scope.object, new Set(wanted.map(routeEntry))];
   const record = cloudRecordOf(cluster);
-  // Every server wakes the reader, so this is read only while a route is in question.
+  // After this read, a change to any server reconciles the cluster, so it is made only if a route might be deleted.
   if (!network.routes.map(routeEntry).some((entry) => record.has(entry) && !wantedEntries.has(entry))) return [];
   const ids = serverIDsOfMembers(scope).filter((id) => !project.servers.isKnownGone(id));
   const servers = await project.servers.readConfirmed(scope, ids, clusterTerms(cluster));

@@ -36,10 +36,10 @@ export function zoneProblems({ spec }: HetznerCluster, zone: string): Stalled[] 
       : []),
     ...(vSwitch ? [['vSwitch', VSWITCH_ZONE]] : []),
   ];
-  const cure = 'create the cluster again with fields that agree. Only controlPlaneRegions can be changed in place';
+  const remedy = 'create the cluster again with fields that agree. Only controlPlaneRegions can be changed in place';
   return needs
     .filter(([, needed]) => needed !== zone)
-    .map(([field, needed]) => `spec.${field} needs the zone ${needed}, but the network is in ${zone}: ${cure}`)
+    .map(([field, needed]) => `spec.${field} needs the zone ${needed}, but the network is in ${zone}: ${remedy}`)
     .map((message) => new Stalled('NetworkZoneMismatch', message));
 }
 
@@ -53,11 +53,11 @@ export function misfitOf({ type, ip_range: range }: SubnetRequest, network: Layo
   const rival = used.find((other) => other !== '0.0.0.0/0' && overlaps(other, range));
   if (!rival && contains(network.ip_range, range)) return undefined;
   const fault = rival ? `overlaps ${rival} in the network` : `lies outside the network's ${network.ip_range}`;
-  const [field, cure] =
+  const [field, remedy] =
     type === 'vswitch'
       ? ['vSwitch.ipRange', 'choose a free part of the network']
       : ['hcloudNetwork.subnetCidrBlock', 'create the cluster again with a free part of the network'];
-  return new Stalled('SubnetInvalid', `spec.${field} ${range} ${fault}: ${cure}`);
+  return new Stalled('SubnetInvalid', `spec.${field} ${range} ${fault}: ${remedy}`);
 }
 
 export function subnetEntry({ ip_range }: { ip_range: string }): Entry {

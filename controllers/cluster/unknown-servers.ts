@@ -24,7 +24,9 @@ import { searchLabelled } from './owned-resources.ts';
 // Labels hold a namespace and a name, which a cluster of another management cluster can have too. All that tells its
 // resources from ours is that they serve servers for which we have no machine.
 
-/** For a HetznerCluster that has neither created nor adopted anything. One that was moved or restored has. */
+/**
+ * Checks only a HetznerCluster that has neither created nor adopted anything, which excludes a moved or restored one.
+ */
 export async function assertMayAdopt(scope: ClusterScope, services: Services): Promise<void> {
   const { object: cluster } = scope;
   if (!isUntouched(cluster) || !(asksForResources(cluster) || (await mayGetServiceBalancers(scope)))) return;
@@ -98,7 +100,8 @@ async function unknownTargets(context: Context): Promise<string[]> {
   const { scope } = context;
   const cluster = scope.object;
   const record = cloudRecordOf(cluster);
-  // Once it has load balancers, only the API server's shows which targets it added, and a borrowed one has others'.
+  // Whether a target that the resource ledger lacks is a sign of another cluster. Once the cluster has load balancers,
+  // the ledger lists only the targets of the API server's, and a borrowed load balancer has other users' targets too.
   const isTelling = (balancer: LoadBalancer): boolean =>
     isForService(balancer)
       ? !record.has('service-balancers') && hasRecord(cluster)

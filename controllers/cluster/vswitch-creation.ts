@@ -45,8 +45,8 @@ async function findCreated(scope: ClusterScope, robot: RobotAccount): Promise<nu
     .map(({ id }) => id);
   if (ids.length > (hasAskedForVSwitch(cluster) ? 1 : 0)) {
     const found = `Robot has vSwitch ${ids.join(' and ')} named ${name} on VLAN ${vlanID}, which may be someone else's`;
-    const cure = `set the annotation ${CREATED_VSWITCH_ANNOTATION} to the ID that is this cluster's, or rename the others`;
-    throw new Stalled('VSwitchAmbiguous', `${found}: ${cure}`, STALLED_RETRY_MS);
+    const remedy = `set the annotation ${CREATED_VSWITCH_ANNOTATION} to the ID that is this cluster's, or rename the others`;
+    throw new Stalled('VSwitchAmbiguous', `${found}: ${remedy}`, STALLED_RETRY_MS);
   }
   if (ids[0]) await scope.update(annotate(ids[0]));
   else waitForUnansweredRequest(cluster, robot);
@@ -92,7 +92,8 @@ export async function cancelCreatedVSwitch(scope: ClusterScope, robot: RobotAcco
     const message = `vSwitch ${id} ${obstacle}, or set the annotation ${ABANDON_ANNOTATION} to "true" to keep the vSwitch`;
     throw new Stalled('VSwitchInUse', message);
   };
-  // The shared read does the waiting. It may be minutes old, so a direct one has the last word.
+  // The cached read throws while the vSwitch is in use, and wakes us when that changes. It may be minutes old, so a
+  // direct read decides.
   isToCancel(await inventory.get(scope, id));
   const current = await robot.client.getVSwitch(id);
   if (current) inventory.put(current);

@@ -18,7 +18,9 @@ interface Layout {
 
 const CONDITION = 'HostsInVSwitchRange';
 
-/** A host keeps its address when `ipRange` moves or its range is deleted. That has no say in Ready: its node runs on. */
+/**
+ * A host keeps its address when `ipRange` moves or its range is deleted. Its node runs on, so Ready is not affected.
+ */
 export function reportHostsOutsideRange(scope: ClusterScope, layout: Layout): void {
   const outside = recordsOutside(scope, layout).map(({ spec }) => `${spec.hostName} (${spec.address})`);
   if (outside.length === 0) return scope.setCondition(CONDITION, { isTrue: true, reason: 'InRange' });

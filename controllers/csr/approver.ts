@@ -87,7 +87,9 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     if (unissued) checkIssued(scope, unissued);
   }
 
-  /** Facts at hand can approve. What they do not vouch for is decided again, on facts newer than the request. */
+  /**
+   * Cached facts are enough to approve. A request that they do not confirm is decided again, on facts newer than it.
+   */
   async #serve(context: Context, undecided: SigningRequest[]): Promise<void> {
     const { scope, limits } = context;
     const newest = undecided.slice(-REQUESTS_AT_ONCE);
@@ -153,7 +155,9 @@ function byAge({ metadata: a }: SigningRequest, { metadata: b }: SigningRequest)
   return Number(a.creationTimestamp > b.creationTimestamp) - Number(a.creationTimestamp < b.creationTimestamp);
 }
 
-/** Each takes milliseconds, and everyone else would wait for the sum. */
+/**
+ * Yields to the event loop between requests: each parse takes milliseconds, and all other work would wait for the sum.
+ */
 async function parseInTurns(csrs: SigningRequest[]): Promise<void> {
   for (const csr of csrs.filter((each) => !parsed.has(each))) {
     await nextTurn();

@@ -7,7 +7,7 @@ const ISSUE_TIMEOUT_MS = 30_000;
 const CHECK_SIGNER =
   "Check that the workload cluster's kube-controller-manager runs, with --cluster-signing-cert-file and --cluster-signing-key-file";
 
-/** Throws once an approved request is overdue for its certificate. The message is the cure alone. */
+/** Throws once an approved request is overdue for its certificate. The caller puts the cause before the message. */
 export function checkIssued(scope: BaseScope, csr: SigningRequest): void {
   const failed = signingCondition(csr, 'Failed');
   const approvedAt = signingCondition(csr, 'Approved')?.lastUpdateTime ?? csr.metadata.creationTimestamp;

@@ -25,7 +25,10 @@ import { Routing } from './routing.ts';
 
 type ClusterScope = Scope<HetznerCluster>;
 
-/** Keeps a cluster's failover address routed to a control plane that answers. It runs apart, since a call takes a minute. */
+/**
+ * Keeps a cluster's failover address routed to a control plane that answers. It is a controller of its own, since a
+ * routing call takes a minute.
+ */
 export function failoverController({ accounts, registry, workloadClusters }: Services): Controller<HetznerCluster> {
   const metrics = new FailoverMetrics(registry);
 
@@ -119,7 +122,8 @@ async function unroute(routing: Routing): Promise<void> {
   if (!found) return routing.assertSameLogin();
   await routing.takeIn(found);
   const { holder, intent } = routing.record ?? {};
-  // If that switch ended after ours began, nothing would say that its server was the cluster's.
+  // Wait for a routing call that is in flight. If it took effect after the unrouting began, nothing would show that the
+  // address points to a server of this cluster.
   if (intent?.to && routing.inFlightMs > 0) {
     throw new Waiting('RoutingFailoverIP', `Robot may still be routing ${found.ip} to ${intent.to}`);
   }

@@ -1,6 +1,6 @@
 import type { FailoverRecord } from '../../domain/failover/record.ts';
 
-// When the next routing call may go. It rests on stored records alone, so a restart wins no new allowance.
+// When the next routing call may go. It depends only on the stored failover state, so a restart resets no limit.
 
 const HOUR_MS = 3_600_000;
 const CLOCK_SKEW_MS = 60_000;
@@ -13,12 +13,12 @@ const LONGEST_PAUSE_MS = 10 * 60_000;
 /** A call that Robot did not take up costs only the read before it, of which there are 100 an hour. */
 const FIRST_OUTAGE_RETRY_MS = 2000;
 const LONGEST_OUTAGE_PAUSE_MS = 60_000;
-/** Of Robot's 50. The rest is left for people. */
+/** Of the 50 routing calls an hour that Robot allows. The rest is left for people. */
 const CALLS_OF_AN_ACCOUNT = 40;
 
 type Calls = Pick<FailoverRecord, 'calledAt' | 'intent' | 'outage'>;
 
-/** Oldest first. A time far ahead is from a clock that was wrong, and must not hold the address still. */
+/** The last hour's calls, oldest first. A time far ahead is from a wrong clock, and is dropped lest it block moves. */
 export function recentCalls(calledAt: number[], now: number): number[] {
   return calledAt.filter((at) => at > now - HOUR_MS && at < now + CLOCK_SKEW_MS).sort((a, b) => a - b);
 }

@@ -26,7 +26,7 @@ export async function probe({ connection, host, port }: Target): Promise<string 
     const authorization = await connection.authorization?.();
     const request = get({
       ...connection.tls,
-      // TLS has no way to ask for an address by name.
+      // SNI cannot carry an IP address.
       servername: isIP(name) ? '' : name,
       checkServerIdentity: (_dialled, certificate) => checkServerIdentity(name, certificate),
       host,

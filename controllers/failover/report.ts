@@ -25,8 +25,8 @@ export function assertNoCloudControlPlane(scope: ClusterScope): void {
   const names = controlPlanesOf(scope).cloud.map(({ metadata }) => metadata.name);
   if (names.length === 0) return;
   const cause = `spec.controlPlaneFailoverIP cannot be routed to the cloud servers of ${namesOf(names)}`;
-  const cure = 'give the control plane a HetznerBareMetalMachineTemplate';
-  throw new Stalled('FailoverIPNeedsDedicatedServers', `${cause}: ${cure}`);
+  const remedy = 'give the control plane a HetznerBareMetalMachineTemplate';
+  throw new Stalled('FailoverIPNeedsDedicatedServers', `${cause}: ${remedy}`);
 }
 
 function describe({ host, phase, health }: Probed): string {
@@ -58,6 +58,6 @@ export function outcomeOf(
   if (failingSince.length === 0) return new Waiting('ControlPlaneNotAnswering', cause);
   const leftMs = Math.max(...failingSince) + SILENCE_UNTIL_STALL_MS - Date.now();
   if (leftMs > 0) return new Waiting('ControlPlaneNotAnswering', cause, leftMs);
-  const cure = `check the API servers, and that the operator reaches their hosts at port ${apiPortOf(scope.object)}`;
-  return new Stalled('NoControlPlaneAnswers', `${cause}: ${cure}`);
+  const remedy = `check the API servers, and that the operator reaches their hosts at port ${apiPortOf(scope.object)}`;
+  return new Stalled('NoControlPlaneAnswers', `${cause}: ${remedy}`);
 }

@@ -47,7 +47,7 @@ const byLogin = defineIndex<HetznerCluster>((cluster) => failoverRecordOf(cluste
 /** Each claim is in the cache before the next is checked. */
 const oneClaimAtATime = pLimit(1);
 
-/** One cluster's failover address during one reconcile: what Robot says of it, our record, and the calls. */
+/** One cluster's failover address during one reconcile: what Robot says of it, the failover state, and the calls. */
 export class Routing {
   readonly address: string;
   readonly #scope: Scope<HetznerCluster>;
@@ -113,7 +113,7 @@ export class Routing {
     });
   }
 
-  /** Brings the record in line with Robot. A move counts once it is seen here, however its call has ended. */
+  /** Updates the failover state from Robot. A move counts once it is seen here, however its call has ended. */
   async takeIn(found: FailoverIP): Promise<void> {
     const [scope, { routedTo }] = [this.#scope, found];
     const { holder, intent, lastMove, takenFrom } = this.record ?? {};
@@ -141,7 +141,7 @@ export class Routing {
     }
   }
 
-  /** For when the address may stay where it is. */
+  /** Call when the address may stay where it is. Forgets an intended move once its call can no longer take effect. */
   async dropSpentIntent(): Promise<void> {
     if (!(this.record?.intent ?? this.record?.outage) || this.inFlightMs > 0) return;
     await this.#scope.update((draft) => writeFailoverRecord(draft, { intent: undefined, outage: undefined }));
@@ -196,7 +196,10 @@ export class Routing {
     }
   }
 
-  /** For after a call, during which the kind's other controllers have written. Another reconcile would not know its end. */
+  /**
+   * Stores a call's result even if other controllers have written the HetznerCluster during the call. Leaving that to
+   * the next reconcile would lose the result.
+   */
   #amend(changes: Partial<FailoverRecord>): Promise<void> {
     return this.#scope.amend((draft) => writeFailoverRecord(draft, changes));
   }

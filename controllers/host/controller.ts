@@ -115,8 +115,8 @@ async function runHandlers(host: HostScope): Promise<void> {
 async function report(host: HostScope, error: unknown): Promise<never> {
   if (error instanceof RebootsExhausted) return quarantine(host, 'RebootTimedOut', error.message);
   if (!(error instanceof ScriptFailed)) throw error;
-  const cure = 'Look into it in the rescue system, or delete the Machine';
-  throw new Stalled(reasonFor(error), `${await host.redact(error.message)}. ${cure}`, SCRIPT_RETRY_MS);
+  const remedy = 'Look into it in the rescue system, or delete the Machine';
+  throw new Stalled(reasonFor(error), `${await host.redact(error.message)}. ${remedy}`, SCRIPT_RETRY_MS);
 }
 
 /** A claimed host serves its machine to the end. */
@@ -127,7 +127,7 @@ async function finalize(host: HostScope): Promise<void> {
   throw new Waiting('HostInUse', `The host goes once its machine ${host.spec.consumerRef?.name} has been deleted`);
 }
 
-/** Only its machine's deletion or a user's word frees a host. */
+/** A host is freed only by its machine's deletion, or by a user's `release` or `abandon` annotation. */
 async function isToBeReleased(host: HostScope): Promise<boolean> {
   const { state, spec, machine, scope } = host;
   if (state === 'deprovisioning' || state === 'inspecting' || (state === '' && !spec.consumerRef)) return false;
@@ -158,7 +158,8 @@ function takeOverFromCaph({ scope }: HostScope): Promise<void> {
     dropOurOwners(draft);
     if (!draft.spec.status) return;
     writeRecord(draft, { conditions: undefined, v1beta2: undefined });
-    // CAPH installed where the hints said. They may be edited for the next install, and must not steer a wipe then.
+    // CAPH installed on the disks in rootDeviceHints. Copy them now: the hints may be edited for the next install, and
+    // a wipe must not follow that edit.
     if (INSTALLED_STATES.includes(stateOf(draft)) && recordOf(draft).isClean === undefined) {
       writeRecord(draft, { isClean: false, installedDisks: namedDisks(draft.spec.rootDeviceHints) });
     }

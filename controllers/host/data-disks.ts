@@ -8,9 +8,9 @@ import { Stalled } from '../../operator/outcomes.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import type { HostScope } from './scope.ts';
 
-// What the disks beside the system hold. Only a rescue system can tell, so a claim goes by the last one's reading.
+// Data on the disks other than the system's. Only a rescue system can see it, so a claim relies on the last reading.
 
-/** Records and gives the disks that hold data, apart from those with these names. */
+/** Returns the disks that hold data, except those named in `but`, and stores them in the host state. */
 export async function noteDataDisks(host: HostScope, { disks, volumes }: Examination, but: string[]): Promise<Disk[]> {
   const found = disks.filter((disk) => holdsData(disk, volumes) && !disk.names.some((name) => but.includes(name)));
   const dataDisks = found.map((disk) => describeDisks([disk]));

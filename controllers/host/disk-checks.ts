@@ -7,7 +7,7 @@ import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
 
-// What about the disks stops an install.
+// The checks of the disks that can stop an install.
 
 export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void> {
   const { machine, installer } = host.waitForConsumer();
@@ -42,7 +42,9 @@ export async function checkChosenDisks(host: HostScope, examination: Examination
   return quarantine(host, 'DataOnTargetDisk', message);
 }
 
-/** Keeps a clean-up off disks that the record wrongly takes for ours. */
+/**
+ * Takes these disks out of `installedDisks`, where the host state wrongly lists them, so that no clean-up wipes them.
+ */
 async function disown(host: HostScope, disks: Disk[]): Promise<void> {
   const { installedDisks } = host.record;
   const rest = installedDisks?.filter((wwn) => !disks.some(({ names }) => names.includes(wwn)));

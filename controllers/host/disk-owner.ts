@@ -7,7 +7,8 @@ import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
 
-// Whose node a system on the disks is. The record may come from an old backup, so it counts only where the disks agree.
+// Decides whose node a system on the disks is. The host state may come from an old backup, so it counts only where the
+// disks agree.
 
 export async function markOf(host: HostScope): Promise<NodeMark> {
   const { machine, nodeName } = host.waitForConsumer();
@@ -28,7 +29,10 @@ export function isPresentInstall(host: HostScope, system: System, mark: NodeMark
   return hasBegunInstall(host) && isDeepStrictEqual(system.mark, mark);
 }
 
-/** The record has seen this very install to its end, and has since been released or told to begin again. */
+/**
+ * The host state has this system's host keys: we finished this install, and the host has since been released or told to
+ * begin again.
+ */
 export function isEarlierInstall({ record }: HostScope, { hostKeys }: System): boolean {
   return hostKeys.some((key) => record.hostKeys?.includes(key));
 }
@@ -38,7 +42,7 @@ function servesAnother(host: HostScope, system: System, mark: NodeMark): boolean
   return Boolean(system.mark) || system.hasKubeletCredentials || (system.hasMarkFolder && !hasBegunInstall(host));
 }
 
-/** The host keys of the present install, if that may have joined while the record knew nothing of it. */
+/** The host keys of the present install, if its node may have joined without the host state knowing of it. */
 export async function hostKeysOfJoinedInstall(
   host: HostScope,
   { volumes }: Examination,
@@ -53,7 +57,7 @@ export async function hostKeysOfJoinedInstall(
   return joined?.system?.hostKeys;
 }
 
-/** Somebody's node is booted again and left alone, unless its disks may be wiped. */
+/** If the disks hold somebody else's node, and may not be wiped, boots that node again and quarantines the host. */
 export async function yieldToAnotherNode(host: HostScope, shell: Shell, examination: Examination): Promise<void> {
   const [mark, wiped] = [await markOf(host), disksToWipe(host, examination)];
   const found = examination.volumes.find(
@@ -61,8 +65,8 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
       volume.system && servesAnother(host, volume.system, mark) && volume.disks.some((disk) => !wiped.includes(disk)),
   );
   if (!found) return;
-  // Whatever the record says was installed is gone, and a clean-up must not wipe what is there now.
-  // The server has served some cluster all the same.
+  // The install that the host state lists is gone, and a clean-up must not wipe what is there now. `servedCluster` is
+  // set all the same, since the server has served some cluster.
   await host.updateRecord({ isClean: true, installedDisks: undefined, servedCluster: host.record.servedCluster ?? '' });
   await bootInstalledSystem(host, shell);
   const other = found.system?.mark;
@@ -77,14 +81,14 @@ function isInstalledSince(host: HostScope, system: System): boolean {
   const { scope, spec, record } = host;
   if (isEarlierInstall(host, system)) return false;
   const machine = `${scope.object.metadata.namespace}/${spec.consumerRef?.name}`;
-  // A record from before the install knows only the machine's name.
+  // Host state from before the install has no copy of the marker file, so only the machine's name can be compared.
   const ours = record.installMark?.machine === machine ? record.installMark : undefined;
   if (system.mark) return ours ? !isDeepStrictEqual(system.mark, ours) : system.mark.machine !== machine;
-  // Only where the record knows neither keys nor a mark, as after CAPH, is an unmarked node taken for ours.
+  // A node with no marker file counts as ours only if the host state has neither host keys nor a marker, as after CAPH.
   return system.hasKubeletCredentials && Boolean(ours ?? record.hostKeys?.length);
 }
 
-/** Call before a clean-up wipes these disks: they may have been installed again since the record was written. */
+/** Call before a clean-up wipes these disks: they may have been installed again since the host state was written. */
 export async function assertNoOtherMark(
   host: HostScope,
   shell: Shell,

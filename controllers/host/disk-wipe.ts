@@ -22,7 +22,7 @@ function unprotected(host: HostScope, disks: Disk[]): Disk[] {
   return disks.filter(({ names }) => !names.some((name) => protectedNames.includes(name)));
 }
 
-/** One word that names no single disk, or a protected one, spoils the whole request. */
+/** The disks that the annotation names. None at all if any of its entries names no disk, or a protected one. */
 function disksNamed(host: HostScope, allDisks: Disk[]): Disk[] {
   const [words, disks] = [wordsOf(host) ?? [], unprotected(host, allDisks)];
   if (words.join() === 'all') return disks;
@@ -68,7 +68,9 @@ export function checkWipeRequest(host: HostScope, { disks, volumes }: Examinatio
   );
 }
 
-/** It repeats what has been asked for already, since nothing is wiped until all is settled. */
+/**
+ * The suggested annotation includes the disks that it names already, since nothing is wiped until every check passes.
+ */
 export function adviceToWipe(host: HostScope, examination: Examination, inTheWay: Disk[]): string {
   const names = [...new Set([...disksToWipe(host, examination), ...inTheWay])].map((disk) => disk.names[0]);
   const isNameless = names.includes(undefined);

@@ -30,8 +30,8 @@ function assertNoRivalHost({ scope, spec }: HostScope): void {
     .listAll(HetznerBareMetalHost, byServerID(spec.serverID), isRival)
     .find((other) => rank(other) < rank(scope.object));
   if (!holder) return;
-  const cure = `delete this one, annotated with ${ABANDON_ANNOTATION} if it is claimed`;
-  throw new Stalled('DuplicateServer', `Host ${keyOf(holder.metadata)} uses server ${spec.serverID} too: ${cure}`);
+  const remedy = `delete this one, annotated with ${ABANDON_ANNOTATION} if it is claimed`;
+  throw new Stalled('DuplicateServer', `Host ${keyOf(holder.metadata)} uses server ${spec.serverID} too: ${remedy}`);
 }
 
 /** The host may have been created again, or be from a backup that is older than the machine which runs there now. */
@@ -54,6 +54,6 @@ export function otherNodesOn({ scope, machine }: HostScope): HetznerBareMetalMac
 
 function serverInUse({ spec }: HostScope, { metadata }: HetznerBareMetalMachine): Stalled {
   const cause = `Server ${spec.serverID} runs the node of HetznerBareMetalMachine ${keyOf(metadata)}`;
-  const cure = `To give that machine this host, annotate the host with ${KEEP_NODE_ANNOTATION}; or delete the machine`;
-  return new Stalled('ServerInUse', `${cause}, which does not hold this host. ${cure}`);
+  const remedy = `To give that machine this host, annotate the host with ${KEEP_NODE_ANNOTATION}; or delete the machine`;
+  return new Stalled('ServerInUse', `${cause}, which does not hold this host. ${remedy}`);
 }

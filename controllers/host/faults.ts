@@ -23,7 +23,7 @@ export function uncleanWarning({ record }: HostScope): string {
   return `The server may still hold a node's credentials${address}: wipe its system, or name that system's disks in ${WIPE_DISK_ANNOTATION}`;
 }
 
-/** For what is wrong with the server itself. */
+/** For a problem of the server itself: no machine uses the host until a user removes the permanent-error annotation. */
 export async function quarantine(host: HostScope, reason: StallReason, message: string): Promise<never> {
   await noteQuarantine(host, reason, message);
   throw faultOf(host.scope.object);
@@ -38,12 +38,12 @@ export async function failMachine(host: HostScope, errorReason: StallReason, err
   throw faultOf(host.scope.object);
 }
 
-/** Acts on a user's removal of the annotation. What was under way has gone stale, so it begins again. */
+/** Clears the error once a user has removed the permanent-error annotation. An interrupted install begins again. */
 export async function endQuarantineOnRequest(host: HostScope): Promise<void> {
   const { object } = host.scope;
   if (!isQuarantined(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
   const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, isCleanUpGivenUp: undefined };
-  // This is the user's word that a server whose clean-up failed no longer uses its address.
+  // By removing the annotation, the user confirms that a server whose clean-up failed no longer uses its address.
   const isUnclean = host.state === '' && host.record.isClean === false;
   if (isUnclean && host.record.heldFor) await host.updateRecord({ isClean: undefined });
   else if (isUnclean) {

@@ -15,7 +15,7 @@ export async function inspect(host: HostScope, shell: Shell): Promise<void> {
     throw host.poll('BootingRescue', "Waiting for the rescue system to learn the disks' WWNs", elapsedMs);
   }
   const message = old && hardwareChanges(old, hardwareDetails).join('; ');
-  // First the Event, then the record: a repeat in between sends the same Event, which is stored once.
+  // First the Event, then the host state: a retry in between sends the same Event, which is stored once.
   if (message) {
     const notice = { type: 'Normal', reason: 'HardwareDetailsChanged', message } as const;
     await scope.runtime.events.sendOnce(scope.object, notice, `${record.rescueHostKeys?.join()} ${message}`);
@@ -24,7 +24,7 @@ export async function inspect(host: HostScope, shell: Shell): Promise<void> {
   if (message) scope.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
 }
 
-/** Some disks never have a WWN, so it takes a reading with none at all, or with fewer than the last. */
+/** Some disks never have a WWN, so a reading is doubted only if it has no WWN at all, or fewer than the last one. */
 function mayLackWwnsYet({ storage = [] }: HardwareDetails, old?: HardwareDetails): boolean {
   const named = storage.filter(({ wwn }) => wwn).length;
   return named < storage.length && named < (old?.storage?.filter(({ wwn }) => wwn).length ?? 1);

@@ -40,13 +40,13 @@ export async function confirmHold(host: HostScope): Promise<void> {
   host.scope.event('HoldEnded', cause);
 }
 
-/** For a host at rest. What is left of its release is done then. */
+/** Ends the hold of an unclaimed host, which goes back to `deprovisioning` for the rest of its release. */
 export async function endHoldWhenDue(host: HostScope): Promise<void> {
   const { scope, state, spec, record } = host;
   if (!record.heldFor || state !== '' || spec.consumerRef || claimantsOf(scope, [scope.object]).length > 0) return;
   const cause = await whyHoldEnds(host);
   if (!cause) return;
-  // An old backup may hide a node that we know nothing of, and no clean-up is aimed at that.
+  // Host state from an old backup may hide a node that we know nothing of, so no clean-up is started here.
   const isClean = record.isClean ?? true;
   await host.enter('deprovisioning', {
     heldFor: undefined,
@@ -65,8 +65,8 @@ async function whyHoldEnds(host: HostScope): Promise<string | undefined> {
   if (scope.object.metadata.deletionTimestamp) return notHeld('it is being deleted');
   if (host.isAskedTo(RELEASE_ANNOTATION)) return notHeld(`${RELEASE_ANNOTATION} asks so`);
   if (isClusterGoing(host)) return notHeld('its cluster is being deleted');
-  if (await isDeploymentGone(host, pool)) return notHeld('that has gone');
-  return isSurplus(host, pool) ? notHeld('that has all the hosts that it needs') : undefined;
+  if (await isDeploymentGone(host, pool)) return notHeld('that pool has gone');
+  return isSurplus(host, pool) ? notHeld('that pool has all the hosts that it needs') : undefined;
 }
 
 function isGoing(object: KubeObject | undefined): boolean {
@@ -80,7 +80,7 @@ function isClusterGoing({ scope, record }: HostScope): boolean {
   return deleted !== undefined && !isLiving(scope, deleted);
 }
 
-/** In a move or a restore the host may arrive first, so a missing pool counts only beside its Cluster. */
+/** In a move or a restore the host may arrive first, so a missing pool counts as gone only if its Cluster exists. */
 async function isDeploymentGone({ scope }: HostScope, pool: string): Promise<boolean> {
   const name = deploymentIn(pool);
   if (!name || !scope.select(Cluster, clusterNameOf(scope.object) ?? '', Boolean)) return false;

@@ -1,4 +1,5 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { ABANDON_ANNOTATION } from '../../api/names.ts';
 import { ipv6AddressesOf } from '../../domain/hosts/public-addresses.ts';
 import { ALL_ENTRIES, type Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
@@ -62,7 +63,6 @@ async function isLoginInDoubt(
 
 function wrongAccount({ spec, cluster }: HostScope): Stalled {
   const cause = `Robot does not list server ${spec.serverID} under the login in Secret ${cluster.spec.hetznerSecretRef.name}, which may be another account's`;
-  const cure =
-    'Correct the Secret; or, if the server is gone or spec.serverID is wrong, abandon and delete the Machine, then delete the host';
-  return new Stalled('WrongRobotAccount', `${cause}. ${cure}`);
+  const remedy = `Correct the Secret; or, if the server is gone or spec.serverID is wrong, annotate the HetznerBareMetalMachine with ${ABANDON_ANNOTATION}=true and delete the Machine, then delete the host`;
+  return new Stalled('WrongRobotAccount', `${cause}. ${remedy}`);
 }

@@ -8,7 +8,7 @@ const PROTECTED = 'ProtectedDisksPresent';
 const SYSTEM = 'SystemDisksPresent';
 export const DISK_CONDITIONS = [PROTECTED, SYSTEM];
 
-/** These have no say in Ready, since a node runs on without them. Each is there only while it is False. */
+/** These conditions do not affect Ready, since a node runs on without the disks. Each exists only while it is False. */
 export function reportMissingDisks(host: HostScope): void {
   const isRunning = host.state === 'provisioned' && !host.record.servicePhase;
   report(host, PROTECTED, missingProtectedDisks(host.scope.object));

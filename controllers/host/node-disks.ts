@@ -13,10 +13,10 @@ import { ScriptFailed } from '../../hetzner/host-shell.ts';
 import { isEarlierInstall } from './disk-owner.ts';
 import type { HostScope } from './scope.ts';
 
-// Which disks a clean-up wipes. The record only says where to look: after a take-over from CAPH, or `keep-node`, it has
-// its list from spec.rootDeviceHints, which may name any disk.
+// Which disks a clean-up wipes. The host state only says where to look: after a take-over from CAPH, or `keep-node`, it
+// has its list from spec.rootDeviceHints, which may name any disk.
 
-/** No image brings these along, so on a disk whose layout we do not know they are the node's data. */
+/** No OS image contains these volume types, so on a disk whose layout we do not know they are the node's data. */
 const STORAGE_TYPES = ['ceph_bluestore', 'zfs_member'];
 
 type Verdict = 'wipe' | 'leave' | { problem: string };

@@ -17,10 +17,10 @@ import type { HostScope } from './scope.ts';
 // A machine gets its provider ID from a provisioned host. Beside such a machine, a host in any other state has come
 // back from a backup, and going on from there would reboot or reinstall a running node.
 
-/** The record that has been lost may have known that these had acted. */
+/** These requests may have been carried out already, which only the lost host state knew. So they are dropped. */
 const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
 
-/** Throws unless the record is current, or the user has asked to keep the node. */
+/** Throws unless the host state is current, or the user has asked to keep the node. */
 export async function catchUpWithMachine(host: HostScope): Promise<void> {
   const { scope, machine, spec, record } = host;
   if (!machine || machine.metadata.deletionTimestamp) return;
@@ -47,7 +47,10 @@ export async function catchUpWithMachine(host: HostScope): Promise<void> {
   scope.event('NodeKept', `The running node of ${machine.metadata.name} counts as provisioned`);
 }
 
-/** What an outdated record knows of the running node's install. Unless that had begun, it speaks of an earlier one. */
+/**
+ * What outdated host state knows of the running node's install. If that install had not begun at the time, its disks
+ * and keys are an earlier install's, and are dropped.
+ */
 export function knownInstallOf({ isClean, installedDisks, hostKeys }: HostRecord): Partial<HostRecord> {
   if (isClean === false) return { isClean, installedDisks, hostKeys };
   return { isClean: false, installedDisks: undefined, hostKeys: undefined, systemVolumes: undefined };

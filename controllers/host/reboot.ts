@@ -28,7 +28,7 @@ interface RebootRequest {
 /** Every way to reboot has been tried. */
 export class RebootsExhausted extends Error {}
 
-/** Carries out the ladder's steps until a reboot has been sent, or the last one still has time. */
+/** Tries ever harder ways to reboot, until one has been sent or the last one still has time to work. */
 export async function rebootWhenDue(host: HostScope, request: RebootRequest): Promise<void> {
   const { record, reboot, spec, settings } = host;
   const { client } = await host.robot();

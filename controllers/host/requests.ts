@@ -3,9 +3,9 @@ import { confirmedUntil, dateConfirmations } from '../../domain/hosts/confirmati
 import { noteRemovedRequests, repeatedRequestsOf } from '../../domain/hosts/requests.ts';
 import type { HostScope } from './scope.ts';
 
-// Which of the annotations that ask for one action count. Each one that does not gets a Warning.
+// Decides which one-time request annotations take effect. Each one that is ignored gets a Warning.
 
-const HOW_TO_RENEW = 'To have it act, set it with a new value: text from a # on serves for that';
+const HOW_TO_RENEW = 'To have it act, set it with a new value, such as by appending " # 2" (text after # is ignored)';
 
 /** Call before anything acts on a request. */
 export async function readRequests(host: HostScope): Promise<void> {
@@ -32,7 +32,7 @@ export async function readRequests(host: HostScope): Promise<void> {
 export async function dropIdleRequests(host: HostScope): Promise<void> {
   if (host.machine && host.isAskedTo(KEEP_NODE_ANNOTATION)) {
     await host.fulfil(KEEP_NODE_ANNOTATION);
-    host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host's record agrees with its machine`);
+    host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host state agrees with its machine`);
   }
   if (host.state === 'deprovisioning' || host.record.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
   await host.fulfil(RELEASE_ANNOTATION);

@@ -29,7 +29,7 @@ export async function keysOfNewRescue(host: HostScope, seen: string): Promise<st
   if (reported.includes(seen)) return reported;
   // The old system may have given the first answer.
   if ((await probeHostKey(rescueTarget(host))) !== seen) return undefined;
-  return acceptOnUsersWord(host, seen, reported);
+  return acceptIfConfirmed(host, seen, reported);
 }
 
 /**
@@ -41,7 +41,7 @@ export function fingerprintsIn(value: string): string[] | undefined {
   return whole.length > 0 || /sha-?256/i.test(value) ? whole : undefined;
 }
 
-async function acceptOnUsersWord(host: HostScope, seen: string, reported: string[]): Promise<string[] | undefined> {
+async function acceptIfConfirmed(host: HostScope, seen: string, reported: string[]): Promise<string[] | undefined> {
   const { scope } = host;
   const named = fingerprintsIn(scope.object.metadata.annotations?.[ACCEPT_HOST_KEY_ANNOTATION] ?? '');
   const isFirstUse = !named && reported.length === 0 && isRequested(scope.object, ACCEPT_HOST_KEY_ANNOTATION);

@@ -60,7 +60,7 @@ async function startOver(host: HostScope, errorCount: number): Promise<never> {
   throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
 }
 
-/** Throws until a new rescue system answers under a host key that Robot or the user vouches for. */
+/** Throws until a new rescue system answers under a host key that Robot or the user confirms. */
 async function bootRescue(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   const { client } = await host.robot();

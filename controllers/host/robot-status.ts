@@ -13,10 +13,10 @@ const RETRY_MS = 60_000;
 /** Undefined is for a server that the account does not have. */
 export function showListing({ scope, spec }: HostScope, server: RobotServer | undefined): void {
   if (server?.cancelled && !scope.status.robot?.cancelled) {
-    const cure = spec.consumerRef
-      ? 'withdraw the cancellation, or cordon the host and delete its Machine before its node is taken away'
-      : 'it is claimed last';
-    const message = `Server ${spec.serverID} is cancelled in Robot, and paid until ${server.paid_until ?? 'an unknown day'}: ${cure}`;
+    const remedy = spec.consumerRef
+      ? 'withdraw the cancellation, or cordon the host (spec.cordoned) and delete its Machine before its node is taken away'
+      : 'machines claim it only after other hosts';
+    const message = `Server ${spec.serverID} is cancelled in Robot, and paid until ${server.paid_until ?? 'an unknown day'}: ${remedy}`;
     scope.warn('ServerCancelled', message);
   }
   scope.status.robot = robotStatusOf(server);

@@ -33,7 +33,7 @@ interface Consumer {
   nodeName: string;
 }
 
-/** One host during one reconcile: its record, and the ways to its machine, its cluster and Robot. */
+/** One host during one reconcile: its host state, and access to its machine, its cluster and Robot. */
 export class HostScope {
   readonly scope: Scope<HetznerBareMetalHost>;
   readonly settings: Settings;
@@ -76,7 +76,7 @@ export class HostScope {
     return hostOf(this.scope, machine)?.metadata.uid === this.scope.object.metadata.uid ? machine : undefined;
   }
 
-  /** A missing machine may be on its way from another management cluster, so it frees nothing. */
+  /** Throws while the machine is missing. It may be on its way from another management cluster, so the host is kept. */
   waitForConsumer(): Consumer {
     const { machine, spec, scope } = this;
     const { installImage } = this.record;
@@ -172,7 +172,7 @@ export class HostScope {
     return this.scope.beforeOutsideWrite((draft) => writeRecord(draft, changes));
   }
 
-  /** `alongside` shares the write. */
+  /** Changes the provisioning state. `changes` and `alongside` are applied in the same write. */
   async enter(
     state: HostState,
     changes: Partial<HostRecord> = {},
@@ -193,7 +193,7 @@ export class HostScope {
     this.scope.log.info({ state }, 'Host changed state');
   }
 
-  /** By default, for something that began with this state. */
+  /** A wait whose poll interval grows with `elapsedMs`: by default, the time since the host entered its state. */
   poll(reason: WaitReason, message: string, elapsedMs: number = Date.now() - this.enteredAt): Waiting {
     return pollAgain(reason, message, elapsedMs);
   }

@@ -12,7 +12,7 @@ import type { HostScope } from './scope.ts';
 
 function isGivenByUs({ record, spec, scope }: HostScope, name: string): boolean {
   if (record.serverName) return record.serverName.given.includes(name);
-  // CAPH kept no record of the name that it gave.
+  // CAPH did not store the name that it gave.
   const clusterName = scope.object.metadata.labels?.[CLUSTER_NAME_LABEL];
   return (
     record.isClean === false && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name)
@@ -20,28 +20,29 @@ function isGivenByUs({ record, spec, scope }: HostScope, name: string): boolean 
 }
 
 function assertServesNoOtherCluster(host: HostScope, { server_name: name }: RobotServer): void {
-  // Every later node has a constant name too, so a word for it that stays in Git would accept those.
+  // The annotation cannot confirm a constant host name: later nodes on this server get the same name, so an annotation
+  // left in Git would accept those too.
   const isConstant = new RegExp(`^${NODE_NAME_PREFIX}.+-${host.spec.serverID}$`).test(name);
   const word = host.scope.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
   const accepted = isConstant ? undefined : word;
   const isKnown = [accepted, host.record.serverName?.original].includes(name) || isGivenByUs(host, name);
   if (isKnown || !name.startsWith(NODE_NAME_PREFIX)) return;
   const cause = `Server ${host.spec.serverID} is called ${name} in Robot, like the running node of another cluster, so it is left alone`;
-  const cure = `If no cluster needs it, rename it in Robot${isConstant ? '' : `, or annotate the host with ${ACCEPT_SERVER_NAME_ANNOTATION}=${name}`}`;
-  throw new Stalled('ServesAnotherCluster', `${cause}. ${cure}`);
+  const remedy = `If no cluster needs it, rename it in Robot${isConstant ? '' : `, or annotate the host with ${ACCEPT_SERVER_NAME_ANNOTATION}=${name}`}`;
+  throw new Stalled('ServesAnotherCluster', `${cause}. ${remedy}`);
 }
 
 export async function rename(host: HostScope, name: string): Promise<void> {
   const server = await listingForReboot(host);
   if (!server) return;
-  // A node's own name is not one to give back.
+  // If the server already has the node's name, that name is restored later without its prefix.
   const present = server.server_name === name ? name.slice(NODE_NAME_PREFIX.length) : server.server_name;
   const { original = present, given = [] } = host.record.serverName ?? {};
   await host.updateRecord({ serverName: { original, given: [...new Set([...given, name])] } });
   await sendName(host, server, name);
 }
 
-/** For a server that was named with no record of it: what it was called before is lost, so it only loses the prefix. */
+/** For a name that we gave but that the host state lacks. The original is lost, so a release only drops the prefix. */
 export async function adoptName(host: HostScope, { server_name: name }: RobotServer): Promise<void> {
   if (host.record.serverName || !isGivenByUs(host, name)) return;
   await host.updateRecord({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });

@@ -27,7 +27,7 @@ export async function followServiceMode(host: HostScope): Promise<void> {
   await host.enter(next, { servicePhase: next === 'preparing' ? undefined : 'inspecting' });
 }
 
-/** A release that needs nothing of the server goes on. */
+/** Throws in service mode, unless the host is being released and that needs no access to the server. */
 export function waitForTechnician(host: HostScope): void {
   const isLeavingUntouched = host.state === 'deprovisioning' && (host.record.isClean || host.isAbandoned);
   if (!host.spec.serviceMode || isLeavingUntouched) return;
@@ -70,7 +70,7 @@ function hasNodeReported({ scope, machine, enteredAt }: HostScope): boolean {
   return ready?.status === 'True' && Date.parse(ready.lastTransitionTime) > enteredAt;
 }
 
-/** Its keys may have been changed too, so anything counts that is not the rescue system. */
+/** Whether the installed system answers. Its keys may have changed, so any answer but the rescue system's counts. */
 async function answers({ record }: HostScope, shell: Shell): Promise<boolean> {
   try {
     await readBootID(shell);

@@ -7,7 +7,8 @@ import { leaveRescue } from './rescue.ts';
 import type { HostScope } from './scope.ts';
 import { rescueTarget } from './shells.ts';
 
-// The first boot of a system that we never log in to. Its sign says that it runs, and nothing else is taken from it.
+// Waits for the first boot of a system that we never log in to. A registered Node, or the installer's own probe, shows
+// that it runs, and is trusted for nothing else.
 
 const MINUTE_MS = 60_000;
 
@@ -42,7 +43,10 @@ export async function waitForSignOfBoot(host: HostScope): Promise<void> {
   throw host.poll('WaitingForFirstBoot', problem, elapsedMs);
 }
 
-/** Silence may be the new system at work, and no reset may cut into that. Only the rescue system's key proves otherwise. */
+/**
+ * A silent server may be the new system booting, which no reset may interrupt. So a reboot is sent again only if the
+ * rescue system's host key still answers.
+ */
 async function needsReboot(host: HostScope): Promise<boolean> {
   const { method, sentAt } = host.reboot;
   const { rescueHostKeys } = host.record;
@@ -56,7 +60,7 @@ async function registrationSince(host: HostScope, since: number): Promise<Regist
   const { nodeName } = host.waitForConsumer();
   try {
     const workload = await host.workloadCluster();
-    // It knows of an outage without a request that would have to time out.
+    // Throws at once if the cache knows of an outage, where a request would have to time out.
     workload.liveCache(host.scope, Node);
     const node = await workload.client.get(Node, { name: nodeName });
     const heartbeats = node?.status?.conditions?.map(({ lastHeartbeatTime }) => lastHeartbeatTime) ?? [];

@@ -43,9 +43,9 @@ export function assertSystemSurvives(host: HostScope): void {
   if (replacedDisks.length === 0 || survives(host.waitForConsumer().installImage, diskCount, replacedDisks.length))
     return;
   const cause = `The system was on ${replacedDisks.join(', ')}, which the server no longer has, so it waits in rescue`;
-  const cure =
+  const remedy =
     'make sure that spec.rootDeviceHints selects the new disk, and delete the Machine to have the server installed again';
-  throw new Stalled('SystemDiskReplaced', `${cause}: ${cure}`);
+  throw new Stalled('SystemDiskReplaced', `${cause}: ${remedy}`);
 }
 
 /** For a node that runs on what is left of its RAID, until the hints name the disks that the user has rebuilt it on. */
@@ -55,12 +55,15 @@ export function degradedRaid(host: HostScope): Stalled | undefined {
   const isRebuilt = named.length > 0 && named.every((wwn) => presentWwns(host).includes(wwn));
   if (!replacedDisks || isRebuilt) return undefined;
   const cause = `The node's RAID has lost ${replacedDisks.join(', ')}`;
-  const cure =
+  const remedy =
     'add the new disk to its arrays and give it a boot loader, then name it in spec.rootDeviceHints.raid.wwn';
-  return new Stalled('SystemDiskReplaced', `${cause}: ${cure}`);
+  return new Stalled('SystemDiskReplaced', `${cause}: ${remedy}`);
 }
 
-/** The disks that the system has been rebuilt on since. They hold its credentials too, but only the hints let them be wiped. */
+/**
+ * The disks that the system has been rebuilt on since a repair. They hold the node's credentials too, but may be wiped
+ * only if spec.rootDeviceHints names them.
+ */
 export function rebuiltDisks({ record, spec, scope }: HostScope, { volumes }: Examination): string[] {
   if (!record.replacedDisks) return [];
   const isInstalled = ({ names }: Disk): boolean => names.some((name) => record.installedDisks?.includes(name));

@@ -1,6 +1,6 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
-import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, finalizersOf, isRequested, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { keptAddressOf } from '../../domain/addresses/pool-reader.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
@@ -25,14 +25,14 @@ function useByHost(scope: Scope<HetznerIPAddress>): 'missing' | 'uses it' | 'kee
   });
 }
 
-/** It only reports. A host that is missing may be in the middle of a move, and its server still has the address. */
+/** Reports, but never frees the address: a missing host may be in mid-move, and its server still has the address. */
 async function reconcile(scope: Scope<HetznerIPAddress>): Promise<void> {
   await scope.addFinalizer();
   const { hostName } = scope.object.spec;
   const use = useByHost(scope);
   if (use === 'missing') {
-    const cure = 'if no server has the address any more, delete this record';
-    throw new Waiting('HostNotFound', `HetznerBareMetalHost ${hostName} does not exist: ${cure}`);
+    const remedy = 'if no server has the address any more, delete this HetznerIPAddress';
+    throw new Waiting('HostNotFound', `HetznerBareMetalHost ${hostName} does not exist: ${remedy}`);
   }
   if (use === 'does not use it') throw new Waiting('WaitingForHost', `Host ${hostName} has not taken up the address`);
   if (use === 'keeps it')
@@ -40,7 +40,7 @@ async function reconcile(scope: Scope<HetznerIPAddress>): Promise<void> {
 }
 
 function whyKept(hostName: string): string {
-  return `Host ${hostName} was not cleaned up, and may still use the address: wipe it and lift its fault, or delete the host`;
+  return `Host ${hostName} was not cleaned up, and may still use the address: wipe its system, then clear the error by removing the annotation ${PERMANENT_ERROR_ANNOTATION} from the host; or delete the host`;
 }
 
 async function finalize(scope: Scope<HetznerIPAddress>): Promise<void> {

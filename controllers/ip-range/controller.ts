@@ -40,7 +40,7 @@ export function ipRangeController({ registry }: Services): Controller<HetznerIPR
       await scope.addFinalizer();
       assertNoConflict(observe(scope), scope.object);
     },
-    // An address may have been chosen just before the deletion, and have no record yet.
+    // An address may have been chosen just before the deletion, and have no address object yet.
     finalize: (scope) => withAllocationLock(() => waitForAddresses(scope, observe(scope))),
   };
 }
@@ -56,10 +56,10 @@ function waitForAddresses(scope: RangeScope, pool: Pool): void {
   const range = scope.object;
   const hosts = dependentOn(pool, range).map(({ spec }) => spec.hostName);
   if (hosts.length === 0 || isRequested(range, ABANDON_ANNOTATION)) return;
-  // It gives out nothing any more, and stands in the way of the one that its cluster creates again.
+  // A default range that is being deleted gives out nothing, and blocks the one that its cluster creates again.
   if (isWantedAsDefault(scope, range)) return;
-  const cure = 'release those hosts, or add a range that covers their addresses';
-  throw new Waiting('AddressesInUse', `Its addresses are held by ${namesOf(hosts)}: ${cure}`);
+  const remedy = 'release those hosts, or add a range that covers their addresses';
+  throw new Waiting('AddressesInUse', `Its addresses are held by ${namesOf(hosts)}: ${remedy}`);
 }
 
 function freeAddressGauge(registry: Registry): (scope: RangeScope, free: number) => void {

@@ -17,8 +17,8 @@ export function onLinkCondition({ spec }: HetznerIPRange, clusters: HetznerClust
   const apart = links.find(({ onLinkRange }) => !contains(onLinkRange, spec.cidr));
   if (!apart) return { isTrue: true, reason: 'OnLink' };
   const cause = `Earlier hosts of HetznerCluster ${apart.name} reach only ${apart.onLinkRange}`;
-  const cure = 'use a range inside that, or widen spec.vSwitch.onLinkRange and replace their machines';
-  return { isTrue: false, reason: 'OutsideOnLinkRange', message: `${cause}: ${cure}` };
+  const remedy = 'use a range inside that, or widen spec.vSwitch.onLinkRange and replace their machines';
+  return { isTrue: false, reason: 'OutsideOnLinkRange', message: `${cause}: ${remedy}` };
 }
 
 /** No condition where there is no cloud network. */

@@ -70,8 +70,8 @@ function caseOf<M extends InfrastructureMachine>(scope: RequestScope, kind: Targ
   if (!owner) throw new Waiting('WaitingForMachine', 'Waiting for a Machine to own it');
   const reference = owner.spec.infrastructureRef;
   if (reference.kind !== kind.machine.kind) {
-    const cure = 'give it a MachineHealthCheck with the other kind of template, and delete this request';
-    throw new Stalled('WrongMachineKind', `Machine ${owner.metadata.name} has a ${reference.kind}: ${cure}`);
+    const remedy = 'give it a MachineHealthCheck with the other kind of template, and delete this request';
+    throw new Stalled('WrongMachineKind', `Machine ${owner.metadata.name} has a ${reference.kind}: ${remedy}`);
   }
   const machine = machineBehind(scope, kind, owner);
   if (owner.metadata.deletionTimestamp || machine?.metadata.deletionTimestamp) {
@@ -198,7 +198,7 @@ async function handOver<M extends InfrastructureMachine>(
   throw new Waiting('WaitingForOwner', `${cause}. Waiting for ${controller.kind} ${controller.name} to replace it`);
 }
 
-/** Deleting the request is how a MachineHealthCheck reports a cure. */
+/** Deleting the request is how a MachineHealthCheck reports that the node has recovered. */
 async function finalize<M extends InfrastructureMachine>(scope: RequestScope, kind: TargetKind<M>): Promise<void> {
   const owner = machineOf(scope);
   const machine = machineBehind(scope, kind, owner);
@@ -208,5 +208,5 @@ async function finalize<M extends InfrastructureMachine>(scope: RequestScope, ki
   if (reboots === 0 || isCured) return;
   if (healthOf(owner, Date.now()).check === 'passed') return recordCure({ scope, kind, owner, machine });
   const leftMs = Date.parse(scope.object.metadata.deletionTimestamp ?? '') + VERDICT_MS - Date.now();
-  if (leftMs > 0) throw new Waiting('WaitingForHealthCheck', 'Waiting to learn whether the node is cured', leftMs);
+  if (leftMs > 0) throw new Waiting('WaitingForHealthCheck', 'Waiting to learn whether the node has recovered', leftMs);
 }

@@ -3,11 +3,11 @@ import { type Resource, setEntry } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { InfrastructureMachine } from './target.ts';
 
-/** On a machine: its `status.lastRemediatedAt`, where a move does not drop it. */
-const LAST_CURE_ANNOTATION = 'capi.syself.com/last-remediated-at';
+/** On a machine: a copy of `status.lastRemediatedAt`, since a move drops the status. */
+const LAST_RECOVERY_ANNOTATION = 'capi.syself.com/last-remediated-at';
 
 export function lastCureOf({ metadata, status }: InfrastructureMachine): number | undefined {
-  return Date.parse(metadata.annotations?.[LAST_CURE_ANNOTATION] ?? status?.lastRemediatedAt ?? '') || undefined;
+  return Date.parse(metadata.annotations?.[LAST_RECOVERY_ANNOTATION] ?? status?.lastRemediatedAt ?? '') || undefined;
 }
 
 export async function startCooldown<M extends InfrastructureMachine>(
@@ -17,7 +17,7 @@ export async function startCooldown<M extends InfrastructureMachine>(
 ): Promise<void> {
   const now = timestamp();
   const noted = await store.update(resource, machine, (draft) =>
-    setEntry(draft, 'annotations', LAST_CURE_ANNOTATION, now),
+    setEntry(draft, 'annotations', LAST_RECOVERY_ANNOTATION, now),
   );
   await store.update(resource, noted, (draft) => (draft.status = { ...draft.status, lastRemediatedAt: now }), 'status');
 }

@@ -47,7 +47,7 @@ test.each([
   ['a check that wants more', { progress: spent, health: { nodeHealthySince: ago(9) } }, { action: 'giveUp' }],
   ['a marked Machine', { progress: spent, health: { nodeHealthySince: ago(1), isMarked: true } }, { action: 'unmark' }],
   ['no check', { progress: spent, health: { nodeHealthySince: ago(1), check: 'unknown' } }, { action: 'recordCure' }],
-  ['a cure that did not last', { progress: { ...spent, isCured: true } }, { action: 'startOver' }],
+  ['a recovery that did not last', { progress: { ...spent, isCured: true } }, { action: 'startOver' }],
 ])('%s', (_what, changes, expected) => {
   expect(decide(facts(changes))).toMatchObject(expected);
 });

@@ -20,7 +20,7 @@ export interface Facts {
   lastCureAt?: number;
 }
 
-/** `exhausted`: it has had every reboot that is allowed. `relapse`: a cure did not last. */
+/** `exhausted`: it has had every reboot that is allowed. `relapse`: it failed again soon after it had recovered. */
 export type Blame = 'exhausted' | 'relapse';
 
 export type Decision =
@@ -46,7 +46,7 @@ export function decide(facts: Facts): Decision {
 }
 
 function begin({ now, strategy, health, lastCureAt }: Facts): Decision {
-  // Whoever marks a Machine may have reasons that have nothing to do with its server.
+  // A user may set remediate-machine for reasons that have nothing to do with the server, so that is not blamed.
   const giveUp = (cause: string, blame: Blame): Decision => ({
     action: 'giveUp',
     cause,
@@ -54,7 +54,7 @@ function begin({ now, strategy, health, lastCureAt }: Facts): Decision {
   });
   if (strategy.retryLimit === 0) return giveUp('retryLimit is 0, so no reboot is tried', 'exhausted');
   if (lastCureAt !== undefined && strategy.cooldownMs > 0 && now < lastCureAt + strategy.cooldownMs) {
-    return giveUp('The machine has failed again within the cooldown of its last cure', 'relapse');
+    return giveUp('The machine has failed again within the cooldown after its last recovery', 'relapse');
   }
   return { action: 'reboot' };
 }

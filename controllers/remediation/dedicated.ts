@@ -96,7 +96,10 @@ class HostTarget implements Target {
     await this.requestReboot();
   }
 
-  /** The write that annotates the host also records the request, so that arrives once wherever a reconcile is cut off. */
+  /**
+   * One write annotates the host and notes the order in its host state, so the host gets each reboot request once,
+   * wherever a reconcile is cut off.
+   */
   async requestReboot(): Promise<void> {
     const { orderedAt, isCured, givenUpBecause } = progressOf(this.#scope.object);
     const isOver = isCured || givenUpBecause || this.obstacle || this.#scope.object.metadata.deletionTimestamp;
@@ -120,7 +123,7 @@ class HostTarget implements Target {
     }
     const message = `${cause} (${isRetired ? 'onExhaustion is Retire' : `${MAX_FAILURES} failed remediations in a week`})`;
     await this.#change((draft) => retire(draft, message));
-    this.#scope.warn('HostRetired', `Set the host ${this.#name} aside. ${message}`);
+    this.#scope.warn('HostRetired', `Quarantined the host ${this.#name}. ${message}`);
   }
 
   get #name(): string {

@@ -35,7 +35,7 @@ export function healthOf(machine: Machine, now: number): Health {
   };
 }
 
-/** One that is False already is left as it is, since its owner explains its delays there. */
+/** A condition that is False already is left as it is, since the Machine's owner explains its delays there. */
 function withFalse(conditions: Condition[] = [], wanted: Omit<Condition, 'status'>): Condition[] {
   if (conditions.some(({ type, status }) => type === wanted.type && status === 'False')) return conditions;
   return [...conditions.filter(({ type }) => type !== wanted.type), { ...wanted, status: 'False' }];

@@ -40,7 +40,7 @@ export function writeProgress(draft: Remediation, progress: Progress): void {
   setEntry(draft, 'annotations', PROGRESS_ANNOTATION, JSON.stringify(progress));
 }
 
-/** CAPH's words. */
+/** The phases have CAPH's names. */
 export function phaseOf({ reboots, isCured, givenUpBecause }: Progress, { retryLimit }: Strategy): string {
   if (isCured) return 'Succeeded';
   if (givenUpBecause) return 'Deleting machine';

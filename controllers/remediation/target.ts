@@ -23,7 +23,7 @@ export interface Target {
   reboot(next: Progress): Promise<string | undefined>;
   /** Calls off a reboot that has not been carried out yet. */
   withdraw?(): Promise<void>;
-  /** Holds a failure against the server. It may be repeated. */
+  /** Counts a failed remediation against the server. It is safe to call again. */
   blame?(blame: Blame, cause: string): Promise<void>;
 }
 
@@ -31,9 +31,9 @@ export interface TargetKind<M extends InfrastructureMachine> {
   request: Resource<Remediation>;
   machine: Resource<M>;
   reads: Resource[];
-  /** Further objects whose pausing holds the request. */
+  /** Another object whose pausing pauses the request too. */
   related?(scope: BaseScope, machine: M): KubeObject | undefined;
-  /** Whether the server is in other hands, which holds the request too. */
+  /** Whether the server is under repair, which pauses the request too. */
   isHeldOff?(scope: BaseScope, machine: M): boolean;
   targetOf(scope: Scope<Remediation>, machine: M, owner: Machine): Target | Promise<Target>;
 }

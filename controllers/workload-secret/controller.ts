@@ -71,7 +71,7 @@ async function reconcile(scope: Scope<HetznerCluster>, services: Services): Prom
   scope.requeueAfter(settings.syncPeriodMs);
 }
 
-/** Takes each credential out of the copies that would replace another there, and cannot show that it works. */
+/** Before a credential replaces another in the workload cluster, it is verified. One that fails is not copied. */
 async function withholdUnproven(credentials: Credential[], copies: Copy[]): Promise<unknown[]> {
   const failures: unknown[] = [];
   for (const credential of credentials) {
@@ -102,8 +102,8 @@ function outcomeOf(error: unknown, syncPeriodMs: number): unknown {
   // The API server's text may quote the Secret, so only the status is passed on.
   if ([401, 403, 422].includes(error.code)) {
     const cause = `The workload cluster answered ${error.code} ${error.reason} to a Secret in ${NAMESPACE}`;
-    const cure = "check the kubeconfig's rights, and that the Secret is not immutable";
-    return new Stalled('TargetSecretRefused', `${cause}: ${cure}`, syncPeriodMs);
+    const remedy = "check the kubeconfig's rights, and that the Secret is not immutable";
+    return new Stalled('TargetSecretRefused', `${cause}: ${remedy}`, syncPeriodMs);
   }
   const message = error.code === 0 ? error.message : `The workload cluster answered ${error.code}`;
   return new Waiting('WorkloadClusterUnreachable', message, Math.min(UNREACHABLE_RETRY_MS, syncPeriodMs));

@@ -39,8 +39,8 @@ async function proveToken(scope: Scope<HetznerCluster>, { accounts, settings }: 
   const borrowedID = cluster.spec.hcloudNetwork?.id;
   if (borrowedID) {
     if (await project.networks.reread(borrowedID)) return;
-    const cure = "use a token of the cluster's project";
-    throw new Stalled('WrongProject', `The token's project has no network ${borrowedID}: ${cure}`);
+    const remedy = "use a token of the cluster's project";
+    throw new Stalled('WrongProject', `The token's project has no network ${borrowedID}: ${remedy}`);
   }
   const hasResources = [...cloudRecordOf(cluster)].some((entry) =>
     isAbout(entry, 'network', 'balancer', 'placement-groups', 'firewalls', 'service-balancers'),
@@ -62,9 +62,9 @@ async function proveLogin(scope: Scope<HetznerCluster>, { accounts }: Services):
   if (listed.length > 0 || hosts.some(({ spec }) => spec.status?.robotLoginDigest === account.loginDigest)) return;
   const vSwitchID = vSwitchIDOf(cluster);
   if (vSwitchID ? await account.vSwitch(vSwitchID).get(scope, vSwitchID) : hosts.length === 0) return;
-  const cure = "store a login of the cluster's account";
+  const remedy = "store a login of the cluster's account";
   throw new Stalled(
     'WrongRobotAccount',
-    `Under this login, Robot lists none of the cluster's servers, nor its vSwitch: ${cure}`,
+    `Under this login, Robot lists none of the cluster's servers, nor its vSwitch: ${remedy}`,
   );
 }

@@ -39,8 +39,9 @@ export function holdsRobotLogin(cluster: HetznerCluster, { present }: Copy): boo
 }
 
 /**
- * Empties the login's keys in the copies. One that is there already stays while the cluster has Nodes of dedicated
- * servers, whose machines may be missing in a restore, and this returns the reason. A Node never earns a new login.
+ * Empties the login's keys in the copies. A login that is there already stays while the cluster has Nodes of dedicated
+ * servers, whose machines may be missing in a restore, and this returns the reason. A Node alone never causes a login
+ * to be copied or updated.
  */
 export function withholdRobotLogin(
   scope: Scope<HetznerCluster>,

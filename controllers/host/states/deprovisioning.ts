@@ -39,7 +39,7 @@ import { inspectAfterRepair, rebuiltDisks } from '../system-disks.ts';
 export async function deprovisioning(host: HostScope): Promise<void> {
   const { scope } = host;
   const isToBeCleaned = !host.record.isClean && !host.record.isCleanUpGivenUp;
-  // For a node that this record has not seen being installed.
+  // The install sets this too, but the host state may lack it, as for a node that CAPH installed.
   if (isToBeCleaned)
     await host.updateRecord({ servedCluster: clusterNameOf(scope.object) ?? host.record.servedCluster });
   if (host.isAbandoned) {
@@ -49,7 +49,7 @@ export async function deprovisioning(host: HostScope): Promise<void> {
     // A host that never got as far as Robot needs no credentials to be freed.
     if (isToBeCleaned) await cleanUp(host);
     assertHostOfNoOtherNode(host);
-    // Until it is clean, its name warns other clusters off.
+    // Until the server is clean, it keeps the node's name in Robot, which tells other clusters to leave it alone.
     if (host.record.isClean && host.record.serverName) {
       await restoreName(host, await refreshListing(host, { notBefore: host.enteredAt }));
     }
@@ -63,7 +63,7 @@ export async function deprovisioning(host: HostScope): Promise<void> {
 
 async function cleanUp(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
-  if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its record is lost');
+  if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its host state is lost');
   waitForHandOver(host.scope, host.enteredAt);
   const [protectedDisk] = host.protectedSystemDisks;
   if (protectedDisk)
@@ -125,7 +125,7 @@ async function wipeFromRescue(host: HostScope): Promise<void> {
 
 async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes: Volume[]): Promise<void> {
   if (disks.length === 0) return;
-  // A wipe that is cut short leaves no system to go by, so its repeat goes by these.
+  // An interrupted wipe leaves no system to recognise, so a retry finds the disks by these volume UUIDs.
   await host.beforeOutsideWrite({ systemVolumes: uuidsOn(disks, volumes) });
   await wipeDisks(
     shell,
@@ -138,7 +138,8 @@ async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
   const message = `${cause}. ${uncleanWarning(host)}`;
   const { errorMessage = '' } = host.record;
   if (!isQuarantined(host.scope.object)) await noteQuarantine(host, 'CleanUpFailed', message);
-  // It keeps its first reason. But lifting that frees its address too, so the user must read both.
+  // A quarantined host keeps its first reason. But clearing that error (by removing the permanent-error annotation)
+  // frees its address too, so the user must read both messages.
   else if (!errorMessage.endsWith(uncleanWarning(host))) {
     await host.updateRecord({ errorMessage: `${errorMessage}. ${message}` });
     host.scope.warn('CleanUpFailed', message);
@@ -170,7 +171,8 @@ async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostSc
     setEntry(draft, 'labels', CLUSTER_NAME_LABEL);
     if (draft.metadata.deletionTimestamp) return;
     setEntry(draft, 'annotations', ABANDON_ANNOTATION);
-    // An address that stays taken must go with the host, and a host that is merely missing frees none.
+    // An unclean host keeps its address, and so its finalizer, which frees the address when the host is deleted. An
+    // address is never freed just because its host is missing.
     if (recordOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
   });
   scope.event('HostReleased', heldFor ? `The host is held for ${heldFor}` : 'The host is free');

@@ -10,7 +10,9 @@ import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach, osKey } from '../shells.ts';
 import { waitForSignOfBoot } from '../sign-of-boot.ts';
 
-/** Boots the installed system and waits for cloud-init's verdict, or for the sign that a whole-disk image gives. */
+/**
+ * Boots the installed system, and waits for cloud-init's result or, with a whole-disk image, for a sign that it runs.
+ */
 export async function ensureProvisioned(host: HostScope): Promise<void> {
   const { nodeName, installer } = host.waitForConsumer();
   const shell = await installedShell(host);

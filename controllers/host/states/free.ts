@@ -70,6 +70,6 @@ function clusterToInspectWith(host: HostScope): string {
     host.listedFor ??
     (credentials.size === 1 ? usable[0] : undefined);
   if (chosen) return chosen.metadata.name;
-  const cure = `set ${REINSPECT_ANNOTATION} to the name of a HetznerCluster here that has sshKeys.robotRescueSecretRef`;
-  throw new Stalled('InspectionNeedsCluster', `It is not clear whose Robot credentials to use: ${cure}`);
+  const remedy = `set ${REINSPECT_ANNOTATION} to the name of a HetznerCluster here that has sshKeys.robotRescueSecretRef`;
+  throw new Stalled('InspectionNeedsCluster', `It is not clear whose Robot credentials to use: ${remedy}`);
 }

@@ -26,8 +26,8 @@ export function imageInstalling(host: HostScope): Promise<void> {
     // A fresh inspection will show what has become of the disk. Anything else would only fail again.
     if (failure?.reason === 'DiskNotFound') throw failure;
     if (failure?.reason === 'DiskNotHidden') {
-      const cure = 'select or remove the other namespaces of its NVMe drive';
-      return quarantine(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${cure}`);
+      const remedy = 'select or remove the other namespaces of its NVMe drive';
+      return quarantine(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${remedy}`);
     }
     if (!host.record.installMark && failure?.reason !== 'InstallTimedOut') await noteSystemVolumes(host, shell);
     if (failure) return failMachine(host, reasonFor(failure), `The install failed: ${failure.message}`);
@@ -36,7 +36,10 @@ export function imageInstalling(host: HostScope): Promise<void> {
   });
 }
 
-/** An image command leaves no marker file, and may write a system that we cannot read. Its clean-up goes by these. */
+/**
+ * An image command leaves no marker file, and may write a system that we cannot read. So the clean-up recognises that
+ * system by the volume UUIDs that are stored here.
+ */
 async function noteSystemVolumes(host: HostScope, shell: Shell): Promise<void> {
   try {
     const examination = await examineDisks(shell);
@@ -52,10 +55,10 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
   const { nodeName, machine } = host.waitForConsumer();
   const [protectedDisk] = host.protectedSystemDisks;
   if (protectedDisk) {
-    const cure = 'take it out of that list, or delete the Machine';
+    const remedy = 'take it out of that list, or delete the Machine';
     throw new Stalled(
       'RootDeviceHintsInvalid',
-      `The install is to use ${protectedDisk}, which is now in spec.protectedDisks: ${cure}`,
+      `The install is to use ${protectedDisk}, which is now in spec.protectedDisks: ${remedy}`,
     );
   }
   const vlan = await waitForMembership(host.scope, host.cluster, await host.robot());

@@ -11,7 +11,10 @@ import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
 
-/** Reads a free host's hardware again, on request or after a repair. Removing the annotation, or deleting the host or the cluster, calls it off. */
+/**
+ * Reads a free host's hardware again, on request or after a repair. Removing the annotation, or deleting the host or
+ * the cluster, calls it off.
+ */
 export async function inspecting(host: HostScope): Promise<void> {
   const isCalledOff = !isToBeInspected(host) || host.scope.object.metadata.deletionTimestamp;
   if (!isCalledOff && isLiving(host.scope, host.cluster)) await inspectInRescue(host);
@@ -31,7 +34,7 @@ async function inspectInRescue(host: HostScope): Promise<void> {
     await inNewRescue(host, async (shell) => {
       await inspect(host, shell);
       const { dataDisks, installedDisks = [] } = host.record;
-      // They may have been wiped by hand, or replaced.
+      // The data disks may have been wiped by hand, or replaced.
       if (dataDisks) await noteDataDisks(host, await examineDisks(shell), installedDisks);
     });
     await refreshListing(host);

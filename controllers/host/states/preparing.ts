@@ -6,7 +6,7 @@ import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
 import { osKey, rescueKey } from '../shells.ts';
 
-/** All that must be in place before the first reboot: Robot's record afresh, the Secrets, and an address. */
+/** All that must be in place before the first reboot: a fresh listing from Robot, the Secrets, and an address. */
 export async function preparing(host: HostScope): Promise<void> {
   host.waitForConsumer();
   assertOnlyHostOfServer(host);

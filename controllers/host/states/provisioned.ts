@@ -55,8 +55,8 @@ async function rebootOnRequest(host: HostScope): Promise<void> {
     fulfilRequest(draft, REBOOT_ANNOTATION);
   });
   if (!isInDoubt) return host.scope.event('RebootSucceeded', 'The server has been rebooted');
-  const cure = `If the server has not rebooted, set ${REBOOT_ANNOTATION} again`;
-  host.scope.warn('RebootUnconfirmed', `Robot has not confirmed the reset, which is not sent twice. ${cure}`);
+  const remedy = `If the server has not rebooted, set ${REBOOT_ANNOTATION} again`;
+  host.scope.warn('RebootUnconfirmed', `Robot has not confirmed the reset, which is not sent twice. ${remedy}`);
 }
 
 function wasReset(host: HostScope): boolean {
