@@ -5,7 +5,7 @@ const names = (description: string): ReturnType<typeof list<ReturnType<typeof te
 
 export const DEFAULT_MAX_LOAD_BALANCERS = 20;
 
-export const cloudProvider = object('Who initialises Nodes, and gives Services their load balancers.', {
+export const cloudProvider = object('Which cloud controller initialises Nodes and creates load balancers for Services.', {
   mode: oneOf(
     "External leaves it to Hetzner's cloud controller, in the workload cluster. With Builtin the operator does it, and copies none of its credentials there.",
     ['External', 'Builtin'],
@@ -25,7 +25,7 @@ export const cloudProvider = object('Who initialises Nodes, and gives Services t
   }),
   loadBalancerDefaults: optional(
     textMap(
-      'With Builtin: values for the annotations that a Service leaves out, by their names after load-balancer.hetzner.cloud/.',
+      'With Builtin: defaults for annotations that a Service does not set. Each key is an annotation name without the prefix load-balancer.hetzner.cloud/.',
       { maxProperties: 64 },
     ),
   ),

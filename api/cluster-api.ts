@@ -2,7 +2,8 @@ import type { Static } from 'typebox';
 import type { condition } from './fields.ts';
 import type { ApiObject, Kind } from './kind.ts';
 
-// The parts of other projects' kinds that we read. domain/clusters/caching.ts says which are kept, and which wake.
+// The fields that we read of other projects' kinds. domain/clusters/caching.ts says which of them are cached, and which
+// trigger a reconcile when they change.
 
 type Conditions = Static<typeof condition>[];
 

@@ -35,7 +35,7 @@ export const diskImage = object(
 );
 export type DiskImage = Static<typeof diskImage>;
 
-/** Undefined if neither the field nor the URL says. A signature in the query could hold any word. */
+/** Undefined if neither the field nor the URL names one. The query is ignored: a signature could contain any word. */
 export function architectureOfImage({ url, architecture }: DiskImage): Architecture | undefined {
   const path = url.replace(/^\s*\w+:\/\/[^/]*|\?.*/gs, '');
   const named = ARCHITECTURES.filter((each) => ARCHITECTURE_WORDS[each].test(path));

@@ -1,6 +1,6 @@
 import { immutable, object, oneOf, optional, type Rule, rules, text, time } from './schema.ts';
 
-/** On a HetznerCluster: what the operator has done with its failover address, as JSON. */
+/** On a HetznerCluster: its failover state (what the operator has done with the failover address), as JSON. */
 export const FAILOVER_RECORD_ANNOTATION = 'capi.syself.com/failover-record';
 /** On a HetznerCluster: the main address of a server outside it, from which its failover address may be taken once. */
 export const TAKE_FAILOVER_IP_ANNOTATION = 'capi.syself.com/take-failover-ip-from';

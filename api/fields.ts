@@ -14,7 +14,7 @@ export const condition = object('One aspect of the state.', {
   type: text('What it is about.'),
   status: text('True, False or Unknown.'),
   reason: optional(text('The cause, as one word.')),
-  message: optional(text('The cause and, where a user has to act, the cure.')),
+  message: optional(text('The cause and, where a user has to act, the remedy.')),
   lastTransitionTime: time('When the status last changed.'),
   observedGeneration: optional(id('The generation of the object that this was worked out from.')),
   severity: optional(text('Written by CAPH alone.')),
@@ -30,7 +30,7 @@ export const conditionFields = {
   ),
 };
 
-/** For a status. kstatus takes an object with none for healthy, even if no operator has seen it. */
+/** A default for `.status`. Without one, kstatus reports an object as healthy before any operator has seen it. */
 export const NOT_OBSERVED_YET = { default: { observedGeneration: -1 } };
 
 /** The status of a machine template: what the autoscaler needs to scale from zero. */
@@ -65,7 +65,7 @@ export const machineStatusFields = {
       }),
     ),
   ),
-  lastRemediatedAt: optional(time('When a remediation last cured the machine.')),
+  lastRemediatedAt: optional(time('When the machine last recovered after a remediation.')),
   failureReason: optional(text('Never written; see the conditions.')),
   failureMessage: optional(text('Never written; see the conditions.')),
   ...conditionFields,

@@ -27,7 +27,7 @@ const rule = object(
 );
 
 export const firewall = object('A firewall on the public interface of cloud servers.', {
-  name: text("Its name, after the cluster's.", { minLength: 1, maxLength: 63 }),
+  name: text("Its name, which follows the cluster's name at Hetzner.", { minLength: 1, maxLength: 63 }),
   appliesTo: oneOf(
     'Which servers get it. Rescue: those whose image has not been written yet.',
     ['All', 'ControlPlane', 'Workers', 'Rescue'],

@@ -27,7 +27,7 @@ import {
 
 export const cloudMachineFields = {
   type: text('The server type, such as cx23. Immutable.'),
-  fallbackTypes: optional(list('Types to try, in order, while Hetzner has none of type.', text(), { maxItems: 16 })),
+  fallbackTypes: optional(list('Server types to try, in order, while type is sold out.', text(), { maxItems: 16 })),
   imageName: optional(
     text('An image: its name, ID, caph-image-name label or description. Immutable.', { minLength: 1 }),
   ),

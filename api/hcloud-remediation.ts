@@ -6,7 +6,7 @@ import { object, optional } from './schema.ts';
 export const HCloudRemediation = defineKind({
   kind: 'HCloudRemediation',
   shortName: 'hcr',
-  description: "A MachineHealthCheck's request to cure a cloud server by rebooting it.",
+  description: "A MachineHealthCheck's request to remediate a cloud server by rebooting it.",
   spec: object('The request.', { strategy: optional(object('How to try.', strategyFields)) }),
   status: remediationStatus,
   columns: [...REMEDIATION_COLUMNS, ...READY_COLUMNS],

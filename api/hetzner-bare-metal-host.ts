@@ -47,14 +47,14 @@ export const HetznerBareMetalHost = defineKind({
       serverID: integer("Robot's number of the server. Immutable.", { minimum: 1 }),
       description: optional(text('A note for people.')),
       rootDeviceHints: optional(rootDeviceHints),
-      vSwitchIP: optional(ipv4Address("Pins its vSwitch address. The way to adopt a running node's address.")),
+      vSwitchIP: optional(ipv4Address("Pins its vSwitch address. Use it to adopt a running node's address.")),
       maintenanceMode: optional(
         flag('The host is not claimed or rebooted, and its Machine is marked for replacement.'),
       ),
       cordoned: optional(flag('No machine claims the host. Its present machine stays.')),
       serviceMode: optional(
         flag(
-          'A technician has the server: nothing is sent to it, and its Machine stays. Afterwards its hardware is read.',
+          'Set it while a technician works on the server: the operator sends nothing to it, and its Machine stays. Afterwards its hardware is read again.',
         ),
       ),
       protectedDisks: optional(

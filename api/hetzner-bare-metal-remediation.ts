@@ -6,13 +6,13 @@ import { object, oneOf, optional } from './schema.ts';
 export const HetznerBareMetalRemediation = defineKind({
   kind: 'HetznerBareMetalRemediation',
   shortName: 'hbr',
-  description: "A MachineHealthCheck's request to cure a dedicated server by rebooting it.",
+  description: "A MachineHealthCheck's request to remediate a dedicated server by rebooting it.",
   spec: object('The request.', {
     strategy: optional(
       object('How to try.', {
         ...strategyFields,
         onExhaustion: optional(
-          oneOf('When the reboots fail: Reuse the host, the default, or Retire it with a permanent error.', [
+          oneOf('When the reboots fail: Reuse, the default, keeps the host in use; Retire quarantines it.', [
             'Reuse',
             'Retire',
           ]),

@@ -30,7 +30,7 @@ import {
 } from './schema.ts';
 import { vSwitchSpec, vSwitchStatus } from './vswitch.ts';
 
-/** On a HetznerCluster: what is ours in the Cloud project, a line each. Empty while nothing has been created. */
+/** On a HetznerCluster: its resource ledger of what it owns in the Cloud project, a line each. Empty at first. */
 export const CLOUD_RECORD_ANNOTATION = 'capi.syself.com/cloud-record';
 export const DEFAULT_SUBNET = '10.0.0.0/24';
 export const DEFAULT_ROBOT_KEYS = {
@@ -40,12 +40,12 @@ export const DEFAULT_ROBOT_KEYS = {
 
 const KEYED_BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
 
-const hcloudNetwork = object('The private cloud network. Immutable, but for routes.', {
+const hcloudNetwork = object('The private cloud network. Immutable, except for routes.', {
   enabled: flag('Whether the cluster has one.'),
-  id: optional(id('Uses this existing network, and leaves it in place when the cluster goes.', { minimum: 1 })),
+  id: optional(id('Uses this existing network, and leaves it in place when the cluster is deleted.', { minimum: 1 })),
   cidrBlock: ipv4Range('The range of a network that we create.', { default: '10.0.0.0/16' }),
   subnetCidrBlock: ipv4Range(
-    'The subnet for cloud servers and the load balancer. At its default, any cloud subnet of a borrowed network will do.',
+    'The subnet for cloud servers and the load balancer. At its default, any cloud subnet of an existing network (see id) is accepted.',
     { default: DEFAULT_SUBNET },
   ),
   networkZone: oneOf("The subnet's zone.", ['eu-central', 'us-east', 'us-west', 'ap-southeast'], {
@@ -100,7 +100,7 @@ export const clusterFields = {
     list(
       'Placement groups for machines to name.',
       object('A group of at most ten servers.', {
-        name: text("Its name, after the cluster's.", { minLength: 1 }),
+        name: text("Its name, which follows the cluster's name at Hetzner.", { minLength: 1 }),
         type: oneOf('Spread puts each server on another physical machine.', ['spread'], { default: 'spread' }),
       }),
     ),

@@ -11,15 +11,15 @@ const secretReference = object(
   { 'x-kubernetes-map-type': 'atomic' },
 );
 
-const secretInUse = object('Written by CAPH alone: keys go by their fingerprints.', {
+const secretInUse = object('Written by CAPH alone: this operator identifies keys by their fingerprints.', {
   credentials: optional(secretReference),
   credentialsDataHash: optional(text("The SHA-256 digest of the Secret's data.", { format: 'byte' })),
   credentialsVersion: optional(text('Not written.')),
 });
 
-/** A host's `spec.status`. It cannot be observed again, and `clusterctl move` would drop it from `.status`. */
-export const hostRecord = object("The operator's record of the server. Do not edit it.", {
-  provisioningState: optional(text('Where the host is in its life; empty while it is free.')),
+/** The host state. It is in `spec.status` because it cannot be rebuilt, and `clusterctl move` drops `.status`. */
+export const hostRecord = object('The host state, which the operator writes. Do not edit it.', {
+  provisioningState: optional(text('Where the host is in its lifecycle; empty while it is free.')),
   hetznerClusterRef: text(
     'The HetznerCluster whose credentials reach the server; empty while it is free and not held.',
   ),
@@ -36,8 +36,8 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   ipv6: optional(text('The address that it has in that subnet, as the rescue system showed it.')),
   serverName: optional(
     object('Its names in Robot, while it has one that the operator gave it.', {
-      original: text('The one to give back.'),
-      given: list("The nodes' names that it has had since.", text()),
+      original: text('The name that it had before, which is restored later.'),
+      given: list("The node names that it has been given since.", text()),
     }),
   ),
   robotLoginDigest: optional(text('A digest of the webservice user under which Robot last listed it.')),
@@ -55,14 +55,14 @@ export const hostRecord = object("The operator's record of the server. Do not ed
   rescueHostKeys: optional(list("SHA-256 fingerprints of the running rescue system's host keys, from Robot.", text())),
   hostKeys: optional(list("SHA-256 fingerprints of the installed system's host keys, learned at install.", text())),
   installMark: optional(
-    object('What the last install wrote on its disks to say whom they serve.', {
+    object('The marker file that the last install wrote, which identifies the node on the disks.', {
       node: text("The node's name."),
       machine: text('Its machine, as namespace/name.'),
       bootstrapDataSha256: text('The digest of its bootstrap data.'),
     }),
   ),
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
-  replacedDisks: optional(list('Those of them that were gone after a repair.', text())),
+  replacedDisks: optional(list('Those of installedDisks that were missing after a repair.', text())),
   systemVolumes: optional(
     list(
       "The UUIDs of volumes that were seen to be the present node's. Absent if the operator has not chosen its disks.",
@@ -79,35 +79,35 @@ export const hostRecord = object("The operator's record of the server. Do not ed
     flag("False from the start of an install until the node's credentials are known to be off the disks."),
   ),
   isCleanUpGivenUp: optional(flag('The clean-up of the present release has failed, and is not tried again.')),
-  rebootMethod: optional(text('How the reboot that is awaited is asked for: ssh, power, power-again, sw or hw.')),
-  lastRescueBoot: optional(text("Robot's time of the rescue boot before the one that is awaited.")),
-  rebootTriggeredAt: optional(time('When the reboot that is awaited was asked for.')),
-  rebooted: optional(flag('The reboot that was awaited has taken place.')),
+  rebootMethod: optional(text('How the pending reboot is requested: ssh, power, power-again, sw or hw.')),
+  lastRescueBoot: optional(text("Robot's time of the last rescue boot before the pending one.")),
+  rebootTriggeredAt: optional(time('When the pending reboot was requested.')),
+  rebooted: optional(flag('The requested reboot has taken place.')),
   nodeBootID: optional(text("The system's boot ID before that reboot.")),
   errorType: optional(text('The kind of the last error.')),
   errorReason: optional(text('Its cause, as one word.')),
   errorMessage: optional(text('The last error.')),
   errorCount: integer('Failed attempts since the host was last provisioned.', { default: 0 }),
-  remediationReboot: optional(time('Names the last reboot that a remediation asked for, so that it asks only once.')),
+  remediationReboot: optional(time('When a remediation last ordered a reboot, so that each order is delivered only once.')),
   failedRemediations: optional(list('The recent remediations that failed here.', time('When one was requested.'))),
   fulfilledRequests: optional(
     list(
-      'Annotations that have acted, and that a manifest may apply again.',
+      'One-time annotations that have been carried out. They are listed so that applying a manifest again does not repeat them.',
       object('One of them.', {
         annotation: text('Its key.'),
-        value: text('The value that has acted.'),
-        isRemoved: optional(flag('The host no longer has it, so it acts if it is set by hand.')),
+        value: text('The value that was carried out.'),
+        isRemoved: optional(flag('The annotation has been removed, so setting it by hand triggers it again.')),
       }),
     ),
   ),
   confirmations: optional(
     list(
-      'Annotations that put data at stake and have yet to act.',
+      'Annotations that confirm an action which can destroy or expose data, and that have not been carried out yet.',
       object('One of them.', {
         annotation: text('Its key.'),
         value: text('Its value.'),
         hostUID: optional(text('The host object that it was set on. Absent if it came with the object.')),
-        coversUntil: optional(time('It does not cover a server that was installed after this.')),
+        coversUntil: optional(time('The confirmation does not apply to a system installed after this time.')),
       }),
     ),
   ),

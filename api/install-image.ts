@@ -61,10 +61,10 @@ const fields = {
 
 const isFilled = (field: string): string => `(has(self.${field}) && size(self.${field}) > 0)`;
 
-function notWithDiskImage(field: string, isSet: string, cure: string): Rule {
+function notWithDiskImage(field: string, isSet: string, remedy: string): Rule {
   return {
     rule: `!has(self.diskImage) || !(${isSet})`,
-    message: `cannot be used with diskImage, ${cure}`,
+    message: `cannot be used with diskImage, ${remedy}`,
     fieldPath: `.${field}`,
   };
 }
@@ -96,7 +96,7 @@ export type InstallImage = Static<typeof installImage>;
 export type ArchiveInstall = InstallImage & Required<Pick<InstallImage, 'image' | 'partitions'>>;
 
 export const sshSpec = object(
-  'SSH access to the installed system. With diskImage, the key is for you alone. Immutable.',
+  'SSH access to the installed system. With diskImage, the key is only for your own logins. Immutable.',
   {
     secretRef: sshSecretRef,
     portAfterInstallImage: integer("The installed system's SSH port.", { default: 22 }),

@@ -19,7 +19,7 @@ const healthCheck = object(
     ),
     timeoutSeconds: optional(
       integer(
-        'The time that a check may take. Hetzner refuses more than the interval, so the one of the two that is left out makes way.',
+        'The time that a check may take. Hetzner refuses more than the interval, so if you set only one of the two, the other is adjusted to fit.',
         { minimum: 1, maximum: 60 },
       ),
     ),
@@ -39,7 +39,7 @@ const healthCheck = object(
 export const loadBalancerSpec = object('The load balancer in front of the API servers. Leave it out to have none.', {
   enabled: flag('Whether there is a load balancer. Immutable.', { default: true }),
   name: optional(
-    text('Borrows the existing load balancer of this name, or renames ours. A named one outlives the cluster.'),
+    text('Uses the existing load balancer of this name, or renames the one that the operator created. A named load balancer is not deleted with the cluster.'),
   ),
   region: optional(oneOf('Where it runs. Needed to create one. Immutable.', REGIONS)),
   type: oneOf('Its size.', ['lb11', 'lb21', 'lb31'], { default: 'lb11' }),

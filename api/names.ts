@@ -3,7 +3,7 @@
 export const CLUSTER_NAME_LABEL = 'cluster.x-k8s.io/cluster-name';
 export const CONTROL_PLANE_LABEL = 'cluster.x-k8s.io/control-plane';
 export const DEPLOYMENT_NAME_LABEL = 'cluster.x-k8s.io/deployment-name';
-/** Of the labels that say what a host is. */
+/** The prefix of the labels that describe a host. */
 export const HOST_LABEL_PREFIX = 'hetzner.cluster.x-k8s.io/';
 export const WATCH_FILTER_LABEL = 'cluster.x-k8s.io/watch-filter';
 export const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
@@ -40,13 +40,13 @@ export const REINSPECT_ANNOTATION = 'capi.syself.com/reinspect';
 export const ACCEPT_HOST_KEY_ANNOTATION = 'capi.syself.com/accept-rescue-host-key';
 /** On a host whose machine is gone: clean it up and free it. On one that is held for a pool: end the hold. */
 export const RELEASE_ANNOTATION = 'capi.syself.com/release';
-/** On a host whose record was lost or is out of date: take its running node for provisioned, as it is. */
+/** On a host whose host state was lost or is out of date: accept its running node as provisioned, unchanged. */
 export const KEEP_NODE_ANNOTATION = 'capi.syself.com/keep-node';
-/** On a host: the server's name in Robot, where that looks like another cluster's node and is none. */
+/** On a host: the server's name in Robot, to confirm that it only looks like another cluster's node. */
 export const ACCEPT_SERVER_NAME_ANNOTATION = 'capi.syself.com/accept-server-name';
 /** On a provisioned host: reboot it. */
 export const REBOOT_ANNOTATION = 'capi.syself.com/reboot';
-/** On a host that has been set aside. Removing it clears the error. */
+/** On a quarantined host. Removing it clears the error. */
 export const PERMANENT_ERROR_ANNOTATION = 'capi.syself.com/permanent-error';
 /** On a host: WWNs, or `all`, to wipe before the next install. */
 export const WIPE_DISK_ANNOTATION = 'capi.syself.com/wipe-disk';
@@ -71,7 +71,7 @@ export function isSwitchedOn(object: { metadata: { annotations?: Record<string, 
   return object.metadata.annotations?.[key]?.trim().toLowerCase() === 'true';
 }
 
-/** Whether an annotation that acts by its presence is there. Whoever writes `false` means that it is not. */
+/** Whether an annotation that acts by its presence is there. The value `false` counts as absent. */
 export function isRequested(object: { metadata: { annotations?: Record<string, string> } }, key: string): boolean {
   return ![undefined, 'false'].includes(object.metadata.annotations?.[key]?.trim().toLowerCase());
 }

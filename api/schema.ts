@@ -18,7 +18,7 @@ export function rules(...list: Rule[]): Keywords {
   return list.length > 0 ? { 'x-kubernetes-validations': list } : {};
 }
 
-/** For a rule on immutable fields: an object from before the rule could never be mended, so it must stay writable. */
+/** For a rule on immutable fields: an object from before the rule could never be fixed, so it must stay writable. */
 export function atCreation(rule: Rule): Rule {
   return { ...rule, rule: `oldSelf.hasValue() || (${rule.rule})`, optionalOldSelf: true };
 }
@@ -101,11 +101,11 @@ export function anyRange(description?: string): TString {
 }
 
 /** Rules for a spec that refuse to set, change or remove the fields at these dotted paths. */
-export function immutable(cure: string, ...paths: string[]): Rule[] {
+export function immutable(remedy: string, ...paths: string[]): Rule[] {
   return paths.map((path) => {
     // Comparing optional values would be shorter, but the API server rates that as too costly.
     const isSet = (root: string): string => `has(${root}.${path.replaceAll(/(\w+)\./g, '?$1.')})`;
     const rule = `${isSet('self')} ? ${isSet('oldSelf')} && self.${path} == oldSelf.${path} : !${isSet('oldSelf')}`;
-    return { rule, message: `is immutable: ${cure}`, fieldPath: `.${path}` };
+    return { rule, message: `is immutable: ${remedy}`, fieldPath: `.${path}` };
   });
 }

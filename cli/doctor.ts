@@ -54,7 +54,7 @@ const KINDS = [
 
 const HELP = `
 It changes nothing, so it cannot tell a read-only Cloud token from one that may write.
-Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could not look.`;
+Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could not run the checks.`;
 
 export function doctorCommand(): Command {
   return new Command('doctor')
@@ -73,7 +73,7 @@ export function doctorCommand(): Command {
 
 async function doctor(name: string | undefined, flags: Flags): Promise<void> {
   const isOfSeveral = flags.all || flags.allNamespaces;
-  if (isOfSeveral && name) throw new Error(`name the cluster ${name}, or ask for all, but not both`);
+  if (isOfSeveral && name) throw new Error(`name the cluster ${name}, or pass --all or --all-namespaces, but not both`);
   const snapshots = flags.allNamespaces ? await Snapshot.takeAll(flags, KINDS) : [await Snapshot.take(flags, KINDS)];
   const findings: ClusterFinding[] = [];
   for (const snapshot of snapshots) {
@@ -140,8 +140,8 @@ function checkOperator(exam: Examination): void {
   const ready = conditionOf(hetznerCluster, 'Ready');
   // CAPH leaves a Ready condition behind, but one with no generation.
   if (ready?.observedGeneration === undefined) {
-    const cure = 'check that the operator runs, watches this namespace, and that the cluster is not paused';
-    return exam.note('Operator', 'warning', `${subject} has not been looked at`, cure);
+    const remedy = 'check that the operator runs, watches this namespace, and that the cluster is not paused';
+    return exam.note('Operator', 'warning', `${subject} has not been looked at`, remedy);
   }
   if (ready.status === 'True') return exam.note('Operator', 'ok', `${subject} is ready`);
   exam.relayCondition('Operator', hetznerCluster, 'Ready', ready.reason?.startsWith('Waiting') ? undefined : 'problem');
@@ -156,8 +156,8 @@ function report(findings: ClusterFinding[], isOfSeveral = false): string {
   }).split('\n');
   const indent = ' '.repeat(heading.indexOf('FINDING'));
   const withRemedy = (row: string, index: number): string[] => {
-    const cure = findings[index]?.cure;
-    return cure ? [row, `${indent}Remedy: ${printable(cure)}`] : [row];
+    const remedy = findings[index]?.cure;
+    return remedy ? [row, `${indent}Remedy: ${printable(remedy)}`] : [row];
   };
   return [heading, ...rows.flatMap(withRemedy)].join('\n');
 }

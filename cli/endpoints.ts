@@ -14,7 +14,10 @@ export function cloudEndpoint(): string {
 const clients = new Map<string, RobotClient>();
 const logins = new LoginGuard();
 
-/** For a command. However many clusters it looks at, a refused login is sent once, and no more than two are. */
+/**
+ * For CLI commands. Clients are shared across clusters to avoid Robot's lock-out: a refused login is sent only once,
+ * and after two refusals no new login is tried.
+ */
 export function robotClientFor(login: RobotLogin): RobotClient {
   const key = `${login.user}:${login.password}`;
   const client =

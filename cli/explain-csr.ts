@@ -29,7 +29,7 @@ interface Explanation {
   decision: Decision['outcome'];
   message: string;
   items: Decision['items'];
-  /** What stands on the CSR. */
+  /** The decision that is already written on the CSR. */
   recorded?: { type: string; reason?: string; message?: string; isIssued: boolean };
 }
 
@@ -45,7 +45,7 @@ Exit status: 0 approve, 2 deny, 3 pending or not ours to decide, 1 if it could n
 
 export function explainCsrCommand(): Command {
   return new Command('explain-csr')
-    .description("show what vouches for each name and address in a kubelet's certificate request")
+    .description("show which source verifies each name and address in a kubelet's certificate request")
     .argument('<name>', 'the CertificateSigningRequest in the workload cluster')
     .option('--cluster <name>', "the Cluster (default: the namespace's only one)")
     .option('-n, --namespace <name>', 'of the Cluster (default: the current one)')

@@ -56,11 +56,11 @@ export function addRunFlags(command: Command): Command {
       parseBindAddress,
       ':9440',
     ),
-    new Option('--log-level <level>', 'the least that is logged')
+    new Option('--log-level <level>', 'the lowest level that is logged')
       .choices(['debug', 'info', 'warn', 'error'])
       .default('info'),
     toggle('debug-hcloud-api-calls', 'log each request to Hetzner'),
-    parsed('--sync-period <duration>', 'how often Hetzner is listed at rest', parseDuration, '3m'),
+    parsed('--sync-period <duration>', 'how often resources at Hetzner are listed while idle', parseDuration, '3m'),
     parsed('--rate-limit <duration>', 'the pause after Robot reports a spent allowance', parseDuration, '5m'),
     toggle('disable-csr-approval', 'decide no certificate requests, in any cluster'),
     parsed('--rescue-ssh-port <port>', "the rescue system's SSH port", parsePort, '22'),

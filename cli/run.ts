@@ -28,10 +28,10 @@ import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
 import { leaderGauge, requestCounter } from './metrics.ts';
 import { addRunFlags, type RunFlags } from './run-flags.ts';
 
-/** CAPH's, so that the two never work at once during a take-over. */
+/** The name of CAPH's Lease, so that CAPH and this operator never work at once during a take-over. */
 const LEASE_NAME = 'hetzner.cluster.x-k8s.io';
 const EVENT_COMPONENT = 'hetzner-controller';
-/** Within the 30 s that a pod gets. Any step may be killed and repeated. */
+/** Shorter than a pod's 30 s grace period. Exiting in mid-reconcile is safe, since every step can be repeated. */
 const SHUTDOWN_GRACE_MS = 20_000;
 
 export function runCommand(): Command {

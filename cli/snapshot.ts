@@ -20,8 +20,8 @@ export class Snapshot {
       snapshot.#objects.set(kind, await client.list(kind, { namespace: snapshot.namespace }));
     await Promise.all([HetznerCluster, ...kinds].map(read)).catch((error: unknown) => {
       if (!hasCode(error, 404)) throw error;
-      const cure = 'point KUBECONFIG or --kubeconfig at the management cluster';
-      throw new Error(`${connection.server} lacks the CRDs of Cluster API or capi-hetzner: ${cure}`);
+      const remedy = 'point KUBECONFIG or --kubeconfig at the management cluster';
+      throw new Error(`${connection.server} lacks the CRDs of Cluster API or capi-hetzner: ${remedy}`);
     });
     return snapshot;
   }
@@ -48,7 +48,7 @@ export class Snapshot {
     return objects.filter((object) => keysOf(indexer, object).includes(key) && (matches?.(object) ?? true));
   }
 
-  /** Other namespaces are out of its sight. */
+  /** The same as `list`, since a snapshot holds only one namespace. */
   readonly listAll = this.list.bind(this);
   readonly listUntrusted = this.listAll;
 

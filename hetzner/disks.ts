@@ -9,7 +9,7 @@ const TIMEOUT_MS = 600_000;
 const DATALESS_PARTITIONS = ['0x5', '0xf', '0x85', '21686148-6449-6e6f-744e-656564454649'];
 
 export interface Disk {
-  /** Holds for this boot alone. */
+  /** The device name, which may change at the next boot. */
   device: string;
   /** In lower case: its WWN and its serial number, as far as it has them and no other disk does. */
   names: string[];
@@ -22,7 +22,7 @@ export interface System {
   mark?: NodeMark;
   /** We wrote its disk from a whole-disk image, to the end. */
   isDiskImage: boolean;
-  /** Installs from before the mark have only its folder. */
+  /** Installs by releases that wrote no marker file have only its folder. */
   hasMarkFolder: boolean;
   hasKubeletCredentials: boolean;
   /** The PART and LV lines that installimage leaves as its last step. */

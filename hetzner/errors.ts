@@ -3,7 +3,7 @@ export type Api = 'Robot' | 'Cloud';
 /** Any failed request. Its message never holds a credential. */
 export abstract class HetznerError extends Error {
   readonly api: Api;
-  /** Set once the same call has kept failing for too long to pass as a hiccup. */
+  /** Set once the same call has kept failing for too long to count as transient. */
   lastingForMs?: number;
 
   constructor(api: Api, message: string) {

@@ -117,8 +117,8 @@ function basic(registryToken?: string): string | undefined {
 }
 
 function loginRefused(status: number): ScriptFailed {
-  const cure = 'check OCI_REGISTRY_AUTH_TOKEN, and that OCI_REGISTRY_HOSTS has the registry and its token service';
-  return downloadFailed(`the registry answered ${status} to the login: ${cure}`);
+  const remedy = 'check OCI_REGISTRY_AUTH_TOKEN, and that OCI_REGISTRY_HOSTS has the registry and its token service';
+  return downloadFailed(`the registry answered ${status} to the login: ${remedy}`);
 }
 
 function downloadFailed(problem: string): ScriptFailed {

@@ -51,7 +51,7 @@ ssh_deletekeys: false
 /** Cluster API's bootstrap data writes this once the node has joined. */
 const SENTINEL = '/run/cluster-api/bootstrap-success.complete';
 const SENTINEL_RULES_PATH = '/etc/tmpfiles.d/capi-hetzner.conf';
-/** /run is empty after a reboot, which the bootstrap data may ask for. So the sentinel's folder leads to the disk. */
+/** /run is empty after a reboot, which the bootstrap data may ask for. So the sentinel's folder links to the disk. */
 const SENTINEL_RULES = `d /var/lib/cloud/cluster-api 0755 root root
 L /run/cluster-api - - - - ../var/lib/cloud/cluster-api
 `;

@@ -44,11 +44,11 @@ interface Subscriber {
   pollMs: number;
   /** The one entry that it has asked for, if it has. */
   id?: ID;
-  /** Its read failed or was put off, so the next list is news to it even if no entry changes. */
+  /** Its read failed or was put off, so the next list wakes it even if no entry changes. */
   isUnserved: boolean;
 }
 
-/** A shorter wait for the next list is sat out; a longer one ends the caller's reconcile. */
+/** A read sleeps up to this long for the next list. A longer wait ends the caller's reconcile instead. */
 const PATIENCE_MS = 1500;
 const LONGEST_BACKOFF_MS = 60_000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
@@ -155,7 +155,7 @@ export class Inventory<T> {
   }
 
   async #ensure(notBefore: number): Promise<void> {
-    // The client answers for rejected credentials by itself, and knows when to try them again.
+    // With rejected credentials, ask the client anyway: it throws without a request until it may try them again.
     while (this.readAt < notBefore || this.#failure?.error instanceof CredentialsRejected) {
       const waitMs = Math.max(this.#nextAllowedAt, notBefore) - Date.now();
       if (this.#listing || waitMs <= 0) await this.#refresh();
@@ -226,7 +226,7 @@ export class Inventory<T> {
     const isRejected = error instanceof CredentialsRejected;
     this.#failure = { error, count, retryAt: isRejected ? 0 : Date.now() + backoffMs };
     if (!isRejected) this.#startedAt = startedAt;
-    // Those who rely on the entries must learn that they no longer can.
+    // Once the entries are stale or the credentials are rejected, wake the readers so that they see the failure.
     if (!isRejected && Date.now() - this.readAt < this.#maxAgeMs) return;
     for (const { isUnserved, wake } of this.#subscribers) if (!isUnserved) wake();
   }

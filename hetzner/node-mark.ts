@@ -1,10 +1,10 @@
 import { type Static, Type } from 'typebox';
 import { checked } from './validation.ts';
 
-// What an install leaves on its disks to say whom it serves, until a clean-up removes it.
+// The marker file, which an install writes to identify the node on its disks. A clean-up removes it.
 
 export const MARK_PATH = '/etc/capi-hetzner/node.json';
-/** A whole-disk image is written unchanged, so its mark lies beside the bootstrap data. */
+/** A whole-disk image is written unchanged, so its marker file lies beside the bootstrap data. */
 export const IMAGE_MARK_NAME = 'capi-hetzner.json';
 
 const nodeMark = Type.Object({
@@ -20,7 +20,7 @@ export function markIn(text = ''): NodeMark | undefined {
   try {
     return checked(nodeMark, JSON.parse(text), (problem) => new Error(problem));
   } catch {
-    // There is no mark, or it is half written.
+    // There is no marker file, or it is half written.
     return undefined;
   }
 }

@@ -2,7 +2,7 @@ import { createHash, createPrivateKey, createPublicKey, type KeyObject } from 'n
 import ssh2, { type ParsedKey } from 'ssh2';
 import { privateKeyForSsh } from './ssh-key-formats.ts';
 
-/** The message gives the cause and the cure. */
+/** The message gives the cause and the remedy. */
 export class SshKeyError extends Error {}
 
 export interface SshKeyPair {

@@ -13,7 +13,7 @@ import { Notifier, type Source } from './source.ts';
 export interface CacheOptions<T> extends Selection {
   /** Cuts an object down to what is worth keeping in memory. */
   trim?: (object: T) => T;
-  /** The part of an object that its readers go by. A change to the rest is no news, and wakes none of them. */
+  /** The part of an object that its readers depend on. Only a change to this part counts as news and wakes them. */
   wakesOn?: Part<T>;
   /** For an API server that is not trusted. */
   capacity?: Capacity<T>;
@@ -87,13 +87,13 @@ export class Cache<T extends KubeObject> {
     return () => this.#listeners.delete(listener);
   }
 
-  /** Like `onChange`, but for news alone. */
+  /** Like `onChange`, but only for changes to the part that `wakesOn` selects. */
   onNews(listener: Listener<T>): () => void {
     this.#newsListeners.add(listener);
     return () => this.#newsListeners.delete(listener);
   }
 
-  /** News of one object, or else changes to a part of it. Readers who pass the same function share the comparison. */
+  /** Changes to one object's `part`, by default `wakesOn`. Readers that pass the same function share a comparison. */
   changesTo(key: string, part?: Part<T | undefined>): Source {
     return (wake) => subscribe(this.#keyListeners, key, { wake, part });
   }

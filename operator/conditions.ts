@@ -13,7 +13,7 @@ export interface ConditionState {
   isTrue: boolean;
   reason: Reason;
   message?: string;
-  /** It replaces no condition of the same generation. */
+  /** If set, an existing condition of the same generation is kept instead of this state. */
   isProvisional?: boolean;
 }
 

@@ -14,7 +14,7 @@ export interface Controller<T extends Reconciled> {
   reads?: Resource[];
   /** The condition types that it sets, besides the runner's own. Types that no controller names are removed. */
   conditions?: string[];
-  /** The condition that reports how a reconcile ended. Default: Ready. A kind's further controllers each name their own. */
+  /** The condition that reports how a reconcile ended. Default: Ready. Each controller of a kind needs its own. */
   summary?: string;
   /** The first is the one that `scope.addFinalizer` adds; older spellings follow, and are removed with it. */
   finalizers?: [string, ...string[]];

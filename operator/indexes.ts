@@ -43,7 +43,7 @@ export class Index<T extends KubeObject> {
     return subscribe(this.#listeners, `${namespace} ${key}`, listener);
   }
 
-  /** Only news is passed on to the listeners. */
+  /** Listeners are called only if `isNews`: the part that the cache's `wakesOn` selects has changed. */
   update(name: string, before: T | undefined, after: T | undefined, isNews = true): void {
     const [old, next] = [this.#bucketsOf(before), this.#bucketsOf(after)];
     for (const bucket of new Set([...old, ...next])) {

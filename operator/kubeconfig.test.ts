@@ -51,6 +51,6 @@ test.each(['token: [sesame', 'sesame', 'clusters: sesame', 'null'])(
   },
 );
 
-test('a missing kubeconfig of our own is named, with the cure', async () => {
+test('a missing kubeconfig of our own is named, with the remedy', async () => {
   await expect(loadOwnKubeconfig('no-such-file')).rejects.toThrow(/no-such-file.*--kubeconfig/);
 });

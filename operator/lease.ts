@@ -47,7 +47,7 @@ export class LeaderElection {
     this.#times = times;
   }
 
-  /** True to the clock, even in a process that was frozen and whose timers have yet to fire. */
+  /** Reads the clock, so it is right even in a process that was frozen and whose timers have yet to fire. */
   get isLeader(): boolean {
     return performance.now() < this.#leadsUntil;
   }

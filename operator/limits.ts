@@ -33,7 +33,7 @@ export const NO_LIMITS: ReplyLimits = {
 export const LIMIT_RETRY_MS = 60_000;
 
 export class LimitExceeded extends Stalled {
-  /** `excess` completes "The workload cluster …", and ends with the cure. */
+  /** `excess` completes "The workload cluster …", and ends with the remedy. */
   constructor(excess: string) {
     super('WorkloadLimitExceeded', `The workload cluster ${excess}`, LIMIT_RETRY_MS);
   }

@@ -4,7 +4,7 @@ import type { Source } from './source.ts';
 export class RuntimeMetrics {
   readonly #reconciles: Counter<'controller' | 'result'>;
   readonly #seconds: Histogram<'controller'>;
-  /** With their controllers' names. One for a workload cluster's objects has a queue in each cluster. */
+  /** Each queue, with its controller's name. A controller of workload cluster objects has one queue per cluster. */
   readonly queues = new Map<{ depth: number }, string>();
 
   constructor(registry: Registry) {
@@ -42,7 +42,7 @@ export class RuntimeMetrics {
 
 export type Sample = [labels: Record<string, string | number>, value: number];
 
-/** Its series are worked out at each scrape, so that none outlives its subject. `inc` adds up samples with the same labels. */
+/** Series are computed at each scrape, so none outlives its object. `inc` adds up samples with the same labels. */
 export function addGauge(
   registry: Registry,
   config: { name: string; help: string; labelNames: string[] },

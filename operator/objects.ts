@@ -10,7 +10,7 @@ export interface ManagedFields {
   operation?: string;
   fieldsV1?: {
     'f:metadata'?: { 'f:annotations'?: Record<string, object> };
-    /** The dot belongs to whoever wrote the first spec. */
+    /** The manager that owns `.` wrote the first spec, and so created the object. */
     'f:spec'?: { '.'?: object };
   };
 }

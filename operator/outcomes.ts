@@ -18,11 +18,11 @@ export abstract class NotReady<R extends Reason = Reason> extends Error {
   }
 }
 
-/** Things take their course; nobody has to act. */
+/** Work is in progress, and no user has to act. */
 export class Waiting extends NotReady<Reasons['waits']> {}
 
 /** A wait that says nothing new, such as for a cache after a restart. What has been reported before stays meanwhile. */
 export class Undecided extends Waiting {}
 
-/** A user has to change something. The message gives the cause and the cure; it is also sent as a Warning Event. */
+/** A user has to change something. The message gives the cause and the remedy; it is also sent as a Warning Event. */
 export class Stalled extends NotReady<Reasons['stalls']> {}

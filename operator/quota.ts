@@ -6,8 +6,8 @@ export interface Capacity<T> {
   /** As they are kept: trimmed, and with an allowance for each field. */
   bytes: number;
   /**
-   * Only for a kind whose absence means nothing. The cache then makes room, and leaves out the oldest objects of the
-   * author who takes the most.
+   * Only for a kind whose objects can safely be missed. A full cache then leaves out the oldest objects of the
+   * author who takes the most room, instead of failing.
    */
   authorOf?: (object: T) => string;
 }

@@ -54,7 +54,7 @@ export class ReconcileLoop {
   classify(key: string, scope: AnyScope, error: unknown): Result {
     const known = scope.explain(error);
     if (known) return known instanceof Stalled ? 'stalled' : 'waiting';
-    // The cache was behind, or we are shutting down: neither is news for the object's status.
+    // The cache was behind, or we are shutting down: neither belongs in the object's status.
     const conflicts = this.#states.get(key)?.conflicts ?? 0;
     const isBehind = (hasCode(error, 409) || hasCode(error, 404)) && conflicts < QUIET_CONFLICTS;
     if (isBehind || this.#runtime.signal.aborted) {
@@ -65,7 +65,7 @@ export class ReconcileLoop {
     return 'error';
   }
 
-  /** What failed while the API server was away must not sit out the backoff that it built up then. */
+  /** Called when the API server is back, so that keys which failed in the outage do not wait out their backoff. */
   retryFailed(): void {
     for (const [key, state] of this.#states) {
       if (state.failures > 0) this.queue.add(key);

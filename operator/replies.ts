@@ -4,10 +4,10 @@ import { LimitExceeded, MIB, type ReplyLimits } from './limits.ts';
 
 const NEWLINE = 0x0a;
 const EMPTY = Buffer.alloc(0);
-/** A stream that never runs dry lets all others have a turn this often. */
+/** A stream that always has data yields to the event loop this often, so that it cannot starve other work. */
 const TURN_MS = 5;
 
-/** A text that arrives in chunks. They are copied together, since a million tiny ones would take far more than their size. */
+/** A text that arrives in chunks. They are copied into one buffer, since many tiny buffers would waste memory. */
 class Unfinished {
   #bytes = EMPTY;
   length = 0;

@@ -94,7 +94,7 @@ export class Runner<T extends Reconciled> {
     if (result === 'waiting' && predicate === 'active' && this.#keepsQuiet(scope)) return result;
     if (predicate === 'active' && this.#summary === 'Ready') reportProgress(scope, result);
     const isOver = isFinalized || task === 'nothing';
-    // A further controller that has stopped must not leave its condition True while the deletion goes on.
+    // A kind's secondary controller that has stopped must not leave its condition True while the deletion goes on.
     if (isOver) scope.setCondition(this.#summary);
     const isSilent = this.#controller.hasStatus === false || (isOver && this.#summary === 'Ready');
     if (!isSilent) await this.#writeStatus(scope, statusBefore);
@@ -108,7 +108,7 @@ export class Runner<T extends Reconciled> {
   }
 
   async #writeLastChanges(scope: Scope<T>, isFinalized: boolean): Promise<void> {
-    // Also left by a process that was killed in mid-write.
+    // The annotation may also have been left by a process that was killed in mid-write.
     const hasMoveBlock = scope.object.metadata.annotations?.[BLOCK_MOVE_ANNOTATION] !== undefined;
     if (scope.deferred.length === 0 && !hasMoveBlock && !isFinalized) return;
     await scope.update((draft) => {
@@ -118,7 +118,7 @@ export class Runner<T extends Reconciled> {
     });
   }
 
-  /** If so, the reconcile is run again when the quiet start ends. */
+  /** Whether to write no status yet (see `quietStartMs`). If so, the object is requeued for the end of that time. */
   #keepsQuiet(scope: Scope<T>): boolean {
     const { metadata, status } = scope.object;
     const { quietStartMs } = this.#controller;
@@ -161,7 +161,7 @@ export class Runner<T extends Reconciled> {
       const known = draft.status?.conditions?.filter(({ type }) => this.#peers.conditionTypes.has(type)) ?? [];
       const { generation } = scope.object.metadata;
       const conditions = new Map(scope.conditions);
-      // A spec that this reconcile has not seen may not be ready. The reconcile that it wakes will say.
+      // The spec has changed meanwhile, so do not report success: the next reconcile judges the new spec.
       if (draft.metadata.generation !== generation && conditions.get(this.#summary)?.isTrue)
         conditions.delete(this.#summary);
       const merged = mergeConditions(known, conditions, generation);

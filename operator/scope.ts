@@ -31,7 +31,7 @@ export interface Runtime {
   log: Logger;
   metrics: RuntimeMetrics;
   predicate: Predicate;
-  /** Whether the objects of the namespace `other` have a say over those of `own`. It may throw `Undecided`. */
+  /** Whether objects in the namespace `other` are trusted to affect those in `own`. It may throw `Undecided`. */
   isNeighbour: (own: string, other: string, watch: (source: Source) => void) => boolean;
   /** Turns an outside system's typed error into a reason; undefined leaves it to be retried with backoff. */
   explain: (error: unknown) => NotReady | undefined;
@@ -44,7 +44,7 @@ type Filter<T> = (object: T) => boolean;
 /** Reads the management cluster's objects. A scope is one, and so is a command's snapshot. */
 export type Reader = Pick<Scope<Reconciled>, 'get' | 'list' | 'listAll' | 'listUntrusted' | 'watch'>;
 
-/** What of a scope does not write its object, for code that serves several kinds. */
+/** The methods of a scope that do not write its object, for code that serves several kinds. */
 export type BaseScope<T extends KubeObject = KubeObject> = Reader &
   Pick<
     Scope<Reconciled>,
@@ -125,7 +125,7 @@ export class Scope<T extends Reconciled> {
     return this.#list(this.object.metadata.namespace, resource, lookup, matches);
   }
 
-  /** Like `list`, in this namespace and in its neighbours. Anyone could have written the objects of the others. */
+  /** Like `list`, in this namespace and its neighbours. Other namespaces are left out: any tenant may write there. */
   listAll<U extends KubeObject>(resource: Resource<U>, lookup: Lookup<NoInfer<U>>, matches?: Filter<U>): U[] {
     const own = this.object.metadata.namespace;
     return this.listUntrusted(resource, lookup, matches).filter(
@@ -159,7 +159,7 @@ export class Scope<T extends Reconciled> {
     this.object = await this.runtime.store.update(this.#controller.resource, this.object, change);
   }
 
-  /** Like `update`, to record what another reconcile could not find out: others' changes do not make it fail. */
+  /** Like `update`, but a concurrent change does not fail it. For facts that a later reconcile could not find out. */
   async amend(change: (draft: T) => void): Promise<void> {
     const amended = await this.runtime.store.amend(this.#controller.resource, this.object, change);
     if (!amended) return;

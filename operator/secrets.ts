@@ -5,7 +5,7 @@ import { RefCounted } from './ref-counted.ts';
 import type { Source } from './source.ts';
 import type { CachedResource, Store } from './store.ts';
 
-/** Every Secret's name and version. Annotations go too: `kubectl apply` keeps a copy of the data in one. */
+/** Every Secret's name and version. Annotations are dropped: `kubectl apply` keeps a copy of the data in one. */
 export const SecretIndex: CachedResource<Secret> = {
   ...Secret,
   caching: {
@@ -56,7 +56,7 @@ export class Secrets {
     return held.read;
   }
 
-  /** Changes labels, finalizers or owners. Many objects share a Secret, so losing a race to a twin is expected. */
+  /** Changes labels, finalizers or owners. Many objects share a Secret, so conflicts between them are expected. */
   async updateMetadata(name: ObjectName, change: (draft: Secret) => void): Promise<void> {
     const listed = this.#index.get(keyOf(name));
     try {

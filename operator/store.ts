@@ -9,7 +9,7 @@ import { type KubeObject, keyOf, type Manifest, type Resource, versionOf } from 
 /** A resource that says how it wants to be cached. */
 export type CachedResource<T extends KubeObject> = Resource<T> & { caching?: CacheOptions<T> };
 
-/** The `CacheOptions` of kinds whose resources cannot say. */
+/** The `CacheOptions` of kinds whose `Resource` has no `caching` field. */
 export type CachingByKind = ReadonlyMap<Resource, object>;
 
 type Patch = { metadata?: object };

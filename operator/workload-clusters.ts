@@ -16,7 +16,7 @@ import { type Failure, type WorkloadController, WorkloadRunner } from './workloa
 
 /** For a kind of which a few objects are selected by name or label. The others each state their own. */
 const DEFAULT_CAPACITY = { objects: 100, bytes: MIB };
-/** A first list that takes no longer changes no condition, so a restart writes nothing. */
+/** For this long, a pending first list changes no condition, so that a restart of the operator writes no status. */
 const QUIET_LIST_MS = 15_000;
 
 /** One connection to each workload cluster that a controller uses. A new kubeconfig makes a new one. */

@@ -9,7 +9,7 @@ import { Notifier } from './source.ts';
 import type { CachedResource } from './store.ts';
 import type { WorkloadCluster } from './workload-clusters.ts';
 
-/** A controller for one kind of a workload cluster's objects. `Owner` stands for that cluster in ours. */
+/** A controller for one kind of a workload cluster's objects. `Owner` represents it in the management cluster. */
 export interface WorkloadController<Owner extends Reconciled, T extends KubeObject> {
   /** Names it in logs and metrics. */
   name: string;

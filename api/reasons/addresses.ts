@@ -24,5 +24,5 @@ export const IP_RANGE_REASONS = reasonsOf(['HetznerIPRange'], {
 });
 
 export const IP_ADDRESS_REASONS = reasonsOf(['HetznerIPAddress'], {
-  AddressInUse: waits('The record is being deleted, and its host has the address', 'Release the host'),
+  AddressInUse: waits('The address object is being deleted, but its host still has the address', 'Release the host'),
 });

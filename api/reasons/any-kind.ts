@@ -15,11 +15,11 @@ export const ANY_KIND_REASONS = reasonsOf([], {
   ),
   HCloudKeepsFailing: stalls(
     'A request to the Cloud API, or the action that it starts, has failed for over a `--sync-period`. The message quotes the error',
-    'See status.hetzner.com and the resource in the Hetzner Console, or ask Hetzner. The tries go on',
+    'See status.hetzner.com and the resource in the Hetzner Console, or ask Hetzner. The operator keeps retrying',
   ),
   HCloudLimitReached: stalls(
     'The project, load balancer or network has no room',
-    'Free some, choose a larger load balancer `type`, or have Hetzner raise the limit',
+    'Delete resources that you do not need, choose a larger load balancer `type`, or have Hetzner raise the limit',
   ),
   RobotCredentialsInvalid: stalls(
     'Robot refused the webservice user or password. Nothing more is sent, since Robot locks callers out',
@@ -57,7 +57,7 @@ export const ANY_KIND_REASONS = reasonsOf([], {
     'If it lasts, the reason becomes `HCloudKeepsFailing` or `RobotUnavailable`',
   ),
   RobotLoginPostponed: waits(
-    "Robot has refused two logins within ten minutes, and a third would lock the operator's address out. Logins that have worked go on",
+    "Robot has refused two logins within ten minutes, and a third would lock the operator's address out. Logins that have worked before are still used",
     'Check the Secret. Its login is tried at the time that the message gives',
   ),
   SecretInUse: waits('A Secret is being deleted, and something refers to it. This shows as an Event'),

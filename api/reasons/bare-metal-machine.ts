@@ -22,11 +22,11 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
   ClusterDeleting: waits('Its HetznerCluster is being deleted and has no running machine left, so it claims no host'),
   Deprovisioning: waits(
     'The machine is being deleted, and its host is not clean yet. The message says why',
-    'Wait or mend that. `capi.syself.com/abandon` skips the clean-up',
+    'Wait, or fix what the message names. To skip the clean-up, annotate the machine with `capi.syself.com/abandon`',
   ),
   NoAvailableHost: waits('No matching host is free. The message counts the hosts by cause', 'Add or free a host'),
   WaitingForHeldHost: waits(
-    'A host [of its own pool](hosts.md#holds) is being released or has a fault, so it takes no other',
+    'A host [of its own pool](hosts.md#holds) is being released or has an error, so the machine claims no other host',
     'Fix what holds that host up. To take a spare instead, annotate the host with `capi.syself.com/release`',
   ),
 });

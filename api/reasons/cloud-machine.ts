@@ -3,7 +3,7 @@ import { reasonsOf, stalls, waits, waitsThenStalls } from './declare.ts';
 export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   HetznerClusterNotFound: stalls(
     'The machine is being deleted, and the HetznerCluster that names its token is gone',
-    'Restore that, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
+    'Restore the HetznerCluster, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
   ),
   ImageAmbiguous: stalls(
     'Several images fit `imageName`. The message lists them',
@@ -15,7 +15,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ),
   ImageNotAvailable: stalls(
     'The image is still being created, or is unavailable',
-    'Wait, or roll out a machine with another',
+    'Wait, or roll out a machine with another image',
   ),
   LabelsInvalid: stalls(
     'A key of `labels` is reserved, or a key or value is not valid at Hetzner',
@@ -52,13 +52,13 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ),
   ServerCreateFailedIrrecoverableError: stalls(
     'Hetzner refused the create, and the message quotes why',
-    'Mend the cause, or roll out a corrected machine',
+    'Fix the cause, or roll out a corrected machine',
   ),
   ServerDeleteFailed: stalls(
     'Hetzner refused the deletion, and the message quotes why',
-    'Mend the cause, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
+    'Fix the cause, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
   ),
-  ServerLimitReached: stalls('The project has no room for the server', 'Free some, or have Hetzner raise the limit'),
+  ServerLimitReached: stalls('The project has no room for the server', 'Delete unused servers, or have Hetzner raise the limit'),
   ServerNameInvalid: stalls(
     "The machine's name, which becomes the host name, has a dot or over 63 characters",
     'Set `spec.machineNaming.template` of its MachineDeployment or control plane, and delete the Machine',
@@ -74,7 +74,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     'Roll out a machine with less, such as by moving large files into the image',
   ),
   ServerTypeUnavailable: waitsThenStalls(
-    'Hetzner has none of `type` and `fallbackTypes` left in the location. The tries go on',
+    'Hetzner has none of `type` and `fallbackTypes` left in the location. The operator keeps retrying',
     'Wait, or add `fallbackTypes`',
   ),
   BootingToRescue: waits('The rescue system does not answer yet'),

@@ -23,7 +23,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Uninstall it',
     ),
     NodeNotInitialized: waits(
-      'A Node has no machine, has the provider ID of another server, or its facts are not known yet. It is left alone',
+      'A Node has no machine, has the provider ID of another server, or the details of its server are not known yet. It is left alone',
       'If it lasts, delete the Node',
     ),
   }),
@@ -61,7 +61,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'If it is, clear `status.loadBalancer` with the command in the message',
     ),
     TooManyLoadBalancers: stalls(
-      'The cluster has its `cloudProvider.maxLoadBalancers`',
+      'The cluster has reached `cloudProvider.maxLoadBalancers`',
       'Delete another Service, or have the administrator raise the limit',
     ),
     AnnotationIgnored: reports(
@@ -77,7 +77,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Choose a larger `type`, or fewer nodes with `node-selector`',
     ),
     ChangesThrottled: waits(
-      "The Service, or the cluster's Services together, have had their share of changes, or of failed calls, at Hetzner",
+      "The Service, or the cluster's Services together, have reached the operator's rate limit for changes, or for failed calls, at Hetzner",
     ),
   }),
 ] as const;

@@ -2,7 +2,7 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 
 export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ControlPlaneEndpointLost: stalls(
-    "The load balancer was made again, and no longer has the endpoint's address",
+    "The load balancer was recreated, and no longer has the endpoint's address",
     "Move the API servers' certificates, the kubeconfigs and `controlPlaneEndpoint` to the new address",
   ),
   ControlPlaneEndpointNotSet: stalls(
@@ -39,7 +39,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Create the load balancer, or correct `name`',
   ),
   LoadBalancerPortTaken: stalls(
-    'A borrowed load balancer has a different service on a port that the spec uses',
+    'The existing load balancer that `name` selects has a different service on a port that the spec uses',
     'Remove that service, or choose another port',
   ),
   LoadBalancerUnfinished: stalls(
@@ -51,7 +51,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Delete one, or take its labels off',
   ),
   NetworkInUse: stalls(
-    "The deleted cluster's network is borrowed by another",
+    "The deleted cluster's network is used by another cluster",
     'Delete that cluster first, or protect the network from deletion',
   ),
   NetworkNotFound: stalls(
@@ -146,15 +146,15 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   WaitingForNetwork: waits('The network is not there yet'),
   WaitingToActivateHTTPHealthCheck: waits(
-    'A control plane has not said that it passes the HTTP check',
+    'A control plane machine lacks the annotation `capi.syself.com/http-health-check-for-controlplane-loadbalancer`, which confirms that it passes the HTTP check',
     'Replace or annotate the machines that the message names',
   ),
   WaitingToActivateProxyProtocol: waits(
-    'A control plane has not said that it expects the proxy protocol',
+    'A control plane machine lacks the annotation `capi.syself.com/proxy-protocol-for-controlplane-loadbalancer`, which confirms that it expects the proxy protocol',
     'Replace or annotate the machines that the message names',
   ),
   WorkloadClusterUnreachable: waits(
     'The operator cannot reach the workload cluster',
-    "Usual while the control plane starts. If it lasts, check the way from the operator's pod to the endpoint",
+    "Usual while the control plane starts. If it lasts, check the network path from the operator's pod to the endpoint",
   ),
 });

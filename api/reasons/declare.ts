@@ -1,4 +1,4 @@
-/** `reports`: it shows in a condition that has no say in Ready, and ends no reconcile. */
+/** `reports`: the reason shows in a condition that does not affect Ready, and does not end the reconcile. */
 export type Effect = 'stalls' | 'waits' | 'waitsThenStalls' | 'reports';
 
 /** The texts are Markdown, for docs/reference/reasons.md. */

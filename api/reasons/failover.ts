@@ -22,14 +22,14 @@ export const FAILOVER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   FailoverIPNotFound: stalls(
     '`controlPlaneFailoverIP` is not a single failover address of the Robot account',
-    "Order one in Robot and create the cluster again with it, or store its account's login",
+    "Order one in Robot and create the cluster again with it, or store the login of the account that has the address",
   ),
   FailoverIPRoutedElsewhere: stalls(
     'The failover address is routed to a server outside the cluster',
     "Annotate the HetznerCluster with `capi.syself.com/take-failover-ip-from` and that server's address, or unroute it",
   ),
   FailoverIPRoutingFailed: stalls(
-    'Three calls in a row have not routed the failover address. They go on, less and less often',
+    'Three calls in a row have not routed the failover address. The operator keeps retrying, less and less often',
     'Switch it in Robot, or ask Hetzner',
   ),
   RoutingFailoverIP: waits(

@@ -3,11 +3,11 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   CheckDiskFailed: stalls(
     'SMART reports a failure for a chosen disk',
-    'Have the disk replaced, or annotate with `capi.syself.com/ignore-check-disk`. Then lift it',
+    'Have the disk replaced, or annotate with `capi.syself.com/ignore-check-disk`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   CleanUpFailed: stalls(
     "The host was released, but may still hold a node's credentials and use its vSwitch address. Its disks may [not have held what was expected](disks.md#what-a-clean-up-wipes)",
-    "Wipe the system's disks, or switch the server off and name them in `capi.syself.com/wipe-disk` for the next install. Then lift it, which frees the address unless the host is held",
+    "Wipe the system's disks, or switch the server off and name them in `capi.syself.com/wipe-disk` for the next install. Then clear the error (remove `capi.syself.com/permanent-error`), which frees the address unless the host is held",
   ),
   CloudInitFailed: stalls(
     "cloud-init failed or is disabled, the bootstrap data did not get as far as Cluster API's sentinel file, or the VLAN did not come up. The message quotes the log",
@@ -23,7 +23,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   DataOnTargetDisk: stalls(
     'A chosen disk holds [something that no install accounts for](disks.md#what-stops-an-install)',
-    'If it may go, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then lift it',
+    'If the data may be erased, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   DiskInUse: stalls(
     'The rescue system cannot stop a volume or unmount a file system',
@@ -31,7 +31,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   DiskNotHidden: stalls(
     'A disk that is not chosen cannot be hidden from the installer, as when it shares an NVMe drive with a chosen one',
-    "Choose or remove the drive's other namespaces. Then lift it",
+    "Choose or remove the drive's other namespaces. Then clear the error (remove `capi.syself.com/permanent-error`)",
   ),
   DuplicateServer: stalls(
     'An earlier host, in any namespace with the same Robot login, uses the same `serverID`',
@@ -42,12 +42,12 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Run `lsblk`, `lscpu` and `ip address` there. It is read again every minute',
   ),
   HostRecordOutdated: stalls(
-    'Its machine has been provisioned, but its record is from before that',
+    'Its machine has been provisioned, but the host state in `spec.status` is from before that',
     '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete the Machine',
   ),
   FirstBootTimedOut: stalls(
     'A whole-disk image gave no sign of its first boot within `--install-timeout`',
-    "If the workload cluster cannot be asked, mend that. Otherwise look at the server's console, correct the image or the bootstrap data, and delete the Machine",
+    "If the operator cannot reach the workload cluster, fix that first. Otherwise look at the server's console, correct the image or the bootstrap data, and delete the Machine",
   ),
   InspectionNeedsCluster: stalls(
     "A free host has no credentials, and no cluster's login has been seen to list its server",
@@ -59,20 +59,20 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   LinuxOnOtherDiskFound: stalls(
     'Another disk holds a system that might boot instead',
-    'If it may go, name its WWN in `capi.syself.com/wipe-disk`. Then lift it',
+    'If the data may be erased, name its WWN in `capi.syself.com/wipe-disk`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   LVMOnTargetDisk: stalls(
     'A chosen disk holds LVM that [no install accounts for](disks.md#what-stops-an-install)',
-    'If it may go, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then lift it',
+    'If the data may be erased, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
-  PermanentError: stalls("CAPH recorded a permanent error. The message is CAPH's", 'Mend the cause. Then lift it'),
+  PermanentError: stalls("CAPH recorded a permanent error. The message is CAPH's", 'Fix the cause. Then clear the error (remove `capi.syself.com/permanent-error`)'),
   PostInstallScriptFailed: stalls(
     '`postInstallScript` failed, or left the system without cloud-init',
     'Roll out a corrected machine',
   ),
   PreProvisionCommandFailed: stalls(
     '`--pre-provision-command` exited non-zero or timed out',
-    'Mend what it reports. Then lift it',
+    'Fix what it reports. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   ProtectedDiskMissing: stalls(
     'The last reading of the hardware lacks a disk of `spec.protectedDisks`. Nothing is installed or wiped, and a running node shows it in the condition `ProtectedDisksPresent`',
@@ -80,7 +80,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   ProvisioningFailed: stalls(
     "CAPH recorded a fatal error. The message is CAPH's",
-    'Mend the cause, and delete the Machine',
+    'Fix the cause, and delete the Machine',
   ),
   RebootNotPossible: stalls(
     'A reboot was requested, with no SSH and no automatic reset in Robot',
@@ -88,15 +88,15 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   RebootTimedOut: stalls(
     "The server did not come up after the last reset, has no automatic reset or no rescue system, or lost its rescue system three times. The message says if it is shut off, or if Robot's firewall may be the cause",
-    "Check its console and Robot's firewall. Raise `--reboot-timeout` for slow hardware. Then lift it",
+    "Check its console and Robot's firewall. Raise `--reboot-timeout` for slow hardware. Then clear the error (remove `capi.syself.com/permanent-error`)",
   ),
   RemediationFailed: stalls(
-    'The host was [set aside](remediation.md#hosts-that-keep-failing) after a failed remediation',
-    'Mend the server. Then lift it',
+    'The host was [quarantined](remediation.md#hosts-that-keep-failing) after a failed remediation',
+    'Fix the server. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   RescueHostKeyMismatch: stalls(
     'What answers at the address has a host key that Robot does not report',
-    'Find out what it is. It has been sent nothing. If it is the rescue system, [name its key](../how-to/add-servers.md#accept-a-rescue-host-key)',
+    'Find out which system answers there. The operator has sent it nothing. If it is the rescue system, [name its key](../how-to/add-servers.md#accept-a-rescue-host-key)',
   ),
   RescueHostKeyUnknown: stalls(
     'Robot reports no host key for the rescue system',
@@ -107,14 +107,14 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'The hints are missing or ambiguous, name a missing or protected disk, or do not suit `swraid`',
     'Correct them from the disks that the message lists',
   ),
-  ServerHasNoIPv4: stalls('Robot lists no IPv4 address for the server', 'Order one. Then lift it'),
+  ServerHasNoIPv4: stalls('Robot lists no IPv4 address for the server', 'Order one. Then clear the error (remove `capi.syself.com/permanent-error`)'),
   ServerInUse: stalls(
     'A machine that does not hold this host has been provisioned on its server',
     '[Give it the host](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete that Machine',
   ),
   ServesAnotherCluster: stalls(
     "The server's name in Robot, or a system on its disks, shows [a running node](../explanation/data-safety.md#another-clusters-server) that is not this host's",
-    'If no cluster needs it, give the annotation that the message names. If the host was set aside, lift it',
+    'If no cluster needs it, give the annotation that the message names. If the host is quarantined, clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   SystemDiskReplaced: stalls(
     'A disk that the system was installed on is gone after a repair. If its RAID has survived, the node runs, and this shows in the condition `SystemDisksPresent`',
@@ -126,7 +126,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   VolumeGroupNameTaken: stalls(
     'A disk that stays has a volume group with the name of one to be installed',
-    'Rename either group, or name that disk in `capi.syself.com/wipe-disk`. Then lift it',
+    'Rename either group, or name that disk in `capi.syself.com/wipe-disk`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   VSwitchChangeTimedOut: stalls(
     'Robot has not added or removed the server within 30 minutes',
@@ -134,12 +134,12 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   VSwitchIPChanged: stalls(
     '`spec.vSwitchIP` differs from the address that the server was installed with',
-    'Restore the pin, or replace the machine',
+    'Set `spec.vSwitchIP` back, or replace the machine',
   ),
-  VSwitchIPInvalid: stalls("`spec.vSwitchIP` is not a host address of the cluster's ranges", 'Correct the pin'),
+  VSwitchIPInvalid: stalls("`spec.vSwitchIP` is not a host address of the cluster's ranges", 'Correct `spec.vSwitchIP`'),
   VSwitchIPTaken: stalls(
     'Another host holds the pinned address, or [keeps it](vswitch.md#address-records) after a failed clean-up',
-    'Release that host or lift its fault, or change the pin',
+    'Release that host or clear its error (remove `capi.syself.com/permanent-error`), or change `spec.vSwitchIP`',
   ),
   VSwitchMembershipFailed: stalls(
     'Robot reports the membership as `failed`',
@@ -174,10 +174,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   RunningPreProvisionCommand: waits('`--pre-provision-command` is running'),
   ServiceMode: waits(
-    'A technician has the server, and nothing is sent to it',
+    '`spec.serviceMode` is set for a repair, so the operator sends nothing to the server',
     'Set `spec.serviceMode` to false when the repair is done',
   ),
-  WaitingForAddress: waits("An earlier record of the host's address has yet to go"),
+  WaitingForAddress: waits("An earlier HetznerIPAddress for the host's address is still being deleted"),
   WaitingForCloudInit: waits('The first boot has not finished'),
   WaitingForFirstBoot: waits('A whole-disk image has yet to [show that it has booted](images.md#the-first-boot)'),
   WaitingForVSwitchMembership: waits('Robot is adding the server to the vSwitch, or removing it'),

@@ -32,7 +32,7 @@ export const REMEDIATION_REASONS = reasonsOf(['HCloudRemediation', 'HetznerBareM
   WaitingForHealthCheck: waits("Cluster API has yet to judge the Machine's health"),
   WaitingForNode: waits('The node is given time to recover from a reboot'),
   WaitingForOwner: waits(
-    'The remediation has given up, and has done its part',
+    'The remediation has given up, and waits for the owner of the Machine to replace it',
     "The Machine's `OwnerRemediated` condition says why its owner holds back",
   ),
   WaitingForWorkloadCluster: waits(

@@ -66,15 +66,15 @@ export const REASONS_OF_SEVERAL_KINDS = [
     ),
     InstallTimedOut: stalls(
       'The download or the install outlasted `--install-timeout`',
-      'Raise the flag or mend the cause, and delete the Machine',
+      'Raise the flag or fix the cause, and delete the Machine',
     ),
     ScriptFailed: stalls(
       'A script failed in the rescue system. The message quotes its last lines',
-      'Mend the cause there, or delete the Machine',
+      'Fix the cause there, or delete the Machine',
     ),
     ServerNotFound: stalls(
       'The project or the Robot account has no such server: it is gone, or the credentials or `serverID` are wrong',
-      'Correct the credentials, or delete the Machine. For a wrong `serverID`, create another host. If the host was set aside, lift it',
+      'Correct the credentials, or delete the Machine. For a wrong `serverID`, create another host. If the host is quarantined, clear the error (remove `capi.syself.com/permanent-error`)',
     ),
     RescueSystemUnreachable: waits('The rescue system has gone silent, for less than `--reboot-timeout`'),
     DownloadingImage: waits('The server is fetching and checking the image'),
@@ -89,7 +89,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
   reasonsOf(['HetznerBareMetalMachine', 'HetznerIPAddress'], {
     HostNotFound: waits(
       'The host that it names does not exist',
-      'Finish the move. Otherwise delete the Machine, or delete the record once no server has the address',
+      'Finish the move. Otherwise delete the Machine, or delete the HetznerIPAddress once no server has the address',
     ),
     WaitingForHost: waits('The host has yet to take up the claim or the address'),
   }),

@@ -25,7 +25,7 @@ async function checkBuiltin(exam: Examination): Promise<void> {
   const condition = conditionOf(hetznerCluster, 'CloudProviderReady');
   if (condition?.status === 'True') return exam.note(CHECK, 'ok', 'The operator looks after Nodes and Services');
   if (!condition) return exam.note(CHECK, 'warning', 'The built-in one has not started', 'wait for the operator');
-  // Until then it waits for the first control plane, whose machine is checked.
+  // With no API server yet, it only waits for the first control plane, and another check covers that machine.
   const hasApiServer = exam.objects.cluster?.status?.initialization?.controlPlaneInitialized;
   exam.relayCondition(CHECK, hetznerCluster, 'CloudProviderReady', hasApiServer ? undefined : 'warning');
 }

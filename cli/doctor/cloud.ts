@@ -50,15 +50,15 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
 
 function checkSshKey(exam: Examination, name: string, stored: string[]): void {
   if (stored.includes(name)) return exam.note('Cloud SSH key', 'ok', `The project has the key "${name}"`);
-  const cure = `upload it under that name${stored.length > 0 ? `, or name one of ${namesOf(stored)}` : ''}`;
-  exam.note('Cloud SSH key', 'problem', `The project has no key "${name}"`, cure);
+  const remedy = `upload it under that name${stored.length > 0 ? `, or name one of ${namesOf(stored)}` : ''}`;
+  exam.note('Cloud SSH key', 'problem', `The project has no key "${name}"`, remedy);
 }
 
 async function checkNetwork(exam: Examination, project: CloudProject, id: number): Promise<void> {
   const network = await project.networks.reread(id);
   if (!network) {
-    const cure = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
-    return exam.note('Cloud network', 'problem', `The project has no network ${id}`, cure);
+    const remedy = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
+    return exam.note('Cloud network', 'problem', `The project has no network ${id}`, remedy);
   }
   const room = MAX_SERVERS_PER_NETWORK - network.servers.length;
   const message = `Network ${id} has ${network.servers.length} of the ${MAX_SERVERS_PER_NETWORK} servers that Hetzner allows`;

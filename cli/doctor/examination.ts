@@ -69,7 +69,7 @@ export function remedyFor(reason: string | undefined): string | undefined {
   );
 }
 
-function explain(error: unknown): [message: string, cure?: string] {
+function explain(error: unknown): [message: string, remedy?: string] {
   if (error instanceof Stalled) return [error.message, remedyFor(error.reason)];
   if (error instanceof CredentialsRejected) return [error.message, REMEDY_FOR_CREDENTIALS[error.api]];
   if (error instanceof RateLimited) return [`${error.api}'s request budget is spent`, SPARE_BUDGET];
@@ -103,8 +103,8 @@ export class Examination {
     }
   }
 
-  note(check: string, result: Finding['result'], message: string, cure?: string): void {
-    this.findings.push({ check, result, message, cure });
+  note(check: string, result: Finding['result'], message: string, remedy?: string): void {
+    this.findings.push({ check, result, message, cure: remedy });
   }
 
   async secret(name: string, field: string): Promise<Secret> {
@@ -122,19 +122,19 @@ export class Examination {
     return secret;
   }
 
-  /** Passes on what the operator says against an object. With no `result`, a stall or a long wait is a problem. */
+  /** Reports an object's condition if it is False. With no `result`, a stall or a long wait is a problem. */
   relayCondition(check: string, object: Reconciled, type: string, result?: Finding['result']): void {
     const condition = conditionOf(object, type);
     if (condition?.status !== 'False') return;
     const { name, namespace } = object.metadata;
     const isElsewhere = object.kind === KubeService.kind;
     const subject = `${object.kind} ${isElsewhere ? keyOf(object.metadata) : name}`;
-    const cure = remedyFor(condition.reason) ?? `see kubectl describe -n ${namespace} ${object.kind} ${name}`;
+    const remedy = remedyFor(condition.reason) ?? `see kubectl describe -n ${namespace} ${object.kind} ${name}`;
     this.note(
       check,
       result ?? resultOf(condition),
       `${subject} reports ${condition.reason}. ${condition.message}`,
-      cure,
+      remedy,
     );
   }
 }

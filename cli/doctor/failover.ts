@@ -5,7 +5,7 @@ import type { Examination } from './examination.ts';
 
 export const FAILOVER_CHECK = 'Failover IP';
 
-/** Whether the control planes answer is the operator's word: it is the operator that must reach them. */
+/** Control planes are not probed from here: the operator must reach them, so its condition is reported instead. */
 export async function checkFailoverIP(exam: Examination, robot: RobotClient): Promise<void> {
   const { hetznerCluster, hosts } = exam.objects;
   const address = hetznerCluster.spec.controlPlaneFailoverIP;

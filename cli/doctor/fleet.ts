@@ -22,7 +22,7 @@ export function checkHostStates(exam: Examination): void {
   const before = exam.findings.length;
   for (const host of hosts) checkHost(exam, host);
   if (hosts.length > 0 && exam.findings.length === before) {
-    exam.note('Host states', 'ok', `None of ${hosts.length} is set aside, stalled or out of service`);
+    exam.note('Host states', 'ok', `None of ${hosts.length} is quarantined, stalled or out of service`);
   }
 }
 
@@ -45,7 +45,7 @@ function checkHost(exam: Examination, host: HetznerBareMetalHost): void {
     exam.relayCondition('Host states', host, type, 'problem');
   for (const mode of ['serviceMode', 'maintenanceMode'] as const) {
     if (host.spec[mode])
-      exam.note('Host states', 'warning', `${titleOf(host)} has spec.${mode}`, 'unset it when the work is done');
+      exam.note('Host states', 'warning', `${titleOf(host)} has spec.${mode}`, 'set it to false when the work is done');
   }
 }
 
@@ -64,14 +64,14 @@ function checkUnreadyMachine(exam: Examination, machine: Reconciled): void {
   const { annotations, creationTimestamp } = machine.metadata;
   const minutes = minutesSince(ready?.lastTransitionTime ?? creationTimestamp);
   const patience = PATIENCE_MINUTES[annotations?.[HOST_ANNOTATION] ? 'withHost' : 'withoutHost'];
-  // A repair takes as long as it takes.
+  // A repair has no deadline, so a machine whose host is in service mode is never overdue.
   const isOverdue = minutes > patience && ready?.reason !== 'ServiceMode';
   const state = ready ? `${ready.reason}. ${ready.message}` : 'the operator has not looked at it';
-  const cure = isOverdue ? (remedyFor(ready?.reason) ?? `see kubectl describe ${titleOf(machine)}`) : undefined;
+  const remedy = isOverdue ? (remedyFor(ready?.reason) ?? `see kubectl describe ${titleOf(machine)}`) : undefined;
   exam.note(
     'Machines',
     isOverdue ? 'problem' : 'warning',
     `${titleOf(machine)} has waited for ${minutes} min: ${state}`,
-    cure,
+    remedy,
   );
 }

@@ -44,9 +44,9 @@ interface Context {
 }
 
 interface Preview {
-  /** Follows "would". */
+  /** Completes the sentence "Service <name> would …". */
   outcome: string;
-  /** Whether the Service would have one. */
+  /** Whether the Service would keep its load balancer or get a new one. Absent if it would have none. */
   balancer?: 'kept' | 'new';
   isUnchanged?: boolean;
   stall?: NotReady;
@@ -74,7 +74,7 @@ export async function previewSwitch(
       const preview = previewOf({ cluster, project, workload, membership, machines }, service);
       previews.set(service, await preview.catch(refusal));
     }
-    // Those that exist are adopted whatever the limit.
+    // Existing load balancers are adopted even beyond maxLoadBalancers.
     const kept = [...previews.values()].filter(({ balancer }) => balancer === 'kept').length;
     let room = balancerLimitOf(cluster) - kept;
     for (const [service, preview] of previews)

@@ -31,21 +31,21 @@ export function checkNodes(exam: Examination, workload?: Workload): void {
 
 function noteNoNode(exam: Examination, machine: Machine, since: string): void {
   const readLog = 'read /var/log/cloud-init-output.log on the server';
-  const cure =
+  const remedy =
     exam.objects.hetznerCluster.spec.cloudProvider?.mode === 'Builtin'
       ? `${readLog}, and check that it reaches the internet and the API server`
       : `install Hetzner's cloud controller, or set spec.cloudProvider.mode to Builtin. If one runs, ${readLog}`;
-  exam.note(CHECK, resultOfWait(since), `${titleOf(machine)} has had no Node for ${minutesSince(since)} min`, cure);
+  exam.note(CHECK, resultOfWait(since), `${titleOf(machine)} has had no Node for ${minutesSince(since)} min`, remedy);
 }
 
 function checkNode(exam: Examination, machine: Machine, name: string, node?: Node): void {
   if (!node) {
-    const cure = 'restart the kubelet on the server, so that it registers again, or delete the Machine';
-    return exam.note(CHECK, 'problem', `The Node ${name} of ${titleOf(machine)} is missing`, cure);
+    const remedy = 'restart the kubelet on the server, so that it registers again, or delete the Machine';
+    return exam.note(CHECK, 'problem', `The Node ${name} of ${titleOf(machine)} is missing`, remedy);
   }
   const ready = node.status?.conditions?.find(({ type }) => type === 'Ready');
   if (ready?.status === 'True') return;
   const since = ready?.lastTransitionTime ?? node.metadata.creationTimestamp;
-  const cure = `see kubectl describe node ${name} in the workload cluster; a new cluster needs a CNI`;
-  exam.note(CHECK, resultOfWait(since), `Node ${name} has not been Ready for ${minutesSince(since)} min`, cure);
+  const remedy = `see kubectl describe node ${name} in the workload cluster; a new cluster needs a CNI`;
+  exam.note(CHECK, resultOfWait(since), `Node ${name} has not been Ready for ${minutesSince(since)} min`, remedy);
 }

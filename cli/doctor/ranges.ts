@@ -48,7 +48,7 @@ function checkOverlaps(exam: Examination, ranges: NamedRange[]): void {
       .filter(([otherName, other]) => name !== otherName && overlaps(cidr, other))
       .map(([otherName, other]) => `The ${name} ${cidr} overlaps the ${otherName} ${other}`),
   );
-  for (const clash of clashes) exam.note('Ranges', 'problem', clash, 'choose ranges that lie apart');
+  for (const clash of clashes) exam.note('Ranges', 'problem', clash, 'choose ranges that do not overlap');
   if (clashes.length === 0 && ranges.length > 1) {
     exam.note('Ranges', 'ok', `No overlap among ${ranges.map(([, cidr]) => cidr).join(', ')}`);
   }

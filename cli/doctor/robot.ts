@@ -40,16 +40,16 @@ export async function checkRobot(exam: Examination, credentials?: Secret): Promi
   });
 }
 
-/** The operator may call from this very address, and counts only its own failed logins. */
+/** A refused login is not tried again from here: we may share the operator's IP address, and get it locked out. */
 function relayRefusedLogin(exam: Examination): boolean {
   const { hetznerCluster, hosts } = exam.objects;
   for (const object of [hetznerCluster, ...hosts]) {
     const reason = conditionOf(object, 'Ready')?.reason ?? '';
     if (!LOGIN_REASONS.includes(reason)) continue;
     const message = `Not tried, to avoid a lock-out: ${object.kind} ${object.metadata.name} reports ${reason}`;
-    const cure =
+    const remedy =
       'store the webservice user and its password in the Secret; after two failures the operator waits ten minutes';
-    exam.note('Robot login', 'problem', message, cure);
+    exam.note('Robot login', 'problem', message, remedy);
     return true;
   }
   return false;
@@ -103,8 +103,8 @@ async function checkHosts(exam: Examination, robot: RobotClient, servers: RobotS
     if (!server)
       exam.note('Hosts', result, `${subject} is not in the account`, `correct the login, or delete ${metadata.name}`);
     else if (server.cancelled) {
-      const cure = `withdraw the cancellation, or ${spec.consumerRef ? `cordon ${metadata.name} and delete its Machine` : `delete ${metadata.name}`}`;
-      exam.note('Hosts', result, `${subject} is cancelled`, cure);
+      const remedy = `withdraw the cancellation, or ${spec.consumerRef ? `cordon ${metadata.name} and delete its Machine` : `delete ${metadata.name}`}`;
+      exam.note('Hosts', result, `${subject} is cancelled`, remedy);
     } else sound++;
   }
   if (sound > 0)

@@ -24,6 +24,6 @@ function checkAddress(exam: Examination, { metadata, status }: KubeService): voi
   if (status?.loadBalancer?.ingress?.length) return;
   const { creationTimestamp: since, namespace, name } = metadata;
   const message = `Service ${keyOf(metadata)} is ${minutesSince(since)} min old, and has no address`;
-  const cure = `see kubectl describe -n ${namespace} Service ${name} in the workload cluster`;
-  exam.note(CHECK, resultOfWait(since), message, cure);
+  const remedy = `see kubectl describe -n ${namespace} Service ${name} in the workload cluster`;
+  exam.note(CHECK, resultOfWait(since), message, remedy);
 }

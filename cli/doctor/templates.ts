@@ -53,10 +53,10 @@ function checkEach<T extends KubeObject>(
       check(template);
     } catch (error) {
       if (!(error instanceof Stalled)) throw error;
-      const cure = 'create what is missing, or point its pool at a corrected copy. If nothing uses it, delete it';
-      exam.note(CHECK, 'problem', `${titleOf(template)} would give ${error.reason}. ${error.message}`, cure);
+      const remedy = 'create what is missing, or point its pool at a corrected copy. If nothing uses it, delete it';
+      exam.note(CHECK, 'problem', `${titleOf(template)} would give ${error.reason}. ${error.message}`, remedy);
     }
   }
   if (templates.length > 0 && exam.findings.length === before)
-    exam.note(CHECK, 'ok', `No fault in the ${templates.length} for ${machineKind} machines`);
+    exam.note(CHECK, 'ok', `No problem in the ${templates.length} for ${machineKind} machines`);
 }

@@ -6,7 +6,7 @@ import type { Examination } from './examination.ts';
 
 /** A workload cluster's objects, read once for all checks. */
 export interface Workload {
-  /** Its Cluster's. */
+  /** The name of its Cluster. */
   name: string;
   nodes: Node[];
   services: KubeService[];
@@ -19,8 +19,8 @@ export async function readWorkloadCluster(exam: Examination, snapshot: Snapshot)
   if (!cluster?.status?.initialization?.controlPlaneInitialized) return undefined;
   const { name } = cluster.metadata;
   return read(snapshot, name).catch((error: Error) => {
-    const cure = `check that this machine reaches the API server in Secret ${name}-kubeconfig`;
-    exam.note('Workload cluster', 'problem', `It cannot be read. ${error.message}`, cure);
+    const remedy = `check that this machine reaches the API server in Secret ${name}-kubeconfig`;
+    exam.note('Workload cluster', 'problem', `It cannot be read. ${error.message}`, remedy);
     return undefined;
   });
 }

@@ -11,8 +11,8 @@ spec:
           for: 10m
           labels: {severity: critical}
           annotations:
-            summary: No capi-hetzner operator is at work.
-            description: Machines and kubelet certificates wait. Look at the pods in caph-system.
+            summary: No capi-hetzner operator is running as the leader.
+            description: No machine is provisioned and no kubelet certificate is approved. Run kubectl get pods -n caph-system.
 
         - alert: HetznerReconcileErrors
           expr: sum by (controller) (rate(capi_hetzner_reconcile_total{result="error"}[15m])) > 0
@@ -22,7 +22,7 @@ spec:
             summary: The {{ $labels.controller }} controller keeps failing.
             description: The Ready condition of the objects concerned, and the operator's log, give the error.
 
-        # A counter's first value is no increase, so a new series counts too.
+        # increase() misses a counter's first value, so the expression also matches a series that is new.
         - alert: HetznerCredentialsRejected
           expr: |
             sum by (api) (increase(capi_hetzner_api_requests_total{status="401"}[15m])) > 0
@@ -55,7 +55,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Namespace {{ $labels.namespace }} has {{ $value }} failed hosts.
-            description: kubectl get hetznerbaremetalhosts -o wide gives the cause and the cure.
+            description: kubectl get hetznerbaremetalhosts -o wide gives the cause and the remedy.
 
         - alert: HetznerHostsStuck
           expr: max by (namespace, state) (capi_hetzner_hosts{state=~"preparing|registering|pre-provisioning|image-installing|ensure-provisioned|deprovisioning"}) > 0
@@ -111,7 +111,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A node of {{ $labels.cluster }} asked for a name or address that is not its own.
-            description: capi-hetzner explain-csr names it.
+            description: Run capi-hetzner explain-csr on the denied request to see which name or address.
 
         - alert: HetznerKubeletCertificatePending
           expr: max by (cluster) (capi_hetzner_csr_oldest_pending_age_seconds) > 900

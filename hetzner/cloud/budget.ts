@@ -3,7 +3,7 @@ import { RateLimited } from '../errors.ts';
 const HOUR_MS = 3_600_000;
 const USUAL_LIMIT = 3600;
 const SHORTEST_PACE_MS = 250;
-/** A poll of several pages comes with a large fleet, which keeps something in flight for long. */
+/** Polls of several pages are slower: they mean a large fleet, where some change is under way for long periods. */
 const PACE_PER_PAGE_MS = 750;
 /** Of the project's requests, the most that one list takes while nothing is in flight. */
 const SHARE_AT_REST = 0.2;
@@ -63,13 +63,13 @@ export class CloudBudget {
     return this.#rateLimited(1);
   }
 
-  /** The time between polls of this many requests. They may burst through half of the limit, and then get half of its rate. */
+  /** The time between polls of this many requests: short until half the limit is spent, then half the refill rate. */
   paceMs(requests: number): number {
     if (this.#left <= this.#limit / 2) return requests * 2 * this.#refillMs;
     return requests > 1 ? requests * PACE_PER_PAGE_MS : SHORTEST_PACE_MS;
   }
 
-  /** The least time between lists of this many pages at rest. The first is free, so that any sync period holds for it. */
+  /** The least time between idle lists of this many pages. One page is free, so a short list keeps its sync period. */
   restMs(pages: number): number {
     return ((pages - 1) * this.#refillMs) / SHARE_AT_REST;
   }

@@ -33,7 +33,7 @@ export interface Connection {
 
 type Entry = { id: number; name?: string | null; labels?: Labels };
 
-/** Where these are in a list by ID, unless others have created or deleted something since. */
+/** The pages that hold these IDs in a list sorted by ID, unless others have created or deleted something since. */
 function pagesWith(ids: unknown[], all: Entry[]): Set<number> {
   const wanted = new Set(ids);
   const sorted = all.map(({ id }) => id).sort((a, b) => a - b);

@@ -3,7 +3,7 @@ import { NoAnswer, Refused } from '../errors.ts';
 /** Longer than any pause between two tries. */
 const FORGET_MS = 3_600_000;
 
-/** Tells a call that keeps failing from a hiccup, in its error's `lastingForMs`. */
+/** Tells a persistent failure from a transient one, by setting `lastingForMs` on the error of the former. */
 export class FailureStreaks {
   readonly #patienceMs: number;
   readonly #streaks = new Map<string, { first: number; last: number }>();

@@ -17,7 +17,7 @@ const DAY_MS = 86_400_000;
 /** All that is shared by the users of one Cloud token. */
 export class CloudProject {
   readonly budget = new CloudBudget();
-  /** Tells tokens apart, and gives none away. */
+  /** Identifies the token without revealing it. */
   readonly tokenDigest: string;
   readonly session: CloudSession;
   readonly actions: Actions;

@@ -30,7 +30,7 @@ const server = Type.Object({
 type Attachment = { network: number; ip: string; alias_ips: string[] };
 export type Server = Omit<Static<typeof server>, 'private_net'> & { private_net: Attachment[] };
 
-/** An attachment with no address is not one yet. Of its type's locations, only the server's own is worth the memory. */
+/** Drops network attachments that have no address yet and, to save memory, the server type's other locations. */
 function tidy(entry: Static<typeof server>): Server {
   const { private_net, server_type, location } = entry;
   return {

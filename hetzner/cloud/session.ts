@@ -16,7 +16,7 @@ const LONGEST_DETAILS = 500;
 /** Refusals that end by themselves. */
 export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unavailable'];
 
-/** The last check. A caller that knows that its request is less urgent has made a stricter one. */
+/** For the budget check that every request gets. Callers with less urgent requests make a stricter check first. */
 function purposeOf(method: string, path: string): Purpose {
   if (method === 'GET') return 'read';
   if (path.endsWith('/actions/add_target')) return 'restore';
@@ -87,7 +87,7 @@ export class CloudSession {
 
   /** `input` is the query of a GET, and the body of any other request. The reply keeps only what `schema` names. */
   async request<T extends TSchema>(method: string, path: string, schema: T, input?: object): Promise<Static<T>> {
-    // Until Hetzner has accepted the token, one request finds out for all.
+    // Until Hetzner has accepted the token, requests go one at a time, so that a bad token costs only one.
     while (this.#probe) await this.#probe;
     this.assertNotRejected();
     const exchange = this.streaks.watch(`${method} ${path}`, this.#exchange(method, path, schema, input));

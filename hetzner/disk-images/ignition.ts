@@ -4,7 +4,8 @@ import { checked } from '../validation.ts';
 import type { Ethernet, Network, VlanLink } from './network.ts';
 import type { FirstBoot, Seed } from './seed.ts';
 
-// Flatcar reads one Ignition config from its OEM partition, so ours is added to the bootstrap data, in that one's version.
+// Flatcar reads only one Ignition config from its OEM partition, so our settings are merged into the bootstrap data, in
+// the Ignition version that it uses.
 
 const some = <T extends Type.TSchema>(item: T): Type.TOptional<Type.TArray<T>> => Type.Optional(Type.Array(item));
 const node = Type.Object({ path: Type.String() });
@@ -45,7 +46,7 @@ export function parseIgnition(text: string): IgnitionConfig {
     (problem) => new IgnitionUnusable(`is not of version 2 or 3: ${problem}`),
   );
   if (config.ignition.config?.replace?.source) {
-    throw new IgnitionUnusable('has itself replaced, and the network with it: use ignition.config.merge or append');
+    throw new IgnitionUnusable('sets ignition.config.replace, which would drop the network settings: use ignition.config.merge or append');
   }
   const { files = [], links = [] } = config.storage ?? {};
   const taken = [...files, ...links].find(({ path }) => path === HOST_NAME_PATH || path.includes('capi-hetzner'));

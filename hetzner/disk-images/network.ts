@@ -3,7 +3,7 @@ import { readHardware } from '../hardware.ts';
 import { runOn, ScriptFailed, type Shell } from '../host-shell.ts';
 import { type Vlan, vlanInterfaceName } from '../installed-system.ts';
 
-// The network that a whole-disk image is told to set up, in no system's own form yet.
+// The network that a whole-disk image has to set up, before it is put into the format of one operating system.
 
 export interface Route {
   to: string;

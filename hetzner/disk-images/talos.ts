@@ -27,7 +27,7 @@ export function isFromTalosFactory(url: string): boolean {
   return /^\s*\w+:\/\/factory\.talos\.dev\//i.test(url);
 }
 
-/** What a URL gives away of a Talos that would not read the NoCloud drive on its own disk. */
+/** The platform or version in the URL, if it shows a Talos that would not read the NoCloud drive on its own disk. */
 export function unsuitableTalosIn(url: string): string | undefined {
   const path = url.trim().replace(/^\w+:\/\/[^/]*|\?.*/gs, '');
   const platform = OTHER_PLATFORM.exec(path)?.[1];

@@ -19,7 +19,7 @@ interface RobotOptions {
 
 /** All that is shared by the users of one Robot login. */
 export class RobotAccount {
-  /** Tells logins of different accounts apart: a webservice user never changes its account, but may change its password. */
+  /** Identifies the account by its webservice user alone: the password may change, but the user's account cannot. */
   readonly loginDigest: string;
   readonly budget: RobotBudget;
   readonly session: RobotSession;
@@ -64,7 +64,7 @@ export class RobotAccount {
     return found;
   }
 
-  /** For an address that the listing lacks. It is read once for each listing: other clusters need reads to move theirs. */
+  /** Reads an address that the listing lacks, once per listing, to leave requests for other clusters' failovers. */
   async confirmFailoverIPAbsence(ip: string): Promise<FailoverIP | undefined> {
     if (this.#absentFailoverIPs.has(ip)) return undefined;
     const found = await this.rereadFailoverIP(ip);

@@ -10,7 +10,7 @@ export class RobotRefusal extends Refused {
   }
 }
 
-/** The same request has failed too often in a row to pass as a hiccup. */
+/** The same request has failed too often in a row to count as transient. */
 export class RobotKeepsFailing extends NoAnswer {
   readonly retryAfterMs: number;
   /** Robot as a whole was unavailable, so another request would have fared no better. */

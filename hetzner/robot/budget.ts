@@ -58,7 +58,7 @@ export class RobotBudget {
     return rateLimited(allowance, this.#pauseMs);
   }
 
-  /** The time between polls. They may burst through a quarter of an allowance, and then get half of its rate. */
+  /** The time between polls. It is short until a quarter of the allowance is spent; then polls get half its rate. */
   paceMs(allowance: Allowance): number {
     const limit = LIMITS[allowance];
     return this.#recent(allowance).length < limit / 4 ? SHORTEST_PACE_MS : (2 * HOUR_MS) / limit;

@@ -8,7 +8,7 @@ import type { RobotSession } from './session.ts';
 /** How long Robot may take to notice that a server has been switched on. */
 const POWER_LAG_MS = 60_000;
 const UNUSABLE_RETRY_MS = 60_000;
-/** Robot answers once it has switched a failover address, which by Hetzner's word takes 40 to 60 s. */
+/** Robot answers once it has switched a failover address, which according to Hetzner takes 40 to 60 s. */
 const SWITCH_TIMEOUT_MS = 150_000;
 
 /** Robot's calls, one method each. Undefined means that Robot said "no such thing", never that a call failed. */

@@ -4,7 +4,7 @@ import * as schemas from './schemas.ts';
 
 // From Robot's replies to what our callers see.
 
-/** Our word for a membership that Robot's reply leaves open. */
+/** Our own status for a vSwitch member whose status is missing or unreadable in Robot's reply. */
 export const UNKNOWN_MEMBERSHIP = 'unknown';
 const SINGLE_ADDRESS_MASK = '255.255.255.255';
 

@@ -32,7 +32,7 @@ export const serverReply = Type.Object({
   }),
 });
 export const numberedServer = Type.Object({ server: Type.Object({ server_number: Type.Integer() }) });
-/** A list with not one server in it is some other reply. */
+/** A list that has entries must have at least one server, or else it is not the reply that we expect. */
 export const serverList = Type.Union([
   Type.Array(anything, { maxItems: 0 }),
   Type.Array(anything, { contains: numberedServer }),

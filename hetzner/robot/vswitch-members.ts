@@ -8,7 +8,7 @@ import type { VSwitch } from './schemas.ts';
 
 export type MemberChange = 'add' | 'remove';
 
-/** Refusals that one server can bring upon its whole batch. Robot does not say which. */
+/** Refusals of a whole batch that a single server can cause. Robot does not say which server it was. */
 export const SERVER_REFUSALS = [
   'SERVER_NOT_FOUND',
   'VSWITCH_NOT_AVAILABLE',

@@ -27,14 +27,14 @@ const REQUESTS: Row[] = [
   [
     'keep-node',
     'A host',
-    '[Takes its running node for provisioned](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know), when its record is lost or out of date',
+    '[Accepts its running node as provisioned](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know), when its host state is lost or out of date',
   ],
 ];
 
 const SETTINGS: Row[] = [
   [
     'abandon',
-    'A HetznerCluster, machine, host, range or address record',
+    'A HetznerCluster, machine, host, range or address object',
     '[Skips its clean-up](../how-to/delete-a-cluster.md#abandon-an-object). Any value but `false` counts. A host loses it on release',
   ],
   [
@@ -61,7 +61,7 @@ const SETTINGS: Row[] = [
   [
     'permanent-error',
     'A host',
-    'The operator writes it when it sets the host aside. Remove it to [bring the host back](../how-to/bring-back-a-host.md)',
+    'The operator writes it when it quarantines the host. Remove it to clear the error and [bring the host back](../how-to/bring-back-a-host.md)',
   ],
   [
     'proxy-protocol-for-controlplane-loadbalancer',
@@ -87,12 +87,12 @@ const SETTINGS: Row[] = [
 ];
 
 const RECORDS: Row[] = [
-  ['cloud-record', 'A HetznerCluster', 'The IDs of its Cloud resources, and the parts of them that are ours'],
+  ['cloud-record', 'A HetznerCluster', 'The resource ledger: the IDs of its Cloud resources, and the parts that it owns'],
   ['create-action', 'An HCloudMachine', "Hetzner's action that creates its server"],
   ['created-vswitch', 'A HetznerCluster', 'When the operator asked for a vSwitch, and then its ID'],
-  ['failover-record', 'A HetznerCluster', "The failover address's holder, and the calls to Robot"],
+  ['failover-record', 'A HetznerCluster', "The failover state: the address's holder, and the calls to Robot"],
   ['image-install', 'An HCloudMachine', 'How far an install from rescue has come'],
-  ['last-remediated-at', 'A machine', 'When a reboot last cured it'],
+  ['last-remediated-at', 'A machine', 'When it last recovered after a reboot'],
   [
     'load-balancer-applied',
     "A workload cluster's Service",
@@ -123,8 +123,8 @@ export function annotationReference(): string {
     tableOf('Effect', REQUESTS),
     '## Settings',
     tableOf('Effect', SETTINGS),
-    "## The operator's records",
-    "These hold state that must outlast a move. Do not copy them to another object, and change one only where [a reason's cure](reasons.md) says so.",
+    "## The operator's state",
+    "These hold state that must outlast a move. Do not copy them to another object, and change one only where [a reason's remedy](reasons.md) says so.",
     tableOf('Holds', RECORDS),
   ]);
 }

@@ -26,12 +26,12 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       SuccessfulResetKubeAdm: 'It was cleaned up over SSH',
       HostReleased: 'It is free, or held for its pool',
       HoldEnded: 'It is no longer [held](hosts.md#holds), and the message says why',
-      NodeKept: '`keep-node` has acted',
-      PermanentErrorWasRemoved: 'It is no longer set aside',
+      NodeKept: 'Its running node was accepted as provisioned, as `keep-node` asked',
+      PermanentErrorWasRemoved: 'Its error was cleared, and it is no longer quarantined',
     },
     Warning: {
-      PermanentErrorSet: 'It was set aside',
-      'HostKeyAccepted HostKeyAcceptedOnFirstUse': 'A rescue host key was trusted on your word',
+      PermanentErrorSet: 'It was quarantined',
+      'HostKeyAccepted HostKeyAcceptedOnFirstUse': 'A rescue host key was trusted on your confirmation',
       'DiskNotFound RescueSystemLost': 'A disk, or the rescue system, went away during the work, which begins again',
       RebootUnconfirmed: 'Robot has not confirmed a requested reset, which is not sent twice',
       FailedResetKubeAdm: 'The clean-up over SSH failed, and is done from rescue',
@@ -39,7 +39,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       ServerCancelled: 'Its server is cancelled in Robot',
       FailoverIPNotHandedOver: 'Its clean-up has begun, though it still has the failover address',
       'KeepNodeIgnored ReleaseIgnored': 'The annotation does not apply to this host',
-      RequestIgnored: 'An annotation has a value that has acted before, or that came with the host object',
+      RequestIgnored: 'An annotation has a value that was carried out before, or that came with the host object',
     },
   },
   HetznerBareMetalMachine: {
@@ -85,7 +85,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
     },
     Warning: {
       CSRDenied: 'A certificate request [was denied](../how-to/explain-a-denied-certificate.md)',
-      FailoverIPCallFailed: "A call has not brought the switch about. The message has Robot's error",
+      FailoverIPCallFailed: "A call to Robot has failed to switch the failover address. The message has Robot's error",
       FailoverIPMovedByOthers: "The failover address has moved with no call of the operator's",
       RobotLoginRemoved: 'The workload cluster has no dedicated server, and has lost its copy of the Robot login',
       SubnetInUse: 'A subnet that the operator added stays, since something uses it',
@@ -99,7 +99,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       ExitRemediation: 'The Machine is to be replaced',
       RemediationSkipped: 'The same, with no reboot, since it failed again within the cooldown',
     },
-    Warning: { FailedRebootServer: 'The call to reboot the server has failed', HostRetired: 'The host was set aside' },
+    Warning: { FailedRebootServer: 'The call to reboot the server has failed', HostRetired: 'The host was quarantined' },
   },
   'Service, in the workload cluster': {
     Normal: {
@@ -114,7 +114,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   'Node, in the workload cluster': {
     Normal: { Synced: 'It has been initialised' },
     Warning: {
-      NodeIPRefused: "No source vouches for the kubelet's `--node-ip`",
+      NodeIPRefused: "No source confirms the kubelet's `--node-ip`",
       NodeNameMismatch: "It seems to be a machine's, but has another name, such as an FQDN. It is left alone",
       ProviderIDMismatch: "It has another server's provider ID, and is left alone",
     },

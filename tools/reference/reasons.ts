@@ -14,7 +14,7 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
   { kinds: ['HCloudMachine'], note: 'An HCloudMachineTemplate shows those about its server type too.' },
   {
     kinds: ['HetznerBareMetalHost'],
-    note: '"Lift it" means: remove the annotation `capi.syself.com/permanent-error`, to [bring the host back](../how-to/bring-back-a-host.md).',
+    note: 'A quarantined host has the annotation `capi.syself.com/permanent-error`. To clear the error and [bring the host back](../how-to/bring-back-a-host.md), run `kubectl annotate hetznerbaremetalhost NAME capi.syself.com/permanent-error-`.',
   },
   { kinds: ['HetznerBareMetalMachine'], note: "A machine also repeats its host's reason, from the tables above." },
   { kinds: ['HetznerBareMetalMachineTemplate'], note: 'It shows `HostSelectorInvalid` too.' },
@@ -28,7 +28,7 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
 
 function tableOf(heading: string, reasons: typeof REASONS): string {
   return table(
-    [heading, 'Cause', 'Cure'],
+    [heading, 'Cause', 'Remedy'],
     reasons.map(({ name, cause, remedy = '' }) => [code(name), cause, remedy]),
   );
 }

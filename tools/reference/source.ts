@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 
-// For names that the code spells where it uses them. A page that declares them is held against the code.
+// Some names, such as Event reasons, have no central list in the code. A page that lists them is checked against it.
 
 const SOURCE = ['api', 'operator', 'hetzner', 'domain', 'controllers', 'cli']
   .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`))
