@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build tools generate format lint test demo sandbox chaos bench lab lab-cluster
+.PHONY: help build tools generate format lint unit test demo sandbox chaos bench lab lab-cluster
 .PHONY: release image base-image test-image test-package test-upgrade
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
@@ -41,8 +41,13 @@ lint: $(DEPENDENCIES) tools ## Check format, lint rules, layers, types, shell sc
 	actionlint
 	$(RUN) tools/generate.ts --check
 
+JEST := node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/.bin/jest
+
+unit: $(DEPENDENCIES) ## Run the tests that need no API server, or those whose path matches ONLY=pattern
+	$(JEST) --testPathIgnorePatterns=/e2e/ --maxWorkers=2 -- $(ONLY)
+
 test: build tools ## Run every test, or those whose path matches ONLY=pattern
-	GOMAXPROCS=1 node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWarning node_modules/.bin/jest $(ONLY)
+	GOMAXPROCS=1 $(JEST) $(ONLY)
 
 demo: build tools ## Play the main job in the sandbox
 	@$(RUN) e2e/demo/main.ts

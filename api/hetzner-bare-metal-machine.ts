@@ -41,7 +41,9 @@ export const bareMetalMachineFields = {
   hostSelector: optional(hostSelector),
   sshSpec: optional(sshSpec),
   reuseHost: optional(
-    flag('When the machine is deleted, its host is held for the next machine of its MachineDeployment or control plane.'),
+    flag(
+      'When the machine is deleted, its host is held for the next machine of its MachineDeployment or control plane.',
+    ),
   ),
   skipCheckDisk: optional(flag("Skips the disks' health check before the install.")),
   providerID: optional(text("The node's provider ID. Written once, by the operator.", { maxLength: 512 })),

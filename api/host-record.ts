@@ -37,7 +37,7 @@ export const hostRecord = object('The host state, which the operator writes. Do 
   serverName: optional(
     object('Its names in Robot, while it has one that the operator gave it.', {
       original: text('The name that it had before, which is restored later.'),
-      given: list("The node names that it has been given since.", text()),
+      given: list('The node names that it has been given since.', text()),
     }),
   ),
   robotLoginDigest: optional(text('A digest of the webservice user under which Robot last listed it.')),
@@ -88,7 +88,9 @@ export const hostRecord = object('The host state, which the operator writes. Do 
   errorReason: optional(text('Its cause, as one word.')),
   errorMessage: optional(text('The last error.')),
   errorCount: integer('Failed attempts since the host was last provisioned.', { default: 0 }),
-  remediationReboot: optional(time('When a remediation last ordered a reboot, so that each order is delivered only once.')),
+  remediationReboot: optional(
+    time('When a remediation last ordered a reboot, so that each order is delivered only once.'),
+  ),
   failedRemediations: optional(list('The recent remediations that failed here.', time('When one was requested.'))),
   fulfilledRequests: optional(
     list(

@@ -39,7 +39,9 @@ const healthCheck = object(
 export const loadBalancerSpec = object('The load balancer in front of the API servers. Leave it out to have none.', {
   enabled: flag('Whether there is a load balancer. Immutable.', { default: true }),
   name: optional(
-    text('Uses the existing load balancer of this name, or renames the one that the operator created. A named load balancer is not deleted with the cluster.'),
+    text(
+      'Uses the existing load balancer of this name, or renames the one that the operator created. A named load balancer is not deleted with the cluster.',
+    ),
   ),
   region: optional(oneOf('Where it runs. Needed to create one. Immutable.', REGIONS)),
   type: oneOf('Its size.', ['lb11', 'lb21', 'lb31'], { default: 'lb11' }),

@@ -8,7 +8,9 @@ export const strategyFields = {
   type: text('Reboot is the only strategy.', { default: 'Reboot' }),
   retryLimit: optional(integer('How often to reboot. Default: 0, which gives up at once.')),
   timeout: duration('How long to wait after each reboot.'),
-  cooldown: duration('A machine that fails again this soon after it recovered is replaced with no reboot.', { default: '30m' }),
+  cooldown: duration('A machine that fails again this soon after it recovered is replaced with no reboot.', {
+    default: '30m',
+  }),
 };
 
 export const remediationStatus = object('How far the remediation is.', {

@@ -18,7 +18,11 @@ export const vSwitchSpec = object(
       }),
     ),
     ipRange: optional(ipv4Range("The hosts' addresses. Default: the cloud subnet that Robot reports as coupled.")),
-    onLinkRange: optional(ipv4Range('The range that hosts reach directly on the VLAN. Make it wider than ipRange to leave room for later ranges. Default: ipRange.')),
+    onLinkRange: optional(
+      ipv4Range(
+        'The range that hosts reach directly on the VLAN. Make it wider than ipRange to leave room for later ranges. Default: ipRange.',
+      ),
+    ),
   },
   rules(
     { rule: 'has(self.id) || has(self.vlanID)', message: 'needs id, or vlanID to have a vSwitch created' },

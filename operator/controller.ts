@@ -1,28 +1,16 @@
-import type { Condition } from './conditions.ts';
-import type { KubeObject, Resource } from './objects.ts';
-import type { BaseScope, Scope } from './scope.ts';
+import type { Resource } from './objects.ts';
+import type { ControllerIdentity, Reconciled, Scope } from './scope.ts';
 
-export interface Reconciled extends KubeObject {
-  status?: { conditions?: Condition[]; observedGeneration?: number };
-}
-
-export interface Controller<T extends Reconciled> {
-  /** Names it in logs and metrics. */
-  name: string;
-  resource: Resource<T>;
+export interface Controller<T extends Reconciled> extends ControllerIdentity<T> {
   /** The other kinds that it reads with `scope.get` and `scope.list`. Their caches are filled before it starts. */
   reads?: Resource[];
   /** The condition types that it sets, besides the runner's own. Types that no controller names are removed. */
   conditions?: string[];
   /** The condition that reports how a reconcile ended. Default: Ready. Each controller of a kind needs its own. */
   summary?: string;
-  /** The first is the one that `scope.addFinalizer` adds; older spellings follow, and are removed with it. */
-  finalizers?: [string, ...string[]];
   concurrency?: number;
   /** For this long, a new object gets no status while it only waits. Each reconcile must be able to rebuild all of it. */
   quietStartMs?: number;
-  /** Replaces the operator's predicate. */
-  predicate?: Predicate;
   /** False for a kind that has no `.status`: no condition is written. */
   hasStatus?: boolean;
   /** Returning means that all is as it should be. Throw `Waiting` or `Stalled` to say why not. */
@@ -32,9 +20,6 @@ export interface Controller<T extends Reconciled> {
   /** Runs in place of `reconcile` while the object is being deleted. Returning removes the finalizers. */
   finalize?(scope: Scope<T>): Promise<void>;
 }
-
-/** Whether an object is ours to work on now. An ignored object is not even given a status. */
-export type Predicate = (scope: BaseScope, object: KubeObject) => 'active' | 'paused' | 'ignored';
 
 /** A controller of whichever kind. A reconcile both reads and writes its kind, so no narrower type holds them all. */
 // oxlint-disable-next-line typescript/no-explicit-any

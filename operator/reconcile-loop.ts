@@ -1,8 +1,7 @@
 import { hasCode } from './client.ts';
-import type { Reconciled } from './controller.ts';
 import { Stalled } from './outcomes.ts';
 import { backoffMs, WorkQueue } from './queue.ts';
-import type { Runtime, Scope } from './scope.ts';
+import type { Reconciled, Runtime, Scope } from './scope.ts';
 
 export type Result = 'done' | 'waiting' | 'stalled' | 'conflict' | 'error';
 type AnyScope = Pick<Scope<Reconciled>, 'subscriptions' | 'requeueAfter' | 'requeueAfterMs' | 'explain' | 'log'>;

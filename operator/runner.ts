@@ -1,9 +1,10 @@
 import type { Cache } from './cache.ts';
 import { conditionOf, mergeConditions } from './conditions.ts';
-import type { Controller, Reconciled } from './controller.ts';
+import type { Controller } from './controller.ts';
 import { mergePatch } from './merge-patch.ts';
 import { type KubeObject, keyOf, removeFinalizers, setEntry, versionOf } from './objects.ts';
 import { ReconcileLoop, type Result } from './reconcile-loop.ts';
+import type { Reconciled } from './scope.ts';
 import { BLOCK_MOVE_ANNOTATION, type Runtime, Scope } from './scope.ts';
 
 /** What the controllers of one kind share. */

@@ -1,8 +1,7 @@
 import type { Logger } from 'pino';
 import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
-import type { ConditionState } from './conditions.ts';
-import type { Controller, Predicate, Reconciled } from './controller.ts';
+import type { Condition, ConditionState } from './conditions.ts';
 import type { EventRecorder } from './events.ts';
 import { ALL_NAMESPACES, type Lookup } from './indexes.ts';
 import { copyOf } from './merge-patch.ts';
@@ -20,6 +19,24 @@ import { NotReady, Undecided, Waiting } from './outcomes.ts';
 import type { Secrets } from './secrets.ts';
 import { type Source, wakeIf } from './source.ts';
 import type { Store } from './store.ts';
+
+export interface Reconciled extends KubeObject {
+  status?: { conditions?: Condition[]; observedGeneration?: number };
+}
+
+/** Whether an object is ours to work on now. An ignored object is not even given a status. */
+export type Predicate = (scope: BaseScope, object: KubeObject) => 'active' | 'paused' | 'ignored';
+
+/** The part of a controller that its scopes need. */
+export interface ControllerIdentity<T extends Reconciled> {
+  /** Names it in logs and metrics. */
+  name: string;
+  resource: Resource<T>;
+  /** The first is the one that `scope.addFinalizer` adds; older spellings follow, and are removed with it. */
+  finalizers?: [string, ...string[]];
+  /** Replaces the operator's predicate. */
+  predicate?: Predicate;
+}
 
 export const BLOCK_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/block-move';
 
@@ -83,12 +100,12 @@ export class Scope<T extends Reconciled> {
   requeueAfterMs = Number.POSITIVE_INFINITY;
   isBlockingMove = false;
 
-  readonly #controller: Controller<T>;
+  readonly #controller: ControllerIdentity<T>;
   readonly #wake: () => void;
   #isFork = false;
   #log?: Logger;
 
-  constructor(runtime: Runtime, controller: Controller<T>, object: T, wake: () => void) {
+  constructor(runtime: Runtime, controller: ControllerIdentity<T>, object: T, wake: () => void) {
     this.runtime = runtime;
     this.#controller = controller;
     this.#wake = wake;

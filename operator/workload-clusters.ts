@@ -2,17 +2,22 @@ import { createHash, randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import type { Cache, CacheOptions } from './cache.ts';
 import { KubeClient } from './client.ts';
-import type { Reconciled } from './controller.ts';
 import { EventRecorder } from './events.ts';
 import { KubeconfigError, parseWorkloadKubeconfig } from './kubeconfig.ts';
 import { LimitExceeded, MIB } from './limits.ts';
 import { type KubeObject, keyOf } from './objects.ts';
 import { Stalled, Undecided, Waiting } from './outcomes.ts';
 import { RefCounted } from './ref-counted.ts';
-import type { BaseScope, Scope } from './scope.ts';
+import type { BaseScope, Reconciled, Scope } from './scope.ts';
 import { secretText } from './secrets.ts';
 import { type CachedResource, Store } from './store.ts';
-import { type Failure, type WorkloadController, WorkloadRunner } from './workload-runner.ts';
+import { type Failure, type RunnerOptions, WorkloadRunner } from './workload-runner.ts';
+
+/** A controller for one kind of a workload cluster's objects. `Owner` represents it in the management cluster. */
+export interface WorkloadController<Owner extends Reconciled, T extends KubeObject> extends RunnerOptions<T> {
+  /** The scope is the owner's, but what it reads wakes only this key. */
+  reconcile(scope: BaseScope<Owner>, objects: [T, ...T[]], workload: WorkloadCluster): Promise<void>;
+}
 
 /** For a kind of which a few objects are selected by name or label. The others each state their own. */
 const DEFAULT_CAPACITY = { objects: 100, bytes: MIB };
@@ -82,7 +87,10 @@ export class WorkloadCluster extends Store {
     controller: WorkloadController<Owner, T>,
   ): Map<string, Failure> {
     this.liveCache(scope, controller.resource);
-    const start = (): WorkloadRunner<Owner, T> => new WorkloadRunner(scope, this, controller);
+    const start = (): WorkloadRunner<Owner, T> =>
+      new WorkloadRunner(scope, this.cache(controller.resource), controller, (owner, objects) =>
+        controller.reconcile(owner, objects, this),
+      );
     const runner = this.#runners.use(`${scope.object.metadata.uid} ${controller.name}`, start, scope.watch);
     scope.watch(runner.changesToFailures.source);
     return runner.failures;

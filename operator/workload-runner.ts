@@ -1,16 +1,15 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { Reconciled } from './controller.ts';
+import type { Cache } from './cache.ts';
 import { ALL_NAMESPACES, type Index } from './indexes.ts';
 import type { KubeObject } from './objects.ts';
 import type { Reason } from './outcomes.ts';
 import { ReconcileLoop, type Result } from './reconcile-loop.ts';
-import type { BaseScope, Scope } from './scope.ts';
+import type { BaseScope, Reconciled, Scope } from './scope.ts';
 import { Notifier } from './source.ts';
 import type { CachedResource } from './store.ts';
-import type { WorkloadCluster } from './workload-clusters.ts';
 
-/** A controller for one kind of a workload cluster's objects. `Owner` represents it in the management cluster. */
-export interface WorkloadController<Owner extends Reconciled, T extends KubeObject> {
+/** Which objects a runner reconciles, and how it queues them. */
+export interface RunnerOptions<T extends KubeObject> {
   /** Names it in logs and metrics. */
   name: string;
   resource: CachedResource<T>;
@@ -18,9 +17,9 @@ export interface WorkloadController<Owner extends Reconciled, T extends KubeObje
   keyOf: (object: T) => string | undefined;
   /** In each cluster. */
   concurrency?: number;
-  /** The scope is the owner's, but what it reads wakes only this key. */
-  reconcile(scope: BaseScope<Owner>, objects: [T, ...T[]], workload: WorkloadCluster): Promise<void>;
 }
+
+type Reconcile<Owner extends Reconciled, T> = (scope: BaseScope<Owner>, objects: [T, ...T[]]) => Promise<void>;
 
 export interface Failure {
   error: unknown;
@@ -39,18 +38,15 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
   readonly failures = new Map<string, Failure>();
   readonly changesToFailures = new Notifier();
   readonly #owner: Scope<Owner>;
-  readonly #workload: WorkloadCluster;
-  readonly #controller: WorkloadController<Owner, T>;
+  readonly #reconcile: Reconcile<Owner, T>;
   readonly #index: Index<T>;
   readonly #loop: ReconcileLoop;
   readonly #unsubscribe: () => void;
   #notice?: NodeJS.Timeout;
 
-  constructor(owner: Scope<Owner>, workload: WorkloadCluster, controller: WorkloadController<Owner, T>) {
-    const cache = workload.cache(controller.resource);
+  constructor(owner: Scope<Owner>, cache: Cache<T>, controller: RunnerOptions<T>, reconcile: Reconcile<Owner, T>) {
     this.#owner = owner;
-    this.#workload = workload;
-    this.#controller = controller;
+    this.#reconcile = reconcile;
     this.#index = cache.index({ indexer: controller.keyOf, key: undefined });
     this.#loop = new ReconcileLoop(owner.runtime, controller, (key) => this.#process(key));
     const enqueue = (objects: (T | undefined)[]): void => {
@@ -81,7 +77,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
 
   async #attempt(key: string, scope: Scope<Owner>, objects: [T, ...T[]]): Promise<Result> {
     try {
-      await this.#controller.reconcile(scope, objects, this.#workload);
+      await this.#reconcile(scope, objects);
       this.#setFailure(key, undefined);
       return 'done';
     } catch (error) {

@@ -58,7 +58,10 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     'Hetzner refused the deletion, and the message quotes why',
     'Fix the cause, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
   ),
-  ServerLimitReached: stalls('The project has no room for the server', 'Delete unused servers, or have Hetzner raise the limit'),
+  ServerLimitReached: stalls(
+    'The project has no room for the server',
+    'Delete unused servers, or have Hetzner raise the limit',
+  ),
   ServerNameInvalid: stalls(
     "The machine's name, which becomes the host name, has a dot or over 63 characters",
     'Set `spec.machineNaming.template` of its MachineDeployment or control plane, and delete the Machine',

@@ -22,7 +22,7 @@ export const FAILOVER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   FailoverIPNotFound: stalls(
     '`controlPlaneFailoverIP` is not a single failover address of the Robot account',
-    "Order one in Robot and create the cluster again with it, or store the login of the account that has the address",
+    'Order one in Robot and create the cluster again with it, or store the login of the account that has the address',
   ),
   FailoverIPRoutedElsewhere: stalls(
     'The failover address is routed to a server outside the cluster',

@@ -65,7 +65,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'A chosen disk holds LVM that [no install accounts for](disks.md#what-stops-an-install)',
     'If the data may be erased, name it in `capi.syself.com/wipe-disk`; or correct `rootDeviceHints`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
-  PermanentError: stalls("CAPH recorded a permanent error. The message is CAPH's", 'Fix the cause. Then clear the error (remove `capi.syself.com/permanent-error`)'),
+  PermanentError: stalls(
+    "CAPH recorded a permanent error. The message is CAPH's",
+    'Fix the cause. Then clear the error (remove `capi.syself.com/permanent-error`)',
+  ),
   PostInstallScriptFailed: stalls(
     '`postInstallScript` failed, or left the system without cloud-init',
     'Roll out a corrected machine',
@@ -107,7 +110,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'The hints are missing or ambiguous, name a missing or protected disk, or do not suit `swraid`',
     'Correct them from the disks that the message lists',
   ),
-  ServerHasNoIPv4: stalls('Robot lists no IPv4 address for the server', 'Order one. Then clear the error (remove `capi.syself.com/permanent-error`)'),
+  ServerHasNoIPv4: stalls(
+    'Robot lists no IPv4 address for the server',
+    'Order one. Then clear the error (remove `capi.syself.com/permanent-error`)',
+  ),
   ServerInUse: stalls(
     'A machine that does not hold this host has been provisioned on its server',
     '[Give it the host](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete that Machine',
@@ -136,7 +142,10 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     '`spec.vSwitchIP` differs from the address that the server was installed with',
     'Set `spec.vSwitchIP` back, or replace the machine',
   ),
-  VSwitchIPInvalid: stalls("`spec.vSwitchIP` is not a host address of the cluster's ranges", 'Correct `spec.vSwitchIP`'),
+  VSwitchIPInvalid: stalls(
+    "`spec.vSwitchIP` is not a host address of the cluster's ranges",
+    'Correct `spec.vSwitchIP`',
+  ),
   VSwitchIPTaken: stalls(
     'Another host holds the pinned address, or [keeps it](vswitch.md#address-records) after a failed clean-up',
     'Release that host or clear its error (remove `capi.syself.com/permanent-error`), or change `spec.vSwitchIP`',

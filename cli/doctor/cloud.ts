@@ -57,7 +57,8 @@ function checkSshKey(exam: Examination, name: string, stored: string[]): void {
 async function checkNetwork(exam: Examination, project: CloudProject, id: number): Promise<void> {
   const network = await project.networks.reread(id);
   if (!network) {
-    const remedy = "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
+    const remedy =
+      "use the token of the network's project, or create the cluster again with the right hcloudNetwork.id";
     return exam.note('Cloud network', 'problem', `The project has no network ${id}`, remedy);
   }
   const room = MAX_SERVERS_PER_NETWORK - network.servers.length;

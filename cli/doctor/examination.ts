@@ -12,9 +12,9 @@ import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
 import { CredentialsRejected, HetznerError, RateLimited } from '../../hetzner/errors.ts';
 import type { KubeClient } from '../../operator/client.ts';
 import { type Condition, conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
 import { keyOf, Secret } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { Reconciled } from '../../operator/scope.ts';
 
 export interface Finding {
   check: string;

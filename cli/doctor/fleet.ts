@@ -4,8 +4,8 @@ import { faultOf } from '../../domain/hosts/faults.ts';
 import { recordOf } from '../../domain/hosts/record.ts';
 import { VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
 import { titleOf } from '../../operator/messages.ts';
+import type { Reconciled } from '../../operator/scope.ts';
 import { type Examination, minutesSince, remedyFor } from './examination.ts';
 
 // What the operator says of hosts and machines.

@@ -1,7 +1,7 @@
 import { chooseSshKeys, typeNamed } from '../../domain/catalogue/choices.ts';
 import { chooseImage } from '../../domain/catalogue/images.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
-import { installerFor } from '../../domain/install/installer.ts';
+import { installerFor } from '../../domain/install/installers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
 import { titleOf } from '../../operator/messages.ts';

@@ -15,7 +15,7 @@ import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/c
 import { forgetOtherInstall, hostOf, namedBy, provisionedServerOf, writeClaim } from '../../domain/hosts/claims.ts';
 import { byServerID, recordOf, stateOf, withdrawReady } from '../../domain/hosts/record.ts';
 import { requestOf } from '../../domain/hosts/requests.ts';
-import { installerFor } from '../../domain/install/installer.ts';
+import { installerFor } from '../../domain/install/installers.ts';
 import { nodeNameOf } from '../../domain/nodes/names.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';

@@ -1,7 +1,7 @@
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { CONSTANT_HOSTNAME_ANNOTATION } from '../../api/names.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
-import { installerFor } from '../../domain/install/installer.ts';
+import { installerFor } from '../../domain/install/installers.ts';
 import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 

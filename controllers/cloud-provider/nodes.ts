@@ -17,8 +17,7 @@ import { titleOf } from '../../operator/messages.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { Allowance, TokenBucket } from '../../operator/token-bucket.ts';
-import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
-import type { WorkloadController } from '../../operator/workload-runner.ts';
+import type { WorkloadCluster, WorkloadController } from '../../operator/workload-clusters.ts';
 import { findInstance, type Instance, isConfirmedGone } from './instance.ts';
 
 const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';

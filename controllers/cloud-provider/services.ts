@@ -34,7 +34,7 @@ import { hasCode } from '../../operator/client.ts';
 import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { addFinalizer, keyOf, removeFinalizers, setEntry } from '../../operator/objects.ts';
 import { NotReady, Waiting } from '../../operator/outcomes.ts';
-import type { WorkloadController } from '../../operator/workload-runner.ts';
+import type { WorkloadController } from '../../operator/workload-clusters.ts';
 import { backendsFor } from './backends.ts';
 import { managedCertificate } from './certificates.ts';
 import {

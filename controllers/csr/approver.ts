@@ -17,7 +17,7 @@ import { type KubeObject, keyOf, type Resource } from '../../operator/objects.ts
 import type { BaseScope } from '../../operator/scope.ts';
 import type { Store } from '../../operator/store.ts';
 import { TokenBucket } from '../../operator/token-bucket.ts';
-import type { WorkloadController } from '../../operator/workload-runner.ts';
+import type { WorkloadController } from '../../operator/workload-clusters.ts';
 import { checkIssued } from './issuance.ts';
 import type { CsrMetrics } from './metrics.ts';
 

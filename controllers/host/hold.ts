@@ -6,7 +6,7 @@ import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { claimantsOf } from '../../domain/hosts/claims.ts';
 import { hasServedAnotherCluster } from '../../domain/hosts/data-disks.ts';
 import { isQuarantined } from '../../domain/hosts/faults.ts';
-import { deploymentIn, poolReusingHostOf, hostsHeldFor, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
+import { deploymentIn, hostsHeldFor, poolReusingHostOf, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';

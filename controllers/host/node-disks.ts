@@ -6,7 +6,7 @@ import {
   type PartialInstall,
   volumesOn,
 } from '../../domain/install/disk-contents.ts';
-import { installerFor } from '../../domain/install/installer.ts';
+import { installerFor } from '../../domain/install/installers.ts';
 import { possibleNodeNames } from '../../domain/nodes/names.ts';
 import { type Disk, describeDisks, type Examination, type System, type Volume } from '../../hetzner/disks.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';

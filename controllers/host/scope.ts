@@ -13,7 +13,8 @@ import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladd
 import { type HostState, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
 import { chooseDisks } from '../../domain/hosts/root-disks.ts';
-import { type Installer, installerFor } from '../../domain/install/installer.ts';
+import type { Installer } from '../../domain/install/installer.ts';
+import { installerFor } from '../../domain/install/installers.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
 import { pollAgain, type RescueSystem } from '../../domain/install/rescue-job.ts';
 import { nodeNameOf } from '../../domain/nodes/names.ts';
@@ -23,7 +24,7 @@ import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
-import { findServer } from './listing.ts';
+import { findServer } from './robot-account.ts';
 
 /** What the machine that holds a host has asked for. */
 interface Consumer {

@@ -70,7 +70,10 @@ export async function keepVSwitch(
   const membership = await noteMembership(scope, await robot.vSwitch(id).get(scope, id));
   if (pin && pin !== ip) {
     const remedy = `set it back to ${ip}, or replace the machine to have ${pin} set up`;
-    throw new Stalled('VSwitchIPChanged', `spec.vSwitchIP is ${pin}, but the server was installed with ${ip}: ${remedy}`);
+    throw new Stalled(
+      'VSwitchIPChanged',
+      `spec.vSwitchIP is ${pin}, but the server was installed with ${ip}: ${remedy}`,
+    );
   }
   if (membership === 'failed') throw membershipFailed(scope, id);
   if (membership === ABSENT) {

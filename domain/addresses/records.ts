@@ -99,7 +99,10 @@ function checkPin(scope: Scope<HetznerBareMetalHost>, pool: Pool, pin: string, {
   assertNotTaken(scope, pool, pin);
   const fault = faultOfPin(pool, pin, onLinkRange);
   if (!fault) return pin;
-  throw new Stalled('VSwitchIPInvalid', `spec.vSwitchIP ${pin} ${fault}: set it to a host address in the cluster's ranges`);
+  throw new Stalled(
+    'VSwitchIPInvalid',
+    `spec.vSwitchIP ${pin} ${fault}: set it to a host address in the cluster's ranges`,
+  );
 }
 
 function assertNotTaken(scope: Scope<HetznerBareMetalHost>, pool: Pool, address: string): void {

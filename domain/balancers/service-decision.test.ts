@@ -45,7 +45,10 @@ test('private targets stay private while the network is not known', () => {
 
 test('a load balancer that cannot join the network goes on getting public targets', () => {
   const changes = changesFor({ backends: [1, 2].map(backend) }, { private_net: [], targets: [target(1, false)] });
-  expect(changes.map(whatOf)).toEqual(['attach load balancer 7 to network 1', 'add target 2 to load balancer 7, for node-2']);
+  expect(changes.map(whatOf)).toEqual([
+    'attach load balancer 7 to network 1',
+    'add target 2 to load balancer 7, for node-2',
+  ]);
 });
 
 test('closing a Service with source ranges does not wait for the budget', () => {

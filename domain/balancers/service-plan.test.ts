@@ -38,7 +38,10 @@ test('a full load balancer keeps what it has, and says what is left out', () => 
     { services: ports(1, 2, 3), backends: [1, 2, 3].map(host) },
     { services: ports(3), targets: [target(3)] },
   );
-  expect(changesIn(plan)).toEqual(['add target 203.0.113.1 to load balancer 7, for bm-1', 'add service 1 to load balancer 7']);
+  expect(changesIn(plan)).toEqual([
+    'add target 203.0.113.1 to load balancer 7, for bm-1',
+    'add service 1 to load balancer 7',
+  ]);
   expect(plan.warnings.map(({ message }) => message)).toEqual([
     expect.stringContaining('the ports 2'),
     expect.stringContaining('the nodes bm-2'),

@@ -80,7 +80,10 @@ export function targetKeysOf({ serverID, host, claimedAddresses = [] }: Backend)
 }
 
 function unreachable(name: string, problem: string): Choice {
-  return { targets: [], problem: new Stalled('TargetUnreachable', `The load balancer cannot reach ${name}: ${problem}`) };
+  return {
+    targets: [],
+    problem: new Stalled('TargetUnreachable', `The load balancer cannot reach ${name}: ${problem}`),
+  };
 }
 
 function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Server): Choice {

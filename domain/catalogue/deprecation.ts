@@ -1,7 +1,6 @@
 import type { Offer } from '../../hetzner/cloud/catalogue.ts';
 import { conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
-import type { Scope } from '../../operator/scope.ts';
+import type { Reconciled, Scope } from '../../operator/scope.ts';
 
 // Hetzner retires a server type location by location, and announces each date.
 

@@ -8,9 +8,8 @@ import {
   SKIP_NAMESPACE_ANNOTATION,
   WATCH_FILTER_LABEL,
 } from '../../api/names.ts';
-import type { Predicate } from '../../operator/controller.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
-import type { BaseScope } from '../../operator/scope.ts';
+import type { BaseScope, Predicate } from '../../operator/scope.ts';
 import { isLiving } from './deletion.ts';
 import { clusterNameOf } from './owners.ts';
 

@@ -63,7 +63,11 @@ export function stallOf(what: string, error: Refused | NoAnswer, otherwise = OTH
 /** For a failure that looked like a passing one, and has outlasted a sync period. */
 export function keepsFailing(failure: string, retryAfterMs?: number): Stalled {
   const remedy = 'see status.hetzner.com, and the resource in the Hetzner Console, or ask Hetzner. Retries continue';
-  return new Stalled('HCloudKeepsFailing', `${failure}. It has failed for over a --sync-period: ${remedy}`, retryAfterMs);
+  return new Stalled(
+    'HCloudKeepsFailing',
+    `${failure}. It has failed for over a --sync-period: ${remedy}`,
+    retryAfterMs,
+  );
 }
 
 /** For a failure that no step has dealt with, such as that of a read. */

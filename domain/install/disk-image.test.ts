@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { installerFor } from './installer.ts';
+import { installerFor } from './installers.ts';
 
 const installerOf = (diskImage) => installerFor({ diskImage, swraid: 0, swraidLevel: 1 });
 

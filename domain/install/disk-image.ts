@@ -97,7 +97,9 @@ function checkIgnition({ text }: BootstrapData): void {
 function checkTalos({ text }: BootstrapData, { spec }: HetznerCluster): void {
   if (spec.controlPlaneFailoverIP) {
     const remedy = 'create the cluster again with a load balancer instead';
-    throw undeliverable(`is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${remedy}`);
+    throw undeliverable(
+      `is for Talos, which cannot follow the HetznerCluster's spec.controlPlaneFailoverIP: ${remedy}`,
+    );
   }
   const syntaxError = syntaxErrorIn(text);
   if (syntaxError) {

@@ -1,13 +1,9 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { InstallImage } from '../../api/install-image.ts';
 import type { FailoverAddress } from '../../hetzner/failover-unit.ts';
 import type { VlanInterface } from '../../hetzner/installed-system.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
 import type { Script } from '../../hetzner/ssh.ts';
 import type { BootstrapData } from '../clusters/bootstrap-data.ts';
-import { diskImage } from './disk-image.ts';
-import { imageCommand } from './image-command.ts';
-import { installimage } from './installimage.ts';
 import type { Problem, ServerFacts } from './installimage-rules.ts';
 import { type RescueSystem, runJob } from './rescue-job.ts';
 
@@ -61,14 +57,6 @@ export interface Installer<Target = DedicatedTarget> {
    * data. If not, its Node is waited for.
    */
   showsFirstBoot?(address: string, data: BootstrapData): Promise<boolean>;
-}
-
-export function installerFor(spec: InstallImage): Installer {
-  if (spec.diskImage) return diskImage(spec.diskImage, 'installImage.diskImage');
-  const archive = { image: {}, partitions: [], ...spec };
-  return spec.imageURLCommand
-    ? imageCommand(archive, 'installImage.imageURLCommand', 'spec.installImage.image.url')
-    : installimage(archive);
 }
 
 /** Throws until the job that writes the system has ended. */

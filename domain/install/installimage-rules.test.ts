@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { installerFor } from './installer.ts';
+import { installerFor } from './installers.ts';
 import { problemsOnServer } from './installimage-rules.ts';
 
 const UBUNTU = '/root/Ubuntu-2404-noble-amd64-base.tar.zst';

@@ -3,7 +3,7 @@ import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { imageJob } from '../../hetzner/images.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { installerFor } from './installer.ts';
+import { installerFor } from './installers.ts';
 import { configurationFor, imageOf } from './installimage.ts';
 
 const RUNS = { seed: 12_419, numRuns: 400 };

@@ -1,7 +1,6 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import { conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
-import type { Scope } from '../../operator/scope.ts';
+import type { Reconciled, Scope } from '../../operator/scope.ts';
 
 // Cluster API calls a Machine up to date by its spec alone, whichever kubelet its bootstrap data has installed.
 

@@ -13,7 +13,7 @@ import {
 } from '../../api/names.ts';
 import { CREATED_VSWITCH_ANNOTATION } from '../../api/vswitch.ts';
 import { conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
+import type { Reconciled } from '../../operator/scope.ts';
 import type { DedicatedServer } from '../sandbox/dedicated/server.ts';
 import type { HybridCluster } from '../sandbox/hybrid.ts';
 import { CLUSTER, hostName, wwnOf } from '../sandbox/manifests.ts';

@@ -58,7 +58,11 @@ export class ServiceLife extends SubjectLife {
 
     await this.#scene.deleteCluster();
     await this.until('the cluster to go', async () => !(await tenant.kube.find(HetznerCluster, CLUSTER)));
-    assert.deepEqual(cloud.loadBalancers.list, [stranger, spare], 'a load balancer has leaked, or a foreign one has gone');
+    assert.deepEqual(
+      cloud.loadBalancers.list,
+      [stranger, spare],
+      'a load balancer has leaked, or a foreign one has gone',
+    );
     assert.equal(JSON.stringify(stranger), strangerBefore, 'a foreign load balancer has changed');
     // One for each Service, the certificate and the stranger.
     assert.equal(this.#everSeen.size, Object.keys(SERVICES).length + 2, 'something was made twice');

@@ -1,6 +1,6 @@
 import { conditionOf } from '../../operator/conditions.ts';
-import type { Reconciled } from '../../operator/controller.ts';
 import type { Resource } from '../../operator/objects.ts';
+import type { Reconciled } from '../../operator/scope.ts';
 import type { Kube } from '../sandbox/kubernetes/kube.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Reply } from '../sandbox/simulator.ts';

@@ -15,7 +15,7 @@ import { hostName } from '../sandbox/manifests.ts';
 import type { Sandbox } from '../sandbox/sandbox.ts';
 import type { Tenant } from '../sandbox/tenant.ts';
 import type { Terminal } from '../sandbox/terminal.ts';
-import { addVpn, addQuarantinedHost } from './mishaps.ts';
+import { addQuarantinedHost, addVpn } from './mishaps.ts';
 
 // The command `data-centre`, with which a user plays Hetzner. It passes its arguments to the sandbox, which answers.
 

@@ -128,7 +128,9 @@ test.concurrent('a host that fails after each install gives way to a free one, a
   const { message } = await scene.untilHostSays('CloudInitFailed');
   expect(message).toMatch(/Input\/output error.*3 failures in a row.*remove the annotation/);
   await scene.order({}, 'fifth');
-  expect((await kube.untilReason(HetznerBareMetalMachine, 'fifth', 'NoAvailableHost')).message).toContain('set aside');
+  expect((await kube.untilReason(HetznerBareMetalMachine, 'fifth', 'NoAvailableHost')).message).toContain(
+    'quarantined',
+  );
 
   server.cloudInitFailure = undefined;
   await scene.annotateHost(PERMANENT_ERROR_ANNOTATION, null);

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll } from '@jest/globals';
 import { type Logger, pino } from 'pino';
 import { type Connection, KubeClient } from '../../operator/client.ts';
-import type { Reconciled } from '../../operator/controller.ts';
 import type { Resource } from '../../operator/objects.ts';
+import type { Reconciled } from '../../operator/scope.ts';
 import type { ControlPlane } from '../sandbox/kubernetes/control-plane.ts';
 import type { Kube } from '../sandbox/kubernetes/kube.ts';
 import { Sandbox } from '../sandbox/sandbox.ts';

@@ -46,7 +46,9 @@ export function parseIgnition(text: string): IgnitionConfig {
     (problem) => new IgnitionUnusable(`is not of version 2 or 3: ${problem}`),
   );
   if (config.ignition.config?.replace?.source) {
-    throw new IgnitionUnusable('sets ignition.config.replace, which would drop the network settings: use ignition.config.merge or append');
+    throw new IgnitionUnusable(
+      'sets ignition.config.replace, which would drop the network settings: use ignition.config.merge or append',
+    );
   }
   const { files = [], links = [] } = config.storage ?? {};
   const taken = [...files, ...links].find(({ path }) => path === HOST_NAME_PATH || path.includes('capi-hetzner'));

@@ -98,7 +98,10 @@ const validate = (input) => spawnSync('ignition-validate', ['-'], { input, encod
 
 test.each([
   [{ ignition: { version: '1.0.0' } }, 'is not of version 2 or 3'],
-  [{ ignition: { version: '3.4.0', config: { replace: { source: 'https://example.com' } } } }, 'sets ignition.config.replace'],
+  [
+    { ignition: { version: '3.4.0', config: { replace: { source: 'https://example.com' } } } },
+    'sets ignition.config.replace',
+  ],
   [{ ignition: { version: '3.4.0' }, storage: { links: [{ path: '/etc/hostname' }] } }, 'writes /etc/hostname'],
 ])('%j is refused', (config, problem) => {
   expect(() => parseIgnition(JSON.stringify(config))).toThrow(problem);

@@ -87,7 +87,11 @@ const SETTINGS: Row[] = [
 ];
 
 const RECORDS: Row[] = [
-  ['cloud-record', 'A HetznerCluster', 'The resource ledger: the IDs of its Cloud resources, and the parts that it owns'],
+  [
+    'cloud-record',
+    'A HetznerCluster',
+    'The resource ledger: the IDs of its Cloud resources, and the parts that it owns',
+  ],
   ['create-action', 'An HCloudMachine', "Hetzner's action that creates its server"],
   ['created-vswitch', 'A HetznerCluster', 'When the operator asked for a vSwitch, and then its ID'],
   ['failover-record', 'A HetznerCluster', "The failover state: the address's holder, and the calls to Robot"],

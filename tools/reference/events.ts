@@ -99,7 +99,10 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       ExitRemediation: 'The Machine is to be replaced',
       RemediationSkipped: 'The same, with no reboot, since it failed again within the cooldown',
     },
-    Warning: { FailedRebootServer: 'The call to reboot the server has failed', HostRetired: 'The host was quarantined' },
+    Warning: {
+      FailedRebootServer: 'The call to reboot the server has failed',
+      HostRetired: 'The host was quarantined',
+    },
   },
   'Service, in the workload cluster': {
     Normal: {

@@ -12,7 +12,8 @@ export async function preparing(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   const server = await listingForReboot(host, { notBefore: host.enteredAt });
   if (!server) return quarantine(host, 'ServerNotFound', notListed(host));
-  if (!server.server_ip) return quarantine(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
+  if (!server.server_ip)
+    return quarantine(host, 'ServerHasNoIPv4', 'The server has no IPv4 address: order one in Robot');
   await rescueKey(host);
   await osKey(host);
   await host.bootstrapData();

@@ -4,9 +4,9 @@ import { promisify } from 'node:util';
 import { stringify } from 'yaml';
 import type { KubeClient } from '../../../operator/client.ts';
 import { type Condition, conditionOf } from '../../../operator/conditions.ts';
-import type { Reconciled } from '../../../operator/controller.ts';
 import { Event } from '../../../operator/events.ts';
 import type { KubeObject, Resource } from '../../../operator/objects.ts';
+import type { Reconciled } from '../../../operator/scope.ts';
 import { until } from '../until.ts';
 
 /** An object as a user writes it. */
