@@ -74,7 +74,7 @@ spec:
                   type: array
                   items:
                     type: string
-                  description: Types to try, in order, while Hetzner has none of type.
+                  description: Server types to try, in order, while type is sold out.
                   maxItems: 16
                 imageName:
                   type: string
@@ -288,7 +288,7 @@ spec:
                   description: The machine's addresses.
                 lastRemediatedAt:
                   type: string
-                  description: When a remediation last cured the machine.
+                  description: When the machine last recovered after a remediation.
                   format: date-time
                 failureReason:
                   type: string
@@ -320,7 +320,7 @@ spec:
                         description: The cause, as one word.
                       message:
                         type: string
-                        description: The cause and, where a user has to act, the cure.
+                        description: The cause and, where a user has to act, the remedy.
                       lastTransitionTime:
                         type: string
                         description: When the status last changed.
@@ -357,7 +357,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.

@@ -92,7 +92,7 @@ spec:
                           type: array
                           items:
                             type: string
-                          description: Types to try, in order, while Hetzner has none of type.
+                          description: Server types to try, in order, while type is sold out.
                           maxItems: 16
                         imageName:
                           type: string
@@ -239,7 +239,7 @@ spec:
                         description: The cause, as one word.
                       message:
                         type: string
-                        description: The cause and, where a user has to act, the cure.
+                        description: The cause and, where a user has to act, the remedy.
                       lastTransitionTime:
                         type: string
                         description: When the status last changed.
@@ -276,7 +276,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.

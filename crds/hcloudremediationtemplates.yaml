@@ -89,7 +89,7 @@ spec:
                                   message: must be a duration that is not negative, such as 90s or 1h30m
                             cooldown:
                               type: string
-                              description: A machine that fails again this soon after a cure is given up at once.
+                              description: A machine that fails again this soon after it recovered is replaced with no reboot.
                               maxLength: 64
                               x-kubernetes-validations:
                                 - rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
@@ -141,7 +141,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.
@@ -178,7 +178,7 @@ spec:
                                 description: The cause, as one word.
                               message:
                                 type: string
-                                description: The cause and, where a user has to act, the cure.
+                                description: The cause and, where a user has to act, the remedy.
                               lastTransitionTime:
                                 type: string
                                 description: When the status last changed.

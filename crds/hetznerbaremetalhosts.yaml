@@ -129,7 +129,7 @@ spec:
                   description: "The disks to install on: by wwn, by raid.wwn, or by rule."
                 vSwitchIP:
                   type: string
-                  description: Pins its vSwitch address. The way to adopt a running node's address.
+                  description: Pins its vSwitch address. Use it to adopt a running node's address.
                   maxLength: 45
                   x-kubernetes-validations:
                     - rule: isIP(self) && ip(self).family() == 4
@@ -142,7 +142,7 @@ spec:
                   description: No machine claims the host. Its present machine stays.
                 serviceMode:
                   type: boolean
-                  description: "A technician has the server: nothing is sent to it, and its Machine stays. Afterwards its hardware is read."
+                  description: "Set it while a technician works on the server: the operator sends nothing to it, and its Machine stays. Afterwards its hardware is read again."
                 protectedDisks:
                   type: array
                   items:
@@ -184,7 +184,7 @@ spec:
                   properties:
                     provisioningState:
                       type: string
-                      description: Where the host is in its life; empty while it is free.
+                      description: Where the host is in its lifecycle; empty while it is free.
                     hetznerClusterRef:
                       type: string
                       description: The HetznerCluster whose credentials reach the server; empty while it is free and not held.
@@ -434,7 +434,7 @@ spec:
                         noSSHAfterInstallImage:
                           type: boolean
                           description: Never connects to the installed system.
-                      description: SSH access to the installed system. With diskImage, the key is for you alone. Immutable.
+                      description: SSH access to the installed system. With diskImage, the key is only for your own logins. Immutable.
                     userData:
                       type: object
                       properties:
@@ -463,12 +463,12 @@ spec:
                       properties:
                         original:
                           type: string
-                          description: The one to give back.
+                          description: The name that it had before, which is restored later.
                         given:
                           type: array
                           items:
                             type: string
-                          description: The nodes' names that it has had since.
+                          description: The node names that it has been given since.
                       description: Its names in Robot, while it has one that the operator gave it.
                     robotLoginDigest:
                       type: string
@@ -491,7 +491,7 @@ spec:
                           description: The host's address, allocated or pinned.
                         membership:
                           type: string
-                          description: "How far Robot is with the server: ready once it is a member."
+                          description: "The status of its vSwitch membership in Robot: ready once it is a member."
                         ownsMembership:
                           type: boolean
                           description: The operator asked for the membership, and ends it when the host is released.
@@ -644,7 +644,7 @@ spec:
                             credentialsVersion:
                               type: string
                               description: Not written.
-                          description: "Written by CAPH alone: keys go by their fingerprints."
+                          description: "Written by CAPH alone: this operator identifies keys by their fingerprints."
                         currentRescue:
                           type: object
                           properties:
@@ -666,7 +666,7 @@ spec:
                             credentialsVersion:
                               type: string
                               description: Not written.
-                          description: "Written by CAPH alone: keys go by their fingerprints."
+                          description: "Written by CAPH alone: this operator identifies keys by their fingerprints."
                       description: The SSH keys that the server was given.
                     rebootTypes:
                       type: array
@@ -699,7 +699,7 @@ spec:
                         bootstrapDataSha256:
                           type: string
                           description: The digest of its bootstrap data.
-                      description: What the last install wrote on its disks to say whom they serve.
+                      description: The marker file that the last install wrote, which identifies the node on the disks.
                     installedDisks:
                       type: array
                       items:
@@ -709,7 +709,7 @@ spec:
                       type: array
                       items:
                         type: string
-                      description: Those of them that were gone after a repair.
+                      description: Those of installedDisks that were missing after a repair.
                     systemVolumes:
                       type: array
                       items:
@@ -731,17 +731,17 @@ spec:
                       description: The clean-up of the present release has failed, and is not tried again.
                     rebootMethod:
                       type: string
-                      description: "How the reboot that is awaited is asked for: ssh, power, power-again, sw or hw."
+                      description: "How the pending reboot is requested: ssh, power, power-again, sw or hw."
                     lastRescueBoot:
                       type: string
-                      description: Robot's time of the rescue boot before the one that is awaited.
+                      description: Robot's time of the last rescue boot before the pending one.
                     rebootTriggeredAt:
                       type: string
-                      description: When the reboot that is awaited was asked for.
+                      description: When the pending reboot was requested.
                       format: date-time
                     rebooted:
                       type: boolean
-                      description: The reboot that was awaited has taken place.
+                      description: The requested reboot has taken place.
                     nodeBootID:
                       type: string
                       description: The system's boot ID before that reboot.
@@ -760,7 +760,7 @@ spec:
                       default: 0
                     remediationReboot:
                       type: string
-                      description: Names the last reboot that a remediation asked for, so that it asks only once.
+                      description: When a remediation last ordered a reboot, so that each order is delivered only once.
                       format: date-time
                     failedRemediations:
                       type: array
@@ -782,12 +782,12 @@ spec:
                             description: Its key.
                           value:
                             type: string
-                            description: The value that has acted.
+                            description: The value that was carried out.
                           isRemoved:
                             type: boolean
-                            description: The host no longer has it, so it acts if it is set by hand.
+                            description: The annotation has been removed, so setting it by hand triggers it again.
                         description: One of them.
-                      description: Annotations that have acted, and that a manifest may apply again.
+                      description: One-time annotations that have been carried out. They are listed so that applying a manifest again does not repeat them.
                     confirmations:
                       type: array
                       items:
@@ -807,10 +807,10 @@ spec:
                             description: The host object that it was set on. Absent if it came with the object.
                           coversUntil:
                             type: string
-                            description: It does not cover a server that was installed after this.
+                            description: The confirmation does not apply to a system installed after this time.
                             format: date-time
                         description: One of them.
-                      description: Annotations that put data at stake and have yet to act.
+                      description: Annotations that confirm an action which can destroy or expose data, and that have not been carried out yet.
                     lastUpdated:
                       type: string
                       description: When the present state, or its deadline, began.
@@ -835,7 +835,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.
@@ -872,7 +872,7 @@ spec:
                                 description: The cause, as one word.
                               message:
                                 type: string
-                                description: The cause and, where a user has to act, the cure.
+                                description: The cause and, where a user has to act, the remedy.
                               lastTransitionTime:
                                 type: string
                                 description: When the status last changed.
@@ -887,7 +887,7 @@ spec:
                             description: One aspect of the state.
                           description: Written by CAPH alone.
                       description: CAPH's second list of conditions. Removed at the first reconcile.
-                  description: The operator's record of the server. Do not edit it.
+                  description: The host state, which the operator writes. Do not edit it.
               description: The server.
               x-kubernetes-validations:
                 - rule: "has(self.serverID) ? has(oldSelf.serverID) && self.serverID == oldSelf.serverID : !has(oldSelf.serverID)"
@@ -950,7 +950,7 @@ spec:
                         description: The cause, as one word.
                       message:
                         type: string
-                        description: The cause and, where a user has to act, the cure.
+                        description: The cause and, where a user has to act, the remedy.
                       lastTransitionTime:
                         type: string
                         description: When the status last changed.
@@ -987,7 +987,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.

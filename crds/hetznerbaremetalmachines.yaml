@@ -341,10 +341,10 @@ spec:
                     noSSHAfterInstallImage:
                       type: boolean
                       description: Never connects to the installed system.
-                  description: SSH access to the installed system. With diskImage, the key is for you alone. Immutable.
+                  description: SSH access to the installed system. With diskImage, the key is only for your own logins. Immutable.
                 reuseHost:
                   type: boolean
-                  description: When the machine goes, its host is held for the next one of its MachineDeployment or control plane.
+                  description: When the machine is deleted, its host is held for the next machine of its MachineDeployment or control plane.
                 skipCheckDisk:
                   type: boolean
                   description: Skips the disks' health check before the install.
@@ -431,7 +431,7 @@ spec:
                   description: The machine's addresses.
                 lastRemediatedAt:
                   type: string
-                  description: When a remediation last cured the machine.
+                  description: When the machine last recovered after a remediation.
                   format: date-time
                 failureReason:
                   type: string
@@ -463,7 +463,7 @@ spec:
                         description: The cause, as one word.
                       message:
                         type: string
-                        description: The cause and, where a user has to act, the cure.
+                        description: The cause and, where a user has to act, the remedy.
                       lastTransitionTime:
                         type: string
                         description: When the status last changed.
@@ -500,7 +500,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.

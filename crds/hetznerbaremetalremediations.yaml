@@ -52,7 +52,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: A MachineHealthCheck's request to cure a dedicated server by rebooting it.
+          description: A MachineHealthCheck's request to remediate a dedicated server by rebooting it.
           required:
             - spec
           properties:
@@ -86,7 +86,7 @@ spec:
                           message: must be a duration that is not negative, such as 90s or 1h30m
                     cooldown:
                       type: string
-                      description: A machine that fails again this soon after a cure is given up at once.
+                      description: A machine that fails again this soon after it recovered is replaced with no reboot.
                       maxLength: 64
                       x-kubernetes-validations:
                         - rule: self.matches('^(0|([0-9]*[.]?[0-9]+(ns|us|µs|ms|s|m|h))+)$')
@@ -94,7 +94,7 @@ spec:
                       default: 30m
                     onExhaustion:
                       type: string
-                      description: "When the reboots fail: Reuse the host, the default, or Retire it with a permanent error."
+                      description: "When the reboots fail: Reuse, the default, keeps the host in use; Retire quarantines it."
                       enum:
                         - Reuse
                         - Retire
@@ -137,7 +137,7 @@ spec:
                         description: The cause, as one word.
                       message:
                         type: string
-                        description: The cause and, where a user has to act, the cure.
+                        description: The cause and, where a user has to act, the remedy.
                       lastTransitionTime:
                         type: string
                         description: When the status last changed.
@@ -174,7 +174,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.

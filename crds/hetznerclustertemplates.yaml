@@ -86,11 +86,11 @@ spec:
                           properties:
                             host:
                               type: string
-                              description: An empty host becomes the balancer's address, or the failover address.
+                              description: An empty host becomes the load balancer's address, or the failover address.
                               maxLength: 512
                             port:
                               type: integer
-                              description: "The port, on which the balancer listens. With a failover address, the API servers' own: by default 6443."
+                              description: "The port, on which the load balancer listens. With a failover address, the API servers' own: by default 6443."
                               format: int32
                           description: Where the API server is reached.
                         controlPlaneLoadBalancer:
@@ -98,11 +98,11 @@ spec:
                           properties:
                             enabled:
                               type: boolean
-                              description: Whether there is a balancer. Immutable.
+                              description: Whether there is a load balancer. Immutable.
                               default: true
                             name:
                               type: string
-                              description: Borrows the existing balancer of this name, or renames ours. A named one outlives the cluster.
+                              description: Uses the existing load balancer of this name, or renames the one that the operator created. A named load balancer is not deleted with the cluster.
                             region:
                               type: string
                               description: Where it runs. Needed to create one. Immutable.
@@ -136,7 +136,7 @@ spec:
                               default: 6443
                             publicInterface:
                               type: boolean
-                              description: "False leaves only the private address, which becomes the endpoint. Default: true for a new balancer."
+                              description: "False leaves only the private address, which becomes the endpoint. Default: true for a new load balancer."
                             enableProxyProtocol:
                               type: boolean
                               description: Speaks the PROXY protocol to the API servers. Cannot be turned off again.
@@ -161,7 +161,7 @@ spec:
                                       - tcp
                                   listenPort:
                                     type: integer
-                                    description: The port on the balancer.
+                                    description: The port on the load balancer.
                                     minimum: 1
                                     maximum: 65535
                                   destinationPort:
@@ -194,7 +194,7 @@ spec:
                                   maximum: 60
                                 timeoutSeconds:
                                   type: integer
-                                  description: The time that a check may take. Hetzner refuses more than the interval, so the one of the two that is left out makes way.
+                                  description: The time that a check may take. Hetzner refuses more than the interval, so if you set only one of the two, the other is adjusted to fit.
                                   minimum: 1
                                   maximum: 60
                                 retries:
@@ -216,15 +216,15 @@ spec:
                                   items:
                                     type: string
                                   description: The statuses that pass, such as 200 or 2??.
-                              description: How the balancer checks the API servers. What is left out stays as Hetzner has it.
+                              description: How the load balancer checks the API servers. What is left out stays as Hetzner has it.
                               x-kubernetes-validations:
                                 - rule: self.protocol != 'tcp' || !(has(self.path) || has(self.domain) || has(self.response) || has(self.statusCodes))
                                   message: must be http or https when path, domain, response or statusCodes is set
                                   fieldPath: .protocol
-                          description: The balancer in front of the API servers. Leave it out to have none.
+                          description: The load balancer in front of the API servers. Leave it out to have none.
                         controlPlaneFailoverIP:
                           type: string
-                          description: A failover address of the Robot account, in place of a balancer. The operator routes it to a dedicated control plane that answers. Immutable.
+                          description: A failover address of the Robot account, in place of a load balancer. The operator routes it to a dedicated control plane that answers. Immutable.
                           maxLength: 64
                           x-kubernetes-validations:
                             - rule: isIP(self) && ip(self).family() == 4
@@ -239,7 +239,7 @@ spec:
                               description: Whether the cluster has one.
                             id:
                               type: integer
-                              description: Uses this existing network, and leaves it in place when the cluster goes.
+                              description: Uses this existing network, and leaves it in place when the cluster is deleted.
                               format: int64
                               minimum: 1
                             cidrBlock:
@@ -252,7 +252,7 @@ spec:
                               default: 10.0.0.0/16
                             subnetCidrBlock:
                               type: string
-                              description: The subnet for cloud servers and the balancer. At its default, any cloud subnet of a borrowed network will do.
+                              description: The subnet for cloud servers and the load balancer. At its default, any cloud subnet of an existing network (see id) is accepted.
                               maxLength: 49
                               x-kubernetes-validations:
                                 - rule: isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) == cidr(self).masked()
@@ -274,8 +274,8 @@ spec:
                                   type: boolean
                                   description: Keeps one route for each node's pod CIDR.
                                   default: false
-                              description: Routes to pods. Independent of the balancer.
-                          description: The private cloud network. Immutable, but for routes.
+                              description: Routes to pods. Independent of the load balancer.
+                          description: The private cloud network. Immutable, except for routes.
                         hcloudPlacementGroups:
                           type: array
                           items:
@@ -285,7 +285,7 @@ spec:
                             properties:
                               name:
                                 type: string
-                                description: Its name, after the cluster's.
+                                description: Its name, which follows the cluster's name at Hetzner.
                                 minLength: 1
                               type:
                                 type: string
@@ -304,7 +304,7 @@ spec:
                             properties:
                               name:
                                 type: string
-                                description: Its name, after the cluster's.
+                                description: Its name, which follows the cluster's name at Hetzner.
                                 minLength: 1
                                 maxLength: 63
                               appliesTo:
@@ -388,12 +388,12 @@ spec:
                           properties:
                             id:
                               type: integer
-                              description: An existing vSwitch, which stays when the cluster goes.
+                              description: An existing vSwitch, which is kept when the cluster is deleted.
                               format: int64
                               minimum: 1
                             vlanID:
                               type: integer
-                              description: Alone, has a vSwitch created on this VLAN. With id, must be that vSwitch's VLAN.
+                              description: Without id, the operator creates a vSwitch on this VLAN. With id, it must be that vSwitch's VLAN.
                               minimum: 4000
                               maximum: 4091
                             ipRange:
@@ -405,7 +405,7 @@ spec:
                                   message: must be an IPv4 range that starts at its network address, such as 10.0.16.0/24
                             onLinkRange:
                               type: string
-                              description: "What hosts reach directly on the VLAN: room for later ranges. Default: ipRange."
+                              description: "The range that hosts reach directly on the VLAN. Make it wider than ipRange to leave room for later ranges. Default: ipRange."
                               maxLength: 49
                               x-kubernetes-validations:
                                 - rule: isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) == cidr(self).masked()
@@ -473,12 +473,12 @@ spec:
                               description: "With Builtin: false leaves Services to another controller, such as MetalLB. Those that have a load balancer keep it. Default: true."
                             maxLoadBalancers:
                               type: integer
-                              description: "With Builtin: how many balancers Services may have."
+                              description: "With Builtin: how many load balancers Services may have."
                               default: 20
                               minimum: 0
                             loadBalancerDefaults:
                               type: object
-                              description: "With Builtin: values for the annotations that a Service leaves out, by their names after load-balancer.hetzner.cloud/."
+                              description: "With Builtin: defaults for annotations that a Service does not set. Each key is an annotation name without the prefix load-balancer.hetzner.cloud/."
                               additionalProperties:
                                 type: string
                               maxProperties: 64
@@ -488,7 +488,7 @@ spec:
                                 type: string
                                 minLength: 1
                                 maxLength: 128
-                              description: "With Builtin: existing balancers that a Service may take over by naming one."
+                              description: "With Builtin: existing load balancers that a Service may take over by naming one."
                               maxItems: 100
                             allowedCertificates:
                               type: array
@@ -507,9 +507,9 @@ spec:
                                 x-kubernetes-validations:
                                   - rule: isCIDR(self) && cidr(self).ip().family() == 4 && cidr(self) == cidr(self).masked()
                                     message: must be an IPv4 range that starts at its network address, such as 10.0.16.0/24
-                              description: "With Builtin: where in the network a Service may place its balancer, besides the cluster's own subnet."
+                              description: "With Builtin: where in the network a Service may place its load balancer, besides the cluster's own subnet."
                               maxItems: 16
-                          description: Who initialises Nodes, and gives Services their balancers.
+                          description: Which cloud controller initialises Nodes and creates load balancers for Services.
                         sshKeys:
                           type: object
                           properties:

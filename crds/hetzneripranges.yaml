@@ -123,7 +123,7 @@ spec:
                         description: The cause, as one word.
                       message:
                         type: string
-                        description: The cause and, where a user has to act, the cure.
+                        description: The cause and, where a user has to act, the remedy.
                       lastTransitionTime:
                         type: string
                         description: When the status last changed.
@@ -160,7 +160,7 @@ spec:
                             description: The cause, as one word.
                           message:
                             type: string
-                            description: The cause and, where a user has to act, the cure.
+                            description: The cause and, where a user has to act, the remedy.
                           lastTransitionTime:
                             type: string
                             description: When the status last changed.

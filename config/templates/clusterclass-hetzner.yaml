@@ -912,7 +912,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: string
-          description: Where the control plane and its balancer run.
+          description: Where the control plane and its load balancer run.
           enum:
             - fsn1
             - hel1

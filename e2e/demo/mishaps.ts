@@ -30,7 +30,7 @@ export async function addQuarantinedHost(tenant: Tenant, server: DedicatedServer
   await kube.untilGone(Machine, machine);
   await kube.patch(HetznerBareMetalHost, name, { metadata: { labels: { 'baremetal-pool': 'workers' } } });
   await kube.untilReason(HetznerBareMetalHost, name, 'DataOnTargetDisk');
-  return `${name} is set aside`;
+  return `${name} is quarantined`;
 }
 
 export async function addVpn(workload: ControlPlane, { system, listing }: DedicatedServer): Promise<string> {
