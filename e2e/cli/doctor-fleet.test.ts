@@ -38,7 +38,7 @@ async function doctor(...args) {
 
 const matching = (...patterns) => patterns.map((pattern) => expect.stringMatching(pattern));
 
-test('hosts that are set aside, unlisted or cancelled, machines that stall or wait long, and a full range are problems', async () => {
+test('hosts that are quarantined, unlisted or cancelled, machines that stall or wait long, and a full range are problems', async () => {
   const tenant = await sandbox.addTenant();
   const { kube } = tenant;
   const vSwitch = tenant.robot.vSwitches.add();

@@ -107,7 +107,7 @@ test.concurrent('bootstrap data that is not text claims no host, until it is cor
   expect((await scene.kube.untilEvent('FieldOverridden')).message).toContain('so path is used');
 });
 
-test.concurrent('a host that fails after each install gives way to a free one, and is set aside with a reason', async () => {
+test.concurrent('a host that fails after each install gives way to a free one, and is quarantined with a reason', async () => {
   const scene = await Scene.set(sandbox);
   const { kube, tenant, server } = scene;
   const fail = async (name, spec = {}) => {

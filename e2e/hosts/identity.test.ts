@@ -134,7 +134,7 @@ test.concurrent.each([
   expect(server.history).toEqual([]);
 });
 
-test.concurrent('a host that is created again is set aside when the machine on its server goes', async () => {
+test.concurrent('a host that is created again is quarantined when the machine on its server goes', async () => {
   const scene = await Scene.leftByCaph(sandbox);
   await lose(scene.kube, HetznerBareMetalHost, scene.hostName);
   await scene.kube.apply(host(scene.server.listing));

@@ -266,7 +266,7 @@ test.concurrent('a server that is shut off is switched on once, even if the repl
   expect(resetsSent(scene)).toEqual(['type=power', 'type=hw']);
 });
 
-test.concurrent('a server that stays shut off gets a second press only after the deadline, and is then set aside', async () => {
+test.concurrent('a server that stays shut off gets a second press only after the deadline, and is then quarantined', async () => {
   const scene = await Scene.set(sandbox);
   Object.assign(scene.server.listing, { resetTypes: WITH_POWER_BUTTON, isOff: true, ignoresResets: true });
   await scene.order();

@@ -19,7 +19,7 @@ import { until } from '../sandbox/until.ts';
 import { addData } from './pool.ts';
 import { FLOOD, Scene } from './scene.ts';
 
-// A released host keeps no bootstrap secret and no kubelet credential, or else it is set aside.
+// A released host keeps no bootstrap secret and no kubelet credential, or else it is quarantined.
 
 const sandbox = useSandbox();
 
@@ -164,7 +164,7 @@ test.concurrent('a release that came with a restored host does not clean up a no
   await scene.untilHostSays('WaitingForMachine');
 });
 
-test.concurrent('with a disk of its array replaced, the other is wiped and the host is set aside', async () => {
+test.concurrent('with a disk of its array replaced, the other is wiped and the host is quarantined', async () => {
   const scene = await Scene.set(sandbox, { hostSpec: () => ({ rootDeviceHints: { minSizeGB: 400 } }) });
   const { server, disks } = scene;
   await scene.provision({ installImage: { ...INSTALL_IMAGE, swraid: 1 } });
@@ -178,7 +178,7 @@ test.concurrent('with a disk of its array replaced, the other is wiped and the h
   expect(scene.boots.slice(4)).toEqual(['reset sw', 'boot rescue']);
 });
 
-test.concurrent('a dead server lets its machine go after two resets, and is set aside', async () => {
+test.concurrent('a dead server lets its machine go after two resets, and is quarantined', async () => {
   const scene = await Scene.leftByCaph(sandbox);
   scene.server.bootGate = new Promise(() => {});
 
@@ -190,7 +190,7 @@ test.concurrent('a dead server lets its machine go after two resets, and is set 
   expect(scene.boots).toEqual(['reset sw', 'reset hw']);
 });
 
-test.concurrent('a host that was set aside before its clean-up failed tells of both', async () => {
+test.concurrent('a host that was quarantined before its clean-up failed tells of both', async () => {
   const scene = await Scene.leftByCaph(sandbox);
   const status = { errorType: 'permanent error', errorReason: 'RemediationFailed', errorMessage: 'It keeps failing' };
   const metadata = { annotations: { [PERMANENT_ERROR_ANNOTATION]: '', [ABANDON_ANNOTATION]: '' } };

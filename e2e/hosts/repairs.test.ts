@@ -190,7 +190,7 @@ test.concurrent('a machine that is deleted during a repair waits for the technic
   await scene.untilHostSays('Available');
 });
 
-test.concurrent('a host that was set aside is read again after its repair, and one step returns it to the pool', async () => {
+test.concurrent('a host that was quarantined is read again after its repair, and one step returns it to the pool', async () => {
   const scene = await Scene.set(sandbox, { hostSpec: () => ({ rootDeviceHints: { minSizeGB: 900 } }) });
   Object.assign(scene.server.hardware.disks[0], { isFailing: true, sizeGB: 960 });
   await scene.order();

@@ -187,7 +187,7 @@ describe('a chore', () => {
     expect(await kube.list(Machine)).toHaveLength(1);
   });
 
-  test.concurrent('bring back a host that was set aside, and move a machine to it', async () => {
+  test.concurrent('bring back a host that was quarantined, and move a machine to it', async () => {
     const { rehearsal, terminal, set, kube, HOST } = await rehearse({ dedicated: 1 });
     await terminal.type('data-centre set-aside');
     const found = await terminal.follow('how-to/bring-back-a-host', 'Find the cause');
