@@ -49,19 +49,19 @@ unit: $(DEPENDENCIES) ## Run the tests that need no API server, or those whose p
 test: build tools ## Run every test, or those whose path matches ONLY=pattern
 	GOMAXPROCS=1 $(JEST) $(ONLY)
 
-demo: build tools ## Play the main job in the sandbox
+demo: build tools ## Run the main job in the sandbox
 	@$(RUN) e2e/demo/main.ts
 
 sandbox: build tools ## Leave a sandbox running to try things in
 	@$(RUN) e2e/demo/playground.ts
 
-chaos: build tools ## Run whole cluster lives under injected faults; SEED=number and ONLY=life repeat one
+chaos: build tools ## Run whole cluster lifecycles under injected faults; SEED=number and ONLY=scenario repeat one
 	@SEED='$(SEED)' ONLY='$(ONLY)' $(RUN) e2e/chaos/main.ts
 
 bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
 	@ONLY='$(ONLY)' PROFILE='$(PROFILE)' $(RUN) e2e/bench/main.ts
 
-lab: ## Play the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=play picks one
+lab: ## Run the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=scenario picks one
 	@ONLY='$(ONLY)' e2e/lab/run.sh
 
 lab-cluster: build tools ## Run whole clusters in containers, with Cluster API from CAPI_BIN_DIR=folder; ONLY=scenario picks one

@@ -25,18 +25,18 @@ const together: Plan[] = [
   ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
-// A 429 would hold the operator up for minutes, since these lives end with Hetzner's usual limit.
+// A 429 would hold the operator up for minutes, since these scenarios end with Hetzner's usual limit.
 const allButRateLimits = FAULTS.filter(({ name }) => name !== 'rate-limit');
 const outages = [atRandom('alone', [], 1, seed), atRandom('mixed', allButRateLimits, 0.5, seed)].map(about('outages'));
 const withServices = [...hardest.map(about('services')), ...outages].filter(isWanted);
 
-let [lives, faults] = [0, 0];
+let [scenarios, faults] = [0, 0];
 async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {
   for (let plan = plans.shift(); plan; plan = plans.shift()) {
     const started = Date.now();
     try {
       const count = await live(sandbox, plan, seed);
-      [lives, faults] = [lives + 1, faults + count];
+      [scenarios, faults] = [scenarios + 1, faults + count];
       const seconds = Math.round((Date.now() - started) / 1000);
       console.log(`ok    ${plan.name.padEnd(20)} ${String(count).padStart(3)} faults  ${seconds} s`);
     } catch (error) {
@@ -60,5 +60,5 @@ async function inOwnSandbox(plans: Plan[], atOnce: number): Promise<void> {
 console.log(`Seed ${seed}`);
 await Promise.all([inOwnSandbox(together, AT_ONCE), inOwnSandbox(alone, 1).then(() => inOwnSandbox(withServices, 1))]);
 console.log(
-  `${lives} lives kept every invariant through ${faults} faults.${process.exitCode ? ' Others did not.' : ''}`,
+  `${scenarios} scenarios kept every invariant through ${faults} faults.${process.exitCode ? ' Others did not.' : ''}`,
 );

@@ -1,4 +1,4 @@
-// run.sh starts this for each play, in a network namespace of its own.
+// run.sh starts this for each scenario, in a network namespace of its own.
 import { join } from 'node:path';
 import type { Hardware } from './hardware.ts';
 import { Lab } from './lab.ts';
@@ -18,11 +18,13 @@ const PLAYS: Record<string, [Hardware['firmware'], (lab: Lab) => Promise<void>]>
 const lab = new Lab({ rescue, images, install });
 try {
   const [firmware, play] = PLAYS[name] ?? [];
-  if (!firmware || !play) throw new Error(`ONLY must name plays among ${Object.keys(PLAYS).join(', ')}`);
-  announce(`Starting Kubernetes, the operator and a simulated Robot for the play ${name}. The server runs ${manner}.`);
+  if (!firmware || !play) throw new Error(`ONLY must name scenarios among ${Object.keys(PLAYS).join(', ')}`);
+  announce(
+    `Starting Kubernetes, the operator and a simulated Robot for the scenario ${name}. The server runs ${manner}.`,
+  );
   await lab.start({ accelerator, firmware });
   await play(lab);
-  announce(`Every step of the play ${name} passed, ${manner}.`);
+  announce(`Every step of the scenario ${name} passed, ${manner}.`);
 } catch (error) {
   process.exitCode = 1;
   announce(`The lab failed. ${(error as Error).stack}`);

@@ -11,7 +11,7 @@ The lab runs Hetzner's installer, and INSTALLIMAGE_DIR must name a folder that h
   git clone https://github.com/hetzneronline/installimage ../installimage
   make lab INSTALLIMAGE_DIR=../installimage
 
-The plays with a whole-disk image need none: make lab ONLY='bios uefi'
+The scenarios with a whole-disk image need none: make lab ONLY='bios uefi'
 END
   exit 1
 fi
