@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { HCloudRemediation } from '../../../api/hcloud-remediation.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
 import { addressOf, isControlPlane, type LabCluster, type Node, namesOf, readinessOf } from '../cluster.ts';
 import { askApi, describe, probe } from '../probes.ts';
 
@@ -61,10 +63,10 @@ export async function sparesCutOffWorkers(cluster: LabCluster): Promise<void> {
     await cluster.until('the workers to fall silent', areSilent);
     cluster.note(`Every worker is cut off, and stays so for ${seconds} s`);
     await sleep(seconds * 1000);
-    const failed = (await cluster.machines()).filter(({ status }) =>
-      status?.conditions?.some(({ type, status }) => type === 'HealthCheckSucceeded' && status === 'False'),
-    );
-    assert.equal(failed.length, containers.length, 'The health check should have failed for every worker');
+    // While one request exists, a MachineHealthCheck may file no other.
+    const requests = await cluster.tenant.kube.list(HCloudRemediation);
+    const reasons = new Set(requests.map((request) => conditionOf(request, 'Ready')?.reason));
+    assert.deepEqual(reasons, new Set(['TooManyUnhealthyMachines']), 'The operator should hold every remediation');
   } finally {
     for (const container of containers) container.isCutOff = false;
   }
