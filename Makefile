@@ -34,7 +34,7 @@ format: $(DEPENDENCIES) ## Format the code
 lint: $(DEPENDENCIES) tools ## Check format, lint rules, layers, types, shell scripts and generated files
 	biome check .
 	oxlint --type-aware --deny-warnings
-	@! find api operator hetzner domain controllers cli e2e tools | grep -Ei '/(shared|common|utils?|helpers?)(\.|$$)' \
+	@! find api time operator hetzner domain controllers cli e2e tools | grep -Ei '/(shared|common|utils?|helpers?)(\.|$$)' \
 	  || { echo 'Name each of these for its job.'; false; }
 	tsc
 	shellcheck $(SCRIPTS)
@@ -50,25 +50,25 @@ test: build tools ## Run every test, or those whose path matches ONLY=pattern
 	GOMAXPROCS=1 $(JEST) $(ONLY)
 
 demo: build tools ## Run the main job in the sandbox
-	@$(RUN) e2e/demo/main.ts
+	@$(RUN) e2e/programs/demo/main.ts
 
 sandbox: build tools ## Leave a sandbox running to try things in
-	@$(RUN) e2e/demo/playground.ts
+	@$(RUN) e2e/programs/demo/playground.ts
 
 chaos: build tools ## Run whole cluster lifecycles under injected faults; SEED=number and ONLY=scenario repeat one
-	@SEED='$(SEED)' ONLY='$(ONLY)' $(RUN) e2e/chaos/main.ts
+	@SEED='$(SEED)' ONLY='$(ONLY)' $(RUN) e2e/programs/chaos/main.ts
 
 bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
-	@ONLY='$(ONLY)' PROFILE='$(PROFILE)' $(RUN) e2e/bench/main.ts
+	@ONLY='$(ONLY)' PROFILE='$(PROFILE)' $(RUN) e2e/programs/bench/main.ts
 
 lab: ## Run the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=scenario picks one
-	@ONLY='$(ONLY)' e2e/lab/run.sh
+	@ONLY='$(ONLY)' e2e/programs/lab/run.sh
 
 lab-cluster: build tools ## Run whole clusters in containers, with Cluster API from CAPI_BIN_DIR=folder; ONLY=scenario picks one
-	@ONLY='$(ONLY)' e2e/cluster-lab/run.sh
+	@ONLY='$(ONLY)' e2e/programs/cluster-lab/run.sh
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
-	@$(RUN) e2e/journeys/package.ts
+	@$(RUN) e2e/programs/journeys/package.ts
 
 # Each is built from its own lock file, as its users built it.
 RELEASES := 7e99761 7c8f2e1
@@ -77,7 +77,7 @@ RELEASES := 7e99761 7c8f2e1
 	git archive $* | tar -x -C .build/$*
 	$(MAKE) -C .build/$* build
 
-test-upgrade: $(RELEASES:%=.build/%/dist/capi-hetzner.js) ## Hand a cluster over from each release; RECORD=commit renews its fixture
+test-upgrade: $(RELEASES:%=.build/%/dist/capi-hetzner.js) ## Hand a cluster over from each release; RECORD=commit renews its snapshot
 	@RELEASES_DIR=.build RECORD='$(RECORD)' $(MAKE) test ONLY="journeys.test -t 'an upgrade from $(RECORD)'"
 
 release: $(DEPENDENCIES) ## Write a clusterctl repository for IMAGE=name into out/
@@ -87,7 +87,7 @@ image: ## Build the container image IMAGE=name with docker, podman or buildah, o
 	$(ENGINE) build --network=host $(if $(BASE_IMAGE),--build-arg 'BASE_IMAGE=$(BASE_IMAGE)') --tag '$(IMAGE)' .
 
 base-image: ## Make localhost/capi-hetzner-base, a BASE_IMAGE for where no registry is in reach
-	@e2e/image/build-base.sh '$(ENGINE)' localhost/capi-hetzner-base
+	@e2e/programs/image/build-base.sh '$(ENGINE)' localhost/capi-hetzner-base
 
 test-image: image $(DEPENDENCIES) tools ## Build the image, and run the operator from it against the sandbox
-	@$(RUN) e2e/image/main.ts '$(ENGINE)' '$(IMAGE)'
+	@$(RUN) e2e/programs/image/main.ts '$(ENGINE)' '$(IMAGE)'

@@ -1,5 +1,5 @@
 export default {
-  roots: ['api', 'operator', 'hetzner', 'domain', 'controllers', 'cli', 'e2e'],
+  roots: ['api', 'time', 'operator', 'hetzner', 'domain', 'controllers', 'cli', 'e2e'],
   testMatch: ['**/*.test.ts'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: {

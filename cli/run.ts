@@ -24,6 +24,7 @@ import type { Runtime } from '../operator/scope.ts';
 import { Secrets } from '../operator/secrets.ts';
 import { Store } from '../operator/store.ts';
 import { WorkloadClusters } from '../operator/workload-clusters.ts';
+import { Clock } from '../time/clock.ts';
 import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
 import { leaderGauge, requestCounter } from './metrics.ts';
 import { addRunFlags, type RunFlags } from './run-flags.ts';
@@ -45,6 +46,7 @@ async function run(flags: RunFlags): Promise<void> {
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level) => ({ level }) },
   });
+  const clock = new Clock();
   const signal = shutdownSignal(log);
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
@@ -74,7 +76,7 @@ async function run(flags: RunFlags): Promise<void> {
   const metrics = new RuntimeMetrics(registry);
   const { isNeighbour } = new Neighbours(store);
   const secrets = new Secrets(store);
-  const runtime: Runtime = { store, secrets, events, log, metrics, predicate, isNeighbour, explain, signal };
+  const runtime: Runtime = { clock, store, secrets, events, log, metrics, predicate, isNeighbour, explain, signal };
 
   const leading = leaderGauge(registry);
   let isReady = false;

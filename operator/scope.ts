@@ -1,4 +1,5 @@
 import type { Logger } from 'pino';
+import type { Clock } from '../time/clock.ts';
 import type { Cache } from './cache.ts';
 import { hasCode } from './client.ts';
 import type { Condition, ConditionState } from './conditions.ts';
@@ -42,6 +43,7 @@ export const BLOCK_MOVE_ANNOTATION = 'clusterctl.cluster.x-k8s.io/block-move';
 
 /** What all reconciles share. */
 export interface Runtime {
+  clock: Clock;
   store: Store;
   secrets: Secrets;
   events: EventRecorder;
@@ -71,6 +73,7 @@ export type BaseScope<T extends KubeObject = KubeObject> = Reader &
     | 'event'
     | 'warn'
     | 'log'
+    | 'clock'
     | 'runtime'
     | 'explain'
     | 'conditionFor'
@@ -111,6 +114,10 @@ export class Scope<T extends Reconciled> {
     this.#wake = wake;
     this.object = object;
     this.status = copyOf(object.status ?? {});
+  }
+
+  get clock(): Clock {
+    return this.runtime.clock;
   }
 
   /** Made on first use, since most reconciles log nothing. */

@@ -1,6 +1,6 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
-import { FLAVOUR_VARIABLES, fillTemplate } from '../../e2e/sandbox/release.ts';
+import { FLAVOUR_VARIABLES, fillTemplate } from '../../e2e/harness/release.ts';
 import { titleOf } from '../../operator/messages.ts';
 import { weaknessesOf } from './weaknesses.ts';
 

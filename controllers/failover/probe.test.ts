@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:https';
 import { expect, test } from '@jest/globals';
-import { Authority } from '../../e2e/sandbox/kubernetes/authority.ts';
+import { Authority } from '../../e2e/harness/kubernetes/authority.ts';
 import { healthAfter, probe } from './probe.ts';
 
 const BY_ADDRESS = 'https://203.0.113.200:6443';

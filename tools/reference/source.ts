@@ -2,7 +2,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 
 // Some names, such as Event reasons, have no central list in the code. A page that lists them is checked against it.
 
-const SOURCE = ['api', 'operator', 'hetzner', 'domain', 'controllers', 'cli']
+const SOURCE = ['api', 'time', 'operator', 'hetzner', 'domain', 'controllers', 'cli']
   .flatMap((folder) => readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => `${folder}/${name}`))
   .filter((path) => /(?<!\.test)\.ts$/.test(path))
   .map((path) => readFileSync(path, 'utf8'))

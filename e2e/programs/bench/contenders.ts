@@ -1,0 +1,20 @@
+import { whyNoCaph } from '../../harness/caph.ts';
+import type { Columns, Figures } from './report.ts';
+import { type Contender, Track } from './track.ts';
+
+const CONCURRENCY_FLAGS = ['hetznercluster', 'hcloudmachine'].map((kind) => `--${kind}-concurrency=20`);
+
+// None takes a Lease: where the API server is short of CPU time, it would be lost.
+export const OURS: Contender = { name: 'capi-hetzner', flags: [] };
+/** With as many reconciles at once as ours. */
+export const CAPH: Contender = { name: 'CAPH', isCaph: true, flags: CONCURRENCY_FLAGS };
+export const CAPH_DEFAULTS: Contender = { name: 'CAPH, defaults', isCaph: true, flags: [] };
+
+/** A column for each contender that can be run here, from a sandbox of its own. */
+export async function race(contenders: Contender[], work: (track: Track) => Promise<Figures>): Promise<Columns> {
+  const columns: Columns = {};
+  for (const contender of contenders.filter(({ isCaph }) => !(isCaph && whyNoCaph()))) {
+    columns[contender.name] = await Track.with(contender, work);
+  }
+  return columns;
+}

@@ -1,0 +1,118 @@
+import { join } from 'node:path';
+import { addClassVariables } from '../../harness/release.ts';
+import { FAILOVER_IP } from './addresses.ts';
+import { exposesOnly, type Promised } from './checks/exposure.ts';
+import { SWITCH_SECONDS, survivesRollout } from './checks/failover.ts';
+import { outlastsEtcdMember, replacesDeadWorker, sparesCutOffWorkers } from './checks/failures.ts';
+import { comesUp } from './checks/nodes.ts';
+import { crossesVSwitch, routesPods } from './checks/pod-traffic.ts';
+import { reachesEveryKindOfService, reachesService } from './checks/services.ts';
+import { upgrades } from './checks/upgrade.ts';
+import type { LabCluster } from './cluster.ts';
+import { TUNNEL } from './cni.ts';
+import { NETWORK_MTU } from './hetzner/networks.ts';
+import { BINARY_MIRROR, IMAGE_REPOSITORY } from './mirror.ts';
+
+/** The manual's examples have the newer one. images/kubernetes.sh fetches both. */
+const VERSIONS = { old: 'v1.33.4', new: 'v1.34.3' };
+
+const LOAD_BALANCERS: Promised = {
+  'API load balancer': [6443],
+  'API load balancer, IPv6': [6443],
+  'Service load balancer': [80],
+  'Service load balancer, IPv6': [80],
+};
+
+/** The tutorial's commands, for another flavour and size. */
+function create(
+  cluster: LabCluster,
+  flavour: string,
+  version: string,
+  sizes: [number, number],
+  edits = {},
+): Promise<string> {
+  return cluster.follow('tutorial', 'Create the cluster', {
+    ' --flavor hybrid': flavour && ` --flavor ${flavour}`,
+    [VERSIONS.new]: version,
+    'control-plane-machine-count 1': `control-plane-machine-count ${sizes[0]}`,
+    'worker-machine-count 1': `worker-machine-count ${sizes[1]}`,
+    ...edits,
+  });
+}
+
+async function cloud(cluster: LabCluster): Promise<void> {
+  await create(cluster, '', VERSIONS.old, [3, 2]);
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 3, 2)))) return;
+  await cluster.check(2, reachesEveryKindOfService);
+  await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
+  await cluster.check(4, () => upgrades(cluster, VERSIONS.new));
+  await cluster.check(5, outlastsEtcdMember);
+}
+
+async function hybrid(cluster: LabCluster): Promise<void> {
+  await cluster.addHost('workers');
+  await cluster.follow('tutorial', 'Create the cluster');
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 2)))) return;
+  await cluster.follow('tutorial', 'Watch it come up');
+  await cluster.follow('tutorial', 'Check the certificates');
+  await cluster.check(6, crossesVSwitch);
+  await cluster.check(2, reachesService);
+  await cluster.check(3, () => exposesOnly(cluster, { ...LOAD_BALANCERS, 'dedicated worker': [22] }));
+}
+
+async function dedicated(cluster: LabCluster): Promise<void> {
+  for (const pool of ['control-plane', 'workers']) await cluster.addHost(pool);
+  await create(cluster, 'dedicated', VERSIONS.new, [1, 1]);
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 1)))) return;
+  await cluster.check(2, reachesService);
+  const promised = { ...LOAD_BALANCERS, 'dedicated control plane': [22], 'dedicated worker': [22] };
+  await cluster.check(3, () => exposesOnly(cluster, promised));
+}
+
+async function topology(cluster: LabCluster): Promise<void> {
+  const apply = 'kubectl apply -f demo.yaml';
+  await create(cluster, 'topology', VERSIONS.new, [1, 1], { [apply]: '' });
+  const mirrors = { binaryMirror: BINARY_MIRROR, imageRepository: IMAGE_REPOSITORY };
+  addClassVariables(join(cluster.terminal.folder, 'demo.yaml'), mirrors);
+  await cluster.type(apply);
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 1)))) return;
+  await cluster.check(2, reachesService);
+  await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
+}
+
+async function routes(cluster: LabCluster): Promise<void> {
+  await cluster.type('HCLOUD_POD_ROUTES=true');
+  await create(cluster, 'network', VERSIONS.new, [1, 2]);
+  if (!(await cluster.check(1, () => comesUp(cluster, { mode: 'routes', mtu: NETWORK_MTU }, 1, 2)))) return;
+  await cluster.check(7, routesPods);
+  await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
+  await cluster.check(5, sparesCutOffWorkers);
+  await cluster.check(5, replacesDeadWorker);
+  await cluster.check(7, routesPods);
+}
+
+async function failover(cluster: LabCluster): Promise<void> {
+  const { failoverIPs } = cluster.tenant.robot;
+  failoverIPs.add(FAILOVER_IP, (await cluster.addHost('control-plane')).listing);
+  failoverIPs.switchMs = SWITCH_SECONDS * 1000;
+  // Three control planes, and the spare host that a rollout needs.
+  for (const pool of ['control-plane', 'control-plane', 'control-plane', 'workers']) await cluster.addHost(pool);
+  await cluster.follow('how-to/use-a-failover-address', 'Create the cluster');
+  if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 3, 1)))) return;
+  const promised = { 'dedicated control plane': [22, 6443], 'dedicated worker': [22], 'failover address': [22, 6443] };
+  await cluster.check(3, () => exposesOnly(cluster, promised));
+  await cluster.check(8, survivesRollout);
+}
+
+/** Each makes one cluster, which is then deleted for check 9. */
+export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> = {
+  cloud,
+  hybrid,
+  dedicated,
+  topology,
+  routes,
+  failover,
+};
+
+/** The lanes run side by side. `routes` spends most of its time waiting for the templates' health checks. */
+export const LANES = [['cloud', 'failover'], ['routes'], ['hybrid', 'dedicated', 'topology']];
