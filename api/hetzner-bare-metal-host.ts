@@ -1,5 +1,5 @@
 import { conditionFields, NOT_OBSERVED_YET, READY_COLUMNS } from './fields.ts';
-import { hostRecord } from './host-record.ts';
+import { hostState } from './host-state.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { flag, immutable, integer, ipv4Address, list, object, optional, rules, text } from './schema.ts';
 
@@ -67,7 +67,7 @@ export const HetznerBareMetalHost = defineKind({
         ),
       ),
       consumerRef: optional(consumerRef),
-      status: optional(hostRecord),
+      status: optional(hostState),
     },
     rules(...immutable('create another host instead', 'serverID'), {
       rule: '!has(oldSelf.consumerRef) || !has(oldSelf.status) || has(self.status)',

@@ -1,7 +1,7 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HOST_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
-import { recordOf } from '../../domain/hosts/record.ts';
+import { hostStateOf } from '../../domain/hosts/state.ts';
 import { VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { titleOf } from '../../operator/messages.ts';
@@ -36,7 +36,7 @@ function checkHost(exam: Examination, host: HetznerBareMetalHost): void {
       remedyFor(fault.reason),
     );
   else if (isStalled(host)) exam.relayCondition('Host states', host, 'Ready', 'problem');
-  const { heldFor } = recordOf(host);
+  const { heldFor } = hostStateOf(host);
   if (heldFor && (fault || isStalled(host))) {
     const remedy = `fix the host; or, to give its data up and take a spare, annotate it with ${RELEASE_ANNOTATION}`;
     exam.note('Host states', 'problem', `${heldFor} waits for ${titleOf(host)}, and takes no spare for it`, remedy);

@@ -3,8 +3,8 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachineTemplate } from '../../api/hetzner-bare-metal-machine-template.ts';
 import { isSelected } from '../../domain/hosts/choice.ts';
 import { architectureOf } from '../../domain/hosts/labels.ts';
-import { recordOf } from '../../domain/hosts/record.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
+import { hostStateOf } from '../../domain/hosts/state.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { EVERYTHING } from '../../operator/indexes.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -25,7 +25,7 @@ async function reportCapacity(scope: Scope<HetznerBareMetalMachineTemplate>): Pr
   checkSelector(template.spec.hostSelector);
   const readings = scope
     .list(HetznerBareMetalHost, EVERYTHING, (host) => isSelected(host, template))
-    .map((host) => recordOf(host).hardwareDetails ?? {})
+    .map((host) => hostStateOf(host).hardwareDetails ?? {})
     .filter(({ ramGB, cpu }) => ramGB && cpu?.threads);
   if (readings.length === 0) {
     Object.assign(scope.status, { capacity: undefined, nodeInfo: undefined });

@@ -18,7 +18,7 @@ import { claimantsOf } from '../../domain/hosts/claims.ts';
 import { faultOf, isQuarantined } from '../../domain/hosts/faults.ts';
 import { listedServerOf, locationOf } from '../../domain/hosts/listing.ts';
 import { hostsDueTo, isBeyondHeldHosts, poolOf, servingCount, sizeOf } from '../../domain/hosts/pools.ts';
-import { recordOf } from '../../domain/hosts/record.ts';
+import { hostStateOf } from '../../domain/hosts/state.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import { EVERYTHING } from '../../operator/indexes.ts';
 import { namesOf } from '../../operator/messages.ts';
@@ -44,7 +44,7 @@ export async function chooseHost(
   const { candidates, obstacles, failures } = await surveyHosts(scope, accounts);
   const best = bestOf(candidates, scope.object, waitForOwners(scope).machine.spec.failureDomain);
   const earlier = candidates.find(({ host }) => host.metadata.uid === intended?.metadata.uid);
-  const held = [earlier, best].find((candidate) => candidate && recordOf(candidate.host).heldFor);
+  const held = [earlier, best].find((candidate) => candidate && hostStateOf(candidate.host).heldFor);
   const choice = held ?? waitForHeldHost(scope, obstacles) ?? earlier ?? best;
   if (failures.length > 0 && (!choice || choice instanceof Waiting)) throw failures[0];
   return choice ?? new Waiting('NoAvailableHost', whyNoHost([...obstacles.values()]) + adviceOnSurge(scope));
@@ -104,7 +104,7 @@ function adviceOnSurge(scope: MachineScope): string {
 export function warnOfDrawbacks(scope: MachineScope, { host, server }: Candidate): void {
   const { failureDomain } = waitForOwners(scope).machine.spec;
   if (failureDomain && failureDomain !== locationOf(server)) {
-    const cause = recordOf(host).heldFor ? 'It was held for this pool' : 'No host that suits as well is free there';
+    const cause = hostStateOf(host).heldFor ? 'It was held for this pool' : 'No host that suits as well is free there';
     scope.warn(
       'FailureDomainNotHonoured',
       `Host ${host.metadata.name} is in ${locationOf(server)}, not in ${failureDomain}. ${cause}`,

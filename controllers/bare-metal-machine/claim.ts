@@ -13,8 +13,8 @@ import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
 import { forgetOtherInstall, hostOf, namedBy, provisionedServerOf, writeClaim } from '../../domain/hosts/claims.ts';
-import { byServerID, recordOf, stateOf, withdrawReady } from '../../domain/hosts/record.ts';
 import { requestOf } from '../../domain/hosts/requests.ts';
+import { byServerID, hostStateOf, provisioningStateOf, withdrawReady } from '../../domain/hosts/state.ts';
 import { installerFor } from '../../domain/install/installers.ts';
 import { nodeNameOf } from '../../domain/nodes/names.ts';
 import { defineIndex } from '../../operator/indexes.ts';
@@ -70,7 +70,7 @@ async function reclaim(scope: MachineScope, host: HetznerBareMetalHost): Promise
 async function resumeClaim(scope: MachineScope): Promise<HetznerBareMetalHost | undefined> {
   const [host] = scope.list(HetznerBareMetalHost, byConsumer(scope.object.metadata.name));
   if (!host) return undefined;
-  if (stateOf(host) !== '' && provisionedServerOf(scope, scope.object) !== host.spec.serverID) {
+  if (provisioningStateOf(host) !== '' && provisionedServerOf(scope, scope.object) !== host.spec.serverID) {
     const message = `Host ${host.metadata.name} is still held by an earlier machine of this name: annotate it with ${RELEASE_ANNOTATION}`;
     throw new Stalled('HostHeldByPredecessor', message);
   }
@@ -146,6 +146,6 @@ function hostSpecFor(scope: MachineScope): (draft: HetznerBareMetalHost) => void
 
 /** CAPH set `consumerRef` in one write, and what to install in another. */
 export async function completeHostSpec(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
-  if (stateOf(host) === '' && !recordOf(host).installImage)
+  if (provisioningStateOf(host) === '' && !hostStateOf(host).installImage)
     await scope.runtime.store.update(HetznerBareMetalHost, host, hostSpecFor(scope));
 }

@@ -4,11 +4,11 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
-import { hostOf, outdatedRecordOf } from '../../domain/hosts/claims.ts';
+import { hostOf, outdatedHostStateOf } from '../../domain/hosts/claims.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
 import { LOCATION_LABEL } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
-import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { hostStateOf, isUnderRepair, provisioningStateOf } from '../../domain/hosts/state.ts';
 import { machineAddressesOf } from '../../domain/nodes/addresses.ts';
 import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { nodeNameOf, providerIDOf } from '../../domain/nodes/names.ts';
@@ -50,9 +50,9 @@ async function reconcile(scope: MachineScope, { accounts, settings }: Services):
   );
 
   // Checked before the host's errors: the node is running, so an error in outdated host state must not get it replaced.
-  const outdated = outdatedRecordOf(scope, host, scope.object);
+  const outdated = outdatedHostStateOf(scope, host, scope.object);
   if (outdated) throw outdated;
-  if (stateOf(host) === 'provisioned') await reportNode(scope, host);
+  if (provisioningStateOf(host) === 'provisioned') await reportNode(scope, host);
   else setPhase(scope, 'Provisioning');
   // An error during a repair does not replace the Machine, which may have data on the host. The user decides.
   const fault =
@@ -68,7 +68,7 @@ async function reconcile(scope: MachineScope, { accounts, settings }: Services):
       `Host ${host.metadata.name} cannot serve it, so delete the Machine. ${fault.message}${held}`,
     );
   }
-  if (stateOf(host) !== 'provisioned' || isUnderRepair(host)) throw waitingFor(scope, host);
+  if (provisioningStateOf(host) !== 'provisioned' || isUnderRepair(host)) throw waitingFor(scope, host);
 }
 
 async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
@@ -77,7 +77,7 @@ async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Prom
     const providerID = providerIDOf(scope.object, waitForOwners(scope).hetznerCluster, serverID);
     await scope.update(({ spec }) => (spec.providerID = providerID));
   }
-  scope.status.addresses = machineAddressesOf(recordOf(host), nodeNameOf(scope.object, clusterOf(scope), serverID));
+  scope.status.addresses = machineAddressesOf(hostStateOf(host), nodeNameOf(scope.object, clusterOf(scope), serverID));
   scope.status.failureDomain = host.metadata.labels?.[LOCATION_LABEL] || undefined;
   scope.status.ready = true;
   scope.status.initialization = { provisioned: true };
@@ -102,7 +102,7 @@ function waitingFor(scope: MachineScope, host: HetznerBareMetalHost): Waiting {
   // The machine repeats its host's reason, but leaves the Warning for a stall to the host.
   return new Waiting(
     reason as WaitReason,
-    `Host ${host.metadata.name} is ${stateOf(host) || 'claimed'}${message ? `: ${message}` : ''}`,
+    `Host ${host.metadata.name} is ${provisioningStateOf(host) || 'claimed'}${message ? `: ${message}` : ''}`,
   );
 }
 

@@ -2,7 +2,7 @@ import { Machine } from '../../api/cluster-api.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
 import { machineOf } from '../../domain/clusters/owners.ts';
-import { isUnderRepair, recordOf } from '../../domain/hosts/record.ts';
+import { hostStateOf, isUnderRepair } from '../../domain/hosts/state.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { setEntry } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
@@ -30,7 +30,7 @@ export async function spareFromRemediation(
   if (isUnderRepair(host)) return annotate(value ?? FOR_REPAIR);
   if (value !== FOR_REPAIR) return;
   const isNodeAwaited = (conditionOf(machine, 'NodeReady')?.status ?? 'True') !== 'True';
-  const leftMs = Date.parse(recordOf(host).lastUpdated ?? '') + graceMs - Date.now();
+  const leftMs = Date.parse(hostStateOf(host).lastUpdated ?? '') + graceMs - Date.now();
   if (isNodeAwaited && leftMs > 0) scope.requeueAfter(leftMs);
   else await annotate();
 }

@@ -7,7 +7,7 @@ import { canonical } from '../../domain/addresses/ip.ts';
 import { asLabelValue } from '../../domain/hosts/labels.ts';
 import { locationOf } from '../../domain/hosts/listing.ts';
 import { ipv6AddressesOf } from '../../domain/hosts/public-addresses.ts';
-import { recordOf } from '../../domain/hosts/record.ts';
+import { hostStateOf } from '../../domain/hosts/state.ts';
 import { addressesOf, findServer, networkIDOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { ClusterNode } from '../../domain/nodes/lookup.ts';
 import { providerIDOf } from '../../domain/nodes/names.ts';
@@ -66,12 +66,12 @@ async function dedicatedInstance(
 ): Promise<Instance | undefined> {
   const server = await (await robot()).servers.get(reader, host.spec.serverID);
   if (!server) return undefined;
-  const record = recordOf(host);
-  const [ipv6] = ipv6AddressesOf(record);
+  const hostState = hostStateOf(host);
+  const [ipv6] = ipv6AddressesOf(hostState);
   return {
     providerID: providerIDOf(machine, cluster, host.spec.serverID),
     labels: labelsFor('robot', server.product, locationOf(server), server.dc.toLowerCase()),
-    addresses: addressesFor(cluster, { ipv4: server.server_ip ?? undefined, ipv6, privateIP: record.vSwitch?.ip }),
+    addresses: addressesFor(cluster, { ipv4: server.server_ip ?? undefined, ipv6, privateIP: hostState.vSwitch?.ip }),
   };
 }
 
@@ -109,7 +109,7 @@ export async function isConfirmedGone(
 ): Promise<boolean> {
   if (host) {
     const { client, loginDigest } = await robot();
-    return recordOf(host).robotLoginDigest === loginDigest && !(await client.getServer(host.spec.serverID));
+    return hostStateOf(host).robotLoginDigest === loginDigest && !(await client.getServer(host.spec.serverID));
   }
   const [project, id] = [await cloud(), serverIDOf(machine)];
   const isRightProject = isTokenNoted(machine, project) || (await holdsResourceOf(hetznerCluster, project.servers));

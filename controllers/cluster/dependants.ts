@@ -3,7 +3,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { inClusterOf } from '../../domain/clusters/owners.ts';
-import { byHetznerCluster } from '../../domain/hosts/record.ts';
+import { byHetznerCluster } from '../../domain/hosts/state.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Resource } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';

@@ -1,6 +1,6 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { listedServerOf } from '../../domain/hosts/listing.ts';
-import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import { NODE_NAME_PREFIX } from '../../domain/nodes/names.ts';
 import type { Watcher } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
@@ -17,11 +17,11 @@ export async function serverOfOtherCluster(
   hosts: HetznerBareMetalHost[],
 ): Promise<number | undefined> {
   const host = hosts.find(
-    (each) => (each.spec.serverID === owner.number ? owner.ip : recordOf(each).ipv4) === routedTo,
+    (each) => (each.spec.serverID === owner.number ? owner.ip : hostStateOf(each).ipv4) === routedTo,
   );
   if (!routedTo || !host) return undefined;
-  const { isClean, serverName } = recordOf(host);
-  if (isClean === false || serverName || stateOf(host) === 'provisioned') return undefined;
+  const { isClean, serverName } = hostStateOf(host);
+  if (isClean === false || serverName || provisioningStateOf(host) === 'provisioned') return undefined;
   const server = await listedServerOf(watcher, robot, host);
   return server?.server_name.startsWith(NODE_NAME_PREFIX) ? server.server_number : undefined;
 }

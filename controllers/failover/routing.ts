@@ -15,7 +15,7 @@ import {
   rivalryOver,
   takeRequestOf,
 } from '../../domain/failover/rights.ts';
-import { byHetznerCluster, byServerID } from '../../domain/hosts/record.ts';
+import { byHetznerCluster, byServerID } from '../../domain/hosts/state.ts';
 import { CredentialsRejected, Deferred, HetznerError, NoAnswer } from '../../hetzner/errors.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { FailoverIP } from '../../hetzner/robot/schemas.ts';

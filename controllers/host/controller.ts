@@ -6,12 +6,12 @@ import { ABANDON_ANNOTATION, finalizersOf, isRequested, RELEASE_ANNOTATION } fro
 import { dropOurOwners } from '../../domain/accounts/secrets.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
-import { outdatedRecordOf } from '../../domain/hosts/claims.ts';
+import { outdatedHostStateOf } from '../../domain/hosts/claims.ts';
 import { faultOf, isQuarantined, NO_ERROR } from '../../domain/hosts/faults.ts';
 import { writeHostLabels } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
-import { type HostState, recordOf, stateOf, writeRecord } from '../../domain/hosts/record.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
+import { hostStateOf, type ProvisioningState, provisioningStateOf, writeHostState } from '../../domain/hosts/state.ts';
 import { reasonFor } from '../../domain/install/rescue-job.ts';
 import type { Services } from '../../domain/services.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';
@@ -23,7 +23,7 @@ import { endQuarantineOnRequest, quarantine } from './faults.ts';
 import { endHoldWhenDue, poolToHoldFor, withNoteOnHold } from './hold.ts';
 import { addHostMetrics } from './metrics.ts';
 import { DISK_CONDITIONS, reportMissingDisks } from './missing-disks.ts';
-import { catchUpWithMachine, knownInstallOf } from './outdated-record.ts';
+import { catchUpWithMachine, knownInstallOf } from './outdated-state.ts';
 import { RebootsExhausted } from './reboot.ts';
 import { dropIdleRequests, readRequests } from './requests.ts';
 import { LISTED_CONDITION, lookInRobot } from './robot-status.ts';
@@ -40,7 +40,7 @@ import { provisioned } from './states/provisioned.ts';
 import { registering } from './states/registering.ts';
 
 /** A handler enters another state, throws to wait, or returns because the host is at rest. */
-const HANDLERS: Record<HostState, (host: HostScope) => Promise<void>> = {
+const HANDLERS: Record<ProvisioningState, (host: HostScope) => Promise<void>> = {
   '': free,
   inspecting,
   preparing,
@@ -52,7 +52,12 @@ const HANDLERS: Record<HostState, (host: HostScope) => Promise<void>> = {
   deprovisioning,
 };
 
-const INSTALLED_STATES: HostState[] = ['image-installing', 'ensure-provisioned', 'provisioned', 'deprovisioning'];
+const INSTALLED_STATES: ProvisioningState[] = [
+  'image-installing',
+  'ensure-provisioned',
+  'provisioned',
+  'deprovisioning',
+];
 const SCRIPT_RETRY_MS = 60_000;
 
 export function hostController(services: Services): Controller<HetznerBareMetalHost> {
@@ -98,17 +103,18 @@ async function advance(host: HostScope): Promise<void> {
 }
 
 async function runHandlers(host: HostScope): Promise<void> {
-  let state: HostState;
+  let provisioningState: ProvisioningState;
   do {
-    state = host.state;
+    provisioningState = host.provisioningState;
     // A host that is worked on reads Robot as part of that.
-    const isIdle = (state === '' && !host.spec.consumerRef) || host.spec.serviceMode;
+    const isIdle = (provisioningState === '' && !host.spec.consumerRef) || host.spec.serviceMode;
     if (isIdle) await lookInRobot(host);
     waitForTechnician(host);
     const fault = faultOf(host.scope.object);
-    if (fault && state !== 'deprovisioning' && state !== 'inspecting') throw withNoteOnHold(host, fault);
-    await HANDLERS[state](host).catch((error: unknown) => report(host, error));
-  } while (host.state !== state);
+    if (fault && provisioningState !== 'deprovisioning' && provisioningState !== 'inspecting')
+      throw withNoteOnHold(host, fault);
+    await HANDLERS[provisioningState](host).catch((error: unknown) => report(host, error));
+  } while (host.provisioningState !== provisioningState);
 }
 
 /** Gives a reason to the failures that any state may meet. */
@@ -121,7 +127,7 @@ async function report(host: HostScope, error: unknown): Promise<never> {
 
 /** A claimed host serves its machine to the end. */
 async function finalize(host: HostScope): Promise<void> {
-  const isFree = (): boolean => host.state === '' && !host.spec.consumerRef && !host.record.heldFor;
+  const isFree = (): boolean => host.provisioningState === '' && !host.spec.consumerRef && !host.state.heldFor;
   if (!isFree()) await advance(host).catch((error: unknown) => isFree() || Promise.reject(error));
   if (isFree()) return forgetVSwitch(host.scope);
   throw new Waiting('HostInUse', `The host goes once its machine ${host.spec.consumerRef?.name} has been deleted`);
@@ -129,8 +135,13 @@ async function finalize(host: HostScope): Promise<void> {
 
 /** A host is freed only by its machine's deletion, or by a user's `release` or `abandon` annotation. */
 async function isToBeReleased(host: HostScope): Promise<boolean> {
-  const { state, spec, machine, scope } = host;
-  if (state === 'deprovisioning' || state === 'inspecting' || (state === '' && !spec.consumerRef)) return false;
+  const { provisioningState, spec, machine, scope } = host;
+  if (
+    provisioningState === 'deprovisioning' ||
+    provisioningState === 'inspecting' ||
+    (provisioningState === '' && !spec.consumerRef)
+  )
+    return false;
   if (machine) return machine.metadata.deletionTimestamp !== undefined;
   const { deletionTimestamp, namespace } = scope.object.metadata;
   const isAbandoned = deletionTimestamp && isRequested(scope.object, ABANDON_ANNOTATION);
@@ -144,11 +155,11 @@ async function isToBeReleased(host: HostScope): Promise<boolean> {
 }
 
 function beginRelease(host: HostScope): Promise<void> {
-  const { scope, machine, record } = host;
-  const isOutdated = machine && outdatedRecordOf(scope, scope.object, machine);
-  const install = isOutdated ? knownInstallOf(record) : { isClean: record.isClean ?? true };
-  const heldFor = poolToHoldFor(host, Boolean(isOutdated) || host.state === 'provisioned');
-  const servicePhase = record.servicePhase === 'booting' ? undefined : record.servicePhase;
+  const { scope, machine, state } = host;
+  const isOutdated = machine && outdatedHostStateOf(scope, scope.object, machine);
+  const install = isOutdated ? knownInstallOf(state) : { isClean: state.isClean ?? true };
+  const heldFor = poolToHoldFor(host, Boolean(isOutdated) || host.provisioningState === 'provisioned');
+  const servicePhase = state.servicePhase === 'booting' ? undefined : state.servicePhase;
   return host.enter('deprovisioning', { ...install, heldFor, servicePhase });
 }
 
@@ -157,13 +168,13 @@ function takeOverFromCaph({ scope }: HostScope): Promise<void> {
     // An owner would let the garbage collector take the host with its machine, and old conditions would mislead.
     dropOurOwners(draft);
     if (!draft.spec.status) return;
-    writeRecord(draft, { conditions: undefined, v1beta2: undefined });
+    writeHostState(draft, { conditions: undefined, v1beta2: undefined });
     // CAPH installed on the disks in rootDeviceHints. Copy them now: the hints may be edited for the next install, and
     // a wipe must not follow that edit.
-    if (INSTALLED_STATES.includes(stateOf(draft)) && recordOf(draft).isClean === undefined) {
-      writeRecord(draft, { isClean: false, installedDisks: namedDisks(draft.spec.rootDeviceHints) });
+    if (INSTALLED_STATES.includes(provisioningStateOf(draft)) && hostStateOf(draft).isClean === undefined) {
+      writeHostState(draft, { isClean: false, installedDisks: namedDisks(draft.spec.rootDeviceHints) });
     }
     // The machine that such an error was about is gone, and nothing else would clear it.
-    if (stateOf(draft) === '' && !isQuarantined(draft)) writeRecord(draft, NO_ERROR);
+    if (provisioningStateOf(draft) === '' && !isQuarantined(draft)) writeHostState(draft, NO_ERROR);
   });
 }

@@ -14,7 +14,7 @@ import type { HostScope } from './scope.ts';
 export async function noteDataDisks(host: HostScope, { disks, volumes }: Examination, but: string[]): Promise<Disk[]> {
   const found = disks.filter((disk) => holdsData(disk, volumes) && !disk.names.some((name) => but.includes(name)));
   const dataDisks = found.map((disk) => describeDisks([disk]));
-  await host.updateRecord({ dataDisks: dataDisks.length > 0 ? dataDisks : undefined });
+  await host.updateState({ dataDisks: dataDisks.length > 0 ? dataDisks : undefined });
   return found;
 }
 
@@ -25,7 +25,7 @@ export async function checkDataDisks(host: HostScope, examination: Examination, 
   const staying = (await noteDataDisks(host, examination, wwns)).filter((disk) => !wiped.includes(disk));
   const cluster = clusterNameOf(host.waitForConsumer().machine) ?? '';
   if (staying.length === 0 || !hasServedAnotherCluster(scope.object, cluster)) return;
-  const { servedCluster } = host.record;
+  const { servedCluster } = host.state;
   const owner = servedCluster ? `the cluster ${servedCluster}` : 'a cluster that was not recorded';
   const finding = `The data on ${describeDisks(staying)} served ${owner}`;
   if (isHandedOverTo(scope.object, cluster)) {

@@ -22,7 +22,7 @@ export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void
 
 function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialInstall | undefined {
   const { layout } = host.waitForConsumer().installer.diskUse();
-  const isListed = host.record.installedDisks?.some((wwn) => disk.names.includes(wwn));
+  const isListed = host.state.installedDisks?.some((wwn) => disk.names.includes(wwn));
   if (!hasBegunInstall(host) || !isListed || !layout) return undefined;
   return { layout, hasMarked: (system) => isPresentInstall(host, system, mark) };
 }
@@ -46,10 +46,10 @@ export async function checkChosenDisks(host: HostScope, examination: Examination
  * Takes these disks out of `installedDisks`, where the host state wrongly lists them, so that no clean-up wipes them.
  */
 async function disown(host: HostScope, disks: Disk[]): Promise<void> {
-  const { installedDisks } = host.record;
+  const { installedDisks } = host.state;
   const rest = installedDisks?.filter((wwn) => !disks.some(({ names }) => names.includes(wwn)));
   if (rest)
-    await host.updateRecord(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, isClean: true });
+    await host.updateState(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, isClean: true });
 }
 
 export async function checkOtherDisks(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {

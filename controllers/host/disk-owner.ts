@@ -21,8 +21,8 @@ export async function markOf(host: HostScope): Promise<NodeMark> {
   };
 }
 
-export function hasBegunInstall({ record }: HostScope): boolean {
-  return record.isClean === false;
+export function hasBegunInstall({ state }: HostScope): boolean {
+  return state.isClean === false;
 }
 
 export function isPresentInstall(host: HostScope, system: System, mark: NodeMark): boolean {
@@ -33,8 +33,8 @@ export function isPresentInstall(host: HostScope, system: System, mark: NodeMark
  * The host state has this system's host keys: we finished this install, and the host has since been released or told to
  * begin again.
  */
-export function isEarlierInstall({ record }: HostScope, { hostKeys }: System): boolean {
-  return hostKeys.some((key) => record.hostKeys?.includes(key));
+export function isEarlierInstall({ state }: HostScope, { hostKeys }: System): boolean {
+  return hostKeys.some((key) => state.hostKeys?.includes(key));
 }
 
 function servesAnother(host: HostScope, system: System, mark: NodeMark): boolean {
@@ -67,7 +67,7 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
   if (!found) return;
   // The install that the host state lists is gone, and a clean-up must not wipe what is there now. `servedCluster` is
   // set all the same, since the server has served some cluster.
-  await host.updateRecord({ isClean: true, installedDisks: undefined, servedCluster: host.record.servedCluster ?? '' });
+  await host.updateState({ isClean: true, installedDisks: undefined, servedCluster: host.state.servedCluster ?? '' });
   await bootInstalledSystem(host, shell);
   const other = found.system?.mark;
   const node = other
@@ -78,14 +78,14 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
 }
 
 function isInstalledSince(host: HostScope, system: System): boolean {
-  const { scope, spec, record } = host;
+  const { scope, spec, state } = host;
   if (isEarlierInstall(host, system)) return false;
   const machine = `${scope.object.metadata.namespace}/${spec.consumerRef?.name}`;
   // Host state from before the install has no copy of the marker file, so only the machine's name can be compared.
-  const ours = record.installMark?.machine === machine ? record.installMark : undefined;
+  const ours = state.installMark?.machine === machine ? state.installMark : undefined;
   if (system.mark) return ours ? !isDeepStrictEqual(system.mark, ours) : system.mark.machine !== machine;
   // A node with no marker file counts as ours only if the host state has neither host keys nor a marker, as after CAPH.
-  return system.hasKubeletCredentials && Boolean(ours ?? record.hostKeys?.length);
+  return system.hasKubeletCredentials && Boolean(ours ?? state.hostKeys?.length);
 }
 
 /** Call before a clean-up wipes these disks: they may have been installed again since the host state was written. */
@@ -108,5 +108,5 @@ async function bootInstalledSystem(host: HostScope, shell: Shell): Promise<void>
   await host.beforeOutsideWrite();
   await (await host.robot()).client.disarmRescue(host.spec.serverID);
   await rebootOver(shell);
-  await host.updateRecord({ rescueHostKeys: undefined });
+  await host.updateState({ rescueHostKeys: undefined });
 }

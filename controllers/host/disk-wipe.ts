@@ -1,9 +1,9 @@
 import { WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { confirmedUntil, renewalOf } from '../../domain/hosts/confirmations.ts';
 import { protectedNamesOf, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
-import { recordOf, writeRecord } from '../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../domain/hosts/requests.ts';
 import { normalWwn } from '../../domain/hosts/root-disks.ts';
+import { hostStateOf, writeHostState } from '../../domain/hosts/state.ts';
 import { obstacleOn, volumesOn } from '../../domain/install/disk-contents.ts';
 import { type Disk, describeDisks, type Examination, type Volume, wipeDisks } from '../../hetzner/disks.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
@@ -88,8 +88,8 @@ export async function wipeOnRequest(host: HostScope, shell: Shell, examination: 
   await wipeDisks(shell, words.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
   await host.scope.update((draft) => {
     fulfilRequest(draft, WIPE_DISK_ANNOTATION);
-    const left = recordOf(draft).dataDisks?.filter((name) => !wiped.some((disk) => describeDisks([disk]) === name));
-    writeRecord(draft, { dataDisks: left?.length ? left : undefined });
+    const left = hostStateOf(draft).dataDisks?.filter((name) => !wiped.some((disk) => describeDisks([disk]) === name));
+    writeHostState(draft, { dataDisks: left?.length ? left : undefined });
   });
   host.scope.event('WipeDiskDone', `Wiped ${describeDisks(wiped)}`);
 }

@@ -3,7 +3,7 @@ import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machi
 import { ABANDON_ANNOTATION, KEEP_NODE_ANNOTATION } from '../../api/names.ts';
 import { claimantsOf, namesHost, runsOn } from '../../domain/hosts/claims.ts';
 import { rebootOf } from '../../domain/hosts/reboot-ladder.ts';
-import { byServerID, recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { byServerID, hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
@@ -17,15 +17,15 @@ export function assertOnlyHostOfServer(host: HostScope): void {
 /** Of two hosts for one server, the one that got there first keeps it. */
 function assertNoRivalHost({ scope, spec }: HostScope): void {
   const rank = (host: HetznerBareMetalHost): string => {
-    const record = recordOf(host);
+    const state = hostStateOf(host);
     const hasBegun =
-      !['preparing', 'inspecting'].includes(stateOf(host)) ||
-      rebootOf(record, Date.now()).method ||
-      record.isClean === false;
+      !['preparing', 'inspecting'].includes(provisioningStateOf(host)) ||
+      rebootOf(state, Date.now()).method ||
+      state.isClean === false;
     return `${hasBegun ? 0 : 1} ${host.metadata.creationTimestamp} ${keyOf(host.metadata)}`;
   };
   const isRival = (other: HetznerBareMetalHost): boolean =>
-    other.metadata.uid !== scope.object.metadata.uid && stateOf(other) !== '';
+    other.metadata.uid !== scope.object.metadata.uid && provisioningStateOf(other) !== '';
   const holder = scope
     .listAll(HetznerBareMetalHost, byServerID(spec.serverID), isRival)
     .find((other) => rank(other) < rank(scope.object));

@@ -4,7 +4,7 @@ import type { StallReason } from '../../api/reasons/all.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { FATAL, faultOf, isQuarantined, MAX_FAILURES, markQuarantined, NO_ERROR } from '../../domain/hosts/faults.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
-import { writeRecord } from '../../domain/hosts/record.ts';
+import { writeHostState } from '../../domain/hosts/state.ts';
 import { removeFinalizers } from '../../operator/objects.ts';
 import { stateToStartOverIn } from './rescue.ts';
 import type { HostScope } from './scope.ts';
@@ -18,8 +18,8 @@ export async function noteQuarantine(
   scope.warn('PermanentErrorSet', errorMessage);
 }
 
-export function uncleanWarning({ record }: HostScope): string {
-  const address = record.vSwitch?.ip ? ` and use ${record.vSwitch.ip}, which stays taken` : '';
+export function uncleanWarning({ state }: HostScope): string {
+  const address = state.vSwitch?.ip ? ` and use ${state.vSwitch.ip}, which stays taken` : '';
   return `The server may still hold a node's credentials${address}: wipe its system, or name that system's disks in ${WIPE_DISK_ANNOTATION}`;
 }
 
@@ -31,8 +31,8 @@ export async function quarantine(host: HostScope, reason: StallReason, message: 
 
 /** For what may be the fault of the machine's image or bootstrap data. */
 export async function failMachine(host: HostScope, errorReason: StallReason, errorMessage: string): Promise<never> {
-  const errorCount = host.record.errorCount + 1;
-  await host.updateRecord({ errorType: FATAL, errorReason, errorMessage, errorCount });
+  const errorCount = host.state.errorCount + 1;
+  await host.updateState({ errorType: FATAL, errorReason, errorMessage, errorCount });
   if (errorCount >= MAX_FAILURES)
     return quarantine(host, errorReason, `${errorMessage} (${errorCount} failures in a row)`);
   throw faultOf(host.scope.object);
@@ -44,16 +44,16 @@ export async function endQuarantineOnRequest(host: HostScope): Promise<void> {
   if (!isQuarantined(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
   const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, isCleanUpGivenUp: undefined };
   // By removing the annotation, the user confirms that a server whose clean-up failed no longer uses its address.
-  const isUnclean = host.state === '' && host.record.isClean === false;
-  if (isUnclean && host.record.heldFor) await host.updateRecord({ isClean: undefined });
+  const isUnclean = host.provisioningState === '' && host.state.isClean === false;
+  if (isUnclean && host.state.heldFor) await host.updateState({ isClean: undefined });
   else if (isUnclean) {
     await forgetVSwitch(host.scope);
     await host.scope.update((draft) => {
-      writeRecord(draft, { isClean: undefined });
+      writeHostState(draft, { isClean: undefined });
       removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
     });
   }
-  if (stateToStartOverIn(host.state) === 'preparing') await host.enter('preparing', cleared);
-  else await host.updateRecord(cleared);
+  if (stateToStartOverIn(host.provisioningState) === 'preparing') await host.enter('preparing', cleared);
+  else await host.updateState(cleared);
   host.scope.event('PermanentErrorWasRemoved', 'The host may be used again');
 }

@@ -8,8 +8,8 @@ import type { HostScope } from './scope.ts';
 
 /** Reads the hardware afresh, and reports how it differs from the last reading. */
 export async function inspect(host: HostScope, shell: Shell): Promise<void> {
-  const { scope, record } = host;
-  const [old, hardwareDetails] = [record.hardwareDetails, await readHardware(shell)];
+  const { scope, state } = host;
+  const [old, hardwareDetails] = [state.hardwareDetails, await readHardware(shell)];
   const elapsedMs = host.reboot.elapsedMs ?? Number.POSITIVE_INFINITY;
   if (mayLackWwnsYet(hardwareDetails, old) && elapsedMs < host.settings.rebootTimeoutMs) {
     throw host.poll('BootingRescue', "Waiting for the rescue system to learn the disks' WWNs", elapsedMs);
@@ -18,9 +18,9 @@ export async function inspect(host: HostScope, shell: Shell): Promise<void> {
   // First the Event, then the host state: a retry in between sends the same Event, which is stored once.
   if (message) {
     const notice = { type: 'Normal', reason: 'HardwareDetailsChanged', message } as const;
-    await scope.runtime.events.sendOnce(scope.object, notice, `${record.rescueHostKeys?.join()} ${message}`);
+    await scope.runtime.events.sendOnce(scope.object, notice, `${state.rescueHostKeys?.join()} ${message}`);
   }
-  await host.updateRecord({ hardwareDetails });
+  await host.updateState({ hardwareDetails });
   if (message) scope.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
 }
 
@@ -31,14 +31,14 @@ function mayLackWwnsYet({ storage = [] }: HardwareDetails, old?: HardwareDetails
 }
 
 /** The MAC address of the interface that has the server's public address. The vSwitch's VLAN runs over it. */
-export function uplinkMac({ record }: HostScope): string | undefined {
-  return record.hardwareDetails?.nics?.find(({ ip = '' }) => addressIn(ip) === record.ipv4)?.mac;
+export function uplinkMac({ state }: HostScope): string | undefined {
+  return state.hardwareDetails?.nics?.find(({ ip = '' }) => addressIn(ip) === state.ipv4)?.mac;
 }
 
 /** Shows the vSwitch address among the NICs; with no VLAN, removes it. */
 export async function showVlan(host: HostScope, vlan: Vlan | undefined): Promise<void> {
-  const details = host.record.hardwareDetails;
+  const details = host.state.hardwareDetails;
   const entry = vlan && { name: vlanInterfaceName(vlan.vlanID), mac: uplinkMac(host), ip: vlan.address };
   const nics = [...(details?.nics ?? []).filter((nic) => !isVlanEntry(nic)), ...(entry ? [entry] : [])];
-  if (details?.nics || entry) await host.updateRecord({ hardwareDetails: { ...details, nics } });
+  if (details?.nics || entry) await host.updateState({ hardwareDetails: { ...details, nics } });
 }

@@ -18,17 +18,17 @@ import type { HostScope } from './scope.ts';
  * For a host whose release begins. One that has served the pool is held whatever is wrong with it, since it has the
  * pool's data. A spare that turned out to be of no use to the pool is not.
  */
-export function poolToHoldFor({ scope, machine, record }: HostScope, hasRunNode: boolean): string | undefined {
-  if (!machine || !record.hetznerClusterRef) return undefined;
+export function poolToHoldFor({ scope, machine, state }: HostScope, hasRunNode: boolean): string | undefined {
+  if (!machine || !state.hetznerClusterRef) return undefined;
   const isOfNoUse = isQuarantined(scope.object) || hasServedAnotherCluster(scope.object, clusterNameOf(machine));
-  return hasRunNode || record.reusedBy || !isOfNoUse ? poolReusingHostOf(scope, machine) : undefined;
+  return hasRunNode || state.reusedBy || !isOfNoUse ? poolReusingHostOf(scope, machine) : undefined;
 }
 
-export function withNoteOnHold({ record }: HostScope, fault: Stalled): Stalled {
-  if (!record.heldFor) return fault;
+export function withNoteOnHold({ state }: HostScope, fault: Stalled): Stalled {
+  if (!state.heldFor) return fault;
   return new Stalled(
     fault.reason,
-    `${fault.message}. Meanwhile it stays held for ${record.heldFor}, which waits for it`,
+    `${fault.message}. Meanwhile it stays held for ${state.heldFor}, which waits for it`,
   );
 }
 
@@ -36,30 +36,31 @@ export function withNoteOnHold({ record }: HostScope, fault: Stalled): Stalled {
 export async function confirmHold(host: HostScope): Promise<void> {
   const cause = await whyHoldEnds(host);
   if (!cause) return;
-  await host.updateRecord({ heldFor: undefined });
+  await host.updateState({ heldFor: undefined });
   host.scope.event('HoldEnded', cause);
 }
 
 /** Ends the hold of an unclaimed host, which goes back to `deprovisioning` for the rest of its release. */
 export async function endHoldWhenDue(host: HostScope): Promise<void> {
-  const { scope, state, spec, record } = host;
-  if (!record.heldFor || state !== '' || spec.consumerRef || claimantsOf(scope, [scope.object]).length > 0) return;
+  const { scope, provisioningState, spec, state } = host;
+  if (!state.heldFor || provisioningState !== '' || spec.consumerRef || claimantsOf(scope, [scope.object]).length > 0)
+    return;
   const cause = await whyHoldEnds(host);
   if (!cause) return;
   // Host state from an old backup may hide a node that we know nothing of, so no clean-up is started here.
-  const isClean = record.isClean ?? true;
+  const isClean = state.isClean ?? true;
   await host.enter('deprovisioning', {
     heldFor: undefined,
     isClean,
     isCleanUpGivenUp: !isClean || undefined,
-    servedCluster: record.servedCluster ?? (record.installedDisks && clusterNameOf(scope.object)),
+    servedCluster: state.servedCluster ?? (state.installedDisks && clusterNameOf(scope.object)),
   });
   scope.event('HoldEnded', cause);
 }
 
 async function whyHoldEnds(host: HostScope): Promise<string | undefined> {
-  const { scope, record } = host;
-  const pool = record.heldFor;
+  const { scope, state } = host;
+  const pool = state.heldFor;
   if (!pool) return undefined;
   const notHeld = (cause: string): string => `It is not held for ${pool}, since ${cause}`;
   if (scope.object.metadata.deletionTimestamp) return notHeld('it is being deleted');
@@ -73,10 +74,10 @@ function isGoing(object: KubeObject | undefined): boolean {
   return object?.metadata.deletionTimestamp !== undefined;
 }
 
-function isClusterGoing({ scope, record }: HostScope): boolean {
+function isClusterGoing({ scope, state }: HostScope): boolean {
   const clusterName = clusterNameOf(scope.object) ?? '';
   if (scope.select(Cluster, clusterName, isGoing)) return true;
-  const deleted = scope.select(HetznerCluster, record.hetznerClusterRef, (it) => (isGoing(it) ? it : undefined));
+  const deleted = scope.select(HetznerCluster, state.hetznerClusterRef, (it) => (isGoing(it) ? it : undefined));
   return deleted !== undefined && !isLiving(scope, deleted);
 }
 

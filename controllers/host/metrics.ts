@@ -1,16 +1,16 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { unavailabilityOf } from '../../domain/hosts/choice.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
-import { recordOf, stateOf } from '../../domain/hosts/record.ts';
+import { hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { addGauge, type Sample } from '../../operator/metrics.ts';
 
 function stateInMetrics(host: HetznerBareMetalHost): string {
   if (faultOf(host)) return 'failed';
-  if (stateOf(host)) return stateOf(host);
+  if (provisioningStateOf(host)) return provisioningStateOf(host);
   if (host.status?.robot?.listed === false) return 'unlisted';
-  return recordOf(host).heldFor ? 'held' : 'free';
+  return hostStateOf(host).heldFor ? 'held' : 'free';
 }
 
 function isAvailable(host: HetznerBareMetalHost): boolean {

@@ -30,8 +30,8 @@ export function disksNamedBy(wwns: string[], { disks }: Examination): Disk[] {
 }
 
 /** The operator has checked these disks itself, and begun an install on them. */
-function hasChosenDisks({ record }: HostScope): boolean {
-  return record.systemVolumes !== undefined || record.hostKeys !== undefined;
+function hasChosenDisks({ state }: HostScope): boolean {
+  return state.systemVolumes !== undefined || state.hostKeys !== undefined;
 }
 
 function mayHoldCredentials({ mark, hasKubeletCredentials, hasMarkFolder }: System): boolean {
@@ -40,15 +40,15 @@ function mayHoldCredentials({ mark, hasKubeletCredentials, hasMarkFolder }: Syst
 
 /** A node that CAPH installed, and that has not joined, is known by its host name alone. */
 function isOfNode(host: HostScope, { system, uuid = '' }: Volume): boolean {
-  const { record, spec, scope } = host;
-  if (record.systemVolumes?.includes(uuid)) return true;
+  const { state, spec, scope } = host;
+  if (state.systemVolumes?.includes(uuid)) return true;
   if (!system) return false;
   const names = possibleNodeNames(spec.consumerRef?.name, clusterNameOf(scope.object), spec.serverID);
   return mayHoldCredentials(system) || isEarlierInstall(host, system) || names.includes(system.hostName ?? '');
 }
 
 function installBegun(host: HostScope): PartialInstall | undefined {
-  const { installImage } = host.record;
+  const { installImage } = host.state;
   const layout = installImage && hasChosenDisks(host) ? installerFor(installImage).diskUse().layout : undefined;
   return layout && { layout, hasMarked: mayHoldCredentials };
 }

@@ -30,25 +30,25 @@ export class RebootsExhausted extends Error {}
 
 /** Tries ever harder ways to reboot, until one has been sent or the last one still has time to work. */
 export async function rebootWhenDue(host: HostScope, request: RebootRequest): Promise<void> {
-  const { record, reboot, spec, settings } = host;
+  const { state, reboot, spec, settings } = host;
   const { client } = await host.robot();
   const policy = { timeoutMs: settings.rebootTimeoutMs, isInService: request.isInService ?? false };
   const offer: RebootOffer = {
     hasShell: request.shells.some(Boolean),
-    resetTypes: record.rebootTypes?.length ? record.rebootTypes : undefined,
+    resetTypes: state.rebootTypes?.length ? state.rebootTypes : undefined,
     wasJustSwitchedOn: client.wasSwitchedOnJustNow(spec.serverID),
     failed: [],
   };
   let refusal: Refused | undefined;
   for (;;) {
-    const step = nextRebootStep(record, Date.now(), offer, policy);
+    const step = nextRebootStep(state, Date.now(), offer, policy);
     if (step === 'wait') return;
     host.assertNotInMaintenance();
     if (step === 'give up') return giveUp(host, reboot, refusal);
     if (step === 'ask Robot') {
       const { types, isOff } = await client.resetOptions(spec.serverID);
       Object.assign(offer, { resetTypes: offer.resetTypes ?? types, isOff });
-      await host.updateRecord({ rebootTypes: offer.resetTypes });
+      await host.updateState({ rebootTypes: offer.resetTypes });
       continue;
     }
     await host.beforeOutsideWrite({ rebootMethod: step, rebootTriggeredAt: policy.isInService ? now() : undefined });
@@ -63,10 +63,10 @@ export async function rebootWhenDue(host: HostScope, request: RebootRequest): Pr
 async function giveUp(host: HostScope, { method, sentAt }: Reboot, refusal?: Refused): Promise<never> {
   if (refusal) {
     // What Robot offers has changed since it was recorded.
-    await host.updateRecord({ rebootMethod: method, rebootTriggeredAt: sentAt, rebootTypes: undefined });
+    await host.updateState({ rebootMethod: method, rebootTriggeredAt: sentAt, rebootTypes: undefined });
     throw new RebootsExhausted(`The server cannot be reset. ${refusal.message}`);
   }
-  const resets = host.record.rebootTypes?.filter((type) => type === 'sw' || type === 'hw').join(' and ');
+  const resets = host.state.rebootTypes?.filter((type) => type === 'sw' || type === 'hw').join(' and ');
   const failure = resets
     ? `The server did not come up, even after Robot's reset (${resets})`
     : 'Robot offers no automatic reset for the server';
@@ -78,8 +78,8 @@ function now(): string {
 }
 
 async function noteSent(host: HostScope, method: RebootMethod): Promise<void> {
-  await host.updateRecord({ rebootTriggeredAt: now() });
-  const state = host.state.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
+  await host.updateState({ rebootTriggeredAt: now() });
+  const state = host.provisioningState.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
   host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, EVENT_MESSAGES[method]);
 }
 
@@ -106,7 +106,7 @@ async function sendThroughRobot(
   } catch (error) {
     const isResetBroken = error instanceof RobotKeepsFailing && !error.isOutage;
     if (method === 'sw' && isResetBroken && status?.rebootTypes?.includes('hw')) return 'not sent';
-    if (!mayHaveActed(error)) await host.updateRecord({ rebootTriggeredAt: undefined });
+    if (!mayHaveActed(error)) await host.updateState({ rebootTriggeredAt: undefined });
     if (isRefusal(error, 'RESET_NOT_AVAILABLE', 'INVALID_INPUT')) return error;
     throw error;
   }
@@ -128,11 +128,11 @@ async function powerCause(host: HostScope): Promise<string | undefined> {
 }
 
 async function firewallCause(host: HostScope): Promise<string | undefined> {
-  const { ipv4, sshSpec, servicePhase } = host.record;
+  const { ipv4, sshSpec, servicePhase } = host.state;
   const firewall = await (await host.robot()).client.getFirewall(host.spec.serverID);
   if (!firewall || !ipv4) return undefined;
   const isBootingInstalled =
-    ['ensure-provisioned', 'provisioned'].includes(host.state) && servicePhase !== 'inspecting';
+    ['ensure-provisioned', 'provisioned'].includes(host.provisioningState) && servicePhase !== 'inspecting';
   const sshPort = isBootingInstalled && sshSpec ? sshSpec.portAfterInstallImage : host.settings.rescueSshPort;
   const vSwitchRange = host.cluster.status?.vSwitch?.onLinkRange;
   const obstacles = obstaclesIn(firewall, { ipv4, sshPorts: [sshPort], vSwitchRange });

@@ -34,7 +34,7 @@ export async function dropIdleRequests(host: HostScope): Promise<void> {
     await host.fulfil(KEEP_NODE_ANNOTATION);
     host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host state agrees with its machine`);
   }
-  if (host.state === 'deprovisioning' || host.record.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
+  if (host.provisioningState === 'deprovisioning' || host.state.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
   await host.fulfil(RELEASE_ANNOTATION);
   const cause = `Ignored ${RELEASE_ANNOTATION}, which is only for a host whose machine no longer exists, or that is held for a pool`;
   host.scope.warn('ReleaseIgnored', `${cause}. To free a host in use, delete its Machine`);

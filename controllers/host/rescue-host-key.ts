@@ -12,7 +12,7 @@ export const STALLED_RETRY_MS = 60_000;
 
 /** Robot is asked only when an unknown key answers, since a probe costs no budget. */
 export async function unknownHostKey(host: HostScope): Promise<string | undefined> {
-  const { hostKeys = [], rescueHostKeys = [] } = host.record;
+  const { hostKeys = [], rescueHostKeys = [] } = host.state;
   const seen = await probeHostKey(rescueTarget(host));
   return seen && ![...hostKeys, ...rescueHostKeys].includes(seen) ? seen : undefined;
 }
@@ -53,8 +53,8 @@ async function acceptIfConfirmed(host: HostScope, seen: string, reported: string
   return [seen];
 }
 
-function untrusted({ record }: HostScope, seen: string, reported: string[], named?: string[]): Stalled {
-  const presents = `${record.ipv4} presents the host key SHA256:${seen}`;
+function untrusted({ state }: HostScope, seen: string, reported: string[], named?: string[]): Stalled {
+  const presents = `${state.ipv4} presents the host key SHA256:${seen}`;
   const fault = named && (named.length > 0 ? 'names another key' : 'holds no whole fingerprint');
   const advice = [
     'It has been sent nothing',

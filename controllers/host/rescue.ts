@@ -1,6 +1,6 @@
 import { MAX_FAILURES } from '../../domain/hosts/faults.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
-import type { HostState } from '../../domain/hosts/record.ts';
+import type { ProvisioningState } from '../../domain/hosts/state.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
@@ -23,7 +23,7 @@ export async function inNewRescue<T>(host: HostScope, work: (shell: Shell) => Pr
 
 /** Runs `work` in the rescue system that was last verified. If that one is gone, it starts over. */
 export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promise<T>): Promise<T> {
-  const { rescueHostKeys, sshStatus, errorCount } = host.record;
+  const { rescueHostKeys, sshStatus, errorCount } = host.state;
   // CAPH checked no host key, and a system that was armed with an old key no longer lets us in.
   if (!rescueHostKeys || sshStatus?.rescueKey?.fingerprint !== (await rescueKey(host)).fingerprint) {
     return startOver(host, errorCount);
@@ -51,12 +51,12 @@ export async function leaveRescue(host: HostScope): Promise<void> {
 }
 
 /** An install goes back to its beginning. Every other state boots a rescue system of its own, if it needs one. */
-export function stateToStartOverIn(state: HostState): HostState {
+export function stateToStartOverIn(state: ProvisioningState): ProvisioningState {
   return ['', 'inspecting', 'provisioned', 'deprovisioning'].includes(state) ? state : 'preparing';
 }
 
 async function startOver(host: HostScope, errorCount: number): Promise<never> {
-  await host.enter(stateToStartOverIn(host.state), { errorCount });
+  await host.enter(stateToStartOverIn(host.provisioningState), { errorCount });
   throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
 }
 
@@ -65,10 +65,10 @@ async function bootRescue(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
   const { client } = await host.robot();
   const { name, fingerprint } = await rescueKey(host);
-  const { sshStatus, rescueHostKeys: oldKeys } = host.record;
+  const { sshStatus, rescueHostKeys: oldKeys } = host.state;
   if (host.reboot.previousRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
     const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.bootTime ?? '';
-    await host.updateRecord({
+    await host.updateState({
       ...NO_REBOOT,
       lastRescueBoot,
       sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } },
@@ -77,7 +77,7 @@ async function bootRescue(host: HostScope): Promise<void> {
 
   const seen = host.reboot.method ? await unknownHostKey(host) : undefined;
   const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
-  if (rescueHostKeys) return host.updateRecord({ rescueHostKeys, rebooted: true });
+  if (rescueHostKeys) return host.updateState({ rescueHostKeys, rebooted: true });
   const shells = [oldKeys && (await rescueShell(host)), await installedShell(host)];
   await rebootWhenDue(host, { shells, prepare: () => arm(host) });
   const elapsedMs = host.reboot.elapsedMs ?? 0;

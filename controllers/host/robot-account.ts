@@ -1,8 +1,8 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import { ABANDON_ANNOTATION } from '../../api/names.ts';
-import type { HostState } from '../../domain/hosts/record.ts';
+import type { ProvisioningState } from '../../domain/hosts/state.ts';
 import { ALL_ENTRIES, type Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
@@ -18,9 +18,9 @@ interface RobotHost {
   readonly scope: Scope<HetznerBareMetalHost>;
   readonly spec: HetznerBareMetalHost['spec'];
   readonly cluster: HetznerCluster;
-  readonly record: HostRecord;
   readonly state: HostState;
-  updateRecord(changes: Partial<HostRecord>): Promise<void>;
+  readonly provisioningState: ProvisioningState;
+  updateState(changes: Partial<HostState>): Promise<void>;
 }
 
 /** Undefined only when a direct read confirms it, under a login that there is no cause to doubt. */
@@ -33,19 +33,19 @@ export async function findServer(
   const listed = await servers.get(host.scope, host.spec.serverID, freshness);
   const server = listed ?? (await client.getServer(host.spec.serverID));
   if (server && !listed) servers.put(server);
-  if (server) await host.updateRecord({ robotLoginDigest: loginDigest });
+  if (server) await host.updateState({ robotLoginDigest: loginDigest });
   else if (await isLoginInDoubt(host, account)) throw wrongAccount(host);
   return server;
 }
 
 async function isLoginInDoubt(
-  { record, scope, state }: RobotHost,
+  { state, scope, provisioningState }: RobotHost,
   { servers, loginDigest }: RobotAccount,
 ): Promise<boolean> {
-  if (record.robotLoginDigest === loginDigest) return false;
-  const isLoginNew = record.robotLoginDigest !== undefined;
+  if (state.robotLoginDigest === loginDigest) return false;
+  const isLoginNew = state.robotLoginDigest !== undefined;
   // Calling it gone would free a host with a node's credentials on it. A provisioned host only reports what it finds.
-  if (record.isClean === false) return isLoginNew || state !== 'provisioned';
+  if (state.isClean === false) return isLoginNew || provisioningState !== 'provisioned';
   const ours = new Set(scope.list(HetznerBareMetalHost, EVERYTHING).map(({ spec }) => spec.serverID));
   const listed = await servers.read(scope, ALL_ENTRIES);
   if (listed.some(({ server_number }) => ours.has(server_number))) return false;

@@ -31,8 +31,8 @@ export function clustersWithRobot({ scope }: HostScope): HetznerCluster[] {
 
 /** For a host on which no work is done. A failure leaves the last reading in place, and holds nothing up. */
 export async function lookInRobot(host: HostScope): Promise<void> {
-  const { scope, record } = host;
-  const own = record.hetznerClusterRef ? scope.get(HetznerCluster, record.hetznerClusterRef) : undefined;
+  const { scope, state } = host;
+  const own = state.hetznerClusterRef ? scope.get(HetznerCluster, state.hetznerClusterRef) : undefined;
   const clusters = own ? [own] : clustersWithRobot(host);
   if (clusters.length === 0) return scope.setCondition(LISTED_CONDITION, { isTrue: false, reason: 'NoRobotLogin' });
   const failures: unknown[] = [];

@@ -1,7 +1,7 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import type { InstallImage } from '../../api/install-image.ts';
 import { ABANDON_ANNOTATION, DELETE_FOR_MOVE_ANNOTATION, isRequested, RELEASE_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
@@ -10,9 +10,15 @@ import { clusterNameOf, clusterOf, machineOf } from '../../domain/clusters/owner
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
-import { type HostState, recordOf, stateOf, withdrawReady, writeRecord } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
 import { chooseDisks } from '../../domain/hosts/root-disks.ts';
+import {
+  hostStateOf,
+  type ProvisioningState,
+  provisioningStateOf,
+  withdrawReady,
+  writeHostState,
+} from '../../domain/hosts/state.ts';
 import type { Installer } from '../../domain/install/installer.ts';
 import { installerFor } from '../../domain/install/installers.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
@@ -52,21 +58,21 @@ export class HostScope {
     return this.scope.object.spec;
   }
 
-  get record(): HostRecord {
-    return recordOf(this.scope.object);
+  get state(): HostState {
+    return hostStateOf(this.scope.object);
   }
 
-  get state(): HostState {
-    return stateOf(this.scope.object);
+  get provisioningState(): ProvisioningState {
+    return provisioningStateOf(this.scope.object);
   }
 
   get reboot(): Reboot {
-    return rebootOf(this.record, Date.now());
+    return rebootOf(this.state, Date.now());
   }
 
   /** When it entered its state. Never in the future, whichever clock wrote it. */
   get enteredAt(): number {
-    return Math.min(Date.parse(this.record.lastUpdated ?? '') || 0, Date.now());
+    return Math.min(Date.parse(this.state.lastUpdated ?? '') || 0, Date.now());
   }
 
   /** The machine that holds it and says so. One that is being moved away counts as missing. */
@@ -80,7 +86,7 @@ export class HostScope {
   /** Throws while the machine is missing. It may be on its way from another management cluster, so the host is kept. */
   waitForConsumer(): Consumer {
     const { machine, spec, scope } = this;
-    const { installImage } = this.record;
+    const { installImage } = this.state;
     if (machine && installImage) {
       const nodeName = nodeNameOf(machine, clusterOf(scope, machine), spec.serverID);
       return { machine, installImage, installer: installerFor(installImage), nodeName };
@@ -94,11 +100,7 @@ export class HostScope {
 
   async bootstrapData(): Promise<BootstrapData> {
     const { machine, installer } = this.waitForConsumer();
-    const data = await readBootstrapSecret(
-      this.scope,
-      this.record.userData?.name ?? '',
-      machineOf(this.scope, machine),
-    );
+    const data = await readBootstrapSecret(this.scope, this.state.userData?.name ?? '', machineOf(this.scope, machine));
     installer.validateBootstrapData(data, this.cluster);
     return data;
   }
@@ -107,7 +109,7 @@ export class HostScope {
   rootDisks(): string[] {
     const missing = missingProtectedDisks(this.scope.object);
     if (missing) throw missing;
-    const disks = this.record.hardwareDetails?.storage ?? [];
+    const disks = this.state.hardwareDetails?.storage ?? [];
     const { installImage } = this.waitForConsumer();
     return chooseDisks(this.spec.rootDeviceHints, disks, installImage, protectedWwnsOf(this.scope.object));
   }
@@ -115,7 +117,7 @@ export class HostScope {
   /** Those of the install's disks that have been protected since it chose them. */
   get protectedSystemDisks(): string[] {
     const wwns = protectedWwnsOf(this.scope.object);
-    return this.record.installedDisks?.filter((wwn) => wwns.includes(wwn)) ?? [];
+    return this.state.installedDisks?.filter((wwn) => wwns.includes(wwn)) ?? [];
   }
 
   /** On the host or on its machine. */
@@ -124,7 +126,7 @@ export class HostScope {
   }
 
   get cluster(): HetznerCluster {
-    const name = this.record.hetznerClusterRef;
+    const name = this.state.hetznerClusterRef;
     const cluster = this.scope.get(HetznerCluster, name);
     if (!cluster) throw new Waiting('WaitingForCluster', `Waiting for the HetznerCluster ${name}`);
     return cluster;
@@ -133,7 +135,7 @@ export class HostScope {
   /** A login that is new to the host must first show that it is for the server's account. */
   async robot(): Promise<RobotAccount> {
     const account = await this.robotOf(this.cluster);
-    if ((this.record.robotLoginDigest ?? account.loginDigest) !== account.loginDigest) await findServer(this, account);
+    if ((this.state.robotLoginDigest ?? account.loginDigest) !== account.loginDigest) await findServer(this, account);
     return account;
   }
 
@@ -164,19 +166,19 @@ export class HostScope {
     return this.scope.update((draft) => fulfilRequest(draft, annotation));
   }
 
-  updateRecord(changes: Partial<HostRecord>): Promise<void> {
-    return this.scope.update((draft) => writeRecord(draft, changes));
+  updateState(changes: Partial<HostState>): Promise<void> {
+    return this.scope.update((draft) => writeHostState(draft, changes));
   }
 
   /** Call before a write to Robot or the server. */
-  beforeOutsideWrite(changes: Partial<HostRecord> = {}): Promise<void> {
-    return this.scope.beforeOutsideWrite((draft) => writeRecord(draft, changes));
+  beforeOutsideWrite(changes: Partial<HostState> = {}): Promise<void> {
+    return this.scope.beforeOutsideWrite((draft) => writeHostState(draft, changes));
   }
 
   /** Changes the provisioning state. `changes` and `alongside` are applied in the same write. */
   async enter(
-    state: HostState,
-    changes: Partial<HostRecord> = {},
+    state: ProvisioningState,
+    changes: Partial<HostState> = {},
     alongside?: (draft: HetznerBareMetalHost) => void,
   ): Promise<void> {
     const { scope } = this;
@@ -188,7 +190,7 @@ export class HostScope {
     );
     await scope.update((draft) => {
       const lastUpdated = new Date().toISOString();
-      writeRecord(draft, { ...NO_REBOOT, ...changes, provisioningState: state || undefined, lastUpdated });
+      writeHostState(draft, { ...NO_REBOOT, ...changes, provisioningState: state || undefined, lastUpdated });
       alongside?.(draft);
     });
     this.scope.log.info({ state }, 'Host changed state');
@@ -201,7 +203,7 @@ export class HostScope {
 
   /** What the server printed, with nothing in it of the secrets that it was given. */
   redact(output: string): Promise<string> {
-    const { userData, installImage } = this.record;
+    const { userData, installImage } = this.state;
     const imageURL = (installImage?.diskImage ?? installImage?.image)?.url?.trim();
     const install = { bootstrapSecret: userData?.name, imageURL, login: this.settings };
     return redactInstall(this.scope, install, output);

@@ -10,12 +10,12 @@ import type { HostScope } from './scope.ts';
 // The server's name in Robot. Hetzner's cloud controller finds a node's server by it, and it is the one sign of a
 // running node that another management cluster can read without a reboot.
 
-function isGivenByUs({ record, spec, scope }: HostScope, name: string): boolean {
-  if (record.serverName) return record.serverName.given.includes(name);
+function isGivenByUs({ state, spec, scope }: HostScope, name: string): boolean {
+  if (state.serverName) return state.serverName.given.includes(name);
   // CAPH did not store the name that it gave.
   const clusterName = scope.object.metadata.labels?.[CLUSTER_NAME_LABEL];
   return (
-    record.isClean === false && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name)
+    state.isClean === false && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name)
   );
 }
 
@@ -25,7 +25,7 @@ function assertServesNoOtherCluster(host: HostScope, { server_name: name }: Robo
   const isConstant = new RegExp(`^${NODE_NAME_PREFIX}.+-${host.spec.serverID}$`).test(name);
   const word = host.scope.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
   const accepted = isConstant ? undefined : word;
-  const isKnown = [accepted, host.record.serverName?.original].includes(name) || isGivenByUs(host, name);
+  const isKnown = [accepted, host.state.serverName?.original].includes(name) || isGivenByUs(host, name);
   if (isKnown || !name.startsWith(NODE_NAME_PREFIX)) return;
   const cause = `Server ${host.spec.serverID} is called ${name} in Robot, like the running node of another cluster, so it is left alone`;
   const remedy = `If no cluster needs it, rename it in Robot${isConstant ? '' : `, or annotate the host with ${ACCEPT_SERVER_NAME_ANNOTATION}=${name}`}`;
@@ -37,20 +37,20 @@ export async function rename(host: HostScope, name: string): Promise<void> {
   if (!server) return;
   // If the server already has the node's name, that name is restored later without its prefix.
   const present = server.server_name === name ? name.slice(NODE_NAME_PREFIX.length) : server.server_name;
-  const { original = present, given = [] } = host.record.serverName ?? {};
-  await host.updateRecord({ serverName: { original, given: [...new Set([...given, name])] } });
+  const { original = present, given = [] } = host.state.serverName ?? {};
+  await host.updateState({ serverName: { original, given: [...new Set([...given, name])] } });
   await sendName(host, server, name);
 }
 
 /** For a name that we gave but that the host state lacks. The original is lost, so a release only drops the prefix. */
 export async function adoptName(host: HostScope, { server_name: name }: RobotServer): Promise<void> {
-  if (host.record.serverName || !isGivenByUs(host, name)) return;
-  await host.updateRecord({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });
+  if (host.state.serverName || !isGivenByUs(host, name)) return;
+  await host.updateState({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });
 }
 
 /** A name that somebody has given it since is left as it is. */
 export async function restoreName(host: HostScope, server: RobotServer | undefined): Promise<void> {
-  const { original = '' } = host.record.serverName ?? {};
+  const { original = '' } = host.state.serverName ?? {};
   if (server && isGivenByUs(host, server.server_name)) {
     await sendName(host, server, original).catch((error: unknown) => {
       // Robot lists names that it may not take, such as the empty one.
@@ -58,7 +58,7 @@ export async function restoreName(host: HostScope, server: RobotServer | undefin
       return sendName(host, server, server.server_name.slice(NODE_NAME_PREFIX.length));
     });
   }
-  await host.updateRecord({ serverName: undefined });
+  await host.updateState({ serverName: undefined });
 }
 
 async function sendName(host: HostScope, server: RobotServer, name: string): Promise<void> {

@@ -16,27 +16,27 @@ import { assertSystemSurvives, inspectAfterRepair } from './system-disks.ts';
 
 /** Acts on a change of `spec.serviceMode`. */
 export async function followServiceMode(host: HostScope): Promise<void> {
-  const { scope, spec, state, record } = host;
-  if (Boolean(spec.serviceMode) === (record.servicePhase === 'repair')) return;
+  const { scope, spec, provisioningState, state } = host;
+  if (Boolean(spec.serviceMode) === (state.servicePhase === 'repair')) return;
   if (spec.serviceMode) {
-    await host.enter(state, { servicePhase: 'repair' });
+    await host.enter(provisioningState, { servicePhase: 'repair' });
     return scope.event('ServiceModeStarted', 'Nothing is sent to the server until spec.serviceMode is false');
   }
   // An install that was under way begins again, and reads the hardware as ever.
-  const next = stateToStartOverIn(state);
+  const next = stateToStartOverIn(provisioningState);
   await host.enter(next, { servicePhase: next === 'preparing' ? undefined : 'inspecting' });
 }
 
 /** Throws in service mode, unless the host is being released and that needs no access to the server. */
 export function waitForTechnician(host: HostScope): void {
-  const isLeavingUntouched = host.state === 'deprovisioning' && (host.record.isClean || host.isAbandoned);
+  const isLeavingUntouched = host.provisioningState === 'deprovisioning' && (host.state.isClean || host.isAbandoned);
   if (!host.spec.serviceMode || isLeavingUntouched) return;
   throw new Waiting('ServiceMode', 'A technician has the server: set spec.serviceMode to false when that is over');
 }
 
 /** Reads the hardware, and boots the node again. Nothing is written to a disk. */
 export async function returnFromService(host: HostScope): Promise<void> {
-  if (host.record.servicePhase === 'inspecting') await inspectInRescue(host);
+  if (host.state.servicePhase === 'inspecting') await inspectInRescue(host);
   assertSystemSurvives(host);
   await bootNode(host);
   // The system has only just booted, so a reboot that was asked for meanwhile is done.
@@ -71,13 +71,13 @@ function hasNodeReported({ scope, machine, enteredAt }: HostScope): boolean {
 }
 
 /** Whether the installed system answers. Its keys may have changed, so any answer but the rescue system's counts. */
-async function answers({ record }: HostScope, shell: Shell): Promise<boolean> {
+async function answers({ state }: HostScope, shell: Shell): Promise<boolean> {
   try {
     await readBootID(shell);
     return true;
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
-    if (error instanceof HostKeyMismatch) return !record.rescueHostKeys?.includes(error.fingerprint);
+    if (error instanceof HostKeyMismatch) return !state.rescueHostKeys?.includes(error.fingerprint);
     return !(error instanceof SshUnreachable);
   }
 }

@@ -13,13 +13,13 @@ export function rescueKey({ cluster, scope }: HostScope): Promise<NamedKeyPair> 
   throw new Stalled('RescueKeyNotSet', message);
 }
 
-export async function osKey({ record, scope }: HostScope): Promise<NamedKeyPair | undefined> {
-  return record.sshSpec && readKeyPair(scope, record.sshSpec.secretRef, 'sshSpec.secretRef');
+export async function osKey({ state, scope }: HostScope): Promise<NamedKeyPair | undefined> {
+  return state.sshSpec && readKeyPair(scope, state.sshSpec.secretRef, 'sshSpec.secretRef');
 }
 
-function targetAt({ record }: HostScope, port: number): SshTarget {
-  if (!record.ipv4) throw new SshUnreachable("The server's address is not known yet");
-  return { host: record.ipv4, port };
+function targetAt({ state }: HostScope, port: number): SshTarget {
+  if (!state.ipv4) throw new SshUnreachable("The server's address is not known yet");
+  return { host: state.ipv4, port };
 }
 
 export function rescueTarget(host: HostScope): SshTarget {
@@ -28,7 +28,7 @@ export function rescueTarget(host: HostScope): SshTarget {
 
 export async function rescueShell(
   host: HostScope,
-  hostKeys: string[] = host.record.rescueHostKeys ?? [],
+  hostKeys: string[] = host.state.rescueHostKeys ?? [],
 ): Promise<Shell> {
   const { privateKey } = await rescueKey(host);
   return (script) => runScript({ ...rescueTarget(host), privateKey, hostKeys }, script);
@@ -36,7 +36,7 @@ export async function rescueShell(
 
 /** Undefined when the machine forbids SSH, or the install taught us no host key. */
 export async function installedShell(host: HostScope): Promise<Shell | undefined> {
-  const { sshSpec, hostKeys } = host.record;
+  const { sshSpec, hostKeys } = host.state;
   if (!sshSpec || sshSpec.noSSHAfterInstallImage || !hostKeys?.length) return undefined;
   const { privateKey = '' } = (await osKey(host)) ?? {};
   return (script) => runScript({ ...targetAt(host, sshSpec.portAfterInstallImage), privateKey, hostKeys }, script);

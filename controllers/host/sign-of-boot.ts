@@ -19,7 +19,7 @@ export async function waitForSignOfBoot(host: HostScope): Promise<void> {
   const bootedAt = Date.parse(host.reboot.sentAt ?? '') || host.enteredAt;
   const registration = await registrationSince(host, bootedAt);
   if (registration.state === 'registered') return;
-  if (await installer.showsFirstBoot?.(host.record.ipv4 ?? '', await host.bootstrapData())) return;
+  if (await installer.showsFirstBoot?.(host.state.ipv4 ?? '', await host.bootstrapData())) return;
   if (await needsReboot(host)) {
     await leaveRescue(host);
     throw host.poll('BootingInstalledSystem', 'Waiting for the rescue system to go down', host.reboot.elapsedMs);
@@ -31,7 +31,7 @@ export async function waitForSignOfBoot(host: HostScope): Promise<void> {
     `The system has given no sign within --install-timeout. ${problem}${await causesOfSilence(host)}`;
   if (registration.state === 'unknown') {
     // An outage of the workload cluster says nothing of this node, which gets time to register once that is over.
-    if (Date.now() - host.enteredAt > MINUTE_MS) await host.updateRecord({ lastUpdated: new Date().toISOString() });
+    if (Date.now() - host.enteredAt > MINUTE_MS) await host.updateState({ lastUpdated: new Date().toISOString() });
     const problem = `The workload cluster cannot be asked for the Node ${nodeName}. ${registration.cause}`;
     if (elapsedMs > installTimeoutMs) throw new Stalled('FirstBootTimedOut', await overdue(problem), MINUTE_MS);
     throw host.poll('WaitingForFirstBoot', problem, elapsedMs);
@@ -49,7 +49,7 @@ export async function waitForSignOfBoot(host: HostScope): Promise<void> {
  */
 async function needsReboot(host: HostScope): Promise<boolean> {
   const { method, sentAt } = host.reboot;
-  const { rescueHostKeys } = host.record;
+  const { rescueHostKeys } = host.state;
   if (!rescueHostKeys) return false;
   if (!sentAt && method !== 'ssh') return true;
   return rescueHostKeys.includes((await probeHostKey(rescueTarget(host))) ?? '');

@@ -8,8 +8,8 @@ import type { HostScope } from './scope.ts';
 
 // The disks that a running node was installed on, once a repair has taken some of them away.
 
-function presentWwns({ record }: HostScope): string[] {
-  return record.hardwareDetails?.storage?.map(({ wwn = '' }) => normalWwn(wwn)) ?? [];
+function presentWwns({ state }: HostScope): string[] {
+  return state.hardwareDetails?.storage?.map(({ wwn = '' }) => normalWwn(wwn)) ?? [];
 }
 
 /**
@@ -18,7 +18,7 @@ function presentWwns({ record }: HostScope): string[] {
  */
 export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise<void> {
   await inspect(host, shell);
-  const { installedDisks = [], replacedDisks = [] } = host.record;
+  const { installedDisks = [], replacedDisks = [] } = host.state;
   if (installedDisks.length + replacedDisks.length === 0) return;
   const present = presentWwns(host);
   const systems = replacedDisks.length > 0 ? (await examineDisks(shell)).volumes.filter(({ system }) => system) : [];
@@ -30,7 +30,7 @@ export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise
   // The list may have come from hints that name the wrong disks.
   const isClean =
     kept.length === 0 && !(await examineDisks(shell)).volumes.some(({ system }) => system?.hasKubeletCredentials);
-  await host.updateRecord({
+  await host.updateState({
     installedDisks: kept,
     replacedDisks: gone.length > 0 ? gone : undefined,
     isClean,
@@ -38,7 +38,7 @@ export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise
 }
 
 export function assertSystemSurvives(host: HostScope): void {
-  const { installedDisks = [], replacedDisks = [] } = host.record;
+  const { installedDisks = [], replacedDisks = [] } = host.state;
   const diskCount = installedDisks.length + replacedDisks.length;
   if (replacedDisks.length === 0 || survives(host.waitForConsumer().installImage, diskCount, replacedDisks.length))
     return;
@@ -50,7 +50,7 @@ export function assertSystemSurvives(host: HostScope): void {
 
 /** For a node that runs on what is left of its RAID, until the hints name the disks that the user has rebuilt it on. */
 export function degradedRaid(host: HostScope): Stalled | undefined {
-  const { replacedDisks } = host.record;
+  const { replacedDisks } = host.state;
   const named = namedDisks(host.spec.rootDeviceHints);
   const isRebuilt = named.length > 0 && named.every((wwn) => presentWwns(host).includes(wwn));
   if (!replacedDisks || isRebuilt) return undefined;
@@ -64,9 +64,9 @@ export function degradedRaid(host: HostScope): Stalled | undefined {
  * The disks that the system has been rebuilt on since a repair. They hold the node's credentials too, but may be wiped
  * only if spec.rootDeviceHints names them.
  */
-export function rebuiltDisks({ record, spec, scope }: HostScope, { volumes }: Examination): string[] {
-  if (!record.replacedDisks) return [];
-  const isInstalled = ({ names }: Disk): boolean => names.some((name) => record.installedDisks?.includes(name));
+export function rebuiltDisks({ state, spec, scope }: HostScope, { volumes }: Examination): string[] {
+  if (!state.replacedDisks) return [];
+  const isInstalled = ({ names }: Disk): boolean => names.some((name) => state.installedDisks?.includes(name));
   const systems = volumes.filter(({ system, disks }) => system && disks.some(isInstalled));
   const added = [...new Set(systems.flatMap(({ reach }) => reach))].filter((disk) => !isInstalled(disk));
   const allowed = namedDisks(spec.rootDeviceHints).filter((wwn) => !protectedWwnsOf(scope.object).includes(wwn));

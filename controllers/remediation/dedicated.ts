@@ -7,8 +7,8 @@ import { hetznerClusterOf, machineOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { countFailedRemediation, faultOf, MAX_FAILURES, retire } from '../../domain/hosts/faults.ts';
 import { listedServerOf } from '../../domain/hosts/listing.ts';
-import { isUnderRepair, recordOf, stateOf } from '../../domain/hosts/record.ts';
 import { fulfilRequest, requestOf, requestRemediationReboot } from '../../domain/hosts/requests.ts';
+import { hostStateOf, isUnderRepair, provisioningStateOf } from '../../domain/hosts/state.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
@@ -62,7 +62,7 @@ class HostTarget implements Target {
     const fault = faultOf(this.#host);
     if (this.#host.spec.maintenanceMode) return `Host ${this.#name} is in maintenance`;
     if (fault) return `Host ${this.#name} reports ${fault.reason}`;
-    return stateOf(this.#host) === 'provisioned' ? undefined : `Host ${this.#name} is not provisioned`;
+    return provisioningStateOf(this.#host) === 'provisioned' ? undefined : `Host ${this.#name} is not provisioned`;
   }
 
   get rebootTakesMs(): number | undefined {
@@ -85,7 +85,8 @@ class HostTarget implements Target {
     if (!cluster) throw new Waiting('WaitingForCluster', 'Waiting for the HetznerCluster');
     const { hetznerSecretRef } = cluster.spec;
     const account = await this.#services.accounts.robot(scope, hetznerSecretRef);
-    if (recordOf(host).robotLoginDigest === account.loginDigest || (await listedServerOf(scope, account, host))) return;
+    if (hostStateOf(host).robotLoginDigest === account.loginDigest || (await listedServerOf(scope, account, host)))
+      return;
     const cause = `Robot does not list server ${host.spec.serverID} under the login in Secret ${hetznerSecretRef.name}, which may be another account's, so nothing is replaced`;
     const remedy = `Correct the Secret or, if the server is really gone, annotate the HetznerBareMetalMachine with ${ABANDON_ANNOTATION} and delete the Machine`;
     throw new Stalled('WrongRobotAccount', `${cause}. ${remedy}`);
@@ -114,7 +115,7 @@ class HostTarget implements Target {
 
   async blame(blame: Blame, cause: string): Promise<void> {
     const { spec, metadata } = this.#scope.object;
-    const { failedRemediations = [] } = recordOf(this.#host);
+    const { failedRemediations = [] } = hostStateOf(this.#host);
     if (failedRemediations.includes(metadata.creationTimestamp)) return;
     const recent = failedRemediations.filter((time) => Date.now() - Date.parse(time) < FAILURE_WINDOW_MS);
     const isRetired = blame === 'exhausted' && spec.strategy?.onExhaustion === 'Retire';
@@ -132,7 +133,7 @@ class HostTarget implements Target {
 
   get #isDelivered(): boolean {
     const { orderedAt } = progressOf(this.#scope.object);
-    return orderedAt !== undefined && recordOf(this.#host).remediationReboot === orderedAt;
+    return orderedAt !== undefined && hostStateOf(this.#host).remediationReboot === orderedAt;
   }
 
   async #change(change: (draft: HetznerBareMetalHost) => void): Promise<void> {

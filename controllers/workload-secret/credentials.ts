@@ -2,7 +2,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { assertSameProject } from '../../domain/accounts/same-project.ts';
 import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
-import { byHetznerCluster } from '../../domain/hosts/record.ts';
+import { byHetznerCluster } from '../../domain/hosts/state.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
 import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';

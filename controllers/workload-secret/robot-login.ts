@@ -3,7 +3,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { clusterNameOf, inClusterOf } from '../../domain/clusters/owners.ts';
-import { byHetznerCluster } from '../../domain/hosts/record.ts';
+import { byHetznerCluster } from '../../domain/hosts/state.ts';
 import { dedicatedServerIn } from '../../domain/nodes/names.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import { defineIndex } from '../../operator/indexes.ts';

@@ -1,7 +1,7 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import { Deferred } from '../../hetzner/errors.ts';
 import type { Vlan } from '../../hetzner/installed-system.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
@@ -21,7 +21,7 @@ import { byVSwitch, vSwitchIDOf } from './vswitch.ts';
 
 // A host's lifecycle on the vSwitch. Each step may be killed and repeated.
 
-type VSwitchRecord = NonNullable<HostRecord['vSwitch']>;
+type VSwitchRecord = NonNullable<HostState['vSwitch']>;
 
 /** Takes the host's address and asks for its membership, without waiting for Robot. */
 export async function joinVSwitch(

@@ -7,7 +7,7 @@ import { hostsByAddress } from '../addresses/pool-reader.ts';
 import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { clusterNameOf, inClusterOf } from '../clusters/owners.ts';
 import { claimantsOf, consumerIn } from '../hosts/claims.ts';
-import { isRecordRestored } from '../hosts/record.ts';
+import { isHostStateRestored } from '../hosts/state.ts';
 import { serverIDOf } from '../nodes/cloud-servers.ts';
 
 // Which cluster the targets of a load balancer belong to.
@@ -35,7 +35,7 @@ export function holderOf(
       status?.ipv4 === address || (status?.vSwitch !== undefined && status.vSwitch.id === vSwitchIDOf(cluster)),
   );
   // A host may have been claimed since the backup in which it was free.
-  if (hosts.every((host) => !host.spec.consumerRef && isRecordRestored(host))) return undefined;
+  if (hosts.every((host) => !host.spec.consumerRef && isHostStateRestored(host))) return undefined;
   if (hosts.some((host) => consumerIn(cluster, host))) return 'ours';
   const isOurs = claimantsOf(reader, hosts).some(
     (machine) =>

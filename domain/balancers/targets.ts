@@ -1,5 +1,5 @@
 import { isIPv4 } from 'node:net';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import type { LoadBalancer, Target } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
@@ -18,7 +18,7 @@ export interface Backend {
   isLeaving: boolean;
   serverID?: number;
   server?: Server;
-  host?: HostRecord;
+  host?: HostState;
   /** For a Service: its Node asks to be left out, or is not there to say. Unset if it takes part. */
   node?: 'excluded' | 'unknown';
   /** Set if its machine is missing: the addresses that its Node reports. They can keep a target, but never add one. */
@@ -103,7 +103,7 @@ function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Ser
   return { targets: [{ type: 'server', server: { id: server.id }, use_private_ip: network !== undefined }] };
 }
 
-function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string, host: HostRecord): Choice {
+function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string, host: HostState): Choice {
   const { family = 'dualstack', isPublic, remedy = 'Change controlPlaneLoadBalancer.targetAddressFamily' } = input;
   const network = input.network ?? (host.ipv4 ? undefined : input.fallbackNetwork);
   if (!TARGETED_STATES.includes(host.provisioningState ?? '')) return { targets: [] };

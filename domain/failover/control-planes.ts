@@ -4,7 +4,7 @@ import type { BaseScope } from '../../operator/scope.ts';
 import { controlPlanesOf } from '../clusters/control-planes.ts';
 import { clusterNameOf, machineOf } from '../clusters/owners.ts';
 import { hostOf } from '../hosts/claims.ts';
-import { isUnderRepair, recordOf, stateOf } from '../hosts/record.ts';
+import { hostStateOf, isUnderRepair, provisioningStateOf } from '../hosts/state.ts';
 
 /** A dedicated control plane whose server is known. */
 export interface ControlPlane {
@@ -25,7 +25,7 @@ export function dedicatedControlPlanesOf(scope: BaseScope): ControlPlane[] {
 function controlPlaneOf(scope: BaseScope, machine: HetznerBareMetalMachine): ControlPlane | undefined {
   const host = hostOf(scope, machine);
   // Until it has been read again in `preparing`, the address is an earlier claim's.
-  const serverIP = host && !['', 'preparing'].includes(stateOf(host)) && recordOf(host).ipv4;
+  const serverIP = host && !['', 'preparing'].includes(provisioningStateOf(host)) && hostStateOf(host).ipv4;
   if (!serverIP) return undefined;
   const owner = machineOf(scope, machine);
   const phaseOf = (): ControlPlane['phase'] => {
@@ -33,7 +33,7 @@ function controlPlaneOf(scope: BaseScope, machine: HetznerBareMetalMachine): Con
     // The Machine's deletion comes first: its node is drained and its etcd member removed before ours begins.
     const isDeleted = [owner, machine].some((object) => object?.metadata.deletionTimestamp);
     if (isDeleted || isUnderRepair(host) || host.spec.maintenanceMode) return 'leaving';
-    return ['ensure-provisioned', 'provisioned'].includes(stateOf(host)) ? 'installed' : 'installing';
+    return ['ensure-provisioned', 'provisioned'].includes(provisioningStateOf(host)) ? 'installed' : 'installing';
   };
   const createdAt = Date.parse(machine.metadata.creationTimestamp);
   return { host: host.metadata.name, serverIP, createdAt, phase: phaseOf() };

@@ -2,7 +2,7 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
-import { recordOf } from '../hosts/record.ts';
+import { hostStateOf } from '../hosts/state.ts';
 import { dedicatedControlPlanesOf, stageOfCluster } from './control-planes.ts';
 import { isRecordedHolder } from './record.ts';
 
@@ -11,7 +11,7 @@ const HAND_OVER_MS = 5 * 60_000;
 
 /** Call before a host's clean-up. It waits while the host has the failover address, and another could take it. */
 export function waitForHandOver(scope: BaseScope<HetznerBareMetalHost>, releasedAt: number): void {
-  const { hetznerClusterRef, ipv4 } = recordOf(scope.object);
+  const { hetznerClusterRef, ipv4 } = hostStateOf(scope.object);
   const address = scope.select(HetznerCluster, hetznerClusterRef, (cluster) =>
     cluster && isRecordedHolder(cluster, ipv4) ? cluster.spec.controlPlaneFailoverIP : undefined,
   );

@@ -5,7 +5,7 @@ import type { FailoverIP } from '../../hetzner/robot/schemas.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { recordOf } from '../hosts/record.ts';
+import { hostStateOf } from '../hosts/state.ts';
 import { failoverRecordOf, isRecordedHolder } from './record.ts';
 
 // Whether a cluster may route a failover address.
@@ -48,7 +48,7 @@ export function takeRequestOf({ metadata }: HetznerCluster): string | undefined 
 export function isWithCluster(cluster: HetznerCluster, found: FailoverIP, hosts: HetznerBareMetalHost[]): boolean {
   const { routedTo, owner } = found;
   const isMember = (host: HetznerBareMetalHost): boolean => {
-    const { hetznerClusterRef, ipv4 } = recordOf(host);
+    const { hetznerClusterRef, ipv4 } = hostStateOf(host);
     // A host that has only just been claimed has no address in its host state yet.
     const serverIP = host.spec.serverID === owner.number ? owner.ip : ipv4;
     return hetznerClusterRef === cluster.metadata.name && serverIP === routedTo;

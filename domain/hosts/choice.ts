@@ -11,10 +11,10 @@ import { faultOf, isQuarantined } from './faults.ts';
 import { architectureOf } from './labels.ts';
 import { locationOf } from './listing.ts';
 import { poolOf } from './pools.ts';
-import { isUnderRepair, recordOf, stateOf } from './record.ts';
 import { requestOf } from './requests.ts';
 import { hasHints, mightSuit } from './root-disks.ts';
 import { selects } from './selector.ts';
+import { hostStateOf, isUnderRepair, provisioningStateOf } from './state.ts';
 
 /** A host that a machine could claim, with its server in Robot. */
 export interface Candidate {
@@ -47,15 +47,15 @@ function withdrawalOf(host: HetznerBareMetalHost): string | undefined {
 export function unavailabilityOf(host: HetznerBareMetalHost): string | undefined {
   const withdrawal = withdrawalOf(host);
   if (withdrawal) return withdrawal;
-  if (faultOf(host) || recordOf(host).isClean === false) return 'quarantined';
+  if (faultOf(host) || hostStateOf(host).isClean === false) return 'quarantined';
   if (host.metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
   if (isUnderRepair(host)) return 'in service mode';
-  return stateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined ? 'busy' : undefined;
+  return provisioningStateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined ? 'busy' : undefined;
 }
 
 function mismatchOf(host: HetznerBareMetalHost, machine: HetznerBareMetalMachine): string | undefined {
   const { labels = {} } = host.metadata;
-  const { heldFor } = recordOf(host);
+  const { heldFor } = hostStateOf(host);
   if (heldFor && (heldFor !== poolOf(machine) || labels[CLUSTER_NAME_LABEL] !== clusterNameOf(machine))) {
     return 'held for another pool';
   }
@@ -76,7 +76,7 @@ export function architectureMismatchOf(
   const { diskImage } = machine.spec.installImage;
   const wanted = diskImage && architectureOfImage(diskImage);
   const found =
-    architectureOf(recordOf(host).hardwareDetails ?? {}) ?? ARCHITECTURE_OF_LINE[/^[A-Z]+/.exec(product)?.[0] ?? ''];
+    architectureOf(hostStateOf(host).hardwareDetails ?? {}) ?? ARCHITECTURE_OF_LINE[/^[A-Z]+/.exec(product)?.[0] ?? ''];
   if (!wanted || !found || wanted === found) return undefined;
   return `needing an image for ${found} in spec.installImage.diskImage, not one for ${wanted}`;
 }
@@ -114,13 +114,13 @@ export function bestOf(
   failureDomain?: string,
 ): Candidate | undefined {
   const rank = ({ host, server }: Candidate): string => {
-    const { heldFor, errorCount } = recordOf(host);
+    const { heldFor, errorCount } = hostStateOf(host);
     const drawbacks = [
       !heldFor,
       server.cancelled,
       !hasHints(host.spec.rootDeviceHints),
       failureDomain !== undefined && locationOf(server) !== failureDomain,
-      recordOf(host).servedCluster !== undefined && hasServedAnotherCluster(host, clusterNameOf(machine)),
+      hostStateOf(host).servedCluster !== undefined && hasServedAnotherCluster(host, clusterNameOf(machine)),
     ];
     const lot = createHash('sha256').update(`${machine.metadata.name} ${host.metadata.name}`).digest('hex');
     return [...drawbacks.map(Number), Math.min(errorCount, 9), lot].join();

@@ -1,14 +1,14 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import { HOST_ANNOTATION, KEEP_NODE_ANNOTATION } from '../../api/names.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { machineOf } from '../clusters/owners.ts';
-import { recordOf, stateOf, writeRecord } from './record.ts';
+import { hostStateOf, provisioningStateOf, writeHostState } from './state.ts';
 
 // What machines say of a host. That is all there is to go by when its host state is lost or out of date.
 
@@ -61,12 +61,12 @@ export function consumerIn({ metadata }: HetznerCluster, host: HetznerBareMetalH
 }
 
 /** Why the host must not be worked on, if its host state is older than its machine's. */
-export function outdatedRecordOf(
+export function outdatedHostStateOf(
   scope: BaseScope,
   host: HetznerBareMetalHost,
   machine: HetznerBareMetalMachine,
 ): Stalled | undefined {
-  const state = stateOf(host);
+  const state = provisioningStateOf(host);
   const serverID = state === 'provisioned' ? undefined : provisionedServerOf(scope, machine);
   if (serverID === undefined) return undefined;
   const cause = `Machine ${machine.metadata.name} has been provisioned on server ${serverID}, but spec.status of host ${host.metadata.name} says "${state || 'claimed'}", as after a restore from an old backup. The server is left alone`;
@@ -80,14 +80,14 @@ export function outdatedRecordOf(
 /** What a host needs to know of its machine. It keeps a copy, as under CAPH. */
 export function writeClaim(
   draft: HetznerBareMetalHost,
-  claim: Pick<HostRecord, 'hetznerClusterRef' | 'installImage' | 'sshSpec' | 'userData'>,
+  claim: Pick<HostState, 'hetznerClusterRef' | 'installImage' | 'sshSpec' | 'userData'>,
 ): void {
-  writeRecord(draft, { ...claim, heldFor: undefined, reusedBy: recordOf(draft).heldFor });
+  writeHostState(draft, { ...claim, heldFor: undefined, reusedBy: hostStateOf(draft).heldFor });
 }
 
 /** For a host that goes back to the machine whose node it runs. All of this was about another machine's install. */
 export function forgetOtherInstall(draft: HetznerBareMetalHost): void {
-  writeRecord(draft, {
+  writeHostState(draft, {
     provisioningState: undefined,
     isClean: undefined,
     vSwitch: undefined,

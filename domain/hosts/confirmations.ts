@@ -1,22 +1,22 @@
 import { createHash } from 'node:crypto';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import { HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
-import { isRecordRestored, recordOf, writeRecord } from './record.ts';
 import { rememberRequest, requestOf, valueOf } from './requests.ts';
+import { hostStateOf, isHostStateRestored, writeHostState } from './state.ts';
 
 // Confirmations: annotations that put data at risk. Each covers only the data that was there when it was set, so the
 // host state stores its date. One that came with the host object, from Git or from a backup, may be of any age, and
 // gets no date.
 
-type Confirmation = NonNullable<HostRecord['confirmations']>[number];
+type Confirmation = NonNullable<HostState['confirmations']>[number];
 
 const CONFIRMATIONS = [WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
 
 function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirmation | undefined {
   const value = valueOf(host, annotation);
-  return recordOf(host).confirmations?.find((one) => one.annotation === annotation && one.value === value);
+  return hostStateOf(host).confirmations?.find((one) => one.annotation === annotation && one.value === value);
 }
 
 /**
@@ -24,8 +24,8 @@ function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirm
  * settle that, since not every installed system shows when it was installed.
  */
 function mayBeFromBeforeRestore(host: HetznerBareMetalHost, annotation: string): boolean {
-  const isRenewal = recordOf(host).confirmations?.some((one) => one.annotation === annotation);
-  return annotation === WIPE_DISK_ANNOTATION && isRecordRestored(host) && !isRenewal;
+  const isRenewal = hostStateOf(host).confirmations?.some((one) => one.annotation === annotation);
+  return annotation === WIPE_DISK_ANNOTATION && isHostStateRestored(host) && !isRenewal;
 }
 
 function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confirmation {
@@ -35,7 +35,7 @@ function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confir
   if (!host.status?.annotationsRead && (isApplied || cameWithObject(host, annotation))) return confirmation;
   if (isApplied && mayBeFromBeforeRestore(host, annotation)) return confirmation;
   // After a restore of etcd the object is the same, so an applied value covers only what the host state knows of.
-  const coversUntil = (isApplied && recordOf(host).lastUpdated) || new Date().toISOString();
+  const coversUntil = (isApplied && hostStateOf(host).lastUpdated) || new Date().toISOString();
   return { ...confirmation, hostUID: host.metadata.uid, coversUntil };
 }
 
@@ -44,12 +44,12 @@ export function dateConfirmations(draft: HetznerBareMetalHost): void {
     (annotation) => confirmationOf(draft, annotation) ?? newConfirmation(draft, annotation),
   );
   // A value of unknown age would count as new when the next sync brings it back.
-  for (const { annotation, value, hostUID } of recordOf(draft).confirmations ?? []) {
+  for (const { annotation, value, hostUID } of hostStateOf(draft).confirmations ?? []) {
     const hasLeft = valueOf(draft, annotation) !== value;
     if (hasLeft && hostUID !== draft.metadata.uid) rememberRequest(draft, { annotation, value, isRemoved: true });
   }
-  if (confirmations.length > 0) writeRecord(draft, { confirmations });
-  else if (recordOf(draft).confirmations) writeRecord(draft, { confirmations: undefined });
+  if (confirmations.length > 0) writeHostState(draft, { confirmations });
+  else if (hostStateOf(draft).confirmations) writeHostState(draft, { confirmations: undefined });
 }
 
 /** In milliseconds. Undefined unless the annotation has yet to act, and was seen to be set on this very object. */
@@ -64,7 +64,7 @@ export function renewalOf(host: HetznerBareMetalHost, annotation: string, value:
   const present = valueOf(host, annotation);
   const isKnown =
     requestOf(host, annotation)?.toLowerCase() === value ||
-    recordOf(host).fulfilledRequests?.some((one) => one.annotation === annotation && one.value === value);
+    hostStateOf(host).fulfilledRequests?.some((one) => one.annotation === annotation && one.value === value);
   if (!isKnown) return `${annotation}="${value}"`;
   const tag = createHash('sha256').update(`${host.metadata.uid} ${present}`).digest('hex').slice(0, 6);
   return `${annotation}="${value} # ${tag}"`;

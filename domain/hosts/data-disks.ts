@@ -1,8 +1,8 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HAND_OVER_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { confirmedUntil } from './confirmations.ts';
-import { recordOf } from './record.ts';
 import { requestOf } from './requests.ts';
+import { hostStateOf } from './state.ts';
 
 // A host remembers which cluster it has served. What that cluster left on the data disks must not reach another
 // cluster.
@@ -12,7 +12,7 @@ import { requestOf } from './requests.ts';
  * a pool.
  */
 export function hasServedAnotherCluster(host: HetznerBareMetalHost, clusterName: string | undefined): boolean {
-  const { servedCluster, installedDisks, isClean, heldFor, reusedBy } = recordOf(host);
+  const { servedCluster, installedDisks, isClean, heldFor, reusedBy } = hostStateOf(host);
   if (servedCluster !== undefined) return servedCluster !== clusterName;
   // An install that has begun is the present machine's.
   return installedDisks !== undefined && isClean !== false && !heldFor && !reusedBy;
@@ -26,7 +26,7 @@ export function isHandedOverTo(host: HetznerBareMetalHost, clusterName: string):
 
 /** Why the cluster's machines cannot claim the host. Whether a wipe takes all of the data is checked in rescue. */
 export function foreignDataOn(host: HetznerBareMetalHost, clusterName: string): string | undefined {
-  if (!recordOf(host).dataDisks || !hasServedAnotherCluster(host, clusterName)) return undefined;
+  if (!hostStateOf(host).dataDisks || !hasServedAnotherCluster(host, clusterName)) return undefined;
   if (isHandedOverTo(host, clusterName) || confirmedUntil(host, WIPE_DISK_ANNOTATION)) return undefined;
   const remedy = `name its spec.status.dataDisks in ${WIPE_DISK_ANNOTATION}, or annotate it with ${HAND_OVER_ANNOTATION}=${clusterName}`;
   return `with another cluster's data (${remedy})`;

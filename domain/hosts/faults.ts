@@ -1,11 +1,11 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { isStallReason, type StallReason } from '../../api/reasons/all.ts';
 import { timestamp } from '../../operator/conditions.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { recordOf, writeRecord } from './record.ts';
+import { hostStateOf, writeHostState } from './state.ts';
 
 /** The machine has failed and needs replacing. The host may serve the next one. */
 export const FATAL = 'fatal error';
@@ -18,7 +18,7 @@ export const MAX_FAILURES = 3;
 
 /** The error that stops all work on the host, if it has one. */
 export function faultOf(host: HetznerBareMetalHost): Stalled | undefined {
-  const { errorType, errorReason, errorMessage = '' } = recordOf(host);
+  const { errorType, errorReason, errorMessage = '' } = hostStateOf(host);
   const reason = isStallReason(errorReason) ? errorReason : undefined;
   if (errorType === FATAL) return new Stalled(reason ?? 'ProvisioningFailed', errorMessage);
   if (errorType !== PERMANENT) return undefined;
@@ -27,22 +27,22 @@ export function faultOf(host: HetznerBareMetalHost): Stalled | undefined {
 }
 
 export function isQuarantined(host: HetznerBareMetalHost): boolean {
-  return recordOf(host).errorType === PERMANENT;
+  return hostStateOf(host).errorType === PERMANENT;
 }
 
 export function markQuarantined(draft: HetznerBareMetalHost, errorReason: StallReason, errorMessage: string): void {
-  writeRecord(draft, { errorType: PERMANENT, errorReason, errorMessage });
+  writeHostState(draft, { errorType: PERMANENT, errorReason, errorMessage });
   setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
 }
 
-export const NO_ERROR: Partial<HostRecord> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
+export const NO_ERROR: Partial<HostState> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
 
 /** The count puts the host behind the others when the next machine chooses. */
 export function countFailedRemediation(draft: HetznerBareMetalHost, failedRemediations: string[]): void {
-  writeRecord(draft, { failedRemediations, errorCount: recordOf(draft).errorCount + 1 });
+  writeHostState(draft, { failedRemediations, errorCount: hostStateOf(draft).errorCount + 1 });
 }
 
 export function retire(draft: HetznerBareMetalHost, message: string): void {
   markQuarantined(draft, 'RemediationFailed', message);
-  writeRecord(draft, { failedRemediations: undefined });
+  writeHostState(draft, { failedRemediations: undefined });
 }

@@ -3,7 +3,7 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import { HOST_LABEL_PREFIX } from '../../api/names.ts';
 import { setEntry } from '../../operator/objects.ts';
 import type { RobotStatus } from './listing.ts';
-import { recordOf } from './record.ts';
+import { hostStateOf } from './state.ts';
 
 // The labels that say what a host is, for selectors.
 
@@ -39,7 +39,7 @@ function kindOf({ wwn = '', rota }: Disk): string {
 
 /** A label whose value is not known at present is left as it is. */
 export function writeHostLabels(draft: HetznerBareMetalHost, robot: RobotStatus | undefined): void {
-  const hardware = recordOf(draft).hardwareDetails ?? {};
+  const hardware = hostStateOf(draft).hardwareDetails ?? {};
   const disksOf = (kind: string): number | undefined =>
     hardware.storage?.filter((disk) => kindOf(disk) === kind).length;
   const facts = {

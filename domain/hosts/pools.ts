@@ -8,7 +8,7 @@ import type { KubeObject, Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { clusterNameOf, isControlPlane, machineOf } from '../clusters/owners.ts';
 import { hostOf } from './claims.ts';
-import { recordOf, stateOf } from './record.ts';
+import { hostStateOf, provisioningStateOf } from './state.ts';
 
 // A pool is a MachineDeployment or a control plane. It is named by its kind and its name, or its Cluster's.
 
@@ -34,7 +34,7 @@ export function deploymentIn(pool: string): string | undefined {
 }
 
 const byPool = defineIndex(poolOf);
-const byHold = defineIndex<HetznerBareMetalHost>((host) => recordOf(host).heldFor);
+const byHold = defineIndex<HetznerBareMetalHost>((host) => hostStateOf(host).heldFor);
 
 function sizeFrom(replicas: number | undefined, upToDate: number | undefined): PoolSize | undefined {
   return replicas === undefined ? undefined : { replicas, isRollingOut: (upToDate ?? replicas) < replicas };
@@ -113,6 +113,6 @@ export function hostsDueTo(scope: BaseScope, pool: string): HetznerBareMetalHost
     .filter((machine) => isLeaving(scope, machine) && poolReusingHostOf(scope, machine));
   const stillServing = leaving
     .flatMap((machine) => hostOf(scope, machine) ?? [])
-    .filter((host) => stateOf(host) !== 'deprovisioning');
+    .filter((host) => provisioningStateOf(host) !== 'deprovisioning');
   return [...hostsHeldFor(scope, pool), ...stillServing];
 }

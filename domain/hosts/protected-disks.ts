@@ -1,7 +1,7 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { recordOf } from './record.ts';
 import { normalWwn } from './root-disks.ts';
+import { hostStateOf } from './state.ts';
 
 // `spec.protectedDisks`, against the last reading of the hardware.
 
@@ -11,7 +11,7 @@ export function protectedNamesOf({ spec }: HetznerBareMetalHost): string[] {
 }
 
 function namesOfDisks(host: HetznerBareMetalHost): [wwn: string, serial: string][] | undefined {
-  const disks = recordOf(host).hardwareDetails?.storage;
+  const disks = hostStateOf(host).hardwareDetails?.storage;
   return disks?.map(({ wwn = '', serialNumber = '' }) => [normalWwn(wwn), normalWwn(serialNumber)]);
 }
 

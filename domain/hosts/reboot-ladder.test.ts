@@ -10,9 +10,9 @@ const announced = (rebootMethod) => ({ rebootMethod });
 const sent = (rebootMethod, agoMs) => ({ rebootMethod, rebootTriggeredAt: new Date(NOW - agoMs).toISOString() });
 const timedOut = (method) => sent(method, TIMEOUT_MS);
 
-function stepFor(record, { isInService = false, ...offer }) {
+function stepFor(state, { isInService = false, ...offer }) {
   const defaults = { hasShell: false, resetTypes: ALL, isOff: false, wasJustSwitchedOn: false, failed: [] };
-  return nextRebootStep(record, NOW, { ...defaults, ...offer }, { timeoutMs: TIMEOUT_MS, isInService });
+  return nextRebootStep(state, NOW, { ...defaults, ...offer }, { timeoutMs: TIMEOUT_MS, isInService });
 }
 
 test.each([
@@ -36,8 +36,8 @@ test.each([
   ['nor a third time', timedOut('power-again'), { isOff: true }, 'sw'],
   ['a manual reset is never ordered', {}, { resetTypes: ['man'] }, 'give up'],
   ["CAPH's time, which has no method, holds nothing up", { rebootTriggeredAt: new Date(NOW).toISOString() }, {}, 'sw'],
-])('%s', (_what, record, offer, step) => {
-  expect(stepFor(record, offer)).toBe(step);
+])('%s', (_what, state, offer, step) => {
+  expect(stepFor(state, offer)).toBe(step);
 });
 
 test('whatever is on offer, no method is used twice, and a running server is never switched off', () => {

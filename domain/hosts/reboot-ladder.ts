@@ -1,4 +1,4 @@
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 
 /**
  * From gentle to hard. Each is used once for one boot, which bounds the escalation. SSH comes first because Robot
@@ -24,16 +24,16 @@ export interface Reboot {
 }
 
 /** The one reader of the host state's fields about a reboot. */
-export function rebootOf(record: HostRecord, now: number): Reboot {
-  const method = METHODS.find((each) => each === record.rebootMethod);
-  const sentAt = method && record.rebootTriggeredAt;
+export function rebootOf(state: HostState, now: number): Reboot {
+  const method = METHODS.find((each) => each === state.rebootMethod);
+  const sentAt = method && state.rebootTriggeredAt;
   return {
     method,
     sentAt,
     elapsedMs: sentAt ? now - Date.parse(sentAt) : undefined,
-    isDone: record.rebooted ?? false,
-    previousRescueBoot: record.lastRescueBoot,
-    previousBootID: record.nodeBootID,
+    isDone: state.rebooted ?? false,
+    previousRescueBoot: state.lastRescueBoot,
+    previousBootID: state.nodeBootID,
   };
 }
 
@@ -60,8 +60,8 @@ export interface RebootPolicy {
 
 export type RebootStep = RebootMethod | 'wait' | 'ask Robot' | 'give up';
 
-export function nextRebootStep(record: HostRecord, now: number, offer: RebootOffer, policy: RebootPolicy): RebootStep {
-  const { method: last, elapsedMs } = rebootOf(record, now);
+export function nextRebootStep(state: HostState, now: number, offer: RebootOffer, policy: RebootPolicy): RebootStep {
+  const { method: last, elapsedMs } = rebootOf(state, now);
   if (elapsedMs !== undefined && elapsedMs < policy.timeoutMs) return 'wait';
   // A method with no time was cut short, and is sent again.
   const first = last ? METHODS.indexOf(last) + (elapsedMs === undefined ? 0 : 1) : 0;
@@ -83,7 +83,7 @@ export function nextRebootStep(record: HostRecord, now: number, offer: RebootOff
   return method?.startsWith('power') && isOff === undefined ? 'ask Robot' : (method ?? 'give up');
 }
 
-export const NO_REBOOT: Partial<HostRecord> = {
+export const NO_REBOOT: Partial<HostState> = {
   rebootMethod: undefined,
   rebootTriggeredAt: undefined,
   lastRescueBoot: undefined,

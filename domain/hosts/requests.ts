@@ -1,15 +1,15 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import { isRequested, REBOOT_ANNOTATION } from '../../api/names.ts';
 import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
 import { setEntry } from '../../operator/objects.ts';
-import { recordOf, writeRecord } from './record.ts';
+import { hostStateOf, writeHostState } from './state.ts';
 
 // Annotations that ask for one action. One that is set by hand is removed when it has acted. One from an applied
 // manifest would come back at the next sync, so it stays, and the host state remembers its value. One that came with
 // the object may be either, so it is both removed and remembered.
 
-type Fulfilled = NonNullable<HostRecord['fulfilledRequests']>[number];
+type Fulfilled = NonNullable<HostState['fulfilledRequests']>[number];
 
 /** For each annotation. More than one, so that reverting a commit does not act again. */
 const REMEMBERED_VALUES = 20;
@@ -21,7 +21,7 @@ export function valueOf({ metadata }: HetznerBareMetalHost, annotation: string):
 
 function fulfilmentOf(host: HetznerBareMetalHost, annotation: string): Fulfilled | undefined {
   const value = valueOf(host, annotation);
-  return recordOf(host).fulfilledRequests?.find((one) => one.annotation === annotation && one.value === value);
+  return hostStateOf(host).fulfilledRequests?.find((one) => one.annotation === annotation && one.value === value);
 }
 
 /** A backup may lose who applied an annotation. One that has stayed in place is the same request all the same. */
@@ -50,16 +50,16 @@ export function fulfilRequest(draft: HetznerBareMetalHost, annotation: string): 
 /** From now on, the value does not act when it is applied. */
 export function rememberRequest(draft: HetznerBareMetalHost, request: Fulfilled): void {
   const { annotation, value } = request;
-  const earlier = recordOf(draft).fulfilledRequests ?? [];
+  const earlier = hostStateOf(draft).fulfilledRequests ?? [];
   if (earlier.some((one) => one.annotation === annotation && one.value === value)) return;
   const fulfilled = [...earlier, request];
   const forgotten = fulfilled.filter((one) => one.annotation === annotation).slice(0, -REMEMBERED_VALUES);
-  writeRecord(draft, { fulfilledRequests: fulfilled.filter((one) => !forgotten.includes(one)) });
+  writeHostState(draft, { fulfilledRequests: fulfilled.filter((one) => !forgotten.includes(one)) });
 }
 
 /** A value that has left the host may be set by hand again. A reboot, which destroys nothing, may be applied again too. */
 export function noteRemovedRequests(draft: HetznerBareMetalHost): void {
-  const { fulfilledRequests } = recordOf(draft);
+  const { fulfilledRequests } = hostStateOf(draft);
   if (!fulfilledRequests) return;
   const isWithdrawn = ({ annotation, isRemoved }: Fulfilled): boolean =>
     annotation === REBOOT_ANNOTATION && !isRemoved && !isRequested(draft, annotation);
@@ -68,12 +68,12 @@ export function noteRemovedRequests(draft: HetznerBareMetalHost): void {
     if (valueOf(draft, one.annotation) !== one.value) one.isRemoved = true;
     else if (isAppliedAnnotation(draft, one.annotation)) one.isRemoved = undefined;
   }
-  writeRecord(draft, { fulfilledRequests: remembered });
+  writeHostState(draft, { fulfilledRequests: remembered });
 }
 
 /** Values that have acted, had left the host, and have just been applied again. Call before `noteRemovedRequests`. */
 export function repeatedRequestsOf(host: HetznerBareMetalHost): Fulfilled[] {
-  return (recordOf(host).fulfilledRequests ?? []).filter(
+  return (hostStateOf(host).fulfilledRequests ?? []).filter(
     (one) => one.isRemoved && fulfilmentOf(host, one.annotation) === one && isAppliedAnnotation(host, one.annotation),
   );
 }
@@ -85,6 +85,6 @@ export function repeatedRequestsOf(host: HetznerBareMetalHost): Fulfilled[] {
 export function requestRemediationReboot(draft: HetznerBareMetalHost, orderedAt: string): void {
   if (!isRequested(draft, REBOOT_ANNOTATION)) setEntry(draft, 'annotations', REBOOT_ANNOTATION, '');
   const acted = hasActed(draft, REBOOT_ANNOTATION) && fulfilmentOf(draft, REBOOT_ANNOTATION);
-  const fulfilledRequests = recordOf(draft).fulfilledRequests?.filter((one) => one !== acted);
-  writeRecord(draft, { fulfilledRequests, remediationReboot: orderedAt });
+  const fulfilledRequests = hostStateOf(draft).fulfilledRequests?.filter((one) => one !== acted);
+  writeHostState(draft, { fulfilledRequests, remediationReboot: orderedAt });
 }

@@ -9,7 +9,7 @@ import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { hostOf } from '../hosts/claims.ts';
-import { byServerID } from '../hosts/record.ts';
+import { byServerID } from '../hosts/state.ts';
 import { networkIDOf, serverIDOf } from './cloud-servers.ts';
 import { dedicatedServerIn, NODE_NAME_PREFIX, nodeNameOf, possibleNodeNames } from './names.ts';
 import type { Node } from './node.ts';

@@ -12,9 +12,9 @@ import { waitForHandOver } from '../../../domain/failover/hand-over.ts';
 import { isQuarantined, NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
 import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
-import { recordOf, writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
+import { hostStateOf, writeHostState } from '../../../domain/hosts/state.ts';
 import { type Disk, describeDisks, examineDisks, type Volume, wipeDisks } from '../../../hetzner/disks.ts';
 import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
@@ -38,32 +38,31 @@ import { inspectAfterRepair, rebuiltDisks } from '../system-disks.ts';
 /** Takes the node's credentials off the server, and frees the host. It leaves the vSwitch, unless it is held. */
 export async function deprovisioning(host: HostScope): Promise<void> {
   const { scope } = host;
-  const isToBeCleaned = !host.record.isClean && !host.record.isCleanUpGivenUp;
+  const isToBeCleaned = !host.state.isClean && !host.state.isCleanUpGivenUp;
   // The install sets this too, but the host state may lack it, as for a node that CAPH installed.
-  if (isToBeCleaned)
-    await host.updateRecord({ servedCluster: clusterNameOf(scope.object) ?? host.record.servedCluster });
+  if (isToBeCleaned) await host.updateState({ servedCluster: clusterNameOf(scope.object) ?? host.state.servedCluster });
   if (host.isAbandoned) {
     if (isToBeCleaned) await giveUpCleaning(host, 'Its clean-up was abandoned');
-    await host.updateRecord({ heldFor: undefined });
+    await host.updateState({ heldFor: undefined });
   } else {
     // A host that never got as far as Robot needs no credentials to be freed.
     if (isToBeCleaned) await cleanUp(host);
     assertHostOfNoOtherNode(host);
     // Until the server is clean, it keeps the node's name in Robot, which tells other clusters to leave it alone.
-    if (host.record.isClean && host.record.serverName) {
+    if (host.state.isClean && host.state.serverName) {
       await restoreName(host, await refreshListing(host, { notBefore: host.enteredAt }));
     }
     await confirmHold(host);
-    if (host.record.vSwitch?.ownsMembership && !host.record.heldFor) await endMembership(scope, await host.robot());
+    if (host.state.vSwitch?.ownsMembership && !host.state.heldFor) await endMembership(scope, await host.robot());
   }
-  if (host.record.isClean && !host.record.heldFor) await forgetVSwitch(scope);
+  if (host.state.isClean && !host.state.heldFor) await forgetVSwitch(scope);
   await showVlan(host, undefined);
   await release(host);
 }
 
 async function cleanUp(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
-  if (!host.record.hetznerClusterRef) return giveUpCleaning(host, 'Its host state is lost');
+  if (!host.state.hetznerClusterRef) return giveUpCleaning(host, 'Its host state is lost');
   waitForHandOver(host.scope, host.enteredAt);
   const [protectedDisk] = host.protectedSystemDisks;
   if (protectedDisk)
@@ -72,7 +71,7 @@ async function cleanUp(host: HostScope): Promise<void> {
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
   const isRescueUnderWay = host.reboot.previousRescueBoot !== undefined;
-  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateRecord({ isClean: true });
+  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateState({ isClean: true });
   if (host.spec.maintenanceMode) return giveUpCleaning(host, 'It does not answer over SSH, and is in maintenance');
   try {
     await wipeFromRescue(host);
@@ -87,7 +86,7 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
   if (!shell) return false;
   await host.beforeOutsideWrite();
   try {
-    await cleanUpNode(shell, protectedNamesOf(host.scope.object), host.record.vSwitch?.vlanID);
+    await cleanUpNode(shell, protectedNamesOf(host.scope.object), host.state.vSwitch?.vlanID);
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
     const cause = await host.redact(error.message);
@@ -100,11 +99,11 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
 
 /** The reboot ends whatever runs, an installer too. Only disks that are seen to hold this node's system are wiped. */
 async function wipeFromRescue(host: HostScope): Promise<void> {
-  const installed = (): string[] => host.record.installedDisks ?? [];
+  const installed = (): string[] => host.state.installedDisks ?? [];
   if (installed().length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
   const present = await inNewRescue(host, async (shell) => {
     // The disks that a technician has taken out are no longer ours to wipe.
-    if (host.record.servicePhase) await inspectAfterRepair(host, shell);
+    if (host.state.servicePhase) await inspectAfterRepair(host, shell);
     // A disk of an array may have been replaced since. The others must be wiped all the same.
     const found = (await readHardware(shell)).storage.map(({ wwn = '' }) => normalWwn(wwn));
     const examination = await examineDisks(shell);
@@ -120,7 +119,7 @@ async function wipeFromRescue(host: HostScope): Promise<void> {
   const missing = installed().filter((wwn) => !present.includes(wwn));
   if (missing.length > 0)
     return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
-  await host.updateRecord({ isClean: true, hostKeys: undefined, servicePhase: undefined });
+  await host.updateState({ isClean: true, hostKeys: undefined, servicePhase: undefined });
 }
 
 async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes: Volume[]): Promise<void> {
@@ -136,20 +135,20 @@ async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes:
 
 async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
   const message = `${cause}. ${uncleanWarning(host)}`;
-  const { errorMessage = '' } = host.record;
+  const { errorMessage = '' } = host.state;
   if (!isQuarantined(host.scope.object)) await noteQuarantine(host, 'CleanUpFailed', message);
   // A quarantined host keeps its first reason. But clearing that error (by removing the permanent-error annotation)
   // frees its address too, so the user must read both messages.
   else if (!errorMessage.endsWith(uncleanWarning(host))) {
-    await host.updateRecord({ errorMessage: `${errorMessage}. ${message}` });
+    await host.updateState({ errorMessage: `${errorMessage}. ${message}` });
     host.scope.warn('CleanUpFailed', message);
   }
-  await host.updateRecord({ isClean: false, isCleanUpGivenUp: true });
+  await host.updateState({ isClean: false, isCleanUpGivenUp: true });
 }
 
-async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostScope): Promise<void> {
+async function release({ scope, state: { heldFor, hetznerClusterRef } }: HostScope): Promise<void> {
   await scope.update((draft) => {
-    writeRecord(draft, {
+    writeHostState(draft, {
       ...NO_REBOOT,
       ...(isQuarantined(draft) ? {} : NO_ERROR),
       provisioningState: undefined,
@@ -162,7 +161,7 @@ async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostSc
       userData: undefined,
       sshSpec: undefined,
       sshStatus: undefined,
-      isClean: recordOf(draft).isClean ? undefined : false,
+      isClean: hostStateOf(draft).isClean ? undefined : false,
       isCleanUpGivenUp: undefined,
     });
     delete draft.spec.consumerRef;
@@ -173,7 +172,7 @@ async function release({ scope, record: { heldFor, hetznerClusterRef } }: HostSc
     setEntry(draft, 'annotations', ABANDON_ANNOTATION);
     // An unclean host keeps its address, and so its finalizer, which frees the address when the host is deleted. An
     // address is never freed just because its host is missing.
-    if (recordOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
+    if (hostStateOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
   });
   scope.event('HostReleased', heldFor ? `The host is held for ${heldFor}` : 'The host is free');
 }

@@ -25,8 +25,8 @@ export async function ensureProvisioned(host: HostScope): Promise<void> {
   host.scope.event('ServerProvisioned', `Installed as ${nodeName}`);
 }
 
-function isStillInRescue({ record }: HostScope): boolean {
-  return record.rescueHostKeys !== undefined;
+function isStillInRescue({ state }: HostScope): boolean {
+  return state.rescueHostKeys !== undefined;
 }
 
 async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {
@@ -56,7 +56,7 @@ async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {
 }
 
 async function isKeyRotated(host: HostScope): Promise<boolean> {
-  return (await osKey(host))?.fingerprint !== host.record.sshStatus?.osKey?.fingerprint;
+  return (await osKey(host))?.fingerprint !== host.state.sshStatus?.osKey?.fingerprint;
 }
 
 async function askInstalledSystem(host: HostScope, shell: Shell): Promise<FirstBoot | Error> {
@@ -67,6 +67,6 @@ async function askInstalledSystem(host: HostScope, shell: Shell): Promise<FirstB
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
     if (!(error instanceof HostKeyMismatch) || !isStillInRescue(host)) return error;
-    return host.record.rescueHostKeys?.includes(error.fingerprint) ? stillRescue : error;
+    return host.state.rescueHostKeys?.includes(error.fingerprint) ? stillRescue : error;
   }
 }

@@ -25,7 +25,7 @@ export async function free(host: HostScope): Promise<void> {
   assertNoOtherNode(host);
   const [claimant] = claimantsOf(host.scope, [host.scope.object]);
   if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
-  if (host.record.isClean === false) {
+  if (host.state.isClean === false) {
     const cause = 'A machine that had lost this host is gone, and nothing has cleaned its node up';
     return quarantine(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
   }
@@ -44,10 +44,10 @@ export async function free(host: HostScope): Promise<void> {
   }
 }
 
-function availabilityOf({ spec, record }: HostScope): Omit<ConditionState, 'isTrue'> {
+function availabilityOf({ spec, state }: HostScope): Omit<ConditionState, 'isTrue'> {
   if (spec.cordoned) return { reason: 'Cordoned', message: 'No machine claims it' };
-  if (!record.heldFor) return { reason: 'Available' };
-  const message = `Only a machine of ${record.heldFor} claims it. To end that, annotate it with ${RELEASE_ANNOTATION}`;
+  if (!state.heldFor) return { reason: 'Available' };
+  const message = `Only a machine of ${state.heldFor} claims it. To end that, annotate it with ${RELEASE_ANNOTATION}`;
   return { reason: 'HeldForPool', message };
 }
 
@@ -56,12 +56,12 @@ async function noteStrayNode(host: HostScope): Promise<void> {
   const { scope } = host;
   const isStray = (machine: HetznerBareMetalMachine): boolean =>
     machine.metadata.namespace === scope.object.metadata.namespace && !hostOf(scope, machine);
-  if (otherNodesOn(host).some(isStray)) await host.updateRecord({ isClean: false });
+  if (otherNodesOn(host).some(isStray)) await host.updateState({ isClean: false });
 }
 
 /** A free host has no credentials of its own, unless it is held. */
 function clusterToInspectWith(host: HostScope): string {
-  if (host.record.heldFor) return host.record.hetznerClusterRef;
+  if (host.state.heldFor) return host.state.hetznerClusterRef;
   const wanted = host.request(REINSPECT_ANNOTATION);
   const usable = clustersWithRobot(host);
   const credentials = new Set(usable.map(({ spec }) => JSON.stringify(spec.hetznerSecretRef)));

@@ -29,7 +29,7 @@ export function imageInstalling(host: HostScope): Promise<void> {
       const remedy = 'select or remove the other namespaces of its NVMe drive';
       return quarantine(host, 'DiskNotHidden', `${failure.message}, so it has not been run: ${remedy}`);
     }
-    if (!host.record.installMark && failure?.reason !== 'InstallTimedOut') await noteSystemVolumes(host, shell);
+    if (!host.state.installMark && failure?.reason !== 'InstallTimedOut') await noteSystemVolumes(host, shell);
     if (failure) return failMachine(host, reasonFor(failure), `The install failed: ${failure.message}`);
     const hostKeys = hostKeysIn(sections);
     await host.enter('ensure-provisioned', { hostKeys: hostKeys.length > 0 ? hostKeys : undefined });
@@ -43,8 +43,8 @@ export function imageInstalling(host: HostScope): Promise<void> {
 async function noteSystemVolumes(host: HostScope, shell: Shell): Promise<void> {
   try {
     const examination = await examineDisks(shell);
-    const disks = disksNamedBy(host.record.installedDisks ?? [], examination);
-    await host.updateRecord({ systemVolumes: uuidsOn(disks, examination.volumes) });
+    const disks = disksNamedBy(host.state.installedDisks ?? [], examination);
+    await host.updateState({ systemVolumes: uuidsOn(disks, examination.volumes) });
   } catch (error) {
     // The system may boot all the same. Its clean-up then stops, unless it finds a kubelet's credentials.
     if (!(error instanceof ScriptFailed)) throw error;
@@ -63,7 +63,7 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
   }
   const vlan = await waitForMembership(host.scope, host.cluster, await host.robot());
   await showVlan(host, vlan);
-  const { installedDisks = [], ipv4, vSwitch } = host.record;
+  const { installedDisks = [], ipv4, vSwitch } = host.state;
   return {
     hostName: nodeName,
     bootstrapData: await host.bootstrapData(),
@@ -79,9 +79,9 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
     identity: async () => {
       const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
       const mark = await markOf(host);
-      await host.updateRecord({
+      await host.updateState({
         installMark: mark,
-        sshStatus: { ...host.record.sshStatus, osKey: { name, fingerprint } },
+        sshStatus: { ...host.state.sshStatus, osKey: { name, fingerprint } },
       });
       return { authorizedKeys: [publicKey], mark };
     },
@@ -91,6 +91,6 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
 function requireUplinkMac(host: HostScope): string {
   const mac = uplinkMac(host);
   if (mac) return mac;
-  const message = `No interface of the rescue system has ${host.record.ipv4}, so the VLAN has no parent: replace the machine`;
+  const message = `No interface of the rescue system has ${host.state.ipv4}, so the VLAN has no parent: replace the machine`;
   throw new Stalled('UplinkNotFound', message);
 }

@@ -19,12 +19,12 @@ export async function inspecting(host: HostScope): Promise<void> {
   const isCalledOff = !isToBeInspected(host) || host.scope.object.metadata.deletionTimestamp;
   if (!isCalledOff && isLiving(host.scope, host.cluster)) await inspectInRescue(host);
   await host.fulfil(REINSPECT_ANNOTATION);
-  const { heldFor, hetznerClusterRef } = host.record;
+  const { heldFor, hetznerClusterRef } = host.state;
   await host.enter('', { hetznerClusterRef: heldFor ? hetznerClusterRef : '', servicePhase: undefined });
 }
 
 export function isToBeInspected(host: HostScope): boolean {
-  return host.isAskedTo(REINSPECT_ANNOTATION) || host.record.servicePhase === 'inspecting';
+  return host.isAskedTo(REINSPECT_ANNOTATION) || host.state.servicePhase === 'inspecting';
 }
 
 async function inspectInRescue(host: HostScope): Promise<void> {
@@ -33,7 +33,7 @@ async function inspectInRescue(host: HostScope): Promise<void> {
   try {
     await inNewRescue(host, async (shell) => {
       await inspect(host, shell);
-      const { dataDisks, installedDisks = [] } = host.record;
+      const { dataDisks, installedDisks = [] } = host.state;
       // The data disks may have been wiped by hand, or replaced.
       if (dataDisks) await noteDataDisks(host, await examineDisks(shell), installedDisks);
     });

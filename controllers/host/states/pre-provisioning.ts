@@ -67,7 +67,7 @@ async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<vo
 
 /** The installer would find these too, but only after a requested wipe. */
 async function checkServerSuits(host: HostScope, isUefi: boolean, wwns: string[]): Promise<void> {
-  const { cpu, storage = [] } = host.record.hardwareDetails ?? {};
+  const { cpu, storage = [] } = host.state.hardwareDetails ?? {};
   const sizesInBytes = storage.flatMap(({ wwn = '', sizeBytes = 0 }) =>
     wwns.includes(normalWwn(wwn)) ? sizeBytes : [],
   );

@@ -1,8 +1,8 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
 import { keepVSwitch, vlanOf } from '../../../domain/addresses/allocation.ts';
 import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
-import { writeRecord } from '../../../domain/hosts/record.ts';
 import { fulfilRequest } from '../../../domain/hosts/requests.ts';
+import { writeHostState } from '../../../domain/hosts/state.ts';
 import { readBootID } from '../../../hetzner/host-shell.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
@@ -18,11 +18,11 @@ import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 export async function provisioned(host: HostScope): Promise<void> {
   host.waitForConsumer();
   if (!(await refreshListing(host))) throw new Stalled('ServerNotFound', notListed(host));
-  if (host.record.servicePhase) await returnFromService(host);
+  if (host.state.servicePhase) await returnFromService(host);
   await rebootOnRequest(host);
   const robot = await host.robot();
   await keepVSwitch(host.scope, host.cluster, robot);
-  const { vSwitch, hardwareDetails } = host.record;
+  const { vSwitch, hardwareDetails } = host.state;
   if (vSwitch?.ip && !hardwareDetails?.nics?.some(({ ip }) => ip?.startsWith(`${vSwitch.ip}/`))) {
     await showVlan(host, vlanOf(host.scope, host.cluster, vSwitch.ip));
   }
@@ -32,12 +32,12 @@ export async function provisioned(host: HostScope): Promise<void> {
 
 /** Over SSH, a new boot ID proves the reboot. For the reset button, Robot's answer does. */
 async function rebootOnRequest(host: HostScope): Promise<void> {
-  if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.updateRecord(NO_REBOOT);
+  if (!host.isAskedTo(REBOOT_ANNOTATION)) return host.updateState(NO_REBOOT);
   assertOnlyHostOfServer(host);
   await listingForReboot(host);
   const shell = await installedShell(host);
   const bootID = await (shell && readBootID(shell).catch(unlessOutOfReach));
-  if (!host.reboot.method && bootID) await host.updateRecord({ nodeBootID: bootID });
+  if (!host.reboot.method && bootID) await host.updateState({ nodeBootID: bootID });
   const { previousBootID, isDone } = host.reboot;
   const hasRebooted = isDone || (bootID && previousBootID && bootID !== previousBootID);
   // An earlier reconcile has recorded a reset, and ended before it had Robot's answer.
@@ -51,7 +51,7 @@ async function rebootOnRequest(host: HostScope): Promise<void> {
     if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', host.reboot.elapsedMs);
   }
   await host.scope.update((draft) => {
-    writeRecord(draft, NO_REBOOT);
+    writeHostState(draft, NO_REBOOT);
     fulfilRequest(draft, REBOOT_ANNOTATION);
   });
   if (!isInDoubt) return host.scope.event('RebootSucceeded', 'The server has been rebooted');
@@ -64,14 +64,14 @@ function wasReset(host: HostScope): boolean {
 }
 
 async function noteChangedKey(host: HostScope): Promise<void> {
-  const [installed, key] = [host.record.sshStatus?.osKey, await osKey(host)];
+  const [installed, key] = [host.state.sshStatus?.osKey, await osKey(host)];
   if (!installed || !key || installed.fingerprint === key.fingerprint) return;
-  await host.updateRecord({
-    sshStatus: { ...host.record.sshStatus, osKey: { name: key.name, fingerprint: key.fingerprint } },
+  await host.updateState({
+    sshStatus: { ...host.state.sshStatus, osKey: { name: key.name, fingerprint: key.fingerprint } },
   });
   const effect = 'Unless the node is given the new key, it is rebooted through Robot and cleaned up from rescue';
   host.scope.warn(
     'SSHSecretUnexpectedlyModified',
-    `The key in Secret ${host.record.sshSpec?.secretRef.name} has changed. ${effect}`,
+    `The key in Secret ${host.state.sshSpec?.secretRef.name} has changed. ${effect}`,
   );
 }

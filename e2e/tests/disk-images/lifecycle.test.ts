@@ -46,7 +46,7 @@ story('a cloud-init image joins over the VLAN, is reset through Robot, and is wi
   await fixture.untilRunning(name);
   await untilApproved(`bm-${name}`);
 
-  const { vSwitch, installMark } = await fixture.record();
+  const { vSwitch, installMark } = await fixture.hostState();
   const drive = configDriveOf(fixture);
   expect(drive['user-data']).toContain(JOIN_TOKEN);
   expect(JSON.parse(drive['capi-hetzner.json'])).toEqual(installMark);
@@ -109,7 +109,7 @@ story('Flatcar comes from a registry, and gets its network and name in the OEM p
   const config = filesLabelled(fixture.server.disk(fixture.disks[0]), 'OEM')['config.ign'];
   expect(config).toContain(JOIN_TOKEN);
   expect(filesOfIgnition(config)['/etc/capi-hetzner/addresses.env']).toBe(
-    `PUBLIC_IPV4=${fixture.server.listing.ipv4}\nPRIVATE_IPV4=${(await fixture.record()).vSwitch.ip}\n`,
+    `PUBLIC_IPV4=${fixture.server.listing.ipv4}\nPRIVATE_IPV4=${(await fixture.hostState()).vSwitch.ip}\n`,
   );
   expect(configDriveOf(fixture)).toEqual({});
 });
@@ -128,7 +128,7 @@ story(
     await orderImage(fixture, { bootstrap });
     await fixture.untilHostSays('WaitingForFirstBoot');
     await once(api, 'tlsClientError');
-    expect((await fixture.record()).provisioningState).toBe('ensure-provisioned');
+    expect((await fixture.hostState()).provisioningState).toBe('ensure-provisioned');
     api.setSecureContext(await authority.issue('CN=talos', [ipv4]));
     await fixture.untilRunning(machineOf(fixture));
     expect(configDriveOf(fixture)['user-data']).toBe(bootstrap.value);
@@ -149,7 +149,7 @@ story(
     await kube.apply(secret('demo-kubeconfig', { value: 'broken' }));
     await fixture.ageReboot('ssh', 3);
     expect((await fixture.untilHostSays('FirstBootTimedOut')).message).toContain('cannot be asked');
-    expect((await fixture.record()).errorCount).toBe(0);
+    expect((await fixture.hostState()).errorCount).toBe(0);
     await kube.apply(fixture.tenant.secrets());
     await fixture.untilHostSays('WaitingForFirstBoot');
     await fixture.patchHost({ status: { lastUpdated: hoursAgo(1) } });
@@ -158,7 +158,7 @@ story(
       name,
       ({ metadata }) => metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] !== undefined,
     );
-    expect((await fixture.record()).errorMessage).toContain(`The Node bm-${name} has not registered`);
+    expect((await fixture.hostState()).errorMessage).toContain(`The Node bm-${name} has not registered`);
     expect(fixture.boots.slice(-2)).toEqual(['reboot', 'boot installed']);
   },
 );
@@ -190,7 +190,7 @@ story('a Node that an earlier machine has left counts only once its kubelet repo
 story('a rescue system that ignores the reboot is reset', async () => {
   const fixture = await HostFixture.set(sandbox);
   await orderImage(fixture);
-  await fixture.untilRecord(({ hardwareDetails }) => hardwareDetails);
+  await fixture.untilHostState(({ hardwareDetails }) => hardwareDetails);
   fixture.server.ignoresSoftResets = true;
   await fixture.untilHostSays('BootingInstalledSystem');
   await fixture.patchHost({ status: { rebootMethod: 'sw', rebootTriggeredAt: hoursAgo(1) } });

@@ -200,7 +200,7 @@ test.concurrent('a new address is taken from the server that it was ordered for 
   const server = tenant.addServer({ ignoresResets: true });
   const first = await fixture.install(server);
   await fixture.untilWith(first);
-  expect(await fixture.record()).toMatchObject({ holder: first.ip, takenFrom: owner.ipv4 });
+  expect(await fixture.hostState()).toMatchObject({ holder: first.ip, takenFrom: owner.ipv4 });
 
   // Somebody takes it back, and the deletion's read is the first to show that.
   failoverIP.routedTo = owner.ipv4;
@@ -269,7 +269,7 @@ async function startMove(fixture, spoil) {
 
 const untilFailed = (fixture, attempts) =>
   until(`failure ${attempts}`, async () => {
-    const { intent } = await fixture.record();
+    const { intent } = await fixture.hostState();
     return intent.attempts === attempts && intent.failure;
   });
 
@@ -288,7 +288,7 @@ test.concurrent.each([
   }
   await fixture.untilWith(other);
   expect([fixture.calls, await metric(fixture, 'moves_total')]).toEqual([calls, 1]);
-  expect((await fixture.record()).lastMove).toMatchObject({ reason: 'HolderLeaving', from: holder.ip });
+  expect((await fixture.hostState()).lastMove).toMatchObject({ reason: 'HolderLeaving', from: holder.ip });
 });
 
 test.concurrent('a call that fails is reported even if it cannot be read back', async () => {
@@ -350,7 +350,7 @@ test.concurrent('a call that Robot did not take up uses up none of the calls of 
   const maintenance = { status: 503, body: { error: { status: 503, code: 'MAINTENANCE', message: '' } } };
   const { other } = await startMove(fixture, (robot) => robot.interceptOnce(/^POST \/failover/, () => maintenance));
   await fixture.untilWith(other);
-  expect([fixture.calls, (await fixture.record()).calledAt.length]).toEqual([['POST 503', 'POST 200'], 1]);
+  expect([fixture.calls, (await fixture.hostState()).calledAt.length]).toEqual([['POST 503', 'POST 200'], 1]);
 });
 
 test.concurrent('a holder is cleaned up all the same once its wait is over, and the last one at once', async () => {

@@ -135,7 +135,7 @@ test.concurrent('a host that fails after each install gives way to a free one, a
   server.cloudInitFailure = undefined;
   await fixture.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
   await fixture.untilRunning('fifth');
-  expect(await fixture.record()).not.toHaveProperty('errorType');
+  expect(await fixture.hostState()).not.toHaveProperty('errorType');
 });
 
 test.concurrent.each([
@@ -155,7 +155,7 @@ test.concurrent.each([
   await fixture.untilHostSays(reason);
   expect(fixture.server.history).toEqual([]);
   await fixture.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
-  await fixture.untilRecord(({ errorType }) => !errorType);
+  await fixture.untilHostState(({ errorType }) => !errorType);
 });
 
 test.concurrent("a copy of a host in another namespace neither reboots nor cleans up the original's server", async () => {

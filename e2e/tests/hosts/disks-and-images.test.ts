@@ -131,7 +131,7 @@ test.concurrent.each([
 
   await fixture.deleteMachine();
 
-  expect(await fixture.record()).toMatchObject({
+  expect(await fixture.hostState()).toMatchObject({
     errorReason: 'CleanUpFailed',
     errorMessage: expect.stringContaining('serves another node'),
   });
@@ -268,7 +268,7 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
   const configuration = readText(server.system.root, 'installimage.conf');
   expect(configuration).toContain('PART lvm vg0 all\nLV vg0 root / ext4 10G\nSUBVOL btrfs.1 @home /home\n');
   const mark = JSON.parse(readText(server.system.root, MARK_PATH));
-  expect([mark.node, mark]).toEqual(['bm-worker', (await fixture.record()).installMark]);
+  expect([mark.node, mark]).toEqual(['bm-worker', (await fixture.hostState()).installMark]);
   await fixture.deleteMachine();
   expect(readText(server.system.root, MARK_PATH)).toBeUndefined();
   // The LVM volume is ours, so it does not stop the next install.
@@ -350,7 +350,7 @@ test.concurrent.each([
 
   expect((await untilMachineSays(fixture, reason)).message).toContain(cause);
   expect(fixture.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
-  expect((await fixture.record()).errorCount).toBe(0);
+  expect((await fixture.hostState()).errorCount).toBe(0);
 });
 
 test.concurrent('a wipe that is requested happens with an image command too, which gets its arguments as text', async () => {
@@ -371,7 +371,7 @@ test.concurrent('a wipe that is requested happens with an image command too, whi
   expect(JSON.parse(lines[5])).toMatchObject({ vlanID: 4010, address: '10.0.16.2/24', mtu: 1400 });
   expect(readText(server.disk(disks[0]), 'bootstrap')).toContain(JOIN_TOKEN);
   expect(fixture.diskWrites).toEqual([['installed'], ['wiped']]);
-  expect((await fixture.record()).hostKeys).toBeUndefined();
+  expect((await fixture.hostState()).hostKeys).toBeUndefined();
   await until('the reboot', () => fixture.boots.includes('reboot'));
 });
 
@@ -405,5 +405,5 @@ test.concurrent('an image command that is not there is named before any write', 
   await fixture.order(withCommand('missing.sh', OCI_IMAGE.url));
 
   expect((await untilMachineSays(fixture, 'CommandNotFound')).message).toContain(join(commands, 'missing.sh'));
-  expect((await fixture.record()).isClean).toBeUndefined();
+  expect((await fixture.hostState()).isClean).toBeUndefined();
 });

@@ -29,7 +29,7 @@ test.concurrent('a NIC swap: new details stored, one Event with old and new, the
   [listing.ipv4, hardware.nics[0].mac] = [newIP, newMac];
   const { status } = await fixture.provision({}, 'after-swap');
 
-  const record = await fixture.record();
+  const record = await fixture.hostState();
   expect(record.ipv4).toBe(newIP);
   expect(record.hardwareDetails.nics[0]).toMatchObject({ mac: newMac, ip: `${newIP}/26` });
   expect(status.addresses[0]).toEqual({ type: 'ExternalIP', address: newIP });
@@ -47,7 +47,7 @@ test.concurrent('reinspect reads a free host; a first reading and volatile diffe
   const fixture = await HostFixture.set(sandbox);
   const { hardware } = fixture.server;
   await fixture.reinspect();
-  expect((await fixture.record()).hardwareDetails).toMatchObject({
+  expect((await fixture.hostState()).hardwareDetails).toMatchObject({
     ramGB: 64,
     cpu: { clockGigahertz: '5.1', cores: 8 },
   });
@@ -56,7 +56,7 @@ test.concurrent('reinspect reads a free host; a first reading and volatile diffe
   hardware.memoryMiB -= 300;
   hardware.disks.reverse();
   await fixture.reinspect();
-  expect((await fixture.record()).hardwareDetails).toMatchObject({ ramGB: 63, cpu: { clockGigahertz: '3.6' } });
+  expect((await fixture.hostState()).hardwareDetails).toMatchObject({ ramGB: 63, cpu: { clockGigahertz: '3.6' } });
   expect(await fixture.kube.events('HardwareDetailsChanged')).toEqual([]);
   expect(changesLogged(fixture)).toEqual([]);
 
@@ -70,12 +70,12 @@ test.concurrent('reinspect reads a free host; a first reading and volatile diffe
 test.concurrent('disks that have no WWNs yet are read again, and no change is reported', async () => {
   const fixture = await HostFixture.set(sandbox);
   await fixture.reinspect();
-  const { hardwareDetails } = await fixture.record();
+  const { hardwareDetails } = await fixture.hostState();
 
   fixture.server.hardware.listingsWithoutWwns = 2;
   await fixture.reinspect();
 
-  expect((await fixture.record()).hardwareDetails).toEqual(hardwareDetails);
+  expect((await fixture.hostState()).hardwareDetails).toEqual(hardwareDetails);
   expect(await fixture.kube.events('HardwareDetailsChanged')).toEqual([]);
 });
 
@@ -89,7 +89,7 @@ test.concurrent('two NICs, with two model lines for one of them, are both report
 
   const model = 'Intel Corporation I210 Gigabit Network Connection';
   const uplink = { name: 'eth0', mac: hardware.nics[0].mac, model, speedMbps: 1000 };
-  expect((await fixture.record()).hardwareDetails.nics).toEqual([
+  expect((await fixture.hostState()).hardwareDetails.nics).toEqual([
     { ...uplink, ip: `${listing.ipv4}/26` },
     { ...uplink, ip: `${listing.ipv6Net}2/64` },
     { name: 'eth1', mac: '02:00:00:00:ff:ff', model: 'Intel Corporation X550' },
@@ -127,13 +127,13 @@ test.concurrent.each([
 ])('a hardware report %s is refused, and the last good one stays', async (_title, command, reason, cause) => {
   const fixture = await HostFixture.set(sandbox);
   await fixture.reinspect();
-  const { hardwareDetails } = await fixture.record();
+  const { hardwareDetails } = await fixture.hostState();
   await fixture.server.powerOff();
   const mend = fixture.answerWith('rescue', command);
 
   await fixture.annotateHost(REINSPECT_ANNOTATION);
   expect((await fixture.untilHostSays(reason)).message).toContain(cause);
-  expect((await fixture.record()).hardwareDetails).toEqual(hardwareDetails);
+  expect((await fixture.hostState()).hardwareDetails).toEqual(hardwareDetails);
 
   mend();
   await fixture.patchHost({ description: 'mended' });

@@ -58,7 +58,7 @@ test.concurrent('a host that comes back from a backup of any earlier state leave
   const { kube, server } = fixture;
   const versions = recordVersions(fixture);
   await fixture.provision();
-  const { ip } = (await fixture.record()).vSwitch;
+  const { ip } = (await fixture.hostState()).vSwitch;
   const claimed = versions.filter((one) => one.spec.consumerRef && stateOf(one) !== 'provisioned');
   const backups = [...new Map(claimed.toReversed().map((one) => [stateOf(one), one])).values()];
   expect(backups.map(stateOf)).toEqual(expect.arrayContaining(['', 'preparing', 'image-installing']));
@@ -76,7 +76,7 @@ test.concurrent('a host that comes back from a backup of any earlier state leave
   await fixture.untilRunning();
 
   expect([server.history, fixture.tenant.robot.writes.length]).toEqual([history, writes]);
-  expect((await fixture.record()).vSwitch.ip).toBe(ip);
+  expect((await fixture.hostState()).vSwitch.ip).toBe(ip);
   expect((await kube.get(Machine, 'worker')).metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION]).toBeUndefined();
 });
 
@@ -215,7 +215,7 @@ test.concurrent("under another Robot account's login, hosts wait, and go on when
   const { message } = await kube.untilReason(HetznerBareMetalMachine, 'second', 'NoAvailableHost');
   expect(message).toContain("1 not listed in the cluster's Robot account");
   await kube.delete(Machine, 'worker');
-  await fixture.untilRecord(({ provisioningState }) => provisioningState === 'deprovisioning');
+  await fixture.untilHostState(({ provisioningState }) => provisioningState === 'deprovisioning');
   await fixture.untilHostSays('WrongRobotAccount');
   const hosts = await kube.list(HetznerBareMetalHost);
   expect(hosts.flatMap(({ metadata }) => metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] ?? [])).toEqual([]);

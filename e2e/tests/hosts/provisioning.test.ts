@@ -41,7 +41,10 @@ test.concurrent('one recorded address feeds the VLAN, cloud-init, the NICs and t
   ]);
   expect(server.system.links.vlan4010).toMatchObject({ vlan: 4010, mtu: 1400, address: '10.0.16.2/24' });
   expect(metaDataOf(server.system.root)).toMatchObject({ 'local-hostname': 'bm-worker', vswitch_ip: '10.0.16.2' });
-  expect((await fixture.record()).hardwareDetails.nics.at(-1)).toMatchObject({ name: 'vlan4010', ip: '10.0.16.2/24' });
+  expect((await fixture.hostState()).hardwareDetails.nics.at(-1)).toMatchObject({
+    name: 'vlan4010',
+    ip: '10.0.16.2/24',
+  });
   expect(fixture.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
   expect(fixture.diskWrites).toEqual([['wiped', 'installed'], []]);
   expect(readText(server.system.root, 'post-install')).toBeUndefined();
@@ -155,7 +158,7 @@ test.concurrent('an image that rescue lacks is named before any disk is touched,
   await fixture.untilHostSays('Available');
   expect(fixture.boots).toEqual(['reset sw', 'boot rescue']);
   expect(fixture.diskWrites).toEqual([[], []]);
-  expect(await fixture.record()).toMatchObject({ errorCount: 0, hetznerClusterRef: '' });
+  expect(await fixture.hostState()).toMatchObject({ errorCount: 0, hetznerClusterRef: '' });
 });
 
 test.concurrent('a rescue boot of five and a half minutes is waited for by default, with no reset in mid-boot', async () => {

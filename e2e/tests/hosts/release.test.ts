@@ -48,7 +48,7 @@ test.concurrent('a released host keeps no bootstrap secret or kubelet credential
   const { server } = fixture;
   server.listing.name = 'rack 4, top';
   await fixture.provision();
-  expect(await fixture.record()).toMatchObject({ ipv6: `${server.listing.ipv6Net}2` });
+  expect(await fixture.hostState()).toMatchObject({ ipv6: `${server.listing.ipv6Net}2` });
   writeTree(server.system.root, { 'root/.kube/config': 'kubelet credential' });
   expect(filesWithSecrets(fixture)).not.toEqual([]);
 
@@ -255,7 +255,7 @@ test.concurrent('a paused machine that is deleted leaves its host untouched unti
   await fixture.patchHost({ description: 'to be seen after the deletion' });
 
   await kube.untilReason(HetznerBareMetalHost, fixture.hostName, 'Paused', 'Paused');
-  expect([(await fixture.record()).provisioningState, fixture.server.history]).toEqual(['provisioned', []]);
+  expect([(await fixture.hostState()).provisioningState, fixture.server.history]).toEqual(['provisioned', []]);
 
   await kube.annotate(HetznerBareMetalMachine, 'worker', PAUSED_ANNOTATION, null);
   await expectCleanAndFree(fixture);
@@ -266,7 +266,7 @@ test.concurrent('an address stays taken after an abandoned clean-up, until the u
   const { kube } = fixture;
   const taken = async () => (await kube.list(HetznerIPAddress)).map(({ spec }) => spec.address);
   await fixture.provision();
-  const { ip } = (await fixture.record()).vSwitch;
+  const { ip } = (await fixture.hostState()).vSwitch;
 
   await kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
   await fixture.deleteMachine();

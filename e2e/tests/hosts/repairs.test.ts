@@ -57,7 +57,7 @@ test.concurrent('a node outlasts a repair: nothing is sent, then one rescue boot
     `NIC: ${oldMac} -> ${newMac}; disk: ${fixture.disks[1]} (480 GB) -> ${newDisk} (480 GB)`,
   ]);
   expect(fixture.diskWrites).toEqual(writes);
-  expect(server.system.links.vlan4010.address).toBe(`${(await fixture.record()).vSwitch.ip}/24`);
+  expect(server.system.links.vlan4010.address).toBe(`${(await fixture.hostState()).vSwitch.ip}/24`);
   expect((await fixture.untilRunning()).status.addresses).toEqual(status.addresses);
 
   // Its Node has been silent for longer than a health check allows.
@@ -100,7 +100,7 @@ test.concurrent('with its only system disk replaced, the host says what to do, a
   await kube.apply(machineDeployment(POOL, 1));
   await orderForPool(tenant, 'first');
   await fixture.untilRunning('first');
-  const [before, { vSwitch }] = [data(), await fixture.record()];
+  const [before, { vSwitch }] = [data(), await fixture.hostState()];
   await handOver(fixture);
   const blank = swapDisk(server, fixture.disks[0]);
   await fixture.patchHost({ serviceMode: false });
@@ -111,7 +111,7 @@ test.concurrent('with its only system disk replaced, the host says what to do, a
   await fixture.untilHostSays('HeldForPool');
   await orderForPool(tenant, 'second');
   await fixture.untilRunning('second');
-  expect([data(), (await fixture.record()).vSwitch.ip]).toEqual([before, vSwitch.ip]);
+  expect([data(), (await fixture.hostState()).vSwitch.ip]).toEqual([before, vSwitch.ip]);
 });
 
 test.concurrent('a RAID that loses a disk boots, says so until it is rebuilt, and is then cleaned up whole', async () => {
@@ -155,7 +155,11 @@ test.concurrent('a RAID outlasts the swap of each of its disks in turn', async (
   swapDisk(server, disks[0]);
   await fixture.patchHost({ serviceMode: false });
   await fixture.untilHostSays('Provisioned');
-  expect(await fixture.record()).toMatchObject({ installedDisks: [second], replacedDisks: [disks[0]], isClean: false });
+  expect(await fixture.hostState()).toMatchObject({
+    installedDisks: [second],
+    replacedDisks: [disks[0]],
+    isClean: false,
+  });
 });
 
 test.concurrent.each([
@@ -184,7 +188,7 @@ test.concurrent('a machine that is deleted during a repair waits for the technic
   await handOver(fixture);
   swapDisk(fixture.server, fixture.disks[0]);
   await fixture.kube.delete(Machine, 'worker');
-  await fixture.untilRecord(({ provisioningState }) => provisioningState === 'deprovisioning');
+  await fixture.untilHostState(({ provisioningState }) => provisioningState === 'deprovisioning');
   await fixture.untilHostSays('ServiceMode');
   expect(fixture.server.history).toEqual([]);
   await fixture.patchHost({ serviceMode: false });

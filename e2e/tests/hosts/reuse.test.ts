@@ -59,7 +59,7 @@ test.concurrent('a replacement waits for its own host beside a spare, and gets i
   expect((await fixture.untilRunning('second')).status.addresses).toEqual(first.status.addresses);
   expect(data()).toEqual(before);
   expect(tenant.robot.requests(/^(POST|DELETE) \/vswitch/)).toHaveLength(changes);
-  expect(await fixture.record()).not.toHaveProperty('heldFor');
+  expect(await fixture.hostState()).not.toHaveProperty('heldFor');
 });
 
 test.concurrent('a held host is for its own pool alone, and shows that', async () => {
@@ -111,21 +111,21 @@ test.concurrent('a spare that is quarantined before it has served the pool is no
   await fixture.deleteMachine('first');
   await orderForPool(fixture.tenant, 'second');
   expect(await untilClaimed(fixture.tenant, 'second')).toBe(spare);
-  expect(await fixture.record()).not.toHaveProperty('heldFor');
+  expect(await fixture.hostState()).not.toHaveProperty('heldFor');
 });
 
 test.concurrent('the hold and the address outlast a failed disk check and a failed clean-up, beside a spare', async () => {
   const fixture = await poolOfOne();
   const { tenant, kube, server } = fixture;
   await hold(fixture);
-  const { ip } = (await fixture.record()).vSwitch;
+  const { ip } = (await fixture.hostState()).vSwitch;
   await addSpare(fixture);
   server.bootGate = undefined;
   server.hardware.disks[0].isFailing = true;
   await orderForPool(tenant, 'second');
   await fixture.untilHostSays('CheckDiskFailed');
   await fixture.deleteMachine('second');
-  expect(await fixture.record()).toMatchObject({ heldFor: `MachineDeployment/${POOL}`, vSwitch: { ip } });
+  expect(await fixture.hostState()).toMatchObject({ heldFor: `MachineDeployment/${POOL}`, vSwitch: { ip } });
 
   await fixture.patchHost({ status: { isClean: false } });
   await orderForPool(tenant, 'third');
@@ -149,7 +149,7 @@ test.concurrent("another cluster gets a host with a cluster's data only after a 
 
   // Only a rescue system can tell that the node has written to the second disk.
   await orderForOther('second');
-  const { errorReason, provisioningState } = await fixture.untilRecord(
+  const { errorReason, provisioningState } = await fixture.untilHostState(
     (record) => record.dataDisks?.length || record.provisioningState === 'image-installing',
   );
   expect([errorReason, provisioningState]).toEqual([undefined, 'pre-provisioning']);
@@ -164,7 +164,7 @@ test.concurrent("another cluster gets a host with a cluster's data only after a 
   await fixture.annotateHost('capi.syself.com/hand-over-to', 'other');
   expect((await kube.untilEvent('DataDisksHandedOver')).message).toMatch(/demo.*other/);
   await fixture.untilAnnotationGoes('capi.syself.com/hand-over-to');
-  expect([data(), (await fixture.record()).servedCluster]).toEqual([before, 'other']);
+  expect([data(), (await fixture.hostState()).servedCluster]).toEqual([before, 'other']);
 });
 
 test.concurrent('data on a host that an earlier release has freed goes to no cluster until it is wiped', async () => {
@@ -173,12 +173,12 @@ test.concurrent('data on a host that an earlier release has freed goes to no clu
   addData(server);
   await fixture.patchHost({ status: { hetznerClusterRef: '', installedDisks: [disks[0]] } });
   await fixture.order();
-  await fixture.untilRecord((record) => record.dataDisks?.length || record.provisioningState === 'image-installing');
-  expect((await fixture.record()).provisioningState).toBe('pre-provisioning');
+  await fixture.untilHostState((record) => record.dataDisks?.length || record.provisioningState === 'image-installing');
+  expect((await fixture.hostState()).provisioningState).toBe('pre-provisioning');
   expect((await fixture.untilHostSays('DataOfAnotherCluster')).message).toContain('a cluster that was not recorded');
 
   await fixture.annotateHost('capi.syself.com/wipe-disk', disks[1]);
-  await fixture.untilRecord(({ servedCluster, dataDisks }) => servedCluster === CLUSTER && !dataDisks);
+  await fixture.untilHostState(({ servedCluster, dataDisks }) => servedCluster === CLUSTER && !dataDisks);
   expect(server.writesTo(disks[1])).toEqual(['wiped']);
 });
 
@@ -189,7 +189,7 @@ test.concurrent('a cordoned host is not waited for, and its hold ends once the p
   await fixture.patchHost({ cordoned: true });
   await orderForPool(fixture.tenant, 'second');
   expect(await untilClaimed(fixture.tenant, 'second')).toBe(spare);
-  await fixture.untilRecord(({ heldFor, vSwitch }) => !heldFor && !vSwitch);
+  await fixture.untilHostState(({ heldFor, vSwitch }) => !heldFor && !vSwitch);
 });
 
 test.concurrent('a rollout that surges says that it needs a spare, and its pool keeps hosts until it is over', async () => {
@@ -237,7 +237,7 @@ test.concurrent('a control plane is a pool, whose size its Cluster gives', async
     fixture.kube.patch(Cluster, CLUSTER, { status: { controlPlane: { desiredReplicas } } }, 'status');
   await report(1);
   await hold(fixture, { isControlPlane: true });
-  expect((await fixture.record()).heldFor).toBe('ControlPlane/demo');
+  expect((await fixture.hostState()).heldFor).toBe('ControlPlane/demo');
   await report(0);
   await fixture.untilHostSays('Available');
 });
@@ -251,13 +251,13 @@ test.concurrent('the rollout that brings reuseHost in keeps its hosts too, and a
     machineDeployment(POOL, 1, { template: { spec: { infrastructureRef } } }),
   );
   await orderForPool(fixture.tenant, 'first', { reuseHost: undefined });
-  await fixture.untilRecord(({ vSwitch }) => vSwitch?.ip);
+  await fixture.untilHostState(({ vSwitch }) => vSwitch?.ip);
   await fixture.deleteMachine('first');
   await fixture.untilHostSays('HeldForPool');
 
   await fixture.patchHost({ vSwitchIP: '10.0.16.77' });
   await orderForPool(fixture.tenant, 'second');
-  await fixture.untilRecord(({ vSwitch }) => vSwitch?.ip === '10.0.16.77');
+  await fixture.untilHostState(({ vSwitch }) => vSwitch?.ip === '10.0.16.77');
   await until('one record', async () => (await fixture.kube.list(HetznerIPAddress)).length === 1);
 });
 

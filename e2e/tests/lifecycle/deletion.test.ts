@@ -7,7 +7,7 @@ import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../../api/hetzner-ip-range.ts';
 import { ABANDON_ANNOTATION, CAPH_SECRET_LABEL } from '../../../api/names.ts';
-import { recordOf } from '../../../domain/hosts/record.ts';
+import { hostStateOf } from '../../../domain/hosts/state.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { type KubeObject, type Resource, Secret } from '../../../operator/objects.ts';
 import type { Reconciled } from '../../../operator/scope.ts';
@@ -243,7 +243,7 @@ test.concurrent('with Hetzner out of reach, each object says what blocks it, and
   await untilSays(built, HetznerCluster, CLUSTER, 'unavailable', ABANDON_ANNOTATION);
   await kube.annotate(HetznerCluster, CLUSTER, ABANDON_ANNOTATION, 'yes');
   await kube.untilGone(HetznerCluster, CLUSTER);
-  expect(recordOf(await kube.get(HetznerBareMetalHost, host)).errorReason).toBe('CleanUpFailed');
+  expect(hostStateOf(await kube.get(HetznerBareMetalHost, host)).errorReason).toBe('CleanUpFailed');
   // The node still runs, so its address outlasts the cluster, and goes with the host.
   expect(await kube.list(HetznerIPAddress)).toHaveLength(1);
   await kube.delete(HetznerBareMetalHost, host);

@@ -182,7 +182,7 @@ test.concurrent('a host that is held for its pool stays so, with its address, th
   const { tenant, kube } = fixture;
   await kube.apply(machineDeployment(POOL, 1));
   await hold(fixture);
-  const [{ vSwitch }, writes] = [await fixture.record(), tenant.robot.writes.length];
+  const [{ vSwitch }, writes] = [await fixture.hostState(), tenant.robot.writes.length];
 
   const target = await move(kube);
   await target.untilReason(HetznerBareMetalHost, fixture.hostName, 'HeldForPool');
@@ -315,5 +315,5 @@ test.concurrent("a failover address stays with another management cluster's node
   delete claimed[2].spec.providerID;
   await kube.apply(claimed, fixture.manifests());
   await fixture.untilSays('FailoverIPRoutedElsewhere');
-  expect([await fixture.record(), fixture.calls]).toEqual([undefined, []]);
+  expect([await fixture.hostState(), fixture.calls]).toEqual([undefined, []]);
 });

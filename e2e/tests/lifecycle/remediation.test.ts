@@ -206,7 +206,7 @@ test.concurrent('a reboot recovers a dedicated node; when one fails, the next ma
   await check.untilGivenUp();
   expect(fixture.boots.slice(installed)).toEqual(['reboot', 'boot installed', 'reboot', 'boot installed']);
   await fixture.deleteMachine();
-  expect((await fixture.record()).errorCount).toBe(1);
+  expect((await fixture.hostState()).errorCount).toBe(1);
   const spare = tenant.listServer();
   await kube.apply(host(spare));
   await kube.untilReady(HetznerBareMetalHost, hostName(spare));

@@ -159,7 +159,7 @@ test.concurrent('a failed membership holds up the install; an installed address 
 
   await fixture.patchHost({ vSwitchIP: '10.0.16.50' });
   await fixture.untilHostSays('VSwitchIPChanged');
-  expect((await fixture.record()).vSwitch?.ip).toBe('10.0.16.2');
+  expect((await fixture.hostState()).vSwitch?.ip).toBe('10.0.16.2');
   await untilRecords(fixture.tenant, '10.0.16.2');
 });
 

@@ -68,7 +68,7 @@ export async function assertObjectsKept(handOver: HandOver, { objects }: Snapsho
 /** The record, Robot and the running system agree on the address, and it is the one that the release gave. */
 export async function assertOnVSwitch(host: HeldHost, { objects }: Snapshot): Promise<void> {
   const before = objects.find(({ metadata }) => metadata.name === host.hostName) as HetznerBareMetalHost;
-  const { id = 0, ip } = (await host.record()).vSwitch ?? {};
+  const { id = 0, ip } = (await host.hostState()).vSwitch ?? {};
   assert.equal(ip, before.spec.status?.vSwitch?.ip ?? ip);
   assert.equal(host.tenant.robot.vSwitches.all.get(id)?.members.get(host.server.listing.number), 'ready');
   const links = Object.values(host.server.system?.links ?? {});
@@ -90,7 +90,7 @@ export async function renewCertificates(handOver: HandOver): Promise<string> {
     return name;
   };
   for (const server of tenant.cloud.servers.list) await renew(server.name, addressesOfNode(server));
-  const { ipv4 = '', vSwitch } = await handOver.hostOf('provisioned').record();
+  const { ipv4 = '', vSwitch } = await handOver.hostOf('provisioned').hostState();
   return renew('bm-provisioned', [ipv4, vSwitch?.ip ?? '']);
 }
 

@@ -1,5 +1,5 @@
 import { HetznerBareMetalHost } from '../../../../api/hetzner-bare-metal-host.ts';
-import type { HostRecord } from '../../../../api/host-record.ts';
+import type { HostState } from '../../../../api/host-state.ts';
 import { conditionOf } from '../../../../operator/conditions.ts';
 import type { DedicatedServer } from '../../../harness/dedicated/server.ts';
 import type { Written } from '../../../harness/kubernetes/kube.ts';
@@ -52,7 +52,7 @@ export class HeldHost {
     return entries.filter((entry) => !entry.startsWith('run ')).map((entry) => entry.replace(/^reset .*/, 'reboot'));
   }
 
-  async record(): Promise<Partial<HostRecord>> {
+  async hostState(): Promise<Partial<HostState>> {
     return (await this.tenant.kube.get(HetznerBareMetalHost, this.hostName)).spec.status ?? {};
   }
 

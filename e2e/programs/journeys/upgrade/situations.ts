@@ -46,7 +46,7 @@ function holdBoot({ server }: HeldHost): Resume {
 
 async function untilRebooted(host: HeldHost, state: string): Promise<void> {
   const isSent = async (): Promise<unknown> => {
-    const { provisioningState, rebootTriggeredAt } = await host.record();
+    const { provisioningState, rebootTriggeredAt } = await host.hostState();
     return provisioningState === state && rebootTriggeredAt && !host.server.system;
   };
   await until(`the reboot of ${host.name}`, isSent, TIMEOUT_MS);

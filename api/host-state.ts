@@ -18,7 +18,7 @@ const secretInUse = object('Written by CAPH alone: this operator identifies keys
 });
 
 /** The host state. It is in `spec.status` because it cannot be rebuilt, and `clusterctl move` drops `.status`. */
-export const hostRecord = object('The host state, which the operator writes. Do not edit it.', {
+export const hostState = object('The host state, which the operator writes. Do not edit it.', {
   provisioningState: optional(text('Where the host is in its lifecycle; empty while it is free.')),
   hetznerClusterRef: text(
     'The HetznerCluster whose credentials reach the server; empty while it is free and not held.',
@@ -120,4 +120,4 @@ export const hostRecord = object('The host state, which the operator writes. Do 
   }),
   v1beta2: conditionFields.v1beta2,
 });
-export type HostRecord = Static<typeof hostRecord>;
+export type HostState = Static<typeof hostState>;

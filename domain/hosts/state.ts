@@ -1,12 +1,12 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import type { Store } from '../../operator/store.ts';
 
 /** The values of `spec.status.provisioningState`. All but `inspecting` are CAPH's. */
-export type HostState =
+export type ProvisioningState =
   | ''
   | 'inspecting'
   | 'preparing'
@@ -18,27 +18,27 @@ export type HostState =
   | 'deprovisioning';
 
 /** States that CAPH may have left, and what they come to. */
-const RETIRED_STATES: Record<string, HostState> = { provisioning: 'image-installing', deleting: '' };
+const RETIRED_STATES: Record<string, ProvisioningState> = { provisioning: 'image-installing', deleting: '' };
 
-const EMPTY_RECORD: HostRecord = { hetznerClusterRef: '', errorCount: 0 };
+const EMPTY_HOST_STATE: HostState = { hetznerClusterRef: '', errorCount: 0 };
 
-export function recordOf(host: HetznerBareMetalHost): HostRecord {
-  return host.spec.status ?? EMPTY_RECORD;
+export function hostStateOf(host: HetznerBareMetalHost): HostState {
+  return host.spec.status ?? EMPTY_HOST_STATE;
 }
 
-export function stateOf(host: HetznerBareMetalHost): HostState {
-  const state = recordOf(host).provisioningState ?? '';
-  return RETIRED_STATES[state] ?? (state as HostState);
+export function provisioningStateOf(host: HetznerBareMetalHost): ProvisioningState {
+  const state = hostStateOf(host).provisioningState ?? '';
+  return RETIRED_STATES[state] ?? (state as ProvisioningState);
 }
 
 /** From the moment that a technician has the server until its hardware has been inspected again. */
 export function isUnderRepair(host: HetznerBareMetalHost): boolean {
-  return Boolean(host.spec.serviceMode || recordOf(host).servicePhase);
+  return Boolean(host.spec.serviceMode || hostStateOf(host).servicePhase);
 }
 
 /** Merges `changes` into a draft's host state, `spec.status`. An undefined value removes its field. */
-export function writeRecord(draft: HetznerBareMetalHost, changes: Partial<HostRecord>): void {
-  draft.spec.status = { ...recordOf(draft), ...changes };
+export function writeHostState(draft: HetznerBareMetalHost, changes: Partial<HostState>): void {
+  draft.spec.status = { ...hostStateOf(draft), ...changes };
 }
 
 /**
@@ -67,7 +67,7 @@ export const byHetznerCluster = defineIndex<HetznerBareMetalHost>(({ spec }) => 
  * Whether the host state came with the object, from a backup or a move, and its provisioning state has not changed
  * since.
  */
-export function isRecordRestored(host: HetznerBareMetalHost): boolean {
-  const { lastUpdated } = recordOf(host);
+export function isHostStateRestored(host: HetznerBareMetalHost): boolean {
+  const { lastUpdated } = hostStateOf(host);
   return lastUpdated !== undefined && Date.parse(lastUpdated) < Date.parse(host.metadata.creationTimestamp);
 }

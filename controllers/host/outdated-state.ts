@@ -1,4 +1,4 @@
-import type { HostRecord } from '../../api/host-record.ts';
+import type { HostState } from '../../api/host-state.ts';
 import {
   HAND_OVER_ANNOTATION,
   KEEP_NODE_ANNOTATION,
@@ -7,7 +7,7 @@ import {
   RELEASE_ANNOTATION,
   WIPE_DISK_ANNOTATION,
 } from '../../api/names.ts';
-import { outdatedRecordOf, provisionedServerOf } from '../../domain/hosts/claims.ts';
+import { outdatedHostStateOf, provisionedServerOf } from '../../domain/hosts/claims.ts';
 import { NO_ERROR } from '../../domain/hosts/faults.ts';
 import { fulfilRequest } from '../../domain/hosts/requests.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
@@ -22,14 +22,14 @@ const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNO
 
 /** Throws unless the host state is current, or the user has asked to keep the node. */
 export async function catchUpWithMachine(host: HostScope): Promise<void> {
-  const { scope, machine, spec, record } = host;
+  const { scope, machine, spec, state } = host;
   if (!machine || machine.metadata.deletionTimestamp) return;
-  const outdated = outdatedRecordOf(scope, scope.object, machine);
+  const outdated = outdatedHostStateOf(scope, scope.object, machine);
   if (!outdated) return;
   const isOnThisServer = provisionedServerOf(scope, machine) === spec.serverID;
   // The machine first writes what to install, which a provisioned host needs.
-  if (!host.isAskedTo(KEEP_NODE_ANNOTATION) || !isOnThisServer || !record.installImage) throw outdated;
-  const install = knownInstallOf(record);
+  if (!host.isAskedTo(KEEP_NODE_ANNOTATION) || !isOnThisServer || !state.installImage) throw outdated;
+  const install = knownInstallOf(state);
   await host.enter(
     'provisioned',
     {
@@ -51,7 +51,7 @@ export async function catchUpWithMachine(host: HostScope): Promise<void> {
  * What outdated host state knows of the running node's install. If that install had not begun at the time, its disks
  * and keys are an earlier install's, and are dropped.
  */
-export function knownInstallOf({ isClean, installedDisks, hostKeys }: HostRecord): Partial<HostRecord> {
+export function knownInstallOf({ isClean, installedDisks, hostKeys }: HostState): Partial<HostState> {
   if (isClean === false) return { isClean, installedDisks, hostKeys };
   return { isClean: false, installedDisks: undefined, hostKeys: undefined, systemVolumes: undefined };
 }
