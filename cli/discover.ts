@@ -5,6 +5,7 @@ import type { RobotLogin } from '../hetzner/robot/session.ts';
 import { KubeClient } from '../operator/client.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
 import { Secret } from '../operator/objects.ts';
+import { clock } from './clock.ts';
 import { asTable, asYaml, describeServer, POOL_LABEL } from './discover-hosts.ts';
 import { robotClientFor } from './endpoints.ts';
 import { parseCount } from './flag-values.ts';
@@ -78,7 +79,7 @@ function loginFromEnvironment(): RobotLogin {
 async function loginFromSecret(name: string, flags: Flags): Promise<RobotLogin> {
   const connection = await loadOwnKubeconfig(flags.kubeconfig);
   const namespace = flags.namespace ?? connection.namespace;
-  const secret = await new KubeClient(connection).get(Secret, { namespace, name });
+  const secret = await new KubeClient(connection, clock).get(Secret, { namespace, name });
   if (!secret) throw new Error(`namespace ${namespace} has no Secret ${name}: correct --secret or --namespace`);
   return {
     user: requiredValue(secret, flags.userKey, '--user-key'),

@@ -2,6 +2,7 @@ import { RobotBudget } from '../hetzner/robot/budget.ts';
 import { RobotClient } from '../hetzner/robot/client.ts';
 import { LoginGuard } from '../hetzner/robot/login-guard.ts';
 import { type RobotLogin, RobotSession } from '../hetzner/robot/session.ts';
+import { clock } from './clock.ts';
 
 export function robotEndpoint(): string {
   return process.env.ROBOT_ENDPOINT?.trim() || 'https://robot-ws.your-server.de';
@@ -12,7 +13,7 @@ export function cloudEndpoint(): string {
 }
 
 const clients = new Map<string, RobotClient>();
-const logins = new LoginGuard();
+const logins = new LoginGuard(clock);
 
 /**
  * For CLI commands. Clients are shared across clusters to avoid Robot's lock-out: a refused login is sent only once,
@@ -21,7 +22,8 @@ const logins = new LoginGuard();
 export function robotClientFor(login: RobotLogin): RobotClient {
   const key = `${login.user}:${login.password}`;
   const client =
-    clients.get(key) ?? new RobotClient(new RobotSession({ url: robotEndpoint() }, login, new RobotBudget(0), logins));
+    clients.get(key) ??
+    new RobotClient(new RobotSession({ url: robotEndpoint() }, login, new RobotBudget(0, clock), logins, clock));
   clients.set(key, client);
   return client;
 }

@@ -10,6 +10,7 @@ import { requestingNode, SigningRequest, signingCondition } from '../domain/trus
 import { type Sources, TRUST_READS } from '../domain/trust/sources.ts';
 import { CloudProject } from '../hetzner/cloud/project.ts';
 import { RobotAccount } from '../hetzner/robot/account.ts';
+import { clock } from './clock.ts';
 import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
 import { Snapshot } from './snapshot.ts';
@@ -98,8 +99,13 @@ function once<T>(compute: () => Promise<T>): () => Promise<T> {
 function sourcesFrom(snapshot: Snapshot, hetznerCluster: HetznerCluster): Sources {
   const reference = hetznerCluster.spec.hetznerSecretRef;
   const credentials = once(() => snapshot.secret(reference.name));
-  const robotOptions = { endpoint: { url: robotEndpoint() }, syncPeriodMs: PERIOD_MS, rateLimitPauseMs: PERIOD_MS };
-  const cloudOptions = { endpoint: { url: cloudEndpoint() }, syncPeriodMs: PERIOD_MS };
+  const robotOptions = {
+    clock,
+    endpoint: { url: robotEndpoint() },
+    syncPeriodMs: PERIOD_MS,
+    rateLimitPauseMs: PERIOD_MS,
+  };
+  const cloudOptions = { clock, endpoint: { url: cloudEndpoint() }, syncPeriodMs: PERIOD_MS };
   return {
     hetznerCluster,
     reader: snapshot,

@@ -1,6 +1,5 @@
 import { createHash } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { type Logger, pino } from 'pino';
 import { collectDefaultMetrics, Registry } from 'prom-client';
@@ -24,7 +23,7 @@ import type { Runtime } from '../operator/scope.ts';
 import { Secrets } from '../operator/secrets.ts';
 import { Store } from '../operator/store.ts';
 import { WorkloadClusters } from '../operator/workload-clusters.ts';
-import { Clock } from '../time/clock.ts';
+import { clock } from './clock.ts';
 import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
 import { leaderGauge, requestCounter } from './metrics.ts';
 import { addRunFlags, type RunFlags } from './run-flags.ts';
@@ -46,15 +45,14 @@ async function run(flags: RunFlags): Promise<void> {
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (level) => ({ level }) },
   });
-  const clock = new Clock();
   const signal = shutdownSignal(log);
   const registry = new Registry();
   collectDefaultMetrics({ register: registry });
 
   const connection = await loadOwnKubeconfig(flags.kubeconfig);
-  const client = new KubeClient(connection);
+  const client = new KubeClient(connection, clock);
   const lease = { namespace: flags.leaderElectNamespace || connection.namespace, name: leaseName(flags) };
-  const leaseClient = new KubeClient({ ...connection, timeoutMs: LEASE_REQUEST_TIMEOUT_MS });
+  const leaseClient = new KubeClient({ ...connection, timeoutMs: LEASE_REQUEST_TIMEOUT_MS }, clock);
   const election = flags.leaderElect ? new LeaderElection(leaseClient, lease, log) : undefined;
   const stepDown = (): never => {
     log.error('Lost the Lease; exiting');
@@ -104,7 +102,7 @@ function shutdownSignal(log: Logger): AbortSignal {
   const stop = (): void => {
     log.info('Shutting down');
     shutdown.abort();
-    void sleep(SHUTDOWN_GRACE_MS).then(() => process.exit(0));
+    void clock.sleep(SHUTDOWN_GRACE_MS).then(() => process.exit(0));
   };
   process.once('SIGTERM', stop).once('SIGINT', stop);
   return shutdown.signal;
@@ -127,6 +125,7 @@ function replyRecorder(registry: Registry, log: Logger, isVerbose: boolean): End
 
 function settingsFrom(flags: RunFlags, hooks: Omit<Endpoint, 'url'>): Settings {
   return {
+    clock,
     robot: { url: robotEndpoint(), ...hooks },
     cloud: { url: cloudEndpoint(), ...hooks },
     syncPeriodMs: flags.syncPeriod,

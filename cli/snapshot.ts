@@ -5,6 +5,7 @@ import { byName, EVERYTHING, keysOf, type Lookup } from '../operator/indexes.ts'
 import { KubeconfigError, loadOwnKubeconfig, parseWorkloadKubeconfig } from '../operator/kubeconfig.ts';
 import { type KubeObject, type Resource, Secret } from '../operator/objects.ts';
 import { secretText } from '../operator/secrets.ts';
+import { clock } from './clock.ts';
 
 /** One namespace of the management cluster, read once. It lets a command use what is written for a reconcile. */
 export class Snapshot {
@@ -14,7 +15,7 @@ export class Snapshot {
 
   static async take(flags: { kubeconfig?: string; namespace?: string }, kinds: Resource[]): Promise<Snapshot> {
     const connection = await loadOwnKubeconfig(flags.kubeconfig);
-    const client = new KubeClient(connection);
+    const client = new KubeClient(connection, clock);
     const snapshot = new Snapshot(client, flags.namespace ?? connection.namespace);
     const read = async (kind: Resource): Promise<unknown> =>
       snapshot.#objects.set(kind, await client.list(kind, { namespace: snapshot.namespace }));
@@ -77,7 +78,7 @@ export class Snapshot {
     const name = `${clusterName}-kubeconfig`;
     const text = secretText(await this.secret(name), 'value') ?? '';
     try {
-      return new KubeClient(await parseWorkloadKubeconfig(text));
+      return new KubeClient(await parseWorkloadKubeconfig(text), clock);
     } catch (error) {
       if (!(error instanceof KubeconfigError)) throw error;
       throw new Error(`the kubeconfig in Secret ${name} is refused: ${error.message}`);

@@ -1,18 +1,22 @@
-import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
+import { beforeEach, expect, jest, test } from '@jest/globals';
+import { ManualClock } from '../e2e/harness/manual-clock.ts';
 import { CredentialsRejected, Deferred, NoAnswer, RateLimited } from './errors.ts';
 import { ALL_ENTRIES, Inventory, withID } from './inventory.ts';
 
 const PERIOD_MS = 180_000;
-const elapse = (ms: number) => jest.advanceTimersByTimeAsync(ms);
+const elapse = (ms: number) => clock.advance(ms);
 
-beforeEach(() => void jest.useFakeTimers());
-afterEach(() => void jest.useRealTimers());
+let clock: ManualClock;
+beforeEach(() => {
+  clock = new ManualClock();
+});
 
 function setUp({ paceMs = 0, restMs = 0, syncPeriodMs = PERIOD_MS } = {}) {
   const hetzner = { entries: [1, 2].map((id) => ({ id, state: 'on' })) };
   const list = jest.fn(async () => hetzner.entries);
   const inventory = new Inventory({
     api: 'Robot',
+    clock,
     list,
     idOf: ({ id }) => id,
     termsOf: ({ state }) => [state],
@@ -89,7 +93,7 @@ test('the pace holds back both polls and demands for fresh facts, and the next l
   const { list, inventory } = setUp({ paceMs: 30_000 });
   await inventory.get(watcher(), 1, { pollMs: 1000 });
   await elapse(10_000);
-  const [eager, notBefore] = [watcher(), Date.now()];
+  const [eager, notBefore] = [watcher(), clock.now()];
   const refusal = await inventory.get(eager, 1, { notBefore }).catch((error) => error);
   expect(refusal).toBeInstanceOf(Deferred);
   expect([refusal.retryAfterMs, list.mock.calls.length]).toEqual([20_000, 1]);
@@ -105,7 +109,7 @@ test('a list that was already under way does not count as fresh', async () => {
   list.mockImplementationOnce(() => new Promise((resolve) => setTimeout(resolve, 1000, [])));
   const early = inventory.get(watcher(), 1);
   await elapse(500);
-  const late = inventory.get(watcher(), 1, { notBefore: Date.now() });
+  const late = inventory.get(watcher(), 1, { notBefore: clock.now() });
   await elapse(500);
   await early;
   expect(await late).toEqual({ id: 1, state: 'on' });

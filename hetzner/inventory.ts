@@ -1,5 +1,6 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
+import { Backoff } from '../time/backoff.ts';
+import type { Clock } from '../time/clock.ts';
 import { type Api, CredentialsRejected, Deferred } from './errors.ts';
 
 /** Subscribes the caller to something that changes. A reconcile's scope is one. */
@@ -8,7 +9,7 @@ export interface Watcher {
 }
 
 export interface Freshness {
-  /** Epoch milliseconds: the entries must come from a list that was asked for at this time or later. */
+  /** A time of the clock: the entries must come from a list that was asked for at this time or later. */
   notBefore?: number;
   /** Something is in flight: list this often, budget permitting, for as long as the caller watches. */
   pollMs?: number;
@@ -26,6 +27,7 @@ export function withID(id: ID | undefined): Term {
 
 export interface InventoryOptions<T> {
   api: Api;
+  clock: Clock;
   list: () => Promise<T[]>;
   /** For polls: the part of the list that should have these entries. Undefined if the whole costs no more. */
   listAround?: (ids: ID[]) => Promise<T[]> | undefined;
@@ -50,8 +52,7 @@ interface Subscriber {
 
 /** A read sleeps up to this long for the next list. A longer wait ends the caller's reconcile instead. */
 const PATIENCE_MS = 1500;
-const LONGEST_BACKOFF_MS = 60_000;
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+const AFTER_FAILURE = { firstMs: 2000, longestMs: 60_000 };
 /** Entries outlast this many failed periodic lists, so that one bad reply does not disturb every object. */
 const PERIODS_UNTIL_STALE = 3;
 
@@ -73,10 +74,12 @@ class SetsByTerm<T> {
 
 /** One kind of Hetzner resource, listed once for all callers. It refreshes itself only while someone watches it. */
 export class Inventory<T> {
-  /** When the last successful list was asked for, in epoch milliseconds. */
+  /** When the last successful list was asked for. */
   readAt = 0;
 
   readonly #options: InventoryOptions<T>;
+  readonly #clock: Clock;
+  readonly #backoff: Backoff;
   readonly #entries = new Map<ID, T>();
   /** Our own writes since the running list began. It may not have seen them. */
   readonly #written = new Set<ID>();
@@ -87,11 +90,13 @@ export class Inventory<T> {
   #startedAt = 0;
   /** When a part of the list was last asked for. */
   #polledAt = 0;
-  #failure?: { error: unknown; count: number; retryAt: number };
-  #timer?: { handle: NodeJS.Timeout; at: number };
+  #failure?: { error: unknown; retryAt: number };
+  #timer?: { cancel: () => void; at: number };
 
   constructor(options: InventoryOptions<T>) {
     this.#options = options;
+    this.#clock = options.clock;
+    this.#backoff = new Backoff(options.clock);
   }
 
   /** The entries that have one of the terms. The watcher is woken when one of them appears, changes or goes. */
@@ -143,7 +148,7 @@ export class Inventory<T> {
   }
 
   async #read(watcher: Watcher, terms: Term[], freshness: Freshness = {}, id?: ID): Promise<T[]> {
-    const notBefore = Math.max(freshness.notBefore ?? 0, Date.now() - this.#maxAgeMs);
+    const notBefore = Math.max(freshness.notBefore ?? 0, this.#clock.now() - this.#maxAgeMs);
     let isUnserved = true;
     try {
       await this.#ensure(notBefore);
@@ -157,9 +162,9 @@ export class Inventory<T> {
   async #ensure(notBefore: number): Promise<void> {
     // With rejected credentials, ask the client anyway: it throws without a request until it may try them again.
     while (this.readAt < notBefore || this.#failure?.error instanceof CredentialsRejected) {
-      const waitMs = Math.max(this.#nextAllowedAt, notBefore) - Date.now();
+      const waitMs = Math.max(this.#nextAllowedAt, notBefore) - this.#clock.now();
       if (this.#listing || waitMs <= 0) await this.#refresh();
-      else if (waitMs <= PATIENCE_MS) await sleep(waitMs);
+      else if (waitMs <= PATIENCE_MS) await this.#clock.sleep(waitMs);
       else if (this.#failure && !(this.#failure.error instanceof CredentialsRejected)) throw this.#failure.error;
       else throw new Deferred(this.#options.api, `Waiting for the next read of ${this.#options.api}`, waitMs);
     }
@@ -174,7 +179,7 @@ export class Inventory<T> {
   }
 
   async #list(): Promise<void> {
-    const startedAt = Date.now();
+    const startedAt = this.#clock.now();
     this.#written.clear();
     try {
       const listed = new Map((await this.#options.list()).map((entry) => [this.#options.idOf(entry), entry]));
@@ -183,6 +188,7 @@ export class Inventory<T> {
       }
       for (const { isUnserved, wake } of this.#subscribers) if (isUnserved) wake();
       [this.readAt, this.#startedAt, this.#failure] = [startedAt, startedAt, undefined];
+      this.#backoff.clearAll();
     } catch (error) {
       this.#noteFailure(error, startedAt);
       throw error;
@@ -192,7 +198,7 @@ export class Inventory<T> {
   /** Reads only around the entries that are in flight, if that will do. It makes no other entry count as fresh. */
   async #poll(): Promise<void> {
     const { listAround, idOf } = this.#options;
-    const [startedAt, ids] = [Date.now(), this.#idsInFlight()];
+    const [startedAt, ids] = [this.#clock.now(), this.#idsInFlight()];
     const part = ids && listAround?.(ids);
     if (!part) return this.#list();
     this.#written.clear();
@@ -210,7 +216,7 @@ export class Inventory<T> {
   /** Undefined if the whole list is due, or someone waits for it. */
   #idsInFlight(): ID[] | undefined {
     const periodMs = this.#periodMs;
-    if (this.#failure || Date.now() >= this.#startedAt + periodMs) return undefined;
+    if (this.#failure || this.#clock.now() >= this.#startedAt + periodMs) return undefined;
     const ids: ID[] = [];
     for (const { id, pollMs, isUnserved } of this.#subscribers) {
       if (!isUnserved && pollMs >= periodMs) continue;
@@ -221,13 +227,16 @@ export class Inventory<T> {
   }
 
   #noteFailure(error: unknown, startedAt: number): void {
-    const count = (this.#failure?.count ?? 0) + 1;
-    const backoffMs = error instanceof Deferred ? error.retryAfterMs : Math.min(1000 * 2 ** count, LONGEST_BACKOFF_MS);
+    const { pauseMs } = this.#backoff.fail(
+      'list',
+      error instanceof Deferred ? error.retryAfterMs : AFTER_FAILURE,
+      () => {},
+    );
     const isRejected = error instanceof CredentialsRejected;
-    this.#failure = { error, count, retryAt: isRejected ? 0 : Date.now() + backoffMs };
+    this.#failure = { error, retryAt: isRejected ? 0 : this.#clock.now() + pauseMs };
     if (!isRejected) this.#startedAt = startedAt;
     // Once the entries are stale or the credentials are rejected, wake the readers so that they see the failure.
-    if (!isRejected && Date.now() - this.readAt < this.#maxAgeMs) return;
+    if (!isRejected && this.#clock.now() - this.readAt < this.#maxAgeMs) return;
     for (const { isUnserved, wake } of this.#subscribers) if (!isUnserved) wake();
   }
 
@@ -262,16 +271,15 @@ export class Inventory<T> {
   #schedule(pollMs: number): void {
     const at = this.#dueAt(pollMs);
     if (this.#subscribers.size === 0 || at >= (this.#timer?.at ?? Number.POSITIVE_INFINITY)) return;
-    clearTimeout(this.#timer?.handle);
-    const delayMs = Math.min(Math.max(at - Date.now(), 0), LONGEST_TIMER_MS);
-    this.#timer = { at, handle: setTimeout(() => this.#tick(), delayMs).unref() };
+    this.#timer?.cancel();
+    this.#timer = { at, cancel: this.#clock.after(at - this.#clock.now(), () => this.#tick()) };
   }
 
   #tick(): void {
     this.#timer = undefined;
     if (this.#subscribers.size === 0) return;
     const pollMs = this.#shortestPollMs();
-    if (this.#dueAt(pollMs) > Date.now()) this.#schedule(pollMs);
+    if (this.#dueAt(pollMs) > this.#clock.now()) this.#schedule(pollMs);
     // Readers learn of a failure once the entries are stale.
     else this.#refresh(() => this.#poll()).catch(() => {});
   }

@@ -1,18 +1,18 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
+import { Backoff } from '../time/backoff.ts';
+import type { Clock } from '../time/clock.ts';
 import { annotationOwners } from './applied.ts';
 import { hasCode, type KubeClient, type Selection } from './client.ts';
 import { Index, type Lookup, subscribe } from './indexes.ts';
 import { LIMIT_RETRY_MS, LimitExceeded } from './limits.ts';
 import { type KubeObject, keyOf, parseVersion, type Resource, versionOf } from './objects.ts';
-import { backoffMs } from './queue.ts';
 import { type Capacity, Quota } from './quota.ts';
 import { Notifier, type Source } from './source.ts';
 
 export interface CacheOptions<T> extends Selection {
   /** Cuts an object down to what is worth keeping in memory. */
-  trim?: (object: T) => T;
+  trim?: (object: T, clock: Clock) => T;
   /** The part of an object that its readers depend on. Only a change to this part counts as news and wakes them. */
   wakesOn?: Part<T>;
   /** For an API server that is not trusted. */
@@ -37,7 +37,7 @@ function differsIn<T>(part: Part<T | undefined>, before: T | undefined, after: T
 export class Cache<T extends KubeObject> {
   /** Resolves after the first complete list. */
   readonly synced: Promise<void>;
-  readonly startedAt = Date.now();
+  readonly startedAt: number;
   isSynced = false;
   /** Why the cache may be behind: the last failure, until a request succeeds again. */
   failure?: Error;
@@ -56,6 +56,7 @@ export class Cache<T extends KubeObject> {
   #quota?: Quota<T>;
 
   constructor(client: KubeClient, resource: Resource<T>, options: CacheOptions<T>, log: Logger, signal: AbortSignal) {
+    this.startedAt = client.clock.now();
     this.#client = client;
     this.#resource = resource;
     this.#options = options;
@@ -108,7 +109,8 @@ export class Cache<T extends KubeObject> {
   readonly health: Source = this.#health.source;
 
   async #run(onSynced: () => void, log: Logger, signal: AbortSignal): Promise<void> {
-    let failures = 0;
+    const { clock } = this.#client;
+    const backoff = new Backoff(clock);
     while (!signal.aborted) {
       try {
         await this.#relist(signal);
@@ -117,7 +119,7 @@ export class Cache<T extends KubeObject> {
         // Only a new list brings back what was left out.
         do {
           await this.#watch(signal);
-          failures = 0;
+          backoff.clearAll();
         } while (!signal.aborted && !(this.overflow && this.#quota?.isHalfEmpty));
       } catch (error) {
         if (signal.aborted) return;
@@ -128,7 +130,7 @@ export class Cache<T extends KubeObject> {
           this.#client.dropIdleConnections();
         }
         const longestMs = error instanceof LimitExceeded ? LIMIT_RETRY_MS : 10_000;
-        await sleep(backoffMs(failures++, 200, longestMs), undefined, { signal }).catch(() => {});
+        await clock.sleep(backoff.fail('watch', { firstMs: 200, longestMs }, () => {}).pauseMs, signal);
       }
     }
   }
@@ -165,10 +167,11 @@ export class Cache<T extends KubeObject> {
 
   async #watch(signal: AbortSignal): Promise<void> {
     const timeoutSeconds = this.#options.watchSeconds ?? 60;
-    const started = Date.now();
+    const { clock } = this.#client;
+    const started = clock.now();
     const watch = new AbortController();
     const abort = (): void => watch.abort();
-    const silence = setTimeout(abort, timeoutSeconds * 1250);
+    const cancelTimer = clock.after(timeoutSeconds * 1250, abort);
     signal.addEventListener('abort', abort);
     try {
       const from = { resourceVersion: String(this.#version), timeoutSeconds };
@@ -180,19 +183,19 @@ export class Cache<T extends KubeObject> {
     } catch (error) {
       if (!watch.signal.aborted) throw error;
     } finally {
-      clearTimeout(silence);
+      cancelTimer();
       signal.removeEventListener('abort', abort);
     }
     if (watch.signal.aborted) throw new Error('the connection went silent');
     // Backing off keeps a server that hangs up at once from making this a hot loop.
-    if (Date.now() - started < 500) throw new Error('the watch ended at once');
+    if (clock.now() - started < 500) throw new Error('the watch ended at once');
   }
 
   #trim(object: T): T {
     const owners = annotationOwners(object.metadata.managedFields);
     if (owners.length > 0) object.metadata.managedFields = owners;
     else delete object.metadata.managedFields;
-    const trimmed = this.#options.trim?.(object) ?? object;
+    const trimmed = this.#options.trim?.(object, this.#client.clock) ?? object;
     // A slice of a string keeps the whole in memory, where no quota would count it. A copy does not.
     return this.#options.capacity ? JSON.parse(JSON.stringify(trimmed)) : trimmed;
   }

@@ -1,3 +1,4 @@
+import type { Clock } from '../time/clock.ts';
 import { LimitExceeded, MIB } from './limits.ts';
 import type { KubeObject, Manifest, ObjectName, Resource } from './objects.ts';
 import { type Connection, errorOf, KubeError, type Request, type Status, Transport } from './transport.ts';
@@ -48,9 +49,12 @@ function selecting(resource: Resource, selection: Selection, partialKind: string
 /** Plain JSON requests to one API server, over keep-alive connections. */
 export class KubeClient {
   readonly connection: Connection;
+  /** Also for the caches, Events and Lease that use this client. */
+  readonly clock: Clock;
   readonly #transport: Transport;
 
-  constructor(connection: Connection) {
+  constructor(connection: Connection, clock: Clock) {
+    this.clock = clock;
     this.connection = connection;
     this.#transport = new Transport(connection);
   }
@@ -78,10 +82,10 @@ export class KubeClient {
   ): AsyncGenerator<{ items: T[]; resourceVersion: string }> {
     const { apiVersion, kind, plural } = resource;
     const { listMs } = this.#transport.limits;
-    const endsAt = Date.now() + listMs;
+    const endsAt = this.clock.now() + listMs;
     let limit = PAGE.firstCount;
     let next: string | undefined;
-    while (Date.now() < endsAt) {
+    while (this.clock.now() < endsAt) {
       const request = selecting(resource, selection, 'PartialObjectMetadataList', { limit, continue: next });
       const reply = await this.#transport.exchange({ ...request, signal }).catch((error: unknown) => {
         if (!(error instanceof LimitExceeded) || limit === 1) throw error;

@@ -1,3 +1,4 @@
+import type { Clock } from '../time/clock.ts';
 import type { Reason } from './outcomes.ts';
 
 export interface Condition {
@@ -19,17 +20,13 @@ export interface ConditionState {
 
 const MAX_MESSAGE_LENGTH = 2048;
 
-/** Kubernetes keeps whole seconds. */
-export function timestamp(date: Date = new Date()): string {
-  return `${date.toISOString().slice(0, 19)}Z`;
-}
-
 export function conditionOf(object: { status?: { conditions?: Condition[] } }, type: string): Condition | undefined {
   return object.status?.conditions?.find((condition) => condition.type === type);
 }
 
 /** `existing` with the states applied, Ready first. An undefined state removes its condition. */
 export function mergeConditions(
+  clock: Clock,
   existing: Condition[],
   states: Map<string, ConditionState | undefined>,
   observedGeneration: number | undefined,
@@ -48,7 +45,7 @@ export function mergeConditions(
       status,
       reason: state.reason,
       message: state.message?.slice(0, MAX_MESSAGE_LENGTH) ?? '',
-      lastTransitionTime: old?.status === status ? old.lastTransitionTime : timestamp(),
+      lastTransitionTime: old?.status === status ? old.lastTransitionTime : clock.stampInSeconds(),
       observedGeneration,
     });
   }

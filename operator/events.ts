@@ -1,7 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { Logger } from 'pino';
 import { hasCode, type KubeClient } from './client.ts';
-import { timestamp } from './conditions.ts';
 import { Locks } from './locks.ts';
 import type { KubeObject, ObjectName, Resource } from './objects.ts';
 import { TokenBucket } from './token-bucket.ts';
@@ -76,13 +75,14 @@ export class EventRecorder {
     const key = digestOf(`${topic} ${occurrence ?? notice.message}`);
     const series = remembered(this.#series, key, () => ({
       occurrence: occurrence ?? randomUUID(),
-      firstTimestamp: timestamp(),
+      firstTimestamp: this.#client.clock.stampInSeconds(),
       count: 0,
     }));
     if (occurrence !== undefined && series.count > 0) return;
     // One that is held back still shows in the count of the next.
     series.count++;
-    if (!remembered(this.#allowances, topic, () => new TokenBucket(BURST, REFILL_MS)).take()) return;
+    if (!remembered(this.#allowances, topic, () => new TokenBucket(this.#client.clock, BURST, REFILL_MS)).take())
+      return;
     const state = { ...series };
     const sending = this.#writing
       .hold(key, () => this.#record(object, notice, state))
@@ -96,7 +96,7 @@ export class EventRecorder {
 
   /** Records one Event for each `occurrence`, however often a step is repeated. */
   sendOnce(object: KubeObject, notice: Notice, occurrence: string): Promise<void> {
-    return this.#record(object, notice, { occurrence, firstTimestamp: timestamp(), count: 1 });
+    return this.#record(object, notice, { occurrence, firstTimestamp: this.#client.clock.stampInSeconds(), count: 1 });
   }
 
   async flush(): Promise<void> {
@@ -106,7 +106,7 @@ export class EventRecorder {
   async #record(object: KubeObject, { type, reason, message }: Notice, series: Series): Promise<void> {
     const { namespace, name, uid } = object.metadata;
     const metadata = nameOf(object, reason, series.occurrence);
-    const latest = { count: series.count, lastTimestamp: timestamp() };
+    const latest = { count: series.count, lastTimestamp: this.#client.clock.stampInSeconds() };
     try {
       if (series.count > 1) {
         await this.#client.patch(Event, metadata, latest);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
+import type { Clock } from '../time/clock.ts';
 import type { KubeClient } from './client.ts';
 import type { KubeObject, ObjectName, Resource } from './objects.ts';
 
@@ -23,12 +23,13 @@ const DEFAULT_TIMES: LeaseTimes = { durationMs: 15_000, renewDeadlineMs: 10_000,
 export const LEASE_REQUEST_TIMEOUT_MS = 4000;
 
 /** A Lease's times need six fractional digits. */
-function microTime(): string {
-  return new Date().toISOString().replace('Z', '000Z');
+function microTime(clock: Clock): string {
+  return new Date(clock.wallTime()).toISOString().replace('Z', '000Z');
 }
 
 export class LeaderElection {
   readonly #client: KubeClient;
+  readonly #clock: Clock;
   readonly #name: ObjectName;
   readonly #log: Logger;
   readonly #times: LeaseTimes;
@@ -37,11 +38,12 @@ export class LeaderElection {
   /** When we first saw the Lease as it is now. Expiry goes by our own clock, since the holder's may differ. */
   #seen = { version: '', at: 0 };
   #leadsUntil = 0;
-  #deadline?: NodeJS.Timeout;
+  #cancelDeadline?: () => void;
   #renewing?: Promise<void>;
 
   constructor(client: KubeClient, name: ObjectName, log: Logger, times: LeaseTimes = DEFAULT_TIMES) {
     this.#client = client;
+    this.#clock = client.clock;
     this.#name = name;
     this.#log = log;
     this.#times = times;
@@ -49,12 +51,15 @@ export class LeaderElection {
 
   /** Reads the clock, so it is right even in a process that was frozen and whose timers have yet to fire. */
   get isLeader(): boolean {
-    return performance.now() < this.#leadsUntil;
+    return this.#clock.now() < this.#leadsUntil;
   }
 
   /** Resolves on becoming the leader, and keeps renewing. `onLost` must stop all work at once. */
   async acquire(signal: AbortSignal, onLost: () => void): Promise<void> {
-    while (!(await this.#claim(onLost))) await sleep(this.#times.retryMs, undefined, { signal });
+    while (!(await this.#claim(onLost))) {
+      await this.#clock.sleep(this.#times.retryMs, signal);
+      signal.throwIfAborted();
+    }
     this.#log.info({ lease: this.#name.name }, 'Became the leader');
     this.#renewing = this.#keepRenewing(onLost);
   }
@@ -63,7 +68,7 @@ export class LeaderElection {
   async resign(): Promise<void> {
     this.#resigned.abort();
     await this.#renewing;
-    clearTimeout(this.#deadline);
+    this.#cancelDeadline?.();
     try {
       const lease = await this.#client.get(Lease, this.#name);
       if (lease?.spec.holderIdentity === this.#identity) await this.#write(lease, { holderIdentity: '' });
@@ -74,11 +79,15 @@ export class LeaderElection {
 
   async #keepRenewing(onLost: () => void): Promise<void> {
     const { signal } = this.#resigned;
-    while (await sleep(this.#times.retryMs, true, { signal }).catch(() => false)) await this.#claim(onLost);
+    for (;;) {
+      await this.#clock.sleep(this.#times.retryMs, signal);
+      if (signal.aborted) return;
+      await this.#claim(onLost);
+    }
   }
 
   async #claim(onLost: () => void): Promise<boolean> {
-    const started = performance.now();
+    const started = this.#clock.now();
     try {
       const lease = await this.#client.get(Lease, this.#name);
       const isOurs = lease?.spec.holderIdentity === this.#identity;
@@ -90,24 +99,24 @@ export class LeaderElection {
       await this.#write(lease, {
         holderIdentity: this.#identity,
         leaseDurationSeconds: Math.ceil(this.#times.durationMs / 1000),
-        acquireTime: isOurs ? lease.spec.acquireTime : microTime(),
-        renewTime: microTime(),
+        acquireTime: isOurs ? lease.spec.acquireTime : microTime(this.#clock),
+        renewTime: microTime(this.#clock),
       });
     } catch (error) {
       this.#log.warn({ lease: this.#name.name, error: (error as Error).message }, 'Could not claim the Lease');
       return false;
     }
     this.#leadsUntil = started + this.#times.renewDeadlineMs;
-    clearTimeout(this.#deadline);
-    this.#deadline = setTimeout(onLost, Math.max(this.#leadsUntil - performance.now(), 0));
+    this.#cancelDeadline?.();
+    this.#cancelDeadline = this.#clock.after(this.#leadsUntil - this.#clock.now(), onLost);
     return true;
   }
 
   #isHeld({ metadata, spec }: Lease): boolean {
     if (metadata.resourceVersion !== this.#seen.version) {
-      this.#seen = { version: metadata.resourceVersion, at: performance.now() };
+      this.#seen = { version: metadata.resourceVersion, at: this.#clock.now() };
     }
-    return Boolean(spec.holderIdentity) && performance.now() - this.#seen.at < (spec.leaseDurationSeconds ?? 0) * 1000;
+    return Boolean(spec.holderIdentity) && this.#clock.now() - this.#seen.at < (spec.leaseDurationSeconds ?? 0) * 1000;
   }
 
   #write(lease: Lease | undefined, spec: Lease['spec']): Promise<Lease> {

@@ -1,34 +1,37 @@
-import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
-import { backoffMs, WorkQueue } from './queue.ts';
+import { beforeEach, expect, jest, test } from '@jest/globals';
+import { ManualClock } from '../e2e/harness/manual-clock.ts';
+import { WorkQueue } from './queue.ts';
 
-beforeEach(() => void jest.useFakeTimers());
-afterEach(() => void jest.useRealTimers());
+let clock: ManualClock;
+beforeEach(() => {
+  clock = new ManualClock();
+});
 
 /** Each run takes a second. */
 function queueOf(concurrency: number) {
   const started: string[] = [];
-  const work = (key: string) => new Promise<void>((resolve) => started.push(key) && setTimeout(resolve, 1000));
-  return { queue: new WorkQueue(work, concurrency), started };
+  const work = (key: string) => started.push(key) && clock.sleep(1000);
+  return { queue: new WorkQueue(clock, work, concurrency), started };
 }
 
 test('requests for a waiting key merge, and those for a running key give one more run after it', async () => {
   const { queue, started } = queueOf(5);
   for (const key of 'aab') queue.add(key);
-  await jest.advanceTimersByTimeAsync(10);
+  await clock.advance(10);
   for (const key of 'aaa') queue.add(key);
-  await jest.advanceTimersByTimeAsync(10);
+  await clock.advance(10);
   expect(started).toEqual(['a', 'b']);
-  await jest.runAllTimersAsync();
+  await clock.advance(60_000);
   expect(started).toEqual(['a', 'b', 'a']);
 });
 
 test('no more than the concurrency run at once, and a busy key does not jump the queue', async () => {
   const { queue, started } = queueOf(2);
   for (const key of 'abcd') queue.add(key);
-  await jest.advanceTimersByTimeAsync(10);
+  await clock.advance(10);
   queue.add('a');
   expect([started.join(''), queue.depth]).toEqual(['ab', 3]);
-  await jest.runAllTimersAsync();
+  await clock.advance(60_000);
   expect(started.join('')).toBe('abcda');
 });
 
@@ -38,28 +41,19 @@ test('a run cancels the timer of its key, and a very long timer does not fire at
   queue.addAfter('late', 5000);
   queue.addAfter('never', 2 ** 40);
   queue.add('early');
-  await jest.advanceTimersByTimeAsync(60_000);
+  await clock.advance(60_000);
   expect(started).toEqual(['early', 'late']);
 });
 
 test('stopping waits for the running keys and starts no other', async () => {
   const { queue, started } = queueOf(1);
   for (const key of 'ab') queue.add(key);
-  await jest.advanceTimersByTimeAsync(10);
+  await clock.advance(10);
   const onStopped = jest.fn();
   void queue.stop().then(onStopped);
-  await jest.advanceTimersByTimeAsync(500);
+  await clock.advance(500);
   expect(onStopped).not.toHaveBeenCalled();
-  await jest.runAllTimersAsync();
+  await clock.advance(60_000);
   expect(onStopped).toHaveBeenCalled();
   expect(started).toEqual(['a']);
-});
-
-test.each([
-  [0, 100],
-  [3, 800],
-  [5000, 10_000],
-])('the backoff after %i failures is a little under %i ms', (failures, ms) => {
-  expect(backoffMs(failures, 100, 10_000)).toBeGreaterThanOrEqual(ms * 0.8);
-  expect(backoffMs(failures, 100, 10_000)).toBeLessThanOrEqual(ms);
 });

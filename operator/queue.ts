@@ -1,22 +1,19 @@
-/** Doubles from `firstMs` up to `maxMs`, less up to a fifth at random so that retries spread out. */
-export function backoffMs(failures: number, firstMs: number, maxMs: number): number {
-  return Math.min(firstMs * 2 ** failures, maxMs) * (1 - Math.random() / 5);
-}
-
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+import type { Clock } from '../time/clock.ts';
 
 /** Runs each key at most once at a time. Requests for a key that is waiting or running merge into one more run. */
 export class WorkQueue {
+  readonly #clock: Clock;
   readonly #work: (key: string) => Promise<void>;
   readonly #concurrency: number;
   readonly #waiting = new Set<string>();
   readonly #running = new Map<string, Promise<void>>();
-  readonly #timers = new Map<string, NodeJS.Timeout>();
+  readonly #cancelTimers = new Map<string, () => void>();
   #isScheduled = false;
   #isStopped = false;
 
   /** `work` must not reject. */
-  constructor(work: (key: string) => Promise<void>, concurrency: number) {
+  constructor(clock: Clock, work: (key: string) => Promise<void>, concurrency: number) {
+    this.#clock = clock;
     this.#work = work;
     this.#concurrency = concurrency;
   }
@@ -33,15 +30,17 @@ export class WorkQueue {
   /** Replaces the key's timer. Any run of the key cancels it. */
   addAfter(key: string, delayMs: number): void {
     if (this.#isStopped) return;
-    clearTimeout(this.#timers.get(key));
-    const timer = setTimeout(() => this.add(key), Math.min(Math.max(delayMs, 0), LONGEST_TIMER_MS));
-    this.#timers.set(key, timer);
+    this.#cancelTimers.get(key)?.();
+    this.#cancelTimers.set(
+      key,
+      this.#clock.after(delayMs, () => this.add(key)),
+    );
   }
 
   /** Starts nothing more, and resolves when the running keys have finished. */
   async stop(): Promise<void> {
     this.#isStopped = true;
-    for (const timer of this.#timers.values()) clearTimeout(timer);
+    for (const cancel of this.#cancelTimers.values()) cancel();
     await Promise.all(this.#running.values());
   }
 
@@ -60,8 +59,8 @@ export class WorkQueue {
 
   #start(key: string): void {
     this.#waiting.delete(key);
-    clearTimeout(this.#timers.get(key));
-    this.#timers.delete(key);
+    this.#cancelTimers.get(key)?.();
+    this.#cancelTimers.delete(key);
     const run = this.#work(key).finally(() => {
       this.#running.delete(key);
       this.#schedule();

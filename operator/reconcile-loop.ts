@@ -1,6 +1,7 @@
+import { Backoff } from '../time/backoff.ts';
 import { hasCode } from './client.ts';
 import { Stalled } from './outcomes.ts';
-import { backoffMs, WorkQueue } from './queue.ts';
+import { WorkQueue } from './queue.ts';
 import type { Reconciled, Runtime, Scope } from './scope.ts';
 
 export type Result = 'done' | 'waiting' | 'stalled' | 'conflict' | 'error';
@@ -9,15 +10,17 @@ type AnyScope = Pick<Scope<Reconciled>, 'subscriptions' | 'requeueAfter' | 'requ
 const DEFAULT_CONCURRENCY = 20;
 /** A lagging cache does not explain more conflicts in a row than this, so further ones are reported. */
 const QUIET_CONFLICTS = 7;
-const FIRST_RETRY_MS = 500;
-const LAST_RETRY_MS = 5 * 60_000;
+const AFTER_ERROR = { firstMs: 500, longestMs: 5 * 60_000 };
+const AFTER_CONFLICT = { firstMs: 50, longestMs: 5000 };
 
 /** What every controller has: a queue of keys, and for each key its watches and its backoff. */
 export class ReconcileLoop {
   readonly queue: WorkQueue;
   readonly #runtime: Runtime;
   readonly #name: string;
-  readonly #states = new Map<string, { subscriptions: (() => void)[]; failures: number; conflicts: number }>();
+  readonly #subscriptions = new Map<string, (() => void)[]>();
+  readonly #errors: Backoff;
+  readonly #conflicts: Backoff;
 
   constructor(
     runtime: Runtime,
@@ -26,7 +29,9 @@ export class ReconcileLoop {
   ) {
     this.#runtime = runtime;
     this.#name = name;
-    this.queue = new WorkQueue(process, concurrency);
+    this.#errors = new Backoff(runtime.clock);
+    this.#conflicts = new Backoff(runtime.clock);
+    this.queue = new WorkQueue(runtime.clock, process, concurrency);
     runtime.metrics.queues.set(this.queue, name);
   }
 
@@ -40,13 +45,12 @@ export class ReconcileLoop {
     const finish = this.#runtime.metrics.startReconcile(this.#name);
     const result = await reconcile().catch((error: unknown) => this.classify(key, scope, error));
     finish(result);
-    let { failures = 0, conflicts = 0 } = this.#states.get(key) ?? {};
-    if (result === 'error') scope.requeueAfter(backoffMs(failures++, FIRST_RETRY_MS, LAST_RETRY_MS));
-    else if (result === 'conflict') scope.requeueAfter(backoffMs(conflicts++, 50, 5000));
-    else failures = conflicts = 0;
+    if (result === 'error') scope.requeueAfter(this.#errors.fail(key, AFTER_ERROR, () => {}).pauseMs);
+    else if (result === 'conflict') scope.requeueAfter(this.#conflicts.fail(key, AFTER_CONFLICT, () => {}).pauseMs);
+    else for (const backoff of [this.#errors, this.#conflicts]) backoff.clear(key);
     // The new subscriptions are already in place, so what both reconciles use stays open.
-    this.forget(key);
-    this.#states.set(key, { subscriptions: scope.subscriptions, failures, conflicts });
+    this.#unsubscribe(key);
+    this.#subscriptions.set(key, scope.subscriptions);
     if (Number.isFinite(scope.requeueAfterMs)) this.queue.addAfter(key, scope.requeueAfterMs);
   }
 
@@ -54,7 +58,7 @@ export class ReconcileLoop {
     const known = scope.explain(error);
     if (known) return known instanceof Stalled ? 'stalled' : 'waiting';
     // The cache was behind, or we are shutting down: neither belongs in the object's status.
-    const conflicts = this.#states.get(key)?.conflicts ?? 0;
+    const conflicts = this.#conflicts.last(key)?.failures ?? 0;
     const isBehind = (hasCode(error, 409) || hasCode(error, 404)) && conflicts < QUIET_CONFLICTS;
     if (isBehind || this.#runtime.signal.aborted) {
       scope.log.debug({ error: (error as Error).message }, 'Reconcile was out of date');
@@ -66,20 +70,22 @@ export class ReconcileLoop {
 
   /** Called when the API server is back, so that keys which failed in the outage do not wait out their backoff. */
   retryFailed(): void {
-    for (const [key, state] of this.#states) {
-      if (state.failures > 0) this.queue.add(key);
-      state.failures = 0;
-    }
+    for (const key of this.#errors.clearAll()) this.queue.add(key);
   }
 
   forget(key: string): void {
-    for (const unsubscribe of this.#states.get(key)?.subscriptions ?? []) unsubscribe();
-    this.#states.delete(key);
+    this.#unsubscribe(key);
+    for (const backoff of [this.#errors, this.#conflicts]) backoff.clear(key);
   }
 
   async stop(): Promise<void> {
     await this.queue.stop();
-    for (const key of this.#states.keys()) this.forget(key);
+    for (const key of this.#subscriptions.keys()) this.forget(key);
     this.#runtime.metrics.queues.delete(this.queue);
+  }
+
+  #unsubscribe(key: string): void {
+    for (const unsubscribe of this.#subscriptions.get(key) ?? []) unsubscribe();
+    this.#subscriptions.delete(key);
   }
 }

@@ -123,8 +123,9 @@ export class Runner<T extends Reconciled> {
   #keepsQuiet(scope: Scope<T>): boolean {
     const { metadata, status } = scope.object;
     const { quietStartMs } = this.#controller;
-    const leftMs = quietStartMs ? Date.parse(metadata.creationTimestamp) + quietStartMs - Date.now() : 0;
-    if (leftMs <= 0 || status?.conditions) return false;
+    const leftMs =
+      quietStartMs && !status?.conditions ? quietStartMs - scope.clock.since(metadata.creationTimestamp) : 0;
+    if (leftMs <= 0) return false;
     scope.requeueAfter(leftMs);
     return true;
   }
@@ -165,7 +166,7 @@ export class Runner<T extends Reconciled> {
       // The spec has changed meanwhile, so do not report success: the next reconcile judges the new spec.
       if (draft.metadata.generation !== generation && conditions.get(this.#summary)?.isTrue)
         conditions.delete(this.#summary);
-      const merged = mergeConditions(known, conditions, generation);
+      const merged = mergeConditions(scope.clock, known, conditions, generation);
       const hasNothingToSay = !draft.status && merged.length + changedFields.length === 0;
       if (!hasNothingToSay) draft.status = { ...status, conditions: merged };
     };

@@ -1,8 +1,11 @@
-import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
+import { beforeEach, expect, test } from '@jest/globals';
+import { ManualClock } from '../e2e/harness/manual-clock.ts';
 import { Allowance } from './token-bucket.ts';
 
-beforeEach(() => jest.useFakeTimers());
-afterEach(() => jest.useRealTimers());
+let clock: ManualClock;
+beforeEach(() => {
+  clock = new ManualClock();
+});
 
 /** How many calls get through at once. */
 async function callsThrough(allowance, call) {
@@ -12,14 +15,14 @@ async function callsThrough(allowance, call) {
 }
 
 test('failed calls are bounded, and one period later the whole allowance is still there', async () => {
-  const allowance = new Allowance([60, 30_000], [5, 1000]);
+  const allowance = new Allowance(clock, [60, 30_000], [5, 1000]);
   expect(await callsThrough(allowance, () => Promise.reject(new Error('down')))).toBe(5);
-  jest.advanceTimersByTime(1000);
+  await clock.advance(1000);
   expect(await callsThrough(allowance, () => Promise.resolve())).toBe(60);
 });
 
 test('a call that does not wait for its turn is paid for later', async () => {
-  const allowance = new Allowance([1, 1000], [1, 1000]);
+  const allowance = new Allowance(clock, [1, 1000], [1, 1000]);
   for (const call of [1, 2, 3]) await allowance.count(Promise.resolve(call));
   expect(allowance.waitMs).toBe(3000);
 });

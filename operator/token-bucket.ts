@@ -1,16 +1,20 @@
+import type { Clock } from '../time/clock.ts';
+
 /** A token bucket: `burst` uses at once, and then one in each `refillMs`. */
 export class TokenBucket {
+  readonly #clock: Clock;
   readonly #burst: number;
   readonly #refillMs: number;
   #fullAt = 0;
 
-  constructor(burst: number, refillMs: number) {
+  constructor(clock: Clock, burst: number, refillMs: number) {
+    this.#clock = clock;
     this.#burst = burst;
     this.#refillMs = refillMs;
   }
 
   get waitMs(): number {
-    return Math.max(this.#fullAt - (this.#burst - 1) * this.#refillMs - Date.now(), 0);
+    return Math.max(this.#fullAt - (this.#burst - 1) * this.#refillMs - this.#clock.now(), 0);
   }
 
   take(): boolean {
@@ -21,7 +25,7 @@ export class TokenBucket {
 
   /** Takes a token even if there is none. The debt lengthens the next wait. */
   charge(): void {
-    this.#fullAt = Math.max(this.#fullAt, Date.now()) + this.#refillMs;
+    this.#fullAt = Math.max(this.#fullAt, this.#clock.now()) + this.#refillMs;
   }
 }
 
@@ -35,9 +39,9 @@ export class Allowance {
   readonly successes: TokenBucket;
   readonly failures: TokenBucket;
 
-  constructor(successes: Rate, failures: Rate) {
-    this.successes = new TokenBucket(...successes);
-    this.failures = new TokenBucket(...failures);
+  constructor(clock: Clock, successes: Rate, failures: Rate) {
+    this.successes = new TokenBucket(clock, ...successes);
+    this.failures = new TokenBucket(clock, ...failures);
   }
 
   get waitMs(): number {

@@ -41,7 +41,10 @@ export class WorkloadClusters {
     const cluster = keyOf({ namespace: secret.metadata.namespace, name: clusterName });
     const key = `${cluster} ${createHash('sha256').update(text).digest('hex')}`;
     const open = async (): Promise<WorkloadCluster> =>
-      new WorkloadCluster(new KubeClient(await parseWorkloadKubeconfig(text)), scope.runtime.log.child({ cluster }));
+      new WorkloadCluster(
+        new KubeClient(await parseWorkloadKubeconfig(text), scope.clock),
+        scope.runtime.log.child({ cluster }),
+      );
     try {
       return await this.#stores.use(key, open, scope.watch);
     } catch (error) {
@@ -73,7 +76,7 @@ export class WorkloadCluster extends Store {
       throw new Waiting('WorkloadClusterUnreachable', `Cannot watch ${resource.plural}: ${cache.failure.message}`);
     }
     if (cache.isSynced) return cache;
-    const [message, quietMs] = [`Listing ${resource.plural}`, cache.startedAt + QUIET_LIST_MS - Date.now()];
+    const [message, quietMs] = [`Listing ${resource.plural}`, cache.startedAt + QUIET_LIST_MS - scope.clock.now()];
     if (quietMs > 0) throw new Undecided('ConnectingToWorkloadCluster', message, quietMs);
     throw new Waiting('ConnectingToWorkloadCluster', message);
   }

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { Cache } from './cache.ts';
 import { ALL_NAMESPACES, type Index } from './indexes.ts';
 import type { KubeObject } from './objects.ts';
@@ -42,7 +41,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
   readonly #index: Index<T>;
   readonly #loop: ReconcileLoop;
   readonly #unsubscribe: () => void;
-  #notice?: NodeJS.Timeout;
+  #cancelNotice?: () => void;
 
   constructor(owner: Scope<Owner>, cache: Cache<T>, controller: RunnerOptions<T>, reconcile: Reconcile<Owner, T>) {
     this.#owner = owner;
@@ -58,7 +57,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
 
   stop(): Promise<void> {
     this.#unsubscribe();
-    clearTimeout(this.#notice);
+    this.#cancelNotice?.();
     return this.#loop.stop();
   }
 
@@ -72,7 +71,7 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     if (!this.#owner.isActive) return this.#loop.queue.addAfter(key, PAUSED_RETRY_MS);
     const scope = this.#owner.fork(this.#loop.wakerOf(key));
     await this.#loop.run(key, scope, () => this.#attempt(key, scope, [first, ...others]));
-    if (others.length * PAUSE_MS_PER_OBJECT >= 1) await sleep(others.length * PAUSE_MS_PER_OBJECT);
+    if (others.length * PAUSE_MS_PER_OBJECT >= 1) await scope.clock.sleep(others.length * PAUSE_MS_PER_OBJECT);
   }
 
   async #attempt(key: string, scope: Scope<Owner>, objects: [T, ...T[]]): Promise<Result> {
@@ -94,9 +93,9 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     if (failure) this.failures.set(key, failure);
     else this.failures.delete(key);
     // Whoever can fail a workload object in a loop must not have the owner's status written at that rate.
-    this.#notice ??= setTimeout(() => {
-      this.#notice = undefined;
+    this.#cancelNotice ??= this.#owner.clock.after(NOTICE_DELAY_MS, () => {
+      this.#cancelNotice = undefined;
       this.changesToFailures.notify();
-    }, NOTICE_DELAY_MS).unref();
+    });
   }
 }

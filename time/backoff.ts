@@ -36,8 +36,11 @@ interface Entry<T> {
 
 /** What was not tried again for this long after it was due is no longer needed. */
 const FORGET_MS = 10 * 60_000;
-/** A pause is shortened by up to this share at random, so that what failed together is not retried together. */
-const JITTER = 0.2;
+
+/** Up to a fifth less, so that what failed together is not retried together, but never less than the first pause. */
+function jittered(pauseMs: number, { firstMs }: BackoffPolicy): number {
+  return Math.max(Math.round(pauseMs * (1 - Math.random() / 5)), Math.min(firstMs, pauseMs));
+}
 
 /** Failures in a row by key, each with its cause and the time of its next try. */
 export class Backoff<T = void> {
@@ -57,8 +60,7 @@ export class Backoff<T = void> {
     this.#sweep(now);
     const earlier = this.#entry(key);
     const [failures, since] = [(earlier?.failures ?? 0) + 1, earlier?.since ?? now];
-    const pauseMs =
-      typeof pause === 'number' ? pause : Math.round(backoffMs(failures, pause) * (1 - Math.random() * JITTER));
+    const pauseMs = typeof pause === 'number' ? pause : jittered(backoffMs(failures, pause), pause);
     const streak = { failures, lastingMs: now - since, pauseMs };
     const cause = causeOf(streak);
     this.#entries.set(key, { failures, since, retryAt: now + pauseMs, cause });

@@ -11,7 +11,7 @@ export interface TimeSource {
 /** Node fires a longer timer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-const SYSTEM_TIME: TimeSource = {
+export const SYSTEM_TIME: TimeSource = {
   wallMs: () => Date.now(),
   monotonicMs: () => performance.now(),
   setTimer(callback, delayMs, keepsProcessAlive) {
@@ -35,8 +35,8 @@ interface Sighting {
 export class Clock {
   readonly #source: TimeSource;
   readonly #origin: number;
-  /** The least recently read come first. */
-  readonly #sightings = new Map<string, Sighting>();
+  /** By wall time. The least recently read come first. */
+  readonly #sightings = new Map<number, Sighting>();
 
   constructor(source: TimeSource = SYSTEM_TIME) {
     this.#source = source;
@@ -48,11 +48,19 @@ export class Clock {
     return this.#origin + Math.floor(this.#source.monotonicMs());
   }
 
-  /** The wall time of `time` in ISO format, to store in an object or to show. */
-  stamp(time: number = this.now()): string {
-    const stamp = new Date(this.#source.wallMs() + (time - this.now())).toISOString();
-    if (time <= this.now()) this.#sight(stamp);
-    return stamp;
+  /** Epoch milliseconds, which may jump. Only for a calendar date, or a time that is stored as a number. */
+  wallTime(): number {
+    return this.#source.wallMs();
+  }
+
+  /** The wall time in ISO format, now or at `time`, to store in an object or to show. */
+  stamp(time?: number): string {
+    return this.#written(this.#isoOf(time), time);
+  }
+
+  /** Like `stamp`, in the whole seconds that Kubernetes keeps in conditions and Events. */
+  stampInSeconds(time?: number): string {
+    return this.#written(`${this.#isoOf(time).slice(0, 19)}Z`, time);
   }
 
   /**
@@ -98,17 +106,28 @@ export class Clock {
     });
   }
 
+  #isoOf(time: number | undefined): string {
+    return new Date(this.#source.wallMs() + (time === undefined ? 0 : time - this.now())).toISOString();
+  }
+
+  /** A stamp of the present counts as read at once, so that a step before its first reading does not age it. */
+  #written(stamp: string, time: number | undefined): string {
+    if (time === undefined) this.#sight(stamp);
+    return stamp;
+  }
+
   #sight(stamp = ''): Sighting {
     const now = this.now();
-    const byWallClock = now - (this.#source.wallMs() - Date.parse(stamp));
+    const wallMs = Date.parse(stamp);
+    const byWallClock = now - (this.#source.wallMs() - wallMs);
     if (Number.isNaN(byWallClock)) return { time: Number.NaN, firstSeenAt: now };
-    const sighting = this.#sightings.get(stamp) ?? { time: Math.min(byWallClock, now), firstSeenAt: now };
+    const sighting = this.#sightings.get(wallMs) ?? { time: Math.min(byWallClock, now), firstSeenAt: now };
     // After a step back, the same stamp can be written a second time. Taking the later reading ends no wait early.
     // The two clocks tick apart, so a smaller difference is no step.
     if (byWallClock > sighting.time + 1000 && byWallClock <= now) sighting.time = byWallClock;
-    this.#sightings.delete(stamp);
-    this.#sightings.set(stamp, sighting);
-    if (this.#sightings.size > MAX_SIGHTINGS) this.#sightings.delete(this.#sightings.keys().next().value as string);
+    this.#sightings.delete(wallMs);
+    this.#sightings.set(wallMs, sighting);
+    if (this.#sightings.size > MAX_SIGHTINGS) this.#sightings.delete(this.#sightings.keys().next().value as number);
     return sighting;
   }
 }

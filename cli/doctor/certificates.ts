@@ -6,6 +6,7 @@ import {
   signingCondition,
 } from '../../domain/trust/signing-request.ts';
 import { namesOf } from '../../operator/messages.ts';
+import { clock } from '../clock.ts';
 import type { Examination } from './examination.ts';
 import type { Workload } from './workload.ts';
 
@@ -15,7 +16,7 @@ const PATIENCE_MS = 5 * 60_000;
 export function checkCertificates(exam: Examination, workload: Workload): void {
   const requests = newestRequests(workload);
   const pending = requests.filter((csr) => !isDecided(csr));
-  const isOverdue = (csr: SigningRequest): boolean => Date.now() - createdAt(csr) > PATIENCE_MS;
+  const isOverdue = (csr: SigningRequest): boolean => clock.since(csr.metadata.creationTimestamp) > PATIENCE_MS;
   const isUnsigned = (csr: SigningRequest): boolean =>
     Boolean(signingCondition(csr, 'Approved')) && !csr.status?.certificate;
   const findings = [

@@ -8,6 +8,7 @@ import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Secret } from '../../operator/objects.ts';
+import { clock } from '../clock.ts';
 import { cloudEndpoint } from '../endpoints.ts';
 import { type Examination, type Objects, remedyFor, SPARE_BUDGET } from './examination.ts';
 import { checkCloudTemplates } from './templates.ts';
@@ -28,7 +29,7 @@ export async function checkCloud(exam: Examination, credentials: Secret): Promis
   const { hetznerSecretRef, hcloudNetwork, sshKeys } = exam.objects.hetznerCluster.spec;
   await exam.attempt('Cloud token', async () => {
     const token = cloudTokenIn(credentials, hetznerSecretRef);
-    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000 });
+    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
     const stored = await project.sshKeys.read(NO_WATCH, ALL_ENTRIES);
     exam.note('Cloud token', 'ok', `Hetzner accepts the token in Secret ${hetznerSecretRef.name}`);
 

@@ -15,6 +15,7 @@ import { type Condition, conditionOf } from '../../operator/conditions.ts';
 import { keyOf, Secret } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Reconciled } from '../../operator/scope.ts';
+import { clock } from '../clock.ts';
 
 export interface Finding {
   check: string;
@@ -48,7 +49,7 @@ const REMEDY_FOR_CREDENTIALS = {
 const PATIENCE_MINUTES = 10;
 
 export function minutesSince(time: string): number {
-  return Math.floor((Date.now() - Date.parse(time)) / 60_000);
+  return Math.floor(clock.since(time) / 60_000);
 }
 
 export function resultOfWait(since: string): Finding['result'] {

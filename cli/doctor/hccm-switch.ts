@@ -25,6 +25,7 @@ import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
 import { NotReady, Waiting } from '../../operator/outcomes.ts';
+import { clock } from '../clock.ts';
 import { cloudEndpoint } from '../endpoints.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { type Examination, remedyFor } from './examination.ts';
@@ -65,7 +66,7 @@ export async function previewSwitch(
   if (cloudProvider?.mode === 'Builtin' || services.length === 0) return;
   const look = async (): Promise<void> => {
     const token = cloudTokenIn(credentials, hetznerSecretRef);
-    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000 });
+    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
     const uids = new Set(workload.services.filter(concernsUs).map(({ metadata }) => metadata.uid));
     const membership = membershipOf(snapshot, cluster, ({ labels }) => !uids.has(labels[SERVICE_UID_LABEL] ?? ''));
     const machines = await lookUpMachines(snapshot, project, cluster);

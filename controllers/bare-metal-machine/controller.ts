@@ -14,7 +14,7 @@ import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kube
 import { nodeNameOf, providerIDOf } from '../../domain/nodes/names.ts';
 import { askForReplacement, BRAKE_READS } from '../../domain/nodes/replacement.ts';
 import type { Services } from '../../domain/services.ts';
-import { conditionOf, timestamp } from '../../operator/conditions.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { type Reason, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
@@ -106,6 +106,6 @@ function waitingFor(scope: MachineScope, host: HetznerBareMetalHost): Waiting {
   );
 }
 
-function setPhase({ status }: MachineScope, phase: string): void {
-  if (status.phase !== phase) Object.assign(status, { phase, lastUpdated: timestamp() });
+function setPhase({ status, clock }: MachineScope, phase: string): void {
+  if (status.phase !== phase) Object.assign(status, { phase, lastUpdated: clock.stampInSeconds() });
 }

@@ -3,6 +3,7 @@ import fc from 'fast-check';
 import { chooseSshKeys } from '../../domain/catalogue/choices.ts';
 import { chooseImage } from '../../domain/catalogue/images.ts';
 import { shortened } from '../../domain/ownership/labels.ts';
+import { Clock } from '../../time/clock.ts';
 import { chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
 
 const owner = (failureDomain?: string, labels = {}) => ({ metadata: { labels }, spec: { failureDomain } }) as never;
@@ -37,7 +38,7 @@ test('with no failure domain, the CRC-32 of the name picks among the sorted regi
 
 test('types that are sold out or not offered are passed over, unless nothing else is left', () => {
   const types = [type('out', { fsn1: false }), type('far', { ash: true }), type('stocked', { fsn1: true })];
-  const chosen = (spec: object) => chooseTypes(types, withSpec(spec), 'fsn1').map(({ name }) => name);
+  const chosen = (spec: object) => chooseTypes(types, withSpec(spec), 'fsn1', new Clock()).map(({ name }) => name);
   expect(chosen({ type: 'out', fallbackTypes: ['far', 'stocked'] })).toEqual(['stocked']);
   expect(chosen({ type: 'out', fallbackTypes: ['far'] })).toEqual(['out']);
   expect(() => chosen({ type: 'far' })).toThrow('does not offer far in fsn1');

@@ -12,6 +12,7 @@ import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
 import type { ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { Clock } from '../../time/clock.ts';
 
 // The decisions behind a new server. Each returns its part of the request, or throws with the cause and the remedy.
 
@@ -59,12 +60,17 @@ export function choosePublicNet(
 }
 
 /** The types to try, in order. Those listed as sold out are left out, unless all are: the listing is only a hint. */
-export function chooseTypes(types: ServerType[], { spec }: HCloudMachine, location: string): ServerType[] {
+export function chooseTypes(
+  types: ServerType[],
+  { spec }: HCloudMachine,
+  location: string,
+  clock: Clock,
+): ServerType[] {
   const fallbacks = (spec.fallbackTypes ?? []).map((name) => typeNamed(types, name, 'spec.fallbackTypes'));
   const wanted = [...new Set([typeNamed(types, spec.type, 'spec.type'), ...fallbacks])];
   if (spec.diskImage) for (const type of wanted) checkArchitecture(spec.diskImage, type);
   const offered = wanted.filter(({ locations }) =>
-    locations.some((offer) => offer.name === location && !isWithdrawn(offer)),
+    locations.some((offer) => offer.name === location && !isWithdrawn(offer, clock)),
   );
   const inStock = offered.filter(({ locations }) =>
     locations.some(({ name, available }) => name === location && available),

@@ -29,7 +29,11 @@ export async function openCloud(
   { accounts, settings }: Services,
 ): Promise<Context> {
   const { syncPeriodMs } = settings;
-  const creates = histories.use(scope.object.metadata.uid, () => new CreateHistory(syncPeriodMs), scope.watch);
+  const creates = histories.use(
+    scope.object.metadata.uid,
+    () => new CreateHistory(scope.clock, syncPeriodMs),
+    scope.watch,
+  );
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
   const backoff = writeBackoffOf(scope, await readCredentials(scope, cluster.spec.hetznerSecretRef), syncPeriodMs);
   return { scope, cluster, accounts, project, settings, backoff, creates };

@@ -1,15 +1,10 @@
-import {
-  COMMON_REMEDIES,
-  isFinalRefusal,
-  keepsFailing,
-  type Remedies,
-  retryDelayMs,
-} from '../../domain/failures/cloud-refusals.ts';
+import { COMMON_REMEDIES, isFinalRefusal, keepsFailing, type Remedies } from '../../domain/failures/cloud-refusals.ts';
 import { ActionFailed, isRefusal, type NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import { Backoff } from '../../time/backoff.ts';
+import type { Clock } from '../../time/clock.ts';
 
-const FIRST_RETRY_MS = 5000;
-const LAST_RETRY_MS = 5 * 60_000;
+const RETRIES = { firstMs: 5000, longestMs: 5 * 60_000 };
 /** Even a final refusal is retried, since it may be fixed at Hetzner without our seeing it, as by a raised limit. */
 const STALLED_RETRY_MS = 10 * 60_000;
 
@@ -28,14 +23,10 @@ const REMEDIES: Remedies = {
 
 interface FailedWrite {
   error: Refused | NoAnswer;
-  count: number;
-  since: number;
   isLasting: boolean;
-  retryAt: number;
 }
 
-function outcomeOf({ error, isLasting, retryAt }: FailedWrite): NotReady {
-  const waitMs = retryAt - Date.now();
+function outcomeOf({ error, isLasting }: FailedWrite, waitMs: number): NotReady {
   const known = error instanceof Refused ? REMEDIES[error.code] : undefined;
   if (known || isFinalRefusal(error, SOLD_OUT)) {
     const otherwise = ['ServerCreateFailedIrrecoverableError', 'Correct the cause, or roll out a new machine'] as const;
@@ -62,42 +53,38 @@ export class CreateHistory {
   lateSellOuts = 0;
   readonly #syncPeriodMs: number;
   #input?: string;
-  #last?: FailedWrite;
+  readonly #backoff: Backoff<FailedWrite>;
 
-  constructor(syncPeriodMs: number) {
+  constructor(clock: Clock, syncPeriodMs: number) {
+    this.#backoff = new Backoff(clock);
     this.#syncPeriodMs = syncPeriodMs;
   }
 
   get hasFailed(): boolean {
-    return this.#last !== undefined;
+    return this.#backoff.last('create') !== undefined;
   }
 
   /** Throws until the next try is due. `input` is a digest of that try: with other input, there is no reason to wait. */
   assertDue(input: string): void {
-    if (input !== (this.#input ?? input)) this.#last = undefined;
+    if (input !== (this.#input ?? input)) this.#backoff.clearAll();
     this.#input = input;
-    if (this.#last && this.#last.retryAt > Date.now()) throw outcomeOf(this.#last);
+    const pending = this.#backoff.pending('create');
+    if (pending) throw outcomeOf(pending.cause, pending.waitMs);
   }
 
   /** Call when the machine stalls for another cause: the fix for that may also fix what Hetzner last refused. */
   forgetFailures(): void {
-    this.#last = undefined;
+    this.#backoff.clearAll();
   }
 
   /** Remembers the failure, schedules the next try, and returns the outcome to report. */
   noteFailure(error: Refused | NoAnswer): NotReady {
-    const now = Date.now();
-    const { count, since } = this.#last ?? { count: 0, since: now };
-    const isFinal = isFinalRefusal(error, SOLD_OUT);
-    const waitMs = isFinal ? STALLED_RETRY_MS : retryDelayMs(count, FIRST_RETRY_MS, LAST_RETRY_MS);
     if (error instanceof ActionFailed && SOLD_OUT.includes(error.code)) this.lateSellOuts++;
-    this.#last = {
+    const pause = isFinalRefusal(error, SOLD_OUT) ? STALLED_RETRY_MS : RETRIES;
+    const { cause, pauseMs } = this.#backoff.fail('create', pause, ({ lastingMs }) => ({
       error,
-      count: count + 1,
-      since,
-      isLasting: now - since >= this.#syncPeriodMs,
-      retryAt: now + waitMs,
-    };
-    return outcomeOf(this.#last);
+      isLasting: lastingMs >= this.#syncPeriodMs,
+    }));
+    return outcomeOf(cause, pauseMs);
   }
 }

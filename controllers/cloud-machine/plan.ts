@@ -36,7 +36,7 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     : { user_data: userDataOf(bootstrapData) };
   const { syncPeriodMs } = settings;
   const types = await chooseFrom(scope, project.serverTypes, syncPeriodMs, (all) =>
-    chooseTypes(all, machine, location),
+    chooseTypes(all, machine, location, scope.clock),
   );
   return chooseFrom(scope, project.images, syncPeriodMs, (images) =>
     types.map((type) => {

@@ -5,7 +5,6 @@ import type { Owners } from '../../domain/clusters/owners.ts';
 import { addressesOf } from '../../domain/nodes/cloud-servers.ts';
 import { askForReplacement } from '../../domain/nodes/replacement.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { timestamp } from '../../operator/conditions.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import type { Context } from './context.ts';
@@ -19,8 +18,8 @@ type BootState =
   | 'OperatingSystemRunning'
   | 'ProvisioningFailed';
 
-export function setBootState({ status }: Scope<HCloudMachine>, bootState: BootState): void {
-  if (status.bootState !== bootState) Object.assign(status, { bootState, bootStateSince: timestamp() });
+export function setBootState({ status, clock }: Scope<HCloudMachine>, bootState: BootState): void {
+  if (status.bootState !== bootState) Object.assign(status, { bootState, bootStateSince: clock.stampInSeconds() });
 }
 
 export function reportServer({ scope: { status } }: Context, server: Server): void {

@@ -51,10 +51,10 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
 
   constructor(services: Services) {
     this.#services = services;
-    const { syncPeriodMs } = services.settings;
+    const { clock, syncPeriodMs } = services.settings;
     this.#states = new PerMachine(services.store, () => ({
-      corrections: new TokenBucket(CORRECTIONS, 30_000),
-      reads: new Allowance([2, syncPeriodMs], [FAILED_READS, syncPeriodMs / 2]),
+      corrections: new TokenBucket(clock, CORRECTIONS, 30_000),
+      reads: new Allowance(clock, [2, syncPeriodMs], [FAILED_READS, syncPeriodMs / 2]),
     }));
   }
 

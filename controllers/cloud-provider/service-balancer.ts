@@ -129,7 +129,10 @@ async function recordIntent(scope: ServiceScope, { project }: CloudWriter): Prom
   const state = { isTrue: false, reason: 'WaitingForHetzner', message: 'Setting up the load balancer' } as const;
   await scope.update((draft) => {
     const states = new Map([[SERVICE_CONDITION, state]]);
-    draft.status = { ...draft.status, conditions: mergeConditions(draft.status?.conditions ?? [], states, undefined) };
+    draft.status = {
+      ...draft.status,
+      conditions: mergeConditions(scope.owner.clock, draft.status?.conditions ?? [], states, undefined),
+    };
   }, 'status');
 }
 

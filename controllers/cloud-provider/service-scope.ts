@@ -43,7 +43,7 @@ const backoffs = new RefCounted<WriteBackoff>();
 
 export function clusterLimitsOf(scope: BaseScope): ClusterLimits {
   const create = (): ClusterLimits => ({
-    changes: new Allowance(OF_CLUSTER, FAILURES_OF_CLUSTER),
+    changes: new Allowance(scope.clock, OF_CLUSTER, FAILURES_OF_CLUSTER),
     room: new Notifier(),
   });
   return clusterLimits.use(scope.object.metadata.uid, create, scope.watch);
@@ -65,7 +65,11 @@ export class ServiceScope {
     this.service = service;
     this.#services = services;
     const key = `${owner.object.metadata.uid} ${service.metadata.uid}`;
-    const own = serviceAllowances.use(key, () => new Allowance(OF_SERVICE, FAILURES_OF_SERVICE), owner.watch);
+    const own = serviceAllowances.use(
+      key,
+      () => new Allowance(owner.clock, OF_SERVICE, FAILURES_OF_SERVICE),
+      owner.watch,
+    );
     this.#allowances = [own, clusterLimitsOf(owner).changes];
   }
 
@@ -105,7 +109,7 @@ export class ServiceScope {
       },
       project,
       syncPeriodMs,
-      backoff: backoffs.use(key, () => new WriteBackoff(syncPeriodMs), owner.watch),
+      backoff: backoffs.use(key, () => new WriteBackoff(owner.clock, syncPeriodMs), owner.watch),
       allowance: {
         assertRoom: (priority) => this.assertRoom(project, priority),
         count: (change) => this.#allowances.reduce((counted, allowance) => allowance.count(counted), change),

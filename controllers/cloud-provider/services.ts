@@ -213,6 +213,7 @@ async function report(scope: ServiceScope, state: ConditionState, isPassing = fa
   const message = all.map((each) => each.message).join('. ');
   await scope.update((draft) => {
     const conditions = mergeConditions(
+      scope.owner.clock,
       draft.status?.conditions ?? [],
       new Map([[SERVICE_CONDITION, { ...state, message }]]),
       undefined,

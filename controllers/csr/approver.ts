@@ -12,7 +12,6 @@ import { namesAskedFor, parseRequest } from '../../domain/trust/request.ts';
 import { isDecided, requestingNode, SigningRequest, signingCondition } from '../../domain/trust/signing-request.ts';
 import { sourcesFor } from '../../domain/trust/sources.ts';
 import { hasCode } from '../../operator/client.ts';
-import { timestamp } from '../../operator/conditions.ts';
 import { type KubeObject, keyOf, type Resource } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { Store } from '../../operator/store.ts';
@@ -59,7 +58,7 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
   constructor(services: Services, metrics: CsrMetrics) {
     this.#services = services;
     this.#metrics = metrics;
-    const bucket = (): TokenBucket => new TokenBucket(BURST, services.settings.syncPeriodMs);
+    const bucket = (): TokenBucket => new TokenBucket(services.settings.clock, BURST, services.settings.syncPeriodMs);
     this.#limits = new PerMachine(services.store, () => ({
       reads: bucket(),
       approve: bucket(),
@@ -132,7 +131,7 @@ export class Approver implements WorkloadController<HetznerCluster, SigningReque
     if (outcome !== 'approve' && outcome !== 'deny') return scope.log.debug({ csr: csr.metadata.name }, message);
     const { type, reason, eventReason, decision } = WORDS[outcome];
     const addCondition = (draft: SigningRequest): void => {
-      const condition = { type, status: 'True', reason, message, lastUpdateTime: timestamp() };
+      const condition = { type, status: 'True', reason, message, lastUpdateTime: scope.clock.stampInSeconds() };
       draft.status = { ...draft.status, conditions: [...(draft.status?.conditions ?? []), condition] };
     };
     try {
@@ -172,7 +171,7 @@ function requestIn(csr: SigningRequest): ReturnType<typeof parseRequest> {
 }
 
 function seenAt(csr: SigningRequest): number {
-  return csr.seenAt ?? Date.now();
+  return csr.seenAt ?? Number.POSITIVE_INFINITY;
 }
 
 /** An administrator may have pinned an address or added a range just before the request was filed. */

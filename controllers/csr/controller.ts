@@ -17,7 +17,7 @@ const CSR_APPROVAL_READY = 'CSRApprovalReady';
 /** Runs the approver in each workload cluster, and reports in a condition how it fares there. */
 export function csrController(services: Services): Controller<HetznerCluster> {
   const { settings, workloadClusters, registry } = services;
-  const metrics = new CsrMetrics(registry);
+  const metrics = new CsrMetrics(registry, settings.clock);
   const approver = new Approver(services, metrics);
   return {
     name: 'csr',

@@ -11,7 +11,9 @@ const CHECK_SIGNER =
 export function checkIssued(scope: BaseScope, csr: SigningRequest): void {
   const failed = signingCondition(csr, 'Failed');
   const approvedAt = signingCondition(csr, 'Approved')?.lastUpdateTime ?? csr.metadata.creationTimestamp;
-  const leftMs = failed ? 0 : Date.parse(approvedAt) + ISSUE_TIMEOUT_MS - Date.now();
+  // The workload cluster's clock may be ahead, but the approval is no younger than our sight of it.
+  const ageMs = Math.max(scope.clock.wallTime() - Date.parse(approvedAt), scope.clock.now() - (csr.seenAt ?? Infinity));
+  const leftMs = failed ? 0 : ISSUE_TIMEOUT_MS - ageMs;
   if (leftMs > 0) return scope.requeueAfter(leftMs);
   throw new Stalled('CSRApprovedNeverIssued', failed?.message ? `The signer says: ${failed.message}` : CHECK_SIGNER);
 }

@@ -2,6 +2,7 @@ import { Counter, type Registry } from 'prom-client';
 import { createdAt, isDecided, requestingNode, type SigningRequest } from '../../domain/trust/signing-request.ts';
 import type { Cache } from '../../operator/cache.ts';
 import { addGauge } from '../../operator/metrics.ts';
+import type { Clock } from '../../time/clock.ts';
 
 interface ClusterSample {
   /** `<namespace>/<name>` of the HetznerCluster. */
@@ -14,7 +15,7 @@ export class CsrMetrics {
   readonly decisions: Counter<'cluster' | 'decision'>;
   readonly clusters = new Set<ClusterSample>();
 
-  constructor(registry: Registry) {
+  constructor(registry: Registry, clock: Clock) {
     this.decisions = new Counter({
       name: 'capi_hetzner_csr_decisions_total',
       help: 'Kubelet serving certificate requests that were approved or denied.',
@@ -27,7 +28,7 @@ export class CsrMetrics {
       );
     gauge('pending', "Nodes' requests that have no decision.", (sample) => pendingIn(sample).length);
     gauge('oldest_pending_age_seconds', 'The age of the oldest of them; 0 with none.', (sample) =>
-      pendingIn(sample).reduce((oldest, csr) => Math.max(oldest, (Date.now() - createdAt(csr)) / 1000), 0),
+      pendingIn(sample).reduce((oldest, csr) => Math.max(oldest, (clock.wallTime() - createdAt(csr)) / 1000), 0),
     );
     gauge('unissued', 'Nodes whose approved request got no certificate.', ({ unissued }) => unissued);
   }

@@ -62,7 +62,7 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
     const surveyed = await survey(scope, workloadClusters);
     const { controlPlanes } = surveyed;
     const { isInitialized, isDeleted } = stageOfCluster(scope);
-    const decision = decide({ routedTo, controlPlanes, isInitialized, now: Date.now() });
+    const decision = decide({ routedTo, controlPlanes, isInitialized, now: scope.clock.now() });
     const host = controlPlanes.find(({ serverIP }) => serverIP === routedTo)?.host;
     scope.status.controlPlaneFailoverIP = { serverIP: routedTo, host, lastMove: routing.record?.lastMove };
     if (isDeleted) throw new Waiting('WaitingForMachineDeletion', `${found.ip} stays until the machines have gone`);

@@ -9,7 +9,7 @@ export const FLAPPING_WINDOW_MS = 2 * 60_000;
 /** For this long after an outage, a control plane is the last choice. */
 const DISTRUST_MS = 10 * 60_000;
 
-/** What the probes say of one API server. Times are in epoch milliseconds. */
+/** What the probes say of one API server. Times are the clock's. */
 export interface Health {
   /** Undefined while it answers. */
   problem?: string;

@@ -31,7 +31,11 @@ export async function survey(scope: Scope<HetznerCluster>, workloadClusters: Wor
   const [{ connection }, port] = [workload.client, apiPortOf(scope.object)];
   const withHealth = (controlPlane: Probed): Probed => {
     const { serverIP: host, createdAt } = controlPlane;
-    const prober = probers.use(`${host} ${createdAt}`, () => new Prober({ connection, host, port }), scope.watch);
+    const prober = probers.use(
+      `${host} ${createdAt}`,
+      () => new Prober({ connection, host, port }, scope.clock),
+      scope.watch,
+    );
     scope.watch(prober.changes.source);
     return { ...controlPlane, health: prober.health };
   };

@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import type { IncomingMessage } from 'node:http';
 import { get } from 'node:https';
 import { isIP } from 'node:net';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { checkServerIdentity } from 'node:tls';
 import type { Connection } from '../../operator/client.ts';
 import { Notifier } from '../../operator/source.ts';
+import type { Clock } from '../../time/clock.ts';
 import { FLAPPING_WINDOW_MS, type Health } from './decision.ts';
 
 const INTERVAL_MS = 2000;
@@ -60,19 +60,19 @@ export class Prober {
   readonly changes = new Notifier();
   #isStopped = false;
 
-  constructor(target: Target) {
-    void this.#run(target);
+  constructor(target: Target, clock: Clock) {
+    void this.#run(target, clock);
   }
 
   stop(): void {
     this.#isStopped = true;
   }
 
-  async #run(target: Target): Promise<void> {
+  async #run(target: Target, clock: Clock): Promise<void> {
     while (!this.#isStopped) {
-      const startedAt = Date.now();
+      const startedAt = clock.now();
       this.#note(await probe(target), startedAt);
-      await sleep(Math.max(startedAt + INTERVAL_MS - Date.now(), 0), undefined, { ref: false });
+      await clock.sleep(startedAt + INTERVAL_MS - clock.now());
     }
   }
 

@@ -56,7 +56,7 @@ export function outcomeOf(
   const failingSince = controlPlanes.flatMap(({ health }) => health?.since ?? []);
   // With nothing to probe, the machines' own deadlines apply.
   if (failingSince.length === 0) return new Waiting('ControlPlaneNotAnswering', cause);
-  const leftMs = Math.max(...failingSince) + SILENCE_UNTIL_STALL_MS - Date.now();
+  const leftMs = Math.max(...failingSince) + SILENCE_UNTIL_STALL_MS - scope.clock.now();
   if (leftMs > 0) return new Waiting('ControlPlaneNotAnswering', cause, leftMs);
   const remedy = `check the API servers, and that the operator reaches their hosts at port ${apiPortOf(scope.object)}`;
   return new Stalled('NoControlPlaneAnswers', `${cause}: ${remedy}`);

@@ -23,6 +23,7 @@ import { defineIndex } from '../../operator/indexes.ts';
 import { addFinalizer, keyOf } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
+import type { Clock } from '../../time/clock.ts';
 import type { FailoverMetrics } from './metrics.ts';
 import { serverOfOtherCluster } from './other-cluster.ts';
 import { recentCalls, waitMsForNextCall } from './pace.ts';
@@ -69,8 +70,9 @@ export class Routing {
   /** How much longer the last call may take effect, if it has not been seen to. */
   get inFlightMs(): number {
     const { intent, calledAt = [] } = this.record ?? {};
-    const sentAt = recentCalls(calledAt, Date.now()).at(-1);
-    return intent && sentAt ? Math.max(sentAt + IN_FLIGHT_MS - Date.now(), 0) : 0;
+    const now = this.#scope.clock.wallTime();
+    const sentAt = recentCalls(calledAt, now).at(-1);
+    return intent && sentAt ? Math.max(sentAt + IN_FLIGHT_MS - now, 0) : 0;
   }
 
   /** Undefined only if a direct read says that the account has no such address. */
@@ -120,7 +122,7 @@ export class Routing {
     const done = intent?.to === routedTo ? intent : undefined;
     const move =
       done?.to && done.reason
-        ? { at: new Date().toISOString(), reason: done.reason, from: done.from, to: done.to }
+        ? { at: scope.clock.stamp(), reason: done.reason, from: done.from, to: done.to }
         : undefined;
     const request = takeRequestOf(scope.object);
     const changes = {
@@ -152,8 +154,12 @@ export class Routing {
     const [scope, robot] = [this.#scope, this.#robot];
     const task = to ? `Routing ${this.address} to ${to}` : `Unrouting ${this.address}`;
     const { intent: earlier, calledAt = [], outage } = this.record ?? {};
-    const waitMs = waitMsForNextCall({ intent: earlier, calledAt, outage }, this.#recordsOfOthers(), Date.now());
-    if (waitMs > 0) throw heldBack(task, { intent: earlier, outage }, waitMs);
+    const waitMs = waitMsForNextCall(
+      { intent: earlier, calledAt, outage },
+      this.#recordsOfOthers(),
+      scope.clock.wallTime(),
+    );
+    if (waitMs > 0) throw heldBack(task, { intent: earlier, outage }, waitMs, scope.clock);
     robot.budget.assertRoom(to ? 'POST /failover' : 'DELETE /failover');
     // The listing may be minutes old, and somebody else may have the address by now.
     const fresh = await robot.rereadFailoverIP(this.address);
@@ -162,7 +168,7 @@ export class Routing {
     // A call that failed half-way may have unrouted it. This one ends that move, and so uses up a request to take it.
     const origin = to && earlier?.to && !seen.routedTo ? earlier : { from: seen.routedTo, reason };
     const intent = { to, from: origin.from, reason: origin.reason, attempts: (earlier?.attempts ?? 0) + 1 };
-    const calls = [...recentCalls(calledAt, Date.now()), Date.now()];
+    const calls = [...recentCalls(calledAt, scope.clock.wallTime()), scope.clock.wallTime()];
     await scope.beforeOutsideWrite((draft) =>
       writeFailoverRecord(draft, { intent, calledAt: calls, outage: undefined }),
     );
@@ -171,7 +177,7 @@ export class Routing {
       robot.failoverIPs.put(await robot.client.routeFailoverIP(this.address, to));
     } catch (error) {
       if (error instanceof NoAnswer && error.hadNoEffect) {
-        const longer = { calls: (outage?.calls ?? 0) + 1, lastAt: Date.now(), failure: error.message };
+        const longer = { calls: (outage?.calls ?? 0) + 1, lastAt: scope.clock.wallTime(), failure: error.message };
         await this.#amend({ intent: earlier, calledAt, outage: longer });
         scope.warn('FailoverIPCallFailed', error.message);
         throw new Waiting('RoutingFailoverIP', task, 0);
@@ -223,8 +229,9 @@ function heldBack(
   task: string,
   { intent, outage }: Pick<FailoverRecord, 'intent' | 'outage'>,
   waitMs: number,
+  clock: Clock,
 ): NotReady {
-  const nextAt = new Date(Date.now() + waitMs).toISOString().replace(/\.\d+/, '');
+  const nextAt = clock.stampInSeconds(clock.now() + waitMs);
   const cause = intent ? (intent.failure ?? 'The last call has shown no effect yet') : 'It has moved often';
   const message = `${task}. ${outage?.failure ?? cause}. The next call goes at ${nextAt}`;
   const isLasting = (intent?.attempts ?? 0) >= ATTEMPTS_UNTIL_STALL || (outage?.calls ?? 0) >= OUTAGE_CALLS_UNTIL_STALL;

@@ -2,13 +2,13 @@ import { Machine } from '../../api/cluster-api.ts';
 import { finalizersOf, REMEDIATE_MACHINE_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { machineOf } from '../../domain/clusters/owners.ts';
-import { assertNoOutage, BRAKE_READS, handedOverAt, replaceInTurn } from '../../domain/nodes/replacement.ts';
-import { conditionOf, timestamp } from '../../operator/conditions.ts';
+import { assertNoOutage, BRAKE_READS, isHandedOver, replaceInTurn } from '../../domain/nodes/replacement.ts';
+import { conditionOf } from '../../operator/conditions.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope, Predicate, Scope } from '../../operator/scope.ts';
-import { lastCureOf, startCooldown } from './cooldown.ts';
+import { lastRecoveryOf, startCooldown } from './cooldown.ts';
 import { type Blame, type Decision, decide } from './decision.ts';
 import { handToOwner, healthOf } from './health.ts';
 import { type Progress, phaseOf, progressOf, writeProgress } from './progress.ts';
@@ -83,21 +83,21 @@ function caseOf<M extends InfrastructureMachine>(scope: RequestScope, kind: Targ
 
 async function reconcile<M extends InfrastructureMachine>(current: Case<M>): Promise<void> {
   const { scope, kind, owner, machine } = current;
-  const [strategy, progress, now] = [strategyOf(scope.object), progressOf(scope.object), Date.now()];
+  const [strategy, progress, { clock }] = [strategyOf(scope.object), progressOf(scope.object), scope];
   const target = await kind.targetOf(scope, machine, owner);
   const { obstacle, rebootTakesMs } = target;
   const holdUp = target.holdUp?.message;
   const hasRebootEnded = conditionOf(scope.object, 'Ready')?.reason === 'Rebooting' && rebootTakesMs === undefined;
   const hasResumed = hasRebootEnded || conditionOf(scope.object, 'Paused')?.status !== 'False';
-  const [health, lastCureAt] = [healthOf(owner, now), lastCureOf(machine)];
+  const [health, lastRecoveryAt] = [healthOf(owner, clock), lastRecoveryOf(machine, clock)];
   try {
-    const facts = { now, strategy, progress, health, obstacle, rebootTakesMs, holdUp, hasResumed, lastCureAt };
+    const facts = { clock, strategy, progress, health, obstacle, rebootTakesMs, holdUp, hasResumed, lastRecoveryAt };
     await carryOut(current, target, decide(facts));
   } finally {
     const reached = progressOf(scope.object);
     scope.status.phase = phaseOf(reached, strategy);
     scope.status.retryCount = reached.reboots;
-    if (reached.orderedAt) scope.status.lastRemediated = timestamp(new Date(reached.orderedAt));
+    if (reached.orderedAt) scope.status.lastRemediated = reached.orderedAt.replace(/\.\d+/, '');
   }
 }
 
@@ -107,13 +107,13 @@ async function carryOut<M extends InfrastructureMachine>(
   decision: Decision,
 ): Promise<void> {
   const { scope, owner } = current;
-  const now = new Date().toISOString();
+  const now = scope.clock.stamp();
   // The next reconcile decides what follows, from what this one has stored.
   const again = (reason: WaitReason, message: string): Error => new Waiting(reason, message, 0);
   switch (decision.action) {
     case 'wait':
       scope.isStalledByAnother = decision.reason === 'Rebooting' && target.holdUp?.isStalled === true;
-      throw new Waiting(decision.reason, decision.message, decision.until && decision.until - Date.now());
+      throw new Waiting(decision.reason, decision.message, decision.until && decision.until - scope.clock.now());
     case 'reboot': {
       assertNoOutage(scope, owner);
       await target.assertRightAccount();
@@ -124,7 +124,7 @@ async function carryOut<M extends InfrastructureMachine>(
       await giveUp(current, target, obstacle);
       return handOver(current, target);
     }
-    case 'unmark':
+    case 'removeAnnotation':
       // Cluster API never removes the annotation, and only then can the check pass.
       await note(scope, { waitingSince: now });
       await scope.runtime.store.update(Machine, owner, (draft) =>
@@ -141,9 +141,9 @@ async function carryOut<M extends InfrastructureMachine>(
       return handOver(current, target, () => giveUp(current, target, decision.cause, decision.blame));
     case 'handOver':
       return handOver(current, target);
-    case 'recordCure':
+    case 'noteRecovery':
       await target.withdraw?.();
-      return recordCure(current);
+      return noteRecovery(current);
     case 'rest':
       return;
   }
@@ -153,7 +153,7 @@ function note(scope: RequestScope, changes: Partial<Progress>): Promise<void> {
   return scope.update((draft) => writeProgress(draft, { ...progressOf(draft), ...changes }));
 }
 
-async function recordCure<M extends InfrastructureMachine>({ scope, kind, machine }: Case<M>): Promise<void> {
+async function noteRecovery<M extends InfrastructureMachine>({ scope, kind, machine }: Case<M>): Promise<void> {
   await startCooldown(scope, kind.machine, machine);
   await note(scope, { isCured: true, givenUpBecause: undefined });
   scope.event('RemediationSucceeded', 'The node is healthy again, so the machine is kept');
@@ -187,7 +187,7 @@ async function handOver<M extends InfrastructureMachine>(
     await prepare?.();
     await handToOwner(scope, owner, causeNow());
   };
-  if (handedOverAt(owner) === undefined) {
+  if (!isHandedOver(owner)) {
     assertNoOutage(scope, owner);
     await target.assertRightAccount();
     await replaceInTurn(scope, owner, replace);
@@ -206,7 +206,7 @@ async function finalize<M extends InfrastructureMachine>(scope: RequestScope, ki
   await (await kind.targetOf(scope, machine, owner)).withdraw?.();
   const { reboots, isCured } = progressOf(scope.object);
   if (reboots === 0 || isCured) return;
-  if (healthOf(owner, Date.now()).check === 'passed') return recordCure({ scope, kind, owner, machine });
-  const leftMs = Date.parse(scope.object.metadata.deletionTimestamp ?? '') + VERDICT_MS - Date.now();
+  if (healthOf(owner, scope.clock).check === 'passed') return noteRecovery({ scope, kind, owner, machine });
+  const leftMs = VERDICT_MS - scope.clock.since(scope.object.metadata.deletionTimestamp);
   if (leftMs > 0) throw new Waiting('WaitingForHealthCheck', 'Waiting to learn whether the node has recovered', leftMs);
 }

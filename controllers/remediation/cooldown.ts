@@ -1,21 +1,21 @@
-import { timestamp } from '../../operator/conditions.ts';
 import { type Resource, setEntry } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
+import type { Clock } from '../../time/clock.ts';
 import type { InfrastructureMachine } from './target.ts';
 
 /** On a machine: a copy of `status.lastRemediatedAt`, since a move drops the status. */
 const LAST_RECOVERY_ANNOTATION = 'capi.syself.com/last-remediated-at';
 
-export function lastCureOf({ metadata, status }: InfrastructureMachine): number | undefined {
-  return Date.parse(metadata.annotations?.[LAST_RECOVERY_ANNOTATION] ?? status?.lastRemediatedAt ?? '') || undefined;
+export function lastRecoveryOf({ metadata, status }: InfrastructureMachine, clock: Clock): number | undefined {
+  return clock.timeOf(metadata.annotations?.[LAST_RECOVERY_ANNOTATION] ?? status?.lastRemediatedAt) || undefined;
 }
 
 export async function startCooldown<M extends InfrastructureMachine>(
-  { runtime: { store } }: BaseScope,
+  { clock, runtime: { store } }: BaseScope,
   resource: Resource<M>,
   machine: M,
 ): Promise<void> {
-  const now = timestamp();
+  const now = clock.stampInSeconds();
   const noted = await store.update(resource, machine, (draft) =>
     setEntry(draft, 'annotations', LAST_RECOVERY_ANNOTATION, now),
   );

@@ -1,11 +1,12 @@
 import type { WaitReason } from '../../api/reasons/all.ts';
+import type { Clock } from '../../time/clock.ts';
 import type { Health } from './health.ts';
 import type { Progress } from './progress.ts';
 import type { Strategy } from './strategy.ts';
 
-/** Times are in epoch milliseconds. */
+/** Times are the clock's. */
 export interface Facts {
-  now: number;
+  clock: Clock;
   strategy: Strategy;
   progress: Progress;
   health: Health;
@@ -17,7 +18,7 @@ export interface Facts {
   holdUp?: string;
   /** Since the last reconcile, a pause, a move or a reboot has ended. The node has not had that time to recover. */
   hasResumed: boolean;
-  lastCureAt?: number;
+  lastRecoveryAt?: number;
 }
 
 /** `exhausted`: it has had every reboot that is allowed. `relapse`: it failed again soon after it had recovered. */
@@ -26,34 +27,34 @@ export type Blame = 'exhausted' | 'relapse';
 export type Decision =
   | { action: 'wait'; reason: WaitReason; message: string; until?: number }
   | { action: 'giveUp'; cause: string; blame?: Blame }
-  | { action: 'reboot' | 'restartTimeout' | 'unmark' | 'recordCure' | 'rest' | 'startOver' | 'handOver' };
+  | { action: 'reboot' | 'restartTimeout' | 'removeAnnotation' | 'noteRecovery' | 'rest' | 'startOver' | 'handOver' };
 
 /** The time that Cluster API gets to bring a Machine's conditions up to date, unless the timeout is shorter. */
 const CATCH_UP_MS = 60_000;
 
 export function decide(facts: Facts): Decision {
-  const { now, progress, health, obstacle } = facts;
+  const { clock, progress, health, obstacle } = facts;
   if (progress.isCured) return { action: health.check === 'failed' ? 'startOver' : 'rest' };
   if (health.check === 'passed') {
     // A new request is created just before its Machine is told.
-    return progress.reboots > 0 ? { action: 'recordCure' } : waitForCheck('The Machine passes its health check');
+    return progress.reboots > 0 ? { action: 'noteRecovery' } : waitForCheck('The Machine passes its health check');
   }
   const currentAt = caughtUpAt(facts, health.watchedSince);
-  if (now < currentAt) return waitForCheck('The Machine is new, or has been paused or moved', currentAt);
+  if (clock.now() < currentAt) return waitForCheck('The Machine is new, or has been paused or moved', currentAt);
   if (progress.givenUpBecause) return { action: 'handOver' };
   if (obstacle) return { action: 'giveUp', cause: obstacle };
   return progress.reboots === 0 ? begin(facts) : (awaitEffect(facts) ?? tryAgain(facts));
 }
 
-function begin({ now, strategy, health, lastCureAt }: Facts): Decision {
+function begin({ clock, strategy, health, lastRecoveryAt }: Facts): Decision {
   // A user may set remediate-machine for reasons that have nothing to do with the server, so that is not blamed.
   const giveUp = (cause: string, blame: Blame): Decision => ({
     action: 'giveUp',
     cause,
-    blame: health.isMarked ? undefined : blame,
+    blame: health.isAnnotated ? undefined : blame,
   });
   if (strategy.retryLimit === 0) return giveUp('retryLimit is 0, so no reboot is tried', 'exhausted');
-  if (lastCureAt !== undefined && strategy.cooldownMs > 0 && now < lastCureAt + strategy.cooldownMs) {
+  if (lastRecoveryAt !== undefined && strategy.cooldownMs > 0 && clock.now() < lastRecoveryAt + strategy.cooldownMs) {
     return giveUp('The machine has failed again within the cooldown after its last recovery', 'relapse');
   }
   return { action: 'reboot' };
@@ -61,9 +62,10 @@ function begin({ now, strategy, health, lastCureAt }: Facts): Decision {
 
 /** Undefined once it is clear that the last reboot has not helped. */
 function awaitEffect(facts: Facts): Decision | undefined {
-  const { now, strategy, progress, health, rebootTakesMs } = facts;
+  const { clock, strategy, progress, health, rebootTakesMs } = facts;
+  const now = clock.now();
   if (facts.hasResumed || !progress.waitingSince) return { action: 'restartTimeout' };
-  const until = Date.parse(progress.waitingSince) + (rebootTakesMs ?? 0) + strategy.timeoutMs;
+  const until = now + clock.untilDeadline(progress.waitingSince, (rebootTakesMs ?? 0) + strategy.timeoutMs);
   if (now < until) {
     const reboot = `reboot ${progress.reboots} of ${strategy.retryLimit}`;
     return rebootTakesMs === undefined
@@ -75,8 +77,8 @@ function awaitEffect(facts: Facts): Decision | undefined {
     return { action: 'wait', reason: 'WaitingForWorkloadCluster', message };
   }
   if (health.nodeHealthySince === undefined) return undefined;
-  if (health.isMarked) return { action: 'unmark' };
-  if (health.check === 'unknown') return { action: 'recordCure' };
+  if (health.isAnnotated) return { action: 'removeAnnotation' };
+  if (health.check === 'unknown') return { action: 'noteRecovery' };
   const judgedAt = caughtUpAt(facts, health.nodeHealthySince);
   return now < judgedAt ? waitForCheck('The node has only just recovered', judgedAt) : undefined;
 }

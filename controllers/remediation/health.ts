@@ -1,15 +1,16 @@
 import { Machine } from '../../api/cluster-api.ts';
-import { REMEDIATE_MACHINE_ANNOTATION } from '../../api/names.ts';
 import { isControlPlane } from '../../domain/clusters/owners.ts';
-import { type Condition, conditionOf, timestamp } from '../../operator/conditions.ts';
+import { hasRemediateAnnotation } from '../../domain/nodes/replacement.ts';
+import { type Condition, conditionOf } from '../../operator/conditions.ts';
 import type { BaseScope } from '../../operator/scope.ts';
+import type { Clock } from '../../time/clock.ts';
 
 // The Machine's side of the contract: what Cluster API says about it, and what we say back.
 
 const CHECK = 'HealthCheckSucceeded';
 const OWNER = 'OwnerRemediated';
 
-/** Times are in epoch milliseconds. */
+/** Times are the clock's. */
 export interface Health {
   /** The MachineHealthCheck's verdict. */
   check: 'passed' | 'failed' | 'unknown';
@@ -19,19 +20,20 @@ export interface Health {
   nodeHealthySince?: number;
   /** Cluster API cannot reach the workload cluster, and no reboot of this machine would change that. */
   isOutOfSight: boolean;
-  /** An annotation fails the check, however well the Node is. */
-  isMarked: boolean;
+  /** The remediate-machine annotation fails the check, however well the Node is. */
+  isAnnotated: boolean;
 }
 
-export function healthOf(machine: Machine, now: number): Health {
-  const { annotations, creationTimestamp } = machine.metadata;
+export function healthOf(machine: Machine, clock: Clock): Health {
+  const { creationTimestamp } = machine.metadata;
   const [check, node, paused] = [CHECK, 'NodeHealthy', 'Paused'].map((type) => conditionOf(machine, type));
   return {
     check: ({ True: 'passed', False: 'failed' } as const)[check?.status as 'True' | 'False'] ?? 'unknown',
-    watchedSince: paused?.status === 'True' ? now : Date.parse(paused?.lastTransitionTime ?? creationTimestamp),
-    nodeHealthySince: node?.status === 'True' ? Date.parse(node.lastTransitionTime) : undefined,
+    watchedSince:
+      paused?.status === 'True' ? clock.now() : clock.timeOf(paused?.lastTransitionTime ?? creationTimestamp),
+    nodeHealthySince: node?.status === 'True' ? clock.timeOf(node.lastTransitionTime) : undefined,
     isOutOfSight: node?.reason === 'ConnectionDown' && !isControlPlane(machine),
-    isMarked: annotations?.[REMEDIATE_MACHINE_ANNOTATION] !== undefined,
+    isAnnotated: hasRemediateAnnotation(machine),
   };
 }
 
@@ -51,7 +53,7 @@ export async function handToOwner(scope: BaseScope, machine: Machine, message: s
     // Control plane providers that are built on the older API read the older list.
     const old = { ...status.deprecated?.v1beta1 };
     for (const [type, reason] of Object.entries({ [CHECK]: 'RemediationFailed', [OWNER]: 'WaitingForRemediation' })) {
-      const condition = { type, reason, message, lastTransitionTime: timestamp() };
+      const condition = { type, reason, message, lastTransitionTime: scope.clock.stampInSeconds() };
       status.conditions = withFalse(status.conditions, { ...condition, observedGeneration: draft.metadata.generation });
       old.conditions = withFalse(old.conditions, { ...condition, severity: 'Warning' } as Omit<Condition, 'status'>);
     }

@@ -14,6 +14,7 @@ const schema = Type.Object({
   orderedAt: time,
   /** When the timeout began to run. */
   waitingSince: time,
+  /** The node has recovered. */
   isCured: Type.Optional(Type.Boolean()),
   givenUpBecause: Type.Optional(Type.String()),
 });

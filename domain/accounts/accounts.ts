@@ -11,11 +11,13 @@ import { addGauge, type Sample } from '../../operator/metrics.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
+import type { Clock } from '../../time/clock.ts';
 import { readProtectedSecret, requiredValue } from './secrets.ts';
 
 type CredentialsRef = HetznerCluster['spec']['hetznerSecretRef'];
 
 export interface AccountSettings {
+  clock: Clock;
   robot: Endpoint;
   cloud: Endpoint;
   syncPeriodMs: number;
@@ -50,11 +52,12 @@ export class Accounts {
    * account sends no requests.
    */
   readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
-  readonly #robotLogins = new LoginGuard();
+  readonly #robotLogins: LoginGuard;
   readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
 
   constructor(settings: AccountSettings, registry: Registry) {
     this.#settings = settings;
+    this.#robotLogins = new LoginGuard(settings.clock);
     const name = 'capi_hetzner_request_budget_remaining';
     const help = 'Requests that Hetzner would still accept, for the credentials last seen in a Secret.';
     addGauge(registry, { name, help, labelNames: ['api', 'secret', 'allowance'] }, () =>
@@ -67,9 +70,9 @@ export class Accounts {
   async robot(scope: BaseScope, reference: CredentialsRef): Promise<RobotAccount> {
     const secret = await readCredentials(scope, reference);
     const login = robotLoginIn(secret, reference);
-    const { robot: endpoint, syncPeriodMs, rateLimitPauseMs } = this.#settings;
+    const { robot: endpoint, syncPeriodMs, rateLimitPauseMs, clock } = this.#settings;
     const create = (): RobotAccount =>
-      new RobotAccount(login, { endpoint, syncPeriodMs, rateLimitPauseMs, logins: this.#robotLogins });
+      new RobotAccount(login, { endpoint, syncPeriodMs, rateLimitPauseMs, clock, logins: this.#robotLogins });
     const account = this.#accountFor('Robot', `${login.user}:${login.password}`, secret, create);
     account.session.assertNotRejected();
     return account;
@@ -107,8 +110,13 @@ export class Accounts {
 
   #projectFor(scope: BaseScope, secret: Secret, reference: CredentialsRef): CloudProject {
     const token = cloudTokenIn(secret, reference);
-    const { cloud: endpoint, syncPeriodMs } = this.#settings;
-    const project = this.#accountFor('Cloud', token, secret, () => new CloudProject(token, { endpoint, syncPeriodMs }));
+    const { cloud: endpoint, syncPeriodMs, clock } = this.#settings;
+    const project = this.#accountFor(
+      'Cloud',
+      token,
+      secret,
+      () => new CloudProject(token, { endpoint, syncPeriodMs, clock }),
+    );
     scope.watch(project.session.retries);
     project.session.assertNotRejected();
     return project;

@@ -17,13 +17,13 @@ export async function chooseFrom<T extends { id: number }, R>(
   pollMs: number,
   choose: (entries: T[]) => R,
 ): Promise<R> {
-  const entries = await catalogue.read(scope, ALL_ENTRIES, { notBefore: Date.now() - MAX_AGE_MS });
+  const entries = await catalogue.read(scope, ALL_ENTRIES, { notBefore: scope.clock.now() - MAX_AGE_MS });
   try {
     return choose(entries);
   } catch (error) {
     if (!(error instanceof Stalled)) throw error;
     // Kubernetes cuts its times down to whole seconds.
-    const notBefore = Math.min(Date.parse(scope.object.metadata.creationTimestamp) + 1000, Date.now());
+    const notBefore = Math.min(scope.clock.timeOf(scope.object.metadata.creationTimestamp) + 1000, scope.clock.now());
     const newer = await catalogue.read(scope, ALL_ENTRIES, { notBefore, pollMs });
     try {
       return choose(newer);

@@ -1,6 +1,7 @@
 import type { Offer } from '../../hetzner/cloud/catalogue.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled, Scope } from '../../operator/scope.ts';
+import type { Clock } from '../../time/clock.ts';
 
 // Hetzner retires a server type location by location, and announces each date.
 
@@ -8,8 +9,8 @@ import type { Reconciled, Scope } from '../../operator/scope.ts';
 export const TYPE_CONDITION = 'ServerTypeCurrent';
 export const DEPRECATION_REMEDY = 'roll out machines of another type; servers that exist keep running';
 
-export function isWithdrawn({ deprecation }: Offer): boolean {
-  return Boolean(deprecation && Date.parse(deprecation.unavailable_after) <= Date.now());
+export function isWithdrawn({ deprecation }: Offer, clock: Clock): boolean {
+  return Boolean(deprecation && Date.parse(deprecation.unavailable_after) <= clock.wallTime());
 }
 
 /** What Hetzner has announced for these types in these locations, if anything. */

@@ -17,7 +17,7 @@ export function waitForHandOver(scope: BaseScope<HetznerBareMetalHost>, released
   );
   if (!address || stageOfCluster(scope).isDeleted) return;
   if (!dedicatedControlPlanesOf(scope).some(({ phase }) => phase === 'installed')) return;
-  const leftMs = releasedAt + HAND_OVER_MS - Date.now();
+  const leftMs = releasedAt + HAND_OVER_MS - scope.clock.now();
   if (leftMs > 0) {
     throw new Waiting('HandingOverFailoverIP', `Waiting for another control plane to get ${address}`, leftMs);
   }

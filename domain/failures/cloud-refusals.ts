@@ -2,7 +2,6 @@ import type { StallReason } from '../../api/reasons/all.ts';
 import { TEMPORARY_CODES } from '../../hetzner/cloud/session.ts';
 import { ActionFailed, HetznerError, type NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { backoffMs } from '../../operator/queue.ts';
 
 // What to make of a request to the Cloud API that failed.
 
@@ -74,9 +73,4 @@ export function keepsFailing(failure: string, retryAfterMs?: number): Stalled {
 export function explainLastingFailure(error: unknown): Stalled | undefined {
   if (!(error instanceof HetznerError) || error.api !== 'Cloud' || error.lastingForMs === undefined) return undefined;
   return keepsFailing(error.message, Math.min(error.lastingForMs / 2, LONGEST_RETRY_MS));
-}
-
-/** Each try costs a request, so jitter never brings one sooner than `firstMs`. */
-export function retryDelayMs(earlierFailures: number, firstMs: number, lastMs: number): number {
-  return Math.max(backoffMs(earlierFailures, firstMs, lastMs), firstMs);
 }

@@ -3,7 +3,9 @@ import type { Secret } from '../../operator/objects.ts';
 import { type NotReady, Waiting } from '../../operator/outcomes.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
 import type { BaseScope } from '../../operator/scope.ts';
-import { keepsFailing, LIMIT_REACHED, type Remedy, retryDelayMs, stallOf } from './cloud-refusals.ts';
+import { Backoff } from '../../time/backoff.ts';
+import type { Clock } from '../../time/clock.ts';
+import { keepsFailing, LIMIT_REACHED, type Remedy, stallOf } from './cloud-refusals.ts';
 
 /** A write to the Cloud API, apart from how it is made. */
 export interface CloudWrite {
@@ -17,37 +19,28 @@ export interface CloudWrite {
   remedy?: Remedy;
 }
 
-interface FailedWrite {
-  outcome: NotReady;
-  count: number;
-  /** When the first of these failures in a row came. */
-  since: number;
-  retryAt: number;
-}
-
 type Retrier = Pick<BaseScope, 'requeueAfter'>;
 
 const FIRST_RETRY_MS = 1000;
 const FIRST_CREATE_RETRY_MS = 5000;
 /** A load balancer may be waiting for a target when the outage ends. */
 const LAST_OUTAGE_RETRY_MS = 30_000;
-/** A write that was not repeated for this long after it was due had ceased to be needed. */
-const FORGET_MS = 10 * 60_000;
 
 /** An object's failed writes. Much can wake it before one is due again, and each try costs requests. */
 export class WriteBackoff {
   readonly #syncPeriodMs: number;
-  readonly #all = new Map<string | undefined, FailedWrite>();
+  readonly #backoff: Backoff<NotReady>;
 
-  constructor(syncPeriodMs: number) {
+  constructor(clock: Clock, syncPeriodMs: number) {
+    this.#backoff = new Backoff(clock);
     this.#syncPeriodMs = syncPeriodMs;
   }
 
   /** Why this write must not be tried yet, if it must not. */
-  heldBack(scope: Retrier, { what, reason }: CloudWrite): NotReady | undefined {
-    const failed = [what, reason].map((key) => this.#all.get(key)).find((each) => each && each.retryAt > Date.now());
-    if (failed) scope.requeueAfter(failed.retryAt - Date.now());
-    return failed?.outcome;
+  heldBack(scope: Retrier, { what, reason = '' }: CloudWrite): NotReady | undefined {
+    const failed = this.#backoff.pending(what) ?? this.#backoff.pending(reason);
+    if (failed) scope.requeueAfter(failed.waitMs);
+    return failed?.cause;
   }
 
   /** Makes the write unless it is held back. Its failure is thrown as a reason. */
@@ -56,49 +49,46 @@ export class WriteBackoff {
     if (earlier) throw earlier;
     try {
       const result = await write();
+      this.#backoff.clear(intent.what);
       // A removal may have made room for what was refused.
-      for (const [key, { outcome }] of this.#all) {
-        const hasRoom = intent.effect === 'removes' && outcome.reason === LIMIT_REACHED;
-        if (key === intent.what || hasRoom) this.#all.delete(key);
-      }
+      if (intent.effect === 'removes') this.#backoff.clearAll(({ reason }) => reason === LIMIT_REACHED);
       return result;
     } catch (error) {
       if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
-      const failed = this.#failedWriteAfter(intent, error);
-      this.#all.set(intent.what, failed);
+      const { cause, pauseMs } = this.#noteFailure(intent, error);
       // If one route finds no room, neither will the next fifty.
       if (intent.reason && isRefusal(error, 'resource_limit_exceeded', 'token_readonly')) {
-        this.#all.set(intent.reason, failed);
+        this.#backoff.fail(intent.reason, pauseMs, () => cause);
       }
-      scope.requeueAfter(failed.retryAt - Date.now());
-      throw failed.outcome;
+      scope.requeueAfter(pauseMs);
+      throw cause;
     }
   }
 
   /** Whether `attempt` threw this for the write itself. */
   isOutcomeOf({ what }: CloudWrite, error: unknown): boolean {
-    return error === this.#all.get(what)?.outcome;
+    return error === this.#backoff.last(what)?.cause;
   }
 
   /** Holds a write back for a sync period. */
   postpone(what: string, outcome: NotReady): void {
-    this.#all.set(what, { outcome, count: 0, since: Date.now(), retryAt: Date.now() + this.#syncPeriodMs });
+    this.#backoff.clear(what);
+    this.#backoff.fail(what, this.#syncPeriodMs, () => outcome);
   }
 
-  #failedWriteAfter({ what, effect, remedy }: CloudWrite, error: Refused | NoAnswer): FailedWrite {
-    const now = Date.now();
-    const last = this.#all.get(what);
-    const { count, since } = last && now < last.retryAt + FORGET_MS ? last : { count: 0, since: now };
+  #noteFailure({ what, effect, remedy }: CloudWrite, error: Refused | NoAnswer): { cause: NotReady; pauseMs: number } {
     // Another cluster was quicker. The next try takes the other name.
     const hasLostRace = effect === 'creates' && isRefusal(error, 'uniqueness_error');
     const stall = hasLostRace ? undefined : stallOf(what, error, remedy);
+    if (stall) return this.#backoff.fail(what, this.#syncPeriodMs, () => stall);
     const firstMs = effect === 'creates' ? FIRST_CREATE_RETRY_MS : FIRST_RETRY_MS;
     const lastMs = Math.min(this.#syncPeriodMs, error instanceof Unavailable ? LAST_OUTAGE_RETRY_MS : Infinity);
-    const waitMs = stall ? this.#syncPeriodMs : retryDelayMs(count, firstMs, lastMs);
     const failure = `Failed to ${what}: ${error.message}`;
-    const isLasting = now - since >= this.#syncPeriodMs;
-    const passing = isLasting ? keepsFailing(failure) : new Waiting('HCloudChangeFailed', `${failure}. Trying again`);
-    return { outcome: stall ?? passing, count: count + 1, since, retryAt: now + waitMs };
+    return this.#backoff.fail(what, { firstMs, longestMs: Math.max(lastMs, firstMs) }, ({ lastingMs }) =>
+      lastingMs >= this.#syncPeriodMs
+        ? keepsFailing(failure)
+        : new Waiting('HCloudChangeFailed', `${failure}. Trying again`),
+    );
   }
 }
 
@@ -108,5 +98,5 @@ const byInput = new RefCounted<WriteBackoff>();
 export function writeBackoffOf(scope: BaseScope, credentials: Secret, syncPeriodMs: number): WriteBackoff {
   const { uid, generation } = scope.object.metadata;
   const input = `${uid} ${generation} ${credentials.metadata.resourceVersion}`;
-  return byInput.use(input, () => new WriteBackoff(syncPeriodMs), scope.watch);
+  return byInput.use(input, () => new WriteBackoff(scope.clock, syncPeriodMs), scope.watch);
 }

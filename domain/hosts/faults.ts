@@ -2,7 +2,6 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import type { HostState } from '../../api/host-state.ts';
 import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { isStallReason, type StallReason } from '../../api/reasons/all.ts';
-import { timestamp } from '../../operator/conditions.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { hostStateOf, writeHostState } from './state.ts';
@@ -32,7 +31,7 @@ export function isQuarantined(host: HetznerBareMetalHost): boolean {
 
 export function markQuarantined(draft: HetznerBareMetalHost, errorReason: StallReason, errorMessage: string): void {
   writeHostState(draft, { errorType: PERMANENT, errorReason, errorMessage });
-  setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, timestamp());
+  setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, `${new Date().toISOString().slice(0, 19)}Z`);
 }
 
 export const NO_ERROR: Partial<HostState> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };

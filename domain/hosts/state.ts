@@ -54,7 +54,12 @@ export async function withdrawReady(
   if (conditionOf(host, 'Ready')?.status !== 'True') return host;
   const states = new Map([['Ready', { isTrue: false, reason, message }]]);
   const withdraw = (draft: HetznerBareMetalHost): void => {
-    const conditions = mergeConditions(draft.status?.conditions ?? [], states, draft.metadata.generation);
+    const conditions = mergeConditions(
+      store.client.clock,
+      draft.status?.conditions ?? [],
+      states,
+      draft.metadata.generation,
+    );
     draft.status = { ...draft.status, conditions };
   };
   return store.update(HetznerBareMetalHost, host, withdraw, 'status');

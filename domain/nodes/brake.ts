@@ -12,7 +12,7 @@ const REPLACEMENT_UNTIL_STALL_MS = 30 * 60_000;
 /** One in so many machines may be replaced at a time. */
 const SHARE = 5;
 
-/** A Machine of the cluster. Times are in epoch milliseconds. */
+/** A Machine of the cluster. Times are the clock's. */
 export interface Member {
   name: string;
   namespace?: string;

@@ -2,12 +2,13 @@ import { Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HOST_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../api/names.ts';
-import { type Condition, conditionOf, timestamp } from '../../operator/conditions.ts';
+import { type Condition, conditionOf } from '../../operator/conditions.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { Locks } from '../../operator/locks.ts';
 import { setEntry } from '../../operator/objects.ts';
 import type { NotReady } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
+import type { Clock } from '../../time/clock.ts';
 import { isControlPlane } from '../clusters/owners.ts';
 import { poolOf } from '../hosts/pools.ts';
 import { type Member, outageAround, queueBefore } from './brake.ts';
@@ -19,13 +20,13 @@ export const BRAKE_READS = [Machine, HCloudMachine, HetznerBareMetalMachine];
 /** A booted machine with no Node is taken to be joining for this long. */
 const JOINING_MS = 10 * 60_000;
 /** A MachineHealthCheck that selects a Machine with the remediate-machine annotation has judged it by then. */
-const MARK_NOTICED_MS = 60_000;
+const ANNOTATION_NOTICED_MS = 60_000;
 
 const byCluster = defineIndex<Machine>(({ spec }) => spec.clusterName);
 /** By cluster. Each replacement is in the cache before the next is decided. */
 const turns = new Locks();
 
-function isMarked({ metadata }: Machine): boolean {
+export function hasRemediateAnnotation({ metadata }: Machine): boolean {
   return metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] !== undefined;
 }
 
@@ -34,8 +35,8 @@ function ifFalse(machine: Machine, type: string): Condition | undefined {
   return condition?.status === 'False' ? condition : undefined;
 }
 
-function timeOf(condition: Condition | undefined): number | undefined {
-  return condition && Date.parse(condition.lastTransitionTime);
+function timeOf(clock: Clock, condition: Condition | undefined): number | undefined {
+  return condition && clock.timeOf(condition.lastTransitionTime);
 }
 
 /** What Cluster API last saw of the Machine's Node. */
@@ -64,40 +65,43 @@ function healthOf(scope: BaseScope, machine: Machine, judged: Machine): Pick<Mem
   const node = nodeConditionOf(machine);
   // A control plane that is down hides every worker, and must still get its reboot.
   if (node?.reason === 'ConnectionDown' && isControlPlane(judged) && !isControlPlane(machine)) return {};
-  const isNodeDue = status?.nodeRef ?? (spec.providerID && Date.now() - (timeOf(node) ?? 0) > JOINING_MS);
-  if (node && node.status !== 'True' && isNodeDue) return { health: 'unhealthy', since: timeOf(node) };
+  const isNodeDue =
+    status?.nodeRef ?? (spec.providerID && scope.clock.now() - (timeOf(scope.clock, node) ?? 0) > JOINING_MS);
+  if (node && node.status !== 'True' && isNodeDue) return { health: 'unhealthy', since: timeOf(scope.clock, node) };
   // The remediate-machine annotation fails every health check, however healthy the machine is.
-  const verdict = isMarked(machine) ? undefined : ifFalse(machine, 'HealthCheckSucceeded');
-  if (verdict) return { health: 'unhealthy', since: timeOf(verdict) };
-  if (node?.status === 'True') return { health: 'healthy', since: timeOf(node) };
+  const verdict = hasRemediateAnnotation(machine) ? undefined : ifFalse(machine, 'HealthCheckSucceeded');
+  if (verdict) return { health: 'unhealthy', since: timeOf(scope.clock, verdict) };
+  if (node?.status === 'True') return { health: 'healthy', since: timeOf(scope.clock, node) };
   if (hasServerFailed(scope, machine)) return { health: 'unhealthy' };
   return isNodeDue ? { health: 'healthy' } : {};
 }
 
-/** When its owner was told to replace it, if that still holds. */
-export function handedOverAt(machine: Machine): number | undefined {
+/** Whether its owner has been told to replace it, and that still holds. */
+export function isHandedOver(machine: Machine): boolean {
   const isUnwanted = machine.metadata.deletionTimestamp ?? ifFalse(machine, 'HealthCheckSucceeded');
-  return isUnwanted ? timeOf(ifFalse(machine, 'OwnerRemediated')) : undefined;
+  return Boolean(isUnwanted && ifFalse(machine, 'OwnerRemediated'));
 }
 
 /** In a rollout an old MachineSet replaces nothing. Its Machine goes only after its successor has come. */
-function leavingSince(machine: Machine): number | undefined {
-  const isStaying = conditionOf(machine, 'OwnerRemediated')?.reason === 'CannotBeRemediated';
-  return isStaying && !machine.metadata.deletionTimestamp ? undefined : handedOverAt(machine);
+function leavingSince(clock: Clock, machine: Machine): number | undefined {
+  const condition = conditionOf(machine, 'OwnerRemediated');
+  const isStaying = condition?.reason === 'CannotBeRemediated' && !machine.metadata.deletionTimestamp;
+  return isHandedOver(machine) && !isStaying ? timeOf(clock, condition) : undefined;
 }
 
 /**
  * Like `leavingSince`, but the remediate-machine annotation counts too. If no MachineHealthCheck selects the Machine,
  * the annotation has no effect, so it soon ceases to count.
  */
-function leavingOrMarkedSince(scope: BaseScope, machine: Machine): number | undefined {
-  if (!isMarked(machine) || ifFalse(machine, 'OwnerRemediated')) return leavingSince(machine);
-  const judgedAt = timeOf(ifFalse(machine, 'HealthCheckSucceeded'));
-  const markedAt = Date.parse(machine.metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION] ?? '');
-  const leftMs = markedAt + MARK_NOTICED_MS - Date.now();
+function leavingOrAnnotatedSince(scope: BaseScope, machine: Machine): number | undefined {
+  if (!hasRemediateAnnotation(machine) || ifFalse(machine, 'OwnerRemediated'))
+    return leavingSince(scope.clock, machine);
+  const judgedAt = timeOf(scope.clock, ifFalse(machine, 'HealthCheckSucceeded'));
+  const annotatedAt = scope.clock.timeOf(machine.metadata.annotations?.[REMEDIATE_MACHINE_ANNOTATION]);
+  const leftMs = annotatedAt + ANNOTATION_NOTICED_MS - scope.clock.now();
   if (judgedAt !== undefined || !(leftMs > 0)) return judgedAt;
   scope.requeueAfter(leftMs);
-  return markedAt;
+  return annotatedAt;
 }
 
 type ReplacedSince = (machine: Machine) => number | undefined;
@@ -123,7 +127,7 @@ function membersAround(scope: BaseScope, machine: Machine, replacedSince: Replac
 
 /** For a remediation. After a restore no Machine has a status, and its request may be one of many from an outage. */
 function membersInRemediation(scope: BaseScope, machine: Machine): [Member, Member[]] {
-  const [member, others] = membersAround(scope, machine, leavingSince);
+  const [member, others] = membersAround(scope, machine, (each) => leavingSince(scope.clock, each));
   const isUnjudged = (one: Machine | undefined): boolean =>
     one !== undefined && !nodeConditionOf(one) && !conditionOf(one, 'HealthCheckSucceeded');
   if (!isUnjudged(machine)) return [member, others];
@@ -134,7 +138,7 @@ function membersInRemediation(scope: BaseScope, machine: Machine): [Member, Memb
 
 /** Throws while the Machine's failure may be part of an outage. */
 export function assertNoOutage(scope: BaseScope, machine: Machine): void {
-  const outage = outageAround(...membersInRemediation(scope, machine), Date.now());
+  const outage = outageAround(...membersInRemediation(scope, machine), scope.clock.now());
   if (outage) throw outage;
 }
 
@@ -146,7 +150,7 @@ function inTurn<T>({ metadata, spec }: Machine, work: () => Promise<T>): Promise
 export function replaceInTurn(scope: BaseScope, machine: Machine, handOver: () => Promise<void>): Promise<void> {
   return inTurn(machine, () => {
     const members = membersInRemediation(scope, machine);
-    const hold = outageAround(...members, Date.now()) ?? queueBefore(...members, Date.now());
+    const hold = outageAround(...members, scope.clock.now()) ?? queueBefore(...members, scope.clock.now());
     if (hold) throw hold;
     return handOver();
   });
@@ -157,15 +161,15 @@ export function replaceInTurn(scope: BaseScope, machine: Machine, handOver: () =
  * caller's message if the brake holds it back, and else to the empty text.
  */
 export async function askForReplacement(scope: BaseScope, machine: Machine, cause: string): Promise<string> {
-  if (isMarked(machine)) return '';
+  if (hasRemediateAnnotation(machine)) return '';
   const hold = await inTurn(machine, async (): Promise<NotReady | undefined> => {
-    const now = Date.now();
-    const [member, others] = membersAround(scope, machine, (each) => leavingOrMarkedSince(scope, each));
+    const now = scope.clock.now();
+    const [member, others] = membersAround(scope, machine, (each) => leavingOrAnnotatedSince(scope, each));
     // The caller has found a fault, so there is no recovery to wait for.
     const obstacle = outageAround({ ...member, since: undefined }, others, now) ?? queueBefore(member, others, now);
     if (obstacle) return obstacle;
     await scope.runtime.store.update(Machine, machine, (draft) => {
-      setEntry(draft, 'annotations', REMEDIATE_MACHINE_ANNOTATION, timestamp());
+      setEntry(draft, 'annotations', REMEDIATE_MACHINE_ANNOTATION, scope.clock.stampInSeconds());
     });
     return undefined;
   });

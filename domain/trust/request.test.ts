@@ -7,6 +7,7 @@ import { Extension, Extensions } from '@peculiar/asn1-x509';
 import * as x509 from '@peculiar/x509';
 import fc from 'fast-check';
 import ipaddr from 'ipaddr.js';
+import { Clock } from '../../time/clock.ts';
 import { decide, rangesOf } from './policy.ts';
 import { parseRequest } from './request.ts';
 import { KUBELET_SERVING, SigningRequest } from './signing-request.ts';

@@ -1,6 +1,7 @@
 import { MIB } from '../../operator/limits.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
+import type { Clock } from '../../time/clock.ts';
 
 export const KUBELET_SERVING = 'kubernetes.io/kubelet-serving';
 const NODE_USER_PREFIX = 'system:node:';
@@ -54,7 +55,7 @@ export function isDecided(csr: SigningRequest): boolean {
 const OVERSIZED = Buffer.alloc(MAX_REQUEST_BYTES + 1).toString('base64');
 
 /** A node chooses how large its objects are, so only what a decision needs is kept. */
-function trim(csr: SigningRequest): SigningRequest {
+function trim(csr: SigningRequest, clock: Clock): SigningRequest {
   const { apiVersion, kind, metadata, spec, status } = csr;
   const { name, namespace, uid, resourceVersion, creationTimestamp } = metadata;
   const { signerName, usages, username, groups } = spec;
@@ -65,7 +66,7 @@ function trim(csr: SigningRequest): SigningRequest {
     metadata: { name, namespace, uid, resourceVersion, creationTimestamp },
     spec: { request, signerName, usages, username, groups },
     status: { conditions: status?.conditions, certificate: status?.certificate && 'issued' },
-    seenAt: Date.now(),
+    seenAt: clock.now(),
   };
 }
 

@@ -1,5 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { type Static, Type } from 'typebox';
+import type { Clock } from '../../time/clock.ts';
 import { ActionFailed, afterAcceptance, ignoring, NoAnswer } from '../errors.ts';
 import { nullable } from '../validation.ts';
 import type { CloudBudget } from './budget.ts';
@@ -36,12 +36,14 @@ export function failureOf({ command, error }: Action): ActionFailed {
 
 /** Waits for actions. All that run at one time share their polls. */
 export class Actions {
+  readonly #clock: Clock;
   readonly #session: CloudSession;
   readonly #budget: CloudBudget;
   readonly #awaited = new Map<number, { action: Action; since: number }>();
   #poll?: Promise<void>;
 
-  constructor(session: CloudSession, budget: CloudBudget) {
+  constructor(session: CloudSession, budget: CloudBudget, clock: Clock) {
+    this.#clock = clock;
     this.#session = session;
     this.#budget = budget;
   }
@@ -64,11 +66,11 @@ export class Actions {
   }
 
   async #finish(action: Action): Promise<void> {
-    const entry = { action, since: Date.now() };
+    const entry = { action, since: this.#clock.now() };
     this.#awaited.set(action.id, entry);
     try {
       while (entry.action.status === 'running') {
-        if (Date.now() - entry.since > TIMEOUT_MS)
+        if (this.#clock.now() - entry.since > TIMEOUT_MS)
           throw new NoAnswer('Cloud', `Cloud has not finished ${action.command}`);
         this.#poll ??= this.#pollAll().finally(() => {
           this.#poll = undefined;
@@ -83,9 +85,9 @@ export class Actions {
 
   /** The longer the youngest action has run, the longer the pause. */
   async #pollAll(): Promise<void> {
-    const youngestMs = Date.now() - Math.max(...[...this.#awaited.values()].map(({ since }) => since));
+    const youngestMs = this.#clock.now() - Math.max(...[...this.#awaited.values()].map(({ since }) => since));
     const paceMs = this.#budget.paceMs(Math.ceil(this.#awaited.size / IDS_PER_REQUEST));
-    await sleep(Math.max(Math.min(youngestMs, LONGEST_POLL_MS), paceMs));
+    await this.#clock.sleep(Math.max(Math.min(youngestMs, LONGEST_POLL_MS), paceMs));
     const ids = [...this.#awaited.keys()];
     while (ids.length > 0) {
       const reply = await this.#session.request('GET', '/actions', actionList, { id: ids.splice(0, IDS_PER_REQUEST) });

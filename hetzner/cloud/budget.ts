@@ -1,3 +1,4 @@
+import type { Clock } from '../../time/clock.ts';
 import { RateLimited } from '../errors.ts';
 
 const HOUR_MS = 3_600_000;
@@ -29,9 +30,14 @@ export type Purpose = keyof typeof RESERVES;
 
 /** A project's requests. Others spend from them too, so Hetzner's headers correct our count with every reply. */
 export class CloudBudget {
+  readonly #clock: Clock;
   #limit = USUAL_LIMIT;
   #reported = { remaining: this.#limit, at: 0 };
   #inFlight = 0;
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   /** Throws if a request for this purpose must not be sent now. */
   assertRoom(purpose: Purpose): void {
@@ -52,14 +58,14 @@ export class CloudBudget {
       const [limit, remaining] = [Number(headers['ratelimit-limit']), Number(headers['ratelimit-remaining'])];
       const counted = this.#refilled - 1;
       if (limit > 0) this.#limit = limit;
-      this.#reported = { remaining: remaining >= 0 ? remaining : counted, at: Date.now() };
+      this.#reported = { remaining: remaining >= 0 ? remaining : counted, at: this.#clock.now() };
       this.#inFlight--;
     }
   }
 
   /** Hetzner answered 429. */
   exhaust(): RateLimited {
-    this.#reported = { remaining: 0, at: Date.now() };
+    this.#reported = { remaining: 0, at: this.#clock.now() };
     return this.#rateLimited(1);
   }
 
@@ -83,7 +89,7 @@ export class CloudBudget {
   }
 
   get #refilled(): number {
-    return Math.min(this.#reported.remaining + (Date.now() - this.#reported.at) / this.#refillMs, this.#limit);
+    return Math.min(this.#reported.remaining + (this.#clock.now() - this.#reported.at) / this.#refillMs, this.#limit);
   }
 
   get #left(): number {

@@ -1,4 +1,5 @@
 import { Type } from 'typebox';
+import type { Clock } from '../../time/clock.ts';
 import { afterAcceptance, Deferred, ignoring, isRefusal, NoAnswer } from '../errors.ts';
 import { type Freshness, Inventory, type Term, type Watcher, withID } from '../inventory.ts';
 import { type Actions, type Started, started } from './actions.ts';
@@ -25,6 +26,7 @@ export function withLabel(key: string, value: string): Term {
 }
 
 export interface Connection {
+  clock: Clock;
   session: CloudSession;
   budget: CloudBudget;
   actions: Actions;
@@ -50,10 +52,10 @@ export class Collection<T extends Entry> extends Inventory<T> {
   #gone = { readAt: 0, ids: new Set<number>() };
 
   constructor(connection: Connection, kind: Kind<T>, furtherTermsOf?: (entry: T) => Term[]) {
-    const { session, budget, syncPeriodMs } = connection;
+    const { clock, session, budget, syncPeriodMs } = connection;
     const lastList = { pages: 1, faults: [] };
     const list = async (): Promise<T[]> => {
-      const { entries, ...rest } = await session.streaks.watch(`list ${kind.plural}`, listAll(session, kind));
+      const { entries, ...rest } = await session.trackFailures(`list ${kind.plural}`, listAll(session, kind));
       Object.assign(lastList, rest);
       return entries;
     };
@@ -70,7 +72,7 @@ export class Collection<T extends Entry> extends Inventory<T> {
     };
     const paceMs = (): number => budget.paceMs(pageCount());
     const restMs = (): number => budget.restMs(pageCount());
-    super({ api: 'Cloud', list, listAround, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs, restMs });
+    super({ api: 'Cloud', clock, list, listAround, idOf: ({ id }) => id, termsOf, syncPeriodMs, paceMs, restMs });
     this.connection = connection;
     this.#kind = kind;
     this.#lastList = lastList;
@@ -118,7 +120,7 @@ export class Collection<T extends Entry> extends Inventory<T> {
     const whole = listAll(session, this.#kind, filter).then(({ entries, faults: [fault] }) =>
       fault ? Promise.reject(fault) : entries,
     );
-    const entries = await session.streaks.watch(`search ${this.#kind.plural} ${JSON.stringify(filter)}`, whole);
+    const entries = await session.trackFailures(`search ${this.#kind.plural} ${JSON.stringify(filter)}`, whole);
     for (const entry of entries) this.put(entry);
     return entries;
   }

@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto';
+import type { Clock } from '../../time/clock.ts';
 import type { Endpoint } from '../transport.ts';
 import { Actions } from './actions.ts';
 import { CloudBudget } from './budget.ts';
@@ -16,7 +17,7 @@ const DAY_MS = 86_400_000;
 
 /** All that is shared by the users of one Cloud token. */
 export class CloudProject {
-  readonly budget = new CloudBudget();
+  readonly budget: CloudBudget;
   /** Identifies the token without revealing it. */
   readonly tokenDigest: string;
   readonly session: CloudSession;
@@ -32,12 +33,16 @@ export class CloudProject {
   readonly serverTypes: Collection<ServerType>;
   readonly images: Collection<Image>;
 
-  constructor(token: string, { endpoint, syncPeriodMs }: { endpoint: Endpoint; syncPeriodMs: number }) {
-    const { budget } = this;
-    const session = new CloudSession(endpoint, token, budget, syncPeriodMs);
-    const connection = { session, budget, actions: new Actions(session, budget), syncPeriodMs };
+  constructor(
+    token: string,
+    { endpoint, syncPeriodMs, clock }: { endpoint: Endpoint; syncPeriodMs: number; clock: Clock },
+  ) {
+    const budget = new CloudBudget(clock);
+    const session = new CloudSession(endpoint, token, budget, syncPeriodMs, clock);
+    const connection = { clock, session, budget, actions: new Actions(session, budget, clock), syncPeriodMs };
     const catalogue = { ...connection, syncPeriodMs: DAY_MS };
     this.tokenDigest = createHash('sha256').update(token).digest('hex').slice(0, 16);
+    this.budget = budget;
     this.session = session;
     this.actions = connection.actions;
     this.servers = new Servers(connection);

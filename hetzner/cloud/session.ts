@@ -1,9 +1,10 @@
 import { type Static, type TSchema, Type } from 'typebox';
+import { Backoff } from '../../time/backoff.ts';
+import type { Clock } from '../../time/clock.ts';
 import { CredentialsRejected, NoAnswer, type RefusalDetails, Refused, Unavailable } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked, trimmed } from '../validation.ts';
 import type { CloudBudget, Purpose } from './budget.ts';
-import { FailureStreaks } from './failure-streaks.ts';
 
 const failure = Type.Object({
   error: Type.Object({ code: Type.String(), message: Type.String(), details: Type.Optional(Type.Unknown()) }),
@@ -12,6 +13,8 @@ const named = Type.Array(Type.Object({ name: Type.String(), messages: Type.Optio
 const knownDetails = Type.Object({ fields: Type.Optional(named), limits: Type.Optional(named) });
 const anything = Type.Object({});
 const LONGEST_DETAILS = 500;
+/** Longer than any pause between two tries. */
+const FORGET_MS = 3_600_000;
 
 /** Refusals that end by themselves. */
 export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unavailable'];
@@ -43,21 +46,23 @@ function describe({ fields = [], limits = [] }: RefusalDetails): string {
 
 /** Requests under one Cloud token: the budget, a rejected token, and the shapes of errors. */
 export class CloudSession {
-  readonly streaks: FailureStreaks;
+  readonly #clock: Clock;
+  readonly #failures: Backoff;
   readonly #transport: Transport;
   readonly #budget: CloudBudget;
   readonly #retryMs: number;
   readonly #wakers = new Set<() => void>();
-  /** Set while the token counts as rejected. */
-  #rejection?: NodeJS.Timeout;
+  /** Set while the token counts as rejected. It cancels the timer that ends that. */
+  #rejection?: () => void;
   #isProven = false;
   #probe?: Promise<unknown>;
 
-  constructor(endpoint: Endpoint, token: string, budget: CloudBudget, retryMs: number) {
+  constructor(endpoint: Endpoint, token: string, budget: CloudBudget, retryMs: number, clock: Clock) {
     this.#transport = new Transport('Cloud', endpoint, `Bearer ${token}`);
     this.#budget = budget;
     this.#retryMs = retryMs;
-    this.streaks = new FailureStreaks(retryMs);
+    this.#clock = clock;
+    this.#failures = new Backoff(clock, FORGET_MS);
   }
 
   /** For `watch`: wakes when a rejected token gets another try. Inventories do not poll until then. */
@@ -70,7 +75,7 @@ export class CloudSession {
   /** Allows one more try after a 401. */
   forgetRejection(): void {
     if (!this.#rejection) return;
-    clearTimeout(this.#rejection);
+    this.#rejection();
     this.#rejection = undefined;
     for (const wake of this.#wakers) wake();
   }
@@ -90,7 +95,7 @@ export class CloudSession {
     // Until Hetzner has accepted the token, requests go one at a time, so that a bad token costs only one.
     while (this.#probe) await this.#probe;
     this.assertNotRejected();
-    const exchange = this.streaks.watch(`${method} ${path}`, this.#exchange(method, path, schema, input));
+    const exchange = this.trackFailures(`${method} ${path}`, this.#exchange(method, path, schema, input));
     if (!this.#isProven) {
       const release = (): void => {
         this.#probe = undefined;
@@ -98,6 +103,20 @@ export class CloudSession {
       this.#probe = exchange.then(release, release);
     }
     return exchange;
+  }
+
+  /** Tells a persistent failure of a call from a transient one, by setting `lastingForMs` on the former's error. */
+  async trackFailures<R>(call: string, attempt: Promise<R>): Promise<R> {
+    try {
+      const result = await attempt;
+      this.#failures.clear(call);
+      return result;
+    } catch (error) {
+      if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
+      const { lastingMs } = this.#failures.fail(call, 0, () => {});
+      if (lastingMs >= this.#retryMs) error.lastingForMs = lastingMs;
+      throw error;
+    }
   }
 
   async #exchange<T extends TSchema>(method: string, path: string, schema: T, input?: object): Promise<Static<T>> {
@@ -130,7 +149,7 @@ export class CloudSession {
 
   #reject(): void {
     this.#isProven = false;
-    this.#rejection ??= setTimeout(() => this.forgetRejection(), this.#retryMs).unref();
+    this.#rejection ??= this.#clock.after(this.#retryMs, () => this.forgetRejection());
     this.assertNotRejected();
   }
 }

@@ -1,14 +1,16 @@
 import { createHash } from 'node:crypto';
+import type { Clock } from '../../time/clock.ts';
 import { Inventory } from '../inventory.ts';
 import type { Endpoint } from '../transport.ts';
 import { type Allowance, RobotBudget } from './budget.ts';
 import { RobotClient } from './client.ts';
-import type { LoginGuard } from './login-guard.ts';
+import { LoginGuard } from './login-guard.ts';
 import type { FailoverIP, RobotKey, RobotServer, VSwitch } from './schemas.ts';
 import { type RobotLogin, RobotSession } from './session.ts';
 import { VSwitchMembers } from './vswitch-members.ts';
 
 interface RobotOptions {
+  clock: Clock;
   endpoint: Endpoint;
   syncPeriodMs: number;
   /** How long to send nothing after Robot reports a spent allowance. */
@@ -33,11 +35,14 @@ export class RobotAccount {
   readonly #absentFailoverIPs = new Set<string>();
   #absentFromDoubtfulListing?: Set<number>;
 
-  constructor(login: RobotLogin, { endpoint, syncPeriodMs, rateLimitPauseMs, logins }: RobotOptions) {
+  constructor(
+    login: RobotLogin,
+    { endpoint, syncPeriodMs, rateLimitPauseMs, clock, logins = new LoginGuard(clock) }: RobotOptions,
+  ) {
     this.loginDigest = createHash('sha256').update(login.user).digest('hex').slice(0, 16);
     this.#syncPeriodMs = syncPeriodMs;
-    this.budget = new RobotBudget(rateLimitPauseMs);
-    this.session = new RobotSession(endpoint, login, this.budget, logins);
+    this.budget = new RobotBudget(rateLimitPauseMs, clock);
+    this.session = new RobotSession(endpoint, login, this.budget, logins, clock);
     this.client = new RobotClient(this.session);
     this.servers = this.#inventory(
       'GET /server',
@@ -94,7 +99,8 @@ export class RobotAccount {
   }
 
   vSwitchMembers(id: number): VSwitchMembers {
-    const members = this.#members.get(id) ?? new VSwitchMembers(id, this.vSwitch(id), this.client, this.budget);
+    const members =
+      this.#members.get(id) ?? new VSwitchMembers(id, this.vSwitch(id), this.client, this.budget, this.session.clock);
     this.#members.set(id, members);
     return members;
   }
@@ -108,6 +114,13 @@ export class RobotAccount {
 
   #inventory<T>(allowance: Allowance, list: () => Promise<T[]>, idOf: (entry: T) => number | string): Inventory<T> {
     const paceMs = (): number => this.budget.paceMs(allowance);
-    return new Inventory({ api: 'Robot', list, idOf, paceMs, syncPeriodMs: this.#syncPeriodMs });
+    return new Inventory({
+      api: 'Robot',
+      clock: this.session.clock,
+      list,
+      idOf,
+      paceMs,
+      syncPeriodMs: this.#syncPeriodMs,
+    });
   }
 }

@@ -1,3 +1,5 @@
+import { Backoff, type BackoffPolicy } from '../../time/backoff.ts';
+import type { Clock } from '../../time/clock.ts';
 import { NoAnswer, Refused, Unavailable } from '../errors.ts';
 
 /** A refusal by Robot. The more often the same request has met it, the longer the pause before the next. */
@@ -24,72 +26,61 @@ export class RobotKeepsFailing extends NoAnswer {
   }
 }
 
-interface Streak {
-  refusals: number;
-  failures: number;
-  /** Counted apart, since they use up no allowance and say nothing about the request. */
-  outages: number;
-  lastAt: number;
-  error?: RobotRefusal | RobotKeepsFailing;
-}
-
-const HICCUPS = 2;
-/** A failover may be waiting for the end of the outage. */
-const LONGEST_OUTAGE_PAUSE_MS = 60_000;
-const MEMORY_MS = 3_600_000;
-
+const USUAL: BackoffPolicy = { firstMs: 2000, longestMs: 300_000 };
 /** A whole account has 50 resets an hour, and one server that cannot be reset must not use them up. */
+const OF_RESETS: BackoffPolicy = { firstMs: 10_000, longestMs: 1_800_000, factor: 4 };
+/** During an outage a request uses up no allowance, and a failover may be waiting for the end of it. */
+export const DURING_OUTAGE: BackoffPolicy = { firstMs: 2000, longestMs: 60_000 };
+/** This many unanswered requests in a row count as transient. */
+const FREE_FAILURES = 2;
+const FORGET_MS = 3_600_000;
+
+/** Each has its own streak, since an outage says nothing about the request. */
+const FAILURE_KINDS = ['refusal', 'no answer', 'outage'] as const;
+
 function isReset(request: string): boolean {
   return request.startsWith('POST /reset/');
 }
 
-function pauseMs(request: string, earlier: number): number {
-  return isReset(request) ? Math.min(10_000 * 4 ** earlier, 1_800_000) : shortPauseMs(earlier);
-}
-
-function shortPauseMs(earlier: number): number {
-  return Math.min(2000 * 2 ** earlier, 300_000);
-}
-
 /** How each request, named by its method, path and form, has fared since it last succeeded. */
 export class RequestBackoff {
-  readonly #streaks = new Map<string, Streak>();
+  readonly #backoff: Backoff<Refused | NoAnswer>;
+
+  constructor(clock: Clock) {
+    this.#backoff = new Backoff(clock, FORGET_MS);
+  }
 
   /** A reset is not sent again during its pause, whatever wakes its caller. */
   throwIfHeldBack(request: string): void {
-    const { error, lastAt = 0 } = this.#streaks.get(request) ?? {};
-    if (!error || !isReset(request) || Date.now() >= lastAt + error.retryAfterMs) return;
-    if (error instanceof RobotRefusal) throw error;
-    // The earlier call may have had an effect, but this one is not sent.
-    throw Object.assign(new RobotKeepsFailing(error.message, error.retryAfterMs, error.isOutage), {
-      hadNoEffect: true,
-    });
+    for (const kind of isReset(request) ? FAILURE_KINDS : []) {
+      const error = this.#backoff.pending(`${kind} ${request}`)?.cause;
+      if (error instanceof RobotRefusal) throw error;
+      if (!(error instanceof RobotKeepsFailing)) continue;
+      // The earlier call may have had an effect, but this one is not sent.
+      throw Object.assign(new RobotKeepsFailing(error.message, error.retryAfterMs, error.isOutage), {
+        hadNoEffect: true,
+      });
+    }
   }
 
   noteSuccess(request: string): void {
-    this.#streaks.delete(request);
+    for (const kind of FAILURE_KINDS) this.#backoff.clear(`${kind} ${request}`);
   }
 
-  noteRefusal(request: string, { code, message }: Refused): RobotRefusal {
-    const streak = this.#extend(request);
-    const refusal = new RobotRefusal(code, message, pauseMs(request, streak.refusals++));
-    streak.error = refusal;
-    return refusal;
-  }
-
-  noteFailure(request: string, error: NoAnswer): NoAnswer {
-    const streak = this.#extend(request);
+  /** Returns the error to throw, which tells how long to wait unless the failure counts as transient. */
+  noteFailure(request: string, error: Refused | NoAnswer): Refused | NoAnswer {
+    const policy = isReset(request) ? OF_RESETS : USUAL;
+    if (error instanceof Refused) {
+      return this.#backoff.fail(
+        `refusal ${request}`,
+        policy,
+        ({ pauseMs }) => new RobotRefusal(error.code, error.message, pauseMs),
+      ).cause;
+    }
     const isOutage = error instanceof Unavailable;
-    const earlier = (isOutage ? streak.outages++ : streak.failures++) - HICCUPS;
-    const waitMs = isOutage ? Math.min(shortPauseMs(earlier), LONGEST_OUTAGE_PAUSE_MS) : pauseMs(request, earlier);
-    streak.error = earlier < 0 ? undefined : new RobotKeepsFailing(error.message, waitMs, isOutage);
-    return streak.error ?? error;
-  }
-
-  #extend(request: string): Streak {
-    for (const [each, { lastAt }] of this.#streaks) if (lastAt < Date.now() - MEMORY_MS) this.#streaks.delete(each);
-    const streak = { refusals: 0, failures: 0, outages: 0, ...this.#streaks.get(request), lastAt: Date.now() };
-    this.#streaks.set(request, streak);
-    return streak;
+    const pause = { ...(isOutage ? DURING_OUTAGE : policy), freeFailures: FREE_FAILURES };
+    return this.#backoff.fail(`${isOutage ? 'outage' : 'no answer'} ${request}`, pause, ({ pauseMs }) =>
+      pauseMs > 0 ? new RobotKeepsFailing(error.message, pauseMs, isOutage) : error,
+    ).cause;
   }
 }

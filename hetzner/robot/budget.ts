@@ -1,3 +1,4 @@
+import type { Clock } from '../../time/clock.ts';
 import { RateLimited } from '../errors.ts';
 
 const HOUR_MS = 3_600_000;
@@ -26,18 +27,20 @@ export type Allowance = keyof typeof LIMITS;
 
 /** One account's requests of the last hour. Robot sends no rate-limit headers, so we count for ourselves. */
 export class RobotBudget {
+  readonly #clock: Clock;
   readonly #sentAt = new Map<Allowance, number[]>();
   readonly #pausedUntil = new Map<Allowance, number>();
   readonly #pauseMs: number;
 
-  constructor(pauseMs: number) {
+  constructor(pauseMs: number, clock: Clock) {
+    this.#clock = clock;
     this.#pauseMs = pauseMs;
   }
 
   /** Counts a request, or throws if it must not be sent. */
   spend(allowance: Allowance): void {
     this.assertRoom(allowance);
-    this.#recent(allowance).push(Date.now());
+    this.#recent(allowance).push(this.#clock.now());
   }
 
   /** Takes back a request that Robot did not take up. If Robot has counted it all the same, it will say so. */
@@ -48,13 +51,13 @@ export class RobotBudget {
   assertRoom(allowance: Allowance): void {
     const sent = this.#recent(allowance);
     const spentUntil = sent.length < LIMITS[allowance] ? 0 : (sent[0] ?? 0) + HOUR_MS;
-    const waitMs = Math.max(spentUntil, this.#pausedUntil.get(allowance) ?? 0) - Date.now();
+    const waitMs = Math.max(spentUntil, this.#pausedUntil.get(allowance) ?? 0) - this.#clock.now();
     if (waitMs > 0) throw rateLimited(allowance, waitMs);
   }
 
   /** Robot refused: others spend from this account too. It does not say for how long, so we ask again after a pause. */
   pause(allowance: Allowance): RateLimited {
-    this.#pausedUntil.set(allowance, Date.now() + this.#pauseMs);
+    this.#pausedUntil.set(allowance, this.#clock.now() + this.#pauseMs);
     return rateLimited(allowance, this.#pauseMs);
   }
 
@@ -71,13 +74,13 @@ export class RobotBudget {
 
   remaining(): [Allowance, number][] {
     return (Object.keys(LIMITS) as Allowance[]).map((allowance) => {
-      const isPaused = (this.#pausedUntil.get(allowance) ?? 0) > Date.now();
+      const isPaused = (this.#pausedUntil.get(allowance) ?? 0) > this.#clock.now();
       return [allowance, isPaused ? 0 : LIMITS[allowance] - this.#recent(allowance).length];
     });
   }
 
   #recent(allowance: Allowance): number[] {
-    const sent = (this.#sentAt.get(allowance) ?? []).filter((at) => at > Date.now() - HOUR_MS);
+    const sent = (this.#sentAt.get(allowance) ?? []).filter((at) => at > this.#clock.now() - HOUR_MS);
     this.#sentAt.set(allowance, sent);
     return sent;
   }

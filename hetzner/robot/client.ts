@@ -56,7 +56,7 @@ export class RobotClient {
   async switchOn(number: number, beforePress: () => Promise<void>): Promise<boolean> {
     if (!(await this.resetOptions(number)).isOff) return false;
     await beforePress();
-    this.#switchedOnAt.set(number, Date.now());
+    this.#switchedOnAt.set(number, this.#session.clock.now());
     await this.#session
       .request('POST', `/reset/${number}`, schemas.anything, { type: 'power' })
       .catch((error: unknown) => {
@@ -67,7 +67,7 @@ export class RobotClient {
   }
 
   wasSwitchedOnJustNow(number: number): boolean {
-    return Date.now() - (this.#switchedOnAt.get(number) ?? 0) < POWER_LAG_MS;
+    return this.#session.clock.now() - (this.#switchedOnAt.get(number) ?? 0) < POWER_LAG_MS;
   }
 
   /** For the next boot. It says nothing of what runs now. */

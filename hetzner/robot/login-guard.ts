@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import type { Clock } from '../../time/clock.ts';
 import { Deferred } from '../errors.ts';
 
 const WINDOW_MS = 600_000;
@@ -10,15 +11,20 @@ export class LoginPostponed extends Deferred {}
 
 /** The failed logins of one process, under all of its credentials. */
 export class LoginGuard {
+  readonly #clock: Clock;
   #failedAt: number[] = [];
   readonly #oneAtATime = pLimit(1);
+
+  constructor(clock: Clock) {
+    this.#clock = clock;
+  }
 
   get hasRecentFailure(): boolean {
     return this.#recentFailures().length > 0;
   }
 
   noteFailure(): void {
-    this.#failedAt = [...this.#recentFailures(), Date.now()];
+    this.#failedAt = [...this.#recentFailures(), this.#clock.now()];
   }
 
   /** Runs the first request of a login. Such requests go one at a time, so that each knows how the last one ended. */
@@ -34,11 +40,11 @@ export class LoginGuard {
     if (decisive === undefined) return;
     const dueAt = decisive + WINDOW_MS;
     const cause = 'Robot has refused two logins within ten minutes, and a third would lock this address out';
-    const message = `${cause}. This login is tried at ${new Date(dueAt).toISOString()}; those that have worked go on`;
-    throw new LoginPostponed('Robot', message, dueAt - Date.now());
+    const message = `${cause}. This login is tried at ${this.#clock.stampInSeconds(dueAt)}; those that have worked go on`;
+    throw new LoginPostponed('Robot', message, dueAt - this.#clock.now());
   }
 
   #recentFailures(): number[] {
-    return this.#failedAt.filter((at) => at > Date.now() - WINDOW_MS);
+    return this.#failedAt.filter((at) => at > this.#clock.now() - WINDOW_MS);
   }
 }

@@ -1,7 +1,8 @@
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { gzipSync } from 'node:zlib';
-import { afterEach, expect, jest, test } from '@jest/globals';
+import { afterEach, beforeEach, expect, jest, test } from '@jest/globals';
+import { ManualClock } from '../../e2e/harness/manual-clock.ts';
 import { CredentialsRejected, NoAnswer, RateLimited } from '../errors.ts';
 import { NO_WATCH } from '../inventory.ts';
 import { MAX_REPLY_BYTES } from '../transport.ts';
@@ -13,10 +14,14 @@ import { RobotSession } from './session.ts';
 import { membershipOf } from './vswitch-members.ts';
 
 const HOUR_MS = 3_600_000;
-const REAL_TIMERS = ['nextTick', 'setImmediate', 'setTimeout', 'clearTimeout'];
+let clock: ManualClock;
+beforeEach(() => {
+  clock = new ManualClock();
+});
+
 const servers = [];
 afterEach(() => {
-  jest.useRealTimers();
+  jest.restoreAllMocks();
   for (const server of servers.splice(0)) server.close().closeAllConnections();
 });
 
@@ -26,13 +31,19 @@ const failure = (status: number, code: string, rest = {}) =>
 const UNAUTHORIZED = failure(401, 'UNAUTHORIZED');
 
 /** A client whose every request gets the same answer. */
-async function robotThatAnswers(first, hooks = {}, logins = new LoginGuard()) {
+async function robotThatAnswers(first, hooks = {}, logins = new LoginGuard(clock)) {
   const answer = jest.fn(first);
   const server = createServer((_request, response) => answer(response)).listen(0, '127.0.0.1');
   servers.push(server);
   await once(server, 'listening');
   const endpoint = { url: `http://127.0.0.1:${server.address().port}`, ...hooks };
-  const session = new RobotSession(endpoint, { user: 'user', password: 'sesame' }, new RobotBudget(300_000), logins);
+  const session = new RobotSession(
+    endpoint,
+    { user: 'user', password: 'sesame' },
+    new RobotBudget(300_000, clock),
+    logins,
+    clock,
+  );
   return { answer, endpoint, session, client: new RobotClient(session) };
 }
 
@@ -50,12 +61,12 @@ test('ten callers with a wrong password cause one failed login, one more when th
   answer.mockImplementation(json(200, []));
   session.forgetRejection();
   for (const result of await tenAtOnce(client)) expect(result).toBeInstanceOf(LoginPostponed);
-  jest.useFakeTimers({ doNotFake: REAL_TIMERS, now: Date.now() + 600_000 });
+  await clock.advance(600_000);
   expect(await tenAtOnce(client)).toEqual(Array(10).fill([]));
 });
 
 test('five wrong logins at once fail twice between them, and a login that has worked goes on', async () => {
-  const logins = new LoginGuard();
+  const logins = new LoginGuard(clock);
   const working = await robotThatAnswers(json(200, []), {}, logins);
   await working.client.listKeys();
   const wrong = await Promise.all(Array.from({ length: 5 }, () => robotThatAnswers(UNAUTHORIZED, {}, logins)));
@@ -90,9 +101,8 @@ test("Robot's rate limit pauses listing and reading servers, which share an allo
   expect(answer).toHaveBeenCalledTimes(2);
 });
 
-test('the budget slows polls after a quarter of an allowance, refuses past all of it, and refills in an hour', () => {
-  jest.useFakeTimers();
-  const budget = new RobotBudget(0);
+test('the budget slows polls after a quarter of an allowance, refuses past all of it, and refills in an hour', async () => {
+  const budget = new RobotBudget(0, clock);
   const spend = (times: number) => Array.from({ length: times }, () => budget.spend('GET /server'));
   spend(49);
   expect(budget.paceMs('GET /server')).toBe(500);
@@ -100,7 +110,7 @@ test('the budget slows polls after a quarter of an allowance, refuses past all o
   expect(budget.paceMs('GET /server')).toBe(36_000);
   spend(150);
   expect(() => spend(1)).toThrow(expect.objectContaining({ retryAfterMs: HOUR_MS }));
-  jest.advanceTimersByTime(HOUR_MS);
+  await clock.advance(HOUR_MS);
   expect(budget.remaining()).toContainEqual(['GET /server', 200]);
 });
 
@@ -115,8 +125,10 @@ test('a failover, and then a reset, go before the calls that were waiting alread
 
 test("resets during Robot's maintenance are known to have had no effect, and use up no allowance", async () => {
   const { endpoint, answer } = await robotThatAnswers(failure(503, 'MAINTENANCE'));
-  const budget = new RobotBudget(0);
-  const client = new RobotClient(new RobotSession(endpoint, { user: 'user', password: 'sesame' }, budget));
+  const budget = new RobotBudget(0, clock);
+  const client = new RobotClient(
+    new RobotSession(endpoint, { user: 'user', password: 'sesame' }, budget, new LoginGuard(clock), clock),
+  );
   for (let count = 0; count < 4; count++)
     await expect(client.reset(1, 'hw')).rejects.toMatchObject({ hadNoEffect: true });
   expect(budget.remaining()).toContainEqual(['POST /reset', 50]);
@@ -237,11 +249,12 @@ test('a write whose reply we do not need succeeds with any', async () => {
 });
 
 test('a reset that fails for an hour, asked for every second, spends 8 of the 50', async () => {
-  jest.useFakeTimers({ doNotFake: REAL_TIMERS });
+  // With no jitter.
+  jest.spyOn(Math, 'random').mockReturnValue(0);
   const { answer, client } = await robotThatAnswers(failure(500, 'RESET_FAILED'));
   for (let second = 0; second < 3600; second++) {
     await expect(client.reset(1, 'hw')).rejects.toBeInstanceOf(Error);
-    jest.advanceTimersByTime(1000);
+    await clock.advance(1000);
   }
   expect(answer).toHaveBeenCalledTimes(8);
 });
@@ -254,7 +267,10 @@ test('two failover switches that take long hold up no other request', async () =
     response.req.method === 'POST' ? switching.push(response) : json(200, [])(response),
   );
   const switches = ['203.0.113.200', '203.0.113.201'].map((ip) => client.routeFailoverIP(ip, '203.0.113.10'));
-  expect([await client.listKeys(), switching.length]).toEqual([[], 2]);
+  const keys = client.listKeys();
+  while (switching.length < 2) await clock.advance(0);
+  await clock.advance(3000);
+  expect(await keys).toEqual([]);
 
   for (const response of switching) json(200, { failover: { ip: '', active_server_ip: '203.0.113.10' } })(response);
   expect(await Promise.all(switches)).toMatchObject([{ routedTo: '203.0.113.10' }, { routedTo: '203.0.113.10' }]);
@@ -267,11 +283,12 @@ test('a failover reply that leaves out where the address is routed is not read a
 
 test('a failover address that the account lacks costs one direct read for each listing', async () => {
   const { answer, endpoint } = await robotThatAnswers(failure(404, 'NOT_FOUND'));
-  const options = { endpoint, syncPeriodMs: HOUR_MS, rateLimitPauseMs: 0 };
+  const options = { clock, endpoint, syncPeriodMs: HOUR_MS, rateLimitPauseMs: 0 };
   const account = new RobotAccount({ user: 'user', password: 'sesame' }, options);
   const ip = '203.0.113.200';
   for (let listing = 0; listing < 2; listing++) {
-    await account.failoverIPs.get(NO_WATCH, ip, { notBefore: Date.now() + 1 });
+    await clock.advance(1000);
+    await account.failoverIPs.get(NO_WATCH, ip, { notBefore: clock.now() });
     for (let ask = 0; ask < 3; ask++) expect(await account.confirmFailoverIPAbsence(ip)).toBeUndefined();
   }
   const paths = answer.mock.calls.map(([{ req }]) => req.url);

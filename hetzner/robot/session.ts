@@ -1,12 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Static, TSchema } from 'typebox';
+import type { Clock } from '../../time/clock.ts';
 import { CredentialsRejected, NoAnswer, Refused, Unavailable } from '../errors.ts';
 import { type Endpoint, Transport } from '../transport.ts';
 import { checked } from '../validation.ts';
 import { RequestBackoff } from './backoff.ts';
 import type { Allowance, RobotBudget } from './budget.ts';
-import { LoginGuard } from './login-guard.ts';
+import type { LoginGuard } from './login-guard.ts';
 import { failure } from './schemas.ts';
 
 export interface RobotLogin {
@@ -33,10 +33,11 @@ function rankOf(allowance: Allowance): number {
 
 /** Requests under one Robot login: the budget, the lock-out, and the shapes of errors. */
 export class RobotSession {
+  readonly clock: Clock;
   readonly #transport: Transport;
   readonly #budget: RobotBudget;
   readonly #logins: LoginGuard;
-  readonly #backoff = new RequestBackoff();
+  readonly #backoff: RequestBackoff;
   readonly #limit = pLimit(1);
   /** The most urgent first. */
   readonly #waiting: { rank: number; run: () => Promise<void> }[] = [];
@@ -46,8 +47,11 @@ export class RobotSession {
     endpoint: Endpoint,
     { user, password }: RobotLogin,
     budget: RobotBudget,
-    logins: LoginGuard = new LoginGuard(),
+    logins: LoginGuard,
+    clock: Clock,
   ) {
+    this.clock = clock;
+    this.#backoff = new RequestBackoff(clock);
     this.#transport = new Transport(
       'Robot',
       endpoint,
@@ -84,11 +88,10 @@ export class RobotSession {
       this.#backoff.noteSuccess(request);
       return reply;
     } catch (error) {
-      if (error instanceof Refused) throw this.#backoff.noteRefusal(request, error);
-      if (!(error instanceof NoAnswer)) throw error;
+      if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
       if (error instanceof Unavailable) this.#budget.refund(allowanceOf(method, path));
       const noted = this.#backoff.noteFailure(request, error);
-      noted.hadNoEffect ||= method === 'GET';
+      if (noted instanceof NoAnswer) noted.hadNoEffect ||= method === 'GET';
       throw noted;
     }
   }
@@ -140,7 +143,7 @@ export class RobotSession {
         const reply = send().finally(setLimit);
         resolve(reply);
         const ended = reply.catch(() => {});
-        await (isSlow ? Promise.race([ended, sleep(LOGIN_VERDICT_MS, undefined, { ref: false })]) : ended);
+        await (isSlow ? Promise.race([ended, this.clock.sleep(LOGIN_VERDICT_MS)]) : ended);
       };
       const rank = rankOf(allowance);
       this.#waiting.splice(this.#waiting.findLastIndex((each) => each.rank <= rank) + 1, 0, { rank, run });

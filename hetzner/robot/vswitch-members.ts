@@ -1,4 +1,5 @@
-import { setTimeout as sleep } from 'node:timers/promises';
+import { Backoff } from '../../time/backoff.ts';
+import type { Clock } from '../../time/clock.ts';
 import { Deferred, isRefusal, type Refused } from '../errors.ts';
 import type { Inventory, Watcher } from '../inventory.ts';
 import type { RobotBudget } from './budget.ts';
@@ -21,7 +22,7 @@ const ALLOWANCES = { add: 'POST /vswitch', remove: 'DELETE /vswitch' } as const;
 const GATHER_MS = 1000;
 const [SHORTEST_POLL_MS, LONGEST_POLL_MS] = [1000, 20_000];
 export const FIRST_REFUSAL_PAUSE_MS = 30_000;
-const LONGEST_REFUSAL_PAUSE_MS = 30 * 60_000;
+const AFTER_REFUSAL = { firstMs: FIRST_REFUSAL_PAUSE_MS, longestMs: 30 * 60_000 };
 
 /** Undefined for a server that is no member. An entry with no number may be any server's. */
 export function membershipOf(vSwitch: VSwitch | undefined, serverNumber: number): string | undefined {
@@ -41,11 +42,14 @@ export class VSwitchMembers {
   readonly #inventory: Inventory<VSwitch>;
   readonly #client: RobotClient;
   readonly #budget: RobotBudget;
-  readonly #refusals = new Map<string, { error: Refused; count: number; until: number }>();
+  readonly #clock: Clock;
+  readonly #refusals: Backoff<Refused>;
   #batch?: { change: MemberChange; numbers: Set<number>; sent: Promise<void> };
   #wroteAt = 0;
 
-  constructor(id: number, inventory: Inventory<VSwitch>, client: RobotClient, budget: RobotBudget) {
+  constructor(id: number, inventory: Inventory<VSwitch>, client: RobotClient, budget: RobotBudget, clock: Clock) {
+    this.#clock = clock;
+    this.#refusals = new Backoff(clock);
     this.#id = id;
     this.#inventory = inventory;
     this.#client = client;
@@ -54,7 +58,7 @@ export class VSwitchMembers {
 
   /** How often to look while waiting: a change that has taken long is unlikely to end in the next second. */
   get pollMs(): number {
-    return Math.min(Math.max((Date.now() - this.#wroteAt) / 4, SHORTEST_POLL_MS), LONGEST_POLL_MS);
+    return Math.min(Math.max((this.#clock.now() - this.#wroteAt) / 4, SHORTEST_POLL_MS), LONGEST_POLL_MS);
   }
 
   /** The vSwitch as it is after our last write, whose reply tells nothing and may have been lost. */
@@ -74,7 +78,7 @@ export class VSwitchMembers {
   async request(change: MemberChange, number: number, seen: VSwitch, beforeWrite: () => Promise<void>): Promise<void> {
     this.#throwIfRefused(change, number);
     if (isChanging(seen)) return;
-    const waitMs = this.#wroteAt + this.#budget.paceMs(ALLOWANCES[change]) - Date.now();
+    const waitMs = this.#wroteAt + this.#budget.paceMs(ALLOWANCES[change]) - this.#clock.now();
     if (waitMs > GATHER_MS) throw new Deferred('Robot', `Waiting for the next change to vSwitch ${this.#id}`, waitMs);
     await beforeWrite();
     // Another batch has gone since the caller's read.
@@ -88,10 +92,11 @@ export class VSwitchMembers {
 
   #gather(change: MemberChange): { change: MemberChange; numbers: Set<number>; sent: Promise<void> } {
     const numbers = new Set<number>();
-    const sent = sleep(GATHER_MS)
+    const sent = this.#clock
+      .sleep(GATHER_MS)
       .then(() => this.#send(change, [...numbers]))
       .finally(() => {
-        [this.#batch, this.#wroteAt] = [undefined, Date.now()];
+        [this.#batch, this.#wroteAt] = [undefined, this.#clock.now()];
       });
     return { change, numbers, sent };
   }
@@ -101,23 +106,17 @@ export class VSwitchMembers {
     try {
       if (change === 'add') await this.#client.addVSwitchMembers(this.#id, numbers);
       else await this.#client.removeVSwitchMembers(this.#id, numbers);
-      for (const number of numbers) this.#refusals.delete(`${change} ${number}`);
+      for (const number of numbers) this.#refusals.clear(`${change} ${number}`);
     } catch (error) {
       if (isRefusal(error, ...SERVER_REFUSALS)) {
         if (numbers.length > 1) await this.#send(change, numbers.slice(0, numbers.length / 2));
-        else this.#noteRefusal(`${change} ${numbers[0]}`, error);
+        else this.#refusals.fail(`${change} ${numbers[0]}`, AFTER_REFUSAL, () => error);
       } else if (!isRefusal(error, 'VSWITCH_IN_PROCESS')) throw error;
     }
   }
 
-  #noteRefusal(key: string, error: Refused): void {
-    const count = this.#refusals.get(key)?.count ?? 0;
-    const pauseMs = Math.min(FIRST_REFUSAL_PAUSE_MS * 2 ** count, LONGEST_REFUSAL_PAUSE_MS);
-    this.#refusals.set(key, { error, count: count + 1, until: Date.now() + pauseMs });
-  }
-
   #throwIfRefused(change: MemberChange, number: number): void {
-    const refusal = this.#refusals.get(`${change} ${number}`);
-    if (refusal && refusal.until > Date.now()) throw refusal.error;
+    const refusal = this.#refusals.pending(`${change} ${number}`);
+    if (refusal) throw refusal.cause;
   }
 }

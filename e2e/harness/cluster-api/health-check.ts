@@ -2,9 +2,10 @@ import assert from 'node:assert/strict';
 import { Machine } from '../../../api/cluster-api.ts';
 import type { HetznerBareMetalRemediation } from '../../../api/hetzner-bare-metal-remediation.ts';
 import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
-import { type Condition, conditionOf, timestamp } from '../../../operator/conditions.ts';
+import { type Condition, conditionOf } from '../../../operator/conditions.ts';
 import type { Kube } from '../kubernetes/kube.ts';
 import { CLUSTER, infrastructure } from '../manifests.ts';
+import { timestamp } from '../timestamp.ts';
 
 const HOUR_MS = 3_600_000;
 

@@ -1,7 +1,6 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL, REMEDIATE_MACHINE_ANNOTATION } from '../../../api/names.ts';
-import { timestamp } from '../../../operator/conditions.ts';
 import { mergePatch } from '../../../operator/merge-patch.ts';
 import type { KubeObject, Resource } from '../../../operator/objects.ts';
 import type { Kube } from '../kubernetes/kube.ts';
@@ -9,6 +8,7 @@ import { NodeObject } from '../kubernetes/kubelet.ts';
 import { CLUSTER, infrastructure, withMachine } from '../manifests.ts';
 import { repeat } from '../repeat.ts';
 import type { Sandbox } from '../sandbox.ts';
+import { timestamp } from '../timestamp.ts';
 
 // What Cluster API's controllers of MachineDeployments, control planes, health checks and Nodes do, as far as the
 // how-tos need it. The other stand-in ties each Machine to its infrastructure.

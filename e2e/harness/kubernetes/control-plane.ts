@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { stringify } from 'yaml';
 import { KubeClient } from '../../../operator/client.ts';
 import type { Resource } from '../../../operator/objects.ts';
+import { Clock } from '../../../time/clock.ts';
 import { Child, freePort } from '../child.ts';
 import { until } from '../until.ts';
 import { Authority, type Identity } from './authority.ts';
@@ -160,7 +161,7 @@ export class ControlPlane {
   }
 
   clientFor(identity: Identity): KubeClient {
-    return new KubeClient({ server: this.url, tls: { ca: this.authority.identity.cert, ...identity } });
+    return new KubeClient({ server: this.url, tls: { ca: this.authority.identity.cert, ...identity } }, new Clock());
   }
 
   kubeconfigFor(credential: Identity | { token: string }, namespace?: string): string {

@@ -1,9 +1,9 @@
 import { Cluster } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { timestamp } from '../../../operator/conditions.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import type { Tenant } from '../../harness/tenant.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 import { CAPH, OURS, race } from './contenders.ts';
 import { memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';

@@ -5,6 +5,7 @@ import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { CONTROL_PLANE_LABEL } from '../../../api/names.ts';
 import { KubeClient } from '../../../operator/client.ts';
 import { type KubeObject, type Resource, Secret } from '../../../operator/objects.ts';
+import { Clock } from '../../../time/clock.ts';
 import type { DedicatedServer } from '../../harness/dedicated/server.ts';
 import { Kube } from '../../harness/kubernetes/kube.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
@@ -178,7 +179,7 @@ export class LabCluster {
       cert: decode(user['client-certificate-data']),
       key: decode(user['client-key-data']),
     };
-    this.workload = new Kube(new KubeClient({ server: cluster.server, tls, timeoutMs: 15_000 }), path);
+    this.workload = new Kube(new KubeClient({ server: cluster.server, tls, timeoutMs: 15_000 }, new Clock()), path);
   }
 
   /** In the workload cluster. */

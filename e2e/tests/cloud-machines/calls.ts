@@ -1,4 +1,5 @@
 import { CloudProject } from '../../../hetzner/cloud/project.ts';
+import { Clock, SYSTEM_TIME } from '../../../time/clock.ts';
 import { answerAsCloud, CloudSimulator } from '../../harness/cloud/cloud.ts';
 import { RobotSimulator } from '../../harness/robot/robot.ts';
 import { type Listener, listen } from '../../harness/simulator.ts';
@@ -28,12 +29,19 @@ export const FILES = {
 /** A project with something for every call to work on. Names stand for IDs, which differ from one to the next. */
 export class World {
   readonly cloud = new CloudSimulator(new RobotSimulator());
+  /** Add to it to move the client's clock forward. */
+  skippedMs = 0;
+  readonly clock = new Clock({ ...SYSTEM_TIME, monotonicMs: () => performance.now() + this.skippedMs });
   readonly project: CloudProject;
   readonly vSwitch = this.cloud.robot.vSwitches.add().id;
 
   constructor(url: string) {
     const { cloud } = this;
-    this.project = new CloudProject(cloud.token, { endpoint: { url }, syncPeriodMs: SYNC_PERIOD_MS });
+    this.project = new CloudProject(cloud.token, {
+      endpoint: { url },
+      syncPeriodMs: SYNC_PERIOD_MS,
+      clock: this.clock,
+    });
     cloud.sshKeys.add('key', KEY);
     cloud.images.add({ name: 'snapshot' });
     cloud.placementGroups.add({ name: 'group' });

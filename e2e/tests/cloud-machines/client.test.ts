@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CloudProject } from '../../../hetzner/cloud/project.ts';
 import { CredentialsRejected, Deferred, mayHaveActed, NoAnswer, RateLimited } from '../../../hetzner/errors.ts';
 import { ALL_ENTRIES } from '../../../hetzner/inventory.ts';
+import { Clock } from '../../../time/clock.ts';
 import { answerAsCloud, CloudSimulator } from '../../harness/cloud/cloud.ts';
 import { hasDescription, operationOf } from '../../harness/cloud/openapi.ts';
 import { failure } from '../../harness/cloud/replies.ts';
@@ -20,7 +21,14 @@ afterAll(() => listener.close());
 function connect(syncPeriodMs = 180_000) {
   const cloud = new CloudSimulator(new RobotSimulator());
   simulators.push(cloud);
-  return { cloud, project: new CloudProject(cloud.token, { endpoint: { url: `${listener.url}/v1` }, syncPeriodMs }) };
+  return {
+    cloud,
+    project: new CloudProject(cloud.token, {
+      endpoint: { url: `${listener.url}/v1` },
+      syncPeriodMs,
+      clock: new Clock(),
+    }),
+  };
 }
 
 const nobody = { watch: () => {} };

@@ -15,16 +15,8 @@ const LATER_MS = 10 * 60_000;
 /** Long enough for a client to forget the last code. */
 const MUCH_LATER_MS = 2 * 3_600_000;
 const worlds = new Worlds();
-const { now } = Date;
-let skippedMs = 0;
-beforeAll(() => {
-  Date.now = () => now() + skippedMs;
-  return worlds.start();
-});
-afterAll(() => {
-  Date.now = now;
-  worlds.stop();
-});
+beforeAll(() => worlds.start());
+afterAll(() => worlds.stop());
 
 const nobody = { watch: () => {}, requeueAfter: () => {} };
 const KINDS = {
@@ -38,7 +30,7 @@ const KINDS = {
 const READS = [
   ...[...Object.keys(KINDS), 'sshKeys', 'images', 'serverTypes'].map((kind) => ({
     command: `list ${kind}`,
-    send: (project) => project[kind].read(nobody, ALL_ENTRIES, { notBefore: Date.now() }),
+    send: (project) => project[kind].read(nobody, ALL_ENTRIES, { notBefore: project[kind].readAt + 1 }),
   })),
   ...Object.entries(KINDS).flatMap(([kind, name]) => [
     { command: `search ${kind}`, send: (project) => project[kind].search({ name }) },
@@ -59,8 +51,8 @@ async function callMadeBy({ send }, { cloud, project, id }) {
 
 /** What the object reports after ten minutes of `code`. */
 async function outcomeOf(world, call, { send }, code) {
-  const { cloud, project, id } = world;
-  const [backoff, creates] = [new WriteBackoff(SYNC_PERIOD_MS), new CreateHistory(SYNC_PERIOD_MS)];
+  const { cloud, project, id, clock } = world;
+  const [backoff, creates] = [new WriteBackoff(clock, SYNC_PERIOD_MS), new CreateHistory(clock, SYNC_PERIOD_MS)];
   const attempt = () => {
     if (call === 'POST /servers') {
       return send(project, id).catch((error) => Promise.reject(explain(error) ?? creates.noteFailure(error)));
@@ -71,10 +63,10 @@ async function outcomeOf(world, call, { send }, code) {
     return backoff.attempt(nobody, { what: call, effect }, () => send(project, id));
   };
   const stop = cloud.failCall(call, code);
-  skippedMs += MUCH_LATER_MS;
+  world.skippedMs += MUCH_LATER_MS;
   project.session.forgetRejection();
   await attempt().catch(() => {});
-  skippedMs += LATER_MS;
+  world.skippedMs += LATER_MS;
   return attempt()
     .then(() => 'done', reportOf)
     .finally(stop);

@@ -6,10 +6,11 @@ import { afterAll, expect, test } from '@jest/globals';
 import { Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { REMEDIATE_MACHINE_ANNOTATION } from '../../../api/names.ts';
-import { conditionOf, timestamp } from '../../../operator/conditions.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 const HOUR_MS = 3_600_000;

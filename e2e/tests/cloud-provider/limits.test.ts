@@ -2,13 +2,13 @@ import { beforeAll, expect, test } from '@jest/globals';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { KubeService, SERVICE_FINALIZER } from '../../../domain/balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../domain/ownership/labels.ts';
-import { timestamp } from '../../../operator/conditions.ts';
 import { untilDecided } from '../../harness/certificates.ts';
 import { CloudProviderFixture } from '../../harness/fixtures/cloud-provider.ts';
 import { NodeObject, padded, SigningRequest } from '../../harness/kubernetes/kubelet.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import { balancedService, untilServed } from '../../harness/services.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 
 // One workload cluster passes each limit in turn. A few large objects get it there sooner than thousands of small ones.
 const sandbox = useSandbox({ hasWorkloadCluster: true });

@@ -4,7 +4,7 @@ import { Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { PERMANENT_ERROR_ANNOTATION, REBOOT_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../../api/names.ts';
-import { conditionOf, timestamp } from '../../../operator/conditions.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
 import { swapDisk, swapNic } from '../../harness/dedicated/technician.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
@@ -12,6 +12,7 @@ import { addData, orderForPool, POOL } from '../../harness/fixtures/pool.ts';
 import { INSTALL_IMAGE, machineDeployment, SSH_SPEC, wwnOf } from '../../harness/manifests.ts';
 import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox();

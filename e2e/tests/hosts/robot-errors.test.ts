@@ -6,6 +6,7 @@ import { explain } from '../../../domain/failures/explain.ts';
 import { RobotAccount } from '../../../hetzner/robot/account.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { Secret } from '../../../operator/objects.ts';
+import { Clock } from '../../../time/clock.ts';
 import { HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
 import { CLUSTER, cluster } from '../../harness/manifests.ts';
 import { ERRORS_BY_CALL, linesOf } from '../../harness/robot/errors.ts';
@@ -232,7 +233,12 @@ test.concurrent.each([
     for (const call of Object.keys(ERRORS_BY_CALL)) {
       robot = new RobotSimulator();
       robot.fail(call, code);
-      const { client } = new RobotAccount(robot, { endpoint, syncPeriodMs: 1000, rateLimitPauseMs: 1000 });
+      const { client } = new RobotAccount(robot, {
+        clock: new Clock(),
+        endpoint,
+        syncPeriodMs: 1000,
+        rateLimitPauseMs: 1000,
+      });
       const attempt = () => CALLS[call](client).catch(explain);
       await attempt();
       await attempt();

@@ -4,10 +4,11 @@ import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerBareMetalRemediation } from '../../../api/hetzner-bare-metal-remediation.ts';
 import * as names from '../../../api/names.ts';
-import { conditionOf, timestamp } from '../../../operator/conditions.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
 import { HealthCheck } from '../../harness/cluster-api/health-check.ts';
 import { cluster, provisionedByCaph } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 // Remediation while many machines fail.
@@ -97,7 +98,7 @@ test.concurrent('machines that are joining are no outage, and one that its owner
   await dead.untilGivenUp();
 });
 
-test.concurrent('a mark that no health check has taken up holds nobody up', async () => {
+test.concurrent('a remediate-machine annotation that no health check has taken up holds nobody up', async () => {
   const { kube, checks } = await poolFixture(3);
   for (const check of checks) await check.own();
   await kube.annotate(Machine, 'w0', names.REMEDIATE_MACHINE_ANNOTATION, timestamp(new Date(Date.now() - 58_000)));
@@ -116,7 +117,11 @@ test.concurrent('workers that are all out of sight are left alone, also where th
 
 test.concurrent('Machines that have lost their status in a restore do not count as healthy', async () => {
   const { kube, robot, checks } = await poolFixture(3);
-  for (const { name } of checks) await kube.patch(Machine, name, { status: null }, 'status');
+  // As in a backup, each has its provider ID. The requester's comes last, so that no cache shows it alone.
+  for (const { name } of checks.toReversed()) {
+    await kube.until(Machine, name, ({ spec }) => spec.providerID);
+    await kube.patch(Machine, name, { status: null }, 'status');
+  }
   await checks[0].request({ retryLimit: 1, timeout: '1s' });
   await checks[0].untilReason('TooManyUnhealthyMachines');
   expect(robot.requests(RESET)).toEqual([]);

@@ -7,13 +7,14 @@ import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine
 import { HetznerBareMetalRemediation } from '../../../api/hetzner-bare-metal-remediation.ts';
 import * as names from '../../../api/names.ts';
 import { PROGRESS_ANNOTATION } from '../../../controllers/remediation/progress.ts';
-import { conditionOf, timestamp } from '../../../operator/conditions.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
 import { failure } from '../../harness/cloud/replies.ts';
 import { HealthCheck } from '../../harness/cluster-api/health-check.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName, provisionedByCaph } from '../../harness/manifests.ts';
 import { NO_REPLY } from '../../harness/simulator.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox();

@@ -6,7 +6,6 @@ import { RuntimeMetrics } from '../../../operator/metrics.ts';
 import type { Runtime } from '../../../operator/scope.ts';
 import { Secrets } from '../../../operator/secrets.ts';
 import { Store } from '../../../operator/store.ts';
-import { Clock } from '../../../time/clock.ts';
 import type { Kube } from '../../harness/kubernetes/kube.ts';
 import { until } from '../../harness/until.ts';
 import { recordingLog, Widget, type Workshop } from './widgets.ts';
@@ -25,7 +24,7 @@ export async function run(
   const [kube, client, { log }] = [await workshop.addNamespace(), await workshop.connect(), recordingLog()];
   const [store, shutdown] = [new Store(client, log, kube.namespace), new AbortController()];
   const runtime: Runtime = {
-    clock: new Clock(),
+    clock: client.clock,
     store,
     log,
     metrics: new RuntimeMetrics(new Registry()),

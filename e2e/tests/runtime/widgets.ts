@@ -3,6 +3,7 @@ import { type Logger, pino } from 'pino';
 import { type Connection, KubeClient } from '../../../operator/client.ts';
 import type { Resource } from '../../../operator/objects.ts';
 import type { Reconciled } from '../../../operator/scope.ts';
+import { Clock } from '../../../time/clock.ts';
 import type { ControlPlane } from '../../harness/kubernetes/control-plane.ts';
 import type { Kube } from '../../harness/kubernetes/kube.ts';
 import { Sandbox } from '../../harness/sandbox.ts';
@@ -46,7 +47,7 @@ export class Workshop {
   async connect(changes: Partial<Connection> = {}): Promise<KubeClient> {
     const { authority, url } = this.plane;
     const tls = { ca: authority.identity.cert, ...(await authority.issue('O=system:masters, CN=runtime')) };
-    const client = new KubeClient({ server: url, tls, ...changes });
+    const client = new KubeClient({ server: url, tls, ...changes }, new Clock());
     this.sandbox.onStop(() => client.close());
     return client;
   }

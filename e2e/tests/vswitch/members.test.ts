@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Refused } from '../../../hetzner/errors.ts';
 import { RobotAccount } from '../../../hetzner/robot/account.ts';
 import { type MemberChange, membershipOf } from '../../../hetzner/robot/vswitch-members.ts';
+import { Clock } from '../../../time/clock.ts';
 import { answerAsRobot, RobotSimulator } from '../../harness/robot/robot.ts';
 import type { ListedServer } from '../../harness/robot/servers.ts';
 import { type Listener, listen } from '../../harness/simulator.ts';
@@ -23,7 +24,12 @@ function setUp(count: number) {
   for (const number of numbers)
     robot.servers.set(number, { number, ipv4: `203.0.113.${number - 1000}` } as ListedServer);
   const vSwitch = robot.vSwitches.add();
-  const account = new RobotAccount(robot, { endpoint: listener, syncPeriodMs: 300, rateLimitPauseMs: 1000 });
+  const account = new RobotAccount(robot, {
+    clock: new Clock(),
+    endpoint: listener,
+    syncPeriodMs: 300,
+    rateLimitPauseMs: 1000,
+  });
   const members = account.vSwitchMembers(vSwitch.id);
 
   /** Reads and asks as a host does, until the change is done or refused. */
