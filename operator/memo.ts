@@ -1,5 +1,5 @@
 import { RefCounted } from './ref-counted.ts';
-import type { BaseScope, Reader } from './scope.ts';
+import type { MemoReader } from './scope.ts';
 import { Notifier } from './source.ts';
 
 interface Computation<T> {
@@ -26,7 +26,7 @@ export class Memo<T> {
   readonly #entries = new RefCounted<Entry<T>>(({ last }) => release(last));
 
   /** `key` must cover all that `compute` takes from elsewhere than its reader. */
-  use(scope: BaseScope, key: string, compute: (reader: Reader) => Promise<T>): Promise<T> {
+  use(scope: MemoReader, key: string, compute: (reader: MemoReader) => Promise<T>): Promise<T> {
     const entry = this.#entries.use(key, () => ({ changes: new Notifier(), isCurrent: false }), scope.watch);
     scope.watch(entry.changes.source);
     if (entry.last && entry.isCurrent) return entry.last.result;

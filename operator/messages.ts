@@ -1,6 +1,6 @@
 import type { KubeObject } from './objects.ts';
 
-const MAX_NAMED = 10;
+export const MAX_NAMED = 10;
 
 /** For a message. It stays short however many names there are, and the same in whatever order they come. */
 export function namesOf(names: string[]): string {

@@ -63,6 +63,9 @@ type Filter<T> = (object: T) => boolean;
 /** Reads the management cluster's objects. A scope is one, and so is a command's snapshot. */
 export type Reader = Pick<Scope<Reconciled>, 'get' | 'list' | 'listAll' | 'listUntrusted' | 'watch'>;
 
+/** A reader that can use a `Memo`, as the computation of another can. */
+export type MemoReader = Reader & Pick<Scope<Reconciled>, 'readerFor'>;
+
 /** The methods of a scope that do not write its object, for code that serves several kinds. */
 export type BaseScope<T extends KubeObject = KubeObject> = Reader &
   Pick<
@@ -277,7 +280,7 @@ export class Scope<T extends Reconciled> {
   }
 
   /** Reads on behalf of something that outlives this reconcile, and that has to end the subscriptions itself. */
-  readerFor(wake: () => void): Reader & { subscriptions: (() => void)[] } {
+  readerFor(wake: () => void): MemoReader & { subscriptions: (() => void)[] } {
     return this.fork(wake);
   }
 

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Annotations } from '../../domain/balancers/annotations.ts';
-import { backendsOf, lookUpMachines, type Machines, wishOf, withNoMachine } from '../../domain/balancers/backends.ts';
+import { backendPartOf, backendsOf, lookUpMachines, type Machines } from '../../domain/balancers/backends.ts';
 import type { Backend } from '../../domain/balancers/targets.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -8,19 +8,22 @@ import { Memo } from '../../operator/memo.ts';
 import type { ServiceScope } from './service-scope.ts';
 
 const ofCluster = new Memo<Machines>();
+const ofSelector = new Memo<Backend[]>();
 
-/** A Service's backends. Only a change that matters to them wakes it. */
-export async function backendsFor(
+/** A Service's backends. All Services with its node selector share them, and only a change to them wakes it. */
+export function backendsFor(
   { owner, workload, cluster }: ServiceScope,
   project: CloudProject,
   annotations: Annotations,
 ): Promise<Backend[]> {
   const nodes = workload.liveCache(owner, Node);
   const key = `${workload.id} ${cluster.metadata.uid} ${project.tokenDigest}`;
-  const machines = await ofCluster.use(owner, key, (reader) => lookUpMachines(reader, project, cluster));
-  const saidBy = (node?: Node): unknown => [wishOf(node, annotations), withNoMachine(machines, node, annotations)];
-  owner.watch((wake) =>
-    nodes.onNews((_key, before, after) => isDeepStrictEqual(saidBy(before), saidBy(after)) || wake()),
-  );
-  return backendsOf(machines, nodes.list(), annotations);
+  return ofSelector.use(owner, `${key} ${JSON.stringify(annotations['node-selector'])}`, async (reader) => {
+    const machines = await ofCluster.use(reader, key, (inner) => lookUpMachines(inner, project, cluster));
+    const partOf = (node?: Node): unknown => backendPartOf(machines, node, annotations);
+    reader.watch((wake) =>
+      nodes.onNews((_key, before, after) => isDeepStrictEqual(partOf(before), partOf(after)) || wake()),
+    );
+    return backendsOf(machines, nodes.list(), annotations);
+  });
 }

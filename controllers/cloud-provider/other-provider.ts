@@ -3,13 +3,12 @@ import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { CachedResource } from '../../operator/store.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
+import type { Clock } from '../../time/clock.ts';
 
 // Two cloud providers would undo each other's work.
 
 interface LeaderLease extends KubeObject {
   spec?: { holderIdentity?: string; leaseDurationSeconds?: number; renewTime?: string };
-  /** When this version reached our cache, by our clock. */
-  seenAt?: number;
 }
 
 const LEASE = { namespace: 'kube-system', name: 'cloud-controller-manager' };
@@ -20,7 +19,7 @@ const LeaderLease: CachedResource<LeaderLease> = {
   caching: {
     namespace: LEASE.namespace,
     fieldSelector: `metadata.name=${LEASE.name}`,
-    trim: (lease) => ({ ...withoutAnnotations(lease), seenAt: Date.now() }),
+    trim: withoutAnnotations,
   },
 };
 
@@ -58,6 +57,18 @@ const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map(
 /** How far the holder's clock may be behind ours. */
 const CLOCK_SKEW_MS = 60_000;
 
+/** When each version of the Lease was first read. */
+const firstReads = new WeakMap<LeaderLease, number>();
+
+/** As in Kubernetes, a Lease runs from when its renewal was seen, unless that renewal is plainly old. */
+function msUntilExpiry(clock: Clock, lease: LeaderLease | undefined): number {
+  if (!lease?.spec?.holderIdentity) return 0;
+  const { renewTime, leaseDurationSeconds = 0 } = lease.spec;
+  const readAt = firstReads.get(lease) ?? clock.now();
+  firstReads.set(lease, readAt);
+  return Math.min(readAt, clock.timeOf(renewTime) + CLOCK_SKEW_MS) + leaseDurationSeconds * 1000 - clock.now();
+}
+
 export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluster): void {
   // All caches start at once.
   for (const resource of CONTROLLER_PODS) workload.cache(resource);
@@ -65,11 +76,9 @@ export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluste
   const podCaches = CONTROLLER_PODS.map((resource) => workload.liveCache(scope, resource));
   const remedy = 'so Nodes and Services are left to it: uninstall it';
 
-  const { spec, seenAt = 0 } = leases.get(keyOf(LEASE)) ?? {};
-  const renewedAt = Math.min(seenAt, Date.parse(spec?.renewTime ?? '') + CLOCK_SKEW_MS);
-  const leftMs = renewedAt + (spec?.leaseDurationSeconds ?? 0) * 1000 - Date.now();
+  const leftMs = msUntilExpiry(scope.clock, leases.get(keyOf(LEASE)));
   scope.watch(leases.changesTo(keyOf(LEASE)));
-  if (spec?.holderIdentity && leftMs > 0) {
+  if (leftMs > 0) {
     throw new Waiting(
       'ExternalCloudProviderRunning',
       `A cloud controller holds the Lease ${keyOf(LEASE)}, ${remedy}`,

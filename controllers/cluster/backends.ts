@@ -1,14 +1,13 @@
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { hostsByAddress } from '../../domain/addresses/pool-reader.ts';
-import { type Backend, targetKeyOf, targetKeysOf } from '../../domain/balancers/targets.ts';
+import { hostWithNoMachine, serverWithNoMachine } from '../../domain/balancers/backends.ts';
+import { type Backend, backendsAt, targetKeyOf } from '../../domain/balancers/targets.ts';
 import type { ControlPlanes } from '../../domain/clusters/control-planes.ts';
 import { clusterNameOf, machineOf } from '../../domain/clusters/owners.ts';
-import { consumerIn, hostOf } from '../../domain/hosts/claims.ts';
+import { hostOf } from '../../domain/hosts/claims.ts';
 import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { claimOf, MACHINE_LABEL } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { conditionOf } from '../../operator/conditions.ts';
@@ -45,44 +44,44 @@ export async function backendsOf(
     const serverID = server?.id ?? serverIDOf(machine);
     backends.push({ name: machine.metadata.name, isLeaving: isToGetNoTraffic(machine), server, serverID });
   }
-  const [known, record] = [new Set(backends.flatMap(targetKeysOf)), cloudRecordOf(scope.object)];
   // Only its host knows a dedicated machine's addresses, so any of ours may be those of one whose host is missing.
   const isHostMissing = dedicated.some(
     (machine) => machine.spec.providerID && !isLeaving(owners.get(machine) ?? machine) && !hostOf(scope, machine),
   );
+  const withNoMachine = await targetsWithNoMachine(context, balancer, backends, isHostMissing);
+  return [...backends, ...withNoMachine].sort((a, b) => a.name.localeCompare(b.name));
+}
+
+/** The backends of the targets that we added, and that stay although no machine has them. */
+async function targetsWithNoMachine(
+  { scope, project }: Context,
+  { targets }: LoadBalancer,
+  backends: Backend[],
+  isHostMissing: boolean,
+): Promise<Backend[]> {
+  const cluster = scope.object;
+  const ledger = cloudRecordOf(cluster);
   const desired = scope.select(
     Cluster,
-    clusterNameOf(scope.object) ?? '',
+    clusterNameOf(cluster) ?? '',
     (it) => it?.status?.controlPlane?.desiredReplicas,
   );
   const mayLackMachine = backends.filter((backend) => !backend.isLeaving).length < (desired ?? Infinity);
-  const ofHost = (address: string): string[] =>
-    isHostMissing ? [address] : ofUnrestoredHost(context, address, mayLackMachine);
-  for (const target of balancer.targets) {
+  const hasMachine = (name: string): boolean => scope.select(HCloudMachine, name, Boolean);
+  const found: Backend[] = [];
+  for (const target of targets) {
     const key = targetKeyOf(target);
-    if (known.has(key) || !record.has(`target ${key}`)) continue;
-    const keys = target.server ? await ofUnrestoredServer(context, target.server.id) : ofHost(key);
-    backends.push({ name: key, isLeaving: false, claimedAddresses: keys });
+    if (backendsAt(backends, target).length > 0 || !ledger.has(`target ${key}`)) continue;
+    if (target.server) {
+      const [server] = await project.servers.readConfirmed(scope, [target.server.id]);
+      if (server) found.push(...serverWithNoMachine(scope, cluster, server, { isTied: true, hasMachine }));
+      continue;
+    }
+    const hosts = scope.list(HetznerBareMetalHost, hostsByAddress(key));
+    // If the host is missing too, the target stays while the cluster has fewer control planes than it should have.
+    if (isHostMissing || (hosts.length === 0 && mayLackMachine))
+      found.push({ name: key, isLeaving: false, claimedAddresses: [key] });
+    else found.push(...hosts.flatMap((host) => hostWithNoMachine(scope, host)));
   }
-  return backends.sort((a, b) => a.name.localeCompare(b.name));
-}
-
-// A restore brings objects back in any order. A machine that is missing, while its server or its host is still the
-// cluster's, has not been deleted. These give the keys of the targets that stay for that reason.
-
-async function ofUnrestoredServer({ scope, project }: Context, id: number): Promise<string[]> {
-  const [server] = await project.servers.readConfirmed(scope, [id]);
-  const name = server && claimOf(scope.object, server) !== 'foreign' ? server.labels[MACHINE_LABEL] : undefined;
-  return name && !scope.select(HCloudMachine, name, Boolean) ? [String(id)] : [];
-}
-
-/** If the host is missing too, the target stays while the cluster has fewer control planes than it should have. */
-function ofUnrestoredHost({ scope }: Context, address: string, mayLackMachine: boolean): string[] {
-  const hosts = scope.list(HetznerBareMetalHost, hostsByAddress(address));
-  if (hosts.length === 0) return mayLackMachine ? [address] : [];
-  return hosts.flatMap((host) => {
-    const name = consumerIn(scope.object, host);
-    const isMissing = name && !scope.select(HetznerBareMetalMachine, name, Boolean);
-    return isMissing ? targetKeysOf({ name, isLeaving: false, host: host.spec.status }) : [];
-  });
+  return found;
 }

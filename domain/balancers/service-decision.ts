@@ -13,7 +13,7 @@ import { isToBePublic, planServiceBalancer } from './service-plan.ts';
 import type { ServiceRequest } from './service-request.ts';
 import { ignoredAnnotations, ingressOf, listenersFor, usablePorts, type Warning } from './service-spec.ts';
 import { rangesNotEnforced } from './source-ranges.ts';
-import { type Backend, targetKeyOf, targetKeysOf } from './targets.ts';
+import { type Backend, backendsAt } from './targets.ts';
 
 // How much of its request a Service gets. Whatever is wrong with it, its targets follow the nodes.
 
@@ -92,10 +92,9 @@ function isPrivateTarget({ ip, use_private_ip }: Target): boolean {
 
 /** Whether the nodes that could be public targets are private ones. */
 function hasPrivateTargets({ targets }: LoadBalancer, backends: Backend[]): boolean {
-  const keys = new Set(
-    backends.filter(({ server, host }) => server?.public_net.ipv4 || host?.ipv4).flatMap(targetKeysOf),
+  const byChoice = targets.filter((target) =>
+    backendsAt(backends, target).some(({ server, host }) => server?.public_net.ipv4 || host?.ipv4),
   );
-  const byChoice = targets.filter((target) => keys.has(targetKeyOf(target)));
   const servers = byChoice.filter(({ server }) => server);
   return servers.length > 0 ? servers.every(isPrivateTarget) : byChoice.some(isPrivateTarget);
 }
@@ -132,10 +131,8 @@ function networkInUse(request: ServiceRequest, facts: ServiceFacts, balancer: Lo
 
 /** A private target that cannot be worked out, for lack of its network, is kept as if its Node were missing. */
 function keepingPrivateTargets(backends: Backend[], { targets }: LoadBalancer): Backend[] {
-  const keys = new Set(targets.filter(isPrivateTarget).map(targetKeyOf));
-  return backends.map((backend) =>
-    targetKeysOf(backend).some((key) => keys.has(key)) ? { ...backend, node: backend.node ?? 'unknown' } : backend,
-  );
+  const held = new Set(targets.filter(isPrivateTarget).flatMap((target) => backendsAt(backends, target)));
+  return backends.map((backend) => (held.has(backend) ? { ...backend, node: backend.node ?? 'unknown' } : backend));
 }
 
 /** While the annotations are in doubt nothing is added, but an address that the load balancer has lost still goes. */

@@ -48,6 +48,13 @@ test('a full load balancer keeps what it has, and says what is left out', () => 
   ]);
 });
 
+test('one more Node that finds no room does not change a warning that names ten already', () => {
+  const warningsWith = (count) =>
+    planFor({ backends: Array.from({ length: count }, (_, index) => host(index + 10)) }, {}).warnings;
+  expect(warningsWith(20)).toMatchObject([{ message: expect.stringContaining('bm-21 and more') }]);
+  expect(warningsWith(21)).toEqual(warningsWith(20));
+});
+
 test('a Node with no machine keeps its target, and gets none by what it says', () => {
   const backends = [{ name: 'bm-1', isLeaving: false, claimedAddresses: ['203.0.113.1', '203.0.113.2'] }];
   expect(changesIn(planFor({ backends }, { targets: [target(1), target(3)] }))).toEqual([

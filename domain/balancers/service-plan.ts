@@ -1,6 +1,6 @@
-import type { LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
+import type { LoadBalancer, Service, Target } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
-import { namesOf } from '../../operator/messages.ts';
+import { MAX_NAMED, namesOf } from '../../operator/messages.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../addresses/ip.ts';
 import { BORROWED_LABEL } from '../ownership/labels.ts';
@@ -17,7 +17,7 @@ import {
 } from './changes.ts';
 import { ANNOTATION_PREFIX } from './kubernetes-service.ts';
 import { ignoredAnnotations, type Warning } from './service-spec.ts';
-import { type Backend, EXCLUDED_LABEL, planTargets, targetKeyOf, targetKeysOf } from './targets.ts';
+import { type Backend, backendsAt, EXCLUDED_LABEL, planTargets } from './targets.ts';
 
 // Decisions about a Service's load balancer. The Service owns all of it, so whatever the Service does not ask for is
 // removed.
@@ -99,7 +99,7 @@ export function planServiceBalancer(
 }
 
 /** The part of the plan that follows the nodes. It reads `use-private-ip` and `disable-public-network` alone. */
-export function planServiceTargets(
+function planServiceTargets(
   { annotations, backends, network }: Omit<ServiceBalancerInput, 'services'>,
   balancer: LoadBalancer,
 ): Pick<Required<Plan<LoadBalancer>>, 'changes' | 'problems'> & { warnings: Warning[] } {
@@ -107,10 +107,9 @@ export function planServiceTargets(
   const isOutside = balancer.services.length > 0 && !balancer.private_net.some((each) => each.network === network?.id);
   const isPublic = isOutside ? balancer.public_net.enabled : isToBePublic(annotations, balancer);
   const usesPrivateIP = annotations['use-private-ip'];
-  const present = new Set(balancer.targets.map(targetKeyOf));
-  const withNoNode = backends.filter(({ node }) => node === 'unknown');
-  const lostItsNode = (backend: Backend): boolean =>
-    !backend.isLeaving && targetKeysOf(backend).some((key) => present.has(key));
+  const hasNoNode = ({ node }: Backend): boolean => node === 'unknown';
+  const lostItsNode = (target: Target): boolean =>
+    backendsAt(backends, target).some((backend) => hasNoNode(backend) && !backend.isLeaving);
   const input = {
     backends,
     network: (usesPrivateIP || !isPublic) && !isOutside ? network : undefined,
@@ -124,10 +123,10 @@ export function planServiceTargets(
     isExact: true,
     capacity: balancer.load_balancer_type.max_targets,
     // If a server has no machine, only its Node shows that its target is needed, and that Node may be missing too.
-    isIncomplete: withNoNode.length === backends.length || withNoNode.some(lostItsNode),
+    isIncomplete: backends.every(hasNoNode) || balancer.targets.some(lostItsNode),
   } as const;
   const { changes, problems, leftOut } = planTargets(input, balancer, WHOLE_BALANCER);
-  if (present.size === 0) problems.push(noTargets(backends));
+  if (balancer.targets.length === 0) problems.push(noTargets(backends));
   return { changes, problems, warnings: noRoomFor(balancer, 'nodes', leftOut) };
 }
 
@@ -142,8 +141,10 @@ function noTargets(backends: Backend[]): Stalled {
   return new Stalled('NoTargets', `The load balancer has no target, so it serves nothing. ${cause}`);
 }
 
+/** The message has no count, or each Node that joins or leaves would write the status of every full Service. */
 function noRoomFor({ load_balancer_type: { name } }: LoadBalancer, what: string, left: string[]): Warning[] {
-  const message = `An ${name} has no room for the ${what} ${namesOf(left)}: choose a larger type`;
+  const names = namesOf(left.slice(0, MAX_NAMED)) + (left.length > MAX_NAMED ? ' and more' : '');
+  const message = `An ${name} has no room for the ${what} ${names}: choose a larger type`;
   return left.length > 0 ? [{ reason: 'LoadBalancerFull', message }] : [];
 }
 

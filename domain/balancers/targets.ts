@@ -10,7 +10,7 @@ import { assumedIPv6Of, publicAddressesOf } from '../hosts/public-addresses.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
 import type { CloudRecord, Entry } from '../ownership/record.ts';
 
-// Decisions about the load balancer's targets. Its health check, not a control plane's conditions, says who gets traffic.
+// Decisions about a load balancer's targets. Its health check, not a control plane's conditions, says who gets traffic.
 
 /** A control plane machine, or a node. With neither `server` nor `host`, nothing is known of it now. */
 export interface Backend {
@@ -26,7 +26,7 @@ export interface Backend {
 }
 
 interface TargetInput {
-  backends: Backend[];
+  backends: readonly Backend[];
   network?: Network;
   /** With no `network`: for a backend that has no public address. */
   fallbackNetwork?: Network;
@@ -49,6 +49,12 @@ interface TargetPlan extends Required<Plan<LoadBalancer>> {
 
 /** The targets that a backend should have. With none, it keeps those that it has. */
 type Choice = { targets: Target[]; problem?: NotReady };
+
+interface Differences {
+  missing: { target: Target; name: string }[];
+  replaced: Target[];
+  problems: NotReady[];
+}
 
 /** The first control plane needs the endpoint while it boots, so it cannot wait to be provisioned. */
 const TARGETED_STATES = ['image-installing', 'ensure-provisioned', 'provisioned'];
@@ -73,10 +79,31 @@ function ipTarget(ip: string): Target {
 
 /** Every server ID and address that a target for this machine could have. */
 export function targetKeysOf({ serverID, host, claimedAddresses = [] }: Backend): string[] {
-  const keys = host
-    ? [host.vSwitch?.ip, assumedIPv6Of(host), ...publicAddressesOf(host)]
-    : [serverID?.toString(), ...claimedAddresses];
-  return keys.flatMap((key) => (key ? canonical(key) : []));
+  const addresses = host ? [host.vSwitch?.ip, assumedIPv6Of(host), ...publicAddressesOf(host)] : claimedAddresses;
+  const keys = addresses.flatMap((address) => (address ? canonical(address) : []));
+  return serverID === undefined || host ? keys : [String(serverID), ...keys];
+}
+
+/** A cluster's Services share one list of backends, so it is indexed once for all of their load balancers. */
+const indexes = new WeakMap<readonly Backend[], Map<string, Backend[]>>();
+
+function indexOf(backends: readonly Backend[]): Map<string, Backend[]> {
+  const index = new Map<string, Backend[]>();
+  for (const backend of backends) {
+    for (const key of targetKeysOf(backend)) {
+      const known = index.get(key);
+      if (known) known.push(backend);
+      else index.set(key, [backend]);
+    }
+  }
+  return index;
+}
+
+/** The backends whose server ID or address this target has. */
+export function backendsAt(backends: readonly Backend[], target: Target): Backend[] {
+  const index = indexes.get(backends) ?? indexOf(backends);
+  indexes.set(backends, index);
+  return index.get(targetKeyOf(target)) ?? [];
 }
 
 function unreachable(name: string, problem: string): Choice {
@@ -128,7 +155,8 @@ function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string,
   return unreachable(name, `the host uses no ${family} address. ${remedy}`);
 }
 
-function choose(input: TargetInput, balancer: LoadBalancer, { name, server, host }: Backend): Choice {
+function choose(input: TargetInput, balancer: LoadBalancer, { name, isLeaving, node, server, host }: Backend): Choice {
+  if (isLeaving || node) return { targets: [] };
   if (server) return chooseForServer(input, balancer, server);
   return host ? chooseForHost(input, balancer, name, host) : { targets: [] };
 }
@@ -156,64 +184,77 @@ export function targetRemovals(balancer: LoadBalancer, record: CloudRecord): Cha
     .map((target) => removal(balancer, target));
 }
 
-/** The keys of the targets that these backends have, or could have. */
-function keysOf(backends: Backend[]): Set<string> {
-  return new Set(backends.flatMap(targetKeysOf));
+function isMachine({ claimedAddresses }: Backend): boolean {
+  return !claimedAddresses;
+}
+
+/**
+ * Goes through the backends once, for the targets that they lack, those that Hetzner has to make anew, and why any
+ * backend cannot have one.
+ */
+function compareTargets(input: TargetInput, balancer: LoadBalancer, present: Map<string, Target>): Differences {
+  const differences: Differences = { missing: [], replaced: [], problems: [] };
+  for (const backend of input.backends) {
+    const { targets, problem } = choose(input, balancer, backend);
+    if (problem) differences.problems.push(problem);
+    for (const target of targets) {
+      const old = present.get(targetKeyOf(target));
+      if (!old) differences.missing.push({ target, name: backend.name });
+      // Hetzner cannot change a target.
+      else if (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip)
+        differences.replaced.push(old);
+    }
+  }
+  return differences;
+}
+
+/** Whether a target that is there stays. */
+function isKept(input: TargetInput, balancer: LoadBalancer, present: Map<string, Target>, target: Target): boolean {
+  const backends = backendsAt(input.backends, target);
+  if (backends.length === 0) return Boolean(input.isIncomplete);
+  // A stale Node has no say about a machine's address.
+  return (backends.some(isMachine) ? backends.filter(isMachine) : backends).some((backend) => {
+    if (backend.isLeaving || backend.node === 'excluded') return false;
+    const keys = choose(input, balancer, backend).targets.map(targetKeyOf);
+    // A machine keeps its old targets until it has its new ones.
+    const isServed = keys.length > 0 && keys.every((key) => present.has(key));
+    return !isServed || keys.includes(targetKeyOf(target));
+  });
 }
 
 /** A target goes when its machine goes or its Node asks, and after the targets that replace it have been added. */
 export function planTargets(input: TargetInput, balancer: LoadBalancer, record: CloudRecord): TargetPlan {
   const { backends, capacity = Number.POSITIVE_INFINITY } = input;
   const present = new Map(balancer.targets.map((target) => [targetKeyOf(target), target]));
-  const machines = backends.filter(({ claimedAddresses }) => !claimedAddresses);
-  const [claimed, ofMachines] = [keysOf(backends), keysOf(machines)];
-  const living = keysOf(machines.filter(({ isLeaving }) => !isLeaving));
+  const machinesAt = (target: Target): Backend[] => backendsAt(backends, target).filter(isMachine);
+  const isDead = (target: Target): boolean => machinesAt(target).every(({ isLeaving }) => isLeaving);
   // A label selector is someone's own addition, which Hetzner's cloud controller leaves too.
   const ours = balancer.targets.filter(
-    (target) => !target.label_selector && (claimed.has(targetKeyOf(target)) || record.has(targetEntry(target))),
+    (target) => !target.label_selector && (record.has(targetEntry(target)) || backendsAt(backends, target).length > 0),
   );
-  const missing: { target: Target; name: string }[] = [];
-  const replaced: Target[] = [];
-  const entries = ours.map(targetEntry);
-  const problems: NotReady[] = [];
-  const kept = new Set(input.isIncomplete ? [...present.keys()].filter((key) => !claimed.has(key)) : []);
+  const { missing, replaced, problems } = compareTargets(input, balancer, present);
+  const kept = new Set(balancer.targets.filter((target) => isKept(input, balancer, present, target)));
+  const unwanted = ours.filter((target) => !kept.has(target));
 
-  for (const backend of backends.filter(({ isLeaving, node }) => !isLeaving && node !== 'excluded')) {
-    const { targets, problem }: Choice = backend.node ? { targets: [] } : choose(input, balancer, backend);
-    if (problem) problems.push(problem);
-    // A machine keeps its old targets until it has its new ones. A stale Node has no say about a machine's address.
-    const isServed = targets.length > 0 && targets.every((target) => present.has(targetKeyOf(target)));
-    const keys = isServed ? targets.map(targetKeyOf) : targetKeysOf(backend);
-    for (const key of keys) if (!backend.claimedAddresses || !ofMachines.has(key)) kept.add(key);
-    for (const target of targets) {
-      const old = present.get(targetKeyOf(target));
-      entries.push(targetEntry(target));
-      if (!old) missing.push({ target, name: backend.name });
-      // Hetzner cannot change a target.
-      else if (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip) replaced.push(old);
-    }
-  }
-
-  const priority = [...present.keys()].filter((key) => living.has(key)).length < FEW_TARGETS ? 'restore' : 'target';
-  const unwanted = ours.filter((target) => !kept.has(targetKeyOf(target)));
+  const priority = balancer.targets.filter((target) => !isDead(target)).length < FEW_TARGETS ? 'restore' : 'target';
   const free = Math.max(capacity - present.size, 0);
-  const additions = missing
-    .slice(0, free)
-    .map(({ target, name }): Change<LoadBalancer> => ({ ...addition(balancer, target, name), priority }));
+  const added = missing.slice(0, free);
+  const additions = added.map(
+    ({ target, name }): Change<LoadBalancer> => ({ ...addition(balancer, target, name), priority }),
+  );
   const needsRoom = free === 0 && missing.length > 0;
-  // The removal of a living machine's target has no priority: a Node can ask for that again and again.
-  const isDead = (target: Target): boolean => !living.has(targetKeyOf(target));
   const ofDead = unwanted
     .filter(isDead)
     .map(
       (target): Change<LoadBalancer> => ({ ...removal(balancer, target), priority: needsRoom ? priority : 'target' }),
     );
-  const wouldLeaveNone = additions.length > 0 && ![...present.keys()].some((key) => kept.has(key));
+  const wouldLeaveNone = additions.length > 0 && kept.size === 0;
+  // The removal of a living machine's target has no priority: a Node can ask for that again and again.
   const ofLiving = wouldLeaveNone ? [] : unwanted.filter((target) => !isDead(target));
   const leftOut = missing.slice(free + unwanted.length).map(({ name }) => name);
   // With no room for a host's new address, its old one makes way.
-  const outdated = keysOf(machines.filter(({ name }) => leftOut.includes(name)));
-  replaced.push(...ours.filter((target) => outdated.has(targetKeyOf(target))));
+  const lacksRoom = new Set(leftOut);
+  replaced.push(...ours.filter((target) => machinesAt(target).some(({ name }) => lacksRoom.has(name))));
   // One machine is out at a time. Its addition must follow, so this may not use the budget's reserve for removals.
   const replacements = additions.length + unwanted.length === 0 ? replaced : [];
   const changes = [
@@ -222,5 +263,6 @@ export function planTargets(input: TargetInput, balancer: LoadBalancer, record: 
     ...ofLiving.map((target) => removal(balancer, target)),
     ...replacements.map((target) => ({ ...removal(balancer, target), effect: undefined })),
   ];
+  const entries = [...ours, ...added.map(({ target }) => target)].map(targetEntry);
   return { changes, record: { topics: ['target'], entries }, problems, leftOut };
 }
