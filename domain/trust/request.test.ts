@@ -119,10 +119,13 @@ test('a second PEM block is refused, since the signer might read the other one',
 
 test('a request past the size limit is refused, and the cache does not keep it', async () => {
   const request = Buffer.from(pem(await requestBytes()).padEnd(1_000_000, '\n')).toString('base64');
-  const { spec, metadata } = SigningRequest.caching.trim({
-    metadata: { annotations: { a: request } },
-    spec: { request },
-  });
+  const { spec, metadata } = SigningRequest.caching.trim(
+    {
+      metadata: { annotations: { a: request } },
+      spec: { request },
+    },
+    new Clock(),
+  );
 
   expect(JSON.stringify([spec, metadata]).length).toBeLessThan(12_000);
   for (const text of [request, spec.request]) {

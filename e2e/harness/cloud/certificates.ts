@@ -1,5 +1,5 @@
 import type { Routes } from '../simulator.ts';
-import type { CloudSimulator } from './cloud.ts';
+import type { Project } from './model.ts';
 import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
 import { Store, type Stored } from './store.ts';
 
@@ -12,9 +12,9 @@ export interface SimulatedCertificate extends Stored {
 
 export class Certificates extends Store<SimulatedCertificate> {
   protected readonly singular = 'certificate';
-  readonly #cloud: CloudSimulator;
+  readonly #cloud: Project;
 
-  constructor(cloud: CloudSimulator) {
+  constructor(cloud: Project) {
     super();
     this.#cloud = cloud;
   }

@@ -2,30 +2,9 @@ import { isDeepStrictEqual } from 'node:util';
 import type { Routes } from '../simulator.ts';
 import type { SimulatedAction } from './actions.ts';
 import { isRange } from './addresses.ts';
-import type { CloudSimulator } from './cloud.ts';
+import type { Project, Rule, SimulatedFirewall, SimulatedServer, Subject } from './model.ts';
 import { bodyOf, type Labels, matchesSelector, refuse, refuseInput } from './replies.ts';
-import type { SimulatedServer } from './servers.ts';
-import { Store, type Stored } from './store.ts';
-
-interface Rule {
-  direction: string;
-  protocol: string;
-  port?: string | null;
-  source_ips?: string[];
-  destination_ips?: string[];
-  description?: string | null;
-}
-
-interface Subject {
-  type: string;
-  server?: { id: number };
-  label_selector?: { selector: string };
-}
-
-export interface SimulatedFirewall extends Stored {
-  rules: Rule[];
-  applied_to: Subject[];
-}
+import { Store } from './store.ts';
 
 export interface FirewallRequest {
   name: string;
@@ -57,9 +36,9 @@ function covers({ server, label_selector }: Subject, { id, labels, ipv4, ipv6Net
 
 export class Firewalls extends Store<SimulatedFirewall> {
   protected readonly singular = 'firewall';
-  readonly #cloud: CloudSimulator;
+  readonly #cloud: Project;
 
-  constructor(cloud: CloudSimulator) {
+  constructor(cloud: Project) {
     super();
     this.#cloud = cloud;
   }

@@ -1,49 +1,19 @@
 import type { Routes } from '../simulator.ts';
 import { contains, isPrivate, nextPublicAddresses } from './addresses.ts';
-import { BALANCER_TYPES, byIDOrName, LOCATIONS, type Location } from './catalogue.ts';
-import type { CloudSimulator } from './cloud.ts';
-import type { AttachRequest } from './networks.ts';
+import { BALANCER_TYPES, byIDOrName, LOCATIONS } from './catalogue.ts';
+import type {
+  AttachRequest,
+  HealthCheck,
+  Project,
+  Service,
+  SimulatedBalancer,
+  SimulatedServer,
+  Target,
+} from './model.ts';
 import { bodyOf, type Labels, matchesSelector, refuse, refuseInput } from './replies.ts';
-import type { SimulatedServer } from './servers.ts';
-import { Store, type Stored } from './store.ts';
+import { Store } from './store.ts';
 
-interface HealthCheck {
-  protocol: string;
-  port: number;
-  interval: number;
-  timeout: number;
-  retries: number;
-  http?: object;
-}
-
-interface Service {
-  protocol: string;
-  listen_port: number;
-  destination_port: number;
-  proxyprotocol: boolean;
-  health_check: HealthCheck;
-  http?: { certificates?: number[]; redirect_http?: boolean };
-}
 type ServiceRequest = Partial<Omit<Service, 'health_check'>> & { health_check?: Partial<HealthCheck> };
-
-interface Target {
-  type: string;
-  server?: { id: number };
-  ip?: { ip: string };
-  label_selector?: { selector: string };
-  use_private_ip?: boolean;
-}
-
-export interface SimulatedBalancer extends Stored {
-  load_balancer_type: (typeof BALANCER_TYPES)[number];
-  location: Location;
-  algorithm: { type: string };
-  public_net: { enabled: boolean } & Record<'ipv4' | 'ipv6', { ip: string; dns_ptr: string | null }>;
-  private_net: { network: number; ip: string }[];
-  services: Service[];
-  targets: Target[];
-  protection: { delete: boolean };
-}
 
 export interface BalancerRequest {
   name: string;
@@ -111,9 +81,9 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
   protected readonly singular = 'load_balancer';
   /** Reported of the live API; Hetzner's description still says 204. */
   deletesWithAction = false;
-  readonly #cloud: CloudSimulator;
+  readonly #cloud: Project;
 
-  constructor(cloud: CloudSimulator) {
+  constructor(cloud: Project) {
     super();
     this.#cloud = cloud;
   }

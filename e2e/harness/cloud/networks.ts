@@ -1,30 +1,9 @@
 import type { Routes } from '../simulator.ts';
 import { contains, hostOf, isPrivate, isRange, overlaps, prefixOf } from './addresses.ts';
 import { LOCATIONS, type Location } from './catalogue.ts';
-import type { CloudSimulator } from './cloud.ts';
+import type { AttachRequest, Project, Route, SimulatedNetwork, Subnet, SubnetRequest } from './model.ts';
 import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
-import { Store, type Stored } from './store.ts';
-
-interface SubnetRequest {
-  type: string;
-  ip_range: string;
-  network_zone: string;
-  vswitch_id?: number | null;
-}
-type Subnet = SubnetRequest & { gateway: string };
-
-interface Route {
-  destination: string;
-  gateway: string;
-}
-
-export interface SimulatedNetwork extends Stored {
-  ip_range: string;
-  subnets: Subnet[];
-  routes: Route[];
-  expose_routes_to_vswitch: boolean;
-  protection: { delete: boolean };
-}
+import { Store } from './store.ts';
 
 export interface NetworkRequest {
   name: string;
@@ -35,13 +14,6 @@ export interface NetworkRequest {
   expose_routes_to_vswitch?: boolean;
 }
 
-export interface AttachRequest {
-  network: number;
-  ip?: string;
-  ip_range?: string;
-  alias_ips?: string[];
-}
-
 const PUBLIC_GATEWAY = '172.31.1.1';
 const MAX_ROUTES = 100;
 
@@ -49,9 +21,9 @@ export class Networks extends Store<SimulatedNetwork> {
   protected readonly singular = 'network';
   /** Hetzner does not promise it, so the operator must not count on it. */
   protected override readonly hasUniqueNames = false;
-  readonly #cloud: CloudSimulator;
+  readonly #cloud: Project;
 
-  constructor(cloud: CloudSimulator) {
+  constructor(cloud: Project) {
     super();
     this.#cloud = cloud;
   }

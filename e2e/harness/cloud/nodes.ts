@@ -1,5 +1,5 @@
 import type { Kubelet } from '../kubernetes/kubelet.ts';
-import type { SimulatedServer } from './servers.ts';
+import type { SimulatedServer } from './model.ts';
 
 export function addressesOfNode({ ipv4, ipv6Net, private_net }: SimulatedServer): string[] {
   return [...private_net.map(({ ip }) => ip), ...(ipv4 ? [ipv4] : []), ...(ipv6Net ? [`${ipv6Net}1`] : [])];

@@ -1,19 +1,15 @@
 import type { Routes } from '../simulator.ts';
-import type { CloudSimulator } from './cloud.ts';
+import type { Project, SimulatedPlacementGroup } from './model.ts';
 import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
-import { Store, type Stored } from './store.ts';
-
-export interface SimulatedPlacementGroup extends Stored {
-  type: string;
-}
+import { Store } from './store.ts';
 
 const MAX_GROUPS = 50;
 
 export class PlacementGroups extends Store<SimulatedPlacementGroup> {
   protected readonly singular = 'placement_group';
-  readonly #cloud: CloudSimulator;
+  readonly #cloud: Project;
 
-  constructor(cloud: CloudSimulator) {
+  constructor(cloud: Project) {
     super();
     this.#cloud = cloud;
   }

@@ -1,32 +1,10 @@
 import type { Routes } from '../simulator.ts';
 import type { SimulatedAction } from './actions.ts';
 import { nextPublicAddresses } from './addresses.ts';
-import { byIDOrName, LOCATIONS, type Location, type ServerType, type SimulatedImage } from './catalogue.ts';
-import type { CloudSimulator } from './cloud.ts';
-import type { AttachRequest } from './networks.ts';
+import { byIDOrName, LOCATIONS, type ServerType } from './catalogue.ts';
+import type { AttachRequest, Project, SimulatedServer } from './model.ts';
 import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
-import { nextID, Store, type Stored } from './store.ts';
-
-export interface SimulatedServer extends Stored {
-  name: string;
-  status: string;
-  server_type: ServerType;
-  location: Location;
-  image: SimulatedImage;
-  ipv4?: string;
-  /** The network address of its /64. */
-  ipv6Net?: string;
-  private_net: { network: number; ip: string; alias_ips: string[]; mac_address: string }[];
-  protection: { delete: boolean; rebuild: boolean };
-  // The API does not show the rest.
-  placementGroupID?: number;
-  userData?: string;
-  sshKeyIDs: number[];
-  /** Rescue is armed for the next boot, with these keys. */
-  rescueKeyIDs?: number[];
-  /** Its operating system does not react to the power button. */
-  ignoresShutdown?: boolean;
-}
+import { nextID, Store } from './store.ts';
 
 export interface ServerRequest {
   name: string;
@@ -59,9 +37,9 @@ export class Servers extends Store<SimulatedServer> {
   /** The machine behind a listing, if a test needs one. `rescueKeys` are the public keys of a boot into rescue. */
   onBoot?: (server: SimulatedServer, rescueKeys?: string[]) => void;
   onPowerOff?: (server: SimulatedServer) => void;
-  readonly #cloud: CloudSimulator;
+  readonly #cloud: Project;
 
-  constructor(cloud: CloudSimulator) {
+  constructor(cloud: Project) {
     super();
     this.#cloud = cloud;
   }

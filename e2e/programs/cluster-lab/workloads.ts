@@ -1,5 +1,5 @@
 import type { KubeObject, Resource } from '../../../operator/objects.ts';
-import type { SimulatedBalancer } from '../../harness/cloud/load-balancers.ts';
+import type { SimulatedBalancer } from '../../harness/cloud/model.ts';
 import type { Written } from '../../harness/kubernetes/kube.ts';
 import type { LabCluster } from './cluster.ts';
 import { IMAGE_REPOSITORY } from './mirror.ts';

@@ -1,4 +1,5 @@
 // The real HCCM serves a hybrid cluster; the manual switches it to the built-in cloud provider, and back.
+
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -10,8 +11,8 @@ import { ABANDON_ANNOTATION } from '../../../api/names.ts';
 import { ANNOTATION_PREFIX, KubeService, wantsBalancer } from '../../../domain/balancers/kubernetes-service.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { type RunningNode, runningNode } from '../../harness/certificates.ts';
+import type { SimulatedServer } from '../../harness/cloud/model.ts';
 import { addressesOfNode } from '../../harness/cloud/nodes.ts';
-import type { SimulatedServer } from '../../harness/cloud/servers.ts';
 import { CloudProviderFixture, PINNED_IP } from '../../harness/fixtures/cloud-provider.ts';
 import { followHccmDeployment, HCCM_MANIFEST } from '../../harness/hccm.ts';
 import type { Kube } from '../../harness/kubernetes/kube.ts';

@@ -6,7 +6,7 @@ import { HCloudRemediation } from '../../../../api/hcloud-remediation.ts';
 import { HetznerCluster } from '../../../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION } from '../../../../api/names.ts';
 import { conditionOf } from '../../../../operator/conditions.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/load-balancers.ts';
+import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
 import { failure } from '../../../harness/cloud/replies.ts';
 import { HealthCheck } from '../../../harness/cluster-api/health-check.ts';
 import { CloudProviderFixture } from '../../../harness/fixtures/cloud-provider.ts';

@@ -4,7 +4,7 @@ import { HetznerCluster } from '../../../../api/hetzner-cluster.ts';
 import { KubeService } from '../../../../domain/balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../../domain/ownership/labels.ts';
 import { conditionOf } from '../../../../operator/conditions.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/load-balancers.ts';
+import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
 import { CloudProviderFixture } from '../../../harness/fixtures/cloud-provider.ts';
 import { CLUSTER } from '../../../harness/manifests.ts';
 import { balancedService } from '../../../harness/services.ts';

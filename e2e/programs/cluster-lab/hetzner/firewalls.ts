@@ -1,4 +1,4 @@
-import type { SimulatedFirewall } from '../../../harness/cloud/firewalls.ts';
+import type { SimulatedFirewall } from '../../../harness/cloud/model.ts';
 import { chain, filter, INTERNET, STRANGER_NAMESPACE } from './links.ts';
 import type { Part } from './parts.ts';
 

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Child } from '../../../harness/child.ts';
 import type { CloudSimulator } from '../../../harness/cloud/cloud.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/load-balancers.ts';
+import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
 import { until } from '../../../harness/until.ts';
 import { inNamespace } from '../programs.ts';
 import { namespace, publicLink } from './links.ts';

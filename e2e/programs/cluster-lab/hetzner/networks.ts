@@ -1,5 +1,5 @@
 import { hostOf, prefixOf } from '../../../harness/cloud/addresses.ts';
-import type { SimulatedNetwork } from '../../../harness/cloud/networks.ts';
+import type { SimulatedNetwork } from '../../../harness/cloud/model.ts';
 import type { SimulatedVSwitch } from '../../../harness/robot/vswitches.ts';
 import { ip } from '../programs.ts';
 import { chain, filter, link, namespace, router, setting } from './links.ts';

@@ -1,6 +1,6 @@
 import { chmodSync, cpSync, existsSync, rmSync } from 'node:fs';
 import { join, relative } from 'node:path';
-import type { SimulatedServer } from '../../../harness/cloud/servers.ts';
+import type { SimulatedServer } from '../../../harness/cloud/model.ts';
 import { ROOT_LINKS, writeTree } from '../../../harness/dedicated/files.ts';
 import type { DedicatedServer } from '../../../harness/dedicated/server.ts';
 import type { Tenant } from '../../../harness/tenant.ts';

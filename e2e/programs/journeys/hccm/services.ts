@@ -1,4 +1,4 @@
-import type { SimulatedBalancer } from '../../../harness/cloud/load-balancers.ts';
+import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
 
 /** A Service as people write it. The journey creates it once under each provider. */
 export interface Sample {

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { ANNOTATION_PREFIX, KubeService } from '../../../../domain/balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../../domain/ownership/labels.ts';
 import type { CloudSimulator } from '../../../harness/cloud/cloud.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/load-balancers.ts';
+import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
 import type { Kube } from '../../../harness/kubernetes/kube.ts';
 import { NodeObject } from '../../../harness/kubernetes/kubelet.ts';
 
