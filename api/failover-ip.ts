@@ -1,7 +1,7 @@
 import { immutable, object, oneOf, optional, type Rule, rules, text, time } from './schema.ts';
 
 /** On a HetznerCluster: its failover state (what the operator has done with the failover address), as JSON. */
-export const FAILOVER_RECORD_ANNOTATION = 'capi.syself.com/failover-record';
+export const FAILOVER_STATE_ANNOTATION = 'capi.syself.com/failover-record';
 /** On a HetznerCluster: the main address of a server outside it, from which its failover address may be taken once. */
 export const TAKE_FAILOVER_IP_ANNOTATION = 'capi.syself.com/take-failover-ip-from';
 export const FAILOVER_FINALIZER = 'infrastructure.cluster.x-k8s.io/failover-ip';

@@ -1,8 +1,8 @@
 import { FAILOVER_CONDITION, FAILOVER_FINALIZER } from '../../api/failover-ip.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { isStallReason } from '../../api/reasons/all.ts';
-import { failoverRecordOf } from '../../domain/failover/record.ts';
 import { apiPortOf } from '../../domain/failover/setup.ts';
+import { failoverStateOf } from '../../domain/failover/state.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { ClusterScope } from './context.ts';
@@ -11,7 +11,7 @@ import type { ClusterScope } from './context.ts';
 
 /** No machine is built for an address that the cluster cannot have. */
 export async function setFailoverEndpoint(scope: ClusterScope, address: string): Promise<void> {
-  if (!failoverRecordOf(scope.object)) throw waitingFor(scope, `Waiting for Robot to confirm ${address}`);
+  if (!failoverStateOf(scope.object)) throw waitingFor(scope, `Waiting for Robot to confirm ${address}`);
   await scope.update((draft) => {
     draft.spec.controlPlaneEndpoint = {
       host: draft.spec.controlPlaneEndpoint?.host || address,

@@ -7,8 +7,8 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import { controlPlanesOf } from '../../domain/clusters/control-planes.ts';
 import { stageOfCluster } from '../../domain/failover/control-planes.ts';
-import { failoverRecordOf } from '../../domain/failover/record.ts';
 import { assertSingleAddress } from '../../domain/failover/rights.ts';
+import { failoverStateOf } from '../../domain/failover/state.ts';
 import { withWayOut } from '../../domain/failures/abandon.ts';
 import type { Services } from '../../domain/services.ts';
 import type { FailoverIP } from '../../hetzner/robot/schemas.ts';
@@ -43,15 +43,15 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
     const { controlPlanes } = await survey(scope, workloadClusters);
     // A holder that dies while Robot is out of reach keeps the address, so that is when the gauge matters most.
     const withoutRobot = (error: unknown): never => {
-      const record = failoverRecordOf(scope.object);
-      if (record) measure(scope, address, record.holder, controlPlanes);
+      const state = failoverStateOf(scope.object);
+      if (state) measure(scope, address, state.holder, controlPlanes);
       throw error;
     };
     const routing = await open(scope, address).catch(withoutRobot);
     if (routing.rivalry) throw routing.rivalry;
     const found = assertSingleAddress(address, await routing.read().catch(withoutRobot));
     scope.status.controlPlaneFailoverIP = { serverIP: found.routedTo };
-    if (!routing.record) await routing.claim(found);
+    if (!routing.state) await routing.claim(found);
     await scope.addFinalizer();
     await routing.takeIn(found);
     await steer(scope, routing, found);
@@ -64,7 +64,7 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
     const { isInitialized, isDeleted } = stageOfCluster(scope);
     const decision = decide({ routedTo, controlPlanes, isInitialized, now: scope.clock.now() });
     const host = controlPlanes.find(({ serverIP }) => serverIP === routedTo)?.host;
-    scope.status.controlPlaneFailoverIP = { serverIP: routedTo, host, lastMove: routing.record?.lastMove };
+    scope.status.controlPlaneFailoverIP = { serverIP: routedTo, host, lastMove: routing.state?.lastMove };
     if (isDeleted) throw new Waiting('WaitingForMachineDeletion', `${found.ip} stays until the machines have gone`);
 
     measure(scope, found.ip, routedTo, controlPlanes);
@@ -87,8 +87,8 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
 
   async function finalize(scope: ClusterScope): Promise<void> {
     const { controlPlaneFailoverIP: address } = scope.object.spec;
-    const record = failoverRecordOf(scope.object);
-    if (!address || !record) return;
+    const state = failoverStateOf(scope.object);
+    if (!address || !state) return;
     if (controlPlanesOf(scope).dedicated.length > 0) {
       // Control planes outlive a HetznerCluster that was deleted by mistake, and must stay reachable.
       await reconcile(scope);
@@ -97,7 +97,7 @@ export function failoverController({ accounts, registry, workloadClusters }: Ser
     if (isRequested(scope.object, ABANDON_ANNOTATION)) {
       return scope.warn('ResourcesAbandoned', `Left ${address} routed as it is, as asked`);
     }
-    if (!record.holder && !record.intent) return;
+    if (!state.holder && !state.intent) return;
     await open(scope, address)
       .then(unroute)
       .catch((error: unknown) => Promise.reject(withWayOut(error, 'the routing')));
@@ -121,7 +121,7 @@ async function unroute(routing: Routing): Promise<void> {
   const found = await routing.read();
   if (!found) return routing.assertSameLogin();
   await routing.takeIn(found);
-  const { holder, intent } = routing.record ?? {};
+  const { holder, intent } = routing.state ?? {};
   // Wait for a routing call that is in flight. If it took effect after the unrouting began, nothing would show that the
   // address points to a server of this cluster.
   if (intent?.to && routing.inFlightMs > 0) {

@@ -8,11 +8,11 @@ function busiestHour(clusterCount: number, keepFailing = false) {
   const records = Array.from({ length: clusterCount }, () => ({ calledAt: [], intent: undefined }));
   const all = [];
   for (let now = 0; now < 3 * HOUR_MS; now += 10_000) {
-    for (const record of records) {
-      const others = records.filter((other) => other !== record);
-      if (waitMsForNextCall(record, others, now) > 0) continue;
-      record.calledAt = [...recentCalls(record.calledAt, now), now];
-      if (keepFailing) record.intent = { attempts: (record.intent?.attempts ?? 0) + 1 };
+    for (const state of records) {
+      const others = records.filter((other) => other !== state);
+      if (waitMsForNextCall(state, others, now) > 0) continue;
+      state.calledAt = [...recentCalls(state.calledAt, now), now];
+      if (keepFailing) state.intent = { attempts: (state.intent?.attempts ?? 0) + 1 };
       all.push(now);
     }
   }

@@ -1,4 +1,4 @@
-import type { FailoverRecord } from '../../domain/failover/record.ts';
+import type { FailoverState } from '../../domain/failover/state.ts';
 import { DURING_OUTAGE } from '../../hetzner/robot/backoff.ts';
 import { backoffMs } from '../../time/backoff.ts';
 
@@ -14,7 +14,7 @@ const BETWEEN_ATTEMPTS = { firstMs: 20_000, longestMs: 10 * 60_000 };
 /** Of the 50 routing calls an hour that Robot allows. The rest is left for people. */
 const CALLS_OF_AN_ACCOUNT = 40;
 
-type Calls = Pick<FailoverRecord, 'calledAt' | 'intent' | 'outage'>;
+type Calls = Pick<FailoverState, 'calledAt' | 'intent' | 'outage'>;
 
 /** The last hour's calls, oldest first. A time far ahead is from a wrong clock, and is dropped lest it block moves. */
 export function recentCalls(calledAt: number[], now: number): number[] {

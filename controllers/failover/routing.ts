@@ -3,18 +3,13 @@ import { FAILOVER_FINALIZER, type MoveReason } from '../../api/failover-ip.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import {
-  type FailoverRecord,
-  failoverRecordOf,
-  isRecordedHolder,
-  writeFailoverRecord,
-} from '../../domain/failover/record.ts';
-import {
   assertMayTake,
   byFailoverIP,
   isWithCluster,
   rivalryOver,
   takeRequestOf,
 } from '../../domain/failover/rights.ts';
+import { type FailoverState, failoverStateOf, isKnownHolder, writeFailoverState } from '../../domain/failover/state.ts';
 import { byHetznerCluster, byServerID } from '../../domain/hosts/state.ts';
 import { CredentialsRejected, Deferred, HetznerError, NoAnswer } from '../../hetzner/errors.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
@@ -35,7 +30,7 @@ const ATTEMPTS_UNTIL_STALL = 3;
 /** About two minutes' worth. */
 const OUTAGE_CALLS_UNTIL_STALL = 7;
 
-type Intent = NonNullable<FailoverRecord['intent']>;
+type Intent = NonNullable<FailoverState['intent']>;
 
 const WHY: Record<MoveReason, string> = {
   FirstControlPlane: 'it is the first control plane',
@@ -44,7 +39,7 @@ const WHY: Record<MoveReason, string> = {
   NoHolder: 'no control plane had it',
 };
 
-const byLogin = defineIndex<HetznerCluster>((cluster) => failoverRecordOf(cluster)?.loginDigest);
+const byLogin = defineIndex<HetznerCluster>((cluster) => failoverStateOf(cluster)?.loginDigest);
 /** Each claim is in the cache before the next is checked. */
 const oneClaimAtATime = pLimit(1);
 
@@ -63,13 +58,13 @@ export class Routing {
     this.#metrics = metrics;
   }
 
-  get record(): FailoverRecord | undefined {
-    return failoverRecordOf(this.#scope.object);
+  get state(): FailoverState | undefined {
+    return failoverStateOf(this.#scope.object);
   }
 
   /** How much longer the last call may take effect, if it has not been seen to. */
   get inFlightMs(): number {
-    const { intent, calledAt = [] } = this.record ?? {};
+    const { intent, calledAt = [] } = this.state ?? {};
     const now = this.#scope.clock.wallTime();
     const sentAt = recentCalls(calledAt, now).at(-1);
     return intent && sentAt ? Math.max(sentAt + IN_FLIGHT_MS - now, 0) : 0;
@@ -81,7 +76,7 @@ export class Routing {
     if (pollMs) this.#scope.requeueAfter(this.inFlightMs);
     const listed = await this.#robot.failoverIPs.get(this.#scope, this.address, { pollMs });
     const found = listed ?? (await this.#robot.confirmFailoverIPAbsence(this.address));
-    if (found && !isRecordedHolder(this.#scope.object, found.routedTo)) {
+    if (found && !isKnownHolder(this.#scope.object, found.routedTo)) {
       this.#serverOfOtherCluster ??= await serverOfOtherCluster(this.#scope, this.#robot, found, this.#hostsFor(found));
     }
     return found;
@@ -94,7 +89,7 @@ export class Routing {
 
   /** Call it before believing that the address has been cancelled: in another account it looks so too. */
   assertSameLogin(): void {
-    if (this.record?.loginDigest === this.#robot.loginDigest) return;
+    if (this.state?.loginDigest === this.#robot.loginDigest) return;
     const cause = `The Robot login has changed, and its account does not have ${this.address}`;
     throw new Stalled('WrongRobotAccount', `${cause}: restore the earlier login`);
   }
@@ -110,7 +105,7 @@ export class Routing {
       this.assertMayTake(found);
       return this.#scope.update((draft) => {
         if (!draft.metadata.deletionTimestamp) addFinalizer(draft, FAILOVER_FINALIZER);
-        writeFailoverRecord(draft, { loginDigest: this.#robot.loginDigest });
+        writeFailoverState(draft, { loginDigest: this.#robot.loginDigest });
       });
     });
   }
@@ -118,7 +113,7 @@ export class Routing {
   /** Updates the failover state from Robot. A move counts once it is seen here, however its call has ended. */
   async takeIn(found: FailoverIP): Promise<void> {
     const [scope, { routedTo }] = [this.#scope, found];
-    const { holder, intent, lastMove, takenFrom } = this.record ?? {};
+    const { holder, intent, lastMove, takenFrom } = this.state ?? {};
     const done = intent?.to === routedTo ? intent : undefined;
     const move =
       done?.to && done.reason
@@ -132,7 +127,7 @@ export class Routing {
       lastMove: move ?? lastMove,
       takenFrom: [takenFrom, move?.from].includes(request) ? request : undefined,
     };
-    await scope.update((draft) => writeFailoverRecord(draft, changes));
+    await scope.update((draft) => writeFailoverState(draft, changes));
     if (move) {
       this.#metrics.moves.inc({ cluster: keyOf(scope.object.metadata), reason: move.reason });
       const from = move.from ? ` from ${move.from}` : '';
@@ -145,18 +140,18 @@ export class Routing {
 
   /** Call when the address may stay where it is. Forgets an intended move once its call can no longer take effect. */
   async dropSpentIntent(): Promise<void> {
-    if (!(this.record?.intent ?? this.record?.outage) || this.inFlightMs > 0) return;
-    await this.#scope.update((draft) => writeFailoverRecord(draft, { intent: undefined, outage: undefined }));
+    if (!(this.state?.intent ?? this.state?.outage) || this.inFlightMs > 0) return;
+    await this.#scope.update((draft) => writeFailoverState(draft, { intent: undefined, outage: undefined }));
   }
 
   /** Asks Robot, if the pace allows it. With no `to`, unroutes. The next reconcile sees what has come of it. */
   async route(seen: FailoverIP, to?: string, reason?: MoveReason): Promise<never> {
     const [scope, robot] = [this.#scope, this.#robot];
     const task = to ? `Routing ${this.address} to ${to}` : `Unrouting ${this.address}`;
-    const { intent: earlier, calledAt = [], outage } = this.record ?? {};
+    const { intent: earlier, calledAt = [], outage } = this.state ?? {};
     const waitMs = waitMsForNextCall(
       { intent: earlier, calledAt, outage },
-      this.#recordsOfOthers(),
+      this.#statesOfOthers(),
       scope.clock.wallTime(),
     );
     if (waitMs > 0) throw heldBack(task, { intent: earlier, outage }, waitMs, scope.clock);
@@ -170,7 +165,7 @@ export class Routing {
     const intent = { to, from: origin.from, reason: origin.reason, attempts: (earlier?.attempts ?? 0) + 1 };
     const calls = [...recentCalls(calledAt, scope.clock.wallTime()), scope.clock.wallTime()];
     await scope.beforeOutsideWrite((draft) =>
-      writeFailoverRecord(draft, { intent, calledAt: calls, outage: undefined }),
+      writeFailoverState(draft, { intent, calledAt: calls, outage: undefined }),
     );
     if (intent.reason) scope.event('FailoverIPMoving', `${task}: ${WHY[intent.reason]}`);
     try {
@@ -206,8 +201,8 @@ export class Routing {
    * Stores a call's result even if other controllers have written the HetznerCluster during the call. Leaving that to
    * the next reconcile would lose the result.
    */
-  #amend(changes: Partial<FailoverRecord>): Promise<void> {
-    return this.#scope.amend((draft) => writeFailoverRecord(draft, changes));
+  #amend(changes: Partial<FailoverState>): Promise<void> {
+    return this.#scope.amend((draft) => writeFailoverState(draft, changes));
   }
 
   #hostsFor({ owner }: FailoverIP): HetznerBareMetalHost[] {
@@ -217,17 +212,17 @@ export class Routing {
       .filter(({ spec }) => spec.serverID !== this.#serverOfOtherCluster);
   }
 
-  #recordsOfOthers(): FailoverRecord[] {
+  #statesOfOthers(): FailoverState[] {
     const { uid } = this.#scope.object.metadata;
     return this.#scope
       .listAll(HetznerCluster, byLogin(this.#robot.loginDigest))
-      .flatMap((cluster) => (cluster.metadata.uid !== uid && failoverRecordOf(cluster)) || []);
+      .flatMap((cluster) => (cluster.metadata.uid !== uid && failoverStateOf(cluster)) || []);
   }
 }
 
 function heldBack(
   task: string,
-  { intent, outage }: Pick<FailoverRecord, 'intent' | 'outage'>,
+  { intent, outage }: Pick<FailoverState, 'intent' | 'outage'>,
   waitMs: number,
   clock: Clock,
 ): NotReady {

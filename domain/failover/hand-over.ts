@@ -4,7 +4,7 @@ import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { hostStateOf } from '../hosts/state.ts';
 import { dedicatedControlPlanesOf, stageOfCluster } from './control-planes.ts';
-import { isRecordedHolder } from './record.ts';
+import { isKnownHolder } from './state.ts';
 
 /** Time for three slow routing calls to Robot. */
 const HAND_OVER_MS = 5 * 60_000;
@@ -13,7 +13,7 @@ const HAND_OVER_MS = 5 * 60_000;
 export function waitForHandOver(scope: BaseScope<HetznerBareMetalHost>, releasedAt: number): void {
   const { hetznerClusterRef, ipv4 } = hostStateOf(scope.object);
   const address = scope.select(HetznerCluster, hetznerClusterRef, (cluster) =>
-    cluster && isRecordedHolder(cluster, ipv4) ? cluster.spec.controlPlaneFailoverIP : undefined,
+    cluster && isKnownHolder(cluster, ipv4) ? cluster.spec.controlPlaneFailoverIP : undefined,
   );
   if (!address || stageOfCluster(scope).isDeleted) return;
   if (!dedicatedControlPlanesOf(scope).some(({ phase }) => phase === 'installed')) return;

@@ -6,7 +6,7 @@ import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { hostStateOf } from '../hosts/state.ts';
-import { failoverRecordOf, isRecordedHolder } from './record.ts';
+import { failoverStateOf, isKnownHolder } from './state.ts';
 
 // Whether a cluster may route a failover address.
 
@@ -21,8 +21,8 @@ export function rivalryOver(cluster: HetznerCluster, namers: HetznerCluster[]): 
   const rival = namers.find(
     (other) =>
       other.metadata.uid !== cluster.metadata.uid &&
-      failoverRecordOf(other) &&
-      (!failoverRecordOf(cluster) || rank(other) < rank(cluster)),
+      failoverStateOf(other) &&
+      (!failoverStateOf(cluster) || rank(other) < rank(cluster)),
   );
   if (!rival) return undefined;
   const cause = `HetznerCluster ${keyOf(rival.metadata)} has the same spec.controlPlaneFailoverIP`;
@@ -53,7 +53,7 @@ export function isWithCluster(cluster: HetznerCluster, found: FailoverIP, hosts:
     const serverIP = host.spec.serverID === owner.number ? owner.ip : ipv4;
     return hetznerClusterRef === cluster.metadata.name && serverIP === routedTo;
   };
-  return routedTo !== undefined && (isRecordedHolder(cluster, routedTo) || hosts.some(isMember));
+  return routedTo !== undefined && (isKnownHolder(cluster, routedTo) || hosts.some(isMember));
 }
 
 function isSpare({ spec }: HetznerBareMetalHost): boolean {
@@ -64,7 +64,7 @@ function isSpare({ spec }: HetznerBareMetalHost): boolean {
 export function assertMayTake(cluster: HetznerCluster, found: FailoverIP, hosts: HetznerBareMetalHost[]): void {
   const { ip, routedTo, owner } = found;
   if (!routedTo || isWithCluster(cluster, found, hosts)) return;
-  if (takeRequestOf(cluster) === routedTo && failoverRecordOf(cluster)?.takenFrom !== routedTo) return;
+  if (takeRequestOf(cluster) === routedTo && failoverStateOf(cluster)?.takenFrom !== routedTo) return;
   const isWithOwner = routedTo === owner.ip;
   // A free host is there to be wiped by the next machine, so nothing on it needs the address.
   if (isWithOwner && hosts.some((host) => host.spec.serverID === owner.number && isSpare(host))) return;

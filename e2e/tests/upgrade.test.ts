@@ -1,12 +1,12 @@
 import { beforeAll, describe, expect, test } from '@jest/globals';
-import { FAILOVER_RECORD_ANNOTATION } from '../../api/failover-ip.ts';
+import { FAILOVER_STATE_ANNOTATION } from '../../api/failover-ip.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
-import { failoverRecordOf } from '../../domain/failover/record.ts';
+import { failoverStateOf } from '../../domain/failover/state.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { BUNDLE } from '../harness/operator.ts';
 import { useSandbox } from '../harness/testing.ts';
@@ -113,8 +113,8 @@ describe.each(RELEASES)('release $commit', (release) => {
     const clusters = released.failoverClusters ?? [];
     expect(clusters).toHaveLength(Number(release.hasProviderPoolsAndFailover));
     for (const { metadata } of clusters) {
-      const stored = JSON.parse(metadata.annotations[FAILOVER_RECORD_ANNOTATION]);
-      expect(failoverRecordOf({ metadata: { ...metadata, namespace: 'failover' } })).toMatchObject(stored);
+      const stored = JSON.parse(metadata.annotations[FAILOVER_STATE_ANNOTATION]);
+      expect(failoverStateOf({ metadata: { ...metadata, namespace: 'failover' } })).toMatchObject(stored);
     }
   });
 });

@@ -1,7 +1,7 @@
 import type { Routes } from '../simulator.ts';
 import type { SimulatedAction } from './actions.ts';
 import { nextPublicAddresses } from './addresses.ts';
-import { byIDOrName, LOCATIONS, type ServerType } from './catalogue.ts';
+import { byIDOrName, LOCATIONS } from './catalogue.ts';
 import type { AttachRequest, Project, SimulatedServer } from './model.ts';
 import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
 import { nextID, Store } from './store.ts';

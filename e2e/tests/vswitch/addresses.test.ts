@@ -1,6 +1,6 @@
 import { describe, expect, test } from '@jest/globals';
 import { Cluster, Namespace } from '../../../api/cluster-api.ts';
-import { FAILOVER_RECORD_ANNOTATION } from '../../../api/failover-ip.ts';
+import { FAILOVER_STATE_ANNOTATION } from '../../../api/failover-ip.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { HetznerIPAddress } from '../../../api/hetzner-ip-address.ts';
@@ -108,7 +108,7 @@ test.concurrent('a namespace without the Robot login blocks no host, range, addr
   const vSwitch = { vlanID: 4010, ipRange: '10.0.16.0/24' };
   const [squatter] = cluster({ controlPlaneFailoverIP });
   const record = { cluster: `${stranger.namespace}/${CLUSTER}`, loginDigest: '', calledAt: [] };
-  squatter.metadata.annotations = { [FAILOVER_RECORD_ANNOTATION]: JSON.stringify(record), [PAUSED_ANNOTATION]: '' };
+  squatter.metadata.annotations = { [FAILOVER_STATE_ANNOTATION]: JSON.stringify(record), [PAUSED_ANNOTATION]: '' };
   // Knowing the webservice user is not having the login.
   await stranger.kube.apply(stranger.credentials({ 'hetzner-robot-user': robot.user }), squatter);
   await kube.apply(cluster({ controlPlaneFailoverIP, vSwitch }));

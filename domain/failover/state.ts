@@ -1,5 +1,5 @@
 import { type Static, Type } from 'typebox';
-import { FAILOVER_RECORD_ANNOTATION, MOVE_REASONS } from '../../api/failover-ip.ts';
+import { FAILOVER_STATE_ANNOTATION, MOVE_REASONS } from '../../api/failover-ip.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { checked } from '../../hetzner/validation.ts';
 import { keyOf, setEntry } from '../../operator/objects.ts';
@@ -11,7 +11,7 @@ import { keyOf, setEntry } from '../../operator/objects.ts';
 const serverIP = Type.Optional(Type.String());
 const reason = Type.Enum([...MOVE_REASONS]);
 
-const failoverRecord = Type.Object({
+const failoverState = Type.Object({
   /** As namespace/name, so that a copy of the object claims nothing. */
   cluster: Type.String(),
   /** The Robot login that last saw the address. */
@@ -36,15 +36,15 @@ const failoverRecord = Type.Object({
   /** When the last hour's routing calls were sent, in epoch milliseconds. */
   calledAt: Type.Array(Type.Number()),
 });
-export type FailoverRecord = Static<typeof failoverRecord>;
+export type FailoverState = Static<typeof failoverState>;
 
 /** Undefined until the cluster has claimed its address. */
-export function failoverRecordOf({ metadata }: HetznerCluster): FailoverRecord | undefined {
-  const text = metadata.annotations?.[FAILOVER_RECORD_ANNOTATION];
+export function failoverStateOf({ metadata }: HetznerCluster): FailoverState | undefined {
+  const text = metadata.annotations?.[FAILOVER_STATE_ANNOTATION];
   if (!text) return undefined;
   try {
-    const record = checked(failoverRecord, JSON.parse(text), (problem) => new Error(problem));
-    return record.cluster === keyOf(metadata) ? record : undefined;
+    const state = checked(failoverState, JSON.parse(text), (problem) => new Error(problem));
+    return state.cluster === keyOf(metadata) ? state : undefined;
   } catch {
     // Somebody has edited it. The cluster claims the address again.
     return undefined;
@@ -52,13 +52,13 @@ export function failoverRecordOf({ metadata }: HetznerCluster): FailoverRecord |
 }
 
 /** An undefined value removes its field. The first write must give `loginDigest`. */
-export function writeFailoverRecord(draft: HetznerCluster, changes: Partial<FailoverRecord>): void {
-  const record = failoverRecordOf(draft) ?? { cluster: keyOf(draft.metadata), calledAt: [] };
-  setEntry(draft, 'annotations', FAILOVER_RECORD_ANNOTATION, JSON.stringify({ ...record, ...changes }));
+export function writeFailoverState(draft: HetznerCluster, changes: Partial<FailoverState>): void {
+  const state = failoverStateOf(draft) ?? { cluster: keyOf(draft.metadata), calledAt: [] };
+  setEntry(draft, 'annotations', FAILOVER_STATE_ANNOTATION, JSON.stringify({ ...state, ...changes }));
 }
 
 /** Whether the cluster has routed the address to this server, or is doing so. */
-export function isRecordedHolder(cluster: HetznerCluster, serverIP: string | undefined): boolean {
-  const { holder, intent } = failoverRecordOf(cluster) ?? {};
+export function isKnownHolder(cluster: HetznerCluster, serverIP: string | undefined): boolean {
+  const { holder, intent } = failoverStateOf(cluster) ?? {};
   return serverIP !== undefined && [holder, intent?.to].includes(serverIP);
 }
