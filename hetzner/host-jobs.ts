@@ -18,16 +18,24 @@ export interface Job {
   failure?: ScriptFailed;
 }
 
+/** The server runs another system, whose disks a job could overwrite. */
+export class NotInRescue extends Error {}
+
+const READ_HOST_NAME = 'section host-name; cat /proc/sys/kernel/hostname\n';
+
 /** Does nothing while a job of this name runs. One that has ended is run again. */
 export async function startJob(shell: Shell, name: string, script: Script): Promise<void> {
   await runOn(shell, { text: startJobScript, variables: { NAME: name, JOB: scriptFile(script) } });
 }
 
-/** Undefined if this boot has not seen the job. */
+/** Undefined if this boot has not seen the job, and it may be started there. */
 export async function readJob(shell: Shell, name: string): Promise<Job | undefined> {
-  const sections = await runOn(shell, { text: readJobScript, variables: { NAME: name } });
+  const sections = await runOn(shell, { text: READ_HOST_NAME + readJobScript, variables: { NAME: name } });
   const { state, age, ended, progress, log = '' } = sections;
-  if (state === undefined) return undefined;
+  if (state === undefined) {
+    if (sections['host-name'] !== 'rescue') throw new NotInRescue('The server has not booted into rescue');
+    return undefined;
+  }
   const hasFailed = state !== 'running' && state !== '0';
   return {
     isRunning: state === 'running',

@@ -58,7 +58,7 @@ export async function runOn(shell: Shell, script: Script): Promise<Sections> {
 }
 
 export async function rebootOver(shell: Shell): Promise<void> {
-  await runOn(shell, { text: reboot });
+  await runOn(shell, { text: reboot, reboots: true });
 }
 
 export async function readBootID(shell: Shell): Promise<string> {

@@ -5,6 +5,7 @@ import { finalizersOf } from '../../api/names.ts';
 import { noteToken } from '../../domain/accounts/same-project.ts';
 import { deprecationNotice, reportDeprecation, TYPE_CONDITION } from '../../domain/catalogue/deprecation.ts';
 import { waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
+import { SSH_CONDITION } from '../../domain/install/rescue-session.ts';
 import { reportKubeletVersion, VERSION_CONDITION } from '../../domain/nodes/kubelet-version.ts';
 import { BRAKE_READS } from '../../domain/nodes/replacement.ts';
 import type { Services } from '../../domain/services.ts';
@@ -17,7 +18,6 @@ import { finalize } from './delete.ts';
 import { attachToNetwork, syncLabels } from './drift.ts';
 import { noteCreateAction } from './failed-create.ts';
 import { existingServer } from './lookup.ts';
-import { SSH_CONDITION } from './rescue.ts';
 import { wantedSshKeys } from './ssh-keys.ts';
 import { reportServer } from './status.ts';
 

@@ -8,16 +8,17 @@ import { type Installer, type InstallTarget, runInstall } from '../../domain/ins
 import { readProgram } from '../../domain/install/programs.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
 import { type RescueSystem, reasonFor } from '../../domain/install/rescue-job.ts';
+import { startOfWait } from '../../domain/install/rescue-session.ts';
 import { addressesOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { BLANK_LABEL } from '../../domain/ownership/labels.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
-import { runOn } from '../../hetzner/host-shell.ts';
-import { HostKeyMismatch, probeHostKey, SshLoginRefused, SshUnreachable } from '../../hetzner/ssh.ts';
+import { NotInRescue } from '../../hetzner/host-jobs.ts';
+import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../hetzner/ssh.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { type Context, changeServer, powerOn } from './context.ts';
-import { elapsedSince, watchClosely } from './polling.ts';
-import { rescueShell, rescueTarget, storedRescueKey, trustedHostKey, waitOutSilence } from './rescue.ts';
+import { watchClosely } from './polling.ts';
+import { pinHostKey, rescueSession, storedRescueKey, trustedHostKey, waitForSsh } from './rescue.ts';
 import { sshKeysFor } from './ssh-keys.ts';
 import { failInstall, setBootState } from './status.ts';
 
@@ -72,13 +73,14 @@ export async function installImage(context: Context, owners: Owners, server: Ser
     if (server.status === 'off') await bootIntoRescue(context, owners, server);
     await writeImage(context, owners, server, installer).catch((error: unknown) => {
       if (error instanceof SshUnreachable || error instanceof SshLoginRefused) {
-        return waitOutSilence(context, owners, `In mid-install, ${error.message}`);
+        return waitForSsh(context, owners, `In mid-install, ${error.message}`);
       }
+      if (error instanceof NotInRescue) return failInstall(context, owners, 'ImageInstallInterrupted', error.message);
       if (!(error instanceof HostKeyMismatch)) throw error;
       return failInstall(context, owners, 'ImageInstallInterrupted', `In mid-install, ${error.message}`);
     });
   }
-  await leaveRescue(context, server);
+  await bootImage(context, server);
 }
 
 async function waitForHetzner(context: Context, server: Server): Promise<never> {
@@ -86,7 +88,7 @@ async function waitForHetzner(context: Context, server: Server): Promise<never> 
   if (!scope.status.bootState) setBootState(scope, 'Initializing');
   await watchClosely(context, server);
   const allowedMs = settings.rebootTimeoutMs + (trustedHostKey(context) ? settings.installTimeoutMs : 0);
-  const leftMs = allowedMs - elapsedSince(scope, scope.status.bootStateSince);
+  const leftMs = scope.clock.untilDeadline(startOfWait(scope, scope.status.bootStateSince), allowedMs);
   if (leftMs > 0) throw new Waiting('ServerInitializing', `Waiting for Hetzner to prepare server ${server.id}`, leftMs);
   const remedy = 'delete the Machine to have it replaced';
   throw new Stalled('ServerBootTimedOut', `Hetzner has not prepared server ${server.id} in time: ${remedy}`);
@@ -114,18 +116,14 @@ async function writeImage(
 ): Promise<void> {
   const { scope, settings } = context;
   const { spec } = scope.object;
-  const shell = await rescueShell(context, owners, server);
+  await pinHostKey(context, owners, server);
+  const shell = await rescueSession(context, server).shell();
   const bootstrapSecret = waitForBootstrapSecret(owners);
   const imageURL = spec.diskImage?.url.trim() ?? spec.imageURL;
   const rescue: RescueSystem = {
     shell,
     settings,
-    async beforeOutsideWrite() {
-      const { name } = await runOn(shell, { text: 'section name; cat /proc/sys/kernel/hostname' });
-      if (name !== 'rescue')
-        await failInstall(context, owners, 'ImageInstallInterrupted', 'The server has not booted into rescue');
-      await scope.beforeOutsideWrite();
-    },
+    beforeOutsideWrite: () => scope.beforeOutsideWrite(),
     redact: (output) => redactInstall(scope, { bootstrapSecret, imageURL, login: settings }, output),
   };
   try {
@@ -155,7 +153,7 @@ function targetOf(context: Context, server: Server, bootstrapData: BootstrapData
   };
 }
 
-async function leaveRescue(context: Context, server: Server): Promise<void> {
+async function bootImage(context: Context, server: Server): Promise<void> {
   const { scope, project } = context;
   const { id } = server;
   const noting =
@@ -163,9 +161,7 @@ async function leaveRescue(context: Context, server: Server): Promise<void> {
     (draft: HCloudMachine): void =>
       setEntry(draft, 'annotations', STEP_ANNOTATION, step);
   const reboot = async (): Promise<void> => {
-    // A host key other than the rescue system's means that an earlier reboot has worked.
-    const hostKey = await probeHostKey(rescueTarget(context, server));
-    if (!hostKey || hostKey === trustedHostKey(context)) await project.servers.reboot(id);
+    if (!(await rescueSession(context, server).isOver())) await project.servers.reboot(id);
   };
   if (scope.object.metadata.annotations?.[STEP_ANNOTATION] !== 'rebooted' && server.status === 'running') {
     await changeServer(context, { what: `reboot server ${id}` }, reboot, noting('written'));

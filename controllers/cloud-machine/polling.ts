@@ -1,5 +1,4 @@
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { conditionOf } from '../../operator/conditions.ts';
 import type { Context } from './context.ts';
 
 const SHORTEST_POLL_MS = 1000;
@@ -7,16 +6,6 @@ const SHORTEST_POLL_MS = 1000;
 /** The poll interval grows with the wait: the longer it has lasted, the less a quick answer matters. */
 export function pollMsAfter(since: string): number {
   return Math.max((Date.now() - Date.parse(since)) / 4, SHORTEST_POLL_MS);
-}
-
-/**
- * For a deadline: the time since a wait began, or since the machine was last resumed. It is 0 for a wait that begins
- * now.
- */
-export function elapsedSince({ object }: Context['scope'], since: string | undefined): number {
-  const paused = conditionOf(object, 'Paused');
-  if (!since || paused?.status === 'True') return 0;
-  return Date.now() - Math.max(Date.parse(since), Date.parse(paused?.lastTransitionTime ?? since));
 }
 
 /** Has the project's servers listed often, while this one is in the middle of something that began at `since`. */

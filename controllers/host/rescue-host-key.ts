@@ -1,19 +1,18 @@
 import { ACCEPT_HOST_KEY_ANNOTATION, isRequested } from '../../api/names.ts';
 import { isRescueSystem } from '../../hetzner/hardware.ts';
-import { probeHostKey } from '../../hetzner/ssh.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
-import { rescueShell, rescueTarget, unlessOutOfReach } from './shells.ts';
+import { rescueSession, unlessOutOfReach } from './shells.ts';
 
 // Whether the host key that answers after a reboot is the rescue system's.
 
-/** Each look costs a Robot request. */
+/** Each retry costs a Robot request. */
 export const STALLED_RETRY_MS = 60_000;
 
-/** Robot is asked only when an unknown key answers, since a probe costs no budget. */
+/** The host key that answers, if no earlier system had it. Only then is it worth a Robot request. */
 export async function unknownHostKey(host: HostScope): Promise<string | undefined> {
   const { hostKeys = [], rescueHostKeys = [] } = host.state;
-  const seen = await probeHostKey(rescueTarget(host));
+  const seen = await rescueSession(host).probeHostKey();
   return seen && ![...hostKeys, ...rescueHostKeys].includes(seen) ? seen : undefined;
 }
 
@@ -28,13 +27,13 @@ export async function keysOfNewRescue(host: HostScope, seen: string): Promise<st
   const reported = last?.hostKeys ?? [];
   if (reported.includes(seen)) return reported;
   // The old system may have given the first answer.
-  if ((await probeHostKey(rescueTarget(host))) !== seen) return undefined;
+  if ((await rescueSession(host).probeHostKey()) !== seen) return undefined;
   return acceptIfConfirmed(host, seen, reported);
 }
 
 /**
- * The fingerprints in an annotation, as ssh, ssh-keygen, Robot or our own message spell them. Undefined if it does not
- * set out to name one. One that is cut short gives none, and must not come to mean "whatever answers".
+ * The fingerprints in an annotation, as ssh, ssh-keygen, Robot or our own message spell them. Undefined for a value such
+ * as "true", which accepts any key. A truncated fingerprint gives an empty list, which accepts none.
  */
 export function fingerprintsIn(value: string): string[] | undefined {
   const whole = [...value.matchAll(/(?<![\w+/])[a-z0-9+/]{43}(?![\w+/])/gi)].map(([digest]) => digest);
@@ -46,7 +45,7 @@ async function acceptIfConfirmed(host: HostScope, seen: string, reported: string
   const named = fingerprintsIn(scope.object.metadata.annotations?.[ACCEPT_HOST_KEY_ANNOTATION] ?? '');
   const isFirstUse = !named && reported.length === 0 && isRequested(scope.object, ACCEPT_HOST_KEY_ANNOTATION);
   if (!isFirstUse && !named?.includes(seen)) throw untrusted(host, seen, reported, named);
-  if (!(await isRescueSystem(await rescueShell(host, [seen])).catch(unlessOutOfReach))) return undefined;
+  if (!(await isRescueSystem(await rescueSession(host, [seen]).shell()).catch(unlessOutOfReach))) return undefined;
   const message = `Trusting the rescue host key SHA256:${seen}, which Robot does not report`;
   if (isFirstUse) scope.warn('HostKeyAcceptedOnFirstUse', message);
   else scope.warn('HostKeyAccepted', `${message}, but ${ACCEPT_HOST_KEY_ANNOTATION} names`);

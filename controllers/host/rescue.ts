@@ -1,17 +1,18 @@
 import { MAX_FAILURES } from '../../domain/hosts/faults.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
 import type { ProvisioningState } from '../../domain/hosts/state.ts';
+import { pollWhileSilent, rescueKey } from '../../domain/install/rescue-session.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
+import { NotInRescue } from '../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { SshUnreachable } from '../../hetzner/ssh.ts';
-import { conditionOf } from '../../operator/conditions.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { assertOnlyHostOfServer } from './exclusive-use.ts';
 import { RebootsExhausted, rebootWhenDue } from './reboot.ts';
 import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
 import type { HostScope } from './scope.ts';
-import { installedShell, isSshFailure, rescueKey, rescueShell } from './shells.ts';
+import { installedShell, isSshFailure, rescueSession } from './shells.ts';
 
 const SHORTEST_COSTLY_POLL_MS = 5000;
 
@@ -29,12 +30,14 @@ export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promi
     return startOver(host, errorCount);
   }
   try {
-    return await work(await rescueShell(host));
+    return await work(await rescueSession(host).shell());
   } catch (error) {
     const isDiskGone = error instanceof ScriptFailed && error.reason === 'DiskNotFound';
-    if (!isSshFailure(error) && !isDiskGone) throw error;
-    // A dropped connection says little, and a restart would end a running install.
-    if (error instanceof SshUnreachable) waitOutSilence(host);
+    if (!isSshFailure(error) && !(error instanceof NotInRescue) && !isDiskGone) throw error;
+    // The network may be at fault, and starting over would end a running install.
+    const isSilent = error instanceof SshUnreachable;
+    const wait = isSilent && pollWhileSilent(host, 'RescueSystemUnreachable', 'The rescue system does not answer');
+    if (wait) throw wait;
     host.scope.warn(isDiskGone ? 'DiskNotFound' : 'RescueSystemLost', error.message);
     if (errorCount + 1 >= MAX_FAILURES) throw new RebootsExhausted(`Rescue failed again and again: ${error.message}`);
     return startOver(host, errorCount + 1);
@@ -44,8 +47,13 @@ export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promi
 /** Has the server boot from its disks. */
 export async function leaveRescue(host: HostScope): Promise<void> {
   const { client } = await host.robot();
+  const session = rescueSession(host);
+  // An earlier reconcile may have ended between sending the reboot and storing its time.
+  if (host.reboot.method && !host.reboot.sentAt && (await session.isOver())) {
+    return host.updateState({ rebootTriggeredAt: host.scope.clock.stamp() });
+  }
   await rebootWhenDue(host, {
-    shells: [await rescueShell(host)],
+    shells: [await session.shell()],
     prepare: () => client.disarmRescue(host.spec.serverID),
   });
 }
@@ -78,22 +86,12 @@ async function bootRescue(host: HostScope): Promise<void> {
   const seen = host.reboot.method ? await unknownHostKey(host) : undefined;
   const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
   if (rescueHostKeys) return host.updateState({ rescueHostKeys, rebooted: true });
-  const shells = [oldKeys && (await rescueShell(host)), await installedShell(host)];
+  const shells = [oldKeys && (await rescueSession(host).shell()), await installedShell(host)];
   await rebootWhenDue(host, { shells, prepare: () => arm(host) });
   const elapsedMs = host.reboot.elapsedMs ?? 0;
   if (!seen) throw host.poll('BootingRescue', 'Waiting for the rescue system to answer', elapsedMs);
   const pollMs = Math.min(Math.max(elapsedMs / 2, SHORTEST_COSTLY_POLL_MS), STALLED_RETRY_MS);
   throw new Waiting('BootingRescue', 'Waiting for the old system to go down', pollMs);
-}
-
-/** Returns once the rescue system has been silent for as long as a boot may take. */
-function waitOutSilence(host: HostScope): void {
-  const { scope, settings } = host;
-  const since = conditionOf(scope.object, 'SSHReachable')?.lastTransitionTime;
-  const silentMs = since ? Date.now() - Date.parse(since) : 0;
-  if (silentMs > settings.rebootTimeoutMs) return;
-  scope.setCondition('SSHReachable', { isTrue: false, reason: 'RescueSystemUnreachable' });
-  throw host.poll('RescueSystemUnreachable', 'The rescue system does not answer', silentMs);
 }
 
 async function arm(host: HostScope): Promise<void> {
@@ -110,7 +108,7 @@ async function arm(host: HostScope): Promise<void> {
   });
 }
 
-/** Keys go by fingerprint: another key may have the same name. */
+/** Keys are matched by fingerprint: another key may have the same name. */
 async function storeKeyInRobot(host: HostScope): Promise<string> {
   const { client, keys } = await host.robot();
   const { name, publicKey, fingerprint } = await rescueKey(host);

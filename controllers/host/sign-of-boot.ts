@@ -1,11 +1,10 @@
 import { Node } from '../../domain/nodes/node.ts';
-import { probeHostKey } from '../../hetzner/ssh.ts';
 import { NotReady, Stalled } from '../../operator/outcomes.ts';
 import { failMachine } from './faults.ts';
 import { causesOfSilence } from './reboot.ts';
 import { leaveRescue } from './rescue.ts';
 import type { HostScope } from './scope.ts';
-import { rescueTarget } from './shells.ts';
+import { rescueSession } from './shells.ts';
 
 // Waits for the first boot of a system that we never log in to. A registered Node, or the installer's own probe, shows
 // that it runs, and is trusted for nothing else.
@@ -52,7 +51,7 @@ async function needsReboot(host: HostScope): Promise<boolean> {
   const { rescueHostKeys } = host.state;
   if (!rescueHostKeys) return false;
   if (!sentAt && method !== 'ssh') return true;
-  return rescueHostKeys.includes((await probeHostKey(rescueTarget(host))) ?? '');
+  return rescueHostKeys.includes((await rescueSession(host).probeHostKey()) ?? '');
 }
 
 /** An earlier node of the same name may have left its Node behind, so one counts only if it has been heard of since. */

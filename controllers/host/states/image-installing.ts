@@ -2,6 +2,7 @@ import { waitForMembership } from '../../../domain/addresses/allocation.ts';
 import { failoverAddressFor } from '../../../domain/failover/setup.ts';
 import { type DedicatedTarget, runInstall } from '../../../domain/install/installer.ts';
 import { reasonFor } from '../../../domain/install/rescue-job.ts';
+import { rescueKey } from '../../../domain/install/rescue-session.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { hostKeysIn } from '../../../hetzner/installed-system.ts';
@@ -13,7 +14,7 @@ import { disksNamedBy, uuidsOn } from '../node-disks.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { rename } from '../server-name.ts';
-import { osKey, rescueKey } from '../shells.ts';
+import { osKey } from '../shells.ts';
 
 /** Writes the system, with its VLAN and its bootstrap data, to the disks that pre-provisioning chose. */
 export function imageInstalling(host: HostScope): Promise<void> {

@@ -1,10 +1,11 @@
 import { joinVSwitch } from '../../../domain/addresses/allocation.ts';
+import { rescueKey } from '../../../domain/install/rescue-session.ts';
 import { assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { quarantine } from '../faults.ts';
 import { notListed } from '../listing.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
-import { osKey, rescueKey } from '../shells.ts';
+import { osKey } from '../shells.ts';
 
 /** All that must be in place before the first reboot: a fresh listing from Robot, the Secrets, and an address. */
 export async function preparing(host: HostScope): Promise<void> {

@@ -65,6 +65,7 @@ export class DedicatedServer {
     for (const name of ['web', 'controls']) mkdirSync(join(folder, name), { recursive: true });
     listing.onReset = (type) => {
       this.history.push(`reset ${type}`);
+      if (type === 'hw') void this.losePower();
       if ('isOff' in listing && listing.isOff) void this.powerOff();
       else if (type !== 'sw' || !this.ignoresSoftResets) this.powerCycle();
     };
@@ -143,6 +144,13 @@ export class DedicatedServer {
       .catch((error: unknown) => {
         if (!signal.aborted) throw error;
       });
+  }
+
+  /** Like the reset button, and unlike `powerOff`, it closes no SSH connection first. */
+  losePower(): Promise<void> {
+    const { system } = this;
+    system?.daemon?.losePower(() => this.system !== undefined && this.system !== system);
+    return this.powerOff();
   }
 
   powerOff(): Promise<void> {

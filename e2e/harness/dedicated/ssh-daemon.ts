@@ -14,10 +14,14 @@ export interface DaemonOptions {
   onConnection: () => void;
 }
 
+/** OpenSSH's default, for each connection. */
+const MAX_SESSIONS = 10;
+
 /** Real SSH: root logs in by key, and runs commands. */
 export class SshDaemon {
   readonly #listener: Server;
   readonly #sockets = new Set<Socket>();
+  #hasPower = true;
 
   static async listen(options: DaemonOptions): Promise<SshDaemon> {
     const daemon = new SshDaemon(options);
@@ -32,9 +36,13 @@ export class SshDaemon {
         if (isAuthorized(attempt, options.authorizedKeys)) attempt.accept();
         else attempt.reject(['publickey']);
       });
-      client.on('session', (accept) => {
+      let sessions = 0;
+      client.on('session', (accept, reject) => {
+        if (sessions >= MAX_SESSIONS) return reject();
+        sessions++;
         accept().on('exec', (acceptExec, _reject, { command }) => {
-          serve(acceptExec(), options.start(command)).catch(() => client.end());
+          const channel = acceptExec().on('close', () => sessions--);
+          serve(channel, options.start(command)).catch(() => this.#hasPower && client.end());
         });
       });
     });
@@ -45,13 +53,24 @@ export class SshDaemon {
     });
   }
 
-  dropConnections(): void {
-    for (const socket of this.#sockets) socket.destroy();
+  get openConnections(): number {
+    return this.#sockets.size;
+  }
+
+  /** Leaves each connection half open: its packets get no answer, or a TCP reset once the server has booted again. */
+  losePower(hasBootedAgain: () => boolean): void {
+    this.#hasPower = false;
+    for (const socket of this.#sockets) {
+      socket.unref().cork();
+      socket.removeAllListeners('data').on('data', () => hasBootedAgain() && socket.resetAndDestroy());
+    }
+    this.#sockets.clear();
+    this.close();
   }
 
   close(): void {
     this.#listener.close();
-    this.dropConnections();
+    for (const socket of this.#sockets) socket.destroy();
   }
 }
 

@@ -12,11 +12,14 @@ const COUNT = 50;
 const BOOTS = 2;
 
 const CPU = 'CPU time (s)';
+const CONNECTIONS = 'SSH connections to each';
+const WRITES = 'Writes to each host object';
 const REFUSED = 'Requests refused for the rate limit';
 
 /** CAPH is left out: it has no vSwitch, and looks for rescue on port 22, where no simulated server listens. */
 export async function dedicated(): Promise<void> {
-  printTable(`${COUNT} dedicated servers`, await race([OURS], claimAll), { [CPU]: 10, [REFUSED]: 0 });
+  const targets = { [CPU]: 6, [CONNECTIONS]: 4, [WRITES]: 20, [REFUSED]: 0 };
+  printTable(`${COUNT} dedicated servers`, await race([OURS], claimAll), targets);
 }
 
 /** All at once, onto one vSwitch. */
@@ -47,8 +50,8 @@ async function claimAll(track: Track): Promise<Figures> {
     'Of that, booting (s)': (BOOTS * BOOT_MS) / 1000,
     [CPU]: cpu,
     'Peak resident memory (MiB)': memoryMiB(track.provider, 'VmHWM'),
-    'SSH connections to each': servers.reduce((sum, { sshConnections }) => sum + sshConnections, 0) / COUNT,
-    'Writes to each host object': (await track.sandbox.management.writesTo(HetznerBareMetalHost)) / COUNT,
+    [CONNECTIONS]: servers.reduce((sum, { sshConnections }) => sum + sshConnections, 0) / COUNT,
+    [WRITES]: (await track.sandbox.management.writesTo(HetznerBareMetalHost)) / COUNT,
     [REFUSED]: robot.log.filter(({ status }) => status === 403).length,
     ...Object.fromEntries(byAllowance),
   };

@@ -8,12 +8,14 @@ import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { REMEDIATE_MACHINE_ANNOTATION } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
+import { outlastSilence } from '../../harness/dedicated/silence.ts';
+import { OTHER_HOST_NAME } from '../../harness/fixtures/host.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
-import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 const HOUR_MS = 3_600_000;
+const REBOOT_TIMEOUT_MS = 600_000;
 const REGISTRY_TOKEN = 'registry-token-0123456789';
 const COMMANDS = {
   write: `disk=/sandbox/disks/$4/root; mkdir -p "$disk/etc"; echo "$3" >"$disk/etc/hostname"
@@ -27,7 +29,7 @@ afterAll(() => rmSync(folder, { recursive: true }));
 
 const sandbox = useSandbox({
   operator: {
-    flags: [`--command-folder=${folder}`, '--sync-period=2s'],
+    flags: [`--command-folder=${folder}`, '--sync-period=2s', '--reboot-timeout=10m'],
     env: { OCI_REGISTRY_AUTH_TOKEN: REGISTRY_TOKEN, OCI_REGISTRY_HOSTS: 'example.com' },
   },
 });
@@ -101,19 +103,8 @@ test.concurrent('a second host key in mid-install is not trusted', async () => {
   expect(hardware.history.at(-1)).toBe('boot rescue');
 });
 
-/** Has it look as if the rescue system had been silent for an hour. */
-async function ageSilence(kube) {
-  await until('the silence to be aged', async () => {
-    const { metadata, status } = await kube.get(HCloudMachine, 'a');
-    if (conditionOf({ status }, 'SSHReachable')?.status !== 'False') return false;
-    const conditions = status.conditions.map((each) => ({
-      ...each,
-      lastTransitionTime: timestamp(new Date(Date.now() - HOUR_MS)),
-    }));
-    const { resourceVersion } = metadata;
-    return kube.patch(HCloudMachine, 'a', { metadata: { resourceVersion }, status: { conditions } }, 'status');
-  });
-}
+const untilSilenceEndsWith = (kube, reason: string) =>
+  outlastSilence(kube, HCloudMachine, 'a', REBOOT_TIMEOUT_MS, (ready) => ready?.reason === reason);
 
 test.concurrent('the wait for rescue counts from its boot, however old the server is, and ends', async () => {
   const { kube, cloud, rescueKey } = await sandbox.addTenant();
@@ -124,8 +115,7 @@ test.concurrent('the wait for rescue counts from its boot, however old the serve
   await kube.apply(cluster(), machineWith('write', { providerID: `hcloud://${id}` }));
   await kube.until(HCloudMachine, 'a', (machine) => conditionOf(machine, 'Ready')?.message.includes('SSH at'));
   expect((await kube.get(Machine, 'a')).metadata.annotations).toBeUndefined();
-  await ageSilence(kube);
-  await kube.untilReason(HCloudMachine, 'a', 'ServerBootTimedOut');
+  await untilSilenceEndsWith(kube, 'ServerBootTimedOut');
 });
 
 test.concurrent('a rescue system that goes silent in mid-install has a deadline too', async () => {
@@ -133,9 +123,20 @@ test.concurrent('a rescue system that goes silent in mid-install has a deadline 
   await until('the command', () => readText(hardware.system?.root ?? '', 'root/output.json'));
   await hardware.powerOff();
   await kube.untilReason(HCloudMachine, 'a', 'RescueSystemUnreachable');
-  await ageSilence(kube);
-  await kube.untilReason(HCloudMachine, 'a', 'ImageInstallInterrupted');
+  await untilSilenceEndsWith(kube, 'ImageInstallInterrupted');
   expect((await kube.get(Machine, 'a')).metadata.annotations).toHaveProperty([REMEDIATE_MACHINE_ANNOTATION]);
+});
+
+test.concurrent('a server that has booted another system than rescue is sent no job', async () => {
+  const tenant = await sandbox.addTenant();
+  tenant.cloud.sshKeys.add('rescue', tenant.rescueKey.public);
+  tenant.bootCloudServersWithSsh((hardware) => {
+    hardware.interceptCommand = async () => hardware.system.confinement.start(OTHER_HOST_NAME);
+  });
+  await tenant.kube.apply(cluster(), machineWith('write'));
+  const { message } = await tenant.kube.untilReason(HCloudMachine, 'a', 'ImageInstallInterrupted');
+  expect(message).toContain('has not booted into rescue');
+  expect(readText(tenant.servers[0].system.root, 'root/capi-hetzner/install/started')).toBeUndefined();
 });
 
 test.concurrent('a missing command or rescue key is found before a server is created', async () => {

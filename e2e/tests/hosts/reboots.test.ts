@@ -9,6 +9,7 @@ import {
   REMEDIATE_MACHINE_ANNOTATION,
 } from '../../../api/names.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
+import { outlastSilence } from '../../harness/dedicated/silence.ts';
 import { FLOOD, HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
 import { CLUSTER, cluster, provisionedByCaph, SSH_SPEC } from '../../harness/manifests.ts';
 import { generateSshKey } from '../../harness/ssh-keys.ts';
@@ -92,9 +93,13 @@ test.concurrent('a rescue system that falls silent in mid-install is waited for,
   await fixture.untilHostSays('RescueSystemUnreachable');
   expect(fixture.boots).toEqual(['reset sw', 'boot rescue']);
 
-  const { status } = await fixture.kube.get(HetznerBareMetalHost, fixture.hostName);
-  const conditions = status.conditions.map((condition) => ({ ...condition, lastTransitionTime: hoursAgo(TOO_LATE) }));
-  await fixture.kube.patch(HetznerBareMetalHost, fixture.hostName, { status: { conditions } }, 'status');
+  await outlastSilence(
+    fixture.kube,
+    HetznerBareMetalHost,
+    fixture.hostName,
+    2 * 3_600_000,
+    () => fixture.boots.length > 2,
+  );
   await fixture.untilRunning();
   expect(fixture.boots).toEqual(['reset sw', 'boot rescue', ...INSTALL]);
 });
