@@ -59,22 +59,23 @@ export class Actions {
     return { action: this.start(command, type, resource, endings) };
   }
 
-  /** An action that comes `after` another is cancelled if that has failed. */
+  /** An action that comes `after` another is cancelled if that has failed. It holds a `server` too. */
   start(
     command: string,
     type: string,
     { id }: { id: number },
     endings: Endings,
-    { ms = this.durationMs, after }: { ms?: number; after?: SimulatedAction } = {},
+    { ms = this.durationMs, after, server }: { ms?: number; after?: SimulatedAction; server?: { id: number } } = {},
   ): SimulatedAction {
     const begun = { started: new Date().toISOString(), finished: null, progress: 0, error: null };
-    const action: SimulatedAction = { id: nextID(), command, status: 'running', resources: [{ id, type }], ...begun };
+    const resources = [...(server ? [{ id: server.id, type: 'server' }] : []), { id, type }];
+    const action: SimulatedAction = { id: nextID(), command, status: 'running', resources, ...begun };
     const planned = this.#takeFailure(command);
     this.#all.set(action.id, action);
-    this.#running.set(id, (this.#running.get(id) ?? 0) + 1);
+    for (const held of resources) this.#running.set(held.id, (this.#running.get(held.id) ?? 0) + 1);
     const end = (): void => {
       const failure: LateFailure | undefined = after?.error ? { code: 'canceled' } : planned;
-      this.#running.set(id, (this.#running.get(id) ?? 1) - 1);
+      for (const held of resources) this.#running.set(held.id, (this.#running.get(held.id) ?? 1) - 1);
       const error = failure ? { code: failure.code ?? 'action_failed', message: 'action failed' } : null;
       Object.assign(action, {
         status: error ? 'error' : 'success',
@@ -110,7 +111,7 @@ export class Actions {
       if (!query.has('id')) refuse(410, 'deprecated_api_endpoint');
       return { status: 200, body: { actions: query.getAll('id').flatMap((id) => this.#all.get(Number(id)) ?? []) } };
     },
-    'GET /servers/{}/actions': (request, id) => {
+    'GET /(?:servers|volumes)/{}/actions': (request, id) => {
       const all = [...this.#all.values()].filter(({ resources }) => resources.some((each) => each.id === Number(id)));
       return paged(request, 'actions', all, (action) => action);
     },

@@ -13,6 +13,7 @@ import { PlacementGroups } from './placement-groups.ts';
 import { failure, paged } from './replies.ts';
 import { illTyped } from './request-types.ts';
 import { Servers } from './servers.ts';
+import { Volumes } from './volumes.ts';
 
 const HOUR_MS = 3_600_000;
 
@@ -40,6 +41,7 @@ export class CloudSimulator extends Simulator {
   readonly placementGroups: PlacementGroups = new PlacementGroups(this);
   readonly firewalls: Firewalls = new Firewalls(this);
   readonly certificates: Certificates = new Certificates(this);
+  readonly volumes: Volumes = new Volumes(this);
   readonly #routes: Routes;
   #budget = { remaining: this.limit, at: 0 };
 
@@ -49,7 +51,7 @@ export class CloudSimulator extends Simulator {
     const { actions, serverTypes, images, sshKeys, servers, networks, loadBalancers, placementGroups, firewalls } =
       this;
     const parts = [servers, actions, serverTypes, images, sshKeys, networks, loadBalancers, placementGroups, firewalls];
-    this.#routes = Object.assign({}, ...[...parts, this.certificates].map((part) => part.routes));
+    this.#routes = Object.assign({}, ...[...parts, this.certificates, this.volumes].map((part) => part.routes));
   }
 
   /** It refills evenly. Set it to stand for the project's other clients. */

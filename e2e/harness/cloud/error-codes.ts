@@ -77,6 +77,7 @@ const OF_ONE_CALL: Record<string, string[]> = {
     '422 networks_overlap',
     ...OF_AN_ATTACHMENT,
   ],
+  'POST /volumes': ['422 no_space_left_in_location'],
 };
 
 /** A request as the description names it, such as `DELETE /servers/{id}`. */

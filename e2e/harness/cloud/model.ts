@@ -124,6 +124,18 @@ export interface SimulatedPlacementGroup extends Stored {
   type: string;
 }
 
+export interface SimulatedVolume extends Stored {
+  name: string;
+  status: string;
+  /** In GB. */
+  size: number;
+  location: Location;
+  server: number | null;
+  linux_device: string;
+  format: string | null;
+  protection: { delete: boolean };
+}
+
 /** What one kind of resource needs from the others in its project. */
 export interface Project {
   robot: RobotSimulator;
@@ -139,6 +151,10 @@ export interface Project {
   };
   firewalls: Store<SimulatedFirewall> & {
     on(server: SimulatedServer): SimulatedFirewall[];
+    forgetServer(server: SimulatedServer): void;
+  };
+  volumes: Store<SimulatedVolume> & {
+    on(server: SimulatedServer): SimulatedVolume[];
     forgetServer(server: SimulatedServer): void;
   };
   placementGroups: Store<SimulatedPlacementGroup> & { membersOf(group: SimulatedPlacementGroup): number[] };

@@ -83,6 +83,18 @@ const ANY_BODY = fields({
 });
 const OF_VERB: Record<string, TSchema> = {
   attach_to_network: fields({ network: integer, ip: text, ip_range: text, alias_ips: texts }),
+  volumes: fields({
+    name: text,
+    labels: Type.Record(text, text),
+    size: integer,
+    location: idOrName,
+    server: integer,
+    format: text,
+    automount: flag,
+  }),
+  attach: fields({ server: integer, automount: flag }),
+  resize: fields({ size: Type.Number() }),
+  change_protection: fields({ delete: flag }),
   change_dns_ptr: fields({ ip: text, dns_ptr: text }),
   enable_rescue: fields({ type: text, ssh_keys: Type.Array(integer) }),
 };

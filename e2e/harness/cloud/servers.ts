@@ -57,10 +57,11 @@ export class Servers extends Store<SimulatedServer> {
     this.#cloud.loadBalancers.forgetServer(server);
     this.#cloud.firewalls.forgetServer(server);
     this.#powerOff(server);
+    this.#cloud.volumes.forgetServer(server);
   }
 
   override describe(server: SimulatedServer): object {
-    const { actions, firewalls, loadBalancers, placementGroups } = this.#cloud;
+    const { actions, firewalls, loadBalancers, placementGroups, volumes } = this.#cloud;
     const { id, name, status, created, labels, server_type, location, image, private_net, protection } = server;
     const group = placementGroups.all.get(server.placementGroupID ?? 0);
     const public_net = {
@@ -83,7 +84,7 @@ export class Servers extends Store<SimulatedServer> {
       protection,
       iso: null,
       backup_window: null,
-      volumes: [],
+      volumes: volumes.on(server).map((volume) => volume.id),
       primary_disk_size: server_type.disk,
       outgoing_traffic: Date.now() - Date.parse(created),
       ingoing_traffic: 0,

@@ -44,6 +44,10 @@ export abstract class Store<T extends Stored> {
     return true;
   }
 
+  protected isValidName(name: string): boolean {
+    return name.length <= 128;
+  }
+
   /** What every new resource starts from. */
   protected identity(request: { name: string; labels?: Labels }): Stored & { name: string } {
     this.#checkName(request.name);
@@ -89,7 +93,7 @@ export abstract class Store<T extends Stored> {
   }
 
   #checkName(name: string): void {
-    if (!name || name.length > 128) refuseInput('name');
+    if (!name || !this.isValidName(name)) refuseInput('name');
     if (!this.hasUniqueNames || !this.named(name)) return;
     refuse(409, 'uniqueness_error', 'name is already used', { fields: [{ name: 'name' }] });
   }
