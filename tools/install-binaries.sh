@@ -7,6 +7,7 @@ declare -A package_of=(
   [etcd]=etcd
   [kube-apiserver]=kubernetes-server=1.34
   [kube-controller-manager]=kubernetes-server=1.34
+  [kube-scheduler]=kubernetes-server=1.34
   [kubeadm]=kubernetes-node=1.34
   [kubelet]=kubernetes-node=1.34
   [kubectl]=kubernetes-client=1.34

@@ -17,6 +17,8 @@ import { Tenant } from './tenant.ts';
 export interface SandboxOptions {
   /** A second control plane, which every tenant's cluster `demo` points at. */
   hasWorkloadCluster?: boolean;
+  /** A workload cluster with the scheduler, and the controllers for StatefulSets and volumes. See `PodRunner`. */
+  runsPods?: boolean;
   /** The management cluster's garbage collector and namespace controller. */
   collectsGarbage?: boolean;
   /** In place of ours. */
@@ -54,11 +56,12 @@ export class Sandbox {
   }
 
   async start(options: SandboxOptions = {}): Promise<this> {
-    const { hasWorkloadCluster, operator = {}, spares } = options;
+    const { runsPods, hasWorkloadCluster = runsPods, operator = {}, spares } = options;
     [this.management] = await Promise.all([
       this.startManagement('management', options),
       hasWorkloadCluster && this.startWorkload('workload', spares),
     ]);
+    if (runsPods) for (const program of this.workload.podPrograms) program.start();
     const robot = await this.#listen((request) =>
       answerAsRobot(
         this.tenants.map((tenant) => tenant.robot),

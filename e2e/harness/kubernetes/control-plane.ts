@@ -17,6 +17,19 @@ const CONTROLLERS = {
   joinable: 'csrsigning,csrapproving,bootstrapsigner,serviceaccount',
 };
 
+/** Those that pods with volumes need. */
+const POD_CONTROLLERS = [
+  'statefulset',
+  'podgc',
+  'garbagecollector',
+  'serviceaccount',
+  'persistentvolume-binder',
+  'attachdetach',
+  'persistentvolume-expander',
+  'pv-protection',
+  'pvc-protection',
+];
+
 /** `make test` sets GOMAXPROCS: with several sandboxes at once, further threads only spin. */
 const GO_RUNTIME = { GOGC: '300', GOMAXPROCS: process.env.GOMAXPROCS };
 
@@ -63,6 +76,8 @@ export class ControlPlane {
   readonly etcd: Child;
   readonly apiServer: Child;
   readonly controllerManager: Child;
+  /** kube-scheduler, and a second controller manager. Few tests start them. */
+  readonly podPrograms: Child[];
   readonly #folder: string;
 
   /** Starts all but the controller manager, which must start after the CRDs to collect their garbage at once. */
@@ -83,8 +98,8 @@ export class ControlPlane {
     const caCert = join(folder, 'ca.crt');
     const caKey = join(folder, 'ca.key');
     const [etcdUrl, peerUrl] = [this.etcdUrl, `http://${address}:${peerPort}`];
-    const child = (program: string, values: Parameters<typeof flags>[0]): Child =>
-      new Child([program, ...flags(values)], join(folder, `${program}.log`), GO_RUNTIME);
+    const child = (program: string, values: Parameters<typeof flags>[0], logName = program): Child =>
+      new Child([program, ...flags(values)], join(folder, `${logName}.log`), GO_RUNTIME);
 
     this.etcd = child('etcd', {
       'data-dir': join(folder, 'etcd'),
@@ -119,16 +134,31 @@ export class ControlPlane {
         'kubelet-preferred-address-types': 'InternalIP',
       }),
     });
-    this.controllerManager = child('kube-controller-manager', {
+    const asClient = {
       kubeconfig: this.admin.kubeconfigPath,
-      controllers: CONTROLLERS[role],
-      'cluster-signing-cert-file': caCert,
-      'cluster-signing-key-file': caKey,
       'leader-elect': false,
       'secure-port': 0,
       'kube-api-qps': 500,
       'kube-api-burst': 500,
+    };
+    this.controllerManager = child('kube-controller-manager', {
+      ...asClient,
+      controllers: CONTROLLERS[role],
+      'cluster-signing-cert-file': caCert,
+      'cluster-signing-key-file': caKey,
     });
+    const forPods = {
+      ...asClient,
+      controllers: POD_CONTROLLERS.join(),
+      // It creates this folder, by default under /usr.
+      'flex-volume-plugin-dir': join(folder, 'volume-plugins'),
+      // The binder tries again only this often, by default every 15 s.
+      'pvclaimbinder-sync-period': '3s',
+    };
+    this.podPrograms = [
+      child('kube-scheduler', asClient),
+      child('kube-controller-manager', forPods, 'pod-controllers'),
+    ];
   }
 
   async startApiServer(): Promise<void> {
@@ -189,6 +219,7 @@ export class ControlPlane {
 
   async stop(): Promise<void> {
     this.admin.client.close();
-    await Promise.all([this.controllerManager.stop(), this.apiServer.stop(), this.etcd.stop()]);
+    const programs = [...this.podPrograms, this.controllerManager, this.apiServer, this.etcd];
+    await Promise.all(programs.map((program) => program.stop()));
   }
 }

@@ -17,6 +17,7 @@ export interface Written {
   [field: string]: unknown;
 }
 
+const CLUSTER_SCOPED = ['Namespace', 'CSIDriver', 'CSINode', 'PersistentVolume', 'StorageClass', 'VolumeAttachment'];
 const OFTEN_WRITTEN = ['HetznerCluster', 'HetznerBareMetalHost', 'HetznerBareMetalMachine'];
 
 /** An administrator's hands on one namespace of one cluster. */
@@ -51,7 +52,7 @@ export class Kube {
   async apply(...objects: (Written | Written[])[]): Promise<void> {
     for (const object of objects.flat()) {
       const root = object.apiVersion.includes('/') ? 'apis' : 'api';
-      const scope = object.kind === 'Namespace' ? '' : `namespaces/${this.namespace}/`;
+      const scope = CLUSTER_SCOPED.includes(object.kind) ? '' : `namespaces/${this.namespace}/`;
       const { apiVersion, kind, metadata } = object;
       const plural = `${kind.toLowerCase().replace(/s$/, 'se')}s`;
       await this.client.request({

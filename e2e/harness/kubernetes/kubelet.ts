@@ -11,7 +11,11 @@ export const UNINITIALIZED_TAINT = 'node.cloudprovider.kubernetes.io/uninitializ
 
 export interface NodeObject extends KubeObject {
   spec?: { providerID?: string; podCIDR?: string; taints?: { key: string; value?: string; effect: string }[] };
-  status?: { addresses?: { type: string; address: string }[] };
+  status?: {
+    addresses?: { type: string; address: string }[];
+    volumesInUse?: string[];
+    volumesAttached?: { name: string }[];
+  };
 }
 export const NodeObject: Resource<NodeObject> = {
   apiVersion: 'v1',
