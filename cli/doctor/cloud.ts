@@ -3,6 +3,7 @@ import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { typesAmong } from '../../domain/catalogue/choices.ts';
 import { DEPRECATION_REMEDY, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { MAX_SERVERS_PER_NETWORK } from '../../hetzner/cloud/networks.ts';
 import { CloudProject } from '../../hetzner/cloud/project.ts';
 import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
@@ -18,10 +19,9 @@ const LOW_BUDGET = 360;
 /** Free places in a network. */
 const LITTLE_ROOM = 10;
 
-function usesCloud({ hetznerCluster: { spec }, cloudMachines, cloudTemplates }: Objects): boolean {
-  const { controlPlaneLoadBalancer, hcloudNetwork, hcloudPlacementGroups = [], hcloudFirewalls = [], sshKeys } = spec;
-  const lists = [cloudMachines, cloudTemplates, hcloudPlacementGroups, hcloudFirewalls, sshKeys.hcloud ?? []];
-  return controlPlaneLoadBalancer?.enabled || hcloudNetwork?.enabled || lists.some((list) => list.length > 0);
+function usesCloud({ hetznerCluster, cloudMachines, cloudTemplates }: Objects): boolean {
+  const lists = [cloudMachines, cloudTemplates, hetznerCluster.spec.sshKeys.hcloud ?? []];
+  return CLOUD_KINDS.some((kind) => kind.isUsedBy(hetznerCluster)) || lists.some((list) => list.length > 0);
 }
 
 export async function checkCloud(exam: Examination, credentials: Secret): Promise<void> {

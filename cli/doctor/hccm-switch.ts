@@ -127,7 +127,7 @@ async function previewOf(context: Context, service: KubeService): Promise<Previe
   const backends = backendsOf(machines, workload.nodes, request.annotations);
   const { changes, problems, ingress } = decideService(request, { ...needs, backends, nameTaken }, balancer);
   const listed = service.status?.loadBalancer?.ingress ?? [];
-  const getsTargets = changes.some(({ reason }) => reason.endsWith('AsTargetToLoadBalancer'));
+  const getsTargets = changes.some(({ reason }) => reason?.endsWith('AsTargetToLoadBalancer'));
   const steps = [
     ...changes.map(({ what }) => what),
     ...(listed.length > 0 && textOf(listed) !== textOf(ingress)

@@ -36,7 +36,7 @@ async function waitForFirstBoot(context: Context, server: Server): Promise<never
   await watchClosely(context, server);
   // A server that got its image from rescue is older than this boot.
   const startedAt = (installerOf(scope.object) && scope.status.bootStateSince) || server.created;
-  const leftMs = Date.parse(startedAt) + settings.rebootTimeoutMs - Date.now();
+  const leftMs = scope.clock.untilDeadline(startedAt, settings.rebootTimeoutMs);
   if (server.status === 'off' && !server.locked) {
     await powerOn(context, server);
   } else if (leftMs <= 0) {

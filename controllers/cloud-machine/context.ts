@@ -2,6 +2,8 @@ import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { type Accounts, readCredentials } from '../../domain/accounts/accounts.ts';
 import { type CloudWrite, type WriteBackoff, writeBackoffOf } from '../../domain/failures/write-backoff.ts';
+import { perform } from '../../domain/ownership/converge.ts';
+import type { Owner } from '../../domain/ownership/lifecycle.ts';
 import type { Services, Settings } from '../../domain/services.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
@@ -9,6 +11,7 @@ import { ActionFailed } from '../../hetzner/errors.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { CreateHistory } from './create-history.ts';
+import { hasSetLabel, identityLabels } from './labels.ts';
 
 /** What every step of a reconcile over an HCloudMachine works with. */
 export interface Context {
@@ -39,18 +42,29 @@ export async function openCloud(
   return { scope, cluster, accounts, project, settings, backoff, creates };
 }
 
-/** Stores `note` on the machine, and then changes its server. One that fails is repeated after a pause. */
+type Note = (draft: HCloudMachine) => void;
+
+/** The machine as the owner of its server. Its write fence stores `note` on it. */
+export function asOwner({ scope, cluster, project, settings, backoff }: Context, note?: Note): Owner {
+  return {
+    scope,
+    project,
+    backoff,
+    syncPeriodMs: settings.syncPeriodMs,
+    labels: identityLabels(cluster, scope.object),
+    hasSetLabel: (key) => hasSetLabel(scope.object, key),
+    beforeWrite: () => scope.beforeOutsideWrite(note),
+  };
+}
+
+/** Stores `note` on the machine, and then changes its server. A change that fails is repeated after a pause. */
 export function changeServer<T>(
-  { scope, project, backoff }: Context,
+  context: Context,
   intent: CloudWrite,
   apply: () => Promise<T>,
-  note?: (draft: HCloudMachine) => void,
+  note?: Note,
 ): Promise<T> {
-  return backoff.attempt(scope, intent, async () => {
-    project.budget.assertRoom(intent.effect === 'removes' ? 'delete' : 'change');
-    await scope.beforeOutsideWrite(note);
-    return apply();
-  });
+  return perform(asOwner(context, note), { ...intent, apply });
 }
 
 export function powerOn(context: Context, { id }: Server): Promise<void> {

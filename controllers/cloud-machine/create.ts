@@ -1,20 +1,24 @@
 import { createHash } from 'node:crypto';
 import { readCredentials } from '../../domain/accounts/accounts.ts';
-import { assertClustersProject } from '../../domain/accounts/same-project.ts';
+import { assertSameProject, needsProof } from '../../domain/accounts/same-project.ts';
 import type { Owners } from '../../domain/clusters/owners.ts';
+import { create } from '../../domain/ownership/lifecycle.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
+import { SERVER } from '../../domain/resources/server.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
 import type { Server, ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { isRefusal, NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import type { Context } from './context.ts';
+import { asOwner, type Context } from './context.ts';
 import { SOLD_OUT } from './create-history.ts';
-import { recordGivenKeys } from './labels.ts';
+import { noteGivenKeys } from './labels.ts';
 import { listedServer } from './lookup.ts';
 import { planServer } from './plan.ts';
 
 export async function createServer(context: Context, owners: Owners): Promise<Server> {
   const { scope, cluster, project, creates } = context;
-  await assertClustersProject(project, cluster, context.settings.syncPeriodMs);
+  const owner = asOwner(context, (draft) => noteGivenKeys(draft, true));
+  if (needsProof(cluster, project)) await assertSameProject(owner, cluster, CLOUD_KINDS);
   const plan = (): Promise<ServerRequest[]> =>
     planServer(context, owners).catch((error: unknown) => {
       if (error instanceof Stalled) creates.forgetFailures();
@@ -22,12 +26,18 @@ export async function createServer(context: Context, owners: Owners): Promise<Se
     });
   const requests = await plan();
   const { data: credentials } = await readCredentials(scope, cluster.spec.hetznerSecretRef);
-  const namesakes = await project.servers.read(scope, [withName(scope.object.metadata.name)]);
+  const { name } = scope.object.metadata;
+  const namesakes = await project.servers.read(scope, [withName(name)]);
   const attempt = JSON.stringify([requests, credentials, namesakes.map(({ id }) => id)]);
   creates.assertDue(createHash('sha256').update(attempt).digest('hex'));
 
-  project.budget.assertRoom('change');
-  await scope.beforeOutsideWrite((draft) => recordGivenKeys(draft, true));
+  // Hetzner refuses a second server of this name, so no request is spent on a search for an earlier one.
+  return create(owner, SERVER, { name, duplicates: [], send: () => send(context, requests, plan) });
+}
+
+/** A failure goes into the machine's `CreateHistory`, and is thrown as a reason. */
+async function send(context: Context, requests: ServerRequest[], plan: () => Promise<unknown>): Promise<Server> {
+  const { scope, creates } = context;
   try {
     const server = await createFirstAvailable(context, requests);
     const { id, server_type, location } = server;

@@ -5,15 +5,17 @@ import { hetznerClusterOf } from '../../domain/clusters/owners.ts';
 import { wayOut, withWayOut } from '../../domain/failures/abandon.ts';
 import { isFinalRefusal, type Remedy } from '../../domain/failures/cloud-refusals.ts';
 import { mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { MACHINE_LABEL, selectorOf, shortened } from '../../domain/ownership/labels.ts';
+import { MACHINE_LABEL, shortened } from '../../domain/ownership/labels.ts';
+import { find, remove } from '../../domain/ownership/lifecycle.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
+import { SERVER } from '../../domain/resources/server.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
-import { type Context, changeServer, openCloud } from './context.ts';
-import { foreignLabels } from './labels.ts';
+import { asOwner, type Context, openCloud } from './context.ts';
 import { listedServer } from './lookup.ts';
 import { watchClosely } from './polling.ts';
 
@@ -42,36 +44,31 @@ export async function finalize(scope: Scope<HCloudMachine>, services: Services):
 }
 
 async function removeServer(context: Context): Promise<void> {
-  const { scope, cluster, project, settings } = context;
+  const { scope, cluster, project } = context;
   if (await isReleased(context)) return;
   const listed = await listedServer(context);
   if (listed) await waitUntilSettled(context, listed);
   const server = await confirmedServer(context, listed);
-  if (!server && hasTokenChanged(scope.object, project))
-    await assertSameProject(project, cluster, settings.syncPeriodMs);
+  const owner = asOwner(context, (draft) => noteToken(draft, project));
+  if (!server && hasTokenChanged(scope.object, project)) await assertSameProject(owner, cluster, CLOUD_KINDS);
   if (!server) return;
-  if (server.protection.delete) return release(context, server);
-  await waitUntilSettled(context, server);
+  const result = await remove(owner, SERVER, server, { beforeDelete: () => stop(context, server), remedy: REFUSED });
+  if (result === 'deleted') return scope.event('HCloudServerDeleted', `Deleted server ${server.id}`);
+  scope.warn('ServerProtected', `Server ${server.id} is protected from deletion, so it stays and is still billed`);
+}
 
-  if (server.status === 'running' && !shutdownTime(scope.object)) {
-    await shutDown(context, server);
-    await waitUntilSettled(context, server);
-  }
-  await changeServer(
-    context,
-    { what: `delete server ${server.id}`, effect: 'removes', remedy: REFUSED },
-    () => project.servers.delete(server.id),
-    (draft) => noteToken(draft, project),
-  );
-  scope.event('HCloudServerDeleted', `Deleted server ${server.id}`);
+/** Throws until the server is off, or has had its time to shut down. */
+async function stop(context: Context, server: Server): Promise<void> {
+  await waitUntilSettled(context, server);
+  if (server.status !== 'running' || shutdownTime(context.scope.object)) return;
+  await shutDown(context, server);
+  await waitUntilSettled(context, server);
 }
 
 /** Requests a shutdown, only once. If that fails, the server is deleted after the grace period all the same. */
 async function shutDown({ scope, project }: Context, { id }: Server): Promise<void> {
   project.budget.assertRoom('delete');
-  await scope.beforeOutsideWrite((draft) =>
-    setEntry(draft, 'annotations', SHUTDOWN_ANNOTATION, new Date().toISOString()),
-  );
+  await scope.beforeOutsideWrite((draft) => setEntry(draft, 'annotations', SHUTDOWN_ANNOTATION, scope.clock.stamp()));
   await project.servers.shutDown(id).catch((error: unknown) => {
     if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
     scope.warn('ServerShutdownFailed', error.message);
@@ -83,9 +80,7 @@ async function confirmedServer(context: Context, listed?: Server): Promise<Serve
   const { scope, project } = context;
   const id = listed?.id ?? serverIDOf(scope.object);
   if (!id || !(await project.servers.reread(id))) {
-    await project.servers.search({
-      label_selector: selectorOf({ [MACHINE_LABEL]: shortened(scope.object.metadata.name) }),
-    });
+    await find(project.servers, [{ [MACHINE_LABEL]: shortened(scope.object.metadata.name) }]);
   }
   return listedServer(context);
 }
@@ -96,26 +91,17 @@ function shutdownTime({ metadata }: HCloudMachine): string | undefined {
 
 /** Hetzner deletes no server that is busy, and an operating system gets a while to flush its disks. */
 async function waitUntilSettled(context: Context, server: Server): Promise<void> {
-  const { object } = context.scope;
+  const { object, clock } = context.scope;
   const since = shutdownTime(object);
-  const graceMs = since && server.status !== 'off' ? Date.parse(since) + SHUTDOWN_MS - Date.now() : 0;
+  const graceMs = since && server.status !== 'off' ? SHUTDOWN_MS - clock.since(since) : 0;
   if (!server.locked && !(graceMs > 0)) return;
   await watchClosely(context, server, since ?? object.metadata.deletionTimestamp);
   if (graceMs > 0) throw new Waiting('ServerShuttingDown', `Waiting for server ${server.id} to shut down`, graceMs);
   throw new Waiting('ServerLocked', `Waiting for Hetzner to unlock server ${server.id}. ${wayOut(LEFT)}`);
 }
 
-/** An earlier reconcile may have been cut off after `release`. */
+/** An earlier reconcile may have been cut off after it had released a protected server. */
 async function isReleased({ scope, cluster, project }: Context): Promise<boolean> {
   const server = await project.servers.get(scope, serverIDOf(scope.object) ?? 0);
   return server !== undefined && server.protection.delete && !mayBeServerOf(cluster, scope.object, server);
-}
-
-/** A server with deletion protection is kept, and loses only the labels that we added. */
-async function release(context: Context, server: Server): Promise<void> {
-  const { scope, project } = context;
-  await changeServer(context, { what: `take our labels off server ${server.id}`, remedy: REFUSED }, () =>
-    project.servers.update(server.id, { labels: foreignLabels(scope.object, server.labels) }),
-  );
-  scope.warn('ServerProtected', `Server ${server.id} is protected from deletion, so it stays and is still billed`);
 }

@@ -1,32 +1,26 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Machine } from '../../api/cluster-api.ts';
-import { isServerOf, networkIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { perform } from '../../domain/ownership/converge.ts';
+import { adoption } from '../../domain/ownership/lifecycle.ts';
+import { SERVER } from '../../domain/resources/server.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { Waiting } from '../../operator/outcomes.ts';
-import { type Context, changeServer } from './context.ts';
-import { recordGivenKeys, wantedLabels } from './labels.ts';
+import { asOwner, type Context, changeServer } from './context.ts';
+import { noteGivenKeys, wantedLabels } from './labels.ts';
 
 // Corrections of drift on a running server. Each resolves to the server as it is afterwards.
 
 /** Also gives a server from CAPH the labels that name its namespace. */
-export async function syncLabels(context: Context, owner: Machine, server: Server): Promise<Server> {
-  const { scope, cluster, project } = context;
-  const wantedFor = ({ labels }: Server): Server['labels'] => wantedLabels(cluster, scope.object, owner, labels);
+export async function syncLabels(context: Context, machine: Machine, server: Server): Promise<Server> {
+  const { scope, cluster } = context;
+  const labels = wantedLabels(cluster, scope.object, machine, server.labels);
   let current = server;
-  if (!isDeepStrictEqual(wantedFor(server), server.labels)) {
-    const relabel = async (): Promise<Server> => {
-      // The write replaces all labels, so it must not start from a list that is minutes old.
-      const fresh = await project.servers.reread(server.id);
-      if (fresh && isServerOf(scope, cluster, scope.object, fresh)) {
-        return project.servers.update(server.id, { labels: wantedFor(fresh) });
-      }
-      throw new Waiting('WaitingForHetzner', `Server ${server.id} has changed; looking again`, 0);
-    };
-    const what = `set the labels of server ${server.id}`;
-    current = await changeServer(context, { what }, relabel, (draft) => recordGivenKeys(draft, true));
+  if (!isDeepStrictEqual(labels, server.labels)) {
+    const owner = asOwner(context, (draft) => noteGivenKeys(draft, true));
+    current = await perform(owner, adoption(owner, SERVER, server, { labels }));
     scope.event('ServerLabelsUpdated', `Set the labels of server ${server.id}`);
   }
-  scope.updateAtEnd(recordGivenKeys);
+  scope.updateAtEnd(noteGivenKeys);
   return current;
 }
 

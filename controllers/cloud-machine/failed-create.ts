@@ -1,6 +1,7 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { hasBooted, isServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { hasChanged } from '../../domain/ownership/converge.ts';
 import { type Action, failureOf } from '../../hetzner/cloud/actions.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { setEntry } from '../../operator/objects.ts';
@@ -51,9 +52,9 @@ async function createActionOf({ scope, project, creates }: Context, server?: Ser
     : undefined;
 }
 
-function stillRunning({ settings }: Context, { id, started }: Action): NotReady {
-  const leftMs = Date.parse(started) + settings.rebootTimeoutMs - Date.now();
-  const pauseMs = pollMsAfter(started);
+function stillRunning({ scope: { clock }, settings }: Context, { id, started }: Action): NotReady {
+  const leftMs = settings.rebootTimeoutMs - clock.since(started);
+  const pauseMs = pollMsAfter(clock.since(started));
   if (leftMs > 0) return new Waiting('ServerStarting', 'Waiting for Hetzner to create it', Math.min(pauseMs, leftMs));
   const remedy = 'delete the Machine to have it replaced';
   const cause = `Hetzner has not finished action ${id}, which creates the server, within --reboot-timeout`;
@@ -68,9 +69,8 @@ async function removeRemains(context: Context, { id }: Server): Promise<void> {
   const { scope, cluster, project } = context;
   await changeServer(context, { what: `delete the unfinished server ${id}`, effect: 'removes' }, async () => {
     const current = await project.servers.reread(id);
-    if (current && !(isIdle(current) && isServerOf(scope, cluster, scope.object, current))) {
-      throw new Waiting('WaitingForHetzner', `Server ${id} has changed; looking again`, 0);
-    }
+    if (current && !(isIdle(current) && isServerOf(scope, cluster, scope.object, current)))
+      throw hasChanged('server', id);
     await project.servers.delete(id);
   });
 }

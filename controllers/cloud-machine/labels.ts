@@ -6,6 +6,7 @@ import {
   clusterLabels,
   MACHINE_LABEL,
   MACHINE_TYPE_LABEL,
+  OUR_PREFIX,
   shortened,
 } from '../../domain/ownership/labels.ts';
 import type { Labels } from '../../hetzner/cloud/collection.ts';
@@ -25,7 +26,7 @@ export function identityLabels(cluster: HetznerCluster, { metadata }: HCloudMach
 }
 
 function isOurKey(key: string): boolean {
-  const prefixes = [CAPH_CLUSTER_PREFIX, 'capi.syself.com/'];
+  const prefixes = [CAPH_CLUSTER_PREFIX, OUR_PREFIX];
   return [MACHINE_LABEL, MACHINE_TYPE_LABEL].includes(key) || prefixes.some((prefix) => key.startsWith(prefix));
 }
 
@@ -47,13 +48,9 @@ function givenKeys({ metadata }: HCloudMachine): string[] {
  * Notes the keys of `spec.labels` in the annotation. Before a write to Hetzner, pass `isAdding` to keep the old keys
  * too, since the write may fail. After the write, leave it out to drop them.
  */
-export function recordGivenKeys(draft: HCloudMachine, isAdding = false): void {
+export function noteGivenKeys(draft: HCloudMachine, isAdding = false): void {
   const keys = new Set([...Object.keys(draft.spec.labels ?? {}), ...(isAdding ? givenKeys(draft) : [])]);
   setEntry(draft, 'annotations', GIVEN_KEYS_ANNOTATION, [...keys].sort().join(',') || undefined);
-}
-
-function without(labels: Labels, isDropped: (key: string) => boolean): Labels {
-  return Object.fromEntries(Object.entries(labels).filter(([key]) => !isDropped(key)));
 }
 
 /** All that the server should have. Labels that others have added stay. */
@@ -64,14 +61,13 @@ export function wantedLabels(
   current: Labels = {},
 ): Labels {
   return {
-    ...without(current, (key) => givenKeys(machine).includes(key)),
+    ...Object.fromEntries(Object.entries(current).filter(([key]) => !givenKeys(machine).includes(key))),
     ...checkedSpecLabels(machine),
     ...identityLabels(cluster, machine),
     [MACHINE_TYPE_LABEL]: isControlPlane(owner) ? 'control_plane' : 'worker',
   };
 }
 
-/** What stays on a server that outlives its machine. */
-export function foreignLabels(machine: HCloudMachine, current: Labels): Labels {
-  return without(current, (key) => isOurKey(key) || givenKeys(machine).includes(key));
+export function hasSetLabel(machine: HCloudMachine, key: string): boolean {
+  return isOurKey(key) || givenKeys(machine).includes(key);
 }

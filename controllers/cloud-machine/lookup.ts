@@ -1,12 +1,7 @@
 import type { Machine } from '../../api/cluster-api.ts';
 import { isContested } from '../../domain/accounts/namesakes.ts';
-import {
-  hasAskedForServer,
-  isProjectOf,
-  isServerOf,
-  mayBeServerOf,
-  serverIDOf,
-} from '../../domain/nodes/cloud-servers.ts';
+import { isProjectOf } from '../../domain/accounts/same-project.ts';
+import { hasAskedForServer, isServerOf, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { askForReplacement, nodeConditionOf } from '../../domain/nodes/replacement.ts';
 import { claimOf, selectorOf, withMachineName } from '../../domain/ownership/labels.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';

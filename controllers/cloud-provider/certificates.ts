@@ -1,22 +1,22 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Annotations } from '../../domain/balancers/annotations.ts';
 import { ANNOTATION_PREFIX } from '../../domain/balancers/kubernetes-service.ts';
-import { withRemedy } from '../../domain/balancers/service-decision.ts';
 import { ignoredAnnotations } from '../../domain/balancers/service-spec.ts';
-import { type CloudWriter, perform } from '../../domain/ownership/converge.ts';
-import { hasOthersLabels, isOfServices, selectorOf } from '../../domain/ownership/labels.ts';
-import type { Certificate } from '../../hetzner/cloud/certificates.ts';
+import { perform } from '../../domain/ownership/converge.ts';
+import { hasOthersLabels, isOfServices } from '../../domain/ownership/labels.ts';
+import { adoption, create, type Owner } from '../../domain/ownership/lifecycle.ts';
+import { CERTIFICATE } from '../../domain/resources/service-load-balancer.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
-import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { ServiceScope } from './service-scope.ts';
 
 const ISSUANCE_POLL_MS = 15_000;
+const CREATE_REMEDY = `Check ${ANNOTATION_PREFIX}http-managed-certificate-domains, and that their DNS zone is at Hetzner`;
 
 /** The Service's own certificate, which Hetzner issues and renews. Throws while it cannot be used. */
 export async function managedCertificate(
   scope: ServiceScope,
-  writer: CloudWriter,
+  writer: Owner,
   annotations: Annotations,
 ): Promise<number[]> {
   const { owner, cluster, service } = scope;
@@ -28,22 +28,15 @@ export async function managedCertificate(
     const remedy = `set ${ANNOTATION_PREFIX}http-managed-certificate-name to another`;
     throw new Stalled('NotAllowed', `Another certificate has the name "${name}": ${remedy}`);
   }
-  const create = async (): Promise<Certificate> => {
-    const [found] = await certificates.search({ label_selector: selectorOf(scope.labels) });
-    return found ?? certificates.createManaged({ name, labels: scope.labels, domain_names: domains });
-  };
-  const what = `issue a certificate for Service ${keyOf(service.metadata)}`;
   const certificate =
-    listed ?? (await perform(writer, withRemedy({ reason: 'CertificateCreated', what, apply: create })));
-  const { id, labels, domain_names, status } = certificate;
-  if (!isOfServices(cluster, certificate)) {
-    const apply = (): Promise<unknown> => certificates.update(id, { labels: { ...labels, ...scope.labels } });
-    await perform(writer, {
-      reason: 'CertificateAdopted',
-      what: `put the Service's labels on certificate ${id}`,
-      apply,
-    });
-  }
+    listed ??
+    (await create(writer, CERTIFICATE, {
+      name,
+      remedy: ['HCloudChangeRefused', CREATE_REMEDY],
+      send: (identity) => certificates.createManaged({ ...identity, domain_names: domains }),
+    }));
+  if (!isOfServices(cluster, certificate)) await perform(writer, adoption(writer, CERTIFICATE, certificate));
+  const { id, domain_names, status } = certificate;
   if (!isDeepStrictEqual(domain_names.toSorted(), domains.toSorted())) {
     scope.warnings.push(
       ...ignoredAnnotations(

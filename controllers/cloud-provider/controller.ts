@@ -4,7 +4,7 @@ import { defaultsOf } from '../../domain/balancers/annotations.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf, type Entry, recordedAbout, recording } from '../../domain/ownership/record.ts';
+import { cloudRecordOf, idsInLedger, recording } from '../../domain/ownership/record.ts';
 import type { Services } from '../../domain/services.ts';
 import { TRUST_READS } from '../../domain/trust/sources.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
@@ -79,10 +79,10 @@ async function listBalancers(
   const cluster = scope.object;
   if (!cloudRecordOf(cluster).has('service-balancers')) return undefined;
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
-  const recorded = recordedAbout(cluster, 'service-balancers').map(Number);
+  const recorded = idsInLedger(cluster, 'service-balancers');
   const balancers = await project.loadBalancers.readConfirmed(scope, recorded, clusterTerms(cluster));
   const listed = balancers.filter((balancer) => isOfServices(cluster, balancer));
-  const entries = listed.map(({ id }): Entry => `service-balancers ${id}`);
+  const entries = listed.map(({ id }) => `service-balancers ${id}`);
   if (!hasTokenChanged(cluster, project))
     await scope.update(recording(['service-balancers', ...entries], ['service-balancers']));
   return { project, listed };

@@ -2,7 +2,7 @@ import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { holdsResourceOf, isTokenNoted } from '../../domain/accounts/same-project.ts';
+import { isProjectOf } from '../../domain/accounts/same-project.ts';
 import { canonical } from '../../domain/addresses/ip.ts';
 import { asLabelValue } from '../../domain/hosts/labels.ts';
 import { locationOf } from '../../domain/hosts/listing.ts';
@@ -112,6 +112,6 @@ export async function isConfirmedGone(
     return hostStateOf(host).robotLoginDigest === loginDigest && !(await client.getServer(host.spec.serverID));
   }
   const [project, id] = [await cloud(), serverIDOf(machine)];
-  const isRightProject = isTokenNoted(machine, project) || (await holdsResourceOf(hetznerCluster, project.servers));
+  const isRightProject = await isProjectOf(project, hetznerCluster, machine);
   return id !== undefined && isRightProject && !(await project.servers.reread(id));
 }

@@ -1,4 +1,3 @@
-import { isDeepStrictEqual } from 'node:util';
 import {
   balancerLimitOf,
   type Choice,
@@ -12,17 +11,16 @@ import {
   UUID,
 } from '../../domain/balancers/adoption.ts';
 import {
+  ANNOTATION_PREFIX,
   concernsUs,
   KubeService,
   SERVICE_CONDITION,
   SERVICE_FINALIZER,
 } from '../../domain/balancers/kubernetes-service.ts';
 import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
-import { withRemedy } from '../../domain/balancers/service-decision.ts';
 import { isToBePublic } from '../../domain/balancers/service-plan.ts';
-import { withBalancerLock } from '../../domain/balancers/service-removal.ts';
 import { isServedByAnother, type ServiceRequest } from '../../domain/balancers/service-request.ts';
-import { type CloudWriter, perform } from '../../domain/ownership/converge.ts';
+import { perform } from '../../domain/ownership/converge.ts';
 import {
   BORROWED_LABEL,
   clusterTerms,
@@ -31,12 +29,13 @@ import {
   selectorOf,
   serviceLabels,
 } from '../../domain/ownership/labels.ts';
+import { adoption, create, type Owner } from '../../domain/ownership/lifecycle.ts';
+import { SERVICE_LOAD_BALANCER, withLoadBalancerLock } from '../../domain/resources/service-load-balancer.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { type Freshness, NO_WATCH } from '../../hetzner/inventory.ts';
 import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { ALL_NAMESPACES, defineIndex } from '../../operator/indexes.ts';
-import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
 import { clusterLimitsOf, type ServiceScope } from './service-scope.ts';
@@ -44,6 +43,7 @@ import { clusterLimitsOf, type ServiceScope } from './service-scope.ts';
 // Finds, adopts or creates a Service's load balancer.
 
 const UNFINISHED_POLL_MS = 5000;
+const CREATE_REMEDY = `Set ${ANNOTATION_PREFIX}location to one in the network's zone, such as fsn1, and ${ANNOTATION_PREFIX}type to one that exists, such as lb11`;
 
 const byUID = defineIndex<KubeService>((service) => (concernsUs(service) ? service.metadata.uid : undefined));
 
@@ -63,7 +63,7 @@ function membershipFor({ owner, cluster, workload }: ServiceScope): Membership {
 }
 
 /** Whether the inventory has one with both the cluster's labels and the Service's UID. */
-export async function hasBalancer(scope: ServiceScope, { project }: CloudWriter): Promise<boolean> {
+export async function hasBalancer(scope: ServiceScope, { project }: Owner): Promise<boolean> {
   const listed = await project.loadBalancers.read(scope.owner, [scope.term]);
   return listed.some((balancer) => isOfServices(scope.cluster, balancer));
 }
@@ -71,7 +71,7 @@ export async function hasBalancer(scope: ServiceScope, { project }: CloudWriter)
 /** The Service's load balancer, as far as the inventory knows. Adopts one that the Service is entitled to. */
 export async function findBalancer(
   scope: ServiceScope,
-  writer: CloudWriter,
+  writer: Owner,
   request: ServiceRequest,
   freshness?: Freshness,
 ): Promise<Choice | undefined> {
@@ -82,7 +82,7 @@ export async function findBalancer(
   const { balancer, claim } = choice;
   if (claim === 'inherited') return { ...choice, balancer: await adopt(scope, writer, balancer) };
   if (claim === 'allowed') {
-    return withBalancerLock(scope.cluster, async () => {
+    return withLoadBalancerLock(scope.cluster, async () => {
       await assertBelowLimit(scope, writer);
       return { ...choice, balancer: await adopt(scope, writer, balancer) };
     });
@@ -95,23 +95,20 @@ export async function findBalancer(
 /** A cloud controller that has left its finalizer on the Service may have made a load balancer since the last list. */
 export async function findBalancerAfresh(
   scope: ServiceScope,
-  writer: CloudWriter,
+  writer: Owner,
   request: ServiceRequest,
 ): Promise<Choice | undefined> {
   const { service } = scope;
   if (!isServedByAnother(service) || !service.metadata.finalizers?.includes(SERVICE_FINALIZER)) return undefined;
   scope.spend(writer.project);
-  return findBalancer(scope, writer, request, { notBefore: Date.now() });
+  return findBalancer(scope, writer, request, { notBefore: scope.owner.clock.now() });
 }
 
 /**
  * Asks Hetzner directly for a load balancer that another cloud controller made for the Service. A deletion must not
  * rely on a cached list.
  */
-export async function searchInherited(
-  scope: ServiceScope,
-  { project }: CloudWriter,
-): Promise<LoadBalancer | undefined> {
+export async function searchInherited(scope: ServiceScope, { project }: Owner): Promise<LoadBalancer | undefined> {
   const { uid } = scope.service.metadata;
   const found = UUID.test(uid)
     ? await project.loadBalancers.search({ label_selector: `${SERVICE_UID_LABEL}=${uid}` })
@@ -119,48 +116,32 @@ export async function searchInherited(
   return found.find((balancer) => isInherited(membershipFor(scope), scope.service, balancer));
 }
 
-/**
- * Call before a load balancer gets the Service's labels. It sets the condition, which, unlike our finalizer and
- * annotation, survives a `kubectl replace` of the Service.
- */
-async function recordIntent(scope: ServiceScope, { project }: CloudWriter): Promise<void> {
-  await scope.recordOnCluster(project);
-  if (conditionOf(scope.service, SERVICE_CONDITION)) return;
-  const state = { isTrue: false, reason: 'WaitingForHetzner', message: 'Setting up the load balancer' } as const;
-  await scope.update((draft) => {
-    const states = new Map([[SERVICE_CONDITION, state]]);
-    draft.status = {
-      ...draft.status,
-      conditions: mergeConditions(scope.owner.clock, draft.status?.conditions ?? [], states, undefined),
-    };
-  }, 'status');
+/** Before a claim, it also sets the condition, which, unlike our finalizer and annotation, survives a `kubectl replace`. */
+function withCondition(scope: ServiceScope, writer: Owner): Owner {
+  const beforeClaim = async (): Promise<void> => {
+    await writer.beforeClaim?.();
+    if (conditionOf(scope.service, SERVICE_CONDITION)) return;
+    const state = { isTrue: false, reason: 'WaitingForHetzner', message: 'Setting up the load balancer' } as const;
+    await scope.update((draft) => {
+      const states = new Map([[SERVICE_CONDITION, state]]);
+      const conditions = mergeConditions(scope.owner.clock, draft.status?.conditions ?? [], states, undefined);
+      draft.status = { ...draft.status, conditions };
+    }, 'status');
+  };
+  return { ...writer, beforeClaim };
 }
 
 /** A load balancer that the administrator has allowed by name is only borrowed, and outlives the Service. */
-export async function adopt(scope: ServiceScope, writer: CloudWriter, listed: LoadBalancer): Promise<LoadBalancer> {
-  const { loadBalancers } = writer.project;
-  const apply = async (): Promise<LoadBalancer> => {
-    await recordIntent(scope, writer);
-    // The write replaces all labels, and another Service may have been quicker.
-    const current = await loadBalancers.reread(listed.id);
-    if (!isDeepStrictEqual(current?.labels, listed.labels)) {
-      throw new Waiting('WaitingForHetzner', `Load balancer ${listed.id} has changed; looking again`, 0);
-    }
-    const isOwnOrphan = isOfServices(scope.cluster, listed);
-    if (isOwnOrphan) await inheritCertificates(scope, writer, listed);
-    const borrowed = !isOwnOrphan && isAllowed(scope.cluster, listed) && { [BORROWED_LABEL]: 'true' };
-    const labels = { ...listed.labels, ...scope.labels, ...nameLabelOf(scope.service), ...borrowed };
-    return loadBalancers.update(listed.id, { labels });
-  };
-  return perform(writer, {
-    reason: 'LoadBalancerAdopted',
-    what: `put the Service's labels on load balancer ${listed.id}`,
-    apply,
-  });
+export function adopt(scope: ServiceScope, writer: Owner, listed: LoadBalancer): Promise<LoadBalancer> {
+  const isOwnOrphan = isOfServices(scope.cluster, listed);
+  const borrowed = !isOwnOrphan && isAllowed(scope.cluster, listed) && { [BORROWED_LABEL]: 'true' };
+  const labels = { ...listed.labels, ...nameLabelOf(scope.service), ...borrowed };
+  const prepare = isOwnOrphan ? () => inheritCertificates(scope, writer, listed) : undefined;
+  return perform(writer, adoption(withCondition(scope, writer), SERVICE_LOAD_BALANCER, listed, { labels, prepare }));
 }
 
 /** Gives an orphan's managed certificate to the adopting Service too, or nothing would ever delete the certificate. */
-async function inheritCertificates(scope: ServiceScope, { project }: CloudWriter, orphan: LoadBalancer): Promise<void> {
+async function inheritCertificates(scope: ServiceScope, { project }: Owner, orphan: LoadBalancer): Promise<void> {
   const former = { ...scope.labels, [SERVICE_UID_LABEL]: orphan.labels[SERVICE_UID_LABEL] ?? '' };
   for (const { id, labels } of await project.certificates.search({ label_selector: selectorOf(former) })) {
     await project.certificates.update(id, { labels: { ...labels, ...scope.labels } });
@@ -170,7 +151,7 @@ async function inheritCertificates(scope: ServiceScope, { project }: CloudWriter
 /** It watches no load balancer, or each change to one would wake every Service that waits. */
 export async function assertBelowLimit(
   { owner, cluster }: ServiceScope,
-  { project, syncPeriodMs }: CloudWriter,
+  { project, syncPeriodMs }: Owner,
 ): Promise<void> {
   const balancers = await project.loadBalancers.read(NO_WATCH, clusterTerms(cluster));
   if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < balancerLimitOf(cluster)) return;
@@ -180,7 +161,7 @@ export async function assertBelowLimit(
 
 export function createBalancer(
   scope: ServiceScope,
-  writer: CloudWriter,
+  writer: Owner,
   request: ServiceRequest,
   network?: Network,
 ): Promise<LoadBalancer> {
@@ -190,26 +171,21 @@ export function createBalancer(
   // A create cannot name the private address, so such a load balancer is attached afterwards.
   const isPlaced = annotations['private-ipv4'] ?? annotations['private-subnet-ip-range'];
   const body = {
-    name: nameFor(request),
-    labels: { ...scope.labels, ...nameLabelOf(service) },
     load_balancer_type: type || 'lb11',
     algorithm: { type: algorithm },
     ...(location ? { location } : { network_zone: annotations['network-zone'] }),
     ...(network && !isPlaced && { network: network.id, public_interface: isToBePublic(annotations) }),
   };
-  const apply = async (): Promise<LoadBalancer> => {
-    await recordIntent(scope, writer);
-    // The cached list may lack a load balancer that an earlier request has created since, so ask Hetzner directly.
-    const ofName = { ...serviceLabels(scope.cluster), ...nameLabelOf(service) };
-    for (const labels of [{ [SERVICE_UID_LABEL]: service.metadata.uid }, ofName]) {
-      const [found] = await loadBalancers.search({ label_selector: selectorOf(labels) });
-      if (found) throw new Waiting('WaitingForHetzner', `Found load balancer ${found.id}; looking again`, 0);
-    }
-    return loadBalancers.create(body);
-  };
-  return withBalancerLock(scope.cluster, async () => {
+  const labels = nameLabelOf(service);
+  return withLoadBalancerLock(scope.cluster, async () => {
     await assertBelowLimit(scope, writer);
-    const what = `create load balancer ${body.name}`;
-    return perform(writer, withRemedy({ reason: 'CreatedLoadBalancer', effect: 'creates', what, apply }));
+    return create(withCondition(scope, writer), SERVICE_LOAD_BALANCER, {
+      name: nameFor(request),
+      labels,
+      // A Service that has come back from a backup has its name, and a new UID.
+      duplicates: [{ [SERVICE_UID_LABEL]: service.metadata.uid }, { ...serviceLabels(scope.cluster), ...labels }],
+      remedy: ['HCloudChangeRefused', CREATE_REMEDY],
+      send: (identity) => loadBalancers.create({ ...identity, ...body }),
+    });
   });
 }

@@ -1,15 +1,15 @@
 import { createHash } from 'node:crypto';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { assertClustersProject, noteToken } from '../../domain/accounts/same-project.ts';
+import { assertSameProject, needsProof, noteToken } from '../../domain/accounts/same-project.ts';
 import { KubeService, SERVICE_FINALIZER, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
-import { WHOLE_BALANCER } from '../../domain/balancers/service-plan.ts';
 import type { Warning } from '../../domain/balancers/service-spec.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { WriteBackoff } from '../../domain/failures/write-backoff.ts';
-import type { CloudWriter } from '../../domain/ownership/converge.ts';
 import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
+import type { Owner } from '../../domain/ownership/lifecycle.ts';
 import type { Change } from '../../domain/ownership/plan.ts';
 import { recording } from '../../domain/ownership/record.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import type { Services } from '../../domain/services.ts';
 import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -86,7 +86,7 @@ export class ServiceScope {
     return withLabel(SERVICE_UID_LABEL, this.service.metadata.uid);
   }
 
-  async openCloud(): Promise<CloudWriter> {
+  async openCloud(): Promise<Owner> {
     const { owner, cluster, service } = this;
     const {
       accounts,
@@ -94,7 +94,7 @@ export class ServiceScope {
     } = this.#services;
     const project = await accounts.cloud(owner, cluster.spec.hetznerSecretRef);
     // In another project every load balancer would look deleted.
-    await assertClustersProject(project, cluster, syncPeriodMs);
+    if (needsProof(cluster, project)) await assertSameProject({ project, syncPeriodMs }, cluster, CLOUD_KINDS);
     const input = JSON.stringify([
       service.metadata.uid,
       service.metadata.annotations,
@@ -114,7 +114,9 @@ export class ServiceScope {
         assertRoom: (priority) => this.assertRoom(project, priority),
         count: (change) => this.#allowances.reduce((counted, allowance) => allowance.count(counted), change),
       },
-      ledger: { read: () => WHOLE_BALANCER, beforeWrite: () => this.#beforeWrite(), replace: async () => {} },
+      labels: this.labels,
+      beforeWrite: () => this.#beforeWrite(),
+      beforeClaim: () => this.recordOnCluster(project),
     };
   }
 

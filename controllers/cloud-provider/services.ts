@@ -16,7 +16,6 @@ import {
   serviceProblems,
 } from '../../domain/balancers/service-decision.ts';
 import { needsOf, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
-import { removeServiceResources } from '../../domain/balancers/service-removal.ts';
 import {
   appliedText,
   appliedTo,
@@ -27,9 +26,9 @@ import {
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
+import { removeCertificates, removeLoadBalancers } from '../../domain/resources/service-load-balancer.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
-import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { hasCode } from '../../operator/client.ts';
 import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { addFinalizer, keyOf, removeFinalizers, setEntry } from '../../operator/objects.ts';
@@ -183,13 +182,12 @@ function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): 
 async function remove(scope: ServiceScope): Promise<void> {
   const writer = await scope.openCloud();
   scope.spend(writer.project);
-  // Hetzner's lists may lack the load balancer, so a direct read puts it into the inventory.
-  const { id } = appliedTo(scope.service);
-  if (id) await writer.project.loadBalancers.readConfirmed(NO_WATCH, [id]);
   // Hetzner's cloud controller may have left it, or made it since we last looked.
   const inherited = await searchInherited(scope, writer);
   if (inherited) await adopt(scope, writer, inherited);
-  await removeServiceResources(writer, scope.cluster, scope.labels);
+  const { id } = appliedTo(scope.service);
+  await removeLoadBalancers(writer, scope.cluster, id ? [id] : []);
+  await removeCertificates(writer);
   clusterLimitsOf(scope.owner).room.notify();
   await removeCondition(scope);
   await scope.update((draft) => {

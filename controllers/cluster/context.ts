@@ -1,33 +1,36 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { type Accounts, readCredentials } from '../../domain/accounts/accounts.ts';
-import { assertSameProject, hasTokenChanged, noteToken } from '../../domain/accounts/same-project.ts';
+import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { assertSameProject, needsProof, noteToken } from '../../domain/accounts/same-project.ts';
 import { writeBackoffOf } from '../../domain/failures/write-backoff.ts';
-import type { CloudWriter } from '../../domain/ownership/converge.ts';
-import { cloudRecordOf, isUntouched, recording } from '../../domain/ownership/record.ts';
+import { clusterLabels } from '../../domain/ownership/labels.ts';
+import { cloudRecordOf, recording } from '../../domain/ownership/record.ts';
+import type { ClusterOwner } from '../../domain/resources/kind.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Scope } from '../../operator/scope.ts';
 
 export type ClusterScope = Scope<HetznerCluster>;
 
-/** What the steps that use the Cloud API work with. */
-export interface Context extends CloudWriter {
-  scope: ClusterScope;
-  accounts: Accounts;
-}
-
-export async function openCloud(scope: ClusterScope, { accounts, settings }: Services): Promise<Context> {
+export async function openCloud(scope: ClusterScope, { accounts, settings }: Services): Promise<ClusterOwner> {
   const { spec } = scope.object;
   const project = await accounts.cloud(scope, spec.hetznerSecretRef);
   const secret = await readCredentials(scope, spec.hetznerSecretRef);
   const { syncPeriodMs } = settings;
-  if (hasTokenChanged(scope.object, project) && !isUntouched(scope.object)) {
-    await assertSameProject(project, scope.object, syncPeriodMs);
+  if (needsProof(scope.object, project)) {
+    await assertSameProject({ project, syncPeriodMs }, scope.object, CLOUD_KINDS);
     await scope.update((draft) => noteToken(draft, project));
   }
-  const ledger: Context['ledger'] = {
-    read: () => cloudRecordOf(scope.object),
+  return {
+    scope,
+    accounts,
+    project,
+    syncPeriodMs,
+    labels: clusterLabels(scope.object),
+    backoff: writeBackoffOf(scope, secret, syncPeriodMs),
     beforeWrite: (entries) => scope.beforeOutsideWrite(recording(entries)),
-    replace: (topics, entries) => scope.update(recording(entries, topics)),
+    ledger: {
+      read: () => cloudRecordOf(scope.object),
+      replace: (topics, entries) => scope.update(recording(entries, topics)),
+    },
   };
-  return { scope, accounts, project, syncPeriodMs, ledger, backoff: writeBackoffOf(scope, secret, syncPeriodMs) };
 }

@@ -2,42 +2,43 @@ import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { finalizersOf } from '../../api/names.ts';
 import { readCredentials } from '../../domain/accounts/accounts.ts';
+import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { chooseFromDaily, chooseSshKeys } from '../../domain/catalogue/choices.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
-import { cloudRecordOf, isAbout, isUntouched, startRecord } from '../../domain/ownership/record.ts';
+import { isInLedger, isUntouched, startRecord } from '../../domain/ownership/record.ts';
+import type { ClusterOwner, Infrastructure } from '../../domain/resources/kind.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
+import { waitForNetwork } from '../../domain/resources/network.ts';
+import { assertNoUnknownServers } from '../../domain/resources/unknown-servers.ts';
 import type { Services } from '../../domain/services.ts';
-import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
-import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { addFinalizer } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { reconcileBalancer } from './balancer.ts';
-import { type ClusterScope, type Context, openCloud } from './context.ts';
+import { type ClusterScope, openCloud } from './context.ts';
 import { removeCluster } from './delete.ts';
 import { DEPENDANT_KINDS, dependantsInTheWay } from './dependants.ts';
 import { checkGivenEndpoint, setEndpoint } from './endpoint.ts';
 import { assertFailoverWorks, setFailoverEndpoint } from './failover.ts';
-import { hasFirewalls, reconcileFirewalls } from './firewalls.ts';
-import { reconcileNetwork } from './network.ts';
-import { hasPlacementGroups, reconcilePlacementGroups } from './placement-groups.ts';
 import { reconcileRoutes } from './routes.ts';
-import { assertMayAdopt } from './unknown-servers.ts';
 import { reconcileVSwitch } from './vswitch.ts';
 
-/**
- * The conditions that the first machine needs. LoadBalancerReady is not among them, since fixing a problem of the load
- * balancer may take a new machine.
- */
+const CLOUD_STEPS = CLOUD_KINDS.flatMap(({ step, isUsedBy }) => (step ? { ...step, isUsedBy } : []));
+/** The conditions that the first machine needs. */
 const PREREQUISITES = [
   'VSwitchReady',
-  'NetworkReady',
   'ControlPlaneEndpointSet',
-  'PlacementGroupsSynced',
-  'FirewallsSynced',
+  ...CLOUD_STEPS.filter(({ isPrerequisite }) => isPrerequisite).map(({ condition }) => condition),
 ];
-const CONDITIONS = [...PREREQUISITES, 'HostsInVSwitchRange', 'SSHKeysAvailable', 'LoadBalancerReady', 'PodRoutesReady'];
+const CONDITIONS = [
+  'VSwitchReady',
+  ...CLOUD_STEPS.map(({ condition }) => condition),
+  'ControlPlaneEndpointSet',
+  'HostsInVSwitchRange',
+  'SSHKeysAvailable',
+  'PodRoutesReady',
+];
 const FINALIZERS = finalizersOf(HetznerCluster);
 
 /** By condition. A step that the cluster does not need is false or undefined, and has no condition. */
@@ -78,12 +79,8 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
   await begin(scope);
   const cluster = scope.object;
   const { vSwitch, hcloudNetwork: networkSpec, controlPlaneLoadBalancer: balancerSpec, sshKeys } = cluster.spec;
-  const cloud = (): Promise<Context> => openCloud(scope, services);
-  const found: { network?: Network; balancer?: LoadBalancer } = {};
-  const network = (): Network => {
-    if (found.network) return found.network;
-    throw new Waiting('WaitingForNetwork', 'Waiting for the network');
-  };
+  const cloud = (): Promise<ClusterOwner> => openCloud(scope, services);
+  const infrastructure: Infrastructure = {};
 
   const checkKeys = Boolean(sshKeys.hcloud?.length) && (async () => checkSshKeys(await cloud()));
   // A new cluster that could start no server gets nothing that costs money.
@@ -91,24 +88,19 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
   await assertMayAdopt(scope, services);
   const steps: Steps = {
     VSwitchReady: vSwitch && (() => reconcileVSwitch(scope, services.accounts)),
-    NetworkReady:
-      networkSpec?.enabled && (async () => reconcileNetwork(await cloud(), networkSpec, (it) => (found.network = it))),
-    LoadBalancerReady:
-      balancerSpec?.enabled &&
-      (async () => {
-        const attachedTo = networkSpec?.enabled ? network() : undefined;
-        await reconcileBalancer(await cloud(), balancerSpec, attachedTo, (it) => (found.balancer = it));
-      }),
+    ...Object.fromEntries(
+      CLOUD_STEPS.map((step) => [
+        step.condition,
+        step.isUsedBy(cluster) && (async () => step.reconcile(await cloud(), infrastructure)),
+      ]),
+    ),
     ControlPlaneEndpointSet: () => {
       if (cluster.spec.controlPlaneFailoverIP) return setFailoverEndpoint(scope, cluster.spec.controlPlaneFailoverIP);
-      return balancerSpec?.enabled ? setEndpoint(scope, found.balancer) : checkGivenEndpoint(cluster);
+      return balancerSpec?.enabled ? setEndpoint(scope, infrastructure.loadBalancer) : checkGivenEndpoint(cluster);
     },
-    PlacementGroupsSynced: hasPlacementGroups(cluster) && (async () => reconcilePlacementGroups(await cloud())),
-    FirewallsSynced: hasFirewalls(cluster) && (async () => reconcileFirewalls(await cloud())),
     SSHKeysAvailable: checkKeys,
   };
-  const hasRoutes =
-    networkSpec?.routes?.enabled || [...cloudRecordOf(cluster)].some((entry) => isAbout(entry, 'route'));
+  const hasRoutes = networkSpec?.routes?.enabled || isInLedger(cluster, 'route');
   try {
     await run(scope, steps);
     assertFailoverWorks(scope);
@@ -118,7 +110,9 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
     }
     // Routes need the workload cluster, which needs a ready infrastructure, so they have no say in Ready.
     await run(scope, {
-      PodRoutesReady: hasRoutes && (async () => reconcileRoutes(await cloud(), network(), services.workloadClusters)),
+      PodRoutesReady:
+        hasRoutes &&
+        (async () => reconcileRoutes(await cloud(), waitForNetwork(infrastructure), services.workloadClusters)),
     }).catch((error: unknown) => {
       if (!scope.explain(error)) throw error;
     });
@@ -140,6 +134,25 @@ async function begin(scope: ClusterScope): Promise<void> {
   scope.status.failureDomains = [...new Set(spec.controlPlaneRegions)].map((name) => ({ name, controlPlane: true }));
 }
 
+/**
+ * Another management cluster's resources can have our labels. This checks only a HetznerCluster that has neither
+ * created nor adopted anything, which excludes a moved or restored one.
+ */
+async function assertMayAdopt(scope: ClusterScope, services: Services): Promise<void> {
+  const cluster = scope.object;
+  if (!isUntouched(cluster)) return;
+  if (CLOUD_KINDS.some((kind) => kind.isUsedBy(cluster)) || (await mayGetServiceLoadBalancers(scope))) {
+    await assertNoUnknownServers(await openCloud(scope, services));
+  }
+}
+
+/** Asked before the first machine is built. A cluster of dedicated servers may have no token. */
+async function mayGetServiceLoadBalancers(scope: ClusterScope): Promise<boolean> {
+  const { cloudProvider, hetznerSecretRef } = scope.object.spec;
+  if (cloudProvider?.mode !== 'Builtin' || scope.status.initialization?.provisioned) return false;
+  return optionalValue(await readCredentials(scope, hetznerSecretRef), hetznerSecretRef.key.hcloudToken) !== undefined;
+}
+
 function run(scope: ClusterScope, steps: Steps): Promise<void> {
   const needed: Record<string, () => unknown> = {};
   for (const [type, step] of Object.entries(steps)) {
@@ -149,7 +162,7 @@ function run(scope: ClusterScope, steps: Steps): Promise<void> {
   return scope.steps(needed);
 }
 
-async function checkSshKeys({ scope, project, syncPeriodMs }: Context): Promise<void> {
+async function checkSshKeys({ scope, project, syncPeriodMs }: ClusterOwner): Promise<void> {
   const wanted = scope.object.spec.sshKeys.hcloud ?? [];
   await chooseFromDaily(scope, project.sshKeys, syncPeriodMs, (stored) => chooseSshKeys(stored, wanted));
 }

@@ -1,13 +1,10 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { derivedHostOf, hostInUse, isEndpoint } from '../../domain/balancers/endpoint.ts';
 import { recording } from '../../domain/ownership/record.ts';
+import { listenPortOf } from '../../domain/resources/api-load-balancer.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { ClusterScope } from './context.ts';
-
-export function listenPortOf({ spec }: HetznerCluster): number | undefined {
-  return spec.controlPlaneEndpoint?.port || spec.controlPlaneLoadBalancer?.port;
-}
 
 export function checkGivenEndpoint({ spec }: HetznerCluster): void {
   if (spec.controlPlaneEndpoint?.host && spec.controlPlaneEndpoint.port) return;

@@ -10,13 +10,14 @@ import { Node } from '../../domain/nodes/node.ts';
 import { converge } from '../../domain/ownership/converge.ts';
 import { claimOf, clusterTerms, MACHINE_LABEL, shortened, withMachineName } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf } from '../../domain/ownership/record.ts';
+import type { ClusterOwner } from '../../domain/resources/kind.ts';
+import { isPodRange, type PodRoute, planRoutes, routeEntry } from '../../domain/resources/route-plan.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { WorkloadClusters } from '../../operator/workload-clusters.ts';
-import type { ClusterScope, Context } from './context.ts';
-import { isPodRange, type PodRoute, planRoutes, routeEntry } from './route-plan.ts';
+import type { ClusterScope } from './context.ts';
 
 interface PodRange {
   node: string;
@@ -45,8 +46,8 @@ async function readPodRanges(
 }
 
 /** The gateway comes from Hetzner, by the server's labels: never from the Node, and never by looking an address up. */
-async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]): Promise<Map<string, string>> {
-  const { scope, project } = context;
+async function gatewaysOf(owner: ClusterOwner, network: Network, ranges: PodRange[]): Promise<Map<string, string>> {
+  const { scope, project } = owner;
   const cluster = scope.object;
   const nodes = new Map(ranges.map(({ node }) => [shortened(node), node]));
   const nodeOf = (server: Server): string | undefined =>
@@ -68,11 +69,11 @@ async function gatewaysOf(context: Context, network: Network, ranges: PodRange[]
   const doubted = ranges.filter(
     ({ node, destination }) => !listed.has(node) && routed.some((route) => route.destination === destination),
   );
-  for (const { node } of doubted) servers.push(...(await lookUp(context, node)));
+  for (const { node } of doubted) servers.push(...(await lookUp(owner, node)));
   return gatewaysIn(servers);
 }
 
-async function lookUp({ scope, project: { servers } }: Context, node: string): Promise<Server[]> {
+async function lookUp({ scope, project: { servers } }: ClusterOwner, node: string): Promise<Server[]> {
   const id = scope.select(HCloudMachine, node, (machine) => machine && serverIDOf(machine));
   return id ? servers.complete([], [id]) : servers.search({ label_selector: `${MACHINE_LABEL}=${shortened(node)}` });
 }
@@ -82,7 +83,7 @@ async function lookUp({ scope, project: { servers } }: Context, node: string): P
  * with its server, not with its Node.
  */
 async function gatewaysWithNoNode(
-  { scope, project }: Context,
+  { scope, project }: ClusterOwner,
   network: Network,
   ranges: PodRange[],
   wanted: PodRoute[],
@@ -108,11 +109,11 @@ function problemWith(ranges: PodRange[], reason: StallReason, describe: (nodes: 
 }
 
 export async function reconcileRoutes(
-  context: Context,
+  owner: ClusterOwner,
   listed: Network,
   workloadClusters: WorkloadClusters,
 ): Promise<void> {
-  const { scope, project } = context;
+  const { scope, project } = owner;
   const clusterName = clusterNameOf(scope.object) ?? '';
   const isEnabled = scope.object.spec.hcloudNetwork?.routes?.enabled;
   const ranges = isEnabled ? await readPodRanges(scope, workloadClusters, clusterName) : [];
@@ -120,12 +121,12 @@ export async function reconcileRoutes(
     .select(Cluster, clusterName, (cluster) => cluster?.spec?.clusterNetwork?.pods?.cidrBlocks ?? [])
     .filter(isIPv4Cidr);
   const valid = ranges.filter(({ destination }) => isPodRange(destination, podBlocks));
-  const gateways = valid.length > 0 ? await gatewaysOf(context, listed, valid) : new Map<string, string>();
+  const gateways = valid.length > 0 ? await gatewaysOf(owner, listed, valid) : new Map<string, string>();
   const wanted = valid.flatMap(({ node, destination }): PodRoute[] => {
     const gateway = gateways.get(node);
     return gateway ? [{ node, destination, gateway }] : [];
   });
-  const kept = isEnabled ? await gatewaysWithNoNode(context, listed, ranges, wanted) : [];
+  const kept = isEnabled ? await gatewaysWithNoNode(owner, listed, ranges, wanted) : [];
 
   const unrouted = valid.filter(({ node }) => !gateways.has(node));
   const problems = [
@@ -152,7 +153,7 @@ export async function reconcileRoutes(
         `The pod CIDR of ${nodes} is outside the network's range ${listed.ip_range}, so no server sends its traffic there: extend that range at Hetzner, or use a CNI that tunnels and turn routes off`,
     ),
   ];
-  await converge(context, project.networks, listed, (network, record) => {
+  await converge(owner, project.networks, listed, (network, record) => {
     const plan = planRoutes(wanted, network, record, kept);
     return { ...plan, problems: [...plan.problems, ...problems] };
   });

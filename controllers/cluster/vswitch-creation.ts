@@ -49,13 +49,13 @@ async function findCreated(scope: ClusterScope, robot: RobotAccount): Promise<nu
     throw new Stalled('VSwitchAmbiguous', `${found}: ${remedy}`, STALLED_RETRY_MS);
   }
   if (ids[0]) await scope.update(annotate(ids[0]));
-  else waitForUnansweredRequest(cluster, robot);
+  else waitForUnansweredRequest(scope, robot);
   return ids[0];
 }
 
-function waitForUnansweredRequest({ metadata }: HetznerCluster, robot: RobotAccount): void {
-  const askedAt = Date.parse(metadata.annotations?.[CREATED_VSWITCH_ANNOTATION] ?? '');
-  const waitMs = askedAt + Math.max(SETTLE_MS, robot.budget.paceMs('POST /vswitch')) - Date.now();
+function waitForUnansweredRequest({ object, clock }: ClusterScope, robot: RobotAccount): void {
+  const askedAt = object.metadata.annotations?.[CREATED_VSWITCH_ANNOTATION];
+  const waitMs = Math.max(SETTLE_MS, robot.budget.paceMs('POST /vswitch')) - clock.since(askedAt);
   if (waitMs > 0) throw new Waiting('WaitingForVSwitch', 'Waiting to see whether Robot created the vSwitch', waitMs);
 }
 
@@ -63,7 +63,7 @@ export async function findOrCreateVSwitch(scope: ClusterScope, robot: RobotAccou
   const found = await findCreated(scope, robot);
   if (found) return found;
   await scope.beforeOutsideWrite((draft) => {
-    annotate(new Date().toISOString())(draft);
+    annotate(scope.clock.stamp())(draft);
     noteLogin(draft, robot);
   });
   try {

@@ -39,7 +39,7 @@ export async function deleteVSwitch(scope: ClusterScope, accounts: Accounts): Pr
 function readVSwitch(scope: ClusterScope, robot: RobotAccount, id: number): Promise<VSwitch | undefined> {
   const { metadata, spec, status } = scope.object;
   if (!spec.hcloudNetwork?.enabled || status?.vSwitch?.cloudRange) return robot.vSwitch(id).get(scope, id);
-  const pollMs = Math.max((Date.now() - Date.parse(metadata.creationTimestamp)) / 2, 1000);
+  const pollMs = Math.max(scope.clock.since(metadata.creationTimestamp) / 2, 1000);
   scope.requeueAfter(Math.min(2 * pollMs, 3_600_000));
   return robot.vSwitch(id).get(scope, id, { pollMs });
 }

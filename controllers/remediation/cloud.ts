@@ -1,9 +1,10 @@
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HCloudRemediation } from '../../api/hcloud-remediation.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { isProjectOf } from '../../domain/accounts/same-project.ts';
 import { hetznerClusterOf } from '../../domain/clusters/owners.ts';
 import { isFinalRefusal, stallOf } from '../../domain/failures/cloud-refusals.ts';
-import { hasBooted, isProjectOf, isServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
+import { hasBooted, isServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import type { Services } from '../../domain/services.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { isRefusal, mayHaveActed } from '../../hetzner/errors.ts';

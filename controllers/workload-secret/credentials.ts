@@ -4,7 +4,8 @@ import { assertSameProject } from '../../domain/accounts/same-project.ts';
 import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import { byHetznerCluster } from '../../domain/hosts/state.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
-import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
+import { isInLedger } from '../../domain/ownership/record.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import type { Services } from '../../domain/services.ts';
 import { withID } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -42,11 +43,9 @@ async function proveToken(scope: Scope<HetznerCluster>, { accounts, settings }: 
     const remedy = "use a token of the cluster's project";
     throw new Stalled('WrongProject', `The token's project has no network ${borrowedID}: ${remedy}`);
   }
-  const hasResources = [...cloudRecordOf(cluster)].some((entry) =>
-    isAbout(entry, 'network', 'balancer', 'placement-groups', 'firewalls', 'service-balancers'),
-  );
+  const hasResources = CLOUD_KINDS.some(({ topic }) => topic && isInLedger(cluster, topic));
   if (hasResources || serverIDsOfMembers(scope).length > 0) {
-    await assertSameProject(project, cluster, settings.syncPeriodMs);
+    await assertSameProject({ project, syncPeriodMs: settings.syncPeriodMs }, cluster, CLOUD_KINDS);
   }
 }
 

@@ -1,13 +1,13 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { TOKEN_DIGEST_ANNOTATION } from '../../api/names.ts';
-import type { Labels } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { ActionFailed, CredentialsRejected, Refused } from '../../hetzner/errors.ts';
-import { type Inventory, NO_WATCH } from '../../hetzner/inventory.ts';
+import { NO_WATCH, type Watcher } from '../../hetzner/inventory.ts';
 import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { claimOf, clusterTerms } from '../ownership/labels.ts';
+import type { CloudResource, ResourceKind } from '../ownership/lifecycle.ts';
 import { isUntouched } from '../ownership/record.ts';
 
 // In another project everything looks deleted, and Hetzner does not say which project a token is for. But a token
@@ -17,12 +17,17 @@ export function noteToken(draft: KubeObject, { tokenDigest }: CloudProject): voi
   setEntry(draft, 'annotations', TOKEN_DIGEST_ANNOTATION, tokenDigest);
 }
 
-export function isTokenNoted({ metadata }: KubeObject, { tokenDigest }: CloudProject): boolean {
+function isTokenNoted({ metadata }: KubeObject, { tokenDigest }: CloudProject): boolean {
   return metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] === tokenDigest;
 }
 
 export function hasTokenChanged({ metadata }: KubeObject, { tokenDigest }: CloudProject): boolean {
   return (metadata.annotations?.[TOKEN_DIGEST_ANNOTATION] ?? tokenDigest) !== tokenDigest;
+}
+
+/** Whether `assertSameProject` must pass before anything is built. The cluster's controller then stores the new digest. */
+export function needsProof(cluster: HetznerCluster, project: CloudProject): boolean {
+  return hasTokenChanged(cluster, project) && !isUntouched(cluster);
 }
 
 /**
@@ -46,36 +51,44 @@ export async function bindingToProject<T>(
   }
 }
 
-export async function holdsResourceOf(
+type Kinds = Pick<ResourceKind<CloudResource>, 'collection'>[];
+
+/** The proof that a token is for the cluster's project: it sees a resource with the cluster's labels. */
+async function seesResourceOf(project: CloudProject, cluster: HetznerCluster, kinds: Kinds): Promise<boolean> {
+  for (const kind of kinds) {
+    const labelled = await kind.collection(project).read(NO_WATCH, clusterTerms(cluster));
+    if (labelled.some((resource) => claimOf(cluster, resource) === 'ours')) return true;
+  }
+  return false;
+}
+
+/** For a new token: throws unless it sees one of the cluster's resources. Pass `CLOUD_KINDS`. */
+export async function assertSameProject(
+  { project, syncPeriodMs }: { project: CloudProject; syncPeriodMs: number },
   cluster: HetznerCluster,
-  inventory: Pick<Inventory<{ labels: Labels }>, 'read'>,
+  kinds: Kinds,
+): Promise<void> {
+  if (await seesResourceOf(project, cluster, kinds)) return;
+  const cause = "The Cloud token has changed, and its project has none of the cluster's resources";
+  const remedy = `use a token of the cluster's project or, if they are gone, remove the annotation ${TOKEN_DIGEST_ANNOTATION}`;
+  throw new Stalled('WrongProject', `${cause}: ${remedy}`, syncPeriodMs);
+}
+
+/** Call it before believing that a machine's server is gone. That replaces the machine, so only servers are proof. */
+export async function isProjectOf(
+  project: CloudProject,
+  cluster: HetznerCluster,
+  machine: KubeObject,
 ): Promise<boolean> {
-  return (await inventory.read(NO_WATCH, clusterTerms(cluster))).some((each) => claimOf(cluster, each) === 'ours');
+  return isTokenNoted(machine, project) || seesResourceOf(project, cluster, [{ collection: ({ servers }) => servers }]);
 }
 
 /**
- * Call before building anything for a cluster. The cluster's own controller stores the digest of a new token once it
- * has verified the project.
+ * Call it before creating a cluster's resource, with the IDs of its machines' servers. It covers a cluster that has no
+ * token digest, as after a restore from Git, and would be built a second time in another project.
  */
-export async function assertClustersProject(
-  project: CloudProject,
-  cluster: HetznerCluster,
-  retryMs: number,
-): Promise<void> {
-  if (hasTokenChanged(cluster, project) && !isUntouched(cluster)) await assertSameProject(project, cluster, retryMs);
-}
-
-/** For a new token: throws unless something of the cluster's shows that it is for the same project. */
-export async function assertSameProject(
-  project: CloudProject,
-  cluster: HetznerCluster,
-  retryMs: number,
-): Promise<void> {
-  const { servers, networks, loadBalancers, placementGroups, firewalls } = project;
-  for (const collection of [servers, networks, loadBalancers, placementGroups, firewalls]) {
-    if (await holdsResourceOf(cluster, collection)) return;
-  }
-  const cause = "The Cloud token has changed, and its project has none of the cluster's resources";
-  const remedy = `use a token of the cluster's project or, if they are gone, remove the annotation ${TOKEN_DIGEST_ANNOTATION}`;
-  throw new Stalled('WrongProject', `${cause}: ${remedy}`, retryMs);
+export async function assertHasServers(watcher: Watcher, project: CloudProject, ids: number[]): Promise<void> {
+  if (ids.length === 0 || (await project.servers.readConfirmed(watcher, ids)).length > 0) return;
+  const remedy = "check that the token is for the cluster's project, or delete the Machines whose servers are gone";
+  throw new Stalled('WrongProject', `The project has none of the cluster's servers, so nothing is created: ${remedy}`);
 }

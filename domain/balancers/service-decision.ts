@@ -33,8 +33,6 @@ export interface ServiceDecision extends Plan<LoadBalancer> {
 
 /** What to do when Hetzner refuses a change, by the change's reason. */
 const REMEDIES: Record<string, string> = {
-  CreatedLoadBalancer: `Set ${ANNOTATION_PREFIX}location to one in the network's zone, such as fsn1, and ${ANNOTATION_PREFIX}type to one that exists, such as lb11`,
-  CertificateCreated: `Check ${ANNOTATION_PREFIX}http-managed-certificate-domains, and that their DNS zone is at Hetzner`,
   ChangeLoadBalancerType: `Set ${ANNOTATION_PREFIX}type to one that exists and has room for its ports and targets, such as lb21`,
   ChangeLoadBalancerName: `Choose another ${ANNOTATION_PREFIX}name`,
   ChangeLoadBalancerReverseDNS: `Correct or remove ${ANNOTATION_PREFIX}ipv4-rdns or ipv6-rdns`,
@@ -44,8 +42,8 @@ const REMEDIES: Record<string, string> = {
   LoadBalancerServiceUpdated: `Correct the Service's ${ANNOTATION_PREFIX}http-* or health-check-* annotations`,
 };
 
-export function withRemedy<T>(change: Change<T>): Change<T> {
-  const text = REMEDIES[change.reason];
+function withRemedy<T>(change: Change<T>): Change<T> {
+  const text = REMEDIES[change.reason ?? ''];
   return text ? { ...change, remedy: ['HCloudChangeRefused', text] satisfies Remedy } : change;
 }
 

@@ -6,7 +6,6 @@ import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Freshness } from '../../hetzner/inventory.ts';
 import type { BaseScope, Reader } from '../../operator/scope.ts';
-import { holdsResourceOf, isTokenNoted } from '../accounts/same-project.ts';
 import { firstHostOf } from '../addresses/ip.ts';
 import { inClusterOf } from '../clusters/owners.ts';
 import { claimOf, isOurs, MACHINE_LABEL, shortened, withMachineName } from '../ownership/labels.ts';
@@ -38,15 +37,6 @@ export function isServerOf(scope: Reader, cluster: HetznerCluster, machine: HClo
   const id = serverIDOf(machine);
   if (!mayBeServerOf(cluster, machine, server) || (id !== undefined && id !== server.id)) return false;
   return isOurs(scope, cluster, server, id !== undefined);
-}
-
-/** Call it before believing that the machine's server is gone: with another project's token every server looks so. */
-export async function isProjectOf(
-  project: CloudProject,
-  cluster: HetznerCluster,
-  machine: HCloudMachine,
-): Promise<boolean> {
-  return isTokenNoted(machine, project) || holdsResourceOf(cluster, project.servers);
 }
 
 /** The machine's server, from the inventory. Undefined does not prove that there is none. */

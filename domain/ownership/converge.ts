@@ -9,7 +9,7 @@ import type { CloudRecord, Entry, Topic } from './record.ts';
 
 // Carries out what the decision functions ask for.
 
-/** On whose behalf changes are made: a HetznerCluster, or a Service of its workload cluster. */
+/** On whose behalf changes are made: a HetznerCluster, an HCloudMachine, or a Service of a workload cluster. */
 export interface CloudWriter {
   scope: Pick<BaseScope, 'requeueAfter' | 'event'>;
   project: CloudProject;
@@ -21,13 +21,10 @@ export interface CloudWriter {
     assertRoom(priority: Change<unknown>['priority']): void;
     count<T>(change: Promise<T>): Promise<T>;
   };
-  /** Says which parts of a resource are ours. */
-  ledger: {
-    read(): CloudRecord;
-    /** Stores `entries`, and proves that the change may still be made. */
-    beforeWrite(entries: Entry[]): Promise<void>;
-    replace(topics: Topic[], entries: Entry[]): Promise<void>;
-  };
+  /** The write fence: it runs before each write, stores `entries` in the ledger, and throws if the writer is stale. */
+  beforeWrite(entries: string[]): Promise<void>;
+  /** Says which parts of a resource are ours. Without one, all of them are. */
+  ledger?: { read(): CloudRecord; replace(topics: Topic[], entries: Entry[]): Promise<void> };
 }
 
 /** Limited, so that a hundred route changes do not delay adding a new control plane to the load balancer. */
@@ -48,14 +45,14 @@ function lackOfRoom({ scope, project, allowance }: CloudWriter, change: Change<u
 }
 
 /** Adds `entries` to the resource ledger, makes the change and reports it. */
-export function perform<T>(writer: CloudWriter, change: Change<T>, entries: Entry[] = []): Promise<T> {
-  const { scope, project, backoff, ledger, allowance } = writer;
+export function perform<T>(writer: CloudWriter, change: Change<T>, entries: string[] = []): Promise<T> {
+  const { scope, project, backoff, allowance } = writer;
   return backoff.attempt(scope, change, async () => {
     const lack = lackOfRoom(writer, change);
     if (lack) throw lack;
-    const write = ledger.beforeWrite(entries).then(() => change.apply(project));
+    const write = writer.beforeWrite(entries).then(() => change.apply(project));
     const result = await (allowance?.count(write) ?? write);
-    scope.event(change.reason, `Had Hetzner ${change.what}`);
+    if (change.reason) scope.event(change.reason, `Had Hetzner ${change.what}`);
     return result;
   });
 }
@@ -66,7 +63,7 @@ export function perform<T>(writer: CloudWriter, change: Change<T>, entries: Entr
  */
 export async function converge<T extends { id: number }>(
   writer: CloudWriter,
-  collection: Collection<T>,
+  collection: Pick<Collection<T>, 'reread'>,
   listed: T,
   decide: (resource: T, record: CloudRecord) => Plan<T>,
   observe?: (resource: T) => void,
@@ -74,7 +71,7 @@ export async function converge<T extends { id: number }>(
   const { scope, backoff, ledger } = writer;
   const tried = new Set<string>();
   let resource = listed;
-  const planNow = (): Plan<T> => decide(resource, ledger.read());
+  const planNow = (): Plan<T> => decide(resource, ledger?.read() ?? { has: () => true });
   const nextOf = (changes: Change<T>[]): Change<T> | undefined => {
     const due = changes.filter((change) => !tried.has(change.what) && !backoff.heldBack(scope, change));
     return due.find((change, index) => (index === 0 || change.priority) && !lackOfRoom(writer, change));
@@ -98,7 +95,7 @@ export async function converge<T extends { id: number }>(
   }
 
   const { changes, record, problems = [] } = planNow();
-  if (record) await ledger.replace(record.topics, record.entries);
+  if (record) await ledger?.replace(record.topics, record.entries);
   let ahead: Error | undefined;
   const left = changes.map((change) => {
     const failed = backoff.heldBack(scope, change);
@@ -119,8 +116,13 @@ function stillToDo({ scope, backoff, syncPeriodMs }: CloudWriter, what: string, 
   return outcome;
 }
 
-async function current<T extends { id: number }>(collection: Collection<T>, { id }: T): Promise<T> {
+async function current<T extends { id: number }>(collection: Pick<Collection<T>, 'reread'>, { id }: T): Promise<T> {
   const resource = await collection.reread(id);
-  if (!resource) throw new Waiting('WaitingForHetzner', `Resource ${id} has just gone; looking again`, 0);
+  if (!resource) throw hasChanged('resource', id);
   return resource;
+}
+
+/** Ends a reconcile whose cached list a direct read has shown to be out of date. The next one starts at once. */
+export function hasChanged(noun: string, id: number): Waiting {
+  return new Waiting('WaitingForHetzner', `The last list is out of date on ${noun} ${id}; looking again`, 0);
 }

@@ -8,6 +8,7 @@ import type { Reader } from '../../operator/scope.ts';
 
 // The Hetzner labels by which cloud resources are found. They hold names, never UIDs, so that they survive a move.
 
+export const OUR_PREFIX = 'capi.syself.com/';
 const NAMESPACE_LABEL = 'capi.syself.com/namespace';
 const CLUSTER_LABEL = 'capi.syself.com/cluster';
 export const CAPH_CLUSTER_PREFIX = 'caph-cluster-';
@@ -34,6 +35,16 @@ function caphLabelOf({ metadata }: KubeObject): string {
 export function clusterLabels(cluster: HetznerCluster): Labels {
   const { namespace, name } = cluster.metadata;
   return { [caphLabelOf(cluster)]: 'owned', [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: shortened(name) };
+}
+
+/** Every resource that `claimOf` does not call foreign matches one of these: our labels, or CAPH's. */
+export function clusterSelectors(cluster: HetznerCluster): Labels[] {
+  const { [caphLabelOf(cluster)]: _, ...ours } = clusterLabels(cluster);
+  return [ours, { [caphLabelOf(cluster)]: 'owned' }];
+}
+
+export function hasLabels({ labels }: { labels: Labels }, wanted: Labels): boolean {
+  return Object.entries(wanted).every(([key, value]) => labels[key] === value);
 }
 
 export function selectorOf(labels: Labels): string {

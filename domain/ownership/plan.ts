@@ -6,7 +6,6 @@ import type { Entry, Topic } from './record.ts';
 
 /** One write to Hetzner. It resolves to the resource as it then is. */
 export interface Change<T> extends CloudWrite {
-  reason: string;
   /** For a change that keeps traffic going to living machines. It may overtake changes that wait for the budget. */
   priority?: Extract<Purpose, 'target' | 'restore'>;
   apply(project: CloudProject): Promise<T>;

@@ -5,13 +5,11 @@ import { setEntry } from '../../operator/objects.ts';
 // resource, so only this tells our subnets, routes, services and targets from other people's. A line is written before
 // the request.
 
-/** The first word of a line. The first five say that resources of that kind may exist, or give the ID of one. */
+/**
+ * The first word of a line about a part of a resource. Each kind of resource has a topic too: alone on a line, it says
+ * that resources of the kind may exist, and with a number it gives the ID of one.
+ */
 export type Topic =
-  | 'network'
-  | 'balancer'
-  | 'placement-groups'
-  | 'firewalls'
-  | 'service-balancers'
   | 'subnet'
   | 'route'
   | 'attachment'
@@ -24,26 +22,34 @@ export type Topic =
 export type Entry = Topic | `${Topic} ${string}`;
 export type CloudRecord = Pick<ReadonlySet<Entry>, 'has'>;
 
-export function cloudRecordOf({ metadata }: HetznerCluster): ReadonlySet<Entry> {
+export function cloudRecordOf({ metadata }: HetznerCluster): ReadonlySet<string> {
   const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
-  return new Set(lines.map((line) => line.trim()).filter(Boolean) as Entry[]);
+  return new Set(lines.map((line) => line.trim()).filter(Boolean));
 }
 
-export function isAbout(entry: Entry, ...topics: Topic[]): boolean {
-  return topics.includes(entry.split(' ')[0] as Topic);
+function topicOf(line: string): string {
+  return line.split(' ')[0] ?? '';
+}
+
+export function isInLedger(cluster: HetznerCluster, topic: string): boolean {
+  return [...cloudRecordOf(cluster)].some((line) => topicOf(line) === topic);
+}
+
+export function idsInLedger(cluster: HetznerCluster, topic: string): number[] {
+  return recordedAbout(cluster, topic).map(Number).filter(Number.isSafeInteger);
 }
 
 /** What follows the topic, in each line about it. */
-export function recordedAbout(cluster: HetznerCluster, topic: Topic): string[] {
+export function recordedAbout(cluster: HetznerCluster, topic: string): string[] {
   return [...cloudRecordOf(cluster)].flatMap((entry) =>
     entry.startsWith(`${topic} `) ? entry.slice(topic.length + 1) : [],
   );
 }
 
 /** An update that adds `entries`, and drops all other lines about the topics in `replacing`. */
-export function recording(entries: Entry[], replacing: Topic[] = []): (draft: HetznerCluster) => void {
+export function recording(entries: string[], replacing: string[] = []): (draft: HetznerCluster) => void {
   return (draft) => {
-    const kept = [...cloudRecordOf(draft)].filter((entry) => !isAbout(entry, ...replacing));
+    const kept = [...cloudRecordOf(draft)].filter((entry) => !replacing.includes(topicOf(entry)));
     const lines = [...new Set([...kept, ...entries])].sort();
     // Only `startRecord` may create an empty ledger, which says that the cluster has nothing at Hetzner.
     if (lines.length === 0 && cloudRecordOf(draft).size === 0) return;

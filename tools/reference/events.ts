@@ -1,4 +1,7 @@
 import { REASONS } from '../../api/reasons/all.ts';
+import type { RegisteredKind } from '../../domain/resources/kind.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
+import { CERTIFICATE, SERVICE_LOAD_BALANCER } from '../../domain/resources/service-load-balancer.ts';
 import { code, page, table } from './markdown.ts';
 import { assertInStep, namesInSource } from './source.ts';
 
@@ -6,6 +9,25 @@ const FILE = 'tools/reference/events.ts';
 
 /** Each key is one reason, or several with spaces between them. A part in angle brackets varies. */
 type Events = Record<string, string>;
+
+const STEPS = {
+  created: 'created',
+  adopted: 'adopted',
+  released: 'left at Hetzner',
+  deleted: 'deleted',
+};
+
+/** The Events of these kinds' lifecycle. */
+function lifecycleOf(kinds: RegisteredKind[]): Events {
+  const rows = kinds.map(({ noun, events }) => {
+    const steps = Object.keys(events).map((step) => STEPS[step as keyof typeof STEPS]);
+    return [
+      Object.values(events).join(' '),
+      `Its ${noun} was ${new Intl.ListFormat('en-GB', { type: 'disjunction' }).format(steps)}`,
+    ];
+  });
+  return Object.fromEntries(rows);
+}
 
 const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   HetznerBareMetalHost: {
@@ -65,17 +87,15 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   },
   HetznerCluster: {
     Normal: {
-      'NetworkCreated NetworkDeleted SubnetAdded SubnetDeleted RouteAdded RouteDeleted': 'The network has changed',
-      'CreateLoadBalancer DeleteLoadBalancer': "The API servers' load balancer was created, or deleted",
+      ...lifecycleOf(CLOUD_KINDS.filter(({ step }) => step)),
+      'SubnetAdded SubnetDeleted RouteAdded RouteDeleted': 'The network has changed',
       'ChangeLoadBalancer<Setting> ChangeLoadBalancerPublicInterface LoadBalancerAttachedToNetwork LoadBalancerDetachedFromNetwork':
         "A load balancer's `Type`, `Algorithm`, `Name` or interfaces have changed",
       'LoadBalancerServiceAdded LoadBalancerServiceUpdated LoadBalancerServiceDeleted':
         "A load balancer's services have changed",
       'AddedAsTargetToLoadBalancer AddedIPAsTargetToLoadBalancer DeletedTargetOfLoadBalancer DeletedIPTargetOfLoadBalancer':
         "A load balancer's targets have changed",
-      'FirewallCreated FirewallRulesSet FirewallApplied FirewallRemoved FirewallDeleted': 'A firewall has changed',
-      'PlacementGroupCreated PlacementGroupsDeleted': 'A placement group was created, or deleted',
-      '<Resource>Labelled <Resource>OwnedLabelRemoved': "A Cloud resource has got the cluster's labels, or lost them",
+      'FirewallRulesSet FirewallApplied FirewallRemoved': 'A firewall has changed',
       'VSwitchCreated VSwitchCancelled': 'Its own vSwitch was created, or cancelled',
       'FailoverIPMoving FailoverIPMoved':
         'Robot is asked to switch the failover address, or has been seen to. Both name the new server and why',
@@ -106,11 +126,10 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   },
   'Service, in the workload cluster': {
     Normal: {
-      'CreatedLoadBalancer LoadBalancerAdopted DeletedLoadBalancer LoadBalancerOwnedLabelRemoved':
-        "Its load balancer was created, taken over, deleted or given back. Changes to it have the same reasons as a HetznerCluster's",
+      ...lifecycleOf([SERVICE_LOAD_BALANCER, CERTIFICATE]),
       LoadBalancerLabeled: "Its load balancer has got a label with the Service's namespace and name",
-      ChangeLoadBalancerReverseDNS: "Its load balancer's reverse DNS has changed",
-      'CertificateCreated CertificateAdopted CertificateDeleted': 'Its managed certificate has changed',
+      ChangeLoadBalancerReverseDNS:
+        "Its load balancer's reverse DNS has changed. Other changes to it have the same reasons as a HetznerCluster's",
     },
     Warning: {},
   },
@@ -126,7 +145,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
 
 /** The first argument of a call that sends an Event, or a field that becomes one. Either may choose between two. */
 const SENT =
-  /(?:\.(?:event|warn)\(\s*|\b(?:warn|deleting)\(\w+, \w+, |(?<!isTrue: \w+,\s+)\b(?:reason|eventReason): )(?:[^,\n]* \? )?'([A-Z]\w+)'(?: : '(\w+)')?/g;
+  /(?:\.(?:event|warn)\(\s*|\bwarn\(\w+, \w+, |(?<!isTrue: \w+,\s+)\b(?:reason|eventReason): )(?:[^,\n]* \? )?'([A-Z]\w+)'(?: : '(\w+)')?/g;
 
 /** These are spelt alike, and are an Event's type or the reason of something else. */
 const OTHER_WORDS =
@@ -141,7 +160,7 @@ export function eventReference(): string {
   const sent = namesInSource(SENT).filter(
     (name) => declared.includes(name) || !(isOfCondition(name) || OTHER_WORDS.test(name)),
   );
-  assertInStep(FILE, declared, sent);
+  assertInStep(FILE, declared, [...sent, ...CLOUD_KINDS.flatMap(({ events }) => Object.values(events))]);
 
   const sections = Object.entries(EVENTS).flatMap(([kind, types]) => [
     `## ${kind}`,

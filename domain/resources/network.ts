@@ -1,29 +1,27 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { contains } from '../../domain/addresses/ip.ts';
-import { couplingOf, vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
-import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
-import { isLiving } from '../../domain/clusters/deletion.ts';
-import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
-import { converge, perform } from '../../domain/ownership/converge.ts';
-import { claimOf, clusterLabels } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf, isAbout } from '../../domain/ownership/record.ts';
 import type { Network, Subnet } from '../../hetzner/cloud/networks.ts';
 import { withID } from '../../hetzner/inventory.ts';
 import { defineIndex } from '../../operator/indexes.ts';
 import { keyOf } from '../../operator/objects.ts';
-import { Stalled } from '../../operator/outcomes.ts';
-import type { ClusterScope, Context } from './context.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { contains } from '../addresses/ip.ts';
+import { couplingOf, vSwitchIDOf } from '../addresses/vswitch.ts';
+import { isPublicEndpoint } from '../balancers/endpoint.ts';
+import { isLiving } from '../clusters/deletion.ts';
+import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
+import { converge } from '../ownership/converge.ts';
+import { claimOf } from '../ownership/labels.ts';
+import { cloudRecordOf, isInLedger } from '../ownership/record.ts';
 import {
+  type ClusterKind,
   createOwned,
-  deleting,
-  findOwned,
-  labelling,
+  listOwned,
+  missingLabels,
   namesFor,
-  type ResourceKind,
-  searchOwned,
+  removeOwned,
   soleOf,
-  unlabelling,
-} from './owned-resources.ts';
+} from './cluster-owner.ts';
+import type { ClusterOwner, Infrastructure } from './kind.ts';
 import { planRoutes } from './route-plan.ts';
 import {
   cloudSubnet,
@@ -34,52 +32,62 @@ import {
   subnetRemoval,
   zoneOf,
   zoneProblems,
-} from './subnets.ts';
+} from './subnet-plan.ts';
 
-const NETWORK: ResourceKind<Network> = {
+export const NETWORK: ClusterKind<Network> = {
   noun: 'network',
-  title: 'Network',
-  topic: 'network',
   collection: ({ networks }) => networks,
+  topic: 'network',
+  events: {
+    created: 'NetworkCreated',
+    adopted: 'NetworkLabelled',
+    released: 'NetworkOwnedLabelRemoved',
+    deleted: 'NetworkDeleted',
+  },
   reportedIDs: ({ status }) => [status?.networkStatus?.id],
-  isKnown: ({ status }, { id }) => id === status?.networkStatus?.id,
   async isTied({ scope, project }, { servers, load_balancers = [] }) {
     if (serverIDsOfMembers(scope).some((id) => servers.includes(id))) return true;
     if (load_balancers.length === 0) return false;
     const attached = await project.loadBalancers.read(scope, load_balancers.map(withID));
     return attached.some((balancer) => isPublicEndpoint(scope.object, balancer));
   },
+  isUsedBy: ({ spec }) => Boolean(spec.hcloudNetwork?.enabled),
+  step: { condition: 'NetworkReady', isPrerequisite: true, reconcile },
+  onClusterDeletion,
 };
 
-/** `found` gets the network even if some part of it is wrong, so that the load balancer and the routes can go on. */
-export async function reconcileNetwork(
-  context: Context,
-  spec: NetworkSpec,
-  found: (network: Network) => void,
-): Promise<void> {
-  const { scope, project } = context;
+/** For a later step that needs the network. */
+export function waitForNetwork({ network }: Infrastructure): Network {
+  if (network) return network;
+  throw new Waiting('WaitingForNetwork', 'Waiting for the network');
+}
+
+async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): Promise<void> {
+  const { scope, project } = owner;
   const cluster = scope.object;
+  const spec = cluster.spec.hcloudNetwork;
+  if (!spec) return;
   const listed = spec.id
-    ? await borrow(context, spec.id)
-    : (soleOf(cluster, NETWORK, await findOwned(context, NETWORK)) ?? (await create(context, spec)));
+    ? await borrow(owner, spec.id)
+    : (soleOf(cluster, NETWORK, await listOwned(owner, NETWORK)) ?? (await create(owner, spec)));
   await converge(
-    context,
+    owner,
     project.networks,
     listed,
     (network, record) => {
       const plan = planSubnets(spec, scope.status.vSwitch, network, record);
-      if (!spec.id) plan.changes.unshift(...labelling(NETWORK, network, clusterLabels(cluster)));
+      if (!spec.id) plan.changes.unshift(...missingLabels(owner, NETWORK, network));
       plan.problems.unshift(...zoneProblems(cluster, zoneOf(spec, network)));
       return plan;
     },
     (network) => {
       report(scope, network);
-      found(network);
+      infrastructure.network = network;
     },
   );
 }
 
-function report({ status }: ClusterScope, network: Network): void {
+function report({ status }: ClusterOwner['scope'], network: Network): void {
   const attachedServers = network.servers.toSorted((a, b) => a - b);
   status.networkStatus = { id: network.id, ipRange: network.ip_range, attachedServers };
   // Robot shows it too, but is asked less often.
@@ -87,7 +95,7 @@ function report({ status }: ClusterScope, network: Network): void {
   if (status.vSwitch && coupling) status.vSwitch.cloudRange = coupling.ip_range;
 }
 
-async function borrow({ scope, project: { networks } }: Context, id: number): Promise<Network> {
+async function borrow({ scope, project: { networks } }: ClusterOwner, id: number): Promise<Network> {
   const network = (await networks.get(scope, id)) ?? (await networks.reread(id));
   if (network) return network;
   const remedy = "use the token of the network's project, or create the cluster again with the right ID";
@@ -97,23 +105,21 @@ async function borrow({ scope, project: { networks } }: Context, id: number): Pr
   );
 }
 
-function create(context: Context, spec: NetworkSpec): Promise<Network> {
-  const cluster = context.scope.object;
+function create(owner: ClusterOwner, spec: NetworkSpec): Promise<Network> {
+  const cluster = owner.scope.object;
   const empty = { ip_range: spec.cidrBlock, subnets: [], routes: [] };
   const subnet = cloudSubnet(spec, empty);
   const problem = zoneProblems(cluster, spec.networkZone)[0] ?? misfitOf(subnet, empty);
   if (problem) throw problem;
-  return createOwned(context, NETWORK, {
-    names: namesFor(cluster),
-    reason: 'NetworkCreated',
-    create: ({ networks }, identity) => networks.create({ ...identity, ip_range: spec.cidrBlock, subnets: [subnet] }),
-  });
+  return createOwned(owner, NETWORK, namesFor(cluster), (identity) =>
+    owner.project.networks.create({ ...identity, ip_range: spec.cidrBlock, subnets: [subnet] }),
+  );
 }
 
 const byBorrowedNetwork = defineIndex<HetznerCluster>(({ spec }) => spec.hcloudNetwork?.id);
 
 /** The other living clusters that name this network by its ID, and that Hetzner shows to be in its project. */
-async function borrowersOf({ scope, accounts, project }: Context, network: Network): Promise<HetznerCluster[]> {
+async function borrowersOf({ scope, accounts, project }: ClusterOwner, network: Network): Promise<HetznerCluster[]> {
   const naming = scope
     .listUntrusted(HetznerCluster, byBorrowedNetwork(network.id))
     .filter((other) => other.metadata.uid !== scope.object.metadata.uid && isLiving(scope, other));
@@ -128,55 +134,53 @@ async function borrowersOf({ scope, accounts, project }: Context, network: Netwo
   return [...naming.filter(isEvident), ...verified];
 }
 
-export async function deleteNetwork(context: Context): Promise<void> {
-  const { scope, project } = context;
-  const borrowedID = scope.object.spec.hcloudNetwork?.id;
+async function onClusterDeletion(owner: ClusterOwner): Promise<void> {
+  const cluster = owner.scope.object;
+  const borrowedID = cluster.spec.hcloudNetwork?.id;
   if (borrowedID) {
-    const hasAdded = [...cloudRecordOf(scope.object)].some((entry) => isAbout(entry, 'subnet', 'route'));
-    const network = hasAdded ? await project.networks.reread(borrowedID) : undefined;
-    return network && removeOurParts(context, network);
+    const hasAdded = isInLedger(cluster, 'subnet') || isInLedger(cluster, 'route');
+    const network = hasAdded ? await owner.project.networks.reread(borrowedID) : undefined;
+    return network && removeOurParts(owner, network);
   }
-  for (const network of await searchOwned(context, NETWORK)) {
-    if (network.protection.delete) {
-      await removeOurParts(context, network);
-      await perform(context, unlabelling(NETWORK, scope.object, network));
-      continue;
-    }
-    const [borrower] = await borrowersOf(context, network);
-    if (borrower) {
-      const cause = `HetznerCluster ${keyOf(borrower.metadata)} uses network ${network.id}`;
-      throw new Stalled('NetworkInUse', `${cause}: delete that first, or protect the network from deletion`);
-    }
-    await perform(context, deleting(NETWORK, network, 'NetworkDeleted'));
-  }
+  await removeOwned(owner, NETWORK, (network) => ({
+    beforeRelease: () => removeOurParts(owner, network),
+    beforeDelete: () => assertNotBorrowed(owner, network),
+  }));
 }
 
-async function removeOurParts(context: Context, network: Network): Promise<void> {
-  const { scope, project } = context;
+async function assertNotBorrowed(owner: ClusterOwner, network: Network): Promise<void> {
+  const [borrower] = await borrowersOf(owner, network);
+  if (!borrower) return;
+  const cause = `HetznerCluster ${keyOf(borrower.metadata)} uses network ${network.id}`;
+  throw new Stalled('NetworkInUse', `${cause}: delete that first, or protect the network from deletion`);
+}
+
+async function removeOurParts(owner: ClusterOwner, network: Network): Promise<void> {
+  const { scope, project } = owner;
   const added = network.subnets.filter((subnet) => cloudRecordOf(scope.object).has(subnetEntry(subnet)));
   const unused: Subnet[] = [];
   for (const subnet of added) {
-    const user = await userOf(context, network, subnet);
+    const user = await userOf(owner, network, subnet);
     if (user) scope.warn('SubnetInUse', `Left subnet ${subnet.ip_range} of network ${network.id}, which ${user} uses`);
     else unused.push(subnet);
   }
-  await converge(context, project.networks, network, (current, record) => {
+  await converge(owner, project.networks, network, (current, record) => {
     const plan = planRoutes([], current, record);
     const left = current.subnets.filter((subnet) => unused.some(({ ip_range }) => ip_range === subnet.ip_range));
     return { ...plan, changes: [...plan.changes, ...left.map((subnet) => subnetRemoval(current, subnet))] };
   });
 }
 
-async function userOf(context: Context, network: Network, subnet: Subnet): Promise<string | undefined> {
-  const { scope, project } = context;
-  const borrower = (await borrowersOf(context, network)).find(
+async function userOf(owner: ClusterOwner, network: Network, subnet: Subnet): Promise<string | undefined> {
+  const { scope, project } = owner;
+  const borrower = (await borrowersOf(owner, network)).find(
     (cluster) => subnet.type !== 'vswitch' || vSwitchIDOf(cluster) === subnet.vswitch_id,
   );
   if (borrower) return `HetznerCluster ${keyOf(borrower.metadata)}`;
   if (subnet.type === 'vswitch') return undefined;
   const isInside = ({ private_net }: { private_net: { network: number; ip: string }[] }): boolean =>
     private_net.some((each) => each.network === network.id && contains(subnet.ip_range, each.ip));
-  const fresh = { notBefore: Date.parse(scope.object.metadata.deletionTimestamp ?? '') + 1000 };
+  const fresh = { notBefore: scope.clock.timeOf(scope.object.metadata.deletionTimestamp) + 1000 };
   const { servers, load_balancers: balancers = [] } = network;
   const server =
     servers.length > 0 ? (await project.servers.readConfirmed(scope, servers, [], fresh)).find(isInside) : undefined;

@@ -1,10 +1,10 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { planBalancer } from '../../domain/balancers/api-plan.ts';
-import { apiService } from '../../domain/balancers/api-services.ts';
+import { planBalancer } from '../balancers/api-plan.ts';
+import { apiService } from '../balancers/api-services.ts';
 import { checkFirewallCount } from './firewall-plan.ts';
 import { planRoutes, routeEntry } from './route-plan.ts';
-import { planSubnets } from './subnets.ts';
+import { planSubnets } from './subnet-plan.ts';
 
 const spec = { enabled: true, type: 'lb11', algorithm: 'round_robin', port: 6443 };
 const network = { id: 1, ip_range: '10.0.0.0/16', subnets: [], routes: [] };

@@ -1,18 +1,18 @@
 import { Cluster } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { hostsByAddress } from '../../domain/addresses/pool-reader.ts';
-import { hostWithNoMachine, serverWithNoMachine } from '../../domain/balancers/backends.ts';
-import { type Backend, backendsAt, targetKeyOf } from '../../domain/balancers/targets.ts';
-import type { ControlPlanes } from '../../domain/clusters/control-planes.ts';
-import { clusterNameOf, machineOf } from '../../domain/clusters/owners.ts';
-import { hostOf } from '../../domain/hosts/claims.ts';
-import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { cloudRecordOf } from '../../domain/ownership/record.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { KubeObject } from '../../operator/objects.ts';
-import type { Context } from './context.ts';
+import { hostsByAddress } from '../addresses/pool-reader.ts';
+import { hostWithNoMachine, serverWithNoMachine } from '../balancers/backends.ts';
+import { type Backend, backendsAt, targetKeyOf } from '../balancers/targets.ts';
+import type { ControlPlanes } from '../clusters/control-planes.ts';
+import { clusterNameOf, machineOf } from '../clusters/owners.ts';
+import { hostOf } from '../hosts/claims.ts';
+import { findServer, serverIDOf } from '../nodes/cloud-servers.ts';
+import { cloudRecordOf } from '../ownership/record.ts';
+import type { ClusterOwner } from './kind.ts';
 
 // The control planes, as the API server's load balancer sees them.
 
@@ -21,11 +21,11 @@ export function isLeaving({ metadata }: KubeObject): boolean {
 }
 
 export async function backendsOf(
-  context: Context,
+  clusterOwner: ClusterOwner,
   { cloud, dedicated }: ControlPlanes,
   balancer: LoadBalancer,
 ): Promise<Backend[]> {
-  const { scope, project } = context;
+  const { scope, project } = clusterOwner;
   const owners = new Map([...cloud, ...dedicated].map((machine) => [machine as KubeObject, machineOf(scope, machine)]));
   // Cluster API drains a control plane and removes its etcd member before it deletes the infrastructure machine. Its API
   // server fails requests from then on. But the drain needs an API server, so the last one that works stays.
@@ -48,13 +48,13 @@ export async function backendsOf(
   const isHostMissing = dedicated.some(
     (machine) => machine.spec.providerID && !isLeaving(owners.get(machine) ?? machine) && !hostOf(scope, machine),
   );
-  const withNoMachine = await targetsWithNoMachine(context, balancer, backends, isHostMissing);
+  const withNoMachine = await targetsWithNoMachine(clusterOwner, balancer, backends, isHostMissing);
   return [...backends, ...withNoMachine].sort((a, b) => a.name.localeCompare(b.name));
 }
 
 /** The backends of the targets that we added, and that stay although no machine has them. */
 async function targetsWithNoMachine(
-  { scope, project }: Context,
+  { scope, project }: ClusterOwner,
   { targets }: LoadBalancer,
   backends: Backend[],
   isHostMissing: boolean,

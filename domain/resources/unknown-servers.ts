@@ -1,54 +1,27 @@
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION } from '../../api/names.ts';
-import { readCredentials } from '../../domain/accounts/accounts.ts';
-import { isContested } from '../../domain/accounts/namesakes.ts';
-import { optionalValue } from '../../domain/accounts/secrets.ts';
-import { targetKeyOf, targetKeysOf } from '../../domain/balancers/targets.ts';
-import { hasAskedForServer, mayBeServerOf, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
-import { BORROWED_LABEL, claimOf, clusterTerms, isForService, MACHINE_LABEL } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf, hasRecord, isUntouched } from '../../domain/ownership/record.ts';
-import type { Services } from '../../domain/services.ts';
 import type { Collection } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
-import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { EVERYTHING } from '../../operator/indexes.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { type ClusterScope, type Context, openCloud } from './context.ts';
-import { searchLabelled } from './owned-resources.ts';
+import { isContested } from '../accounts/namesakes.ts';
+import { targetKeyOf, targetKeysOf } from '../balancers/targets.ts';
+import { hasAskedForServer, mayBeServerOf, serverIDOf } from '../nodes/cloud-servers.ts';
+import { BORROWED_LABEL, claimOf, clusterSelectors, isForService, MACHINE_LABEL } from '../ownership/labels.ts';
+import { find } from '../ownership/lifecycle.ts';
+import { cloudRecordOf, hasRecord, isUntouched } from '../ownership/record.ts';
+import type { ClusterOwner } from './kind.ts';
 
 // Labels hold a namespace and a name, which a cluster of another management cluster can have too. All that tells its
 // resources from ours is that they serve servers for which we have no machine.
 
-/**
- * Checks only a HetznerCluster that has neither created nor adopted anything, which excludes a moved or restored one.
- */
-export async function assertMayAdopt(scope: ClusterScope, services: Services): Promise<void> {
-  const { object: cluster } = scope;
-  if (!isUntouched(cluster) || !(asksForResources(cluster) || (await mayGetServiceBalancers(scope)))) return;
-  await assertNoUnknownServers(await openCloud(scope, services));
-}
-
-function asksForResources({ spec }: HetznerCluster): boolean {
-  const { hcloudNetwork, controlPlaneLoadBalancer, hcloudPlacementGroups = [], hcloudFirewalls = [] } = spec;
-  const listed = hcloudPlacementGroups.length + hcloudFirewalls.length;
-  return Boolean(hcloudNetwork?.enabled || controlPlaneLoadBalancer?.enabled || listed);
-}
-
-/** Asked before the first machine is built. A cluster of dedicated servers may have no token. */
-async function mayGetServiceBalancers(scope: ClusterScope): Promise<boolean> {
-  const { cloudProvider, hetznerSecretRef } = scope.object.spec;
-  if (cloudProvider?.mode !== 'Builtin' || scope.status.initialization?.provisioned) return false;
-  return optionalValue(await readCredentials(scope, hetznerSecretRef), hetznerSecretRef.key.hcloudToken) !== undefined;
-}
-
 /** Call it before resources are adopted or deleted on the strength of their labels. */
-export async function assertNoUnknownServers(context: Context): Promise<void> {
-  const [servers, targets] = [await unknownServers(context), await unknownTargets(context)];
+export async function assertNoUnknownServers(owner: ClusterOwner): Promise<void> {
+  const [servers, targets] = [await unknownServers(owner), await unknownTargets(owner)];
   if (servers.length + targets.length === 0) return;
   const names = [...servers.map(({ id, name }) => `server ${name} (${id})`), ...targets];
   const removals = [
@@ -61,28 +34,27 @@ export async function assertNoUnknownServers(context: Context): Promise<void> {
     'If this is a restore, restore the machines and hosts too',
     `If they are left over, ${removals.join(', and ')}`,
   ];
-  throw new Stalled('UnknownServers', sentences.join('. '), context.syncPeriodMs);
+  throw new Stalled('UnknownServers', sentences.join('. '), owner.syncPeriodMs);
 }
 
-/** A search may lack what the inventory knows, and the inventory may be minutes old. */
+/** Those with the cluster's labels, or with CAPH's label if no cluster of the same name shares the project. */
 async function labelled<T extends Server | LoadBalancer>(
-  context: Context,
+  owner: ClusterOwner,
   collectionOf: (project: CloudProject) => Collection<T>,
 ): Promise<T[]> {
-  const [cluster, collection] = [context.scope.object, collectionOf(context.project)];
-  const isCandidate = (resource: T): boolean => claimOf(cluster, resource) !== 'foreign';
-  const listed = (await collection.read(NO_WATCH, clusterTerms(cluster))).filter(isCandidate).map(({ id }) => id);
+  const [cluster, collection] = [owner.scope.object, collectionOf(owner.project)];
   const found: T[] = [];
-  for (const resource of (await searchLabelled(cluster, collection, listed)).filter(isCandidate)) {
-    const isProven = claimOf(cluster, resource) === 'ours';
-    if (isProven || !(await isContested(context, cluster, collectionOf, resource.id))) found.push(resource);
+  for (const resource of await find(collection, clusterSelectors(cluster))) {
+    const claim = claimOf(cluster, resource);
+    if (claim === 'foreign') continue;
+    if (claim === 'ours' || !(await isContested(owner, cluster, collectionOf, resource.id))) found.push(resource);
   }
   return found;
 }
 
-async function unknownServers(context: Context): Promise<Server[]> {
-  const { scope } = context;
-  const servers = (await labelled(context, (project) => project.servers)).filter(
+async function unknownServers(owner: ClusterOwner): Promise<Server[]> {
+  const { scope } = owner;
+  const servers = (await labelled(owner, (project) => project.servers)).filter(
     ({ labels, status }) => MACHINE_LABEL in labels && status !== 'deleting',
   );
   if (servers.length === 0) return [];
@@ -96,8 +68,8 @@ async function unknownServers(context: Context): Promise<Server[]> {
 }
 
 /** Dedicated servers have no labels, and show only as the targets of load balancers. */
-async function unknownTargets(context: Context): Promise<string[]> {
-  const { scope } = context;
+async function unknownTargets(owner: ClusterOwner): Promise<string[]> {
+  const { scope } = owner;
   const cluster = scope.object;
   const record = cloudRecordOf(cluster);
   // Whether a target that the resource ledger lacks is a sign of another cluster. Once the cluster has load balancers,
@@ -106,7 +78,7 @@ async function unknownTargets(context: Context): Promise<string[]> {
     isForService(balancer)
       ? !record.has('service-balancers') && hasRecord(cluster)
       : isUntouched(cluster) || (hasRecord(cluster) && !(BORROWED_LABEL in balancer.labels));
-  const unrecorded = (await labelled(context, (project) => project.loadBalancers))
+  const unrecorded = (await labelled(owner, (project) => project.loadBalancers))
     .filter(isTelling)
     .flatMap(({ id, targets }) => targets.filter(({ ip }) => ip).map((target) => ({ id, key: targetKeyOf(target) })))
     .filter(({ key }) => !record.has(`target ${key}`));

@@ -1,46 +1,59 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { planBalancer, planRelease } from '../../domain/balancers/api-plan.ts';
-import { apiService, type BalancerSpec } from '../../domain/balancers/api-services.ts';
-import { isPublicEndpoint } from '../../domain/balancers/endpoint.ts';
-import { controlPlanesOf } from '../../domain/clusters/control-planes.ts';
-import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
-import { converge, perform } from '../../domain/ownership/converge.ts';
-import { BORROWED_LABEL, claimOf, clusterLabels, hasOthersLabels } from '../../domain/ownership/labels.ts';
-import { recording } from '../../domain/ownership/record.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { backendsOf, isLeaving } from './backends.ts';
-import type { Context } from './context.ts';
-import { listenPortOf } from './endpoint.ts';
+import { planBalancer, planRelease } from '../balancers/api-plan.ts';
+import { apiService, type BalancerSpec } from '../balancers/api-services.ts';
+import { isPublicEndpoint } from '../balancers/endpoint.ts';
+import { controlPlanesOf } from '../clusters/control-planes.ts';
+import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
+import { converge } from '../ownership/converge.ts';
+import { BORROWED_LABEL, claimOf, hasOthersLabels, isForService } from '../ownership/labels.ts';
+import type { Removal } from '../ownership/lifecycle.ts';
+import { recording } from '../ownership/record.ts';
+import { backendsOf, isLeaving } from './api-backends.ts';
 import {
+  type ClusterKind,
   createOwned,
-  deleting,
-  findOwned,
-  labelling,
+  listOwned,
+  missingLabels,
   namesFor,
-  type ResourceKind,
-  searchOwned,
+  removeOwned,
   soleOf,
-  unlabelling,
-} from './owned-resources.ts';
+} from './cluster-owner.ts';
+import type { ClusterOwner, Infrastructure } from './kind.ts';
+import { waitForNetwork } from './network.ts';
 
 type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['controlPlaneLoadBalancer']>;
 
 const UNFINISHED_POLL_MS = 5000;
 
-const BALANCER: ResourceKind<LoadBalancer> = {
+/** The load balancer in front of the API servers. */
+export const API_LOAD_BALANCER: ClusterKind<LoadBalancer> = {
   noun: 'load balancer',
-  title: 'LoadBalancer',
-  topic: 'balancer',
   collection: ({ loadBalancers }) => loadBalancers,
+  topic: 'balancer',
+  events: {
+    created: 'CreateLoadBalancer',
+    adopted: 'LoadBalancerLabelled',
+    released: 'LoadBalancerOwnedLabelRemoved',
+    deleted: 'DeleteLoadBalancer',
+  },
+  excludes: isForService,
   reportedIDs: ({ status }) => [status?.controlPlaneLoadBalancer?.id],
-  isKnown: ({ status }, { id }) => id === status?.controlPlaneLoadBalancer?.id,
   isTied: ({ scope }, balancer) =>
     isPublicEndpoint(scope.object, balancer) ||
     serverIDsOfMembers(scope).some((id) => balancer.targets.some(({ server }) => server?.id === id)),
+  isUsedBy: ({ spec }) => Boolean(spec.controlPlaneLoadBalancer?.enabled),
+  // Fixing a problem of the load balancer may take a new machine, so machines do not wait for it.
+  step: { condition: 'LoadBalancerReady', isPrerequisite: false, reconcile },
+  onClusterDeletion: (owner) => removeOwned(owner, API_LOAD_BALANCER, (balancer) => removalOf(owner, balancer)),
 };
+
+export function listenPortOf({ spec }: HetznerCluster): number | undefined {
+  return spec.controlPlaneEndpoint?.port || spec.controlPlaneLoadBalancer?.port;
+}
 
 /** CAPH does not say whether it created a named load balancer, so one from CAPH counts as borrowed. */
 function isBorrowed(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
@@ -48,25 +61,22 @@ function isBorrowed(cluster: HetznerCluster, balancer: LoadBalancer): boolean {
   return BORROWED_LABEL in balancer.labels || (isNamed && claimOf(cluster, balancer) !== 'ours');
 }
 
-/** `found` gets the load balancer even if some part of it is wrong, so that the endpoint can be set. */
-export async function reconcileBalancer(
-  context: Context,
-  given: BalancerSpec,
-  network: Network | undefined,
-  found: (balancer: LoadBalancer) => void,
-): Promise<void> {
-  const { scope, project } = context;
+async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): Promise<void> {
+  const { scope, project } = owner;
+  const network = scope.object.spec.hcloudNetwork?.enabled ? waitForNetwork(infrastructure) : undefined;
+  const given = scope.object.spec.controlPlaneLoadBalancer;
+  if (!given) return;
   const spec = { ...given, name: given.name?.trim() };
   const listenPort = listenPortOf(scope.object) ?? spec.port;
   const listed =
-    soleOf(scope.object, BALANCER, await findOwned(context, BALANCER)) ??
-    (spec.name ? await borrow(context, spec.name) : await create(context, spec, listenPort, network));
-  if (listed.public_net.enabled && !listed.public_net.ipv4.ip) await waitForAddress(context, listed);
+    soleOf(scope.object, API_LOAD_BALANCER, await listOwned(owner, API_LOAD_BALANCER)) ??
+    (spec.name ? await borrow(owner, spec.name) : await create(owner, spec, listenPort, network));
+  if (listed.public_net.enabled && !listed.public_net.ipv4.ip) await waitForAddress(owner, listed);
   const machines = controlPlanesOf(scope);
   const controlPlanes = [...machines.cloud, ...machines.dedicated].filter((machine) => !isLeaving(machine));
-  const backends = await backendsOf(context, machines, listed);
+  const backends = await backendsOf(owner, machines, listed);
   await converge(
-    context,
+    owner,
     project.loadBalancers,
     listed,
     (balancer, record) => {
@@ -74,21 +84,23 @@ export async function reconcileBalancer(
       if (claimOf(cluster, balancer) === 'foreign' && hasOthersLabels(cluster, balancer)) throw inUse(balancer);
       const input = { cluster, spec, listenPort, controlPlanes, backends, network };
       const borrowed = isBorrowed(cluster, balancer);
-      const labels = { ...clusterLabels(cluster), ...(borrowed && { [BORROWED_LABEL]: 'true' }) };
       // A deletion finds it by its labels, so nothing is added before them.
-      const changes = labelling(BALANCER, balancer, labels);
+      const changes = missingLabels(owner, API_LOAD_BALANCER, balancer, borrowed ? { [BORROWED_LABEL]: 'true' } : {});
       return changes.length > 0 ? { changes } : planBalancer({ ...input, isBorrowed: borrowed }, balancer, record);
     },
     (balancer) => {
       scope.status.controlPlaneLoadBalancer = statusOf(balancer, listenPort, network);
-      found(balancer);
+      infrastructure.loadBalancer = balancer;
     },
   );
 }
 
 /** A load balancer whose creation we did not wait for may still be getting its address, or may never get one. */
-async function waitForAddress({ scope, project, syncPeriodMs }: Context, { id, created }: LoadBalancer): Promise<void> {
-  const leftMs = Date.parse(created) + syncPeriodMs - Date.now();
+async function waitForAddress(
+  { scope, project, syncPeriodMs }: ClusterOwner,
+  { id, created }: LoadBalancer,
+): Promise<void> {
+  const leftMs = syncPeriodMs - scope.clock.since(created);
   if (leftMs <= 0) {
     const remedy = 'delete it at Hetzner, to have it created again';
     throw new Stalled('LoadBalancerUnfinished', `Hetzner has not given load balancer ${id} its address: ${remedy}`);
@@ -119,7 +131,7 @@ function inUse({ id, name }: LoadBalancer): Stalled {
   return new Stalled('LoadBalancerInUse', `Load balancer ${name} (${id}) has another cluster's labels: ${remedy}`);
 }
 
-async function borrow({ scope, project: { loadBalancers } }: Context, name: string): Promise<LoadBalancer> {
+async function borrow({ scope, project: { loadBalancers } }: ClusterOwner, name: string): Promise<LoadBalancer> {
   const [listed] = await loadBalancers.read(scope, [withName(name)]);
   const balancer = listed ?? (await loadBalancers.search({ name }))[0];
   if (!balancer) {
@@ -127,11 +139,11 @@ async function borrow({ scope, project: { loadBalancers } }: Context, name: stri
     throw new Stalled('LoadBalancerNotFound', `The project has no load balancer named "${name}": ${remedy}`);
   }
   if (hasOthersLabels(scope.object, balancer)) throw inUse(balancer);
-  await scope.update(recording([BALANCER.topic]));
+  await scope.update(recording([API_LOAD_BALANCER.topic]));
   return balancer;
 }
 
-function create(context: Context, spec: BalancerSpec, listenPort: number, network?: Network): Promise<LoadBalancer> {
+function create(owner: ClusterOwner, spec: BalancerSpec, listenPort: number, network?: Network): Promise<LoadBalancer> {
   const { region: location, type, algorithm, publicInterface = true } = spec;
   if (!location) {
     const remedy = 'name an existing load balancer in spec.controlPlaneLoadBalancer.name';
@@ -145,24 +157,19 @@ function create(context: Context, spec: BalancerSpec, listenPort: number, networ
     public_interface: publicInterface,
     services: [apiService(spec, listenPort)],
   };
-  return createOwned(context, BALANCER, {
-    // The name has CAPH's form, but a fixed suffix, so that Hetzner would refuse to create a second load balancer.
-    names: [namesFor(context.scope.object, '-kube-apiserver')[1]],
-    reason: 'CreateLoadBalancer',
-    create: ({ loadBalancers }, identity) => loadBalancers.create({ ...identity, ...request }),
-  });
+  // The name has CAPH's form, but a fixed suffix, so that Hetzner would refuse to create a second load balancer.
+  const [, name] = namesFor(owner.scope.object, '-kube-apiserver');
+  return createOwned(owner, API_LOAD_BALANCER, [name], (identity) =>
+    owner.project.loadBalancers.create({ ...identity, ...request }),
+  );
 }
 
-export async function deleteBalancer(context: Context): Promise<void> {
-  const { scope, project } = context;
-  for (const balancer of await searchOwned(context, BALANCER)) {
-    // As under CAPH, giving the load balancer a name is a way to keep it.
-    const isNamed = balancer.name === scope.object.spec.controlPlaneLoadBalancer?.name?.trim();
-    if (isNamed || balancer.protection.delete || isBorrowed(scope.object, balancer)) {
-      await converge(context, project.loadBalancers, balancer, planRelease);
-      await perform(context, unlabelling(BALANCER, scope.object, balancer));
-    } else {
-      await perform(context, deleting(BALANCER, balancer, 'DeleteLoadBalancer'));
-    }
-  }
+function removalOf(owner: ClusterOwner, balancer: LoadBalancer): Removal {
+  const cluster = owner.scope.object;
+  // As under CAPH, giving the load balancer a name is a way to keep it.
+  const isNamed = balancer.name === cluster.spec.controlPlaneLoadBalancer?.name?.trim();
+  return {
+    mustStay: isNamed || isBorrowed(cluster, balancer),
+    beforeRelease: () => converge(owner, owner.project.loadBalancers, balancer, planRelease),
+  };
 }

@@ -1,16 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { canonical } from '../../domain/addresses/ip.ts';
+import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/cloud/firewalls.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { canonical } from '../addresses/ip.ts';
 import {
   BLANK_LABEL,
   CAPH_CLUSTER_PREFIX,
   clusterLabels,
   MACHINE_TYPE_LABEL,
   selectorOf,
-} from '../../domain/ownership/labels.ts';
-import type { Change } from '../../domain/ownership/plan.ts';
-import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/cloud/firewalls.ts';
-import { Stalled } from '../../operator/outcomes.ts';
+} from '../ownership/labels.ts';
+import type { Change } from '../ownership/plan.ts';
 
 // Decisions about firewalls.
 

@@ -1,11 +1,11 @@
 import type { Region } from '../../api/fields.ts';
 import { DEFAULT_SUBNET, type HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { contains, overlaps } from '../../domain/addresses/ip.ts';
-import { couplingOf } from '../../domain/addresses/vswitch.ts';
-import type { Change, Plan } from '../../domain/ownership/plan.ts';
-import type { CloudRecord, Entry } from '../../domain/ownership/record.ts';
 import type { Network, Subnet, SubnetRequest } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { contains, overlaps } from '../addresses/ip.ts';
+import { couplingOf } from '../addresses/vswitch.ts';
+import type { Change, Plan } from '../ownership/plan.ts';
+import type { CloudRecord, Entry } from '../ownership/record.ts';
 
 // Decisions about the network's subnets: one for cloud servers, and one that couples the vSwitch.
 

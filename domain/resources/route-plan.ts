@@ -1,8 +1,8 @@
-import { contains, isPrivate, overlaps } from '../../domain/addresses/ip.ts';
-import type { Change, Plan } from '../../domain/ownership/plan.ts';
-import type { CloudRecord, Entry } from '../../domain/ownership/record.ts';
 import type { Network, Route } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import { contains, isPrivate, overlaps } from '../addresses/ip.ts';
+import type { Change, Plan } from '../ownership/plan.ts';
+import type { CloudRecord, Entry } from '../ownership/record.ts';
 
 // Decisions about pod routes.
 

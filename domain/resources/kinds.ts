@@ -1,0 +1,21 @@
+import { API_LOAD_BALANCER } from './api-load-balancer.ts';
+import { FIREWALL } from './firewall.ts';
+import type { RegisteredKind } from './kind.ts';
+import { NETWORK } from './network.ts';
+import { PLACEMENT_GROUP } from './placement-group.ts';
+import { SERVER } from './server.ts';
+import { CERTIFICATE, SERVICE_LOAD_BALANCER } from './service-load-balancer.ts';
+
+/**
+ * Every kind of Cloud resource that we own, each after those that it needs. A cluster is built in this order and
+ * deleted in the reverse. The proof of a token's project, `doctor` and the reference of Events read this list too.
+ */
+export const CLOUD_KINDS: RegisteredKind[] = [
+  NETWORK,
+  PLACEMENT_GROUP,
+  FIREWALL,
+  API_LOAD_BALANCER,
+  SERVER,
+  CERTIFICATE,
+  SERVICE_LOAD_BALANCER,
+];
