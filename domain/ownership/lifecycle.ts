@@ -25,7 +25,7 @@ type Resources<T extends CloudResource> = Pick<
 export interface ResourceKind<T extends CloudResource> {
   /** For messages, such as "load balancer". */
   noun: string;
-  collection(project: CloudProject): Resources<T>;
+  collection: (project: CloudProject) => Resources<T>;
   /** The first word of its lines in the cluster's resource ledger, if it has any. */
   topic?: string;
   /** The reasons of its Events. A step that has none sends no Event. */
@@ -120,9 +120,9 @@ export interface Removal {
   /** It is borrowed, or others use it too. */
   mustStay?: boolean;
   /** Takes our parts out of a resource that stays. */
-  beforeRelease?(): Promise<void>;
+  beforeRelease?: () => Promise<void>;
   /** Throws while the resource cannot be deleted. */
-  beforeDelete?(): Promise<void>;
+  beforeDelete?: () => Promise<void>;
   remedy?: Remedy;
 }
 

@@ -20,7 +20,7 @@ export interface Infrastructure {
 /** An entry of the registry in kinds.ts: a kind of Cloud resource, and what it means to a cluster. */
 export interface RegisteredKind<T extends CloudResource = CloudResource> extends ResourceKind<T> {
   /** Whether the cluster asks for resources of this kind, or may still have some. It sends no request. */
-  isUsedBy(cluster: HetznerCluster): boolean;
+  isUsedBy: (cluster: HetznerCluster) => boolean;
   /** For a kind that the HetznerCluster itself owns: a step of its reconcile, run while `isUsedBy` holds. */
   step?: {
     condition: string;
