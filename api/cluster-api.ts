@@ -49,7 +49,18 @@ export type Machine = ApiObject<
 export const Machine: Kind<Machine> = { apiVersion: 'cluster.x-k8s.io/v1beta2', kind: 'Machine', plural: 'machines' };
 
 export type MachineDeployment = ApiObject<
-  { clusterName?: string; replicas?: number; template?: { spec?: { infrastructureRef?: ContractReference } } },
+  {
+    clusterName?: string;
+    replicas?: number;
+    remediation?: { maxInFlight?: number | string };
+    template?: {
+      spec?: {
+        minReadySeconds?: number;
+        bootstrap?: { configRef?: ContractReference };
+        infrastructureRef?: ContractReference;
+      };
+    };
+  },
   { upToDateReplicas?: number }
 >;
 export const MachineDeployment: Kind<MachineDeployment> = {

@@ -24,12 +24,22 @@ function usesCloud({ hetznerCluster, cloudMachines, cloudTemplates }: Objects): 
   return CLOUD_KINDS.some((kind) => kind.isUsedBy(hetznerCluster)) || lists.some((list) => list.length > 0);
 }
 
+const projects = new WeakMap<Examination, CloudProject>();
+
+/** The checks of one cluster share a client, and so its lists. Throws if the Secret has no token. */
+export function projectOf(exam: Examination, credentials: Secret): CloudProject {
+  const token = cloudTokenIn(credentials, exam.objects.hetznerCluster.spec.hetznerSecretRef);
+  const project =
+    projects.get(exam) ?? new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
+  projects.set(exam, project);
+  return project;
+}
+
 export async function checkCloud(exam: Examination, credentials: Secret): Promise<void> {
   if (!usesCloud(exam.objects)) return;
   const { hetznerSecretRef, hcloudNetwork, sshKeys } = exam.objects.hetznerCluster.spec;
   await exam.attempt('Cloud token', async () => {
-    const token = cloudTokenIn(credentials, hetznerSecretRef);
-    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
+    const project = projectOf(exam, credentials);
     const stored = await project.sshKeys.read(NO_WATCH, ALL_ENTRIES);
     exam.note('Cloud token', 'ok', `Hetzner accepts the token in Secret ${hetznerSecretRef.name}`);
 

@@ -21,19 +21,6 @@ export const KubeadmControlPlane = kindOf<KubeadmControlPlane>('controlplane.', 
 export type KubeadmConfigTemplate = ApiObject<{ template?: { spec?: KubeadmConfigSpec } }>;
 export const KubeadmConfigTemplate = kindOf<KubeadmConfigTemplate>('bootstrap.', 'KubeadmConfigTemplate');
 
-export type MachineDeployment = ApiObject<{
-  clusterName?: string;
-  remediation?: { maxInFlight?: number | string };
-  template?: {
-    spec?: {
-      minReadySeconds?: number;
-      bootstrap?: { configRef?: ContractReference };
-      infrastructureRef?: ContractReference;
-    };
-  };
-}>;
-export const MachineDeployment = kindOf<MachineDeployment>('', 'MachineDeployment');
-
 export type MachineHealthCheck = ApiObject<{
   clusterName?: string;
   remediation?: { triggerIf?: object; templateRef?: { kind: string; name: string } };

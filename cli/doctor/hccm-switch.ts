@@ -1,5 +1,4 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
 import {
   balancerLimitOf,
   candidateTerms,
@@ -21,13 +20,12 @@ import { isServedByAnother, requestOf, type ServiceRequest } from '../../domain/
 import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { withLabel } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
-import { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
 import { NotReady, Waiting } from '../../operator/outcomes.ts';
-import { clock } from '../clock.ts';
-import { cloudEndpoint } from '../endpoints.ts';
 import type { Snapshot } from '../snapshot.ts';
+import { projectOf } from './cloud.ts';
 import { type Examination, remedyFor } from './examination.ts';
 import type { Workload } from './workload.ts';
 
@@ -61,12 +59,11 @@ export async function previewSwitch(
   credentials: Secret,
 ): Promise<void> {
   const cluster = exam.objects.hetznerCluster;
-  const { cloudProvider, hetznerSecretRef } = cluster.spec;
+  const { cloudProvider } = cluster.spec;
   const services = workload.services.filter(wantsBalancer);
   if (cloudProvider?.mode === 'Builtin' || services.length === 0) return;
   const look = async (): Promise<void> => {
-    const token = cloudTokenIn(credentials, hetznerSecretRef);
-    const project = new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
+    const project = projectOf(exam, credentials);
     const uids = new Set(workload.services.filter(concernsUs).map(({ metadata }) => metadata.uid));
     const membership = membershipOf(snapshot, cluster, ({ labels }) => !uids.has(labels[SERVICE_UID_LABEL] ?? ''));
     const machines = await lookUpMachines(snapshot, project, cluster);

@@ -1,4 +1,4 @@
-import type { Cluster, ContractReference } from '../../api/cluster-api.ts';
+import { type Cluster, type ContractReference, MachineDeployment } from '../../api/cluster-api.ts';
 import { HCloudMachineTemplate } from '../../api/hcloud-machine-template.ts';
 import type { HCloudRemediation } from '../../api/hcloud-remediation.ts';
 import { HCloudRemediationTemplate } from '../../api/hcloud-remediation-template.ts';
@@ -10,7 +10,6 @@ import {
   type KubeadmConfigSpec,
   KubeadmConfigTemplate,
   KubeadmControlPlane,
-  MachineDeployment,
   MachineHealthCheck,
 } from './cluster-api.ts';
 
