@@ -109,6 +109,11 @@ export function isForService({ labels }: { labels: Labels }): boolean {
   return labels[ROLE_LABEL] === 'service';
 }
 
+/** Whether a resource with a cluster's labels is owned by a machine or a Service, not by the HetznerCluster itself. */
+export function hasOtherOwner({ labels }: { labels: Labels }): boolean {
+  return ROLE_LABEL in labels || MACHINE_LABEL in labels;
+}
+
 export function isOfServices(cluster: HetznerCluster, resource: { labels: Labels }): boolean {
   return isForService(resource) && claimOf(cluster, resource) === 'ours';
 }

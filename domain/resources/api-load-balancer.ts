@@ -9,7 +9,7 @@ import { isPublicEndpoint } from '../balancers/endpoint.ts';
 import { controlPlanesOf } from '../clusters/control-planes.ts';
 import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
 import { converge } from '../ownership/converge.ts';
-import { BORROWED_LABEL, claimOf, hasOthersLabels, isForService } from '../ownership/labels.ts';
+import { BORROWED_LABEL, claimOf, hasOthersLabels } from '../ownership/labels.ts';
 import type { Removal } from '../ownership/lifecycle.ts';
 import { recording } from '../ownership/record.ts';
 import { backendsOf, isLeaving } from './api-backends.ts';
@@ -40,7 +40,6 @@ export const API_LOAD_BALANCER: ClusterKind<LoadBalancer> = {
     released: 'LoadBalancerOwnedLabelRemoved',
     deleted: 'DeleteLoadBalancer',
   },
-  excludes: isForService,
   reportedIDs: ({ status }) => [status?.controlPlaneLoadBalancer?.id],
   isTied: ({ scope }, balancer) =>
     isPublicEndpoint(scope.object, balancer) ||

@@ -13,6 +13,7 @@ import {
   clusterSelectors,
   clusterTerms,
   hasLabels,
+  hasOtherOwner,
   hasOthersLabels,
   selectorOf,
   shortened,
@@ -35,7 +36,7 @@ import type { ClusterOwner, RegisteredKind } from './kind.ts';
 /** A kind that the HetznerCluster itself owns. */
 export interface ClusterKind<T extends CloudResource> extends RegisteredKind<T> {
   topic: string;
-  /** Whether a resource with the cluster's labels is not of this kind, as a Service's load balancer is not the API's. */
+  /** Whether a resource with the cluster's labels is to be left alone all the same. */
   excludes?(resource: T, cluster: HetznerCluster): boolean;
   /** The IDs in the cluster's status, which is all that CAPH has left. */
   reportedIDs?(cluster: HetznerCluster): (number | undefined)[];
@@ -84,7 +85,7 @@ async function sortOut<T extends CloudResource>(
   const sorted: Found<T> = { ours: [], doubtful: [] };
   for (const resource of resources.toSorted((a, b) => a.id - b.id)) {
     const claim = claimOf(cluster, resource);
-    if (claim === 'foreign' || kind.excludes?.(resource, cluster)) continue;
+    if (claim === 'foreign' || hasOtherOwner(resource) || kind.excludes?.(resource, cluster)) continue;
     const isProven = claim === 'ours' || (await kind.isTied?.(owner, resource));
     const isDoubtful = !isProven && (await isContested(owner, cluster, kind.collection, resource.id));
     sorted[isDoubtful ? 'doubtful' : 'ours'].push(resource);

@@ -5,7 +5,7 @@ import { Actions } from './actions.ts';
 import { CloudBudget } from './budget.ts';
 import { IMAGE, type Image, SERVER_TYPE, type ServerType, SSH_KEY, type SshKey } from './catalogue.ts';
 import { Certificates } from './certificates.ts';
-import { Collection } from './collection.ts';
+import { Collection, type Connection } from './collection.ts';
 import { Firewalls } from './firewalls.ts';
 import { LoadBalancers } from './load-balancers.ts';
 import { Networks } from './networks.ts';
@@ -32,6 +32,8 @@ export class CloudProject {
   readonly sshKeys: Collection<SshKey>;
   readonly serverTypes: Collection<ServerType>;
   readonly images: Collection<Image>;
+  readonly #connection: Connection;
+  readonly #collections = new Map<unknown, unknown>();
 
   constructor(
     token: string,
@@ -42,17 +44,24 @@ export class CloudProject {
     const connection = { clock, session, budget, actions: new Actions(session, budget, clock), syncPeriodMs };
     const catalogue = { ...connection, syncPeriodMs: DAY_MS };
     this.tokenDigest = createHash('sha256').update(token).digest('hex').slice(0, 16);
+    this.#connection = connection;
     this.budget = budget;
     this.session = session;
     this.actions = connection.actions;
-    this.servers = new Servers(connection);
-    this.networks = new Networks(connection);
-    this.loadBalancers = new LoadBalancers(connection);
-    this.placementGroups = new PlacementGroups(connection);
-    this.firewalls = new Firewalls(connection);
-    this.certificates = new Certificates(connection);
+    this.servers = this.collection(Servers);
+    this.networks = this.collection(Networks);
+    this.loadBalancers = this.collection(LoadBalancers);
+    this.placementGroups = this.collection(PlacementGroups);
+    this.firewalls = this.collection(Firewalls);
+    this.certificates = this.collection(Certificates);
     this.sshKeys = new Collection(catalogue, SSH_KEY);
     this.serverTypes = new Collection(catalogue, SERVER_TYPE);
     this.images = new Collection(catalogue, IMAGE);
+  }
+
+  /** The project's one collection of this class. A kind that only its own file uses needs no field above. */
+  collection<C>(type: new (connection: Connection) => C): C {
+    if (!this.#collections.has(type)) this.#collections.set(type, new type(this.#connection));
+    return this.#collections.get(type) as C;
   }
 }
