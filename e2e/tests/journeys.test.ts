@@ -2,6 +2,7 @@ import { expect, test } from '@jest/globals';
 import { whyNoCaph } from '../harness/caph.ts';
 import { CAPI_BIN_DIR } from '../harness/cluster-api/real.ts';
 import { runToEnd } from '../harness/command.ts';
+import { CSI_BIN_DIR } from '../harness/csi.ts';
 import { HAS_DISK_PROGRAMS } from '../harness/dedicated/disk-images.ts';
 import { HCCM_BIN } from '../harness/hccm.ts';
 import { RELEASES } from '../harness/upgrade/releases.ts';
@@ -46,6 +47,11 @@ journey(
   'a cluster leaves HCCM and goes back to it, and its Services are served alike',
   HCCM_BIN ? undefined : 'HCCM_BIN is not set',
   'hccm',
+);
+journey(
+  "Hetzner's CSI controller binds, attaches, grows, moves and deletes volumes",
+  CSI_BIN_DIR ? undefined : 'CSI_BIN_DIR is not set',
+  'csi',
 );
 journey('a MachineHealthCheck has machines rebooted and replaced, across a move', whyNoClusterApi, 'remediation');
 journey('a pool keeps its hosts through ten upgrades, and its Machines through a repair', whyNoClusterApi, 'pool');
