@@ -5,8 +5,26 @@ const names = (description: string): ReturnType<typeof list<ReturnType<typeof te
 
 export const DEFAULT_MAX_LOAD_BALANCERS = 20;
 
+const volumes = object(
+  "Persistent volumes for Hetzner's CSI node plugin. The operator does the CSI controller's work, so the workload cluster needs no token.",
+  {
+    enabled: flag('Whether the operator serves StorageClasses of csi.hetzner.cloud, in either mode.', {
+      default: false,
+    }),
+    maxCount: integer('How many volumes the cluster may have.', { default: 100, minimum: 0, maximum: 5000 }),
+    maxTotalGB: integer('How large they may be together.', { default: 5000, minimum: 0 }),
+    allowed: optional(
+      list(
+        'The IDs or names of existing volumes that a PersistentVolume may use. Each gets the labels of this cluster.',
+        text(undefined, { minLength: 1, maxLength: 64 }),
+        { maxItems: 5000 },
+      ),
+    ),
+  },
+);
+
 export const cloudProvider = object(
-  'Which cloud controller initialises Nodes and creates load balancers for Services.',
+  'Which cloud controller initialises Nodes, and creates load balancers for Services and volumes for claims.',
   {
     mode: oneOf(
       "External leaves it to Hetzner's cloud controller, in the workload cluster. With Builtin the operator does it, and copies none of its credentials there.",
@@ -42,6 +60,7 @@ export const cloudProvider = object(
         { maxItems: 16 },
       ),
     ),
+    volumes: optional(volumes),
   },
 );
 

@@ -25,6 +25,7 @@ import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
 import { checkServices } from './doctor/services.ts';
 import { checkDedicatedTemplates } from './doctor/templates.ts';
+import { checkVolumesCondition, listVolumesToAdopt } from './doctor/volumes.ts';
 import { readWorkloadCluster } from './doctor/workload.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
 import { Snapshot } from './snapshot.ts';
@@ -59,7 +60,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, hardening, Nodes, Services, kubelet certificates, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, hardening, Nodes, Services, volumes, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
@@ -104,8 +105,10 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
     checkCertificates(exam, workload);
     checkServices(exam, workload);
     if (credentials) await previewSwitch(exam, snapshot, workload, credentials);
+    if (credentials) await listVolumesToAdopt(exam, workload, credentials);
   }
   await checkCloudProvider(exam);
+  checkVolumesCondition(exam);
   checkOperator(exam);
   return exam.findings;
 }

@@ -14,6 +14,7 @@ import { ipRangeController } from './ip-range/controller.ts';
 import { cloudRemediationController } from './remediation/cloud.ts';
 import { dedicatedRemediationController } from './remediation/dedicated.ts';
 import { secretController } from './secret/controller.ts';
+import { volumesController } from './volumes/controller.ts';
 import { workloadSecretController } from './workload-secret/controller.ts';
 
 export function allControllers(services: Services): AnyController[] {
@@ -32,6 +33,7 @@ export function allControllers(services: Services): AnyController[] {
     dedicatedRemediationController(services),
     csrController(services),
     cloudProviderController(services),
+    volumesController(services),
     secretController,
   ];
 }

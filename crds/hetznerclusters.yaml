@@ -513,7 +513,34 @@ spec:
                             message: must be an IPv4 range that starts at its network address, such as 10.0.16.0/24
                       description: "With Builtin: where in the network a Service may place its load balancer, besides the cluster's own subnet."
                       maxItems: 16
-                  description: Which cloud controller initialises Nodes and creates load balancers for Services.
+                    volumes:
+                      type: object
+                      properties:
+                        enabled:
+                          type: boolean
+                          description: Whether the operator serves StorageClasses of csi.hetzner.cloud, in either mode.
+                          default: false
+                        maxCount:
+                          type: integer
+                          description: How many volumes the cluster may have.
+                          default: 100
+                          minimum: 0
+                          maximum: 5000
+                        maxTotalGB:
+                          type: integer
+                          description: How large they may be together.
+                          default: 5000
+                          minimum: 0
+                        allowed:
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 64
+                          description: The IDs or names of existing volumes that a PersistentVolume may use. Each gets the labels of this cluster.
+                          maxItems: 5000
+                      description: Persistent volumes for Hetzner's CSI node plugin. The operator does the CSI controller's work, so the workload cluster needs no token.
+                  description: Which cloud controller initialises Nodes, and creates load balancers for Services and volumes for claims.
                 sshKeys:
                   type: object
                   properties:

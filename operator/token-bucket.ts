@@ -29,7 +29,7 @@ export class TokenBucket {
   }
 }
 
-type Rate = readonly [burst: number, refillMs: number];
+export type Rate = readonly [burst: number, refillMs: number];
 
 /**
  * Limits the calls that someone else can make us send. Calls that fail have a bucket of their own, so they are bounded

@@ -9,6 +9,7 @@ import { FAILOVER_HOST_REASONS, FAILOVER_REASONS } from './failover.ts';
 import { HOST_REASONS } from './host.ts';
 import { REMEDIATION_REASONS } from './remediation.ts';
 import { REASONS_OF_SEVERAL_KINDS } from './several-kinds.ts';
+import { VOLUME_REASONS } from './volumes.ts';
 
 // Every reason that a condition may have. Users match on them, so none is ever renamed.
 
@@ -25,6 +26,7 @@ const GROUPS = [
   IP_ADDRESS_REASONS,
   REMEDIATION_REASONS,
   ...CLOUD_PROVIDER_REASONS,
+  ...VOLUME_REASONS,
   ...REASONS_OF_SEVERAL_KINDS,
 ] as const;
 

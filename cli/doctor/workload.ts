@@ -1,6 +1,7 @@
 import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import { KUBELET_SERVING, SigningRequest } from '../../domain/trust/signing-request.ts';
+import { PersistentVolume } from '../../domain/volumes/objects.ts';
 import type { Snapshot } from '../snapshot.ts';
 import type { Examination } from './examination.ts';
 
@@ -10,6 +11,7 @@ export interface Workload {
   name: string;
   nodes: Node[];
   services: KubeService[];
+  persistentVolumes: PersistentVolume[];
   signingRequests: SigningRequest[];
 }
 
@@ -28,12 +30,13 @@ export async function readWorkloadCluster(exam: Examination, snapshot: Snapshot)
 async function read(snapshot: Snapshot, name: string): Promise<Workload> {
   const client = await snapshot.connectToWorkload(name);
   try {
-    const [nodes, services, signingRequests] = await Promise.all([
+    const [nodes, services, persistentVolumes, signingRequests] = await Promise.all([
       client.list(Node),
       client.list(KubeService),
+      client.list(PersistentVolume),
       client.list(SigningRequest, { fieldSelector: `spec.signerName=${KUBELET_SERVING}` }),
     ]);
-    return { name, nodes, services, signingRequests };
+    return { name, nodes, services, persistentVolumes, signingRequests };
   } finally {
     client.close();
   }

@@ -5,6 +5,7 @@ import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
 import { cloudRecordOf, idsInLedger, recording } from '../../domain/ownership/record.ts';
+import { clusterAllowanceOf } from '../../domain/resources/workload-scope.ts';
 import type { Services } from '../../domain/services.ts';
 import { TRUST_READS } from '../../domain/trust/sources.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
@@ -18,7 +19,7 @@ import { removeForeignTargets } from './foreign-targets.ts';
 import { NodeController } from './nodes.ts';
 import { assertNoOtherProvider } from './other-provider.ts';
 import { isOrphan } from './service-balancer.ts';
-import { clusterLimitsOf } from './service-scope.ts';
+import { SERVICE_POLICY } from './service-scope.ts';
 import { serviceController } from './services.ts';
 
 type ClusterScope = Scope<HetznerCluster>;
@@ -56,9 +57,7 @@ export function cloudProviderController(services: Services): Controller<HetznerC
     isStillInUse: isLiving,
     async reconcile(scope) {
       if (scope.object.spec.cloudProvider?.mode !== 'Builtin') return scope.setCondition(CONDITION);
-      // Keeps the cluster's rate limits alive before anything can throw. Otherwise each outage of its API server would
-      // reset them.
-      clusterLimitsOf(scope);
+      clusterAllowanceOf(scope, SERVICE_POLICY);
       // Targets whose hosts have left are removed whatever state the workload cluster is in, or pretends to be in.
       await runInWorkload(scope).finally(async () => {
         const found = await listBalancers(scope, services);

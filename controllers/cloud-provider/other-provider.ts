@@ -1,3 +1,4 @@
+import { controllerPods, startedPodAmong } from '../../domain/clusters/controller-pods.ts';
 import { type KubeObject, keyOf, withoutAnnotations } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
@@ -23,35 +24,9 @@ const LeaderLease: CachedResource<LeaderLease> = {
   },
 };
 
-interface ControllerPod extends KubeObject {
-  status?: { phase?: string; containerStatuses?: { state?: { waiting?: object }; restartCount?: number }[] };
-  hasStarted?: boolean;
-}
-
-/**
- * A pod that has yet to start does no work, and may never start: it lacks the Secret that `Builtin` does not copy, or
- * waits for a Node that only we would initialize. It is Pending for as long as any of its containers waits.
- */
-function trimPod(pod: ControllerPod): ControllerPod {
-  const { apiVersion, kind, metadata } = withoutAnnotations(pod);
-  const { phase = 'Pending', containerStatuses = [] } = pod.status ?? {};
-  const hasRun = containerStatuses.some(({ state, restartCount }) => restartCount || (state && !state.waiting));
-  return { apiVersion, kind, metadata, hasStarted: phase !== 'Pending' || hasRun };
-}
-
-/** With one replica, Hetzner's cloud controller takes no Lease. Its charts and its manifests label its pod differently. */
-const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map(
-  (label): CachedResource<ControllerPod> => ({
-    apiVersion: 'v1',
-    kind: 'Pod',
-    plural: 'pods',
-    caching: {
-      namespace: 'kube-system',
-      labelSelector: `${label} in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)`,
-      fieldSelector: 'status.phase!=Succeeded,status.phase!=Failed',
-      trim: trimPod,
-    },
-  }),
+/** Hetzner's charts and its manifests label the cloud controller's pod differently. */
+const CONTROLLER_PODS = ['app.kubernetes.io/name', 'app'].map((label) =>
+  controllerPods(`${label} in (hcloud-cloud-controller-manager,ccm-hetzner,ccm-hcloud)`, 'kube-system'),
 );
 
 /** How far the holder's clock may be behind ours. */
@@ -71,9 +46,9 @@ function msUntilExpiry(clock: Clock, lease: LeaderLease | undefined): number {
 
 export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluster): void {
   // All caches start at once.
-  for (const resource of CONTROLLER_PODS) workload.cache(resource);
+  workload.cache(LeaderLease);
+  const pod = startedPodAmong(scope, workload, CONTROLLER_PODS);
   const leases = workload.liveCache(scope, LeaderLease);
-  const podCaches = CONTROLLER_PODS.map((resource) => workload.liveCache(scope, resource));
   const remedy = 'so Nodes and Services are left to it: uninstall it';
 
   const leftMs = msUntilExpiry(scope.clock, leases.get(keyOf(LEASE)));
@@ -85,8 +60,6 @@ export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluste
       leftMs,
     );
   }
-  for (const pods of podCaches) scope.watch((wake) => pods.onChange(wake));
-  const pod = podCaches.flatMap((pods) => pods.list()).find(({ hasStarted }) => hasStarted);
   if (pod)
     throw new Waiting(
       'ExternalCloudProviderRunning',

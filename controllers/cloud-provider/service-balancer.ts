@@ -38,7 +38,7 @@ import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { ALL_NAMESPACES, defineIndex } from '../../operator/indexes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
-import { clusterLimitsOf, type ServiceScope } from './service-scope.ts';
+import { roomOf, type ServiceScope } from './service-scope.ts';
 
 // Finds, adopts or creates a Service's load balancer.
 
@@ -155,7 +155,7 @@ export async function assertBelowLimit(
 ): Promise<void> {
   const balancers = await project.loadBalancers.read(NO_WATCH, clusterTerms(cluster));
   if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < balancerLimitOf(cluster)) return;
-  owner.watch(clusterLimitsOf(owner).room.source);
+  owner.watch(roomOf(owner).source);
   throw tooManyBalancers(cluster, syncPeriodMs);
 }
 

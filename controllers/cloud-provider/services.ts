@@ -44,7 +44,7 @@ import {
   hasBalancer,
   searchInherited,
 } from './service-balancer.ts';
-import { clusterLimitsOf, ServiceScope } from './service-scope.ts';
+import { roomOf, ServiceScope } from './service-scope.ts';
 
 /** Gives each Service of type LoadBalancer its load balancer. Errors show on the Service, not on the cluster. */
 export function serviceController(services: Services): WorkloadController<HetznerCluster, KubeService> {
@@ -55,7 +55,7 @@ export function serviceController(services: Services): WorkloadController<Hetzne
     keyOf: (service) => (concernsUs(service) ? keyOf(service.metadata) : undefined),
     async reconcile(owner, [service], workload) {
       watchCluster(owner);
-      const scope = new ServiceScope(owner, workload, service, services);
+      const scope = new ServiceScope({ owner, workload, services }, service);
       try {
         if (!wantsBalancer(service)) return await remove(scope);
         if ((await ensure(scope)) === 'left alone') return await removeCondition(scope);
@@ -188,7 +188,7 @@ async function remove(scope: ServiceScope): Promise<void> {
   const { id } = appliedTo(scope.service);
   await removeLoadBalancers(writer, scope.cluster, id ? [id] : []);
   await removeCertificates(writer);
-  clusterLimitsOf(scope.owner).room.notify();
+  roomOf(scope.owner).notify();
   await removeCondition(scope);
   await scope.update((draft) => {
     setEntry(draft, 'annotations', APPLIED_ANNOTATION, undefined);

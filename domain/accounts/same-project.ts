@@ -6,7 +6,7 @@ import { NO_WATCH, type Watcher } from '../../hetzner/inventory.ts';
 import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
-import { claimOf, clusterTerms } from '../ownership/labels.ts';
+import { claimOf, clusterTerms, RETAINED_ROLE, ROLE_LABEL } from '../ownership/labels.ts';
 import type { CloudResource, ResourceKind } from '../ownership/lifecycle.ts';
 import { isUntouched } from '../ownership/record.ts';
 
@@ -57,7 +57,8 @@ type Kinds = Pick<ResourceKind<CloudResource>, 'collection'>[];
 async function seesResourceOf(project: CloudProject, cluster: HetznerCluster, kinds: Kinds): Promise<boolean> {
   for (const kind of kinds) {
     const labelled = await kind.collection(project).read(NO_WATCH, clusterTerms(cluster));
-    if (labelled.some((resource) => claimOf(cluster, resource) === 'ours')) return true;
+    if (labelled.some((each) => claimOf(cluster, each) === 'ours' && each.labels[ROLE_LABEL] !== RETAINED_ROLE))
+      return true;
   }
   return false;
 }

@@ -38,6 +38,7 @@ const PASSING_CODES = [
   'source_port_already_used',
   'load_balancer_already_attached',
   'server_already_attached',
+  'volume_already_attached',
   'firewall_already_applied',
   'resource_in_use',
   'resolve_cloud_private_targets_error',

@@ -98,11 +98,18 @@ export const BORROWED_LABEL = 'capi.syself.com/borrowed';
 export const SERVICE_UID_LABEL = 'hcloud-ccm/service-uid';
 /** `<namespace>.<name>` of a load balancer's Service, which keeps both when it comes back from a backup. */
 export const SERVICE_NAME_LABEL = 'capi.syself.com/service';
-const ROLE_LABEL = 'capi.syself.com/role';
+export const ROLE_LABEL = 'capi.syself.com/role';
 
-/** On what belongs to the cluster's Services. CAPH's label is left off: CAPH would take it for its own load balancer. */
-export function serviceLabels({ metadata: { namespace, name } }: HetznerCluster): Labels {
-  return { [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: shortened(name), [ROLE_LABEL]: 'service' };
+/** On what belongs to objects of the workload cluster. CAPH's label is left off: CAPH would take it for its own. */
+export function roleLabels({ metadata: { namespace, name } }: HetznerCluster, role: string): Labels {
+  return { [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: shortened(name), [ROLE_LABEL]: role };
+}
+
+/** The role of a volume that has outlived its cluster. A later cluster of the same name has no claim to it. */
+export const RETAINED_ROLE = 'retained-volume';
+
+export function serviceLabels(cluster: HetznerCluster): Labels {
+  return roleLabels(cluster, 'service');
 }
 
 export function isForService({ labels }: { labels: Labels }): boolean {

@@ -5,6 +5,7 @@ import { NETWORK } from './network.ts';
 import { PLACEMENT_GROUP } from './placement-group.ts';
 import { SERVER } from './server.ts';
 import { CERTIFICATE, SERVICE_LOAD_BALANCER } from './service-load-balancer.ts';
+import { VOLUME } from './volume.ts';
 
 /**
  * Every kind of Cloud resource that we own, each after those that it needs. A cluster is built in this order and
@@ -16,6 +17,7 @@ export const CLOUD_KINDS: RegisteredKind[] = [
   FIREWALL,
   API_LOAD_BALANCER,
   SERVER,
+  VOLUME,
   CERTIFICATE,
   SERVICE_LOAD_BALANCER,
 ];

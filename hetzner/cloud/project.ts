@@ -12,6 +12,7 @@ import { Networks } from './networks.ts';
 import { PlacementGroups } from './placement-groups.ts';
 import { Servers } from './servers.ts';
 import { CloudSession } from './session.ts';
+import { Volumes } from './volumes.ts';
 
 const DAY_MS = 86_400_000;
 
@@ -28,6 +29,7 @@ export class CloudProject {
   readonly placementGroups: PlacementGroups;
   readonly firewalls: Firewalls;
   readonly certificates: Certificates;
+  readonly volumes: Volumes;
   // The catalogue is listed once a day. A reader that misses an entry asks for more with `notBefore` or `pollMs`.
   readonly sshKeys: Collection<SshKey>;
   readonly serverTypes: Collection<ServerType>;
@@ -54,6 +56,7 @@ export class CloudProject {
     this.placementGroups = this.collection(PlacementGroups);
     this.firewalls = this.collection(Firewalls);
     this.certificates = this.collection(Certificates);
+    this.volumes = this.collection(Volumes);
     this.sshKeys = new Collection(catalogue, SSH_KEY);
     this.serverTypes = new Collection(catalogue, SERVER_TYPE);
     this.images = new Collection(catalogue, IMAGE);

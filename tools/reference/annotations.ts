@@ -105,6 +105,7 @@ const RECORDS: Row[] = [
   ['remediation-progress', 'A remediation', 'The count of its reboots'],
   ['rescue-host-key', 'An HCloudMachine', "The host key of its server's rescue system"],
   ['robot-login-digest', 'A HetznerCluster', 'Which Robot login last saw its vSwitch'],
+  ['seen-bound', 'A PersistentVolume', 'Its own UID, once it has been [seen with its claim](volumes.md#deletion)'],
   ['server-labels', 'An HCloudMachine', 'The keys of `spec.labels` that its server has been given'],
   ['shut-down-at', 'An HCloudMachine', 'When its server was asked to shut down'],
   ['token-digest', 'A HetznerCluster or HCloudMachine', 'Which Cloud token last saw its resources'],

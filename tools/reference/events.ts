@@ -2,6 +2,7 @@ import { REASONS } from '../../api/reasons/all.ts';
 import type { RegisteredKind } from '../../domain/resources/kind.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { CERTIFICATE, SERVICE_LOAD_BALANCER } from '../../domain/resources/service-load-balancer.ts';
+import { VOLUME } from '../../domain/resources/volume.ts';
 import { code, page, table } from './markdown.ts';
 import { assertInStep, namesInSource } from './source.ts';
 
@@ -109,6 +110,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       FailoverIPMovedByOthers: "The failover address has moved with no call of the operator's",
       RobotLoginRemoved: 'The workload cluster has no dedicated server, and has lost its copy of the Robot login',
       SubnetInUse: 'A subnet that the operator added stays, since something uses it',
+      VolumesRetained: 'It is being deleted, and its volumes stay at Hetzner',
       ResourcesAbandoned: 'Its resources stay at Hetzner, as asked',
     },
   },
@@ -133,6 +135,17 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
     },
     Warning: {},
   },
+  'PersistentVolumeClaim and PersistentVolume, in the workload cluster': {
+    Normal: {
+      ...lifecycleOf([VOLUME]),
+      ProvisioningSucceeded: 'The claim has its PersistentVolume',
+      'VolumeResized FileSystemResizeRequired': 'Its volume was grown, and the kubelet is to grow the file system',
+    },
+    Warning: {
+      ParameterIgnored: 'Its StorageClass has a parameter with no effect',
+      VolumeDrifted: 'Its volume was detached or grown at Hetzner',
+    },
+  },
   'Node, in the workload cluster': {
     Normal: { Synced: 'It has been initialised' },
     Warning: {
@@ -145,7 +158,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
 
 /** The first argument of a call that sends an Event, or a field that becomes one. Either may choose between two. */
 const SENT =
-  /(?:\.(?:event|warn)\(\s*|\bwarn\(\w+, \w+, |(?<!isTrue: \w+,\s+)\b(?:reason|eventReason): )(?:[^,\n]* \? )?'([A-Z]\w+)'(?: : '(\w+)')?/g;
+  /(?:\.(?:event|warn)\(\s*(?:'(?:Normal|Warning)',\s+)?|\bwarn\(\w+, \w+, |(?<!isTrue: \w+,\s+)\b(?:reason|eventReason): )(?:[^,\n]* \? )?'([A-Z]\w+)'(?: : '(\w+)')?/g;
 
 /** These are spelt alike, and are an Event's type or the reason of something else. */
 const OTHER_WORDS =

@@ -1,4 +1,5 @@
 import { CloudProject } from '../../../hetzner/cloud/project.ts';
+import type { Volume } from '../../../hetzner/cloud/volumes.ts';
 import { Clock, SYSTEM_TIME } from '../../../time/clock.ts';
 import { answerAsCloud, CloudSimulator } from '../../harness/cloud/cloud.ts';
 import { RobotSimulator } from '../../harness/robot/robot.ts';
@@ -59,6 +60,8 @@ export class World {
       ],
     });
     const server = { id: cloud.servers.add({ name: 'server', networks: [network] }).id };
+    cloud.volumes.add({ name: 'idle-volume' });
+    cloud.volumes.add({ name: 'volume', server: server.id });
     cloud.loadBalancers.add({ name: 'idle-lb' });
     cloud.loadBalancers.add({ name: 'inner-lb', network });
     cloud.loadBalancers.add({ name: 'coupled-lb', network: this.id('coupled') });
@@ -82,6 +85,7 @@ export class World {
       loadBalancers,
       serverTypes,
       this.cloud.certificates,
+      this.cloud.volumes,
     ];
     return [{ id: this.vSwitch, name: 'vswitch' }, ...stores.flatMap(({ list }): World['resources'] => list)];
   }
@@ -119,6 +123,11 @@ interface Write {
   beyondCli?: string[];
   /** Where the CLI's body differs from ours, for a reason that is given. */
   cliAlsoSends?: object;
+}
+
+/** Only its ID is sent. */
+function listedVolume(id: number): Volume {
+  return { id } as Volume;
 }
 
 export const WRITES: Write[] = [
@@ -326,4 +335,19 @@ export const WRITES: Write[] = [
     send: ({ placementGroups }, id) => placementGroups.update(id('group'), { labels }),
   },
   { command: 'placement-group delete group', send: ({ placementGroups }, id) => placementGroups.delete(id('group')) },
+  {
+    command: 'volume create --name new --size 20 --location hel1 --label a=b',
+    send: ({ volumes }) => volumes.create({ name: 'new', labels, size: 20, location: 'hel1' }),
+  },
+  { command: 'volume add-label volume a=b', send: ({ volumes }, id) => volumes.update(id('volume'), { labels }) },
+  {
+    command: 'volume attach idle-volume --server server',
+    send: ({ volumes }, id) => volumes.attach(listedVolume(id('idle-volume')), id('server')),
+  },
+  { command: 'volume detach volume', send: ({ volumes }, id) => volumes.detach(listedVolume(id('volume'))) },
+  {
+    command: 'volume resize volume --size 20',
+    send: ({ volumes }, id) => volumes.resize(listedVolume(id('volume')), 20),
+  },
+  { command: 'volume delete idle-volume', send: ({ volumes }, id) => volumes.delete(id('idle-volume')) },
 ];

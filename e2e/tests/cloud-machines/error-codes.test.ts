@@ -26,6 +26,7 @@ const KINDS = {
   firewalls: 'wall',
   placementGroups: 'group',
   certificates: 'certificate',
+  volumes: 'volume',
 };
 const READS = [
   ...[...Object.keys(KINDS), 'sshKeys', 'images', 'serverTypes'].map((kind) => ({

@@ -1,0 +1,63 @@
+import { areVolumesEnabled, isOthersVolume, isVolumeOf, mayAdopt } from '../../domain/resources/volume.ts';
+import { isOfDriver, type PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { Volume } from '../../hetzner/cloud/volumes.ts';
+import { NO_WATCH } from '../../hetzner/inventory.ts';
+import { conditionOf } from '../../operator/conditions.ts';
+import { keyOf, type Secret } from '../../operator/objects.ts';
+import { projectOf } from './cloud.ts';
+import type { Examination } from './examination.ts';
+import type { Workload } from './workload.ts';
+
+const CHECK = 'Volumes';
+
+export function checkVolumesCondition(exam: Examination): void {
+  const { hetznerCluster, cluster } = exam.objects;
+  if (!areVolumesEnabled(hetznerCluster) || !cluster?.status?.initialization?.controlPlaneInitialized) return;
+  if (conditionOf(hetznerCluster, 'VolumesReady')?.status === 'True')
+    exam.note(CHECK, 'ok', 'The operator looks after volumes');
+  exam.relayCondition(CHECK, hetznerCluster, 'VolumesReady');
+}
+
+/** Lists the volumes that the workload cluster names and the operator may not touch, for the administrator to confirm. */
+export async function listVolumesToAdopt(exam: Examination, workload: Workload, credentials: Secret): Promise<void> {
+  const named = workload.persistentVolumes.filter(isOfDriver);
+  if (named.length > 0) await exam.attempt(CHECK, () => list(exam, named, projectOf(exam, credentials)), 'warning');
+}
+
+async function list(exam: Examination, named: PersistentVolume[], project: CloudProject): Promise<void> {
+  const cluster = exam.objects.hetznerCluster;
+  const volumes = await project.volumes.readConfirmed(
+    NO_WATCH,
+    named.flatMap((each) => volumeIDOf(each) ?? []),
+  );
+  const unconfirmed: Volume[] = [];
+  for (const persistentVolume of named) {
+    const { metadata, spec } = persistentVolume;
+    const volume = volumes.find(({ id }) => id === volumeIDOf(persistentVolume));
+    if (volume && (isVolumeOf(cluster, volume) || mayAdopt(cluster, volume))) continue;
+    const claim = spec.claimRef ? ` of claim ${keyOf(spec.claimRef)}` : '';
+    const subject = `PersistentVolume ${metadata.name}${claim} names volume ${spec.csi?.volumeHandle}`;
+    if (!volume) exam.note(CHECK, 'warning', `${subject}, which the project does not have`, 'delete it');
+    else if (isOthersVolume(cluster, volume)) {
+      const remedy = 'if that cluster no longer uses the volume, remove its labels that start with capi.syself.com/';
+      exam.note(CHECK, 'warning', `${subject}, which has another cluster's labels`, remedy);
+    } else {
+      // The workload cluster can name any volume, so the facts that help to judge it are Hetzner's.
+      const server = volume.server && (await project.servers.get(NO_WATCH, volume.server));
+      const use = volume.server ? `attached to ${server ? server.name : volume.server}` : 'not attached';
+      exam.note(CHECK, 'warning', `${subject}, which is not allowed yet: ${volume.name}, ${volume.size} GB, ${use}`);
+      unconfirmed.push(volume);
+    }
+  }
+  if (unconfirmed.length === 0) return;
+  const allowed = new Set([
+    ...(cluster.spec.cloudProvider?.volumes?.allowed ?? []),
+    ...unconfirmed.map(({ id }) => String(id)),
+  ]);
+  const patch = JSON.stringify({ spec: { cloudProvider: { volumes: { allowed: [...allowed] } } } });
+  const { name, namespace } = cluster.metadata;
+  const command = `kubectl patch hetznercluster ${name} -n ${namespace} --type merge -p '${patch.replaceAll("'", "'\\''")}'`;
+  const message = `The operator can serve these ${unconfirmed.length} only with your confirmation`;
+  exam.note(CHECK, 'warning', message, `if all of them are this cluster's, run: ${command}`);
+}
