@@ -38,7 +38,7 @@ const LONGEST_POLL_MS = 15_000;
 
 /** For work whose end no watch reports. The longer it has taken, the less often it is polled. */
 export function pollAgain(reason: WaitReason, message: string, elapsedMs: number): Waiting {
-  return new Waiting(reason, message, Math.min(Math.max(elapsedMs / 8, SHORTEST_POLL_MS), LONGEST_POLL_MS));
+  return new Waiting(reason, message, Math.min(Math.max(elapsedMs / 4, SHORTEST_POLL_MS), LONGEST_POLL_MS));
 }
 
 /** Starts the job if this boot has not, and throws until it has ended. One that runs too long counts as failed. */
