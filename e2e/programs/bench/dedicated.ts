@@ -1,6 +1,7 @@
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
+import { Event } from '../../../operator/events.ts';
 import { CLUSTER, cluster, host } from '../../harness/manifests.ts';
 import { OURS, race } from './contenders.ts';
 import { cpuSeconds, memoryMiB } from './process.ts';
@@ -52,6 +53,8 @@ async function claimAll(track: Track): Promise<Figures> {
     'Peak resident memory (MiB)': memoryMiB(track.provider, 'VmHWM'),
     [CONNECTIONS]: servers.reduce((sum, { sshConnections }) => sum + sshConnections, 0) / COUNT,
     [WRITES]: (await track.sandbox.management.writesTo(HetznerBareMetalHost)) / COUNT,
+    'Writes to each machine object': (await track.sandbox.management.writesTo(HetznerBareMetalMachine)) / COUNT,
+    'Events for each': (await kube.list(Event)).length / COUNT,
     [REFUSED]: robot.log.filter(({ status }) => status === 403).length,
     ...Object.fromEntries(byAllowance),
   };
