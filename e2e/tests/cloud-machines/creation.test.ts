@@ -1,25 +1,15 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
-import { expect, test } from '@jest/globals';
+import { expect } from '@jest/globals';
 import { Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../../../api/hcloud-machine-template.ts';
-import { HCloudRemediation } from '../../../api/hcloud-remediation.ts';
-import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { CLUSTER_NAME_LABEL, MANAGED_BY_ANNOTATION, REMEDIATE_MACHINE_ANNOTATION } from '../../../api/names.ts';
+import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { failure } from '../../harness/cloud/replies.ts';
-import { HealthCheck } from '../../harness/cluster-api/health-check.ts';
 import { runToEnd } from '../../harness/command.ts';
-import {
-  CLUSTER,
-  cloudMachine,
-  cluster,
-  infrastructure,
-  JOIN_TOKEN,
-  provisionedByCaph,
-  secret,
-} from '../../harness/manifests.ts';
+import { tenantWithCluster, tenantWithManagedCluster } from '../../harness/fixtures/cluster.ts';
+import { CLUSTER, cloudMachine, infrastructure, JOIN_TOKEN, secret } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -27,28 +17,8 @@ import { until } from '../../harness/until.ts';
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 const CREATE = /^POST \/servers$/;
 
-async function tenantWithCluster(spec: object = {}) {
-  const tenant = await sandbox.addTenant();
-  await tenant.kube.apply(cluster(spec));
-  return tenant;
-}
-
-/** A cluster that someone else runs, so that the test says what its status holds. */
-async function tenantWithManagedCluster(
-  spec: object,
-  statusFor: (tenant: Awaited<ReturnType<typeof tenantWithCluster>>) => object,
-) {
-  const tenant = await sandbox.addTenant();
-  const manifests = cluster(spec);
-  Object.assign(manifests[0]?.metadata ?? {}, { annotations: { [MANAGED_BY_ANNOTATION]: 'test' } });
-  await tenant.kube.apply(manifests);
-  const status = { initialization: { provisioned: true }, ...statusFor(tenant) };
-  await tenant.kube.patch(HetznerCluster, CLUSTER, { status }, 'status');
-  return tenant;
-}
-
 test.concurrent('a machine gets one server with all that its spec asks for, and reports it', async () => {
-  const { kube, cloud, osKey, rescueKey, ...tenant } = await tenantWithCluster();
+  const { kube, cloud, osKey, rescueKey, ...tenant } = await tenantWithCluster(sandbox);
   const keys = [cloud.sshKeys.add('admin', osKey.public), cloud.sshKeys.add('extra', rescueKey.public)];
   await kube.apply(secret('hetzner', { hcloud: `${cloud.token}\r\n`, 'hcloud-ssh-key-name': 'extra\n' }));
   const spec = { type: 'CAX11', sshKeys: [{ name: 'admin' }], labels: { pool: 'ingress' } };
@@ -82,26 +52,8 @@ test.concurrent('a machine gets one server with all that its spec asks for, and 
   await kube.until(Machine, 'a', ({ spec }) => spec.providerID === `hcloud://${server?.id}`);
 });
 
-test.concurrent('servers that all seem gone at once are not marked for replacement', async () => {
-  const { kube, cloud } = await sandbox.addTenant();
-  const checks = ['a', 'b', 'c'].map((name) => new HealthCheck(kube, HCloudRemediation, name));
-  await kube.apply(cluster(), ...checks.map(({ name }) => cloudMachine(name, {}, { deployment: name })));
-  for (const check of checks) {
-    await kube.untilReady(HCloudMachine, check.name);
-    await check.own();
-    await check.report({ NodeHealthy: 'Unknown' });
-  }
-  for (const server of cloud.servers.list.toReversed()) cloud.servers.remove(server);
-  await checks[0].request({ retryLimit: 0, timeout: '1s' });
-  await checks[0].untilReason('TooManyUnhealthyMachines');
-  for (const { name } of checks) {
-    expect((await kube.untilReason(HCloudMachine, name, 'ServerNotFound')).message).toContain('Most machines');
-    expect((await kube.get(Machine, name)).metadata.annotations).toBeUndefined();
-  }
-});
-
 test.concurrent('a name with a dot, which cloud-init would cut, is refused before a server is bought', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   await kube.apply(cloudMachine('md-v1.34-abcde'), cloudMachine('typo', { type: 'cx2' }));
   expect((await kube.untilReason(HCloudMachine, 'md-v1.34-abcde', 'ServerNameInvalid')).message).toContain(
     'machineNaming',
@@ -110,22 +62,8 @@ test.concurrent('a name with a dot, which cloud-init would cut, is refused befor
   expect(cloud.requests(CREATE)).toEqual([]);
 });
 
-test.concurrent("labels follow the spec, a bad one is named, and others' labels stay", async () => {
-  const { kube, cloud } = await tenantWithCluster();
-  await kube.apply(cloudMachine('a', { labels: { old: 'x' } }));
-  await kube.untilReady(HCloudMachine, 'a');
-  Object.assign(cloud.servers.named('a')?.labels ?? {}, { theirs: 'y' });
-
-  await kube.patch(HCloudMachine, 'a', { spec: { labels: { old: null, fresh: 'two words' } } });
-  expect((await kube.untilReason(HCloudMachine, 'a', 'LabelsInvalid')).message).toContain('spec.labels["fresh"]');
-  await kube.patch(HCloudMachine, 'a', { spec: { labels: { fresh: 'z' } } });
-  await kube.untilReady(HCloudMachine, 'a');
-  expect(cloud.servers.named('a')?.labels).toMatchObject({ theirs: 'y', fresh: 'z' });
-  expect(cloud.servers.named('a')?.labels).not.toHaveProperty('old');
-});
-
 test.concurrent('a snapshot with no name is found by ID, label or description; an ambiguous one lists the candidates', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   const fields = { description: 'Talos 1.12', labels: { 'caph-image-name': 'talos' } };
   const [x86] = [cloud.images.add(fields), cloud.images.add({ ...fields, architecture: 'arm' })];
   const [first, second] = [cloud.images.add({ description: 'twin' }), cloud.images.add({ description: 'twin' })];
@@ -143,7 +81,7 @@ test.concurrent('a snapshot with no name is found by ID, label or description; a
 });
 
 test.concurrent('user data over 32 KiB is refused with no request, until it is shortened', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   await kube.apply(cloudMachine('a', {}, { bootstrapData: 'ü'.repeat(16_385) }));
   expect((await kube.untilReason(HCloudMachine, 'a', 'UserDataTooLarge')).message).toContain('32770 bytes');
   expect(cloud.writes).toEqual([]);
@@ -152,7 +90,7 @@ test.concurrent('user data over 32 KiB is refused with no request, until it is s
 });
 
 test.concurrent('gzipped data arrives whole, and ignition only where something may read it', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   const [small, large, ignition] = [
     '#cloud-config\n# ü\n',
     `#cloud-config\n${'# ü\n'.repeat(20_000)}`,
@@ -182,7 +120,7 @@ test.concurrent('gzipped data arrives whole, and ignition only where something m
 test.concurrent.each(['nothing', 'half'])(
   'a first create that fails late, leaving %s, is made again after a pause, with its error shown',
   async (leaves) => {
-    const { kube, cloud } = await tenantWithCluster();
+    const { kube, cloud } = await tenantWithCluster(sandbox);
     cloud.actions.failLate({ command: 'create_server', code: 'no_space_left', leaves });
     await kube.apply(cloudMachine('a'));
     expect((await kube.untilEvent('ServerCreateFailed')).message).toContain('no_space_left');
@@ -196,7 +134,7 @@ test.concurrent.each(['nothing', 'half'])(
 );
 
 test.concurrent('a half-made server whose create got no answer is deleted, never started', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   cloud.loseNextReply(CREATE);
   cloud.actions.failLate({ command: 'create_server', leaves: 'half' });
   await kube.apply(cloudMachine('a'));
@@ -206,7 +144,7 @@ test.concurrent('a half-made server whose create got no answer is deleted, never
 });
 
 test.concurrent('a create action that never ends stalls after --reboot-timeout', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   cloud.actions.failLate({ command: 'create_server' });
   cloud.intercept(async ({ path }, proceed) => {
     const reply = await proceed();
@@ -223,7 +161,7 @@ test.concurrent('a create action that never ends stalls after --reboot-timeout',
 });
 
 test.concurrent('creates that keep failing late stall, and a type that is sold out late gives way to its fallback', async () => {
-  const [failing, soldOut] = [await tenantWithCluster(), await tenantWithCluster()];
+  const [failing, soldOut] = [await tenantWithCluster(sandbox), await tenantWithCluster(sandbox)];
   failing.cloud.actions.failLate({ command: 'create_server', code: 'unknown_error', times: 99 });
   soldOut.cloud.actions.failLate({ command: 'create_server', code: 'resource_unavailable' });
   for (const { kube } of [failing, soldOut]) await kube.apply(cloudMachine('a', { fallbackTypes: ['cx33'] }));
@@ -232,40 +170,8 @@ test.concurrent('creates that keep failing late stall, and a type that is sold o
   expect(soldOut.cloud.servers.list).toMatchObject([{ server_type: { name: 'cx33' } }]);
 });
 
-test.concurrent("a cluster's only server, deleted by hand, has its Machine replaced", async () => {
-  const { kube, cloud } = await tenantWithCluster();
-  await kube.apply(cloudMachine('a'));
-  await kube.untilReady(HCloudMachine, 'a');
-  cloud.servers.remove(cloud.servers.named('a'));
-  await kube.until(Machine, 'a', ({ metadata }) => REMEDIATE_MACHINE_ANNOTATION in (metadata.annotations ?? {}));
-  expect(cloud.requests(CREATE)).toHaveLength(1);
-});
-
-test.concurrent('a type that is to go in one location warns there, and is passed over once it has gone', async () => {
-  const { kube, cloud } = await tenantWithCluster({ controlPlaneRegions: ['fsn1', 'hel1'] });
-  cloud.serverTypes.deprecate('cx23', 'fsn1', '2099-01-31T00:00:00Z');
-  cloud.serverTypes.deprecate('cx33', 'hel1', '2020-01-31T00:00:00Z');
-  const template = { template: { spec: { type: 'cx23', imageName: 'debian-13' } } };
-  await kube.apply(
-    cloudMachine('warned', {}, { failureDomain: 'fsn1' }),
-    cloudMachine('spared', { type: 'cx33', fallbackTypes: ['cx23'] }, { failureDomain: 'hel1' }),
-    infrastructure('HCloudMachineTemplate', 'pool', template, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
-  );
-  for (const [resource, name] of [
-    [HCloudMachine, 'warned'],
-    [HCloudMachineTemplate, 'pool'],
-  ]) {
-    const { message } = await kube.untilReason(resource, name, 'ServerTypeDeprecated', 'ServerTypeCurrent');
-    expect(message).toContain('cx23 in fsn1 after 2099-01-31');
-    await Promise.all([kube.untilReady(resource, name), kube.untilEvent('ServerTypeDeprecated', name)]);
-  }
-  expect(conditionOf(await kube.untilReady(HCloudMachine, 'spared'), 'ServerTypeCurrent')).toBeUndefined();
-  const doctor = await runToEnd([...BUNDLE, 'doctor', '-n', kube.namespace], sandbox.operatorEnv);
-  expect(doctor.stdout).toMatch(/Cloud server types +warning .*cx23 in fsn1 after 2099-01-31/);
-});
-
 test.concurrent('a template gets over a list of no types', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   const recover = cloud.listNothing('server_types');
   const template = { template: { spec: { type: 'cx23', imageName: 'debian-13' } } };
   await kube.apply(
@@ -277,7 +183,9 @@ test.concurrent('a template gets over a list of no types', async () => {
 });
 
 test.concurrent('with IPv4 off and no private network, a machine gets an endpoint it can reach or a refusal, never IPv4', async () => {
-  const { kube, cloud } = await tenantWithCluster({ controlPlaneEndpoint: { host: '203.0.113.5', port: 6443 } });
+  const { kube, cloud } = await tenantWithCluster(sandbox, {
+    controlPlaneEndpoint: { host: '203.0.113.5', port: 6443 },
+  });
   await kube.apply(cloudMachine('a', { publicNetwork: { enableIPv4: false } }));
   expect((await kube.untilReason(HCloudMachine, 'a', 'PublicNetworkUnusable')).message).toContain('203.0.113.5');
   expect(cloud.writes).toEqual([]);
@@ -288,24 +196,14 @@ test.concurrent('with IPv4 off and no private network, a machine gets an endpoin
   expect(status?.addresses).toEqual([{ type: 'ExternalIP', address: `${cloud.servers.named('a')?.ipv6Net}1` }]);
 });
 
-test.concurrent('a machine with no public address lives in the network, and is attached again if detached', async () => {
-  const subnets = [{ type: 'cloud', ip_range: '10.0.0.0/24', network_zone: 'eu-central' }];
-  const { kube, cloud } = await tenantWithManagedCluster({ hcloudNetwork: { enabled: true } }, ({ cloud }) => ({
-    networkStatus: { id: cloud.networks.add({ name: 'net', ip_range: '10.0.0.0/16', subnets }).id },
-  }));
-  await kube.apply(cloudMachine('a', { publicNetwork: { enableIPv4: false, enableIPv6: false } }));
-  const { status } = await kube.untilReady(HCloudMachine, 'a');
-  expect(status?.addresses).toEqual([{ type: 'InternalIP', address: '10.0.0.2' }]);
-
-  cloud.servers.named('a')?.private_net.pop();
-  await kube.untilEvent('ServerAttachedToNetwork');
-  expect(cloud.servers.named('a')?.private_net).toHaveLength(1);
-});
-
 test.concurrent('an eleventh server for one placement group gets a clear condition, no hot loop, and the next free place', async () => {
-  const { kube, cloud } = await tenantWithManagedCluster({ hcloudPlacementGroups: [{ name: 'cp' }] }, ({ cloud }) => ({
-    hcloudPlacementGroups: [{ name: 'cp', id: cloud.placementGroups.add({ name: 'demo-cp' }).id }],
-  }));
+  const { kube, cloud } = await tenantWithManagedCluster(
+    sandbox,
+    { hcloudPlacementGroups: [{ name: 'cp' }] },
+    ({ cloud }) => ({
+      hcloudPlacementGroups: [{ name: 'cp', id: cloud.placementGroups.add({ name: 'demo-cp' }).id }],
+    }),
+  );
   const placement_group = cloud.placementGroups.named('demo-cp')?.id;
   const others = [1, 2, 3, 4, 5, 6, 7, 8, 9].map((digit) =>
     cloud.servers.add({ name: `other-${digit}`, placement_group }),
@@ -322,7 +220,7 @@ test.concurrent('an eleventh server for one placement group gets a clear conditi
 });
 
 test.concurrent('a machine for a full network says so before a server is bought, and so does doctor', async () => {
-  const { kube, cloud } = await tenantWithCluster({ hcloudNetwork: { enabled: true } });
+  const { kube, cloud } = await tenantWithCluster(sandbox, { hcloudNetwork: { enabled: true } });
   const networks = [(await kube.untilReady(HetznerCluster, CLUSTER)).status.networkStatus.id];
   cloud.checksDescription = false;
   const others = Array.from({ length: 100 }, (_, index) => cloud.servers.add({ name: `other-${index}`, networks }));
@@ -336,31 +234,8 @@ test.concurrent('a machine for a full network says so before a server is bought,
   await kube.untilReady(HCloudMachine, 'a');
 });
 
-test.concurrent("a kubelet of another version than its Machine's is reported, on cloud and dedicated machines", async () => {
-  const tenant = await tenantWithCluster();
-  const { kube } = tenant;
-  await kube.apply(cloudMachine('cloud'), provisionedByCaph(kube.namespace, 'metal', tenant.listServer()));
-  const report = (name, kubeletVersion) =>
-    kube.patch(Machine, name, { status: { nodeInfo: { kubeletVersion } } }, 'status');
-  const machines = Object.entries({ cloud: HCloudMachine, metal: HetznerBareMetalMachine });
-  for (const [name, kind] of machines) {
-    await kube.patch(Machine, name, { spec: { version: 'v1.34.3' } });
-    await report(name, 'v1.33.4');
-    const { message } = await kube.untilReason(kind, name, 'KubeletVersionMismatch', 'KubeletVersionMatches');
-    expect(message).toMatch(/v1\.33\.4.*v1\.34\.3/);
-    await Promise.all([kube.untilReady(kind, name), kube.untilEvent('KubeletVersionMismatch', name)]);
-  }
-  const doctor = await runToEnd([...BUNDLE, 'doctor', '-n', kube.namespace], sandbox.operatorEnv);
-  expect(doctor.stdout.match(/Machines +problem .*KubeletVersionMismatch/g)).toHaveLength(2);
-
-  for (const [name, kind] of machines) {
-    await report(name, 'v1.34.3+k3s1');
-    await kube.until(kind, name, (machine) => !conditionOf(machine, 'KubeletVersionMatches'));
-  }
-});
-
 test.concurrent('a sold-out type is tried again after a pause, and a fallback type serves at once', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   cloud.serverTypes.setAvailable('cx23', false);
   await kube.apply(cloudMachine('a'));
   await until('a second try', () => cloud.requests(CREATE).length > 1);
@@ -376,7 +251,7 @@ test.concurrent('a sold-out type is tried again after a pause, and a fallback ty
 });
 
 test.concurrent('a permanent refusal stalls, is not repeated when the machine is woken, and ends when the input changes', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   cloud.interceptOnce(CREATE, () => failure(422, 'invalid_input', 'user data is not valid'));
   await kube.apply(cloudMachine('a'));
   const { message } = await kube.untilReason(HCloudMachine, 'a', 'ServerCreateFailedIrrecoverableError');
@@ -394,7 +269,7 @@ test.concurrent.each([
   ['is a bare 504', { status: 504, body: '<html>' }],
   ['is malformed', { status: 201, body: { server: { id: 'x' } } }],
 ])('there is exactly one server when the reply to the create %s', async (_what, reply) => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   cloud.interceptOnce(CREATE, (_request, proceed) => proceed().then(() => reply));
   await kube.apply(cloudMachine('a'));
   const { spec } = await kube.untilReady(HCloudMachine, 'a');
@@ -403,7 +278,7 @@ test.concurrent.each([
 });
 
 test.concurrent("a stranger's server of the same name is not adopted, nor one that a provider ID merely names", async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   const stranger = cloud.servers.add({ name: 'a' });
   await kube.apply(cloudMachine('a'), cloudMachine('b', { providerID: `hcloud://${stranger.id}` }));
   await kube.untilReason(HCloudMachine, 'a', 'ServerNameTaken');
@@ -417,45 +292,15 @@ test.concurrent("a stranger's server of the same name is not adopted, nor one th
   expect(cloud.servers.list).toHaveLength(2);
 });
 
-test.concurrent('a server deleted by hand is noticed and not rebuilt, and one switched off stays off', async () => {
-  const { kube, cloud } = await tenantWithCluster();
-  await kube.apply(cloudMachine('a'), cloudMachine('b'));
-  await Promise.all(['a', 'b'].map((name) => kube.untilReady(HCloudMachine, name)));
-  for (const server of cloud.servers.list) {
-    if (server.name === 'a') cloud.servers.remove(server);
-    else server.status = 'off';
-  }
-  await kube.untilReason(HCloudMachine, 'a', 'ServerNotFound');
-  await kube.untilReason(HCloudMachine, 'b', 'ServerOff');
-  expect((await kube.get(Machine, 'a')).metadata.annotations).toHaveProperty([REMEDIATE_MACHINE_ANNOTATION]);
-  expect(cloud.writes).toHaveLength(2);
-});
-
-test.concurrent("a revoked token, or another project's, replaces no machine, and work resumes by itself", async () => {
-  const [tenant, other] = [await tenantWithCluster(), await sandbox.addTenant()];
-  const { kube, cloud } = tenant;
-  await kube.apply(cloudMachine('a'));
-  await kube.untilReady(HCloudMachine, 'a');
-  await kube.apply(tenant.credentials({ hcloud: other.cloud.token }));
-  await kube.untilReason(HCloudMachine, 'a', 'ServerNotFound');
-  cloud.access = 'revoked';
-  await kube.apply(tenant.credentials());
-  await kube.untilReason(HCloudMachine, 'a', 'HCloudCredentialsInvalid');
-  cloud.access = 'read-write';
-  await kube.untilReady(HCloudMachine, 'a');
-  expect((await kube.get(Machine, 'a')).metadata.annotations).toBeUndefined();
-  expect(other.cloud.writes).toEqual([]);
-});
-
 test.concurrent('a machine that has to wait says why, and asks Hetzner nothing', async () => {
-  const { kube, cloud } = await tenantWithCluster();
+  const { kube, cloud } = await tenantWithCluster(sandbox);
   await kube.apply(cloudMachine('a').filter(({ kind }) => kind === 'HCloudMachine'));
   await kube.untilReason(HCloudMachine, 'a', 'WaitingForMachine');
   expect(cloud.requests(/servers/)).toEqual([]);
 });
 
 test.concurrent('a template reports capacity and node info, or names the types that exist', async () => {
-  const { kube } = await tenantWithCluster();
+  const { kube } = await tenantWithCluster(sandbox);
   const metadata = {
     labels: { [CLUSTER_NAME_LABEL]: CLUSTER },
     finalizers: ['hcloudmachine.infrastructure.cluster.x-k8s.io'],

@@ -1,4 +1,4 @@
-import { expect, test } from '@jest/globals';
+import { expect } from '@jest/globals';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
@@ -8,42 +8,25 @@ import { HetznerIPRange } from '../../../api/hetzner-ip-range.ts';
 import { HTTP_CHECK_ANNOTATION, PROXY_PROTOCOL_ANNOTATION } from '../../../api/load-balancer.ts';
 import { CONTROL_PLANE_LABEL, PAUSED_ANNOTATION } from '../../../api/names.ts';
 import {
+  addControlPlanes,
   balanced,
+  changeSpec,
   counts,
-  deleteCluster,
   EVERYTHING,
   NETWORK,
+  ports,
   readyCluster,
   SSH_RULE,
   untilListedTwice,
   untilTargets,
 } from '../../harness/fixtures/cluster.ts';
-import { CLUSTER, cloudMachine, cluster, host, hostName, provisionedByCaph } from '../../harness/manifests.ts';
+import { CLUSTER, cloudMachine, host, hostName, provisionedByCaph } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 
-const CAPH_LABELS = { 'caph-cluster-demo': 'owned' };
 const subnet = (ip_range) => ({ type: 'cloud', network_zone: 'eu-central', ip_range });
-const ports = ({ services }) => services.map(({ listen_port }) => listen_port).sort((a, b) => a - b);
-
-async function addControlPlanes({ kube, cloud }, ...names) {
-  for (const name of names) await kube.apply(cloudMachine(name, {}, { isControlPlane: true }));
-  return Promise.all(names.map(async (name) => (await until(name, () => cloud.servers.named(name))).id));
-}
-
-async function change({ kube }, spec) {
-  await kube.patch(HetznerCluster, CLUSTER, { spec });
-  await kube.untilReady(HetznerCluster, CLUSTER);
-}
-
-/** A second namespace with the same token. */
-async function neighbourOf({ cloud }) {
-  const neighbour = await sandbox.addTenant();
-  await neighbour.kube.apply(neighbour.credentials({ hcloud: cloud.token }));
-  return neighbour;
-}
 
 test.concurrent('with routes off and no kubeadm conditions, three control planes become private targets', async () => {
   const tenant = await readyCluster(sandbox, { ...NETWORK, ...balanced({ publicInterface: false }) });
@@ -141,7 +124,7 @@ test.concurrent('an IPv6 subnet that the host does not use gives no target', asy
   }
   await untilTargets(balancer, [plain.ipv4, dual.ipv4, `${dual.ipv6Net}2`]);
 
-  await change(tenant, { controlPlaneLoadBalancer: { targetAddressFamily: 'ipv4' } });
+  await changeSpec(tenant, { controlPlaneLoadBalancer: { targetAddressFamily: 'ipv4' } });
   await untilTargets(balancer, [plain.ipv4, dual.ipv4]);
   await tenant.kube.patch(HetznerCluster, CLUSTER, {
     spec: { controlPlaneLoadBalancer: { targetAddressFamily: 'ipv6' } },
@@ -163,7 +146,7 @@ test.concurrent("the load balancer follows its spec, and a switch waits for the 
   expect(balancer.targets[0].use_private_ip).toBe(false);
 
   const properties = { type: 'lb21', algorithm: 'least_connections', name: 'front' };
-  await change(tenant, { controlPlaneLoadBalancer: { ...properties, extraServices: [{ listenPort: 8132 }] } });
+  await changeSpec(tenant, { controlPlaneLoadBalancer: { ...properties, extraServices: [{ listenPort: 8132 }] } });
   expect(balancer).toMatchObject({
     name: 'front',
     load_balancer_type: { name: 'lb21' },
@@ -208,9 +191,9 @@ test.concurrent('no edit of the endpoint takes away the listener or the address 
     await kube.untilReason(HetznerCluster, CLUSTER, reason);
   };
 
-  await change(tenant, { controlPlaneEndpoint: { port: 8443 } });
+  await changeSpec(tenant, { controlPlaneEndpoint: { port: 8443 } });
   expect(ports(balancer)).toEqual([443, 8443]);
-  await change(tenant, { controlPlaneEndpoint: { port: null } });
+  await changeSpec(tenant, { controlPlaneEndpoint: { port: null } });
   expect(ports(balancer)).toEqual([443, 6443, 8443]);
   await refused({ controlPlaneLoadBalancer: { extraServices: [{ listenPort: 443 }] } }, 'ExtraServiceInvalid');
   expect(balancer.services.map(({ destination_port }) => destination_port)).toEqual([6443, 6443, 6443]);
@@ -223,8 +206,8 @@ test.concurrent('no edit of the endpoint takes away the listener or the address 
   // A former port goes when it is deleted at Hetzner, and an extra service when it leaves the spec.
   balancer.services = balancer.services.filter(({ listen_port }) => listen_port !== 8443);
   const extraServices = [{ listenPort: 9443, destinationPort: 6443 }];
-  await change(tenant, { controlPlaneLoadBalancer: { publicInterface: null, extraServices } });
-  await change(tenant, { controlPlaneLoadBalancer: { extraServices: null } });
+  await changeSpec(tenant, { controlPlaneLoadBalancer: { publicInterface: null, extraServices } });
+  await changeSpec(tenant, { controlPlaneLoadBalancer: { extraServices: null } });
   expect(ports(balancer)).toEqual([443, 6443]);
 });
 
@@ -270,166 +253,4 @@ test.concurrent('a deleted load balancer is made again, and the cluster says tha
   await kube.untilReason(HetznerCluster, CLUSTER, 'ControlPlaneEndpointLost');
   expect(cloud.loadBalancers.list).toHaveLength(1);
   expect((await kube.get(HetznerCluster, CLUSTER)).spec.controlPlaneEndpoint).toEqual(controlPlaneEndpoint);
-});
-
-test.concurrent('a borrowed network, load balancer and vSwitch are left as they were found', async () => {
-  const tenant = await sandbox.addTenant();
-  const { kube, cloud, robot } = tenant;
-  const network = cloud.networks.add({
-    name: 'shared',
-    ip_range: '10.0.0.0/16',
-    subnets: [subnet('10.0.9.0/24')],
-    routes: [{ destination: '0.0.0.0/0', gateway: '10.0.9.2' }],
-  });
-  const services = [{ listen_port: 80, destination_port: 8080 }];
-  const balancer = cloud.loadBalancers.add({ name: 'front', labels: { team: 'a' }, services });
-  const before = JSON.stringify([network, balancer]);
-  const vSwitch = { id: robot.vSwitches.add().id, ipRange: '10.0.16.0/24' };
-  const hcloudNetwork = { enabled: true, id: network.id };
-  await kube.apply(
-    cluster({ hcloudNetwork, vSwitch, ...balanced({ name: 'front', extraServices: [{ listenPort: 80 }] }) }),
-  );
-  await kube.untilReason(HetznerCluster, CLUSTER, 'LoadBalancerPortTaken');
-  await change(tenant, { controlPlaneLoadBalancer: { extraServices: null } });
-  await untilTargets(balancer, await addControlPlanes(tenant, 'cp'));
-  expect(network.subnets.map(({ ip_range }) => ip_range)).toEqual(['10.0.9.0/24', '10.0.16.0/24']);
-  expect(ports(balancer)).toEqual([80, 443]);
-
-  await kube.apply(cluster(balanced({ name: 'front' }), 'rival'), cluster(balanced({ name: 'back' }), 'astray'));
-  await kube.untilReason(HetznerCluster, 'rival', 'LoadBalancerInUse');
-  await kube.untilReason(HetznerCluster, 'astray', 'LoadBalancerNotFound');
-  await kube.delete(Cluster, 'rival');
-  await kube.untilGone(HetznerCluster, 'rival');
-
-  await change(tenant, { controlPlaneLoadBalancer: { name: null } });
-  await deleteCluster(tenant);
-  expect(JSON.stringify([...cloud.networks.list, ...cloud.loadBalancers.list])).toBe(before);
-});
-
-test.concurrent('a vSwitch that cannot be coupled says why, and a network that another cluster uses stays', async () => {
-  const tenant = await sandbox.addTenant();
-  const { kube, cloud, robot } = tenant;
-  const vSwitch = robot.vSwitches.add({ cloudNetworks: [{ id: 7, ip: '10.7.0.0', mask: 24, gateway: '10.7.0.1' }] });
-  await kube.apply(cluster({ ...NETWORK, vSwitch: { id: vSwitch.id, ipRange: '10.0.0.0/25' } }));
-  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'SubnetInvalid')).message).toContain('vSwitch.ipRange');
-  await kube.patch(HetznerCluster, CLUSTER, { spec: { vSwitch: { ipRange: '10.0.16.0/24' } } });
-  await kube.untilReason(HetznerCluster, CLUSTER, 'VSwitchCoupledElsewhere');
-  vSwitch.cloudNetworks = [];
-  await kube.untilReady(HetznerCluster, CLUSTER);
-
-  const { kube: guest } = await neighbourOf(tenant);
-  await guest.apply(
-    cluster({ hcloudNetwork: { enabled: true, id: cloud.networks.list[0].id } }, 'guest'),
-    cloudMachine('node', {}, { clusterName: 'guest' }),
-  );
-  await guest.untilReady(HCloudMachine, 'node');
-  // Its machine uses the network all the same.
-  await guest.delete(HetznerCluster, 'guest');
-  await kube.delete(Cluster, CLUSTER);
-  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'NetworkInUse')).message).toContain('guest');
-  await guest.delete(Cluster, 'guest');
-  await kube.untilGone(HetznerCluster, CLUSTER);
-  expect([cloud.networks.list, vSwitch.cloudNetworks]).toEqual([[], []]);
-});
-
-test.concurrent('firewalls follow membership with no request, and they and placement groups follow the spec', async () => {
-  const spelt = { ...SSH_RULE, sourceIPs: ['2001:DB8:0:0::/48', '10.0.0.0/8'] };
-  const hcloudFirewalls = [
-    { name: 'all', rules: [spelt] },
-    { name: 'API servers', appliesTo: 'ControlPlane' },
-  ];
-  const tenant = await readyCluster(sandbox, {
-    hcloudFirewalls,
-    hcloudPlacementGroups: [{ name: 'a' }, { name: 'b' }],
-  });
-  const { kube, cloud } = tenant;
-  const guarding = (name) => cloud.firewalls.on(cloud.servers.named(name)).map((firewall) => firewall.name);
-  await kube.apply(cloudMachine('worker', { placementGroupName: 'a' }));
-  await addControlPlanes(tenant, 'cp');
-  await kube.untilReady(HCloudMachine, 'worker');
-  expect([guarding('cp'), guarding('worker')]).toEqual([['demo-all', 'demo-API servers'], ['demo-all']]);
-  expect(cloud.requests(/^(POST|PUT) \/firewalls/)).toHaveLength(2);
-
-  await change(tenant, { hcloudFirewalls: [{ name: 'all', appliesTo: 'Workers' }], hcloudPlacementGroups: null });
-  expect([guarding('cp'), guarding('worker')]).toEqual([[], ['demo-all']]);
-  expect(cloud.firewalls.list).toMatchObject([{ rules: [] }]);
-  expect(cloud.placementGroups.list).toMatchObject([{ name: 'demo-a' }]);
-  await change(tenant, { hcloudFirewalls: null });
-  await kube.delete(Machine, 'worker');
-  await until('all to go', () => counts(cloud).join() === '0,0,0,0');
-});
-
-test.concurrent('equal names in two namespaces share nothing', async () => {
-  const first = await sandbox.addTenant();
-  const second = await neighbourOf(first);
-  const { cloud } = first;
-  await Promise.all([first, second].map(({ kube }) => kube.apply(cluster(EVERYTHING))));
-  const [, { status }] = await Promise.all([first, second].map(({ kube }) => kube.untilReady(HetznerCluster, CLUSTER)));
-  expect(counts(cloud)).toEqual([2, 2, 2, 2]);
-
-  await deleteCluster(first);
-  expect(counts(cloud)).toEqual([1, 1, 1, 1]);
-  const left = [cloud.networks, cloud.loadBalancers].map(({ list }) => list[0].id);
-  expect(left).toEqual([status.networkStatus.id, status.controlPlaneLoadBalancer.id]);
-});
-
-test.concurrent("CAPH's resources are taken over by their ties, with labels alone, and a namesake touches none", async () => {
-  const tenant = await sandbox.addTenant();
-  const { kube, cloud } = tenant;
-  const labels = CAPH_LABELS;
-  const network = cloud.networks.add({
-    name: 'demo',
-    labels,
-    ip_range: '10.0.0.0/16',
-    subnets: [subnet('10.0.0.0/24')],
-  });
-  const group = cloud.placementGroups.add({ name: 'demo-cp', labels });
-  const server = cloud.servers.add({
-    name: 'cp',
-    labels: { ...labels, 'machine.caph-name': 'cp', machine_type: 'control_plane' },
-    networks: [network.id],
-    placement_group: group.id,
-  });
-  const balancer = cloud.loadBalancers.add({
-    name: 'demo-kube-apiserver-x7k2p',
-    labels,
-    network: network.id,
-    services: [{ listen_port: 443, destination_port: 6443 }],
-    targets: [{ type: 'server', server: { id: server.id }, use_private_ip: true }],
-  });
-  const spec = { ...EVERYTHING, hcloudFirewalls: undefined };
-  const namesake = await neighbourOf(tenant);
-  // It has the project's token, and so may own what has CAPH's label alone.
-  await kube.apply(cluster({ ...spec, controlPlaneEndpoint: { host: balancer.public_net.ipv4.ip, port: 443 } })[0]);
-  await namesake.kube.apply(cluster(spec));
-  await namesake.kube.untilReason(HetznerCluster, CLUSTER, 'OwnershipUnproven');
-  await deleteCluster(namesake);
-  expect(cloud.writes).toEqual([]);
-
-  await kube.apply(
-    cloudMachine('cp', { providerID: `hcloud://${server.id}`, placementGroupName: 'cp' }, { isControlPlane: true }),
-    cluster({ ...spec, controlPlaneEndpoint: { host: balancer.public_net.ipv4.ip, port: 443 } }),
-  );
-  await kube.untilReady(HetznerCluster, CLUSTER);
-  await untilListedTwice(cloud, '/load_balancers');
-  expect(new Set(cloud.writes.map(({ method, body }) => `${method} ${Object.keys(JSON.parse(body)).join()}`))).toEqual(
-    new Set(['PUT labels']),
-  );
-  for (const each of [network, group, balancer])
-    expect(each.labels['capi.syself.com/namespace']).toBe(tenant.namespace);
-  await deleteCluster(tenant);
-  expect(counts(cloud)).toEqual([0, 0, 0, 0]);
-});
-
-test.concurrent("a namesake with another project's token holds up neither a take-over nor a deletion", async () => {
-  const [{ kube, cloud }, stranger] = [await sandbox.addTenant(), await sandbox.addTenant()];
-  const labels = { 'caph-cluster-lone': 'owned' };
-  const { id } = cloud.placementGroups.add({ name: 'lone-cp', labels });
-  const network = cloud.networks.add({ name: 'lone', labels, ip_range: '10.0.0.0/16' });
-  await stranger.kube.apply(cluster({ hcloudNetwork: { enabled: true, id: network.id } }, 'lone'));
-  await kube.apply(cluster({ ...NETWORK, hcloudPlacementGroups: [{ name: 'cp' }] }, 'lone'));
-  expect((await kube.untilReady(HetznerCluster, 'lone')).status.hcloudPlacementGroups).toMatchObject([{ id }]);
-  await kube.delete(Cluster, 'lone');
-  await kube.untilGone(HetznerCluster, 'lone');
-  expect(counts(cloud)).toEqual([0, 0, 0, 0]);
 });
