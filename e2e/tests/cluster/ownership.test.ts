@@ -14,7 +14,7 @@ import {
   untilListedTwice,
   untilTargets,
 } from '../../harness/fixtures/cluster.ts';
-import { CLUSTER, cloudMachine, cluster, host } from '../../harness/manifests.ts';
+import { CLUSTER, cloudMachine, cluster } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
