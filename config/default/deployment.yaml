@@ -25,7 +25,7 @@ spec:
       containers:
         - name: manager
           # What `make image` builds. No image is published.
-          image: localhost/capi-hetzner:v3.0.0
+          image: localhost/capi-hetzner:v3.1.0
           command: [node, /capi-hetzner.mjs, run]
           args:
             - --leader-elect=true

@@ -49,6 +49,8 @@ spec:
     mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
     loadBalancerDefaults:
       use-private-ip: "true"
+    volumes:
+      enabled: true
   hcloudNetwork:
     enabled: true
     networkZone: ${HCLOUD_NETWORK_ZONE:=eu-central}

@@ -48,6 +48,8 @@ spec:
     mode: ${HETZNER_CLOUD_PROVIDER:=Builtin}
     loadBalancerDefaults:
       use-private-ip: "true"
+    volumes:
+      enabled: true
   hcloudPlacementGroups:
     - name: control-plane
   hcloudFirewalls:

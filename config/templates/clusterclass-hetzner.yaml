@@ -973,6 +973,13 @@ spec:
             - Builtin
             - External
           default: Builtin
+    - name: volumes
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: boolean
+          description: false leaves persistent volumes to Hetzner's CSI controller.
+          default: true
     - name: podRoutes
       required: true
       schema:
@@ -1108,7 +1115,11 @@ spec:
             - op: add
               path: /spec/template/spec/cloudProvider
               valueFrom:
-                template: '{"mode":"{{ .cloudProvider }}","loadBalancerDefaults":{"use-private-ip":"true"}}'
+                template: '{"mode":"{{ .cloudProvider }}","loadBalancerDefaults":{"use-private-ip":"true"},"volumes":{"enabled":true}}'
+            - op: add
+              path: /spec/template/spec/cloudProvider/volumes/enabled
+              valueFrom:
+                variable: volumes
             - op: add
               path: /spec/template/spec/sshKeys/hcloud
               valueFrom:

@@ -106,6 +106,10 @@ const variables = [
     enum: ['Builtin', 'External'],
     default: 'Builtin',
   }),
+  variable('volumes', "false leaves persistent volumes to Hetzner's CSI controller.", {
+    type: 'boolean',
+    default: true,
+  }),
   variable('podRoutes', "Keeps a route to each cloud node's pods, for a CNI with no tunnel.", {
     type: 'boolean',
     default: false,
@@ -194,6 +198,7 @@ const patches = [
         'hcloudNetwork/routes': rendered('{enabled: {{ .podRoutes }}}'),
         'hcloudFirewalls/0/rules/0/sourceIPs': from('sshSourceRanges'),
         cloudProvider: rendered(JSON.stringify(cloudProvider('{{ .cloudProvider }}'))),
+        'cloudProvider/volumes/enabled': from('volumes'),
         'sshKeys/hcloud': rendered('[{name: {{ toJson .sshKey }}}]'),
       }),
     ],

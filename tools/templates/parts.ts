@@ -49,9 +49,9 @@ export const CLUSTER_NETWORK = { pods: { cidrBlocks: [POD_RANGE] }, services: { 
 /** The form of provider ID that Hetzner's cloud controller gives a new dedicated node. */
 export const CLUSTER_ANNOTATIONS = { [HROBOT_PROVIDER_ID_ANNOTATION]: 'true' };
 
-/** Services' load balancers reach the nodes on the private network, since their public ports are closed. */
+/** For a cluster with a Cloud token. Load balancers use the private network, since the nodes' public ports are closed. */
 export function cloudProvider(mode: string): object {
-  return { mode, loadBalancerDefaults: { 'use-private-ip': 'true' } };
+  return { mode, loadBalancerDefaults: { 'use-private-ip': 'true' }, volumes: { enabled: true } };
 }
 
 export const SSH_SECRET_REF = {

@@ -58,7 +58,8 @@ test('the changelog starts with this version, and no earlier release has had it'
   const [newest, ...earlier] = readFileSync('CHANGELOG.md', 'utf8').match(/(?<=^## )[\d.]+/gm);
   expect(newest).toBe(VERSION);
   expect(earlier).not.toContain(VERSION);
-  expect(earlier).toHaveLength(RELEASES.length);
+  const notInUpgradeTest = ['3.0.0'];
+  expect(earlier).toHaveLength(RELEASES.length + notInUpgradeTest.length);
 });
 
 test('an image name with no host or tag is refused before anything is written', async () => {
@@ -204,6 +205,8 @@ const FULL_TEMPLATES = readdirSync('config/templates').filter((file) => !file.in
 
 const KUBEADM_TEMPLATES = FULL_TEMPLATES.filter((file) => !file.includes('talos'));
 
+const FLAVOUR_TEMPLATES = KUBEADM_TEMPLATES.filter((file) => !file.includes('clusterclass'));
+
 test.each(FULL_TEMPLATES)('%s fits our CRDs', async (file) => {
   const { kube } = await sandbox.addTenant();
   const objects = generated(file);
@@ -213,6 +216,11 @@ test.each(FULL_TEMPLATES)('%s fits our CRDs', async (file) => {
     .filter(({ kind }) => kind.endsWith('Template'))
     .map(({ kind, metadata, spec }) => infrastructure(kind.replace('Template', ''), metadata.name, spec.template.spec));
   await expect(kube.apply(ours, copies)).resolves.toBeUndefined();
+});
+
+test.each(FLAVOUR_TEMPLATES)('%s turns volumes on only with a Cloud token, which their deletion needs', (file) => {
+  const { spec } = generated(file).find(({ kind }) => kind === 'HetznerCluster');
+  expect(spec.cloudProvider.volumes?.enabled ?? false).toBe('hcloudToken' in spec.hetznerSecretRef.key);
 });
 
 test.each(KUBEADM_TEMPLATES)('%s gives each kubelet its address and a serving certificate', (file) => {
@@ -262,8 +270,6 @@ test.each(FULL_TEMPLATES)("%s gives up on a node that never joins, after the ope
 test("the ClusterClass holds none of clusterctl's variables, so kubectl can apply it as it is", () => {
   expect(readFileSync('config/templates/clusterclass-hetzner.yaml', 'utf8')).not.toMatch(/\$[{$]/);
 });
-
-const FLAVOUR_TEMPLATES = KUBEADM_TEMPLATES.filter((file) => !file.includes('clusterclass'));
 
 test.each(FLAVOUR_TEMPLATES)('%s names no other source once it is given mirrors', (file) => {
   const mirrors = {
