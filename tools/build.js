@@ -1,5 +1,24 @@
 import { build } from 'esbuild';
 
+/** By package: what it imports for features that we never reach. All of it would be loaded at start, and stay in memory. */
+const UNUSED = {
+  // Its generated API client, and proxies: operator/kubeconfig.ts refuses a `proxy-url`.
+  '@kubernetes/client-node': ['./gen/index.js', 'node-fetch', 'socks-proxy-agent', 'hpagent'],
+  // Multipart bodies and HTTP/2.
+  axios: ['form-data', 'http2'],
+};
+
+const leaveOutUnused = {
+  name: 'leave-out-unused',
+  setup(bundler) {
+    bundler.onResolve({ filter: /./ }, ({ path, importer }) => {
+      const isUnused = ([name, paths]) => paths.includes(path) && importer.includes(`/node_modules/${name}/`);
+      return Object.entries(UNUSED).some(isUnused) ? { path, namespace: 'unused' } : undefined;
+    });
+    bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
 await build({
   entryPoints: { 'capi-hetzner': 'cli/main.ts' },
   outdir: 'dist',
@@ -11,12 +30,11 @@ await build({
   target: 'node20.19',
   format: 'esm',
   loader: { '.sh': 'text' },
-  // A polyfill for what Node has, with large tables that it loads at once.
-  alias: { 'whatwg-url': 'node:url' },
+  plugins: [leaveOutUnused],
   // ssh2's optional native speed-ups.
   external: ['cpu-features', '*.node'],
   // The bundled CommonJS packages expect the two constants.
-  // One of them loads punycode, and Node 24's warning about that would break the JSON log.
+  // Node's warning about a deprecated call in one of them would break the JSON log.
   banner: {
     js: `import { createRequire as createBundleRequire } from 'node:module';
 const require = createBundleRequire(import.meta.url), __dirname = import.meta.dirname;
