@@ -35,6 +35,17 @@ test('no more than the concurrency run at once, and a busy key does not jump the
   expect(started.join('')).toBe('abcda');
 });
 
+test('an urgent key does not wait for a backlog, and a flood of urgent keys does not hold the backlog up', async () => {
+  const { queue, started } = queueOf(1);
+  for (const key of 'abc') queue.add(key);
+  await clock.advance(10);
+  for (const key of 'xyz') queue.addUrgent(key);
+  await clock.advance(10);
+  expect(started.join('')).toBe('ax');
+  await clock.advance(60_000);
+  expect(started.join('')).toBe('axbycz');
+});
+
 test('a run cancels the timer of its key, and a very long timer does not fire at once', async () => {
   const { queue, started } = queueOf(5);
   queue.addAfter('early', 5000);

@@ -6,8 +6,11 @@ export class WorkQueue {
   readonly #work: (key: string) => Promise<void>;
   readonly #concurrency: number;
   readonly #waiting = new Set<string>();
+  /** Those of the waiting keys that may run out of turn. */
+  readonly #urgent = new Set<string>();
   readonly #running = new Map<string, Promise<void>>();
   readonly #cancelTimers = new Map<string, () => void>();
+  #runningOutOfTurn?: string;
   #isScheduled = false;
   #isStopped = false;
 
@@ -25,6 +28,12 @@ export class WorkQueue {
   add(key: string): void {
     this.#waiting.add(key);
     this.#schedule();
+  }
+
+  /** Urgent keys also have one slot of their own. So they wait for no backlog, and a flood of them holds up no other. */
+  addUrgent(key: string): void {
+    this.#urgent.add(key);
+    this.add(key);
   }
 
   /** Replaces the key's timer. Any run of the key cancels it. */
@@ -50,19 +59,32 @@ export class WorkQueue {
     this.#isScheduled = true;
     setImmediate(() => {
       this.#isScheduled = false;
-      for (const key of this.#waiting) {
-        if (this.#isStopped || this.#running.size >= this.#concurrency) return;
-        if (!this.#running.has(key)) this.#start(key);
-      }
+      if (!this.#isStopped) this.#fillSlots();
     });
+  }
+
+  #fillSlots(): void {
+    const slots = this.#concurrency + (this.#runningOutOfTurn === undefined ? 0 : 1);
+    for (const key of this.#waiting) {
+      if (this.#running.size >= slots) break;
+      if (!this.#running.has(key)) this.#start(key);
+    }
+    for (const key of this.#urgent) {
+      if (this.#runningOutOfTurn !== undefined) break;
+      if (this.#running.has(key)) continue;
+      this.#runningOutOfTurn = key;
+      this.#start(key);
+    }
   }
 
   #start(key: string): void {
     this.#waiting.delete(key);
+    this.#urgent.delete(key);
     this.#cancelTimers.get(key)?.();
     this.#cancelTimers.delete(key);
     const run = this.#work(key).finally(() => {
       this.#running.delete(key);
+      if (this.#runningOutOfTurn === key) this.#runningOutOfTurn = undefined;
       this.#schedule();
     });
     this.#running.set(key, run);

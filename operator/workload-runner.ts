@@ -14,7 +14,7 @@ export interface RunnerOptions<T extends KubeObject> {
   resource: CachedResource<T>;
   /** Objects with the same key are reconciled together, and so share one turn. Those with none are passed over. */
   keyOf: (object: T) => string | undefined;
-  /** In each cluster. */
+  /** In each cluster. One more may run for an object that has itself changed. */
   concurrency?: number;
 }
 
@@ -48,11 +48,13 @@ export class WorkloadRunner<Owner extends Reconciled, T extends KubeObject> {
     this.#reconcile = reconcile;
     this.#index = cache.index({ indexer: controller.keyOf, key: undefined });
     this.#loop = new ReconcileLoop(owner.runtime, controller, (key) => this.#process(key));
-    const enqueue = (objects: (T | undefined)[]): void => {
-      for (const key of objects.map((object) => object && controller.keyOf(object))) if (key) this.#loop.queue.add(key);
-    };
-    this.#unsubscribe = cache.onNews((_name, before, after) => enqueue([before, after]));
-    enqueue(cache.list());
+    const keysOf = (objects: (T | undefined)[]): string[] =>
+      objects.flatMap((object) => (object && controller.keyOf(object)) || []);
+    // A new or changed Service must not wait while a new Node is added to the load balancers of all the others.
+    this.#unsubscribe = cache.onNews((_name, before, after) => {
+      for (const key of keysOf([before, after])) this.#loop.queue.addUrgent(key);
+    });
+    for (const key of keysOf(cache.list())) this.#loop.queue.add(key);
   }
 
   stop(): Promise<void> {

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { expect, jest, test } from '@jest/globals';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
+import { Notifier } from '../../../operator/source.ts';
 import { WorkloadClusters } from '../../../operator/workload-clusters.ts';
 import { freePort } from '../../harness/child.ts';
 import { secret } from '../../harness/manifests.ts';
@@ -41,6 +42,33 @@ test.concurrent('a workload connection follows its kubeconfig, and a bad or unre
   await kube.untilReady(Widget, 'down');
   await until('the old connection to close', () => close.mock.calls.length);
   expect(stores.size).toBe(2);
+});
+
+test.concurrent('a new object of a workload cluster does not wait for those that something else has woken', async () => {
+  const [clusters, stuck, changes, seen] = [new WorkloadClusters(), barrier(), new Notifier(), []];
+  const objects = await workshop.addNamespace();
+  const perObject = {
+    name: 'per-object',
+    resource: Widget,
+    concurrency: 1,
+    keyOf: ({ metadata }) => (metadata.namespace === objects.namespace ? metadata.name : undefined),
+    async reconcile(scope, [{ metadata }]) {
+      scope.watch(changes.source);
+      if (seen.includes(metadata.name)) await stuck.reached();
+      seen.push(metadata.name);
+    },
+  };
+  const reconcile = async (scope) => void (await clusters.connect(scope, 'owner')).run(scope, perObject);
+  const { kube } = await run(workshop, { reconcile });
+  for (const name of ['first', 'second']) await addWidget(objects, name);
+  await kube.apply(secret('owner-kubeconfig', { value: readFileSync(kube.kubeconfigPath, 'utf8') }));
+  await addWidget(kube, 'owner');
+  await until('the first reconciles', () => seen.length === 2);
+
+  changes.notify();
+  await stuck.untilReached();
+  await addWidget(objects, 'new');
+  await until('the new object', () => seen.includes('new')).finally(stuck.open);
 });
 
 test.concurrent("a workload cluster's controller runs while its owner asks for it, and waits for no other cluster", async () => {
