@@ -5,6 +5,9 @@ export function nullable<T extends TSchema>(schema: T): TUnion<[T, TNull]> {
   return Type.Union([schema, Type.Null()]);
 }
 
+/** The schemas come from TypeBox, so Ajv need not compile its own schema of schemas to check them. */
+const OPTIONS = { strict: false, meta: false, validateSchema: false };
+
 type Check = <T extends TSchema>(schema: T, data: unknown, toError: (problem: string) => Error) => Static<T>;
 
 function checkWith(ajv: Ajv): Check {
@@ -17,10 +20,10 @@ function checkWith(ajv: Ajv): Check {
 }
 
 /** Checks outside data against a schema. Fields that the schema does not name pass. */
-export const checked = checkWith(new Ajv({ strict: false }));
+export const checked = checkWith(new Ajv(OPTIONS));
 
 /**
  * Like `checked`, but fills in defaults and drops those fields, so that a traffic counter neither takes memory nor
  * counts as a change.
  */
-export const trimmed = checkWith(new Ajv({ strict: false, removeAdditional: 'all', useDefaults: true }));
+export const trimmed = checkWith(new Ajv({ ...OPTIONS, removeAdditional: 'all', useDefaults: true }));

@@ -16,17 +16,21 @@ function secureContextOf(options: SecureContextOptions): SecureContext {
   }
 }
 
+async function authorizationOf(config: KubeConfig): Promise<string | undefined> {
+  const options: { headers?: Record<string, string> } = {};
+  // biome-ignore lint/complexity/useLiteralKeys: the public methods also read the CA's file and make an agent each time.
+  await config['applyAuthorizationHeader'](options);
+  return options.headers?.Authorization;
+}
+
 async function connectionOf(config: KubeConfig): Promise<Connection> {
   const cluster = config.getCurrentCluster();
   if (!cluster) throw new KubeconfigError('its current-context is missing, or leads to no cluster');
   if (!/^https:\/\//i.test(cluster.server)) throw new KubeconfigError('its server must start with https://');
   if (cluster.proxyUrl) throw new KubeconfigError('it uses proxy-url: name a server that the operator can reach');
-  const current = async (): Promise<RequestOptions> => {
-    const options: RequestOptions = {};
-    await config.applyToHTTPSOptions(options);
-    return options;
-  };
-  const { ca, cert, key } = await current();
+  const options: RequestOptions = {};
+  await config.applyToHTTPSOptions(options);
+  const { ca, cert, key } = options;
   const user = config.getCurrentUser();
   const usesCertificateAlone = cert !== undefined && !user?.token && !user?.exec;
   return {
@@ -36,9 +40,7 @@ async function connectionOf(config: KubeConfig): Promise<Connection> {
       servername: cluster.tlsServerName,
       rejectUnauthorized: !cluster.skipTLSVerify,
     },
-    authorization: usesCertificateAlone
-      ? undefined
-      : async () => ((await current()).headers as Record<string, string> | undefined)?.Authorization,
+    authorization: usesCertificateAlone ? undefined : () => authorizationOf(config),
   };
 }
 
@@ -56,6 +58,9 @@ export async function loadOwnKubeconfig(path?: string): Promise<Connection & { n
     throw new KubeconfigError(`No usable kubeconfig (${cause}): set KUBECONFIG or --kubeconfig`);
   }
 }
+
+/** Requests to a workload cluster come in bursts that are minutes apart, and an open connection takes about 100 KiB. */
+const WORKLOAD_IDLE_MS = 2000;
 
 const UNSAFE_FIELDS = [
   'exec',
@@ -87,5 +92,5 @@ export async function parseWorkloadKubeconfig(text: string): Promise<Connection>
     const line = error instanceof YAMLError && error.linePos?.[0].line;
     throw new KubeconfigError(line ? `line ${line} is not valid YAML` : 'it is not a valid kubeconfig');
   }
-  return { ...(await connectionOf(config)), limits: WORKLOAD_LIMITS };
+  return { ...(await connectionOf(config)), limits: WORKLOAD_LIMITS, idleMs: WORKLOAD_IDLE_MS };
 }

@@ -12,7 +12,11 @@ export abstract class NotReady<R extends Reason = Reason> extends Error {
   readonly retryAfterMs?: number;
 
   constructor(reason: R, message: string, retryAfterMs?: number) {
+    // It is an outcome and no fault, so nobody reads its stack trace, which is slow to capture.
+    const { stackTraceLimit } = Error;
+    Error.stackTraceLimit = 0;
     super(message);
+    Error.stackTraceLimit = stackTraceLimit;
     this.reason = reason;
     this.retryAfterMs = retryAfterMs;
   }

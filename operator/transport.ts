@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
 import { Agent, type AgentOptions, request as httpsRequest } from 'node:https';
+import pLimit from 'p-limit';
 import { LimitExceeded, NO_LIMITS, type ReplyLimits } from './limits.ts';
 import { ReplyReader } from './replies.ts';
 
@@ -10,6 +11,8 @@ export interface Connection {
   authorization?: () => Promise<string | undefined>;
   /** For any request but a watch. */
   timeoutMs?: number;
+  /** How long an unused connection stays open. */
+  idleMs?: number;
   /** For an API server that is not trusted. */
   limits?: ReplyLimits;
 }
@@ -68,34 +71,35 @@ export class Transport {
   readonly limits: ReplyLimits;
   readonly #connection: Connection;
   readonly #reader: ReplyReader;
+  /** One pool, so that a watch takes over the connection of the list before it. */
   readonly #agent: Agent;
-  /** Each watch holds a connection, so they must not count against requests. */
-  readonly #watchAgent: Agent;
+  /** For all requests but watches, each of which holds a connection. */
+  readonly #inTurn = pLimit(MAX_REQUESTS);
 
   constructor(connection: Connection) {
     this.#connection = connection;
     this.limits = connection.limits ?? NO_LIMITS;
     this.#reader = new ReplyReader(this.limits);
-    const options = { ...connection.tls, keepAlive: true };
-    this.#agent = new Agent({ ...options, maxSockets: MAX_REQUESTS, timeout: IDLE_MS });
-    this.#watchAgent = new Agent(options);
+    this.#agent = new Agent({ ...connection.tls, keepAlive: true, timeout: connection.idleMs ?? IDLE_MS });
   }
 
   /** The reply, parsed if it is JSON, and the length of its text. */
-  async exchange(request: Request): Promise<{ data: unknown; length: number }> {
-    try {
-      const reply = await this.#open(request, this.#agent, this.#connection.timeoutMs ?? REQUEST_TIMEOUT_MS);
-      const text = await this.#reader.whole(reply, request.url);
-      return { data: reply.headers['content-type']?.includes('json') ? parse(text) : text, length: text.length };
-    } catch (error) {
-      throw this.#classify(error);
-    }
+  exchange(request: Request): Promise<{ data: unknown; length: number }> {
+    return this.#inTurn(async () => {
+      try {
+        const reply = await this.#open(request, this.#connection.timeoutMs ?? REQUEST_TIMEOUT_MS);
+        const text = await this.#reader.whole(reply, request.url);
+        return { data: reply.headers['content-type']?.includes('json') ? parse(text) : text, length: text.length };
+      } catch (error) {
+        throw this.#classify(error);
+      }
+    });
   }
 
   /** Each line of the reply, parsed, until it ends or the request is aborted. */
   async *stream(request: Request): AsyncGenerator {
     try {
-      const reply = await this.#open(request, this.#watchAgent);
+      const reply = await this.#open(request);
       for await (const line of this.#reader.lines(reply, request.url)) yield parse(line);
     } catch (error) {
       if (!request.signal?.aborted) throw this.#classify(error);
@@ -104,18 +108,16 @@ export class Transport {
 
   /** What silenced one connection has likely silenced the pooled ones, and each would cost a request its timeout. */
   dropIdleConnections(): void {
-    const idle = [this.#agent, this.#watchAgent].flatMap(({ freeSockets }) => Object.values(freeSockets).flat());
-    for (const socket of idle) socket?.destroy();
+    for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
   }
 
   close(): void {
     this.#agent.destroy();
-    this.#watchAgent.destroy();
   }
 
   /** Resolves to a successful reply, whose body is still to be read. */
-  async #open(request: Request, agent: Agent, timeoutMs?: number): Promise<IncomingMessage> {
-    const reply = await this.#send(request, agent, await this.#connection.authorization?.(), timeoutMs);
+  async #open(request: Request, timeoutMs?: number): Promise<IncomingMessage> {
+    const reply = await this.#send(request, await this.#connection.authorization?.(), timeoutMs);
     const code = reply.statusCode ?? 0;
     if (code < 300) return reply;
     const body = this.#reader.whole(reply, request.url, this.limits.errorBytes);
@@ -125,7 +127,6 @@ export class Transport {
 
   #send(
     { method, url: path, params = {}, headers, data, signal }: Request,
-    agent: Agent,
     authorization: string | undefined,
     timeoutMs: number | undefined,
   ): Promise<IncomingMessage> {
@@ -142,18 +143,15 @@ export class Transport {
     };
     return new Promise((resolve, reject) => {
       let reply: IncomingMessage | undefined;
-      const sent = httpsRequest(url, { method, headers: allHeaders, agent, signal });
+      const sent = httpsRequest(url, { method, headers: allHeaders, agent: this.#agent, signal });
       sent.on('error', reject).on('response', (response) => {
         // An error may come before its reader listens, and would end the process.
         reply = response.on('error', () => {});
         resolve(reply);
       });
-      // The wait for a free connection does not count. A reply that trickles does.
-      sent.on('socket', () => {
-        if (!timeoutMs) return;
-        const deadline = setTimeout(() => (reply ?? sent).destroy(new Error('it timed out')), timeoutMs);
-        sent.on('close', () => clearTimeout(deadline));
-      });
+      // A reply that trickles counts too.
+      const deadline = timeoutMs && setTimeout(() => (reply ?? sent).destroy(new Error('it timed out')), timeoutMs);
+      sent.on('close', () => clearTimeout(deadline));
       // It closes with neither a reply nor an error if the server switches to another protocol.
       sent.on('close', () => reply ?? reject(new Error('it hung up'))).end(body);
     });
