@@ -58,8 +58,8 @@ sandbox: build tools ## Leave a sandbox running to try things in
 chaos: build tools ## Run whole cluster lifecycles under injected faults; SEED=number and ONLY=scenario repeat one
 	@SEED='$(SEED)' ONLY='$(ONLY)' $(RUN) e2e/programs/chaos/main.ts
 
-bench: build tools ## Measure speed, requests and memory, beside CAPH if CAPH_BIN names it; ONLY=part picks one
-	@ONLY='$(ONLY)' PROFILE='$(PROFILE)' $(RUN) e2e/programs/bench/main.ts
+bench: build tools ## Measure speed, requests and memory on the image's Node, beside CAPH if CAPH_BIN names it; ONLY=part picks one
+	@node=$$(tools/image-node.sh) && ONLY='$(ONLY)' PROFILE='$(PROFILE)' "$$node" tools/run.js e2e/programs/bench/main.ts
 
 lab: ## Run the main job on an emulated server, with Hetzner's installer from INSTALLIMAGE_DIR=folder; ONLY=scenario picks one
 	@ONLY='$(ONLY)' e2e/programs/lab/run.sh

@@ -1,5 +1,5 @@
 import { whyNoCaph } from '../../harness/caph.ts';
-import type { Columns, Figures } from './report.ts';
+import { type Columns, type Figures, mediansOf } from './report.ts';
 import { type Contender, Track } from './track.ts';
 
 const CONCURRENCY_FLAGS = ['hetznercluster', 'hcloudmachine'].map((kind) => `--${kind}-concurrency=20`);
@@ -10,11 +10,23 @@ export const OURS: Contender = { name: 'capi-hetzner', flags: [] };
 export const CAPH: Contender = { name: 'CAPH', isCaph: true, flags: CONCURRENCY_FLAGS };
 export const CAPH_DEFAULTS: Contender = { name: 'CAPH, defaults', isCaph: true, flags: [] };
 
-/** A column for each contender that can be run here, from a sandbox of its own. */
-export async function race(contenders: Contender[], work: (track: Track) => Promise<Figures>): Promise<Columns> {
+/** For work that is short enough to repeat. */
+export const RUNS = 3;
+
+/** A column for each contender that can be run here: the medians of `runs` runs, each in a sandbox of its own. */
+export async function race(
+  contenders: Contender[],
+  work: (track: Track) => Promise<Figures>,
+  runs = 1,
+): Promise<Columns> {
   const columns: Columns = {};
   for (const contender of contenders.filter(({ isCaph }) => !(isCaph && whyNoCaph()))) {
-    columns[contender.name] = await Track.with(contender, work);
+    const results: Figures[] = [];
+    while (results.length < runs) results.push(await Track.with(contender, work));
+    columns[contender.name] = {
+      ...mediansOf(results),
+      ...(runs > 1 && { 'Each figure is the median of (runs)': runs }),
+    };
   }
   return columns;
 }

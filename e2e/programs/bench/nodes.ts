@@ -6,7 +6,7 @@ import { NodeObject, UNINITIALIZED_TAINT } from '../../harness/kubernetes/kubele
 import { CLUSTER } from '../../harness/manifests.ts';
 import { balancedService } from '../../harness/services.ts';
 import type { Tenant } from '../../harness/tenant.ts';
-import { OURS, race } from './contenders.ts';
+import { OURS, RUNS, race } from './contenders.ts';
 import { restoreFleet } from './copies.ts';
 import { memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';
@@ -17,14 +17,15 @@ const [NODES, SERVICES] = [500, 50];
 const TARGETS = 25;
 const LATECOMERS = 5;
 
+const JOIN_CPU = 'CPU time for one more Node (ms)';
 const REPORT_CPU = "CPU time for a Node's status report (ms)";
 const MEMORY = 'Peak resident memory (MiB)';
 const REQUESTS = 'Cloud requests';
 
 /** CAPH leaves this work to Hetzner's cloud controller. */
 export async function nodesAndServices(): Promise<void> {
-  const targets = { [REPORT_CPU]: 5, [MEMORY]: 256, [REQUESTS]: 3600 / 4 };
-  printTable(`${NODES} Nodes with ${SERVICES} Services`, await race([OURS], switchToBuiltin), targets);
+  const targets = { [JOIN_CPU]: 100, [REPORT_CPU]: 5, [MEMORY]: 256, [REQUESTS]: 3600 / 4 };
+  printTable(`${NODES} Nodes with ${SERVICES} Services`, await race([OURS], switchToBuiltin, RUNS), targets);
 }
 
 async function switchToBuiltin(track: Track): Promise<Figures> {
@@ -67,7 +68,7 @@ async function switchToBuiltin(track: Track): Promise<Figures> {
   await track.cpuSecondsFor(report);
   return {
     ...figures,
-    'CPU time for one more Node (ms)': (1000 * joinSeconds) / LATECOMERS,
+    [JOIN_CPU]: (1000 * joinSeconds) / LATECOMERS,
     [REPORT_CPU]: (1000 * (await track.cpuSecondsFor(report))) / NODES,
     [REQUESTS]: tenant.cloud.log.length - requestsBefore,
     [MEMORY]: memoryMiB(track.provider, 'VmHWM'),

@@ -35,6 +35,18 @@ export function median(values: number[]): number {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
 }
 
+/** Each figure's median over several runs. For a word, it is every word that came up. */
+export function mediansOf(runs: Figures[]): Figures {
+  const figures: Figures = {};
+  for (const label of new Set(runs.flatMap((run) => Object.keys(run)))) {
+    const values = runs.flatMap((run) => run[label] ?? []);
+    figures[label] = values.every((value) => typeof value === 'number')
+      ? median(values)
+      : [...new Set(values)].join(', ');
+  }
+  return figures;
+}
+
 export async function secondsFor(work: () => Promise<unknown>): Promise<number> {
   const started = performance.now();
   await work();
