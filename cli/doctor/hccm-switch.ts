@@ -1,11 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import {
-  balancerLimitOf,
-  candidateTerms,
-  chooseBalancer,
-  isBalancerOf,
-  tooManyBalancers,
-} from '../../domain/balancers/adoption.ts';
+import { balancerLimitOf, candidateTerms, chooseBalancer, tooManyBalancers } from '../../domain/balancers/adoption.ts';
 import { backendsOf, lookUpMachines, type Machines } from '../../domain/balancers/backends.ts';
 import {
   concernsUs,
@@ -14,12 +8,12 @@ import {
   wantsBalancer,
 } from '../../domain/balancers/kubernetes-service.ts';
 import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
-import { decideService, serviceProblems } from '../../domain/balancers/service-decision.ts';
-import { type Needs, needsOf, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
-import { isServedByAnother, requestOf, type ServiceRequest } from '../../domain/balancers/service-request.ts';
+import { decideService } from '../../domain/balancers/service-decision.ts';
+import { type Needs, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
+import { requestOf, type ServiceRequest } from '../../domain/balancers/service-request.ts';
+import { triage } from '../../domain/balancers/service-triage.ts';
 import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { withLabel } from '../../hetzner/cloud/collection.ts';
-import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
@@ -103,24 +97,19 @@ async function previewOf(context: Context, service: KubeService): Promise<Previe
   const { cluster, project, workload, membership, machines } = context;
   const request = requestOf(cluster, service);
   const candidates = await project.loadBalancers.read(NO_WATCH, candidateTerms(request));
-  if (
-    cluster.spec.cloudProvider?.loadBalancers === false &&
-    !candidates.some((each) => isBalancerOf(cluster, service, each))
-  )
-    return {
-      outcome: 'be left alone, since spec.cloudProvider.loadBalancers is false',
-      isUnchanged: candidates.length === 0,
-    };
-  const choice = chooseBalancer(membership, request, candidates);
-  if (!choice && isServedByAnother(service))
-    return { outcome: 'be left alone, since another controller has given it an address', isUnchanged: true };
-  const needs = await needsFor(context, request, choice?.balancer);
-  if (!choice) {
-    const [obstacle] = serviceProblems(request, needs).filter(({ reason }) => reason !== 'CertificateNotIssued');
-    return obstacle ? refusal(obstacle) : { outcome: 'get a new load balancer', balancer: 'new' };
+  const explain = (error: unknown): NotReady | undefined => (error instanceof NotReady ? error : undefined);
+  const lookup = { watcher: NO_WATCH, project, cluster, explain };
+  const verdict = await triage(lookup, request, async () => chooseBalancer(membership, request, candidates));
+  if (verdict === 'turned off') {
+    const outcome = 'be left alone, since spec.cloudProvider.loadBalancers is false';
+    return { outcome, isUnchanged: candidates.length === 0 };
   }
+  if (verdict === 'served by another')
+    return { outcome: 'be left alone, since another controller has given it an address', isUnchanged: true };
+  if (!verdict.choice) return { outcome: 'get a new load balancer', balancer: 'new' };
 
-  const { balancer, nameTaken } = choice;
+  const { balancer, nameTaken } = verdict.choice;
+  const needs = await withManagedCertificate(project, request, verdict.needs);
   const backends = backendsOf(machines, workload.nodes, request.annotations);
   const { changes, problems, ingress } = decideService(request, { ...needs, backends, nameTaken }, balancer);
   const listed = service.status?.loadBalancer?.ingress ?? [];
@@ -139,13 +128,7 @@ async function previewOf(context: Context, service: KubeService): Promise<Previe
   };
 }
 
-async function needsFor(
-  { cluster, project }: Context,
-  request: ServiceRequest,
-  balancer?: LoadBalancer,
-): Promise<Needs> {
-  const explain = (error: unknown): NotReady | undefined => (error instanceof NotReady ? error : undefined);
-  const needs = await needsOf({ watcher: NO_WATCH, project, cluster, explain }, request, balancer);
+async function withManagedCertificate(project: CloudProject, request: ServiceRequest, needs: Needs): Promise<Needs> {
   if (!wantsManagedCertificate(request) || !Array.isArray(needs.certificates)) return needs;
   const [managed] = await project.certificates.read(NO_WATCH, [
     withLabel(SERVICE_UID_LABEL, request.service.metadata.uid),

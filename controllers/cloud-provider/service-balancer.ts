@@ -14,7 +14,6 @@ import {
   ANNOTATION_PREFIX,
   concernsUs,
   KubeService,
-  SERVICE_CONDITION,
   SERVICE_FINALIZER,
 } from '../../domain/balancers/kubernetes-service.ts';
 import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
@@ -34,7 +33,6 @@ import { SERVICE_LOAD_BALANCER, withLoadBalancerLock } from '../../domain/resour
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { type Freshness, NO_WATCH } from '../../hetzner/inventory.ts';
-import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { ALL_NAMESPACES, defineIndex } from '../../operator/indexes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
@@ -60,12 +58,6 @@ export function isOrphan(scope: BaseScope, workload: WorkloadCluster, { labels }
 
 function membershipFor({ owner, cluster, workload }: ServiceScope): Membership {
   return membershipOf(owner, cluster, (balancer) => isOrphan(owner, workload, balancer));
-}
-
-/** Whether the inventory has one with both the cluster's labels and the Service's UID. */
-export async function hasBalancer(scope: ServiceScope, { project }: Owner): Promise<boolean> {
-  const listed = await project.loadBalancers.read(scope.owner, [scope.term]);
-  return listed.some((balancer) => isOfServices(scope.cluster, balancer));
 }
 
 /** The Service's load balancer, as far as the inventory knows. Adopts one that the Service is entitled to. */
@@ -116,35 +108,20 @@ export async function searchInherited(scope: ServiceScope, { project }: Owner): 
   return found.find((balancer) => isInherited(membershipFor(scope), scope.service, balancer));
 }
 
-/** Before a claim, it also sets the condition, which, unlike our finalizer and annotation, survives a `kubectl replace`. */
-function withCondition(scope: ServiceScope, writer: Owner): Owner {
-  const beforeClaim = async (): Promise<void> => {
-    await writer.beforeClaim?.();
-    if (conditionOf(scope.service, SERVICE_CONDITION)) return;
-    const state = { isTrue: false, reason: 'WaitingForHetzner', message: 'Setting up the load balancer' } as const;
-    await scope.update((draft) => {
-      const states = new Map([[SERVICE_CONDITION, state]]);
-      const conditions = mergeConditions(scope.owner.clock, draft.status?.conditions ?? [], states, undefined);
-      draft.status = { ...draft.status, conditions };
-    }, 'status');
-  };
-  return { ...writer, beforeClaim };
-}
-
 /** A load balancer that the administrator has allowed by name is only borrowed, and outlives the Service. */
 export function adopt(scope: ServiceScope, writer: Owner, listed: LoadBalancer): Promise<LoadBalancer> {
   const isOwnOrphan = isOfServices(scope.cluster, listed);
   const borrowed = !isOwnOrphan && isAllowed(scope.cluster, listed) && { [BORROWED_LABEL]: 'true' };
   const labels = { ...listed.labels, ...nameLabelOf(scope.service), ...borrowed };
-  const prepare = isOwnOrphan ? () => inheritCertificates(scope, writer, listed) : undefined;
-  return perform(writer, adoption(withCondition(scope, writer), SERVICE_LOAD_BALANCER, listed, { labels, prepare }));
+  const prepare = isOwnOrphan ? () => inheritCertificates(writer, listed) : undefined;
+  return perform(writer, adoption(writer, SERVICE_LOAD_BALANCER, listed, { labels, prepare }));
 }
 
 /** Gives an orphan's managed certificate to the adopting Service too, or nothing would ever delete the certificate. */
-async function inheritCertificates(scope: ServiceScope, { project }: Owner, orphan: LoadBalancer): Promise<void> {
-  const former = { ...scope.labels, [SERVICE_UID_LABEL]: orphan.labels[SERVICE_UID_LABEL] ?? '' };
+async function inheritCertificates({ project, labels: ours }: Owner, orphan: LoadBalancer): Promise<void> {
+  const former = { ...ours, [SERVICE_UID_LABEL]: orphan.labels[SERVICE_UID_LABEL] ?? '' };
   for (const { id, labels } of await project.certificates.search({ label_selector: selectorOf(former) })) {
-    await project.certificates.update(id, { labels: { ...labels, ...scope.labels } });
+    await project.certificates.update(id, { labels: { ...labels, ...ours } });
   }
 }
 
@@ -179,7 +156,7 @@ export function createBalancer(
   const labels = nameLabelOf(service);
   return withLoadBalancerLock(scope.cluster, async () => {
     await assertBelowLimit(scope, writer);
-    return create(withCondition(scope, writer), SERVICE_LOAD_BALANCER, {
+    return create(writer, SERVICE_LOAD_BALANCER, {
       name: nameFor(request),
       labels,
       // A Service that has come back from a backup has its name, and a new UID.

@@ -1,10 +1,16 @@
-import { KubeService, SERVICE_FINALIZER, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
+import {
+  KubeService,
+  SERVICE_CONDITION,
+  SERVICE_FINALIZER,
+  wantsBalancer,
+} from '../../domain/balancers/kubernetes-service.ts';
 import type { Warning } from '../../domain/balancers/service-spec.ts';
 import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
 import type { Owner } from '../../domain/ownership/lifecycle.ts';
 import { type WorkloadContext, type WorkloadPolicy, WorkloadScope } from '../../domain/resources/workload-scope.ts';
 import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
 import type { Term } from '../../hetzner/inventory.ts';
+import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { addFinalizer } from '../../operator/objects.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
 import type { BaseScope } from '../../operator/scope.ts';
@@ -54,7 +60,22 @@ export class ServiceScope extends WorkloadScope<KubeService> {
     return [this.service.metadata.annotations, this.service.spec];
   }
 
-  override openCloud(): Promise<Owner> {
-    return super.openCloud((draft) => wantsBalancer(draft) && addFinalizer(draft, SERVICE_FINALIZER));
+  override async openCloud(): Promise<Owner> {
+    const owner = await super.openCloud((draft) => wantsBalancer(draft) && addFinalizer(draft, SERVICE_FINALIZER));
+    const beforeClaim = async (): Promise<void> => {
+      await owner.beforeClaim?.();
+      // Unlike our finalizer and annotation, the condition survives a `kubectl replace` of the Service.
+      if (conditionOf(this.service, SERVICE_CONDITION)) return;
+      await this.setCondition({ isTrue: false, reason: 'WaitingForHetzner', message: 'Setting up the load balancer' });
+    };
+    return { ...owner, beforeClaim };
+  }
+
+  setCondition(state: ConditionState): Promise<void> {
+    return this.update((draft) => {
+      const states = new Map([[SERVICE_CONDITION, state]]);
+      const conditions = mergeConditions(this.owner.clock, draft.status?.conditions ?? [], states, undefined);
+      draft.status = { ...draft.status, conditions };
+    }, 'status');
   }
 }

@@ -9,41 +9,24 @@ import {
   SERVICE_FINALIZER,
   wantsBalancer,
 } from '../../domain/balancers/kubernetes-service.ts';
-import {
-  decideService,
-  type ServiceDecision,
-  type ServiceFacts,
-  serviceProblems,
-} from '../../domain/balancers/service-decision.ts';
-import { needsOf, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
-import {
-  appliedText,
-  appliedTo,
-  isServedByAnother,
-  requestOf,
-  type ServiceRequest,
-} from '../../domain/balancers/service-request.ts';
+import { decideService, type ServiceDecision, type ServiceFacts } from '../../domain/balancers/service-decision.ts';
+import { wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
+import { appliedText, appliedTo, requestOf, type ServiceRequest } from '../../domain/balancers/service-request.ts';
+import { hasLoadBalancer, triage } from '../../domain/balancers/service-triage.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
-import { cloudRecordOf } from '../../domain/ownership/record.ts';
+import { isInLedger } from '../../domain/ownership/record.ts';
 import { removeCertificates, removeLoadBalancers } from '../../domain/resources/service-load-balancer.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { hasCode } from '../../operator/client.ts';
-import { type ConditionState, conditionOf, mergeConditions } from '../../operator/conditions.ts';
+import { type ConditionState, conditionOf } from '../../operator/conditions.ts';
 import { addFinalizer, keyOf, removeFinalizers, setEntry } from '../../operator/objects.ts';
 import { NotReady, Waiting } from '../../operator/outcomes.ts';
 import type { WorkloadController } from '../../operator/workload-clusters.ts';
 import { backendsFor } from './backends.ts';
 import { managedCertificate } from './certificates.ts';
-import {
-  adopt,
-  createBalancer,
-  findBalancer,
-  findBalancerAfresh,
-  hasBalancer,
-  searchInherited,
-} from './service-balancer.ts';
+import { adopt, createBalancer, findBalancer, findBalancerAfresh, searchInherited } from './service-balancer.ts';
 import { roomOf, ServiceScope } from './service-scope.ts';
 
 /** Gives each Service of type LoadBalancer its load balancer. Errors show on the Service, not on the cluster. */
@@ -72,33 +55,33 @@ export function serviceController(services: Services): WorkloadController<Hetzne
 
 async function ensure(scope: ServiceScope): Promise<'served' | 'left alone'> {
   const { cluster, owner } = scope;
-  // Services that already have a load balancer keep it, or turning `loadBalancers` off would take them down.
-  const isOff = cluster.spec.cloudProvider?.loadBalancers === false;
-  if (isOff && !cloudRecordOf(cluster).has('service-balancers')) return 'left alone';
+  // A cluster that has never had a load balancer for a Service may have no token.
+  if (cluster.spec.cloudProvider?.loadBalancers === false && !isInLedger(cluster, 'service-balancers'))
+    return 'left alone';
   const writer = await scope.openCloud();
-  if (!(await hasBalancer(scope, writer))) {
-    await forgetLostBalancer(scope, writer);
-    if (isOff) return 'left alone';
-  }
-  const request = requestOf(cluster, scope.service);
-  const found = (await findBalancer(scope, writer, request)) ?? (await findBalancerAfresh(scope, writer, request));
-  if (!found && isServedByAnother(scope.service)) return leaveToAnother(scope);
-  scope.warnings.push(...request.warnings);
-
   const explain = (error: unknown): NotReady | undefined => owner.explain(error);
-  const needs = await needsOf({ watcher: owner, project: writer.project, cluster, explain }, request, found?.balancer);
-  const [obstacle] = found ? [] : serviceProblems(request, needs);
-  if (obstacle) throw obstacle;
+  const lookup = { watcher: owner, project: writer.project, cluster, explain };
+  if (!(await hasLoadBalancer(lookup, scope.service))) await forgetLostBalancer(scope, writer);
+  const request = requestOf(cluster, scope.service);
+  const verdict = await triage(lookup, request, async () => {
+    const choice = (await findBalancer(scope, writer, request)) ?? (await findBalancerAfresh(scope, writer, request));
+    scope.warnings.push(...request.warnings);
+    return choice;
+  });
+  if (verdict === 'turned off') return 'left alone';
+  if (verdict === 'served by another') return leaveToAnother(scope);
+
+  const { choice, needs } = verdict;
   const network = needs.network instanceof NotReady ? undefined : needs.network;
-  const listed = found?.balancer ?? (await createBalancer(scope, writer, request, network));
-  await recordApplied(scope, request, listed, false);
+  const listed = choice?.balancer ?? (await createBalancer(scope, writer, request, network));
+  await noteApplied(scope, request, listed, false);
   if (wantsManagedCertificate(request) && Array.isArray(needs.certificates)) {
     needs.certificates = await managedCertificate(scope, writer, request.annotations).catch(
       (error: unknown) => explain(error) ?? Promise.reject(error),
     );
   }
   const backends = await backendsFor(scope, writer.project, request.annotations);
-  await apply(scope, writer, request, listed, { ...needs, backends, nameTaken: found?.nameTaken });
+  await apply(scope, writer, request, listed, { ...needs, backends, nameTaken: choice?.nameTaken });
   return 'served';
 }
 
@@ -126,11 +109,11 @@ async function apply(
     const { warnings, ingress, isSettled } = decide(balancer);
     scope.warnings.push(...warnings);
     await publishAddresses(scope, ingress);
-    await recordApplied(scope, request, balancer, isSettled);
+    await noteApplied(scope, request, balancer, isSettled);
   }
 }
 
-function recordApplied(
+function noteApplied(
   scope: ServiceScope,
   request: ServiceRequest,
   { id }: LoadBalancer,
@@ -209,15 +192,7 @@ async function report(scope: ServiceScope, state: ConditionState, isPassing = fa
   const said = conditionOf(scope.service, SERVICE_CONDITION)?.message ?? '';
   const all = [...(state.isTrue ? [] : [{ reason: state.reason, message: state.message ?? '' }]), ...scope.warnings];
   const message = all.map((each) => each.message).join('. ');
-  await scope.update((draft) => {
-    const conditions = mergeConditions(
-      scope.owner.clock,
-      draft.status?.conditions ?? [],
-      new Map([[SERVICE_CONDITION, { ...state, message }]]),
-      undefined,
-    );
-    draft.status = { ...draft.status, conditions };
-  }, 'status');
+  await scope.setCondition({ ...state, message });
   if (conditionOf(scope.service, SERVICE_CONDITION)?.message === said) return;
   const news = all.slice(isPassing ? 1 : 0).filter((each) => !said.includes(each.message));
   for (const each of news) scope.event('Warning', each.reason, each.message);

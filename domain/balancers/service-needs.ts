@@ -26,12 +26,12 @@ export interface Needs {
   certificates: number[] | NotReady;
 }
 
-interface Lookup {
+export interface Lookup {
   watcher: Watcher;
   project: CloudProject;
   cluster: HetznerCluster;
   /** The reason for an error, if it has one. */
-  explain(error: unknown): NotReady | undefined;
+  explain: (error: unknown) => NotReady | undefined;
 }
 
 export const NEEDING_NETWORK = [

@@ -5,7 +5,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../addresses/ip.ts';
 import { BORROWED_LABEL } from '../ownership/labels.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
-import type { CloudRecord } from '../ownership/record.ts';
+import { ALL_OURS } from '../ownership/record.ts';
 import type { AnnotationName, Annotations } from './annotations.ts';
 import {
   attachment,
@@ -29,8 +29,6 @@ export interface ServiceBalancerInput {
   backends: Backend[];
   network?: Network;
 }
-
-export const WHOLE_BALANCER: CloudRecord = { has: () => true };
 
 export function isToBePublic(annotations: Annotations, balancer?: LoadBalancer): boolean {
   return !(annotations['disable-public-network'] ?? balancer?.public_net.enabled === false);
@@ -64,7 +62,7 @@ export function planServiceBalancer(
       ...(input.services
         ? serviceRemovals(
             balancer,
-            WHOLE_BALANCER,
+            ALL_OURS,
             services.map(({ listen_port }) => listen_port),
           )
         : []),
@@ -125,7 +123,7 @@ function planServiceTargets(
     // If a server has no machine, only its Node shows that its target is needed, and that Node may be missing too.
     isIncomplete: backends.every(hasNoNode) || balancer.targets.some(lostItsNode),
   } as const;
-  const { changes, problems, leftOut } = planTargets(input, balancer, WHOLE_BALANCER);
+  const { changes, problems, leftOut } = planTargets(input, balancer, ALL_OURS);
   if (balancer.targets.length === 0) problems.push(noTargets(backends));
   return { changes, problems, warnings: noRoomFor(balancer, 'nodes', leftOut) };
 }

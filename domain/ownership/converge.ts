@@ -5,7 +5,7 @@ import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WriteBackoff } from '../failures/write-backoff.ts';
 import type { Change, Plan } from './plan.ts';
-import type { CloudRecord, Entry, Topic } from './record.ts';
+import { ALL_OURS, type CloudRecord, type Entry, type Topic } from './record.ts';
 
 // Carries out what the decision functions ask for.
 
@@ -71,7 +71,7 @@ export async function converge<T extends { id: number }>(
   const { scope, backoff, ledger } = writer;
   const tried = new Set<string>();
   let resource = listed;
-  const planNow = (): Plan<T> => decide(resource, ledger?.read() ?? { has: () => true });
+  const planNow = (): Plan<T> => decide(resource, ledger?.read() ?? ALL_OURS);
   const nextOf = (changes: Change<T>[]): Change<T> | undefined => {
     const due = changes.filter((change) => !tried.has(change.what) && !backoff.heldBack(scope, change));
     return due.find((change, index) => (index === 0 || change.priority) && !lackOfRoom(writer, change));

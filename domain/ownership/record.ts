@@ -22,6 +22,9 @@ export type Topic =
 export type Entry = Topic | `${Topic} ${string}`;
 export type CloudRecord = Pick<ReadonlySet<Entry>, 'has'>;
 
+/** For an owner that keeps no ledger, since every part of its resource is its own. */
+export const ALL_OURS: CloudRecord = { has: () => true };
+
 export function cloudRecordOf({ metadata }: HetznerCluster): ReadonlySet<string> {
   const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
   return new Set(lines.map((line) => line.trim()).filter(Boolean));

@@ -3,12 +3,11 @@ import type { Certificate } from '../../hetzner/cloud/certificates.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Locks } from '../../operator/locks.ts';
 import { detachment, serviceRemovals } from '../balancers/changes.ts';
-import { WHOLE_BALANCER } from '../balancers/service-plan.ts';
 import { targetRemovals } from '../balancers/targets.ts';
 import { converge, perform } from '../ownership/converge.ts';
 import { BORROWED_LABEL, SERVICE_UID_LABEL, serviceLabels } from '../ownership/labels.ts';
 import { find, type Owner, remove } from '../ownership/lifecycle.ts';
-import { idsInLedger, isInLedger } from '../ownership/record.ts';
+import { ALL_OURS, idsInLedger, isInLedger } from '../ownership/record.ts';
 import type { ClusterOwner, RegisteredKind } from './kind.ts';
 
 // What a Service of the workload cluster owns. The cluster's deletion removes it for all Services at once.
@@ -73,7 +72,7 @@ export async function removeLoadBalancers(owner: Owner, cluster: HetznerCluster,
 
 async function removeOurParts(owner: Owner, cluster: HetznerCluster, balancer: LoadBalancer): Promise<void> {
   await converge(owner, owner.project.loadBalancers, balancer, (current) => ({
-    changes: [...serviceRemovals(current, WHOLE_BALANCER), ...targetRemovals(current, WHOLE_BALANCER)],
+    changes: [...serviceRemovals(current, ALL_OURS), ...targetRemovals(current, ALL_OURS)],
   }));
   // A private load balancer cannot be without its network.
   const network = cluster.status?.networkStatus?.id;
