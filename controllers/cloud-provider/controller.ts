@@ -4,7 +4,7 @@ import { defaultsOf } from '../../domain/balancers/annotations.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf, idsInLedger, recording } from '../../domain/ownership/record.ts';
+import { idsInLedger, ledgerOf, ledgerUpdate } from '../../domain/ownership/ledger.ts';
 import { clusterAllowanceOf } from '../../domain/resources/workload-scope.ts';
 import type { Services } from '../../domain/services.ts';
 import { TRUST_READS } from '../../domain/trust/sources.ts';
@@ -76,14 +76,14 @@ async function listBalancers(
   { accounts }: Services,
 ): Promise<{ project: CloudProject; listed: LoadBalancer[] } | undefined> {
   const cluster = scope.object;
-  if (!cloudRecordOf(cluster).has('service-balancers')) return undefined;
+  if (!ledgerOf(cluster).has('service-balancers')) return undefined;
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
-  const recorded = idsInLedger(cluster, 'service-balancers');
-  const balancers = await project.loadBalancers.readConfirmed(scope, recorded, clusterTerms(cluster));
+  const knownIDs = idsInLedger(cluster, 'service-balancers');
+  const balancers = await project.loadBalancers.readConfirmed(scope, knownIDs, clusterTerms(cluster));
   const listed = balancers.filter((balancer) => isOfServices(cluster, balancer));
   const entries = listed.map(({ id }) => `service-balancers ${id}`);
   if (!hasTokenChanged(cluster, project))
-    await scope.update(recording(['service-balancers', ...entries], ['service-balancers']));
+    await scope.update(ledgerUpdate(['service-balancers', ...entries], ['service-balancers']));
   return { project, listed };
 }
 

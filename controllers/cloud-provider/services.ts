@@ -15,7 +15,7 @@ import { appliedText, appliedTo, requestOf, type ServiceRequest } from '../../do
 import { hasLoadBalancer, triage } from '../../domain/balancers/service-triage.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
-import { isInLedger } from '../../domain/ownership/record.ts';
+import { isInLedger } from '../../domain/ownership/ledger.ts';
 import { removeCertificates, removeLoadBalancers } from '../../domain/resources/service-load-balancer.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';

@@ -3,7 +3,7 @@ import { readCredentials } from '../../domain/accounts/accounts.ts';
 import { assertSameProject, needsProof, noteToken } from '../../domain/accounts/same-project.ts';
 import { writeBackoffOf } from '../../domain/failures/write-backoff.ts';
 import { clusterLabels } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf, recording } from '../../domain/ownership/record.ts';
+import { ledgerOf, ledgerUpdate } from '../../domain/ownership/ledger.ts';
 import type { ClusterOwner } from '../../domain/resources/kind.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import type { Services } from '../../domain/services.ts';
@@ -27,10 +27,10 @@ export async function openCloud(scope: ClusterScope, { accounts, settings }: Ser
     syncPeriodMs,
     labels: clusterLabels(scope.object),
     backoff: writeBackoffOf(scope, secret, syncPeriodMs),
-    beforeWrite: (entries) => scope.beforeOutsideWrite(recording(entries)),
+    beforeWrite: (entries) => scope.beforeOutsideWrite(ledgerUpdate(entries)),
     ledger: {
-      read: () => cloudRecordOf(scope.object),
-      replace: (topics, entries) => scope.update(recording(entries, topics)),
+      read: () => ledgerOf(scope.object),
+      replace: (topics, entries) => scope.update(ledgerUpdate(entries, topics)),
     },
   };
 }

@@ -7,7 +7,7 @@ import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { chooseFromDaily, chooseSshKeys } from '../../domain/catalogue/choices.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
-import { isInLedger, isUntouched, startRecord } from '../../domain/ownership/record.ts';
+import { isInLedger, isUntouched, startLedger } from '../../domain/ownership/ledger.ts';
 import type { ClusterOwner, Infrastructure } from '../../domain/resources/kind.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { waitForNetwork } from '../../domain/resources/network.ts';
@@ -127,7 +127,7 @@ async function begin(scope: ClusterScope): Promise<void> {
     throw new Waiting('WaitingForCluster', 'Waiting for a Cluster to own it');
   }
   await scope.update((draft) => {
-    if (!FINALIZERS.some((name) => metadata.finalizers?.includes(name))) startRecord(draft);
+    if (!FINALIZERS.some((name) => metadata.finalizers?.includes(name))) startLedger(draft);
     if (!metadata.deletionTimestamp) addFinalizer(draft, FINALIZERS[0]);
   });
   await readCredentials(scope, spec.hetznerSecretRef);

@@ -1,6 +1,6 @@
 import { ABANDON_ANNOTATION, isRequested } from '../../api/names.ts';
 import { withWayOut } from '../../domain/failures/abandon.ts';
-import { isUntouched } from '../../domain/ownership/record.ts';
+import { isUntouched } from '../../domain/ownership/ledger.ts';
 import type { RegisteredKind } from '../../domain/resources/kind.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { assertNoUnknownServers } from '../../domain/resources/unknown-servers.ts';

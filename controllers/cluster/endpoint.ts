@@ -1,6 +1,6 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { derivedHostOf, hostInUse, isEndpoint } from '../../domain/balancers/endpoint.ts';
-import { recording } from '../../domain/ownership/record.ts';
+import { ledgerUpdate } from '../../domain/ownership/ledger.ts';
 import { listenPortOf } from '../../domain/resources/api-load-balancer.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
@@ -27,7 +27,7 @@ export async function setEndpoint(scope: ClusterScope, balancer: LoadBalancer | 
   }
   await scope.update((draft) => {
     draft.spec.controlPlaneEndpoint = { host, port };
-    if (isEndpoint(draft, balancer)) recording([`endpoint ${host}`], ['endpoint'])(draft);
+    if (isEndpoint(draft, balancer)) ledgerUpdate([`endpoint ${host}`], ['endpoint'])(draft);
   });
   if (!derivedHostOf(scope.object) || isEndpoint(scope.object, balancer)) return;
   const cause = `The endpoint ${host} was the load balancer's address, and load balancer ${balancer.id} has another`;

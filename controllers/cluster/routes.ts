@@ -9,7 +9,7 @@ import { dedicatedServerIn, NODE_NAME_PREFIX } from '../../domain/nodes/names.ts
 import { Node } from '../../domain/nodes/node.ts';
 import { converge } from '../../domain/ownership/converge.ts';
 import { claimOf, clusterTerms, MACHINE_LABEL, shortened, withMachineName } from '../../domain/ownership/labels.ts';
-import { cloudRecordOf } from '../../domain/ownership/record.ts';
+import { ledgerOf } from '../../domain/ownership/ledger.ts';
 import type { ClusterOwner } from '../../domain/resources/kind.ts';
 import { isPodRange, type PodRoute, planRoutes, routeEntry } from '../../domain/resources/route-plan.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
@@ -64,7 +64,7 @@ async function gatewaysOf(owner: ClusterOwner, network: Network, ranges: PodRang
     ranges.map(({ node }) => withMachineName(node)),
   );
   const listed = gatewaysIn(servers);
-  const routed = network.routes.filter((route) => cloudRecordOf(cluster).has(routeEntry(route)));
+  const routed = network.routes.filter((route) => ledgerOf(cluster).has(routeEntry(route)));
   // A list can miss a server, and a living node would lose its route.
   const doubted = ranges.filter(
     ({ node, destination }) => !listed.has(node) && routed.some((route) => route.destination === destination),
@@ -89,9 +89,9 @@ async function gatewaysWithNoNode(
   wanted: PodRoute[],
 ): Promise<string[]> {
   const [cluster, wantedEntries] = [scope.object, new Set(wanted.map(routeEntry))];
-  const record = cloudRecordOf(cluster);
+  const ledger = ledgerOf(cluster);
   // After this read, a change to any server reconciles the cluster, so it is made only if a route might be deleted.
-  if (!network.routes.map(routeEntry).some((entry) => record.has(entry) && !wantedEntries.has(entry))) return [];
+  if (!network.routes.map(routeEntry).some((entry) => ledger.has(entry) && !wantedEntries.has(entry))) return [];
   const ids = serverIDsOfMembers(scope).filter((id) => !project.servers.isKnownGone(id));
   const servers = await project.servers.readConfirmed(scope, ids, clusterTerms(cluster));
   const nodes = new Set(ranges.map(({ node }) => shortened(node)));
@@ -153,8 +153,8 @@ export async function reconcileRoutes(
         `The pod CIDR of ${nodes} is outside the network's range ${listed.ip_range}, so no server sends its traffic there: extend that range at Hetzner, or use a CNI that tunnels and turn routes off`,
     ),
   ];
-  await converge(owner, project.networks, listed, (network, record) => {
-    const plan = planRoutes(wanted, network, record, kept);
+  await converge(owner, project.networks, listed, (network, ledger) => {
+    const plan = planRoutes(wanted, network, ledger, kept);
     return { ...plan, problems: [...plan.problems, ...problems] };
   });
 }

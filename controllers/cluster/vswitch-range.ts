@@ -22,7 +22,7 @@ const CONDITION = 'HostsInVSwitchRange';
  * A host keeps its address when `ipRange` moves or its range is deleted. Its node runs on, so Ready is not affected.
  */
 export function reportHostsOutsideRange(scope: ClusterScope, layout: Layout): void {
-  const outside = recordsOutside(scope, layout).map(({ spec }) => `${spec.hostName} (${spec.address})`);
+  const outside = addressesOutside(scope, layout).map(({ spec }) => `${spec.hostName} (${spec.address})`);
   if (outside.length === 0) return scope.setCondition(CONDITION, { isTrue: true, reason: 'InRange' });
   const cause = `The addresses of ${namesOf(outside)} are outside the range ${layout.ipRange} and every HetznerIPRange`;
   const effect = 'They keep them, but may not reach newer hosts';
@@ -32,7 +32,7 @@ export function reportHostsOutsideRange(scope: ClusterScope, layout: Layout): vo
 }
 
 /** Hosts and ranges change all the time, so only those of addresses outside `ipRange` are read. */
-function recordsOutside(scope: ClusterScope, { id, ipRange, onLinkRange = ipRange }: Layout): HetznerIPAddress[] {
+function addressesOutside(scope: ClusterScope, { id, ipRange, onLinkRange = ipRange }: Layout): HetznerIPAddress[] {
   const isHostAddressOf = (cidr: string, address: string): boolean =>
     contains(cidr, address) && !reservedIn(cidr).includes(address);
   const isCovered = (address: string): boolean =>
@@ -46,5 +46,5 @@ function recordsOutside(scope: ClusterScope, { id, ipRange, onLinkRange = ipRang
     });
   return scope
     .list(HetznerIPAddress, byVSwitch(id), ({ spec }) => !isHostAddressOf(ipRange, spec.address))
-    .filter((record) => needsRange(record) && !isCovered(record.spec.address));
+    .filter((address) => needsRange(address) && !isCovered(address.spec.address));
 }

@@ -3,7 +3,7 @@ import { hasTokenChanged } from '../../domain/accounts/same-project.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
 import { NODE_READS } from '../../domain/nodes/lookup.ts';
-import { isInLedger, recording } from '../../domain/ownership/record.ts';
+import { isInLedger, ledgerUpdate } from '../../domain/ownership/ledger.ts';
 import { areVolumesEnabled, VOLUME, volumesOf } from '../../domain/resources/volume.ts';
 import { clusterAllowanceOf } from '../../domain/resources/workload-scope.ts';
 import type { Services } from '../../domain/services.ts';
@@ -110,7 +110,7 @@ async function listVolumes(scope: ClusterScope, { accounts }: Services, workload
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
   const volumes = await volumesOf(scope, project, cluster);
   if (!hasTokenChanged(cluster, project) && (volumes.length > 0 || isInLedger(cluster, topic))) {
-    await scope.update(recording([topic, ...volumes.map(({ id }) => `${topic} ${id}`)], [topic]));
+    await scope.update(ledgerUpdate([topic, ...volumes.map(({ id }) => `${topic} ${id}`)], [topic]));
   }
   return volumes;
 }

@@ -4,7 +4,7 @@ import { assertSameProject } from '../../domain/accounts/same-project.ts';
 import { vSwitchIDOf } from '../../domain/addresses/vswitch.ts';
 import { byHetznerCluster } from '../../domain/hosts/state.ts';
 import { serverIDsOfMembers } from '../../domain/nodes/cloud-servers.ts';
-import { isInLedger } from '../../domain/ownership/record.ts';
+import { isInLedger } from '../../domain/ownership/ledger.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import type { Services } from '../../domain/services.ts';
 import { withID } from '../../hetzner/inventory.ts';

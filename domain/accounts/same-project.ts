@@ -7,8 +7,8 @@ import { type KubeObject, setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { claimOf, clusterTerms, RETAINED_ROLE, ROLE_LABEL } from '../ownership/labels.ts';
+import { isUntouched } from '../ownership/ledger.ts';
 import type { CloudResource, ResourceKind } from '../ownership/lifecycle.ts';
-import { isUntouched } from '../ownership/record.ts';
 
 // In another project everything looks deleted, and Hetzner does not say which project a token is for. But a token
 // never changes its project, so "not found" is true under the token that has seen the resource.

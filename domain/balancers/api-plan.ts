@@ -4,8 +4,8 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../addresses/ip.ts';
+import type { Ledger } from '../ownership/ledger.ts';
 import type { Plan } from '../ownership/plan.ts';
-import type { CloudRecord } from '../ownership/record.ts';
 import { planServices, type ServiceInput } from './api-services.ts';
 import { attachment, detachment, inOtherNetwork, propertyChanges, serviceRemovals, withInterface } from './changes.ts';
 import { derivedHostOf, isPublicEndpoint } from './endpoint.ts';
@@ -20,16 +20,12 @@ interface BalancerInput extends ServiceInput {
 }
 type BalancerPlan = Required<Plan<LoadBalancer>>;
 
-function planAttachment(
-  { cluster, network }: BalancerInput,
-  balancer: LoadBalancer,
-  record: CloudRecord,
-): BalancerPlan {
-  const plan: BalancerPlan = { changes: [], problems: [], record: { topics: ['attachment'], entries: [] } };
+function planAttachment({ cluster, network }: BalancerInput, balancer: LoadBalancer, ledger: Ledger): BalancerPlan {
+  const plan: BalancerPlan = { changes: [], problems: [], ledger: { topics: ['attachment'], entries: [] } };
   const attachedTo = balancer.private_net[0]?.network;
   if (!network) return plan;
-  if (attachedTo === undefined || record.has(`attachment ${attachedTo}`)) {
-    plan.record.entries.push(`attachment ${attachedTo ?? network.id}`);
+  if (attachedTo === undefined || ledger.has(`attachment ${attachedTo}`)) {
+    plan.ledger.entries.push(`attachment ${attachedTo ?? network.id}`);
   }
   if (attachedTo === undefined) {
     // A private endpoint has to come back at the same address.
@@ -40,7 +36,7 @@ function planAttachment(
   return plan;
 }
 
-export function planBalancer(input: BalancerInput, balancer: LoadBalancer, record: CloudRecord): BalancerPlan {
+export function planBalancer(input: BalancerInput, balancer: LoadBalancer, ledger: Ledger): BalancerPlan {
   const { cluster, spec, backends, network } = input;
   // A public interface that someone has turned off is turned on only if the spec or the endpoint asks for it.
   const isNeeded = isPublicEndpoint(cluster, balancer);
@@ -48,30 +44,30 @@ export function planBalancer(input: BalancerInput, balancer: LoadBalancer, recor
   const cause =
     "spec.controlPlaneLoadBalancer.publicInterface is false, but the endpoint is the load balancer's public address";
   const inUse = new Stalled('PublicInterfaceInUse', `${cause}: move the endpoint first, or remove the field`);
-  const targets = planTargets({ backends, network, family: spec.targetAddressFamily, isPublic }, balancer, record);
+  const targets = planTargets({ backends, network, family: spec.targetAddressFamily, isPublic }, balancer, ledger);
   const parts: Plan<LoadBalancer>[] = [
-    planAttachment(input, balancer, record),
+    planAttachment(input, balancer, ledger),
     { changes: propertyChanges(spec, balancer), problems: isNeeded && spec.publicInterface === false ? [inUse] : [] },
     { ...targets, changes: withInterface(balancer, isPublic, targets.changes) },
-    planServices(input, balancer, record),
+    planServices(input, balancer, ledger),
   ];
   return {
     changes: parts.flatMap(({ changes }) => changes),
     problems: parts.flatMap(({ problems = [] }) => problems),
-    record: {
-      topics: parts.flatMap((part) => part.record?.topics ?? []),
-      entries: parts.flatMap((part) => part.record?.entries ?? []),
+    ledger: {
+      topics: parts.flatMap((part) => part.ledger?.topics ?? []),
+      entries: parts.flatMap((part) => part.ledger?.entries ?? []),
     },
   };
 }
 
 /** Takes what we added off a load balancer that outlives the cluster. */
-export function planRelease(balancer: LoadBalancer, record: CloudRecord): Plan<LoadBalancer> {
+export function planRelease(balancer: LoadBalancer, ledger: Ledger): Plan<LoadBalancer> {
   const { private_net, public_net, targets } = balancer;
-  const changes = [...targetRemovals(balancer, record), ...serviceRemovals(balancer, record)];
+  const changes = [...targetRemovals(balancer, ledger), ...serviceRemovals(balancer, ledger)];
   const network = private_net[0]?.network;
   // Others' targets may have come to rely on the network, and a private load balancer cannot be without one.
   const isNeeded = !public_net.enabled || targets.some(({ use_private_ip }) => use_private_ip);
-  if (network && record.has(`attachment ${network}`) && !isNeeded) changes.push(detachment(balancer, network));
+  if (network && ledger.has(`attachment ${network}`) && !isNeeded) changes.push(detachment(balancer, network));
   return { changes };
 }

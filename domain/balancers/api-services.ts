@@ -6,8 +6,8 @@ import type { HealthCheck, LoadBalancer, Service } from '../../hetzner/cloud/loa
 import { namesOf } from '../../operator/messages.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import type { Entry, Ledger } from '../ownership/ledger.ts';
 import type { Plan } from '../ownership/plan.ts';
-import type { CloudRecord, Entry } from '../ownership/record.ts';
 import { CHECK_TIMES, checkTimes, serviceChanges, serviceEntry, serviceRemovals } from './changes.ts';
 
 // Decisions about the load balancer's services.
@@ -72,13 +72,13 @@ export function apiService(spec: BalancerSpec, listenPort: number, present?: Ser
 }
 
 /** A switch that running API servers may not be ready for waits until each control plane machine says that it is. */
-function safeApiService(input: ServiceInput, present: Service | undefined, record: CloudRecord): [Service, NotReady[]] {
+function safeApiService(input: ServiceInput, present: Service | undefined, ledger: Ledger): [Service, NotReady[]] {
   const service = apiService(input.spec, input.listenPort, present);
   const waits: NotReady[] = [];
   if (!present) return [service, waits];
   const mustWait = (entry: Entry, annotation: string, reason: WaitReason): boolean => {
     const unready = input.controlPlanes.filter((machine) => !isSwitchedOn(machine, annotation));
-    if (record.has(entry) || unready.length === 0) return false;
+    if (ledger.has(entry) || unready.length === 0) return false;
     const names = namesOf(unready.map(({ metadata }) => metadata.name));
     waits.push(new Waiting(reason, `Waiting for ${names} to be replaced, or annotated ${annotation}: "true"`));
     return true;
@@ -87,7 +87,7 @@ function safeApiService(input: ServiceInput, present: Service | undefined, recor
     service.proxyprotocol = !mustWait(PROXY_ENTRY, PROXY_PROTOCOL_ANNOTATION, 'WaitingToActivateProxyProtocol');
   }
   // Someone turned it on before the service was ours, so the API servers expect it.
-  if (record.has(PROXY_ENTRY) || (present.proxyprotocol && !record.has(serviceEntry(present)))) {
+  if (ledger.has(PROXY_ENTRY) || (present.proxyprotocol && !ledger.has(serviceEntry(present)))) {
     service.proxyprotocol = true;
   }
   const becomesHttp = service.health_check.protocol === 'http' && present.health_check.protocol !== 'http';
@@ -109,16 +109,16 @@ function extraEntry(port: number): Entry {
  * The ports that the endpoint has had. Kubelets and kubeconfigs still dial them, so they are served like the present
  * one until someone deletes them at Hetzner.
  */
-function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalancer, record: CloudRecord): number[] {
+function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalancer, ledger: Ledger): number[] {
   // A resource ledger from the first release does not say what a service is for.
   const looksLikeOne = ({ protocol, listen_port: port, destination_port }: Service): boolean =>
     protocol === 'tcp' &&
     destination_port === spec.port &&
-    !record.has(extraEntry(port)) &&
+    !ledger.has(extraEntry(port)) &&
     !spec.extraServices?.some((extra) => extra.listenPort === port && leadsToApi(spec, extra));
   return services
-    .filter((service) => record.has(serviceEntry(service)) && service.listen_port !== listenPort)
-    .filter((service) => record.has(apiEntry(service.listen_port)) || looksLikeOne(service))
+    .filter((service) => ledger.has(serviceEntry(service)) && service.listen_port !== listenPort)
+    .filter((service) => ledger.has(apiEntry(service.listen_port)) || looksLikeOne(service))
     .map(({ listen_port }) => listen_port);
 }
 
@@ -144,15 +144,15 @@ function extraServiceProblem({ spec, listenPort }: ServiceInput, apiPorts: numbe
 export function planServices(
   input: ServiceInput,
   balancer: LoadBalancer,
-  record: CloudRecord,
+  ledger: Ledger,
 ): Required<Plan<LoadBalancer>> {
   const { id, services } = balancer;
   const at = (port: number): Service | undefined => services.find(({ listen_port }) => listen_port === port);
-  const former = formerPorts(input, balancer, record);
+  const former = formerPorts(input, balancer, ledger);
   // A new port leads to the same API servers, which may not be ready for a switch either.
-  const [api, problems] = safeApiService(input, at(input.listenPort) ?? at(former[0] ?? 0), record);
+  const [api, problems] = safeApiService(input, at(input.listenPort) ?? at(former[0] ?? 0), ledger);
   const wanted = new Map([[api.listen_port, api]]);
-  for (const port of former) wanted.set(port, safeApiService({ ...input, listenPort: port }, at(port), record)[0]);
+  for (const port of former) wanted.set(port, safeApiService({ ...input, listenPort: port }, at(port), ledger)[0]);
   const apiPorts = [...wanted.keys()];
   for (const { protocol = 'tcp', listenPort: port, destinationPort } of input.spec.extraServices ?? []) {
     if (port && !wanted.has(port)) wanted.set(port, plainService(protocol, port, destinationPort ?? port, at(port)));
@@ -162,16 +162,16 @@ export function planServices(
 
   // Removals come first, since a load balancer has room for few services. While an extra service is invalid, none is
   // removed: it may be a typing error.
-  const changes = invalid ? [] : serviceRemovals(balancer, record, [...wanted.keys()]);
-  const entries = services.map(serviceEntry).filter((entry) => record.has(entry));
+  const changes = invalid ? [] : serviceRemovals(balancer, ledger, [...wanted.keys()]);
+  const entries = services.map(serviceEntry).filter((entry) => ledger.has(entry));
   const extraPorts = [
     ...wanted.keys(),
-    ...services.map(({ listen_port }) => listen_port).filter((port) => record.has(extraEntry(port))),
+    ...services.map(({ listen_port }) => listen_port).filter((port) => ledger.has(extraEntry(port))),
   ];
   entries.push(...apiPorts.map(apiEntry), ...extraPorts.filter((port) => !apiPorts.includes(port)).map(extraEntry));
   for (const [port, service] of wanted) {
     const present = at(port);
-    const isForeign = present !== undefined && input.isBorrowed && !record.has(serviceEntry(service));
+    const isForeign = present !== undefined && input.isBorrowed && !ledger.has(serviceEntry(service));
     if (isForeign && (present.protocol !== service.protocol || present.destination_port !== service.destination_port)) {
       const cause = `Port ${port} of load balancer ${id} has someone else's service, to port ${present.destination_port}`;
       problems.unshift(new Stalled('LoadBalancerPortTaken', `${cause}: remove it, or choose another port`));
@@ -182,5 +182,5 @@ export function planServices(
   }
   if (api.proxyprotocol && entries.includes(serviceEntry(api))) entries.push(PROXY_ENTRY);
   if (api.health_check.protocol === 'http') entries.push(HTTP_CHECK_ENTRY);
-  return { changes, record: { topics: ['service', 'api-service', 'extra-service', 'switched-to'], entries }, problems };
+  return { changes, ledger: { topics: ['service', 'api-service', 'extra-service', 'switched-to'], entries }, problems };
 }

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { LoadBalancer, Service } from '../../hetzner/cloud/load-balancers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { Entry, Ledger } from '../ownership/ledger.ts';
 import type { Change } from '../ownership/plan.ts';
-import type { CloudRecord, Entry } from '../ownership/record.ts';
 
 // The changes that the API server's load balancer and those of Services have in common.
 
@@ -37,13 +37,9 @@ export function serviceEntry({ listen_port }: Service): Entry {
   return `service ${listen_port}`;
 }
 
-export function serviceRemovals(
-  balancer: LoadBalancer,
-  record: CloudRecord,
-  kept: number[] = [],
-): Change<LoadBalancer>[] {
+export function serviceRemovals(balancer: LoadBalancer, ledger: Ledger, kept: number[] = []): Change<LoadBalancer>[] {
   return balancer.services
-    .filter((service) => record.has(serviceEntry(service)) && !kept.includes(service.listen_port))
+    .filter((service) => ledger.has(serviceEntry(service)) && !kept.includes(service.listen_port))
     .map(({ listen_port }) => ({
       reason: 'LoadBalancerServiceDeleted',
       effect: 'removes',

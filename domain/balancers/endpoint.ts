@@ -1,14 +1,14 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { canonical } from '../addresses/ip.ts';
-import { recordedAbout } from '../ownership/record.ts';
+import { valuesInLedger } from '../ownership/ledger.ts';
 
 /**
  * The endpoint's host. Applying a manifest again empties it in the spec while it is still in use, so the resource
  * ledger is the fallback.
  */
 export function hostInUse(cluster: HetznerCluster): string {
-  return cluster.spec.controlPlaneEndpoint?.host || (recordedAbout(cluster, 'endpoint')[0] ?? '');
+  return cluster.spec.controlPlaneEndpoint?.host || (valuesInLedger(cluster, 'endpoint')[0] ?? '');
 }
 
 function isAmong(cluster: HetznerCluster, addresses: (string | null)[]): boolean {
@@ -27,5 +27,5 @@ export function isEndpoint(cluster: HetznerCluster, balancer: LoadBalancer): boo
 
 /** The endpoint's host, if we took it from the load balancer. One that a user gave may be a name or a proxy. */
 export function derivedHostOf(cluster: HetznerCluster): string | undefined {
-  return recordedAbout(cluster, 'endpoint').find((host) => host === hostInUse(cluster));
+  return valuesInLedger(cluster, 'endpoint').find((host) => host === hostInUse(cluster));
 }

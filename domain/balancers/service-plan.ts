@@ -4,8 +4,8 @@ import { MAX_NAMED, namesOf } from '../../operator/messages.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { contains } from '../addresses/ip.ts';
 import { BORROWED_LABEL } from '../ownership/labels.ts';
+import { ALL_OURS } from '../ownership/ledger.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
-import { ALL_OURS } from '../ownership/record.ts';
 import type { AnnotationName, Annotations } from './annotations.ts';
 import {
   attachment,

@@ -7,8 +7,8 @@ import { type NotReady, Stalled } from '../../operator/outcomes.ts';
 import { canonical, contains } from '../addresses/ip.ts';
 import { couplingOf } from '../addresses/vswitch.ts';
 import { assumedIPv6Of, publicAddressesOf } from '../hosts/public-addresses.ts';
+import type { Entry, Ledger } from '../ownership/ledger.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
-import type { CloudRecord, Entry } from '../ownership/record.ts';
 
 // Decisions about a load balancer's targets. Its health check, not a control plane's conditions, says who gets traffic.
 
@@ -178,9 +178,9 @@ function addition({ id }: LoadBalancer, target: Target, machine: string): Change
   };
 }
 
-export function targetRemovals(balancer: LoadBalancer, record: CloudRecord): Change<LoadBalancer>[] {
+export function targetRemovals(balancer: LoadBalancer, ledger: Ledger): Change<LoadBalancer>[] {
   return balancer.targets
-    .filter((target) => record.has(targetEntry(target)))
+    .filter((target) => ledger.has(targetEntry(target)))
     .map((target) => removal(balancer, target));
 }
 
@@ -223,14 +223,14 @@ function isKept(input: TargetInput, balancer: LoadBalancer, present: Map<string,
 }
 
 /** A target goes when its machine goes or its Node asks, and after the targets that replace it have been added. */
-export function planTargets(input: TargetInput, balancer: LoadBalancer, record: CloudRecord): TargetPlan {
+export function planTargets(input: TargetInput, balancer: LoadBalancer, ledger: Ledger): TargetPlan {
   const { backends, capacity = Number.POSITIVE_INFINITY } = input;
   const present = new Map(balancer.targets.map((target) => [targetKeyOf(target), target]));
   const machinesAt = (target: Target): Backend[] => backendsAt(backends, target).filter(isMachine);
   const isDead = (target: Target): boolean => machinesAt(target).every(({ isLeaving }) => isLeaving);
   // A label selector is someone's own addition, which Hetzner's cloud controller leaves too.
   const ours = balancer.targets.filter(
-    (target) => !target.label_selector && (record.has(targetEntry(target)) || backendsAt(backends, target).length > 0),
+    (target) => !target.label_selector && (ledger.has(targetEntry(target)) || backendsAt(backends, target).length > 0),
   );
   const { missing, replaced, problems } = compareTargets(input, balancer, present);
   const kept = new Set(balancer.targets.filter((target) => isKept(input, balancer, present, target)));
@@ -264,5 +264,5 @@ export function planTargets(input: TargetInput, balancer: LoadBalancer, record: 
     ...replacements.map((target) => ({ ...removal(balancer, target), effect: undefined })),
   ];
   const entries = [...ours, ...added.map(({ target }) => target)].map(targetEntry);
-  return { changes, record: { topics: ['target'], entries }, problems, leftOut };
+  return { changes, ledger: { topics: ['target'], entries }, problems, leftOut };
 }

@@ -4,8 +4,8 @@ import { Deferred } from '../../hetzner/errors.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { WriteBackoff } from '../failures/write-backoff.ts';
+import { ALL_OURS, type Entry, type Ledger, type Topic } from './ledger.ts';
 import type { Change, Plan } from './plan.ts';
-import { ALL_OURS, type CloudRecord, type Entry, type Topic } from './record.ts';
 
 // Carries out what the decision functions ask for.
 
@@ -24,7 +24,7 @@ export interface CloudWriter {
   /** The write fence: it runs before each write, stores `entries` in the ledger, and throws if the writer is stale. */
   beforeWrite(entries: string[]): Promise<void>;
   /** Says which parts of a resource are ours. Without one, all of them are. */
-  ledger?: { read(): CloudRecord; replace(topics: Topic[], entries: Entry[]): Promise<void> };
+  ledger?: { read(): Ledger; replace(topics: Topic[], entries: Entry[]): Promise<void> };
 }
 
 /** Limited, so that a hundred route changes do not delay adding a new control plane to the load balancer. */
@@ -65,7 +65,7 @@ export async function converge<T extends { id: number }>(
   writer: CloudWriter,
   collection: Pick<Collection<T>, 'reread'>,
   listed: T,
-  decide: (resource: T, record: CloudRecord) => Plan<T>,
+  decide: (resource: T, ledger: Ledger) => Plan<T>,
   observe?: (resource: T) => void,
 ): Promise<void> {
   const { scope, backoff, ledger } = writer;
@@ -80,12 +80,12 @@ export async function converge<T extends { id: number }>(
     // The list may be minutes old.
     if (nextOf(planNow().changes)) resource = await current(collection, listed);
     while (tried.size < CHANGES_PER_RECONCILE) {
-      const { changes, record } = planNow();
+      const { changes, ledger: lines } = planNow();
       const change = nextOf(changes);
       if (!change) break;
       tried.add(change.what);
       try {
-        resource = await perform(writer, change, record?.entries);
+        resource = await perform(writer, change, lines?.entries);
       } catch (error) {
         if (!backoff.isOutcomeOf(change, error)) throw error;
       }
@@ -94,8 +94,8 @@ export async function converge<T extends { id: number }>(
     observe?.(resource);
   }
 
-  const { changes, record, problems = [] } = planNow();
-  if (record) await ledger?.replace(record.topics, record.entries);
+  const { changes, ledger: lines, problems = [] } = planNow();
+  if (lines) await ledger?.replace(lines.topics, lines.entries);
   let ahead: Error | undefined;
   const left = changes.map((change) => {
     const failed = backoff.heldBack(scope, change);

@@ -11,7 +11,7 @@ import type { ControlPlanes } from '../clusters/control-planes.ts';
 import { clusterNameOf, machineOf } from '../clusters/owners.ts';
 import { hostOf } from '../hosts/claims.ts';
 import { findServer, serverIDOf } from '../nodes/cloud-servers.ts';
-import { cloudRecordOf } from '../ownership/record.ts';
+import { ledgerOf } from '../ownership/ledger.ts';
 import type { ClusterOwner } from './kind.ts';
 
 // The control planes, as the API server's load balancer sees them.
@@ -60,7 +60,7 @@ async function targetsWithNoMachine(
   isHostMissing: boolean,
 ): Promise<Backend[]> {
   const cluster = scope.object;
-  const ledger = cloudRecordOf(cluster);
+  const ledger = ledgerOf(cluster);
   const desired = scope.select(
     Cluster,
     clusterNameOf(cluster) ?? '',

@@ -10,8 +10,8 @@ import { controlPlanesOf } from '../clusters/control-planes.ts';
 import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
 import { converge } from '../ownership/converge.ts';
 import { BORROWED_LABEL, claimOf, hasOthersLabels } from '../ownership/labels.ts';
+import { ledgerUpdate } from '../ownership/ledger.ts';
 import type { Removal } from '../ownership/lifecycle.ts';
-import { recording } from '../ownership/record.ts';
 import { backendsOf, isLeaving } from './api-backends.ts';
 import {
   type ClusterKind,
@@ -78,14 +78,14 @@ async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): P
     owner,
     project.loadBalancers,
     listed,
-    (balancer, record) => {
+    (balancer, ledger) => {
       const cluster = scope.object;
       if (claimOf(cluster, balancer) === 'foreign' && hasOthersLabels(cluster, balancer)) throw inUse(balancer);
       const input = { cluster, spec, listenPort, controlPlanes, backends, network };
       const borrowed = isBorrowed(cluster, balancer);
       // A deletion finds it by its labels, so nothing is added before them.
       const changes = missingLabels(owner, API_LOAD_BALANCER, balancer, borrowed ? { [BORROWED_LABEL]: 'true' } : {});
-      return changes.length > 0 ? { changes } : planBalancer({ ...input, isBorrowed: borrowed }, balancer, record);
+      return changes.length > 0 ? { changes } : planBalancer({ ...input, isBorrowed: borrowed }, balancer, ledger);
     },
     (balancer) => {
       scope.status.controlPlaneLoadBalancer = statusOf(balancer, listenPort, network);
@@ -138,7 +138,7 @@ async function borrow({ scope, project: { loadBalancers } }: ClusterOwner, name:
     throw new Stalled('LoadBalancerNotFound', `The project has no load balancer named "${name}": ${remedy}`);
   }
   if (hasOthersLabels(scope.object, balancer)) throw inUse(balancer);
-  await scope.update(recording([API_LOAD_BALANCER.topic]));
+  await scope.update(ledgerUpdate([API_LOAD_BALANCER.topic]));
   return balancer;
 }
 

@@ -18,6 +18,7 @@ import {
   selectorOf,
   shortened,
 } from '../ownership/labels.ts';
+import { idsInLedger, ledgerUpdate } from '../ownership/ledger.ts';
 import {
   adoption,
   type CloudResource,
@@ -28,7 +29,6 @@ import {
   remove,
 } from '../ownership/lifecycle.ts';
 import type { Change } from '../ownership/plan.ts';
-import { idsInLedger, recording } from '../ownership/record.ts';
 import type { ClusterOwner, RegisteredKind } from './kind.ts';
 
 // The HetznerCluster's side of the lifecycle: which resources it adopts, what it names them, and its ledger of their IDs.
@@ -112,7 +112,7 @@ export async function listOwned<T extends CloudResource>(owner: ClusterOwner, ki
   ours.push(...listed.filter(hasLostLabels));
   if (ours.length > 0) {
     await scope.update((draft) => {
-      recording([kind.topic, ...ours.map(({ id }) => `${kind.topic} ${id}`)], [kind.topic])(draft);
+      ledgerUpdate([kind.topic, ...ours.map(({ id }) => `${kind.topic} ${id}`)], [kind.topic])(draft);
       noteToken(draft, project);
     });
   }
@@ -156,7 +156,7 @@ export async function createOwned<T extends CloudResource>(
     labels,
     send: (identity) => bindingToProject(scope, project, () => send(identity)),
   });
-  await scope.update(recording([`${kind.topic} ${created.id}`]));
+  await scope.update(ledgerUpdate([`${kind.topic} ${created.id}`]));
   return created;
 }
 
@@ -202,7 +202,7 @@ export async function reconcileEntries<T extends CloudResource>(
     }));
     byName.set(entry.name, resource);
   }
-  if (entries.length + ours.length === 0) await owner.scope.update(recording([], [kind.topic]));
+  if (entries.length + ours.length === 0) await owner.scope.update(ledgerUpdate([], [kind.topic]));
   return { byName, unwanted: ours.filter((resource) => !entries.some((entry) => isFor(entry, resource))) };
 }
 

@@ -1,8 +1,8 @@
 import type { Firewall } from '../../hetzner/cloud/firewalls.ts';
 import { converge } from '../ownership/converge.ts';
 import { claimOf } from '../ownership/labels.ts';
+import { isInLedger } from '../ownership/ledger.ts';
 import { type Removal, remove } from '../ownership/lifecycle.ts';
-import { isInLedger } from '../ownership/record.ts';
 import { type ClusterKind, namesFor, reconcileEntries, removeOwned, standsFor } from './cluster-owner.ts';
 import {
   checkFirewallCount,

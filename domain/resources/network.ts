@@ -11,7 +11,7 @@ import { isLiving } from '../clusters/deletion.ts';
 import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
 import { converge } from '../ownership/converge.ts';
 import { claimOf } from '../ownership/labels.ts';
-import { cloudRecordOf, isInLedger } from '../ownership/record.ts';
+import { isInLedger, ledgerOf } from '../ownership/ledger.ts';
 import {
   type ClusterKind,
   createOwned,
@@ -74,8 +74,8 @@ async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): P
     owner,
     project.networks,
     listed,
-    (network, record) => {
-      const plan = planSubnets(spec, scope.status.vSwitch, network, record);
+    (network, ledger) => {
+      const plan = planSubnets(spec, scope.status.vSwitch, network, ledger);
       if (!spec.id) plan.changes.unshift(...missingLabels(owner, NETWORK, network));
       plan.problems.unshift(...zoneProblems(cluster, zoneOf(spec, network)));
       return plan;
@@ -157,15 +157,15 @@ async function assertNotBorrowed(owner: ClusterOwner, network: Network): Promise
 
 async function removeOurParts(owner: ClusterOwner, network: Network): Promise<void> {
   const { scope, project } = owner;
-  const added = network.subnets.filter((subnet) => cloudRecordOf(scope.object).has(subnetEntry(subnet)));
+  const added = network.subnets.filter((subnet) => ledgerOf(scope.object).has(subnetEntry(subnet)));
   const unused: Subnet[] = [];
   for (const subnet of added) {
     const user = await userOf(owner, network, subnet);
     if (user) scope.warn('SubnetInUse', `Left subnet ${subnet.ip_range} of network ${network.id}, which ${user} uses`);
     else unused.push(subnet);
   }
-  await converge(owner, project.networks, network, (current, record) => {
-    const plan = planRoutes([], current, record);
+  await converge(owner, project.networks, network, (current, ledger) => {
+    const plan = planRoutes([], current, ledger);
     const left = current.subnets.filter((subnet) => unused.some(({ ip_range }) => ip_range === subnet.ip_range));
     return { ...plan, changes: [...plan.changes, ...left.map((subnet) => subnetRemoval(current, subnet))] };
   });

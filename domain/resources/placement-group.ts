@@ -1,7 +1,7 @@
 import type { PlacementGroup } from '../../hetzner/cloud/placement-groups.ts';
 import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
+import { isInLedger } from '../ownership/ledger.ts';
 import { remove } from '../ownership/lifecycle.ts';
-import { isInLedger } from '../ownership/record.ts';
 import { type ClusterKind, reconcileEntries, removeOwned } from './cluster-owner.ts';
 import type { ClusterOwner } from './kind.ts';
 

@@ -12,7 +12,7 @@ const attached = [{ network: 1, ip: '10.0.0.2' }];
 const publicNet = { enabled: true, ipv4: { ip: '203.0.113.1' }, ipv6: { ip: '2001:db8::1' } };
 const whats = ({ changes }) => changes.map(({ what }) => what);
 
-function planFor({ host = '203.0.113.1', record = [], ...input }, balancer = {}) {
+function planFor({ host = '203.0.113.1', ledger = [], ...input }, balancer = {}) {
   const cluster = { metadata: {}, spec: { controlPlaneEndpoint: { host } } };
   return planBalancer(
     { cluster, spec, listenPort: 443, controlPlanes: [], backends: [], isBorrowed: false, ...input },
@@ -26,7 +26,7 @@ function planFor({ host = '203.0.113.1', record = [], ...input }, balancer = {})
       targets: [],
       ...balancer,
     },
-    new Set(record),
+    new Set(ledger),
   );
 }
 
@@ -40,7 +40,7 @@ test('public targets become private one at a time', () => {
 
 test('a control plane keeps its target while its server is missing from the list', () => {
   const backends = [{ name: 'cp', serverID: 1 }];
-  expect(whats(planFor({ backends, record: ['target 1'] }, { targets: [{ server: { id: 1 } }] }))).toEqual([]);
+  expect(whats(planFor({ backends, ledger: ['target 1'] }, { targets: [{ server: { id: 1 } }] }))).toEqual([]);
 });
 
 test("CAPH's IPv6 target stays, in any spelling, until its machine goes", () => {
@@ -61,17 +61,17 @@ test('the public interface is not turned off under the endpoint, nor on without 
 test('the PROXY protocol stays on if it was on before the service was ours', () => {
   const services = [{ ...apiService(spec, 443), proxyprotocol: true }];
   const first = planFor({}, { services });
-  expect([whats(first), whats(planFor({ record: first.record.entries }, { services }))]).toEqual([[], []]);
-  expect(whats(planFor({ record: ['service 443'] }, { services }))).toEqual(['update service 443 of load balancer 7']);
+  expect([whats(first), whats(planFor({ ledger: first.ledger.entries }, { services }))]).toEqual([[], []]);
+  expect(whats(planFor({ ledger: ['service 443'] }, { services }))).toEqual(['update service 443 of load balancer 7']);
 });
 
 test('a port that the endpoint has had stays, even if it is listed as an extra service for a while', () => {
   const services = [443, 8443].map((port) => apiService(spec, port));
   // As the first release left it.
-  let record = ['service 443', 'service 8443'];
+  let ledger = ['service 443', 'service 8443'];
   const planWith = (...extraServices) => {
-    const plan = planFor({ listenPort: 8443, spec: { ...spec, extraServices }, record }, { services });
-    record = plan.record.entries;
+    const plan = planFor({ listenPort: 8443, spec: { ...spec, extraServices }, ledger }, { services });
+    ledger = plan.ledger.entries;
     return [...whats(plan), ...plan.problems.map(({ reason }) => reason)];
   };
   expect(planWith()).toEqual([]);
@@ -83,7 +83,7 @@ test('a port that the endpoint has had stays, even if it is listed as an extra s
 test('a borrowed network gets a subnet only if it has none, or the spec chooses one', () => {
   const subnets = [{ type: 'cloud', ip_range: '10.0.9.0/24', network_zone: 'eu-central' }];
   const plan = (subnetCidrBlock, subnets) =>
-    planSubnets({ id: 1, subnetCidrBlock }, undefined, { ...network, subnets }, new Set()).record.entries;
+    planSubnets({ id: 1, subnetCidrBlock }, undefined, { ...network, subnets }, new Set()).ledger.entries;
   expect(plan('10.0.0.0/24', subnets)).toEqual([]);
   expect(plan('10.0.0.0/24', [])).toEqual(['subnet 10.0.0.0/24']);
   expect(plan('10.0.1.0/24', subnets)).toEqual(['subnet 10.0.1.0/24']);
@@ -108,8 +108,8 @@ test('routes settle, with each foreign one kept and each other wanted one there'
       addRoute: (_id, added) => (routes = [...routes, added]),
       deleteRoute: (_id, gone) => (routes = routes.filter((each) => each !== gone)),
     };
-    const record = new Set(present.filter(({ isOurs }) => isOurs).map(routeEntry));
-    const next = () => planRoutes(wanted, { ...network, routes }, record).changes[0];
+    const ledger = new Set(present.filter(({ isOurs }) => isOurs).map(routeEntry));
+    const next = () => planRoutes(wanted, { ...network, routes }, ledger).changes[0];
     for (let count = 0; next() && count < 20; count++) await next().apply({ networks });
 
     const foreign = present.filter(({ isOurs }) => !isOurs);

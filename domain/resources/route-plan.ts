@@ -1,8 +1,8 @@
 import type { Network, Route } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { contains, isPrivate, overlaps } from '../addresses/ip.ts';
+import type { Entry, Ledger } from '../ownership/ledger.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
-import type { CloudRecord, Entry } from '../ownership/record.ts';
 
 // Decisions about pod routes.
 
@@ -27,12 +27,12 @@ export function isPodRange(cidr: string, clusterRanges: string[]): boolean {
 export function planRoutes(
   wanted: PodRoute[],
   network: Network,
-  record: CloudRecord,
+  ledger: Ledger,
   keptGateways: string[] = [],
 ): Required<Plan<Network>> {
   const { id, routes, subnets } = network;
   const [wantedEntries, presentEntries] = [new Set(wanted.map(routeEntry)), new Set(routes.map(routeEntry))];
-  const ours = routes.filter((route) => record.has(routeEntry(route)) || wantedEntries.has(routeEntry(route)));
+  const ours = routes.filter((route) => ledger.has(routeEntry(route)) || wantedEntries.has(routeEntry(route)));
   const isKept = ({ gateway, destination }: Route): boolean =>
     keptGateways.includes(gateway) && !wanted.some((each) => overlaps(each.destination, destination));
   const stale = ours.filter((route) => !wantedEntries.has(routeEntry(route)) && !isKept(route));
@@ -65,5 +65,5 @@ export function planRoutes(
       apply: ({ networks }) => networks.addRoute(id, route),
     });
   }
-  return { changes, record: { topics: ['route'], entries }, problems };
+  return { changes, ledger: { topics: ['route'], entries }, problems };
 }

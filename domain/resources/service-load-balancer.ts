@@ -6,8 +6,8 @@ import { detachment, serviceRemovals } from '../balancers/changes.ts';
 import { targetRemovals } from '../balancers/targets.ts';
 import { converge, perform } from '../ownership/converge.ts';
 import { BORROWED_LABEL, SERVICE_UID_LABEL, serviceLabels } from '../ownership/labels.ts';
+import { ALL_OURS, idsInLedger, isInLedger } from '../ownership/ledger.ts';
 import { find, type Owner, remove } from '../ownership/lifecycle.ts';
-import { ALL_OURS, idsInLedger, isInLedger } from '../ownership/record.ts';
 import type { ClusterOwner, RegisteredKind } from './kind.ts';
 
 // What a Service of the workload cluster owns. The cluster's deletion removes it for all Services at once.

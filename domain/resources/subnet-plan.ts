@@ -4,8 +4,8 @@ import type { Network, Subnet, SubnetRequest } from '../../hetzner/cloud/network
 import { Stalled } from '../../operator/outcomes.ts';
 import { contains, overlaps } from '../addresses/ip.ts';
 import { couplingOf } from '../addresses/vswitch.ts';
+import type { Entry, Ledger } from '../ownership/ledger.ts';
 import type { Change, Plan } from '../ownership/plan.ts';
-import type { CloudRecord, Entry } from '../ownership/record.ts';
 
 // Decisions about the network's subnets: one for cloud servers, and one that couples the vSwitch.
 
@@ -86,7 +86,7 @@ export function planSubnets(
   spec: NetworkSpec,
   vSwitch: { id: number; ipRange?: string } | undefined,
   network: Network,
-  record: CloudRecord,
+  ledger: Ledger,
 ): Required<Plan<Network>> {
   const missing = missingSubnets(spec, network, vSwitch);
   const fitting = missing.filter((subnet) => !misfitOf(subnet, network));
@@ -98,10 +98,10 @@ export function planSubnets(
       apply: ({ networks }) => networks.addSubnet(network.id, subnet),
     };
   });
-  const ours = network.subnets.filter((subnet) => record.has(subnetEntry(subnet)));
+  const ours = network.subnets.filter((subnet) => ledger.has(subnetEntry(subnet)));
   return {
     changes,
-    record: { topics: ['subnet'], entries: [...ours, ...fitting].map(subnetEntry) },
+    ledger: { topics: ['subnet'], entries: [...ours, ...fitting].map(subnetEntry) },
     problems: missing.flatMap((subnet) => misfitOf(subnet, network) ?? []),
   };
 }

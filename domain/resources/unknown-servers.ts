@@ -12,8 +12,8 @@ import { isContested } from '../accounts/namesakes.ts';
 import { targetKeyOf, targetKeysOf } from '../balancers/targets.ts';
 import { hasAskedForServer, mayBeServerOf, serverIDOf } from '../nodes/cloud-servers.ts';
 import { BORROWED_LABEL, claimOf, clusterSelectors, isForService, MACHINE_LABEL } from '../ownership/labels.ts';
+import { hasLedger, isUntouched, ledgerOf } from '../ownership/ledger.ts';
 import { find } from '../ownership/lifecycle.ts';
-import { cloudRecordOf, hasRecord, isUntouched } from '../ownership/record.ts';
 import type { ClusterOwner } from './kind.ts';
 
 // Labels hold a namespace and a name, which a cluster of another management cluster can have too. All that tells its
@@ -71,23 +71,23 @@ async function unknownServers(owner: ClusterOwner): Promise<Server[]> {
 async function unknownTargets(owner: ClusterOwner): Promise<string[]> {
   const { scope } = owner;
   const cluster = scope.object;
-  const record = cloudRecordOf(cluster);
+  const ledger = ledgerOf(cluster);
   // Whether a target that the resource ledger lacks is a sign of another cluster. Once the cluster has load balancers,
   // the ledger lists only the targets of the API server's, and a borrowed load balancer has other users' targets too.
   const isTelling = (balancer: LoadBalancer): boolean =>
     isForService(balancer)
-      ? !record.has('service-balancers') && hasRecord(cluster)
-      : isUntouched(cluster) || (hasRecord(cluster) && !(BORROWED_LABEL in balancer.labels));
-  const unrecorded = (await labelled(owner, (project) => project.loadBalancers))
+      ? !ledger.has('service-balancers') && hasLedger(cluster)
+      : isUntouched(cluster) || (hasLedger(cluster) && !(BORROWED_LABEL in balancer.labels));
+  const unlisted = (await labelled(owner, (project) => project.loadBalancers))
     .filter(isTelling)
     .flatMap(({ id, targets }) => targets.filter(({ ip }) => ip).map((target) => ({ id, key: targetKeyOf(target) })))
-    .filter(({ key }) => !record.has(`target ${key}`));
-  if (unrecorded.length === 0) return [];
+    .filter(({ key }) => !ledger.has(`target ${key}`));
+  if (unlisted.length === 0) return [];
   const known = scope
     .list(HetznerBareMetalHost, EVERYTHING)
     .filter(({ spec }) => !isUntouched(cluster) || spec.status?.hetznerClusterRef === cluster.metadata.name)
     .flatMap(({ metadata: { name }, spec }) => targetKeysOf({ name, isLeaving: false, host: spec.status }));
-  return unrecorded
+  return unlisted
     .filter(({ key }) => !known.includes(key))
     .map(({ id, key }) => `target ${key} of load balancer ${id}`);
 }

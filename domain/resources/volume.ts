@@ -13,8 +13,8 @@ import {
   ROLE_LABEL,
   roleLabels,
 } from '../ownership/labels.ts';
+import { idsInLedger, isInLedger } from '../ownership/ledger.ts';
 import { adoption, find } from '../ownership/lifecycle.ts';
-import { idsInLedger, isInLedger } from '../ownership/record.ts';
 import type { ClusterOwner, RegisteredKind } from './kind.ts';
 
 const TOPIC = 'volumes';

@@ -13,9 +13,9 @@ import type { Accounts } from '../accounts/accounts.ts';
 import { assertSameProject, needsProof, noteToken } from '../accounts/same-project.ts';
 import { isLiving } from '../clusters/deletion.ts';
 import { WriteBackoff } from '../failures/write-backoff.ts';
+import { ledgerUpdate } from '../ownership/ledger.ts';
 import type { Owner } from '../ownership/lifecycle.ts';
 import type { Change } from '../ownership/plan.ts';
-import { recording } from '../ownership/record.ts';
 import { CLOUD_KINDS } from './kinds.ts';
 
 /** For changes at Hetzner, and for calls that change nothing. The latter's period is the longest wait after an outage. */
@@ -140,7 +140,7 @@ export abstract class WorkloadScope<T extends KubeObject> {
     if (!cluster || !isLiving(this.owner, cluster))
       throw new Waiting('ClusterDeleting', 'The cluster is being deleted');
     await store.confirm(HetznerCluster, cluster, (draft) => {
-      recording([this.#policy.topic])(draft);
+      ledgerUpdate([this.#policy.topic])(draft);
       noteToken(draft, project);
     });
   }

@@ -20,12 +20,12 @@ export type Topic =
   | 'target'
   | 'endpoint';
 export type Entry = Topic | `${Topic} ${string}`;
-export type CloudRecord = Pick<ReadonlySet<Entry>, 'has'>;
+export type Ledger = Pick<ReadonlySet<Entry>, 'has'>;
 
 /** For an owner that keeps no ledger, since every part of its resource is its own. */
-export const ALL_OURS: CloudRecord = { has: () => true };
+export const ALL_OURS: Ledger = { has: () => true };
 
-export function cloudRecordOf({ metadata }: HetznerCluster): ReadonlySet<string> {
+export function ledgerOf({ metadata }: HetznerCluster): ReadonlySet<string> {
   const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
   return new Set(lines.map((line) => line.trim()).filter(Boolean));
 }
@@ -35,34 +35,34 @@ function topicOf(line: string): string {
 }
 
 export function isInLedger(cluster: HetznerCluster, topic: string): boolean {
-  return [...cloudRecordOf(cluster)].some((line) => topicOf(line) === topic);
+  return [...ledgerOf(cluster)].some((line) => topicOf(line) === topic);
 }
 
 export function idsInLedger(cluster: HetznerCluster, topic: string): number[] {
-  return recordedAbout(cluster, topic).map(Number).filter(Number.isSafeInteger);
+  return valuesInLedger(cluster, topic).map(Number).filter(Number.isSafeInteger);
 }
 
 /** What follows the topic, in each line about it. */
-export function recordedAbout(cluster: HetznerCluster, topic: string): string[] {
-  return [...cloudRecordOf(cluster)].flatMap((entry) =>
+export function valuesInLedger(cluster: HetznerCluster, topic: string): string[] {
+  return [...ledgerOf(cluster)].flatMap((entry) =>
     entry.startsWith(`${topic} `) ? entry.slice(topic.length + 1) : [],
   );
 }
 
 /** An update that adds `entries`, and drops all other lines about the topics in `replacing`. */
-export function recording(entries: string[], replacing: string[] = []): (draft: HetznerCluster) => void {
+export function ledgerUpdate(entries: string[], replacing: string[] = []): (draft: HetznerCluster) => void {
   return (draft) => {
-    const kept = [...cloudRecordOf(draft)].filter((entry) => !replacing.includes(topicOf(entry)));
+    const kept = [...ledgerOf(draft)].filter((entry) => !replacing.includes(topicOf(entry)));
     const lines = [...new Set([...kept, ...entries])].sort();
-    // Only `startRecord` may create an empty ledger, which says that the cluster has nothing at Hetzner.
-    if (lines.length === 0 && cloudRecordOf(draft).size === 0) return;
+    // Only `startLedger` may create an empty ledger, which says that the cluster has nothing at Hetzner.
+    if (lines.length === 0 && ledgerOf(draft).size === 0) return;
     setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, lines.join('\n'));
   };
 }
 
 /** For a cluster that no operator has worked on yet. */
-export function startRecord(draft: HetznerCluster): void {
-  if (cloudRecordOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
+export function startLedger(draft: HetznerCluster): void {
+  if (ledgerOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
 }
 
 /** A missing resource ledger proves nothing: CAPH keeps none. */
@@ -71,6 +71,6 @@ export function isUntouched({ metadata }: HetznerCluster): boolean {
 }
 
 /** False for a cluster from CAPH that has not been worked on, and for one whose resource ledger was lost. */
-export function hasRecord({ metadata }: HetznerCluster): boolean {
+export function hasLedger({ metadata }: HetznerCluster): boolean {
   return metadata.annotations?.[CLOUD_RECORD_ANNOTATION] !== undefined;
 }
