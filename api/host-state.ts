@@ -113,7 +113,8 @@ export const hostState = object('The host state, which the operator writes. Do n
       }),
     ),
   ),
-  lastUpdated: optional(time('When the present state, or its deadline, began.')),
+  lastUpdated: optional(time('When the host entered its present state.')),
+  deadlineStartedAt: optional(time("When the present state's deadline began, if that is later than lastUpdated.")),
   conditions: optional({
     ...conditionFields.conditions,
     description: 'Written by CAPH alone; see .status.conditions.',

@@ -813,7 +813,11 @@ spec:
                       description: Annotations that confirm an action which can destroy or expose data, and that have not been carried out yet.
                     lastUpdated:
                       type: string
-                      description: When the present state, or its deadline, began.
+                      description: When the host entered its present state.
+                      format: date-time
+                    deadlineStartedAt:
+                      type: string
+                      description: When the present state's deadline began, if that is later than lastUpdated.
                       format: date-time
                     conditions:
                       type: array

@@ -34,8 +34,8 @@ export async function checkFirewalls(exam: Examination, robot: RobotClient, serv
       findings.set(obstacle.effect, { ...obstacle, names });
     }
   }
-  for (const { isCertain, effect, cure, names } of findings.values()) {
-    exam.note('Robot firewall', isCertain ? 'problem' : 'warning', `On ${namesOf(names)} it ${effect}`, cure);
+  for (const { isCertain, effect, remedy, names } of findings.values()) {
+    exam.note('Robot firewall', isCertain ? 'problem' : 'warning', `On ${namesOf(names)} it ${effect}`, remedy);
   }
   if (examined > 0 && findings.size === 0) {
     exam.note('Robot firewall', 'ok', 'On no host does it block SSH, the vSwitch or downloads');

@@ -12,7 +12,7 @@ import type { Accounts } from '../../domain/accounts/accounts.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { clusterOf, waitForBootstrapSecret, waitForOwners } from '../../domain/clusters/owners.ts';
-import { forgetOtherInstall, hostOf, namedBy, provisionedServerOf, writeClaim } from '../../domain/hosts/claims.ts';
+import { forgetOtherInstall, namedBy, provisionedServerOf, writeClaim } from '../../domain/hosts/claims.ts';
 import { requestOf } from '../../domain/hosts/requests.ts';
 import { byServerID, hostStateOf, provisioningStateOf, withdrawReady } from '../../domain/hosts/state.ts';
 import { installerFor } from '../../domain/install/installers.ts';
@@ -22,6 +22,7 @@ import { addFinalizer, keyOf, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { chooseHost, warnOfDrawbacks } from './choice.ts';
+import { heldHost } from './held-host.ts';
 import { checkNodeName, checkSpec, overriddenFields } from './spec.ts';
 
 // A claim is two writes, each of which fails if its object has changed: the machine names one host, and then that
@@ -32,7 +33,7 @@ type MachineScope = Scope<HetznerBareMetalMachine>;
 const byConsumer = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.consumerRef?.name);
 
 export async function holdHost(scope: MachineScope, accounts: Accounts): Promise<HetznerBareMetalHost> {
-  const held = hostOf(scope, scope.object) ?? (await resumeClaim(scope));
+  const held = heldHost(scope) ?? (await resumeClaim(scope));
   if (held) return held;
   const serverID = provisionedServerOf(scope, scope.object);
   const ofNode = scope.list(HetznerBareMetalHost, byServerID(serverID));
@@ -66,7 +67,7 @@ async function reclaim(scope: MachineScope, host: HetznerBareMetalHost): Promise
   });
 }
 
-/** A host names the machine, but not the other way round: CAPH wrote in that order, and manifests get replaced. */
+/** For a host that names the machine while the machine lacks its annotation, as after `kubectl replace` or a take-over. */
 async function resumeClaim(scope: MachineScope): Promise<HetznerBareMetalHost | undefined> {
   const [host] = scope.list(HetznerBareMetalHost, byConsumer(scope.object.metadata.name));
   if (!host) return undefined;
@@ -120,7 +121,7 @@ async function takeHost(
     kind,
     metadata: { name, namespace, labels },
   } = scope.object;
-  const unready = await withdrawReady(store, host, 'NamedByMachine', namedBy(scope.object));
+  const unready = await withdrawReady(scope, host, 'NamedByMachine', namedBy(scope.object));
   const claimed = await store.update(HetznerBareMetalHost, unready, (draft) => {
     draft.spec.consumerRef = { apiVersion, kind, name, namespace };
     setHostSpec(draft);
@@ -144,7 +145,7 @@ function hostSpecFor(scope: MachineScope): (draft: HetznerBareMetalHost) => void
   };
 }
 
-/** CAPH set `consumerRef` in one write, and what to install in another. */
+/** For a claimed host that does not say what to install: its host state is lost, or its claim was cut short. */
 export async function completeHostSpec(scope: MachineScope, host: HetznerBareMetalHost): Promise<void> {
   if (provisioningStateOf(host) === '' && !hostStateOf(host).installImage)
     await scope.runtime.store.update(HetznerBareMetalHost, host, hostSpecFor(scope));

@@ -4,7 +4,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { clusterOf, machineOf, waitForOwners } from '../../domain/clusters/owners.ts';
-import { hostOf, outdatedHostStateOf } from '../../domain/hosts/claims.ts';
+import { outdatedHostStateOf } from '../../domain/hosts/claims.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
 import { LOCATION_LABEL } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
@@ -19,6 +19,7 @@ import type { Controller } from '../../operator/controller.ts';
 import { type Reason, Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { completeHostSpec, holdHost } from './claim.ts';
+import { heldHost } from './held-host.ts';
 import { spareFromRemediation } from './repair.ts';
 
 type MachineScope = Scope<HetznerBareMetalMachine>;
@@ -87,7 +88,7 @@ async function reportNode(scope: MachineScope, host: HetznerBareMetalHost): Prom
 /** The host sees the deletion, cleans up and frees itself. */
 async function finalize(scope: MachineScope): Promise<void> {
   setPhase(scope, 'Deleting');
-  const host = hostOf(scope, scope.object);
+  const host = heldHost(scope);
   if (!host) return;
   const remedy = isRequested(scope.object, ABANDON_ANNOTATION)
     ? ''

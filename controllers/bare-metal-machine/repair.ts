@@ -30,7 +30,7 @@ export async function spareFromRemediation(
   if (isUnderRepair(host)) return annotate(value ?? FOR_REPAIR);
   if (value !== FOR_REPAIR) return;
   const isNodeAwaited = (conditionOf(machine, 'NodeReady')?.status ?? 'True') !== 'True';
-  const leftMs = Date.parse(hostStateOf(host).lastUpdated ?? '') + graceMs - Date.now();
+  const leftMs = scope.clock.untilDeadline(hostStateOf(host).lastUpdated, graceMs);
   if (isNodeAwaited && leftMs > 0) scope.requeueAfter(leftMs);
   else await annotate();
 }

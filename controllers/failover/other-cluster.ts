@@ -1,4 +1,5 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { diskStateOf } from '../../domain/hosts/lifecycle.ts';
 import { listedServerOf } from '../../domain/hosts/listing.ts';
 import { hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import { NODE_NAME_PREFIX } from '../../domain/nodes/names.ts';
@@ -20,8 +21,9 @@ export async function serverOfOtherCluster(
     (each) => (each.spec.serverID === owner.number ? owner.ip : hostStateOf(each).ipv4) === routedTo,
   );
   if (!routedTo || !host) return undefined;
-  const { isClean, serverName } = hostStateOf(host);
-  if (isClean === false || serverName || provisioningStateOf(host) === 'provisioned') return undefined;
+  const state = hostStateOf(host);
+  if (diskStateOf(state) !== 'clean' || state.serverName || provisioningStateOf(host) === 'provisioned')
+    return undefined;
   const server = await listedServerOf(watcher, robot, host);
   return server?.server_name.startsWith(NODE_NAME_PREFIX) ? server.server_number : undefined;
 }

@@ -11,28 +11,28 @@ import type { HostScope } from './scope.ts';
 // Data on the disks other than the system's. Only a rescue system can see it, so a claim relies on the last reading.
 
 /** Returns the disks that hold data, except those named in `but`, and stores them in the host state. */
-export async function noteDataDisks(host: HostScope, { disks, volumes }: Examination, but: string[]): Promise<Disk[]> {
+export function noteDataDisks(host: HostScope, { disks, volumes }: Examination, but: string[]): Disk[] {
   const found = disks.filter((disk) => holdsData(disk, volumes) && !disk.names.some((name) => but.includes(name)));
   const dataDisks = found.map((disk) => describeDisks([disk]));
-  await host.updateState({ dataDisks: dataDisks.length > 0 ? dataDisks : undefined });
+  host.stageState({ dataDisks: dataDisks.length > 0 ? dataDisks : undefined });
   return found;
 }
 
 /** Throws if the new node would find another cluster's data, unless the user has handed that over. */
-export async function checkDataDisks(host: HostScope, examination: Examination, wwns: string[]): Promise<void> {
-  const { scope } = host;
+export function checkDataDisks(host: HostScope, examination: Examination, wwns: string[]): void {
+  const { scope, object } = host;
   const wiped = disksToWipe(host, examination);
-  const staying = (await noteDataDisks(host, examination, wwns)).filter((disk) => !wiped.includes(disk));
+  const staying = noteDataDisks(host, examination, wwns).filter((disk) => !wiped.includes(disk));
   const cluster = clusterNameOf(host.waitForConsumer().machine) ?? '';
-  if (staying.length === 0 || !hasServedAnotherCluster(scope.object, cluster)) return;
+  if (staying.length === 0 || !hasServedAnotherCluster(object, cluster)) return;
   const { servedCluster } = host.state;
   const owner = servedCluster ? `the cluster ${servedCluster}` : 'a cluster that was not recorded';
   const finding = `The data on ${describeDisks(staying)} served ${owner}`;
-  if (isHandedOverTo(scope.object, cluster)) {
+  if (isHandedOverTo(object, cluster)) {
     return scope.event('DataDisksHandedOver', `${finding}, and goes to the cluster ${cluster}, as confirmed`);
   }
   const remedies = [
-    `If the cluster ${cluster} may have it, annotate the host with ${renewalOf(scope.object, HAND_OVER_ANNOTATION, cluster)}`,
+    `If the cluster ${cluster} may have it, annotate the host with ${renewalOf(object, HAND_OVER_ANNOTATION, cluster)}`,
     adviceToWipe(host, examination, staying),
     'or delete the Machine, whose successor takes another host',
   ];

@@ -2,7 +2,7 @@ import { IGNORE_CHECK_DISK_ANNOTATION } from '../../api/names.ts';
 import { holdsSystem, obstacleOn, type PartialInstall, volumesOn } from '../../domain/install/disk-contents.ts';
 import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.ts';
 import type { NodeMark } from '../../hetzner/node-mark.ts';
-import { hasBegunInstall, isPresentInstall, markOf } from './disk-owner.ts';
+import { hasBegunInstall, isPresentInstall, markerFileOf } from './disk-owner.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
@@ -29,7 +29,7 @@ function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialIns
 
 export async function checkChosenDisks(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {
   const { volumes } = examination;
-  const [mark, wiped] = [await markOf(host), disksToWipe(host, examination)];
+  const [mark, wiped] = [await markerFileOf(host), disksToWipe(host, examination)];
   const obstacles = chosen
     .filter((disk) => !wiped.includes(disk))
     .flatMap((disk) => obstacleOn(disk, volumes, [...chosen, ...wiped], installBegunOn(host, disk, mark)) ?? []);
@@ -49,7 +49,7 @@ async function disown(host: HostScope, disks: Disk[]): Promise<void> {
   const { installedDisks } = host.state;
   const rest = installedDisks?.filter((wwn) => !disks.some(({ names }) => names.includes(wwn)));
   if (rest)
-    await host.updateState(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, isClean: true });
+    await host.updateState(rest.length > 0 ? { installedDisks: rest } : { installedDisks: undefined, disks: 'clean' });
 }
 
 export async function checkOtherDisks(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {

@@ -7,10 +7,10 @@ import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
 
-// Decides whose node a system on the disks is. The host state may come from an old backup, so it counts only where the
-// disks agree.
+// Decides which node a system on the disks belongs to. The host state may come from an old backup, so it is believed
+// only where the disks agree with it.
 
-export async function markOf(host: HostScope): Promise<NodeMark> {
+export async function markerFileOf(host: HostScope): Promise<NodeMark> {
   const { machine, nodeName } = host.waitForConsumer();
   return {
     node: nodeName,
@@ -21,8 +21,8 @@ export async function markOf(host: HostScope): Promise<NodeMark> {
   };
 }
 
-export function hasBegunInstall({ state }: HostScope): boolean {
-  return state.isClean === false;
+export function hasBegunInstall({ disks }: HostScope): boolean {
+  return disks !== 'clean';
 }
 
 export function isPresentInstall(host: HostScope, system: System, mark: NodeMark): boolean {
@@ -30,8 +30,8 @@ export function isPresentInstall(host: HostScope, system: System, mark: NodeMark
 }
 
 /**
- * The host state has this system's host keys: we finished this install, and the host has since been released or told to
- * begin again.
+ * The host state has this system's host keys, so we finished this install. The host has since been released, or has
+ * started over.
  */
 export function isEarlierInstall({ state }: HostScope, { hostKeys }: System): boolean {
   return hostKeys.some((key) => state.hostKeys?.includes(key));
@@ -47,7 +47,7 @@ export async function hostKeysOfJoinedInstall(
   host: HostScope,
   { volumes }: Examination,
 ): Promise<string[] | undefined> {
-  const mark = await markOf(host);
+  const mark = await markerFileOf(host);
   // A disk image may keep its credentials where we cannot see them.
   const mayHaveJoined = (system: System): boolean => system.hasKubeletCredentials || system.isDiskImage;
   const joined = volumes.find(
@@ -59,7 +59,7 @@ export async function hostKeysOfJoinedInstall(
 
 /** If the disks hold somebody else's node, and may not be wiped, boots that node again and quarantines the host. */
 export async function yieldToAnotherNode(host: HostScope, shell: Shell, examination: Examination): Promise<void> {
-  const [mark, wiped] = [await markOf(host), disksToWipe(host, examination)];
+  const [mark, wiped] = [await markerFileOf(host), disksToWipe(host, examination)];
   const found = examination.volumes.find(
     (volume) =>
       volume.system && servesAnother(host, volume.system, mark) && volume.disks.some((disk) => !wiped.includes(disk)),
@@ -67,7 +67,7 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
   if (!found) return;
   // The install that the host state lists is gone, and a clean-up must not wipe what is there now. `servedCluster` is
   // set all the same, since the server has served some cluster.
-  await host.updateState({ isClean: true, installedDisks: undefined, servedCluster: host.state.servedCluster ?? '' });
+  await host.updateState({ disks: 'clean', installedDisks: undefined, servedCluster: host.state.servedCluster ?? '' });
   await bootInstalledSystem(host, shell);
   const other = found.system?.mark;
   const node = other
@@ -89,7 +89,7 @@ function isInstalledSince(host: HostScope, system: System): boolean {
 }
 
 /** Call before a clean-up wipes these disks: they may have been installed again since the host state was written. */
-export async function assertNoOtherMark(
+export async function assertNotReinstalled(
   host: HostScope,
   shell: Shell,
   { volumes }: Examination,

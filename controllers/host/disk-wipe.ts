@@ -12,25 +12,25 @@ import type { HostScope } from './scope.ts';
 
 // The annotation wipe-disk: the user's confirmation that what a disk holds at that time may go.
 
-function wordsOf(host: HostScope): string[] | undefined {
-  const words = host.request(WIPE_DISK_ANNOTATION)?.split(/[\s,]+/);
-  return words?.map(normalWwn).filter(Boolean);
+function entriesOf(host: HostScope): string[] | undefined {
+  const entries = host.request(WIPE_DISK_ANNOTATION)?.split(/[\s,]+/);
+  return entries?.map(normalWwn).filter(Boolean);
 }
 
 function unprotected(host: HostScope, disks: Disk[]): Disk[] {
-  const protectedNames = protectedWwnsOf(host.scope.object);
+  const protectedNames = protectedWwnsOf(host.object);
   return disks.filter(({ names }) => !names.some((name) => protectedNames.includes(name)));
 }
 
 /** The disks that the annotation names. None at all if any of its entries names no disk, or a protected one. */
 function disksNamed(host: HostScope, allDisks: Disk[]): Disk[] {
-  const [words, disks] = [wordsOf(host) ?? [], unprotected(host, allDisks)];
-  if (words.join() === 'all') return disks;
-  const named = disks.filter(({ names }) => names.some((name) => words.includes(name)));
-  return words.every((word) => named.some(({ names }) => names.includes(word))) ? named : [];
+  const [entries, disks] = [entriesOf(host) ?? [], unprotected(host, allDisks)];
+  if (entries.join() === 'all') return disks;
+  const named = disks.filter(({ names }) => names.some((name) => entries.includes(name)));
+  return entries.every((entry) => named.some(({ names }) => names.includes(entry))) ? named : [];
 }
 
-/** Undefined if the confirmation covers what these disks hold, or an install would need none for that. */
+/** Why the annotation may not cover what these disks hold. Undefined if it does, or if nothing there needs it. */
 function doubtAbout({ scope }: HostScope, named: Disk[], volumes: Volume[]): string | undefined {
   const servesNode = ({ system }: Volume): boolean => Boolean(system?.mark ?? system?.hasKubeletCredentials);
   const atStake = named.filter((disk) => obstacleOn(disk, volumes, named) ?? volumesOn(disk, volumes).some(servesNode));
@@ -50,14 +50,14 @@ export function disksToWipe(host: HostScope, { disks, volumes }: Examination): D
 }
 
 export function checkWipeRequest(host: HostScope, { disks, volumes }: Examination): void {
-  const [words, named] = [wordsOf(host), disksNamed(host, disks)];
+  const [entries, named] = [entriesOf(host), disksNamed(host, disks)];
   const doubt = doubtAbout(host, named, volumes);
-  if (words && doubt) {
-    const renewal = renewalOf(host.scope.object, WIPE_DISK_ANNOTATION, words.join(' '));
+  if (entries && doubt) {
+    const renewal = renewalOf(host.object, WIPE_DISK_ANNOTATION, entries.join(' '));
     const remedy = `To keep that data, remove the annotation; if it may go, set ${renewal}`;
     throw new Stalled('WipeDiskOutdated', `Nothing is wiped, since ${WIPE_DISK_ANNOTATION} ${doubt}. ${remedy}`);
   }
-  if (!words || named.length > 0) return;
+  if (!entries || named.length > 0) return;
   const names = unprotected(host, disks)
     .flatMap((disk) => disk.names[0] ?? [])
     .join(' ');
@@ -75,18 +75,18 @@ export function adviceToWipe(host: HostScope, examination: Examination, inTheWay
   const names = [...new Set([...disksToWipe(host, examination), ...inTheWay])].map((disk) => disk.names[0]);
   const isNameless = names.includes(undefined);
   const value = isNameless ? 'all' : names.join(' ');
-  const setting = renewalOf(host.scope.object, WIPE_DISK_ANNOTATION, value);
+  const setting = renewalOf(host.object, WIPE_DISK_ANNOTATION, value);
   const note = isNameless ? ', which wipes every disk that is not protected: nothing else names it' : '';
   return `if it may go, annotate the host with ${setting}${note}`;
 }
 
 export async function wipeOnRequest(host: HostScope, shell: Shell, examination: Examination): Promise<void> {
-  const [words, wiped] = [wordsOf(host), disksToWipe(host, examination)];
-  if (!words || wiped.length === 0) return;
+  const [entries, wiped] = [entriesOf(host), disksToWipe(host, examination)];
+  if (!entries || wiped.length === 0) return;
   await host.beforeOutsideWrite();
-  const allBut = protectedNamesOf(host.scope.object);
-  await wipeDisks(shell, words.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
-  await host.scope.update((draft) => {
+  const allBut = protectedNamesOf(host.object);
+  await wipeDisks(shell, entries.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
+  await host.update((draft) => {
     fulfilRequest(draft, WIPE_DISK_ANNOTATION);
     const left = hostStateOf(draft).dataDisks?.filter((name) => !wiped.some((disk) => describeDisks([disk]) === name));
     writeHostState(draft, { dataDisks: left?.length ? left : undefined });

@@ -2,6 +2,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { ABANDON_ANNOTATION, KEEP_NODE_ANNOTATION } from '../../api/names.ts';
 import { claimantsOf, namesHost, runsOn } from '../../domain/hosts/claims.ts';
+import { diskStateOf } from '../../domain/hosts/lifecycle.ts';
 import { rebootOf } from '../../domain/hosts/reboot-ladder.ts';
 import { byServerID, hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import { keyOf } from '../../operator/objects.ts';
@@ -14,14 +15,12 @@ export function assertOnlyHostOfServer(host: HostScope): void {
   assertNoOtherNode(host);
 }
 
-/** Of two hosts for one server, the one that got there first keeps it. */
+/** Of two hosts for one server, the one that has begun to work on it keeps it, or else the older. Both go by what is stored. */
 function assertNoRivalHost({ scope, spec }: HostScope): void {
   const rank = (host: HetznerBareMetalHost): string => {
     const state = hostStateOf(host);
-    const hasBegun =
-      !['preparing', 'inspecting'].includes(provisioningStateOf(host)) ||
-      rebootOf(state, Date.now()).method ||
-      state.isClean === false;
+    const isStarting = ['preparing', 'inspecting'].includes(provisioningStateOf(host));
+    const hasBegun = !isStarting || rebootOf(state, scope.clock).method || diskStateOf(state) !== 'clean';
     return `${hasBegun ? 0 : 1} ${host.metadata.creationTimestamp} ${keyOf(host.metadata)}`;
   };
   const isRival = (other: HetznerBareMetalHost): boolean =>
@@ -34,15 +33,15 @@ function assertNoRivalHost({ scope, spec }: HostScope): void {
   throw new Stalled('DuplicateServer', `Host ${keyOf(holder.metadata)} uses server ${spec.serverID} too: ${remedy}`);
 }
 
-/** The host may have been created again, or be from a backup that is older than the machine which runs there now. */
+/** Throws if another machine's node runs on the server, as when the host was created again or restored from a backup. */
 export function assertNoOtherNode(host: HostScope): void {
   const [other] = otherNodesOn(host);
   if (other) throw serverInUse(host, other);
 }
 
-/** Call before freeing what the host holds, which that node would still be using. */
+/** Call before freeing the host's address and membership. Throws if the node of another machine still uses them. */
 export function assertHostOfNoOtherNode(host: HostScope): void {
-  const other = otherNodesOn(host).find((machine) => namesHost(machine, host.scope.object));
+  const other = otherNodesOn(host).find((machine) => namesHost(machine, host.object));
   if (other) throw serverInUse(host, other);
 }
 

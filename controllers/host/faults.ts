@@ -3,19 +3,16 @@ import { finalizersOf, PERMANENT_ERROR_ANNOTATION, WIPE_DISK_ANNOTATION } from '
 import type { StallReason } from '../../api/reasons/all.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { FATAL, faultOf, isQuarantined, MAX_FAILURES, markQuarantined, NO_ERROR } from '../../domain/hosts/faults.ts';
+import { isInstallState } from '../../domain/hosts/lifecycle.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
 import { writeHostState } from '../../domain/hosts/state.ts';
 import { removeFinalizers } from '../../operator/objects.ts';
-import { stateToStartOverIn } from './rescue.ts';
 import type { HostScope } from './scope.ts';
+import type { Transition } from './transition.ts';
 
-export async function noteQuarantine(
-  { scope }: HostScope,
-  errorReason: StallReason,
-  errorMessage: string,
-): Promise<void> {
-  await scope.update((draft) => markQuarantined(draft, errorReason, errorMessage));
-  scope.warn('PermanentErrorSet', errorMessage);
+export async function noteQuarantine(host: HostScope, errorReason: StallReason, errorMessage: string): Promise<void> {
+  await host.update((draft) => markQuarantined(draft, host.scope.clock, errorReason, errorMessage));
+  host.scope.warn('PermanentErrorSet', errorMessage);
 }
 
 export function uncleanWarning({ state }: HostScope): string {
@@ -26,34 +23,39 @@ export function uncleanWarning({ state }: HostScope): string {
 /** For a problem of the server itself: no machine uses the host until a user removes the permanent-error annotation. */
 export async function quarantine(host: HostScope, reason: StallReason, message: string): Promise<never> {
   await noteQuarantine(host, reason, message);
-  throw faultOf(host.scope.object);
+  throw faultOf(host.object);
 }
 
-/** For what may be the fault of the machine's image or bootstrap data. */
+/** For a problem that the machine's image or bootstrap data may have caused. The host may serve the next machine. */
 export async function failMachine(host: HostScope, errorReason: StallReason, errorMessage: string): Promise<never> {
   const errorCount = host.state.errorCount + 1;
   await host.updateState({ errorType: FATAL, errorReason, errorMessage, errorCount });
   if (errorCount >= MAX_FAILURES)
     return quarantine(host, errorReason, `${errorMessage} (${errorCount} failures in a row)`);
-  throw faultOf(host.scope.object);
+  throw faultOf(host.object);
 }
 
 /** Clears the error once a user has removed the permanent-error annotation. An interrupted install begins again. */
-export async function endQuarantineOnRequest(host: HostScope): Promise<void> {
-  const { object } = host.scope;
-  if (!isQuarantined(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined) return;
-  const cleared = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, isCleanUpGivenUp: undefined };
-  // By removing the annotation, the user confirms that a server whose clean-up failed no longer uses its address.
-  const isUnclean = host.provisioningState === '' && host.state.isClean === false;
-  if (isUnclean && host.state.heldFor) await host.updateState({ isClean: undefined });
-  else if (isUnclean) {
-    await forgetVSwitch(host.scope);
-    await host.scope.update((draft) => {
-      writeHostState(draft, { isClean: undefined });
-      removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
-    });
-  }
-  if (stateToStartOverIn(host.provisioningState) === 'preparing') await host.enter('preparing', cleared);
-  else await host.updateState(cleared);
-  host.scope.event('PermanentErrorWasRemoved', 'The host may be used again');
+export async function endQuarantineOnRequest(host: HostScope): Promise<Transition | undefined> {
+  const { object, provisioningState, scope } = host;
+  if (!isQuarantined(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined)
+    return undefined;
+  if (provisioningState === '' && host.disks !== 'clean') await acceptAsClean(host);
+  const disks = host.disks === 'clean-up-failed' ? 'dirty' : undefined;
+  const changes = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, disks } as const;
+  const event = { reason: 'PermanentErrorWasRemoved', message: 'The host may be used again' };
+  if (isInstallState(provisioningState)) return { to: 'preparing', changes, event };
+  await host.updateState(changes);
+  scope.event(event.reason, event.message);
+  return undefined;
+}
+
+/** By removing the annotation, the user confirms that the old node no longer runs, and so no longer uses its address. */
+async function acceptAsClean(host: HostScope): Promise<void> {
+  const isHeld = Boolean(host.state.heldFor);
+  if (!isHeld) await forgetVSwitch(host.scope);
+  await host.update((draft) => {
+    writeHostState(draft, { disks: 'clean' });
+    if (!isHeld) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
+  });
 }

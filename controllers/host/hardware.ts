@@ -20,7 +20,7 @@ export async function inspect(host: HostScope, shell: Shell): Promise<void> {
     const notice = { type: 'Normal', reason: 'HardwareDetailsChanged', message } as const;
     await scope.runtime.events.sendOnce(scope.object, notice, `${state.rescueHostKeys?.join()} ${message}`);
   }
-  await host.updateState({ hardwareDetails });
+  host.stageState({ hardwareDetails });
   if (message) scope.log.info({ changes: message, old, new: hardwareDetails }, 'HardwareDetails changed');
 }
 
@@ -36,9 +36,9 @@ export function uplinkMac({ state }: HostScope): string | undefined {
 }
 
 /** Shows the vSwitch address among the NICs; with no VLAN, removes it. */
-export async function showVlan(host: HostScope, vlan: Vlan | undefined): Promise<void> {
+export function showVlan(host: HostScope, vlan: Vlan | undefined): void {
   const details = host.state.hardwareDetails;
   const entry = vlan && { name: vlanInterfaceName(vlan.vlanID), mac: uplinkMac(host), ip: vlan.address };
   const nics = [...(details?.nics ?? []).filter((nic) => !isVlanEntry(nic)), ...(entry ? [entry] : [])];
-  if (details?.nics || entry) await host.updateState({ hardwareDetails: { ...details, nics } });
+  if (details?.nics || entry) host.stageState({ hardwareDetails: { ...details, nics } });
 }

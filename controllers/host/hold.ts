@@ -10,17 +10,18 @@ import { deploymentIn, hostsHeldFor, poolReusingHostOf, servingCount, sizeOf } f
 import type { KubeObject } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
+import type { Transition } from './transition.ts';
 
 // A released host that is held for its pool stays in its cluster and on the vSwitch. So it is paused and moved with the
 // cluster, which in turn waits for it before it goes.
 
 /**
- * For a host whose release begins. One that has served the pool is held whatever is wrong with it, since it has the
- * pool's data. A spare that turned out to be of no use to the pool is not.
+ * The pool to hold the host for when its release begins. A host that has served the pool has the pool's data, so it is
+ * held even with an error. A spare that never ran a node is held only if the pool could use it.
  */
-export function poolToHoldFor({ scope, machine, state }: HostScope, hasRunNode: boolean): string | undefined {
+export function poolToHoldFor({ scope, object, machine, state }: HostScope, hasRunNode: boolean): string | undefined {
   if (!machine || !state.hetznerClusterRef) return undefined;
-  const isOfNoUse = isQuarantined(scope.object) || hasServedAnotherCluster(scope.object, clusterNameOf(machine));
+  const isOfNoUse = isQuarantined(object) || hasServedAnotherCluster(object, clusterNameOf(machine));
   return hasRunNode || state.reusedBy || !isOfNoUse ? poolReusingHostOf(scope, machine) : undefined;
 }
 
@@ -41,21 +42,18 @@ export async function confirmHold(host: HostScope): Promise<void> {
 }
 
 /** Ends the hold of an unclaimed host, which goes back to `deprovisioning` for the rest of its release. */
-export async function endHoldWhenDue(host: HostScope): Promise<void> {
-  const { scope, provisioningState, spec, state } = host;
-  if (!state.heldFor || provisioningState !== '' || spec.consumerRef || claimantsOf(scope, [scope.object]).length > 0)
-    return;
-  const cause = await whyHoldEnds(host);
-  if (!cause) return;
+export async function endHoldWhenDue(host: HostScope): Promise<Transition | undefined> {
+  const { scope, object, provisioningState, spec, state } = host;
+  if (!state.heldFor || provisioningState !== '' || spec.consumerRef) return undefined;
+  const cause = claimantsOf(scope, [object]).length === 0 && (await whyHoldEnds(host));
+  if (!cause) return undefined;
   // Host state from an old backup may hide a node that we know nothing of, so no clean-up is started here.
-  const isClean = state.isClean ?? true;
-  await host.enter('deprovisioning', {
-    heldFor: undefined,
-    isClean,
-    isCleanUpGivenUp: !isClean || undefined,
-    servedCluster: state.servedCluster ?? (state.installedDisks && clusterNameOf(scope.object)),
-  });
-  scope.event('HoldEnded', cause);
+  const disks = host.disks === 'clean' ? 'clean' : 'clean-up-failed';
+  return {
+    to: 'deprovisioning',
+    changes: { heldFor: undefined, disks },
+    event: { reason: 'HoldEnded', message: cause },
+  };
 }
 
 async function whyHoldEnds(host: HostScope): Promise<string | undefined> {

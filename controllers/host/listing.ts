@@ -13,7 +13,7 @@ export async function refreshListing(host: HostScope, freshness?: Freshness): Pr
   showListing(host, server);
   if (server?.server_ip) {
     const addresses = { ipv4: server.server_ip, ipv6Subnet: server.server_ipv6_net ?? undefined };
-    await host.updateState({
+    host.stageState({
       ...addresses,
       ipv6: ipv6AddressesOf({ ...host.state, ...addresses, ipv6: undefined })[0],
     });

@@ -10,8 +10,8 @@ export const DISK_CONDITIONS = [PROTECTED, SYSTEM];
 
 /** These conditions do not affect Ready, since a node runs on without the disks. Each exists only while it is False. */
 export function reportMissingDisks(host: HostScope): void {
-  const isRunning = host.provisioningState === 'provisioned' && !host.state.servicePhase;
-  report(host, PROTECTED, missingProtectedDisks(host.scope.object));
+  const isRunning = host.lifecycleState === 'provisioned';
+  report(host, PROTECTED, missingProtectedDisks(host.object));
   report(host, SYSTEM, isRunning ? degradedRaid(host) : undefined);
 }
 

@@ -72,7 +72,7 @@ function verdictOn(host: HostScope, disk: Disk, listed: Disk[], volumes: Volume[
 
 /**
  * Those of the listed disks that are to be wiped. It throws if one holds anything else, or if a node's credentials would
- * be left. Call `assertNoOtherMark` first, which tells this node's credentials from another's.
+ * be left. Call `assertNotReinstalled` first, which tells this node's credentials from another's.
  */
 export function disksOfNode(host: HostScope, { volumes }: Examination, listed: Disk[]): Disk[] {
   const verdicts = listed.map((disk) => verdictOn(host, disk, listed, volumes));

@@ -1,4 +1,3 @@
-import type { HostState } from '../../api/host-state.ts';
 import {
   HAND_OVER_ANNOTATION,
   KEEP_NODE_ANNOTATION,
@@ -7,12 +6,14 @@ import {
   RELEASE_ANNOTATION,
   WIPE_DISK_ANNOTATION,
 } from '../../api/names.ts';
+import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { outdatedHostStateOf, provisionedServerOf } from '../../domain/hosts/claims.ts';
 import { NO_ERROR } from '../../domain/hosts/faults.ts';
-import { fulfilRequest } from '../../domain/hosts/requests.ts';
+import type { StateChanges } from '../../domain/hosts/lifecycle.ts';
 import { namedDisks } from '../../domain/hosts/root-disks.ts';
 import { setEntry } from '../../operator/objects.ts';
 import type { HostScope } from './scope.ts';
+import type { Transition } from './transition.ts';
 
 // A machine gets its provider ID from a provisioned host. Beside such a machine, a host in any other state has come
 // back from a backup, and going on from there would reboot or reinstall a running node.
@@ -21,37 +22,31 @@ import type { HostScope } from './scope.ts';
 const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
 
 /** Throws unless the host state is current, or the user has asked to keep the node. */
-export async function catchUpWithMachine(host: HostScope): Promise<void> {
+export async function keepNodeOnRequest(host: HostScope): Promise<Transition | undefined> {
   const { scope, machine, spec, state } = host;
-  if (!machine || machine.metadata.deletionTimestamp) return;
-  const outdated = outdatedHostStateOf(scope, scope.object, machine);
-  if (!outdated) return;
+  if (!machine || machine.metadata.deletionTimestamp) return undefined;
+  const outdated = outdatedHostStateOf(scope, host.object, machine);
+  if (!outdated) return undefined;
   const isOnThisServer = provisionedServerOf(scope, machine) === spec.serverID;
-  // The machine first writes what to install, which a provisioned host needs.
+  // A provisioned host needs `installImage`, which the machine's controller writes.
   if (!host.isAskedTo(KEEP_NODE_ANNOTATION) || !isOnThisServer || !state.installImage) throw outdated;
-  const install = knownInstallOf(state);
-  await host.enter(
-    'provisioned',
-    {
-      ...NO_ERROR,
-      ...install,
-      installedDisks: install.installedDisks ?? namedDisks(spec.rootDeviceHints),
-      rescueHostKeys: undefined,
-      isCleanUpGivenUp: undefined,
-    },
-    (draft) => {
-      setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION);
-      for (const annotation of [KEEP_NODE_ANNOTATION, ...OUTDATED_REQUESTS]) fulfilRequest(draft, annotation);
-    },
-  );
-  scope.event('NodeKept', `The running node of ${machine.metadata.name} counts as provisioned`);
+  const install = knownInstallOf(host);
+  const installedDisks = install.installedDisks ?? namedDisks(spec.rootDeviceHints);
+  return {
+    to: 'provisioned',
+    changes: { ...NO_ERROR, ...install, installedDisks, rescueHostKeys: undefined },
+    fulfils: [KEEP_NODE_ANNOTATION, ...OUTDATED_REQUESTS],
+    alongside: (draft) => setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION),
+    event: { reason: 'NodeKept', message: `The running node of ${machine.metadata.name} counts as provisioned` },
+  };
 }
 
 /**
  * What outdated host state knows of the running node's install. If that install had not begun at the time, its disks
  * and keys are an earlier install's, and are dropped.
  */
-export function knownInstallOf({ isClean, installedDisks, hostKeys }: HostState): Partial<HostState> {
-  if (isClean === false) return { isClean, installedDisks, hostKeys };
-  return { isClean: false, installedDisks: undefined, hostKeys: undefined, systemVolumes: undefined };
+export function knownInstallOf({ object, state, disks }: HostScope): StateChanges {
+  const node = { disks: 'dirty', servedCluster: clusterNameOf(object) ?? state.servedCluster } as const;
+  if (disks !== 'clean') return { ...node, installedDisks: state.installedDisks };
+  return { ...node, installedDisks: undefined, hostKeys: undefined, systemVolumes: undefined };
 }

@@ -17,7 +17,7 @@ const EVENT_MESSAGES = {
 };
 
 interface RebootRequest {
-  /** Ways to the system that may be running now. */
+  /** A shell for each system that may be running now. */
   shells: (Shell | undefined)[];
   /** Runs before each try, to decide what the server will boot. */
   prepare?: () => Promise<void>;
@@ -31,6 +31,7 @@ export class RebootsExhausted extends Error {}
 /** Tries ever harder ways to reboot, until one has been sent or the last one still has time to work. */
 export async function rebootWhenDue(host: HostScope, request: RebootRequest): Promise<void> {
   const { state, reboot, spec, settings } = host;
+  const { clock } = host.scope;
   const { client } = await host.robot();
   const policy = { timeoutMs: settings.rebootTimeoutMs, isInService: request.isInService ?? false };
   const offer: RebootOffer = {
@@ -41,17 +42,20 @@ export async function rebootWhenDue(host: HostScope, request: RebootRequest): Pr
   };
   let refusal: Refused | undefined;
   for (;;) {
-    const step = nextRebootStep(state, Date.now(), offer, policy);
+    const step = nextRebootStep(state, clock, offer, policy);
     if (step === 'wait') return;
     host.assertNotInMaintenance();
     if (step === 'give up') return giveUp(host, reboot, refusal);
     if (step === 'ask Robot') {
       const { types, isOff } = await client.resetOptions(spec.serverID);
       Object.assign(offer, { resetTypes: offer.resetTypes ?? types, isOff });
-      await host.updateState({ rebootTypes: offer.resetTypes });
+      host.stageState({ rebootTypes: offer.resetTypes });
       continue;
     }
-    await host.beforeOutsideWrite({ rebootMethod: step, rebootTriggeredAt: policy.isInService ? now() : undefined });
+    await host.beforeOutsideWrite({
+      rebootMethod: step,
+      rebootTriggeredAt: policy.isInService ? clock.stamp() : undefined,
+    });
     await request.prepare?.();
     const result = step === 'ssh' ? await sendOverSsh(request) : await sendThroughRobot(host, step);
     if (result === 'sent') return noteSent(host, step);
@@ -62,7 +66,7 @@ export async function rebootWhenDue(host: HostScope, request: RebootRequest): Pr
 
 async function giveUp(host: HostScope, { method, sentAt }: Reboot, refusal?: Refused): Promise<never> {
   if (refusal) {
-    // What Robot offers has changed since it was recorded.
+    // The stored list of resets is out of date, so the next attempt reads it again.
     await host.updateState({ rebootMethod: method, rebootTriggeredAt: sentAt, rebootTypes: undefined });
     throw new RebootsExhausted(`The server cannot be reset. ${refusal.message}`);
   }
@@ -73,12 +77,8 @@ async function giveUp(host: HostScope, { method, sentAt }: Reboot, refusal?: Ref
   throw new RebootsExhausted(failure + (sentAt ? await causesOfSilence(host) : ''));
 }
 
-function now(): string {
-  return new Date().toISOString();
-}
-
-async function noteSent(host: HostScope, method: RebootMethod): Promise<void> {
-  await host.updateState({ rebootTriggeredAt: now() });
+function noteSent(host: HostScope, method: RebootMethod): void {
+  host.stageState({ rebootTriggeredAt: host.scope.clock.stamp() });
   const state = host.provisioningState.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
   host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, EVENT_MESSAGES[method]);
 }
@@ -99,8 +99,10 @@ async function sendThroughRobot(
   const { serverID, status } = host.spec;
   try {
     if (method === 'sw' || method === 'hw') await client.reset(serverID, method);
-    // A second press would switch it off, so this one counts as made before it is.
-    else if (!(await client.switchOn(serverID, () => host.beforeOutsideWrite({ rebootTriggeredAt: now() }))))
+    // A second press would switch the server off, so the press is stored as sent before it is sent.
+    else if (
+      !(await client.switchOn(serverID, () => host.beforeOutsideWrite({ rebootTriggeredAt: host.scope.clock.stamp() })))
+    )
       return 'not sent';
     return 'sent';
   } catch (error) {
@@ -128,15 +130,16 @@ async function powerCause(host: HostScope): Promise<string | undefined> {
 }
 
 async function firewallCause(host: HostScope): Promise<string | undefined> {
-  const { ipv4, sshSpec, servicePhase } = host.state;
+  const { ipv4, sshSpec } = host.state;
   const firewall = await (await host.robot()).client.getFirewall(host.spec.serverID);
   if (!firewall || !ipv4) return undefined;
-  const isBootingInstalled =
-    ['ensure-provisioned', 'provisioned'].includes(host.provisioningState) && servicePhase !== 'inspecting';
+  const isBootingInstalled = ['ensure-provisioned', 'provisioned', 'booting-after-repair'].includes(
+    host.lifecycleState,
+  );
   const sshPort = isBootingInstalled && sshSpec ? sshSpec.portAfterInstallImage : host.settings.rescueSshPort;
   const vSwitchRange = host.cluster.status?.vSwitch?.onLinkRange;
   const obstacles = obstaclesIn(firewall, { ipv4, sshPorts: [sshPort], vSwitchRange });
   if (obstacles.length === 0) return undefined;
-  const findings = obstacles.map(({ effect, cure }) => `${effect} (${cure})`);
+  const findings = obstacles.map(({ effect, remedy }) => `${effect} (${remedy})`);
   return `Robot's firewall is active on the server, and ${findings.join('; ')}`;
 }

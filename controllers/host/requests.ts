@@ -11,9 +11,9 @@ const HOW_TO_RENEW = 'To have it act, set it with a new value, such as by append
 export async function readRequests(host: HostScope): Promise<void> {
   const { scope } = host;
   const repeated = repeatedRequestsOf(scope.object);
-  await scope.update((draft) => {
+  await host.update((draft) => {
     noteRemovedRequests(draft);
-    dateConfirmations(draft);
+    dateConfirmations(draft, scope.clock);
   });
   scope.status.annotationsRead = true;
   for (const { annotation, value } of repeated) {

@@ -1,6 +1,5 @@
 import { MAX_FAILURES } from '../../domain/hosts/faults.ts';
 import { NO_REBOOT } from '../../domain/hosts/reboot-ladder.ts';
-import type { ProvisioningState } from '../../domain/hosts/state.ts';
 import { pollWhileSilent, rescueKey } from '../../domain/install/rescue-session.ts';
 import { ignoring, isRefusal } from '../../hetzner/errors.ts';
 import { NotInRescue } from '../../hetzner/host-jobs.ts';
@@ -13,6 +12,7 @@ import { RebootsExhausted, rebootWhenDue } from './reboot.ts';
 import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
 import type { HostScope } from './scope.ts';
 import { installedShell, isSshFailure, rescueSession } from './shells.ts';
+import { RescueLost } from './transition.ts';
 
 const SHORTEST_COSTLY_POLL_MS = 5000;
 
@@ -27,7 +27,7 @@ export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promi
   const { rescueHostKeys, sshStatus, errorCount } = host.state;
   // CAPH checked no host key, and a system that was armed with an old key no longer lets us in.
   if (!rescueHostKeys || sshStatus?.rescueKey?.fingerprint !== (await rescueKey(host)).fingerprint) {
-    return startOver(host, errorCount);
+    throw new RescueLost(errorCount);
   }
   try {
     return await work(await rescueSession(host).shell());
@@ -40,7 +40,7 @@ export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promi
     if (wait) throw wait;
     host.scope.warn(isDiskGone ? 'DiskNotFound' : 'RescueSystemLost', error.message);
     if (errorCount + 1 >= MAX_FAILURES) throw new RebootsExhausted(`Rescue failed again and again: ${error.message}`);
-    return startOver(host, errorCount + 1);
+    throw new RescueLost(errorCount + 1);
   }
 }
 
@@ -58,16 +58,6 @@ export async function leaveRescue(host: HostScope): Promise<void> {
   });
 }
 
-/** An install goes back to its beginning. Every other state boots a rescue system of its own, if it needs one. */
-export function stateToStartOverIn(state: ProvisioningState): ProvisioningState {
-  return ['', 'inspecting', 'provisioned', 'deprovisioning'].includes(state) ? state : 'preparing';
-}
-
-async function startOver(host: HostScope, errorCount: number): Promise<never> {
-  await host.enter(stateToStartOverIn(host.provisioningState), { errorCount });
-  throw new Waiting('BootingRescue', 'Starting over with a new rescue system', 0);
-}
-
 /** Throws until a new rescue system answers under a host key that Robot or the user confirms. */
 async function bootRescue(host: HostScope): Promise<void> {
   assertOnlyHostOfServer(host);
@@ -76,7 +66,7 @@ async function bootRescue(host: HostScope): Promise<void> {
   const { sshStatus, rescueHostKeys: oldKeys } = host.state;
   if (host.reboot.previousRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
     const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.bootTime ?? '';
-    await host.updateState({
+    host.stageState({
       ...NO_REBOOT,
       lastRescueBoot,
       sshStatus: { ...sshStatus, rescueKey: { name, fingerprint } },
@@ -85,7 +75,7 @@ async function bootRescue(host: HostScope): Promise<void> {
 
   const seen = host.reboot.method ? await unknownHostKey(host) : undefined;
   const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
-  if (rescueHostKeys) return host.updateState({ rescueHostKeys, rebooted: true });
+  if (rescueHostKeys) return host.stageState({ rescueHostKeys, rebooted: true });
   const shells = [oldKeys && (await rescueSession(host).shell()), await installedShell(host)];
   await rebootWhenDue(host, { shells, prepare: () => arm(host) });
   const elapsedMs = host.reboot.elapsedMs ?? 0;

@@ -2,7 +2,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HostState } from '../../api/host-state.ts';
 import { ABANDON_ANNOTATION } from '../../api/names.ts';
-import type { ProvisioningState } from '../../domain/hosts/state.ts';
+import { diskStateOf, type ProvisioningState, type StateChanges } from '../../domain/hosts/lifecycle.ts';
 import { ALL_ENTRIES, type Freshness } from '../../hetzner/inventory.ts';
 import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer } from '../../hetzner/robot/schemas.ts';
@@ -10,8 +10,8 @@ import { EVERYTHING } from '../../operator/indexes.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Scope } from '../../operator/scope.ts';
 
-// In another account every server looks cancelled, and Robot does not say which account a login is for. But a
-// webservice user never changes its account, so "not found" is true under the user that has seen the server.
+// A login for the wrong account makes every server look gone, and Robot does not say which account a login is for. But
+// a webservice user never changes its account, so "not found" is believed under the user that has seen the server.
 
 /** The part of a HostScope that the lookup needs. */
 interface RobotHost {
@@ -20,10 +20,10 @@ interface RobotHost {
   readonly cluster: HetznerCluster;
   readonly state: HostState;
   readonly provisioningState: ProvisioningState;
-  updateState(changes: Partial<HostState>): Promise<void>;
+  stageState(changes: StateChanges): void;
 }
 
-/** Undefined only when a direct read confirms it, under a login that there is no cause to doubt. */
+/** Undefined only if a direct read confirms that the server is gone, under a login for the right account. */
 export async function findServer(
   host: RobotHost,
   account: RobotAccount,
@@ -33,7 +33,7 @@ export async function findServer(
   const listed = await servers.get(host.scope, host.spec.serverID, freshness);
   const server = listed ?? (await client.getServer(host.spec.serverID));
   if (server && !listed) servers.put(server);
-  if (server) await host.updateState({ robotLoginDigest: loginDigest });
+  if (server) host.stageState({ robotLoginDigest: loginDigest });
   else if (await isLoginInDoubt(host, account)) throw wrongAccount(host);
   return server;
 }
@@ -45,7 +45,7 @@ async function isLoginInDoubt(
   if (state.robotLoginDigest === loginDigest) return false;
   const isLoginNew = state.robotLoginDigest !== undefined;
   // Calling it gone would free a host with a node's credentials on it. A provisioned host only reports what it finds.
-  if (state.isClean === false) return isLoginNew || provisioningState !== 'provisioned';
+  if (diskStateOf(state) !== 'clean') return isLoginNew || provisioningState !== 'provisioned';
   const ours = new Set(scope.list(HetznerBareMetalHost, EVERYTHING).map(({ spec }) => spec.serverID));
   const listed = await servers.read(scope, ALL_ENTRIES);
   if (listed.some(({ server_number }) => ours.has(server_number))) return false;

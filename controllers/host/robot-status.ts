@@ -10,7 +10,7 @@ import type { HostScope } from './scope.ts';
 export const LISTED_CONDITION = 'ListedInRobot';
 const RETRY_MS = 60_000;
 
-/** Undefined is for a server that the account does not have. */
+/** `server` is undefined if the account does not have it. */
 export function showListing({ scope, spec }: HostScope, server: RobotServer | undefined): void {
   if (server?.cancelled && !scope.status.robot?.cancelled) {
     const remedy = spec.consumerRef
@@ -29,7 +29,7 @@ export function clustersWithRobot({ scope }: HostScope): HetznerCluster[] {
   return withKey.filter((cluster) => lendsCredentials(scope, cluster));
 }
 
-/** For a host on which no work is done. A failure leaves the last reading in place, and holds nothing up. */
+/** Refreshes `status.robot` of an idle host. If Robot fails, the last reading stays and the reconcile goes on. */
 export async function lookInRobot(host: HostScope): Promise<void> {
   const { scope, state } = host;
   const own = state.hetznerClusterRef ? scope.get(HetznerCluster, state.hetznerClusterRef) : undefined;

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
@@ -8,17 +9,21 @@ import type { WaitReason } from '../../api/reasons/all.ts';
 import { type BootstrapData, readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { clusterNameOf, clusterOf, machineOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
+import { enteredAt } from '../../domain/hosts/deadlines.ts';
+import {
+  type DiskState,
+  diskStateOf,
+  type LifecycleState,
+  lifecycleStateOf,
+  type ProvisioningState,
+  type StateChanges,
+  withChanges,
+} from '../../domain/hosts/lifecycle.ts';
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
-import { NO_REBOOT, type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
+import { type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
 import { chooseDisks } from '../../domain/hosts/root-disks.ts';
-import {
-  hostStateOf,
-  type ProvisioningState,
-  provisioningStateOf,
-  withdrawReady,
-  writeHostState,
-} from '../../domain/hosts/state.ts';
+import { hostStateOf, provisioningStateOf, writeHostState } from '../../domain/hosts/state.ts';
 import type { Installer } from '../../domain/install/installer.ts';
 import { installerFor } from '../../domain/install/installers.ts';
 import { redactInstall } from '../../domain/install/redact.ts';
@@ -40,6 +45,12 @@ interface Consumer {
   nodeName: string;
 }
 
+/** Changes that wait for the host's next write. */
+interface Staged {
+  changes: StateChanges;
+  onStored?: () => void;
+}
+
 /** One host during one reconcile: its host state, and access to its machine, its cluster and Robot. */
 export class HostScope {
   readonly scope: Scope<HetznerBareMetalHost>;
@@ -47,6 +58,7 @@ export class HostScope {
   /** For a free host: the cluster whose login this reconcile has found the server with. */
   listedFor?: HetznerCluster;
   readonly #services: Services;
+  readonly #staged: Staged[] = [];
 
   constructor(scope: Scope<HetznerBareMetalHost>, services: Services) {
     this.scope = scope;
@@ -54,25 +66,42 @@ export class HostScope {
     this.#services = services;
   }
 
+  /** The host with its staged changes, which `scope.object` lacks. */
+  get object(): HetznerBareMetalHost {
+    const stored = this.scope.object;
+    if (this.#staged.length === 0) return stored;
+    const object = { ...stored, spec: { ...stored.spec } };
+    this.#writeStaged(object);
+    return object;
+  }
+
   get spec(): HetznerBareMetalHost['spec'] {
-    return this.scope.object.spec;
+    return this.object.spec;
   }
 
   get state(): HostState {
-    return hostStateOf(this.scope.object);
+    return hostStateOf(this.object);
   }
 
+  get lifecycleState(): LifecycleState {
+    return lifecycleStateOf(this.state);
+  }
+
+  /** What users see. It does not show a repair. */
   get provisioningState(): ProvisioningState {
-    return provisioningStateOf(this.scope.object);
+    return provisioningStateOf(this.object);
+  }
+
+  get disks(): DiskState {
+    return diskStateOf(this.state);
   }
 
   get reboot(): Reboot {
-    return rebootOf(this.state, Date.now());
+    return rebootOf(this.state, this.scope.clock);
   }
 
-  /** When it entered its state. Never in the future, whichever clock wrote it. */
   get enteredAt(): number {
-    return Math.min(Date.parse(this.state.lastUpdated ?? '') || 0, Date.now());
+    return enteredAt(this.state, this.scope.clock);
   }
 
   /** The machine that holds it and says so. One that is being moved away counts as missing. */
@@ -107,16 +136,16 @@ export class HostScope {
 
   /** The WWNs to install on. */
   rootDisks(): string[] {
-    const missing = missingProtectedDisks(this.scope.object);
+    const missing = missingProtectedDisks(this.object);
     if (missing) throw missing;
     const disks = this.state.hardwareDetails?.storage ?? [];
     const { installImage } = this.waitForConsumer();
-    return chooseDisks(this.spec.rootDeviceHints, disks, installImage, protectedWwnsOf(this.scope.object));
+    return chooseDisks(this.spec.rootDeviceHints, disks, installImage, protectedWwnsOf(this.object));
   }
 
   /** Those of the install's disks that have been protected since it chose them. */
   get protectedSystemDisks(): string[] {
-    const wwns = protectedWwnsOf(this.scope.object);
+    const wwns = protectedWwnsOf(this.object);
     return this.state.installedDisks?.filter((wwn) => wwns.includes(wwn)) ?? [];
   }
 
@@ -153,7 +182,7 @@ export class HostScope {
     throw new Stalled('MaintenanceMode', message);
   }
 
-  /** The annotation's value, unless it has acted already. */
+  /** The annotation's value, unless it has been carried out already. */
   request(annotation: string): string | undefined {
     return requestOf(this.scope.object, annotation);
   }
@@ -163,45 +192,46 @@ export class HostScope {
   }
 
   fulfil(annotation: string): Promise<void> {
-    return this.scope.update((draft) => fulfilRequest(draft, annotation));
+    return this.update((draft) => fulfilRequest(draft, annotation));
   }
 
-  updateState(changes: Partial<HostState>): Promise<void> {
-    return this.scope.update((draft) => writeHostState(draft, changes));
+  /**
+   * Takes effect at once for this reconcile, and is stored with the host's next write or at the reconcile's end. A kill
+   * or a conflict loses it, so it is for what the next reconcile would find out again.
+   */
+  stageState(changes: StateChanges, onStored?: () => void): void {
+    if (!this.#has(changes)) this.#staged.push({ changes, onStored });
   }
 
-  /** Call before a write to Robot or the server. */
-  beforeOutsideWrite(changes: Partial<HostState> = {}): Promise<void> {
-    return this.scope.beforeOutsideWrite((draft) => writeHostState(draft, changes));
+  /** Stores the changes now, and those that are staged with them. */
+  async updateState(changes: StateChanges): Promise<void> {
+    if (!this.#has(changes)) await this.update((draft) => writeHostState(draft, changes));
   }
 
-  /** Changes the provisioning state. `changes` and `alongside` are applied in the same write. */
-  async enter(
-    state: ProvisioningState,
-    changes: Partial<HostState> = {},
-    alongside?: (draft: HetznerBareMetalHost) => void,
-  ): Promise<void> {
-    const { scope } = this;
-    scope.object = await withdrawReady(
-      scope.runtime.store,
-      scope.object,
-      'ChangingState',
-      `It is ${state || 'freed'} next`,
-    );
-    await scope.update((draft) => {
-      const lastUpdated = new Date().toISOString();
-      writeHostState(draft, { ...NO_REBOOT, ...changes, provisioningState: state || undefined, lastUpdated });
-      alongside?.(draft);
+  update(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
+    return this.#write('update', change);
+  }
+
+  /** Call before a write to Robot or the server. It stores `intent`, and all that is staged. */
+  beforeOutsideWrite(intent: StateChanges = {}): Promise<void> {
+    return this.#write('beforeOutsideWrite', (draft) => writeHostState(draft, intent));
+  }
+
+  /** Call last in a reconcile. What is staged shares the runtime's last write, unless an Event waits for it. */
+  async finish(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
+    if (this.#staged.some(({ onStored }) => onStored)) return this.update(change);
+    this.scope.updateAtEnd((draft) => {
+      this.#writeStaged(draft);
+      change(draft);
     });
-    this.scope.log.info({ state }, 'Host changed state');
   }
 
   /** A wait whose poll interval grows with `elapsedMs`: by default, the time since the host entered its state. */
-  poll(reason: WaitReason, message: string, elapsedMs: number = Date.now() - this.enteredAt): Waiting {
+  poll(reason: WaitReason, message: string, elapsedMs: number = this.scope.clock.now() - this.enteredAt): Waiting {
     return pollAgain(reason, message, elapsedMs);
   }
 
-  /** What the server printed, with nothing in it of the secrets that it was given. */
+  /** Removes the secrets that the server was given from what it printed. */
   redact(output: string): Promise<string> {
     const { userData, installImage } = this.state;
     const imageURL = (installImage?.diskImage ?? installImage?.image)?.url?.trim();
@@ -217,5 +247,23 @@ export class HostScope {
       beforeOutsideWrite: () => this.beforeOutsideWrite(),
       redact: (text) => this.redact(text),
     };
+  }
+
+  #has(changes: StateChanges): boolean {
+    const { state } = this;
+    const changed = Object.entries(withChanges(state, changes));
+    return changed.every(([field, value]) => isDeepStrictEqual(value, state[field as keyof HostState]));
+  }
+
+  #writeStaged(draft: HetznerBareMetalHost): void {
+    for (const { changes } of this.#staged) writeHostState(draft, changes);
+  }
+
+  async #write(method: 'update' | 'beforeOutsideWrite', change: (draft: HetznerBareMetalHost) => void): Promise<void> {
+    await this.scope[method]((draft) => {
+      this.#writeStaged(draft);
+      change(draft);
+    });
+    for (const { onStored } of this.#staged.splice(0)) onStored?.();
   }
 }

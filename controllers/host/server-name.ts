@@ -10,21 +10,19 @@ import type { HostScope } from './scope.ts';
 // The server's name in Robot. Hetzner's cloud controller finds a node's server by it, and it is the one sign of a
 // running node that another management cluster can read without a reboot.
 
-function isGivenByUs({ state, spec, scope }: HostScope, name: string): boolean {
+function isGivenByUs({ state, spec, object, disks }: HostScope, name: string): boolean {
   if (state.serverName) return state.serverName.given.includes(name);
-  // CAPH did not store the name that it gave.
-  const clusterName = scope.object.metadata.labels?.[CLUSTER_NAME_LABEL];
-  return (
-    state.isClean === false && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name)
-  );
+  // For an install whose name is not stored, as after a take-over or `keep-node`.
+  const clusterName = object.metadata.labels?.[CLUSTER_NAME_LABEL];
+  return disks !== 'clean' && possibleNodeNames(spec.consumerRef?.name, clusterName, spec.serverID).includes(name);
 }
 
 function assertServesNoOtherCluster(host: HostScope, { server_name: name }: RobotServer): void {
   // The annotation cannot confirm a constant host name: later nodes on this server get the same name, so an annotation
   // left in Git would accept those too.
   const isConstant = new RegExp(`^${NODE_NAME_PREFIX}.+-${host.spec.serverID}$`).test(name);
-  const word = host.scope.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
-  const accepted = isConstant ? undefined : word;
+  const confirmedName = host.object.metadata.annotations?.[ACCEPT_SERVER_NAME_ANNOTATION]?.trim();
+  const accepted = isConstant ? undefined : confirmedName;
   const isKnown = [accepted, host.state.serverName?.original].includes(name) || isGivenByUs(host, name);
   if (isKnown || !name.startsWith(NODE_NAME_PREFIX)) return;
   const cause = `Server ${host.spec.serverID} is called ${name} in Robot, like the running node of another cluster, so it is left alone`;
@@ -38,7 +36,7 @@ export async function rename(host: HostScope, name: string): Promise<void> {
   // If the server already has the node's name, that name is restored later without its prefix.
   const present = server.server_name === name ? name.slice(NODE_NAME_PREFIX.length) : server.server_name;
   const { original = present, given = [] } = host.state.serverName ?? {};
-  await host.updateState({ serverName: { original, given: [...new Set([...given, name])] } });
+  host.stageState({ serverName: { original, given: [...new Set([...given, name])] } });
   await sendName(host, server, name);
 }
 
@@ -68,7 +66,7 @@ async function sendName(host: HostScope, server: RobotServer, name: string): Pro
   servers.put(await client.renameServer(server.server_number, name));
 }
 
-/** Robot's listing, for a step that goes on to reboot the server: that must show no sign of serving another cluster. */
+/** Robot's listing, for a step that goes on to reboot the server. Throws if its name is that of another cluster's node. */
 export async function listingForReboot(host: HostScope, freshness?: Freshness): Promise<RobotServer | undefined> {
   const server = await refreshListing(host, freshness);
   if (server) assertServesNoOtherCluster(host, server);

@@ -1,3 +1,4 @@
+import { deadlineStartOf, isOverdue } from '../../domain/hosts/deadlines.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import { NotReady, Stalled } from '../../operator/outcomes.ts';
 import { failMachine } from './faults.ts';
@@ -15,8 +16,9 @@ type Registration = { state: 'registered' | 'absent' } | { state: 'unknown'; cau
 
 export async function waitForSignOfBoot(host: HostScope): Promise<void> {
   const { installer, nodeName } = host.waitForConsumer();
-  const bootedAt = Date.parse(host.reboot.sentAt ?? '') || host.enteredAt;
-  const registration = await registrationSince(host, bootedAt);
+  const { clock } = host.scope;
+  const bootedAt = host.reboot.sentAt ?? host.state.lastUpdated;
+  const registration = await registrationSince(host, Date.parse(bootedAt ?? '') || 0);
   if (registration.state === 'registered') return;
   if (await installer.showsFirstBoot?.(host.state.ipv4 ?? '', await host.bootstrapData())) return;
   if (await needsReboot(host)) {
@@ -25,18 +27,18 @@ export async function waitForSignOfBoot(host: HostScope): Promise<void> {
   }
 
   const { installTimeoutMs, rebootTimeoutMs } = host.settings;
-  const elapsedMs = Date.now() - bootedAt;
+  const elapsedMs = clock.now() - (clock.timeOf(bootedAt) || 0);
   const overdue = async (problem: string): Promise<string> =>
     `The system has given no sign within --install-timeout. ${problem}${await causesOfSilence(host)}`;
   if (registration.state === 'unknown') {
     // An outage of the workload cluster says nothing of this node, which gets time to register once that is over.
-    if (Date.now() - host.enteredAt > MINUTE_MS) await host.updateState({ lastUpdated: new Date().toISOString() });
+    if (!(clock.since(deadlineStartOf(host.state)) < MINUTE_MS)) host.stageState({ deadlineStartedAt: clock.stamp() });
     const problem = `The workload cluster cannot be asked for the Node ${nodeName}. ${registration.cause}`;
     if (elapsedMs > installTimeoutMs) throw new Stalled('FirstBootTimedOut', await overdue(problem), MINUTE_MS);
     throw host.poll('WaitingForFirstBoot', problem, elapsedMs);
   }
   const problem = `The Node ${nodeName} has not registered`;
-  if (elapsedMs > installTimeoutMs && Date.now() - host.enteredAt > rebootTimeoutMs) {
+  if (isOverdue(host.state, clock, rebootTimeoutMs) && elapsedMs > installTimeoutMs) {
     await failMachine(host, 'FirstBootTimedOut', await overdue(problem));
   }
   throw host.poll('WaitingForFirstBoot', problem, elapsedMs);

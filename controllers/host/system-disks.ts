@@ -33,7 +33,7 @@ export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise
   await host.updateState({
     installedDisks: kept,
     replacedDisks: gone.length > 0 ? gone : undefined,
-    isClean,
+    disks: isClean ? 'clean' : 'dirty',
   });
 }
 
@@ -64,12 +64,12 @@ export function degradedRaid(host: HostScope): Stalled | undefined {
  * The disks that the system has been rebuilt on since a repair. They hold the node's credentials too, but may be wiped
  * only if spec.rootDeviceHints names them.
  */
-export function rebuiltDisks({ state, spec, scope }: HostScope, { volumes }: Examination): string[] {
+export function rebuiltDisks({ state, spec, object }: HostScope, { volumes }: Examination): string[] {
   if (!state.replacedDisks) return [];
   const isInstalled = ({ names }: Disk): boolean => names.some((name) => state.installedDisks?.includes(name));
   const systems = volumes.filter(({ system, disks }) => system && disks.some(isInstalled));
   const added = [...new Set(systems.flatMap(({ reach }) => reach))].filter((disk) => !isInstalled(disk));
-  const allowed = namedDisks(spec.rootDeviceHints).filter((wwn) => !protectedWwnsOf(scope.object).includes(wwn));
+  const allowed = namedDisks(spec.rootDeviceHints).filter((wwn) => !protectedWwnsOf(object).includes(wwn));
   const wwns = allowed.filter((wwn) => added.some(({ names }) => names.includes(wwn)));
   if (wwns.length === added.length) return wwns;
   throw new ScriptFailed(

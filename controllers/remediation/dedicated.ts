@@ -114,16 +114,17 @@ class HostTarget implements Target {
   }
 
   async blame(blame: Blame, cause: string): Promise<void> {
-    const { spec, metadata } = this.#scope.object;
+    const { clock, object } = this.#scope;
+    const { spec, metadata } = object;
     const { failedRemediations = [] } = hostStateOf(this.#host);
     if (failedRemediations.includes(metadata.creationTimestamp)) return;
-    const recent = failedRemediations.filter((time) => Date.now() - Date.parse(time) < FAILURE_WINDOW_MS);
+    const recent = failedRemediations.filter((time) => clock.since(time) < FAILURE_WINDOW_MS);
     const isRetired = blame === 'exhausted' && spec.strategy?.onExhaustion === 'Retire';
     if (!isRetired && recent.length + 1 < MAX_FAILURES) {
       return this.#change((draft) => countFailedRemediation(draft, [...recent, metadata.creationTimestamp]));
     }
     const message = `${cause} (${isRetired ? 'onExhaustion is Retire' : `${MAX_FAILURES} failed remediations in a week`})`;
-    await this.#change((draft) => retire(draft, message));
+    await this.#change((draft) => retire(draft, clock, message));
     this.#scope.warn('HostRetired', `Quarantined the host ${this.#name}. ${message}`);
   }
 

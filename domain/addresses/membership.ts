@@ -58,21 +58,31 @@ export async function noteMembership(
   vSwitch: VSwitch | undefined,
 ): Promise<string> {
   const membership = membershipOf(vSwitch, scope.object.spec.serverID) ?? ABSENT;
-  await scope.update(({ spec }) => {
-    if (spec.status?.vSwitch) spec.status.vSwitch.membership = membership;
-  });
+  await scope.update((draft) => writeMembership(draft, { membership }));
   return membership;
 }
 
+/** Asks Robot to add the server unless it is a member, and gives its membership. */
 export async function askToJoin(scope: Scope<HetznerBareMetalHost>, robot: RobotAccount, id: number): Promise<string> {
+  const { serverID, status } = scope.object.spec;
   // The first read decides whether the membership is ours to end, so it must be newer than the host's claim.
-  const isUndecided = scope.object.spec.status?.vSwitch?.membership === undefined;
-  const vSwitch = assertUsable(await robot.vSwitchMembers(id).read(scope, isUndecided ? enteredAt(scope) : 0), id);
-  const membership = await noteMembership(scope, vSwitch);
-  if (!vSwitch.server.some((member) => member.server_number === scope.object.spec.serverID)) {
+  const isFirstRead = status?.vSwitch?.membership === undefined;
+  const vSwitch = assertUsable(await robot.vSwitchMembers(id).read(scope, isFirstRead ? enteredAt(scope) : 0), id);
+  const membership = membershipOf(vSwitch, serverID) ?? ABSENT;
+  // The steps of a change that is under way are not worth a write each.
+  const isSettled = [ABSENT, 'ready', 'failed'].includes(membership);
+  if (isFirstRead || isSettled) scope.updateAtEnd((draft) => writeMembership(draft, { membership }));
+  if (!vSwitch.server.some((member) => member.server_number === serverID)) {
     await request(scope, robot, vSwitch, 'add').catch((error: unknown) => Promise.reject(explainRefusal(scope, error)));
   }
   return membership;
+}
+
+function writeMembership(
+  { spec }: HetznerBareMetalHost,
+  changes: { membership?: string; ownsMembership?: true },
+): void {
+  if (spec.status?.vSwitch) Object.assign(spec.status.vSwitch, changes);
 }
 
 async function request(
@@ -82,11 +92,9 @@ async function request(
   change: MemberChange,
 ): Promise<void> {
   const { serverID } = scope.object.spec;
-  const recordIntent = (): Promise<void> =>
-    scope.beforeOutsideWrite(({ spec }) => {
-      if (spec.status?.vSwitch) spec.status.vSwitch.ownsMembership = true;
-    });
-  await robot.vSwitchMembers(vSwitch.id).request(change, serverID, vSwitch, recordIntent);
+  const storeIntent = (): Promise<void> =>
+    scope.beforeOutsideWrite((draft) => writeMembership(draft, { ownsMembership: true }));
+  await robot.vSwitchMembers(vSwitch.id).request(change, serverID, vSwitch, storeIntent);
 }
 
 function explainRefusal(scope: Scope<HetznerBareMetalHost>, error: unknown): unknown {
@@ -97,7 +105,7 @@ function explainRefusal(scope: Scope<HetznerBareMetalHost>, error: unknown): unk
 }
 
 function enteredAt(scope: Scope<HetznerBareMetalHost>): number {
-  return Math.min(Date.parse(scope.object.spec.status?.lastUpdated ?? '') || 0, Date.now());
+  return scope.clock.timeOf(scope.object.spec.status?.lastUpdated) || 0;
 }
 
 function describeChange(scope: Scope<HetznerBareMetalHost>, id: number, change: MemberChange): string {
@@ -128,7 +136,7 @@ async function withDeadline(
     await work();
   } catch (error) {
     const wait = scope.explain(error);
-    const isOverdue = Date.now() - enteredAt(scope) > CHANGE_TIMEOUT_MS;
+    const isOverdue = scope.clock.now() - enteredAt(scope) > CHANGE_TIMEOUT_MS;
     if (!isOverdue || !wait || !['WaitingForVSwitchMembership', 'WaitingForHetzner'].includes(wait.reason)) throw error;
     const remedy =
       'look in Robot for a member that is in process or has failed, and make the change there or ask Hetzner';

@@ -9,6 +9,7 @@ import { namesHost, runsOn } from './claims.ts';
 import { foreignDataOn, hasServedAnotherCluster } from './data-disks.ts';
 import { faultOf, isQuarantined } from './faults.ts';
 import { architectureOf } from './labels.ts';
+import { diskStateOf } from './lifecycle.ts';
 import { locationOf } from './listing.ts';
 import { poolOf } from './pools.ts';
 import { requestOf } from './requests.ts';
@@ -35,7 +36,7 @@ const ARCHITECTURE_OF_LINE: Record<string, Architecture> = {
 export const UNSELECTED = 'not matching spec.hostSelector';
 export const UNLISTED = "not listed in the cluster's Robot account";
 
-/** What keeps every machine from the host, until a user acts. */
+/** Why a user has taken the host out of use, if so. */
 function withdrawalOf(host: HetznerBareMetalHost): string | undefined {
   const { spec, metadata } = host;
   if (metadata.deletionTimestamp) return 'being deleted';
@@ -43,11 +44,11 @@ function withdrawalOf(host: HetznerBareMetalHost): string | undefined {
   return spec.cordoned ? 'cordoned' : undefined;
 }
 
-/** What keeps every machine from a host that has none. */
+/** Why no machine can claim this unclaimed host, if so. */
 export function unavailabilityOf(host: HetznerBareMetalHost): string | undefined {
   const withdrawal = withdrawalOf(host);
   if (withdrawal) return withdrawal;
-  if (faultOf(host) || hostStateOf(host).isClean === false) return 'quarantined';
+  if (faultOf(host) || diskStateOf(hostStateOf(host)) !== 'clean') return 'quarantined';
   if (host.metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
   if (isUnderRepair(host)) return 'in service mode';
   return provisioningStateOf(host) !== '' || requestOf(host, REINSPECT_ANNOTATION) !== undefined ? 'busy' : undefined;
@@ -129,7 +130,7 @@ export function bestOf(
   return ranked.sort((a, b) => (a.rank < b.rank ? -1 : 1))[0]?.candidate;
 }
 
-/** Takes an obstacle for each host of the namespace. */
+/** `obstacles` has one entry for each host of the namespace. */
 export function whyNoHost(obstacles: string[]): string {
   if (obstacles.length === 0) return 'This namespace has no host';
   const counts = [...new Set(obstacles)]

@@ -10,13 +10,14 @@ import type { BaseScope, Reader } from '../../operator/scope.ts';
 import { machineOf } from '../clusters/owners.ts';
 import { hostStateOf, provisioningStateOf, writeHostState } from './state.ts';
 
-// What machines say of a host. That is all there is to go by when its host state is lost or out of date.
+// The link between a host and its machine. The machine's side of it is all that is left when the host state is lost or
+// out of date.
 
 function serverIn(providerID: string | undefined): number | undefined {
   return Number(/\d+$/.exec(providerID ?? '')?.[0]) || undefined;
 }
 
-/** The server that the machine has been provisioned on. Its Machine knows too, should it be from an older backup. */
+/** The server that the machine has been provisioned on. A machine from an older backup may lack it, but not its Machine. */
 export function provisionedServerOf(scope: BaseScope, machine: HetznerBareMetalMachine): number | undefined {
   return serverIn(machine.spec.providerID ?? machineOf(scope, machine)?.spec.providerID);
 }
@@ -44,13 +45,22 @@ export function claimantsOf(scope: Reader, hosts: HetznerBareMetalHost[]): Hetzn
   return [...new Set(keys.flatMap((key) => scope.listAll(HetznerBareMetalMachine, byHostOrServer(key))))];
 }
 
+/** The name of the host that the machine's annotation names. A host in another namespace does not count. */
+export function hostNameOf({ metadata }: HetznerBareMetalMachine): string | undefined {
+  const [namespace, name] = metadata.annotations?.[HOST_ANNOTATION]?.split('/') ?? [];
+  return namespace === metadata.namespace ? name : undefined;
+}
+
+export function namesMachine({ spec }: HetznerBareMetalHost, { metadata }: HetznerBareMetalMachine): boolean {
+  const { name, namespace = metadata.namespace } = spec.consumerRef ?? {};
+  return name === metadata.name && namespace === metadata.namespace;
+}
+
 /** The host that the machine names, if that host names the machine too. */
 export function hostOf(scope: Reader, machine: HetznerBareMetalMachine): HetznerBareMetalHost | undefined {
-  const { name, namespace, annotations } = machine.metadata;
-  const [hostNamespace, hostName] = annotations?.[HOST_ANNOTATION]?.split('/') ?? [];
-  const host = hostName && hostNamespace === namespace ? scope.get(HetznerBareMetalHost, hostName) : undefined;
-  const consumer = host?.spec.consumerRef;
-  return consumer?.name === name && (consumer.namespace ?? namespace) === namespace ? host : undefined;
+  const name = hostNameOf(machine);
+  const host = name ? scope.get(HetznerBareMetalHost, name) : undefined;
+  return host && namesMachine(host, machine) ? host : undefined;
 }
 
 /** The name of the machine that holds the host for this cluster. The machine itself may be missing, as in a restore. */
@@ -77,7 +87,7 @@ export function outdatedHostStateOf(
   return new Stalled('HostRecordOutdated', `${cause}. ${remedy}`);
 }
 
-/** What a host needs to know of its machine. It keeps a copy, as under CAPH. */
+/** Copies what the host needs to know of its machine into the host state. */
 export function writeClaim(
   draft: HetznerBareMetalHost,
   claim: Pick<HostState, 'hetznerClusterRef' | 'installImage' | 'sshSpec' | 'userData'>,
@@ -85,13 +95,13 @@ export function writeClaim(
   writeHostState(draft, { ...claim, heldFor: undefined, reusedBy: hostStateOf(draft).heldFor });
 }
 
-/** For a host that goes back to the machine whose node it runs. All of this was about another machine's install. */
+/** For a host that goes back to the machine whose node it runs: drops what describes another machine's install. */
 export function forgetOtherInstall(draft: HetznerBareMetalHost): void {
   writeHostState(draft, {
-    provisioningState: undefined,
-    isClean: undefined,
+    lifecycle: 'free',
+    disks: 'clean',
+    isInspectionDue: false,
     vSwitch: undefined,
     serverName: undefined,
-    servicePhase: undefined,
   });
 }

@@ -3,6 +3,7 @@ import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts'
 import type { HostState } from '../../api/host-state.ts';
 import { HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
+import type { Clock } from '../../time/clock.ts';
 import { rememberRequest, requestOf, valueOf } from './requests.ts';
 import { hostStateOf, isHostStateRestored, writeHostState } from './state.ts';
 
@@ -28,20 +29,20 @@ function mayBeFromBeforeRestore(host: HetznerBareMetalHost, annotation: string):
   return annotation === WIPE_DISK_ANNOTATION && isHostStateRestored(host) && !isRenewal;
 }
 
-function newConfirmation(host: HetznerBareMetalHost, annotation: string): Confirmation {
+function newConfirmation(host: HetznerBareMetalHost, annotation: string, clock: Clock): Confirmation {
   const confirmation = { annotation, value: valueOf(host, annotation) ?? '' };
   const isApplied = isAppliedAnnotation(host, annotation);
   // An object that is created again has no status.
   if (!host.status?.annotationsRead && (isApplied || cameWithObject(host, annotation))) return confirmation;
   if (isApplied && mayBeFromBeforeRestore(host, annotation)) return confirmation;
   // After a restore of etcd the object is the same, so an applied value covers only what the host state knows of.
-  const coversUntil = (isApplied && hostStateOf(host).lastUpdated) || new Date().toISOString();
+  const coversUntil = (isApplied && hostStateOf(host).lastUpdated) || clock.stamp();
   return { ...confirmation, hostUID: host.metadata.uid, coversUntil };
 }
 
-export function dateConfirmations(draft: HetznerBareMetalHost): void {
+export function dateConfirmations(draft: HetznerBareMetalHost, clock: Clock): void {
   const confirmations = CONFIRMATIONS.filter((annotation) => requestOf(draft, annotation) !== undefined).map(
-    (annotation) => confirmationOf(draft, annotation) ?? newConfirmation(draft, annotation),
+    (annotation) => confirmationOf(draft, annotation) ?? newConfirmation(draft, annotation, clock),
   );
   // A value of unknown age would count as new when the next sync brings it back.
   for (const { annotation, value, hostUID } of hostStateOf(draft).confirmations ?? []) {

@@ -7,15 +7,10 @@ import { hostStateOf } from './state.ts';
 // A host remembers which cluster it has served. What that cluster left on the data disks must not reach another
 // cluster.
 
-/**
- * The host state may show an install but not its cluster. That counts as another cluster, unless the host was held for
- * a pool.
- */
+/** An empty `servedCluster` stands for a cluster that is not known, which counts as another. */
 export function hasServedAnotherCluster(host: HetznerBareMetalHost, clusterName: string | undefined): boolean {
-  const { servedCluster, installedDisks, isClean, heldFor, reusedBy } = hostStateOf(host);
-  if (servedCluster !== undefined) return servedCluster !== clusterName;
-  // An install that has begun is the present machine's.
-  return installedDisks !== undefined && isClean !== false && !heldFor && !reusedBy;
+  const { servedCluster } = hostStateOf(host);
+  return servedCluster !== undefined && servedCluster !== clusterName;
 }
 
 export function isHandedOverTo(host: HetznerBareMetalHost, clusterName: string): boolean {

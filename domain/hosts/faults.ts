@@ -1,9 +1,10 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import type { HostState } from '../../api/host-state.ts';
 import { PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
 import { isStallReason, type StallReason } from '../../api/reasons/all.ts';
 import { setEntry } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { Clock } from '../../time/clock.ts';
+import type { StateChanges } from './lifecycle.ts';
 import { hostStateOf, writeHostState } from './state.ts';
 
 /** The machine has failed and needs replacing. The host may serve the next one. */
@@ -29,19 +30,24 @@ export function isQuarantined(host: HetznerBareMetalHost): boolean {
   return hostStateOf(host).errorType === PERMANENT;
 }
 
-export function markQuarantined(draft: HetznerBareMetalHost, errorReason: StallReason, errorMessage: string): void {
+export function markQuarantined(
+  draft: HetznerBareMetalHost,
+  clock: Clock,
+  errorReason: StallReason,
+  errorMessage: string,
+): void {
   writeHostState(draft, { errorType: PERMANENT, errorReason, errorMessage });
-  setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, `${new Date().toISOString().slice(0, 19)}Z`);
+  setEntry(draft, 'annotations', PERMANENT_ERROR_ANNOTATION, clock.stampInSeconds());
 }
 
-export const NO_ERROR: Partial<HostState> = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
+export const NO_ERROR: StateChanges = { errorType: undefined, errorReason: undefined, errorMessage: undefined };
 
 /** The count puts the host behind the others when the next machine chooses. */
 export function countFailedRemediation(draft: HetznerBareMetalHost, failedRemediations: string[]): void {
   writeHostState(draft, { failedRemediations, errorCount: hostStateOf(draft).errorCount + 1 });
 }
 
-export function retire(draft: HetznerBareMetalHost, message: string): void {
-  markQuarantined(draft, 'RemediationFailed', message);
+export function retire(draft: HetznerBareMetalHost, clock: Clock, message: string): void {
+  markQuarantined(draft, clock, 'RemediationFailed', message);
   writeHostState(draft, { failedRemediations: undefined });
 }

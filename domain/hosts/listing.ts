@@ -17,7 +17,8 @@ export async function listedServerOf(
   account: RobotAccount,
   { metadata, spec }: HetznerBareMetalHost,
 ): Promise<RobotServer | undefined> {
-  const notBefore = Math.min(Date.parse(metadata.creationTimestamp) + TIMESTAMP_STEP_MS, Date.now());
+  const { clock } = account.session;
+  const notBefore = Math.min(clock.timeOf(metadata.creationTimestamp) + TIMESTAMP_STEP_MS, clock.now());
   return (
     (await account.servers.get(watcher, spec.serverID)) ??
     (await account.servers.get(watcher, spec.serverID, { notBefore })) ??

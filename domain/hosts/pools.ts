@@ -88,7 +88,7 @@ export function servingCount(scope: BaseScope, pool: string): number {
   return stayingIn(scope, pool).filter((machine) => hostOf(scope, machine)).length + ofOtherKinds.length;
 }
 
-/** Whether the pool has grown past the hosts that are due to it, and this machine is one of those that it has grown by. */
+/** Whether the pool has been scaled up beyond its held hosts, and this machine is one of the additional ones. */
 export function isBeyondHeldHosts(
   scope: BaseScope,
   machine: HetznerBareMetalMachine,

@@ -15,7 +15,7 @@ function namesOfDisks(host: HetznerBareMetalHost): [wwn: string, serial: string]
   return disks?.map(({ wwn = '', serialNumber = '' }) => [normalWwn(wwn), normalWwn(serialNumber)]);
 }
 
-/** Also those of the disks that are protected by their serial numbers. */
+/** The protected names, plus the WWNs of the disks that are protected by serial number. */
 export function protectedWwnsOf(host: HetznerBareMetalHost): string[] {
   const names = protectedNamesOf(host);
   const bySerial = namesOfDisks(host)?.flatMap(([wwn, serial]) => (names.includes(serial) ? wwn : []));

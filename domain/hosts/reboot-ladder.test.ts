@@ -1,18 +1,23 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
+import { ManualClock } from '../../e2e/harness/manual-clock.ts';
+import { Clock } from '../../time/clock.ts';
 import { nextRebootStep, rebootOf } from './reboot-ladder.ts';
 
-const NOW = Date.parse('2026-01-01T12:00:00Z');
 const TIMEOUT_MS = 600_000;
 const ALL = ['power', 'sw', 'hw'];
 
 const announced = (rebootMethod) => ({ rebootMethod });
-const sent = (rebootMethod, agoMs) => ({ rebootMethod, rebootTriggeredAt: new Date(NOW - agoMs).toISOString() });
+const sent = (rebootMethod, agoMs) => ({ rebootMethod, agoMs });
 const timedOut = (method) => sent(method, TIMEOUT_MS);
 
-function stepFor(state, { isInService = false, ...offer }) {
+function stepFor({ agoMs, ...state }, { isInService = false, ...offer }, clock) {
+  let now = 0;
+  clock ??= new Clock({ wallMs: () => now, monotonicMs: () => now, setTimer: () => () => {} });
+  if (agoMs !== undefined) state.rebootTriggeredAt = clock.stamp();
+  now += agoMs ?? 0;
   const defaults = { hasShell: false, resetTypes: ALL, isOff: false, wasJustSwitchedOn: false, failed: [] };
-  return nextRebootStep(state, NOW, { ...defaults, ...offer }, { timeoutMs: TIMEOUT_MS, isInService });
+  return nextRebootStep(state, clock, { ...defaults, ...offer }, { timeoutMs: TIMEOUT_MS, isInService });
 }
 
 test.each([
@@ -35,7 +40,6 @@ test.each([
   ['but not on a server that is on by now', timedOut('power'), {}, 'sw'],
   ['nor a third time', timedOut('power-again'), { isOff: true }, 'sw'],
   ['a manual reset is never ordered', {}, { resetTypes: ['man'] }, 'give up'],
-  ["CAPH's time, which has no method, holds nothing up", { rebootTriggeredAt: new Date(NOW).toISOString() }, {}, 'sw'],
 ])('%s', (_what, state, offer, step) => {
   expect(stepFor(state, offer)).toBe(step);
 });
@@ -61,7 +65,29 @@ test('whatever is on offer, no method is used twice, and a running server is nev
   fc.assert(property, { seed: 8140, numRuns: 500 });
 });
 
-test('a reboot counts as sent only with a method and a time', () => {
-  expect(rebootOf(announced('hw'), NOW)).toMatchObject({ method: 'hw', elapsedMs: undefined });
-  expect(rebootOf(sent('hw', 5000), NOW)).toMatchObject({ method: 'hw', elapsedMs: 5000 });
+test('a reboot counts as sent only once it has a time', async () => {
+  const clock = new ManualClock();
+  const state = { rebootMethod: 'hw', rebootTriggeredAt: clock.stamp() };
+  await clock.advance(5000);
+  expect(rebootOf(announced('hw'), clock)).toMatchObject({ method: 'hw', elapsedMs: undefined });
+  expect(rebootOf(state, clock)).toMatchObject({ method: 'hw', elapsedMs: 5000 });
+});
+
+test.each([
+  ['an hour forward', 3_600_000, 0],
+  ['ten minutes back', -600_000, 600_000],
+])('a step of the wall clock by %s does not bring the harder reboot forward', async (_what, stepMs, mostDelayMs) => {
+  const clock = new ManualClock();
+  const state = { rebootMethod: 'sw', rebootTriggeredAt: clock.stamp() };
+  clock.stepWallClock(stepMs);
+  await clock.advance(TIMEOUT_MS - 1);
+  expect(stepFor(state, {}, clock)).toBe('wait');
+  await clock.advance(1 + mostDelayMs);
+  expect(stepFor(state, {}, clock)).toBe('hw');
+});
+
+test('an operator that starts with its clock an hour ahead does not reset a booting server at once', () => {
+  const [before, after] = [new ManualClock(), new ManualClock()];
+  after.stepWallClock(3_600_000);
+  expect(stepFor({ rebootMethod: 'sw', rebootTriggeredAt: before.stamp() }, {}, after)).toBe('wait');
 });

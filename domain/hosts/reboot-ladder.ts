@@ -1,4 +1,6 @@
 import type { HostState } from '../../api/host-state.ts';
+import type { Clock } from '../../time/clock.ts';
+import type { StateChanges } from './lifecycle.ts';
 
 /**
  * From gentle to hard. Each is used once for one boot, which bounds the escalation. SSH comes first because Robot
@@ -15,7 +17,7 @@ export interface Reboot {
   /** Undefined until it counts as sent. */
   sentAt?: string;
   elapsedMs?: number;
-  /** The new rescue system has been verified, or CAPH has sent the reboot of a running node. */
+  /** The new rescue system has been verified, or the reboot of a running node is known to have been sent. */
   isDone: boolean;
   /** For a boot into rescue: Robot's time of the one before it, or the empty text. */
   previousRescueBoot?: string;
@@ -24,13 +26,13 @@ export interface Reboot {
 }
 
 /** The one reader of the host state's fields about a reboot. */
-export function rebootOf(state: HostState, now: number): Reboot {
+export function rebootOf(state: HostState, clock: Clock): Reboot {
   const method = METHODS.find((each) => each === state.rebootMethod);
-  const sentAt = method && state.rebootTriggeredAt;
+  const sentAt = state.rebootTriggeredAt;
   return {
     method,
     sentAt,
-    elapsedMs: sentAt ? now - Date.parse(sentAt) : undefined,
+    elapsedMs: sentAt ? clock.since(sentAt) : undefined,
     isDone: state.rebooted ?? false,
     previousRescueBoot: state.lastRescueBoot,
     previousBootID: state.nodeBootID,
@@ -60,11 +62,11 @@ export interface RebootPolicy {
 
 export type RebootStep = RebootMethod | 'wait' | 'ask Robot' | 'give up';
 
-export function nextRebootStep(state: HostState, now: number, offer: RebootOffer, policy: RebootPolicy): RebootStep {
-  const { method: last, elapsedMs } = rebootOf(state, now);
-  if (elapsedMs !== undefined && elapsedMs < policy.timeoutMs) return 'wait';
-  // A method with no time was cut short, and is sent again.
-  const first = last ? METHODS.indexOf(last) + (elapsedMs === undefined ? 0 : 1) : 0;
+export function nextRebootStep(state: HostState, clock: Clock, offer: RebootOffer, policy: RebootPolicy): RebootStep {
+  const { method: last, sentAt } = rebootOf(state, clock);
+  if (sentAt && clock.untilDeadline(sentAt, policy.timeoutMs) > 0) return 'wait';
+  // A method with no time may not have been sent, so it is sent again.
+  const first = last ? METHODS.indexOf(last) + (sentAt ? 1 : 0) : 0;
   const untried = METHODS.slice(first).filter((method) => !offer.failed.includes(method));
   if (untried.includes('ssh') && offer.hasShell) return 'ssh';
   if (untried.every((method) => method === 'ssh')) return 'give up';
@@ -83,7 +85,7 @@ export function nextRebootStep(state: HostState, now: number, offer: RebootOffer
   return method?.startsWith('power') && isOff === undefined ? 'ask Robot' : (method ?? 'give up');
 }
 
-export const NO_REBOOT: Partial<HostState> = {
+export const NO_REBOOT: StateChanges = {
   rebootMethod: undefined,
   rebootTriggeredAt: undefined,
   lastRescueBoot: undefined,

@@ -11,7 +11,7 @@ import { hostStateOf, writeHostState } from './state.ts';
 
 type Fulfilled = NonNullable<HostState['fulfilledRequests']>[number];
 
-/** For each annotation. More than one, so that reverting a commit does not act again. */
+/** How many values are remembered for each annotation. More than one, so that reverting a commit repeats no action. */
 const REMEMBERED_VALUES = 20;
 
 /** The annotation's whole value, including any `#` suffix. */
@@ -24,7 +24,7 @@ function fulfilmentOf(host: HetznerBareMetalHost, annotation: string): Fulfilled
   return hostStateOf(host).fulfilledRequests?.find((one) => one.annotation === annotation && one.value === value);
 }
 
-/** A backup may lose who applied an annotation. One that has stayed in place is the same request all the same. */
+/** A value that has stayed on the host counts as carried out even if a restore has lost its field manager. */
 function hasActed(host: HetznerBareMetalHost, annotation: string): boolean {
   const fulfilled = fulfilmentOf(host, annotation);
   return fulfilled !== undefined && (!fulfilled.isRemoved || isAppliedAnnotation(host, annotation));

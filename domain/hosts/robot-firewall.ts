@@ -29,9 +29,9 @@ export interface Needs {
 export interface Obstacle {
   /** Whether it stops every install. Otherwise the rules may well suit the addresses that matter. */
   isCertain: boolean;
-  /** Follows "Robot's firewall". */
+  /** Completes a sentence that begins with "Robot's firewall". */
   effect: string;
-  cure: string;
+  remedy: string;
 }
 
 const ANYWHERE = '0.0.0.0/0';
@@ -46,7 +46,7 @@ export function obstaclesIn(firewall: Firewall, { ipv4, sshPorts, vSwitchRange, 
   const note = (passing: Share, what: string, remedy: string, isVital = true): void => {
     if (passing === 'all') return;
     const effect = `${passing === 'none' ? 'blocks' : 'may block'} ${what}`;
-    obstacles.push({ isCertain: isVital && passing === 'none', effect, cure: remedy });
+    obstacles.push({ isCertain: isVital && passing === 'none', effect, remedy });
   };
   const own = `${ipv4}/32`;
 

@@ -50,7 +50,7 @@ export function mightSuit({ spec }: HetznerBareMetalHost, raid: Raid): boolean {
   return (spec.status?.hardwareDetails?.storage?.length ?? Number.POSITIVE_INFINITY) >= disksNeeded(raid);
 }
 
-/** The WWNs to install on. Hints that leave any choice open choose nothing, and a rule passes over protected disks. */
+/** The WWNs to install on. Throws if the hints match more or fewer disks than are needed. A rule skips protected disks. */
 export function chooseDisks(hints: Hints = {}, disks: Disk[], raid: Raid, protectedWwns: string[] = []): string[] {
   const refuse = (problem: string): never => {
     const found = disks.map(({ wwn, sizeGB, model }) => `${wwn ?? 'no WWN'} (${sizeGB} GB, ${model ?? 'no model'})`);

@@ -3,32 +3,19 @@ import type { HostState } from '../../api/host-state.ts';
 import type { WaitReason } from '../../api/reasons/all.ts';
 import { conditionOf, mergeConditions } from '../../operator/conditions.ts';
 import { defineIndex } from '../../operator/indexes.ts';
-import type { Store } from '../../operator/store.ts';
-
-/** The values of `spec.status.provisioningState`. All but `inspecting` are CAPH's. */
-export type ProvisioningState =
-  | ''
-  | 'inspecting'
-  | 'preparing'
-  | 'registering'
-  | 'pre-provisioning'
-  | 'image-installing'
-  | 'ensure-provisioned'
-  | 'provisioned'
-  | 'deprovisioning';
-
-/** States that CAPH may have left, and what they come to. */
-const RETIRED_STATES: Record<string, ProvisioningState> = { provisioning: 'image-installing', deleting: '' };
+import type { BaseScope } from '../../operator/scope.ts';
+import { type ProvisioningState, type StateChanges, withChanges } from './lifecycle.ts';
+import { migrate } from './migration.ts';
 
 const EMPTY_HOST_STATE: HostState = { hetznerClusterRef: '', errorCount: 0 };
 
+/** The host's `spec.status`, in the present form whoever stored it. */
 export function hostStateOf(host: HetznerBareMetalHost): HostState {
-  return host.spec.status ?? EMPTY_HOST_STATE;
+  return host.spec.status ? migrate(host.spec.status, host) : EMPTY_HOST_STATE;
 }
 
 export function provisioningStateOf(host: HetznerBareMetalHost): ProvisioningState {
-  const state = hostStateOf(host).provisioningState ?? '';
-  return RETIRED_STATES[state] ?? (state as ProvisioningState);
+  return (hostStateOf(host).provisioningState ?? '') as ProvisioningState;
 }
 
 /** From the moment that a technician has the server until its hardware has been inspected again. */
@@ -36,9 +23,9 @@ export function isUnderRepair(host: HetznerBareMetalHost): boolean {
   return Boolean(host.spec.serviceMode || hostStateOf(host).servicePhase);
 }
 
-/** Merges `changes` into a draft's host state, `spec.status`. An undefined value removes its field. */
-export function writeHostState(draft: HetznerBareMetalHost, changes: Partial<HostState>): void {
-  draft.spec.status = { ...hostStateOf(draft), ...changes };
+/** Merges `changes` into a draft's host state, `spec.status`. */
+export function writeHostState(draft: HetznerBareMetalHost, changes: StateChanges): void {
+  draft.spec.status = withChanges(hostStateOf(draft), changes);
 }
 
 /**
@@ -46,23 +33,21 @@ export function writeHostState(draft: HetznerBareMetalHost, changes: Partial<Hos
  * would otherwise still say Ready.
  */
 export async function withdrawReady(
-  store: Store,
+  { runtime, clock }: BaseScope,
   host: HetznerBareMetalHost,
   reason: WaitReason,
   message: string,
 ): Promise<HetznerBareMetalHost> {
   if (conditionOf(host, 'Ready')?.status !== 'True') return host;
-  const states = new Map([['Ready', { isTrue: false, reason, message }]]);
+  const states = new Map([
+    ['Ready', { isTrue: false, reason, message }],
+    ['Reconciling', { isTrue: true, reason, message }],
+  ]);
   const withdraw = (draft: HetznerBareMetalHost): void => {
-    const conditions = mergeConditions(
-      store.client.clock,
-      draft.status?.conditions ?? [],
-      states,
-      draft.metadata.generation,
-    );
+    const conditions = mergeConditions(clock, draft.status?.conditions ?? [], states, draft.metadata.generation);
     draft.status = { ...draft.status, conditions };
   };
-  return store.update(HetznerBareMetalHost, host, withdraw, 'status');
+  return runtime.store.update(HetznerBareMetalHost, host, withdraw, 'status');
 }
 
 export const byServerID = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.serverID);

@@ -7,21 +7,18 @@ import {
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
-import { clusterNameOf } from '../../../domain/clusters/owners.ts';
 import { waitForHandOver } from '../../../domain/failover/hand-over.ts';
 import { isQuarantined, NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { isInspectionDue } from '../../../domain/hosts/lifecycle.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
-import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
-import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
-import { hostStateOf, writeHostState } from '../../../domain/hosts/state.ts';
 import { type Disk, describeDisks, examineDisks, type Volume, wipeDisks } from '../../../hetzner/disks.ts';
 import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { cleanUpNode } from '../../../hetzner/installed-system.ts';
 import { removeFinalizers, setEntry } from '../../../operator/objects.ts';
 import { noteDataDisks } from '../data-disks.ts';
-import { assertNoOtherMark } from '../disk-owner.ts';
+import { assertNotReinstalled } from '../disk-owner.ts';
 import { assertHostOfNoOtherNode, assertOnlyHostOfServer } from '../exclusive-use.ts';
 import { noteQuarantine, uncleanWarning } from '../faults.ts';
 import { showVlan } from '../hardware.ts';
@@ -34,13 +31,12 @@ import type { HostScope } from '../scope.ts';
 import { adoptName, listingForReboot, restoreName } from '../server-name.ts';
 import { installedShell, isOutOfReach } from '../shells.ts';
 import { inspectAfterRepair, rebuiltDisks } from '../system-disks.ts';
+import type { Transition } from '../transition.ts';
 
 /** Takes the node's credentials off the server, and frees the host. It leaves the vSwitch, unless it is held. */
-export async function deprovisioning(host: HostScope): Promise<void> {
+export async function deprovisioning(host: HostScope): Promise<Transition> {
   const { scope } = host;
-  const isToBeCleaned = !host.state.isClean && !host.state.isCleanUpGivenUp;
-  // The install sets this too, but the host state may lack it, as for a node that CAPH installed.
-  if (isToBeCleaned) await host.updateState({ servedCluster: clusterNameOf(scope.object) ?? host.state.servedCluster });
+  const isToBeCleaned = host.disks === 'dirty';
   if (host.isAbandoned) {
     if (isToBeCleaned) await giveUpCleaning(host, 'Its clean-up was abandoned');
     await host.updateState({ heldFor: undefined });
@@ -49,15 +45,15 @@ export async function deprovisioning(host: HostScope): Promise<void> {
     if (isToBeCleaned) await cleanUp(host);
     assertHostOfNoOtherNode(host);
     // Until the server is clean, it keeps the node's name in Robot, which tells other clusters to leave it alone.
-    if (host.state.isClean && host.state.serverName) {
+    if (host.disks === 'clean' && host.state.serverName) {
       await restoreName(host, await refreshListing(host, { notBefore: host.enteredAt }));
     }
     await confirmHold(host);
     if (host.state.vSwitch?.ownsMembership && !host.state.heldFor) await endMembership(scope, await host.robot());
   }
-  if (host.state.isClean && !host.state.heldFor) await forgetVSwitch(scope);
-  await showVlan(host, undefined);
-  await release(host);
+  if (host.disks === 'clean' && !host.state.heldFor) await forgetVSwitch(scope);
+  showVlan(host, undefined);
+  return release(host);
 }
 
 async function cleanUp(host: HostScope): Promise<void> {
@@ -71,7 +67,7 @@ async function cleanUp(host: HostScope): Promise<void> {
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
   const isRescueUnderWay = host.reboot.previousRescueBoot !== undefined;
-  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateState({ isClean: true });
+  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateState({ disks: 'clean' });
   if (host.spec.maintenanceMode) return giveUpCleaning(host, 'It does not answer over SSH, and is in maintenance');
   try {
     await wipeFromRescue(host);
@@ -86,7 +82,7 @@ async function cleanUpInPlace(host: HostScope): Promise<boolean> {
   if (!shell) return false;
   await host.beforeOutsideWrite();
   try {
-    await cleanUpNode(shell, protectedNamesOf(host.scope.object), host.state.vSwitch?.vlanID);
+    await cleanUpNode(shell, protectedNamesOf(host.object), host.state.vSwitch?.vlanID);
   } catch (error) {
     if (!isOutOfReach(error)) throw error;
     const cause = await host.redact(error.message);
@@ -103,23 +99,23 @@ async function wipeFromRescue(host: HostScope): Promise<void> {
   if (installed().length === 0) return giveUpCleaning(host, 'It is not known which disks it was installed on');
   const present = await inNewRescue(host, async (shell) => {
     // The disks that a technician has taken out are no longer ours to wipe.
-    if (host.state.servicePhase) await inspectAfterRepair(host, shell);
+    if (isInspectionDue(host.state)) await inspectAfterRepair(host, shell);
     // A disk of an array may have been replaced since. The others must be wiped all the same.
     const found = (await readHardware(shell)).storage.map(({ wwn = '' }) => normalWwn(wwn));
     const examination = await examineDisks(shell);
     const wwns = [...installed().filter((wwn) => found.includes(wwn)), ...rebuiltDisks(host, examination)];
-    await assertNoOtherMark(host, shell, examination, wwns);
+    await assertNotReinstalled(host, shell, examination, wwns);
     const listed = disksNamedBy(wwns, examination);
     if (listed.length < wwns.length)
       throw new ScriptFailed('CleanUpFailed', `Not all of ${wwns.join(', ')} can be read`);
-    await noteDataDisks(host, examination, wwns);
+    noteDataDisks(host, examination, wwns);
     await wipeSystem(host, shell, disksOfNode(host, examination, listed), examination.volumes);
     return wwns;
   });
   const missing = installed().filter((wwn) => !present.includes(wwn));
   if (missing.length > 0)
     return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
-  await host.updateState({ isClean: true, hostKeys: undefined, servicePhase: undefined });
+  await host.updateState({ disks: 'clean', hostKeys: undefined, isInspectionDue: false });
 }
 
 async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes: Volume[]): Promise<void> {
@@ -136,23 +132,23 @@ async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes:
 async function giveUpCleaning(host: HostScope, cause: string): Promise<void> {
   const message = `${cause}. ${uncleanWarning(host)}`;
   const { errorMessage = '' } = host.state;
-  if (!isQuarantined(host.scope.object)) await noteQuarantine(host, 'CleanUpFailed', message);
+  if (!isQuarantined(host.object)) await noteQuarantine(host, 'CleanUpFailed', message);
   // A quarantined host keeps its first reason. But clearing that error (by removing the permanent-error annotation)
   // frees its address too, so the user must read both messages.
   else if (!errorMessage.endsWith(uncleanWarning(host))) {
     await host.updateState({ errorMessage: `${errorMessage}. ${message}` });
     host.scope.warn('CleanUpFailed', message);
   }
-  await host.updateState({ isClean: false, isCleanUpGivenUp: true });
+  await host.updateState({ disks: 'clean-up-failed' });
 }
 
-async function release({ scope, state: { heldFor, hetznerClusterRef } }: HostScope): Promise<void> {
-  await scope.update((draft) => {
-    writeHostState(draft, {
-      ...NO_REBOOT,
-      ...(isQuarantined(draft) ? {} : NO_ERROR),
-      provisioningState: undefined,
-      lastUpdated: new Date().toISOString(),
+function release({ object, disks, state: { heldFor, hetznerClusterRef } }: HostScope): Transition {
+  const isClean = disks === 'clean';
+  return {
+    to: 'free',
+    changes: {
+      ...(isQuarantined(object) ? {} : NO_ERROR),
+      disks: isClean ? 'clean' : 'dirty',
       hetznerClusterRef: heldFor ? hetznerClusterRef : '',
       replacedDisks: undefined,
       systemVolumes: undefined,
@@ -161,18 +157,18 @@ async function release({ scope, state: { heldFor, hetznerClusterRef } }: HostSco
       userData: undefined,
       sshSpec: undefined,
       sshStatus: undefined,
-      isClean: hostStateOf(draft).isClean ? undefined : false,
-      isCleanUpGivenUp: undefined,
-    });
-    delete draft.spec.consumerRef;
-    for (const request of [RELEASE_ANNOTATION, REBOOT_ANNOTATION]) fulfilRequest(draft, request);
-    if (heldFor) return;
-    setEntry(draft, 'labels', CLUSTER_NAME_LABEL);
-    if (draft.metadata.deletionTimestamp) return;
-    setEntry(draft, 'annotations', ABANDON_ANNOTATION);
-    // An unclean host keeps its address, and so its finalizer, which frees the address when the host is deleted. An
-    // address is never freed just because its host is missing.
-    if (hostStateOf(draft).isClean !== false) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
-  });
-  scope.event('HostReleased', heldFor ? `The host is held for ${heldFor}` : 'The host is free');
+    },
+    fulfils: [RELEASE_ANNOTATION, REBOOT_ANNOTATION],
+    alongside: (draft) => {
+      delete draft.spec.consumerRef;
+      if (heldFor) return;
+      setEntry(draft, 'labels', CLUSTER_NAME_LABEL);
+      if (draft.metadata.deletionTimestamp) return;
+      setEntry(draft, 'annotations', ABANDON_ANNOTATION);
+      // A dirty host keeps its address, and so its finalizer, which frees the address when the host is deleted. An
+      // address is never freed just because its host is missing.
+      if (isClean) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
+    },
+    event: { reason: 'HostReleased', message: heldFor ? `The host is held for ${heldFor}` : 'The host is free' },
+  };
 }

@@ -1,5 +1,7 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
+import { deadlineStartOf, isOverdue } from '../../../domain/hosts/deadlines.ts';
 import { NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { NO_REBOOT } from '../../../domain/hosts/reboot-ladder.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
 import { type FirstBoot, readFirstBoot } from '../../../hetzner/installed-system.ts';
 import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
@@ -9,20 +11,24 @@ import { leaveRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach, osKey } from '../shells.ts';
 import { waitForSignOfBoot } from '../sign-of-boot.ts';
+import type { Transition } from '../transition.ts';
 
 /**
  * Boots the installed system, and waits for cloud-init's result or, with a whole-disk image, for a sign that it runs.
  */
-export async function ensureProvisioned(host: HostScope): Promise<void> {
+export async function ensureProvisioned(host: HostScope): Promise<Transition> {
   const { nodeName, installer } = host.waitForConsumer();
   const shell = await installedShell(host);
   if (shell) await waitForCloudInit(host, shell);
   else if (installer.showsFirstBoot) await waitForSignOfBoot(host);
   else if (isStillInRescue(host) && host.reboot.elapsedMs === undefined) await leaveRescue(host);
-  // The system has only just booted, so a reboot that was asked for meanwhile is done.
-  await host.fulfil(REBOOT_ANNOTATION);
-  await host.enter('provisioned', { ...NO_ERROR, errorCount: 0, rescueHostKeys: undefined });
-  host.scope.event('ServerProvisioned', `Installed as ${nodeName}`);
+  return {
+    to: 'provisioned',
+    changes: { ...NO_ERROR, errorCount: 0, rescueHostKeys: undefined },
+    // The system has only just booted, so a reboot that was asked for meanwhile is done.
+    fulfils: [REBOOT_ANNOTATION],
+    event: { reason: 'ServerProvisioned', message: `Installed as ${nodeName}` },
+  };
 }
 
 function isStillInRescue({ state }: HostScope): boolean {
@@ -30,29 +36,32 @@ function isStillInRescue({ state }: HostScope): boolean {
 }
 
 async function waitForCloudInit(host: HostScope, shell: Shell): Promise<void> {
+  const { clock } = host.scope;
   const answer = await askInstalledSystem(host, shell);
   if (answer instanceof SshUnreachable && isStillInRescue(host)) {
     await leaveRescue(host);
     throw host.poll('BootingInstalledSystem', 'Waiting for the installed system to answer', host.reboot.elapsedMs);
   }
-  // Something has answered. From here on no reset may cut into the bootstrap, even if it reboots the node.
-  // Its time starts now too, however long a pause or the reboots have taken.
-  if (isStillInRescue(host)) await host.enter('ensure-provisioned', { rescueHostKeys: undefined });
-  // The right system has booted, but a rotated key cannot ask for its verdict.
+  // The installed system has answered. From here on it is never reset, even if its bootstrap reboots it. cloud-init's
+  // deadline starts now, however long a pause or the reboots have taken.
+  if (isStillInRescue(host))
+    host.stageState({ ...NO_REBOOT, rescueHostKeys: undefined, deadlineStartedAt: clock.stamp() });
+  // The right system has booted, but it does not know a rotated SSH key, so cloud-init's result cannot be read.
   if (answer instanceof SshLoginRefused && (await isKeyRotated(host))) return;
   if (!(answer instanceof Error) && answer.state === 'done') return;
   if (!(answer instanceof Error) && answer.state === 'failed') {
     return failMachine(host, 'CloudInitFailed', `The first boot failed: ${await host.redact(answer.cause)}`);
   }
   const problem = answer instanceof Error ? await host.redact(answer.message) : 'cloud-init is still running';
-  if (Date.now() - host.enteredAt > host.settings.installTimeoutMs) {
+  if (isOverdue(host.state, clock, host.settings.installTimeoutMs)) {
     return failMachine(
       host,
       'CloudInitTimedOut',
       `The first boot did not finish in time: ${problem}${await causesOfSilence(host)}`,
     );
   }
-  throw host.poll(answer instanceof HostKeyMismatch ? 'HostKeyMismatch' : 'WaitingForCloudInit', problem);
+  const reason = answer instanceof HostKeyMismatch ? 'HostKeyMismatch' : 'WaitingForCloudInit';
+  throw host.poll(reason, problem, clock.since(deadlineStartOf(host.state)));
 }
 
 async function isKeyRotated(host: HostScope): Promise<boolean> {

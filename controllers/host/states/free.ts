@@ -2,46 +2,46 @@ import type { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-ma
 import { REINSPECT_ANNOTATION, RELEASE_ANNOTATION } from '../../../api/names.ts';
 import { reuseAddress } from '../../../domain/addresses/allocation.ts';
 import { claimantsOf, hostOf, namedBy } from '../../../domain/hosts/claims.ts';
-import { NO_ERROR } from '../../../domain/hosts/faults.ts';
+import { faultOf } from '../../../domain/hosts/faults.ts';
 import type { ConditionState } from '../../../operator/conditions.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
 import { quarantine, uncleanWarning } from '../faults.ts';
+import { withNoteOnHold } from '../hold.ts';
 import { notListed } from '../listing.ts';
-import { clustersWithRobot } from '../robot-status.ts';
+import { clustersWithRobot, lookInRobot } from '../robot-status.ts';
 import type { HostScope } from '../scope.ts';
+import type { Transition } from '../transition.ts';
 import { isToBeInspected } from './inspecting.ts';
 
 /** No machine holds the host, or one has only just claimed it. */
-export async function free(host: HostScope): Promise<void> {
-  if (host.spec.consumerRef) {
+export async function free(host: HostScope): Promise<Transition | undefined> {
+  const { scope, spec } = host;
+  if (!spec.consumerRef) await lookInRobot(host);
+  const fault = faultOf(host.object);
+  if (fault) throw withNoteOnHold(host, fault);
+  if (spec.consumerRef) {
     const { machine } = host.waitForConsumer();
-    await reuseAddress(host.scope);
-    await host.enter('preparing', { ...NO_ERROR, servicePhase: undefined });
-    host.scope.event('PreparingForProvisioning', `Claimed by ${machine.metadata.name}`);
-    return;
+    await reuseAddress(scope);
+    const event = { reason: 'PreparingForProvisioning', message: `Claimed by ${machine.metadata.name}` };
+    return { to: 'preparing', changes: { isInspectionDue: false }, event };
   }
   await noteStrayNode(host);
   assertNoOtherNode(host);
-  const [claimant] = claimantsOf(host.scope, [host.scope.object]);
+  const [claimant] = claimantsOf(scope, [host.object]);
   if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
-  if (host.state.isClean === false) {
+  if (host.disks !== 'clean') {
     const cause = 'A machine that had lost this host is gone, and nothing has cleaned its node up';
     return quarantine(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
   }
-  if (host.spec.maintenanceMode) {
-    host.scope.setCondition('Ready', {
-      isTrue: false,
-      reason: 'MaintenanceMode',
-      message: 'It is not claimed or rebooted',
-    });
-  } else if (host.scope.status.robot?.listed === false) {
-    throw new Stalled('ServerNotFound', notListed(host));
-  } else if (isToBeInspected(host)) {
-    await host.enter('inspecting', { hetznerClusterRef: clusterToInspectWith(host) });
-  } else {
-    host.scope.setCondition('Ready', { isTrue: true, ...availabilityOf(host) });
+  if (spec.maintenanceMode) {
+    scope.setCondition('Ready', { isTrue: false, reason: 'MaintenanceMode', message: 'It is not claimed or rebooted' });
+    return undefined;
   }
+  if (scope.status.robot?.listed === false) throw new Stalled('ServerNotFound', notListed(host));
+  if (isToBeInspected(host)) return { to: 'inspecting', changes: { hetznerClusterRef: clusterToInspectWith(host) } };
+  scope.setCondition('Ready', { isTrue: true, ...availabilityOf(host) });
+  return undefined;
 }
 
 function availabilityOf({ spec, state }: HostScope): Omit<ConditionState, 'isTrue'> {
@@ -51,12 +51,12 @@ function availabilityOf({ spec, state }: HostScope): Omit<ConditionState, 'isTru
   return { reason: 'HeldForPool', message };
 }
 
-/** A machine that has lost its host goes with no clean-up, so the host must remember its node. */
+/** A machine that no longer holds its host is deleted without a clean-up, so the host must remember its node. */
 async function noteStrayNode(host: HostScope): Promise<void> {
   const { scope } = host;
   const isStray = (machine: HetznerBareMetalMachine): boolean =>
     machine.metadata.namespace === scope.object.metadata.namespace && !hostOf(scope, machine);
-  if (otherNodesOn(host).some(isStray)) await host.updateState({ isClean: false });
+  if (otherNodesOn(host).some(isStray)) await host.updateState({ disks: 'dirty' });
 }
 
 /** A free host has no credentials of its own, unless it is held. */

@@ -7,7 +7,7 @@ import { examineDisks } from '../../../hetzner/disks.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { hostKeysIn } from '../../../hetzner/installed-system.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
-import { markOf } from '../disk-owner.ts';
+import { markerFileOf } from '../disk-owner.ts';
 import { failMachine, quarantine } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
 import { disksNamedBy, uuidsOn } from '../node-disks.ts';
@@ -15,9 +15,10 @@ import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { rename } from '../server-name.ts';
 import { osKey } from '../shells.ts';
+import type { Transition } from '../transition.ts';
 
 /** Writes the system, with its VLAN and its bootstrap data, to the disks that pre-provisioning chose. */
-export function imageInstalling(host: HostScope): Promise<void> {
+export function imageInstalling(host: HostScope): Promise<Transition> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     const { nodeName, installer } = host.waitForConsumer();
@@ -33,7 +34,7 @@ export function imageInstalling(host: HostScope): Promise<void> {
     if (!host.state.installMark && failure?.reason !== 'InstallTimedOut') await noteSystemVolumes(host, shell);
     if (failure) return failMachine(host, reasonFor(failure), `The install failed: ${failure.message}`);
     const hostKeys = hostKeysIn(sections);
-    await host.enter('ensure-provisioned', { hostKeys: hostKeys.length > 0 ? hostKeys : undefined });
+    return { to: 'ensure-provisioned', changes: { hostKeys: hostKeys.length > 0 ? hostKeys : undefined } };
   });
 }
 
@@ -63,7 +64,7 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
     );
   }
   const vlan = await waitForMembership(host.scope, host.cluster, await host.robot());
-  await showVlan(host, vlan);
+  showVlan(host, vlan);
   const { installedDisks = [], ipv4, vSwitch } = host.state;
   return {
     hostName: nodeName,
@@ -79,8 +80,8 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
     },
     identity: async () => {
       const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
-      const mark = await markOf(host);
-      await host.updateState({
+      const mark = await markerFileOf(host);
+      host.stageState({
         installMark: mark,
         sshStatus: { ...host.state.sshStatus, osKey: { name, fingerprint } },
       });

@@ -1,5 +1,6 @@
 import { REINSPECT_ANNOTATION } from '../../../api/names.ts';
 import { isLiving } from '../../../domain/clusters/deletion.ts';
+import { isInspectionDue } from '../../../domain/hosts/lifecycle.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { noteDataDisks } from '../data-disks.ts';
@@ -10,21 +11,22 @@ import { RebootsExhausted } from '../reboot.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
+import type { Transition } from '../transition.ts';
 
 /**
  * Reads a free host's hardware again, on request or after a repair. Removing the annotation, or deleting the host or
  * the cluster, calls it off.
  */
-export async function inspecting(host: HostScope): Promise<void> {
-  const isCalledOff = !isToBeInspected(host) || host.scope.object.metadata.deletionTimestamp;
+export async function inspecting(host: HostScope): Promise<Transition> {
+  const isCalledOff = !isToBeInspected(host) || host.object.metadata.deletionTimestamp;
   if (!isCalledOff && isLiving(host.scope, host.cluster)) await inspectInRescue(host);
-  await host.fulfil(REINSPECT_ANNOTATION);
   const { heldFor, hetznerClusterRef } = host.state;
-  await host.enter('', { hetznerClusterRef: heldFor ? hetznerClusterRef : '', servicePhase: undefined });
+  const changes = { hetznerClusterRef: heldFor ? hetznerClusterRef : '', isInspectionDue: false };
+  return { to: 'free', changes, fulfils: [REINSPECT_ANNOTATION] };
 }
 
 export function isToBeInspected(host: HostScope): boolean {
-  return host.isAskedTo(REINSPECT_ANNOTATION) || host.state.servicePhase === 'inspecting';
+  return host.isAskedTo(REINSPECT_ANNOTATION) || isInspectionDue(host.state);
 }
 
 async function inspectInRescue(host: HostScope): Promise<void> {
@@ -35,7 +37,7 @@ async function inspectInRescue(host: HostScope): Promise<void> {
       await inspect(host, shell);
       const { dataDisks, installedDisks = [] } = host.state;
       // The data disks may have been wiped by hand, or replaced.
-      if (dataDisks) await noteDataDisks(host, await examineDisks(shell), installedDisks);
+      if (dataDisks) noteDataDisks(host, await examineDisks(shell), installedDisks);
     });
     await refreshListing(host);
     host.scope.event('GetHardwareDetails', 'The hardware has been read');

@@ -1,7 +1,6 @@
 import { HAND_OVER_ANNOTATION } from '../../../api/names.ts';
 import { waitForMembership } from '../../../domain/addresses/allocation.ts';
 import { clusterNameOf } from '../../../domain/clusters/owners.ts';
-import { fulfilRequest } from '../../../domain/hosts/requests.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
 import { readProgram } from '../../../domain/install/programs.ts';
 import { runJob } from '../../../domain/install/rescue-job.ts';
@@ -16,9 +15,10 @@ import { failMachine, quarantine } from '../faults.ts';
 import { disksNamedBy } from '../node-disks.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
+import type { Transition } from '../transition.ts';
 
 /** Everything that can fail before a disk is written to. */
-export function preProvisioning(host: HostScope): Promise<void> {
+export function preProvisioning(host: HostScope): Promise<Transition> {
   host.assertNotInMaintenance();
   return inRescue(host, async (shell) => {
     const disks = host.rootDisks();
@@ -27,12 +27,14 @@ export function preProvisioning(host: HostScope): Promise<void> {
     await host.waitForConsumer().installer.prepare(host.rescueSystem(shell), target);
     await waitForMembership(host.scope, host.cluster, await host.robot());
     await prepareDisks(host, shell, disks);
-    const install = { installedDisks: disks, isClean: false, hostKeys: undefined, installMark: undefined };
     const servedCluster = clusterNameOf(host.waitForConsumer().machine);
-    await host.enter('image-installing', { ...install, systemVolumes: [], servedCluster }, (draft) =>
-      fulfilRequest(draft, HAND_OVER_ANNOTATION),
-    );
-    host.scope.event('InstallingMachineImageStarted', `Installing on ${disks.join(', ')}`);
+    const newInstall = { installedDisks: disks, systemVolumes: [], hostKeys: undefined, installMark: undefined };
+    return {
+      to: 'image-installing',
+      changes: { ...newInstall, disks: 'dirty', servedCluster },
+      fulfils: [HAND_OVER_ANNOTATION],
+      event: { reason: 'InstallingMachineImageStarted', message: `Installing on ${disks.join(', ')}` },
+    };
   });
 }
 
@@ -40,7 +42,7 @@ export function preProvisioning(host: HostScope): Promise<void> {
 async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
   const examination = await examineDisks(shell, wwns);
   const chosen = disksNamedBy(wwns, examination);
-  // The annotation may have gone since the registration.
+  // The wipe-disk annotation that let `registering` pass may have been removed since.
   await yieldToAnotherNode(host, shell, examination);
   if (chosen.length !== wwns.length)
     throw new ScriptFailed('DiskNotFound', `Not all of ${wwns.join(', ')} can be written to`);
@@ -50,7 +52,7 @@ async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Prom
   await checkChosenDisks(host, examination, chosen);
   await checkOtherDisks(host, examination, chosen);
   await checkGroupNames(host, examination, chosen);
-  await checkDataDisks(host, examination, wwns);
+  checkDataDisks(host, examination, wwns);
   await wipeOnRequest(host, shell, examination);
 }
 

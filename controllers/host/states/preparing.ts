@@ -6,9 +6,10 @@ import { notListed } from '../listing.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
 import { osKey } from '../shells.ts';
+import type { Transition } from '../transition.ts';
 
 /** All that must be in place before the first reboot: a fresh listing from Robot, the Secrets, and an address. */
-export async function preparing(host: HostScope): Promise<void> {
+export async function preparing(host: HostScope): Promise<Transition> {
   host.waitForConsumer();
   assertOnlyHostOfServer(host);
   const server = await listingForReboot(host, { notBefore: host.enteredAt });
@@ -19,5 +20,5 @@ export async function preparing(host: HostScope): Promise<void> {
   await osKey(host);
   await host.bootstrapData();
   await joinVSwitch(host.scope, host.cluster, await host.robot());
-  await host.enter('registering');
+  return { to: 'registering' };
 }

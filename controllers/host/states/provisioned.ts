@@ -11,20 +11,18 @@ import { notListed, refreshListing } from '../listing.ts';
 import { RebootsExhausted, rebootWhenDue } from '../reboot.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
-import { returnFromService } from '../service-mode.ts';
 import { installedShell, osKey, unlessOutOfReach } from '../shells.ts';
 
-/** A node in service. Nothing here touches the server, but for a reboot that is asked for, or after a repair. */
-export async function provisioned(host: HostScope): Promise<void> {
+/** A node in service. Nothing here touches the server, except for a reboot that is asked for. */
+export async function provisioned(host: HostScope): Promise<undefined> {
   host.waitForConsumer();
   if (!(await refreshListing(host))) throw new Stalled('ServerNotFound', notListed(host));
-  if (host.state.servicePhase) await returnFromService(host);
   await rebootOnRequest(host);
   const robot = await host.robot();
   await keepVSwitch(host.scope, host.cluster, robot);
   const { vSwitch, hardwareDetails } = host.state;
   if (vSwitch?.ip && !hardwareDetails?.nics?.some(({ ip }) => ip?.startsWith(`${vSwitch.ip}/`))) {
-    await showVlan(host, vlanOf(host.scope, host.cluster, vSwitch.ip));
+    showVlan(host, vlanOf(host.scope, host.cluster, vSwitch.ip));
   }
   await noteChangedKey(host);
   host.scope.setCondition('Ready', { isTrue: true, reason: 'Provisioned' });
@@ -40,7 +38,7 @@ async function rebootOnRequest(host: HostScope): Promise<void> {
   if (!host.reboot.method && bootID) await host.updateState({ nodeBootID: bootID });
   const { previousBootID, isDone } = host.reboot;
   const hasRebooted = isDone || (bootID && previousBootID && bootID !== previousBootID);
-  // An earlier reconcile has recorded a reset, and ended before it had Robot's answer.
+  // An earlier reconcile has stored a reset, and ended before it had Robot's answer.
   const isInDoubt = !hasRebooted && wasReset(host);
   if (!hasRebooted && !isInDoubt) {
     await rebootWhenDue(host, { shells: [bootID ? shell : undefined], isInService: true }).catch((error: unknown) => {
@@ -50,7 +48,7 @@ async function rebootOnRequest(host: HostScope): Promise<void> {
     });
     if (!wasReset(host)) throw host.poll('Rebooting', 'Waiting for the server to come back', host.reboot.elapsedMs);
   }
-  await host.scope.update((draft) => {
+  await host.update((draft) => {
     writeHostState(draft, NO_REBOOT);
     fulfilRequest(draft, REBOOT_ANNOTATION);
   });

@@ -5,22 +5,22 @@ import { inspect } from '../hardware.ts';
 import { inNewRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { listingForReboot } from '../server-name.ts';
+import type { Transition } from '../transition.ts';
 
 /** Boots the rescue system, reads the hardware, and waits until the hints pick disks from it. */
-export async function registering(host: HostScope): Promise<void> {
+export async function registering(host: HostScope): Promise<Transition> {
   host.waitForConsumer();
   await listingForReboot(host);
-  // Hosts that found the vSwitch busy ask together as soon as it is idle, while their servers boot.
+  // Robot takes one change to a vSwitch at a time, so a host that found it busy asks again while its server boots.
   await joinVSwitch(host.scope, host.cluster, await host.robot());
   const hostKeys = await inNewRescue(host, async (shell) => {
     await inspect(host, shell);
-    // Before anything that may wait or run a program, since a node that serves somebody is down meanwhile.
+    // This comes first: if the disks hold another cluster's node, that node is down until it is booted again.
     const examination = await examineDisks(shell);
     await yieldToAnotherNode(host, shell, examination);
     return hostKeysOfJoinedInstall(host, examination);
   });
-  if (hostKeys) return host.enter('ensure-provisioned', { hostKeys });
-  const disks = host.rootDisks();
-  await host.enter('pre-provisioning');
-  host.scope.event('GetHardwareDetails', `The hardware has been read; the install is to use ${disks.join(', ')}`);
+  if (hostKeys) return { to: 'ensure-provisioned', changes: { hostKeys } };
+  const message = `The hardware has been read; the install is to use ${host.rootDisks().join(', ')}`;
+  return { to: 'pre-provisioning', event: { reason: 'GetHardwareDetails', message } };
 }

@@ -17,7 +17,7 @@ import {
   orderImage,
   talosData,
 } from '../../harness/fixtures/disk-images.ts';
-import { HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
+import { HostFixture } from '../../harness/fixtures/host.ts';
 import { addData } from '../../harness/fixtures/pool.ts';
 import { Authority } from '../../harness/kubernetes/authority.ts';
 import { SigningRequest } from '../../harness/kubernetes/kubelet.ts';
@@ -152,7 +152,7 @@ story(
     expect((await fixture.hostState()).errorCount).toBe(0);
     await kube.apply(fixture.tenant.secrets());
     await fixture.untilHostSays('WaitingForFirstBoot');
-    await fixture.patchHost({ status: { lastUpdated: hoursAgo(1) } });
+    await fixture.passDeadline('deadlineStartedAt');
     await kube.until(
       Machine,
       name,
@@ -193,7 +193,8 @@ story('a rescue system that ignores the reboot is reset', async () => {
   await fixture.untilHostState(({ hardwareDetails }) => hardwareDetails);
   fixture.server.ignoresSoftResets = true;
   await fixture.untilHostSays('BootingInstalledSystem');
-  await fixture.patchHost({ status: { rebootMethod: 'sw', rebootTriggeredAt: hoursAgo(1) } });
+  await fixture.patchHost({ status: { rebootMethod: 'sw' } });
+  await fixture.passDeadline('rebootTriggeredAt');
   await fixture.untilRunning(machineOf(fixture));
   expect(fixture.boots.slice(-2)).toEqual(['reset hw', 'boot installed']);
 });

@@ -21,6 +21,7 @@ import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--reboot-timeout=2h', '--install-timeout=2h'] } });
 const [IN_TIME, TOO_LATE] = [1, 3];
+const TIMEOUT_MS = 2 * 3_600_000;
 const INSTALL = ['reset sw', 'boot rescue', 'reboot', 'boot installed'];
 
 async function reboot(fixture: HostFixture) {
@@ -45,8 +46,8 @@ test.concurrent('a slow boot gets the configured time, and escalation ends after
   await fixture.untilHostSays('BootingRescue');
   expect(fixture.boots).toEqual(['reset sw']);
 
-  await fixture.ageReboot('sw', TOO_LATE);
-  await fixture.ageReboot('hw', TOO_LATE);
+  await fixture.timeOutReboot('sw', TIMEOUT_MS);
+  await fixture.timeOutReboot('hw', TIMEOUT_MS);
   await fixture.untilHostSays('RebootTimedOut');
   await fixture.deleteMachine();
   await fixture.untilHostSays('RebootTimedOut');
@@ -57,7 +58,7 @@ test.concurrent('a server that ignores soft reboots is reset, into rescue and ou
   const fixture = await HostFixture.set(sandbox);
   fixture.server.ignoresSoftResets = true;
   await fixture.order();
-  for (const method of ['sw', 'ssh', 'sw']) await fixture.ageReboot(method, TOO_LATE);
+  for (const method of ['sw', 'ssh', 'sw']) await fixture.timeOutReboot(method, TIMEOUT_MS);
 
   await fixture.untilRunning();
   expect(fixture.boots).toEqual(['reset sw', 'reset hw', 'boot rescue', 'reset sw', 'reset hw', 'boot installed']);
@@ -69,7 +70,7 @@ test.concurrent('an installed system that never boots sets the host aside after 
   await fixture.order();
   await fixture.ageReboot('ssh', IN_TIME);
   await until('the reboot', () => fixture.boots.includes('reboot'));
-  for (const method of ['ssh', 'sw', 'hw']) await fixture.ageReboot(method, TOO_LATE);
+  for (const method of ['ssh', 'sw', 'hw']) await fixture.timeOutReboot(method, TIMEOUT_MS);
 
   await fixture.kube.untilReason(HetznerBareMetalMachine, 'worker', 'RebootTimedOut');
   expect(fixture.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'reset sw', 'reset hw']);
@@ -124,7 +125,7 @@ test.concurrent("cloud-init's time starts when the system answers, so a long pau
   // Nor can a node put the deadline off by answering with a flood.
   fixture.answerWith('installed', FLOOD);
   await until('the flood', async () => (await fixture.untilHostSays('WaitingForCloudInit')).message.includes('1 MiB'));
-  await fixture.patchHost({ status: { lastUpdated: hoursAgo(TOO_LATE) } });
+  await fixture.passDeadline('deadlineStartedAt', TIMEOUT_MS);
   await kube.untilReason(HetznerBareMetalMachine, 'worker', 'CloudInitTimedOut');
   expect(fixture.boots.filter((entry) => entry.startsWith('reset'))).toEqual(['reset sw']);
 });
@@ -141,7 +142,7 @@ test.concurrent('the reboot annotation uses SSH, and the reset button where SSH 
 
   server.ignoresSoftResets = true;
   await fixture.annotateHost(REBOOT_ANNOTATION);
-  await fixture.ageReboot('ssh', TOO_LATE);
+  await fixture.timeOutReboot('ssh', TIMEOUT_MS);
   await fixture.untilAnnotationGoes(REBOOT_ANNOTATION);
   await until('the node', () => fixture.boots.length === 8 && server.system?.daemon);
 
@@ -281,7 +282,7 @@ test.concurrent('a server that stays shut off gets a second press only after the
   await fixture.untilHostSays('BootingRescue');
   expect(resetsSent(fixture)).toEqual(['type=power']);
 
-  for (const method of ['power', 'power-again', 'hw']) await fixture.ageReboot(method, TOO_LATE);
+  for (const method of ['power', 'power-again', 'hw']) await fixture.timeOutReboot(method, TIMEOUT_MS);
   expect((await fixture.untilHostSays('RebootTimedOut')).message).toContain('shut off');
   expect(resetsSent(fixture)).toEqual(['type=power', 'type=power', 'type=hw']);
 });
@@ -291,7 +292,7 @@ test.concurrent("a boot that times out names Robot's firewall, if that may be th
   const firewall = { input: [{ dst_port: '443' }], output: [{}] };
   Object.assign(fixture.server.listing, { resetTypes: ['hw'], ignoresResets: true, firewall });
   await fixture.order();
-  await fixture.ageReboot('hw', TOO_LATE);
+  await fixture.timeOutReboot('hw', TIMEOUT_MS);
 
   expect((await fixture.untilHostSays('RebootTimedOut')).message).toMatch(/Robot's firewall .* blocks SSH/);
 });

@@ -183,7 +183,7 @@ test.concurrent('a dead server lets its machine go after two resets, and is quar
   fixture.server.bootGate = new Promise(() => {});
 
   const deletion = fixture.deleteMachine();
-  for (const method of ['sw', 'hw']) await fixture.ageReboot(method, 1);
+  for (const method of ['sw', 'hw']) await fixture.timeOutReboot(method);
   await deletion;
 
   expect((await fixture.untilHostSays('CleanUpFailed')).message).toContain("may still hold a node's credentials");

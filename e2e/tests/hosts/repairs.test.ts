@@ -84,7 +84,7 @@ test.concurrent('a server that does not come back keeps its Machine, and goes on
   await handOver(fixture);
   fixture.server.listing.ignoresResets = true;
   await fixture.patchHost({ serviceMode: false });
-  for (const method of ['sw', 'hw']) await fixture.ageReboot(method, 1);
+  for (const method of ['sw', 'hw']) await fixture.timeOutReboot(method);
   await fixture.kube.untilReason(HetznerBareMetalMachine, 'worker', 'RebootTimedOut', 'Stalled');
   expect(Object.keys(await annotationsOn(fixture))).toEqual([SKIP_REMEDIATION_ANNOTATION]);
 

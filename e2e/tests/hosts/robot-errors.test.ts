@@ -31,17 +31,17 @@ function untilHostEnds(fixture: HostFixture, expected: string, memberCall = 'POS
     if (reason === expected) return message || reason;
     const { rebootTriggeredAt, lastUpdated } = host.spec.status;
     const { resourceVersion } = host.metadata;
-    const age = (field: string) =>
-      fixture.kube.patch(HetznerBareMetalHost, fixture.hostName, {
-        metadata: { resourceVersion },
-        spec: { status: { [field]: hoursAgo(2) } },
-      });
-    const isSilent = fixture.server.listing.ignoresResets && rebootTriggeredAt > hoursAgo(1);
-    if (reason === 'BootingRescue' && isSilent) await age('rebootTriggeredAt');
+    const isSilent = fixture.server.listing.ignoresResets && rebootTriggeredAt;
+    if (reason === 'BootingRescue' && isSilent) await fixture.passDeadline('rebootTriggeredAt');
     // A host also waits before it asks, and must not time out with the fault unmet.
     const hasAsked = fixture.tenant.robot.requests(linesOf(memberCall)).some(({ status }) => status > 0);
     const waitsForVSwitch = /^Waiting for .* vSwitch/.test(message);
-    if (waitsForVSwitch && hasAsked && lastUpdated > hoursAgo(1)) await age('lastUpdated');
+    if (waitsForVSwitch && hasAsked && lastUpdated > hoursAgo(1)) {
+      await fixture.kube.patch(HetznerBareMetalHost, fixture.hostName, {
+        metadata: { resourceVersion },
+        spec: { status: { lastUpdated: hoursAgo(2) } },
+      });
+    }
     throw new Error(`it says ${reason}: ${message}`);
   });
 }
