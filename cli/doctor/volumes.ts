@@ -1,9 +1,9 @@
 import { areVolumesEnabled, isOthersVolume, isVolumeOf, mayAdopt } from '../../domain/resources/volume.ts';
 import { isOfDriver, type PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import type { Volume } from '../../hetzner/cloud/volumes.ts';
 import { NO_WATCH } from '../../hetzner/inventory.ts';
 import { conditionOf } from '../../operator/conditions.ts';
+import { namesOf } from '../../operator/messages.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
 import { projectOf } from './cloud.ts';
 import type { Examination } from './examination.ts';
@@ -31,13 +31,15 @@ async function list(exam: Examination, named: PersistentVolume[], project: Cloud
     NO_WATCH,
     named.flatMap((each) => volumeIDOf(each) ?? []),
   );
-  const unconfirmed: Volume[] = [];
+  const unconfirmed = new Set<string>();
   for (const persistentVolume of named) {
     const { metadata, spec } = persistentVolume;
     const volume = volumes.find(({ id }) => id === volumeIDOf(persistentVolume));
     if (volume && (isVolumeOf(cluster, volume) || mayAdopt(cluster, volume))) continue;
     const claim = spec.claimRef ? ` of claim ${keyOf(spec.claimRef)}` : '';
-    const subject = `PersistentVolume ${metadata.name}${claim} names volume ${spec.csi?.volumeHandle}`;
+    // A handle is any text, and must not pass for a line of the report.
+    const handle = volumeIDOf(persistentVolume) ?? JSON.stringify(spec.csi?.volumeHandle);
+    const subject = `PersistentVolume ${metadata.name}${claim} names volume ${handle}`;
     if (!volume) exam.note(CHECK, 'warning', `${subject}, which the project does not have`, 'delete it');
     else if (isOthersVolume(cluster, volume)) {
       const remedy = 'if that cluster no longer uses the volume, remove its labels that start with capi.syself.com/';
@@ -47,17 +49,14 @@ async function list(exam: Examination, named: PersistentVolume[], project: Cloud
       const server = volume.server && (await project.servers.get(NO_WATCH, volume.server));
       const use = volume.server ? `attached to ${server ? server.name : volume.server}` : 'not attached';
       exam.note(CHECK, 'warning', `${subject}, which is not allowed yet: ${volume.name}, ${volume.size} GB, ${use}`);
-      unconfirmed.push(volume);
+      unconfirmed.add(String(volume.id));
     }
   }
-  if (unconfirmed.length === 0) return;
-  const allowed = new Set([
-    ...(cluster.spec.cloudProvider?.volumes?.allowed ?? []),
-    ...unconfirmed.map(({ id }) => String(id)),
-  ]);
+  if (unconfirmed.size === 0) return;
+  const allowed = new Set([...(cluster.spec.cloudProvider?.volumes?.allowed ?? []), ...unconfirmed]);
   const patch = JSON.stringify({ spec: { cloudProvider: { volumes: { allowed: [...allowed] } } } });
   const { name, namespace } = cluster.metadata;
   const command = `kubectl patch hetznercluster ${name} -n ${namespace} --type merge -p '${patch.replaceAll("'", "'\\''")}'`;
-  const message = `The operator can serve these ${unconfirmed.length} only with your confirmation`;
+  const message = `The operator can serve the volumes ${namesOf([...unconfirmed])} only with your confirmation`;
   exam.note(CHECK, 'warning', message, `if all of them are this cluster's, run: ${command}`);
 }
