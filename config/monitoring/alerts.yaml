@@ -103,6 +103,18 @@ spec:
             summary: The failover address of {{ $labels.cluster }} keeps moving.
             description: Further moves are spaced out. The Events FailoverIPMoved name the servers that stopped answering.
 
+        # A stalled PersistentVolume is looked at again every 30 minutes.
+        - alert: HetznerVolumesStalled
+          expr: |
+            sum(increase(capi_hetzner_reconcile_total{controller=~"volumes|persistentvolume",result="stalled"}[45m]) > 0
+              or (capi_hetzner_reconcile_total{controller=~"volumes|persistentvolume",result="stalled"} > 0
+                unless capi_hetzner_reconcile_total offset 45m))
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A cluster's volumes have needed the administrator in the last 45 minutes.
+            description: Each HetznerCluster's condition VolumesReady gives the cause and the remedy.
+
         - alert: HetznerKubeletCertificateDenied
           expr: |
             sum by (cluster) (increase(capi_hetzner_csr_decisions_total{decision="denied"}[30m])) > 0

@@ -49,7 +49,7 @@ journey(
   'hccm',
 );
 journey(
-  "Hetzner's CSI controller binds, attaches, grows, moves and deletes volumes",
+  "a cluster leaves Hetzner's CSI controller and goes back to it, and its claims are served alike",
   CSI_BIN_DIR ? undefined : 'CSI_BIN_DIR is not set',
   'csi',
 );

@@ -117,6 +117,7 @@ export class ControlPlane {
       'tls-cert-file': join(folder, 'serving.crt'),
       'tls-private-key-file': join(folder, 'serving.key'),
       'client-ca-file': caCert,
+      'allow-privileged': true,
       'authorization-mode': 'Node,RBAC',
       'enable-admission-plugins': 'NodeRestriction',
       'service-account-issuer': this.url,

@@ -295,7 +295,7 @@ describe('a chore', () => {
       await kube.untilReady(HetznerCluster, CLUSTER);
 
       await terminal.type('CSI_TOKEN=$(data-centre new-token)');
-      await terminal.follow('how-to/rotate-credentials', "The CSI driver's token");
+      await terminal.follow('how-to/rotate-credentials', "The CSI controller's token");
       await workload
         .in('kube-system')
         .until(Secret, 'hcloud', (copy) => secretText(copy, 'token') === terminal.env.CSI_TOKEN);

@@ -13,6 +13,7 @@ const NOT_RUN = {
   'how-to/practise-in-the-sandbox: Start it': 'runs until it is interrupted; the how-tos run in what it builds',
   "how-to/run-talos: Install Talos's providers": 'downloads them',
   'how-to/use-hccm: Fetch it': 'downloads it',
+  'how-to/use-volumes: Fetch the chart': 'downloads it',
 };
 
 const read = (path) => readFileSync(path, 'utf8');

@@ -11,7 +11,7 @@ import { NodeObject } from '../../../harness/kubernetes/kubelet.ts';
 /** Values by their paths, such as `plain.services.80.proxyprotocol`. */
 export type State = Map<string, unknown>;
 
-function flatten(value: unknown, path: string): [string, unknown][] {
+export function flatten(value: unknown, path: string): [string, unknown][] {
   const isLeaf = !value || typeof value !== 'object' || (Array.isArray(value) && typeof value[0] !== 'object');
   if (isLeaf) return [[path, value]];
   return Object.entries(value).flatMap(([key, inner]) => flatten(inner, `${path}.${key}`));
