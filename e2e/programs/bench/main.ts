@@ -9,6 +9,7 @@ import { secondsFor } from './report.ts';
 import { atRest, fleetAtRest } from './rest.ts';
 import { scaleUp } from './scale-up.ts';
 import { soak } from './soak.ts';
+import { volumes } from './volumes.ts';
 
 const PARTS: Record<string, () => Promise<void>> = {
   'scale-up': scaleUp,
@@ -20,6 +21,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   'csr-flood': csrFlood,
   'huge-csrs': hugeCsrs,
   nodes: nodesAndServices,
+  volumes,
   soak,
 };
 
