@@ -42,6 +42,8 @@ type ClaimScope = VolumeScope<Claim>;
 const CREATION_POLL_MS = 2000;
 /** A volume that Hetzner is still creating after this long is stuck. */
 const CREATION_TIMEOUT_MS = 10 * 60_000;
+/** How long after a create its volume may first show: the request may be slow, or a list incomplete. */
+const LATE_CREATE_MS = 30_000;
 /** The scheduler may choose the same node again. */
 const RESCHEDULE_PAUSE_MS = 5000;
 
@@ -105,7 +107,12 @@ async function wrapUp(scope: ClaimScope): Promise<PersistentVolume | undefined> 
   scope.spend(cloud.project);
   await cloud.project.volumes.search({ name: provisionedNameOf(claim) });
   const volume = (await candidates(scope, cloud)).find((each) => isVolumeOf(scope.cluster, each));
-  if (!volume) return undefined;
+  if (!volume) {
+    const { creationTimestamp, deletionTimestamp = creationTimestamp } = claim.metadata;
+    const leftMs = scope.owner.clock.untilDeadline(deletionTimestamp, LATE_CREATE_MS);
+    if (leftMs <= 0) return undefined;
+    throw new Waiting('WaitingForHetzner', 'Waiting to see whether Hetzner has created a volume', leftMs);
+  }
   await waitUntilAvailable(scope, cloud, volume);
   const { reclaimPolicy = 'Retain' } = scope.get(StorageClass, classNameOf(claim)) ?? {};
   return scope.workload.create(PersistentVolume, persistentVolumeFor(claim, volume, { reclaimPolicy }, {}));
