@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { stringify } from 'yaml';
 import { Pools } from '../../harness/cluster-api/pools.ts';
+import { claim, storageClass } from '../../harness/kubernetes/storage.ts';
 import { followOperatorDeployment } from '../../harness/operator-deployment.ts';
 import { REHEARSAL_CRDS, Rehearsal } from '../../harness/rehearsal.ts';
 import { writeRelease } from '../../harness/release.ts';
@@ -17,13 +19,22 @@ function writeEntrance({ folder, env: { HOME: _home, ...env } }: Terminal): stri
   return path;
 }
 
+/** No pod runs in the sandbox, so its class does not wait for one. */
+function writeClaim({ folder }: Terminal): void {
+  const objects = [
+    storageClass('at-once', { volumeBindingMode: 'Immediate' }),
+    claim('data', { storageClassName: 'at-once' }),
+  ];
+  writeFileSync(join(folder, 'claim.yaml'), objects.map((object) => stringify(object)).join('---\n'));
+}
+
 const sandbox = new Sandbox();
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
 try {
   console.log("Building the tutorial's cluster against a simulated Hetzner.");
   await sandbox.start({
     crds: REHEARSAL_CRDS,
-    hasWorkloadCluster: true,
+    runsPods: true,
     collectsGarbage: true,
     operator: { flags: ['--sync-period=1m'] },
   });
@@ -35,6 +46,7 @@ try {
   await rehearsal.build({ cloud: 1, dedicated: 2 });
   const spares = [rehearsal.deliverServer(), rehearsal.deliverServer()].map(({ listing }) => listing.number);
   symlinkSync(sandbox.operator.logPath, join(terminal.folder, 'operator.log'));
+  writeClaim(terminal);
 
   console.log(`
 The cluster "demo" is running. In another terminal:
@@ -49,6 +61,11 @@ The commands of docs/how-to/ work there as they are written, but for those that 
   data-centre new-token, new-password           get credentials to rotate to
   data-centre set-aside, add-vpn, lose-host     stage a host to bring back, a denied certificate, a host to restore
   data-centre --help                            all of Hetzner's part
+
+To see a claim get its volume:
+
+  kubectl --kubeconfig=demo.kubeconfig apply -f claim.yaml
+  kubectl --kubeconfig=demo.kubeconfig get pvc --watch
 
 docs/how-to/practise-in-the-sandbox.md says more. Ctrl-C stops it and removes its files.`);
   await interrupted;
