@@ -2,7 +2,7 @@ import type { DedicatedServer } from '../../harness/dedicated/server.ts';
 import type { Tenant } from '../../harness/tenant.ts';
 
 /** A namesake cluster's labels: all that tells it from ours is its namespace. */
-const NAMESAKE = {
+export const NAMESAKE = {
   'caph-cluster-demo': 'owned',
   'capi.syself.com/cluster': 'demo',
   'capi.syself.com/namespace': 'elsewhere',

@@ -1,8 +1,8 @@
 import { randomInt } from 'node:crypto';
-import { Sandbox } from '../../harness/sandbox.ts';
+import { Sandbox, type SandboxOptions } from '../../harness/sandbox.ts';
 import { DEEDS } from './actions.ts';
 import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
-import { about, atEveryWrite, atRandom, meddled, mixed, runScenario } from './plans.ts';
+import { about, atEveryWrite, atRandom, meddled, mixed, runScenario, withMishaps } from './plans.ts';
 import type { Plan } from './scenarios/cluster.ts';
 
 const seed = process.env.SEED || String(randomInt(1e6));
@@ -29,6 +29,7 @@ const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
 const allButRateLimits = FAULTS.filter(({ name }) => name !== 'rate-limit');
 const outages = [atRandom('alone', [], 1, seed), atRandom('mixed', allButRateLimits, 0.5, seed)].map(about('outages'));
 const withServices = [...hardest.map(about('services')), ...outages].filter(isWanted);
+const withVolumes = [...hardest, withMishaps(seed)].map(about('volumes')).filter(isWanted);
 
 let [scenarios, faults] = [0, 0];
 async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {
@@ -46,11 +47,11 @@ async function workThrough(sandbox: Sandbox, plans: Plan[]): Promise<void> {
   }
 }
 
-async function inOwnSandbox(plans: Plan[], atOnce: number): Promise<void> {
+async function inOwnSandbox(plans: Plan[], atOnce: number, options: SandboxOptions = {}): Promise<void> {
   if (plans.length === 0) return;
   const sandbox = new Sandbox();
   try {
-    await sandbox.start({ hasWorkloadCluster: true, operator: false });
+    await sandbox.start({ hasWorkloadCluster: true, operator: false, ...options });
     await Promise.all(Array.from({ length: atOnce }, () => workThrough(sandbox, plans)));
   } finally {
     await sandbox.stop();
@@ -58,7 +59,11 @@ async function inOwnSandbox(plans: Plan[], atOnce: number): Promise<void> {
 }
 
 console.log(`Seed ${seed}`);
-await Promise.all([inOwnSandbox(together, AT_ONCE), inOwnSandbox(alone, 1).then(() => inOwnSandbox(withServices, 1))]);
+await Promise.all([
+  inOwnSandbox(together, AT_ONCE),
+  inOwnSandbox(alone, 1).then(() => inOwnSandbox(withServices, 1)),
+  inOwnSandbox(withVolumes, 1, { runsPods: true }),
+]);
 console.log(
   `${scenarios} scenarios kept every invariant through ${faults} faults.${process.exitCode ? ' Others did not.' : ''}`,
 );

@@ -2,12 +2,14 @@ import { createHash } from 'node:crypto';
 import type { Sandbox } from '../../harness/sandbox.ts';
 import type { Action } from './actions.ts';
 import { FAULTS, type Fault } from './faults.ts';
+import { MISHAPS } from './mishaps.ts';
 import { ClusterScenario, type Plan } from './scenarios/cluster.ts';
 import { DiskImageScenario } from './scenarios/disk-image.ts';
 import { FailoverScenario } from './scenarios/failover.ts';
 import { OutageScenario } from './scenarios/outage.ts';
 import { PoolScenario } from './scenarios/pool.ts';
 import { ServiceScenario } from './scenarios/service.ts';
+import { VolumeScenario } from './scenarios/volumes.ts';
 
 const SUBJECTS = {
   image: DiskImageScenario,
@@ -15,6 +17,7 @@ const SUBJECTS = {
   pool: PoolScenario,
   failover: FailoverScenario,
   outages: OutageScenario,
+  volumes: VolumeScenario,
 };
 
 export interface ScenarioPlan extends Plan {
@@ -51,6 +54,12 @@ export function about(subject: keyof typeof SUBJECTS): (plan: Plan) => ScenarioP
 /** No fault but these actions, at a seeded share of all steps and again once the cluster is built. */
 export function meddled(name: string, actions: Action[], seed: string): Plan {
   return { name, faultFor: () => undefined, meddling: { actions, draw: (turn) => draw(seed, name, turn) } };
+}
+
+/** Each mishap in turn, from a seeded start, so that a scenario meets all of them. */
+export function withMishaps(seed: string): Plan {
+  const start = Math.floor(draw(seed, 'mishaps') * MISHAPS.length);
+  return { name: 'mishaps', faultFor: () => undefined, mishapFor: (turn) => MISHAPS[(start + turn) % MISHAPS.length] };
 }
 
 /** Resolves to the number of faults that the scenario met. A failure says how to run it again. */

@@ -19,6 +19,7 @@ import { Administrator } from '../administrator.ts';
 import type { Fault } from '../faults.ts';
 import { Invariants, LIE } from '../invariants.ts';
 import { Meddling, type MeddlingPlan } from '../meddling.ts';
+import type { Mishap } from '../mishaps.ts';
 import { Operators } from '../operators.ts';
 import { interceptSteps, type Step } from '../steps.ts';
 
@@ -29,6 +30,8 @@ export interface Plan {
   /** Asked once for each distinct step, so a repeat always gets through. `turn` counts from 0. */
   faultFor: (step: Step, turn: number) => Fault | undefined;
   meddling?: MeddlingPlan;
+  /** Asked once for each distinct write about a volume. */
+  mishapFor?: (turn: number) => Mishap | undefined;
 }
 
 export const PHASE_TIMEOUT_MS = Number(process.env.PHASE_MINUTES ?? 15) * 60_000;
