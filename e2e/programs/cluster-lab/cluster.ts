@@ -19,7 +19,7 @@ import type { Container } from './hetzner/containers.ts';
 import type { Servers } from './hetzner/servers.ts';
 import type { ClusterLab } from './lab.ts';
 import { BINARY_MIRROR, IMAGE_REPOSITORY } from './mirror.ts';
-import { CHECKS, type CheckNumber } from './report.ts';
+import { CHECKS, type CheckNumber, type Result } from './report.ts';
 
 export interface Node extends KubeObject {
   spec: { podCIDR?: string };
@@ -105,15 +105,20 @@ export class LabCluster {
   /** A check that fails goes into the report, and the scenario goes on. */
   async check(check: CheckNumber, steps: (cluster: LabCluster) => Promise<unknown>): Promise<boolean> {
     this.note(`Check ${check}: ${CHECKS[check]}`);
-    const result = { check, scenario: this.scenario, hasPassed: true, findings: [] };
+    const result: Result = { check, scenario: this.scenario, outcome: 'passed', findings: [] };
     this.#findings = result.findings;
     await steps(this).catch((error: Error) => {
-      result.hasPassed = false;
+      result.outcome = 'FAILED';
       this.found(error.message);
     });
     this.lab.report.results.push(result);
-    this.note(`Check ${check} ${result.hasPassed ? 'passed' : 'FAILED'}`);
-    return result.hasPassed;
+    this.note(`Check ${check} ${result.outcome}`);
+    return result.outcome === 'passed';
+  }
+
+  skip(check: CheckNumber, why: string): void {
+    this.lab.report.results.push({ check, scenario: this.scenario, outcome: 'skipped', findings: [why] });
+    this.note(`Check ${check} is skipped, since ${why}`);
   }
 
   /** The deadlines are for a busy machine. */

@@ -1,12 +1,9 @@
-import { once } from 'node:events';
-import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { pretendCertManager, startClusterApi, writeRepositories } from '../../harness/cluster-api/real.ts';
 import type { ControlPlane } from '../../harness/kubernetes/control-plane.ts';
 import { Sandbox } from '../../harness/sandbox.ts';
 import { Terminal } from '../../harness/terminal.ts';
 import { note } from '../lab/progress.ts';
-import { METADATA } from './addresses.ts';
 import { Hetzner } from './hetzner/hetzner.ts';
 import { buildInternet } from './hetzner/links.ts';
 import { startMirror } from './mirror.ts';
@@ -42,9 +39,6 @@ export class ClusterLab {
     await this.hetzner.start(
       await startMirror(sandbox, join(this.#folders.system, 'programs'), this.#folders.kubernetes),
     );
-    const metadata = createServer((_request, response) => response.end('metadata'));
-    await once(metadata.listen(80, METADATA), 'listening');
-    sandbox.onStop(() => metadata.close().closeAllConnections());
     await writeRepositories(this.release);
     await sandbox.start({ install: (plane) => this.#install(plane), collectsGarbage: true });
   }

@@ -3,6 +3,7 @@ import { createReadStream, existsSync, readdirSync, readFileSync, statSync } fro
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { createServer } from 'node:https';
 import { join } from 'node:path';
+import { CSI_BIN_DIR } from '../../harness/csi.ts';
 import { sha256Of } from '../../harness/dedicated/disk-images.ts';
 import { Authority } from '../../harness/kubernetes/authority.ts';
 import type { Sandbox } from '../../harness/sandbox.ts';
@@ -12,6 +13,8 @@ import { run } from './programs.ts';
 
 export const BINARY_MIRROR = `https://${MIRROR_NAME}/release`;
 export const IMAGE_REPOSITORY = `${MIRROR_NAME}/images`;
+/** Each gets an image if `CSI_BIN_DIR` has it. */
+export const CSI_PROGRAMS = ['hcloud-csi-driver', 'csi-node-driver-registrar'];
 
 const OCI = 'application/vnd.oci.image';
 
@@ -54,14 +57,22 @@ class Images {
 
 async function gatherImages(programs: string, layers: string, folder: string): Promise<Images> {
   const images = new Images();
-  const path = join(folder, 'base.tar');
-  const sources = [programs, join(GUEST, 'pod')].flatMap((source) => [`--directory=${source}`, '.']);
-  await run(['tar', '--create', `--file=${path}`, '--owner=0', '--group=0', '--mode=a+rX', ...sources]);
-  const base = images.addLayer(path, sha256Of(readFileSync(path)));
+  const pack = async (name: string, ...sources: string[]): Promise<Descriptor> => {
+    const path = join(folder, `${name}.tar`);
+    await run(['tar', '--create', `--file=${path}`, '--owner=0', '--group=0', '--mode=a+rX', ...sources]);
+    return images.addLayer(path, sha256Of(readFileSync(path)));
+  };
+  const base = await pack('base', `--directory=${programs}`, '.', `--directory=${join(GUEST, 'pod')}`, '.');
   for (const name of ['pause', 'web']) images.add(name, [base]);
   for (const name of readdirSync(layers).filter((file) => !file.endsWith('.sha256'))) {
     const sha256 = readFileSync(join(layers, `${name}.sha256`), 'utf8').trim();
     images.add(name, [base, images.addLayer(join(layers, name), sha256)]);
+  }
+  const diskPrograms = await pack('csi', `--directory=${join(GUEST, 'csi')}`, '.');
+  for (const name of CSI_PROGRAMS) {
+    if (!CSI_BIN_DIR || !existsSync(join(CSI_BIN_DIR, name))) continue;
+    const program = await pack(name, '--dereference', '--transform=s|^|usr/bin/|', `--directory=${CSI_BIN_DIR}`, name);
+    images.add(name, [base, diskPrograms, program]);
   }
   return images;
 }

@@ -8,15 +8,16 @@ export const CHECKS = {
   6: 'Pod traffic crosses the vSwitch',
   7: 'Pod routes carry traffic with no tunnel',
   8: 'A failover address survives a rollout',
-  9: 'Deletion leaves nothing',
+  9: 'Deletion leaves nothing but volumes',
+  10: 'A file on a volume outlasts its node, with no Hetzner credential in the cluster',
 };
 export type CheckNumber = keyof typeof CHECKS;
 
 export interface Result {
   check: CheckNumber;
   scenario: string;
-  hasPassed: boolean;
-  /** What was measured, and why it failed. */
+  outcome: 'passed' | 'FAILED' | 'skipped';
+  /** What was measured, and why it failed or was skipped. */
   findings: string[];
 }
 
@@ -26,21 +27,25 @@ export class Report {
   readonly faults: string[] = [];
 
   get failureCount(): number {
-    return this.results.filter(({ hasPassed }) => !hasPassed).length + this.faults.length;
+    return this.#countOf('FAILED') + this.faults.length;
   }
 
   toString(): string {
     const indent = (text: string): string => text.replaceAll(/^/gm, '     ');
     const checks = Object.entries(CHECKS).flatMap(([number, title]) => {
       const results = this.results.filter(({ check }) => String(check) === number);
-      const lines = results.flatMap(({ scenario, hasPassed, findings }) => [
-        `   ${hasPassed ? 'passed' : 'FAILED'} in ${scenario}`,
+      const lines = results.flatMap(({ scenario, outcome, findings }) => [
+        `   ${outcome} in ${scenario}`,
         ...findings.map(indent),
       ]);
       return [`${number}. ${title}`, ...(lines.length > 0 ? lines : ['   not run'])];
     });
-    const passedCount = this.results.filter(({ hasPassed }) => hasPassed).length;
+    const total = `${this.#countOf('passed')} passed, ${this.failureCount} failed, ${this.#countOf('skipped')} skipped`;
     const faults = this.faults.map((fault) => `FAILED: ${fault}`);
-    return [...checks, ...faults, '', `${passedCount} passed, ${this.failureCount} failed`].join('\n');
+    return [...checks, ...faults, '', total].join('\n');
+  }
+
+  #countOf(outcome: Result['outcome']): number {
+    return this.results.filter((result) => result.outcome === outcome).length;
   }
 }

@@ -8,8 +8,10 @@ import { comesUp } from './checks/nodes.ts';
 import { crossesVSwitch, routesPods } from './checks/pod-traffic.ts';
 import { reachesEveryKindOfService, reachesService } from './checks/services.ts';
 import { upgrades } from './checks/upgrade.ts';
+import { keepsFile } from './checks/volumes.ts';
 import type { LabCluster } from './cluster.ts';
 import { TUNNEL } from './cni.ts';
+import { whyNoNodePlugin } from './csi.ts';
 import { NETWORK_MTU } from './hetzner/networks.ts';
 import { BINARY_MIRROR, IMAGE_REPOSITORY } from './mirror.ts';
 
@@ -58,6 +60,9 @@ async function hybrid(cluster: LabCluster): Promise<void> {
   await cluster.check(6, crossesVSwitch);
   await cluster.check(2, reachesService);
   await cluster.check(3, () => exposesOnly(cluster, { ...LOAD_BALANCERS, 'dedicated worker': [22] }));
+  const whyNot = whyNoNodePlugin();
+  if (whyNot) cluster.skip(10, whyNot);
+  else await cluster.check(10, keepsFile);
 }
 
 async function dedicated(cluster: LabCluster): Promise<void> {

@@ -11,12 +11,13 @@ export interface Pod extends KubeObject {
 const Pod: Resource<Pod> = { apiVersion: 'v1', kind: 'Pod', plural: 'pods' };
 
 /** guest/pod/usr/local/bin/web, as a careful user would run it: it serves on until its endpoint has gone. */
-function podsOf(app: string, spec: object = {}): object {
+function podsOf(app: string, spec: object = {}, volumeMounts: object[] = []): object {
   const container = {
     name: 'web',
     image: `${IMAGE_REPOSITORY}/web:1`,
     readinessProbe: { tcpSocket: { port: 8080 }, periodSeconds: 3, timeoutSeconds: 5 },
     lifecycle: { preStop: { sleep: { seconds: 5 } } },
+    volumeMounts,
   };
   return {
     selector: { matchLabels: { app } },
@@ -26,6 +27,14 @@ function podsOf(app: string, spec: object = {}): object {
 
 export function deployment(app: string, replicas: number): Written {
   return { apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: app }, spec: { replicas, ...podsOf(app) } };
+}
+
+/** One pod, with a claim of the default StorageClass. */
+export function statefulSet(app: string, mountPath: string): Written {
+  const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '10Gi' } } };
+  const volumeClaimTemplates = [{ metadata: { name: 'data' }, spec: claim }];
+  const spec = { ...podsOf(app, {}, [{ name: 'data', mountPath }]), serviceName: app, volumeClaimTemplates };
+  return { apiVersion: 'apps/v1', kind: 'StatefulSet', metadata: { name: app }, spec };
 }
 
 export function service(name: string, app: string, spec: object = {}, annotations: object = {}): Written {

@@ -37,6 +37,9 @@ for device in null zero full random urandom tty; do
   touch "/run/root/dev/$device"
   mount --bind "/dev/$device" "/run/root/dev/$device"
 done
+# Volumes appear here as they are attached.
+mkdir -p by-id /run/root/dev/disk/by-id
+mount --bind by-id /run/root/dev/disk/by-id
 
 # The cgroup has no controllers, so the kubelet and systemd can limit nothing.
 mkdir "$cgroup"

@@ -80,10 +80,11 @@ export class Container {
 
 /** Makes containers from one image. Their root is an ordinary user outside, so none can change the build machine. */
 export class Containers {
+  /** The user that their root is outside. */
+  readonly owner: number;
   readonly #image: string;
   readonly #cgroup: string;
   readonly #folder: string;
-  readonly #owner: number;
   #userNamespace = '';
   #authority = '';
   #count = 0;
@@ -92,8 +93,8 @@ export class Containers {
     this.#image = image;
     this.#cgroup = cgroup;
     this.#folder = folder;
-    this.#owner = statSync(image).uid;
-    if (this.#owner === 0) throw new Error(`${image} must not belong to root`);
+    this.owner = statSync(image).uid;
+    if (this.owner === 0) throw new Error(`${image} must not belong to root`);
   }
 
   /** `authority` is the certificate that servers trust. */
@@ -104,7 +105,7 @@ export class Containers {
     holder.handOver();
     this.#userNamespace = `${folder}/ns/user`;
     await until('a user namespace', () => readlinkSync(this.#userNamespace) !== readlinkSync('/proc/self/ns/user'));
-    for (const map of ['uid_map', 'gid_map']) writeFileSync(join(folder, map), `0 ${this.#owner} 65536`);
+    for (const map of ['uid_map', 'gid_map']) writeFileSync(join(folder, map), `0 ${this.owner} 65536`);
   }
 
   /** A new disk: the image, all that a container needs unlike a server, and then what `fill` writes to its root. */
@@ -114,7 +115,7 @@ export class Containers {
     cpSync(join(GUEST, 'server'), root, { recursive: true });
     writeTree(root, this.#settings());
     await fill(root);
-    await run(['chown', '--recursive', '--no-dereference', `${this.#owner}:${this.#owner}`, root]);
+    await run(['chown', '--recursive', '--no-dereference', `${this.owner}:${this.owner}`, root]);
     return disk;
   }
 

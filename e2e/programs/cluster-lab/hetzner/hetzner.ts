@@ -9,14 +9,17 @@ import { Containers } from './containers.ts';
 import { cloudFirewalls, type Guarded } from './firewalls.ts';
 import { INTERNET, namespace, publicLink, STRANGER_NAMESPACE, setting } from './links.ts';
 import { LoadBalancers, namespaceOf } from './load-balancers.ts';
+import { startMetadata } from './metadata.ts';
 import { networkParts, vSwitchParts } from './networks.ts';
 import { type Part, Parts } from './parts.ts';
 import { Servers } from './servers.ts';
+import { VolumeFolders } from './volumes.ts';
 
 /** Makes real what the simulators hold: servers boot, and packets go where Hetzner would let them. */
 export class Hetzner {
   readonly containers: Containers;
   readonly loadBalancers: LoadBalancers;
+  readonly #volumes: VolumeFolders;
   readonly #accounts: Servers[] = [];
   readonly #parts: Parts;
   readonly #sandbox: Sandbox;
@@ -27,6 +30,7 @@ export class Hetzner {
     mkdirSync(join(folder, 'load-balancers'));
     this.containers = new Containers(join(system, 'root'), cgroup, join(folder, 'servers'));
     this.loadBalancers = new LoadBalancers(join(system, 'programs'), join(folder, 'load-balancers'));
+    this.#volumes = new VolumeFolders(join(folder, 'volumes'), this.containers.owner);
     this.#parts = new Parts(() => this.#wanted(), onError);
     this.#sandbox = sandbox;
     this.#onError = onError;
@@ -35,12 +39,18 @@ export class Hetzner {
   async start(authority: string): Promise<void> {
     numberPublicAddressesBy(cloudAddress);
     await this.containers.prepare(authority);
+    await startMetadata(this.#sandbox, () => this.#accounts.flatMap(({ cloud }) => [...cloud.keys()]));
     repeat(this.#sandbox, 'network', () => this.converge());
   }
 
   serve(tenant: Tenant): Servers {
-    const { containers } = this;
-    const servers = new Servers(tenant, { containers, converge: () => this.converge(), onError: this.#onError });
+    const [containers, volumes] = [this.containers, this.#volumes];
+    const servers = new Servers(tenant, {
+      containers,
+      volumes,
+      converge: () => this.converge(),
+      onError: this.#onError,
+    });
     this.#accounts.push(servers);
     return servers;
   }

@@ -6,6 +6,7 @@ import type { DedicatedServer } from '../../../harness/dedicated/server.ts';
 import type { Tenant } from '../../../harness/tenant.ts';
 import { nextDedicatedAddress } from '../addresses.ts';
 import type { Container, Containers } from './containers.ts';
+import type { VolumeFolders } from './volumes.ts';
 
 /** Of the stand-in installer's result, these only stand for the image's own. */
 const PLACEHOLDERS = [
@@ -24,6 +25,7 @@ const HAS_BOOTED = '.has-booted';
 
 export interface Surroundings {
   containers: Containers;
+  volumes: VolumeFolders;
   /** Resolves when the network has followed the servers. */
   converge(): Promise<void>;
   onError(what: string, error: Error): void;
@@ -46,6 +48,12 @@ export class Servers {
     this.#lab = lab;
     tenant.cloud.servers.onBoot = (server) => void this.#inTurn(server, () => this.#bootCloudServer(server));
     tenant.cloud.servers.onPowerOff = (server) => void this.#inTurn(server, () => this.#haltCloudServer(server));
+    tenant.cloud.volumes.onAttach = (volume, server) => {
+      const disk = this.#disks.get(server);
+      if (disk) lab.volumes.attach(volume, disk);
+      else lab.onError(volume.name, new Error(`It was attached to ${server.name}, which has never booted`));
+    };
+    tenant.cloud.volumes.onDetach = (volume) => lab.volumes.detach(volume);
   }
 
   /** The container that has this public address. */
