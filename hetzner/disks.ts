@@ -1,6 +1,6 @@
 import { runOn, type Sections, type Shell, withDiskPrelude } from './host-shell.ts';
 import { fingerprintsIn } from './installed-system.ts';
-import { IMAGE_MARK_NAME, MARK_PATH, markIn, type NodeMark } from './node-mark.ts';
+import { IMAGE_MARKER_NAME, MARKER_PATH, markerIn, type NodeMarker } from './node-marker.ts';
 import examineDisksScript from './scripts/examine-disks.sh';
 import wipeDisksScript from './scripts/wipe-disks.sh';
 
@@ -19,11 +19,11 @@ export interface Disk {
 
 /** What the files of a Linux system say of it. */
 export interface System {
-  mark?: NodeMark;
+  marker?: NodeMarker;
   /** We wrote its disk from a whole-disk image, to the end. */
   isDiskImage: boolean;
   /** Installs by releases that wrote no marker file have only its folder. */
-  hasMarkFolder: boolean;
+  hasMarkerFolder: boolean;
   hasKubeletCredentials: boolean;
   /** The PART and LV lines that installimage leaves as its last step. */
   layout: string[];
@@ -61,7 +61,10 @@ export interface Examination {
 
 /** Reads what every disk holds, and the health of those with these WWNs. It writes to none. */
 export async function examineDisks(shell: Shell, wwns: string[] = []): Promise<Examination> {
-  const script = { text: withDiskPrelude(examineDisksScript), variables: { WWNS: wwns, MARK_PATH, IMAGE_MARK_NAME } };
+  const script = {
+    text: withDiskPrelude(examineDisksScript),
+    variables: { WWNS: wwns, MARK_PATH: MARKER_PATH, IMAGE_MARK_NAME: IMAGE_MARKER_NAME },
+  };
   const report = await runOn(shell, { ...script, timeoutMs: TIMEOUT_MS });
   const disks = disksIn(report);
   return { isUefi: report.firmware === 'uefi', disks, volumes: volumesIn(report, disks) };
@@ -119,10 +122,10 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
     return (isMember ? facts(device, 'UUID')[0] : segmentOn(device)?.id) || device;
   };
 
-  const imageMarkBeside = (device: string): NodeMark | undefined => {
+  const imageMarkerBeside = (device: string): NodeMarker | undefined => {
     const disk = disks.find((each) => liesOn(device, each));
     const neighbours = devices.filter((other) => disk && liesOn(other, disk));
-    return markIn(neighbours.flatMap((other) => facts(other, 'IMAGE_MARK'))[0]);
+    return markerIn(neighbours.flatMap((other) => facts(other, 'IMAGE_MARK'))[0]);
   };
 
   const mayHoldData = (device: string): boolean =>
@@ -144,22 +147,22 @@ function volumesIn(report: Sections, disks: Disk[]): Volume[] {
       isUnused:
         facts(device, 'EMPTY').length > 0 ||
         facts(device, 'LAST_MOUNT').some((place) => place.startsWith('/installimage.')),
-      system: systemOf((key) => facts(device, key), imageMarkBeside(device)),
+      system: systemOf((key) => facts(device, key), imageMarkerBeside(device)),
     };
   });
 }
 
-function systemOf(facts: (key: string) => string[], imageMark?: NodeMark): System | undefined {
+function systemOf(facts: (key: string) => string[], imageMarker?: NodeMarker): System | undefined {
   if (['LINUX', 'KUBELET', 'OUR_FOLDER', 'IMAGE_MARK'].flatMap(facts).length === 0) return undefined;
   return {
-    mark: imageMark ?? markIn(facts('MARK')[0]),
-    isDiskImage: imageMark !== undefined,
-    hasMarkFolder: facts('OUR_FOLDER').length > 0,
+    marker: imageMarker ?? markerIn(facts('MARK')[0]),
+    isDiskImage: imageMarker !== undefined,
+    hasMarkerFolder: facts('OUR_FOLDER').length > 0,
     hasKubeletCredentials: facts('KUBELET').length > 0,
     layout: facts('LAYOUT'),
     hostName: facts('HOST_NAME')[0]?.trim(),
     installedAt: Number(facts('INSTALLED_AT')[0]) * 1000 || undefined,
     // An image's system makes its own keys, and we never log in to it.
-    hostKeys: imageMark ? [] : fingerprintsIn(facts('HOST_KEY').join('\n')),
+    hostKeys: imageMarker ? [] : fingerprintsIn(facts('HOST_KEY').join('\n')),
   };
 }

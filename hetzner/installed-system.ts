@@ -1,6 +1,6 @@
 import { FAILOVER_UNIT, type FailoverAddress, type File, failoverSetup } from './failover-unit.ts';
 import { runOn, type Sections, type Shell, scriptFile, withDiskPrelude } from './host-shell.ts';
-import { MARK_PATH, type NodeMark } from './node-mark.ts';
+import { MARKER_PATH, type NodeMarker } from './node-marker.ts';
 import cleanUp from './scripts/clean-up.sh';
 import firstBoot from './scripts/first-boot.sh';
 import install from './scripts/install.sh';
@@ -31,7 +31,7 @@ interface Installation {
   configuration: string;
   authorizedKeys: string[];
   postInstallScript: string;
-  mark: NodeMark;
+  marker: NodeMarker;
   userData: string;
   metaData: Record<string, string | undefined>;
   vlan?: VlanInterface;
@@ -93,9 +93,9 @@ function vlanFiles({ vlanID, address, mtu, routes, uplinkMac }: VlanInterface): 
 
 export function installJob({ vlan, failover, ...installation }: Installation): Script {
   const forFailover = failover ? failoverSetup(failover) : { files: [], units: [] };
-  const mark = `${JSON.stringify(installation.mark)}\n`;
+  const marker = `${JSON.stringify(installation.marker)}\n`;
   const files: File[] = [
-    [MARK_PATH, '644', mark],
+    [MARKER_PATH, '644', marker],
     [SENTINEL_RULES_PATH, '644', SENTINEL_RULES],
     ['/etc/cloud/cloud.cfg.d/99_capi_hetzner.cfg', '644', CLOUD_CONFIG],
     [`${SEED}/meta-data`, '600', JSON.stringify(installation.metaData)],
@@ -121,7 +121,7 @@ export function installJob({ vlan, failover, ...installation }: Installation): S
       CONFIGURATION: configuration,
       AUTHORIZED_KEY: authorizedKeys.join('\n'),
       HOOK: hook,
-      POST_MOUNT: scriptFile({ text: postMount, variables: { MARK_PATH, MARK: mark } }),
+      POST_MOUNT: scriptFile({ text: postMount, variables: { MARK_PATH: MARKER_PATH, MARK: marker } }),
     },
   };
 }

@@ -1,7 +1,7 @@
 import { IGNORE_CHECK_DISK_ANNOTATION } from '../../api/names.ts';
 import { holdsSystem, obstacleOn, type PartialInstall, volumesOn } from '../../domain/install/disk-contents.ts';
 import { type Disk, describeDisks, type Examination } from '../../hetzner/disks.ts';
-import type { NodeMark } from '../../hetzner/node-mark.ts';
+import type { NodeMarker } from '../../hetzner/node-marker.ts';
 import { hasBegunInstall, isPresentInstall, markerFileOf } from './disk-owner.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { quarantine } from './faults.ts';
@@ -20,19 +20,19 @@ export async function checkHealth(host: HostScope, chosen: Disk[]): Promise<void
     host.scope.event('DiskHealthy', `SMART passes ${describeDisks(chosen)}`);
 }
 
-function installBegunOn(host: HostScope, disk: Disk, mark: NodeMark): PartialInstall | undefined {
+function installBegunOn(host: HostScope, disk: Disk, marker: NodeMarker): PartialInstall | undefined {
   const { layout } = host.waitForConsumer().installer.diskUse();
   const isListed = host.state.installedDisks?.some((wwn) => disk.names.includes(wwn));
   if (!hasBegunInstall(host) || !isListed || !layout) return undefined;
-  return { layout, hasMarked: (system) => isPresentInstall(host, system, mark) };
+  return { layout, hasOurMarker: (system) => isPresentInstall(host, system, marker) };
 }
 
 export async function checkChosenDisks(host: HostScope, examination: Examination, chosen: Disk[]): Promise<void> {
   const { volumes } = examination;
-  const [mark, wiped] = [await markerFileOf(host), disksToWipe(host, examination)];
+  const [marker, wiped] = [await markerFileOf(host), disksToWipe(host, examination)];
   const obstacles = chosen
     .filter((disk) => !wiped.includes(disk))
-    .flatMap((disk) => obstacleOn(disk, volumes, [...chosen, ...wiped], installBegunOn(host, disk, mark)) ?? []);
+    .flatMap((disk) => obstacleOn(disk, volumes, [...chosen, ...wiped], installBegunOn(host, disk, marker)) ?? []);
   if (obstacles.length === 0) return;
   const inTheWay = obstacles.map(({ disk }) => disk);
   await disown(host, inTheWay);

@@ -2,7 +2,7 @@ import { createHash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { describeDisks, type Examination, type System } from '../../hetzner/disks.ts';
 import { rebootOver, ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
-import type { NodeMark } from '../../hetzner/node-mark.ts';
+import type { NodeMarker } from '../../hetzner/node-marker.ts';
 import { adviceToWipe, disksToWipe } from './disk-wipe.ts';
 import { quarantine } from './faults.ts';
 import type { HostScope } from './scope.ts';
@@ -10,7 +10,7 @@ import type { HostScope } from './scope.ts';
 // Decides which node a system on the disks belongs to. The host state may come from an old backup, so it is believed
 // only where the disks agree with it.
 
-export async function markerFileOf(host: HostScope): Promise<NodeMark> {
+export async function markerFileOf(host: HostScope): Promise<NodeMarker> {
   const { machine, nodeName } = host.waitForConsumer();
   return {
     node: nodeName,
@@ -25,8 +25,8 @@ export function hasBegunInstall({ disks }: HostScope): boolean {
   return disks !== 'clean';
 }
 
-export function isPresentInstall(host: HostScope, system: System, mark: NodeMark): boolean {
-  return hasBegunInstall(host) && isDeepStrictEqual(system.mark, mark);
+export function isPresentInstall(host: HostScope, system: System, marker: NodeMarker): boolean {
+  return hasBegunInstall(host) && isDeepStrictEqual(system.marker, marker);
 }
 
 /**
@@ -37,9 +37,9 @@ export function isEarlierInstall({ state }: HostScope, { hostKeys }: System): bo
   return hostKeys.some((key) => state.hostKeys?.includes(key));
 }
 
-function servesAnother(host: HostScope, system: System, mark: NodeMark): boolean {
-  if (isEarlierInstall(host, system) || isPresentInstall(host, system, mark)) return false;
-  return Boolean(system.mark) || system.hasKubeletCredentials || (system.hasMarkFolder && !hasBegunInstall(host));
+function servesAnother(host: HostScope, system: System, marker: NodeMarker): boolean {
+  if (isEarlierInstall(host, system) || isPresentInstall(host, system, marker)) return false;
+  return Boolean(system.marker) || system.hasKubeletCredentials || (system.hasMarkerFolder && !hasBegunInstall(host));
 }
 
 /** The host keys of the present install, if its node may have joined without the host state knowing of it. */
@@ -47,29 +47,29 @@ export async function hostKeysOfJoinedInstall(
   host: HostScope,
   { volumes }: Examination,
 ): Promise<string[] | undefined> {
-  const mark = await markerFileOf(host);
+  const marker = await markerFileOf(host);
   // A disk image may keep its credentials where we cannot see them.
   const mayHaveJoined = (system: System): boolean => system.hasKubeletCredentials || system.isDiskImage;
   const joined = volumes.find(
     ({ system }) =>
-      system && mayHaveJoined(system) && isPresentInstall(host, system, mark) && !isEarlierInstall(host, system),
+      system && mayHaveJoined(system) && isPresentInstall(host, system, marker) && !isEarlierInstall(host, system),
   );
   return joined?.system?.hostKeys;
 }
 
 /** If the disks hold somebody else's node, and may not be wiped, boots that node again and quarantines the host. */
 export async function yieldToAnotherNode(host: HostScope, shell: Shell, examination: Examination): Promise<void> {
-  const [mark, wiped] = [await markerFileOf(host), disksToWipe(host, examination)];
+  const [marker, wiped] = [await markerFileOf(host), disksToWipe(host, examination)];
   const found = examination.volumes.find(
     (volume) =>
-      volume.system && servesAnother(host, volume.system, mark) && volume.disks.some((disk) => !wiped.includes(disk)),
+      volume.system && servesAnother(host, volume.system, marker) && volume.disks.some((disk) => !wiped.includes(disk)),
   );
   if (!found) return;
   // The install that the host state lists is gone, and a clean-up must not wipe what is there now. `servedCluster` is
   // set all the same, since the server has served some cluster.
   await host.updateState({ disks: 'clean', installedDisks: undefined, servedCluster: host.state.servedCluster ?? '' });
   await bootInstalledSystem(host, shell);
-  const other = found.system?.mark;
+  const other = found.system?.marker;
   const node = other
     ? await host.redact(`the node ${other.node} of the machine ${other.machine}`)
     : 'a Kubernetes node';
@@ -83,7 +83,7 @@ function isInstalledSince(host: HostScope, system: System): boolean {
   const machine = `${scope.object.metadata.namespace}/${spec.consumerRef?.name}`;
   // Host state from before the install has no copy of the marker file, so only the machine's name can be compared.
   const ours = state.installMark?.machine === machine ? state.installMark : undefined;
-  if (system.mark) return ours ? !isDeepStrictEqual(system.mark, ours) : system.mark.machine !== machine;
+  if (system.marker) return ours ? !isDeepStrictEqual(system.marker, ours) : system.marker.machine !== machine;
   // A node with no marker file counts as ours only if the host state has neither host keys nor a marker, as after CAPH.
   return system.hasKubeletCredentials && Boolean(ours ?? state.hostKeys?.length);
 }
@@ -99,7 +99,7 @@ export async function assertNotReinstalled(
     const isAmongThem = disks.some(({ names }) => names.some((name) => wwns.includes(name)));
     if (!isAmongThem || !system || !isInstalledSince(host, system)) continue;
     await bootInstalledSystem(host, shell);
-    const problem = `The system on ${describeDisks(disks)} serves another node${system.mark ? ` (${system.mark.node})` : ''}`;
+    const problem = `The system on ${describeDisks(disks)} serves another node${system.marker ? ` (${system.marker.node})` : ''}`;
     throw new ScriptFailed('ServesAnotherCluster', `${problem}, so it has been booted again, unchanged`);
   }
 }

@@ -32,7 +32,7 @@ function disksNamed(host: HostScope, allDisks: Disk[]): Disk[] {
 
 /** Why the annotation may not cover what these disks hold. Undefined if it does, or if nothing there needs it. */
 function doubtAbout({ scope }: HostScope, named: Disk[], volumes: Volume[]): string | undefined {
-  const servesNode = ({ system }: Volume): boolean => Boolean(system?.mark ?? system?.hasKubeletCredentials);
+  const servesNode = ({ system }: Volume): boolean => Boolean(system?.marker ?? system?.hasKubeletCredentials);
   const atStake = named.filter((disk) => obstacleOn(disk, volumes, named) ?? volumesOn(disk, volumes).some(servesNode));
   if (atStake.length === 0) return undefined;
   const until = confirmedUntil(scope.object, WIPE_DISK_ANNOTATION);

@@ -34,8 +34,8 @@ function hasChosenDisks({ state }: HostScope): boolean {
   return state.systemVolumes !== undefined || state.hostKeys !== undefined;
 }
 
-function mayHoldCredentials({ mark, hasKubeletCredentials, hasMarkFolder }: System): boolean {
-  return mark !== undefined || hasKubeletCredentials || hasMarkFolder;
+function mayHoldCredentials({ marker, hasKubeletCredentials, hasMarkerFolder }: System): boolean {
+  return marker !== undefined || hasKubeletCredentials || hasMarkerFolder;
 }
 
 /** A node that CAPH installed, and that has not joined, is known by its host name alone. */
@@ -50,7 +50,7 @@ function isOfNode(host: HostScope, { system, uuid = '' }: Volume): boolean {
 function installBegun(host: HostScope): PartialInstall | undefined {
   const { installImage } = host.state;
   const layout = installImage && hasChosenDisks(host) ? installerFor(installImage).diskUse().layout : undefined;
-  return layout && { layout, hasMarked: mayHoldCredentials };
+  return layout && { layout, hasOurMarker: mayHoldCredentials };
 }
 
 function verdictOn(host: HostScope, disk: Disk, listed: Disk[], volumes: Volume[]): Verdict {

@@ -5,7 +5,7 @@ import { type Disk, describeDisks, type System, type Volume } from '../../hetzne
 /** An install that the host state says was begun on a disk. It counts only if the disk's contents confirm that. */
 export interface PartialInstall {
   layout: string[];
-  hasMarked: (system: System) => boolean;
+  hasOurMarker: (system: System) => boolean;
 }
 
 export interface Obstacle {
@@ -56,7 +56,7 @@ function layoutOf(volumes: Volume[], begun?: PartialInstall): string[] {
   const finished = systems.find(({ layout }) => layout.length > 0);
   if (finished || !begun) return finished?.layout ?? [];
   const isUnused = volumes.every(({ type = '', isUnused }) => isUnused || !FILE_SYSTEM.test(type));
-  return isUnused || systems.some(begun.hasMarked) ? begun.layout : [];
+  return isUnused || systems.some(begun.hasOurMarker) ? begun.layout : [];
 }
 
 /** Of one disk's volumes, those that installimage did not make from these PART and LV lines. */

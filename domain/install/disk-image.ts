@@ -60,11 +60,11 @@ export function diskImage(image: DiskImage, field: string): Installer<InstallTar
     async job({ hostName, bootstrapData, disks, vlan, failover, metaData, identity }, { shell }) {
       const rescueNetwork = await readRescueNetwork(shell);
       const network = 'wwns' in disks ? dedicatedNetwork(rescueNetwork, vlan) : cloudNetwork(rescueNetwork);
-      const { authorizedKeys, mark } = await identity();
+      const { authorizedKeys, marker } = await identity();
       const { partition, seed } = deliveryOf(bootstrapData);
       const setup = failover && failoverSetup(failover);
       const files = seed({ hostName, bootstrapData: bootstrapData.text, network, authorizedKeys, metaData, setup });
-      return writeDiskImageJob(disks, partition, files, mark);
+      return writeDiskImageJob(disks, partition, files, marker);
     },
     // Talos's first control plane has no Node until its control plane provider has reached it, and that provider waits
     // for us to report the machine as provisioned.

@@ -1,7 +1,7 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { FailoverAddress } from '../../hetzner/failover-unit.ts';
 import type { VlanInterface } from '../../hetzner/installed-system.ts';
-import type { NodeMark } from '../../hetzner/node-mark.ts';
+import type { NodeMarker } from '../../hetzner/node-marker.ts';
 import type { Script } from '../../hetzner/ssh.ts';
 import type { BootstrapData } from '../clusters/bootstrap-data.ts';
 import type { Problem, ServerFacts } from './installimage-rules.ts';
@@ -18,13 +18,13 @@ export interface InstallTarget {
   failover?: FailoverAddress;
   metaData: Record<string, string | undefined>;
   /** For an installer that puts SSH keys, and our marker file, on the system. */
-  identity: () => Promise<{ authorizedKeys: string[]; mark?: NodeMark }>;
+  identity: () => Promise<{ authorizedKeys: string[]; marker?: NodeMarker }>;
 }
 
 export interface DedicatedTarget extends InstallTarget {
   disks: { wwns: string[] };
   /** A call is noted in the host state. */
-  identity: () => Promise<{ authorizedKeys: string[]; mark: NodeMark }>;
+  identity: () => Promise<{ authorizedKeys: string[]; marker: NodeMarker }>;
 }
 
 /** What the checks before an install need to know of the way that it treats the disks. */

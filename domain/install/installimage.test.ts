@@ -10,7 +10,7 @@ const RUNS = { seed: 12_419, numRuns: 400 };
 
 const SPEC = { image: { path: '/root/base.tar.zst' }, partitions: [], swraid: 0, swraidLevel: 1 };
 const anyWord = fc.stringMatching(/^[a-zA-Z0-9/._+:@-]{1,8}$/);
-const anyMark = fc.constantFrom(
+const anySymbol = fc.constantFrom(
   ...' \t\n\r\'"`$\\;&|<>(){}[]*?~#!=ü'.split(''),
   '$HOME',
   '$(echo ran)',
@@ -18,7 +18,9 @@ const anyMark = fc.constantFrom(
   '',
   '',
 );
-const anyText = fc.tuple(anyMark, anyWord, anyMark, fc.oneof(anyWord, fc.constant(''))).map((parts) => parts.join(''));
+const anyText = fc
+  .tuple(anySymbol, anyWord, anySymbol, fc.oneof(anyWord, fc.constant('')))
+  .map((parts) => parts.join(''));
 
 /** Each gives a spec with the text in one field, and the words of the line that must come of it. */
 const anyField = fc.constantFrom(

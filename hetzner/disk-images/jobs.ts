@@ -1,6 +1,6 @@
 import { type Shell, withDiskPrelude } from '../host-shell.ts';
 import { imageJob } from '../images.ts';
-import { IMAGE_MARK_NAME, type NodeMark } from '../node-mark.ts';
+import { IMAGE_MARKER_NAME, type NodeMarker } from '../node-marker.ts';
 import type { RegistryLogin } from '../registry-login.ts';
 import checkDiskImage from '../scripts/check-disk-image.sh';
 import diskImagePrelude from '../scripts/disk-image-prelude.sh';
@@ -34,7 +34,7 @@ export async function checkDiskImageJob(
   return job(`fetch_image() {\n${text}\n}\n${checkDiskImage}`, plan.disks, plan.partition, variables);
 }
 
-export function writeDiskImageJob(disks: Disks, partition: SeedPartition, seed: Seed, mark?: NodeMark): Script {
-  const files = { ...seed, ...(mark && { [IMAGE_MARK_NAME]: `${JSON.stringify(mark)}\n` }) };
+export function writeDiskImageJob(disks: Disks, partition: SeedPartition, seed: Seed, marker?: NodeMarker): Script {
+  const files = { ...seed, ...(marker && { [IMAGE_MARKER_NAME]: `${JSON.stringify(marker)}\n` }) };
   return job(writeDiskImage, disks, partition, { SEED_NAMES: Object.keys(files), SEED_TEXTS: Object.values(files) });
 }

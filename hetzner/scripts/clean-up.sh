@@ -36,6 +36,6 @@ sync
 [[ -z $(findmnt --list --noheadings --output TARGET | grep '^/var/lib/kubelet/pods/' || true) ]] ||
   fail VolumesStillMounted 'Pod volumes are still mounted'
 rm -rf /var/lib/kubelet/pods
-# Last, since it holds the mark that says whom the disks serve.
+# Last, since it holds the marker file that says whom the disks serve.
 rm -rf /etc/capi-hetzner
 sync

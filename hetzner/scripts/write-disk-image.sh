@@ -1,6 +1,6 @@
 #!/bin/bash
 # Writes a checked whole-disk image, and the files for its first boot. The partition table comes last, so an install
-# that is cut short leaves a blank disk, and a disk with partitions has the whole system and our mark.
+# that is cut short leaves a blank disk, and a disk with partitions has the whole system and our marker file.
 # shellcheck disable=SC2154 # The prelude sets them.
 
 # Takes a device or file, and the options that find a file system in it.

@@ -80,12 +80,12 @@ async function targetOf(host: HostScope): Promise<DedicatedTarget> {
     },
     identity: async () => {
       const { name, fingerprint, publicKey } = (await osKey(host)) ?? (await rescueKey(host));
-      const mark = await markerFileOf(host);
+      const marker = await markerFileOf(host);
       host.stageState({
-        installMark: mark,
+        installMark: marker,
         sshStatus: { ...host.state.sshStatus, osKey: { name, fingerprint } },
       });
-      return { authorizedKeys: [publicKey], mark };
+      return { authorizedKeys: [publicKey], marker };
     },
   };
 }

@@ -10,7 +10,7 @@ import {
   PERMANENT_ERROR_ANNOTATION,
   WIPE_DISK_ANNOTATION,
 } from '../../../api/names.ts';
-import { MARK_PATH } from '../../../hetzner/node-mark.ts';
+import { MARKER_PATH } from '../../../hetzner/node-marker.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { serialOf } from '../../harness/dedicated/hardware.ts';
 import { stockImage } from '../../harness/dedicated/images.ts';
@@ -120,13 +120,13 @@ test.concurrent("a data disk's volume group with the name of the new one stops t
 test.concurrent.each([
   ['another machine', 'other', {}],
   ["another cluster's machine of the same name", 'worker', {}],
-  ['a node with no mark and other host keys', undefined, { hostKeys: ['ours'], installMark: null }],
+  ['a node with no marker and other host keys', undefined, { hostKeys: ['ours'], installMark: null }],
 ])('a clean-up spares a disk that has since been installed for %s', async (_title, name, record) => {
   const fixture = await HostFixture.leftByCaph(sandbox);
   const { namespace } = fixture.tenant;
   const installMark = { node: 'bm-worker', machine: `${namespace}/worker`, bootstrapDataSha256: 'ours' };
-  const mark = { ...installMark, machine: `${namespace}/${name}`, bootstrapDataSha256: 'theirs' };
-  if (name) writeTree(fixture.server.disk(fixture.disks[0]), { [`root${MARK_PATH}`]: JSON.stringify(mark) });
+  const marker = { ...installMark, machine: `${namespace}/${name}`, bootstrapDataSha256: 'theirs' };
+  if (name) writeTree(fixture.server.disk(fixture.disks[0]), { [`root${MARKER_PATH}`]: JSON.stringify(marker) });
   await fixture.patchHost({ status: { installMark, ...record } });
 
   await fixture.deleteMachine();
@@ -177,15 +177,15 @@ test.concurrent("an old record does not vouch for a stranger's data, with an ima
 test.concurrent("another cluster's node is booted again unchanged, until its disk may be wiped", async () => {
   const fixture = await HostFixture.set(sandbox);
   const { server, disks } = fixture;
-  const mark = { node: 'bm-worker', machine: `${fixture.tenant.namespace}/worker`, bootstrapDataSha256: 'other' };
-  writeTree(server.disk(disks[0]), { [`root${MARK_PATH}`]: JSON.stringify(mark) });
+  const marker = { node: 'bm-worker', machine: `${fixture.tenant.namespace}/worker`, bootstrapDataSha256: 'other' };
+  writeTree(server.disk(disks[0]), { [`root${MARKER_PATH}`]: JSON.stringify(marker) });
   server.bootForeignSystem('');
   await until('the node', () => server.system?.daemon);
   await fixture.annotateHost(WIPE_DISK_ANNOTATION, disks[1]);
   await fixture.order();
 
   const { message } = await fixture.untilHostSays('ServesAnotherCluster');
-  expect(message).toContain(`the node bm-worker of the machine ${mark.machine}`);
+  expect(message).toContain(`the node bm-worker of the machine ${marker.machine}`);
   expect(message).toContain(`${WIPE_DISK_ANNOTATION}="${disks[1]} ${disks[0]}"`);
   await until('the node again', () => server.system?.kind === 'installed');
   await fixture.deleteMachine();
@@ -267,10 +267,10 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
 
   const configuration = readText(server.system.root, 'installimage.conf');
   expect(configuration).toContain('PART lvm vg0 all\nLV vg0 root / ext4 10G\nSUBVOL btrfs.1 @home /home\n');
-  const mark = JSON.parse(readText(server.system.root, MARK_PATH));
-  expect([mark.node, mark]).toEqual(['bm-worker', (await fixture.hostState()).installMark]);
+  const marker = JSON.parse(readText(server.system.root, MARKER_PATH));
+  expect([marker.node, marker]).toEqual(['bm-worker', (await fixture.hostState()).installMark]);
   await fixture.deleteMachine();
-  expect(readText(server.system.root, MARK_PATH)).toBeUndefined();
+  expect(readText(server.system.root, MARKER_PATH)).toBeUndefined();
   // The LVM volume is ours, so it does not stop the next install.
   await fixture.provision({ skipCheckDisk: true }, 'next');
   expect(fixture.diskWrites).toEqual([[...INSTALLED, ...INSTALLED], UNTOUCHED]);

@@ -11,7 +11,7 @@ import { readHardware } from '../../../hetzner/hardware.ts';
 import { commandJob, imageCommandJob } from '../../../hetzner/host-commands.ts';
 import { readJob, startJob } from '../../../hetzner/host-jobs.ts';
 import { installJob } from '../../../hetzner/installed-system.ts';
-import { MARK_PATH } from '../../../hetzner/node-mark.ts';
+import { MARKER_PATH } from '../../../hetzner/node-marker.ts';
 import { renderScript, type Script } from '../../../hetzner/ssh.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { DedicatedServer } from '../../harness/dedicated/server.ts';
@@ -82,9 +82,9 @@ async function runJob(script: Script) {
   expect(server.history).toEqual(['boot rescue']);
 }
 
-const mark = { node: 'bm-worker', machine: 'default/worker', bootstrapDataSha256: '' };
+const marker = { node: 'bm-worker', machine: 'default/worker', bootstrapDataSha256: '' };
 const NO_TEXTS = {
-  mark,
+  marker,
   authorizedKeys: [],
   postInstallScript: 'apt-get install cloud-init',
   userData: '',
@@ -132,7 +132,7 @@ test("a failed step is explained by installimage's debug log", async () => {
 test('bootstrap data, meta-data, the key and postInstallScript reach the disk byte for byte', () => {
   const property = fc.asyncProperty(anyText, async (text) => {
     const postInstallScript = `apt-get install cloud-init; cp "$0" /etc/script; exit\n${text}`;
-    const texts = { mark, authorizedKeys: [text], postInstallScript, userData: text, metaData: { text } };
+    const texts = { marker, authorizedKeys: [text], postInstallScript, userData: text, metaData: { text } };
 
     await runJob(installJob({ wwns: [wwn], configuration, ...texts }));
 
@@ -188,7 +188,7 @@ const DELIVERED = {
 };
 const OURS = { ...DELIVERED, signature: 'LVM2_member:vg0/root ext4', 'root/installimage.conf': ON_LVM };
 const HALF_WRITTEN = { signature: 'LVM2_member:vg0/root ext4', 'root/etc/os-release': 'ID=debian' };
-const BEGUN = { layout: ON_LVM.split('\n').slice(0, 4), hasMarked: (system) => system.mark?.node === mark.node };
+const BEGUN = { layout: ON_LVM.split('\n').slice(0, 4), hasOurMarker: (system) => system.marker?.node === marker.node };
 const plus = (disk, partition: string) => ({ ...disk, signature: `${disk.signature.trimEnd()}\n${partition}` });
 
 test.concurrent.each(
@@ -217,8 +217,8 @@ test.concurrent.each(
     ],
     ['our install, cut short while it was empty', [{ signature: 'LVM2_member:vg0/root ext4' }], undefined, BEGUN],
     [
-      'our install, cut short with its mark',
-      [{ ...HALF_WRITTEN, [`root${MARK_PATH}`]: JSON.stringify(mark) }],
+      'our install, cut short with its marker',
+      [{ ...HALF_WRITTEN, [`root${MARKER_PATH}`]: JSON.stringify(marker) }],
       undefined,
       BEGUN,
     ],

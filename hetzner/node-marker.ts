@@ -3,22 +3,22 @@ import { checked } from './validation.ts';
 
 // The marker file, which an install writes to identify the node on its disks. A clean-up removes it.
 
-export const MARK_PATH = '/etc/capi-hetzner/node.json';
+export const MARKER_PATH = '/etc/capi-hetzner/node.json';
 /** A whole-disk image is written unchanged, so its marker file lies beside the bootstrap data. */
-export const IMAGE_MARK_NAME = 'capi-hetzner.json';
+export const IMAGE_MARKER_NAME = 'capi-hetzner.json';
 
-const nodeMark = Type.Object({
+const nodeMarker = Type.Object({
   node: Type.String({ maxLength: 253 }),
   /** As namespace/name. Its UID would not survive `clusterctl move`. */
   machine: Type.String({ maxLength: 512 }),
   /** Tells apart two clusters whose machines have the same names. */
   bootstrapDataSha256: Type.String(),
 });
-export type NodeMark = Static<typeof nodeMark>;
+export type NodeMarker = Static<typeof nodeMarker>;
 
-export function markIn(text = ''): NodeMark | undefined {
+export function markerIn(text = ''): NodeMarker | undefined {
   try {
-    return checked(nodeMark, JSON.parse(text), (problem) => new Error(problem));
+    return checked(nodeMarker, JSON.parse(text), (problem) => new Error(problem));
   } catch {
     // There is no marker file, or it is half written.
     return undefined;
