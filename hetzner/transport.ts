@@ -44,9 +44,12 @@ export class Transport {
   ): Promise<AxiosResponse<unknown>> {
     if (method !== 'GET') this.#endpoint.beforeWrite?.();
     let status = 0;
+    // Unlike axios's timeout, the signal also ends a reply that trickles. The timer of `AbortSignal.timeout` would
+    // outlive the request.
+    const deadline = new AbortController();
+    const timer = setTimeout(() => deadline.abort(), timeoutMs).unref();
     try {
-      // Unlike axios's timeout, the signal also ends a reply that trickles.
-      const reply = await this.#http.request({ ...config, method, url: path, signal: AbortSignal.timeout(timeoutMs) });
+      const reply = await this.#http.request({ ...config, method, url: path, signal: deadline.signal });
       status = reply.status;
       return reply;
     } catch (error) {
@@ -55,6 +58,7 @@ export class Transport {
       const Failure = NOT_CONNECTED.includes((error as NodeJS.ErrnoException).code ?? '') ? Unavailable : NoAnswer;
       throw new Failure(this.#api, `${this.#api} did not answer ${method} ${path}: ${cause}`);
     } finally {
+      clearTimeout(timer);
       this.#endpoint.onReply?.({ api: this.#api, method, path, status });
     }
   }

@@ -192,9 +192,10 @@ export class Cache<T extends KubeObject> {
   }
 
   #trim(object: T): T {
-    const owners = annotationOwners(object.metadata.managedFields);
-    if (owners.length > 0) object.metadata.managedFields = owners;
-    else delete object.metadata.managedFields;
+    // `delete` would leave a slower and larger object.
+    const { managedFields, ...metadata } = object.metadata;
+    const owners = annotationOwners(managedFields);
+    object.metadata = owners.length > 0 ? { ...metadata, managedFields: owners } : metadata;
     const trimmed = this.#options.trim?.(object, this.#client.clock) ?? object;
     // A slice of a string keeps the whole in memory, where no quota would count it. A copy does not.
     return this.#options.capacity ? JSON.parse(JSON.stringify(trimmed)) : trimmed;

@@ -9,7 +9,10 @@ export interface Controller<T extends Reconciled> extends ControllerIdentity<T> 
   /** The condition that reports how a reconcile ended. Default: Ready. Each controller of a kind needs its own. */
   summary?: string;
   concurrency?: number;
-  /** For this long, a new object gets no status while it only waits. Each reconcile must be able to rebuild all of it. */
+  /**
+   * For this long, and longer in a burst of new objects, a new object gets no status while it only waits. Each
+   * reconcile must be able to rebuild all of it.
+   */
   quietStartMs?: number;
   /** False for a kind that has no `.status`: no condition is written. */
   hasStatus?: boolean;

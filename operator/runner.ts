@@ -16,6 +16,9 @@ export interface Peers {
 
 type Task = 'reconcile' | 'finalize' | 'nothing';
 
+/** In a burst each write delays the other objects, so every 50 quiet objects add one `quietStartMs` to the quiet start. */
+const QUIET_BURST = { objects: 50, mostPeriods: 6 };
+
 /** For kstatus, and so Flux: Reconciling and Stalled are there only while they are true. */
 function reportProgress<T extends Reconciled>(scope: Scope<T>, result: Result): void {
   const ready = scope.conditions.get('Ready');
@@ -35,6 +38,8 @@ export class Runner<T extends Reconciled> {
   readonly #loop: ReconcileLoop;
   /** The version that each object's last reconcile ended on, so that its own writes do not wake it. */
   readonly #versions = new Map<string, bigint | 'running'>();
+  /** The objects that are in their quiet start. */
+  readonly #quiet = new Set<string>();
 
   constructor(runtime: Runtime, controller: Controller<T>, peers: Peers) {
     this.#runtime = runtime;
@@ -62,6 +67,7 @@ export class Runner<T extends Reconciled> {
 
   async #process(key: string): Promise<void> {
     const object = this.#cache.get(key);
+    this.#quiet.delete(key);
     if (!object) {
       this.#versions.delete(key);
       return this.#loop.forget(key);
@@ -123,9 +129,11 @@ export class Runner<T extends Reconciled> {
   #keepsQuiet(scope: Scope<T>): boolean {
     const { metadata, status } = scope.object;
     const { quietStartMs } = this.#controller;
-    const leftMs =
-      quietStartMs && !status?.conditions ? quietStartMs - scope.clock.since(metadata.creationTimestamp) : 0;
+    if (!quietStartMs || status?.conditions) return false;
+    const periods = Math.min(1 + Math.floor(this.#quiet.size / QUIET_BURST.objects), QUIET_BURST.mostPeriods);
+    const leftMs = periods * quietStartMs - scope.clock.since(metadata.creationTimestamp);
     if (leftMs <= 0) return false;
+    this.#quiet.add(keyOf(metadata));
     scope.requeueAfter(leftMs);
     return true;
   }

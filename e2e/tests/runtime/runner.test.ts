@@ -2,7 +2,7 @@ import { expect, jest, test } from '@jest/globals';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { Event, EventRecorder } from '../../../operator/events.ts';
 import { EVERYTHING } from '../../../operator/indexes.ts';
-import { Stalled } from '../../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../../operator/outcomes.ts';
 import { BLOCK_MOVE_ANNOTATION } from '../../../operator/scope.ts';
 import { until } from '../../harness/until.ts';
 import { barrier, run } from './controllers.ts';
@@ -289,4 +289,18 @@ test('the end of an API server outage cuts a long backoff short', async () => {
   await workshop.plane.startApiServer();
   await until('Widgets', () => kube.list(Widget));
   expect(conditionOf(await kube.untilReady(Widget, 'widget'), 'Ready').observedGeneration).toBe(generation);
+});
+
+test.concurrent('a new object that only waits gets no status at first, and in a burst for longer', async () => {
+  const [quietStartMs, scopes] = [600_000, []];
+  const reconcile = async (scope) => {
+    scopes.push(scope);
+    throw new Waiting('Starting', 'Starting');
+  };
+  const { kube } = await run(workshop, { quietStartMs, reconcile });
+  const names = Array.from({ length: 51 }, (_, index) => `w-${index}`);
+  await Promise.all(names.map((name) => addWidget(kube, name)));
+  await until('all to be requeued', () => scopes.filter((scope) => scope.requeueAfterMs < Infinity).length === 51);
+  expect(scopes.filter(({ requeueAfterMs }) => requeueAfterMs > quietStartMs)).toHaveLength(1);
+  expect((await kube.list(Widget)).filter(({ status }) => status)).toEqual([]);
 });
