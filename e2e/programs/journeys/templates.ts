@@ -47,7 +47,7 @@ async function applyAgain(): Promise<void> {
   say('A second server-side apply would change nothing');
 }
 
-function addToTopology(path: string, value: object): Promise<string> {
+function addToTopology(path: string, value: unknown): Promise<string> {
   const patch = JSON.stringify([{ op: 'add', path: `/spec/topology/${path}`, value }]);
   return terminal.type(`kubectl patch cluster classy --type json -p '${patch}'`);
 }
@@ -90,6 +90,20 @@ async function changeClassWorkerType(): Promise<void> {
   say('A changed variable gave a new template, and a server from it');
 }
 
+/** The patch that doctor prints must outlast Cluster API's own. */
+async function turnClassVolumesOff(): Promise<void> {
+  const { kube } = platform.tenant;
+  const all = await kube.list(HetznerCluster);
+  assert(all.every(({ spec }) => spec.cloudProvider?.volumes?.enabled));
+  const name = String(all.find(({ metadata }) => metadata.name.startsWith('classy'))?.metadata.name);
+  await kube.patch(HetznerCluster, name, { spec: { cloudProvider: { volumes: { allowed: ['4711'] } } } });
+  const variables = await terminal.type("kubectl get cluster classy -o jsonpath='{.spec.topology.variables[*].name}'");
+  await addToTopology(`variables/${variables.split(' ').indexOf('volumes')}/value`, false);
+  const { spec } = await kube.until(HetznerCluster, name, (each) => !each.spec.cloudProvider?.volumes?.enabled);
+  assert.deepEqual(spec.cloudProvider?.volumes?.allowed, ['4711']);
+  say('Every flavour has volumes, and a variable of the class turns them off');
+}
+
 async function tryExternallyManaged(): Promise<void> {
   const { kube } = platform.tenant;
   const [hetznerCluster, ...rest] = cluster({ sshKeys: {} });
@@ -128,6 +142,7 @@ try {
   await checkMirrorsAndDeadlines();
 
   await changeClassWorkerType();
+  await turnClassVolumesOff();
   await tryExternallyManaged();
   await terminal.type('kubectl delete clusters --all --timeout=5m');
   assert.deepEqual(leftAtHetzner(tenant), []);
