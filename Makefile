@@ -36,6 +36,8 @@ lint: $(DEPENDENCIES) tools ## Check format, lint rules, layers, types, shell sc
 	oxlint --type-aware --deny-warnings
 	@! find api time operator hetzner domain controllers cli e2e tools | grep -Ei '/(shared|common|utils?|helpers?)(\.|$$)' \
 	  || { echo 'Name each of these for its job.'; false; }
+	@! grep -rnE 'Date\.now|new Date\(\)' --include='*.ts' --exclude='*.test.ts' api operator hetzner domain controllers cli \
+	  || { echo 'Read the time from the injected Clock.'; false; }
 	tsc
 	shellcheck $(SCRIPTS)
 	actionlint

@@ -116,12 +116,6 @@ spec:
                 validSubnets:
                   - 10.0.0.0/16
                   - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
-            network:
-              interfaces:
-                - interface: lo
-                  routes:
-                    - network: ${METADATA_SERVICE_IP:=169.254.169.254}/32
-                      metric: 1
           cluster:
             externalCloudProvider:
               enabled: true
@@ -262,12 +256,6 @@ spec:
                 validSubnets:
                   - 10.0.0.0/16
                   - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
-            network:
-              interfaces:
-                - interface: lo
-                  routes:
-                    - network: ${METADATA_SERVICE_IP:=169.254.169.254}/32
-                      metric: 1
           cluster:
             externalCloudProvider:
               enabled: true
@@ -388,12 +376,6 @@ spec:
                 validSubnets:
                   - 10.0.0.0/16
                   - "!${KUBERNETES_POD_RANGE:=10.0.128.0/17}"
-            network:
-              interfaces:
-                - interface: lo
-                  routes:
-                    - network: ${METADATA_SERVICE_IP:=169.254.169.254}/32
-                      metric: 1
           cluster:
             externalCloudProvider:
               enabled: true

@@ -6,13 +6,10 @@ import { API_SERVER_SHUTDOWN, INFRASTRUCTURE, listOf, manifest, NETWORK_RANGE, P
 /** A CNI may give the node an address of the pods' range, which lies in the network too. */
 const NODE_SUBNETS = [NETWORK_RANGE, `!${POD_RANGE}`];
 
+/** The metadata service stays open, since the CSI node plugin needs it and a server with a disk image has no user data. */
 const EVERY_NODE = {
   machine: {
     kubelet: { extraConfig: { serverTLSBootstrap: true }, nodeIP: { validSubnets: NODE_SUBNETS } },
-    // Talos filters no outgoing traffic, so the way to the metadata service leads nowhere. It reads a config drive itself.
-    network: {
-      interfaces: [{ interface: 'lo', routes: [{ network: `${ACCESS_VARIABLES.metadataIP}/32`, metric: 1 }] }],
-    },
   },
   cluster: { externalCloudProvider: { enabled: true } },
 };
