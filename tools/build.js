@@ -4,8 +4,8 @@ import { build } from 'esbuild';
 const UNUSED = {
   // Its generated API client, and proxies: operator/kubeconfig.ts refuses a `proxy-url`.
   '@kubernetes/client-node': ['./gen/index.js', 'node-fetch', 'socks-proxy-agent', 'hpagent'],
-  // Multipart bodies and HTTP/2.
-  axios: ['form-data', 'http2'],
+  // Multipart bodies, HTTP/2 and its adapter for `fetch`.
+  axios: ['form-data', 'http2', './fetch.js'],
 };
 
 const leaveOutUnused = {
@@ -16,6 +16,20 @@ const leaveOutUnused = {
       return Object.entries(UNUSED).some(isUnused) ? { path, namespace: 'unused' } : undefined;
     });
     bundler.onLoad({ filter: /./, namespace: 'unused' }, () => ({ contents: 'module.exports = {};' }));
+  },
+};
+
+// Node loads its `fetch` client, 3 MiB, when anything reads a lazy export of it. An `import` of `node:http` reads them
+// all, which `require` does not. axios also reads the global `FormData`, so the banner deletes that.
+const requireHttp = {
+  name: 'require-http',
+  setup(bundler) {
+    bundler.onResolve({ filter: /^(node:)?http$/ }, ({ kind }) =>
+      kind === 'import-statement' ? { path: 'http', namespace: 'required' } : undefined,
+    );
+    bundler.onLoad({ filter: /./, namespace: 'required' }, () => ({
+      contents: "module.exports = require('node:http');",
+    }));
   },
 };
 
@@ -30,7 +44,7 @@ await build({
   target: 'node20.19',
   format: 'esm',
   loader: { '.sh': 'text' },
-  plugins: [leaveOutUnused],
+  plugins: [leaveOutUnused, requireHttp],
   // ssh2's optional native speed-ups.
   external: ['cpu-features', '*.node'],
   // The bundled CommonJS packages expect the two constants.
@@ -38,6 +52,7 @@ await build({
   banner: {
     js: `import { createRequire as createBundleRequire } from 'node:module';
 const require = createBundleRequire(import.meta.url), __dirname = import.meta.dirname;
-process.noDeprecation = true;`,
+process.noDeprecation = true;
+delete globalThis.FormData;`,
   },
 });
