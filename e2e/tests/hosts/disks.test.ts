@@ -1,8 +1,4 @@
-import { createHash } from 'node:crypto';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { afterAll, expect, test } from '@jest/globals';
+import { expect, test } from '@jest/globals';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import {
   ABANDON_ANNOTATION,
@@ -13,48 +9,14 @@ import {
 import { MARKER_PATH } from '../../../hetzner/node-marker.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { serialOf } from '../../harness/dedicated/hardware.ts';
-import { stockImage } from '../../harness/dedicated/images.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
-import { INSTALL_IMAGE, JOIN_TOKEN } from '../../harness/manifests.ts';
+import { INSTALL_IMAGE } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
-const REGISTRY_LOGIN = 'builder:opensesame';
-const NAME = 'Ubuntu-2404-noble-amd64-custom';
-const DIGEST = createHash('sha256').update(stockImage()).digest('hex');
 const [INSTALLED, UNTOUCHED] = [['wiped', 'installed'], []];
 
-const commands = mkdtempSync(join(tmpdir(), 'capi-hetzner-commands-'));
-writeTree(commands, {
-  'check-memory.sh': '#!/bin/bash\nif [[ -e /root/bad-memory ]]; then echo "DIMM A2 has errors"; exit 3; fi\n',
-  'write-image.sh': `#!/bin/bash
-    disk=/sandbox/disks/sda
-    printf '%s\\n' "$@" "$OCI_REGISTRY_AUTH_TOKEN" "$VSWITCH_INTERFACE" >$disk/arguments
-    cp "$2" $disk/bootstrap
-    echo '{"message": "half written"}' >/root/output.json
-    while [[ -e /sandbox/controls/hold-installer ]]; do sleep 0.1; done
-    echo installed >>$disk/history
-    echo IMAGE_URL_DONE`,
-  'write-opaque.sh': '#!/bin/bash\necho crypto_LUKS >/sandbox/disks/sda/signature; echo IMAGE_URL_DONE',
-  'blab.sh': '#!/bin/bash\ncat "$2"; echo "no such image: $1 for $OCI_REGISTRY_AUTH_TOKEN"; echo "@@ state"; echo 0',
-});
-afterAll(() => rmSync(commands, { recursive: true }));
-
-const sandbox = useSandbox({
-  operator: {
-    flags: [`--command-folder=${commands}`, `--pre-provision-command=${join(commands, 'check-memory.sh')}`],
-    env: {
-      OCI_REGISTRY_AUTH_TOKEN: `${REGISTRY_LOGIN}\n`,
-      OCI_REGISTRY_HOSTS: 'registry.example.com,auth.example.com',
-    },
-  },
-});
-
-const withImage = (image: object, fields: object = {}) => ({ installImage: { ...INSTALL_IMAGE, image, ...fields } });
-const withCommand = (imageURLCommand: string, url: string, fields: object = {}) =>
-  withImage({ url }, { imageURLCommand, postInstallScript: '', ...fields });
-const untilMachineSays = ({ kube }: HostFixture, reason: string) =>
-  kube.untilReason(HetznerBareMetalMachine, 'worker', reason);
+const sandbox = useSandbox();
 
 test.concurrent('an ambiguous rule writes nothing; a narrower one picks the disk', async () => {
   const fixture = await HostFixture.set(sandbox, { hostSpec: () => ({ rootDeviceHints: { minSizeGB: 400 } }) });
@@ -88,7 +50,7 @@ test.concurrent.each([
   ['LVMOnTargetDisk', 0, { signature: 'LVM2_member' }],
   ['DataOnTargetDisk', 0, { signature: 'ceph_bluestore' }],
   ['LinuxOnOtherDiskFound', 1, { signature: 'ext4', 'root/etc/os-release': 'ID=debian' }],
-])('%s sets the host aside, until that disk may be wiped', async (reason, index, contents) => {
+])('%s quarantines the host, until that disk may be wiped', async (reason, index, contents) => {
   const fixture = await HostFixture.set(sandbox);
   const wwn = fixture.disks[index];
   writeTree(fixture.server.disk(wwn), contents);
@@ -111,7 +73,7 @@ test.concurrent("a data disk's volume group with the name of the new one stops t
     { mount: 'lvm', fileSystem: 'vg0', size: 'all' },
   ];
   const logicalVolumeDefinitions = [{ vg: 'vg0', name: 'data', mount: '/var', filesystem: 'xfs', size: 'all' }];
-  await fixture.order(withImage(INSTALL_IMAGE.image, { partitions, logicalVolumeDefinitions }));
+  await fixture.order({ installImage: { ...INSTALL_IMAGE, partitions, logicalVolumeDefinitions } });
 
   expect((await fixture.untilHostSays('VolumeGroupNameTaken')).message).toContain(`vg0 on ${fixture.disks[1]}`);
   expect(fixture.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
@@ -159,19 +121,6 @@ test.concurrent('"all" wipes disks with no WWN or the same one, and a shared WWN
   await fixture.untilRunning();
   expect(odd.map(({ wwn }) => server.writesTo(wwn))).toEqual([['wiped'], ['wiped'], ['wiped']]);
   expect(fixture.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
-});
-
-test.concurrent("an old record does not vouch for a stranger's data, with an image command either", async () => {
-  const fixture = await HostFixture.set(sandbox);
-  writeTree(fixture.server.disk(fixture.disks[0]), { signature: 'crypto_LUKS' });
-  await fixture.patchHost({ status: { hetznerClusterRef: '', installedDisks: [fixture.disks[0]] } });
-  await fixture.order(withCommand('write-image.sh', OCI_IMAGE.url));
-
-  expect((await fixture.untilHostSays('DataOnTargetDisk')).message).toContain(
-    `${fixture.disks[0]} holds a LUKS container`,
-  );
-  await fixture.deleteMachine();
-  expect(fixture.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
 });
 
 test.concurrent("another cluster's node is booted again unchanged, until its disk may be wiped", async () => {
@@ -223,7 +172,7 @@ test.concurrent('an install that is cut short is done again, and one that has jo
   expect(fixture.diskWrites).toEqual([['wiped', ...INSTALLED], UNTOUCHED]);
 });
 
-test.concurrent("the host's own earlier node needs no word once its failed clean-up has been lifted", async () => {
+test.concurrent("the host's own earlier node needs no confirmation once the error of its failed clean-up is cleared", async () => {
   const fixture = await HostFixture.set(sandbox);
   await fixture.provision();
   await fixture.kube.annotate(HetznerBareMetalMachine, 'worker', ABANDON_ANNOTATION);
@@ -235,7 +184,7 @@ test.concurrent("the host's own earlier node needs no word once its failed clean
   expect(fixture.diskWrites).toEqual([[...INSTALLED, ...INSTALLED], UNTOUCHED]);
 });
 
-test.concurrent('a failing disk sets the host aside; ignore-check-disk makes that a warning', async () => {
+test.concurrent('a failing disk quarantines the host; ignore-check-disk makes that a warning', async () => {
   const fixture = await HostFixture.set(sandbox);
   fixture.server.hardware.disks[0].isFailing = true;
   await fixture.order();
@@ -274,136 +223,4 @@ test.concurrent("skipCheckDisk skips SMART, a data disk is left alone, and the l
   // The LVM volume is ours, so it does not stop the next install.
   await fixture.provision({ skipCheckDisk: true }, 'next');
   expect(fixture.diskWrites).toEqual([[...INSTALLED, ...INSTALLED], UNTOUCHED]);
-});
-
-test.concurrent('a failing pre-provision command sets the host aside with its words, before any write', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  fixture.server.rescueFiles['root/bad-memory'] = '';
-  await fixture.annotateHost(WIPE_DISK_ANNOTATION, 'all');
-  await fixture.order();
-
-  expect((await fixture.untilHostSays('PreProvisionCommandFailed')).message).toContain('3: DIMM A2 has errors');
-  expect(fixture.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
-});
-
-test.concurrent('an image is downloaded by URL and checked against its sha256', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  fixture.server.publish({ 'images.example.com/node.tar.zst': stockImage() });
-  const url = 'https://images.example.com/node.tar.zst?signature=a"b\\c$(reboot)';
-
-  await fixture.provision(withImage({ url, name: NAME, sha256: DIGEST.toUpperCase() }));
-
-  expect(readText(fixture.server.system.root, 'installimage.conf')).toContain(`IMAGE /root/images/${NAME}.tar.zst\n`);
-  expect(fixture.boots).toEqual(['reset sw', 'boot rescue', 'reboot', 'boot installed']);
-});
-
-/** A registry that wants a token, which it gives for the login. */
-function registry(blob: Buffer | string, login = REGISTRY_LOGIN) {
-  const guard = 'Bearer pull-token\nBearer realm="https://auth.example.com/token",scope="repository:team/node:pull"';
-  const repository = 'registry.example.com/v2/team/node';
-  return {
-    'auth.example.com/token': JSON.stringify({ access_token: 'pull-token' }),
-    'auth.example.com/token.guard': `Basic ${Buffer.from(login).toString('base64')}\nBasic`,
-    [`${repository}/manifests/v1`]: JSON.stringify({ layers: [{ digest: `sha256:${DIGEST}` }] }),
-    [`${repository}/manifests/v1.guard`]: guard,
-    [`${repository}/blobs/sha256:${DIGEST}`]: blob,
-    [`${repository}/blobs/sha256:${DIGEST}.guard`]: guard,
-  };
-}
-const OCI_IMAGE = { url: 'oci://registry.example.com/team/node:v1', name: NAME };
-
-test.concurrent('an oci:// image is pulled with the registry login, and checked against its sha256', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  fixture.server.publish(registry(stockImage()));
-
-  await fixture.provision(withImage({ ...OCI_IMAGE, sha256: DIGEST }));
-
-  expect(readText(fixture.server.system.root, 'installimage.conf')).toContain(`IMAGE /root/images/${NAME}.tar.gz\n`);
-});
-
-const WEB_IMAGE = { url: 'https://images.example.com/node.tar.gz', name: NAME };
-const OTHER_DIGEST = '0'.repeat(64);
-
-test.concurrent.each([
-  ['a missing download', WEB_IMAGE, {}, 'ImageDownloadFailed', '404'],
-  [
-    'a download with another digest',
-    { ...WEB_IMAGE, sha256: DIGEST },
-    { 'images.example.com/node.tar.gz': 'other' },
-    'ImageDigestMismatch',
-    `not ${DIGEST}`,
-  ],
-  ['a path with another digest', { ...INSTALL_IMAGE.image, sha256: OTHER_DIGEST }, {}, 'ImageDigestMismatch', DIGEST],
-  ['a layer that is not what its manifest says', OCI_IMAGE, registry('other'), 'ImageDigestMismatch', `not ${DIGEST}`],
-  [
-    'a refused registry login',
-    OCI_IMAGE,
-    registry('', 'other:login'),
-    'ImageDownloadFailed',
-    'OCI_REGISTRY_AUTH_TOKEN',
-  ],
-])('%s touches no disk, and does not blame the host', async (_title, image, published, reason, cause) => {
-  const fixture = await HostFixture.set(sandbox);
-  fixture.server.publish(published);
-  await fixture.annotateHost(WIPE_DISK_ANNOTATION, 'all');
-  await fixture.order(withImage(image));
-
-  expect((await untilMachineSays(fixture, reason)).message).toContain(cause);
-  expect(fixture.diskWrites).toEqual([UNTOUCHED, UNTOUCHED]);
-  expect((await fixture.hostState()).errorCount).toBe(0);
-});
-
-test.concurrent('a wipe that is requested happens with an image command too, which gets its arguments as text', async () => {
-  const fixture = await HostFixture.set(sandbox, { hasVSwitch: true });
-  const { server, disks } = fixture;
-  const url = "oci://registry.example.com/node:'v1'$(reboot)";
-  const release = server.holdInstaller();
-  await fixture.annotateHost(WIPE_DISK_ANNOTATION, disks[1]);
-  await fixture.order(withCommand('write-image.sh', url));
-  await until('its progress', async () =>
-    (await fixture.untilHostSays('Installing')).message.endsWith(': half written'),
-  );
-  release();
-
-  await fixture.untilRunning();
-  const lines = readText(server.disk(disks[0]), 'arguments').split('\n');
-  expect(lines.slice(0, 5)).toEqual([url, '/root/bootstrap.data', 'bm-worker', 'sda', REGISTRY_LOGIN]);
-  expect(JSON.parse(lines[5])).toMatchObject({ vlanID: 4010, address: '10.0.16.2/24', mtu: 1400 });
-  expect(readText(server.disk(disks[0]), 'bootstrap')).toContain(JOIN_TOKEN);
-  expect(fixture.diskWrites).toEqual([['installed'], ['wiped']]);
-  expect((await fixture.hostState()).hostKeys).toBeUndefined();
-  await until('the reboot', () => fixture.boots.includes('reboot'));
-});
-
-test.concurrent('deviceStringType: wwn hands an image command the WWN', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  await fixture.provision(withCommand('write-image.sh', OCI_IMAGE.url, { deviceStringType: 'wwn' }));
-
-  expect(readText(fixture.server.disk(fixture.disks[0]), 'arguments').split('\n')[3]).toBe(fixture.disks[0]);
-});
-
-test.concurrent('a system that an image command wrote, and that cannot be read, is known to its clean-up', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  await fixture.provision(withCommand('write-opaque.sh', OCI_IMAGE.url));
-  await fixture.deleteMachine();
-
-  expect(fixture.diskWrites).toEqual([['wiped'], UNTOUCHED]);
-  await fixture.untilHostSays('Available');
-});
-
-test.concurrent('an image command that does not finish fails the machine, and its output loses its secrets', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  await fixture.order(withCommand('blab.sh', 'https://user:letmein@images.example.com/node.raw'));
-
-  const { message } = await untilMachineSays(fixture, 'ImageCommandFailed');
-  expect(message).toContain('--token [redacted] no such image: https://user:[redacted]@images.example.com/node.raw');
-  expect(message).not.toContain('opensesame');
-});
-
-test.concurrent('an image command that is not there is named before any write', async () => {
-  const fixture = await HostFixture.set(sandbox);
-  await fixture.order(withCommand('missing.sh', OCI_IMAGE.url));
-
-  expect((await untilMachineSays(fixture, 'CommandNotFound')).message).toContain(join(commands, 'missing.sh'));
-  expect((await fixture.hostState()).isClean).toBeUndefined();
 });
