@@ -29,6 +29,8 @@ const MAX_SIGHTINGS = 20_000;
 interface Sighting {
   time: number;
   firstSeenAt: number;
+  /** This process wrote it, to the millisecond, so its time is known. */
+  isOwn?: boolean;
 }
 
 /** The one source of time. Durations are monotonic; the wall clock serves only to write and read stored times. */
@@ -53,14 +55,19 @@ export class Clock {
     return this.#source.wallMs();
   }
 
-  /** The wall time in ISO format, now or at `time`, to store in an object or to show. */
+  /** The wall time in ISO format, now or at `time`, to store or to show. A stamp of now counts as read at once. */
   stamp(time?: number): string {
-    return this.#written(this.#isoOf(time), time);
+    const stamp = this.#isoOf(time);
+    if (time === undefined)
+      Object.assign(this.#sight(stamp), { time: this.now(), firstSeenAt: this.now(), isOwn: true });
+    return stamp;
   }
 
   /** Like `stamp`, in the whole seconds that Kubernetes keeps in conditions and Events. */
   stampInSeconds(time?: number): string {
-    return this.#written(`${this.#isoOf(time).slice(0, 19)}Z`, time);
+    const stamp = `${this.#isoOf(time).slice(0, 19)}Z`;
+    if (time === undefined) this.#sight(stamp);
+    return stamp;
   }
 
   /**
@@ -110,21 +117,15 @@ export class Clock {
     return new Date(this.#source.wallMs() + (time === undefined ? 0 : time - this.now())).toISOString();
   }
 
-  /** A stamp of the present counts as read at once, so that a step before its first reading does not age it. */
-  #written(stamp: string, time: number | undefined): string {
-    if (time === undefined) this.#sight(stamp);
-    return stamp;
-  }
-
   #sight(stamp = ''): Sighting {
     const now = this.now();
     const wallMs = Date.parse(stamp);
     const byWallClock = now - (this.#source.wallMs() - wallMs);
     if (Number.isNaN(byWallClock)) return { time: Number.NaN, firstSeenAt: now };
     const sighting = this.#sightings.get(wallMs) ?? { time: Math.min(byWallClock, now), firstSeenAt: now };
-    // After a step back, the same stamp can be written a second time. Taking the later reading ends no wait early.
+    // After a step back, another writer can use the same stamp again. Taking the later reading ends no wait early.
     // The two clocks tick apart, so a smaller difference is no step.
-    if (byWallClock > sighting.time + 1000 && byWallClock <= now) sighting.time = byWallClock;
+    if (!sighting.isOwn && byWallClock > sighting.time + 1000 && byWallClock <= now) sighting.time = byWallClock;
     this.#sightings.delete(wallMs);
     this.#sightings.set(wallMs, sighting);
     if (this.#sightings.size > MAX_SIGHTINGS) this.#sightings.delete(this.#sightings.keys().next().value as number);

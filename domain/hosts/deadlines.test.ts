@@ -19,14 +19,14 @@ test.each([
   expect(isOverdue(state, clock, TIMEOUT_MS)).toBe(true);
 });
 
-test('a step of ten minutes back ends no deadline early, and delays it by no more than the step', async () => {
+test('a step of ten minutes back moves no deadline', async () => {
   const clock = new ManualClock();
   const state = { lastUpdated: clock.stamp() };
   clock.stepWallClock(-10 * MINUTE_MS);
 
   await clock.advance(TIMEOUT_MS - 1);
   expect(isOverdue(state, clock, TIMEOUT_MS)).toBe(false);
-  await clock.advance(10 * MINUTE_MS + 1);
+  await clock.advance(1);
   expect(isOverdue(state, clock, TIMEOUT_MS)).toBe(true);
 });
 

@@ -74,15 +74,15 @@ test('a reboot counts as sent only once it has a time', async () => {
 });
 
 test.each([
-  ['an hour forward', 3_600_000, 0],
-  ['ten minutes back', -600_000, 600_000],
-])('a step of the wall clock by %s does not bring the harder reboot forward', async (_what, stepMs, mostDelayMs) => {
+  ['an hour forward', 3_600_000],
+  ['ten minutes back', -600_000],
+])('a step of the wall clock by %s does not move the harder reboot', async (_what, stepMs) => {
   const clock = new ManualClock();
   const state = { rebootMethod: 'sw', rebootTriggeredAt: clock.stamp() };
   clock.stepWallClock(stepMs);
   await clock.advance(TIMEOUT_MS - 1);
   expect(stepFor(state, {}, clock)).toBe('wait');
-  await clock.advance(1 + mostDelayMs);
+  await clock.advance(1);
   expect(stepFor(state, {}, clock)).toBe('hw');
 });
 

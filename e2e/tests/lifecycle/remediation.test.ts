@@ -314,13 +314,18 @@ test.concurrent('a read-only token replaces no machine', async () => {
 test.concurrent('a reboot that is overdue because of Robot is waited for, and not counted twice', async () => {
   const { robot, check } = await adoptedFixture();
   const recover = robot.fail('POST /reset/{}', 'MAINTENANCE');
-  const longAgo = new Date(Date.now() - 3_600_000).toISOString();
-  const progress = JSON.stringify({ reboots: 1, orderedAt: longAgo, waitingSince: longAgo });
   await check.report({ HealthCheckSucceeded: 'False' });
   await check.request({ retryLimit: 2, timeout: '1s' });
   await check.untilReason('Rebooting');
-  await check.kube.annotate(check.kind, NAME, PROGRESS_ANNOTATION, progress);
-  await until('the overdue reboot', async () => (await check.untilReason('Rebooting')).message.includes('overdue'));
+  // A deadline that has passed when the operator first reads it gets a grace period, so it is moved to just ahead.
+  const isOverdue = async () => (await check.untilReason('Rebooting')).message.includes('overdue');
+  let marginMs = 500;
+  await until('the overdue reboot', async () => {
+    const longAgo = new Date(Date.now() - 601_000 + (marginMs *= 2)).toISOString();
+    const progress = JSON.stringify({ reboots: 1, orderedAt: longAgo, waitingSince: longAgo });
+    await check.kube.annotate(check.kind, NAME, PROGRESS_ANNOTATION, progress);
+    return until('the deadline', isOverdue, 3 * marginMs);
+  });
   expect((await check.status()).retryCount).toBe(1);
   recover();
 });
