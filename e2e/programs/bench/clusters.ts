@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { CAPH, OURS, RUNS, race } from './contenders.ts';
+import { CAPH, OURS, race } from './contenders.ts';
 import { cpuSeconds, memoryMiB, socketCount } from './process.ts';
 import { type Figures, printTable } from './report.ts';
 import { numbered, type Track } from './track.ts';
@@ -9,7 +9,7 @@ const SETTLE_MS = 10_000;
 const MEMORY = 'Resident memory (MiB)';
 
 export async function manyClusters(): Promise<void> {
-  printTable(`${COUNT} workload clusters`, await race([OURS, CAPH], connectToAll, RUNS), { [MEMORY]: 120 });
+  printTable(`${COUNT} workload clusters`, await race([OURS, CAPH], connectToAll), { [MEMORY]: 120 });
 }
 
 /** They share one API server, but a provider connects to it once for each. */

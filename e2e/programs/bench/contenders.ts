@@ -10,14 +10,15 @@ export const OURS: Contender = { name: 'capi-hetzner', flags: [] };
 export const CAPH: Contender = { name: 'CAPH', isCaph: true, flags: CONCURRENCY_FLAGS };
 export const CAPH_DEFAULTS: Contender = { name: 'CAPH, defaults', isCaph: true, flags: [] };
 
-/** For work that is short enough to repeat. */
-export const RUNS = 3;
+const RUNS = 3;
+/** For work that is too long to repeat, or far from its targets. */
+export const ONCE = 1;
 
 /** A column for each contender that can be run here: the medians of `runs` runs, each in a sandbox of its own. */
 export async function race(
   contenders: Contender[],
   work: (track: Track) => Promise<Figures>,
-  runs = 1,
+  runs = RUNS,
 ): Promise<Columns> {
   const columns: Columns = {};
   for (const contender of contenders.filter(({ isCaph }) => !(isCaph && whyNoCaph()))) {

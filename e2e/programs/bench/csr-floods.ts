@@ -5,7 +5,7 @@ import type { Manifest } from '../../../operator/objects.ts';
 import { addressesOfNode } from '../../harness/cloud/nodes.ts';
 import type { ControlPlane } from '../../harness/kubernetes/control-plane.ts';
 import { type Kubelet, padded, SigningRequest } from '../../harness/kubernetes/kubelet.ts';
-import { CAPH, OURS, race } from './contenders.ts';
+import { CAPH, ONCE, OURS, race } from './contenders.ts';
 import { cpuSeconds, memoryMiB } from './process.ts';
 import { type Figures, median, printTable, secondsFor } from './report.ts';
 import type { Track } from './track.ts';
@@ -79,7 +79,10 @@ const SAME_CLUSTER = 'A good CSR in the same cluster, at worst (s)';
 const OTHER_CLUSTER = 'A good CSR in another cluster, at worst (s)';
 
 export async function csrFlood(): Promise<void> {
-  printTable('A flood of CSRs', await race([OURS, CAPH], fileThousands), { [SAME_CLUSTER]: 1, [OTHER_CLUSTER]: 1 });
+  printTable('A flood of CSRs', await race([OURS, CAPH], fileThousands, ONCE), {
+    [SAME_CLUSTER]: 1,
+    [OTHER_CLUSTER]: 1,
+  });
 }
 
 /** Half are valid, and so cost a write each. The others ask for a foreign address, and so for fresh facts. */
@@ -108,7 +111,7 @@ const SERVED = 'From the restart to an approval in another cluster (s)';
 
 export async function hugeCsrs(): Promise<void> {
   const targets = { [PEAK_FILING]: 256, [PEAK_RESTART]: 256, [SERVED]: 15 };
-  printTable(`${HUGE.count} CSRs of 1 MB`, await race([OURS, CAPH], fileHugeAndRestart), targets);
+  printTable(`${HUGE.count} CSRs of 1 MB`, await race([OURS, CAPH], fileHugeAndRestart, ONCE), targets);
 }
 
 async function fileHugeAndRestart(track: Track): Promise<Figures> {

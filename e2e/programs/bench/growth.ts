@@ -4,7 +4,7 @@ import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import type { Tenant } from '../../harness/tenant.ts';
 import { timestamp } from '../../harness/timestamp.ts';
-import { CAPH, OURS, RUNS, race } from './contenders.ts';
+import { CAPH, OURS, race } from './contenders.ts';
 import { memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';
 import { NO_NETWORK, numbered, Track } from './track.ts';
@@ -22,7 +22,7 @@ const RESTART_WRITES = 'Other writes after the restart';
 
 /** CAPH gets the small size alone: for the large one it needs the requests of five hours. */
 export async function growth(): Promise<void> {
-  const small = await race([OURS, CAPH], (track) => oneCluster(track, SMALL), RUNS);
+  const small = await race([OURS, CAPH], (track) => oneCluster(track, SMALL));
   const large = await Track.with(OURS, (track) => oneCluster(track, LARGE));
   const columns = {
     [`${OURS.name}, ${LARGE}`]: { ...large, [GROWTH]: Number(large[CPU]) / Number(small[OURS.name]?.[CPU]) },

@@ -6,7 +6,7 @@ import { NodeObject, UNINITIALIZED_TAINT } from '../../harness/kubernetes/kubele
 import { CLUSTER } from '../../harness/manifests.ts';
 import { balancedService } from '../../harness/services.ts';
 import type { Tenant } from '../../harness/tenant.ts';
-import { OURS, RUNS, race } from './contenders.ts';
+import { OURS, race } from './contenders.ts';
 import { restoreFleet } from './copies.ts';
 import { memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';
@@ -25,7 +25,7 @@ const REQUESTS = 'Cloud requests';
 /** CAPH leaves this work to Hetzner's cloud controller. */
 export async function nodesAndServices(): Promise<void> {
   const targets = { [JOIN_CPU]: 100, [REPORT_CPU]: 5, [MEMORY]: 256, [REQUESTS]: 3600 / 4 };
-  printTable(`${NODES} Nodes with ${SERVICES} Services`, await race([OURS], switchToBuiltin, RUNS), targets);
+  printTable(`${NODES} Nodes with ${SERVICES} Services`, await race([OURS], switchToBuiltin), targets);
 }
 
 async function switchToBuiltin(track: Track): Promise<Figures> {

@@ -3,7 +3,7 @@ import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import type { Tenant } from '../../harness/tenant.ts';
-import { CAPH, OURS, race } from './contenders.ts';
+import { CAPH, ONCE, OURS, race } from './contenders.ts';
 import { restoreFleet } from './copies.ts';
 import { cpuSeconds, memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';
@@ -26,7 +26,7 @@ export async function atRest(): Promise<void> {
   const flag = `--sync-period=${SHORT_PERIOD_S}s`;
   const contenders = [OURS, CAPH].map((each) => ({ ...each, flags: [...each.flags, flag] }));
   const targets = { [PER_PERIOD]: 9, [WRITES]: 0, [NOTICED]: 'yes' };
-  printTable('100 machines at rest', await race(contenders, restAndLoseServer), targets);
+  printTable('100 machines at rest', await race(contenders, restAndLoseServer, ONCE), targets);
 }
 
 async function restAndLoseServer(track: Track): Promise<Figures> {
@@ -56,7 +56,10 @@ const PER_HOUR = 'Cloud requests an hour';
 
 /** CAPH is left out: it reads each server as it starts, which is more than the project has requests for in an hour. */
 export async function fleetAtRest(): Promise<void> {
-  printTable(`${FLEET} machines at rest`, await race([OURS], oneRoundOfLists), { [PER_HOUR]: 3600 / 4, [WRITES]: 0 });
+  printTable(`${FLEET} machines at rest`, await race([OURS], oneRoundOfLists, ONCE), {
+    [PER_HOUR]: 3600 / 4,
+    [WRITES]: 0,
+  });
 }
 
 /** In real time, from the end of one list of the servers to the end of the next. */

@@ -5,7 +5,7 @@ import { addressesOfNode } from '../../harness/cloud/nodes.ts';
 import { type Kubelet, SigningRequest } from '../../harness/kubernetes/kubelet.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import type { Tenant } from '../../harness/tenant.ts';
-import { CAPH, CAPH_DEFAULTS, OURS, race } from './contenders.ts';
+import { CAPH, CAPH_DEFAULTS, ONCE, OURS, race } from './contenders.ts';
 import { memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';
 import { numbered, type Track } from './track.ts';
@@ -19,7 +19,7 @@ const CSRS = `${COUNT} CSRs until all are approved (s)`;
 const MEMORY = 'Resident memory after that (MiB)';
 
 export async function scaleUp(): Promise<void> {
-  const columns = await race([OURS, CAPH, CAPH_DEFAULTS], machinesAndCertificates);
+  const columns = await race([OURS, CAPH, CAPH_DEFAULTS], machinesAndCertificates, ONCE);
   const caphSeconds = columns[CAPH.name]?.[CSRS];
   const againstCaph = caphSeconds ? { [CSRS]: Number(caphSeconds) / 10 } : undefined;
   printTable('Scale-up', columns, { [MACHINES]: 10, [REQUESTS]: 1.7, [WRITES]: 4, [MEMORY]: 128, ...againstCaph });

@@ -11,7 +11,7 @@ import {
 import { CLUSTER } from '../../harness/manifests.ts';
 import { PodRunner } from '../../harness/pod-runner.ts';
 import type { Tenant } from '../../harness/tenant.ts';
-import { OURS, race } from './contenders.ts';
+import { ONCE, OURS, race } from './contenders.ts';
 import { memoryMiB } from './process.ts';
 import { type Figures, printTable, secondsFor } from './report.ts';
 import { inParallel, NO_NETWORK, numbered, type Track } from './track.ts';
@@ -32,11 +32,11 @@ const WRITES = 'At rest, writes to Kubernetes or Hetzner';
 export async function volumes(): Promise<void> {
   const contender = { ...OURS, flags: [`--sync-period=${SHORT_PERIOD_S}s`] };
   const targets = { [PER_VOLUME]: 4, [REFUSED]: 0, [PER_PERIOD]: VOLUMES / PAGE_SIZE, [WRITES]: 0 };
-  const columns = await race([contender], async (track) => {
+  const work = async (track: Track): Promise<Figures> => {
     const tenant = await addCluster(track);
     return { ...(await startStatefulSet(track, tenant)), ...(await rest(track, tenant)) };
-  });
-  printTable(`${VOLUMES} volumes on ${NODES} Nodes`, columns, targets);
+  };
+  printTable(`${VOLUMES} volumes on ${NODES} Nodes`, await race([contender], work, ONCE), targets);
 }
 
 async function addCluster(track: Track): Promise<Tenant> {
