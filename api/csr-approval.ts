@@ -8,7 +8,7 @@ export const csrApproval = object("How kubelets' serving certificate requests ar
   ),
   extraIPRanges: optional(
     list(
-      "Ranges from which any node may name addresses, such as a mesh VPN's. They never cover another machine's address, a gateway, the endpoint or Service addresses.",
+      "Ranges from which any node may name addresses, such as a mesh VPN's. They never cover another machine's address, a gateway, the control plane endpoint or Service addresses.",
       anyRange(),
       { maxItems: 64 },
     ),

@@ -20,7 +20,7 @@ const consumerRef = object(
     kind: optional(text('Its kind.')),
     name: optional(text('Its name.')),
     namespace: optional(text('Its namespace.')),
-    uid: optional(text('Not written: a move changes it.')),
+    uid: optional(text('Not written: clusterctl move changes it.')),
     resourceVersion: optional(text('Not written.')),
     fieldPath: optional(text('Not written.')),
   },

@@ -15,7 +15,7 @@ export const HetznerIPAddress = defineKind({
       address: ipv4Address('The address.'),
       hostName: text('The HetznerBareMetalHost in this namespace that holds it.', { minLength: 1, maxLength: 253 }),
     },
-    rules(...immutable('a host keeps its address until it is released', 'vSwitchID', 'address', 'hostName')),
+    rules(...immutable('a host keeps its address until the host is released', 'vSwitchID', 'address', 'hostName')),
   ),
   status: object('What was last observed.', conditionFields),
   columns: [

@@ -48,7 +48,9 @@ export const loadBalancerSpec = object('The load balancer in front of the API se
   algorithm: oneOf('How it picks a target.', ['round_robin', 'least_connections'], { default: 'round_robin' }),
   port: port("The API server's port on the nodes. Immutable.", { default: 6443 }),
   publicInterface: optional(
-    flag('False leaves only the private address, which becomes the endpoint. Default: true for a new load balancer.'),
+    flag(
+      'False leaves only the private address, which becomes the control plane endpoint. Default: true for a new load balancer.',
+    ),
   ),
   enableProxyProtocol: optional(flag('Speaks the PROXY protocol to the API servers. Cannot be turned off again.')),
   targetAddressFamily: optional(

@@ -7,7 +7,7 @@ export const DEPLOYMENT_NAME_LABEL = 'cluster.x-k8s.io/deployment-name';
 export const HOST_LABEL_PREFIX = 'hetzner.cluster.x-k8s.io/';
 export const WATCH_FILTER_LABEL = 'cluster.x-k8s.io/watch-filter';
 export const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
-/** On a Secret that our finalizer holds: its UID at the time, which a copy made by a move does not share. */
+/** On a Secret that our finalizer holds: its UID at the time, which differs in a copy by `clusterctl move`. */
 export const PROTECTED_UID_LABEL = 'capi.syself.com/protected-uid';
 /** CAPH put it on every Secret that it read. */
 export const CAPH_SECRET_LABEL = 'caph.environment';

@@ -168,7 +168,7 @@ spec:
                       description: Its namespace.
                     uid:
                       type: string
-                      description: "Not written: a move changes it."
+                      description: "Not written: clusterctl move changes it."
                     resourceVersion:
                       type: string
                       description: Not written.

@@ -140,7 +140,7 @@ spec:
                       default: 6443
                     publicInterface:
                       type: boolean
-                      description: "False leaves only the private address, which becomes the endpoint. Default: true for a new load balancer."
+                      description: "False leaves only the private address, which becomes the control plane endpoint. Default: true for a new load balancer."
                     enableProxyProtocol:
                       type: boolean
                       description: Speaks the PROXY protocol to the API servers. Cannot be turned off again.
@@ -443,7 +443,7 @@ spec:
                         x-kubernetes-validations:
                           - rule: isCIDR(self) && cidr(self) == cidr(self).masked()
                             message: must be a range that starts at its network address, such as 100.64.0.0/10 or fd00::/8
-                      description: Ranges from which any node may name addresses, such as a mesh VPN's. They never cover another machine's address, a gateway, the endpoint or Service addresses.
+                      description: Ranges from which any node may name addresses, such as a mesh VPN's. They never cover another machine's address, a gateway, the control plane endpoint or Service addresses.
                       maxItems: 64
                     extraDNSSuffixes:
                       type: array

@@ -85,13 +85,13 @@ spec:
               description: The allocation. Written by the operator; immutable.
               x-kubernetes-validations:
                 - rule: "has(self.vSwitchID) ? has(oldSelf.vSwitchID) && self.vSwitchID == oldSelf.vSwitchID : !has(oldSelf.vSwitchID)"
-                  message: "is immutable: a host keeps its address until it is released"
+                  message: "is immutable: a host keeps its address until the host is released"
                   fieldPath: .vSwitchID
                 - rule: "has(self.address) ? has(oldSelf.address) && self.address == oldSelf.address : !has(oldSelf.address)"
-                  message: "is immutable: a host keeps its address until it is released"
+                  message: "is immutable: a host keeps its address until the host is released"
                   fieldPath: .address
                 - rule: "has(self.hostName) ? has(oldSelf.hostName) && self.hostName == oldSelf.hostName : !has(oldSelf.hostName)"
-                  message: "is immutable: a host keeps its address until it is released"
+                  message: "is immutable: a host keeps its address until the host is released"
                   fieldPath: .hostName
             status:
               type: object

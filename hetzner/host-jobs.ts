@@ -21,7 +21,9 @@ export interface Job {
 /** The server runs another system, whose disks a job could overwrite. */
 export class NotInRescue extends Error {}
 
-const READ_HOST_NAME = 'section host-name; cat /proc/sys/kernel/hostname\n';
+/** Either sign will do, since a pre-provision command may have changed the host name. */
+const READ_SYSTEM =
+  'section system; if ls -d /root/.oldroot/nfs &>/dev/null; then echo rescue; else cat /proc/sys/kernel/hostname; fi\n';
 
 /** Does nothing while a job of this name runs. One that has ended is run again. */
 export async function startJob(shell: Shell, name: string, script: Script): Promise<void> {
@@ -30,10 +32,10 @@ export async function startJob(shell: Shell, name: string, script: Script): Prom
 
 /** Undefined if this boot has not seen the job, and it may be started there. */
 export async function readJob(shell: Shell, name: string): Promise<Job | undefined> {
-  const sections = await runOn(shell, { text: READ_HOST_NAME + readJobScript, variables: { NAME: name } });
+  const sections = await runOn(shell, { text: READ_SYSTEM + readJobScript, variables: { NAME: name } });
   const { state, age, ended, progress, log = '' } = sections;
   if (state === undefined) {
-    if (sections['host-name'] !== 'rescue') throw new NotInRescue('The server has not booted into rescue');
+    if (sections.system !== 'rescue') throw new NotInRescue('The server has not booted into rescue');
     return undefined;
   }
   const hasFailed = state !== 'running' && state !== '0';

@@ -11,7 +11,7 @@ export interface Watcher {
 export interface Freshness {
   /** A time of the clock: the entries must come from a list that was asked for at this time or later. */
   notBefore?: number;
-  /** Something is in flight: list this often, budget permitting, for as long as the caller watches. */
+  /** For a caller that waits for a change: list this often, budget permitting, for as long as it watches. */
   pollMs?: number;
 }
 
@@ -37,7 +37,7 @@ export interface InventoryOptions<T> {
   syncPeriodMs: number;
   /** The least time between two lists that the budget allows now. */
   paceMs: () => number;
-  /** The same while nothing is in flight. It stretches the sync period of a list of many pages. */
+  /** The same while no caller is polling. It stretches the sync period of a list of many pages. */
   restMs?: () => number;
 }
 
@@ -195,7 +195,10 @@ export class Inventory<T> {
     }
   }
 
-  /** Reads only around the entries that are in flight, if that will do. It makes no other entry count as fresh. */
+  /**
+   * Reads only the pages with the entries that callers are polling, or the whole list if that is not enough. Reading
+   * those pages makes no other entry count as fresh.
+   */
   async #poll(): Promise<void> {
     const { listAround, idOf } = this.#options;
     const [startedAt, ids] = [this.#clock.now(), this.#idsInFlight()];
@@ -227,11 +230,7 @@ export class Inventory<T> {
   }
 
   #noteFailure(error: unknown, startedAt: number): void {
-    const { pauseMs } = this.#backoff.fail(
-      'list',
-      error instanceof Deferred ? error.retryAfterMs : AFTER_FAILURE,
-      () => {},
-    );
+    const { pauseMs } = this.#backoff.fail('list', error instanceof Deferred ? error.retryAfterMs : AFTER_FAILURE);
     const isRejected = error instanceof CredentialsRejected;
     this.#failure = { error, retryAt: isRejected ? 0 : this.#clock.now() + pauseMs };
     if (!isRejected) this.#startedAt = startedAt;

@@ -180,7 +180,7 @@ test('a half-open connection is no answer, to a script or to a probe', async () 
 
 test.each([
   ['is cut', () => sockets[0].destroy()],
-  ['falls silent for 20 s', () => [goSilent(sockets[0]), jest.advanceTimersByTime(20_000)]],
+  ['falls silent until its timeout', () => [goSilent(sockets[0]), jest.advanceTimersByTime(300_000)]],
 ])('a script whose connection %s is not sent again', async (_title, breakIt) => {
   await ssh.run(target, HELLO);
   const running = ssh.run(target, { text: 'exec sleep 60', timeoutMs: 300_000 });
@@ -195,8 +195,6 @@ test('an idle connection is closed after two minutes, and leaves no timer', asyn
   for (let seconds = 0; seconds < 120; seconds += 5) {
     expect(sockets[0].destroyed).toBe(false);
     jest.advanceTimersByTime(5000);
-    // Lets the keepalive be answered.
-    if (seconds < 115) await once(sockets[0], 'data').then(() => new Promise((resolve) => realSetTimeout(resolve, 5)));
   }
   await until(() => sockets[0].destroyed && jest.getTimerCount() === 0);
 });

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import ssh2 from 'ssh2';
 import {
   HostKeyMismatch,
@@ -16,8 +17,6 @@ const CONNECT_TIMEOUT_MS = 10_000;
 const SCRIPT_TIMEOUT_MS = 60_000;
 /** A server that was reset or lost power closes no connection. A kept one that is silent for this long is replaced. */
 const REUSE_TIMEOUT_MS = 3000;
-/** If that happens while a script runs, it is noticed within 20 s. */
-const KEEPALIVE = { keepaliveInterval: 5000, keepaliveCountMax: 3 };
 /** Longer than the waits within one install, such as for a vSwitch. */
 const IDLE_TIMEOUT_MS = 120_000;
 const SHUTDOWN_TIMEOUT_MS = 5000;
@@ -57,7 +56,8 @@ export class SshClient {
     this.close();
     const timer = setTimeout(() => this.close(), script.reboots ? SHUTDOWN_TIMEOUT_MS : IDLE_TIMEOUT_MS);
     this.#idle = { connection, timer };
-    this.#shutdown = script.reboots ? connection.closed : undefined;
+    // A server may say goodbye and never close, and then not even `destroy` ends the connection.
+    this.#shutdown = script.reboots ? Promise.race([connection.closed, sleep(SHUTDOWN_TIMEOUT_MS)]) : undefined;
     return result;
   }
 
@@ -103,7 +103,7 @@ function connect({ host, port, privateKey, hostKeys }: SshTarget & Partial<SshLo
     // Given this way, the key is parsed only once a server answers, and not for each poll of one that is booting.
     const authHandler = privateKey ? [{ type: 'publickey' as const, username: 'root', key: privateKey }] : [];
     const readyTimeout = CONNECT_TIMEOUT_MS;
-    client.connect({ host, port, username: 'root', authHandler, hostVerifier, readyTimeout, ...KEEPALIVE });
+    client.connect({ host, port, username: 'root', authHandler, hostVerifier, readyTimeout });
   });
 }
 

@@ -76,7 +76,7 @@ function isPublicHalfOf(key: ParsedKey, text: string): boolean {
   return given.getPublicSSH().equals(key.getPublicSSH());
 }
 
-/** Refuses a pair whose halves do not belong together: a server would be armed with a key that we cannot use. */
+/** Refuses a public and a private key that do not match: the server would accept only a key that we cannot use. */
 export function parseKeyPair(publicText: string, privateText: string): SshKeyPair {
   const privateKey = privateKeyIn(withCleanLines(privateText));
   const key = parsePrivateKey(privateKey);

@@ -130,7 +130,7 @@ export class Cache<T extends KubeObject> {
           this.#client.dropIdleConnections();
         }
         const longestMs = error instanceof LimitExceeded ? LIMIT_RETRY_MS : 10_000;
-        await clock.sleep(backoff.fail('watch', { firstMs: 200, longestMs }, () => {}).pauseMs, signal);
+        await clock.sleep(backoff.fail('watch', { firstMs: 200, longestMs }).pauseMs, signal);
       }
     }
   }

@@ -45,8 +45,8 @@ export class ReconcileLoop {
     const finish = this.#runtime.metrics.startReconcile(this.#name);
     const result = await reconcile().catch((error: unknown) => this.classify(key, scope, error));
     finish(result);
-    if (result === 'error') scope.requeueAfter(this.#errors.fail(key, AFTER_ERROR, () => {}).pauseMs);
-    else if (result === 'conflict') scope.requeueAfter(this.#conflicts.fail(key, AFTER_CONFLICT, () => {}).pauseMs);
+    if (result === 'error') scope.requeueAfter(this.#errors.fail(key, AFTER_ERROR).pauseMs);
+    else if (result === 'conflict') scope.requeueAfter(this.#conflicts.fail(key, AFTER_CONFLICT).pauseMs);
     else for (const backoff of [this.#errors, this.#conflicts]) backoff.clear(key);
     // The new subscriptions are already in place, so what both reconciles use stays open.
     this.#unsubscribe(key);

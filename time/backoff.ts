@@ -55,14 +55,14 @@ export class Backoff<T = void> {
   }
 
   /** Counts a failure. `pause` is a policy, or a fixed time. `causeOf` says what `pending` and `last` are to return. */
-  fail(key: string, pause: BackoffPolicy | number, causeOf: (streak: Streak) => T): Streak & { cause: T } {
+  fail(key: string, pause: BackoffPolicy | number, causeOf?: (streak: Streak) => T): Streak & { cause: T } {
     const now = this.#clock.now();
     this.#sweep(now);
     const earlier = this.#entry(key);
     const [failures, since] = [(earlier?.failures ?? 0) + 1, earlier?.since ?? now];
     const pauseMs = typeof pause === 'number' ? pause : jittered(backoffMs(failures, pause), pause);
     const streak = { failures, lastingMs: now - since, pauseMs };
-    const cause = causeOf(streak);
+    const cause = causeOf?.(streak) as T;
     this.#entries.set(key, { failures, since, retryAt: now + pauseMs, cause });
     return { ...streak, cause };
   }

@@ -45,7 +45,7 @@ export const ANY_KIND_REASONS = reasonsOf([], {
   ),
   WrongRobotAccount: stalls(
     "Robot does not list a server or vSwitch, and the login may be [another account's](../explanation/data-safety.md#the-wrong-credentials)",
-    'Correct the Secret. If a server is really gone, delete its Machine, annotated with `capi.syself.com/abandon`, and the host. If the vSwitch is, remove `capi.syself.com/robot-login-digest` from the HetznerCluster',
+    'Correct the Secret. If a server is really gone, delete its Machine, annotated with `capi.syself.com/abandon=true`, and the host. If the vSwitch is, remove `capi.syself.com/robot-login-digest` from the HetznerCluster',
   ),
   CheckingOtherNamespace: waits(
     'An object of another namespace names the same server, vSwitch or address. It counts only if that namespace has [the same Robot login](operator.md#namespaces), which takes a moment to check',
@@ -67,6 +67,6 @@ export const ANY_KIND_REASONS = reasonsOf([], {
   WaitingForHetzner: waits('A request is put off to spare the budget, or a change has yet to show'),
   WaitingForMachine: waits(
     'The Machine that owns it, or the machine that holds the host, is missing',
-    'For a host: finish the move, or annotate it with `capi.syself.com/release`',
+    'For a host: finish `clusterctl move` if one is under way, or annotate the host with `capi.syself.com/release=true`',
   ),
 });

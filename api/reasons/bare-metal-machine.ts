@@ -3,10 +3,10 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'], {
   HostHeldByPredecessor: stalls(
     'A host is still held for an earlier machine of this name',
-    'Annotate that host with `capi.syself.com/release`',
+    'Annotate that host with `capi.syself.com/release=true`',
   ),
   HostLost: stalls(
-    'The machine has a provider ID, but no host serves it',
+    'The machine has a provider ID, but holds no host',
     '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know), or delete the Machine',
   ),
   HostSelectorInvalid: stalls("A requirement's `values` do not suit its operator", 'Roll out a corrected machine'),
@@ -22,12 +22,12 @@ export const BARE_METAL_MACHINE_REASONS = reasonsOf(['HetznerBareMetalMachine'],
   ClusterDeleting: waits('Its HetznerCluster is being deleted and has no running machine left, so it claims no host'),
   Deprovisioning: waits(
     'The machine is being deleted, and its host is not clean yet. The message says why',
-    'Wait, or fix what the message names. To skip the clean-up, annotate the machine with `capi.syself.com/abandon`',
+    'Wait, or fix what the message names. To skip the clean-up, annotate the machine with `capi.syself.com/abandon=true`',
   ),
   NoAvailableHost: waits('No matching host is free. The message counts the hosts by cause', 'Add or free a host'),
   WaitingForHeldHost: waits(
     'A host [of its own pool](hosts.md#holds) is being released or has an error, so the machine claims no other host',
-    'Fix what holds that host up. To take a spare instead, annotate the host with `capi.syself.com/release`',
+    'Fix what holds that host up. To take a spare instead, annotate the host with `capi.syself.com/release=true`',
   ),
 });
 

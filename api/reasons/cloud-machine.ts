@@ -43,7 +43,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ),
   ProviderIDInvalid: stalls('`spec.providerID` does not read `hcloud://<server ID>`', 'Correct or remove it'),
   PublicNetworkUnusable: stalls(
-    'With IPv4 off and no private network, the server would have no address, could not reach the endpoint, or could not be reached by the load balancer',
+    'With IPv4 off and no private network, the server would have no address, could not reach the control plane endpoint, or could not be reached by the load balancer',
     'Roll out a machine with `publicNetwork.enableIPv4`, or create a cluster with `hcloudNetwork`',
   ),
   ServerBootTimedOut: stalls(

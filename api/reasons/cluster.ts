@@ -22,7 +22,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Create it again under another name',
   ),
   ExtraServiceInvalid: stalls(
-    "An entry of `extraServices` has no `listenPort`, another service's, or one that the endpoint has or had",
+    "An entry of `extraServices` has no `listenPort`, another service's, or one that the control plane endpoint has or had",
     'Give it a port of its own',
   ),
   KubeconfigInvalid: stalls(
@@ -79,7 +79,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     "Extend the network's range at Hetzner and reboot the servers, or use a CNI that tunnels and turn routes off. In a new cluster, put `clusterNetwork.pods` inside `hcloudNetwork.cidrBlock`",
   ),
   PublicInterfaceInUse: stalls(
-    '`publicInterface` is false, but the endpoint is the public address',
+    '`publicInterface` is false, but the control plane endpoint is the public address',
     'Move the endpoint first, or remove the field',
   ),
   ResourceNameTaken: stalls('Other resources have the names that a new one could take', 'Rename or delete them'),
@@ -114,7 +114,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   UnknownServers: stalls(
     "Cloud servers with the cluster's labels, or dedicated targets of its load balancers, have no machine here. They may be [another management cluster's](../explanation/data-safety.md#another-management-clusters-resources), so nothing is adopted or deleted",
-    'If they are, annotate this HetznerCluster with `capi.syself.com/abandon`, delete it, and use another name. In a restore, restore the machines and hosts. If they are left over, delete the servers or remove their label `machine.caph-name`, and remove the targets',
+    'If they are, annotate this HetznerCluster with `capi.syself.com/abandon=true`, delete it, and use another name. In a restore, restore the machines and hosts. If they are left over, delete the servers or remove their label `machine.caph-name`, and remove the targets',
   ),
   VSwitchInUse: stalls(
     "The deleted cluster's own vSwitch has another member or a public subnet, was renamed, or is used by another cluster",
@@ -135,7 +135,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),
   WaitingForKubeconfig: waits('The Secret `<cluster>-kubeconfig` does not exist yet'),
-  WaitingForLoadBalancer: waits('The load balancer does not serve the endpoint yet'),
+  WaitingForLoadBalancer: waits('The load balancer does not serve the control plane endpoint yet'),
   RobotLoginKept: waits(
     'In the condition `TargetClusterSecretReady`: the cluster has no dedicated machine or pool, but has Nodes of dedicated servers. Its copy of the Robot login stays, and is not updated',
     'Delete the Nodes if their servers have gone. For servers that you joined by hand, set `workloadSecretRef`',
@@ -155,6 +155,6 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
   ),
   WorkloadClusterUnreachable: waits(
     'The operator cannot reach the workload cluster',
-    "Usual while the control plane starts. If it lasts, check the network path from the operator's pod to the endpoint",
+    "Usual while the control plane starts. If it lasts, check the network path from the operator's pod to the control plane endpoint",
   ),
 });

@@ -3,7 +3,7 @@ import { reasonsOf, reports, stalls, waits } from './declare.ts';
 export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   CheckDiskFailed: stalls(
     'SMART reports a failure for a chosen disk',
-    'Have the disk replaced, or annotate with `capi.syself.com/ignore-check-disk`. Then clear the error (remove `capi.syself.com/permanent-error`)',
+    'Have the disk replaced, or annotate with `capi.syself.com/ignore-check-disk=true`. Then clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   CleanUpFailed: stalls(
     "The host was released, but may still hold a node's credentials and use its vSwitch address. Its disks may [not have held what was expected](disks.md#what-a-clean-up-wipes)",
@@ -35,7 +35,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   DuplicateServer: stalls(
     'An earlier host, in any namespace with the same Robot login, uses the same `serverID`',
-    'Delete this host. If it is claimed, annotate it with `capi.syself.com/abandon` and delete its Machine',
+    'Delete this host. If it is claimed, annotate it with `capi.syself.com/abandon=true` and delete its Machine',
   ),
   HardwareReportInvalid: stalls(
     "The rescue system's report is malformed, or past a limit",
@@ -43,7 +43,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   HostRecordOutdated: stalls(
     'Its machine has been provisioned, but the host state in `spec.status` is from before that',
-    '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete the Machine',
+    '[Keep the node](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node=true`, or delete the Machine',
   ),
   FirstBootTimedOut: stalls(
     'A whole-disk image gave no sign of its first boot within `--install-timeout`',
@@ -116,7 +116,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   ServerInUse: stalls(
     'A machine that does not hold this host has been provisioned on its server',
-    '[Give it the host](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node`, or delete that Machine',
+    '[Give it the host](../how-to/back-up-and-restore.md#keep-a-node-that-the-backup-does-not-know) with `capi.syself.com/keep-node=true`, or delete that Machine',
   ),
   ServesAnotherCluster: stalls(
     "The server's name in Robot, or a system on its disks, shows [a running node](../explanation/data-safety.md#another-clusters-server) that is not this host's",

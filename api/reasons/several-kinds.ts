@@ -89,7 +89,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
   reasonsOf(['HetznerBareMetalMachine', 'HetznerIPAddress'], {
     HostNotFound: waits(
       'The host that it names does not exist',
-      'Finish the move. Otherwise delete the Machine, or delete the HetznerIPAddress once no server has the address',
+      'If `clusterctl move` is under way, finish it. Otherwise delete the Machine, or delete the HetznerIPAddress once no server has the address',
     ),
     WaitingForHost: waits('The host has yet to take up the claim or the address'),
   }),

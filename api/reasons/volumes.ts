@@ -29,7 +29,7 @@ export const VOLUME_REASONS = [
       'Unmount the volume there, and detach it at Hetzner',
     ),
     VolumeDeletionHeld: stalls(
-      'A released PersistentVolume was never seen bound, shares its volume with another, or its volume is still attached. The data stays',
+      'A released PersistentVolume was never seen bound, has shared its volume with another, or its volume is still attached. The data stays',
       'Run one of the commands in the message',
     ),
     VolumeLimitReached: stalls(

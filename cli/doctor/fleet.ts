@@ -38,7 +38,7 @@ function checkHost(exam: Examination, host: HetznerBareMetalHost): void {
   else if (isStalled(host)) exam.relayCondition('Host states', host, 'Ready', 'problem');
   const { heldFor } = hostStateOf(host);
   if (heldFor && (fault || isStalled(host))) {
-    const remedy = `fix the host; or, to give its data up and take a spare, annotate it with ${RELEASE_ANNOTATION}`;
+    const remedy = `fix the host; or, to give its data up and take a spare, annotate it with ${RELEASE_ANNOTATION}=true`;
     exam.note('Host states', 'problem', `${heldFor} waits for ${titleOf(host)}, and takes no spare for it`, remedy);
   }
   for (const type of ['ProtectedDisksPresent', 'SystemDisksPresent'])

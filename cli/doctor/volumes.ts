@@ -1,7 +1,7 @@
 import { areVolumesEnabled, isOthersVolume, isVolumeOf, mayAdopt } from '../../domain/resources/volume.ts';
 import { isOfDriver, type PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import { NO_WATCH } from '../../hetzner/inventory.ts';
+import { NO_WATCH, withID } from '../../hetzner/inventory.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { keyOf, type Secret } from '../../operator/objects.ts';
@@ -10,6 +10,8 @@ import type { Examination } from './examination.ts';
 import type { Workload } from './workload.ts';
 
 const CHECK = 'Volumes';
+/** The workload cluster can invent any number of IDs, and must not spend the project's requests that way. */
+const MAX_DIRECT_READS = 20;
 
 export function checkVolumesCondition(exam: Examination): void {
   const { hetznerCluster, cluster } = exam.objects;
@@ -27,10 +29,10 @@ export async function listVolumesToAdopt(exam: Examination, workload: Workload, 
 
 async function list(exam: Examination, named: PersistentVolume[], project: CloudProject): Promise<void> {
   const cluster = exam.objects.hetznerCluster;
-  const volumes = await project.volumes.readConfirmed(
-    NO_WATCH,
-    named.flatMap((each) => volumeIDOf(each) ?? []),
-  );
+  const ids = named.flatMap((each) => volumeIDOf(each) ?? []);
+  const listed = await project.volumes.read(NO_WATCH, ids.map(withID));
+  const unlisted = ids.filter((id) => !project.volumes.has(id));
+  const volumes = await project.volumes.complete(listed, unlisted.slice(0, MAX_DIRECT_READS));
   const unconfirmed = new Set<string>();
   for (const persistentVolume of named) {
     const { metadata, spec } = persistentVolume;
@@ -40,7 +42,13 @@ async function list(exam: Examination, named: PersistentVolume[], project: Cloud
     // A handle is any text, and must not pass for a line of the report.
     const handle = volumeIDOf(persistentVolume) ?? JSON.stringify(spec.csi?.volumeHandle);
     const subject = `PersistentVolume ${metadata.name}${claim} names volume ${handle}`;
-    if (!volume) exam.note(CHECK, 'warning', `${subject}, which the project does not have`, 'delete it');
+    if (!volume)
+      exam.note(
+        CHECK,
+        'warning',
+        `${subject}, which the project does not list`,
+        'if Hetzner no longer has the volume, delete the PersistentVolume',
+      );
     else if (isOthersVolume(cluster, volume)) {
       const remedy = 'if that cluster no longer uses the volume, remove its labels that start with capi.syself.com/';
       exam.note(CHECK, 'warning', `${subject}, which has another cluster's labels`, remedy);

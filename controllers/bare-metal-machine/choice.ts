@@ -89,7 +89,7 @@ function waitForHeldHost(scope: MachineScope, obstacles: Map<string, string>): W
       return obstacles.get(name) === UNLISTED ? `${name} (${UNLISTED})` : name;
     });
   if (names.length === 0 || isBeyondHeldHosts(scope, scope.object, pool, names.length)) return undefined;
-  const remedy = `To take a spare, which lacks its data, annotate the held host with ${RELEASE_ANNOTATION}`;
+  const remedy = `To take a spare, which lacks its data, annotate the held host with ${RELEASE_ANNOTATION}=true`;
   return new Waiting('WaitingForHeldHost', `Waiting for a host of ${pool} to be free: ${namesOf(names)}. ${remedy}`);
 }
 

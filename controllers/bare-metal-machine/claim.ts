@@ -45,8 +45,8 @@ export async function holdHost(scope: MachineScope, accounts: Accounts): Promise
   if (named && !intended && ofNode.length === 0)
     throw new Waiting('HostNotFound', `Waiting for the host ${named}. If it is gone for good, delete the Machine`);
   if (!serverID) return claim(scope, accounts, intended);
-  const remedy = `If its node still runs, annotate the host of server ${serverID} with ${KEEP_NODE_ANNOTATION}`;
-  throw new Stalled('HostLost', `Its host no longer serves it. ${remedy}; otherwise delete the Machine`);
+  const remedy = `If its node still runs, annotate the host of server ${serverID} with ${KEEP_NODE_ANNOTATION}=true`;
+  throw new Stalled('HostLost', `This machine has lost its host. ${remedy}; otherwise delete the Machine`);
 }
 
 /** The user has asked to keep the node, and no other machine has the host. */
@@ -72,7 +72,7 @@ async function resumeClaim(scope: MachineScope): Promise<HetznerBareMetalHost | 
   const [host] = scope.list(HetznerBareMetalHost, byConsumer(scope.object.metadata.name));
   if (!host) return undefined;
   if (provisioningStateOf(host) !== '' && provisionedServerOf(scope, scope.object) !== host.spec.serverID) {
-    const message = `Host ${host.metadata.name} is still held by an earlier machine of this name: annotate it with ${RELEASE_ANNOTATION}`;
+    const message = `Host ${host.metadata.name} is still held by an earlier machine of this name: annotate it with ${RELEASE_ANNOTATION}=true`;
     throw new Stalled('HostHeldByPredecessor', message);
   }
   await nameHost(scope, host);

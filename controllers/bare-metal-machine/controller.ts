@@ -66,7 +66,7 @@ async function reconcile(scope: MachineScope, { accounts, settings }: Services):
       : '';
     throw new Stalled(
       fault.reason,
-      `Host ${host.metadata.name} cannot serve it, so delete the Machine. ${fault.message}${held}`,
+      `Host ${host.metadata.name} cannot run this machine, so delete the Machine. ${fault.message}${held}`,
     );
   }
   if (provisioningStateOf(host) !== 'provisioned' || isUnderRepair(host)) throw waitingFor(scope, host);
@@ -92,7 +92,7 @@ async function finalize(scope: MachineScope): Promise<void> {
   if (!host) return;
   const remedy = isRequested(scope.object, ABANDON_ANNOTATION)
     ? ''
-    : `. To skip the clean-up, annotate the machine with ${ABANDON_ANNOTATION}`;
+    : `. To skip the clean-up, annotate the machine with ${ABANDON_ANNOTATION}=true`;
   throw new Waiting('Deprovisioning', `${waitingFor(scope, host).message}${remedy}`);
 }
 

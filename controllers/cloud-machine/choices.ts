@@ -52,7 +52,7 @@ export function choosePublicNet(
   if (!enableIPv4 && !hcloudNetwork?.enabled) {
     const host = controlPlaneEndpoint?.host ?? '';
     if (!enableIPv6) throw refuse('and IPv6 off too, the server would have no address');
-    if (isIPv4(host)) throw refuse(`the server could not reach the endpoint ${host}`);
+    if (isIPv4(host)) throw refuse(`the server could not reach the control plane endpoint ${host}`);
     if (controlPlaneLoadBalancer?.enabled && isControlPlane(owner))
       throw refuse('the load balancer could not reach the server');
   }

@@ -1,4 +1,4 @@
-import { controllerPods, startedPodAmong } from '../../domain/clusters/controller-pods.ts';
+import { controllerPods, startedPodsAmong } from '../../domain/clusters/controller-pods.ts';
 import { type KubeObject, keyOf, withoutAnnotations } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
@@ -41,13 +41,15 @@ function msUntilExpiry(clock: Clock, lease: LeaderLease | undefined): number {
   const { renewTime, leaseDurationSeconds = 0 } = lease.spec;
   const readAt = firstReads.get(lease) ?? clock.now();
   firstReads.set(lease, readAt);
-  return Math.min(readAt, clock.timeOf(renewTime) + CLOCK_SKEW_MS) + leaseDurationSeconds * 1000 - clock.now();
+  // Not `clock.timeOf`, whose memory all clusters share, and which a workload cluster could fill with renewals.
+  const renewedAt = clock.now() - (clock.wallTime() - Date.parse(renewTime ?? ''));
+  return Math.min(readAt, renewedAt + CLOCK_SKEW_MS) + leaseDurationSeconds * 1000 - clock.now();
 }
 
 export function assertNoOtherProvider(scope: BaseScope, workload: WorkloadCluster): void {
   // All caches start at once.
   workload.cache(LeaderLease);
-  const pod = startedPodAmong(scope, workload, CONTROLLER_PODS);
+  const [pod] = startedPodsAmong(scope, workload, CONTROLLER_PODS);
   const leases = workload.liveCache(scope, LeaderLease);
   const remedy = 'so Nodes and Services are left to it: uninstall it';
 

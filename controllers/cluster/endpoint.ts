@@ -30,7 +30,7 @@ export async function setEndpoint(scope: ClusterScope, balancer: LoadBalancer | 
     if (isEndpoint(draft, balancer)) ledgerUpdate([`endpoint ${host}`], ['endpoint'])(draft);
   });
   if (!derivedHostOf(scope.object) || isEndpoint(scope.object, balancer)) return;
-  const cause = `The endpoint ${host} was the load balancer's address, and load balancer ${balancer.id} has another`;
+  const cause = `The control plane endpoint ${host} was the load balancer's address, and load balancer ${balancer.id} has another`;
   const remedy = "move the API servers' certificates, the kubeconfigs and spec.controlPlaneEndpoint to the new address";
   throw new Stalled('ControlPlaneEndpointLost', `${cause}: ${remedy}`);
 }

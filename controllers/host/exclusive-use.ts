@@ -29,7 +29,7 @@ function assertNoRivalHost({ scope, spec }: HostScope): void {
     .listAll(HetznerBareMetalHost, byServerID(spec.serverID), isRival)
     .find((other) => rank(other) < rank(scope.object));
   if (!holder) return;
-  const remedy = `delete this one, annotated with ${ABANDON_ANNOTATION} if it is claimed`;
+  const remedy = `delete this one, annotated with ${ABANDON_ANNOTATION}=true if it is claimed`;
   throw new Stalled('DuplicateServer', `Host ${keyOf(holder.metadata)} uses server ${spec.serverID} too: ${remedy}`);
 }
 
@@ -53,6 +53,6 @@ export function otherNodesOn({ scope, machine }: HostScope): HetznerBareMetalMac
 
 function serverInUse({ spec }: HostScope, { metadata }: HetznerBareMetalMachine): Stalled {
   const cause = `Server ${spec.serverID} runs the node of HetznerBareMetalMachine ${keyOf(metadata)}`;
-  const remedy = `To give that machine this host, annotate the host with ${KEEP_NODE_ANNOTATION}; or delete the machine`;
+  const remedy = `To give that machine this host, annotate the host with ${KEEP_NODE_ANNOTATION}=true; or delete the machine`;
   return new Stalled('ServerInUse', `${cause}, which does not hold this host. ${remedy}`);
 }

@@ -79,7 +79,10 @@ function isClusterGoing({ scope, state }: HostScope): boolean {
   return deleted !== undefined && !isLiving(scope, deleted);
 }
 
-/** In a move or a restore the host may arrive first, so a missing pool counts as gone only if its Cluster exists. */
+/**
+ * During `clusterctl move` or a restore the host may arrive first, so a missing pool counts as gone only if its
+ * Cluster exists.
+ */
 async function isDeploymentGone({ scope }: HostScope, pool: string): Promise<boolean> {
   const name = deploymentIn(pool);
   if (!name || !scope.select(Cluster, clusterNameOf(scope.object) ?? '', Boolean)) return false;

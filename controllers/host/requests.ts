@@ -28,11 +28,15 @@ export async function readRequests(host: HostScope): Promise<void> {
   }
 }
 
-/** Left in place, `release` would wipe the node when its machine is next missing for a moment, as in a move. */
+/**
+ * Left in place, `release` would wipe the node when its machine is next missing for a moment, as during
+ * `clusterctl move`.
+ */
 export async function dropIdleRequests(host: HostScope): Promise<void> {
   if (host.machine && host.isAskedTo(KEEP_NODE_ANNOTATION)) {
     await host.fulfil(KEEP_NODE_ANNOTATION);
-    host.scope.warn('KeepNodeIgnored', `Ignored ${KEEP_NODE_ANNOTATION}: the host state agrees with its machine`);
+    const message = `Ignored ${KEEP_NODE_ANNOTATION}, which is only for a host whose spec.status is lost or out of date, as after a restore. This host's is up to date`;
+    host.scope.warn('KeepNodeIgnored', message);
   }
   if (host.provisioningState === 'deprovisioning' || host.state.heldFor || !host.isAskedTo(RELEASE_ANNOTATION)) return;
   await host.fulfil(RELEASE_ANNOTATION);

@@ -25,7 +25,8 @@ export async function inNewRescue<T>(host: HostScope, work: (shell: Shell) => Pr
 /** Runs `work` in the rescue system that was last verified. If that one is gone, it starts over. */
 export async function inRescue<T>(host: HostScope, work: (shell: Shell) => Promise<T>): Promise<T> {
   const { rescueHostKeys, sshStatus, errorCount } = host.state;
-  // CAPH checked no host key, and a system that was armed with an old key no longer lets us in.
+  // Start over if no host keys are stored (CAPH checked none), or if the rescue system was activated with an earlier
+  // SSH key, and so refuses the current one.
   if (!rescueHostKeys || sshStatus?.rescueKey?.fingerprint !== (await rescueKey(host)).fingerprint) {
     throw new RescueLost(errorCount);
   }
@@ -92,7 +93,7 @@ async function arm(host: HostScope): Promise<void> {
     if (isRefusal(error, 'BOOT_NOT_AVAILABLE'))
       throw new RebootsExhausted(`Robot offers no rescue system for the server. ${error.message}`);
     if (!isRefusal(error, 'BOOT_ALREADY_ENABLED')) throw error;
-    // It may be armed with another key, or be about to lapse.
+    // The rescue system may have been activated with another SSH key, or its activation may be about to expire.
     await client.disarmRescue(serverID);
     await client.armRescue(serverID, fingerprint);
   });

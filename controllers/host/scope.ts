@@ -104,7 +104,10 @@ export class HostScope {
     return enteredAt(this.state, this.scope.clock);
   }
 
-  /** The machine that holds it and says so. One that is being moved away counts as missing. */
+  /**
+   * The machine in `spec.consumerRef`, if it also names this host. One that `clusterctl move` is deleting counts as
+   * missing.
+   */
   get machine(): HetznerBareMetalMachine | undefined {
     const name = this.spec.consumerRef?.name;
     const machine = name ? this.scope.get(HetznerBareMetalMachine, name) : undefined;
@@ -123,7 +126,7 @@ export class HostScope {
     const cause = `Waiting for the HetznerBareMetalMachine ${spec.consumerRef?.name ?? 'that held it'}`;
     throw new Waiting(
       'WaitingForMachine',
-      `${cause}. If it is gone for good, annotate the host with ${RELEASE_ANNOTATION}`,
+      `${cause}. If it is gone for good, annotate the host with ${RELEASE_ANNOTATION}=true`,
     );
   }
 

@@ -40,7 +40,10 @@ export async function rename(host: HostScope, name: string): Promise<void> {
   await sendName(host, server, name);
 }
 
-/** For a name that we gave but that the host state lacks. The original is lost, so a release only drops the prefix. */
+/**
+ * For a name that we gave but that the host state lacks. The original is lost, so releasing the host only drops the
+ * prefix.
+ */
 export async function adoptName(host: HostScope, { server_name: name }: RobotServer): Promise<void> {
   if (host.state.serverName || !isGivenByUs(host, name)) return;
   await host.updateState({ serverName: { original: name.slice(NODE_NAME_PREFIX.length), given: [name] } });

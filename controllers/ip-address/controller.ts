@@ -1,6 +1,12 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerIPAddress } from '../../api/hetzner-ip-address.ts';
-import { ABANDON_ANNOTATION, finalizersOf, isRequested, PERMANENT_ERROR_ANNOTATION } from '../../api/names.ts';
+import {
+  ABANDON_ANNOTATION,
+  finalizersOf,
+  isRequested,
+  PERMANENT_ERROR_ANNOTATION,
+  RELEASE_ANNOTATION,
+} from '../../api/names.ts';
 import { keptAddressOf } from '../../domain/addresses/pool-reader.ts';
 import type { Controller } from '../../operator/controller.ts';
 import { Waiting } from '../../operator/outcomes.ts';
@@ -25,7 +31,10 @@ function useByHost(scope: Scope<HetznerIPAddress>): 'missing' | 'uses it' | 'kee
   });
 }
 
-/** Reports, but never frees the address: a missing host may be in mid-move, and its server still has the address. */
+/**
+ * Reports whether the host uses the address, but never frees it: `clusterctl move` may not have copied a missing host
+ * yet, and its server still has the address.
+ */
 async function reconcile(scope: Scope<HetznerIPAddress>): Promise<void> {
   await scope.addFinalizer();
   const { hostName } = scope.object.spec;
@@ -47,5 +56,8 @@ async function finalize(scope: Scope<HetznerIPAddress>): Promise<void> {
   if (isRequested(scope.object, ABANDON_ANNOTATION)) return;
   const [use, { hostName }] = [useByHost(scope), scope.object.spec];
   if (use === 'keeps it') throw new Waiting('AddressInUse', whyKept(hostName));
-  if (use === 'uses it') throw new Waiting('AddressInUse', `Host ${hostName} keeps the address until it is released`);
+  if (use === 'uses it') {
+    const remedy = `delete the host's Machine or, if the host is held for a pool, annotate it with ${RELEASE_ANNOTATION}=true`;
+    throw new Waiting('AddressInUse', `Host ${hostName} keeps the address until the host is released: ${remedy}`);
+  }
 }

@@ -3,7 +3,7 @@ import type { BaseScope } from '../../operator/scope.ts';
 import type { Clock } from '../../time/clock.ts';
 import type { InfrastructureMachine } from './target.ts';
 
-/** On a machine: a copy of `status.lastRemediatedAt`, since a move drops the status. */
+/** On a machine: a copy of `status.lastRemediatedAt`, since `clusterctl move` drops the status. */
 const LAST_RECOVERY_ANNOTATION = 'capi.syself.com/last-remediated-at';
 
 export function lastRecoveryOf({ metadata, status }: InfrastructureMachine, clock: Clock): number | undefined {
@@ -15,7 +15,7 @@ export async function startCooldown<M extends InfrastructureMachine>(
   resource: Resource<M>,
   machine: M,
 ): Promise<void> {
-  const now = clock.stampInSeconds();
+  const now = clock.stamp();
   const noted = await store.update(resource, machine, (draft) =>
     setEntry(draft, 'annotations', LAST_RECOVERY_ANNOTATION, now),
   );

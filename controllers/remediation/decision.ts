@@ -16,7 +16,10 @@ export interface Facts {
   rebootTakesMs?: number;
   /** What holds that reboot up, unless it is the server's own fault. */
   holdUp?: string;
-  /** Since the last reconcile, a pause, a move or a reboot has ended. The node has not had that time to recover. */
+  /**
+   * A pause, a `clusterctl move` or a reboot has ended since the last reconcile. The node has not had that time to
+   * recover.
+   */
   hasResumed: boolean;
   lastRecoveryAt?: number;
 }

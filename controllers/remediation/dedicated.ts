@@ -2,7 +2,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerBareMetalRemediation } from '../../api/hetzner-bare-metal-remediation.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { ABANDON_ANNOTATION, REBOOT_ANNOTATION } from '../../api/names.ts';
+import { ABANDON_ANNOTATION, PERMANENT_ERROR_ANNOTATION, REBOOT_ANNOTATION } from '../../api/names.ts';
 import { hetznerClusterOf, machineOf } from '../../domain/clusters/owners.ts';
 import { hostOf } from '../../domain/hosts/claims.ts';
 import { countFailedRemediation, faultOf, MAX_FAILURES, retire } from '../../domain/hosts/faults.ts';
@@ -88,7 +88,7 @@ class HostTarget implements Target {
     if (hostStateOf(host).robotLoginDigest === account.loginDigest || (await listedServerOf(scope, account, host)))
       return;
     const cause = `Robot does not list server ${host.spec.serverID} under the login in Secret ${hetznerSecretRef.name}, which may be another account's, so nothing is replaced`;
-    const remedy = `Correct the Secret or, if the server is really gone, annotate the HetznerBareMetalMachine with ${ABANDON_ANNOTATION} and delete the Machine`;
+    const remedy = `Correct the Secret or, if the server is really gone, annotate the HetznerBareMetalMachine with ${ABANDON_ANNOTATION}=true and delete the Machine`;
     throw new Stalled('WrongRobotAccount', `${cause}. ${remedy}`);
   }
 
@@ -125,7 +125,8 @@ class HostTarget implements Target {
     }
     const message = `${cause} (${isRetired ? 'onExhaustion is Retire' : `${MAX_FAILURES} failed remediations in a week`})`;
     await this.#change((draft) => retire(draft, clock, message));
-    this.#scope.warn('HostRetired', `Quarantined the host ${this.#name}. ${message}`);
+    const remedy = `Once the server is fixed, remove the annotation ${PERMANENT_ERROR_ANNOTATION} from the host`;
+    this.#scope.warn('HostRetired', `Quarantined the host ${this.#name}. ${message}. ${remedy}`);
   }
 
   get #name(): string {

@@ -45,7 +45,7 @@ function withFalse(conditions: Condition[] = [], wanted: Omit<Condition, 'status
 
 /**
  * The owner replaces a Machine on which both conditions are False. A MachineHealthCheck writes nothing to a Machine
- * that already has a request, so its verdict would never come back after a move.
+ * that already has a request, so its verdict would never come back after `clusterctl move`.
  */
 export async function handToOwner(scope: BaseScope, machine: Machine, message: string): Promise<void> {
   const change = (draft: Machine): void => {

@@ -35,7 +35,7 @@ export async function isSurelyUnused({ object, runtime }: BaseScope): Promise<bo
   return !lists.flat().some((user) => secretsOf(user).includes(object.metadata.name));
 }
 
-/** A paused Cluster without its HetznerCluster is in mid-move, and may turn out to need any Secret. */
+/** A paused Cluster without its HetznerCluster is partway through `clusterctl move`, and may yet need any Secret. */
 export function clustersInMidMove(scope: BaseScope): Cluster[] {
   return scope
     .list(

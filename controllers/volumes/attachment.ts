@@ -21,7 +21,7 @@ import type { Volume } from '../../hetzner/cloud/volumes.ts';
 import { Locks } from '../../operator/locks.ts';
 import { addFinalizer, removeFinalizers, setEntry } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { type VolumeScope, volumeMissing } from './scope.ts';
+import { escalate, type VolumeScope, volumeMissing } from './scope.ts';
 
 // Attaches and detaches. The server is that of the node's machine: the ID in a CSINode is the node's own word.
 
@@ -61,6 +61,7 @@ export async function reconcileAttachment(scope: Scope): Promise<void> {
     const outcome = scope.report(error, (persistentVolume && scope.claimOf(persistentVolume)) ?? scope.object);
     // Kubernetes passes an error on to the pod, but then backs off for up to two minutes. So a wait is none.
     if (outcome instanceof Stalled) await setError(scope, outcome.message);
+    escalate(outcome);
   }
 }
 

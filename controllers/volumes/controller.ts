@@ -33,7 +33,7 @@ import { reconcileAttachment } from './attachment.ts';
 import { provision } from './provision.ts';
 import { reconcilePersistentVolume } from './reclaim.ts';
 import { awaitsResize, resize } from './resize.ts';
-import { VOLUME_POLICY, VolumeScope } from './scope.ts';
+import { escalate, REMINDER_MS, VOLUME_POLICY, VolumeScope } from './scope.ts';
 
 type ClusterScope = Scope<HetznerCluster>;
 
@@ -63,7 +63,9 @@ export function volumesController(services: Services): Controller<HetznerCluster
     Claim,
     (claim) => needsProvisioning(claim) || awaitsResize(claim),
     (scope) =>
-      (needsProvisioning(scope.object) ? provision(scope) : resize(scope)).catch((error) => void scope.report(error)),
+      (needsProvisioning(scope.object) ? provision(scope) : resize(scope)).catch((error) =>
+        escalate(scope.report(error)),
+      ),
   );
   const attachments = controllerOf(VolumeAttachment, ({ spec }) => spec.attacher === DRIVER, reconcileAttachment);
   // Their stalls need the administrator, so they show on the cluster too.
@@ -97,6 +99,8 @@ export function volumesController(services: Services): Controller<HetznerCluster
       const all = failures.flatMap((each) => [...each].sort(([a], [b]) => a.localeCompare(b)));
       const [, failure] = all.find(([, { reason }]) => reason !== 'WaitingForHetzner') ?? [];
       if (failure) throw failure.error;
+      const { overflow } = workload.cache(Claim);
+      if (overflow) throw overflow;
       assertNoOrphans(scope, workload, volumes);
     },
   };
@@ -130,5 +134,6 @@ function assertNoOrphans(scope: ClusterScope, workload: WorkloadCluster, volumes
   throw new Stalled(
     'VolumesOrphaned',
     `${cause}: create their PersistentVolumes again, or run "hcloud volume delete <ID>"`,
+    REMINDER_MS,
   );
 }

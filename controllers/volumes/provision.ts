@@ -50,7 +50,9 @@ const RESCHEDULE_PAUSE_MS = 5000;
 export async function provision(scope: ClaimScope): Promise<void> {
   const existing = scope.get(PersistentVolume, provisionedNameOf(scope.object));
   const persistentVolume = existing ?? (await (awaitsProvisioning(scope.object) ? supply(scope) : wrapUp(scope)));
-  if (!hasFinalizer(scope.object, PROVISIONING_FINALIZER)) return;
+  // A claim that waits for another node may have a volume from an earlier try.
+  if (!hasFinalizer(scope.object, PROVISIONING_FINALIZER) || (!persistentVolume && awaitsProvisioning(scope.object)))
+    return;
   // The claim may go before Kubernetes has bound it.
   if (persistentVolume?.spec.claimRef?.uid === scope.object.metadata.uid) {
     await scope.workload.amend(PersistentVolume, persistentVolume, (draft) =>
@@ -114,8 +116,13 @@ async function wrapUp(scope: ClaimScope): Promise<PersistentVolume | undefined> 
     throw new Waiting('WaitingForHetzner', 'Waiting to see whether Hetzner has created a volume', leftMs);
   }
   await waitUntilAvailable(scope, cloud, volume);
-  const { reclaimPolicy = 'Retain' } = scope.get(StorageClass, classNameOf(claim)) ?? {};
-  return scope.workload.create(PersistentVolume, persistentVolumeFor(claim, volume, { reclaimPolicy }, {}));
+  const storageClass = scope.get(StorageClass, classNameOf(claim));
+  const parameters = storageClass && (await readParameters(scope, storageClass).catch(unlessStalled));
+  return scope.workload.create(PersistentVolume, persistentVolumeFor(claim, volume, storageClass, parameters));
+}
+
+function unlessStalled(error: unknown): undefined {
+  if (!(error instanceof Stalled)) throw error;
 }
 
 /** The cache drops annotations, from which the name of a Secret may come. */
@@ -157,13 +164,19 @@ async function createVolume(
   const nodeName = scope.object.metadata.annotations?.[SELECTED_NODE_ANNOTATION];
   const location = await (nodeName ? locationOf(scope, cloud, nodeName) : chooseLocation(scope, cloud, storageClass));
   await reserve(scope.owner, cloud.project, { name, size });
-  return create(cloud, VOLUME, {
-    name,
-    labels,
-    // Hetzner refuses a second volume of the same name, so no search is needed.
-    duplicates: [],
-    send: (identity) => cloud.project.volumes.create({ ...identity, size, location }),
-  });
+  try {
+    return await create(cloud, VOLUME, {
+      name,
+      labels,
+      // Hetzner refuses a second volume of the same name, so no search is needed.
+      duplicates: [],
+      send: (identity) => cloud.project.volumes.create({ ...identity, size, location }),
+    });
+  } catch (error) {
+    // Hetzner has refused, so there is no volume to hold the claim for.
+    if (error instanceof Stalled && error.reason !== 'HCloudKeepsFailing') await removeFinalizer(scope);
+    throw error;
+  }
 }
 
 /** From the node's machine. What the Node and its CSINode say is not asked. */
@@ -173,7 +186,9 @@ async function locationOf(scope: ClaimScope, { project }: Owner, nodeName: strin
   if ('unknown' in node || node.host) {
     const remedy = `keep the pod on cloud servers, as by allowedTopologies with ${LOCATION_KEY} in its StorageClass`;
     const cause =
-      'unknown' in node ? node.unknown : `${nodeName} is a dedicated server, which can have no volume: ${remedy}`;
+      'unknown' in node
+        ? `${node.unknown}. The scheduler chooses again; if it keeps choosing that node, cordon it`
+        : `${nodeName} is a dedicated server, which can have no volume: ${remedy}`;
     // Without this annotation, the scheduler chooses again.
     await owner.clock.sleep(RESCHEDULE_PAUSE_MS, owner.runtime.signal);
     await scope.confirm((draft) => setEntry(draft, 'annotations', SELECTED_NODE_ANNOTATION));

@@ -1,5 +1,4 @@
 import { isProjectOf } from '../../domain/accounts/same-project.ts';
-import { controllerPods, startedPodAmong } from '../../domain/clusters/controller-pods.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { perform } from '../../domain/ownership/converge.ts';
 import { adoption, type Owner } from '../../domain/ownership/lifecycle.ts';
@@ -13,22 +12,8 @@ import { hasCode } from '../../operator/client.ts';
 import { ALL_NAMESPACES, type Lookup } from '../../operator/indexes.ts';
 import { type KubeObject, keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import type { BaseScope } from '../../operator/scope.ts';
 import type { CachedResource } from '../../operator/store.ts';
-import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
-
-/** Hetzner's chart sets both. It may be installed in any namespace. */
-const CSI_CONTROLLER_PODS = [
-  'app=hcloud-csi-controller',
-  'app.kubernetes.io/name in (hcloud-csi,csi-hcloud),app.kubernetes.io/component=controller',
-].map((selector) => controllerPods(selector));
-
-function assertNoOtherController(scope: BaseScope, workload: WorkloadCluster): void {
-  const pod = startedPodAmong(scope, workload, CSI_CONTROLLER_PODS);
-  if (!pod) return;
-  const cause = `The pod ${keyOf(pod.metadata)} is Hetzner's CSI controller, so volumes are left to it`;
-  throw new Waiting('ExternalVolumeControllerRunning', `${cause}: scale its Deployment to 0 replicas`);
-}
+import { assertNoOtherController } from './other-controller.ts';
 
 /** A change takes two or three requests. */
 export const VOLUME_POLICY: WorkloadPolicy = {
@@ -39,7 +24,15 @@ export const VOLUME_POLICY: WorkloadPolicy = {
 };
 
 /** Events expire after an hour, and they are all that a stalled claim shows. */
-const REMINDER_MS = 30 * 60_000;
+export const REMINDER_MS = 30 * 60_000;
+/** The stalls of claims and attachments that the workload cluster's users cannot fix. */
+const ADMINISTRATORS_REASONS = /^(HCloud|WrongProject|VolumeLimitReached|VolumeAttachedElsewhere|VolumeNotAvailable)/;
+
+/** Throws it if it needs the administrator, so that it shows on the HetznerCluster too. */
+export function escalate(outcome: Stalled | Waiting): void {
+  if (outcome instanceof Stalled && ADMINISTRATORS_REASONS.test(outcome.reason)) throw outcome;
+}
+
 /** Waits that are part of the usual course of things. */
 const QUIET_REASONS = ['WaitingForHetzner', 'ConnectingToWorkloadCluster', 'Paused'];
 

@@ -43,7 +43,7 @@ async function reconcile(scope: Scope<HetznerCluster>, services: Services): Prom
   }
   const workload = await workloadClusters.connect(scope, waitForClusterName(cluster));
   if (!cluster.status?.initialization?.provisioned) {
-    throw new Waiting('WaitingForClusterInfrastructure', 'Waiting for the network and the endpoint');
+    throw new Waiting('WaitingForClusterInfrastructure', 'Waiting for the network and the control plane endpoint');
   }
   const source = await readSource(scope);
   const secrets = source ? workloadSecretsOf(cluster, source) : new Map<string, Values>();

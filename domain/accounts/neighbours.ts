@@ -32,7 +32,7 @@ interface Logins {
 
 /**
  * Secrets that a cluster has used, found by the move label, which stays on them. They count because an address object
- * may outlast its cluster, or arrive before it in a move.
+ * may outlast its cluster, or arrive before it during `clusterctl move`.
  */
 const onceUsed = defineIndex<Secret>(({ metadata }) => metadata.labels?.[MOVE_LABEL])('');
 

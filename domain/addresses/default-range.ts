@@ -47,7 +47,7 @@ export async function keepDefaultRange(scope: Scope<HetznerCluster>, vSwitchID: 
 
 /**
  * Deletes the vSwitch's default ranges that no living cluster names, but for `ownCidr`. Only a cluster does this, never
- * the range itself: in a move, a range arrives before its clusters.
+ * the range itself: during `clusterctl move`, a range arrives before its clusters.
  */
 export async function dropDefaultRanges(
   scope: Scope<HetznerCluster>,

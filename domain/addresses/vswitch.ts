@@ -13,7 +13,7 @@ export function createdVSwitchID({ metadata }: HetznerCluster): number | undefin
   return /^\d+$/.test(value) ? Number(value) : undefined;
 }
 
-/** It needs no status, which a move drops. */
+/** It needs no status, which `clusterctl move` drops. */
 export function vSwitchIDOf(cluster: HetznerCluster): number | undefined {
   return cluster.spec.vSwitch && (cluster.spec.vSwitch.id ?? createdVSwitchID(cluster));
 }

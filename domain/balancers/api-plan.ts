@@ -42,7 +42,7 @@ export function planBalancer(input: BalancerInput, balancer: LoadBalancer, ledge
   const isNeeded = isPublicEndpoint(cluster, balancer);
   const isPublic = isNeeded || (spec.publicInterface ?? balancer.public_net.enabled);
   const cause =
-    "spec.controlPlaneLoadBalancer.publicInterface is false, but the endpoint is the load balancer's public address";
+    "spec.controlPlaneLoadBalancer.publicInterface is false, but the control plane endpoint is the load balancer's public address";
   const inUse = new Stalled('PublicInterfaceInUse', `${cause}: move the endpoint first, or remove the field`);
   const targets = planTargets({ backends, network, family: spec.targetAddressFamily, isPublic }, balancer, ledger);
   const parts: Plan<LoadBalancer>[] = [

@@ -12,7 +12,7 @@ import { selects } from '../hosts/selector.ts';
 import { findServer, serverIDOf } from '../nodes/cloud-servers.ts';
 import { nodeNameOf } from '../nodes/names.ts';
 import { hasTaint, type Node, UNINITIALIZED_TAINT } from '../nodes/node.ts';
-import { clusterTerms, isOurs, MACHINE_LABEL } from '../ownership/labels.ts';
+import { claimOf, clusterTerms, isOurs, MACHINE_LABEL } from '../ownership/labels.ts';
 import type { Annotations } from './annotations.ts';
 import { type Backend, EXCLUDED_LABEL, targetKeysOf } from './targets.ts';
 
@@ -99,6 +99,7 @@ export async function lookUpMachines(
   }
   const taken = new Set(backends.flatMap(({ name, serverID }) => [name, serverID]));
   for (const server of await project.servers.read(reader, clusterTerms(cluster))) {
+    if (claimOf(cluster, server) !== 'ours') continue;
     const hasMachine = (): boolean => taken.has(server.id) || taken.has(server.name);
     backends.push(...serverWithNoMachine(reader, cluster, server, { isTied: false, hasMachine }));
   }

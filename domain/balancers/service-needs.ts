@@ -78,7 +78,7 @@ async function networkFor(
     const remedy = 'choose another, or have it covered by cloudProvider.allowedPrivateRanges';
     throw new Stalled(
       'NotAllowed',
-      `${place} in ${ANNOTATION_PREFIX}${name} is the endpoint, or outside the cluster's subnet: ${remedy}`,
+      `${place} in ${ANNOTATION_PREFIX}${name} is the control plane endpoint, or is outside the cluster's subnet: ${remedy}`,
     );
   }
   const id = networkIDOf(cluster);

@@ -1,3 +1,4 @@
+import { MIB } from '../../operator/limits.ts';
 import { type KubeObject, withoutAnnotations } from '../../operator/objects.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import type { CachedResource } from '../../operator/store.ts';
@@ -24,17 +25,24 @@ function trim(pod: ControllerPod): ControllerPod {
 /** Call it once for each selector, at the top of a module. With no namespace, it covers all. */
 export function controllerPods(labelSelector: string, namespace?: string): CachedResource<ControllerPod> {
   const fieldSelector = 'status.phase!=Succeeded,status.phase!=Failed';
-  return { apiVersion: 'v1', kind: 'Pod', plural: 'pods', caching: { namespace, labelSelector, fieldSelector, trim } };
+  // Any namespace's user can label pods, and must not fill the cache for all by that.
+  const capacity = { objects: 100, bytes: MIB, authorOf: ({ metadata }: KubeObject) => metadata.namespace };
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    plural: 'pods',
+    caching: { namespace, labelSelector, fieldSelector, trim, capacity },
+  };
 }
 
-export function startedPodAmong(
+export function startedPodsAmong(
   scope: BaseScope,
   workload: WorkloadCluster,
   selections: CachedResource<ControllerPod>[],
-): KubeObject | undefined {
+): KubeObject[] {
   // All caches start at once.
   for (const selection of selections) workload.cache(selection);
   const caches = selections.map((selection) => workload.liveCache(scope, selection));
   for (const pods of caches) scope.watch((wake) => pods.onChange(wake));
-  return caches.flatMap((pods) => pods.list()).find(({ hasStarted }) => hasStarted);
+  return caches.flatMap((pods) => pods.list()).filter(({ hasStarted }) => hasStarted);
 }

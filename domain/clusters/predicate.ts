@@ -29,7 +29,10 @@ function isClusterPaused(scope: BaseScope, object: KubeObject): boolean {
   return name !== undefined && scope.select(Cluster, name, isPaused);
 }
 
-/** Whether an object that belongs to no cluster may use this one's Secrets. In a move, they are about to go. */
+/**
+ * Whether an object that belongs to no cluster may use this one's Secrets. During `clusterctl move`, they are about
+ * to go.
+ */
 export function lendsCredentials(scope: BaseScope, cluster: HetznerCluster): boolean {
   if (!isLiving(scope, cluster) || isClusterPaused(scope, cluster)) return false;
   return isAnnotated(cluster, MANAGED_BY_ANNOTATION) || scope.runtime.predicate(scope, cluster) === 'active';

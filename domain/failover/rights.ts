@@ -69,9 +69,12 @@ export function assertMayTake(cluster: HetznerCluster, found: FailoverIP, hosts:
   // A free host is there to be wiped by the next machine, so nothing on it needs the address.
   if (isWithOwner && hosts.some((host) => host.spec.serverID === owner.number && isSpare(host))) return;
   const cause = isWithOwner
-    ? `The failover address ${ip} is routed to the server that it was ordered for, as a new one is, and ${routedTo} is neither in this cluster nor a free host`
+    ? `The failover address ${ip} is routed to the server that it was ordered for (the default for a new address), and that server, ${routedTo}, is neither in this cluster nor a free host`
     : `The failover address ${ip} is routed to ${routedTo}, which is not in this cluster`;
-  const again = takeRequestOf(cluster) === routedTo ? ' (it acts once, so remove it first)' : '';
+  const again =
+    takeRequestOf(cluster) === routedTo
+      ? ' (that annotation is already set and has been used: remove it, then set it again)'
+      : '';
   const remedy = `if nothing there needs it, annotate the HetznerCluster with ${TAKE_FAILOVER_IP_ANNOTATION}=${routedTo}${again}`;
   throw new Stalled('FailoverIPRoutedElsewhere', `${cause}: ${remedy}`);
 }

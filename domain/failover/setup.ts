@@ -22,7 +22,7 @@ export function failoverAddressFor(
   const { dedicated } = controlPlanesOf(scope);
   const others = dedicated.filter(({ metadata }) => metadata.name !== machine.metadata.name);
   if (others.length === dedicated.length) return undefined;
-  // The Cluster's status alone would not do: a move drops it.
+  // The Cluster's status alone would not do: `clusterctl move` drops it.
   const isStarted =
     stageOfCluster(scope).isInitialized ||
     others.some(({ metadata, spec }) => spec.providerID && !metadata.deletionTimestamp);

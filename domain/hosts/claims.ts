@@ -82,7 +82,7 @@ export function outdatedHostStateOf(
   const cause = `Machine ${machine.metadata.name} has been provisioned on server ${serverID}, but spec.status of host ${host.metadata.name} says "${state || 'claimed'}", as after a restore from an old backup. The server is left alone`;
   const remedy =
     serverID === host.spec.serverID
-      ? `To keep the node, annotate the host with ${KEEP_NODE_ANNOTATION}; to replace it, delete the Machine`
+      ? `To keep the node, annotate the host with ${KEEP_NODE_ANNOTATION}=true; to replace it, delete the Machine`
       : `The host is server ${host.spec.serverID}, so delete the Machine`;
   return new Stalled('HostRecordOutdated', `${cause}. ${remedy}`);
 }

@@ -81,8 +81,8 @@ export function withChanges(state: HostState, changes: StateChanges): HostState 
     if (next.servicePhase === 'booting') next.servicePhase = undefined;
     Object.assign(next, STORED_AS[lifecycle as keyof typeof STORED_AS] ?? { provisioningState: lifecycle });
   }
-  // A missing `isClean` marks an install of CAPH's (see migration.ts). So clean disks say so in a release, and say
-  // nothing on a free host, which CAPH may install next.
+  // A missing `isClean` marks an install of CAPH's (see migration.ts). So for clean disks it is set to true while
+  // the host is deprovisioning, and is removed once the host is free, since CAPH may install it next.
   const restated = lifecycle === 'deprovisioning' || lifecycle === 'free' ? diskStateOf(state) : undefined;
   const diskState = disks ?? restated;
   if (diskState === 'clean') next.isClean = next.provisioningState ? true : undefined;

@@ -34,6 +34,11 @@ test.each([
     { ...INSTALLED, provisioningState: 'provisioned', isClean: false },
     { servedCluster: 'demo', systemVolumes: [] },
   ],
+  [
+    'a node that was kept after a restore',
+    { ...INSTALLED, provisioningState: 'provisioned', isClean: false, systemVolumes: [], servedCluster: 'other' },
+    { servedCluster: 'demo' },
+  ],
   ['a held host', { ...INSTALLED, heldFor: 'MachineDeployment/storage' }, { servedCluster: 'demo' }],
   ['a host that a new machine has claimed', { ...INSTALLED, provisioningState: 'registering' }, { servedCluster: '' }],
 ])('%s is migrated, once', (_what, stored, changes) => {

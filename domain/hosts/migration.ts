@@ -49,7 +49,10 @@ function addSystemVolumes({ isClean, hostKeys, systemVolumes, provisioningState 
 /** The host's label names the cluster of a node or of a hold. For any other earlier install the cluster is unknown. */
 function addServedCluster(state: HostState, host: HetznerBareMetalHost): ReturnType<Migration> {
   const { servedCluster, installedDisks, isClean, heldFor, reusedBy } = state;
-  if (servedCluster !== undefined || !installedDisks) return undefined;
+  if (!installedDisks) return undefined;
+  // `keep-node` after a restore once left the cluster of the backup here.
+  const ofNode = state.provisioningState && isClean === false ? clusterNameOf(host) : undefined;
+  if (servedCluster !== undefined) return ofNode && ofNode !== servedCluster ? { servedCluster: ofNode } : undefined;
   const cluster = isClean === false || heldFor || reusedBy ? clusterNameOf(host) : '';
   return cluster === undefined ? undefined : { servedCluster: cluster };
 }

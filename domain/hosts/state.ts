@@ -54,8 +54,8 @@ export const byServerID = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.s
 export const byHetznerCluster = defineIndex<HetznerBareMetalHost>(({ spec }) => spec.status?.hetznerClusterRef);
 
 /**
- * Whether the host state came with the object, from a backup or a move, and its provisioning state has not changed
- * since.
+ * Whether the host state came with the object, from a backup or `clusterctl move`, and its provisioning state has
+ * not changed since.
  */
 export function isHostStateRestored(host: HetznerBareMetalHost): boolean {
   const { lastUpdated } = hostStateOf(host);

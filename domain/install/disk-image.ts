@@ -28,9 +28,10 @@ interface Delivery {
 
 /** By the format of the bootstrap data. */
 const DELIVERIES = new Map<string, Delivery>([
-  // Its root file system grows into the space before the drive.
+  // The config drive goes at the end of the disk, so that the root file system can grow into the space before it.
   ['cloud-config', { partition: 'drive-at-end', seed: cloudInitSeed }],
-  // Talos adds partitions, and would renumber one that lay beyond them while it has that mounted.
+  // The config drive goes right after the image's last partition. At the end of the disk it would lie beyond the
+  // partitions that Talos adds, and Talos would renumber it while it is mounted.
   ['talos', { partition: 'drive-next', seed: talosSeed }],
   ['ignition', { partition: 'oem', seed: ignitionSeed }],
 ]);

@@ -76,7 +76,7 @@ export function outageAround(machine: Member, others: Member[], now: number): No
   }
   const { since } = machine;
   if (since === undefined) return undefined;
-  // After a move all conditions are equally new, which shows no recovery.
+  // After `clusterctl move` all conditions are equally new, which shows no recovery.
   const recoveredAt = Math.max(...groups.map((group) => endOfOutage(group, since + DETECTION_MS)));
   if (now < recoveredAt + RECOVERY_MS) {
     const message = `Most machines were unhealthy until a moment ago, so this one gets ${RECOVERY_MS / 60_000} minutes to recover too`;

@@ -22,7 +22,7 @@ export function hasAskedForServer({ metadata }: HCloudMachine): boolean {
   return finalizersOf(HCloudMachine).some((name) => metadata.finalizers?.includes(name));
 }
 
-/** Cluster API copies the provider ID when provisioning ends, and that copy survives a move. */
+/** Cluster API copies the provider ID when provisioning ends, and that copy survives `clusterctl move`. */
 export function hasBooted(status: HCloudMachine['status'], owner: Machine): boolean {
   return Boolean(status?.initialization?.provisioned || status?.ready || owner.spec.providerID);
 }

@@ -6,7 +6,8 @@ import { byName } from '../../operator/indexes.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import type { Reader } from '../../operator/scope.ts';
 
-// The Hetzner labels by which cloud resources are found. They hold names, never UIDs, so that they survive a move.
+// The Hetzner labels by which cloud resources are found. They hold names, never UIDs, so that they survive
+// `clusterctl move`.
 
 export const OUR_PREFIX = 'capi.syself.com/';
 const NAMESPACE_LABEL = 'capi.syself.com/namespace';

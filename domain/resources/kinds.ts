@@ -13,9 +13,9 @@ import { VOLUME } from './volume.ts';
  */
 export const CLOUD_KINDS: RegisteredKind[] = [
   NETWORK,
+  API_LOAD_BALANCER,
   PLACEMENT_GROUP,
   FIREWALL,
-  API_LOAD_BALANCER,
   SERVER,
   VOLUME,
   CERTIFICATE,

@@ -104,7 +104,8 @@ export const Claim: CachedResource<Claim> = {
   kind: 'PersistentVolumeClaim',
   plural: 'persistentvolumeclaims',
   caching: {
-    capacity: { objects: 10_000, bytes: 16 * MIB },
+    // Any namespace's user can fill it, and must not keep other namespaces from their volumes by that.
+    capacity: { objects: 10_000, bytes: 16 * MIB, authorOf: ({ metadata }) => metadata.namespace },
     // The conditions are our own reports.
     wakesOn: (claim) => withoutVersion({ ...claim, status: { ...claim.status, conditions: undefined } }),
     trim: (claim) => ({

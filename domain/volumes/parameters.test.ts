@@ -36,6 +36,7 @@ test.each([
   [{ 'node-publish-secret-name': 'key' }, 'unknown parameter node-publish-secret-name'],
   [{ encrypted: 'true' }, 'unknown parameter encrypted'],
   [{ [`${P}node-stage-secret-name`]: 'key', [`${P}node-stage-secret-namespace`]: 'keys' }, 'never reads'],
+  [{ [`${P}provisioner-secret-name`]: 'key', [`${P}provisioner-secret-namespace`]: 'keys' }, 'never reads'],
   [luks('key', '${pvc.name}'), 'no value for this claim'],
   [luks("${pvc.annotations['other']}"), 'no value for this claim'],
   [luks('Not A Name'), 'with a valid name'],

@@ -75,8 +75,8 @@ export function parametersOf(storageClass: StorageClass, claim: Claim): Paramete
   const misspelt = ignored.find((key) => key.startsWith(PREFIX) || /secret|crypt|luks/i.test(key));
   const forEncryption = `${PREFIX}node-publish-secret-name and ${PREFIX}node-publish-secret-namespace`;
   if (misspelt) reader.refuse(`has the unknown parameter ${misspelt}`, `without it. Encryption takes ${forEncryption}`);
-  if (parameters.secrets.nodeStage && !parameters.secrets.nodePublish) {
-    reader.refuse('has a node-stage Secret, which the node plugin never reads', `with ${forEncryption}`);
+  if (Object.values(parameters.secrets).some(Boolean) && !parameters.secrets.nodePublish) {
+    reader.refuse('has a Secret that the node plugin never reads', `without it. Encryption takes ${forEncryption}`);
   }
   return { ...parameters, ignored };
 }

@@ -88,13 +88,18 @@ export function spreadOver(locations: string[], { metadata }: Claim): string | u
   return locations.toSorted()[(start + Number(ordinal)) % locations.length];
 }
 
-/** The same as Kubernetes' external provisioner writes for Hetzner's driver. */
+/**
+ * The same as Kubernetes' external provisioner writes for Hetzner's driver. With no parameters it gets no class, so
+ * that no claim takes it for an encrypted one.
+ */
 export function persistentVolumeFor(
   claim: Claim,
   { id, size, location }: Volume,
-  { reclaimPolicy, mountOptions }: Pick<StorageClass, 'reclaimPolicy' | 'mountOptions'>,
-  { fsType, fsFormatOptions, secrets = {} }: Partial<Parameters>,
+  storageClass: StorageClass | undefined,
+  parameters: Parameters | undefined,
 ): Manifest<PersistentVolume> {
+  const { reclaimPolicy = 'Retain', mountOptions } = storageClass ?? {};
+  const { fsType, fsFormatOptions, secrets = {} } = parameters ?? {};
   const { namespace, name, uid, resourceVersion } = claim.metadata;
   const { accessModes, volumeMode } = claim.spec;
   const spec = {
@@ -102,7 +107,7 @@ export function persistentVolumeFor(
     volumeMode,
     mountOptions,
     capacity: { storage: `${size}Gi` },
-    storageClassName: classNameOf(claim),
+    storageClassName: parameters && classNameOf(claim),
     persistentVolumeReclaimPolicy: reclaimPolicy,
     claimRef: { apiVersion: 'v1', kind: 'PersistentVolumeClaim', namespace, name, uid, resourceVersion },
     nodeAffinity: {

@@ -6,7 +6,7 @@ const USUAL_LIMIT = 3600;
 const SHORTEST_PACE_MS = 250;
 /** Polls of several pages are slower: they mean a large fleet, where some change is under way for long periods. */
 const PACE_PER_PAGE_MS = 750;
-/** Of the project's requests, the most that one list takes while nothing is in flight. */
+/** Of the project's requests, the most that one list takes while no caller is polling for a change. */
 const SHARE_AT_REST = 0.2;
 /** Longer than one refill, so that a crowd of waiting callers does not wake for each single request. */
 const SHORTEST_WAIT_MS = 5000;

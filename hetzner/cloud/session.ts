@@ -113,7 +113,7 @@ export class CloudSession {
       return result;
     } catch (error) {
       if (!(error instanceof Refused || error instanceof NoAnswer)) throw error;
-      const { lastingMs } = this.#failures.fail(call, 0, () => {});
+      const { lastingMs } = this.#failures.fail(call, 0);
       if (lastingMs >= this.#retryMs) error.lastingForMs = lastingMs;
       throw error;
     }

@@ -47,7 +47,7 @@ export async function free(host: HostScope): Promise<Transition | undefined> {
 function availabilityOf({ spec, state }: HostScope): Omit<ConditionState, 'isTrue'> {
   if (spec.cordoned) return { reason: 'Cordoned', message: 'No machine claims it' };
   if (!state.heldFor) return { reason: 'Available' };
-  const message = `Only a machine of ${state.heldFor} claims it. To end that, annotate it with ${RELEASE_ANNOTATION}`;
+  const message = `Only a machine of ${state.heldFor} may claim this host. To end that hold, annotate the host with ${RELEASE_ANNOTATION}=true`;
   return { reason: 'HeldForPool', message };
 }
 

@@ -9,7 +9,7 @@ import { REMEDIATE_MACHINE_ANNOTATION } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { outlastSilence } from '../../harness/dedicated/silence.ts';
-import { OTHER_HOST_NAME } from '../../harness/fixtures/host.ts';
+import { OTHER_SYSTEM } from '../../harness/fixtures/host.ts';
 import { cloudMachine, cluster, JOIN_TOKEN, secret, wwnOf } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -131,7 +131,7 @@ test.concurrent('a server that has booted another system than rescue is sent no 
   const tenant = await sandbox.addTenant();
   tenant.cloud.sshKeys.add('rescue', tenant.rescueKey.public);
   tenant.bootCloudServersWithSsh((hardware) => {
-    hardware.interceptCommand = async () => hardware.system.confinement.start(OTHER_HOST_NAME);
+    hardware.interceptCommand = async () => hardware.system.confinement.start(OTHER_SYSTEM);
   });
   await tenant.kube.apply(cluster(), machineWith('write'));
   const { message } = await tenant.kube.untilReason(HCloudMachine, 'a', 'ImageInstallInterrupted');

@@ -3,7 +3,7 @@ import { Cluster } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { lose } from '../../harness/backups.ts';
-import { HostFixture, hoursAgo, OTHER_HOST_NAME } from '../../harness/fixtures/host.ts';
+import { HostFixture, hoursAgo, OTHER_HOST_NAME, OTHER_SYSTEM } from '../../harness/fixtures/host.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -87,9 +87,16 @@ test.concurrent('a pause does not use up the time that a silent rescue system is
   expect(await kube.events('RescueSystemLost')).toEqual([]);
 });
 
-test.concurrent('a system that is not the rescue system is sent no job, whichever host key it has', async () => {
+test.concurrent('a rescue system that a command has renamed still installs the host', async () => {
   const fixture = await HostFixture.set(sandbox);
   fixture.answerWith('rescue', OTHER_HOST_NAME);
+  await fixture.provision();
+  expect(fixture.boots).toEqual(INSTALL);
+});
+
+test.concurrent('a system that is not the rescue system is sent no job, whichever host key it has', async () => {
+  const fixture = await HostFixture.set(sandbox);
+  fixture.answerWith('rescue', OTHER_SYSTEM);
   await fixture.order();
 
   expect((await fixture.kube.untilEvent('RescueSystemLost')).message).toContain('has not booted into rescue');

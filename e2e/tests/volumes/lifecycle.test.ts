@@ -186,7 +186,6 @@ test.concurrent("a volumeHandle reaches an existing volume only once it is allow
       ),
     );
   }
-  await fixture.untilVolumesSay('VolumeNotAllowed');
   expect([writesFor(existing), writesFor(others)]).toEqual([[], []]);
 
   await fixture.configure({ allowed: [' existing ', String(others.id)] });

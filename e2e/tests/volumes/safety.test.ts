@@ -4,7 +4,7 @@ import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { lose } from '../../harness/backups.ts';
 import { untilListedTwice } from '../../harness/fixtures/cluster.ts';
-import { AT_ONCE, VolumeFixture } from '../../harness/fixtures/volumes.ts';
+import { AT_ONCE, staticVolume, VolumeFixture } from '../../harness/fixtures/volumes.ts';
 import { NodeObject } from '../../harness/kubernetes/kubelet.ts';
 import { Claim, claim, PersistentVolume, Pod, pod, VolumeAttachment } from '../../harness/kubernetes/storage.ts';
 import { CLUSTER, secret } from '../../harness/manifests.ts';
@@ -79,6 +79,49 @@ test('a PersistentVolume that is lost, or restored before its claim, deletes no 
   expect(tenant.cloud.requests(/^DELETE/)).toEqual([]);
 });
 
+test('allowing the volume of a released PersistentVolume deletes nothing, nor does the end of its twin', async () => {
+  fixture = await VolumeFixture.start(sandbox);
+  const { workload, tenant } = fixture;
+  const admin = sandbox.workload.admin;
+  const [existing, foreign] = ['existing', 'foreign'].map((name) => tenant.cloud.volumes.add({ name }));
+  for (const { name, id } of [existing, foreign]) {
+    const written = staticVolume(name, id, tenant.namespace, { persistentVolumeReclaimPolicy: 'Delete' });
+    written.metadata.annotations = { 'pv.kubernetes.io/provisioned-by': 'csi.hetzner.cloud' };
+    written.metadata.finalizers = ['external-provisioner.volume.kubernetes.io/finalizer'];
+    await workload.apply(written, claim(name, { storageClassName: '' }));
+    await fixture.untilBound(name);
+    await workload.untilEvent('VolumeNotAllowed', name);
+    await workload.delete(Claim, name);
+    await workload.until(PersistentVolume, name, ({ status }) => status.phase === 'Released');
+  }
+  await workload.delete(PersistentVolume, 'foreign');
+  await workload.untilGone(PersistentVolume, 'foreign');
+  await fixture.configure({ allowed: ['existing'] });
+  await admin.untilEvent('VolumeDeletionHeld', 'existing');
+
+  const shared = await fixture.bind('shared');
+  await workload.apply(staticVolume('twin', shared.id, tenant.namespace), claim('twin', { storageClassName: '' }));
+  await fixture.untilBound('twin');
+  await workload.delete(Claim, 'shared');
+  await admin.untilEvent('VolumeDeletionHeld', shared.name);
+  await workload.delete(Claim, 'twin');
+  await workload.delete(PersistentVolume, 'twin');
+  await until('the question', async () =>
+    (await admin.events('VolumeDeletionHeld', shared.name)).some(({ message }) =>
+      message.includes('To delete the data'),
+    ),
+  );
+  expect(tenant.cloud.volumes.list).toEqual([existing, foreign, shared]);
+});
+
+test('a claim that Hetzner has refused is not held by a finalizer, and the cluster says why', async () => {
+  fixture = await VolumeFixture.start(sandbox);
+  fixture.tenant.cloud.volumes.quota = 0;
+  await fixture.workload.apply(atOnce('data'));
+  await fixture.untilVolumesSay('HCloudLimitReached');
+  await fixture.workload.until(Claim, 'data', ({ metadata }) => metadata.finalizers.length === 1);
+});
+
 test("empty lists and another project's token delete nothing, create nothing and forget nothing", async () => {
   fixture = await VolumeFixture.start(sandbox, { maxCount: 2 });
   const { workload, tenant } = fixture;
@@ -119,6 +162,7 @@ test('claims that come together stay within maxCount and maxTotalGB, and so does
     return claims.length === 3 && (await refused()).size === 3 && claims.map(({ metadata }) => metadata.name);
   });
   expect(tenant.cloud.requests(CREATE)).toHaveLength(3);
+  await fixture.untilVolumesSay('VolumeLimitReached');
 
   const untilStage = (stage) =>
     workload.until(Claim, bound, ({ status }) => status.allocatedResourceStatuses?.storage === stage);
@@ -142,11 +186,17 @@ test("while Hetzner's controller has a running pod, no claim is served", async (
   const controller = pod('controller', []);
   controller.metadata.labels = { app: 'hcloud-csi-controller' };
   await workload.apply(controller);
+  // Any user can make such a pod, but not its ClusterRoleBinding.
+  await workload.until(Pod, 'controller', ({ status }) => status.phase === 'Running');
+  await fixture.bind('early');
+  const binding = `create clusterrolebinding csi --clusterrole=view --serviceaccount=${tenant.namespace}:default`;
+  await workload.kubectl(binding.split(' '));
+  await workload.kubectl(['label', 'clusterrolebinding', 'csi', 'app.kubernetes.io/name=hcloud-csi']);
   await fixture.untilVolumesSay('ExternalVolumeControllerRunning');
   await workload.apply(atOnce('data'));
   await workload.untilEvent('ExternalProvisioning', 'data');
   await untilListedTwice(tenant.cloud, '/servers');
-  expect(tenant.cloud.requests(/volumes/)).toEqual([]);
+  expect(tenant.cloud.requests(CREATE)).toHaveLength(1);
 
   await workload.delete(Pod, 'controller');
   await fixture.untilBound('data');
