@@ -31,7 +31,7 @@ import {
 import { vSwitchSpec, vSwitchStatus } from './vswitch.ts';
 
 /** On a HetznerCluster: its resource ledger of what it owns in the Cloud project, a line each. Empty at first. */
-export const CLOUD_RECORD_ANNOTATION = 'capi.syself.com/cloud-record';
+export const LEDGER_ANNOTATION = 'capi.syself.com/cloud-record';
 export const DEFAULT_SUBNET = '10.0.0.0/24';
 export const DEFAULT_ROBOT_KEYS = {
   hetznerRobotUser: 'hetzner-robot-user',

@@ -1,4 +1,4 @@
-import { defaultsOf } from '../../domain/balancers/annotations.ts';
+import { defaultsOf } from '../../domain/load-balancers/annotations.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Examination } from './examination.ts';
 

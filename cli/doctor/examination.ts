@@ -8,7 +8,7 @@ import type { HetznerBareMetalMachineTemplate } from '../../api/hetzner-bare-met
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { isStallReason, REASONS } from '../../api/reasons/all.ts';
-import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
 import { CredentialsRejected, HetznerError, RateLimited } from '../../hetzner/errors.ts';
 import type { KubeClient } from '../../operator/client.ts';
 import { type Condition, conditionOf } from '../../operator/conditions.ts';

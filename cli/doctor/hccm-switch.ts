@@ -1,17 +1,22 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { balancerLimitOf, candidateTerms, chooseBalancer, tooManyBalancers } from '../../domain/balancers/adoption.ts';
-import { backendsOf, lookUpMachines, type Machines } from '../../domain/balancers/backends.ts';
+import {
+  candidateTerms,
+  chooseLoadBalancer,
+  loadBalancerLimitOf,
+  tooManyLoadBalancers,
+} from '../../domain/load-balancers/adoption.ts';
+import { backendsOf, lookUpMachines, type Machines } from '../../domain/load-balancers/backends.ts';
 import {
   concernsUs,
   type Ingress,
   type KubeService,
-  wantsBalancer,
-} from '../../domain/balancers/kubernetes-service.ts';
-import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
-import { decideService } from '../../domain/balancers/service-decision.ts';
-import { type Needs, wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
-import { requestOf, type ServiceRequest } from '../../domain/balancers/service-request.ts';
-import { triage } from '../../domain/balancers/service-triage.ts';
+  wantsLoadBalancer,
+} from '../../domain/load-balancers/kubernetes-service.ts';
+import { type Membership, membershipOf } from '../../domain/load-balancers/membership.ts';
+import { decideService } from '../../domain/load-balancers/service-decision.ts';
+import { type Needs, wantsManagedCertificate } from '../../domain/load-balancers/service-needs.ts';
+import { requestOf, type ServiceRequest } from '../../domain/load-balancers/service-request.ts';
+import { triage } from '../../domain/load-balancers/service-triage.ts';
 import { SERVICE_UID_LABEL } from '../../domain/ownership/labels.ts';
 import { withLabel } from '../../hetzner/cloud/collection.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -54,7 +59,7 @@ export async function previewSwitch(
 ): Promise<void> {
   const cluster = exam.objects.hetznerCluster;
   const { cloudProvider } = cluster.spec;
-  const services = workload.services.filter(wantsBalancer);
+  const services = workload.services.filter(wantsLoadBalancer);
   if (cloudProvider?.mode === 'Builtin' || services.length === 0) return;
   const look = async (): Promise<void> => {
     const project = projectOf(exam, credentials);
@@ -68,9 +73,9 @@ export async function previewSwitch(
     }
     // Existing load balancers are adopted even beyond maxLoadBalancers.
     const kept = [...previews.values()].filter(({ balancer }) => balancer === 'kept').length;
-    let room = balancerLimitOf(cluster) - kept;
+    let room = loadBalancerLimitOf(cluster) - kept;
     for (const [service, preview] of previews)
-      note(exam, service, preview.balancer === 'new' && room-- <= 0 ? refusal(tooManyBalancers(cluster)) : preview);
+      note(exam, service, preview.balancer === 'new' && room-- <= 0 ? refusal(tooManyLoadBalancers(cluster)) : preview);
   };
   await exam.attempt(CHECK, look, 'warning');
 }
@@ -99,7 +104,7 @@ async function previewOf(context: Context, service: KubeService): Promise<Previe
   const candidates = await project.loadBalancers.read(NO_WATCH, candidateTerms(request));
   const explain = (error: unknown): NotReady | undefined => (error instanceof NotReady ? error : undefined);
   const lookup = { watcher: NO_WATCH, project, cluster, explain };
-  const verdict = await triage(lookup, request, async () => chooseBalancer(membership, request, candidates));
+  const verdict = await triage(lookup, request, async () => chooseLoadBalancer(membership, request, candidates));
   if (verdict === 'turned off') {
     const outcome = 'be left alone, since spec.cloudProvider.loadBalancers is false';
     return { outcome, isUnchanged: candidates.length === 0 };

@@ -1,4 +1,8 @@
-import { type KubeService, SERVICE_CONDITION, wantsBalancer } from '../../domain/balancers/kubernetes-service.ts';
+import {
+  type KubeService,
+  SERVICE_CONDITION,
+  wantsLoadBalancer,
+} from '../../domain/load-balancers/kubernetes-service.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { type Examination, minutesSince, resultOfWait } from './examination.ts';
@@ -8,12 +12,12 @@ const CHECK = 'Services';
 
 export function checkServices(exam: Examination, workload: Workload): void {
   const before = exam.findings.length;
-  const wanting = workload.services.filter(wantsBalancer);
+  const wanting = workload.services.filter(wantsLoadBalancer);
   const isBuiltin = exam.objects.hetznerCluster.spec.cloudProvider?.mode === 'Builtin';
   for (const service of workload.services) {
     // A Service that is being deleted can stall too. After a switch to another provider, our condition is stale.
     if (isBuiltin && conditionOf(service, SERVICE_CONDITION)) exam.relayCondition(CHECK, service, SERVICE_CONDITION);
-    else if (wantsBalancer(service)) checkAddress(exam, service);
+    else if (wantsLoadBalancer(service)) checkAddress(exam, service);
   }
   if (wanting.length > 0 && exam.findings.length === before)
     exam.note(CHECK, 'ok', `All ${wanting.length} of type LoadBalancer are served`);

@@ -1,4 +1,4 @@
-import { KubeService } from '../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import { KUBELET_SERVING, SigningRequest } from '../../domain/trust/signing-request.ts';
 import { PersistentVolume } from '../../domain/volumes/objects.ts';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Annotations } from '../../domain/balancers/annotations.ts';
-import { backendPartOf, backendsOf, lookUpMachines, type Machines } from '../../domain/balancers/backends.ts';
-import type { Backend } from '../../domain/balancers/targets.ts';
+import type { Annotations } from '../../domain/load-balancers/annotations.ts';
+import { backendPartOf, backendsOf, lookUpMachines, type Machines } from '../../domain/load-balancers/backends.ts';
+import type { Backend } from '../../domain/load-balancers/targets.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { Memo } from '../../operator/memo.ts';

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { Annotations } from '../../domain/balancers/annotations.ts';
-import { ANNOTATION_PREFIX } from '../../domain/balancers/kubernetes-service.ts';
-import { ignoredAnnotations } from '../../domain/balancers/service-spec.ts';
+import type { Annotations } from '../../domain/load-balancers/annotations.ts';
+import { ANNOTATION_PREFIX } from '../../domain/load-balancers/kubernetes-service.ts';
+import { ignoredAnnotations } from '../../domain/load-balancers/service-spec.ts';
 import { perform } from '../../domain/ownership/converge.ts';
 import { hasOthersLabels, isOfServices } from '../../domain/ownership/labels.ts';
 import { adoption, create, type Owner } from '../../domain/ownership/lifecycle.ts';

@@ -1,10 +1,11 @@
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { hasTokenChanged } from '../../domain/accounts/same-project.ts';
-import { defaultsOf } from '../../domain/balancers/annotations.ts';
 import { isLiving } from '../../domain/clusters/deletion.ts';
 import { waitForClusterName } from '../../domain/clusters/owners.ts';
+import { defaultsOf } from '../../domain/load-balancers/annotations.ts';
 import { clusterTerms, isOfServices } from '../../domain/ownership/labels.ts';
 import { idsInLedger, ledgerOf, ledgerUpdate } from '../../domain/ownership/ledger.ts';
+import { SERVICE_TOPIC } from '../../domain/resources/service-load-balancer.ts';
 import { clusterAllowanceOf } from '../../domain/resources/workload-scope.ts';
 import type { Services } from '../../domain/services.ts';
 import { TRUST_READS } from '../../domain/trust/sources.ts';
@@ -18,7 +19,7 @@ import type { WorkloadCluster } from '../../operator/workload-clusters.ts';
 import { removeForeignTargets } from './foreign-targets.ts';
 import { NodeController } from './nodes.ts';
 import { assertNoOtherProvider } from './other-provider.ts';
-import { isOrphan } from './service-balancer.ts';
+import { isOrphan } from './service-load-balancer.ts';
 import { SERVICE_POLICY } from './service-scope.ts';
 import { serviceController } from './services.ts';
 
@@ -42,7 +43,7 @@ export function cloudProviderController(services: Services): Controller<HetznerC
     const failures = [...nodeFailures.values(), ...serviceFailures.values()];
     const failure = failures.find(({ reason }) => reason !== 'NodeNotInitialized');
     if (failure) throw failure.error;
-    assertNoOrphans(scope, workload, (await listBalancers(scope, services))?.listed ?? []);
+    assertNoOrphans(scope, workload, (await listLoadBalancers(scope, services))?.listed ?? []);
     const [first] = [...nodeFailures].sort(([a], [b]) => a.localeCompare(b));
     if (!first) return;
     throw new Waiting('NodeNotInitialized', `Left alone: ${namesOf([...nodeFailures.keys()])}. ${first[1].message}`);
@@ -60,7 +61,7 @@ export function cloudProviderController(services: Services): Controller<HetznerC
       clusterAllowanceOf(scope, SERVICE_POLICY);
       // Targets whose hosts have left are removed whatever state the workload cluster is in, or pretends to be in.
       await runInWorkload(scope).finally(async () => {
-        const found = await listBalancers(scope, services);
+        const found = await listLoadBalancers(scope, services);
         if (found) await removeForeignTargets(scope, found.project, found.listed);
       });
     },
@@ -71,19 +72,19 @@ export function cloudProviderController(services: Services): Controller<HetznerC
  * The load balancers of the cluster's Services. Their IDs go into the resource ledger, for the cluster's deletion.
  * Undefined if the cluster has never had one.
  */
-async function listBalancers(
+async function listLoadBalancers(
   scope: ClusterScope,
   { accounts }: Services,
 ): Promise<{ project: CloudProject; listed: LoadBalancer[] } | undefined> {
   const cluster = scope.object;
-  if (!ledgerOf(cluster).has('service-balancers')) return undefined;
+  if (!ledgerOf(cluster).has(SERVICE_TOPIC)) return undefined;
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
-  const knownIDs = idsInLedger(cluster, 'service-balancers');
+  const knownIDs = idsInLedger(cluster, SERVICE_TOPIC);
   const balancers = await project.loadBalancers.readConfirmed(scope, knownIDs, clusterTerms(cluster));
   const listed = balancers.filter((balancer) => isOfServices(cluster, balancer));
-  const entries = listed.map(({ id }) => `service-balancers ${id}`);
+  const entries = listed.map(({ id }) => `${SERVICE_TOPIC} ${id}`);
   if (!hasTokenChanged(cluster, project))
-    await scope.update(ledgerUpdate(['service-balancers', ...entries], ['service-balancers']));
+    await scope.update(ledgerUpdate([SERVICE_TOPIC, ...entries], [SERVICE_TOPIC]));
   return { project, listed };
 }
 

@@ -1,5 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { holderOf } from '../../domain/balancers/membership.ts';
+import { holderOf } from '../../domain/load-balancers/membership.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import type { Scope } from '../../operator/scope.ts';

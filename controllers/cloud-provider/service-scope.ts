@@ -2,11 +2,12 @@ import {
   KubeService,
   SERVICE_CONDITION,
   SERVICE_FINALIZER,
-  wantsBalancer,
-} from '../../domain/balancers/kubernetes-service.ts';
-import type { Warning } from '../../domain/balancers/service-spec.ts';
+  wantsLoadBalancer,
+} from '../../domain/load-balancers/kubernetes-service.ts';
+import type { Warning } from '../../domain/load-balancers/service-spec.ts';
 import { SERVICE_UID_LABEL, serviceLabels } from '../../domain/ownership/labels.ts';
 import type { Owner } from '../../domain/ownership/lifecycle.ts';
+import { SERVICE_TOPIC } from '../../domain/resources/service-load-balancer.ts';
 import { type WorkloadContext, type WorkloadPolicy, WorkloadScope } from '../../domain/resources/workload-scope.ts';
 import { type Labels, withLabel } from '../../hetzner/cloud/collection.ts';
 import type { Term } from '../../hetzner/inventory.ts';
@@ -22,7 +23,7 @@ import { assertNoOtherProvider } from './other-provider.ts';
  * balancer, which have no priority, so it cannot drain the budget that way.
  */
 export const SERVICE_POLICY: WorkloadPolicy = {
-  topic: 'service-balancers',
+  topic: SERVICE_TOPIC,
   ofCluster: { changes: [200, 10_000], failures: [200, 10_000] },
   ofObject: { changes: [60, 30_000], failures: [100, 15_000] },
   assertNoOtherController: assertNoOtherProvider,
@@ -61,7 +62,7 @@ export class ServiceScope extends WorkloadScope<KubeService> {
   }
 
   override async openCloud(): Promise<Owner> {
-    const owner = await super.openCloud((draft) => wantsBalancer(draft) && addFinalizer(draft, SERVICE_FINALIZER));
+    const owner = await super.openCloud((draft) => wantsLoadBalancer(draft) && addFinalizer(draft, SERVICE_FINALIZER));
     const beforeClaim = async (): Promise<void> => {
       await owner.beforeClaim?.();
       // Unlike our finalizer and annotation, the condition survives a `kubectl replace` of the Service.

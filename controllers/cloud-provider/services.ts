@@ -1,5 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { isBalancerOf } from '../../domain/balancers/adoption.ts';
+import { isLoadBalancerOf } from '../../domain/load-balancers/adoption.ts';
 import {
   APPLIED_ANNOTATION,
   concernsUs,
@@ -7,16 +7,24 @@ import {
   KubeService,
   SERVICE_CONDITION,
   SERVICE_FINALIZER,
-  wantsBalancer,
-} from '../../domain/balancers/kubernetes-service.ts';
-import { decideService, type ServiceDecision, type ServiceFacts } from '../../domain/balancers/service-decision.ts';
-import { wantsManagedCertificate } from '../../domain/balancers/service-needs.ts';
-import { appliedText, appliedTo, requestOf, type ServiceRequest } from '../../domain/balancers/service-request.ts';
-import { hasLoadBalancer, triage } from '../../domain/balancers/service-triage.ts';
+  wantsLoadBalancer,
+} from '../../domain/load-balancers/kubernetes-service.ts';
+import {
+  decideService,
+  type ServiceDecision,
+  type ServiceFacts,
+} from '../../domain/load-balancers/service-decision.ts';
+import { wantsManagedCertificate } from '../../domain/load-balancers/service-needs.ts';
+import { appliedText, appliedTo, requestOf, type ServiceRequest } from '../../domain/load-balancers/service-request.ts';
+import { hasLoadBalancer, triage } from '../../domain/load-balancers/service-triage.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { type CloudWriter, converge } from '../../domain/ownership/converge.ts';
 import { isInLedger } from '../../domain/ownership/ledger.ts';
-import { removeCertificates, removeLoadBalancers } from '../../domain/resources/service-load-balancer.ts';
+import {
+  removeCertificates,
+  removeLoadBalancers,
+  SERVICE_TOPIC,
+} from '../../domain/resources/service-load-balancer.ts';
 import type { Services } from '../../domain/services.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { hasCode } from '../../operator/client.ts';
@@ -26,7 +34,13 @@ import { NotReady, Waiting } from '../../operator/outcomes.ts';
 import type { WorkloadController } from '../../operator/workload-clusters.ts';
 import { backendsFor } from './backends.ts';
 import { managedCertificate } from './certificates.ts';
-import { adopt, createBalancer, findBalancer, findBalancerAfresh, searchInherited } from './service-balancer.ts';
+import {
+  adopt,
+  createLoadBalancer,
+  findLoadBalancer,
+  findLoadBalancerAfresh,
+  searchInherited,
+} from './service-load-balancer.ts';
 import { roomOf, ServiceScope } from './service-scope.ts';
 
 /** Gives each Service of type LoadBalancer its load balancer. Errors show on the Service, not on the cluster. */
@@ -40,7 +54,7 @@ export function serviceController(services: Services): WorkloadController<Hetzne
       watchCluster(owner);
       const scope = new ServiceScope({ owner, workload, services }, service);
       try {
-        if (!wantsBalancer(service)) return await remove(scope);
+        if (!wantsLoadBalancer(service)) return await remove(scope);
         if ((await ensure(scope)) === 'left alone') return await removeCondition(scope);
       } catch (error) {
         if (hasCode(error, 409) || hasCode(error, 404)) throw error;
@@ -56,15 +70,15 @@ export function serviceController(services: Services): WorkloadController<Hetzne
 async function ensure(scope: ServiceScope): Promise<'served' | 'left alone'> {
   const { cluster, owner } = scope;
   // A cluster that has never had a load balancer for a Service may have no token.
-  if (cluster.spec.cloudProvider?.loadBalancers === false && !isInLedger(cluster, 'service-balancers'))
-    return 'left alone';
+  if (cluster.spec.cloudProvider?.loadBalancers === false && !isInLedger(cluster, SERVICE_TOPIC)) return 'left alone';
   const writer = await scope.openCloud();
   const explain = (error: unknown): NotReady | undefined => owner.explain(error);
   const lookup = { watcher: owner, project: writer.project, cluster, explain };
-  if (!(await hasLoadBalancer(lookup, scope.service))) await forgetLostBalancer(scope, writer);
+  if (!(await hasLoadBalancer(lookup, scope.service))) await forgetLostLoadBalancer(scope, writer);
   const request = requestOf(cluster, scope.service);
   const verdict = await triage(lookup, request, async () => {
-    const choice = (await findBalancer(scope, writer, request)) ?? (await findBalancerAfresh(scope, writer, request));
+    const choice =
+      (await findLoadBalancer(scope, writer, request)) ?? (await findLoadBalancerAfresh(scope, writer, request));
     scope.warnings.push(...request.warnings);
     return choice;
   });
@@ -73,7 +87,7 @@ async function ensure(scope: ServiceScope): Promise<'served' | 'left alone'> {
 
   const { choice, needs } = verdict;
   const network = needs.network instanceof NotReady ? undefined : needs.network;
-  const listed = choice?.balancer ?? (await createBalancer(scope, writer, request, network));
+  const listed = choice?.balancer ?? (await createLoadBalancer(scope, writer, request, network));
   await noteApplied(scope, request, listed, false);
   if (wantsManagedCertificate(request) && Array.isArray(needs.certificates)) {
     needs.certificates = await managedCertificate(scope, writer, request.annotations).catch(
@@ -135,12 +149,12 @@ function publishAddresses(scope: ServiceScope, ingress: Ingress[]): Promise<void
  * Unpublishes the addresses of a load balancer that was deleted at Hetzner, since they go to other customers. A cached
  * list cannot prove the deletion, so the load balancer is read directly.
  */
-async function forgetLostBalancer(scope: ServiceScope, { project }: CloudWriter): Promise<void> {
+async function forgetLostLoadBalancer(scope: ServiceScope, { project }: CloudWriter): Promise<void> {
   const { id } = appliedTo(scope.service);
   if (!id || !scope.service.status?.loadBalancer?.ingress?.length) return;
   scope.spend(project);
   const balancer = await project.loadBalancers.reread(id);
-  if (balancer && isBalancerOf(scope.cluster, scope.service, balancer)) return;
+  if (balancer && isLoadBalancerOf(scope.cluster, scope.service, balancer)) return;
   await publishAddresses(scope, []);
   await scope.update((draft) => setEntry(draft, 'annotations', APPLIED_ANNOTATION, undefined));
 }
@@ -158,7 +172,7 @@ function leaveToAnother(scope: ServiceScope): 'left alone' {
 
 /** A direct read may show labels that the list did not. */
 function stillOurs({ cluster, service }: ServiceScope, balancer: LoadBalancer): LoadBalancer {
-  if (isBalancerOf(cluster, service, balancer)) return balancer;
+  if (isLoadBalancerOf(cluster, service, balancer)) return balancer;
   throw new Waiting('WaitingForHetzner', `Load balancer ${balancer.id} has changed; looking again`, 0);
 }
 

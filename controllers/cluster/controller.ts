@@ -78,7 +78,7 @@ async function finalize(scope: ClusterScope, services: Services): Promise<void> 
 async function reconcile(scope: ClusterScope, services: Services): Promise<void> {
   await begin(scope);
   const cluster = scope.object;
-  const { vSwitch, hcloudNetwork: networkSpec, controlPlaneLoadBalancer: balancerSpec, sshKeys } = cluster.spec;
+  const { vSwitch, hcloudNetwork: networkSpec, controlPlaneLoadBalancer: loadBalancerSpecOf, sshKeys } = cluster.spec;
   const cloud = (): Promise<ClusterOwner> => openCloud(scope, services);
   const infrastructure: Infrastructure = {};
 
@@ -96,7 +96,9 @@ async function reconcile(scope: ClusterScope, services: Services): Promise<void>
     ),
     ControlPlaneEndpointSet: () => {
       if (cluster.spec.controlPlaneFailoverIP) return setFailoverEndpoint(scope, cluster.spec.controlPlaneFailoverIP);
-      return balancerSpec?.enabled ? setEndpoint(scope, infrastructure.loadBalancer) : checkGivenEndpoint(cluster);
+      return loadBalancerSpecOf?.enabled
+        ? setEndpoint(scope, infrastructure.loadBalancer)
+        : checkGivenEndpoint(cluster);
     },
     SSHKeysAvailable: checkKeys,
   };

@@ -1,5 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { derivedHostOf, hostInUse, isEndpoint } from '../../domain/balancers/endpoint.ts';
+import { derivedHostOf, hostInUse, isEndpoint } from '../../domain/load-balancers/endpoint.ts';
 import { ledgerUpdate } from '../../domain/ownership/ledger.ts';
 import { listenPortOf } from '../../domain/resources/api-load-balancer.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';

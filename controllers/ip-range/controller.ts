@@ -3,7 +3,7 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../api/hetzner-ip-range.ts';
 import { ABANDON_ANNOTATION, finalizersOf, isRequested } from '../../api/names.ts';
 import { isWantedAsDefault } from '../../domain/addresses/default-range.ts';
-import { dependentOn, freeCount, type Pool, recordsIn, winnerOver } from '../../domain/addresses/pool.ts';
+import { addressObjectsIn, dependentOn, freeCount, type Pool, winnerOver } from '../../domain/addresses/pool.ts';
 import { readPool, VSWITCH_READS, withAllocationLock } from '../../domain/addresses/pool-reader.ts';
 import { clustersByVSwitch } from '../../domain/addresses/vswitch.ts';
 import type { Services } from '../../domain/services.ts';
@@ -23,7 +23,7 @@ export function ipRangeController({ registry }: Services): Controller<HetznerIPR
     const range = scope.object;
     const pool = readPool(scope, range.spec.vSwitchID);
     const clusters = scope.list(HetznerCluster, clustersByVSwitch(range.spec.vSwitchID));
-    scope.status.used = recordsIn(pool, range).length;
+    scope.status.used = addressObjectsIn(pool, range).length;
     scope.status.free = freeCount(pool, range);
     scope.setCondition('OnLink', onLinkCondition(range, clusters));
     scope.setCondition('ReachableFromCloud', cloudReachCondition(range, clusters));

@@ -15,13 +15,13 @@ import {
   waitUntilMember,
   waitUntilRemoved,
 } from './membership.ts';
-import { type AddressSpace, freeAddresses, holdAddress, recordedAddress, takeAddress } from './records.ts';
+import { type AddressSpace, freeAddresses, heldAddress, holdAddress, takeAddress } from './objects.ts';
 import { vlanFor } from './vlan.ts';
 import { byVSwitch, vSwitchIDOf } from './vswitch.ts';
 
 // A host's lifecycle on the vSwitch. Each step may be killed and repeated.
 
-type VSwitchRecord = NonNullable<HostState['vSwitch']>;
+type VSwitchState = NonNullable<HostState['vSwitch']>;
 
 /** Takes the host's address and asks for its membership, without waiting for Robot. */
 export async function joinVSwitch(
@@ -62,10 +62,10 @@ export async function keepVSwitch(
 ): Promise<void> {
   const pin = scope.object.spec.vSwitchIP;
   if (!cluster.spec.vSwitch) return;
-  if (!vSwitchRecordOf(scope)?.ip) await recoverAddress(scope, cluster);
-  const record = vSwitchRecordOf(scope);
-  if (!pin && !record?.ip) return;
-  if (pin && (!record?.ip || (record.adopted && record.ip !== pin))) await adoptPin(scope, cluster);
+  if (!vSwitchStateOf(scope)?.ip) await recoverAddress(scope, cluster);
+  const stored = vSwitchStateOf(scope);
+  if (!pin && !stored?.ip) return;
+  if (pin && (!stored?.ip || (stored.adopted && stored.ip !== pin))) await adoptPin(scope, cluster);
   const { id, ip } = await ensureAddress(scope, cluster);
   const membership = await noteMembership(scope, await robot.vSwitch(id).get(scope, id));
   if (pin && pin !== ip) {
@@ -93,11 +93,11 @@ export async function reuseAddress(scope: Scope<HetznerBareMetalHost>): Promise<
 
 /** Throws until a membership that we asked for has ended. The host keeps its address. */
 export async function endMembership(scope: Scope<HetznerBareMetalHost>, robot: RobotAccount): Promise<void> {
-  const record = vSwitchRecordOf(scope);
-  if (!record?.ownsMembership) return;
-  await waitUntilRemoved(scope, robot, record.id);
+  const stored = vSwitchStateOf(scope);
+  if (!stored?.ownsMembership) return;
+  await waitUntilRemoved(scope, robot, stored.id);
   await scope.update(({ spec }) => {
-    if (spec.status?.vSwitch) spec.status.vSwitch = { ...record, membership: ABSENT, ownsMembership: undefined };
+    if (spec.status?.vSwitch) spec.status.vSwitch = { ...stored, membership: ABSENT, ownsMembership: undefined };
   });
 }
 
@@ -109,7 +109,7 @@ export async function forgetVSwitch(scope: Scope<HetznerBareMetalHost>): Promise
   await scope.update(({ spec }) => delete spec.status?.vSwitch);
 }
 
-function vSwitchRecordOf(scope: Scope<HetznerBareMetalHost>): VSwitchRecord | undefined {
+function vSwitchStateOf(scope: Scope<HetznerBareMetalHost>): VSwitchState | undefined {
   return scope.object.spec.status?.vSwitch;
 }
 
@@ -126,16 +126,16 @@ function spaceOf({ metadata, status }: HetznerCluster): AddressSpace & { vlanID:
  */
 async function recoverAddress(scope: Scope<HetznerBareMetalHost>, cluster: HetznerCluster): Promise<void> {
   const id = vSwitchIDOf(cluster);
-  const ip = id && recordedAddress(scope, id);
-  if (ip) await recordAddress(scope, spaceOf(cluster), ip, ip === scope.object.spec.vSwitchIP ? { adopted: true } : {});
+  const ip = id && heldAddress(scope, id);
+  if (ip) await storeAddress(scope, spaceOf(cluster), ip, ip === scope.object.spec.vSwitchIP ? { adopted: true } : {});
 }
 
 async function ensureAddress(
   scope: Scope<HetznerBareMetalHost>,
   cluster: HetznerCluster,
 ): Promise<{ id: number; ip: string }> {
-  const record = vSwitchRecordOf(scope);
-  const { id, ip } = record?.ip ? { id: record.id, ip: record.ip } : await assignAddress(scope, cluster);
+  const stored = vSwitchStateOf(scope);
+  const { id, ip } = stored?.ip ? { id: stored.id, ip: stored.ip } : await assignAddress(scope, cluster);
   await holdAddress(scope, id, ip);
   return { id, ip };
 }
@@ -145,7 +145,7 @@ async function assignAddress(
   cluster: HetznerCluster,
 ): Promise<{ id: number; ip: string }> {
   const space = spaceOf(cluster);
-  return recordAddress(scope, space, await takeAddress(scope, space));
+  return storeAddress(scope, space, await takeAddress(scope, space));
 }
 
 /**
@@ -158,14 +158,14 @@ async function adoptPin(scope: Scope<HetznerBareMetalHost>, cluster: HetznerClus
     if (spec.status)
       spec.status.vSwitch = { ...spec.status.vSwitch, id: space.id, vlanID: space.vlanID, adopted: true };
   });
-  await recordAddress(scope, space, ip, { adopted: true });
+  await storeAddress(scope, space, ip, { adopted: true });
 }
 
-async function recordAddress(
+async function storeAddress(
   scope: Scope<HetznerBareMetalHost>,
   { id, vlanID }: { id: number; vlanID: number },
   ip: string,
-  notes: Partial<VSwitchRecord> = {},
+  notes: Partial<VSwitchState> = {},
 ): Promise<{ id: number; ip: string }> {
   await scope.update(({ spec }) => {
     if (spec.status) spec.status.vSwitch = { ...spec.status.vSwitch, id, vlanID, ip, ...notes };

@@ -28,7 +28,7 @@ export function readPool(scope: BaseScope, vSwitchID: number): Pool {
   return {
     namespace: scope.object.metadata.namespace,
     ranges: scope.listAll(HetznerIPRange, byVSwitch(vSwitchID)),
-    records: scope.listAll(HetznerIPAddress, byVSwitch(vSwitchID)),
+    addressObjects: scope.listAll(HetznerIPAddress, byVSwitch(vSwitchID)),
     kept: keepers.map((host) => ({ host: keyOf(host.metadata), address: keptAddressOf(host) ?? '' })),
     pins: pinned.flatMap(({ spec }) => spec.vSwitchIP ?? []),
     cloudRanges: scope
@@ -44,7 +44,7 @@ export function readPool(scope: BaseScope, vSwitchID: number): Pool {
  */
 export const withAllocationLock = pLimit(1);
 
-export const recordsByAddress = defineIndex<HetznerIPAddress>(({ spec }) => spec.address);
+export const byAddress = defineIndex<HetznerIPAddress>(({ spec }) => spec.address);
 export const hostsByAddress = defineIndex<HetznerBareMetalHost>(({ spec: { vSwitchIP, status } }) => [
   vSwitchIP,
   status?.vSwitch?.ip,

@@ -13,25 +13,25 @@ function range(cidr: string, metadata: object = {}) {
   return { metadata: { ...defaults, ...metadata }, spec: { vSwitchID: 1, cidr } } as HetznerIPRange;
 }
 
-function record(address: string, namespace = 'ours') {
+function addressObject(address: string, namespace = 'ours') {
   return { metadata: { namespace }, spec: { vSwitchID: 1, address, hostName: 'host' } } as HetznerIPAddress;
 }
 
 function pool(fields: Partial<Pool>): Pool {
-  return { namespace: 'ours', ranges: [], records: [], kept: [], pins: [], cloudRanges: [], ...fields };
+  return { namespace: 'ours', ranges: [], addressObjects: [], kept: [], pins: [], cloudRanges: [], ...fields };
 }
 
 /** Takes addresses until there is none. */
 function drain(start: Pool, preferred: string[] = []) {
-  const [records, given] = [[...start.records], [] as string[]];
-  for (let next = nextAddress(start, preferred); next; next = nextAddress({ ...start, records }, preferred)) {
+  const [addressObjects, given] = [[...start.addressObjects], [] as string[]];
+  for (let next = nextAddress(start, preferred); next; next = nextAddress({ ...start, addressObjects }, preferred)) {
     given.push(next);
-    records.push(record(next, start.namespace));
+    addressObjects.push(addressObject(next, start.namespace));
   }
   return given;
 }
 
-// Everything lies in one /26, so that ranges, records and pins often meet. The expectations use no code of the pool's.
+// Everything lies in one /26, so that ranges, addresses and pins often meet. The expectations use no code of the pool's.
 const ALL = Array.from({ length: 64 }, (_, index) => `192.168.7.${192 + index}`);
 const isIn = (address: string, cidr: string) => ipaddr.IPv4.parse(address).match(ipaddr.IPv4.parseCIDR(cidr));
 const edgesOf = (cidr: string) => ALL.filter((each) => isIn(each, cidr)).filter((_, at, all) => at < 2 || !all[at + 1]);
@@ -41,18 +41,18 @@ const anyNamespace = fc.constantFrom('ours', 'ours', 'theirs');
 const anyCidr = fc
   .tuple(anyAddress, fc.integer({ min: 26, max: 30 }))
   .map(([address, length]) => `${ipaddr.IPv4.networkAddressFromCIDR(`${address}/${length}`).toString()}/${length}`);
-const anyMetadata = fc.record({
+const anyMetadata = fc.addressObject({
   name: fc.uuid(),
   namespace: anyNamespace,
   creationTimestamp: fc.constantFrom('2026-01-01', '2026-01-02'),
   deletionTimestamp: fc.constantFrom(undefined, undefined, undefined, '2026-01-03'),
 });
 const anyRange = fc.tuple(anyCidr, anyMetadata).map((parts) => range(...parts));
-const anyRecord = fc.tuple(anyAddress, anyNamespace).map((parts) => record(...parts));
+const anyRecord = fc.tuple(anyAddress, anyNamespace).map((parts) => addressObject(...parts));
 const anyPool = fc
-  .record({
+  .addressObject({
     ranges: fc.uniqueArray(anyRange, { maxLength: 5, selector: ({ metadata }) => metadata.name }),
-    records: fc.array(anyRecord, { maxLength: 6 }),
+    addressObjects: fc.array(anyRecord, { maxLength: 6 }),
     pins: fc.array(anyAddress, { maxLength: 4 }),
     cloudRanges: fc.array(anyCidr, { maxLength: 1 }),
   })
@@ -63,7 +63,7 @@ describe('in any pool', () => {
   test('every usable address is given once, and no other', () => {
     const property = fc.property(anyLonePool, fc.array(anyCidr, { maxLength: 2 }), (each, preferred) => {
       const reserved = [...each.ranges.map(({ spec }) => spec.cidr), ...each.cloudRanges].flatMap(edgesOf);
-      const barred = [...reserved, ...each.pins, ...each.records.map(({ spec }) => spec.address)];
+      const barred = [...reserved, ...each.pins, ...each.addressObjects.map(({ spec }) => spec.address)];
       const open = each.ranges.filter(({ metadata }) => !metadata.deletionTimestamp);
       const usable = ALL.filter((one) => !barred.includes(one) && open.some(({ spec }) => isIn(one, spec.cidr)));
       expect(drain(each, preferred).sort()).toEqual(usable);
@@ -102,7 +102,7 @@ describe('in any pool', () => {
 
   test('the order of the lists plays no part', () => {
     const property = fc.property(anyPool, (each) => {
-      const reversed = { ...each, ranges: each.ranges.toReversed(), records: each.records.toReversed() };
+      const reversed = { ...each, ranges: each.ranges.toReversed(), addressObjects: each.addressObjects.toReversed() };
       expect(nextAddress(reversed, [])).toBe(nextAddress(each, []));
     });
     fc.assert(property, RUNS);
@@ -137,23 +137,23 @@ test('the range that holds addresses wins, else the older', () => {
   const older = range('10.0.16.0/22', { namespace: 'theirs', creationTimestamp: '2026-01-01' });
   const newer = range('10.0.16.0/24');
   expect(winnerOver(pool({ ranges: [older, newer] }), newer)).toBe(older);
-  expect(winnerOver(pool({ ranges: [older, newer], records: [record('10.0.16.2')] }), older)).toBe(newer);
+  expect(winnerOver(pool({ ranges: [older, newer], addressObjects: [addressObject('10.0.16.2')] }), older)).toBe(newer);
 });
 
 test('a range in use is not displaced by a wider one whose addresses lie elsewhere', () => {
   const wider = range('10.0.16.0/22', { namespace: 'theirs', creationTimestamp: '2026-01-01' });
   const inUse = range('10.0.16.0/24');
-  const records = [record('10.0.16.2'), record('10.0.17.2', 'theirs')];
-  expect(winnerOver(pool({ ranges: [wider, inUse], records }), wider)).toBe(inUse);
+  const addressObjects = [addressObject('10.0.16.2'), addressObject('10.0.17.2', 'theirs')];
+  expect(winnerOver(pool({ ranges: [wider, inUse], addressObjects }), wider)).toBe(inUse);
 });
 
 test('only a range that stays, in the same namespace, covers an address', () => {
-  const [going, records] = [range('10.0.16.0/24'), [record('10.0.16.2'), record('10.0.16.200')]];
-  const uncovered = (other: HetznerIPRange) => dependentOn(pool({ ranges: [going, other], records }), going);
+  const [going, addressObjects] = [range('10.0.16.0/24'), [addressObject('10.0.16.2'), addressObject('10.0.16.200')]];
+  const uncovered = (other: HetznerIPRange) => dependentOn(pool({ ranges: [going, other], addressObjects }), going);
   expect(uncovered(range('10.0.16.0/23'))).toEqual([]);
-  expect(uncovered(range('10.0.16.0/25'))).toEqual([records[1]]);
-  expect(uncovered(range('10.0.16.0/23', { deletionTimestamp: '2026-01-03' }))).toEqual(records);
-  expect(uncovered(range('10.0.16.0/23', { namespace: 'theirs' }))).toEqual(records);
+  expect(uncovered(range('10.0.16.0/25'))).toEqual([addressObjects[1]]);
+  expect(uncovered(range('10.0.16.0/23', { deletionTimestamp: '2026-01-03' }))).toEqual(addressObjects);
+  expect(uncovered(range('10.0.16.0/23', { namespace: 'theirs' }))).toEqual(addressObjects);
 });
 
 test.each([

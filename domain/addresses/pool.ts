@@ -10,7 +10,7 @@ export interface Pool {
   namespace: string;
   /** Of every namespace with the same Robot login, since they all share the vSwitch. */
   ranges: HetznerIPRange[];
-  records: HetznerIPAddress[];
+  addressObjects: HetznerIPAddress[];
   /** The addresses of free hosts, of those namespaces, whose servers may still use them. `host` has its namespace. */
   kept: { host: string; address: string }[];
   /** The addresses that this namespace's hosts pin. */
@@ -23,15 +23,15 @@ export function ownRanges({ ranges, namespace }: Pool): HetznerIPRange[] {
   return ranges.filter(({ metadata }) => metadata.namespace === namespace);
 }
 
-export function recordsIn({ records }: Pool, range: HetznerIPRange): HetznerIPAddress[] {
-  return records.filter(
+export function addressObjectsIn({ addressObjects }: Pool, range: HetznerIPRange): HetznerIPAddress[] {
+  return addressObjects.filter(
     ({ metadata, spec }) => metadata.namespace === range.metadata.namespace && contains(range.spec.cidr, spec.address),
   );
 }
 
 /** Sorts first for the range that holds addresses where the two overlap, then anywhere, and then for the older. */
 function rankOf(pool: Pool, range: HetznerIPRange, rival: HetznerIPRange): string {
-  const held = recordsIn(pool, range);
+  const held = addressObjectsIn(pool, range);
   const claim = held.some(({ spec }) => contains(rival.spec.cidr, spec.address)) ? 0 : held.length > 0 ? 1 : 2;
   return `${claim} ${range.metadata.creationTimestamp} ${keyOf(range.metadata)}`;
 }
@@ -57,7 +57,7 @@ function subnetsOf({ ranges, cloudRanges }: Pool): string[] {
 }
 
 function unavailableIn(pool: Pool): Set<number> {
-  const held = [...pool.records.map(({ spec }) => spec.address), ...pool.kept.map(({ address }) => address)];
+  const held = [...pool.addressObjects.map(({ spec }) => spec.address), ...pool.kept.map(({ address }) => address)];
   return new Set([...subnetsOf(pool).flatMap(reservedIn), ...held, ...pool.pins].map(toNumber));
 }
 
@@ -99,7 +99,7 @@ export function dependentOn(pool: Pool, range: HetznerIPRange): HetznerIPAddress
   const staying = ownRanges(pool).filter(
     ({ metadata }) => metadata.name !== range.metadata.name && !metadata.deletionTimestamp,
   );
-  return recordsIn(pool, range)
+  return addressObjectsIn(pool, range)
     .filter(({ spec }) => !pool.kept.some(({ address }) => address === spec.address))
     .filter(({ spec }) => !staying.some((other) => contains(other.spec.cidr, spec.address)));
 }

@@ -1,4 +1,4 @@
-import { CLOUD_RECORD_ANNOTATION, type HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { type HetznerCluster, LEDGER_ANNOTATION } from '../../api/hetzner-cluster.ts';
 import { setEntry } from '../../operator/objects.ts';
 
 // The resource ledger: what is ours in the Cloud project, a line each. Hetzner has no labels for the parts of a
@@ -26,7 +26,7 @@ export type Ledger = Pick<ReadonlySet<Entry>, 'has'>;
 export const ALL_OURS: Ledger = { has: () => true };
 
 export function ledgerOf({ metadata }: HetznerCluster): ReadonlySet<string> {
-  const lines = metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.split('\n') ?? [];
+  const lines = metadata.annotations?.[LEDGER_ANNOTATION]?.split('\n') ?? [];
   return new Set(lines.map((line) => line.trim()).filter(Boolean));
 }
 
@@ -56,21 +56,21 @@ export function ledgerUpdate(entries: string[], replacing: string[] = []): (draf
     const lines = [...new Set([...kept, ...entries])].sort();
     // Only `startLedger` may create an empty ledger, which says that the cluster has nothing at Hetzner.
     if (lines.length === 0 && ledgerOf(draft).size === 0) return;
-    setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, lines.join('\n'));
+    setEntry(draft, 'annotations', LEDGER_ANNOTATION, lines.join('\n'));
   };
 }
 
 /** For a cluster that no operator has worked on yet. */
 export function startLedger(draft: HetznerCluster): void {
-  if (ledgerOf(draft).size === 0) setEntry(draft, 'annotations', CLOUD_RECORD_ANNOTATION, '');
+  if (ledgerOf(draft).size === 0) setEntry(draft, 'annotations', LEDGER_ANNOTATION, '');
 }
 
 /** A missing resource ledger proves nothing: CAPH keeps none. */
 export function isUntouched({ metadata }: HetznerCluster): boolean {
-  return metadata.annotations?.[CLOUD_RECORD_ANNOTATION]?.trim() === '';
+  return metadata.annotations?.[LEDGER_ANNOTATION]?.trim() === '';
 }
 
 /** False for a cluster from CAPH that has not been worked on, and for one whose resource ledger was lost. */
 export function hasLedger({ metadata }: HetznerCluster): boolean {
-  return metadata.annotations?.[CLOUD_RECORD_ANNOTATION] !== undefined;
+  return metadata.annotations?.[LEDGER_ANNOTATION] !== undefined;
 }

@@ -3,10 +3,10 @@ import { withName } from '../../hetzner/cloud/collection.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
-import { planBalancer, planRelease } from '../balancers/api-plan.ts';
-import { apiService, type BalancerSpec } from '../balancers/api-services.ts';
-import { isPublicEndpoint } from '../balancers/endpoint.ts';
 import { controlPlanesOf } from '../clusters/control-planes.ts';
+import { planLoadBalancer, planRelease } from '../load-balancers/api-plan.ts';
+import { apiService, type LoadBalancerSpec } from '../load-balancers/api-services.ts';
+import { isPublicEndpoint } from '../load-balancers/endpoint.ts';
 import { serverIDsOfMembers } from '../nodes/cloud-servers.ts';
 import { converge } from '../ownership/converge.ts';
 import { BORROWED_LABEL, claimOf, hasOthersLabels } from '../ownership/labels.ts';
@@ -25,7 +25,7 @@ import {
 import type { ClusterOwner, Infrastructure } from './kind.ts';
 import { waitForNetwork } from './network.ts';
 
-type BalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['controlPlaneLoadBalancer']>;
+type LoadBalancerStatus = NonNullable<NonNullable<HetznerCluster['status']>['controlPlaneLoadBalancer']>;
 
 const UNFINISHED_POLL_MS = 5000;
 
@@ -85,7 +85,7 @@ async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): P
       const borrowed = isBorrowed(cluster, balancer);
       // A deletion finds it by its labels, so nothing is added before them.
       const changes = missingLabels(owner, API_LOAD_BALANCER, balancer, borrowed ? { [BORROWED_LABEL]: 'true' } : {});
-      return changes.length > 0 ? { changes } : planBalancer({ ...input, isBorrowed: borrowed }, balancer, ledger);
+      return changes.length > 0 ? { changes } : planLoadBalancer({ ...input, isBorrowed: borrowed }, balancer, ledger);
     },
     (balancer) => {
       scope.status.controlPlaneLoadBalancer = statusOf(balancer, listenPort, network);
@@ -108,9 +108,9 @@ async function waitForAddress(
   scope.requeueAfter(leftMs);
 }
 
-function statusOf(balancer: LoadBalancer, listenPort: number, network?: Network): BalancerStatus {
+function statusOf(balancer: LoadBalancer, listenPort: number, network?: Network): LoadBalancerStatus {
   const { id, public_net, private_net, protection, services } = balancer;
-  const targets = balancer.targets.flatMap(({ server, ip }): NonNullable<BalancerStatus['targets']> => {
+  const targets = balancer.targets.flatMap(({ server, ip }): NonNullable<LoadBalancerStatus['targets']> => {
     if (server) return [{ type: 'server', serverID: server.id }];
     return ip ? [{ type: 'ip', ip: ip.ip }] : [];
   });
@@ -142,7 +142,12 @@ async function borrow({ scope, project: { loadBalancers } }: ClusterOwner, name:
   return balancer;
 }
 
-function create(owner: ClusterOwner, spec: BalancerSpec, listenPort: number, network?: Network): Promise<LoadBalancer> {
+function create(
+  owner: ClusterOwner,
+  spec: LoadBalancerSpec,
+  listenPort: number,
+  network?: Network,
+): Promise<LoadBalancer> {
   const { region: location, type, algorithm, publicInterface = true } = spec;
   if (!location) {
     const remedy = 'name an existing load balancer in spec.controlPlaneLoadBalancer.name';

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
-import { planBalancer } from '../balancers/api-plan.ts';
-import { apiService } from '../balancers/api-services.ts';
+import { planLoadBalancer } from '../load-balancers/api-plan.ts';
+import { apiService } from '../load-balancers/api-services.ts';
 import { checkFirewallCount } from './firewall-plan.ts';
 import { planRoutes, routeEntry } from './route-plan.ts';
 import { planSubnets } from './subnet-plan.ts';
@@ -14,7 +14,7 @@ const whats = ({ changes }) => changes.map(({ what }) => what);
 
 function planFor({ host = '203.0.113.1', ledger = [], ...input }, balancer = {}) {
   const cluster = { metadata: {}, spec: { controlPlaneEndpoint: { host } } };
-  return planBalancer(
+  return planLoadBalancer(
     { cluster, spec, listenPort: 443, controlPlanes: [], backends: [], isBorrowed: false, ...input },
     {
       id: 7,

@@ -2,8 +2,8 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Certificate } from '../../hetzner/cloud/certificates.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Locks } from '../../operator/locks.ts';
-import { detachment, serviceRemovals } from '../balancers/changes.ts';
-import { targetRemovals } from '../balancers/targets.ts';
+import { detachment, serviceRemovals } from '../load-balancers/changes.ts';
+import { targetRemovals } from '../load-balancers/targets.ts';
 import { converge, perform } from '../ownership/converge.ts';
 import { BORROWED_LABEL, SERVICE_UID_LABEL, serviceLabels } from '../ownership/labels.ts';
 import { ALL_OURS, idsInLedger, isInLedger } from '../ownership/ledger.ts';
@@ -12,12 +12,12 @@ import type { ClusterOwner, RegisteredKind } from './kind.ts';
 
 // What a Service of the workload cluster owns. The cluster's deletion removes it for all Services at once.
 
-const TOPIC = 'service-balancers';
+export const SERVICE_TOPIC = 'service-balancers';
 
 export const SERVICE_LOAD_BALANCER: RegisteredKind<LoadBalancer> = {
   noun: 'load balancer',
   collection: ({ loadBalancers }) => loadBalancers,
-  topic: TOPIC,
+  topic: SERVICE_TOPIC,
   events: {
     created: 'CreatedLoadBalancer',
     adopted: 'LoadBalancerAdopted',
@@ -28,7 +28,7 @@ export const SERVICE_LOAD_BALANCER: RegisteredKind<LoadBalancer> = {
   onClusterDeletion(owner) {
     const cluster = owner.scope.object;
     return withLoadBalancerLock(cluster, () =>
-      removeLoadBalancers(forAllServices(owner), cluster, idsInLedger(cluster, TOPIC)),
+      removeLoadBalancers(forAllServices(owner), cluster, idsInLedger(cluster, SERVICE_TOPIC)),
     );
   },
 };
@@ -46,7 +46,7 @@ export const CERTIFICATE: RegisteredKind<Certificate> = {
 function mayHaveServices(cluster: HetznerCluster): boolean {
   const { controlPlaneLoadBalancer, hcloudNetwork, cloudProvider } = cluster.spec;
   const hasToken = Boolean(controlPlaneLoadBalancer?.enabled || hcloudNetwork?.enabled);
-  return isInLedger(cluster, TOPIC) || (cloudProvider?.mode === 'Builtin' && hasToken);
+  return isInLedger(cluster, SERVICE_TOPIC) || (cloudProvider?.mode === 'Builtin' && hasToken);
 }
 
 function forAllServices(owner: ClusterOwner): Owner {

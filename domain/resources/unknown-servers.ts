@@ -9,7 +9,7 @@ import { EVERYTHING } from '../../operator/indexes.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { isContested } from '../accounts/namesakes.ts';
-import { targetKeyOf, targetKeysOf } from '../balancers/targets.ts';
+import { targetKeyOf, targetKeysOf } from '../load-balancers/targets.ts';
 import { hasAskedForServer, mayBeServerOf, serverIDOf } from '../nodes/cloud-servers.ts';
 import { BORROWED_LABEL, claimOf, clusterSelectors, isForService, MACHINE_LABEL } from '../ownership/labels.ts';
 import { hasLedger, isUntouched, ledgerOf } from '../ownership/ledger.ts';

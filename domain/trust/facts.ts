@@ -7,7 +7,7 @@ import type { ClusterNode } from '../nodes/lookup.ts';
 import type { AddressFacts, Facts } from './policy.ts';
 import type { RequestedName } from './request.ts';
 import { failoverIPsAmong, reservedAddresses, reservedNames } from './reserved.ts';
-import { cloudAddresses, readVSwitch, recordsOf, robotAddresses, type Sources } from './sources.ts';
+import { addressObjectsOf, cloudAddresses, readVSwitch, robotAddresses, type Sources } from './sources.ts';
 import { vSwitchAddressFacts } from './vswitch-address.ts';
 
 /** What is known of a node and of the names that it asks for. Each of the `failures` also shows as a gap. */
@@ -61,5 +61,5 @@ async function fromVSwitch(sources: Sources, host: HetznerBareMetalHost): Promis
   }
   const pin = host.spec.vSwitchIP;
   const hosts = sources.reader.list(HetznerBareMetalHost, hostsByAddress(pin));
-  return vSwitchAddressFacts(host, vSwitch, hosts, recordsOf(sources, pin));
+  return vSwitchAddressFacts(host, vSwitch, hosts, addressObjectsOf(sources, pin));
 }

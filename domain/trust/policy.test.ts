@@ -38,13 +38,13 @@ const outcomeOf = (situation) => decide(caseOf(situation)).outcome;
 // Few addresses, so that the lists overlap. An address's class plays no part.
 const POOL = ['10.0.0.1', '10.0.0.2', '10.0.1.1', '127.0.0.1', '203.0.113.10', '2001:db8::1', 'fd00::1'];
 const COVERS = { '10.0.0.0/24': POOL.slice(0, 2), '0.0.0.0/0': POOL.slice(0, 5), 'FD00:0::/8': ['fd00::1'] };
-const situations = fc.record({
+const situations = fc.addressObject({
   addresses: fc.shuffledSubarray(POOL, { maxLength: 3 }),
   own: fc.subarray(POOL),
   reserved: fc.subarray(POOL),
   gap: fc.constantFrom(undefined, undefined, 'Robot is down'),
   isFresh: fc.boolean(),
-  rules: fc.record({
+  rules: fc.addressObject({
     mode: fc.constantFrom('Enforce', 'ApproveOnly'),
     extraIPRanges: fc.subarray(Object.keys(COVERS)),
   }),
@@ -118,7 +118,7 @@ const host = (serverID, vSwitchIP, status = {}) => ({
   metadata: { namespace: 'a', name: `host-${serverID}` },
   spec: { serverID, vSwitchIP, status: { hetznerClusterRef: 'demo', provisioningState: 'provisioned', ...status } },
 });
-const record = (namespace, hostName) => ({ metadata: { namespace }, spec: { address: IP, hostName } });
+const addressObject = (namespace, hostName) => ({ metadata: { namespace }, spec: { address: IP, hostName } });
 
 test.each([
   ['allocated', { own: host(1, undefined, { vSwitch: { id: 7, ip: IP } }) }, 'approve'],
@@ -128,17 +128,21 @@ test.each([
   ['pinned', {}, 'approve'],
   ['pinned while Robot is still at work', { status: 'in process' }, 'pending'],
   ['pinned on two hosts', { others: [host(2, IP)] }, 'pending'],
-  ['pinned on two hosts, and held by this one', { others: [host(2, IP)], records: [record('a', 'host-1')] }, 'approve'],
-  ['pinned, and held in another namespace', { records: [record('b', 'host-1')] }, 'pending'],
+  [
+    'pinned on two hosts, and held by this one',
+    { others: [host(2, IP)], addressObjects: [addressObject('a', 'host-1')] },
+    'approve',
+  ],
+  ['pinned, and held in another namespace', { addressObjects: [addressObject('b', 'host-1')] }, 'pending'],
 ])(
   'a vSwitch address that is %s',
-  (_title, { own = host(1, IP), others = [], records = [], status = 'ready' }, outcome) => {
+  (_title, { own = host(1, IP), others = [], addressObjects = [], status = 'ready' }, outcome) => {
     const given = caseOf({ addresses: [IP] });
     const testimony = vSwitchAddressFacts(
       own,
       { id: 7, server: [{ server_number: 1, status }] },
       [own, ...others],
-      records,
+      addressObjects,
     );
     expect(decide({ ...given, facts: { ...given.facts, ...testimony } }).outcome).toBe(outcome);
   },

@@ -17,7 +17,7 @@ import { networkIDOf, serverIDOf } from '../nodes/cloud-servers.ts';
 import { nodesNamed } from '../nodes/lookup.ts';
 import { extraRangeWith, type LabelledRange, rangesOf } from './policy.ts';
 import type { RequestedName } from './request.ts';
-import { cloudAddresses, readVSwitch, recordsOf, robotAddresses, type Sources } from './sources.ts';
+import { addressObjectsOf, cloudAddresses, readVSwitch, robotAddresses, type Sources } from './sources.ts';
 
 // What `csrApproval.extraIPRanges` and `extraDNSSuffixes` never cover. A node's own addresses are among it, so those
 // are looked at first.
@@ -73,7 +73,7 @@ function reservedByObjects(sources: Sources, addresses: string[]): LabelledRange
   const ranges = reader.listAll(HetznerIPRange, byVSwitch(vSwitchIDOf(hetznerCluster))).map(({ spec }) => spec.cidr);
   const services = clusterIn(sources)?.spec?.clusterNetwork?.services?.cidrBlocks ?? [];
   const isHeld = (address: string): boolean =>
-    [...recordsOf(sources, address), ...reader.list(HetznerBareMetalHost, hostsByAddress(address))].length > 0;
+    [...addressObjectsOf(sources, address), ...reader.list(HetznerBareMetalHost, hostsByAddress(address))].length > 0;
   return [
     ...rangesOf("the cluster's endpoint", ...endpointsIn(sources)),
     ...rangesOf('a Service address', ...(services.length > 0 ? services : [DEFAULT_SERVICE_RANGE])),

@@ -8,7 +8,7 @@ import type { RobotAccount } from '../../hetzner/robot/account.ts';
 import type { RobotServer, VSwitch } from '../../hetzner/robot/schemas.ts';
 import type { BaseScope, Reader } from '../../operator/scope.ts';
 import type { Accounts } from '../accounts/accounts.ts';
-import { recordsByAddress } from '../addresses/pool-reader.ts';
+import { byAddress } from '../addresses/pool-reader.ts';
 import { vSwitchIDOf } from '../addresses/vswitch.ts';
 import { addressesOf, networkIDOf } from '../nodes/cloud-servers.ts';
 import { NODE_READS } from '../nodes/lookup.ts';
@@ -31,9 +31,9 @@ export async function readVSwitch({ robot, reader, hetznerCluster, freshness }: 
 }
 
 /** The address objects for an address on the cluster's vSwitch, in any namespace with its Robot login. */
-export function recordsOf({ reader, hetznerCluster }: Sources, address: string | undefined): HetznerIPAddress[] {
+export function addressObjectsOf({ reader, hetznerCluster }: Sources, address: string | undefined): HetznerIPAddress[] {
   const id = vSwitchIDOf(hetznerCluster);
-  return reader.listAll(HetznerIPAddress, recordsByAddress(address), ({ spec }) => spec.vSwitchID === id);
+  return reader.listAll(HetznerIPAddress, byAddress(address), ({ spec }) => spec.vSwitchID === id);
 }
 
 /** Private addresses count in the cluster's own network alone: another may give them to another server. */

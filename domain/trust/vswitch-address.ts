@@ -5,12 +5,12 @@ import { membershipOf } from '../../hetzner/robot/vswitch-members.ts';
 import { titleOf } from '../../operator/messages.ts';
 import { type AddressFacts, rangesOf, type TrustedAddress } from './policy.ts';
 
-/** `vSwitch` is the cluster's, as Robot reports it. `hosts` and `records` are those that have the host's pin. */
+/** `vSwitch` is the cluster's, as Robot reports it. `hosts` and `addressObjects` are those that have the host's pin. */
 export function vSwitchAddressFacts(
   host: HetznerBareMetalHost,
   vSwitch: VSwitch | undefined,
   hosts: HetznerBareMetalHost[],
-  records: HetznerIPAddress[],
+  addressObjects: HetznerIPAddress[],
 ): AddressFacts {
   const { serverID, vSwitchIP: pinned, status } = host.spec;
   const recorded = status?.vSwitch?.ip;
@@ -34,7 +34,7 @@ export function vSwitchAddressFacts(
       ...trust(
         'pinned on',
         pinned,
-        isPinContested(host, hosts, records) ? 'another host has that address too' : undefined,
+        isPinContested(host, hosts, addressObjects) ? 'another host has that address too' : undefined,
       ),
     ],
     gap: isAwaited ? `${titleOf(host)} has no vSwitch address yet` : undefined,
@@ -44,13 +44,15 @@ export function vSwitchAddressFacts(
 function isPinContested(
   host: HetznerBareMetalHost,
   hosts: HetznerBareMetalHost[],
-  records: HetznerIPAddress[],
+  addressObjects: HetznerIPAddress[],
 ): boolean {
   const { serverID, vSwitchIP, status } = host.spec;
   if (!vSwitchIP) return false;
-  const record = records.find(({ spec }) => spec.address === vSwitchIP);
-  if (record)
-    return record.spec.hostName !== host.metadata.name || record.metadata.namespace !== host.metadata.namespace;
+  const addressObject = addressObjects.find(({ spec }) => spec.address === vSwitchIP);
+  if (addressObject)
+    return (
+      addressObject.spec.hostName !== host.metadata.name || addressObject.metadata.namespace !== host.metadata.namespace
+    );
   return hosts.some(
     ({ spec }) =>
       spec.serverID !== serverID &&

@@ -1,4 +1,4 @@
-import { ANNOTATION_PREFIX, KubeService } from '../../domain/balancers/kubernetes-service.ts';
+import { ANNOTATION_PREFIX, KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Kube, Written } from './kubernetes/kube.ts';
 

@@ -23,7 +23,7 @@ const prices = [
   { location: 'fsn1', price_hourly: price, price_monthly: price, included_traffic: 0, price_per_tb_traffic: price },
 ];
 
-export const BALANCER_TYPES = Object.entries({ lb11: 1, lb21: 3, lb31: 6 }).map(([name, size]) => {
+export const LOAD_BALANCER_TYPES = Object.entries({ lb11: 1, lb21: 3, lb31: 6 }).map(([name, size]) => {
   const limits = {
     max_connections: 10_000 * size,
     max_services: 5 * size,
@@ -86,7 +86,7 @@ export class ServerTypes {
   readonly list = structuredClone(SERVER_TYPES);
   readonly routes: Routes = {
     ...fixedList('server_type', this.list),
-    ...fixedList('load_balancer_type', BALANCER_TYPES),
+    ...fixedList('load_balancer_type', LOAD_BALANCER_TYPES),
     ...fixedList('location', LOCATIONS),
   };
 

@@ -1,12 +1,12 @@
 import type { Routes } from '../simulator.ts';
 import { contains, isPrivate, nextPublicAddresses } from './addresses.ts';
-import { BALANCER_TYPES, byIDOrName, LOCATIONS } from './catalogue.ts';
+import { byIDOrName, LOAD_BALANCER_TYPES, LOCATIONS } from './catalogue.ts';
 import type {
   AttachRequest,
   HealthCheck,
   Project,
   Service,
-  SimulatedBalancer,
+  SimulatedLoadBalancer,
   SimulatedServer,
   Target,
 } from './model.ts';
@@ -15,7 +15,7 @@ import { Store } from './store.ts';
 
 type ServiceRequest = Partial<Omit<Service, 'health_check'>> & { health_check?: Partial<HealthCheck> };
 
-export interface BalancerRequest {
+export interface LoadBalancerRequest {
   name: string;
   labels?: Labels;
   load_balancer_type?: string | number;
@@ -65,19 +65,19 @@ function hasPortClash(services: ServiceRequest[]): boolean {
   return new Set(ports).size < ports.length;
 }
 
-function newService({ services, load_balancer_type }: SimulatedBalancer, request: ServiceRequest): Service {
+function newService({ services, load_balancer_type }: SimulatedLoadBalancer, request: ServiceRequest): Service {
   if (hasPortClash([...services, request])) refuse(412, 'source_port_already_used');
   if (services.length >= load_balancer_type.max_services) refuse(403, 'resource_limit_exceeded');
   return validService(request);
 }
 
-function serviceAt({ services }: SimulatedBalancer, { listen_port }: ServiceRequest): Service {
+function serviceAt({ services }: SimulatedLoadBalancer, { listen_port }: ServiceRequest): Service {
   return (
     services.find((service) => service.listen_port === listen_port) ?? refuse(404, 'not_found', 'service not found')
   );
 }
 
-export class LoadBalancers extends Store<SimulatedBalancer> {
+export class LoadBalancers extends Store<SimulatedLoadBalancer> {
   protected readonly singular = 'load_balancer';
   /** Reported of the live API; Hetzner's description still says 204. */
   deletesWithAction = false;
@@ -88,15 +88,15 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
     this.#cloud = cloud;
   }
 
-  add(request: BalancerRequest): SimulatedBalancer {
+  add(request: LoadBalancerRequest): SimulatedLoadBalancer {
     const { network, network_zone, public_interface: enabled = true } = request;
     const inZone = LOCATIONS.find((location) => location.network_zone === (network_zone ?? 'eu-central'));
     const location = (request.location ? byIDOrName(LOCATIONS, request.location) : inZone) ?? refuseInput('location');
     const { ipv4, ipv6Net } = nextPublicAddresses();
-    const balancer: SimulatedBalancer = {
+    const balancer: SimulatedLoadBalancer = {
       ...this.identity(request),
       load_balancer_type:
-        byIDOrName(BALANCER_TYPES, request.load_balancer_type ?? 'lb11') ?? refuseInput('load_balancer_type'),
+        byIDOrName(LOAD_BALANCER_TYPES, request.load_balancer_type ?? 'lb11') ?? refuseInput('load_balancer_type'),
       location,
       algorithm: request.algorithm ?? { type: 'round_robin' },
       public_net: { enabled, ipv4: { ip: ipv4, dns_ptr: null }, ipv6: { ip: `${ipv6Net}1`, dns_ptr: null } },
@@ -110,7 +110,7 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
     return this.keep(balancer);
   }
 
-  targeting({ id }: SimulatedServer): SimulatedBalancer[] {
+  targeting({ id }: SimulatedServer): SimulatedLoadBalancer[] {
     return this.list.filter(({ targets }) => targets.some(({ server }) => server?.id === id));
   }
 
@@ -118,7 +118,7 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
     for (const balancer of this.list) balancer.targets = balancer.targets.filter(({ server }) => server?.id !== id);
   }
 
-  override describe(balancer: SimulatedBalancer): object {
+  override describe(balancer: SimulatedLoadBalancer): object {
     const { servers } = this.#cloud;
     const health_status = balancer.services.map(({ listen_port }) => ({ listen_port, status: 'healthy' }));
     const serverTarget = ({ id, ipv4, private_net }: SimulatedServer, use_private_ip = false): object => {
@@ -139,7 +139,11 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
 
   override get routes(): Routes {
     const { actions, networks } = this.#cloud;
-    const run = (command: string, balancer: SimulatedBalancer, changes: Partial<SimulatedBalancer> = {}): object =>
+    const run = (
+      command: string,
+      balancer: SimulatedLoadBalancer,
+      changes: Partial<SimulatedLoadBalancer> = {},
+    ): object =>
       actions.run(command, 'load_balancer', balancer, {
         all: () => {
           Object.assign(balancer, changes);
@@ -212,16 +216,16 @@ export class LoadBalancers extends Store<SimulatedBalancer> {
         },
         change_algorithm: (balancer, { type }: { type: string }) =>
           run('change_algorithm', balancer, { algorithm: { type } }),
-        change_type: (balancer, request: BalancerRequest) => {
+        change_type: (balancer, request: LoadBalancerRequest) => {
           const load_balancer_type =
-            byIDOrName(BALANCER_TYPES, request.load_balancer_type) ?? refuseInput('load_balancer_type');
+            byIDOrName(LOAD_BALANCER_TYPES, request.load_balancer_type) ?? refuseInput('load_balancer_type');
           return run('change_load_balancer_type', balancer, { load_balancer_type });
         },
       }),
     };
   }
 
-  #newTarget(balancer: SimulatedBalancer, target: Target): Target {
+  #newTarget(balancer: SimulatedLoadBalancer, target: Target): Target {
     const { type, server, ip, label_selector, use_private_ip = false } = target;
     if (balancer.targets.some((other) => keyOf(other) === keyOf(target))) refuse(422, 'target_already_defined');
     if (balancer.targets.length >= balancer.load_balancer_type.max_targets) refuse(403, 'resource_limit_exceeded');

@@ -1,8 +1,8 @@
 import type { RobotSimulator } from '../robot/robot.ts';
 import type { Actions } from './actions.ts';
 import type {
-  BALANCER_TYPES,
   Images,
+  LOAD_BALANCER_TYPES,
   Location,
   ServerType,
   ServerTypes,
@@ -89,8 +89,8 @@ export interface Target {
   use_private_ip?: boolean;
 }
 
-export interface SimulatedBalancer extends Stored {
-  load_balancer_type: (typeof BALANCER_TYPES)[number];
+export interface SimulatedLoadBalancer extends Stored {
+  load_balancer_type: (typeof LOAD_BALANCER_TYPES)[number];
   location: Location;
   algorithm: { type: string };
   public_net: { enabled: boolean } & Record<'ipv4' | 'ipv6', { ip: string; dns_ptr: string | null }>;
@@ -145,8 +145,8 @@ export interface Project {
   sshKeys: SshKeys;
   servers: Store<SimulatedServer>;
   networks: Store<SimulatedNetwork> & { freeAddress(request: AttachRequest, location: Location): string };
-  loadBalancers: Store<SimulatedBalancer> & {
-    targeting(server: SimulatedServer): SimulatedBalancer[];
+  loadBalancers: Store<SimulatedLoadBalancer> & {
+    targeting(server: SimulatedServer): SimulatedLoadBalancer[];
     forgetServer(server: SimulatedServer): void;
   };
   firewalls: Store<SimulatedFirewall> & {

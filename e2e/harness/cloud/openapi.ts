@@ -71,9 +71,11 @@ export function violationsOf(request: Request, reply: Reply): string[] {
   const isOurs = request.headers['user-agent'] === 'capi-hetzner';
   if (!operation) return isOurs ? [`${line} is not in the API`] : [];
   // Newer than the description.
-  const isBalancerDeletion = line.startsWith('DELETE /load_balancers/') && reply.status === 201;
+  const isLoadBalancerDeletion = line.startsWith('DELETE /load_balancers/') && reply.status === 201;
   return [
     ...(isOurs ? requestProblems(operation, request) : []).map((problem) => `${line}: the request ${problem}`),
-    ...(isBalancerDeletion ? [] : replyProblems(operation, reply)).map((problem) => `${line}: the reply ${problem}`),
+    ...(isLoadBalancerDeletion ? [] : replyProblems(operation, reply)).map(
+      (problem) => `${line}: the reply ${problem}`,
+    ),
   ];
 }

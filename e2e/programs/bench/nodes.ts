@@ -1,5 +1,5 @@
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { KubeService } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../domain/ownership/labels.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { NodeObject, UNINITIALIZED_TAINT } from '../../harness/kubernetes/kubelet.ts';
@@ -44,7 +44,7 @@ async function switchToBuiltin(track: Track): Promise<Figures> {
 
   await restoreFleet(track, tenant, [...nodes, ...latecomers]);
   await inParallel(nodes, register);
-  await inParallel(services, (name) => addServiceWithBalancer(track, tenant, name, nodes.slice(0, TARGETS)));
+  await inParallel(services, (name) => addServiceWithLoadBalancer(track, tenant, name, nodes.slice(0, TARGETS)));
   track.provider.start();
   await track.untilQuiet();
 
@@ -76,7 +76,12 @@ async function switchToBuiltin(track: Track): Promise<Figures> {
 }
 
 /** As Hetzner's cloud controller leaves one. Adding all those targets would take more requests than an hour has. */
-async function addServiceWithBalancer(track: Track, { cloud }: Tenant, name: string, nodes: string[]): Promise<void> {
+async function addServiceWithLoadBalancer(
+  track: Track,
+  { cloud }: Tenant,
+  name: string,
+  nodes: string[],
+): Promise<void> {
   const { admin } = track.sandbox.workload;
   await admin.apply(balancedService(name, { location: 'fsn1' }));
   const { metadata } = await admin.get(KubeService, name);

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
-import { KubeService } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { NodeObject, SigningRequest } from '../../harness/kubernetes/kubelet.ts';
 import { CLUSTER, cluster, host } from '../../harness/manifests.ts';

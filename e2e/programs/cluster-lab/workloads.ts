@@ -1,5 +1,5 @@
 import type { KubeObject, Resource } from '../../../operator/objects.ts';
-import type { SimulatedBalancer } from '../../harness/cloud/model.ts';
+import type { SimulatedLoadBalancer } from '../../harness/cloud/model.ts';
 import type { Written } from '../../harness/kubernetes/kube.ts';
 import type { LabCluster } from './cluster.ts';
 import { IMAGE_REPOSITORY } from './mirror.ts';
@@ -67,7 +67,7 @@ export function inPod(cluster: LabCluster, { metadata }: Pod, script: string): P
 
 export interface Exposed {
   url: string;
-  loadBalancer: SimulatedBalancer;
+  loadBalancer: SimulatedLoadBalancer;
 }
 
 /** Until the Service's load balancer has this many healthy targets. The URL is from the Service's status. */

@@ -8,7 +8,11 @@ import { Cluster } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION } from '../../../api/names.ts';
-import { ANNOTATION_PREFIX, KubeService, wantsBalancer } from '../../../domain/balancers/kubernetes-service.ts';
+import {
+  ANNOTATION_PREFIX,
+  KubeService,
+  wantsLoadBalancer,
+} from '../../../domain/load-balancers/kubernetes-service.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { type RunningNode, runningNode } from '../../harness/certificates.ts';
 import type { SimulatedServer } from '../../harness/cloud/model.ts';
@@ -33,9 +37,9 @@ import {
 } from './hccm/services.ts';
 import {
   anonymousServicesIn,
-  balancerOf,
   differences,
   labelsAndAddressTypesOf,
+  loadBalancerOf,
   nodesIn,
   type State,
   servicesIn,
@@ -67,7 +71,7 @@ async function addNamespace(name: string): Promise<Kube> {
 }
 
 async function balancedIn(namespaces: Kube[]): Promise<KubeService[]> {
-  return (await Promise.all(namespaces.map((kube) => kube.list(KubeService)))).flat().filter(wantsBalancer);
+  return (await Promise.all(namespaces.map((kube) => kube.list(KubeService)))).flat().filter(wantsLoadBalancer);
 }
 
 /** Waits until `holds` is true of every Service. Those of which it never is become findings. */
@@ -138,7 +142,7 @@ async function create(kube: Kube, all: Sample[]): Promise<void> {
 
 /** Delete protection keeps a load balancer past its Service, and HCCM then finds it by name for the next one. */
 async function recreateUnderHccm(kube: Kube, sample: Sample): Promise<void> {
-  const balancer = balancerOf(fixture.tenant.cloud, await kube.get(KubeService, sample.name));
+  const balancer = loadBalancerOf(fixture.tenant.cloud, await kube.get(KubeService, sample.name));
   assert(balancer);
   balancer.protection.delete = true;
   await kube.delete(KubeService, sample.name);
@@ -178,7 +182,7 @@ async function harmlessly(
 
   const services = await balancedIn(namespaces);
   const writes = cloud.writes.slice(writesBefore).flatMap(({ line, path, body, status }) => {
-    const service = services.find((each) => path.includes(`/${balancerOf(cloud, each)?.id}`));
+    const service = services.find((each) => path.includes(`/${loadBalancerOf(cloud, each)?.id}`));
     const name = `${service?.metadata.namespace}/${service?.metadata.name}`;
     const part = line.endsWith('_service') ? 'services' : line.endsWith('_target') && 'targets';
     const isExplained = part && changes.some((each) => each.startsWith(`${name}.${part}`));
@@ -203,7 +207,7 @@ async function replaceNode(namespaces: Kube[], old: SimulatedServer, name: strin
   const server = await addCloudNode(name, { pool: 'ingress' });
   await fixture.workload.patch(NodeObject, old.name, { metadata: { labels: { [EXCLUDED]: 'true' } } });
   await untilEach(`${name} replaces ${old.name} as a target`, namespaces, (service) => {
-    const ids = balancerOf(fixture.tenant.cloud, service)?.targets.flatMap((target) => target.server?.id ?? []);
+    const ids = loadBalancerOf(fixture.tenant.cloud, service)?.targets.flatMap((target) => target.server?.id ?? []);
     return isDeepStrictEqual(ids, service.metadata.name === WITH_NO_NODE ? [] : [server.id]);
   });
   return server;
@@ -212,7 +216,7 @@ async function replaceNode(namespaces: Kube[], old: SimulatedServer, name: strin
 async function deleteServices(kube: Kube, names: string[]): Promise<void> {
   const { cloud } = fixture.tenant;
   const doomed = (await balancedIn([kube])).filter(({ metadata }) => names.includes(metadata.name));
-  const ids = doomed.map((service) => balancerOf(cloud, service)?.id);
+  const ids = doomed.map((service) => loadBalancerOf(cloud, service)?.id);
   const kept = cloud.loadBalancers.list.map(({ id }) => id).filter((id) => !ids.includes(id));
   await terminal.type(
     `kubectl --kubeconfig demo.kubeconfig -n ${kube.namespace} delete service ${names.join(' ')} --timeout 4m`,
@@ -253,7 +257,7 @@ try {
   await untilServedByHccm([ofHccm]);
   const madeByHccm = await anonymousServicesIn(ofHccm, cloud);
   for (const sample of first) {
-    const balancer = balancerOf(cloud, await ofHccm.get(KubeService, sample.name));
+    const balancer = loadBalancerOf(cloud, await ofHccm.get(KubeService, sample.name));
     if (balancer) sample.byHand?.(balancer);
     if (sample.isRecreated) await recreateUnderHccm(ofHccm, sample);
   }
@@ -300,7 +304,7 @@ try {
   await sandbox.operator.restart();
   await joinDedicated(secondMetal, SECOND_IP);
   await untilEach('A new dedicated node becomes a target', both, (service) => {
-    const count = balancerOf(cloud, service)?.targets.filter(({ ip }) => ip).length;
+    const count = loadBalancerOf(cloud, service)?.targets.filter(({ ip }) => ip).length;
     return count === (service.metadata.annotations?.[`${ANNOTATION_PREFIX}node-selector`] ? 0 : 2);
   });
   for (const names of [

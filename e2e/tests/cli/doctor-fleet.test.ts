@@ -5,7 +5,7 @@ import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { HetznerIPRange } from '../../../api/hetzner-ip-range.ts';
 import { PAUSED_ANNOTATION, PERMANENT_ERROR_ANNOTATION } from '../../../api/names.ts';
-import { KubeService } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { runningNode, untilDecided } from '../../harness/certificates.ts';
 import { runToEnd } from '../../harness/command.ts';
 import { hoursAgo } from '../../harness/fixtures/host.ts';

@@ -23,7 +23,7 @@ const lb = (cloud) => cloud.loadBalancers.list[0];
 const wall = (cloud) => cloud.firewalls.list[0];
 const server = (cloud) => cloud.servers.named('a');
 const edit = (spec) => (tenant) => tenant.kube.patch(HetznerCluster, CLUSTER, { spec });
-const editBalancer = (controlPlaneLoadBalancer) => edit({ controlPlaneLoadBalancer });
+const editLoadBalancer = (controlPlaneLoadBalancer) => edit({ controlPlaneLoadBalancer });
 const remove = ({ kube }) => kube.delete(HetznerCluster, CLUSTER);
 const isEmpty = (cloud) => counts(cloud).join() === '0,0,0,0';
 const addControlPlane = ({ kube }) => kube.apply(cloudMachine('a', {}, { isControlPlane: true }));
@@ -71,14 +71,14 @@ const ROWS = [
     call: `POST ${BALANCER}/actions/update_service`,
     action: 'update_service',
     spec: balanced(),
-    cause: editBalancer({ healthCheck: { retries: 5 } }),
+    cause: editLoadBalancer({ healthCheck: { retries: 5 } }),
     isDone: (cloud) => lb(cloud).services[0].health_check.retries === 5,
   },
   {
     call: `POST ${BALANCER}/actions/delete_service`,
     action: 'delete_service',
     spec: balanced({ extraServices: [{ listenPort: 80 }] }),
-    cause: editBalancer({ extraServices: null }),
+    cause: editLoadBalancer({ extraServices: null }),
     isDone: (cloud) => lb(cloud).services.length === 1,
   },
   {
@@ -118,28 +118,28 @@ const ROWS = [
     call: `POST ${BALANCER}/actions/enable_public_interface`,
     action: 'enable_public_interface',
     spec: { ...NETWORK, ...balanced({ publicInterface: false }) },
-    cause: editBalancer({ publicInterface: true }),
+    cause: editLoadBalancer({ publicInterface: true }),
     isDone: (cloud) => lb(cloud).public_net.enabled,
   },
   {
     call: `POST ${BALANCER}/actions/disable_public_interface`,
     action: 'disable_public_interface',
     spec: { ...NETWORK, controlPlaneLoadBalancer: { region: 'fsn1' } },
-    cause: editBalancer({ publicInterface: false }),
+    cause: editLoadBalancer({ publicInterface: false }),
     isDone: (cloud) => !lb(cloud).public_net.enabled,
   },
   {
     call: `POST ${BALANCER}/actions/change_type`,
     action: 'change_load_balancer_type',
     spec: balanced(),
-    cause: editBalancer({ type: 'lb21' }),
+    cause: editLoadBalancer({ type: 'lb21' }),
     isDone: (cloud) => lb(cloud).load_balancer_type.name === 'lb21',
   },
   {
     call: `POST ${BALANCER}/actions/change_algorithm`,
     action: 'change_algorithm',
     spec: balanced(),
-    cause: editBalancer({ algorithm: 'least_connections' }),
+    cause: editLoadBalancer({ algorithm: 'least_connections' }),
     isDone: (cloud) => lb(cloud).algorithm.type === 'least_connections',
   },
   { call: 'POST /firewalls', spec: FIREWALL, isDone: (cloud) => counts(cloud)[3] === 1 },

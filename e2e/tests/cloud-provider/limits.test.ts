@@ -1,6 +1,6 @@
 import { beforeAll, expect, test } from '@jest/globals';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { KubeService, SERVICE_FINALIZER } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService, SERVICE_FINALIZER } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../domain/ownership/labels.ts';
 import { untilDecided } from '../../harness/certificates.ts';
 import { CloudProviderFixture } from '../../harness/fixtures/cloud-provider.ts';
@@ -21,7 +21,7 @@ beforeAll(async () => {
   fixture = await CloudProviderFixture.start(sandbox);
   await fixture.metal.kubelet.registerUninitialized();
   await fixture.workload.apply(balancedService('web', { location: 'fsn1' }));
-  balancer = fixture.balancerOf(await untilServed(fixture.workload, 'web'));
+  balancer = fixture.loadBalancerOf(await untilServed(fixture.workload, 'web'));
   await fixture.untilProvider('Ready');
 });
 
@@ -37,7 +37,7 @@ test('a load balancer that HCCM made since the last list is adopted at once', as
   await workload.patch(KubeService, 'young', { status: { loadBalancer: { ingress } } }, 'status');
 
   await fixture.configure({ cloudProvider: { mode: 'Builtin' } });
-  expect(fixture.balancerOf(await untilServed(workload, 'young'))).toBe(young);
+  expect(fixture.loadBalancerOf(await untilServed(workload, 'young'))).toBe(young);
   await workload.delete(KubeService, 'young');
   await workload.untilGone(KubeService, 'young');
 });

@@ -213,7 +213,7 @@ test('a HetznerCluster that is deleted by mistake goes on serving its machines, 
   const { kube, cloud } = tenant;
   await fixture.configure({ hcloudNetwork: { routes: { enabled: true } } });
   await fixture.untilProvider('Ready');
-  const [[apiBalancer], [network]] = [cloud.loadBalancers.list, cloud.networks.list];
+  const [[apiLoadBalancer], [network]] = [cloud.loadBalancers.list, cloud.networks.list];
   await kube.delete(HetznerCluster, CLUSTER);
   await kube.untilReason(HetznerCluster, CLUSTER, 'WaitingForMachineDeletion');
 
@@ -222,12 +222,12 @@ test('a HetznerCluster that is deleted by mistake goes on serving its machines, 
   const [server, kubelet] = [cloud.servers.named('cp'), await sandbox.kubelet('cp')];
   await kubelet.registerUninitialized();
   await untilInitialized('cp');
-  await untilTargets(apiBalancer, [server.id]);
+  await untilTargets(apiLoadBalancer, [server.id]);
   expect((await untilDecided(workload, await kubelet.requestCertificate([server.ipv4]))).type).toBe('Approved');
   await workload.patch(NodeObject, 'cp', { spec: { podCIDRs: ['10.244.1.0/24'] } });
   await until('the route', () => network.routes.length === 1);
   await workload.apply(balancedService('web'));
-  await untilTargets(fixture.balancerOf(await untilServed(workload, 'web')), [server.id]);
+  await untilTargets(fixture.loadBalancerOf(await untilServed(workload, 'web')), [server.id]);
   const spare = tenant.listServer();
   await kube.apply(claim(spare));
   await addressOf(tenant, spare);

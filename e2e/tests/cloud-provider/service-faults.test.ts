@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
-import { KubeService } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { CloudProviderFixture } from '../../harness/fixtures/cloud-provider.ts';
 import { untilTargets } from '../../harness/fixtures/cluster.ts';
 import { NodeObject } from '../../harness/kubernetes/kubelet.ts';
@@ -24,7 +24,7 @@ afterAll(() => fixture.end());
 
 async function serve(name, annotations, spec) {
   await workload.apply(balancedService(name, annotations, spec));
-  return fixture.balancerOf(await untilServed(workload, name));
+  return fixture.loadBalancerOf(await untilServed(workload, name));
 }
 
 const portsOf = ({ services }) => services.map(({ listen_port }) => listen_port);
@@ -34,9 +34,9 @@ test('source ranges leave no public listener, unless they cover everything or th
   const restricted = { loadBalancerSourceRanges: ['198.51.100.0/24'] };
   await workload.apply(balancedService('office', {}, restricted));
   expect(await fixture.untilService('office', 'SourceRangesNotEnforced')).toContain('workload-filters-clients');
-  expect(fixture.balancerOf(await workload.get(KubeService, 'office'))).toBeUndefined();
+  expect(fixture.loadBalancerOf(await workload.get(KubeService, 'office'))).toBeUndefined();
   await workload.annotate(KubeService, 'office', 'capi.syself.com/workload-filters-clients', 'true');
-  expect(portsOf(fixture.balancerOf(await untilServed(workload, 'office')))).toEqual([80]);
+  expect(portsOf(fixture.loadBalancerOf(await untilServed(workload, 'office')))).toEqual([80]);
 
   // Not even a bad annotation keeps it open.
   const balancer = await serve('open', {}, { loadBalancerSourceRanges: ['0.0.0.0/0'] });

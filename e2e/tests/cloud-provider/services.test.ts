@@ -3,7 +3,7 @@ import { Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION } from '../../../api/names.ts';
-import { KubeService, SERVICE_FINALIZER } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService, SERVICE_FINALIZER } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../domain/ownership/labels.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { Secret } from '../../../operator/objects.ts';
@@ -41,7 +41,7 @@ test('a Service gets a load balancer that follows it and its nodes, costs nothin
   await workload.apply(balancedService('classy', {}, { loadBalancerClass: 'example.com/other' }));
 
   const service = await serve('web');
-  const balancer = fixture.balancerOf(service);
+  const balancer = fixture.loadBalancerOf(service);
   const { ipv4, ipv6 } = balancer.public_net;
   expect(service.status.loadBalancer.ingress.map(({ ip }) => ip)).toEqual([
     ipv4.ip,
@@ -153,8 +153,8 @@ test("no annotation reaches a load balancer, certificate or address that is not 
   await fixture.configure({
     cloudProvider: { allowedLoadBalancers: ['spare', api.name], allowedCertificates: ['wildcard'] },
   });
-  expect(fixture.balancerOf(await untilServed(workload, 'spare'))).toBe(spare);
-  expect(fixture.balancerOf(await untilServed(workload, 'secure')).services[0].http.certificates).toEqual([
+  expect(fixture.loadBalancerOf(await untilServed(workload, 'spare'))).toBe(spare);
+  expect(fixture.loadBalancerOf(await untilServed(workload, 'secure')).services[0].http.certificates).toEqual([
     certificate.id,
   ]);
   await fixture.untilService('api', 'NotAllowed');
@@ -171,12 +171,14 @@ test("no annotation reaches a load balancer, certificate or address that is not 
   const issued = certificates.list.at(-1);
   expect(issued.domain_names).toEqual(['a.example.com', 'b.example.com']);
   issued.status.issuance = 'completed';
-  expect(fixture.balancerOf(await untilServed(workload, 'managed')).services[0].http.certificates).toEqual([issued.id]);
+  expect(fixture.loadBalancerOf(await untilServed(workload, 'managed')).services[0].http.certificates).toEqual([
+    issued.id,
+  ]);
 
   await workload.apply(balancedService('spare', { name: 'mine' }));
   expect((await workload.untilEvent('AnnotationIgnored', 'spare')).message).toContain('/name');
 
-  const { name: orphanName } = fixture.balancerOf(await workload.get(KubeService, 'managed'));
+  const { name: orphanName } = fixture.loadBalancerOf(await workload.get(KubeService, 'managed'));
   await fixture.loseService('managed');
   await fixture.configure({ cloudProvider: { allowedLoadBalancers: ['spare', orphanName] } });
   await serve('heir', { ...managed, name: orphanName });
@@ -205,10 +207,10 @@ test('a flood of Services, or one edited in a loop, stays within its limits', as
   expect(writesOf(tenant.cloud).length - before).toBe(3);
 
   // A Service that vanishes wins no room, and the load balancer is not taken from under its users.
-  const orphan = fixture.balancerOf(first);
+  const orphan = fixture.loadBalancerOf(first);
   await fixture.loseService('first');
   expect((await fixture.untilProvider('LoadBalancersOrphaned')).message).toContain(String(orphan.id));
-  expect(fixture.balancerOf(await serve('heir', { name: orphan.name }))).toBe(orphan);
+  expect(fixture.loadBalancerOf(await serve('heir', { name: orphan.name }))).toBe(orphan);
 
   tenant.cloud.remaining = 1000;
   await untilListedTwice(tenant.cloud, '/load_balancers');
@@ -296,7 +298,7 @@ test("Hetzner's cloud controller is waited for, its load balancers are adopted, 
     conditionOf(cluster, 'CloudProviderReady').message.includes('kube-system/of-manifests'),
   );
   await system.delete(Pod, 'of-manifests');
-  expect(fixture.balancerOf(await untilServed(workload, 'web'))).toBe(inherited);
+  expect(fixture.loadBalancerOf(await untilServed(workload, 'web'))).toBe(inherited);
   expect(
     writesOf(tenant.cloud)
       .slice(before)
@@ -336,7 +338,7 @@ test('a Node with no machine keeps a target for as long as it has that address',
   await (await sandbox.kubelet('stranger')).register(['198.51.100.1']);
   await workload.apply(balancedService('web'));
   await fixture.untilService('web', 'NoTargets');
-  const balancer = fixture.balancerOf(await workload.get(KubeService, 'web'));
+  const balancer = fixture.loadBalancerOf(await workload.get(KubeService, 'web'));
   const target = { type: 'ip', ip: { ip: '198.51.100.1' } };
   balancer.targets.push(target);
   await untilListedTwice(tenant.cloud, '/load_balancers');
@@ -352,7 +354,7 @@ test('a new connection sees new Nodes while a reconcile of the old one still wai
   const { tenant, metal, workload } = fixture;
   const { server, kubelet } = await fixture.addCloudMachine('cloud-a');
   await kubelet.registerUninitialized();
-  const other = fixture.balancerOf(await serve('other'));
+  const other = fixture.loadBalancerOf(await serve('other'));
   await serve('slow');
   let release;
   tenant.cloud.interceptOnce(/change_algorithm/, async (_request, proceed) => {

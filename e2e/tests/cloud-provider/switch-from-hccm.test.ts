@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Cluster } from '../../../api/cluster-api.ts';
-import { KubeService, SERVICE_FINALIZER } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService, SERVICE_FINALIZER } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../domain/ownership/labels.ts';
 import { runToEnd } from '../../harness/command.ts';
 import { CloudProviderFixture } from '../../harness/fixtures/cloud-provider.ts';
@@ -107,7 +107,7 @@ beforeAll(async () => {
 afterAll(() => fixture.end());
 
 test.each(Object.keys(SETTLED))('adopting the load balancer of %s changes only its labels', async (name) => {
-  expect(fixture.balancerOf(await untilServed(fixture.workload, name))).toBe(balancers[name]);
+  expect(fixture.loadBalancerOf(await untilServed(fixture.workload, name))).toBe(balancers[name]);
   expect(writesTo(balancers[name])).toEqual(['PUT']);
 });
 
@@ -120,7 +120,7 @@ test('a Service that has an address from another controller is left alone', asyn
   await untilServed(fixture.workload, 'new');
   const service = await fixture.workload.get(KubeService, 'metallb');
   expect(service.status).toEqual({ loadBalancer: { ingress: [{ ip: '192.0.2.7', ipMode: 'VIP' }] } });
-  expect([service.metadata.finalizers, fixture.balancerOf(service)]).toEqual([undefined, undefined]);
+  expect([service.metadata.finalizers, fixture.loadBalancerOf(service)]).toEqual([undefined, undefined]);
 });
 
 test('a load balancer that is open despite source ranges is closed, and keeps its addresses', async () => {

@@ -1,8 +1,8 @@
 import { beforeAll, expect, test } from '@jest/globals';
 import { Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
-import { CLOUD_RECORD_ANNOTATION, HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { KubeService } from '../../../domain/balancers/kubernetes-service.ts';
+import { HetznerCluster, LEDGER_ANNOTATION } from '../../../api/hetzner-cluster.ts';
+import { KubeService } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { MACHINE_LABEL } from '../../../domain/ownership/labels.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { failure } from '../../harness/cloud/replies.ts';
@@ -57,7 +57,7 @@ beforeAll(async () => {
   controlPlane = await addMachine('cp', {}, { isControlPlane: true });
   for (const name of ['cp', metal.kubelet.name]) await addNode(name);
   await workload.apply(balancedService('web'));
-  web = fixture.balancerOf(await untilServed(workload, 'web'));
+  web = fixture.loadBalancerOf(await untilServed(workload, 'web'));
   await untilTargets(web, [controlPlane.id, metal.ip]);
 });
 
@@ -71,14 +71,14 @@ test('a missing Node or a missing machine costs no target', async () => {
   const addresses = [{ type: 'ExternalIP', address: listing.ipv4 }];
   await workload.patch(NodeObject, 'bm-cp-3', { status: { addresses } }, 'status');
   await untilTargets(api, [controlPlane.id]);
-  const record = (await kube.get(HetznerCluster, CLUSTER)).metadata.annotations[CLOUD_RECORD_ANNOTATION];
+  const record = (await kube.get(HetznerCluster, CLUSTER)).metadata.annotations[LEDGER_ANNOTATION];
   api.targets.push({ type: 'server', server: { id: unknown.id } });
   for (const { targets } of [api, web]) targets.push({ type: 'ip', ip: { ip: listing.ipv4 } });
   await untilListedTwice(cloud, '/load_balancers');
   await kube.annotate(
     HetznerCluster,
     CLUSTER,
-    CLOUD_RECORD_ANNOTATION,
+    LEDGER_ANNOTATION,
     `${record}\ntarget ${unknown.id}\ntarget ${listing.ipv4}`,
   );
 
@@ -102,7 +102,7 @@ test('stale Nodes take no room, a Service with no target is not Ready, and a Nod
   expect((await workload.untilEvent('NoTargets', 'edge')).type).toBe('Warning');
 
   await label('cp', { pool: 'edge', [EXCLUDED]: 'false' });
-  const edge = fixture.balancerOf(await untilServed(workload, 'edge'));
+  const edge = fixture.loadBalancerOf(await untilServed(workload, 'edge'));
   expect(edge.targets).toMatchObject([{ server: { id: controlPlane.id } }]);
   await workload.delete(KubeService, 'edge');
   await Promise.all(stale.map((name) => workload.delete(NodeObject, name)));

@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
-import { CLOUD_RECORD_ANNOTATION, HetznerCluster } from '../../../api/hetzner-cluster.ts';
+import { HetznerCluster, LEDGER_ANNOTATION } from '../../../api/hetzner-cluster.ts';
 import {
   ABANDON_ANNOTATION,
   CLUSTER_NAME_LABEL,
@@ -183,7 +183,7 @@ test.concurrent('deletion needs no owner, status or record', async () => {
   await kube.annotate(HetznerCluster, CLUSTER, PAUSED_ANNOTATION);
   await kube.untilReason(HetznerCluster, CLUSTER, 'Paused', 'Paused');
   const labels = { [CLUSTER_NAME_LABEL]: 'gone' };
-  const annotations = { [CLOUD_RECORD_ANNOTATION]: null };
+  const annotations = { [LEDGER_ANNOTATION]: null };
   await kube.delete(HetznerCluster, CLUSTER);
   await kube.patch(HetznerCluster, CLUSTER, { metadata: { ownerReferences: null, labels, annotations } });
   await kube.patch(HetznerCluster, CLUSTER, { status: null }, 'status');

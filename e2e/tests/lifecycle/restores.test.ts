@@ -5,7 +5,7 @@ import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { CONTROL_PLANE_LABEL } from '../../../api/names.ts';
-import { KubeService } from '../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../domain/load-balancers/kubernetes-service.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { lose } from '../../harness/backups.ts';
 import { CloudProviderFixture } from '../../harness/fixtures/cloud-provider.ts';
@@ -73,7 +73,7 @@ async function withService(run) {
     const { server, kubelet } = await fixture.addCloudMachine('a');
     await Promise.all([kubelet.registerUninitialized(), fixture.metal.kubelet.registerUninitialized()]);
     await fixture.workload.apply(balancedService('web'));
-    const web = fixture.balancerOf(await untilServed(fixture.workload, 'web'));
+    const web = fixture.loadBalancerOf(await untilServed(fixture.workload, 'web'));
     await untilTargets(web, [server.id, fixture.metal.ip]);
     await run({ kube: fixture.tenant.kube, cloud: fixture.tenant.cloud, fixture, web });
   } finally {

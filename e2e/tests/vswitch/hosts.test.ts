@@ -219,7 +219,7 @@ test.concurrent('moved objects, with new UIDs and no status, keep their vSwitch,
   const server = tenant.listServer();
   await kube.apply(cluster(NEW_VSWITCH), claim(server));
   const place = (await untilMembership(tenant, server, 'ready')).spec.status?.vSwitch;
-  const [rangeName, recordName] = [`${place?.id}-10.0.16.0-24`, `${place?.id}-10.0.16.2`];
+  const [rangeName, addressObjectName] = [`${place?.id}-10.0.16.0-24`, `${place?.id}-10.0.16.2`];
   await kube.patch(Cluster, CLUSTER, { spec: { paused: true } });
   await kube.untilReason(HetznerCluster, CLUSTER, 'Paused', 'Paused');
   await kube.untilReason(HetznerBareMetalHost, hostName(server), 'Paused', 'Paused');
@@ -227,14 +227,14 @@ test.concurrent('moved objects, with new UIDs and no status, keep their vSwitch,
   const hetznerCluster = await takeAway(tenant, HetznerCluster, CLUSTER);
   const host = await takeAway(tenant, HetznerBareMetalHost, hostName(server));
   await kube.apply(await takeAway(tenant, HetznerIPRange, rangeName));
-  await kube.apply(await takeAway(tenant, HetznerIPAddress, recordName));
+  await kube.apply(await takeAway(tenant, HetznerIPAddress, addressObjectName));
   await kube.untilReason(HetznerIPRange, rangeName, 'NoClusterOnVSwitch', 'OnLink');
-  await kube.untilReason(HetznerIPAddress, recordName, 'HostNotFound');
+  await kube.untilReason(HetznerIPAddress, addressObjectName, 'HostNotFound');
   await kube.apply(host, hetznerCluster);
   await kube.patch(Cluster, CLUSTER, { spec: { paused: false } });
 
   expect((await kube.untilReady(HetznerCluster, CLUSTER)).status?.vSwitch?.id).toBe(place?.id);
-  await kube.untilReady(HetznerIPAddress, recordName);
+  await kube.untilReady(HetznerIPAddress, addressObjectName);
   expect(await addressOf(tenant, server)).toBe('10.0.16.2');
   expect(robot.requests(/^(POST|DELETE) \/vswitch/)).toHaveLength(2);
 

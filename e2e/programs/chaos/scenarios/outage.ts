@@ -6,7 +6,7 @@ import { HCloudRemediation } from '../../../../api/hcloud-remediation.ts';
 import { HetznerCluster } from '../../../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION } from '../../../../api/names.ts';
 import { conditionOf } from '../../../../operator/conditions.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
+import type { SimulatedLoadBalancer } from '../../../harness/cloud/model.ts';
 import { failure } from '../../../harness/cloud/replies.ts';
 import { HealthCheck } from '../../../harness/cluster-api/health-check.ts';
 import { CloudProviderFixture } from '../../../harness/fixtures/cloud-provider.ts';
@@ -28,7 +28,7 @@ const DESTRUCTIVE =
 export class OutageScenario extends SubjectScenario {
   protected override readonly flags = [`--sync-period=${SYNC_PERIOD_S}s`];
   #fixture!: CloudProviderFixture;
-  #web?: SimulatedBalancer;
+  #web?: SimulatedLoadBalancer;
   /** The pool's machines, each with the number of its pod range. */
   readonly #workers = new Map<string, number>();
   #made = 0;
@@ -57,7 +57,7 @@ export class OutageScenario extends SubjectScenario {
     await this.#fixture.configure({ hcloudNetwork: { routes: { enabled: true } } });
     await Promise.all(Array.from({ length: POOL_SIZE }, () => this.#addWorker()));
     await workload.apply(balancedService('web'));
-    this.#web = this.#fixture.balancerOf(await untilServed(workload, 'web'));
+    this.#web = this.#fixture.loadBalancerOf(await untilServed(workload, 'web'));
     await this.#untilAllServe();
     interceptSteps(tenant, (step) => this.#observe(step));
   }

@@ -1,10 +1,10 @@
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
 import { HetznerCluster } from '../../../../api/hetzner-cluster.ts';
-import { KubeService } from '../../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../../domain/ownership/labels.ts';
 import { conditionOf } from '../../../../operator/conditions.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
+import type { SimulatedLoadBalancer } from '../../../harness/cloud/model.ts';
 import { CloudProviderFixture } from '../../../harness/fixtures/cloud-provider.ts';
 import { CLUSTER } from '../../../harness/manifests.ts';
 import { balancedService } from '../../../harness/services.ts';
@@ -68,10 +68,10 @@ export class ServiceScenario extends SubjectScenario {
     assert.equal(this.#everSeen.size, Object.keys(SERVICES).length + 2, 'something was made twice');
   }
 
-  #untilServed(name: string, port: number): Promise<SimulatedBalancer> {
+  #untilServed(name: string, port: number): Promise<SimulatedLoadBalancer> {
     return this.until(`the load balancer of ${name}`, async () => {
       const service = await this.#fixture.workload.get(KubeService, name);
-      const [ready, balancer] = [conditionOf(service, 'LoadBalancerReady'), this.#fixture.balancerOf(service)];
+      const [ready, balancer] = [conditionOf(service, 'LoadBalancerReady'), this.#fixture.loadBalancerOf(service)];
       if (ready?.status !== 'True') throw new Error(ready?.message);
       const ports = balancer?.services.map(({ listen_port }) => listen_port);
       return ports?.join() === String(port) && balancer?.targets.length === 2 && balancer;

@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Child } from '../../../harness/child.ts';
 import type { CloudSimulator } from '../../../harness/cloud/cloud.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
+import type { SimulatedLoadBalancer } from '../../../harness/cloud/model.ts';
 import { until } from '../../../harness/until.ts';
 import { inNamespace } from '../programs.ts';
 import { namespace, publicLink } from './links.ts';
 import type { Part } from './parts.ts';
 
-type Service = SimulatedBalancer['services'][number];
+type Service = SimulatedLoadBalancer['services'][number];
 
 interface HttpCheck {
   domain: string | null;
@@ -28,8 +28,9 @@ interface DescribedTarget {
 /** Hetzner does not say what becomes of a removed target's connections. Here a request may end, and a watch is cut. */
 const REMOVAL_GRACE_MS = 2000;
 
-export const namespaceOf = ({ id }: SimulatedBalancer): string => `lb${id}`;
-const socketOf = (balancer: SimulatedBalancer, port: number): string => `/run/${namespaceOf(balancer)}-${port}.sock`;
+export const namespaceOf = ({ id }: SimulatedLoadBalancer): string => `lb${id}`;
+const socketOf = (balancer: SimulatedLoadBalancer, port: number): string =>
+  `/run/${namespaceOf(balancer)}-${port}.sock`;
 
 function tell(socket: string, commands: string): Promise<string> {
   return text(connect(socket).end(`${commands}\n`));
@@ -44,7 +45,10 @@ function checkLines({ domain, path, status_codes }: HttpCheck): string[] {
 }
 
 /** A failed connection is not tried again on another target: Hetzner does not promise that. */
-function configurationOf(balancer: SimulatedBalancer, { protocol, listen_port, health_check: check }: Service): string {
+function configurationOf(
+  balancer: SimulatedLoadBalancer,
+  { protocol, listen_port, health_check: check }: Service,
+): string {
   if (protocol === 'https') throw new Error('The load balancers of the lab have no certificates');
   return [
     'global',
@@ -87,13 +91,13 @@ export class LoadBalancers {
   }
 
   /** Its namespace and its public link. */
-  frameOf(balancer: SimulatedBalancer): Part[] {
+  frameOf(balancer: SimulatedLoadBalancer): Part[] {
     const { enabled, ipv4, ipv6 } = balancer.public_net;
     const name = namespaceOf(balancer);
     return [namespace(name), ...(enabled ? [publicLink(name, 'eth0', { ipv4: ipv4.ip, ipv6: ipv6.ip })] : [])];
   }
 
-  servicesOf(balancer: SimulatedBalancer, cloud: CloudSimulator): Part[] {
+  servicesOf(balancer: SimulatedLoadBalancer, cloud: CloudSimulator): Part[] {
     const { targets } = cloud.loadBalancers.describe(balancer) as { targets: DescribedTarget[] };
     const addresses = targets.flatMap((one) => one.targets ?? one).flatMap((one) => (one.server ?? one.ip)?.ip || []);
     return balancer.services.flatMap((service) => {
@@ -103,14 +107,14 @@ export class LoadBalancers {
   }
 
   /** Whether each target gets traffic, by its address. */
-  async healthOf(balancer: SimulatedBalancer, port: number): Promise<Map<string, boolean>> {
+  async healthOf(balancer: SimulatedLoadBalancer, port: number): Promise<Map<string, boolean>> {
     const table = await tell(socketOf(balancer, port), 'show stat -1 4 -1');
     const rows = table.split('\n').map((line) => line.split(','));
     const targets = rows.filter(([proxy, , ...rest]) => proxy === 'service' && !rest[15]?.startsWith('MAINT'));
     return new Map(targets.map((row) => [row[1]?.split('-')[0] ?? '', row[17]?.startsWith('UP') ?? false]));
   }
 
-  #proxy(balancer: SimulatedBalancer, service: Service): Part {
+  #proxy(balancer: SimulatedLoadBalancer, service: Service): Part {
     const configuration = configurationOf(balancer, service);
     const path = join(this.#folder, `${namespaceOf(balancer)}-${service.listen_port}`);
     const command = inNamespace(namespaceOf(balancer), ...this.#haproxy, '-db', '-f', `${path}.cfg`);
@@ -127,7 +131,7 @@ export class LoadBalancers {
   }
 
   /** A new target gets no traffic until it has passed its checks. */
-  #target(balancer: SimulatedBalancer, service: Service, address: string, proxy: Part): Part {
+  #target(balancer: SimulatedLoadBalancer, service: Service, address: string, proxy: Part): Part {
     const socket = socketOf(balancer, service.listen_port);
     const definition = `${address}:${service.destination_port} ${targetOptions(service)}`;
     let name = '';

@@ -1,4 +1,4 @@
-import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
+import type { SimulatedLoadBalancer } from '../../../harness/cloud/model.ts';
 
 /** A Service as people write it. The journey creates it once under each provider. */
 export interface Sample {
@@ -6,7 +6,7 @@ export interface Sample {
   annotations?: Record<string, string>;
   spec?: object;
   /** What somebody changes in Hetzner's console once it is served. */
-  byHand?: (balancer: SimulatedBalancer) => void;
+  byHand?: (balancer: SimulatedLoadBalancer) => void;
   /** Its load balancer is left from an earlier Service, and has that one's UID. */
   isRecreated?: boolean;
   /** Hetzner refuses what HCCM sends for it, so it never gets a listener there. */

@@ -1,8 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ANNOTATION_PREFIX, KubeService } from '../../../../domain/balancers/kubernetes-service.ts';
+import { ANNOTATION_PREFIX, KubeService } from '../../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../../domain/ownership/labels.ts';
 import type { CloudSimulator } from '../../../harness/cloud/cloud.ts';
-import type { SimulatedBalancer } from '../../../harness/cloud/model.ts';
+import type { SimulatedLoadBalancer } from '../../../harness/cloud/model.ts';
 import type { Kube } from '../../../harness/kubernetes/kube.ts';
 import { NodeObject } from '../../../harness/kubernetes/kubelet.ts';
 
@@ -17,12 +17,12 @@ export function flatten(value: unknown, path: string): [string, unknown][] {
   return Object.entries(value).flatMap(([key, inner]) => flatten(inner, `${path}.${key}`));
 }
 
-export function balancerOf(cloud: CloudSimulator, { metadata }: KubeService): SimulatedBalancer | undefined {
+export function loadBalancerOf(cloud: CloudSimulator, { metadata }: KubeService): SimulatedLoadBalancer | undefined {
   const name = metadata.annotations?.[`${ANNOTATION_PREFIX}name`];
   return cloud.loadBalancers.list.find((each) => each.labels[SERVICE_UID_LABEL] === metadata.uid || each.name === name);
 }
 
-function targetsOf({ targets }: SimulatedBalancer): string[] {
+function targetsOf({ targets }: SimulatedLoadBalancer): string[] {
   return targets
     .map(({ server, ip, use_private_ip }) => ip?.ip ?? `${server?.id} ${use_private_ip ? 'private' : 'public'}`)
     .sort();
@@ -30,7 +30,7 @@ function targetsOf({ targets }: SimulatedBalancer): string[] {
 
 /** All but the labels. */
 function describe(cloud: CloudSimulator, service: KubeService): object {
-  const balancer = balancerOf(cloud, service);
+  const balancer = loadBalancerOf(cloud, service);
   if (!balancer) return { status: service.status?.loadBalancer };
   const { id, name, load_balancer_type, location, algorithm, public_net, private_net, protection } = balancer;
   const certificateOf = (certificateID: number): string => {
@@ -59,7 +59,7 @@ function describe(cloud: CloudSimulator, service: KubeService): object {
 /** Puts a word in place of each value that no two load balancers share. */
 function anonymous(cloud: CloudSimulator, service: KubeService): object {
   const { metadata, spec } = service;
-  const balancer = balancerOf(cloud, service);
+  const balancer = loadBalancerOf(cloud, service);
   const words = new Map<unknown, string>([
     [balancer?.id, 'its ID'],
     [balancer?.public_net.ipv4.ip, 'its IPv4 address'],

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { HetznerCluster } from '../../../../api/hetzner-cluster.ts';
-import { KubeService } from '../../../../domain/balancers/kubernetes-service.ts';
+import { KubeService } from '../../../../domain/load-balancers/kubernetes-service.ts';
 import { SERVICE_UID_LABEL } from '../../../../domain/ownership/labels.ts';
 import { FailoverFixture, type Plane } from '../../../harness/fixtures/failover.ts';
 import { CLUSTER } from '../../../harness/manifests.ts';

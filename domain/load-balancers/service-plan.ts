@@ -22,7 +22,7 @@ import { type Backend, backendsAt, EXCLUDED_LABEL, planTargets } from './targets
 // Decisions about a Service's load balancer. The Service owns all of it, so whatever the Service does not ask for is
 // removed.
 
-export interface ServiceBalancerInput {
+export interface ServiceLoadBalancerInput {
   annotations: Annotations;
   /** Undefined while they cannot be known, as before a certificate is issued. Then those that are there stay. */
   services?: Service[];
@@ -34,8 +34,8 @@ export function isToBePublic(annotations: Annotations, balancer?: LoadBalancer):
   return !(annotations['disable-public-network'] ?? balancer?.public_net.enabled === false);
 }
 
-export function planServiceBalancer(
-  input: ServiceBalancerInput,
+export function planServiceLoadBalancer(
+  input: ServiceLoadBalancerInput,
   balancer: LoadBalancer,
 ): Plan<LoadBalancer> & { warnings: Warning[] } {
   const { annotations, network } = input;
@@ -98,7 +98,7 @@ export function planServiceBalancer(
 
 /** The part of the plan that follows the nodes. It reads `use-private-ip` and `disable-public-network` alone. */
 function planServiceTargets(
-  { annotations, backends, network }: Omit<ServiceBalancerInput, 'services'>,
+  { annotations, backends, network }: Omit<ServiceLoadBalancerInput, 'services'>,
   balancer: LoadBalancer,
 ): Pick<Required<Plan<LoadBalancer>>, 'changes' | 'problems'> & { warnings: Warning[] } {
   // A load balancer that serves from outside the network goes on doing so, since Hetzner may refuse to attach it.

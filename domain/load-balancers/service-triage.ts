@@ -1,6 +1,6 @@
 import { withLabel } from '../../hetzner/cloud/collection.ts';
 import { SERVICE_UID_LABEL } from '../ownership/labels.ts';
-import { type Choice, isBalancerOf } from './adoption.ts';
+import { type Choice, isLoadBalancerOf } from './adoption.ts';
 import type { KubeService } from './kubernetes-service.ts';
 import { serviceProblems } from './service-decision.ts';
 import { type Lookup, type Needs, needsOf } from './service-needs.ts';
@@ -14,7 +14,7 @@ type Triage = 'turned off' | 'served by another' | { choice?: Choice; needs: Nee
 /** Whether the inventory has one with both the cluster's labels and the Service's UID. */
 export async function hasLoadBalancer({ watcher, project, cluster }: Lookup, service: KubeService): Promise<boolean> {
   const listed = await project.loadBalancers.read(watcher, [withLabel(SERVICE_UID_LABEL, service.metadata.uid)]);
-  return listed.some((balancer) => isBalancerOf(cluster, service, balancer));
+  return listed.some((balancer) => isLoadBalancerOf(cluster, service, balancer));
 }
 
 /** Throws if the Service has no load balancer, and a new one would serve nothing. Only `choose` may write. */

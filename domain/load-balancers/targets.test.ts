@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { planServiceBalancer } from './service-plan.ts';
+import { planServiceLoadBalancer } from './service-plan.ts';
 
 const address = (number) => `203.0.113.${number}`;
 const machine = (number, fields) => ({
@@ -13,7 +13,7 @@ const [leaving, excluded, withNoNode] = [{ isLeaving: true }, { node: 'excluded'
 
 /** Such as "add 2 restore": the verb, the host and the priority. The load balancer holds four targets. */
 function changesFor(backends, targets) {
-  const { changes } = planServiceBalancer(
+  const { changes } = planServiceLoadBalancer(
     { annotations: {}, backends },
     {
       id: 7,

@@ -1,5 +1,5 @@
 import { expect, test } from '@jest/globals';
-import { planServiceBalancer } from './service-plan.ts';
+import { planServiceLoadBalancer } from './service-plan.ts';
 import { listenersFor } from './service-spec.ts';
 
 const host = (number) => ({
@@ -16,7 +16,7 @@ const ports = (...numbers) =>
     },
     [],
   ).listeners;
-const balancerWith = (fields) => ({
+const loadBalancerWith = (fields) => ({
   labels: {},
   id: 7,
   name: 'a',
@@ -30,7 +30,7 @@ const balancerWith = (fields) => ({
 });
 const target = (number) => ({ type: 'ip', ip: { ip: `203.0.113.${number}` } });
 const planFor = (input, fields) =>
-  planServiceBalancer({ annotations: {}, services: [], backends: [], ...input }, balancerWith(fields));
+  planServiceLoadBalancer({ annotations: {}, services: [], backends: [], ...input }, loadBalancerWith(fields));
 const changesIn = ({ changes }) => changes.map(({ what }) => what);
 
 test('a full load balancer keeps what it has, and says what is left out', () => {

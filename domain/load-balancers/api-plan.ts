@@ -13,15 +13,19 @@ import { type Backend, planTargets, targetRemovals } from './targets.ts';
 
 // Decisions about the load balancer as a whole.
 
-interface BalancerInput extends ServiceInput {
+interface LoadBalancerInput extends ServiceInput {
   cluster: HetznerCluster;
   backends: Backend[];
   network?: Network;
 }
-type BalancerPlan = Required<Plan<LoadBalancer>>;
+type LoadBalancerPlan = Required<Plan<LoadBalancer>>;
 
-function planAttachment({ cluster, network }: BalancerInput, balancer: LoadBalancer, ledger: Ledger): BalancerPlan {
-  const plan: BalancerPlan = { changes: [], problems: [], ledger: { topics: ['attachment'], entries: [] } };
+function planAttachment(
+  { cluster, network }: LoadBalancerInput,
+  balancer: LoadBalancer,
+  ledger: Ledger,
+): LoadBalancerPlan {
+  const plan: LoadBalancerPlan = { changes: [], problems: [], ledger: { topics: ['attachment'], entries: [] } };
   const attachedTo = balancer.private_net[0]?.network;
   if (!network) return plan;
   if (attachedTo === undefined || ledger.has(`attachment ${attachedTo}`)) {
@@ -36,7 +40,7 @@ function planAttachment({ cluster, network }: BalancerInput, balancer: LoadBalan
   return plan;
 }
 
-export function planBalancer(input: BalancerInput, balancer: LoadBalancer, ledger: Ledger): BalancerPlan {
+export function planLoadBalancer(input: LoadBalancerInput, balancer: LoadBalancer, ledger: Ledger): LoadBalancerPlan {
   const { cluster, spec, backends, network } = input;
   // A public interface that someone has turned off is turned on only if the spec or the endpoint asks for it.
   const isNeeded = isPublicEndpoint(cluster, balancer);

@@ -45,23 +45,23 @@ export function hasNameLabel({ labels }: LoadBalancer, service: KubeService): bo
   return labels[SERVICE_NAME_LABEL] === nameLabelOf(service)[SERVICE_NAME_LABEL];
 }
 
-/** Search terms that find every load balancer that `chooseBalancer` may choose. */
+/** Search terms that find every load balancer that `chooseLoadBalancer` may choose. */
 export function candidateTerms(request: ServiceRequest): Term[] {
   const labels = { [SERVICE_UID_LABEL]: request.service.metadata.uid, ...nameLabelOf(request.service) };
   return [withName(nameFor(request)), ...Object.entries(labels).map(([key, value]) => withLabel(key, value))];
 }
 
-export function isBalancerOf(cluster: HetznerCluster, { metadata }: KubeService, balancer: LoadBalancer): boolean {
+export function isLoadBalancerOf(cluster: HetznerCluster, { metadata }: KubeService, balancer: LoadBalancer): boolean {
   return isOfServices(cluster, balancer) && balancer.labels[SERVICE_UID_LABEL] === metadata.uid;
 }
 
-export function balancerLimitOf({ spec }: HetznerCluster): number {
+export function loadBalancerLimitOf({ spec }: HetznerCluster): number {
   return spec.cloudProvider?.maxLoadBalancers ?? DEFAULT_MAX_LOAD_BALANCERS;
 }
 
-export function tooManyBalancers(cluster: HetznerCluster, retryAfterMs?: number): Stalled {
+export function tooManyLoadBalancers(cluster: HetznerCluster, retryAfterMs?: number): Stalled {
   const remedy = 'delete another Service, or have cloudProvider.maxLoadBalancers raised';
-  const message = `The cluster may have ${balancerLimitOf(cluster)} load balancers: ${remedy}`;
+  const message = `The cluster may have ${loadBalancerLimitOf(cluster)} load balancers: ${remedy}`;
   return new Stalled('TooManyLoadBalancers', message, retryAfterMs);
 }
 
@@ -115,7 +115,7 @@ function isInheritedByName(membership: Membership, balancer: LoadBalancer): bool
 /**
  * Undefined if the Service needs a new one. Throws if its UID or name points to a load balancer that it may not use.
  */
-export function chooseBalancer(
+export function chooseLoadBalancer(
   membership: Membership,
   request: ServiceRequest,
   candidates: LoadBalancer[],

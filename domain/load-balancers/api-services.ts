@@ -12,11 +12,11 @@ import { CHECK_TIMES, checkTimes, serviceChanges, serviceEntry, serviceRemovals 
 
 // Decisions about the load balancer's services.
 
-export type BalancerSpec = NonNullable<HetznerCluster['spec']['controlPlaneLoadBalancer']>;
-type ExtraService = NonNullable<BalancerSpec['extraServices']>[number];
+export type LoadBalancerSpec = NonNullable<HetznerCluster['spec']['controlPlaneLoadBalancer']>;
+type ExtraService = NonNullable<LoadBalancerSpec['extraServices']>[number];
 
 export interface ServiceInput {
-  spec: BalancerSpec;
+  spec: LoadBalancerSpec;
   listenPort: number;
   controlPlanes: KubeObject[];
   isBorrowed: boolean;
@@ -44,7 +44,7 @@ function plainService(protocol: string, listen_port: number, destination_port: n
   return { protocol, listen_port, destination_port, proxyprotocol, health_check: { ...check, port } };
 }
 
-function healthCheckOf({ healthCheck: wanted, port }: BalancerSpec, base: HealthCheck): HealthCheck {
+function healthCheckOf({ healthCheck: wanted, port }: LoadBalancerSpec, base: HealthCheck): HealthCheck {
   if (!wanted) return base;
   const check = {
     protocol: 'tcp',
@@ -64,7 +64,7 @@ function healthCheckOf({ healthCheck: wanted, port }: BalancerSpec, base: Health
 }
 
 /** The API servers' service as the spec has it. What the spec leaves out stays as it is in `present`. */
-export function apiService(spec: BalancerSpec, listenPort: number, present?: Service): Service {
+export function apiService(spec: LoadBalancerSpec, listenPort: number, present?: Service): Service {
   const service = plainService('tcp', listenPort, spec.port, present);
   const hasTimes = present ?? spec.healthCheck?.intervalSeconds ?? spec.healthCheck?.timeoutSeconds;
   const health_check = healthCheckOf(spec, { ...service.health_check, ...(hasTimes ? {} : API_CHECK_TIMES) });
@@ -122,7 +122,10 @@ function formerPorts({ spec, listenPort }: ServiceInput, { services }: LoadBalan
     .map(({ listen_port }) => listen_port);
 }
 
-function leadsToApi({ port }: BalancerSpec, { protocol = 'tcp', listenPort, destinationPort }: ExtraService): boolean {
+function leadsToApi(
+  { port }: LoadBalancerSpec,
+  { protocol = 'tcp', listenPort, destinationPort }: ExtraService,
+): boolean {
   return protocol === 'tcp' && (destinationPort ?? listenPort) === port;
 }
 

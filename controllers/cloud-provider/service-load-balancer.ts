@@ -1,24 +1,24 @@
 import {
-  balancerLimitOf,
   type Choice,
   candidateTerms,
-  chooseBalancer,
+  chooseLoadBalancer,
   isAllowed,
   isInherited,
+  loadBalancerLimitOf,
   nameFor,
   nameLabelOf,
-  tooManyBalancers,
+  tooManyLoadBalancers,
   UUID,
-} from '../../domain/balancers/adoption.ts';
+} from '../../domain/load-balancers/adoption.ts';
 import {
   ANNOTATION_PREFIX,
   concernsUs,
   KubeService,
   SERVICE_FINALIZER,
-} from '../../domain/balancers/kubernetes-service.ts';
-import { type Membership, membershipOf } from '../../domain/balancers/membership.ts';
-import { isToBePublic } from '../../domain/balancers/service-plan.ts';
-import { isServedByAnother, type ServiceRequest } from '../../domain/balancers/service-request.ts';
+} from '../../domain/load-balancers/kubernetes-service.ts';
+import { type Membership, membershipOf } from '../../domain/load-balancers/membership.ts';
+import { isToBePublic } from '../../domain/load-balancers/service-plan.ts';
+import { isServedByAnother, type ServiceRequest } from '../../domain/load-balancers/service-request.ts';
 import { perform } from '../../domain/ownership/converge.ts';
 import {
   BORROWED_LABEL,
@@ -61,7 +61,7 @@ function membershipFor({ owner, cluster, workload }: ServiceScope): Membership {
 }
 
 /** The Service's load balancer, as far as the inventory knows. Adopts one that the Service is entitled to. */
-export async function findBalancer(
+export async function findLoadBalancer(
   scope: ServiceScope,
   writer: Owner,
   request: ServiceRequest,
@@ -69,7 +69,7 @@ export async function findBalancer(
 ): Promise<Choice | undefined> {
   const { loadBalancers } = writer.project;
   const candidates = await loadBalancers.read(scope.owner, candidateTerms(request), freshness);
-  const choice = chooseBalancer(membershipFor(scope), request, candidates);
+  const choice = chooseLoadBalancer(membershipFor(scope), request, candidates);
   if (!choice) return undefined;
   const { balancer, claim } = choice;
   if (claim === 'inherited') return { ...choice, balancer: await adopt(scope, writer, balancer) };
@@ -85,7 +85,7 @@ export async function findBalancer(
 }
 
 /** A cloud controller that has left its finalizer on the Service may have made a load balancer since the last list. */
-export async function findBalancerAfresh(
+export async function findLoadBalancerAfresh(
   scope: ServiceScope,
   writer: Owner,
   request: ServiceRequest,
@@ -93,7 +93,7 @@ export async function findBalancerAfresh(
   const { service } = scope;
   if (!isServedByAnother(service) || !service.metadata.finalizers?.includes(SERVICE_FINALIZER)) return undefined;
   scope.spend(writer.project);
-  return findBalancer(scope, writer, request, { notBefore: scope.owner.clock.now() });
+  return findLoadBalancer(scope, writer, request, { notBefore: scope.owner.clock.now() });
 }
 
 /**
@@ -131,12 +131,12 @@ export async function assertBelowLimit(
   { project, syncPeriodMs }: Owner,
 ): Promise<void> {
   const balancers = await project.loadBalancers.read(NO_WATCH, clusterTerms(cluster));
-  if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < balancerLimitOf(cluster)) return;
+  if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < loadBalancerLimitOf(cluster)) return;
   owner.watch(roomOf(owner).source);
-  throw tooManyBalancers(cluster, syncPeriodMs);
+  throw tooManyLoadBalancers(cluster, syncPeriodMs);
 }
 
-export function createBalancer(
+export function createLoadBalancer(
   scope: ServiceScope,
   writer: Owner,
   request: ServiceRequest,

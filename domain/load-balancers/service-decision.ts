@@ -9,7 +9,7 @@ import { hasNameLabel, nameLabelOf } from './adoption.ts';
 import { type Annotations, annotationInvalid } from './annotations.ts';
 import { ANNOTATION_PREFIX, type Ingress, type KubeService } from './kubernetes-service.ts';
 import { NEEDING_NETWORK, type Needs } from './service-needs.ts';
-import { isToBePublic, planServiceBalancer } from './service-plan.ts';
+import { isToBePublic, planServiceLoadBalancer } from './service-plan.ts';
 import type { ServiceRequest } from './service-request.ts';
 import { ignoredAnnotations, ingressOf, listenersFor, usablePorts, type Warning } from './service-spec.ts';
 import { rangesNotEnforced } from './source-ranges.ts';
@@ -162,7 +162,7 @@ export function decideService(request: ServiceRequest, facts: ServiceFacts, bala
   const mustClose = isRestricted && balancer.public_net.enabled;
   const [annotations, network] = [annotationsInForce(request, facts, balancer), networkInUse(request, facts, balancer)];
   const lacksNetwork = annotations['use-private-ip'] && network?.id !== balancer.private_net[0]?.network;
-  const plan = planServiceBalancer(
+  const plan = planServiceLoadBalancer(
     {
       annotations,
       network,

@@ -22,13 +22,13 @@ export interface AddressSpace {
   onLinkRange: string;
 }
 
-export function recordName(vSwitchID: number, address: string): string {
+export function addressObjectName(vSwitchID: number, address: string): string {
   return `${vSwitchID}-${address}`;
 }
 
 const byHost = defineIndex<HetznerIPAddress>(({ spec }) => spec.hostName);
 
-function recordsOf(scope: Scope<HetznerBareMetalHost>): HetznerIPAddress[] {
+function addressObjectsOf(scope: Scope<HetznerBareMetalHost>): HetznerIPAddress[] {
   return scope.list(HetznerIPAddress, byHost(scope.object.metadata.name));
 }
 
@@ -36,8 +36,8 @@ function recordsOf(scope: Scope<HetznerBareMetalHost>): HetznerIPAddress[] {
  * The address that the host has taken on a vSwitch, going by its address objects and not by its host state. If it has
  * several, the pinned one.
  */
-export function recordedAddress(scope: Scope<HetznerBareMetalHost>, vSwitchID: number): string | undefined {
-  const addresses = recordsOf(scope)
+export function heldAddress(scope: Scope<HetznerBareMetalHost>, vSwitchID: number): string | undefined {
+  const addresses = addressObjectsOf(scope)
     .filter(({ metadata, spec }) => !metadata.deletionTimestamp && spec.vSwitchID === vSwitchID)
     .map(({ spec }) => spec.address);
   return addresses.find((address) => address === scope.object.spec.vSwitchIP) ?? addresses[0];
@@ -50,12 +50,12 @@ export async function takeAddress(
   intent?: Intent,
 ): Promise<string> {
   const pin = scope.object.spec.vSwitchIP;
-  const taken = recordedAddress(scope, space.id);
+  const taken = heldAddress(scope, space.id);
   if (taken && taken === (pin ?? taken)) return taken;
   return withAllocationLock(async () => {
     const pool = readPool(scope, space.id);
     const address = pin ? checkPin(scope, pool, pin, space) : allocate(pool, space);
-    await createRecord(scope, space.id, address, intent);
+    await createAddressObject(scope, space.id, address, intent);
     return address;
   });
 }
@@ -66,18 +66,18 @@ export async function holdAddress(
   vSwitchID: number,
   address: string,
 ): Promise<void> {
-  const name = recordName(vSwitchID, address);
+  const name = addressObjectName(vSwitchID, address);
   await freeAddresses(scope, name);
-  if (recordsOf(scope).some(({ metadata }) => metadata.name === name)) return;
+  if (addressObjectsOf(scope).some(({ metadata }) => metadata.name === name)) return;
   await withAllocationLock(() => {
     assertNotTaken(scope, readPool(scope, vSwitchID), address);
-    return createRecord(scope, vSwitchID, address);
+    return createAddressObject(scope, vSwitchID, address);
   });
 }
 
 /** An address object's finalizer keeps it for as long as the host's `spec.status` names its address. */
 export async function freeAddresses(scope: Scope<HetznerBareMetalHost>, exceptName?: string): Promise<void> {
-  for (const { metadata } of recordsOf(scope)) {
+  for (const { metadata } of addressObjectsOf(scope)) {
     if (metadata.name === exceptName || metadata.deletionTimestamp) continue;
     await scope.beforeOutsideWrite();
     await scope.runtime.store.client.delete(HetznerIPAddress, metadata);
@@ -111,9 +111,9 @@ function assertNotTaken(scope: Scope<HetznerBareMetalHost>, pool: Pool, address:
     const remedy = `wipe that server and remove the annotation ${PERMANENT_ERROR_ANNOTATION} from its host, or change spec.vSwitchIP`;
     throw new Stalled('VSwitchIPTaken', `Host ${keeper} was not cleaned up, and may still use ${address}: ${remedy}`);
   }
-  const record = pool.records.find(({ spec }) => spec.address === address);
-  if (!record) return;
-  const holder = keyOf({ namespace: record.metadata.namespace, name: record.spec.hostName });
+  const addressObject = pool.addressObjects.find(({ spec }) => spec.address === address);
+  if (!addressObject) return;
+  const holder = keyOf({ namespace: addressObject.metadata.namespace, name: addressObject.spec.hostName });
   if (holder === keyOf(scope.object.metadata)) {
     throw new Waiting('WaitingForAddress', `Waiting for the earlier HetznerIPAddress of ${address} to be deleted`);
   }
@@ -121,7 +121,7 @@ function assertNotTaken(scope: Scope<HetznerBareMetalHost>, pool: Pool, address:
 }
 
 /** If the cache was behind and the address is taken, the API server's 409 runs the reconcile again. */
-async function createRecord(
+async function createAddressObject(
   scope: Scope<HetznerBareMetalHost>,
   vSwitchID: number,
   address: string,
@@ -132,7 +132,7 @@ async function createRecord(
   const [finalizer] = finalizersOf(HetznerIPAddress);
   const labels = inheritedLabels(scope.object);
   await scope.runtime.store.create(HetznerIPAddress, {
-    metadata: { namespace, name: recordName(vSwitchID, address), labels, finalizers: [finalizer] },
+    metadata: { namespace, name: addressObjectName(vSwitchID, address), labels, finalizers: [finalizer] },
     spec: { vSwitchID, address, hostName },
   });
 }

@@ -42,20 +42,20 @@ export const KubeService: CachedResource<KubeService> = {
 };
 
 /** A Service with a `loadBalancerClass` is another controller's. */
-export function wantsBalancer({ metadata, spec }: KubeService): boolean {
+export function wantsLoadBalancer({ metadata, spec }: KubeService): boolean {
   return spec.type === 'LoadBalancer' && !spec.loadBalancerClass && !metadata.deletionTimestamp;
 }
 
 /** `kubectl replace` drops finalizers and annotations. It keeps the condition, which is written before any create. */
-export function mayHaveBalancer(service: KubeService): boolean {
+export function mayHaveLoadBalancer(service: KubeService): boolean {
   const { annotations = {}, finalizers = [] } = service.metadata;
   if (APPLIED_ANNOTATION in annotations) return true;
-  const isMarked = finalizers.includes(SERVICE_FINALIZER) || conditionOf(service, SERVICE_CONDITION) !== undefined;
-  return isMarked && !service.spec.loadBalancerClass;
+  const hasTrace = finalizers.includes(SERVICE_FINALIZER) || conditionOf(service, SERVICE_CONDITION) !== undefined;
+  return hasTrace && !service.spec.loadBalancerClass;
 }
 
 export function concernsUs(service: KubeService): boolean {
-  return wantsBalancer(service) || mayHaveBalancer(service);
+  return wantsLoadBalancer(service) || mayHaveLoadBalancer(service);
 }
 
 /** A tenant chooses how large its objects are. A value past the limit is cut to one that is refused all the same. */
