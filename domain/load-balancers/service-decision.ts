@@ -117,7 +117,7 @@ function annotationsInForce(request: ServiceRequest, facts: ServiceFacts, balanc
 /** A load balancer that serves from outside the network stays outside, until something needs it inside. */
 function networkInUse(request: ServiceRequest, facts: ServiceFacts, balancer: LoadBalancer): Network | undefined {
   const { network, backends } = facts;
-  if (network instanceof NotReady) return undefined;
+  if (!network || network instanceof NotReady) return undefined;
   if (balancer.private_net.length > 0) return network;
   // An address in the network cannot be changed, so none is taken on a guess.
   if (request.problem) return undefined;

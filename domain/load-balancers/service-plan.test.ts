@@ -55,6 +55,21 @@ test('one more Node that finds no room does not change a warning that names ten 
   expect(warningsWith(21)).toEqual(warningsWith(20));
 });
 
+test('of many cloud servers, as many as fit are added, and the warning names the next ten', () => {
+  const backends = Array.from({ length: 50 }, (_, index) => index + 10).map((id) => ({
+    name: `m-${id}`,
+    isLeaving: false,
+    serverID: id,
+    server: { id, public_net: { ipv4: {} }, private_net: [] },
+  }));
+  const plan = planFor({ backends }, { targets: [target(1)] });
+  expect(changesIn(plan)).toEqual([
+    'add target 10 to load balancer 7, for m-10',
+    'remove target 203.0.113.1 from load balancer 7',
+  ]);
+  expect(plan.warnings).toMatchObject([{ message: expect.stringMatching(/nodes m-12, .* m-21 and more/) }]);
+});
+
 test('a Node with no machine keeps its target, and gets none by what it says', () => {
   const backends = [{ name: 'bm-1', isLeaving: false, claimedAddresses: ['203.0.113.1', '203.0.113.2'] }];
   expect(changesIn(planFor({ backends }, { targets: [target(1), target(3)] }))).toEqual([

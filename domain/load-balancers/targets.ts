@@ -3,6 +3,7 @@ import type { HostState } from '../../api/host-state.ts';
 import type { LoadBalancer, Target } from '../../hetzner/cloud/load-balancers.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
+import { MAX_NAMED } from '../../operator/messages.ts';
 import { type NotReady, Stalled } from '../../operator/outcomes.ts';
 import { canonical, contains } from '../addresses/ip.ts';
 import { couplingOf } from '../addresses/vswitch.ts';
@@ -43,7 +44,7 @@ interface TargetInput {
 }
 
 interface TargetPlan extends Required<Plan<LoadBalancer>> {
-  /** The backends that `capacity` leaves no room for. */
+  /** The backends that `capacity` leaves no room for. It omits cloud servers far past those that a message names. */
   leftOut: string[];
 }
 
@@ -96,14 +97,13 @@ function indexOf(backends: readonly Backend[]): Map<string, Backend[]> {
       else index.set(key, [backend]);
     }
   }
+  indexes.set(backends, index);
   return index;
 }
 
 /** The backends whose server ID or address this target has. */
 export function backendsAt(backends: readonly Backend[], target: Target): Backend[] {
-  const index = indexes.get(backends) ?? indexOf(backends);
-  indexes.set(backends, index);
-  return index.get(targetKeyOf(target)) ?? [];
+  return (indexes.get(backends) ?? indexOf(backends)).get(targetKeyOf(target)) ?? [];
 }
 
 function unreachable(name: string, problem: string): Choice {
@@ -113,13 +113,15 @@ function unreachable(name: string, problem: string): Choice {
   };
 }
 
+function isAttached({ private_net }: Server | LoadBalancer, network: Network): boolean {
+  return private_net.some((attachment) => attachment.network === network.id);
+}
+
 function chooseForServer(input: TargetInput, balancer: LoadBalancer, server: Server): Choice {
   const { isPublic, remedy = 'With no hcloudNetwork both need one: roll out machines that have it' } = input;
   const network = input.network ?? (server.public_net.ipv4 ? undefined : input.fallbackNetwork);
-  const isInside = ({ private_net }: Server | LoadBalancer): boolean =>
-    private_net.some((attachment) => attachment.network === network?.id);
   // The server is still starting, or it or the load balancer has yet to join the network.
-  if (server.status === 'initializing' || (network && !(isInside(server) && isInside(balancer))))
+  if (server.status === 'initializing' || (network && !(isAttached(server, network) && isAttached(balancer, network))))
     return { targets: [] };
   if (!network && !(isPublic && server.public_net.ipv4)) {
     return unreachable(
@@ -135,10 +137,8 @@ function chooseForHost(input: TargetInput, balancer: LoadBalancer, name: string,
   const network = input.network ?? (host.ipv4 ? undefined : input.fallbackNetwork);
   if (!TARGETED_STATES.includes(host.provisioningState ?? '')) return { targets: [] };
   const [ip, coupling] = [host.vSwitch?.ip, network && couplingOf(network, host.vSwitch?.id)];
-  if (ip && coupling && contains(coupling.ip_range, ip)) {
-    const isAttached = balancer.private_net.some((attachment) => attachment.network === network?.id);
-    return { targets: isAttached ? [ipTarget(ip)] : [] };
-  }
+  if (ip && network && coupling && contains(coupling.ip_range, ip))
+    return { targets: isAttached(balancer, network) ? [ipTarget(ip)] : [] };
   if (!isPublic) {
     const fix = "Give the host an address in the vSwitch's coupled range";
     return unreachable(name, `the load balancer is private, and the host has no address in its network. ${fix}`);
@@ -194,14 +194,17 @@ function isMachine({ claimedAddresses }: Backend): boolean {
  */
 function compareTargets(input: TargetInput, balancer: LoadBalancer, present: Map<string, Target>): Differences {
   const differences: Differences = { missing: [], replaced: [], problems: [] };
+  // Past this, a missing server can be neither added nor named, and in a large cluster most are past it.
+  const enough = Math.max(input.capacity ?? Number.POSITIVE_INFINITY, present.size) + MAX_NAMED + 1;
   for (const backend of input.backends) {
     const { targets, problem } = choose(input, balancer, backend);
     if (problem) differences.problems.push(problem);
     for (const target of targets) {
       const old = present.get(targetKeyOf(target));
-      if (!old) differences.missing.push({ target, name: backend.name });
+      if (!old && (target.ip || differences.missing.length < enough))
+        differences.missing.push({ target, name: backend.name });
       // Hetzner cannot change a target.
-      else if (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip)
+      if (old && (target.use_private_ip ? !old.use_private_ip : input.isExact && old.use_private_ip))
         differences.replaced.push(old);
     }
   }
@@ -253,8 +256,7 @@ export function planTargets(input: TargetInput, balancer: LoadBalancer, ledger: 
   const ofLiving = wouldLeaveNone ? [] : unwanted.filter((target) => !isDead(target));
   const leftOut = missing.slice(free + unwanted.length).map(({ name }) => name);
   // With no room for a host's new address, its old one makes way.
-  const lacksRoom = new Set(leftOut);
-  replaced.push(...ours.filter((target) => machinesAt(target).some(({ name }) => lacksRoom.has(name))));
+  replaced.push(...ours.filter((target) => target.ip && machinesAt(target).some(({ name }) => leftOut.includes(name))));
   // One machine is out at a time. Its addition must follow, so this may not use the budget's reserve for removals.
   const replacements = additions.length + unwanted.length === 0 ? replaced : [];
   const changes = [
