@@ -15,6 +15,8 @@ import { EVERYTHING, untilTargets } from '../../harness/fixtures/cluster.ts';
 import { FailoverFixture } from '../../harness/fixtures/failover.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
 import { hold, orderForPool, POOL, untilClaimed } from '../../harness/fixtures/pool.ts';
+import { AT_ONCE, VolumeFixture } from '../../harness/fixtures/volumes.ts';
+import { Claim, claim } from '../../harness/kubernetes/storage.ts';
 import {
   CLUSTER,
   cloudMachine,
@@ -29,7 +31,7 @@ import {
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
-const sandbox = useSandbox({ hasWorkloadCluster: true });
+const sandbox = useSandbox({ runsPods: true });
 let targetPlane;
 
 beforeAll(async () => {
@@ -175,6 +177,35 @@ test.concurrent('a move in mid-install: the install goes on, with no second rebo
   expect(server.history.filter((entry) => entry.startsWith('boot'))).toEqual(['boot rescue', 'boot installed']);
   expect(server.writesTo(wwnOf(server.listing))).toEqual(['wiped', 'installed']);
   expect(await warnings(target)).toEqual([]);
+});
+
+test.concurrent('a move with a volume in use, one being attached and one being created: none is detached or made twice', async () => {
+  const fixture = await VolumeFixture.start(sandbox);
+  const { workload, tenant } = fixture;
+  const { cloud } = tenant;
+  const [used, attaching] = await Promise.all([fixture.bind('used'), fixture.bind('attaching')]);
+  await fixture.place('used', 'a');
+  await fixture.untilRunning('used');
+
+  // Both requests take effect at once, and their replies come only after the move.
+  let sendReplies;
+  const moved = new Promise((resolve) => (sendReplies = resolve));
+  for (const line of [/^POST \/volumes$/, /\/attach$/])
+    cloud.interceptOnce(line, (_request, proceed) => proceed().finally(() => moved));
+  await Promise.all([fixture.place('attaching', 'b'), workload.apply(claim('new', { storageClassName: AT_ONCE }))]);
+  await until('both to take effect', () => attaching.server && cloud.volumes.list.length === 3);
+  const writes = cloud.writes.length;
+
+  const target = await move(tenant.kube);
+  sendReplies();
+  const [created] = await Promise.all([fixture.untilBound('new'), fixture.untilRunning('attaching')]);
+  await target.untilReason(HetznerCluster, CLUSTER, 'Ready', 'VolumesReady');
+  expect(cloud.writes.slice(writes)).toEqual([]);
+  expect(cloud.volumes.list).toEqual([used, attaching, created]);
+  expect([used.server, attaching.server]).toEqual([fixture.server('a').id, fixture.server('b').id]);
+
+  await workload.delete(Claim, 'new');
+  await until('its volume to go', () => cloud.volumes.list.length === 2);
 });
 
 test.concurrent('a host that is held for its pool stays so, with its address, though it arrives before that', async () => {
