@@ -52,6 +52,8 @@ export const VOLUME_REASONS = [
       'The claim asks for several nodes at once, a snapshot, a clone, a selector, an attributes class or over 10 TiB',
       'Create the claim again without that',
     ),
-    WaitingForNodeServer: waits("The node's machine is missing or being deleted, or Hetzner does not list its server"),
+    WaitingForNodeServer: waits(
+      "The node's machine is missing, paused or being deleted, or Hetzner does not list its server",
+    ),
   }),
 ] as const;

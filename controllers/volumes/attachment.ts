@@ -1,4 +1,5 @@
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { PAUSED_ANNOTATION } from '../../api/names.ts';
 import { findServer, serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { nodesNamed } from '../../domain/nodes/lookup.ts';
 import { Node } from '../../domain/nodes/node.ts';
@@ -79,7 +80,12 @@ function machineOf({ owner, cluster, object }: Scope): HCloudMachine | 'dedicate
   if (!node || twin) return undefined;
   if (node.host) return 'dedicated';
   if (owner.runtime.predicate(owner, node.machine) !== 'paused') return node.machine;
-  throw new Waiting('Paused', `The machine of ${node.name} is paused`);
+  const cause = `The machine of ${node.name} is paused`;
+  const isSettled = object.status?.attached && !object.metadata.deletionTimestamp;
+  // No Event is sent if no pod is held up, or if the whole cluster is paused.
+  if (isSettled || !owner.isActive) throw new Waiting('Paused', cause);
+  const remedy = `have the administrator remove the annotation ${PAUSED_ANNOTATION} from it`;
+  throw new Waiting('WaitingForNodeServer', `${cause}, so no volume is attached or detached there: ${remedy}`);
 }
 
 async function attach(context: Context, listed: Volume | undefined): Promise<void> {

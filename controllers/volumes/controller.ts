@@ -131,9 +131,10 @@ function assertNoOrphans(scope: ClusterScope, workload: WorkloadCluster, volumes
   );
   if (orphans.length === 0) return;
   const cause = `No PersistentVolume names the volumes ${namesOf(orphans.map(({ id }) => String(id)))}, which are still billed`;
+  const check = 'check that the kubeconfig leads to the right cluster, and that no restore is under way';
   throw new Stalled(
     'VolumesOrphaned',
-    `${cause}: create their PersistentVolumes again, or run "hcloud volume delete <ID>"`,
+    `${cause}: ${check}. Then create their PersistentVolumes again, or run "hcloud volume delete <ID>"`,
     REMINDER_MS,
   );
 }

@@ -1,11 +1,12 @@
-import { isProjectOf } from '../../domain/accounts/same-project.ts';
+import { isProjectOf, seesServerOf } from '../../domain/accounts/same-project.ts';
 import { watchCluster } from '../../domain/nodes/lookup.ts';
 import { perform } from '../../domain/ownership/converge.ts';
+import { isInLedger } from '../../domain/ownership/ledger.ts';
 import { adoption, type Owner } from '../../domain/ownership/lifecycle.ts';
 import type { Change } from '../../domain/ownership/plan.ts';
 import { isVolumeOf, mayAdopt, VOLUME, volumeLabels } from '../../domain/resources/volume.ts';
 import { type WorkloadContext, type WorkloadPolicy, WorkloadScope } from '../../domain/resources/workload-scope.ts';
-import { Claim, type PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
+import { Claim, isOfDriver, PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
 import type { Labels } from '../../hetzner/cloud/collection.ts';
 import type { Volume } from '../../hetzner/cloud/volumes.ts';
 import { hasCode } from '../../operator/client.ts';
@@ -23,7 +24,7 @@ export const VOLUME_POLICY: WorkloadPolicy = {
   assertNoOtherController,
 };
 
-/** Events expire after an hour, and they are all that a stalled claim shows. */
+/** Events expire after an hour, and they are all that a waiting or stalled claim shows. */
 export const REMINDER_MS = 30 * 60_000;
 /** The stalls of claims and attachments that the workload cluster's users cannot fix. */
 const ADMINISTRATORS_REASONS = /^(HCloud|WrongProject|VolumeLimitReached|VolumeAttachedElsewhere|VolumeNotAvailable)/;
@@ -102,16 +103,24 @@ export class VolumeScope<T extends KubeObject & { spec: object }> extends Worklo
   report(error: unknown, subject: KubeObject = this.object): Stalled | Waiting {
     if (hasCode(error, 409) || hasCode(error, 404)) throw error;
     const { reason, message = '' } = this.owner.conditionFor(error);
-    if (!QUIET_REASONS.includes(reason)) this.event('Warning', reason, message, subject);
+    if (!QUIET_REASONS.includes(reason)) {
+      this.event('Warning', reason, message, subject);
+      this.owner.requeueAfter(REMINDER_MS);
+    }
     const known = this.owner.explain(error);
     if (!(known instanceof Stalled || known instanceof Waiting)) throw error;
-    if (known instanceof Stalled) this.owner.requeueAfter(REMINDER_MS);
     return known;
   }
 
-  /** Under another project's token, every volume looks deleted and a second one could be created. */
+  /**
+   * Under another project's token, every volume looks deleted and a second one could be created. A cluster that is
+   * restored from Git stores the digest of whichever token it finds, so that proves nothing about older volumes.
+   */
   async assertProject({ project, syncPeriodMs }: Owner): Promise<void> {
-    if (await isProjectOf(project, this.cluster, this.cluster)) return;
+    const { cluster, workload, owner } = this;
+    const hasUnseenVolumes =
+      !isInLedger(cluster, VOLUME.topic) && workload.liveCache(owner, PersistentVolume).list().some(isOfDriver);
+    if (await (hasUnseenVolumes ? seesServerOf(project, cluster) : isProjectOf(project, cluster, cluster))) return;
     const cause = "The token's project has none of the cluster's servers";
     throw new Stalled('WrongProject', `${cause}: use a token of the cluster's project`, syncPeriodMs);
   }

@@ -81,7 +81,11 @@ export async function isProjectOf(
   cluster: HetznerCluster,
   machine: KubeObject,
 ): Promise<boolean> {
-  return isTokenNoted(machine, project) || seesResourceOf(project, cluster, [{ collection: ({ servers }) => servers }]);
+  return isTokenNoted(machine, project) || seesServerOf(project, cluster);
+}
+
+export function seesServerOf(project: CloudProject, cluster: HetznerCluster): Promise<boolean> {
+  return seesResourceOf(project, cluster, [{ collection: ({ servers }) => servers }]);
 }
 
 /**

@@ -1,13 +1,15 @@
 import { afterEach, expect, test } from '@jest/globals';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
+import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
+import { PAUSED_ANNOTATION } from '../../../api/names.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { lose } from '../../harness/backups.ts';
-import { untilListedTwice } from '../../harness/fixtures/cluster.ts';
+import { NETWORK, untilListedTwice } from '../../harness/fixtures/cluster.ts';
 import { AT_ONCE, staticVolume, VolumeFixture } from '../../harness/fixtures/volumes.ts';
 import { NodeObject } from '../../harness/kubernetes/kubelet.ts';
 import { Claim, claim, PersistentVolume, Pod, pod, VolumeAttachment } from '../../harness/kubernetes/storage.ts';
-import { CLUSTER, secret } from '../../harness/manifests.ts';
+import { CLUSTER, cluster, secret } from '../../harness/manifests.ts';
 import { NO_REPLY } from '../../harness/simulator.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -148,6 +150,36 @@ test("empty lists and another project's token delete nothing, create nothing and
   await useToken(tenant.cloud.token);
   const third = await fixture.untilBound('third');
   expect([tenant.cloud.volumes.list, first.server]).toEqual([[first, third], fixture.server('a').id]);
+});
+
+test("a cluster that comes back from Git before its machines, beside another project's token, takes no volume for gone", async () => {
+  fixture = await VolumeFixture.start(sandbox);
+  const { workload, tenant } = fixture;
+  const { kube } = tenant;
+  const [volume, other] = await Promise.all([fixture.bind('data'), sandbox.addTenant()]);
+  const { cloudProvider } = (await kube.get(HetznerCluster, CLUSTER)).spec;
+  await lose(kube, HetznerCluster, CLUSTER);
+  for (const name of ['a', 'b']) await lose(kube, HCloudMachine, name);
+  await kube.apply(tenant.credentials({ hcloud: other.cloud.token }), cluster(NETWORK)[0]);
+  // Nothing tells the cluster's controller that the project is wrong, so it builds there and stores the token's digest.
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  await workload.delete(Claim, 'data');
+  await workload.until(PersistentVolume, volume.name, ({ status }) => status.phase === 'Released');
+  await kube.patch(HetznerCluster, CLUSTER, { spec: { cloudProvider } });
+  await fixture.untilVolumesSay('WrongProject');
+
+  await kube.apply(tenant.credentials());
+  await until('the released volume to go', () => tenant.cloud.volumes.list.length === 0);
+});
+
+test('a claim says that it waits for a paused machine', async () => {
+  fixture = await VolumeFixture.start(sandbox);
+  const { workload, tenant } = fixture;
+  await tenant.kube.annotate(HCloudMachine, 'a', PAUSED_ANNOTATION);
+  const volume = await fixture.bind('data');
+  await fixture.place('data', 'a');
+  expect((await workload.untilEvent('WaitingForNodeServer', 'data')).message).toContain('paused');
+  expect(volume.server).toBeNull();
 });
 
 test('claims that come together stay within maxCount and maxTotalGB, and so does a resize', async () => {
