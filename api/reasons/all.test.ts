@@ -17,7 +17,7 @@ test('each reason is declared once, for kinds that exist, and is in use', () => 
   const names = REASONS.map(({ name }) => name);
   const words = new Set(sourceOf('operator', 'hetzner', 'domain', 'controllers').match(/\w+/g));
   expect(names.filter((name, index) => names.indexOf(name) < index || !words.has(name))).toEqual([]);
-  expect([...KINDS.map(({ kind }) => kind), 'Service']).toEqual(
+  expect([...KINDS.map(({ kind }) => kind), 'Service', 'PersistentVolumeClaim']).toEqual(
     expect.arrayContaining(REASONS.flatMap(({ kinds }) => kinds)),
   );
 });

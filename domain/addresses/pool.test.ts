@@ -41,7 +41,7 @@ const anyNamespace = fc.constantFrom('ours', 'ours', 'theirs');
 const anyCidr = fc
   .tuple(anyAddress, fc.integer({ min: 26, max: 30 }))
   .map(([address, length]) => `${ipaddr.IPv4.networkAddressFromCIDR(`${address}/${length}`).toString()}/${length}`);
-const anyMetadata = fc.addressObject({
+const anyMetadata = fc.record({
   name: fc.uuid(),
   namespace: anyNamespace,
   creationTimestamp: fc.constantFrom('2026-01-01', '2026-01-02'),

@@ -38,13 +38,13 @@ const outcomeOf = (situation) => decide(caseOf(situation)).outcome;
 // Few addresses, so that the lists overlap. An address's class plays no part.
 const POOL = ['10.0.0.1', '10.0.0.2', '10.0.1.1', '127.0.0.1', '203.0.113.10', '2001:db8::1', 'fd00::1'];
 const COVERS = { '10.0.0.0/24': POOL.slice(0, 2), '0.0.0.0/0': POOL.slice(0, 5), 'FD00:0::/8': ['fd00::1'] };
-const situations = fc.addressObject({
+const situations = fc.record({
   addresses: fc.shuffledSubarray(POOL, { maxLength: 3 }),
   own: fc.subarray(POOL),
   reserved: fc.subarray(POOL),
   gap: fc.constantFrom(undefined, undefined, 'Robot is down'),
   isFresh: fc.boolean(),
-  rules: fc.addressObject({
+  rules: fc.record({
     mode: fc.constantFrom('Enforce', 'ApproveOnly'),
     extraIPRanges: fc.subarray(Object.keys(COVERS)),
   }),

@@ -159,4 +159,4 @@ const failLate: Action = {
   },
 };
 
-export const DEEDS: Action[] = [pause, restoreBackup, deleteAndApply, applyAgain, swapCredentials, failLate];
+export const ACTIONS: Action[] = [pause, restoreBackup, deleteAndApply, applyAgain, swapCredentials, failLate];

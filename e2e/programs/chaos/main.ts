@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { Sandbox, type SandboxOptions } from '../../harness/sandbox.ts';
-import { DEEDS } from './actions.ts';
+import { ACTIONS } from './actions.ts';
 import { CRASH_API_SERVER, FAULTS, FREEZE_LEADER, TERMINATE_LEADER } from './faults.ts';
 import { about, atEveryWrite, atRandom, meddled, mixed, runScenario, withMishaps } from './plans.ts';
 import type { Plan } from './scenarios/cluster.ts';
@@ -21,8 +21,8 @@ const together: Plan[] = [
   ...hardest.map(about('pool')),
   ...hardest.map(about('failover')),
   ...hardest.map(about('image')),
-  ...DEEDS.map((action) => meddled(action.name, [action], seed)),
-  ...[1, 2].map((number) => meddled(`people-${number}`, DEEDS, seed)),
+  ...ACTIONS.map((action) => meddled(action.name, [action], seed)),
+  ...[1, 2].map((number) => meddled(`people-${number}`, ACTIONS, seed)),
 ].filter(isWanted);
 const alone = [atEveryWrite(CRASH_API_SERVER)].filter(isWanted);
 // A 429 would hold the operator up for minutes, since these scenarios end with Hetzner's usual limit.

@@ -98,8 +98,8 @@ test("doctor says where a volume is attached, and offers none that is missing or
   const report = await doctor();
   expect(report).toContain(`${used.id}, which is not allowed yet: books, 10 GB, attached to accounting`);
   expect(report).toContain(`${others.id}, which has another cluster's labels`);
-  expect(report).toContain('4711, which the project does not have');
-  expect(report).toContain('"two\\nlines", which the project does not have');
+  expect(report).toContain('4711, which the project does not list');
+  expect(report).toContain('"two\\nlines", which the project does not list');
   expect(report).toContain(`can serve the volumes ${used.id} only`);
   expect(cloud.writes).toHaveLength(writes);
   await terminal.type(commandIn(report));
