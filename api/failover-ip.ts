@@ -11,7 +11,7 @@ export const DEFAULT_API_PORT = 6443;
 export const MOVE_REASONS = ['FirstControlPlane', 'HolderNotAnswering', 'HolderLeaving', 'NoHolder'] as const;
 export type MoveReason = (typeof MOVE_REASONS)[number];
 
-export const failoverMove = object('When and why the operator last moved it.', {
+const failoverMove = object('When and why the operator last moved it.', {
   at: time('When Robot was seen to have switched.'),
   reason: oneOf('Why it moved.', MOVE_REASONS),
   from: optional(text('The main address of the server that had it, if one did.')),

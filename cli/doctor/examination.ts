@@ -57,7 +57,7 @@ export function resultOfWait(since: string): Finding['result'] {
 }
 
 /** For a condition that is False. */
-export function resultOf({ reason, lastTransitionTime }: Condition): Finding['result'] {
+function resultOf({ reason, lastTransitionTime }: Condition): Finding['result'] {
   return isStallReason(reason) ? 'problem' : resultOfWait(lastTransitionTime);
 }
 

@@ -126,10 +126,7 @@ async function inheritCertificates({ project, labels: ours }: Owner, orphan: Loa
 }
 
 /** It watches no load balancer, or each change to one would wake every Service that waits. */
-export async function assertBelowLimit(
-  { owner, cluster }: ServiceScope,
-  { project, syncPeriodMs }: Owner,
-): Promise<void> {
+async function assertBelowLimit({ owner, cluster }: ServiceScope, { project, syncPeriodMs }: Owner): Promise<void> {
   const balancers = await project.loadBalancers.read(NO_WATCH, clusterTerms(cluster));
   if (balancers.filter((balancer) => isOfServices(cluster, balancer)).length < loadBalancerLimitOf(cluster)) return;
   owner.watch(roomOf(owner).source);

@@ -47,7 +47,7 @@ export function wantsLoadBalancer({ metadata, spec }: KubeService): boolean {
 }
 
 /** `kubectl replace` drops finalizers and annotations. It keeps the condition, which is written before any create. */
-export function mayHaveLoadBalancer(service: KubeService): boolean {
+function mayHaveLoadBalancer(service: KubeService): boolean {
   const { annotations = {}, finalizers = [] } = service.metadata;
   if (APPLIED_ANNOTATION in annotations) return true;
   const hasTrace = finalizers.includes(SERVICE_FINALIZER) || conditionOf(service, SERVICE_CONDITION) !== undefined;

@@ -252,7 +252,8 @@ test.concurrent("an unclean host's address stays taken, for every cluster, and h
   await kube.untilReady(HetznerIPAddress, `${id}-10.0.16.2`);
 
   await kube.delete(Cluster, CLUSTER);
-  await kube.untilGone(HetznerCluster, CLUSTER);
+  // The Cluster goes last, and until then would take its successor's objects with it.
+  await kube.untilGone(Cluster, CLUSTER);
   await kube.untilGone(HetznerIPRange, `${id}-10.0.16.0-24`);
   await kube.untilReason(HetznerIPAddress, `${id}-10.0.16.2`, 'KeptForUncleanHost');
 
