@@ -6,6 +6,14 @@ import { flag, id, list, object, oneOf, optional, text, textMap, time } from './
 
 export const REGIONS = ['fsn1', 'hel1', 'nbg1', 'ash', 'hil', 'sin'] as const;
 export type Region = (typeof REGIONS)[number];
+export const ZONES: Record<Region, string> = {
+  fsn1: 'eu-central',
+  nbg1: 'eu-central',
+  hel1: 'eu-central',
+  ash: 'us-east',
+  hil: 'us-west',
+  sin: 'ap-southeast',
+};
 
 /** A script in the operator's /shared folder. */
 export const COMMAND_NAME_RULE = "self.matches('^([a-z][a-z0-9._-]*)?$') && !self.contains('..')";

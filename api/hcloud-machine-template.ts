@@ -1,5 +1,5 @@
 import { capacityFields, conditionFields, READY_COLUMNS, templateOf } from './fields.ts';
-import { cloudMachineFields, cloudMachineRules } from './hcloud-machine.ts';
+import { cloudMachineFields, cloudMachineRules, fallbackTypesRule } from './hcloud-machine.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { object, optional, rules, text } from './schema.ts';
 
@@ -7,9 +7,11 @@ export const HCloudMachineTemplate = defineKind({
   kind: 'HCloudMachineTemplate',
   shortName: 'capihcmt',
   description: 'A template for HCloudMachines.',
-  spec: templateOf(object('The same as in an HCloudMachine.', cloudMachineFields, rules(...cloudMachineRules))),
+  spec: templateOf(
+    object('The same as in an HCloudMachine.', cloudMachineFields, rules(...cloudMachineRules, fallbackTypesRule)),
+  ),
   status: object('What the autoscaler needs to scale from zero.', {
-    ...capacityFields("The server type's cpu and memory."),
+    ...capacityFields('The least cpu and memory among the types that a machine may get.'),
     ownerType: optional(text('Cluster or ClusterClass.')),
     ...conditionFields,
   }),

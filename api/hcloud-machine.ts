@@ -14,6 +14,7 @@ import {
   flag,
   id,
   immutable,
+  integer,
   list,
   object,
   oneOf,
@@ -26,8 +27,24 @@ import {
 } from './schema.ts';
 
 export const cloudMachineFields = {
-  type: text('The server type, such as cx23. Immutable.'),
+  type: optional(text('The server type, such as cx23. Immutable.')),
+  typeRequirements: optional(
+    object('In place of type: the cheapest type that meets these and is in stock. Immutable.', {
+      minCores: optional(integer('The fewest CPU cores.', { minimum: 1 })),
+      minMemoryGB: optional(integer('The least memory.', { minimum: 1 })),
+      minDiskGB: optional(integer('The smallest disk.', { minimum: 1 })),
+      architecture: oneOf("The CPU's architecture.", ['x86', 'arm'], { default: 'x86' }),
+      cpuType: optional(oneOf('Whether the cores are shared. Default: either.', ['shared', 'dedicated'])),
+    }),
+  ),
   fallbackTypes: optional(list('Server types to try, in order, while type is sold out.', text(), { maxItems: 16 })),
+  fallbackLocations: optional(
+    list(
+      'Locations to try, in order, while a type is sold out. Never used for a Machine that has a failureDomain.',
+      oneOf(undefined, REGIONS),
+      { maxItems: REGIONS.length },
+    ),
+  ),
   imageName: optional(
     text('An image: its name, ID, caph-image-name label or description. Immutable.', { minLength: 1 }),
   ),
@@ -51,7 +68,19 @@ export const cloudMachineFields = {
   providerID: optional(text('hcloud://<server ID>. Written by the operator.')),
 };
 
+/** Holds on every write, since fallbackTypes can be added later. */
+export const fallbackTypesRule: Rule = {
+  rule: '!has(self.typeRequirements) || !has(self.fallbackTypes)',
+  message: 'remove it: with typeRequirements, every type that fits is a fallback',
+  fieldPath: '.fallbackTypes',
+};
+
 export const cloudMachineRules: Rule[] = [
+  {
+    rule: 'has(self.type) != has(self.typeRequirements)',
+    message: 'set exactly one of type and typeRequirements',
+    fieldPath: '.type',
+  },
   {
     rule: '[has(self.imageName), has(self.diskImage), has(self.imageURL)].exists_one(isSet, isSet)',
     message: 'set exactly one of imageName, diskImage and imageURL',
@@ -78,9 +107,11 @@ export const HCloudMachine = defineKind({
     cloudMachineFields,
     rules(
       ...cloudMachineRules.map(atCreation),
+      fallbackTypesRule,
       ...immutable(
         'roll out a new machine instead',
         'type',
+        'typeRequirements',
         'imageName',
         'diskImage',
         'imageURL',
@@ -93,6 +124,8 @@ export const HCloudMachine = defineKind({
   status: object(
     'What was last observed.',
     {
+      serverType: optional(text("The server's type.")),
+      monthlyPrice: optional(text("That type's list price in that location, without VAT, in the account's currency.")),
       region: optional(oneOf("The server's location.", REGIONS)),
       failureDomain: optional(text('The same, for Cluster API.')),
       instanceState: optional(text("Hetzner's status of the server.")),
@@ -111,7 +144,7 @@ export const HCloudMachine = defineKind({
   ),
   columns: [
     CLUSTER_COLUMN,
-    { name: 'Type', jsonPath: '.spec.type' },
+    { name: 'Type', jsonPath: '.status.serverType' },
     { name: 'State', jsonPath: '.status.instanceState' },
     { name: 'ProviderID', jsonPath: '.spec.providerID' },
     ...READY_COLUMNS,

@@ -28,7 +28,7 @@ spec:
           jsonPath: .metadata.labels.cluster\.x-k8s\.io/cluster-name
           type: string
         - name: Type
-          jsonPath: .spec.type
+          jsonPath: .status.serverType
           type: string
         - name: State
           jsonPath: .status.instanceState
@@ -64,18 +64,58 @@ spec:
               type: object
             spec:
               type: object
-              required:
-                - type
               properties:
                 type:
                   type: string
                   description: The server type, such as cx23. Immutable.
+                typeRequirements:
+                  type: object
+                  properties:
+                    minCores:
+                      type: integer
+                      description: The fewest CPU cores.
+                      minimum: 1
+                    minMemoryGB:
+                      type: integer
+                      description: The least memory.
+                      minimum: 1
+                    minDiskGB:
+                      type: integer
+                      description: The smallest disk.
+                      minimum: 1
+                    architecture:
+                      type: string
+                      description: The CPU's architecture.
+                      enum:
+                        - x86
+                        - arm
+                      default: x86
+                    cpuType:
+                      type: string
+                      description: "Whether the cores are shared. Default: either."
+                      enum:
+                        - shared
+                        - dedicated
+                  description: "In place of type: the cheapest type that meets these and is in stock. Immutable."
                 fallbackTypes:
                   type: array
                   items:
                     type: string
                   description: Server types to try, in order, while type is sold out.
                   maxItems: 16
+                fallbackLocations:
+                  type: array
+                  items:
+                    type: string
+                    enum:
+                      - fsn1
+                      - hel1
+                      - nbg1
+                      - ash
+                      - hil
+                      - sin
+                  description: Locations to try, in order, while a type is sold out. Never used for a Machine that has a failureDomain.
+                  maxItems: 6
                 imageName:
                   type: string
                   description: "An image: its name, ID, caph-image-name label or description. Immutable."
@@ -165,6 +205,10 @@ spec:
                   description: hcloud://<server ID>. Written by the operator.
               description: The server.
               x-kubernetes-validations:
+                - rule: oldSelf.hasValue() || (has(self.type) != has(self.typeRequirements))
+                  message: set exactly one of type and typeRequirements
+                  fieldPath: .type
+                  optionalOldSelf: true
                 - rule: oldSelf.hasValue() || ([has(self.imageName), has(self.diskImage), has(self.imageURL)].exists_one(isSet, isSet))
                   message: set exactly one of imageName, diskImage and imageURL
                   fieldPath: .imageName
@@ -177,9 +221,15 @@ spec:
                   message: must be a URL, such as oci://example.com/images/node:v1
                   fieldPath: .imageURL
                   optionalOldSelf: true
+                - rule: "!has(self.typeRequirements) || !has(self.fallbackTypes)"
+                  message: "remove it: with typeRequirements, every type that fits is a fallback"
+                  fieldPath: .fallbackTypes
                 - rule: "has(self.type) ? has(oldSelf.type) && self.type == oldSelf.type : !has(oldSelf.type)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .type
+                - rule: "has(self.typeRequirements) ? has(oldSelf.typeRequirements) && self.typeRequirements == oldSelf.typeRequirements : !has(oldSelf.typeRequirements)"
+                  message: "is immutable: roll out a new machine instead"
+                  fieldPath: .typeRequirements
                 - rule: "has(self.imageName) ? has(oldSelf.imageName) && self.imageName == oldSelf.imageName : !has(oldSelf.imageName)"
                   message: "is immutable: roll out a new machine instead"
                   fieldPath: .imageName
@@ -201,6 +251,12 @@ spec:
             status:
               type: object
               properties:
+                serverType:
+                  type: string
+                  description: The server's type.
+                monthlyPrice:
+                  type: string
+                  description: That type's list price in that location, without VAT, in the account's currency.
                 region:
                   type: string
                   description: The server's location.

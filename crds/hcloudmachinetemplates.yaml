@@ -82,18 +82,58 @@ spec:
                       description: Metadata for each copy.
                     spec:
                       type: object
-                      required:
-                        - type
                       properties:
                         type:
                           type: string
                           description: The server type, such as cx23. Immutable.
+                        typeRequirements:
+                          type: object
+                          properties:
+                            minCores:
+                              type: integer
+                              description: The fewest CPU cores.
+                              minimum: 1
+                            minMemoryGB:
+                              type: integer
+                              description: The least memory.
+                              minimum: 1
+                            minDiskGB:
+                              type: integer
+                              description: The smallest disk.
+                              minimum: 1
+                            architecture:
+                              type: string
+                              description: The CPU's architecture.
+                              enum:
+                                - x86
+                                - arm
+                              default: x86
+                            cpuType:
+                              type: string
+                              description: "Whether the cores are shared. Default: either."
+                              enum:
+                                - shared
+                                - dedicated
+                          description: "In place of type: the cheapest type that meets these and is in stock. Immutable."
                         fallbackTypes:
                           type: array
                           items:
                             type: string
                           description: Server types to try, in order, while type is sold out.
                           maxItems: 16
+                        fallbackLocations:
+                          type: array
+                          items:
+                            type: string
+                            enum:
+                              - fsn1
+                              - hel1
+                              - nbg1
+                              - ash
+                              - hil
+                              - sin
+                          description: Locations to try, in order, while a type is sold out. Never used for a Machine that has a failureDomain.
+                          maxItems: 6
                         imageName:
                           type: string
                           description: "An image: its name, ID, caph-image-name label or description. Immutable."
@@ -183,6 +223,9 @@ spec:
                           description: hcloud://<server ID>. Written by the operator.
                       description: The same as in an HCloudMachine.
                       x-kubernetes-validations:
+                        - rule: has(self.type) != has(self.typeRequirements)
+                          message: set exactly one of type and typeRequirements
+                          fieldPath: .type
                         - rule: "[has(self.imageName), has(self.diskImage), has(self.imageURL)].exists_one(isSet, isSet)"
                           message: set exactly one of imageName, diskImage and imageURL
                           fieldPath: .imageName
@@ -192,6 +235,9 @@ spec:
                         - rule: "!has(self.imageURL) || isURL(self.imageURL)"
                           message: must be a URL, such as oci://example.com/images/node:v1
                           fieldPath: .imageURL
+                        - rule: "!has(self.typeRequirements) || !has(self.fallbackTypes)"
+                          message: "remove it: with typeRequirements, every type that fits is a fallback"
+                          fieldPath: .fallbackTypes
                   description: What each copy gets.
               description: The template.
             status:
@@ -199,7 +245,7 @@ spec:
               properties:
                 capacity:
                   type: object
-                  description: The server type's cpu and memory.
+                  description: The least cpu and memory among the types that a machine may get.
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 nodeInfo:

@@ -1,6 +1,10 @@
 import { reasonsOf, stalls, waits, waitsThenStalls } from './declare.ts';
 
 export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
+  ArchitecturesDiffer: stalls(
+    "Only on a template: its `type` and `fallbackTypes` mix x86 and Arm, so the autoscaler cannot know a node's architecture. Machines are still created",
+    'Use a template for each architecture',
+  ),
   HetznerClusterNotFound: stalls(
     'The machine is being deleted, and the HetznerCluster that names its token is gone',
     'Restore the HetznerCluster, or [abandon](../how-to/delete-a-cluster.md#abandon-an-object) the machine',
@@ -22,7 +26,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     'Correct the entry that the message names',
   ),
   LocationInvalid: stalls(
-    "The Machine's `failureDomain` is not a location, or there is neither that nor `controlPlaneRegions`",
+    "The Machine's `failureDomain` is not a location, or there is neither that nor `controlPlaneRegions`. Or one of `fallbackLocations` is outside the cluster's network zone",
     'Set one of the locations that the message lists',
   ),
   MultipleInstances: stalls(
@@ -77,8 +81,8 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     'Roll out a machine with less, such as by moving large files into the image',
   ),
   ServerTypeUnavailable: waitsThenStalls(
-    'Hetzner has none of `type` and `fallbackTypes` left in the location. The operator keeps retrying',
-    'Wait, or add `fallbackTypes`',
+    'Hetzner has none of the types left that the machine may get, in any of its locations. The operator keeps retrying',
+    'Wait, or add `fallbackTypes` or `fallbackLocations`',
   ),
   BootingToRescue: waits('The rescue system does not answer yet'),
   ServerCreateFailed: waits('A create has failed, and is tried again'),

@@ -16,7 +16,7 @@ export const REASONS_OF_SEVERAL_KINDS = [
   }),
   reasonsOf(['HCloudMachine', 'HCloudMachineTemplate'], {
     ServerTypeNotFound: stalls(
-      '`type` or one of `fallbackTypes` is unknown, or none is offered in the location',
+      '`type` is unknown, no type meets `typeRequirements`, or none is offered in the location. An unknown one of `fallbackTypes` stalls only a template',
       'Roll out a machine with another type or failure domain',
     ),
     ServerTypeDeprecated: reports(

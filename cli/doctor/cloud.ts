@@ -1,7 +1,7 @@
 import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
 import { optionalValue } from '../../domain/accounts/secrets.ts';
-import { typesAmong } from '../../domain/catalogue/choices.ts';
 import { DEPRECATION_REMEDY, deprecationNotice } from '../../domain/catalogue/deprecation.ts';
+import { typesAmong } from '../../domain/catalogue/server-types.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { MAX_SERVERS_PER_NETWORK } from '../../hetzner/cloud/networks.ts';
@@ -82,7 +82,10 @@ async function checkServerTypes(exam: Examination, project: CloudProject): Promi
   const { hetznerCluster, cloudMachines, cloudTemplates } = exam.objects;
   const specs = [...cloudMachines.map(({ spec }) => spec), ...cloudTemplates.map(({ spec }) => spec.template.spec)];
   if (specs.length === 0) return;
-  const names = specs.flatMap(({ type, fallbackTypes = [] }) => [type, ...fallbackTypes]);
+  const names = [
+    ...specs.flatMap(({ type, fallbackTypes = [] }) => (type ? [type, ...fallbackTypes] : [])),
+    ...cloudMachines.flatMap(({ status }) => status?.serverType ?? []),
+  ];
   const types = typesAmong(await project.serverTypes.read(NO_WATCH, ALL_ENTRIES), names);
   const where = [
     ...hetznerCluster.spec.controlPlaneRegions,

@@ -1,5 +1,7 @@
-import { chooseSshKeys, typeNamed } from '../../domain/catalogue/choices.ts';
+import { chooseSshKeys } from '../../domain/catalogue/choices.ts';
 import { chooseImage } from '../../domain/catalogue/images.ts';
+import { checkFallbackLocations, checkPlacementGroup, checkTemplateTypes } from '../../domain/catalogue/placement.ts';
+import { wantedTypes } from '../../domain/catalogue/server-types.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
 import { installerFor } from '../../domain/install/installers.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -22,15 +24,13 @@ export async function checkCloudTemplates(exam: Examination, project: CloudProje
     project.sshKeys.read(NO_WATCH, ALL_ENTRIES),
   ]);
   checkEach(exam, cloudTemplates, 'cloud', ({ spec }) => {
-    const { type, fallbackTypes = [], imageName, placementGroupName: group, sshKeys = [] } = spec.template.spec;
-    const wanted = [
-      typeNamed(types, type, 'spec.type'),
-      ...fallbackTypes.map((name) => typeNamed(types, name, 'spec.fallbackTypes')),
-    ];
-    if (imageName) for (const each of wanted) chooseImage(images, imageName, each);
+    const machine = spec.template.spec;
+    const { imageName, sshKeys = [] } = machine;
+    checkTemplateTypes(types, machine);
+    if (imageName) for (const type of wantedTypes(types, machine)) chooseImage(images, imageName, type);
     chooseSshKeys(keys, sshKeys);
-    if (!group || hetznerCluster.spec.hcloudPlacementGroups?.some(({ name }) => name === group)) return;
-    throw new Stalled('PlacementGroupNotFound', `The cluster's hcloudPlacementGroups lacks "${group}"`);
+    checkFallbackLocations(machine, hetznerCluster);
+    checkPlacementGroup(machine, hetznerCluster);
   });
 }
 

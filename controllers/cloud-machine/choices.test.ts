@@ -4,7 +4,7 @@ import { chooseSshKeys } from '../../domain/catalogue/choices.ts';
 import { chooseImage } from '../../domain/catalogue/images.ts';
 import { shortened } from '../../domain/ownership/labels.ts';
 import { Clock } from '../../time/clock.ts';
-import { chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
+import { chooseCandidates, chooseLocation, chooseName, choosePublicNet } from './choices.ts';
 
 const owner = (failureDomain?: string, labels = {}) => ({ metadata: { labels }, spec: { failureDomain } }) as never;
 const withSpec = (spec: object) => ({ spec }) as never;
@@ -15,6 +15,8 @@ const type = (name: string, locations: Record<string, boolean>) => ({
   memory: 4,
   disk: 40,
   architecture: 'x86',
+  cpu_type: 'shared',
+  prices: [],
   locations: Object.entries(locations).map(([name, available]) => ({ name, available })),
 });
 const image = (id: number, fields: object) => ({
@@ -38,11 +40,36 @@ test('with no failure domain, the CRC-32 of the name picks among the sorted regi
 
 test('types that are sold out or not offered are passed over, unless nothing else is left', () => {
   const types = [type('out', { fsn1: false }), type('far', { ash: true }), type('stocked', { fsn1: true })];
-  const chosen = (spec: object) => chooseTypes(types, withSpec(spec), 'fsn1', new Clock()).map(({ name }) => name);
+  const chosen = (spec: object) =>
+    chooseCandidates(types, withSpec(spec), ['fsn1'], new Clock()).map(({ type }) => type.name);
   expect(chosen({ type: 'out', fallbackTypes: ['far', 'stocked'] })).toEqual(['stocked']);
   expect(chosen({ type: 'out', fallbackTypes: ['far'] })).toEqual(['out']);
   expect(() => chosen({ type: 'far' })).toThrow('does not offer far in fsn1');
-  expect(() => chosen({ type: 'stocked', fallbackTypes: ['typo'] })).toThrow('spec.fallbackTypes');
+  expect(chosen({ type: 'stocked', fallbackTypes: ['typo'] })).toEqual(['stocked']);
+});
+
+test('requirements give the cheapest type first, in each location, and a deprecated one last', () => {
+  const priced = (name: string, net: string, fields = {}) => ({
+    ...type(name, { nbg1: true, fsn1: true }),
+    prices: [{ location: 'fsn1', price_monthly: { net } }],
+    ...fields,
+  });
+  const deprecation = { unavailable_after: '2099-01-01T00:00:00Z' };
+  const types = [
+    priced('old', '1', { locations: [{ name: 'fsn1', available: true, deprecation }] }),
+    priced('large', '10', { cores: 8, memory: 16, disk: 80, cpu_type: 'dedicated' }),
+    priced('small', '9'),
+    priced('arm', '2', { architecture: 'arm' }),
+  ];
+  const chosen = (fields: object, locations = ['fsn1']) =>
+    chooseCandidates(types, withSpec({ typeRequirements: { architecture: 'x86', ...fields } }), locations, new Clock())
+      .map(({ type, offer }) => `${type.name} ${offer.name}`)
+      .join(', ');
+  expect(chosen({}, ['fsn1', 'nbg1'])).toBe('small fsn1, small nbg1, large fsn1, large nbg1, old fsn1');
+  for (const fields of [{ minCores: 8 }, { minMemoryGB: 5 }, { minDiskGB: 41 }, { cpuType: 'dedicated' }])
+    expect(chosen(fields)).toBe('large fsn1');
+  expect(chosen({ architecture: 'arm' })).toBe('arm fsn1');
+  expect(() => chosen({ minCores: 9 })).toThrow('spec.typeRequirements');
 });
 
 test('a name wins over a description, and an image that cannot be used yet or here says so', () => {

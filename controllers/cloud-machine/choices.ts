@@ -1,15 +1,15 @@
 import { isIPv4 } from 'node:net';
 import { crc32 } from 'node:zlib';
 import type { Machine } from '../../api/cluster-api.ts';
-import { architectureOfImage, type DiskImage } from '../../api/disk-image.ts';
 import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { typeNamed } from '../../domain/catalogue/choices.ts';
 import { isWithdrawn } from '../../domain/catalogue/deprecation.ts';
+import { checkFallbackLocations } from '../../domain/catalogue/placement.ts';
+import { checkDiskImage, monthlyPriceOf, wantedTypes } from '../../domain/catalogue/server-types.ts';
 import { isControlPlane } from '../../domain/clusters/owners.ts';
 import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
-import type { ServerType } from '../../hetzner/cloud/catalogue.ts';
+import type { Offer, ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Clock } from '../../time/clock.ts';
@@ -37,6 +37,14 @@ export function chooseLocation(name: string, { spec: { failureDomain } }: Machin
   );
 }
 
+/** The locations to try, in order. A failure domain is never left: volumes and addresses may be bound to it. */
+export function chooseLocations({ metadata, spec }: HCloudMachine, owner: Machine, cluster: HetznerCluster): string[] {
+  const first = chooseLocation(metadata.name, owner, cluster);
+  if (owner.spec.failureDomain?.trim()) return [first];
+  checkFallbackLocations(spec, cluster);
+  return [...new Set([first, ...(spec.fallbackLocations ?? [])])];
+}
+
 export function choosePublicNet(
   { spec }: HCloudMachine,
   owner: Machine,
@@ -59,33 +67,47 @@ export function choosePublicNet(
   return { enable_ipv4: enableIPv4, enable_ipv6: enableIPv6 };
 }
 
-/** The types to try, in order. Those listed as sold out are left out, unless all are: the listing is only a hint. */
-export function chooseTypes(
-  types: ServerType[],
-  { spec }: HCloudMachine,
-  location: string,
-  clock: Clock,
-): ServerType[] {
-  const fallbacks = (spec.fallbackTypes ?? []).map((name) => typeNamed(types, name, 'spec.fallbackTypes'));
-  const wanted = [...new Set([typeNamed(types, spec.type, 'spec.type'), ...fallbacks])];
-  if (spec.diskImage) for (const type of wanted) checkArchitecture(spec.diskImage, type);
-  const offered = wanted.filter(({ locations }) =>
-    locations.some((offer) => offer.name === location && !isWithdrawn(offer, clock)),
-  );
-  const inStock = offered.filter(({ locations }) =>
-    locations.some(({ name, available }) => name === location && available),
-  );
-  if (offered.length > 0) return inStock.length > 0 ? inStock : offered;
-  const remedy = 'add spec.fallbackTypes, or roll out a machine with another type or failure domain';
-  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${spec.type} in ${location}: ${remedy}`);
+/** A type in one location. */
+export interface Candidate {
+  type: ServerType;
+  offer: Offer & { available: boolean };
 }
 
-function checkArchitecture(image: DiskImage, { name, architecture }: ServerType): void {
-  const [wanted, found] = [architectureOfImage(image), architecture === 'arm' ? 'arm64' : 'amd64'];
-  if (!wanted || wanted === found) return;
-  const remedy = 'roll out a machine whose image, type and fallbackTypes agree';
-  throw new Stalled(
-    'DiskImageUnsuitable',
-    `spec.diskImage is for ${wanted}, and the type ${name} is ${found}: ${remedy}`,
-  );
+/**
+ * What to try, in order: each type in every location, and then the next type. What is listed as sold out is left out,
+ * unless everything is: the listing is only a hint.
+ */
+export function chooseCandidates(
+  types: ServerType[],
+  { spec }: HCloudMachine,
+  locations: string[],
+  clock: Clock,
+): Candidate[] {
+  const wanted = wantedTypes(types, spec);
+  checkDiskImage(spec, wanted);
+  const offered = wanted
+    .flatMap((type) =>
+      locations.flatMap((location) =>
+        type.locations.filter(({ name }) => name === location).map((offer) => ({ type, offer })),
+      ),
+    )
+    .filter(({ offer }) => !isWithdrawn(offer, clock));
+  const ordered = spec.typeRequirements ? cheapestFirst(offered) : offered;
+  const inStock = ordered.filter(({ offer }) => offer.available);
+  if (ordered.length > 0) return inStock.length > 0 ? inStock : ordered;
+  const [what, field] = spec.type
+    ? [spec.type, 'fallbackTypes']
+    : ['a type that meets spec.typeRequirements', 'fallbackLocations'];
+  const remedy = `add spec.${field}, or roll out a machine with another type or failure domain`;
+  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${what} in ${locations.join(', ')}: ${remedy}`);
+}
+
+/** Deprecated types come last. A type is ranked by its price in its first location, so its locations keep their order. */
+function cheapestFirst(candidates: Candidate[]): Candidate[] {
+  const priceOf = ({ type }: Candidate): number => {
+    const location = candidates.find((each) => each.type === type)?.offer.name ?? '';
+    return monthlyPriceOf(type, location) ?? Number.MAX_VALUE;
+  };
+  const lateness = ({ offer }: Candidate): number => (offer.deprecation ? 1 : 0);
+  return candidates.toSorted((a, b) => lateness(a) - lateness(b) || priceOf(a) - priceOf(b));
 }

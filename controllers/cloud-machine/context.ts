@@ -12,6 +12,7 @@ import { RefCounted } from '../../operator/ref-counted.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { CreateHistory } from './create-history.ts';
 import { hasSetLabel, identityLabels } from './labels.ts';
+import { Stock } from './stock.ts';
 
 /** What every step of a reconcile over an HCloudMachine works with. */
 export interface Context {
@@ -22,9 +23,11 @@ export interface Context {
   settings: Settings;
   backoff: WriteBackoff;
   creates: CreateHistory;
+  stock: Stock;
 }
 
 const histories = new RefCounted<CreateHistory>();
+const stocks = new WeakMap<CloudProject, Stock>();
 
 export async function openCloud(
   scope: Scope<HCloudMachine>,
@@ -39,7 +42,9 @@ export async function openCloud(
   );
   const project = await accounts.cloud(scope, cluster.spec.hetznerSecretRef);
   const backoff = writeBackoffOf(scope, await readCredentials(scope, cluster.spec.hetznerSecretRef), syncPeriodMs);
-  return { scope, cluster, accounts, project, settings, backoff, creates };
+  const stock = stocks.get(project) ?? new Stock(scope.clock, syncPeriodMs);
+  stocks.set(project, stock);
+  return { scope, cluster, accounts, project, settings, backoff, creates, stock };
 }
 
 type Note = (draft: HCloudMachine) => void;

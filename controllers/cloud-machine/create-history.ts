@@ -3,6 +3,7 @@ import { ActionFailed, isRefusal, type NoAnswer, Refused } from '../../hetzner/e
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { Backoff } from '../../time/backoff.ts';
 import type { Clock } from '../../time/clock.ts';
+import type { Order } from './stock.ts';
 
 const RETRIES = { firstMs: 5000, longestMs: 5 * 60_000 };
 /** Even a final refusal is retried, since it may be fixed at Hetzner without our seeing it, as by a raised limit. */
@@ -35,7 +36,7 @@ function outcomeOf({ error, isLasting }: FailedWrite, waitMs: number): NotReady 
   }
   const { message } = error;
   if (isRefusal(error, ...SOLD_OUT)) {
-    const advice = `${message}. Trying again; spec.fallbackTypes can name other types`;
+    const advice = `${message}. Trying again; spec.fallbackTypes and spec.fallbackLocations can name other types and locations`;
     return isLasting
       ? new Stalled('ServerTypeUnavailable', advice, waitMs)
       : new Waiting('ServerTypeUnavailable', advice, waitMs);
@@ -49,6 +50,8 @@ function outcomeOf({ error, isLasting }: FailedWrite, waitMs: number): NotReady 
 export class CreateHistory {
   /** Of the last create that Hetzner accepted. */
   actionID?: number;
+  /** What that create asked for. */
+  order?: Order;
   /** Servers that Hetzner accepted and then found no room for. */
   lateSellOuts = 0;
   readonly #syncPeriodMs: number;

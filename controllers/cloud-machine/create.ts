@@ -55,13 +55,19 @@ async function send(context: Context, requests: ServerRequest[], plan: () => Pro
   }
 }
 
-async function createFirstAvailable({ project, creates }: Context, requests: ServerRequest[]): Promise<Server> {
+/**
+ * Only a refusal leads on to the next request. After a lost reply or a restart, the name prevents a second server: it
+ * is unique in the project, whatever the location.
+ */
+async function createFirstAvailable({ project, creates, stock }: Context, requests: ServerRequest[]): Promise<Server> {
   // Hetzner may accept a create and only then find the type sold out. Start at the next type each time that happens.
   const first = creates.lateSellOuts % requests.length;
   let refusal: unknown;
   for (const request of [...requests.slice(first), ...requests.slice(0, first)]) {
     try {
-      const { server, actionID } = await project.servers.create(request);
+      const { server, actionID } = await stock.order(request, () => project.servers.create(request));
+      const { server_type, location, placement_group } = request;
+      creates.order = { server_type, location, placement_group };
       creates.actionID = actionID;
       return server;
     } catch (error) {

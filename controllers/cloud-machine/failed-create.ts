@@ -32,8 +32,15 @@ export async function undoFailedCreate(context: Context, owner: Machine, server?
     setEntry(draft, 'annotations', ACTION_ANNOTATION);
   });
   creates.actionID = undefined;
-  Object.assign(scope.status, { addresses: undefined, instanceState: undefined });
+  Object.assign(scope.status, {
+    addresses: undefined,
+    instanceState: undefined,
+    serverType: undefined,
+    monthlyPrice: undefined,
+  });
   const failure = failureOf(action);
+  if (creates.order) context.stock.noteFailure(creates.order, failure);
+  creates.order = undefined;
   scope.warn('ServerCreateFailed', `${failure.message}. The server is created again after a pause`);
   throw creates.noteFailure(failure);
 }

@@ -1,5 +1,7 @@
 import { chooseFrom } from '../../domain/catalogue/choices.ts';
 import { chooseImage } from '../../domain/catalogue/images.ts';
+import { checkPlacementGroup } from '../../domain/catalogue/placement.ts';
+import { unknownFallback } from '../../domain/catalogue/server-types.ts';
 import { readBootstrapSecret } from '../../domain/clusters/bootstrap-data.ts';
 import { type Owners, waitForBootstrapSecret } from '../../domain/clusters/owners.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
@@ -8,22 +10,21 @@ import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import { inNetwork, inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { NO_WATCH, type Watcher } from '../../hetzner/inventory.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { chooseLocation, chooseName, choosePublicNet, chooseTypes } from './choices.ts';
+import { chooseCandidates, chooseLocations, chooseName, choosePublicNet } from './choices.ts';
 import type { Context } from './context.ts';
 import { blankServer, installerOf, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
 import { sshKeysFor } from './ssh-keys.ts';
 import { checkImageReads, userDataOf } from './user-data.ts';
 
-/** One request for each server type to try, in order. Whatever can be refused is refused before anything is created. */
+/** One request for each type and location to try, in order. Whatever can be refused is refused before any is sent. */
 export async function planServer(context: Context, owners: Owners): Promise<ServerRequest[]> {
   const { scope, cluster, project, settings } = context;
   const machine = scope.object;
   const name = chooseName(machine);
-  const location = chooseLocation(name, owners.machine, cluster);
+  const locations = chooseLocations(machine, owners.machine, cluster);
   const common = {
     name,
-    location,
     labels: wantedLabels(cluster, machine, owners.machine),
     public_net: choosePublicNet(machine, owners.machine, cluster),
     networks: await networksFor(context),
@@ -35,16 +36,23 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     ? await blankServer(context, bootstrapData, common)
     : { user_data: userDataOf(bootstrapData) };
   const { syncPeriodMs } = settings;
-  const types = await chooseFrom(scope, project.serverTypes, syncPeriodMs, (all) =>
-    chooseTypes(all, machine, location, scope.clock),
-  );
-  return chooseFrom(scope, project.images, syncPeriodMs, (images) =>
-    types.map((type) => {
+  const candidates = await chooseFrom(scope, project.serverTypes, syncPeriodMs, (types) => {
+    const chosen = chooseCandidates(types, machine, locations, scope.clock);
+    const unknown = unknownFallback(types, machine.spec);
+    if (unknown && !context.creates.hasFailed) scope.warn(unknown.reason, unknown.message);
+    return chosen;
+  });
+  return chooseFrom(scope, project.images, syncPeriodMs, (images) => {
+    const planned = candidates.map(({ type, offer }) => {
       const image = chooseImage(images, machine.spec.imageName ?? PLACEHOLDER_IMAGE, type);
       if (machine.spec.imageName) checkImageReads(bootstrapData, image);
-      return { ...common, ...start, server_type: type.name, image: image.id };
-    }),
-  );
+      const request = { ...common, ...start, location: offer.name, server_type: type.name, image: image.id };
+      return { request, fits: type.disk >= (image.disk_size ?? 0) };
+    });
+    // A snapshot may be too large for a cheap type's disk. If it fits none, Hetzner's refusal says so.
+    const usable = machine.spec.typeRequirements ? planned.filter(({ fits }) => fits) : planned;
+    return (usable.length > 0 ? usable : planned).map(({ request }) => request);
+  });
 }
 
 async function networksFor({ scope, cluster, project, creates }: Context): Promise<number[] | undefined> {
@@ -62,10 +70,7 @@ async function networksFor({ scope, cluster, project, creates }: Context): Promi
 async function placementGroupFor({ scope, cluster, project }: Context): Promise<number | undefined> {
   const name = scope.object.spec.placementGroupName;
   if (!name) return undefined;
-  if (!cluster.spec.hcloudPlacementGroups?.some((group) => group.name === name)) {
-    const remedy = `add it to hcloudPlacementGroups of HetznerCluster ${cluster.metadata.name}`;
-    throw new Stalled('PlacementGroupNotFound', `spec.placementGroupName names the unknown group "${name}": ${remedy}`);
-  }
+  checkPlacementGroup(scope.object.spec, cluster);
   const id = cluster.status?.hcloudPlacementGroups?.find((group) => group.name === name)?.id;
   if (!id) throw new Waiting('WaitingForClusterInfrastructure', `Waiting for the placement group "${name}"`);
   const members = await project.servers.read(scope, [inPlacementGroup(id)]);

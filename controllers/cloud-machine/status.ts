@@ -1,6 +1,7 @@
 import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { StallReason } from '../../api/reasons/all.ts';
+import { monthlyPriceOf } from '../../domain/catalogue/server-types.ts';
 import type { Owners } from '../../domain/clusters/owners.ts';
 import { addressesOf } from '../../domain/nodes/cloud-servers.ts';
 import { askForReplacement } from '../../domain/nodes/replacement.ts';
@@ -30,6 +31,8 @@ export function reportServer({ scope: { status } }: Context, server: Server): vo
   if (status.instanceState === 'initializing' && server.status === 'starting') return;
   status.addresses = [...external, ...internal];
   status.instanceState = server.status;
+  status.serverType = server.server_type.name;
+  status.monthlyPrice = monthlyPriceOf(server.server_type, server.location.name)?.toFixed(2);
   status.region = REGIONS.find((region) => region === server.location.name);
   status.failureDomain = server.location.name;
   status.externalIDs = undefined;

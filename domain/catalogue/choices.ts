@@ -1,4 +1,4 @@
-import type { ServerType, SshKey } from '../../hetzner/cloud/catalogue.ts';
+import type { SshKey } from '../../hetzner/cloud/catalogue.ts';
 import type { Collection } from '../../hetzner/cloud/collection.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -64,17 +64,4 @@ export function chooseSshKeys(stored: SshKey[], wanted: { name: string; fingerpr
     throw refuse(`The Cloud project's SSH key "${name}" has the fingerprint ${key.fingerprint}, not ${fingerprint}`);
   });
   return [...new Set(keys)];
-}
-
-/** Those of the names that Hetzner knows. */
-export function typesAmong(types: ServerType[], names: string[]): ServerType[] {
-  return names.flatMap((name) => types.find((each) => each.name === name.trim().toLowerCase()) ?? []);
-}
-
-export function typeNamed(types: ServerType[], name: string, field: string): ServerType {
-  const [type] = typesAmong(types, [name]);
-  if (type) return type;
-  const known = types.map((each) => each.name).join(', ');
-  const remedy = `roll out machines from a new template, with one of ${known}`;
-  throw new Stalled('ServerTypeNotFound', `Hetzner has no server type "${name}", which ${field} names: ${remedy}`);
 }

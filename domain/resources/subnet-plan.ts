@@ -1,4 +1,4 @@
-import type { Region } from '../../api/fields.ts';
+import { ZONES } from '../../api/fields.ts';
 import { DEFAULT_SUBNET, type HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Network, Subnet, SubnetRequest } from '../../hetzner/cloud/networks.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -12,14 +12,6 @@ import type { Change, Plan } from '../ownership/plan.ts';
 export type NetworkSpec = NonNullable<HetznerCluster['spec']['hcloudNetwork']>;
 type Layout = Pick<Network, 'ip_range' | 'subnets' | 'routes'>;
 
-const ZONES: Record<Region, string> = {
-  fsn1: 'eu-central',
-  nbg1: 'eu-central',
-  hel1: 'eu-central',
-  ash: 'us-east',
-  hil: 'us-west',
-  sin: 'ap-southeast',
-};
 const VSWITCH_ZONE = 'eu-central';
 
 /** All subnets of a network share one zone. */

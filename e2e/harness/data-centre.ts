@@ -8,6 +8,7 @@ import { Command, CommanderError } from 'commander';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { table } from '../../cli/output.ts';
 import { lose } from './backups.ts';
+import { LOCATIONS } from './cloud/catalogue.ts';
 import type { DedicatedServer } from './dedicated/server.ts';
 import { diskOf, mirrorFrom, swapDisk, swapNic } from './dedicated/technician.ts';
 import type { ControlPlane } from './kubernetes/control-plane.ts';
@@ -86,6 +87,20 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
     listing.isCancelled = true;
     return "It is cancelled, which shows at the operator's next listing";
   });
+  for (const [command, description, isAvailable] of [
+    ['sell-out', 'sell a cloud server type out, in one location or everywhere', false],
+    ['restock', 'have it in stock again', true],
+  ] as const) {
+    program
+      .command(`${command} <type> [location]`)
+      .description(description)
+      .action((type: string, location?: string) => {
+        assertAmong(cloud.serverTypes.list, type);
+        if (location) assertAmong(LOCATIONS, location);
+        cloud.serverTypes.setAvailable(type, isAvailable, location);
+        say(`${type} is ${isAvailable ? 'in stock' : 'sold out'} in ${location ?? 'every location'}`);
+      });
+  }
   onAccount('new-token', 'print a further token of the Cloud project', () => {
     cloud.earlierTokens.push(cloud.token);
     return (cloud.token = randomBytes(32).toString('hex'));
@@ -116,6 +131,11 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
     return `${hostName(listing)} is gone`;
   });
   return program;
+}
+
+function assertAmong(entries: { name: string }[], wanted: string): void {
+  const names = entries.map(({ name }) => name);
+  if (!names.includes(wanted)) throw new Error(`There is no ${wanted}: choose among ${names.join(', ')}`);
 }
 
 function listOf(servers: DedicatedServer[]): string {

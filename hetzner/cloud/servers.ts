@@ -3,7 +3,7 @@ import { ignoring } from '../errors.ts';
 import type { Term } from '../inventory.ts';
 import { nullable } from '../validation.ts';
 import { started } from './actions.ts';
-import { offer } from './catalogue.ts';
+import { offer, prices } from './catalogue.ts';
 import { Collection, type Connection, type Labels, protection, resourceFields } from './collection.ts';
 import { kindOf } from './kind.ts';
 
@@ -20,7 +20,7 @@ const server = Type.Object({
   /** `ipv6.ip` is a /64. */
   public_net: Type.Object({ ipv4: publicAddress, ipv6: publicAddress }),
   private_net: Type.Array(attachment),
-  server_type: Type.Object({ name: Type.String(), locations: Type.Array(offer, { default: [] }) }),
+  server_type: Type.Object({ name: Type.String(), locations: Type.Array(offer, { default: [] }), prices }),
   location: Type.Object({ name: Type.String() }),
   placement_group: Type.Optional(nullable(Type.Object({ id: Type.Integer() }))),
   rescue_enabled: Type.Boolean(),
@@ -36,7 +36,11 @@ function tidy(entry: Static<typeof server>): Server {
   return {
     ...entry,
     private_net: private_net.filter((each): each is Attachment => Boolean(each.network && each.ip)),
-    server_type: { ...server_type, locations: server_type.locations.filter(({ name }) => name === location.name) },
+    server_type: {
+      ...server_type,
+      locations: server_type.locations.filter(({ name }) => name === location.name),
+      prices: server_type.prices.filter((price) => price.location === location.name),
+    },
   };
 }
 

@@ -11,7 +11,10 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
     kinds: ['HetznerCluster'],
     note: 'What concerns the workload cluster shows in `CloudProviderReady`, `CSRApprovalReady`, `PodRoutesReady` or `TargetClusterSecretReady`, and has no effect on `Ready`. For a certificate request that is denied or stays pending, run [`explain-csr`](../how-to/explain-a-denied-certificate.md).',
   },
-  { kinds: ['HCloudMachine'], note: 'An HCloudMachineTemplate shows those about its server type too.' },
+  {
+    kinds: ['HCloudMachine'],
+    note: 'An HCloudMachineTemplate shows those about its types, image, locations and placement group too.',
+  },
   {
     kinds: ['HetznerBareMetalHost'],
     note: 'A quarantined host has the annotation `capi.syself.com/permanent-error`. To clear the error and [bring the host back](../how-to/bring-back-a-host.md), run `kubectl annotate hetznerbaremetalhost NAME capi.syself.com/permanent-error-`.',

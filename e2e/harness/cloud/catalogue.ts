@@ -39,18 +39,21 @@ interface Deprecation {
 }
 
 const SIZES = [
-  { name: 'cx23', cores: 2, memory: 4, disk: 40, architecture: 'x86' },
-  { name: 'cx33', cores: 4, memory: 8, disk: 80, architecture: 'x86' },
-  { name: 'cpx22', cores: 2, memory: 4, disk: 80, architecture: 'x86' },
-  { name: 'cpx32', cores: 4, memory: 8, disk: 160, architecture: 'x86' },
-  { name: 'cpx42', cores: 8, memory: 16, disk: 320, architecture: 'x86' },
-  { name: 'cax11', cores: 2, memory: 4, disk: 40, architecture: 'arm' },
+  { name: 'cx23', monthly: 3, cores: 2, memory: 4, disk: 40, architecture: 'x86' },
+  { name: 'cx33', monthly: 5, cores: 4, memory: 8, disk: 80, architecture: 'x86' },
+  { name: 'cpx22', monthly: 6, cores: 2, memory: 4, disk: 80, architecture: 'x86' },
+  { name: 'cpx32', monthly: 11, cores: 4, memory: 8, disk: 160, architecture: 'x86' },
+  { name: 'cpx42', monthly: 20, cores: 8, memory: 16, disk: 320, architecture: 'x86' },
+  { name: 'cax11', monthly: 4, cores: 2, memory: 4, disk: 40, architecture: 'arm' },
 ];
-const SERVER_TYPES = SIZES.map((size, index) => ({
+const SERVER_TYPES = SIZES.map(({ monthly, ...size }, index) => ({
   id: index + 100,
   ...size,
   description: size.name,
-  prices,
+  prices: LOCATIONS.map(({ name, network_zone }) => {
+    const net = network_zone === 'eu-central' ? monthly : monthly * 1.5;
+    return { ...prices[0], location: name, price_monthly: { net: net.toFixed(4), gross: (net * 1.19).toFixed(4) } };
+  }),
   storage_type: 'local',
   cpu_type: 'shared',
   category: 'regular_purpose',
@@ -96,9 +99,10 @@ export class ServerTypes {
     if (location) location.deprecation = { announced: new Date().toISOString(), unavailable_after };
   }
 
-  /** Sells a type out everywhere, or restocks it. */
-  setAvailable(name: string, available: boolean): void {
-    for (const location of byIDOrName(this.list, name)?.locations ?? []) location.available = available;
+  /** Sells a type out in one location or everywhere, or restocks it. */
+  setAvailable(name: string, available: boolean, where?: string): void {
+    for (const location of byIDOrName(this.list, name)?.locations ?? [])
+      if (location.name === (where ?? location.name)) location.available = available;
   }
 }
 

@@ -6,7 +6,7 @@ import { HCloudMachineTemplate } from '../../../api/hcloud-machine-template.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
-import { failure } from '../../harness/cloud/replies.ts';
+import { bodyOf, failure } from '../../harness/cloud/replies.ts';
 import { runToEnd } from '../../harness/command.ts';
 import { tenantWithCluster, tenantWithManagedCluster } from '../../harness/fixtures/cluster.ts';
 import { CLUSTER, cloudMachine, infrastructure, JOIN_TOKEN, secret } from '../../harness/manifests.ts';
@@ -317,4 +317,71 @@ test.concurrent('a template reports capacity and node info, or names the types t
   expect((await kube.untilReason(HCloudMachineTemplate, 'cx11', 'ServerTypeNotFound')).message).toContain('cx23');
   await kube.delete(HCloudMachineTemplate, 'cx11');
   await kube.untilGone(HCloudMachineTemplate, 'cx11');
+});
+
+test.concurrent('a template says why it cannot work, and reports the least that a machine may get', async () => {
+  const { kube } = await tenantWithCluster(sandbox);
+  const cases = {
+    fallback: [{ fallbackTypes: ['cx0', 'cx23'] }, 'ServerTypeNotFound', '"cx0"'],
+    mixed: [{ fallbackTypes: ['cax11'] }, 'ArchitecturesDiffer', 'cax11'],
+    image: [{ imageName: 'absent', fallbackTypes: ['cx23'] }, 'ImageNotFound', '"absent"'],
+    group: [{ type: 'cx23', placementGroupName: 'absent' }, 'PlacementGroupNotFound', '"absent"'],
+    zone: [{ type: 'cx23', fallbackLocations: ['ash'] }, 'LocationInvalid', 'fallbackLocations'],
+    sound: [{ type: undefined, typeRequirements: { minMemoryGB: 3 } }, 'Ready', ''],
+  };
+  for (const [name, [fields]] of Object.entries(cases)) {
+    const template = { spec: { type: 'cx33', imageName: 'debian-13', ...fields } };
+    await kube.apply(
+      infrastructure('HCloudMachineTemplate', name, { template }, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
+    );
+  }
+  for (const [name, [, reason, words]] of Object.entries(cases)) {
+    const template = await kube.until(HCloudMachineTemplate, name, (it) => it.status?.capacity);
+    expect([name, template.status.capacity]).toEqual([name, { cpu: '2', memory: '4G' }]);
+    expect(template.status.nodeInfo.architecture).toBe(name === 'mixed' ? undefined : 'amd64');
+    expect((await kube.untilReason(HCloudMachineTemplate, name, reason)).message ?? '').toContain(words);
+  }
+});
+
+test.concurrent('machines learn of a sell-out from one request, and pass over an unknown fallback', async () => {
+  const { kube, cloud } = await tenantWithCluster(sandbox);
+  const refused = [];
+  // The listing still says that it is in stock.
+  cloud.intercept((request, proceed) => {
+    if (!CREATE.test(`${request.method} ${request.path}`) || bodyOf(request).server_type !== 'cx23') return proceed();
+    refused.push(Date.now());
+    return failure(412, 'resource_unavailable', 'sold out');
+  });
+  const names = ['a', 'b', 'c', 'd'];
+  await kube.apply(...names.map((name) => cloudMachine(name, { fallbackTypes: ['cx0', 'cx33'] })));
+  expect((await kube.untilEvent('ServerTypeNotFound', 'a')).message).toContain('"cx0"');
+  for (const name of names) expect((await kube.untilReady(HCloudMachine, name)).status.serverType).toBe('cx33');
+  // One for each --sync-period, should the machines be slow to arrive.
+  expect(refused.filter((at, index) => index === 0 || at - refused[index - 1] >= 2000)).toEqual(refused);
+});
+
+test.concurrent('requirements get the cheapest type, in a fallback location only with no failure domain, and only once', async () => {
+  const { kube, cloud } = await tenantWithCluster(sandbox, { controlPlaneRegions: ['fsn1'] });
+  const spec = { type: undefined, typeRequirements: { minCores: 4 }, fallbackLocations: ['nbg1', 'hel1'] };
+  cloud.serverTypes.setAvailable('cx33', false, 'fsn1');
+  cloud.interceptOnce(CREATE, async (_request, proceed) => {
+    await proceed();
+    cloud.serverTypes.setAvailable('cx33', false, 'nbg1');
+    return { status: 0 };
+  });
+  await kube.apply(cloudMachine('free', spec));
+  const free = await kube.untilReady(HCloudMachine, 'free');
+  expect(free.status).toMatchObject({ serverType: 'cx33', region: 'nbg1', monthlyPrice: '5.00' });
+  await kube.apply(cloudMachine('bound', spec, { failureDomain: 'fsn1' }));
+  const bound = await kube.untilReady(HCloudMachine, 'bound');
+  expect(bound.status).toMatchObject({ serverType: 'cpx32', region: 'fsn1', monthlyPrice: '11.00' });
+  expect(cloud.servers.list).toHaveLength(2);
+
+  for (const [fields, words] of [
+    [{ type: 'cx23' }, 'set exactly one of type and typeRequirements'],
+    [{ typeRequirements: undefined }, 'set exactly one of type and typeRequirements'],
+    [{ fallbackTypes: ['cx23'] }, 'fallbackTypes'],
+    [{ fallbackLocations: ['paris'] }, 'fallbackLocations'],
+  ])
+    await expect(kube.apply(cloudMachine('bad', { ...spec, ...fields }))).rejects.toThrow(words);
 });

@@ -153,6 +153,19 @@ describe('a chore', () => {
     expect(server.system.links.vlan4000.address).toMatch(/\/22$/);
   });
 
+  test.concurrent('stage a sell-out', async () => {
+    const { rehearsal, terminal } = await rehearse();
+    const soldOut = () =>
+      rehearsal.tenant.cloud.serverTypes.list.flatMap((type) =>
+        type.locations.filter(({ available }) => !available).map(({ name }) => `${type.name} ${name}`),
+      );
+    await terminal.type('data-centre sell-out cx33 hel1');
+    expect(soldOut()).toEqual(['cx33 hel1']);
+    expect(await terminal.type('data-centre sell-out cx0 || true')).toContain('choose among cx23');
+    await terminal.type('data-centre restock cx33');
+    expect(soldOut()).toEqual([]);
+  });
+
   test.concurrent('add a server, and retire it', async () => {
     const { rehearsal, terminal, set, kube, robot } = await rehearse();
     const [SERVER] = /\d+/.exec(await terminal.type('data-centre add-server'));
