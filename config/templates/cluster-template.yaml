@@ -387,6 +387,8 @@ apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
 metadata:
   name: ${CLUSTER_NAME}-cloud
+  annotations:
+    cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 7m
 spec:
   clusterName: "${CLUSTER_NAME}"
   replicas: ${WORKER_MACHINE_COUNT}

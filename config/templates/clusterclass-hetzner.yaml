@@ -841,6 +841,9 @@ spec:
   workers:
     machineDeployments:
       - class: cloud
+        metadata:
+          annotations:
+            cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 7m
         bootstrap:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2

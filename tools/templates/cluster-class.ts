@@ -11,6 +11,7 @@ import {
 import { type Mirrors, NO_MIRRORS } from './mirrors.ts';
 import {
   behindLoadBalancer,
+  CLOUD_POOL_ANNOTATIONS,
   CLUSTER_ANNOTATIONS,
   CONTROL_PLANE,
   CORE,
@@ -264,6 +265,7 @@ const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
       const { checks, remediation } = healthCheck(STARTUP_SECONDS[name], reboot, MAX_UNHEALTHY.workers);
       return {
         class: name,
+        ...(name === 'cloud' && { metadata: { annotations: CLOUD_POOL_ANNOTATIONS } }),
         bootstrap: { templateRef: templateRef(config) },
         infrastructure: { templateRef: templateRef(machine) },
         healthCheck: { checks, remediation: { ...remediation, maxInFlight: MAX_IN_FLIGHT } },

@@ -40,7 +40,11 @@ export function diskImageFlavour(system: DiskImageSystem): Manifest[] {
       case 'KubeadmControlPlane':
         return system.controlPlane(name);
       case 'MachineDeployment':
-        return withTemplateSpec(usual, { bootstrap: { configRef: contractRef(system.workerConfig(name, node)) } });
+        // An install takes longer than the usual annotation has the autoscaler wait.
+        return withTemplateSpec(
+          { ...usual, metadata: { name } },
+          { bootstrap: { configRef: contractRef(system.workerConfig(name, node)) } },
+        );
       case 'KubeadmConfigTemplate':
         return system.workerConfig(name, node);
       case 'HCloudMachineTemplate':

@@ -5,6 +5,7 @@ import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, workerConfig
 import { MIRROR_VARIABLES } from './mirrors.ts';
 import {
   behindLoadBalancer,
+  CLOUD_POOL_ANNOTATIONS,
   CLUSTER_ANNOTATIONS,
   CLUSTER_NETWORK,
   CONTROL_PLANE,
@@ -129,6 +130,7 @@ function workers(node: NodeKind, replicas: string): Manifest[] {
       },
     },
   });
+  if (isCloud) deployment.metadata.annotations = CLOUD_POOL_ANNOTATIONS;
   return [deployment, machine, config, ...healthCheckFor(name, node, labels, MAX_UNHEALTHY_WORKERS)];
 }
 

@@ -115,3 +115,14 @@ test.each(WITH_CLASS)('%s limits remediation, resets before it replaces, and kee
   for (const { reuseHost = false, hostSelector } of specsOf(file, 'HetznerBareMetalMachine'))
     expect(reuseHost).toBe(hostSelector.matchLabels['baremetal-pool'] !== 'control-plane');
 });
+
+test.each(WITH_CLASS)('%s has the autoscaler give up early only on pools that need no install', (file) => {
+  const pools = fillTemplate(file, FLAVOUR_VARIABLES).flatMap((object) =>
+    object.kind === 'MachineDeployment' ? [object] : (object.spec?.workers?.machineDeployments ?? []),
+  );
+  for (const pool of pools) {
+    const isQuick = (pool.class ?? pool.metadata.name).endsWith('cloud') && !/flatcar|talos/.test(file);
+    const limit = pool.metadata?.annotations?.['cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime'];
+    expect(limit).toBe(isQuick ? '7m' : undefined);
+  }
+});
