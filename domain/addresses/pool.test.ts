@@ -50,7 +50,7 @@ const anyMetadata = fc.record({
 const anyRange = fc.tuple(anyCidr, anyMetadata).map((parts) => range(...parts));
 const anyRecord = fc.tuple(anyAddress, anyNamespace).map((parts) => addressObject(...parts));
 const anyPool = fc
-  .addressObject({
+  .record({
     ranges: fc.uniqueArray(anyRange, { maxLength: 5, selector: ({ metadata }) => metadata.name }),
     addressObjects: fc.array(anyRecord, { maxLength: 6 }),
     pins: fc.array(anyAddress, { maxLength: 4 }),
