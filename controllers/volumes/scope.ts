@@ -11,6 +11,7 @@ import type { Labels } from '../../hetzner/cloud/collection.ts';
 import type { Volume } from '../../hetzner/cloud/volumes.ts';
 import { hasCode } from '../../operator/client.ts';
 import { ALL_NAMESPACES, type Lookup } from '../../operator/indexes.ts';
+import { Locks } from '../../operator/locks.ts';
 import { type KubeObject, keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import type { CachedResource } from '../../operator/store.ts';
@@ -36,6 +37,8 @@ export function escalate(outcome: Stalled | Waiting): void {
 
 /** Waits that are part of the usual course of things. */
 const QUIET_REASONS = ['WaitingForHetzner', 'ConnectingToWorkloadCluster', 'Paused'];
+
+const adoptions = new Locks();
 
 /** A claim, a PersistentVolume or a VolumeAttachment during one reconcile. */
 export class VolumeScope<T extends KubeObject & { spec: object }> extends WorkloadScope<T> {
@@ -88,8 +91,12 @@ export class VolumeScope<T extends KubeObject & { spec: object }> extends Worklo
     return this.adopt(cloud, volume);
   }
 
+  /** A PersistentVolume and its attachment come to this at the same time. */
   adopt(cloud: Owner, volume: Volume): Promise<Volume> {
-    return perform(cloud, adoption(cloud, VOLUME, volume));
+    return adoptions.hold(String(volume.id), async () => {
+      const latest = await cloud.project.volumes.get(this.owner, volume.id);
+      return latest && isVolumeOf(this.cluster, latest) ? latest : perform(cloud, adoption(cloud, VOLUME, volume));
+    });
   }
 
   /** A list may be minutes old, so this comes before each change that Hetzner would not refuse on old facts. */
