@@ -10,8 +10,8 @@ export default {
   testEnvironment: './tools/jest-environment.js',
   reporters: ['default', './tools/jest-totals-reporter.js'],
   testSequencer: './tools/jest-sequencer.js',
-  // Tests wait for much of their time, so three files keep two cores busy.
-  maxWorkers: 3,
+  // Tests wait for much of their time, so four files keep two cores busy.
+  maxWorkers: 4,
   // A worker keeps each file's modules, and the larger it is, the more each program that it starts costs.
   workerIdleMemoryLimit: '300MB',
   testTimeout: 180_000,
