@@ -183,7 +183,7 @@ test.concurrent('a move with a volume in use, one being attached and one being c
   const fixture = await VolumeFixture.start(sandbox);
   const { workload, tenant } = fixture;
   const { cloud } = tenant;
-  const [used, attaching] = await Promise.all([fixture.bind('used'), fixture.bind('attaching')]);
+  const [used, attaching] = [await fixture.bind('used'), await fixture.bind('attaching')];
   await fixture.place('used', 'a');
   await fixture.untilRunning('used');
 
