@@ -9,6 +9,7 @@ import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
 import { writeHostLabels } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
 import { writeHostState } from '../../domain/hosts/state.ts';
+import { SSH_CONDITION } from '../../domain/install/rescue-session.ts';
 import type { Services } from '../../domain/services.ts';
 import type { Controller } from '../../operator/controller.ts';
 import type { KubeObject } from '../../operator/objects.ts';
@@ -28,7 +29,7 @@ export function hostController(services: Services): Controller<HetznerBareMetalH
     resource: HetznerBareMetalHost,
     predicate,
     reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS, ...POOL_READS],
-    conditions: ['SSHReachable', LISTED_CONDITION, ...DISK_CONDITIONS],
+    conditions: [SSH_CONDITION, LISTED_CONDITION, ...DISK_CONDITIONS],
     finalizers: finalizersOf(HetznerBareMetalHost),
     concurrency: services.settings.concurrency.host,
     reconcile: (scope) => advance(new HostScope(scope, services)),
@@ -52,7 +53,7 @@ async function advance(host: HostScope): Promise<void> {
     // Stores what `hostStateOf` has migrated.
     if (draft.spec.status) writeHostState(draft, {});
   });
-  scope.setCondition('SSHReachable');
+  scope.setCondition(SSH_CONDITION);
   try {
     await readRequests(host);
     if (host.spec.consumerRef) await scope.addFinalizer();

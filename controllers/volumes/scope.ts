@@ -83,9 +83,11 @@ export class VolumeScope<T extends KubeObject & { spec: object }> extends Worklo
     const id = volumeIDOf(persistentVolume);
     if (id === undefined) throw notAllowed(persistentVolume);
     const listed = await volumes.get(this.owner, id);
-    if (!listed && volumes.isKnownGone(id)) return this.#confirmGone(cloud);
-    const volume = listed ?? (await this.#read(cloud, id));
-    if (!volume) return this.#confirmGone(cloud);
+    const volume = listed ?? (volumes.isKnownGone(id) ? undefined : await this.#read(cloud, id));
+    if (!volume) {
+      await this.assertProject(cloud);
+      return undefined;
+    }
     if (isVolumeOf(this.cluster, volume)) return volume;
     if (!mayAdopt(this.cluster, volume)) throw notAllowed(persistentVolume);
     return this.adopt(cloud, volume);
@@ -135,11 +137,6 @@ export class VolumeScope<T extends KubeObject & { spec: object }> extends Worklo
   #read({ project }: Owner, id: number, priority?: Change<unknown>['priority']): Promise<Volume | undefined> {
     this.spend(project, priority);
     return project.volumes.reread(id);
-  }
-
-  async #confirmGone(cloud: Owner): Promise<undefined> {
-    await this.assertProject(cloud);
-    return undefined;
   }
 }
 

@@ -33,13 +33,7 @@ const resume = ({ kube }: HostFixture) => kube.patch(Cluster, CLUSTER, { spec: {
 
 test.concurrent('an install takes at most four SSH connections, and none stays open to the node', async () => {
   const fixture = await HostFixture.set(sandbox, { hasVSwitch: true });
-  const [finishInstall, finishCloudInit] = [fixture.server.holdInstaller(), fixture.server.holdCloudInit()];
-  await fixture.order();
-  await fixture.untilHostSays('Installing');
-  finishInstall();
-  await fixture.untilHostSays('WaitingForCloudInit');
-  finishCloudInit();
-  await fixture.untilRunning();
+  await fixture.provisionSlowly();
 
   expect(fixture.server.sshConnections).toBeLessThanOrEqual(4);
   await untilNoConnection(fixture);

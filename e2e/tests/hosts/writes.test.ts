@@ -16,14 +16,7 @@ test.each([
   const fixture = await HostFixture.set(sandbox, { hasVSwitch });
   await fixture.untilHostSays('Available');
   const before = await sandbox.management.writesTo(HetznerBareMetalHost);
-  const [finishInstall, finishCloudInit] = [fixture.server.holdInstaller(), fixture.server.holdCloudInit()];
-
-  await fixture.order();
-  await fixture.untilHostSays('Installing');
-  finishInstall();
-  await fixture.untilHostSays('WaitingForCloudInit');
-  finishCloudInit();
-  await fixture.untilRunning();
+  await fixture.provisionSlowly();
 
   expect((await sandbox.management.writesTo(HetznerBareMetalHost)) - before).toBeLessThanOrEqual(most);
 });
