@@ -1,4 +1,5 @@
 import type { Static } from 'typebox';
+import { diskErase } from './disk-erase.ts';
 import { conditionFields, sshKey } from './fields.ts';
 import { hardwareDetails } from './hardware-details.ts';
 import { installImage, sshSpec } from './install-image.ts';
@@ -75,6 +76,7 @@ export const hostState = object('The host state, which the operator writes. Do n
     ),
   ),
   dataDisks: optional(list('The other disks that held data when a rescue system last read them.', text())),
+  erase: optional(diskErase),
   isClean: optional(
     flag("False from the start of an install until the node's credentials are known to be off the disks."),
   ),
@@ -109,6 +111,7 @@ export const hostState = object('The host state, which the operator writes. Do n
         annotation: text('Its key.'),
         value: text('Its value.'),
         hostUID: optional(text('The host object that it was set on. Absent if it came with the object.')),
+        wasInUse: optional(flag('A machine had the host when the annotation erase was set.')),
         coversUntil: optional(time('The confirmation does not apply to a system installed after this time.')),
       }),
     ),

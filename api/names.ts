@@ -50,6 +50,8 @@ export const REBOOT_ANNOTATION = 'capi.syself.com/reboot';
 export const PERMANENT_ERROR_ANNOTATION = 'capi.syself.com/permanent-error';
 /** On a host: WWNs, or `all`, to wipe before the next install. */
 export const WIPE_DISK_ANNOTATION = 'capi.syself.com/wipe-disk';
+/** On a free host: WWNs, or `all`, to erase now. */
+export const ERASE_ANNOTATION = 'capi.syself.com/erase';
 /** On a host: the name of the Cluster that may have it, with another cluster's data on its data disks. */
 export const HAND_OVER_ANNOTATION = 'capi.syself.com/hand-over-to';
 /** On a host: a failed health check is only a warning. */

@@ -723,6 +723,67 @@ spec:
                       items:
                         type: string
                       description: The other disks that held data when a rescue system last read them.
+                    erase:
+                      type: object
+                      required:
+                        - startedAt
+                        - disks
+                      properties:
+                        request:
+                          type: string
+                          description: The annotation's value, while that erase is under way or has failed.
+                        startedAt:
+                          type: string
+                          description: When it began.
+                          format: date-time
+                        finishedAt:
+                          type: string
+                          description: When all of its disks had been erased.
+                          format: date-time
+                        failureReason:
+                          type: string
+                          description: Why it has failed, as one word.
+                        failureMessage:
+                          type: string
+                          description: The same in full.
+                        disks:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                            properties:
+                              name:
+                                type: string
+                                description: Its WWN, or else its serial number, or else its device.
+                              serialNumber:
+                                type: string
+                                description: Its serial number.
+                              model:
+                                type: string
+                                description: Its model.
+                              sizeGB:
+                                type: integer
+                                description: Its size in GB.
+                                format: int64
+                              method:
+                                type: string
+                                description: "How it was erased: nvme-crypto-erase, nvme-user-data-erase, ata-enhanced-secure-erase, ata-secure-erase or overwrite."
+                              erasedAt:
+                                type: string
+                                description: When it was erased, and its samples had been read back. Absent until then.
+                                format: date-time
+                              note:
+                                type: string
+                                description: Why it was overwritten, or why it has not been erased.
+                            description: A disk.
+                          description: Its disks, and those that an earlier erase has erased since the last install.
+                        sparedDisks:
+                          type: array
+                          items:
+                            type: string
+                          description: The protected disks, which it has left alone.
+                      description: The last erase. The next install removes it.
                     isClean:
                       type: boolean
                       description: False from the start of an install until the node's credentials are known to be off the disks.
@@ -805,6 +866,9 @@ spec:
                           hostUID:
                             type: string
                             description: The host object that it was set on. Absent if it came with the object.
+                          wasInUse:
+                            type: boolean
+                            description: A machine had the host when the annotation erase was set.
                           coversUntil:
                             type: string
                             description: The confirmation does not apply to a system installed after this time.

@@ -5,6 +5,7 @@ import { CLOUD_MACHINE_REASONS } from './cloud-machine.ts';
 import { CLOUD_PROVIDER_REASONS } from './cloud-provider.ts';
 import { CLUSTER_REASONS } from './cluster.ts';
 import type { Effect, Explanation } from './declare.ts';
+import { ERASE_REASONS } from './erase.ts';
 import { FAILOVER_HOST_REASONS, FAILOVER_REASONS } from './failover.ts';
 import { HOST_REASONS } from './host.ts';
 import { REMEDIATION_REASONS } from './remediation.ts';
@@ -20,6 +21,7 @@ const GROUPS = [
   FAILOVER_HOST_REASONS,
   CLOUD_MACHINE_REASONS,
   HOST_REASONS,
+  ERASE_REASONS,
   BARE_METAL_MACHINE_REASONS,
   BARE_METAL_TEMPLATE_REASONS,
   IP_RANGE_REASONS,

@@ -6,6 +6,7 @@ import { finalizersOf } from '../../api/names.ts';
 import { dropOurOwners } from '../../domain/accounts/secrets.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
+import { awaitsRemovalOfData } from '../../domain/hosts/erase.ts';
 import { writeHostLabels } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
 import { writeHostState } from '../../domain/hosts/state.ts';
@@ -15,6 +16,7 @@ import type { Controller } from '../../operator/controller.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope, Predicate } from '../../operator/scope.ts';
+import { assertNoDataPromisedGone, ERASED_CONDITION, isToBeErased, reportErase } from './erase-request.ts';
 import { addHostMetrics } from './metrics.ts';
 import { DISK_CONDITIONS, reportMissingDisks } from './missing-disks.ts';
 import { readRequests } from './requests.ts';
@@ -29,7 +31,7 @@ export function hostController(services: Services): Controller<HetznerBareMetalH
     resource: HetznerBareMetalHost,
     predicate,
     reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS, ...POOL_READS],
-    conditions: [SSH_CONDITION, LISTED_CONDITION, ...DISK_CONDITIONS],
+    conditions: [SSH_CONDITION, LISTED_CONDITION, ERASED_CONDITION, ...DISK_CONDITIONS],
     finalizers: finalizersOf(HetznerBareMetalHost),
     concurrency: services.settings.concurrency.host,
     reconcile: (scope) => advance(new HostScope(scope, services)),
@@ -54,20 +56,29 @@ async function advance(host: HostScope): Promise<void> {
     if (draft.spec.status) writeHostState(draft, {});
   });
   scope.setCondition(SSH_CONDITION);
+  let failure: unknown;
   try {
     await readRequests(host);
-    if (host.spec.consumerRef) await scope.addFinalizer();
+    if (host.spec.consumerRef || awaitsRemovalOfData(host.object)) await scope.addFinalizer();
     await runStateMachine(host);
+  } catch (error) {
+    failure = error;
+    throw error;
   } finally {
     await host.finish((draft) => writeHostLabels(draft, scope.status.robot));
     reportMissingDisks(host);
+    reportErase(host, failure);
   }
 }
 
-/** A host that is being deleted goes on working for its machine, and goes once it is free. */
+/** A host that is being deleted goes on working for its machine, and goes once it is free and erased, if asked. */
 async function finalize(host: HostScope): Promise<void> {
-  const isFree = (): boolean => host.provisioningState === '' && !host.spec.consumerRef && !host.state.heldFor;
+  const isFree = (): boolean =>
+    host.provisioningState === '' && !host.spec.consumerRef && !host.state.heldFor && !isToBeErased(host);
   if (!isFree()) await advance(host).catch((error: unknown) => isFree() || Promise.reject(error));
-  if (isFree()) return forgetVSwitch(host.scope);
+  if (isFree()) {
+    assertNoDataPromisedGone(host);
+    return forgetVSwitch(host.scope);
+  }
   throw new Waiting('HostInUse', `The host goes once its machine ${host.spec.consumerRef?.name} has been deleted`);
 }

@@ -104,7 +104,7 @@ export async function assertNotReinstalled(
   }
 }
 
-async function bootInstalledSystem(host: HostScope, shell: Shell): Promise<void> {
+export async function bootInstalledSystem(host: HostScope, shell: Shell): Promise<void> {
   await host.beforeOutsideWrite();
   await (await host.robot()).client.disarmRescue(host.spec.serverID);
   await rebootOver(shell);

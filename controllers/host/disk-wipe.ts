@@ -10,21 +10,22 @@ import type { Shell } from '../../hetzner/host-shell.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
 
-// The annotation wipe-disk: the user's confirmation that what a disk holds at that time may go.
+// The annotation wipe-disk: the user's confirmation that what a disk holds at that time may go. The annotation
+// erase names its disks in the same way.
 
-function entriesOf(host: HostScope): string[] | undefined {
-  const entries = host.request(WIPE_DISK_ANNOTATION)?.split(/[\s,]+/);
+export function entriesOf(host: HostScope, annotation: string = WIPE_DISK_ANNOTATION): string[] | undefined {
+  const entries = host.request(annotation)?.split(/[\s,]+/);
   return entries?.map(normalWwn).filter(Boolean);
 }
 
-function unprotected(host: HostScope, disks: Disk[]): Disk[] {
+export function unprotected(host: HostScope, disks: Disk[]): Disk[] {
   const protectedNames = protectedWwnsOf(host.object);
   return disks.filter(({ names }) => !names.some((name) => protectedNames.includes(name)));
 }
 
 /** The disks that the annotation names. None at all if any of its entries names no disk, or a protected one. */
-function disksNamed(host: HostScope, allDisks: Disk[]): Disk[] {
-  const [entries, disks] = [entriesOf(host) ?? [], unprotected(host, allDisks)];
+export function disksNamed(host: HostScope, allDisks: Disk[], annotation: string = WIPE_DISK_ANNOTATION): Disk[] {
+  const [entries, disks] = [entriesOf(host, annotation) ?? [], unprotected(host, allDisks)];
   if (entries.join() === 'all') return disks;
   const named = disks.filter(({ names }) => names.some((name) => entries.includes(name)));
   return entries.every((entry) => named.some(({ names }) => names.includes(entry))) ? named : [];
@@ -57,15 +58,16 @@ export function checkWipeRequest(host: HostScope, { disks, volumes }: Examinatio
     const remedy = `To keep that data, remove the annotation; if it may go, set ${renewal}`;
     throw new Stalled('WipeDiskOutdated', `Nothing is wiped, since ${WIPE_DISK_ANNOTATION} ${doubt}. ${remedy}`);
   }
-  if (!entries || named.length > 0) return;
+  if (entries && named.length === 0)
+    throw new Stalled('WipeDiskFailed', ruleForNames(host, disks, WIPE_DISK_ANNOTATION));
+}
+
+export function ruleForNames(host: HostScope, disks: Disk[], annotation: string): string {
   const names = unprotected(host, disks)
     .flatMap((disk) => disk.names[0] ?? [])
     .join(' ');
   const note = 'A disk with no WWN of its own goes by its serial number, and one in spec.protectedDisks is never wiped';
-  throw new Stalled(
-    'WipeDiskFailed',
-    `The annotation ${WIPE_DISK_ANNOTATION} must be "all", or some of: ${names}. ${note}`,
-  );
+  return `The annotation ${annotation} must be "all", or some of: ${names}. ${note}`;
 }
 
 /**

@@ -19,7 +19,7 @@ export function assertOnlyHostOfServer(host: HostScope): void {
 function assertNoRivalHost({ scope, spec }: HostScope): void {
   const rank = (host: HetznerBareMetalHost): string => {
     const state = hostStateOf(host);
-    const isStarting = ['preparing', 'inspecting'].includes(provisioningStateOf(host));
+    const isStarting = ['preparing', 'inspecting', 'erasing'].includes(provisioningStateOf(host));
     const hasBegun = !isStarting || rebootOf(state, scope.clock).method || diskStateOf(state) !== 'clean';
     return `${hasBegun ? 0 : 1} ${host.metadata.creationTimestamp} ${keyOf(host.metadata)}`;
   };

@@ -40,6 +40,8 @@ export async function endQuarantineOnRequest(host: HostScope): Promise<Transitio
   const { object, provisioningState, scope } = host;
   if (!isQuarantined(object) || object.metadata.annotations?.[PERMANENT_ERROR_ANNOTATION] !== undefined)
     return undefined;
+  // An erase goes on despite the error, and must not lose its rescue system.
+  if (provisioningState === 'erasing') return undefined;
   if (provisioningState === '' && host.disks !== 'clean') await acceptAsClean(host);
   const disks = host.disks === 'clean-up-failed' ? 'dirty' : undefined;
   const changes = { ...NO_ERROR, ...NO_REBOOT, errorCount: 0, disks } as const;

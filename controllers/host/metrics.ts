@@ -1,5 +1,6 @@
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { unavailabilityOf } from '../../domain/hosts/choice.ts';
+import { isErasePending } from '../../domain/hosts/erase.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
 import { hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import type { Services } from '../../domain/services.ts';
@@ -15,6 +16,11 @@ function stateInMetrics(host: HetznerBareMetalHost): string {
 
 function isAvailable(host: HetznerBareMetalHost): boolean {
   return conditionOf(host, 'Ready')?.reason === 'Available' && !host.spec.consumerRef && !unavailabilityOf(host);
+}
+
+function eraseStateOf(host: HetznerBareMetalHost): string {
+  if (host.spec.consumerRef) return 'waiting';
+  return conditionOf(host, 'Stalled') ? 'failed' : 'running';
 }
 
 export function addHostMetrics({ registry, store }: Services): void {
@@ -49,6 +55,12 @@ export function addHostMetrics({ registry, store }: Services): void {
       const { product = '', location = '' } = host.status?.robot ?? {};
       return [{ product, location }, Number(isAvailable(host))];
     },
+  );
+  gauge(
+    'capi_hetzner_host_erase',
+    'Is 1 for a host with a pending erase: waiting for its machine to go, running, or failed, which includes one that is stuck.',
+    ['host', 'state'],
+    (host) => (isErasePending(host) ? [{ host: host.metadata.name, state: eraseStateOf(host) }, 1] : undefined),
   );
   gauge(
     'capi_hetzner_host_cancelled',

@@ -1,4 +1,5 @@
 import {
+  ERASE_ANNOTATION,
   HAND_OVER_ANNOTATION,
   KEEP_NODE_ANNOTATION,
   PERMANENT_ERROR_ANNOTATION,
@@ -19,7 +20,13 @@ import type { Transition } from './transition.ts';
 // back from a backup, and going on from there would reboot or reinstall a running node.
 
 /** These requests may have been carried out already, which only the lost host state knew. So they are dropped. */
-const OUTDATED_REQUESTS = [REBOOT_ANNOTATION, WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
+const OUTDATED_REQUESTS = [
+  REBOOT_ANNOTATION,
+  WIPE_DISK_ANNOTATION,
+  ERASE_ANNOTATION,
+  RELEASE_ANNOTATION,
+  HAND_OVER_ANNOTATION,
+];
 
 /** Throws unless the host state is current, or the user has asked to keep the node. */
 export async function keepNodeOnRequest(host: HostScope): Promise<Transition | undefined> {
@@ -46,7 +53,11 @@ export async function keepNodeOnRequest(host: HostScope): Promise<Transition | u
  * and keys are an earlier install's, and are dropped.
  */
 export function knownInstallOf({ object, state, disks }: HostScope): StateChanges {
-  const node = { disks: 'dirty', servedCluster: clusterNameOf(object) ?? state.servedCluster } as const;
+  const node = {
+    disks: 'dirty',
+    servedCluster: clusterNameOf(object) ?? state.servedCluster,
+    erase: undefined,
+  } as const;
   if (disks !== 'clean') return { ...node, installedDisks: state.installedDisks };
   return { ...node, installedDisks: undefined, hostKeys: undefined, systemVolumes: undefined };
 }

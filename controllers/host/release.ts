@@ -18,7 +18,7 @@ export async function beginRelease(host: HostScope): Promise<Transition | undefi
 
 async function isToBeReleased(host: HostScope): Promise<boolean> {
   const { provisioningState, spec, machine, object, scope } = host;
-  if (provisioningState === 'deprovisioning' || provisioningState === 'inspecting') return false;
+  if (['deprovisioning', 'inspecting', 'erasing'].includes(provisioningState)) return false;
   if (provisioningState === '' && !spec.consumerRef) return false;
   if (machine) return machine.metadata.deletionTimestamp !== undefined;
   const { deletionTimestamp, namespace } = object.metadata;

@@ -13,6 +13,7 @@ import type { HostScope } from './scope.ts';
 import { bootingAfterRepair } from './states/booting-after-repair.ts';
 import { deprovisioning } from './states/deprovisioning.ts';
 import { ensureProvisioned } from './states/ensure-provisioned.ts';
+import { erasing } from './states/erasing.ts';
 import { free } from './states/free.ts';
 import { imageInstalling } from './states/image-installing.ts';
 import { beginRepair, inRepair } from './states/in-repair.ts';
@@ -27,6 +28,7 @@ import { applyTransition, type Handler, RescueLost, stateToStartOverIn } from '.
 const HANDLERS: Record<LifecycleState, Handler> = {
   free,
   inspecting,
+  erasing,
   preparing,
   registering,
   'pre-provisioning': preProvisioning,
@@ -43,7 +45,7 @@ const HANDLERS: Record<LifecycleState, Handler> = {
 const INTERRUPTS: Handler[] = [keepNodeOnRequest, endQuarantineOnRequest, beginRelease, endHoldWhenDue, beginRepair];
 
 /** In any other state, an error that is stored on the host stops all work. */
-const RUN_DESPITE_ERROR: LifecycleState[] = ['free', 'inspecting', 'in-repair', 'deprovisioning'];
+const RUN_DESPITE_ERROR: LifecycleState[] = ['free', 'inspecting', 'erasing', 'in-repair', 'deprovisioning'];
 
 const SCRIPT_RETRY_MS = 60_000;
 

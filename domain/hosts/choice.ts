@@ -7,6 +7,7 @@ import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import { clusterNameOf } from '../clusters/owners.ts';
 import { namesHost, runsOn } from './claims.ts';
 import { foreignDataOn, hasServedAnotherCluster } from './data-disks.ts';
+import { isErasePending } from './erase.ts';
 import { faultOf, isQuarantined } from './faults.ts';
 import { architectureOf } from './labels.ts';
 import { diskStateOf } from './lifecycle.ts';
@@ -48,6 +49,7 @@ function withdrawalOf(host: HetznerBareMetalHost): string | undefined {
 export function unavailabilityOf(host: HetznerBareMetalHost): string | undefined {
   const withdrawal = withdrawalOf(host);
   if (withdrawal) return withdrawal;
+  if (isErasePending(host)) return 'with an erase pending';
   if (faultOf(host) || diskStateOf(hostStateOf(host)) !== 'clean') return 'quarantined';
   if (host.metadata.annotations?.[PAUSED_ANNOTATION] !== undefined) return 'paused';
   if (isUnderRepair(host)) return 'in service mode';

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HostState } from '../../api/host-state.ts';
-import { HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import { ERASE_ANNOTATION, HAND_OVER_ANNOTATION, RELEASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { cameWithObject, isAppliedAnnotation } from '../../operator/applied.ts';
 import type { Clock } from '../../time/clock.ts';
 import { rememberRequest, requestOf, valueOf } from './requests.ts';
-import { hostStateOf, isHostStateRestored, writeHostState } from './state.ts';
+import { hostStateOf, isHostStateRestored, provisioningStateOf, writeHostState } from './state.ts';
 
 // Confirmations: annotations that put data at risk. Each covers only the data that was there when it was set, so the
 // host state stores its date. One that came with the host object, from Git or from a backup, may be of any age, and
@@ -13,7 +13,7 @@ import { hostStateOf, isHostStateRestored, writeHostState } from './state.ts';
 
 type Confirmation = NonNullable<HostState['confirmations']>[number];
 
-const CONFIRMATIONS = [WIPE_DISK_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
+const CONFIRMATIONS = [WIPE_DISK_ANNOTATION, ERASE_ANNOTATION, RELEASE_ANNOTATION, HAND_OVER_ANNOTATION];
 
 function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirmation | undefined {
   const value = valueOf(host, annotation);
@@ -21,12 +21,12 @@ function confirmationOf(host: HetznerBareMetalHost, annotation: string): Confirm
 }
 
 /**
- * A GitOps sync may give a restored host a wipe-disk value that has already acted since the backup. The disks cannot
+ * A GitOps sync may give a restored host a wipe-disk or erase value that has already acted since the backup. The disks cannot
  * settle that, since not every installed system shows when it was installed.
  */
 function mayBeFromBeforeRestore(host: HetznerBareMetalHost, annotation: string): boolean {
   const isRenewal = hostStateOf(host).confirmations?.some((one) => one.annotation === annotation);
-  return annotation === WIPE_DISK_ANNOTATION && isHostStateRestored(host) && !isRenewal;
+  return [WIPE_DISK_ANNOTATION, ERASE_ANNOTATION].includes(annotation) && isHostStateRestored(host) && !isRenewal;
 }
 
 function newConfirmation(host: HetznerBareMetalHost, annotation: string, clock: Clock): Confirmation {
@@ -37,7 +37,9 @@ function newConfirmation(host: HetznerBareMetalHost, annotation: string, clock: 
   if (isApplied && mayBeFromBeforeRestore(host, annotation)) return confirmation;
   // After a restore of etcd the object is the same, so an applied value covers only what the host state knows of.
   const coversUntil = (isApplied && hostStateOf(host).lastUpdated) || clock.stamp();
-  return { ...confirmation, hostUID: host.metadata.uid, coversUntil };
+  const isInUse = host.spec.consumerRef && provisioningStateOf(host) !== 'deprovisioning';
+  const wasInUse = annotation === ERASE_ANNOTATION && isInUse ? true : undefined;
+  return { ...confirmation, hostUID: host.metadata.uid, coversUntil, wasInUse };
 }
 
 export function dateConfirmations(draft: HetznerBareMetalHost, clock: Clock): void {
@@ -58,6 +60,10 @@ export function confirmedUntil(host: HetznerBareMetalHost, annotation: string): 
   const { hostUID, coversUntil } = confirmationOf(host, annotation) ?? {};
   const isValid = hostUID === host.metadata.uid && requestOf(host, annotation) !== undefined;
   return isValid && coversUntil ? Date.parse(coversUntil) : undefined;
+}
+
+export function wasSetInUse(host: HetznerBareMetalHost, annotation: string): boolean {
+  return confirmationOf(host, annotation)?.wasInUse === true;
 }
 
 /** What to set so that the annotation counts as new, even if the host has this value now or has had it. */

@@ -3,10 +3,11 @@ import type { HostState } from '../../api/host-state.ts';
 // The states of a host and of its disks, and how they are stored. Other files read and write the names given here, and
 // never the fields behind them.
 
-/** The values of `spec.status.provisioningState`. All but `inspecting` are CAPH's. */
+/** The values of `spec.status.provisioningState`. All but `inspecting` and `erasing` are CAPH's. */
 export type ProvisioningState =
   | ''
   | 'inspecting'
+  | 'erasing'
   | 'preparing'
   | 'registering'
   | 'pre-provisioning'

@@ -14,6 +14,7 @@ const REQUESTS: Row[] = [
     'Boots a free host into rescue, and reads its hardware. On a claimed host it waits for the release. It uses the credentials of a cluster whose login lists the server, or of the HetznerCluster that the value names',
   ],
   ['wipe-disk', 'A host', '[Wipes](disks.md#wiping) the disks that it names, or `all`, before the next install'],
+  ['erase', 'A free host', '[Erases](disks.md#erasing) the disks that it names, or `all`, at once'],
   [
     'hand-over-to',
     'A host',

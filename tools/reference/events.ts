@@ -41,6 +41,8 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       HardwareDetailsChanged: 'The reading [differs from the last](hosts.md#hardware-changes)',
       DiskHealthy: 'SMART passes the chosen disks',
       WipeDiskDone: 'Disks were wiped, on request or in a clean-up',
+      'EraseStarted DiskErased EraseDone':
+        'An [erase](disks.md#erasing) has begun, has finished a disk, or is done. The last two give serial numbers, methods and times',
       DataDisksHandedOver:
         'It goes to [another cluster](disks.md#a-change-of-cluster) with its data, on your confirmation',
       'InstallingMachineImageStarted ServerProvisioned': 'The install has begun, or has ended',
@@ -59,6 +61,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       RebootUnconfirmed: 'Robot has not confirmed a requested reset, which is not sent twice',
       FailedResetKubeAdm: 'The clean-up over SSH failed, and is done from rescue',
       SSHSecretUnexpectedlyModified: 'The key in its Secret is not the one that it was installed with',
+      EraseCalledOff: 'An erase was withdrawn or abandoned, and the disks may still hold data',
       ServerCancelled: 'Its server is cancelled in Robot',
       FailoverIPNotHandedOver: 'Its clean-up has begun, though it still has the failover address',
       'KeepNodeIgnored ReleaseIgnored': 'The annotation does not apply to this host',

@@ -8,6 +8,7 @@ import {
 } from '../../../api/names.ts';
 import { endMembership, forgetVSwitch } from '../../../domain/addresses/allocation.ts';
 import { waitForHandOver } from '../../../domain/failover/hand-over.ts';
+import { awaitsRemovalOfData } from '../../../domain/hosts/erase.ts';
 import { isQuarantined, NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { isInspectionDue } from '../../../domain/hosts/lifecycle.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
@@ -167,7 +168,7 @@ function release({ object, disks, state: { heldFor, hetznerClusterRef } }: HostS
       setEntry(draft, 'annotations', ABANDON_ANNOTATION);
       // A dirty host keeps its address, and so its finalizer, which frees the address when the host is deleted. An
       // address is never freed just because its host is missing.
-      if (isClean) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
+      if (isClean && !awaitsRemovalOfData(draft)) removeFinalizers(draft, finalizersOf(HetznerBareMetalHost));
     },
     event: { reason: 'HostReleased', message: heldFor ? `The host is held for ${heldFor}` : 'The host is free' },
   };

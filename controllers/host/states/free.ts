@@ -5,6 +5,7 @@ import { claimantsOf, hostOf, namedBy } from '../../../domain/hosts/claims.ts';
 import { faultOf } from '../../../domain/hosts/faults.ts';
 import type { ConditionState } from '../../../operator/conditions.ts';
 import { Stalled, Waiting } from '../../../operator/outcomes.ts';
+import { beginErase, forgetWithdrawnErase, isToBeErased } from '../erase-request.ts';
 import { assertNoOtherNode, otherNodesOn } from '../exclusive-use.ts';
 import { quarantine, uncleanWarning } from '../faults.ts';
 import { withNoteOnHold } from '../hold.ts';
@@ -18,6 +19,12 @@ import { isToBeInspected } from './inspecting.ts';
 export async function free(host: HostScope): Promise<Transition | undefined> {
   const { scope, spec } = host;
   if (!spec.consumerRef) await lookInRobot(host);
+  forgetWithdrawnErase(host);
+  // A quarantined host is erased too: it may be on its way out, or hold a node that no clean-up could remove.
+  if (!spec.consumerRef && isToBeErased(host)) {
+    await assertUnused(host);
+    return beginErase(host);
+  }
   const fault = faultOf(host.object);
   if (fault) throw withNoteOnHold(host, fault);
   if (spec.consumerRef) {
@@ -26,10 +33,7 @@ export async function free(host: HostScope): Promise<Transition | undefined> {
     const event = { reason: 'PreparingForProvisioning', message: `Claimed by ${machine.metadata.name}` };
     return { to: 'preparing', changes: { isInspectionDue: false }, event };
   }
-  await noteStrayNode(host);
-  assertNoOtherNode(host);
-  const [claimant] = claimantsOf(scope, [host.object]);
-  if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
+  await assertUnused(host);
   if (host.disks !== 'clean') {
     const cause = 'A machine that had lost this host is gone, and nothing has cleaned its node up';
     return quarantine(host, 'CleanUpFailed', `${cause}. ${uncleanWarning(host)}`);
@@ -42,6 +46,13 @@ export async function free(host: HostScope): Promise<Transition | undefined> {
   if (isToBeInspected(host)) return { to: 'inspecting', changes: { hetznerClusterRef: clusterToInspectWith(host) } };
   scope.setCondition('Ready', { isTrue: true, ...availabilityOf(host) });
   return undefined;
+}
+
+async function assertUnused(host: HostScope): Promise<void> {
+  await noteStrayNode(host);
+  assertNoOtherNode(host);
+  const [claimant] = claimantsOf(host.scope, [host.object]);
+  if (claimant) throw new Waiting('NamedByMachine', namedBy(claimant));
 }
 
 function availabilityOf({ spec, state }: HostScope): Omit<ConditionState, 'isTrue'> {

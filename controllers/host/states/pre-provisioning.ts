@@ -31,7 +31,7 @@ export function preProvisioning(host: HostScope): Promise<Transition> {
     const newInstall = { installedDisks: disks, systemVolumes: [], hostKeys: undefined, installMark: undefined };
     return {
       to: 'image-installing',
-      changes: { ...newInstall, disks: 'dirty', servedCluster },
+      changes: { ...newInstall, disks: 'dirty', servedCluster, erase: undefined },
       fulfils: [HAND_OVER_ANNOTATION],
       event: { reason: 'InstallingMachineImageStarted', message: `Installing on ${disks.join(', ')}` },
     };

@@ -193,6 +193,9 @@ describe('a chore', () => {
 
     await terminal.follow('how-to/retire-a-server', 'Cordon the host');
     await terminal.follow('how-to/retire-a-server', 'Or shrink the pool');
+    await terminal.follow('how-to/retire-a-server', 'Erase the disks');
+    expect(readFileSync(join(terminal.folder, `${name}-erased.yaml`), 'utf8')).toContain('reason: EraseDone');
+    expect(server.writesTo(wwnOf(server.listing, 2))).toEqual(['overwritten']);
     await terminal.follow('how-to/retire-a-server', 'Delete the host');
     await until('its address to be free', async () => (await kube.list(HetznerIPAddress)).length === 0);
     expect([await kube.list(HetznerBareMetalHost), server.listing.name]).toEqual([[], '']);

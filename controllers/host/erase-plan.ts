@@ -1,0 +1,94 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { DiskErase } from '../../api/disk-erase.ts';
+import { ERASE_ANNOTATION } from '../../api/names.ts';
+import { confirmedUntil } from '../../domain/hosts/confirmations.ts';
+import { entriesForAll, isEntryOf, newEntryOf, outOfReach } from '../../domain/hosts/erase.ts';
+import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
+import { holdsData } from '../../domain/install/disk-contents.ts';
+import { type Disk, describeDisks, type Examination, type System } from '../../hetzner/disks.ts';
+import type { Shell } from '../../hetzner/host-shell.ts';
+import { Stalled } from '../../operator/outcomes.ts';
+import { bootInstalledSystem, isEarlierInstall } from './disk-owner.ts';
+import { disksNamed, entriesOf, ruleForNames, unprotected } from './disk-wipe.ts';
+import type { HostScope } from './scope.ts';
+
+// Which disks an erase writes to, decided afresh in each boot of the rescue system from what they hold.
+
+interface Plan {
+  erase: DiskErase;
+  /** Those that this boot is to erase. */
+  targets: Disk[];
+}
+
+export async function planErase(
+  host: HostScope,
+  shell: Shell,
+  examination: Examination,
+  erase: DiskErase,
+): Promise<Plan> {
+  const { object, state } = host;
+  const named = disksNamed(host, examination.disks, ERASE_ANNOTATION);
+  const isAll = entriesOf(host, ERASE_ANNOTATION)?.join() === 'all';
+  await assertCovered(host, shell, examination, isAll ? [] : named);
+  const missing = missingProtectedDisks(object);
+  if (missing) throw missing;
+  if (named.length === 0)
+    throw new Stalled('EraseFailed', `Nothing is erased. ${ruleForNames(host, examination.disks, ERASE_ANNOTATION)}`);
+
+  // The server may have run its old system since the last boot, and written to a disk that was done.
+  const isDone = (disk: Disk): boolean =>
+    erase.disks.some((entry) => entry.erasedAt && isEntryOf(disk, entry)) && !holdsData(disk, examination.volumes);
+  const targets = named.filter((disk) => !isDone(disk));
+  const storage = state.hardwareDetails?.storage ?? [];
+  const expected = [...erase.disks, ...(isAll ? entriesForAll(storage, protectedWwnsOf(object)) : [])];
+  const disks = [
+    ...erase.disks.filter(
+      (entry) => entry.erasedAt && !entry.name.startsWith('/dev/') && !targets.some((disk) => isEntryOf(disk, entry)),
+    ),
+    ...targets.map((disk) => newEntryOf(disk, storage)),
+    ...outOfReach(expected, storage, examination),
+  ];
+  const erasable = unprotected(host, examination.disks);
+  const spared = examination.disks.filter((disk) => !erasable.includes(disk)).map((disk) => describeDisks([disk]));
+  return { erase: { ...erase, disks, sparedDisks: spared.length > 0 ? spared : undefined }, targets };
+}
+
+/** The host's own last node, which a clean-up has failed to remove. Without a marker file, only the host state says so. */
+function isOwnNode(host: HostScope, system: System): boolean {
+  const { installMark, hostKeys } = host.state;
+  if (isEarlierInstall(host, system)) return true;
+  if (system.marker) return isDeepStrictEqual(system.marker, installMark);
+  return host.disks !== 'clean' && !installMark && !hostKeys;
+}
+
+/**
+ * Throws if the disks hold what the user cannot have known of, and boots any node among that again. `all` would fit any
+ * server, so somebody else's node goes only if its disks are `namedOutright`.
+ */
+async function assertCovered(
+  host: HostScope,
+  shell: Shell,
+  { volumes }: Examination,
+  namedOutright: Disk[],
+): Promise<void> {
+  const until = confirmedUntil(host.object, ERASE_ANNOTATION) ?? 0;
+  const isNewer = ({ installedAt = 0 }: System): boolean => installedAt > until;
+  const node = volumes.find(
+    ({ system, disks }) =>
+      system &&
+      (system.marker ?? system.hasKubeletCredentials) &&
+      !isOwnNode(host, system) &&
+      (isNewer(system) || disks.some((disk) => !namedOutright.includes(disk))),
+  );
+  if (node) {
+    await bootInstalledSystem(host, shell);
+    const cause = `Nothing is erased: the system on ${describeDisks(node.disks)} serves a node that this host does not know, so it has been booted again`;
+    throw new Stalled('ServesAnotherCluster', `${cause}. To erase it, name its disks in place of "all"`);
+  }
+  if (!volumes.some(({ system }) => system && isNewer(system))) return;
+  const cause = `the server has been installed since ${new Date(until).toISOString()}`;
+  throw new Stalled(
+    'EraseOutdated',
+    `Nothing is erased, since ${ERASE_ANNOTATION} may be older than the data: ${cause}`,
+  );
+}
