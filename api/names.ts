@@ -44,6 +44,8 @@ export const RELEASE_ANNOTATION = 'capi.syself.com/release';
 export const KEEP_NODE_ANNOTATION = 'capi.syself.com/keep-node';
 /** On a host: the server's name in Robot, to confirm that it only looks like another cluster's node. */
 export const ACCEPT_SERVER_NAME_ANNOTATION = 'capi.syself.com/accept-server-name';
+/** On a host: what its server costs, which Robot does not say. */
+export const MONTHLY_PRICE_ANNOTATION = 'capi.syself.com/monthly-price';
 /** On a provisioned host: reboot it. */
 export const REBOOT_ANNOTATION = 'capi.syself.com/reboot';
 /** On a quarantined host. Removing it clears the error. */

@@ -20,6 +20,7 @@ import { Examination, type Finding } from './doctor/examination.ts';
 import { checkHostStates, checkMachines } from './doctor/fleet.ts';
 import { checkHardening } from './doctor/hardening.ts';
 import { previewSwitch } from './doctor/hccm-switch.ts';
+import { checkLeaks } from './doctor/leaks.ts';
 import { checkNodes } from './doctor/nodes.ts';
 import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
@@ -60,7 +61,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, hardening, Nodes, Services, volumes, kubelet certificates, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, hardening, Nodes, Services, volumes, leaks, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
@@ -93,6 +94,7 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
   const { hetznerSecretRef } = hetznerCluster.spec;
   const credentials = await exam.attempt('Secrets', () => exam.secret(hetznerSecretRef.name, 'hetznerSecretRef.name'));
   if (credentials) await checkCloud(exam, credentials);
+  if (credentials) await checkLeaks(exam, snapshot);
   await checkRobot(exam, credentials);
   checkRanges(exam);
   checkHostStates(exam);

@@ -1,3 +1,4 @@
+import { CloudProject } from '../hetzner/cloud/project.ts';
 import { RobotBudget } from '../hetzner/robot/budget.ts';
 import { RobotClient } from '../hetzner/robot/client.ts';
 import { LoginGuard } from '../hetzner/robot/login-guard.ts';
@@ -10,6 +11,16 @@ export function robotEndpoint(): string {
 
 export function cloudEndpoint(): string {
   return process.env.HCLOUD_ENDPOINT?.trim() || 'https://api.hetzner.cloud/v1';
+}
+
+const projects = new Map<string, CloudProject>();
+
+/** For CLI commands. All clusters with the token share a client, and so its lists. */
+export function cloudProjectFor(token: string): CloudProject {
+  const project =
+    projects.get(token) ?? new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
+  projects.set(token, project);
+  return project;
 }
 
 const clients = new Map<string, RobotClient>();

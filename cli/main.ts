@@ -5,6 +5,7 @@ import { version } from '../package.json';
 import { discoverCommand } from './discover.ts';
 import { doctorCommand } from './doctor.ts';
 import { explainCsrCommand } from './explain-csr.ts';
+import { inventoryCommand } from './inventory.ts';
 import { runCommand } from './run.ts';
 
 const program = new Command('capi-hetzner')
@@ -13,6 +14,7 @@ const program = new Command('capi-hetzner')
   .addCommand(runCommand())
   .addCommand(discoverCommand())
   .addCommand(doctorCommand())
+  .addCommand(inventoryCommand())
   .addCommand(explainCsrCommand());
 
 try {

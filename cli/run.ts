@@ -25,6 +25,7 @@ import { Store } from '../operator/store.ts';
 import { WorkloadClusters } from '../operator/workload-clusters.ts';
 import { clock } from './clock.ts';
 import { cloudEndpoint, robotEndpoint } from './endpoints.ts';
+import { addFleetMetrics } from './fleet-metrics.ts';
 import { leaderGauge, requestCounter } from './metrics.ts';
 import { addRunFlags, type RunFlags } from './run-flags.ts';
 
@@ -68,7 +69,8 @@ async function run(flags: RunFlags): Promise<void> {
   }
   const store = new Store(client, log, flags.namespace || undefined, CACHING);
   const accounts = new Accounts(settings, registry);
-  const controllers = allControllers({ settings, accounts, workloadClusters: new WorkloadClusters(), registry, store });
+  const services = { settings, accounts, workloadClusters: new WorkloadClusters(), registry, store };
+  const controllers = allControllers(services);
   const events = new EventRecorder(client, EVENT_COMPONENT, log);
   const predicate = predicateFor(flags.watchFilter);
   const metrics = new RuntimeMetrics(registry);
@@ -89,6 +91,7 @@ async function run(flags: RunFlags): Promise<void> {
   if (!signal.aborted) {
     log.info('Started');
     leading.set(1);
+    addFleetMetrics(services, flags);
     await runControllers(runtime, controllers);
     await election?.resign();
   }

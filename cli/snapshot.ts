@@ -34,7 +34,8 @@ export class Snapshot {
     return Promise.all([...namespaces].map((namespace) => Snapshot.take({ ...flags, namespace }, kinds)));
   }
 
-  private constructor(client: KubeClient, namespace: string) {
+  /** One that is not taken has no objects, and serves to read the namespace's Secrets. */
+  constructor(client: KubeClient, namespace: string) {
     this.client = client;
     this.namespace = namespace;
   }

@@ -114,6 +114,11 @@ export class Inventory<T> {
     return this.#entries.has(id);
   }
 
+  /** All entries, with no request. Undefined if they have never been listed, or are stale. */
+  get current(): T[] | undefined {
+    return this.#clock.now() - this.readAt < this.#maxAgeMs ? [...this.#entries.values()] : undefined;
+  }
+
   /** Takes in the reply to our own write or direct read. */
   put(entry: T): void {
     const id = this.#options.idOf(entry);

@@ -41,7 +41,7 @@ export class HostKeyMismatch extends Error {
   }
 }
 
-function shellQuote(text: string): string {
+export function shellQuote(text: string): string {
   if (text.includes('\0')) throw new Error('Text for a shell script cannot hold a NUL character');
   return `'${text.replaceAll("'", `'\\''`)}'`;
 }

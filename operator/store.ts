@@ -51,6 +51,12 @@ export class Store {
     return this.#caches.get(resource) as Cache<T>;
   }
 
+  /** What a cache holds, if one has been started and is whole and current. It starts none. */
+  cached<T extends KubeObject>(resource: CachedResource<T>): T[] | undefined {
+    const cache = this.#caches.has(resource) ? this.cache(resource) : undefined;
+    return cache?.isSynced && !cache.failure && !cache.overflow ? cache.list() : undefined;
+  }
+
   async create<T extends KubeObject>(resource: Resource<T>, manifest: Manifest<T>): Promise<T> {
     return this.#observe(resource, await this.client.create(resource, manifest));
   }

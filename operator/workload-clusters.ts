@@ -27,8 +27,20 @@ const QUIET_LIST_MS = 15_000;
 /** One connection to each workload cluster that a controller uses. A new kubeconfig makes a new one. */
 export class WorkloadClusters {
   readonly #stores = new RefCounted<Promise<WorkloadCluster>>((store) => {
-    store.then((opened) => opened.close()).catch(() => {});
+    store.then((opened) => this.#close(opened)).catch(() => {});
   });
+  /** Each with the key of its Cluster, oldest first. */
+  readonly #open = new Map<WorkloadCluster, string>();
+
+  /** The newest open connection of each Cluster, by `<namespace>/<name>`. */
+  get connected(): Map<string, WorkloadCluster> {
+    return new Map([...this.#open].map(([workload, cluster]) => [cluster, workload]));
+  }
+
+  #close(workload: WorkloadCluster): void {
+    this.#open.delete(workload);
+    workload.close();
+  }
 
   /** Sends no request, so an unreachable cluster holds up nobody. */
   async connect(scope: BaseScope, clusterName: string): Promise<WorkloadCluster> {
@@ -40,11 +52,12 @@ export class WorkloadClusters {
 
     const cluster = keyOf({ namespace: secret.metadata.namespace, name: clusterName });
     const key = `${cluster} ${createHash('sha256').update(text).digest('hex')}`;
-    const open = async (): Promise<WorkloadCluster> =>
-      new WorkloadCluster(
-        new KubeClient(await parseWorkloadKubeconfig(text), scope.clock),
-        scope.runtime.log.child({ cluster }),
-      );
+    const open = async (): Promise<WorkloadCluster> => {
+      const client = new KubeClient(await parseWorkloadKubeconfig(text), scope.clock);
+      const workload = new WorkloadCluster(client, scope.runtime.log.child({ cluster }));
+      this.#open.set(workload, cluster);
+      return workload;
+    };
     try {
       return await this.#stores.use(key, open, scope.watch);
     } catch (error) {

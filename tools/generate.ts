@@ -3,6 +3,7 @@ import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'no
 import { stringify } from 'yaml';
 import { crdOf } from '../api/crd.ts';
 import { KINDS } from '../api/kinds.ts';
+import { DASHBOARD } from './dashboard.ts';
 import { annotationReference } from './reference/annotations.ts';
 import { apiReference } from './reference/api.ts';
 import { commandLineReference } from './reference/command-line.ts';
@@ -24,6 +25,7 @@ files.set('docs/reference/command-line.md', commandLineReference());
 files.set('docs/reference/events.md', eventReference());
 files.set('docs/reference/metrics.md', metricReference());
 files.set('docs/reference/reasons.md', reasonReference());
+files.set('config/monitoring/dashboard.json', `${JSON.stringify(DASHBOARD, null, 2)}\n`);
 for (const [path, text] of TEMPLATE_FILES) files.set(path, text);
 
 const outdated = [...files].filter(([path, text]) => !existsSync(path) || readFileSync(path, 'utf8') !== text);

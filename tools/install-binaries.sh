@@ -12,6 +12,8 @@ declare -A package_of=(
   [kubelet]=kubernetes-node=1.34
   [kubectl]=kubernetes-client=1.34
   [talosctl]=talosctl
+  [helm]=kubernetes-helm
+  [prometheus]=prometheus
   [jq]=jq
   [bwrap]=bubblewrap
   [shellcheck]=shellcheck

@@ -5,12 +5,11 @@ import { typesAmong } from '../../domain/catalogue/server-types.ts';
 import { networkIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { MAX_SERVERS_PER_NETWORK } from '../../hetzner/cloud/networks.ts';
-import { CloudProject } from '../../hetzner/cloud/project.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
 import { namesOf } from '../../operator/messages.ts';
 import type { Secret } from '../../operator/objects.ts';
-import { clock } from '../clock.ts';
-import { cloudEndpoint } from '../endpoints.ts';
+import { cloudProjectFor } from '../endpoints.ts';
 import { type Examination, type Objects, remedyFor, SPARE_BUDGET } from './examination.ts';
 import { checkCloudTemplates } from './templates.ts';
 
@@ -24,15 +23,9 @@ function usesCloud({ hetznerCluster, cloudMachines, cloudTemplates }: Objects): 
   return CLOUD_KINDS.some((kind) => kind.isUsedBy(hetznerCluster)) || lists.some((list) => list.length > 0);
 }
 
-const projects = new WeakMap<Examination, CloudProject>();
-
-/** The checks of one cluster share a client, and so its lists. Throws if the Secret has no token. */
+/** Throws if the Secret has no token. */
 export function projectOf(exam: Examination, credentials: Secret): CloudProject {
-  const token = cloudTokenIn(credentials, exam.objects.hetznerCluster.spec.hetznerSecretRef);
-  const project =
-    projects.get(exam) ?? new CloudProject(token, { endpoint: { url: cloudEndpoint() }, syncPeriodMs: 60_000, clock });
-  projects.set(exam, project);
-  return project;
+  return cloudProjectFor(cloudTokenIn(credentials, exam.objects.hetznerCluster.spec.hetznerSecretRef));
 }
 
 export async function checkCloud(exam: Examination, credentials: Secret): Promise<void> {

@@ -5,3 +5,10 @@ namespace: caph-system
 resources:
   - pod-monitor.yaml
   - alerts.yaml
+configMapGenerator:
+  - name: capi-hetzner-dashboard
+    files: [capi-hetzner.json=dashboard.json]
+    options:
+      disableNameSuffixHash: true
+      # Grafana's sidecar looks for this label.
+      labels: {grafana_dashboard: "1"}

@@ -54,6 +54,7 @@ export class Accounts {
   readonly #accounts = new Map<string, { account: Account; secretVersions: Map<string, bigint> }>();
   readonly #robotLogins: LoginGuard;
   readonly #lastSeen = new Map<string, { account: Account; api: string; secret: string }>();
+  readonly #lastProjects = new Map<string, CloudProject>();
 
   constructor(settings: AccountSettings, registry: Registry) {
     this.#settings = settings;
@@ -80,6 +81,12 @@ export class Accounts {
 
   async cloud(scope: BaseScope, reference: CredentialsRef): Promise<CloudProject> {
     return this.#projectFor(scope, await readCredentials(scope, reference), reference);
+  }
+
+  /** The project of the token that the cluster's Secret held when it was last used. It reads nothing. */
+  lastProjectOf({ metadata: { namespace }, spec }: HetznerCluster): CloudProject | undefined {
+    const { name, key } = spec.hetznerSecretRef;
+    return this.#lastProjects.get(`${keyOf({ namespace, name })} ${key.hcloudToken}`);
   }
 
   /**
@@ -117,6 +124,7 @@ export class Accounts {
       secret,
       () => new CloudProject(token, { endpoint, syncPeriodMs, clock }),
     );
+    this.#lastProjects.set(`${keyOf(secret.metadata)} ${reference.key.hcloudToken}`, project);
     scope.watch(project.session.retries);
     project.session.assertNotRejected();
     return project;

@@ -10,8 +10,8 @@ import type { Reader } from '../../operator/scope.ts';
 // `clusterctl move`.
 
 export const OUR_PREFIX = 'capi.syself.com/';
-const NAMESPACE_LABEL = 'capi.syself.com/namespace';
-const CLUSTER_LABEL = 'capi.syself.com/cluster';
+export const NAMESPACE_LABEL = 'capi.syself.com/namespace';
+export const CLUSTER_LABEL = 'capi.syself.com/cluster';
 export const CAPH_CLUSTER_PREFIX = 'caph-cluster-';
 export const MACHINE_LABEL = 'machine.caph-name';
 /** `control_plane` or `worker`. */

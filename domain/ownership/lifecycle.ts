@@ -14,12 +14,23 @@ export interface CloudResource {
   id: number;
   name: string;
   labels: Labels;
+  created?: string;
   protection?: { delete: boolean };
 }
 
 type Resources<T extends CloudResource> = Pick<
   Collection<T>,
-  'has' | 'read' | 'readConfirmed' | 'reread' | 'search' | 'complete' | 'update' | 'delete'
+  | 'singular'
+  | 'current'
+  | 'faults'
+  | 'has'
+  | 'read'
+  | 'readConfirmed'
+  | 'reread'
+  | 'search'
+  | 'complete'
+  | 'update'
+  | 'delete'
 >;
 
 export interface ResourceKind<T extends CloudResource> {

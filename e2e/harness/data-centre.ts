@@ -13,7 +13,7 @@ import type { DedicatedServer } from './dedicated/server.ts';
 import { diskOf, mirrorFrom, swapDisk, swapNic } from './dedicated/technician.ts';
 import type { ControlPlane } from './kubernetes/control-plane.ts';
 import { hostName } from './manifests.ts';
-import { addQuarantinedHost, addVpn } from './mishaps.ts';
+import { addLeak, addQuarantinedHost, addVpn } from './mishaps.ts';
 import type { Sandbox } from './sandbox.ts';
 import type { Tenant } from './tenant.ts';
 import type { Terminal } from './terminal.ts';
@@ -123,6 +123,7 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
   onAccount('set-aside', 'add a host that an install sets aside, for the data on its disk', () =>
     addQuarantinedHost(tenant, customer.deliverServer()),
   );
+  onAccount('leak', 'leave a cloud server and a volume that no object owns', () => addLeak(tenant));
   onServer('add-vpn <host>', 'have its node ask for a certificate with a VPN address', (server) =>
     addVpn(workload, server),
   );

@@ -5,6 +5,7 @@ import { kindOf } from './kind.ts';
 
 const certificate = Type.Object({
   ...resourceFields,
+  created: Type.Optional(Type.String()),
   domain_names: Type.Array(Type.String()),
   /** Only a managed certificate has one. */
   status: Type.Optional(nullable(Type.Object({ issuance: Type.Optional(Type.String()) }))),

@@ -78,6 +78,11 @@ export class Collection<T extends Entry> extends Inventory<T> {
     this.#lastList = lastList;
   }
 
+  /** What the API calls one, such as `load_balancer`. */
+  get singular(): string {
+    return this.#kind.singular;
+  }
+
   /** Why entries of the last list were left out. Such an entry is not gone: a direct read of it fails. */
   get faults(): NoAnswer[] {
     return this.#lastList.faults;

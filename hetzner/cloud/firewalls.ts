@@ -16,7 +16,12 @@ const subject = Type.Object({
   server: Type.Optional(Type.Object({ id: Type.Integer() })),
   label_selector: Type.Optional(Type.Object({ selector: Type.String() })),
 });
-const firewall = Type.Object({ ...resourceFields, rules: Type.Array(rule), applied_to: Type.Array(subject) });
+const firewall = Type.Object({
+  ...resourceFields,
+  created: Type.Optional(Type.String()),
+  rules: Type.Array(rule),
+  applied_to: Type.Array(subject),
+});
 export type FirewallRule = Static<typeof rule>;
 /** A server, or all servers that a label selector matches. */
 export type FirewallSubject = Static<typeof subject>;

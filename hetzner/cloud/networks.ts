@@ -15,6 +15,7 @@ const subnet = Type.Object({
 const route = Type.Object({ destination: Type.String(), gateway: Type.String() });
 const network = Type.Object({
   ...resourceFields,
+  created: Type.Optional(Type.String()),
   ip_range: Type.String(),
   subnets: Type.Array(subnet),
   routes: Type.Array(route),

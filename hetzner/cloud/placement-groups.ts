@@ -4,7 +4,12 @@ import { kindOf } from './kind.ts';
 
 export const MAX_SERVERS_PER_GROUP = 10;
 
-const placementGroup = Type.Object({ ...resourceFields, type: Type.String(), servers: Type.Array(Type.Integer()) });
+const placementGroup = Type.Object({
+  ...resourceFields,
+  created: Type.Optional(Type.String()),
+  type: Type.String(),
+  servers: Type.Array(Type.Integer()),
+});
 export type PlacementGroup = Static<typeof placementGroup>;
 const KIND = kindOf('placement_group', placementGroup);
 

@@ -23,6 +23,7 @@ const server = Type.Object({
   server_type: Type.Object({ name: Type.String(), locations: Type.Array(offer, { default: [] }), prices }),
   location: Type.Object({ name: Type.String() }),
   placement_group: Type.Optional(nullable(Type.Object({ id: Type.Integer() }))),
+  backup_window: Type.Optional(nullable(Type.String())),
   rescue_enabled: Type.Boolean(),
   locked: Type.Boolean(),
   protection,

@@ -34,6 +34,11 @@ const REQUESTS: Row[] = [
 
 const SETTINGS: Row[] = [
   [
+    'monthly-price',
+    'A host',
+    'What its server costs, such as `49.00` or `55 USD`, for [the inventory](../how-to/find-costs-and-leaks.md#price-dedicated-servers)',
+  ],
+  [
     'abandon',
     'A HetznerCluster, machine, host, range or address object',
     '[Skips its clean-up](../how-to/delete-a-cluster.md#abandon-an-object). Any value but `false` counts. A host loses it on release',

@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { Registry } from 'prom-client';
 import { parse } from 'yaml';
+import { addFleetMetrics } from '../../cli/fleet-metrics.ts';
 import { leaderGauge, requestCounter } from '../../cli/metrics.ts';
 import { allControllers } from '../../controllers/all.ts';
 import { type AccountSettings, Accounts } from '../../domain/accounts/accounts.ts';
@@ -32,7 +33,9 @@ function registeredMetrics(): Metric[] {
   requestCounter(registry);
   const accounts = new Accounts({} as AccountSettings, registry);
   const store = { cache: () => ({ onChange() {} }) };
-  allControllers({ registry, accounts, store, settings: { concurrency: {} } } as unknown as Services);
+  const services = { registry, accounts, store, settings: { concurrency: {} } } as unknown as Services;
+  allControllers(services);
+  addFleetMetrics(services, {});
   return registry.getMetricsAsArray() as unknown as Metric[];
 }
 

@@ -19,9 +19,21 @@ export const LOCATIONS = Object.entries(ZONES).map(([name, network_zone], index)
 export type Location = (typeof LOCATIONS)[number];
 
 const price = { net: '1.0000', gross: '1.1900' };
-const prices = [
-  { location: 'fsn1', price_hourly: price, price_monthly: price, included_traffic: 0, price_per_tb_traffic: price },
-];
+
+function amount(net: number): typeof price {
+  return { net: net.toFixed(4), gross: (net * 1.19).toFixed(4) };
+}
+
+/** Round figures, not Hetzner's. All costs half as much again outside Europe. */
+function pricesFrom(monthly: number): { location: string; price_monthly: typeof price }[] {
+  return LOCATIONS.map(({ name, network_zone }) => ({
+    location: name,
+    price_hourly: price,
+    price_monthly: amount(network_zone === 'eu-central' ? monthly : monthly * 1.5),
+    included_traffic: 0,
+    price_per_tb_traffic: price,
+  }));
+}
 
 export const LOAD_BALANCER_TYPES = Object.entries({ lb11: 1, lb21: 3, lb31: 6 }).map(([name, size]) => {
   const limits = {
@@ -30,7 +42,15 @@ export const LOAD_BALANCER_TYPES = Object.entries({ lb11: 1, lb21: 3, lb31: 6 })
     max_targets: 25 * size,
     max_assigned_certificates: 10,
   };
-  return { id: size, name, description: name, ...limits, deprecated: null, deprecation: null, prices };
+  return {
+    id: size,
+    name,
+    description: name,
+    ...limits,
+    deprecated: null,
+    deprecation: null,
+    prices: pricesFrom(5 * size),
+  };
 });
 
 interface Deprecation {
@@ -50,10 +70,7 @@ const SERVER_TYPES = SIZES.map(({ monthly, ...size }, index) => ({
   id: index + 100,
   ...size,
   description: size.name,
-  prices: LOCATIONS.map(({ name, network_zone }) => {
-    const net = network_zone === 'eu-central' ? monthly : monthly * 1.5;
-    return { ...prices[0], location: name, price_monthly: { net: net.toFixed(4), gross: (net * 1.19).toFixed(4) } };
-  }),
+  prices: pricesFrom(monthly),
   storage_type: 'local',
   cpu_type: 'shared',
   category: 'regular_purpose',
@@ -85,12 +102,26 @@ function fixedList(singular: string, entries: { id: number; name: string }[]): R
   };
 }
 
+const PRICING = {
+  currency: 'EUR',
+  vat_rate: '19.00',
+  primary_ips: [{ type: 'ipv4', prices: pricesFrom(0.5) }],
+  floating_ips: [{ type: 'ipv4', prices: pricesFrom(3) }],
+  floating_ip: { price_monthly: amount(3) },
+  image: { price_per_gb_month: amount(0.011) },
+  volume: { price_per_gb_month: amount(0.044) },
+  server_backup: { percentage: '20.00' },
+  server_types: SERVER_TYPES.map(({ id, name, prices }) => ({ id, name, prices })),
+  load_balancer_types: LOAD_BALANCER_TYPES.map(({ id, name, prices }) => ({ id, name, prices })),
+};
+
 export class ServerTypes {
   readonly list = structuredClone(SERVER_TYPES);
   readonly routes: Routes = {
     ...fixedList('server_type', this.list),
     ...fixedList('load_balancer_type', LOAD_BALANCER_TYPES),
     ...fixedList('location', LOCATIONS),
+    'GET /pricing': () => ({ status: 200, body: { pricing: PRICING } }),
   };
 
   /** Announces that a type goes in one location. */

@@ -57,6 +57,7 @@ The commands of docs/how-to/ work there as they are written, but for those that 
 
   kubectl get machines,hetznerbaremetalhosts    what runs; the dedicated workers have data disks
   capi-hetzner discover -o table                the Robot account; ${spares.join(' and ')} are spare servers to add
+  capi-hetzner inventory                        what it all costs; "data-centre leak" gives it a leak to find
   data-centre swap-disk, swap-nic               play the technician
   data-centre new-token, new-password           get credentials to rotate to
   data-centre set-aside, add-vpn, lose-host     stage a host to bring back, a denied certificate, a host to restore

@@ -108,7 +108,15 @@ test.concurrent('doctor finds nothing wrong with a sound cluster', async () => {
   await until('the range', async () => (await tenant.kube.list(HetznerIPRange))[0]?.status?.free);
 
   const { exitCode, stdout } = await doctor(tenant, CLUSTER);
-  const checks = ['Cloud token', 'Cloud SSH key', 'Cloud budget', 'Rescue SSH key', 'Robot login', 'Robot budget'];
+  const checks = [
+    'Cloud token',
+    'Cloud SSH key',
+    'Cloud budget',
+    'Leaks',
+    'Rescue SSH key',
+    'Robot login',
+    'Robot budget',
+  ];
   expect(
     stdout
       .trim()

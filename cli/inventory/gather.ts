@@ -1,0 +1,141 @@
+import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { HCloudMachine } from '../../api/hcloud-machine.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { optionalValue } from '../../domain/accounts/secrets.ts';
+import { clusterNameOf } from '../../domain/clusters/owners.ts';
+import { isOfWorkload, type WorkloadObjects } from '../../domain/fleet/owners.ts';
+import { collectionsOf, type Evidence, type Listing, type Surveyed, survey } from '../../domain/fleet/survey.ts';
+import { KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
+import { claimOf } from '../../domain/ownership/labels.ts';
+import { Claim, PersistentVolume } from '../../domain/volumes/objects.ts';
+import { Pricing } from '../../hetzner/cloud/pricing.ts';
+import type { CloudProject } from '../../hetzner/cloud/project.ts';
+import { CredentialsRejected } from '../../hetzner/errors.ts';
+import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
+import type { KubeClient } from '../../operator/client.ts';
+import { keyOf } from '../../operator/objects.ts';
+import { cloudProjectFor } from '../endpoints.ts';
+import { Snapshot } from '../snapshot.ts';
+
+/** Leaks can be many, and must not spend the project's requests. */
+const MAX_DIRECT_READS = 20;
+
+export interface Reach {
+  client: KubeClient;
+  /** Undefined for all. */
+  namespace?: string;
+  /** Whose projects and workload clusters are read. */
+  clusters: HetznerCluster[];
+  /** Of a further project, by where it came from. */
+  tokens?: Record<string, string | undefined>;
+}
+
+/** Reads the Cloud resources with our labels, and their owners. What cannot be read is noted, and the rest goes on. */
+export class Gathering {
+  /** What could not be read, and why. */
+  readonly gaps: string[] = [];
+  readonly #reach: Reach;
+
+  constructor(reach: Reach) {
+    this.#reach = reach;
+  }
+
+  async resources(): Promise<Surveyed[]> {
+    const projects = await this.#projects();
+    await Promise.all([...projects].map(([project, listing]) => this.#list(project, listing)));
+    // An owner is stored before its resource is created, so one that is read later cannot be missed.
+    const surveyed = survey(await this.#evidence([...projects.values()]));
+    // But it may have gone since, and have taken the resource along.
+    const gone = new Set<Surveyed>();
+    for (const each of surveyed.filter(({ item }) => item.state === 'leaked').slice(0, MAX_DIRECT_READS)) {
+      const { kind, id, project: name } = each.item;
+      const [project] = [...projects].find(([, listing]) => listing.project === name) ?? [];
+      const collection = project && collectionsOf(project).find((one) => one.kind === kind);
+      await this.#attempt(`${kind} ${id}`, async () => (await collection?.resources.reread(id)) ?? gone.add(each));
+    }
+    return surveyed.filter((each) => !gone.has(each));
+  }
+
+  async #attempt<T>(subject: string, read: () => Promise<T>): Promise<T | undefined> {
+    try {
+      return await read();
+    } catch (error) {
+      this.gaps.push(`Cannot read ${subject}: ${(error as Error).message}`);
+      return undefined;
+    }
+  }
+
+  /** A cluster of dedicated servers may have no token, and then has no project. */
+  async #projects(): Promise<Map<CloudProject, Listing>> {
+    const { client, clusters, tokens = {} } = this.#reach;
+    const projects = new Map<CloudProject, Listing>();
+    const listingFor = (token: string, source: string): Listing => {
+      const listing = projects.get(cloudProjectFor(token)) ?? { project: source, clusters: [], listed: [] };
+      projects.set(cloudProjectFor(token), listing);
+      return listing;
+    };
+    for (const cluster of clusters) {
+      const { namespace } = cluster.metadata;
+      const { name, key } = cluster.spec.hetznerSecretRef;
+      const token = await this.#attempt(`the token of HetznerCluster ${keyOf(cluster.metadata)}`, async () =>
+        optionalValue(await new Snapshot(client, namespace).secret(name), key.hcloudToken),
+      );
+      if (token) listingFor(token, `Secret ${keyOf({ namespace, name })}`).clusters.push(cluster);
+    }
+    for (const [source, token] of Object.entries(tokens)) if (token) listingFor(token, source);
+    return projects;
+  }
+
+  async #list(project: CloudProject, listing: Listing): Promise<void> {
+    const subject = `the project of ${listing.project}`;
+    const unlessRejected = (error: unknown): undefined => {
+      if (error instanceof CredentialsRejected) throw error;
+      this.gaps.push(`Cannot read all of ${subject}: ${(error as Error).message}`);
+    };
+    await this.#attempt(subject, async () => {
+      for (const { resources, ...kind } of collectionsOf(project)) {
+        const entries = (await resources.read(NO_WATCH, ALL_ENTRIES).catch(unlessRejected)) ?? [];
+        listing.listed.push(...entries.map((resource) => ({ ...kind, resource })));
+        for (const fault of resources.faults) unlessRejected(fault);
+      }
+      listing.prices = await project.collection(Pricing).ofToday().catch(unlessRejected);
+    });
+  }
+
+  async #evidence(listings: Listing[]): Promise<Evidence> {
+    const { client, namespace, clusters: inReach } = this.#reach;
+    const [latest, clusters, machines, cloudMachines] = await Promise.all([
+      client.list(HetznerCluster, { namespace }),
+      client.list(Cluster, { namespace }),
+      client.list(Machine, { namespace }),
+      client.list(HCloudMachine, { namespace }),
+    ]);
+    const workloads = new Map<HetznerCluster, WorkloadObjects>();
+    const readWorkloads = listings.flatMap(({ clusters: users, listed }) =>
+      users
+        .filter((user) => listed.some(({ resource: one }) => claimOf(user, one) === 'ours' && isOfWorkload(user, one)))
+        .map(async (user) => workloads.set(user, await this.#workloadOf(user))),
+    );
+    await Promise.all(readWorkloads);
+    // The listings know those in reach as they were before.
+    const known = new Set(inReach.map(({ metadata }) => keyOf(metadata)));
+    const hetznerClusters = [...inReach, ...latest.filter(({ metadata }) => !known.has(keyOf(metadata)))];
+    return { listings, hetznerClusters, clusters, machines, cloudMachines, workloads, onlyNamespace: namespace };
+  }
+
+  async #workloadOf(cluster: HetznerCluster): Promise<WorkloadObjects> {
+    const { namespace } = cluster.metadata;
+    const name = clusterNameOf(cluster) ?? cluster.metadata.name;
+    const objects = await this.#attempt(`the workload cluster ${keyOf({ namespace, name })}`, async () => {
+      const workload = await new Snapshot(this.#reach.client, namespace).connectToWorkload(name);
+      try {
+        // Claims come first: one that goes meanwhile leaves its PersistentVolume.
+        const [services, claims] = await Promise.all([workload.list(KubeService), workload.list(Claim)]);
+        return { services, storage: { claims, persistentVolumes: await workload.list(PersistentVolume) } };
+      } finally {
+        workload.close();
+      }
+    });
+    return objects ?? {};
+  }
+}
