@@ -1,5 +1,6 @@
 import type { Static } from 'typebox';
 import { diskErase } from './disk-erase.ts';
+import { diskHealth } from './disk-health.ts';
 import { conditionFields, sshKey } from './fields.ts';
 import { hardwareDetails } from './hardware-details.ts';
 import { installImage, sshSpec } from './install-image.ts';
@@ -44,6 +45,7 @@ export const hostState = object('The host state, which the operator writes. Do n
   robotLoginDigest: optional(text('A digest of the webservice user under which Robot last listed it.')),
   vSwitch: optional(hostVSwitch),
   hardwareDetails: optional(hardwareDetails),
+  diskHealth: optional(diskHealth),
   sshStatus: optional(
     object('The SSH keys that the server was given.', {
       osKey: optional(sshKey),

@@ -46,6 +46,8 @@ export const KEEP_NODE_ANNOTATION = 'capi.syself.com/keep-node';
 export const ACCEPT_SERVER_NAME_ANNOTATION = 'capi.syself.com/accept-server-name';
 /** On a host: what its server costs, which Robot does not say. */
 export const MONTHLY_PRICE_ANNOTATION = 'capi.syself.com/monthly-price';
+/** On a host: the serial numbers or WWNs of disks that were taken out for good, and so are not reported as missing. */
+export const REMOVED_DISKS_ANNOTATION = 'capi.syself.com/removed-disks';
 /** On a provisioned host: reboot it. */
 export const REBOOT_ANNOTATION = 'capi.syself.com/reboot';
 /** On a quarantined host. Removing it clears the error. */

@@ -16,6 +16,7 @@ import { type KubeObject, keyOf } from '../operator/objects.ts';
 import { checkCertificates } from './doctor/certificates.ts';
 import { checkCloud } from './doctor/cloud.ts';
 import { checkCloudProvider } from './doctor/cloud-provider.ts';
+import { checkDiskHealth } from './doctor/disk-health.ts';
 import { Examination, type Finding } from './doctor/examination.ts';
 import { checkHostStates, checkMachines } from './doctor/fleet.ts';
 import { checkHardening } from './doctor/hardening.ts';
@@ -61,7 +62,7 @@ Exit status: 0 with no problem (warnings aside), 2 with a problem, 1 if it could
 export function doctorCommand(): Command {
   return new Command('doctor')
     .description(
-      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, machines, templates, hardening, Nodes, Services, volumes, leaks, kubelet certificates, cloud provider and request budget",
+      "check a cluster's Secrets, credentials, SSH keys, vSwitch, failover address, Robot firewalls, ranges, hosts, disks, machines, templates, hardening, Nodes, Services, volumes, leaks, kubelet certificates, cloud provider and request budget",
     )
     .argument('[cluster]', "a Cluster's or HetznerCluster's name (default: the namespace's only one)")
     .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
@@ -98,6 +99,7 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
   await checkRobot(exam, credentials);
   checkRanges(exam);
   checkHostStates(exam);
+  checkDiskHealth(exam);
   checkMachines(exam);
   checkDedicatedTemplates(exam);
   await checkHardening(exam, snapshot.client);

@@ -16,6 +16,11 @@ export function parseDuration(text: string): number {
   return ms;
 }
 
+/** A duration, or 0 for never. */
+export function parseInterval(text: string): number {
+  return /^0[smh]?$/.test(text) ? 0 : parseDuration(text);
+}
+
 export function parseCount(text: string): number {
   if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Use a whole number above zero.');
   return Number(text);

@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { BindAddress } from '../operator/endpoints.ts';
-import { parseBindAddress, parseBoolean, parseCount, parseDuration, parsePort } from './flag-values.ts';
+import { parseBindAddress, parseBoolean, parseCount, parseDuration, parseInterval, parsePort } from './flag-values.ts';
 
 export interface RunFlags {
   kubeconfig?: string;
@@ -18,6 +18,7 @@ export interface RunFlags {
   rescueSshPort: number;
   rebootTimeout: number;
   installTimeout: number;
+  diskHealthInterval: number;
   commandFolder: string;
   preProvisionCommand?: string;
   hetznerclusterConcurrency?: number;
@@ -66,6 +67,12 @@ export function addRunFlags(command: Command): Command {
     parsed('--rescue-ssh-port <port>', "the rescue system's SSH port", parsePort, '22'),
     parsed('--reboot-timeout <duration>', 'the wait for a host before the next, harder reboot', parseDuration, '10m'),
     parsed('--install-timeout <duration>', 'the limit for an install, and for cloud-init', parseDuration, '30m'),
+    parsed(
+      '--disk-health-interval <duration>',
+      "how often a running node's disks are read; 0 for never",
+      parseInterval,
+      '5m',
+    ),
     new Option('--command-folder <path>', 'where imageURLCommand scripts are').default('/shared'),
     new Option('--pre-provision-command <path>', 'a program to run in rescue before each install'),
     ...CONCURRENT_KINDS.map((kind) =>

@@ -136,6 +136,7 @@ function settingsFrom(flags: RunFlags, hooks: Omit<Endpoint, 'url'>): Settings {
     rescueSshPort: flags.rescueSshPort,
     rebootTimeoutMs: flags.rebootTimeout,
     installTimeoutMs: flags.installTimeout,
+    diskHealthIntervalMs: flags.diskHealthInterval,
     commandFolder: flags.commandFolder,
     preProvisionCommand: flags.preProvisionCommand || undefined,
     ociRegistryToken: process.env.OCI_REGISTRY_AUTH_TOKEN?.trim() || undefined,

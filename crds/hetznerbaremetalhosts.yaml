@@ -594,6 +594,100 @@ spec:
                             description: A disk.
                           description: The disks.
                       description: The hardware, as the rescue system saw it at the last registration.
+                    diskHealth:
+                      type: object
+                      properties:
+                        disks:
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              serialNumber:
+                                type: string
+                                description: Its serial number.
+                              model:
+                                type: string
+                                description: Its model.
+                              wwn:
+                                type: string
+                                description: Its world wide name.
+                              isBehindController:
+                                type: boolean
+                                description: It is read through a RAID controller.
+                              isUnconfirmed:
+                                type: boolean
+                                description: Only the node has told of it, and no rescue system.
+                              wearPercent:
+                                type: integer
+                                description: How much of its rated endurance is used.
+                              findings:
+                                type: array
+                                items:
+                                  type: object
+                                  required:
+                                    - problem
+                                    - detail
+                                  properties:
+                                    problem:
+                                      type: string
+                                      description: Its kind.
+                                      enum:
+                                        - SMARTFailed
+                                        - CriticalWarning
+                                        - PendingSectors
+                                        - WornOut
+                                        - Missing
+                                    detail:
+                                      type: string
+                                      description: The same in words, with its figures.
+                                  description: One of them.
+                                description: What was wrong with it when it was last read.
+                              unread:
+                                type: string
+                                description: Why SMART gave no verdict the last time.
+                                enum:
+                                  - Asleep
+                                  - NoAnswer
+                                  - NoSMART
+                                  - NoSmartctl
+                            description: A disk.
+                          description: The disks.
+                        arrays:
+                          type: array
+                          items:
+                            type: object
+                            required:
+                              - name
+                              - state
+                            properties:
+                              name:
+                                type: string
+                                description: Its name, such as md2.
+                              state:
+                                type: string
+                                description: Its state.
+                                enum:
+                                  - Healthy
+                                  - Initializing
+                                  - Rebuilding
+                                  - Degraded
+                                  - Failed
+                              detail:
+                                type: string
+                                description: What it lacks.
+                            description: An array.
+                          description: The node's software RAID. Absent until it has been read.
+                        failure:
+                          type: string
+                          description: Why the last attempt to read them failed.
+                        rescueHostKey:
+                          type: string
+                          description: The host key of the rescue system that last read them.
+                        changedAt:
+                          type: string
+                          description: When any of this last changed.
+                          format: date-time
+                      description: What was last read of its disks and arrays. It only warns.
                     sshStatus:
                       type: object
                       properties:

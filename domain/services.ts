@@ -9,6 +9,8 @@ export interface Settings extends AccountSettings, InstallSettings {
   rescueSshPort: number;
   /** How long a host may take to answer after a reboot, before the next harder one. */
   rebootTimeoutMs: number;
+  /** How often a running node's disks are read; 0 for never. */
+  diskHealthIntervalMs: number;
   preProvisionCommand?: string;
   isCsrApprovalDisabled: boolean;
   concurrency: Partial<Record<'cluster' | 'cloudMachine' | 'bareMetalMachine' | 'host', number>>;

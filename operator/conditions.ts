@@ -12,6 +12,8 @@ export interface Condition {
 
 export interface ConditionState {
   isTrue: boolean;
+  /** With `isTrue` false: the status is Unknown. */
+  isUnknown?: boolean;
   reason: Reason;
   message?: string;
   /** If set, an existing condition of the same generation is kept instead of this state. */
@@ -22,6 +24,11 @@ const MAX_MESSAGE_LENGTH = 2048;
 
 export function conditionOf(object: { status?: { conditions?: Condition[] } }, type: string): Condition | undefined {
   return object.status?.conditions?.find((condition) => condition.type === type);
+}
+
+function statusOf({ isTrue, isUnknown }: ConditionState): string {
+  if (isTrue) return 'True';
+  return isUnknown ? 'Unknown' : 'False';
 }
 
 /** `existing` with the states applied, Ready first. An undefined state removes its condition. */
@@ -37,7 +44,7 @@ export function mergeConditions(
       conditions.delete(type);
       continue;
     }
-    const status = state.isTrue ? 'True' : 'False';
+    const status = statusOf(state);
     const old = conditions.get(type);
     if (state.isProvisional && old && old.observedGeneration === observedGeneration) continue;
     conditions.set(type, {

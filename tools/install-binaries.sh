@@ -23,13 +23,15 @@ missing=()
 for program in "${!package_of[@]}"; do
   PATH=$PWD/.tools/bin:$PATH command -v "$program" >/dev/null || missing+=("${package_of[$program]}")
 done
-((${#missing[@]})) || exit 0
 
-if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
-  echo "Missing: ${missing[*]}. Put them on PATH, or install micromamba, mamba or conda to have them fetched." >&2
-  exit 1
+if ((${#missing[@]})); then
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    echo "Missing: ${missing[*]}. Put them on PATH, or install micromamba, mamba or conda to have them fetched." >&2
+    exit 1
+  fi
+  verb=create
+  [[ ! -d .tools/conda-meta ]] || verb=install
+  echo "Installing ${missing[*]} into .tools"
+  "$conda" "$verb" --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${missing[@]}"
 fi
-verb=create
-[[ ! -d .tools/conda-meta ]] || verb=install
-echo "Installing ${missing[*]} into .tools"
-"$conda" "$verb" --quiet --yes --prefix "$PWD/.tools" --override-channels --channel conda-forge "${missing[@]}"
+tools/install-promtool.sh

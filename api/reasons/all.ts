@@ -5,6 +5,7 @@ import { CLOUD_MACHINE_REASONS } from './cloud-machine.ts';
 import { CLOUD_PROVIDER_REASONS } from './cloud-provider.ts';
 import { CLUSTER_REASONS } from './cluster.ts';
 import type { Effect, Explanation } from './declare.ts';
+import { DISK_HEALTH_REASONS } from './disk-health.ts';
 import { ERASE_REASONS } from './erase.ts';
 import { FAILOVER_HOST_REASONS, FAILOVER_REASONS } from './failover.ts';
 import { HOST_REASONS } from './host.ts';
@@ -22,6 +23,7 @@ const GROUPS = [
   CLOUD_MACHINE_REASONS,
   HOST_REASONS,
   ERASE_REASONS,
+  DISK_HEALTH_REASONS,
   BARE_METAL_MACHINE_REASONS,
   BARE_METAL_TEMPLATE_REASONS,
   IP_RANGE_REASONS,
@@ -42,7 +44,7 @@ export type WaitReason = NamesWith<'waits' | 'waitsThenStalls'>;
 export type ReportReason =
   | NamesWith<'reports'>
   | ('Ready' | 'NotPaused' | 'Disabled' | 'Available' | 'Provisioned' | 'Cordoned' | 'HeldForPool')
-  | ('InRange' | 'OnLink' | 'Coupled' | 'KeptForUncleanHost');
+  | ('Healthy' | 'InRange' | 'OnLink' | 'Coupled' | 'KeptForUncleanHost');
 
 export const REASONS = GROUPS.flatMap(({ kinds, reasons }) =>
   Object.entries<Explanation>(reasons).map(([name, explanation]) => ({ name, kinds, ...explanation })),

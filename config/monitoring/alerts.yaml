@@ -80,6 +80,55 @@ spec:
             summary: Robot does not list {{ $value }} free hosts of namespace {{ $labels.namespace }}.
             description: Correct the Robot login, or delete the hosts whose servers have gone.
 
+        - alert: HetznerDiskFailing
+          expr: max by (namespace, host, serial_number, model, problem) (capi_hetzner_disk_problem{problem!="Missing"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Disk {{ $labels.serial_number }} ({{ $labels.model }}) of {{ $labels.namespace }}/{{ $labels.host }} reports {{ $labels.problem }}.
+            description: The host's condition DisksHealthy has the finding. Have Hetzner swap the disk.
+
+        - alert: HetznerDiskMissing
+          expr: max by (namespace, host, serial_number, model) (capi_hetzner_disk_problem{problem="Missing"}) > 0
+          for: 10m
+          labels: {severity: warning}
+          annotations:
+            summary: Disk {{ $labels.serial_number }} ({{ $labels.model }}) of {{ $labels.namespace }}/{{ $labels.host }} has vanished.
+            description: Have Hetzner swap it. If it was taken out for good, name it in the host's annotation capi.syself.com/removed-disks.
+
+        # From 100 %, HetznerDiskFailing takes over.
+        - alert: HetznerDiskWearingOut
+          expr: max by (namespace, host, serial_number, model) (capi_hetzner_disk_wear_ratio) >= 0.9 < 1
+          for: 10m
+          labels: {severity: info}
+          annotations:
+            summary: Disk {{ $labels.serial_number }} ({{ $labels.model }}) of {{ $labels.namespace }}/{{ $labels.host }} has used 90 % or more of its endurance.
+            description: Plan a swap. The members of a mirror wear out together.
+
+        - alert: HetznerRAIDDegraded
+          expr: max by (namespace, host) (capi_hetzner_raid_arrays{state=~"Degraded|Failed"}) > 0
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: An array of {{ $labels.namespace }}/{{ $labels.host }} has lost a member.
+            description: The host's condition RAIDHealthy names the array and the disk. Have Hetzner swap the disk.
+
+        - alert: HetznerRAIDStillRebuilding
+          expr: max by (namespace, host) (capi_hetzner_raid_arrays{state="Rebuilding"}) > 0
+          for: 1d
+          labels: {severity: warning}
+          annotations:
+            summary: An array of {{ $labels.namespace }}/{{ $labels.host }} has been rebuilding for a day.
+            description: /proc/mdstat on the node has the speed and the time left. Take no other disk out meanwhile.
+
+        - alert: HetznerDisksUnreadable
+          expr: max by (namespace, host) (capi_hetzner_disk_health_unknown{reason!="DisksNotMonitored"}) > 0
+          for: 1h
+          labels: {severity: warning}
+          annotations:
+            summary: The disks of {{ $labels.namespace }}/{{ $labels.host }} have not been read for an hour.
+            description: A failure would go unnoticed. The host's condition DisksHealthy gives the cause.
+
         - alert: HetznerVSwitchAddressesLow
           expr: sum by (namespace, vswitch) (capi_hetzner_ip_range_free_addresses) < 2
           for: 15m

@@ -338,6 +338,8 @@ spec:
           export DEBIAN_FRONTEND=noninteractive
           apt-get update --error-on=any
           apt-get install --yes cloud-init
+          # The operator reads the disks' health with smartctl. A node works without it, and its host says that it is missing.
+          apt-get install --yes --no-install-recommends smartmontools || true
 ---
 apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineHealthCheck
@@ -464,6 +466,8 @@ spec:
           export DEBIAN_FRONTEND=noninteractive
           apt-get update --error-on=any
           apt-get install --yes cloud-init
+          # The operator reads the disks' health with smartctl. A node works without it, and its host says that it is missing.
+          apt-get install --yes --no-install-recommends smartmontools || true
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate

@@ -560,7 +560,7 @@ spec:
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerBareMetalMachineTemplate
 metadata:
-  name: hetzner-dedicated-v3
+  name: hetzner-dedicated-v4
 spec:
   template:
     spec:
@@ -596,11 +596,13 @@ spec:
           export DEBIAN_FRONTEND=noninteractive
           apt-get update --error-on=any
           apt-get install --yes cloud-init
+          # The operator reads the disks' health with smartctl. A node works without it, and its host says that it is missing.
+          apt-get install --yes --no-install-recommends smartmontools || true
 ---
 apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
 kind: KubeadmConfigTemplate
 metadata:
-  name: hetzner-dedicated-v3
+  name: hetzner-dedicated-v4
 spec:
   template:
     spec:
@@ -792,7 +794,7 @@ spec:
 apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
 kind: HetznerBareMetalRemediationTemplate
 metadata:
-  name: hetzner-dedicated-v3
+  name: hetzner-dedicated-v4
 spec:
   template:
     spec:
@@ -881,12 +883,12 @@ spec:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
-            name: hetzner-dedicated-v3
+            name: hetzner-dedicated-v4
         infrastructure:
           templateRef:
             apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
             kind: HetznerBareMetalMachineTemplate
-            name: hetzner-dedicated-v3
+            name: hetzner-dedicated-v4
         healthCheck:
           checks:
             nodeStartupTimeoutSeconds: 10800
@@ -900,7 +902,7 @@ spec:
             templateRef:
               apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
               kind: HetznerBareMetalRemediationTemplate
-              name: hetzner-dedicated-v3
+              name: hetzner-dedicated-v4
             maxInFlight: 20%
         minReadySeconds: 60
         rollout:
@@ -1211,7 +1213,7 @@ spec:
             - op: add
               path: /spec/template/spec/installImage/postInstallScript
               valueFrom:
-                template: "\"#!/bin/bash\\nset -- '{{ .ubuntuMirror }}'\\n# Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.\\nset -euo pipefail\\nif [[ $1 != none ]]; then\\n  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do\\n    [[ ! -e $list ]] || mv \\\"$list\\\" \\\"$list.disabled\\\"\\n  done\\n  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)\\n  for suite in \\\"$release\\\"{,-updates,-security}; do\\n    echo \\\"deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe\\\"\\n  done >/etc/apt/sources.list.d/mirror.list\\nfi\\n\\n# Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.\\nset -euo pipefail\\nexport DEBIAN_FRONTEND=noninteractive\\napt-get update --error-on=any\\napt-get install --yes cloud-init\\n\""
+                template: "\"#!/bin/bash\\nset -- '{{ .ubuntuMirror }}'\\n# Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.\\nset -euo pipefail\\nif [[ $1 != none ]]; then\\n  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do\\n    [[ ! -e $list ]] || mv \\\"$list\\\" \\\"$list.disabled\\\"\\n  done\\n  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)\\n  for suite in \\\"$release\\\"{,-updates,-security}; do\\n    echo \\\"deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe\\\"\\n  done >/etc/apt/sources.list.d/mirror.list\\nfi\\n\\n# Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.\\nset -euo pipefail\\nexport DEBIAN_FRONTEND=noninteractive\\napt-get update --error-on=any\\napt-get install --yes cloud-init\\n# The operator reads the disks' health with smartctl. A node works without it, and its host says that it is missing.\\napt-get install --yes --no-install-recommends smartmontools || true\\n\""
     - name: nodes
       definitions:
         - selector:

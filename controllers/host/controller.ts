@@ -16,6 +16,8 @@ import type { Controller } from '../../operator/controller.ts';
 import type { KubeObject } from '../../operator/objects.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope, Predicate } from '../../operator/scope.ts';
+import { HEALTH_CONDITIONS, reportHealth } from './disk-health.ts';
+import { addDiskMetrics } from './disk-metrics.ts';
 import { assertNoDataPromisedGone, ERASED_CONDITION, isToBeErased, reportErase } from './erase-request.ts';
 import { addHostMetrics } from './metrics.ts';
 import { DISK_CONDITIONS, reportMissingDisks } from './missing-disks.ts';
@@ -26,12 +28,13 @@ import { runStateMachine } from './state-machine.ts';
 
 export function hostController(services: Services): Controller<HetznerBareMetalHost> {
   addHostMetrics(services);
+  addDiskMetrics(services);
   return {
     name: 'hetznerbaremetalhost',
     resource: HetznerBareMetalHost,
     predicate,
     reads: [HetznerBareMetalMachine, Machine, HetznerCluster, ...VSWITCH_READS, ...POOL_READS],
-    conditions: [SSH_CONDITION, LISTED_CONDITION, ERASED_CONDITION, ...DISK_CONDITIONS],
+    conditions: [SSH_CONDITION, LISTED_CONDITION, ERASED_CONDITION, ...DISK_CONDITIONS, ...HEALTH_CONDITIONS],
     finalizers: finalizersOf(HetznerBareMetalHost),
     concurrency: services.settings.concurrency.host,
     reconcile: (scope) => advance(new HostScope(scope, services)),
@@ -65,6 +68,7 @@ async function advance(host: HostScope): Promise<void> {
     failure = error;
     throw error;
   } finally {
+    await reportHealth(host);
     await host.finish((draft) => writeHostLabels(draft, scope.status.robot));
     reportMissingDisks(host);
     reportErase(host, failure);

@@ -7,6 +7,7 @@ import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
 import { ALL_ENTRIES } from '../../hetzner/inventory.ts';
 import { SshUnreachable } from '../../hetzner/ssh.ts';
 import { Waiting } from '../../operator/outcomes.ts';
+import { readHealthInRescue } from './disk-health.ts';
 import { assertOnlyHostOfServer } from './exclusive-use.ts';
 import { RebootsExhausted, rebootWhenDue } from './reboot.ts';
 import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
@@ -19,7 +20,10 @@ const SHORTEST_COSTLY_POLL_MS = 5000;
 /** Runs `work` in a rescue system that was booted during this state, and throws until there is one. */
 export async function inNewRescue<T>(host: HostScope, work: (shell: Shell) => Promise<T>): Promise<T> {
   if (!host.reboot.isDone) await bootRescue(host);
-  return inRescue(host, work);
+  return inRescue(host, async (shell) => {
+    await readHealthInRescue(host, shell);
+    return work(shell);
+  });
 }
 
 /** Runs `work` in the rescue system that was last verified. If that one is gone, it starts over. */

@@ -1,7 +1,7 @@
 import { type NamedKeyPair, readKeyPair } from '../../domain/accounts/secrets.ts';
 import { RescueSession, sshClientOf } from '../../domain/install/rescue-session.ts';
 import { ScriptFailed, type Shell } from '../../hetzner/host-shell.ts';
-import { HostKeyMismatch, SshLoginRefused, SshUnreachable } from '../../hetzner/ssh.ts';
+import { HostKeyMismatch, type SshLogin, SshLoginRefused, SshUnreachable } from '../../hetzner/ssh.ts';
 import type { HostScope } from './scope.ts';
 
 // The two systems that we log in to: the rescue system and the installed one. Each must present a pinned host key.
@@ -15,12 +15,18 @@ export async function osKey({ state, scope }: HostScope): Promise<NamedKeyPair |
 }
 
 /** Undefined when the machine forbids SSH, or the install reported no host key. */
-export async function installedShell(host: HostScope): Promise<Shell | undefined> {
+export async function installedLogin(host: HostScope): Promise<SshLogin | undefined> {
   const { ipv4, sshSpec, hostKeys } = host.state;
   if (!sshSpec || sshSpec.noSSHAfterInstallImage || !hostKeys?.length) return undefined;
   const { privateKey = '' } = (await osKey(host)) ?? {};
+  return { host: ipv4, port: sshSpec.portAfterInstallImage, privateKey, hostKeys };
+}
+
+export async function installedShell(host: HostScope): Promise<Shell | undefined> {
+  const login = await installedLogin(host);
+  if (!login) return undefined;
   const ssh = sshClientOf(host.scope);
-  return (script) => ssh.run({ host: ipv4, port: sshSpec.portAfterInstallImage, privateKey, hostKeys }, script);
+  return (script) => ssh.run(login, script);
 }
 
 export function isSshFailure(error: unknown): error is Error {

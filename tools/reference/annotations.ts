@@ -74,6 +74,7 @@ const SETTINGS: Row[] = [
     'A control plane machine',
     '`true` says that it expects [the proxy protocol](network.md#changes-to-a-running-load-balancer)',
   ],
+  ['removed-disks', 'A host', 'Serial numbers or WWNs of disks that are no longer expected'],
   ['skip-namespace', 'A Namespace', '`true` stops all work in it'],
   [
     'take-failover-ip-from',

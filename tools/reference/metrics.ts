@@ -20,13 +20,14 @@ interface Metric {
 
 interface Alert {
   alert: string;
+  expr: string;
   for?: string;
   labels: { severity: string };
   annotations: { summary: string; description: string };
 }
 
 /** Each part registers its metrics as it is built, and nothing is started. */
-function registeredMetrics(): Metric[] {
+export function registeredMetrics(): Metric[] {
   const registry = new Registry();
   leaderGauge(registry);
   new RuntimeMetrics(registry);
@@ -43,8 +44,11 @@ function withPlaceholders(text: string): string {
   return text.replaceAll(/\{\{ \$(?:labels\.)?(\w+).*?\}\}/g, '*$1*');
 }
 
+export function shippedAlerts(): Alert[] {
+  return parse(readFileSync(ALERTS, 'utf8')).spec.groups.flatMap(({ rules }: { rules: Alert[] }) => rules);
+}
+
 export function metricReference(): string {
-  const alerts: Alert[] = parse(readFileSync(ALERTS, 'utf8')).spec.groups[0].rules;
   return page(`the registered metrics and ${ALERTS}`, 'Metrics and alerts', [
     '## Metrics',
     "The label `cluster` reads `<namespace>/<name>`, and its gauges exist while the operator watches that cluster. The failover gauge is absent before the first control plane is installed, in a pause, and while Robot cannot be read. Node's standard `process_*` and `nodejs_*` metrics are served too.",
@@ -61,7 +65,7 @@ export function metricReference(): string {
     `You [turn these on](../how-to/configure-the-operator.md#turn-on-alerts) separately. [The rule file](../../${ALERTS}) has each expression and threshold. Robot is not asked again after a refused login, so \`HetznerCredentialsRejected\` can end while the fault lasts.`,
     table(
       ['Alert', 'Severity', 'After', 'Summary', 'What to do'],
-      alerts.map(({ alert, labels, annotations, for: delay = 'At once' }) => [
+      shippedAlerts().map(({ alert, labels, annotations, for: delay = 'At once' }) => [
         code(alert),
         labels.severity,
         delay,

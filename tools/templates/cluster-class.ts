@@ -74,7 +74,7 @@ function workerClass(node: NodeKind, machine: Manifest): Record<'machine' | 'con
   return { machine, config: workerConfig(name, node, PATCHED_SETTINGS), reboot: remediation(name, node) };
 }
 const cloud = workerClass(CLOUD, cloudMachine(`${CLASS_NAME}-cloud-v3`, PATCHED));
-const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated-v3`, PATCHED, 0, installCloudInit));
+const dedicated = workerClass(DEDICATED, dedicatedMachine(`${CLASS_NAME}-dedicated-v4`, PATCHED, 0, installCloudInit));
 
 function variable(name: string, description: string, schema: object, required = true): object {
   return { name, required, schema: { openAPIV3Schema: { type: 'string', description, ...schema } } };

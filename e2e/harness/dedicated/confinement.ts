@@ -23,6 +23,9 @@ echo $? >&5
 exec 3>&- 4>&- 5>&-
 while kill -0 -1 2>/dev/null; do sleep 0.2; done`;
 
+/** No file can be added to /proc, so bash is given a `cat` that takes /proc/mdstat from the boot's folder. */
+const CAT = '() { command cat "${@/#\\/proc\\/mdstat//sandbox/boot/mdstat}"; }';
+
 /** What a root file system borrows from outside: the real shell and tools, read-only, with the stand-ins first. */
 export function borrowedBy(root: string): string[][] {
   return [
@@ -64,6 +67,7 @@ export class Confinement {
       ...borrowedBy('/'),
       ...mounts,
       ['--clearenv', '--setenv', 'HOME', '/root', '--setenv', 'PATH', '/sandbox/bin:/usr/bin:/usr/sbin'],
+      ['--setenv', 'BASH_FUNC_cat%%', CAT],
     ].flat();
   }
 

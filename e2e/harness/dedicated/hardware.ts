@@ -1,6 +1,7 @@
 import { wwnOf } from '../manifests.ts';
 import type { ListedServer } from '../robot/servers.ts';
 import type { Tree } from './files.ts';
+import { smartReport } from './health.ts';
 
 export interface SimulatedDisk {
   /** Names it in tests, whatever it reports. */
@@ -69,6 +70,7 @@ function blockTree(simulated: SimulatedDisk, index: number): Tree {
     [`${disk}/device/vendor`]: 'ATA     ',
     [`block/sys/dev/block/${major}:0`]: { linkTo: `../../block/${name}` },
     [`block/dev/${name}`]: `${reportedWwn && `ID_WWN=${reportedWwn}\n`}ID_MODEL=${model}\nID_SERIAL_SHORT=${serialOf(wwn)}\n`,
+    [`smart/${name}`]: smartReport({ serialNumber: serialOf(wwn), model, isFailing: simulated.isFailing }),
     [`sys/block/${name}/device`]: { linkTo: `../../devices/${controller}` },
     [`sys/devices/${controller}/driver`]: { linkTo: '../../bus/scsi/drivers/sd' },
   };

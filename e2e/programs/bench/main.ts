@@ -3,6 +3,7 @@ import { whyNoCaph } from '../../harness/caph.ts';
 import { manyClusters } from './clusters.ts';
 import { csrFlood, hugeCsrs } from './csr-floods.ts';
 import { dedicated } from './dedicated.ts';
+import { diskHealth } from './disk-health.ts';
 import { growth } from './growth.ts';
 import { nodesAndServices } from './nodes.ts';
 import { secondsFor } from './report.ts';
@@ -18,6 +19,7 @@ const PARTS: Record<string, () => Promise<void>> = {
   fleet: fleetAtRest,
   clusters: manyClusters,
   dedicated,
+  'disk-health': diskHealth,
   'csr-flood': csrFlood,
   'huge-csrs': hugeCsrs,
   nodes: nodesAndServices,
