@@ -38,11 +38,11 @@ test('with no failure domain, the CRC-32 of the name picks among the sorted regi
   expect(() => chooseLocation('a', owner(), withSpec({ controlPlaneRegions: [] }))).toThrow('No location');
 });
 
-test('types that are sold out or not offered are passed over, unless nothing else is left', () => {
+test('types that are listed as sold out come last, and those not offered are passed over', () => {
   const types = [type('out', { fsn1: false }), type('far', { ash: true }), type('stocked', { fsn1: true })];
   const chosen = (spec: object) =>
     chooseCandidates(types, withSpec(spec), ['fsn1'], new Clock()).map(({ type }) => type.name);
-  expect(chosen({ type: 'out', fallbackTypes: ['far', 'stocked'] })).toEqual(['stocked']);
+  expect(chosen({ type: 'out', fallbackTypes: ['far', 'stocked'] })).toEqual(['stocked', 'out']);
   expect(chosen({ type: 'out', fallbackTypes: ['far'] })).toEqual(['out']);
   expect(() => chosen({ type: 'far' })).toThrow('does not offer far in fsn1');
   expect(chosen({ type: 'stocked', fallbackTypes: ['typo'] })).toEqual(['stocked']);

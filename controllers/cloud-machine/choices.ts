@@ -4,12 +4,11 @@ import type { Machine } from '../../api/cluster-api.ts';
 import { REGIONS } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { isWithdrawn } from '../../domain/catalogue/deprecation.ts';
-import { checkFallbackLocations } from '../../domain/catalogue/placement.ts';
-import { checkDiskImage, monthlyPriceOf, wantedTypes } from '../../domain/catalogue/server-types.ts';
+import { type Candidate, checkFallbackLocations, offersOf } from '../../domain/catalogue/placement.ts';
+import { checkDiskImage, monthlyPriceOf, typesAmong, wantedTypes } from '../../domain/catalogue/server-types.ts';
 import { isControlPlane } from '../../domain/clusters/owners.ts';
 import { dotProblemIn, RENAME_MACHINES } from '../../domain/nodes/names.ts';
-import type { Offer, ServerType } from '../../hetzner/cloud/catalogue.ts';
+import type { ServerType } from '../../hetzner/cloud/catalogue.ts';
 import type { ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { Clock } from '../../time/clock.ts';
@@ -67,15 +66,9 @@ export function choosePublicNet(
   return { enable_ipv4: enableIPv4, enable_ipv6: enableIPv6 };
 }
 
-/** A type in one location. */
-export interface Candidate {
-  type: ServerType;
-  offer: Offer & { available: boolean };
-}
-
 /**
- * What to try, in order: each type in every location, and then the next type. What is listed as sold out is left out,
- * unless everything is: the listing is only a hint.
+ * What to try, in order: each type in every location, and then the next type. What is listed as sold out comes last,
+ * but is still tried: the listing is only a hint.
  */
 export function chooseCandidates(
   types: ServerType[],
@@ -83,23 +76,37 @@ export function chooseCandidates(
   locations: string[],
   clock: Clock,
 ): Candidate[] {
-  const wanted = wantedTypes(types, spec);
-  checkDiskImage(spec, wanted);
-  const offered = wanted
-    .flatMap((type) =>
-      locations.flatMap((location) =>
-        type.locations.filter(({ name }) => name === location).map((offer) => ({ type, offer })),
-      ),
-    )
-    .filter(({ offer }) => !isWithdrawn(offer, clock));
+  const suitable = keepUsable(wantedTypes(types, spec), spec, (type) => {
+    checkDiskImage(spec, [type]);
+    return type;
+  });
+  const offered = offersOf(suitable, spec, locations, clock);
   const ordered = spec.typeRequirements ? cheapestFirst(offered) : offered;
-  const inStock = ordered.filter(({ offer }) => offer.available);
-  if (ordered.length > 0) return inStock.length > 0 ? inStock : ordered;
-  const [what, field] = spec.type
-    ? [spec.type, 'fallbackTypes']
-    : ['a type that meets spec.typeRequirements', 'fallbackLocations'];
-  const remedy = `add spec.${field}, or roll out a machine with another type or failure domain`;
-  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${what} in ${locations.join(', ')}: ${remedy}`);
+  return ordered.toSorted((a, b) => Number(b.offer.available) - Number(a.offer.available));
+}
+
+/**
+ * Maps types or candidates, and leaves out those that stall, such as a fallback whose architecture lacks the image.
+ * The stall is thrown if it is that of `spec.type`, or if nothing is left.
+ */
+export function keepUsable<T extends ServerType | Candidate, R>(
+  choices: T[],
+  { type: named }: HCloudMachine['spec'],
+  use: (choice: T) => R,
+): R[] {
+  const stalls: Stalled[] = [];
+  const usable = choices.flatMap((choice) => {
+    try {
+      return [use(choice)];
+    } catch (error) {
+      const type: ServerType = 'offer' in choice ? choice.type : choice;
+      if (!(error instanceof Stalled) || (named && typesAmong([type], [named]).length > 0)) throw error;
+      stalls.push(error);
+      return [];
+    }
+  });
+  if (usable.length === 0 && stalls[0]) throw stalls[0];
+  return usable;
 }
 
 /** Deprecated types come last. A type is ranked by its price in its first location, so its locations keep their order. */

@@ -10,7 +10,7 @@ import { MAX_SERVERS_PER_GROUP } from '../../hetzner/cloud/placement-groups.ts';
 import { inNetwork, inPlacementGroup, type ServerRequest } from '../../hetzner/cloud/servers.ts';
 import { NO_WATCH, type Watcher } from '../../hetzner/inventory.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { chooseCandidates, chooseLocations, chooseName, choosePublicNet } from './choices.ts';
+import { chooseCandidates, chooseLocations, chooseName, choosePublicNet, keepUsable } from './choices.ts';
 import type { Context } from './context.ts';
 import { blankServer, installerOf, PLACEHOLDER_IMAGE } from './image-install.ts';
 import { wantedLabels } from './labels.ts';
@@ -43,7 +43,7 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     return chosen;
   });
   return chooseFrom(scope, project.images, syncPeriodMs, (images) => {
-    const planned = candidates.map(({ type, offer }) => {
+    const planned = keepUsable(candidates, machine.spec, ({ type, offer }) => {
       const image = chooseImage(images, machine.spec.imageName ?? PLACEHOLDER_IMAGE, type);
       if (machine.spec.imageName) checkImageReads(bootstrapData, image);
       const request = { ...common, ...start, location: offer.name, server_type: type.name, image: image.id };

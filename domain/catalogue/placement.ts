@@ -1,13 +1,38 @@
 import { REGIONS, ZONES } from '../../api/fields.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { ServerType } from '../../hetzner/cloud/catalogue.ts';
+import type { Offer, ServerType } from '../../hetzner/cloud/catalogue.ts';
 import { Stalled } from '../../operator/outcomes.ts';
+import type { Clock } from '../../time/clock.ts';
+import { isWithdrawn } from './deprecation.ts';
 import { checkDiskImage, nodeArchitectureOf, unknownFallback, wantedTypes } from './server-types.ts';
 
 // Checks of where a server may go, for machines, their templates and `doctor`.
 
 type Spec = HCloudMachine['spec'];
+
+/** A type in one location. */
+export interface Candidate {
+  type: ServerType;
+  offer: Offer & { available: boolean };
+}
+
+/** Each type in each of the locations where Hetzner offers it, in stock or not. There is at least one. */
+export function offersOf(types: ServerType[], spec: Spec, locations: string[], clock: Clock): Candidate[] {
+  const offered = types
+    .flatMap((type) =>
+      locations.flatMap((location) =>
+        type.locations.filter(({ name }) => name === location).map((offer) => ({ type, offer })),
+      ),
+    )
+    .filter(({ offer }) => !isWithdrawn(offer, clock));
+  if (offered.length > 0) return offered;
+  const [what, field] = spec.type
+    ? [spec.type, 'fallbackTypes']
+    : ['a type that meets spec.typeRequirements', 'fallbackLocations'];
+  const remedy = `add spec.${field}, or roll out a machine with another type or failure domain`;
+  throw new Stalled('ServerTypeNotFound', `Hetzner does not offer ${what} in ${locations.join(', ')}: ${remedy}`);
+}
 
 /** A cluster stalls unless its `controlPlaneRegions` are in its network's zone, so they tell a borrowed one's too. */
 export function checkFallbackLocations({ fallbackLocations = [] }: Spec, { spec }: HetznerCluster): void {

@@ -8,6 +8,7 @@ import { DiskImageScenario } from './scenarios/disk-image.ts';
 import { FailoverScenario } from './scenarios/failover.ts';
 import { OutageScenario } from './scenarios/outage.ts';
 import { PoolScenario } from './scenarios/pool.ts';
+import { SellOutScenario } from './scenarios/sell-out.ts';
 import { ServiceScenario } from './scenarios/service.ts';
 import { VolumeScenario } from './scenarios/volumes.ts';
 
@@ -15,6 +16,7 @@ const SUBJECTS = {
   image: DiskImageScenario,
   services: ServiceScenario,
   pool: PoolScenario,
+  'sell-out': SellOutScenario,
   failover: FailoverScenario,
   outages: OutageScenario,
   volumes: VolumeScenario,
