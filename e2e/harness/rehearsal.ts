@@ -3,10 +3,12 @@ import { join, resolve } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { Machine } from '../../api/cluster-api.ts';
 import { crdOf } from '../../api/crd.ts';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { KINDS } from '../../api/kinds.ts';
 import { addressesOfNode } from './cloud/nodes.ts';
 import { schemalessCrd } from './cluster-api/crds.ts';
 import type { Pools } from './cluster-api/pools.ts';
+import type { MachineName, Workloads } from './cluster-api/workloads.ts';
 import { openDataCentre } from './data-centre.ts';
 import { writeTree } from './dedicated/files.ts';
 import type { DedicatedServer } from './dedicated/server.ts';
@@ -14,7 +16,7 @@ import { HCCM_MANIFEST } from './hccm.ts';
 import type { ControlPlane } from './kubernetes/control-plane.ts';
 import type { Written } from './kubernetes/kube.ts';
 import { type BootedNode, joinCluster, NodeObject } from './kubernetes/kubelet.ts';
-import { host, wwnOf } from './manifests.ts';
+import { CLUSTER, host, wwnOf } from './manifests.ts';
 import { FLAVOUR_VARIABLES, fillTemplate } from './release.ts';
 import type { Sandbox } from './sandbox.ts';
 import { sshSecret, type Tenant } from './tenant.ts';
@@ -37,17 +39,22 @@ const toYaml = (objects: Written[]): string => objects.map((one) => stringify(on
 /** A reader at the end of the tutorial, with its cluster and its files, in the sandbox's latest workload cluster. */
 export class Rehearsal {
   readonly tenant: Tenant;
-  readonly workload: ControlPlane;
   readonly terminal: Terminal;
   readonly #sandbox: Sandbox;
+  readonly #workloads: Workloads;
 
   constructor(sandbox: Sandbox, pools: Pools, tenant: Tenant) {
     const { cloud, robot, namespace } = tenant;
-    [this.#sandbox, this.tenant, this.workload] = [sandbox, tenant, sandbox.workload];
-    pools.workloads.set(namespace, this.workload.admin);
+    [this.#sandbox, this.tenant, this.#workloads] = [sandbox, tenant, pools.workloads];
+    this.#workloads.lend(namespace, CLUSTER, sandbox.workload);
+    this.#workloads.listeners.set(namespace, (name, plane) =>
+      writeTree(this.terminal.folder, { [`${name}.kubeconfig`]: plane.adminKubeconfig }),
+    );
     cloud.sshKeys.add('admin', tenant.osKey.public);
     cloud.servers.onBoot = (server) =>
-      this.#join({ name: server.name, addresses: addressesOfNode(server).slice(0, 1) });
+      this.#join({ name: server.name, addresses: addressesOfNode(server).slice(0, 1) }, async () => ({
+        name: server.name,
+      }));
 
     this.terminal = new Terminal(join(sandbox.surroundings.folder, `home-${namespace}`));
     this.terminal.isQuiet = true;
@@ -58,6 +65,11 @@ export class Rehearsal {
       HETZNER_ROBOT_USER: robot.user,
       HETZNER_ROBOT_PASSWORD: robot.password,
     });
+  }
+
+  /** That of the cluster `demo`. */
+  get workload(): ControlPlane {
+    return this.#workloads.of(this.tenant.namespace, CLUSTER) ?? this.#sandbox.workload;
   }
 
   /** Builds the flavour `hybrid` with so many workers, and waits for their Nodes. */
@@ -75,12 +87,19 @@ export class Rehearsal {
       HETZNER_DEDICATED_MACHINE_COUNT: `${dedicated}`,
       HETZNER_SWRAID: '1',
     });
+    const second = fillTemplate('cluster-template.yaml', {
+      ...FLAVOUR_VARIABLES,
+      CLUSTER_NAME: 'staging',
+      CONTROL_PLANE_MACHINE_COUNT: '1',
+      WORKER_MACHINE_COUNT: '1',
+    });
     const kubeconfig = parse(this.#sandbox.management.adminKubeconfig);
     kubeconfig.contexts[0].context.namespace = tenant.namespace;
     // A simulated server has no port 22.
     const port = `portAfterInstallImage: ${this.#sandbox.surroundings.sshPort}`;
     writeTree(terminal.folder, {
       'demo.yaml': toYaml(cluster).replace(/^( +)sshSpec:$/m, `$&\n$1  ${port}`),
+      'staging.yaml': toYaml(second),
       'hosts.yaml': toYaml(hosts),
       'ccm.yaml': HCCM_MANIFEST,
       'management.kubeconfig': stringify(kubeconfig),
@@ -99,7 +118,12 @@ export class Rehearsal {
   deliverServer(): DedicatedServer {
     const server = this.tenant.addServer({ resetTypes: ['sw', 'hw', 'power'] });
     server.hardware.disks.push({ wwn: wwnOf(server.listing, 2), model: 'ST4000NM', sizeGB: 4000, isRotational: true });
-    server.onNodeBooted = async (node) => this.#join(node);
+    const machineOfServer = async (): Promise<MachineName> => {
+      const hosts = await this.#sandbox.management.admin.client.list(HetznerBareMetalHost);
+      const { metadata, spec } = hosts.find((one) => one.spec.serverID === server.listing.number) ?? {};
+      return { name: spec?.consumerRef?.name, namespace: metadata?.namespace };
+    };
+    server.onNodeBooted = async (node) => this.#join(node, machineOfServer);
     return server;
   }
 
@@ -117,10 +141,11 @@ export class Rehearsal {
   }
 
   /** A node that has only rebooted has its Node. One that nothing initialises gives up, and shows as a Machine with none. */
-  #join(node: BootedNode): void {
-    void this.workload.admin.client
-      .get(NodeObject, { name: node.name })
-      .then((known) => (known ? undefined : joinCluster(this.workload, node, true)))
-      .catch(() => {});
+  #join(node: BootedNode, findMachine: () => Promise<MachineName>): void {
+    const register = async (): Promise<void> => {
+      const workload = await this.#workloads.ofMachine(await findMachine());
+      if (workload && !(await workload.admin.find(NodeObject, node.name))) await joinCluster(workload, node, true);
+    };
+    register().catch(() => {});
   }
 }

@@ -1,14 +1,16 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
+import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL, REMEDIATE_MACHINE_ANNOTATION } from '../../../api/names.ts';
 import { mergePatch } from '../../../operator/merge-patch.ts';
 import type { KubeObject, Resource } from '../../../operator/objects.ts';
 import type { Kube } from '../kubernetes/kube.ts';
 import { NodeObject } from '../kubernetes/kubelet.ts';
-import { CLUSTER, infrastructure, withMachine } from '../manifests.ts';
+import { infrastructure, withMachine } from '../manifests.ts';
 import { repeat } from '../repeat.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { timestamp } from '../timestamp.ts';
+import { Workloads } from './workloads.ts';
 
 // What Cluster API's controllers of MachineDeployments, control planes, health checks and Nodes do, as far as the
 // how-tos need it. The other stand-in ties each Machine to its infrastructure.
@@ -20,6 +22,7 @@ interface MachineSpec {
 
 interface Pool extends KubeObject {
   spec: {
+    clusterName?: string;
     replicas: number;
     version?: string;
     rollout?: { after?: string; strategy?: { rollingUpdate?: { maxSurge?: number } } };
@@ -45,11 +48,23 @@ function revisionOf(pool: Pool): string {
   return createHash('sha256').update(inputs).digest('hex').slice(0, 10);
 }
 
+function isPoolOf({ metadata, spec }: Cluster, pool: Pool): boolean {
+  if (metadata.namespace !== pool.metadata.namespace) return false;
+  return pool.spec.template
+    ? pool.spec.clusterName === metadata.name
+    : spec?.controlPlaneRef?.name === pool.metadata.name;
+}
+
+function templatesOf(pool: Pool): Resource<KubeObject & { spec: { template: { spec: object } } }> {
+  const { kind } = machineSpecOf(pool).infrastructureRef;
+  return { apiVersion: HCloudMachine.apiVersion, kind, plural: `${kind.toLowerCase()}s` };
+}
+
 function isIn({ metadata, spec }: Pool, { metadata: { labels = {} } }: Machine): boolean {
   return spec.template ? labels[DEPLOYMENT_NAME_LABEL] === metadata.name : CONTROL_PLANE_LABEL in labels;
 }
 
-async function addMachine(kube: Kube, pool: Pool): Promise<void> {
+async function addMachine(kube: Kube, pool: Pool, clusterName: string): Promise<void> {
   const {
     version,
     infrastructureRef: { kind, name },
@@ -58,14 +73,14 @@ async function addMachine(kube: Kube, pool: Pool): Promise<void> {
     kind.replace(/Template$/, ''),
     `${pool.metadata.name}-${randomBytes(3).toString('hex')}`,
     {},
+    { annotations: { 'cluster.x-k8s.io/cloned-from-name': name } },
   );
-  const templates: Resource<KubeObject & { spec: { template: { spec: object } } }> = {
-    apiVersion: machine.apiVersion,
-    kind,
-    plural: `${kind.toLowerCase()}s`,
-  };
-  machine.spec = (await kube.get(templates, name)).spec.template.spec;
-  const objects = withMachine(machine, { isControlPlane: !pool.spec.template, deployment: pool.metadata.name });
+  machine.spec = (await kube.get(templatesOf(pool), name)).spec.template.spec;
+  const objects = withMachine(machine, {
+    clusterName,
+    isControlPlane: !pool.spec.template,
+    deployment: pool.metadata.name,
+  });
   for (const { metadata, spec } of objects.filter((object) => object.kind === Machine.kind)) {
     Object.assign(metadata.labels as object, { [REVISION_LABEL]: revisionOf(pool) });
     Object.assign(spec as object, { version });
@@ -74,7 +89,13 @@ async function addMachine(kube: Kube, pool: Pool): Promise<void> {
 }
 
 /** One step of scaling, of a rollout or of a remediation. */
-async function advance(kube: Kube, kind: Resource<Pool>, pool: Pool, machines: Machine[]): Promise<void> {
+async function advance(
+  kube: Kube,
+  kind: Resource<Pool>,
+  pool: Pool,
+  clusterName: string,
+  machines: Machine[],
+): Promise<void> {
   const { replicas, rollout } = pool.spec;
   const outdated = machines.filter(({ metadata }) => metadata.labels?.[REVISION_LABEL] !== revisionOf(pool));
   const status = {
@@ -85,7 +106,7 @@ async function advance(kube: Kube, kind: Resource<Pool>, pool: Pool, machines: M
   if (mergePatch(pool.status ?? {}, status)) await kube.patch(kind, pool.metadata.name, { status }, 'status');
 
   const wanted = replicas + (outdated.length > 0 ? (rollout?.strategy?.rollingUpdate?.maxSurge ?? 1) : 0);
-  if (machines.length < wanted) return addMachine(kube, pool);
+  if (machines.length < wanted) return addMachine(kube, pool, clusterName);
   if (machines.some(({ metadata }) => metadata.deletionTimestamp)) return;
   const surplus =
     machines.find((one) => has(one, 'cluster.x-k8s.io/delete-machine')) ??
@@ -100,14 +121,16 @@ async function advance(kube: Kube, kind: Resource<Pool>, pool: Pool, machines: M
 }
 
 export class Pools {
-  /** The namespaces that it serves, each with the workload cluster of its one Cluster. */
-  readonly workloads = new Map<string, Kube>();
+  readonly workloads: Workloads;
+  /** The templates that have been given to a Cluster. */
+  readonly #owned = new Set<string>();
   /** How to delete each Machine's Node, by the Machine's UID. */
   readonly #nodeRemovals = new Map<string, () => Promise<void>>();
   readonly #admin: Kube;
 
   constructor(sandbox: Sandbox) {
     this.#admin = sandbox.management.admin;
+    this.workloads = new Workloads(sandbox);
     repeat(sandbox, 'pools', () => this.#round());
   }
 
@@ -117,17 +140,35 @@ export class Pools {
     await this.#removeNodesWithout(machines);
     for (const kind of POOL_KINDS) {
       for (const pool of await client.list(kind)) {
-        const { namespace, name } = pool.metadata;
-        const kube = this.#admin.in(namespace);
-        const cluster = clusters.find(({ metadata }) => metadata.namespace === namespace);
-        const members = machines.filter((one) => one.metadata.namespace === namespace && isIn(pool, one));
-        if (!cluster || cluster.spec?.paused) continue;
-        await (cluster.metadata.deletionTimestamp ? kube.delete(kind, name) : advance(kube, kind, pool, members));
+        const cluster = clusters.find((each) => isPoolOf(each, pool));
+        if (cluster && !cluster.spec?.paused) await this.#serve(kind, pool, cluster, machines);
       }
     }
     for (const machine of machines.filter(({ spec, status }) => spec.providerID && !status?.nodeRef)) {
       await this.#findNode(machine);
     }
+  }
+
+  async #serve(kind: Resource<Pool>, pool: Pool, cluster: Cluster, machines: Machine[]): Promise<void> {
+    const { namespace, name, deletionTimestamp } = cluster.metadata;
+    const kube = this.#admin.in(namespace);
+    if (deletionTimestamp) return kube.delete(kind, pool.metadata.name);
+    const members = machines.filter(
+      (one) => one.metadata.namespace === namespace && one.spec.clusterName === name && isIn(pool, one),
+    );
+    if (!pool.spec.template && members.length === 0) await this.workloads.initialise(cluster);
+    await advance(kube, kind, pool, name, members);
+    await this.#ownTemplate(kube, pool, cluster);
+  }
+
+  /** A template is checked, and reports its capacity, once it belongs to a Cluster. */
+  async #ownTemplate(kube: Kube, pool: Pool, { metadata: { name, uid } }: Cluster): Promise<void> {
+    const template = machineSpecOf(pool).infrastructureRef;
+    const key = `${uid}/${template.kind}/${template.name}`;
+    if (this.#owned.has(key)) return;
+    const ownerReferences = [{ apiVersion: Cluster.apiVersion, kind: Cluster.kind, name, uid }];
+    await kube.patch(templatesOf(pool), template.name, { metadata: { ownerReferences } });
+    this.#owned.add(key);
   }
 
   async #removeNodesWithout(machines: Machine[]): Promise<void> {
@@ -139,12 +180,17 @@ export class Pools {
   }
 
   async #findNode({ metadata: { namespace, name, uid, labels = {} }, spec }: Machine): Promise<void> {
-    const [kube, workload] = [this.#admin.in(namespace), this.workloads.get(namespace)];
+    const [kube, workload] = [this.#admin.in(namespace), this.workloads.of(namespace, spec.clusterName)?.admin];
     const node = (await workload?.client.list(NodeObject))?.find((one) => one.spec?.providerID === spec.providerID);
     if (!workload || !node) return;
     this.#nodeRemovals.set(uid, () => workload.client.delete(NodeObject, { name: node.metadata.name }));
     if (CONTROL_PLANE_LABEL in labels) {
-      await kube.patch(Cluster, CLUSTER, { status: { initialization: { controlPlaneInitialized: true } } }, 'status');
+      await kube.patch(
+        Cluster,
+        spec.clusterName,
+        { status: { initialization: { controlPlaneInitialized: true } } },
+        'status',
+      );
     }
     const conditions = [{ type: 'NodeReady', status: 'True', lastTransitionTime: timestamp() }];
     await kube.patch(Machine, name, { status: { nodeRef: { name: node.metadata.name }, conditions } }, 'status');

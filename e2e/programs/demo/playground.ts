@@ -61,6 +61,7 @@ The commands of docs/how-to/ work there as they are written, but for those that 
   data-centre swap-disk, swap-nic               play the technician
   data-centre new-token, new-password           get credentials to rotate to
   data-centre set-aside, add-vpn, lose-host     stage a host to bring back, a denied certificate, a host to restore
+  kubectl apply -f staging.yaml                 add a second cluster
   data-centre --help                            all of Hetzner's part
 
 To see a claim get its volume:
