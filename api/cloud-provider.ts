@@ -50,7 +50,7 @@ export const cloudProvider = object(
       ),
     ),
     allowedLoadBalancers: optional(
-      names('With Builtin: existing load balancers that a Service may take over by naming one.'),
+      names('With Builtin: load balancers that a Service may take over by naming one. They are never deleted.'),
     ),
     allowedCertificates: optional(names('With Builtin: the names or IDs of certificates that Services may use.')),
     allowedPrivateRanges: optional(

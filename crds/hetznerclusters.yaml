@@ -492,7 +492,7 @@ spec:
                         type: string
                         minLength: 1
                         maxLength: 128
-                      description: "With Builtin: existing load balancers that a Service may take over by naming one."
+                      description: "With Builtin: load balancers that a Service may take over by naming one. They are never deleted."
                       maxItems: 100
                     allowedCertificates:
                       type: array

@@ -2,6 +2,7 @@ import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import type { Certificate } from '../../hetzner/cloud/certificates.ts';
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import { Locks } from '../../operator/locks.ts';
+import { isAllowed } from '../load-balancers/adoption.ts';
 import { detachment, serviceRemovals } from '../load-balancers/changes.ts';
 import { targetRemovals } from '../load-balancers/targets.ts';
 import { converge, perform } from '../ownership/converge.ts';
@@ -60,11 +61,14 @@ export function withLoadBalancerLock<T>({ metadata: { uid } }: HetznerCluster, w
   return locks.hold(uid, work);
 }
 
-/** Removes those with the owner's labels. A borrowed or protected one keeps its public addresses, and serves nothing. */
+/**
+ * Removes those with the owner's labels. One that is borrowed, protected or listed by name keeps its public addresses,
+ * and serves nothing.
+ */
 export async function removeLoadBalancers(owner: Owner, cluster: HetznerCluster, knownIDs: number[]): Promise<void> {
   for (const balancer of await find(owner.project.loadBalancers, [owner.labels], knownIDs)) {
     await remove(owner, SERVICE_LOAD_BALANCER, balancer, {
-      mustStay: BORROWED_LABEL in balancer.labels,
+      mustStay: BORROWED_LABEL in balancer.labels || isAllowed(cluster, balancer),
       beforeRelease: () => removeOurParts(owner, cluster, balancer),
     });
   }

@@ -182,6 +182,9 @@ test("no annotation reaches a load balancer, certificate or address that is not 
   await fixture.loseService('managed');
   await fixture.configure({ cloudProvider: { allowedLoadBalancers: ['spare', orphanName] } });
   await serve('heir', { ...managed, name: orphanName });
+  // It is still the cluster's own, and so is kept only for as long as it is listed.
+  await fixture.configure({ cloudProvider: { allowedLoadBalancers: ['spare'] } });
+  await fixture.untilConfigured();
 
   for (const name of [...Object.keys(requests), 'heir']) await remove(name);
   expect([spare.name, spare.private_net]).toEqual(['spare', []]);
