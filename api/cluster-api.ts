@@ -55,6 +55,7 @@ export type MachineDeployment = ApiObject<
     remediation?: { maxInFlight?: number | string };
     template?: {
       spec?: {
+        failureDomain?: string;
         minReadySeconds?: number;
         bootstrap?: { configRef?: ContractReference };
         infrastructureRef?: ContractReference;

@@ -11,7 +11,9 @@ export const HCloudMachineTemplate = defineKind({
     object('The same as in an HCloudMachine.', cloudMachineFields, rules(...cloudMachineRules, fallbackTypesRule)),
   ),
   status: object('What the autoscaler needs to scale from zero.', {
-    ...capacityFields('The least cpu and memory among the types that a machine may get.'),
+    ...capacityFields(
+      'The least cpu, memory and ephemeral storage among the types that a machine may get. Zero while its pools cannot grow.',
+    ),
     ownerType: optional(text('Cluster or ClusterClass.')),
     ...conditionFields,
   }),

@@ -10,7 +10,9 @@ export const HetznerBareMetalMachineTemplate = defineKind({
   // Rules that span fields are left to the copy, since a ClusterClass patches in the rest.
   spec: templateOf(object('The same as in a HetznerBareMetalMachine.', bareMetalMachineFields)),
   status: object('What the autoscaler needs to scale from zero.', {
-    ...capacityFields('The least cpu, memory and GPUs among the hosts that it selects.'),
+    ...capacityFields(
+      'The least cpu, memory and GPUs among the hosts that it selects. Zero while its pools cannot grow.',
+    ),
     ...conditionFields,
   }),
   columns: [

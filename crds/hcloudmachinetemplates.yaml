@@ -245,7 +245,7 @@ spec:
               properties:
                 capacity:
                   type: object
-                  description: The least cpu and memory among the types that a machine may get.
+                  description: The least cpu, memory and ephemeral storage among the types that a machine may get. Zero while its pools cannot grow.
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 nodeInfo:

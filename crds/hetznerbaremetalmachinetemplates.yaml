@@ -378,7 +378,7 @@ spec:
               properties:
                 capacity:
                   type: object
-                  description: The least cpu, memory and GPUs among the hosts that it selects.
+                  description: The least cpu, memory and GPUs among the hosts that it selects. Zero while its pools cannot grow.
                   additionalProperties:
                     x-kubernetes-int-or-string: true
                 nodeInfo:

@@ -18,7 +18,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
     'Delete the Machine',
   ),
   ImageNotAvailable: stalls(
-    'The image is still being created, or is unavailable',
+    "The image is still being created, or is unavailable. On a template, it may also be too large for every type's disk",
     'Wait, or roll out a machine with another image',
   ),
   LabelsInvalid: stalls(

@@ -24,6 +24,12 @@ export const REASONS_OF_SEVERAL_KINDS = [
       'Roll out machines of another type',
     ),
   }),
+  reasonsOf(['HCloudMachineTemplate', 'HetznerBareMetalMachineTemplate'], {
+    PoolCannotGrow: reports(
+      'In the condition `CapacityAvailable`: a machine of each of its pools gets no server, so it [reports a capacity of zero](cloud-machines.md#a-pool-that-cannot-grow)',
+      'Read the reason of the machine that the message names',
+    ),
+  }),
   reasonsOf(['HCloudMachine', 'HetznerBareMetalMachine'], {
     InstallImageInvalid: stalls(
       'The image [has neither TLS nor a checksum](images.md#downloads). Or the named field of `installImage` is not one plain word, or breaks [a rule of `installimage`](disks.md#layouts-that-are-refused)',

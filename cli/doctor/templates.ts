@@ -1,5 +1,5 @@
 import { chooseSshKeys } from '../../domain/catalogue/choices.ts';
-import { chooseImage } from '../../domain/catalogue/images.ts';
+import { checkTemplateImage } from '../../domain/catalogue/images.ts';
 import { checkFallbackLocations, checkPlacementGroup, checkTemplateTypes } from '../../domain/catalogue/placement.ts';
 import { wantedTypes } from '../../domain/catalogue/server-types.ts';
 import { checkSelector } from '../../domain/hosts/selector.ts';
@@ -27,7 +27,7 @@ export async function checkCloudTemplates(exam: Examination, project: CloudProje
     const machine = spec.template.spec;
     const { imageName, sshKeys = [] } = machine;
     checkTemplateTypes(types, machine);
-    if (imageName) for (const type of wantedTypes(types, machine)) chooseImage(images, imageName, type);
+    if (imageName) checkTemplateImage(images, imageName, wantedTypes(types, machine));
     chooseSshKeys(keys, sshKeys);
     checkFallbackLocations(machine, hetznerCluster);
     checkPlacementGroup(machine, hetznerCluster);

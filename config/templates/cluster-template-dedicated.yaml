@@ -400,6 +400,9 @@ apiVersion: cluster.x-k8s.io/v1beta2
 kind: MachineDeployment
 metadata:
   name: ${CLUSTER_NAME}-dedicated
+  annotations:
+    cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 45m
+    capacity.cluster-autoscaler.kubernetes.io/labels: instance.hetzner.cloud/provided-by=robot
 spec:
   clusterName: "${CLUSTER_NAME}"
   replicas: ${WORKER_MACHINE_COUNT}

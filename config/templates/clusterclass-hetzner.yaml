@@ -846,6 +846,7 @@ spec:
         metadata:
           annotations:
             cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 7m
+            capacity.cluster-autoscaler.kubernetes.io/labels: instance.hetzner.cloud/provided-by=cloud
         bootstrap:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
@@ -879,6 +880,10 @@ spec:
               maxSurge: 1
               maxUnavailable: 0
       - class: dedicated
+        metadata:
+          annotations:
+            cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 45m
+            capacity.cluster-autoscaler.kubernetes.io/labels: instance.hetzner.cloud/provided-by=robot
         bootstrap:
           templateRef:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2

@@ -28,3 +28,11 @@ export function chooseImage(images: Image[], imageName: string, { name: typeName
   const remedy = 'delete or relabel all but one, or roll out a machine with an ID in spec.imageName';
   throw new Stalled('ImageAmbiguous', `"${wanted}" fits the images ${namesOf(listed)}: ${remedy}`);
 }
+
+/** The image must exist for every type of a template, and fit on the disk of at least one. */
+export function checkTemplateImage(images: Image[], imageName: string, types: ServerType[]): void {
+  const sizes = types.map((type) => ({ needed: chooseImage(images, imageName, type).disk_size ?? 0, has: type.disk }));
+  if (sizes.some(({ needed, has }) => needed <= has)) return;
+  const cause = `The image "${imageName.trim()}" needs a disk of ${sizes[0]?.needed} GB, which none of the types has`;
+  throw new Stalled('ImageNotAvailable', `${cause}: use a larger type, or an image from a smaller server`);
+}

@@ -18,6 +18,7 @@ import type { Sandbox } from './sandbox.ts';
 import { until } from './until.ts';
 
 const MAX_VOLUMES_PER_NODE = 16;
+const USUAL_CAPACITY = { cpu: '4', memory: '8Gi', pods: '110' };
 const NOT_READY_TAINT = 'node.kubernetes.io/not-ready';
 const UNREACHABLE_TAINT = 'node.kubernetes.io/unreachable';
 const RESIZE_CONDITIONS = ['Resizing', 'FileSystemResizePending', 'ControllerResizeError', 'NodeResizeError'];
@@ -70,7 +71,7 @@ export class PodRunner {
    * Waits for the Node to register, and makes it Ready and schedulable, but for a cloud provider's taint. It works only
    * while its server is running. With no server it has no node plugin, as on a dedicated one.
    */
-  async addNode(name: string, server?: SimulatedServer): Promise<void> {
+  async addNode(name: string, server?: SimulatedServer, capacity?: object): Promise<void> {
     const labels = { 'kubernetes.io/hostname': name, [LOCATION_LABEL]: server?.location.name };
     const annotations = {
       'volumes.kubernetes.io/controller-managed-attach-detach': 'true',
@@ -93,7 +94,7 @@ export class PodRunner {
       metadata: { name, ownerReferences },
       spec: { drivers: server ? [plugin] : [] },
     });
-    await this.#setReady(name, true);
+    await this.#setReady(name, true, capacity);
     this.#servers.set(name, server);
   }
 
@@ -129,8 +130,7 @@ export class PodRunner {
   }
 
   /** With the node lifecycle controller's part, the taints. */
-  async #setReady(name: string, isReady: boolean): Promise<void> {
-    const capacity = { cpu: '4', memory: '8Gi', pods: '110' };
+  async #setReady(name: string, isReady: boolean, capacity: object = USUAL_CAPACITY): Promise<void> {
     const conditions = [{ type: 'Ready', status: isReady ? 'True' : 'Unknown' }];
     await this.#client.request({
       method: 'PATCH',

@@ -1,4 +1,5 @@
 import { expect, test } from '@jest/globals';
+import { AUTOSCALER_BIN } from '../harness/autoscaler.ts';
 import { whyNoCaph } from '../harness/caph.ts';
 import { CAPI_BIN_DIR } from '../harness/cluster-api/real.ts';
 import { runToEnd } from '../harness/command.ts';
@@ -55,6 +56,11 @@ journey(
 );
 journey('a MachineHealthCheck has machines rebooted and replaced, across a move', whyNoClusterApi, 'remediation');
 journey('a pool keeps its hosts through ten upgrades, and its Machines through a repair', whyNoClusterApi, 'pool');
+journey(
+  'the cluster autoscaler scales a cloud and a dedicated pool from zero and back, and gets past a sell-out',
+  whyNoClusterApi ?? (AUTOSCALER_BIN ? undefined : 'AUTOSCALER_BIN is not set'),
+  'autoscale',
+);
 for (const { commit } of RELEASES) {
   journey(
     `an upgrade from ${commit} disturbs no host in any state, and keeps all that users wrote and stored`,

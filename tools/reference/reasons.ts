@@ -13,7 +13,7 @@ const SECTIONS: { kinds: string[]; note?: string }[] = [
   },
   {
     kinds: ['HCloudMachine'],
-    note: 'An HCloudMachineTemplate shows those about its types, image, locations and placement group too.',
+    note: 'An HCloudMachineTemplate shows those about its types, image, SSH keys, locations and placement group too.',
   },
   {
     kinds: ['HetznerBareMetalHost'],

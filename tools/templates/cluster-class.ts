@@ -1,4 +1,5 @@
 import { REGIONS } from '../../api/fields.ts';
+import { autoscalerAnnotations } from './autoscaling.ts';
 import { type Access, ANYWHERE, METADATA_IP, type NodeKind, nodesFirewall } from './firewalls.ts';
 import installCloudInit from './install-cloud-init.sh';
 import {
@@ -11,7 +12,6 @@ import {
 import { type Mirrors, NO_MIRRORS } from './mirrors.ts';
 import {
   behindLoadBalancer,
-  CLOUD_POOL_ANNOTATIONS,
   CLUSTER_ANNOTATIONS,
   CONTROL_PLANE,
   CORE,
@@ -265,7 +265,7 @@ const clusterClass = manifest(CORE, 'ClusterClass', CLASS_NAME, {
       const { checks, remediation } = healthCheck(STARTUP_SECONDS[name], reboot, MAX_UNHEALTHY.workers);
       return {
         class: name,
-        ...(name === 'cloud' && { metadata: { annotations: CLOUD_POOL_ANNOTATIONS } }),
+        metadata: { annotations: autoscalerAnnotations(name) },
         bootstrap: { templateRef: templateRef(config) },
         infrastructure: { templateRef: templateRef(machine) },
         healthCheck: { checks, remediation: { ...remediation, maxInFlight: MAX_IN_FLIGHT } },

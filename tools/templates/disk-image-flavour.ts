@@ -1,3 +1,4 @@
+import { autoscalerAnnotations } from './autoscaling.ts';
 import { ACCESS_VARIABLES, cloudFirewall, type NodeKind } from './firewalls.ts';
 import { FLAVOURS } from './flavours.ts';
 import { contractRef, listOf, type Manifest } from './parts.ts';
@@ -40,9 +41,8 @@ export function diskImageFlavour(system: DiskImageSystem): Manifest[] {
       case 'KubeadmControlPlane':
         return system.controlPlane(name);
       case 'MachineDeployment':
-        // An install takes longer than the usual annotation has the autoscaler wait.
         return withTemplateSpec(
-          { ...usual, metadata: { name } },
+          { ...usual, metadata: { name, annotations: autoscalerAnnotations(node.servers, true) } },
           { bootstrap: { configRef: contractRef(system.workerConfig(name, node)) } },
         );
       case 'KubeadmConfigTemplate':

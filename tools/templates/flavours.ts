@@ -1,11 +1,11 @@
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL } from '../../api/names.ts';
+import { autoscalerAnnotations } from './autoscaling.ts';
 import { CLASS_NAME } from './cluster-class.ts';
 import { ACCESS_VARIABLES, type NodeKind, nodesFirewall } from './firewalls.ts';
 import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, workerConfig } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
 import {
   behindLoadBalancer,
-  CLOUD_POOL_ANNOTATIONS,
   CLUSTER_ANNOTATIONS,
   CLUSTER_NETWORK,
   CONTROL_PLANE,
@@ -130,7 +130,7 @@ function workers(node: NodeKind, replicas: string): Manifest[] {
       },
     },
   });
-  if (isCloud) deployment.metadata.annotations = CLOUD_POOL_ANNOTATIONS;
+  deployment.metadata.annotations = autoscalerAnnotations(node.servers);
   return [deployment, machine, config, ...healthCheckFor(name, node, labels, MAX_UNHEALTHY_WORKERS)];
 }
 

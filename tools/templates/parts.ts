@@ -179,12 +179,6 @@ export const STARTUP_VARIABLES = {
   dedicated: `\${HETZNER_NODE_STARTUP_TIMEOUT_SECONDS:=${STARTUP_SECONDS.dedicated}}`,
 };
 
-/**
- * The autoscaler cannot see that a pool is sold out. It tries another only when a node has not come in this time, which
- * is 15 minutes by default. Too short for servers that are installed from rescue.
- */
-export const CLOUD_POOL_ANNOTATIONS = { 'cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime': '7m' };
-
 export function healthCheck(
   nodeStartupTimeoutSeconds: number | string,
   remediationTemplate: Manifest,

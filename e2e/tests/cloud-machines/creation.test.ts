@@ -1,6 +1,6 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from '@jest/globals';
-import { Machine } from '../../../api/cluster-api.ts';
+import { Machine, MachineDeployment } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../../../api/hcloud-machine-template.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
@@ -9,13 +9,22 @@ import { conditionOf } from '../../../operator/conditions.ts';
 import { bodyOf, failure } from '../../harness/cloud/replies.ts';
 import { runToEnd } from '../../harness/command.ts';
 import { tenantWithCluster, tenantWithManagedCluster } from '../../harness/fixtures/cluster.ts';
-import { CLUSTER, cloudMachine, infrastructure, JOIN_TOKEN, secret } from '../../harness/manifests.ts';
+import {
+  CLUSTER,
+  cloudMachine,
+  infrastructure,
+  JOIN_TOKEN,
+  machineDeployment,
+  secret,
+} from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 const CREATE = /^POST \/servers$/;
+/** What is allocatable on a server with 2 cores, 4 GB and a disk of 40 GB. */
+const SMALLEST = { cpu: '2', memory: '3614Mi', 'ephemeral-storage': '32G' };
 
 test.concurrent('a machine gets one server with all that its spec asks for, and reports it', async () => {
   const { kube, cloud, osKey, rescueKey, ...tenant } = await tenantWithCluster(sandbox);
@@ -310,7 +319,7 @@ test.concurrent('a template reports capacity and node info, or names the types t
   await kube.apply(template('cax11'), template('cx11'));
 
   expect((await kube.untilReady(HCloudMachineTemplate, 'cax11')).status).toMatchObject({
-    capacity: { cpu: '2', memory: '4G' },
+    capacity: SMALLEST,
     nodeInfo: { architecture: 'arm64', operatingSystem: 'linux' },
     ownerType: 'Cluster',
   });
@@ -320,8 +329,15 @@ test.concurrent('a template reports capacity and node info, or names the types t
 });
 
 test.concurrent('a template says why it cannot work, and reports the least that a machine may get', async () => {
-  const { kube } = await tenantWithCluster(sandbox);
+  const { kube, cloud } = await tenantWithCluster(sandbox);
+  cloud.images.add({ description: 'large', disk_size: 41 });
+  cloud.serverTypes.deprecate('cx23', 'hel1', '2020-01-01T00:00:00Z');
+  const infrastructureRef = { kind: HCloudMachineTemplate.kind, name: 'withdrawn' };
+  await kube.apply(machineDeployment('pool', 0, { template: { spec: { infrastructureRef, failureDomain: 'hel1' } } }));
   const cases = {
+    withdrawn: [{ type: 'cx23' }, 'ServerTypeNotFound', 'does not offer cx23 in hel1'],
+    large: [{ type: 'cx23', imageName: 'large' }, 'ImageNotAvailable', '41 GB'],
+    key: [{ type: 'cx23', sshKeys: [{ name: 'absent' }] }, 'SSHKeyNotFound', '"absent"'],
     fallback: [{ fallbackTypes: ['cx0', 'cx23'] }, 'ServerTypeNotFound', '"cx0"'],
     mixed: [{ fallbackTypes: ['cax11'] }, 'ArchitecturesDiffer', 'cax11'],
     image: [{ imageName: 'absent', fallbackTypes: ['cx23'] }, 'ImageNotFound', '"absent"'],
@@ -337,7 +353,7 @@ test.concurrent('a template says why it cannot work, and reports the least that 
   }
   for (const [name, [, reason, words]] of Object.entries(cases)) {
     const template = await kube.until(HCloudMachineTemplate, name, (it) => it.status?.capacity);
-    expect([name, template.status.capacity]).toEqual([name, { cpu: '2', memory: '4G' }]);
+    expect([name, template.status.capacity]).toEqual([name, SMALLEST]);
     expect(template.status.nodeInfo.architecture).toBe(name === 'mixed' ? undefined : 'amd64');
     expect((await kube.untilReason(HCloudMachineTemplate, name, reason)).message ?? '').toContain(words);
   }
@@ -358,6 +374,37 @@ test.concurrent('machines learn of a sell-out from one request, and pass over an
   for (const name of names) expect((await kube.untilReady(HCloudMachine, name)).status.serverType).toBe('cx33');
   // One for each --sync-period, should the machines be slow to arrive.
   expect(refused.filter((at, index) => index === 0 || at - refused[index - 1] >= 2000)).toEqual(refused);
+});
+
+test.concurrent('a fallback whose architecture lacks the image stops no machine', async () => {
+  const { kube, cloud } = await tenantWithCluster(sandbox);
+  const imageName = String(cloud.images.add({}).id);
+  await kube.apply(cloudMachine('a', { imageName, fallbackTypes: ['cax11'] }));
+  await kube.apply(cloudMachine('b', { imageName, type: 'cax11', fallbackTypes: ['cx23'] }));
+  await kube.untilReady(HCloudMachine, 'a');
+  await kube.untilReason(HCloudMachine, 'b', 'ImageNotFound');
+});
+
+test.concurrent('a template that pools share keeps its capacity until none of them can grow', async () => {
+  const { kube, cloud } = await tenantWithCluster(sandbox);
+  cloud.serverTypes.setAvailable('cx23', false);
+  const infrastructureRef = { kind: HCloudMachineTemplate.kind, name: 'shared' };
+  const template = { spec: { type: 'cx23', imageName: 'debian-13' } };
+  const [secretOfA, machine, owner] = cloudMachine('a', {}, { deployment: 'one' });
+  machine.metadata.annotations = { 'cluster.x-k8s.io/cloned-from-name': 'shared' };
+  await kube.apply(
+    infrastructure('HCloudMachineTemplate', 'shared', { template }, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
+    machineDeployment('one', 1, { template: { spec: { infrastructureRef } } }),
+    [secretOfA, machine, owner],
+  );
+  const untilCores = (cpu) => kube.until(HCloudMachineTemplate, 'shared', (it) => it.status.capacity.cpu === cpu);
+  expect(conditionOf(await untilCores('0'), 'CapacityAvailable').message).toContain('a gets no server');
+  await kube.apply(machineDeployment('other', 0, { template: { spec: { infrastructureRef } } }));
+  expect(conditionOf(await untilCores('2'), 'CapacityAvailable')).toBeUndefined();
+  await kube.delete(MachineDeployment, 'other');
+  await untilCores('0');
+  cloud.serverTypes.setAvailable('cx23', true);
+  await untilCores('2');
 });
 
 test.concurrent('requirements get the cheapest type, in a fallback location only with no failure domain, and only once', async () => {

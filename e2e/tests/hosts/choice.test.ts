@@ -4,7 +4,15 @@ import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine
 import { HetznerBareMetalMachineTemplate } from '../../../api/hetzner-bare-metal-machine-template.ts';
 import { HOST_LABEL_PREFIX } from '../../../api/names.ts';
 import { untilClaimed, untilSays } from '../../harness/fixtures/pool.ts';
-import { cluster, host, hostName, INSTALL_IMAGE, infrastructure, provisionedByCaph } from '../../harness/manifests.ts';
+import {
+  cluster,
+  host,
+  hostName,
+  INSTALL_IMAGE,
+  infrastructure,
+  machineDeployment,
+  provisionedByCaph,
+} from '../../harness/manifests.ts';
 import { Terminal } from '../../harness/terminal.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -160,11 +168,23 @@ test("the manual's command reads all free hosts, and selectors and the template'
   const { status } = await kube.until(
     HetznerBareMetalMachineTemplate,
     'large',
-    ({ status }) => status.capacity?.memory === '128000Mi',
+    ({ status }) => status.capacity?.memory === '127800Mi',
   );
   expect(status).toMatchObject({ capacity: { cpu: '16', 'nvidia.com/gpu': '1' }, nodeInfo: { architecture: 'amd64' } });
 
   await kube.patch(HetznerBareMetalHost, hostName(larger.listing), { spec: { cordoned: true } });
   await kube.apply(tenant.bareMetalMachine('worker', { hostSelector }));
   expect(await untilClaimed(tenant, 'worker')).toBe(hostName(large.listing));
+
+  const [bootstrap, second, owner] = tenant.bareMetalMachine('second', { hostSelector }, { deployment: 'pool' });
+  second.metadata.annotations = { 'cluster.x-k8s.io/cloned-from-name': 'large' };
+  const infrastructureRef = { kind: HetznerBareMetalMachineTemplate.kind, name: 'large' };
+  await kube.apply(
+    machineDeployment('pool', 1, { template: { spec: { infrastructureRef } } }),
+    bootstrap,
+    second,
+    owner,
+  );
+  const full = await kube.untilReason(HetznerBareMetalMachineTemplate, 'large', 'PoolCannotGrow', 'CapacityAvailable');
+  expect(full.message).toContain('second gets no server (NoAvailableHost)');
 });

@@ -116,13 +116,16 @@ test.each(WITH_CLASS)('%s limits remediation, resets before it replaces, and kee
     expect(reuseHost).toBe(hostSelector.matchLabels['baremetal-pool'] !== 'control-plane');
 });
 
-test.each(WITH_CLASS)('%s has the autoscaler give up early only on pools that need no install', (file) => {
+test.each(WITH_CLASS)("%s has the autoscaler wait as long as a pool's nodes may take, and know their label", (file) => {
   const pools = fillTemplate(file, FLAVOUR_VARIABLES).flatMap((object) =>
     object.kind === 'MachineDeployment' ? [object] : (object.spec?.workers?.machineDeployments ?? []),
   );
   for (const pool of pools) {
-    const isQuick = (pool.class ?? pool.metadata.name).endsWith('cloud') && !/flatcar|talos/.test(file);
-    const limit = pool.metadata?.annotations?.['cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime'];
-    expect(limit).toBe(isQuick ? '7m' : undefined);
+    const isCloud = (pool.class ?? pool.metadata.name).endsWith('cloud');
+    const cloudTime = /flatcar|talos/.test(file) ? '15m' : '7m';
+    expect(pool.metadata.annotations).toEqual({
+      'cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime': isCloud ? cloudTime : '45m',
+      'capacity.cluster-autoscaler.kubernetes.io/labels': `instance.hetzner.cloud/provided-by=${isCloud ? 'cloud' : 'robot'}`,
+    });
   }
 });
