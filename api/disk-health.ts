@@ -31,6 +31,7 @@ export type ArrayHealth = Static<typeof array>;
 export const diskHealth = object('What was last read of its disks and arrays. It only warns.', {
   disks: optional(list('The disks.', disk)),
   arrays: optional(list("The node's software RAID. Absent until it has been read.", array)),
+  isRepaired: optional(flag('A repair has begun since the node last showed its arrays.')),
   failure: optional(text('Why the last attempt to read them failed.')),
   rescueHostKey: optional(text('The host key of the rescue system that last read them.')),
   changedAt: optional(time('When any of this last changed.')),

@@ -677,6 +677,9 @@ spec:
                                 description: What it lacks.
                             description: An array.
                           description: The node's software RAID. Absent until it has been read.
+                        isRepaired:
+                          type: boolean
+                          description: A repair has begun since the node last showed its arrays.
                         failure:
                           type: string
                           description: Why the last attempt to read them failed.

@@ -129,6 +129,23 @@ spec:
             summary: The disks of {{ $labels.namespace }}/{{ $labels.host }} have not been read for an hour.
             description: A failure would go unnoticed. The host's condition DisksHealthy gives the cause.
 
+        - alert: HetznerEraseFailed
+          expr: max by (namespace, host) (capi_hetzner_host_erase{state="failed"}) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The erase of {{ $labels.namespace }}/{{ $labels.host }} has failed, or cannot begin.
+            description: The server may still hold data, so do not cancel it. The host's condition DisksErased gives the cause and the remedy.
+
+        # Overwriting the largest hard disks takes two days.
+        - alert: HetznerEraseUnfinished
+          expr: max by (namespace, host, state) (capi_hetzner_host_erase{state!="failed"}) > 0
+          for: 3d
+          labels: {severity: warning}
+          annotations:
+            summary: The erase of {{ $labels.namespace }}/{{ $labels.host }} has been {{ $labels.state }} for three days.
+            description: The host's condition DisksErased has the progress, or names the machine that it waits for.
+
         - alert: HetznerVSwitchAddressesLow
           expr: sum by (namespace, vswitch) (capi_hetzner_ip_range_free_addresses) < 2
           for: 15m

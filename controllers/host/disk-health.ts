@@ -33,7 +33,9 @@ export async function readHealthInRescue(host: HostScope, shell: Shell): Promise
 /** Call in every reconcile, however it ends. */
 export async function reportHealth(host: HostScope): Promise<void> {
   const obstacle = await monitorNode(host);
-  record(host, host.state.diskHealth ?? {});
+  const last = host.state.diskHealth ?? {};
+  // What rescue saw of the arrays is from before their rebuild, and with no monitor, nothing would ever correct it.
+  record(host, obstacle && host.lifecycleState === 'provisioned' ? { ...last, arrays: undefined } : last);
   const health = host.state.diskHealth ?? {};
   const hasNode = host.provisioningState === 'provisioned';
   host.scope.setCondition(DISKS_CONDITION, disksCondition(health, obstacle));

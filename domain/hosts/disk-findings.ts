@@ -5,7 +5,7 @@ import type { ConditionState } from '../../operator/conditions.ts';
 import type { Notice } from '../../operator/events.ts';
 import { MAX_NAMED } from '../../operator/messages.ts';
 import { describeDisk, isMissing, isNamed } from './disk-health.ts';
-import { hostStateOf, provisioningStateOf } from './state.ts';
+import { hostStateOf, isUnderRepair, provisioningStateOf } from './state.ts';
 
 // What a host's recorded health means: for its conditions, its Events, the metrics and `doctor`.
 
@@ -35,7 +35,9 @@ const UNREAD: [NonNullable<DiskHealth['unread']>, Unknown, string][] = [
 export function currentHealth(host: HetznerBareMetalHost, health: HostHealth): HostHealth {
   const removed = host.metadata.annotations?.[REMOVED_DISKS_ANNOTATION]?.split(/[\s,;]+/) ?? [];
   const disks = health.disks?.filter((disk) => !isMissing(disk) || !removed.some((name) => isNamed(disk, name)));
-  return { ...health, disks, arrays: provisioningStateOf(host) === 'provisioned' ? health.arrays : undefined };
+  if (provisioningStateOf(host) !== 'provisioned')
+    return { ...health, disks, arrays: undefined, isRepaired: undefined };
+  return { ...health, disks, isRepaired: isUnderRepair(host) || health.isRepaired };
 }
 
 export function healthOf(host: HetznerBareMetalHost): HostHealth {
@@ -108,6 +110,8 @@ export function raidCondition(health: HostHealth, obstacle?: string): ConditionS
   const state = conditionFor(raidFindings(health), health, obstacle);
   if (state) return state;
   if (!arrays) return unknown('DisksNotMonitored', 'The node has not been read yet');
+  // The next disk may be taken out on this word, and a repair may have swapped a member.
+  if (health.isRepaired) return unknown('DisksNotMonitored', 'The node has not been read since the repair');
   const names = arrays.filter((array) => array.state === 'Initializing').map(({ name }) => name);
   const message = names.length > 0 ? `Still being built after the install: ${joined(names, ', ')}` : undefined;
   return { isTrue: true, reason: 'Healthy', message };

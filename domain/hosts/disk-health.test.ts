@@ -117,6 +117,16 @@ test('a new RAID 5 is healthy while it is built, and the same picture later is a
   expect(node([A, B, C], recovering).events).toEqual(['RAIDRebuilding']);
 });
 
+test('after a repair, only the node can show that its arrays are whole, and no RAID 5 is new', () => {
+  const { node, rescue, facts } = installedOn(A, B, C);
+  const [members, recovery] = ['active raid5 sda1[0] sdb1[1] sdc1[3]', 'recovery = 1.0%'];
+  facts.diskHealth.isRepaired = true;
+  expect(node([A, B, C], md(members, '[3/2]', recovery)).raid.reason).toBe('RAIDRebuilding');
+  expect(node([A, B, C], md(members, '[3/3]')).raid.isTrue).toBe(true);
+  facts.diskHealth.isRepaired = true;
+  expect(rescue([A, B, disk('d')]).raid.isUnknown).toBe(true);
+});
+
 test('an array that rescue has not started keeps its reading, and a node with no array has no condition', () => {
   const { node, rescue } = installedOn(A, B);
   node([A, B], md('active raid1 sda1[0]', '[2/1]'));

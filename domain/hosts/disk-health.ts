@@ -155,9 +155,9 @@ function arrayAfter(array: MdArray, facts: Facts, reading: HealthReading): Array
   const state = stateOf(array);
   if (state === 'Healthy') return { name, state };
   // mdadm builds a new RAID 5 by recovering its last member. A rescue boot has come before every install.
-  const { arrays, rescueHostKey } = facts.diskHealth ?? {};
+  const { arrays, rescueHostKey, isRepaired } = facts.diskHealth ?? {};
   const isNew = arrays ? arrays.some((one) => one.name === name && one.state === 'Initializing') : rescueHostKey;
-  if (state === 'Rebuilding' && level === 'raid5' && isNew) return { name, state: 'Initializing' };
+  if (state === 'Rebuilding' && level === 'raid5' && isNew && !isRepaired) return { name, state: 'Initializing' };
   const lost = lostDisksOf(array, facts, reading);
   const parts = [
     level,
@@ -175,7 +175,8 @@ function inOrder(disks: DiskHealth[]): DiskHealth[] {
 
 export function afterNodeReading(facts: Facts, reading: HealthReading): HostHealth {
   const arrays = reading.arrays.map((array) => arrayAfter(array, facts, reading));
-  return { ...facts.diskHealth, failure: undefined, disks: inOrder(disksAfter(facts, reading, false)), arrays };
+  const disks = inOrder(disksAfter(facts, reading, false));
+  return { ...facts.diskHealth, failure: undefined, isRepaired: undefined, disks, arrays };
 }
 
 /** A rescue system may have left an array unstarted, or half assembled. That one keeps its last reading. */

@@ -128,7 +128,8 @@ test('a failing data disk is reported by the install, a paused or hanging node i
   );
   finishInstall();
   await fixture.untilRunning();
-  await untilReadAgain(fixture);
+  show(fixture, { mdstat: mirrorStatus('sdb2[1] sda2[0]', 2) });
+  await untilSays(fixture, 'RAIDHealthy', 'True', 'Healthy');
 
   await fixture.annotateHost(PAUSED_ANNOTATION, 'true');
   await untilSays(fixture, 'Paused', 'True', 'Paused');
@@ -146,7 +147,12 @@ test('a failing data disk is reported by the install, a paused or hanging node i
   heal();
   await server.powerOff();
   swapDisk(server, fixture.disks[1]);
+  let boot;
+  server.bootGate = new Promise((resolve) => (boot = resolve));
   await fixture.patchHost({ serviceMode: false });
+  await fixture.untilHostSays('BootingRescue');
+  expect(await untilSays(fixture, 'RAIDHealthy', 'Unknown', 'DisksNotMonitored')).toContain('since the repair');
+  boot();
   await untilSays(fixture, 'DisksHealthy', 'True', 'Healthy');
   await fixture.untilHostSays('Provisioned');
   expect(await messagesOf(fixture, 'DiskFailing')).toHaveLength(1);

@@ -1,18 +1,20 @@
 // For each alert: series that make it fire, and near misses that must not.
 
-/** By series, without the prefix `capi_hetzner_`: its values in promtool's notation, one a minute. */
+/** By series, without the prefix `capi_hetzner_`: its values in promtool's notation, one for each step. */
 export type Series = Record<string, string>;
 
 export interface AlertCase {
+  /** Default: a minute. */
+  step?: 'h';
   fires: {
     series: Series;
-    /** The minute at which it starts. It must not fire a minute earlier. */
+    /** The step at which it starts. It must not fire a step earlier. */
     at: number;
     labels?: Record<string, string>;
     /** As its summary shows it. */
     value?: string;
   }[];
-  /** Each runs for as long as the first of `fires`, and five minutes more. */
+  /** Each runs for as long as the first of `fires`, and five steps more. */
   quiet: Series[];
 }
 
@@ -35,6 +37,7 @@ const moves = (reason: string): string => `failover_ip_moves_total{${CLUSTER},re
 const decisions = (decision: string): string => `csr_decisions_total{${CLUSTER},decision="${decision}"}`;
 const problem = (name: string): string => `disk_problem{${DISK},problem="${name}"}`;
 const arrays = (state: string): string => `raid_arrays{${HOST},state="${state}"}`;
+const erase = (state: string): string => `host_erase{${HOST},state="${state}"}`;
 const unknown = (reason: string): string => `disk_health_unknown{${HOST},reason="${reason}"}`;
 
 export const ALERT_CASES: Record<string, AlertCase> = {
@@ -106,8 +109,9 @@ export const ALERT_CASES: Record<string, AlertCase> = {
     quiet: [{ [arrays('Healthy')]: '1x10', [arrays('Initializing')]: '1x10', [arrays('Rebuilding')]: '1x10' }],
   },
   HetznerRAIDStillRebuilding: {
-    fires: [{ series: { [arrays('Rebuilding')]: '1x1450' }, at: 1440, labels: OF_HOST }],
-    quiet: [{ [arrays('Initializing')]: '1x1450', [arrays('Rebuilding')]: '1x600 stale' }],
+    step: 'h',
+    fires: [{ series: { [arrays('Rebuilding')]: '1x30' }, at: 24, labels: OF_HOST }],
+    quiet: [{ [arrays('Initializing')]: '1x30', [arrays('Rebuilding')]: '1x10 stale' }],
   },
   HetznerDisksUnreadable: {
     fires: [
@@ -115,6 +119,18 @@ export const ALERT_CASES: Record<string, AlertCase> = {
       { series: { [unknown('SmartctlMissing')]: '1x70' }, at: 60, labels: OF_HOST },
     ],
     quiet: [{ [unknown('DisksNotMonitored')]: '1x70' }, { [unknown('DisksUnreadable')]: '1x10 stale' }],
+  },
+  HetznerEraseFailed: {
+    fires: [{ series: { [erase('failed')]: '1x20' }, at: 15, labels: OF_HOST }],
+    quiet: [{ [erase('failed')]: '1x5 stale', [erase('running')]: '_x6 1x20' }, { [erase('waiting')]: '1x20' }],
+  },
+  HetznerEraseUnfinished: {
+    step: 'h',
+    fires: [
+      { series: { [erase('running')]: '1x80' }, at: 72, labels: { ...OF_HOST, state: 'running' } },
+      { series: { [erase('waiting')]: '1x80' }, at: 72, labels: { ...OF_HOST, state: 'waiting' } },
+    ],
+    quiet: [{ [erase('waiting')]: '1x40 stale', [erase('running')]: '_x41 1x40' }, { [erase('failed')]: '1x80' }],
   },
   HetznerVSwitchAddressesLow: {
     fires: [

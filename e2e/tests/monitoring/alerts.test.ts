@@ -39,20 +39,21 @@ test.each(alerts)('$alert uses only metrics and labels that the operator exports
 
 /** In the format of `promtool test rules`. A label that the alert lacks would show in a text as `undefined`. */
 function testsOf({ alert, labels: own, annotations }) {
+  const { step = 'm', fires, quiet } = ALERT_CASES[alert];
   const input = (series) =>
     Object.entries(series).map(([name, values]) => ({ series: `capi_hetzner_${name}`, values }));
-  const at = (minute, expected = []) => ({ alertname: alert, eval_time: `${minute}m`, exp_alerts: expected });
-  const { fires, quiet } = ALERT_CASES[alert];
-  const firing = fires.map(({ series, at: minute, labels = {}, value }) => {
+  const at = (time, expected = []) => ({ alertname: alert, eval_time: `${time}${step}`, exp_alerts: expected });
+  const firing = fires.map(({ series, at: time, labels = {}, value }) => {
     const fill = (text) =>
       text.replaceAll(/\{\{ \$(?:labels\.(\w+)|value).*?\}\}/g, (_, name) => (name ? labels[name] : value));
     const texts = { summary: fill(annotations.summary), description: fill(annotations.description) };
     const expected = { exp_labels: { ...labels, ...own }, exp_annotations: texts };
-    return { input_series: input(series), alert_rule_test: [at(minute - 1), at(minute, [expected])] };
+    return { input_series: input(series), alert_rule_test: [at(time - 1), at(time, [expected])] };
   });
-  const everyMinute = Array.from({ length: fires[0].at + 6 }, (_, minute) => at(minute));
-  const silent = quiet.map((series) => ({ input_series: input(series), alert_rule_test: everyMinute }));
-  return [...firing, ...silent].map((each) => ({ interval: '1m', ...each }));
+  const throughout = Array.from({ length: fires[0].at + 6 }, (_, time) => at(time));
+  const silent = quiet.map((series) => ({ input_series: input(series), alert_rule_test: throughout }));
+  const interval = `1${step}`;
+  return { evaluation_interval: interval, tests: [...firing, ...silent].map((each) => ({ interval, ...each })) };
 }
 
 // `make tools` brings promtool wherever there is apt-get.
@@ -63,7 +64,7 @@ testWithPromtool.each(alerts)('$alert fires when it should, and only then', asyn
   const [rules, tests] = [`${rule.alert}.yaml`, `${rule.alert}.test.yaml`];
   writeTree(folder, {
     [rules]: JSON.stringify({ groups: [{ name: 'capi-hetzner', rules: [rule] }] }),
-    [tests]: JSON.stringify({ rule_files: [rules], evaluation_interval: '1m', tests: testsOf(rule) }),
+    [tests]: JSON.stringify({ rule_files: [rules], ...testsOf(rule) }),
   });
   const { exitCode, stdout, stderr } = await runToEnd(['promtool', 'test', 'rules', join(folder, tests)]);
   expect(stdout + stderr).toContain('SUCCESS');
