@@ -14,6 +14,7 @@ import {
 import { firewall } from './firewall.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { loadBalancerSpec, loadBalancerStatus } from './load-balancer.ts';
+import { NAT_GATEWAY_RULES, natGateway, natGatewayStatus } from './nat-gateway.ts';
 import {
   atCreation,
   flag,
@@ -40,7 +41,7 @@ export const DEFAULT_ROBOT_KEYS = {
 
 const KEYED_BY_NAME = { 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['name'] };
 
-const hcloudNetwork = object('The private cloud network. Immutable, except for routes.', {
+const hcloudNetwork = object('The private cloud network. Immutable, except for routes and natGateway.', {
   enabled: flag('Whether the cluster has one.'),
   id: optional(id('Uses this existing network, and leaves it in place when the cluster is deleted.', { minimum: 1 })),
   cidrBlock: ipv4Range('The range of a network that we create.', { default: '10.0.0.0/16' }),
@@ -56,6 +57,7 @@ const hcloudNetwork = object('The private cloud network. Immutable, except for r
       enabled: flag("Keeps one route for each node's pod CIDR.", { default: false }),
     }),
   ),
+  natGateway: optional(natGateway),
 });
 
 const hetznerSecretRef = object('The Secret in this namespace that holds the Hetzner credentials.', {
@@ -160,6 +162,7 @@ const spec = object(
       fieldPath: '.vSwitch',
     },
     ...FAILOVER_RULES,
+    ...NAT_GATEWAY_RULES,
   ),
 );
 
@@ -180,6 +183,7 @@ const status = object('What was last observed.', {
       attachedServers: optional(list('The cloud servers in it.', id())),
     }),
   ),
+  ...natGatewayStatus,
   controlPlaneLoadBalancer: optional(loadBalancerStatus),
   controlPlaneFailoverIP: optional(failoverStatus),
   hcloudPlacementGroups: optional(
@@ -207,6 +211,7 @@ export const HetznerCluster = defineKind({
     CLUSTER_COLUMN,
     { name: 'Endpoint', jsonPath: '.spec.controlPlaneEndpoint.host' },
     { name: 'Routed to', jsonPath: '.status.controlPlaneFailoverIP.host', isWide: true },
+    { name: 'Egress', jsonPath: '.status.egressIPs', isWide: true },
     { name: 'Network', type: 'integer', jsonPath: '.status.networkStatus.id' },
     { name: 'vSwitch', type: 'integer', jsonPath: '.status.vSwitch.id' },
     ...READY_COLUMNS,

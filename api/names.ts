@@ -31,6 +31,8 @@ export const TOKEN_DIGEST_ANNOTATION = 'capi.syself.com/token-digest';
 export const CONSTANT_HOSTNAME_ANNOTATION = 'capi.syself.com/constant-bare-metal-hostname';
 /** On a HetznerCluster: provider IDs read `hrobot://N` instead of `hcloud://bm-N`. */
 export const HROBOT_PROVIDER_ID_ANNOTATION = 'capi.syself.com/use-hrobot-provider-id-for-baremetal';
+/** On a HetznerCluster: its nodes need no route to the internet. */
+export const AIR_GAPPED_ANNOTATION = 'capi.syself.com/air-gapped';
 /** On a bare-metal machine: `<namespace>/<name>` of its host. */
 export const HOST_ANNOTATION = 'infrastructure.cluster.x-k8s.io/HetznerBareMetalHost';
 

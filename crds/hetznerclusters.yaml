@@ -34,6 +34,10 @@ spec:
           jsonPath: .status.controlPlaneFailoverIP.host
           type: string
           priority: 1
+        - name: Egress
+          jsonPath: .status.egressIPs
+          type: string
+          priority: 1
         - name: Network
           jsonPath: .status.networkStatus.id
           type: integer
@@ -279,7 +283,39 @@ spec:
                           description: Keeps one route for each node's pod CIDR.
                           default: false
                       description: Routes to pods. Independent of the load balancer.
-                  description: The private cloud network. Immutable, except for routes.
+                    natGateway:
+                      type: object
+                      required:
+                        - enabled
+                      properties:
+                        enabled:
+                          type: boolean
+                          description: Whether the cluster has any.
+                        replicas:
+                          type: integer
+                          description: With two, the default route moves when one fails.
+                          enum:
+                            - 1
+                            - 2
+                          default: 1
+                        type:
+                          type: string
+                          description: "Their server type. Default: the cheapest that is in stock."
+                          maxLength: 63
+                        primaryIPs:
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 128
+                          description: Existing primary IPs to use, by name, address or ID. They are never deleted. Any further gateway gets a new one.
+                          maxItems: 2
+                      description: Small servers that connect machines with no public IPv4 address to the internet.
+                      x-kubernetes-validations:
+                        - rule: "!has(self.primaryIPs) || size(self.primaryIPs) <= self.replicas"
+                          message: "has more entries than there are gateways: remove one, or set replicas to 2"
+                          fieldPath: .primaryIPs
+                  description: The private cloud network. Immutable, except for routes and natGateway.
                 hcloudPlacementGroups:
                   type: array
                   items:
@@ -692,6 +728,12 @@ spec:
                 - rule: "!has(self.controlPlaneFailoverIP) || ((self.?controlPlaneEndpoint.?port.orValue(0) == 0 ? 6443 : self.?controlPlaneEndpoint.?port.orValue(0)) == (oldSelf.?controlPlaneEndpoint.?port.orValue(0) == 0 ? 6443 : oldSelf.?controlPlaneEndpoint.?port.orValue(0)))"
                   message: "is immutable with controlPlaneFailoverIP: the control planes are set up for it, so create a new cluster"
                   fieldPath: .controlPlaneEndpoint.port
+                - rule: "!self.?hcloudNetwork.?natGateway.?enabled.orValue(false) || self.hcloudNetwork.enabled"
+                  message: must be true when natGateway is enabled
+                  fieldPath: .hcloudNetwork.enabled
+                - rule: "!self.?hcloudNetwork.?natGateway.?enabled.orValue(false) || !has(self.hcloudFirewalls) || self.hcloudFirewalls.all(f, f.name != 'nat-gateway')"
+                  message: "must have no entry named nat-gateway, which is the gateways' own firewall: rename it"
+                  fieldPath: .hcloudFirewalls
             status:
               type: object
               properties:
@@ -726,6 +768,42 @@ spec:
                         format: int64
                       description: The cloud servers in it.
                   description: The cloud network.
+                egressIPs:
+                  type: array
+                  items:
+                    type: string
+                  description: Every public address from which the NAT gateways may send. Allow all of them.
+                natGateways:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - serverID
+                      - active
+                      - healthy
+                      - hasAnswered
+                    properties:
+                      serverID:
+                        type: integer
+                        description: Its server's ID.
+                        format: int64
+                      egressIP:
+                        type: string
+                        description: Its public address.
+                      privateIP:
+                        type: string
+                        description: Its address in the network.
+                      active:
+                        type: boolean
+                        description: Whether the network's default route points to it.
+                      healthy:
+                        type: boolean
+                        description: Whether it answers the operator's probes.
+                      hasAnswered:
+                        type: boolean
+                        description: Whether it has ever answered them over the internet, which shows that they can reach it.
+                    description: A gateway.
+                  description: The NAT gateways.
                 controlPlaneLoadBalancer:
                   type: object
                   properties:

@@ -275,7 +275,39 @@ spec:
                                   description: Keeps one route for each node's pod CIDR.
                                   default: false
                               description: Routes to pods. Independent of the load balancer.
-                          description: The private cloud network. Immutable, except for routes.
+                            natGateway:
+                              type: object
+                              required:
+                                - enabled
+                              properties:
+                                enabled:
+                                  type: boolean
+                                  description: Whether the cluster has any.
+                                replicas:
+                                  type: integer
+                                  description: With two, the default route moves when one fails.
+                                  enum:
+                                    - 1
+                                    - 2
+                                  default: 1
+                                type:
+                                  type: string
+                                  description: "Their server type. Default: the cheapest that is in stock."
+                                  maxLength: 63
+                                primaryIPs:
+                                  type: array
+                                  items:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 128
+                                  description: Existing primary IPs to use, by name, address or ID. They are never deleted. Any further gateway gets a new one.
+                                  maxItems: 2
+                              description: Small servers that connect machines with no public IPv4 address to the internet.
+                              x-kubernetes-validations:
+                                - rule: "!has(self.primaryIPs) || size(self.primaryIPs) <= self.replicas"
+                                  message: "has more entries than there are gateways: remove one, or set replicas to 2"
+                                  fieldPath: .primaryIPs
+                          description: The private cloud network. Immutable, except for routes and natGateway.
                         hcloudPlacementGroups:
                           type: array
                           items:

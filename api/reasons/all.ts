@@ -9,6 +9,7 @@ import { DISK_HEALTH_REASONS } from './disk-health.ts';
 import { ERASE_REASONS } from './erase.ts';
 import { FAILOVER_HOST_REASONS, FAILOVER_REASONS } from './failover.ts';
 import { HOST_REASONS } from './host.ts';
+import { NAT_GATEWAY_REASONS } from './nat-gateway.ts';
 import { REMEDIATION_REASONS } from './remediation.ts';
 import { REASONS_OF_SEVERAL_KINDS } from './several-kinds.ts';
 import { VOLUME_REASONS } from './volumes.ts';
@@ -29,6 +30,7 @@ const GROUPS = [
   IP_RANGE_REASONS,
   IP_ADDRESS_REASONS,
   REMEDIATION_REASONS,
+  ...NAT_GATEWAY_REASONS,
   ...CLOUD_PROVIDER_REASONS,
   ...VOLUME_REASONS,
   ...REASONS_OF_SEVERAL_KINDS,

@@ -997,6 +997,45 @@ spec:
           type: boolean
           description: Keeps a route to each cloud node's pods, for a CNI with no tunnel.
           default: false
+    - name: privateNodes
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: boolean
+          description: Cloud nodes get no public address, and go out through NAT gateways.
+          default: false
+    - name: natGateway
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: "With privateNodes: the HetznerCluster's natGateway. Default: two, of the cheapest type."
+          properties:
+            replicas:
+              type: integer
+              enum:
+                - 1
+                - 2
+            type:
+              type: string
+            primaryIPs:
+              type: array
+              items:
+                type: string
+              maxItems: 2
+    - name: nameServers
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: "With privateNodes: the nodes' name servers."
+          items:
+            type: string
+            format: ipv4
+          minItems: 1
+          default:
+            - 185.12.64.1
+            - 185.12.64.2
     - name: sshSourceRanges
       required: true
       schema:
@@ -1255,3 +1294,150 @@ spec:
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
                 template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' '{{ join `,` .operatorSourceRanges }}' '{{ join `,` .sshSourceRanges }}' '{{ join `,` .publicPorts }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+    - name: privateNodes
+      enabledIf: '{{ if and .natGateway (not .privateNodes) }}{{ fail "natGateway needs the variable privateNodes" }}{{ end }}{{ .privateNodes }}'
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/hcloudNetwork/natGateway
+              valueFrom:
+                template: '{{ merge (dict "enabled" true) (default dict .natGateway) (dict "replicas" 2) | toJson }}'
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/publicNetwork
+              value:
+                enableIPv4: false
+                enableIPv6: false
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/publicNetwork
+              value:
+                enableIPv4: false
+                enableIPv6: false
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/files/-
+              value:
+                path: /usr/local/sbin/use-nat-gateway
+                permissions: "0755"
+                content: |
+                  #!/bin/bash
+                  # Usage: use-nat-gateway NAME_SERVERS. Commas separate them. Hetzner gives a server with no public address neither a
+                  # default route nor name servers.
+                  set -euo pipefail
+                  name_servers=$(tr , ' ' <<<"$1")
+
+                  # DHCP has given the route to the network's range. The network's router passes the rest on to the NAT gateway.
+                  router=$(ip -4 route show | awk '$1 ~ /\// && $2 == "via" && !found++ { print $3 }')
+                  if [[ -z $router ]]; then
+                    echo 'This server has no route to a private network' >&2
+                    exit 1
+                  fi
+                  ip route replace default via "$router"
+
+                  # A DHCP client that restarts takes the route with it, so it is set again and again.
+                  cat >/etc/systemd/system/default-route.service <<END
+                  [Unit]
+                  Description=Default route through the private network
+                  After=network.target
+                  Before=kubelet.service
+
+                  [Service]
+                  ExecStart=/bin/sh -c 'while :; do ip route replace default via $router; sleep 3; done'
+                  Restart=always
+
+                  [Install]
+                  WantedBy=multi-user.target
+                  END
+                  systemctl daemon-reload
+                  systemctl enable --now default-route.service
+
+                  if systemctl is-active --quiet systemd-resolved; then
+                    mkdir -p /etc/systemd/resolved.conf.d
+                    printf '[Resolve]\nDNS=%s\n' "$name_servers" >/etc/systemd/resolved.conf.d/name-servers.conf
+                    systemctl restart systemd-resolved
+                  else
+                    for address in $name_servers; do echo "nameserver $address"; done >/etc/resolv.conf
+                  fi
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              valueFrom:
+                template: "[\"/usr/local/sbin/set-node-address || exit\",\"/usr/local/sbin/use-nat-gateway '{{ join `,` .nameServers }}' || exit\",\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/files/-
+              value:
+                path: /usr/local/sbin/use-nat-gateway
+                permissions: "0755"
+                content: |
+                  #!/bin/bash
+                  # Usage: use-nat-gateway NAME_SERVERS. Commas separate them. Hetzner gives a server with no public address neither a
+                  # default route nor name servers.
+                  set -euo pipefail
+                  name_servers=$(tr , ' ' <<<"$1")
+
+                  # DHCP has given the route to the network's range. The network's router passes the rest on to the NAT gateway.
+                  router=$(ip -4 route show | awk '$1 ~ /\// && $2 == "via" && !found++ { print $3 }')
+                  if [[ -z $router ]]; then
+                    echo 'This server has no route to a private network' >&2
+                    exit 1
+                  fi
+                  ip route replace default via "$router"
+
+                  # A DHCP client that restarts takes the route with it, so it is set again and again.
+                  cat >/etc/systemd/system/default-route.service <<END
+                  [Unit]
+                  Description=Default route through the private network
+                  After=network.target
+                  Before=kubelet.service
+
+                  [Service]
+                  ExecStart=/bin/sh -c 'while :; do ip route replace default via $router; sleep 3; done'
+                  Restart=always
+
+                  [Install]
+                  WantedBy=multi-user.target
+                  END
+                  systemctl daemon-reload
+                  systemctl enable --now default-route.service
+
+                  if systemctl is-active --quiet systemd-resolved; then
+                    mkdir -p /etc/systemd/resolved.conf.d
+                    printf '[Resolve]\nDNS=%s\n' "$name_servers" >/etc/systemd/resolved.conf.d/name-servers.conf
+                    systemctl restart systemd-resolved
+                  else
+                    for address in $name_servers; do echo "nameserver $address"; done >/etc/resolv.conf
+                  fi
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: "[\"/usr/local/sbin/set-node-address || exit\",\"/usr/local/sbin/use-nat-gateway '{{ join `,` .nameServers }}' || exit\",\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"

@@ -52,7 +52,9 @@ async function reconcile(scope: Scope<HCloudMachine>, services: Services): Promi
   });
   scope.status.sshKeys ??= await wantedSshKeys(context);
   reportServer(context, server);
-  await waitForBoot(context, owners, server);
+  // Before the boot: a server with no public address cannot even be powered on until it is in the network.
+  const attached = await attachToNetwork(context, server);
+  await waitForBoot(context, owners, attached);
   reportDeprecation(scope, deprecationNotice([server.server_type], [server.location.name]));
-  reportServer(context, await attachToNetwork(context, await syncLabels(context, machine, server)));
+  reportServer(context, await syncLabels(context, machine, attached));
 }

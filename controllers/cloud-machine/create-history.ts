@@ -1,4 +1,5 @@
 import { COMMON_REMEDIES, isFinalRefusal, keepsFailing, type Remedies } from '../../domain/failures/cloud-refusals.ts';
+import { SOLD_OUT } from '../../hetzner/cloud/servers.ts';
 import { ActionFailed, isRefusal, type NoAnswer, Refused } from '../../hetzner/errors.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { Backoff } from '../../time/backoff.ts';
@@ -9,7 +10,6 @@ const RETRIES = { firstMs: 5000, longestMs: 5 * 60_000 };
 /** Even a final refusal is retried, since it may be fixed at Hetzner without our seeing it, as by a raised limit. */
 const STALLED_RETRY_MS = 10 * 60_000;
 
-export const SOLD_OUT = ['resource_unavailable', 'placement_error'];
 const REMEDIES: Remedies = {
   ...COMMON_REMEDIES,
   uniqueness_error: [

@@ -8,7 +8,7 @@ import type { Server } from '../../hetzner/cloud/servers.ts';
 import { asOwner, type Context, changeServer } from './context.ts';
 import { noteGivenKeys, wantedLabels } from './labels.ts';
 
-// Corrections of drift on a running server. Each resolves to the server as it is afterwards.
+// Corrections of drift on a server. Each resolves to the server as it is afterwards.
 
 /** Also gives a server from CAPH the labels that name its namespace. */
 export async function syncLabels(context: Context, machine: Machine, server: Server): Promise<Server> {
@@ -28,6 +28,8 @@ export async function attachToNetwork(context: Context, server: Server): Promise
   const { scope, cluster, project } = context;
   const networkID = networkIDOf(cluster);
   if (!networkID || server.private_net.some(({ network }) => network === networkID)) return server;
+  // The create's own attachment may be under way.
+  if (server.locked || !['running', 'off'].includes(server.status)) return server;
   const what = `attach server ${server.id} to network ${networkID}`;
   const attached = await changeServer(context, { what }, () => project.servers.attachToNetwork(server.id, networkID));
   scope.event('ServerAttachedToNetwork', `Attached server ${server.id} to network ${networkID}, which it was not in`);

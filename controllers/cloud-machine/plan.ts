@@ -16,6 +16,7 @@ import { blankServer, installerOf, PLACEHOLDER_IMAGE } from './image-install.ts'
 import { wantedLabels } from './labels.ts';
 import { sshKeysFor } from './ssh-keys.ts';
 import { checkImageReads, userDataOf } from './user-data.ts';
+import { waitForWayOut } from './way-out.ts';
 
 /** One request for each type and location to try, in order. Whatever can be refused is refused before any is sent. */
 export async function planServer(context: Context, owners: Owners): Promise<ServerRequest[]> {
@@ -31,6 +32,7 @@ export async function planServer(context: Context, owners: Owners): Promise<Serv
     placement_group: await placementGroupFor(context),
     ssh_keys: (await sshKeysFor(context)).map(({ id }) => id),
   };
+  await waitForWayOut(context, common.public_net);
   const bootstrapData = await readBootstrapSecret(scope, waitForBootstrapSecret(owners), owners.machine);
   const start = installerOf(machine)
     ? await blankServer(context, bootstrapData, common)

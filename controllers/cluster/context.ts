@@ -25,6 +25,7 @@ export async function openCloud(scope: ClusterScope, { accounts, settings }: Ser
     accounts,
     project,
     syncPeriodMs,
+    rebootTimeoutMs: settings.rebootTimeoutMs,
     labels: clusterLabels(scope.object),
     backoff: writeBackoffOf(scope, secret, syncPeriodMs),
     beforeWrite: (entries) => scope.beforeOutsideWrite(ledgerUpdate(entries)),

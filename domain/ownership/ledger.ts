@@ -12,6 +12,7 @@ import { setEntry } from '../../operator/objects.ts';
 export type Topic =
   | 'subnet'
   | 'route'
+  | 'default-route'
   | 'attachment'
   | 'service'
   | 'api-service'

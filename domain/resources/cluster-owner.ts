@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { type Labels, withName } from '../../hetzner/cloud/collection.ts';
+import { type Labels, withLabel, withName } from '../../hetzner/cloud/collection.ts';
 import { keyOf } from '../../operator/objects.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { isContested } from '../accounts/namesakes.ts';
@@ -15,6 +15,7 @@ import {
   hasLabels,
   hasOtherOwner,
   hasOthersLabels,
+  ROLE_LABEL,
   selectorOf,
   shortened,
 } from '../ownership/labels.ts';
@@ -26,6 +27,7 @@ import {
   create,
   find,
   type Removal,
+  type ResourceKind,
   remove,
 } from '../ownership/lifecycle.ts';
 import type { Change } from '../ownership/plan.ts';
@@ -33,9 +35,11 @@ import type { ClusterOwner, RegisteredKind } from './kind.ts';
 
 // The HetznerCluster's side of the lifecycle: which resources it adopts, what it names them, and its ledger of their IDs.
 
-/** A kind that the HetznerCluster itself owns. */
-export interface ClusterKind<T extends CloudResource> extends RegisteredKind<T> {
+/** How the HetznerCluster itself owns a kind. */
+export interface OwnedKind<T extends CloudResource> extends ResourceKind<T> {
   topic: string;
+  /** The value of their role label, if the kind's collection also holds resources that others own. */
+  role?: string;
   /** Whether a resource with the cluster's labels is to be left alone all the same. */
   excludes?(resource: T, cluster: HetznerCluster): boolean;
   /** The IDs in the cluster's status, which is all that CAPH has left. */
@@ -45,6 +49,8 @@ export interface ClusterKind<T extends CloudResource> extends RegisteredKind<T> 
   /** How to recognise one that has lost its labels, if the status has no ID for it. */
   unlabelled?: { names(cluster: HetznerCluster): string[]; isOurs(cluster: HetznerCluster, resource: T): boolean };
 }
+
+export type ClusterKind<T extends CloudResource> = OwnedKind<T> & RegisteredKind<T>;
 
 export interface Found<T> {
   ours: T[];
@@ -78,14 +84,17 @@ export function namesFor({ metadata }: HetznerCluster, suffix = ''): [plain: str
 /** The cluster's rule for adoption: our labels prove ownership, and CAPH's label needs a tie or no rival. */
 async function sortOut<T extends CloudResource>(
   owner: ClusterOwner,
-  kind: ClusterKind<T>,
+  kind: OwnedKind<T>,
   resources: T[],
 ): Promise<Found<T>> {
   const cluster = owner.scope.object;
   const sorted: Found<T> = { ours: [], doubtful: [] };
   for (const resource of resources.toSorted((a, b) => a.id - b.id)) {
     const claim = claimOf(cluster, resource);
-    if (claim === 'foreign' || hasOtherOwner(resource) || kind.excludes?.(resource, cluster)) continue;
+    const isOfKind = kind.role
+      ? claim === 'ours' && resource.labels[ROLE_LABEL] === kind.role
+      : !hasOtherOwner(resource);
+    if (claim === 'foreign' || !isOfKind || kind.excludes?.(resource, cluster)) continue;
     const isProven = claim === 'ours' || (await kind.isTied?.(owner, resource));
     const isDoubtful = !isProven && (await isContested(owner, cluster, kind.collection, resource.id));
     sorted[isDoubtful ? 'doubtful' : 'ours'].push(resource);
@@ -94,19 +103,21 @@ async function sortOut<T extends CloudResource>(
 }
 
 /** A list or a search may lack any resource, so these are read directly before they count as gone. */
-function knownIDs<T extends CloudResource>(cluster: HetznerCluster, kind: ClusterKind<T>): number[] {
+function knownIDs<T extends CloudResource>(cluster: HetznerCluster, kind: OwnedKind<T>): number[] {
   return [...idsInLedger(cluster, kind.topic), ...(kind.reportedIDs?.(cluster) ?? []).flatMap((id) => id ?? [])];
 }
 
 /** From the shared inventory. It brings the IDs in the resource ledger up to date. */
-export async function listOwned<T extends CloudResource>(owner: ClusterOwner, kind: ClusterKind<T>): Promise<Found<T>> {
+export async function listOwned<T extends CloudResource>(owner: ClusterOwner, kind: OwnedKind<T>): Promise<Found<T>> {
   const { scope, project } = owner;
   const cluster = scope.object;
   const hasLostLabels = (resource: T): boolean =>
     claimOf(cluster, resource) === 'foreign' &&
     !hasOthersLabels(cluster, resource) &&
     Boolean(kind.reportedIDs?.(cluster).includes(resource.id) || kind.unlabelled?.isOurs(cluster, resource));
-  const terms = [...clusterTerms(cluster), ...(kind.unlabelled?.names(cluster) ?? []).map(withName)];
+  // A cluster's labels are on all of its servers, and a change to one of those must not wake it.
+  const labelled = kind.role ? [withLabel(ROLE_LABEL, kind.role)] : clusterTerms(cluster);
+  const terms = [...labelled, ...(kind.unlabelled?.names(cluster) ?? []).map(withName)];
   const listed = await kind.collection(project).readConfirmed(scope, knownIDs(cluster, kind), terms);
   const { ours, doubtful } = await sortOut(owner, kind, listed);
   ours.push(...listed.filter(hasLostLabels));
@@ -122,7 +133,7 @@ export async function listOwned<T extends CloudResource>(owner: ClusterOwner, ki
 /** The one resource that is wanted, or undefined if it has to be created. */
 export function soleOf<T extends CloudResource>(
   cluster: HetznerCluster,
-  { noun }: ClusterKind<T>,
+  { noun }: OwnedKind<T>,
   { ours, doubtful }: Found<T>,
 ): T | undefined {
   if (ours.length > 1) {
@@ -138,10 +149,10 @@ export function soleOf<T extends CloudResource>(
 /** Takes the first of `names` that is free. */
 export async function createOwned<T extends CloudResource>(
   owner: ClusterOwner,
-  kind: ClusterKind<T>,
+  kind: OwnedKind<T>,
   names: string[],
   send: Creation<T>['send'],
-  labels?: Labels,
+  details: Pick<Creation<T>, 'labels' | 'duplicates'> = {},
 ): Promise<T> {
   const { scope, project } = owner;
   const taken = await kind.collection(project).read(scope, names.map(withName));
@@ -153,7 +164,7 @@ export async function createOwned<T extends CloudResource>(
   await assertHasServers(scope, project, serverIDsOfMembers(scope));
   const created = await create(owner, kind, {
     name,
-    labels,
+    ...details,
     send: (identity) => bindingToProject(scope, project, () => send(identity)),
   });
   await scope.update(ledgerUpdate([`${kind.topic} ${created.id}`]));
@@ -163,7 +174,7 @@ export async function createOwned<T extends CloudResource>(
 /** Adopts a resource from CAPH, or one that has lost its labels. Empty if it has the cluster's labels and `labels`. */
 export function missingLabels<T extends CloudResource>(
   owner: ClusterOwner,
-  kind: ClusterKind<T>,
+  kind: OwnedKind<T>,
   resource: T,
   labels: Labels = {},
 ): Change<T>[] {
@@ -183,7 +194,7 @@ export interface SpecEntry<T> {
 /** Finds or creates a resource for each entry, and brings it up to date. Those of no entry are `unwanted`. */
 export async function reconcileEntries<T extends CloudResource>(
   owner: ClusterOwner,
-  kind: ClusterKind<T>,
+  kind: OwnedKind<T>,
   entries: SpecEntry<T>[],
 ): Promise<{ byName: Map<string, T>; unwanted: T[] }> {
   const cluster = owner.scope.object;
@@ -196,7 +207,7 @@ export async function reconcileEntries<T extends CloudResource>(
     const labels = entryLabels(entry.name);
     const resource =
       soleOf(cluster, kind, { ours: ours.filter(matches), doubtful: doubtful.filter(matches) }) ??
-      (await createOwned(owner, kind, namesFor(cluster, `-${entry.name}`), entry.send, labels));
+      (await createOwned(owner, kind, namesFor(cluster, `-${entry.name}`), entry.send, { labels }));
     await converge(owner, kind.collection(owner.project), resource, (current) => ({
       changes: [...missingLabels(owner, kind, current, labels), ...(entry.changes?.(current) ?? [])],
     }));
@@ -206,15 +217,21 @@ export async function reconcileEntries<T extends CloudResource>(
   return { byName, unwanted: ours.filter((resource) => !entries.some((entry) => isFor(entry, resource))) };
 }
 
+/** Read from Hetzner directly, for a deletion. */
+export async function findOwned<T extends CloudResource>(owner: ClusterOwner, kind: OwnedKind<T>): Promise<Found<T>> {
+  const cluster = owner.scope.object;
+  const all = await find(kind.collection(owner.project), clusterSelectors(cluster), knownIDs(cluster, kind));
+  return sortOut(owner, kind, all);
+}
+
 /** Removes all of the cluster's resources of a kind. It leaves any that may be another cluster's, with a warning. */
 export async function removeOwned<T extends CloudResource>(
   owner: ClusterOwner,
-  kind: ClusterKind<T>,
+  kind: OwnedKind<T>,
   removalOf?: (resource: T) => Removal,
 ): Promise<void> {
-  const { scope, project } = owner;
-  const all = await find(kind.collection(project), clusterSelectors(scope.object), knownIDs(scope.object, kind));
-  const { ours, doubtful } = await sortOut(owner, kind, all);
+  const { scope } = owner;
+  const { ours, doubtful } = await findOwned(owner, kind);
   for (const { id } of doubtful) {
     scope.warn('OwnershipUnproven', `Left the ${kind.noun} ${id}, which may belong to a cluster of the same name`);
   }

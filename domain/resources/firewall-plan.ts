@@ -1,21 +1,26 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { NAT_GATEWAY_FIREWALL } from '../../api/nat-gateway.ts';
 import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/cloud/firewalls.ts';
+import { PROBE_PORTS } from '../../hetzner/nat-gateway.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { canonical } from '../addresses/ip.ts';
+import { GATEWAY_ROLE, usesGateways } from '../nat/spec.ts';
 import {
   BLANK_LABEL,
   CAPH_CLUSTER_PREFIX,
   clusterLabels,
   MACHINE_TYPE_LABEL,
+  ROLE_LABEL,
   selectorOf,
 } from '../ownership/labels.ts';
 import type { Change } from '../ownership/plan.ts';
 
 // Decisions about firewalls.
 
-type FirewallSpec = NonNullable<HetznerCluster['spec']['hcloudFirewalls']>[number];
-type Role = FirewallSpec['appliesTo'];
+type UsersSpec = NonNullable<HetznerCluster['spec']['hcloudFirewalls']>[number];
+type Role = UsersSpec['appliesTo'] | 'NATGateways';
+type FirewallSpec = Omit<UsersSpec, 'appliesTo'> & { appliesTo: Role };
 
 const MAX_PER_SERVER = 5;
 const ROLE_LABELS: Record<Role, Record<string, string>> = {
@@ -23,7 +28,31 @@ const ROLE_LABELS: Record<Role, Record<string, string>> = {
   ControlPlane: { [MACHINE_TYPE_LABEL]: 'control_plane' },
   Workers: { [MACHINE_TYPE_LABEL]: 'worker' },
   Rescue: { [BLANK_LABEL]: 'true' },
+  NATGateways: { [ROLE_LABEL]: GATEWAY_ROLE },
 };
+
+const GATEWAY_FIREWALL: FirewallSpec = {
+  name: NAT_GATEWAY_FIREWALL,
+  appliesTo: 'NATGateways',
+  rules: [
+    {
+      direction: 'in',
+      protocol: 'tcp',
+      port: `${PROBE_PORTS.outside}-${PROBE_PORTS.inside}`,
+      sourceIPs: ['0.0.0.0/0'],
+      description: 'Health probes. The gateway accepts no connection.',
+    },
+  ],
+};
+
+/** The spec's firewalls, and the NAT gateways' own. */
+export function firewallSpecsOf(cluster: HetznerCluster): FirewallSpec[] {
+  return [...(usesGateways(cluster) ? [GATEWAY_FIREWALL] : []), ...(cluster.spec.hcloudFirewalls ?? [])];
+}
+
+export function appliesToGateways(cluster: HetznerCluster, { applied_to }: Firewall): boolean {
+  return applied_to.some((subject) => isSame(subject, subjectFor(cluster, 'NATGateways')));
+}
 
 /** Hetzner follows the selector by itself, so a new server is covered from its first boot and costs no request. */
 export function subjectFor(cluster: HetznerCluster, role: Role): FirewallSubject {
@@ -65,8 +94,9 @@ function comparable(rules: FirewallRule[]): string[] {
 }
 
 export function checkFirewallCount(specs: FirewallSpec[]): void {
-  for (const role of ['ControlPlane', 'Workers']) {
-    const { length } = specs.filter(({ appliesTo }) => ['All', 'Rescue', role].includes(appliesTo));
+  const applying = { ControlPlane: ['All', 'Rescue'], Workers: ['All', 'Rescue'], NATGateways: ['All'] };
+  for (const [role, others] of Object.entries(applying)) {
+    const { length } = specs.filter(({ appliesTo }) => [role, ...others].includes(appliesTo));
     if (length <= MAX_PER_SERVER) continue;
     const cause = `spec.hcloudFirewalls has ${length} for ${role}, and a server takes ${MAX_PER_SERVER}`;
     throw new Stalled('TooManyFirewalls', `${cause}: merge some`);

@@ -7,6 +7,7 @@ import { type ClusterKind, namesFor, reconcileEntries, removeOwned, standsFor } 
 import {
   checkFirewallCount,
   firewallChanges,
+  firewallSpecsOf,
   isOurSubject,
   rulesOf,
   subjectFor,
@@ -28,12 +29,12 @@ export const FIREWALL: ClusterKind<Firewall> = {
   // CAPH makes no firewalls, so one with its label alone is a user's.
   excludes: (firewall, cluster) => claimOf(cluster, firewall) === 'unproven',
   unlabelled: {
-    names: (cluster) => cluster.spec.hcloudFirewalls?.flatMap(({ name }) => namesFor(cluster, `-${name}`)) ?? [],
+    names: (cluster) => firewallSpecsOf(cluster).flatMap(({ name }) => namesFor(cluster, `-${name}`)),
     isOurs: (cluster, firewall) =>
       firewall.applied_to.some((subject) => isOurSubject(cluster, subject)) &&
-      Boolean(cluster.spec.hcloudFirewalls?.some(({ name }) => standsFor(cluster, name, firewall))),
+      firewallSpecsOf(cluster).some(({ name }) => standsFor(cluster, name, firewall)),
   },
-  isUsedBy: (cluster) => Boolean(cluster.spec.hcloudFirewalls?.length) || isInLedger(cluster, FIREWALL.topic),
+  isUsedBy: (cluster) => firewallSpecsOf(cluster).length > 0 || isInLedger(cluster, FIREWALL.topic),
   step: { condition: 'FirewallsSynced', isPrerequisite: true, reconcile },
   onClusterDeletion: (owner) => removeOwned(owner, FIREWALL, (firewall) => removalOf(owner, firewall)),
 };
@@ -41,7 +42,7 @@ export const FIREWALL: ClusterKind<Firewall> = {
 async function reconcile(owner: ClusterOwner): Promise<void> {
   const { firewalls } = owner.project;
   const cluster = owner.scope.object;
-  const specs = cluster.spec.hcloudFirewalls ?? [];
+  const specs = firewallSpecsOf(cluster);
   checkFirewallCount(specs);
   const { unwanted } = await reconcileEntries(
     owner,

@@ -9,6 +9,7 @@ import type { CloudResource, Owner, ResourceKind } from '../ownership/lifecycle.
 export interface ClusterOwner extends Owner {
   scope: Scope<HetznerCluster>;
   accounts: Accounts;
+  rebootTimeoutMs: number;
 }
 
 /** What earlier steps of a cluster's reconcile have found. A resource is here even if some part of it is wrong. */

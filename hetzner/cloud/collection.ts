@@ -131,7 +131,7 @@ export class Collection<T extends Entry> extends Inventory<T> {
   }
 
   /** `labels` replaces the whole set. */
-  async update(id: number, changes: { name?: string; labels?: Labels }): Promise<T> {
+  async update(id: number, changes: { name?: string; labels?: Labels; auto_delete?: boolean }): Promise<T> {
     return (await this.#send('PUT', `/${id}`, changes)).entry;
   }
 

@@ -10,6 +10,7 @@ import { Firewalls } from './firewalls.ts';
 import { LoadBalancers } from './load-balancers.ts';
 import { Networks } from './networks.ts';
 import { PlacementGroups } from './placement-groups.ts';
+import { PrimaryIPs } from './primary-ips.ts';
 import { Servers } from './servers.ts';
 import { CloudSession } from './session.ts';
 import { Volumes } from './volumes.ts';
@@ -30,6 +31,7 @@ export class CloudProject {
   readonly firewalls: Firewalls;
   readonly certificates: Certificates;
   readonly volumes: Volumes;
+  readonly primaryIPs: PrimaryIPs;
   // The catalogue is listed once a day. A reader that misses an entry asks for more with `notBefore` or `pollMs`.
   readonly sshKeys: Collection<SshKey>;
   readonly serverTypes: Collection<ServerType>;
@@ -57,6 +59,7 @@ export class CloudProject {
     this.firewalls = this.collection(Firewalls);
     this.certificates = this.collection(Certificates);
     this.volumes = this.collection(Volumes);
+    this.primaryIPs = this.collection(PrimaryIPs);
     this.sshKeys = new Collection(catalogue, SSH_KEY);
     this.serverTypes = new Collection(catalogue, SERVER_TYPE);
     this.images = new Collection(catalogue, IMAGE);

@@ -7,7 +7,7 @@ import { offer, prices } from './catalogue.ts';
 import { Collection, type Connection, type Labels, protection, resourceFields } from './collection.ts';
 import { kindOf } from './kind.ts';
 
-const publicAddress = nullable(Type.Object({ ip: Type.String() }));
+const publicAddress = nullable(Type.Object({ ip: Type.String(), id: Type.Optional(Type.Integer()) }));
 const attachment = Type.Object({
   network: Type.Optional(Type.Integer()),
   ip: Type.Optional(nullable(Type.String())),
@@ -17,7 +17,7 @@ const server = Type.Object({
   ...resourceFields,
   status: Type.String(),
   created: Type.String(),
-  /** `ipv6.ip` is a /64. */
+  /** `ipv6.ip` is a /64. Each `id` is that of a primary IP. */
   public_net: Type.Object({ ipv4: publicAddress, ipv6: publicAddress }),
   private_net: Type.Array(attachment),
   server_type: Type.Object({ name: Type.String(), locations: Type.Array(offer, { default: [] }), prices }),
@@ -66,6 +66,9 @@ function termsOf({ placement_group, public_net, private_net }: Server): Term[] {
 // Oldest first, so that a server created between two pages shifts no other.
 const KIND = kindOf('server', server, { query: { sort: 'id:asc' }, tidy });
 
+/** The refusals of a create after which another type or location may succeed. */
+export const SOLD_OUT = ['resource_unavailable', 'placement_error'];
+
 /** IDs are numbers: Hetzner looks text in `ssh_keys` up as a name. */
 export interface ServerRequest {
   name: string;
@@ -74,7 +77,8 @@ export interface ServerRequest {
   location: string;
   labels: Labels;
   ssh_keys: number[];
-  public_net: { enable_ipv4: boolean; enable_ipv6: boolean };
+  /** `ipv4` is the ID of a primary IP. Without it, the server gets one that is deleted with it. */
+  public_net: { enable_ipv4: boolean; enable_ipv6: boolean; ipv4?: number };
   networks?: number[];
   firewalls?: { firewall: number }[];
   placement_group?: number;

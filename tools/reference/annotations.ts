@@ -54,6 +54,11 @@ const SETTINGS: Row[] = [
     "Accepts this one name in Robot, though it starts with `bm-` [like another cluster's node](../explanation/data-safety.md#another-clusters-server). It does not accept a constant host name, which every later node would have too: rename that server in Robot",
   ],
   [
+    'air-gapped',
+    'A HetznerCluster',
+    '`true` lets machines with no public address be created in a network that has [no way out](nat-gateway.md#machines)',
+  ],
+  [
     'constant-bare-metal-hostname',
     'A Cluster or dedicated machine',
     '`true` [names the node](hosts.md#node-names) after its server',

@@ -1,6 +1,7 @@
 import { REASONS } from '../../api/reasons/all.ts';
 import type { RegisteredKind } from '../../domain/resources/kind.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
+import { PRIMARY_IP } from '../../domain/resources/primary-ip.ts';
 import { CERTIFICATE, SERVICE_LOAD_BALANCER } from '../../domain/resources/service-load-balancer.ts';
 import { VOLUME } from '../../domain/resources/volume.ts';
 import { code, page, table } from './markdown.ts';
@@ -92,7 +93,9 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
   },
   HetznerCluster: {
     Normal: {
-      ...lifecycleOf(CLOUD_KINDS.filter(({ step }) => step)),
+      ...lifecycleOf(CLOUD_KINDS.filter((kind) => kind.step ?? kind === PRIMARY_IP)),
+      NATGatewayRepaired: 'A NAT gateway was reset, powered on or attached to the network',
+      PrimaryIPAutoDeleteTurnedOff: "A NAT gateway's address would have been deleted with its server, and now is not",
       'SubnetAdded SubnetDeleted RouteAdded RouteDeleted': 'The network has changed',
       'ChangeLoadBalancer<Setting> ChangeLoadBalancerPublicInterface LoadBalancerAttachedToNetwork LoadBalancerDetachedFromNetwork':
         "A load balancer's `Type`, `Algorithm`, `Name` or interfaces have changed",
@@ -112,6 +115,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       CSRDenied: 'A certificate request [was denied](../how-to/explain-a-denied-certificate.md)',
       FailoverIPCallFailed: "A call to Robot has failed to switch the failover address. The message has Robot's error",
       FailoverIPMovedByOthers: "The failover address has moved with no call of the operator's",
+      NATGatewayDown: 'A NAT gateway has stopped answering. It also does so before it reboots for an update',
       RobotLoginRemoved: 'The workload cluster has no dedicated server, and has lost its copy of the Robot login',
       SubnetInUse: 'A subnet that the operator added stays, since something uses it',
       VolumesRetained: 'It is being deleted, and its volumes stay at Hetzner',

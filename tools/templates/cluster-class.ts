@@ -5,6 +5,8 @@ import installCloudInit from './install-cloud-init.sh';
 import {
   CONTROL_PLANE_ROLLOUT,
   controlPlaneConfig,
+  NAME_SERVERS,
+  NAT_SCRIPT,
   type NodeSettings,
   preKubeadmCommands,
   workerConfig,
@@ -27,6 +29,8 @@ import {
   type Manifest,
   MIN_READY_SECONDS,
   manifest,
+  NAT_GATEWAY_REPLICAS,
+  NO_PUBLIC_NETWORK,
   POOL_ROLLOUT,
   postInstallScript,
   remediation,
@@ -44,8 +48,10 @@ const PATCHED = 'patched';
 const PATCHED_SETTINGS: NodeSettings = {
   mirrors: { ubuntu: PATCHED, binaries: PATCHED, images: PATCHED },
   access: { metadataIP: PATCHED, operator: PATCHED, ssh: PATCHED, publicPorts: PATCHED },
+  nameServers: PATCHED,
 };
 const CLOUD: NodeKind = { servers: 'cloud' };
+const PRIVATE: NodeKind = { ...CLOUD, isPrivate: true };
 const DEDICATED: NodeKind = { servers: 'dedicated' };
 
 // Templates are immutable, so each change needs a new name if it is to apply over an older class.
@@ -115,6 +121,29 @@ const variables = [
     type: 'boolean',
     default: false,
   }),
+  variable('privateNodes', 'Cloud nodes get no public address, and go out through NAT gateways.', {
+    type: 'boolean',
+    default: false,
+  }),
+  variable(
+    'natGateway',
+    "With privateNodes: the HetznerCluster's natGateway. Default: two, of the cheapest type.",
+    {
+      type: 'object',
+      properties: {
+        replicas: { type: 'integer', enum: [1, 2] },
+        type: { type: 'string' },
+        primaryIPs: { type: 'array', items: { type: 'string' }, maxItems: 2 },
+      },
+    },
+    false,
+  ),
+  variable('nameServers', "With privateNodes: the nodes' name servers.", {
+    type: 'array',
+    items: { type: 'string', format: 'ipv4' },
+    minItems: 1,
+    default: NAME_SERVERS,
+  }),
   variable('sshSourceRanges', 'Who may connect to the nodes with SSH.', listOfText(RANGE_PATTERN, [])),
   variable('operatorSourceRanges', 'Where the operator connects to dedicated workers from.', {
     ...listOfText(RANGE_PATTERN, [ANYWHERE]),
@@ -182,11 +211,15 @@ const ACCESS: Access = {
   publicPorts: joined('publicPorts'),
 };
 const installing = (node: NodeKind): object =>
-  rendered(JSON.stringify(preKubeadmCommands(node, { mirrors: MIRRORS, access: ACCESS })));
+  rendered(
+    JSON.stringify(preKubeadmCommands(node, { mirrors: MIRRORS, access: ACCESS, nameServers: joined('nameServers') })),
+  );
 const ofWorkers = (...names: string[]): object => ({ machineDeploymentClass: { names } });
 const OF_CLUSTER = { infrastructureCluster: true };
 const OF_CONTROL_PLANE = { controlPlane: true };
 const NEEDS_VSWITCH = '{{ if not .vSwitch }}{{ fail "dedicated workers need the variable vSwitch" }}{{ end }}';
+const NEEDS_PRIVATE_NODES =
+  '{{ if and .natGateway (not .privateNodes) }}{{ fail "natGateway needs the variable privateNodes" }}{{ end }}';
 
 const patches = [
   {
@@ -245,6 +278,27 @@ const patches = [
       patching(cloud.config, ofWorkers('cloud'), { preKubeadmCommands: installing(CLOUD) }),
       patching(dedicated.config, ofWorkers('dedicated'), {
         preKubeadmCommands: installing(DEDICATED),
+      }),
+    ],
+  },
+  {
+    name: 'privateNodes',
+    enabledIf: `${NEEDS_PRIVATE_NODES}{{ .privateNodes }}`,
+    definitions: [
+      patching(cluster, OF_CLUSTER, {
+        'hcloudNetwork/natGateway': rendered(
+          `{{ merge (dict "enabled" true) (default dict .natGateway) (dict "replicas" ${NAT_GATEWAY_REPLICAS}) | toJson }}`,
+        ),
+      }),
+      patching(controlPlaneMachine, OF_CONTROL_PLANE, { publicNetwork: { value: NO_PUBLIC_NETWORK } }),
+      patching(cloud.machine, ofWorkers('cloud'), { publicNetwork: { value: NO_PUBLIC_NETWORK } }),
+      patching(controlPlane, OF_CONTROL_PLANE, {
+        'kubeadmConfigSpec/files/-': { value: NAT_SCRIPT },
+        'kubeadmConfigSpec/preKubeadmCommands': installing(PRIVATE),
+      }),
+      patching(cloud.config, ofWorkers('cloud'), {
+        'files/-': { value: NAT_SCRIPT },
+        preKubeadmCommands: installing(PRIVATE),
       }),
     ],
   },

@@ -36,6 +36,8 @@ export interface NodeKind {
   servers: 'cloud' | 'dedicated';
   /** Of a control plane that has no load balancer. */
   failoverIP?: string;
+  /** A cloud server with no public address, behind a NAT gateway. */
+  isPrivate?: boolean;
 }
 
 /** For node-firewall.sh. A cloud server's public interface is left to the cloud firewall, which changes with no rollout. */

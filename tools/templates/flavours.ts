@@ -23,6 +23,7 @@ import {
   type Manifest,
   MIN_READY_SECONDS,
   manifest,
+  NAT_GATEWAY_REPLICAS,
   POOL_ROLLOUT,
   postInstallScript,
   remediation,
@@ -52,6 +53,8 @@ const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
 /** It must contain the vSwitch's range, and so follows one that is given. */
 const ON_LINK_RANGE = '${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}';
 const MAX_UNHEALTHY_WORKERS = `\${WORKER_MAX_UNHEALTHY:=${MAX_UNHEALTHY.workers}}`;
+const NAT_GATEWAYS = `\${HCLOUD_NAT_GATEWAY_COUNT:=${NAT_GATEWAY_REPLICAS}}`;
+const EGRESS_IPS = listOf('${HCLOUD_EGRESS_IPS:= }');
 const FAILOVER_IP = '${HETZNER_FAILOVER_IP}';
 const CLOUD_PROVIDER = '${HETZNER_CLOUD_PROVIDER:=Builtin}';
 const POST_INSTALL = postInstallScript(MIRROR_VARIABLES.ubuntu);
@@ -89,7 +92,7 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
   });
   hetznerCluster.metadata.annotations = CLUSTER_ANNOTATIONS;
   const machine = isCloud
-    ? cloudMachine(name, CONTROL_PLANE_TYPE, 'control-plane')
+    ? cloudMachine(name, CONTROL_PLANE_TYPE, 'control-plane', node.isPrivate)
     : dedicatedMachine(name, CONTROL_PLANE_POOL, SWRAID, POST_INSTALL, false);
   const controlPlane = manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
     replicas: CONTROL_PLANE_COUNT,
@@ -110,7 +113,9 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
 function workers(node: NodeKind, replicas: string): Manifest[] {
   const name = `${NAME}-${node.servers}`;
   const isCloud = node.servers === 'cloud';
-  const machine = isCloud ? cloudMachine(name, WORKER_TYPE) : dedicatedMachine(name, WORKER_POOL, SWRAID, POST_INSTALL);
+  const machine = isCloud
+    ? cloudMachine(name, WORKER_TYPE, undefined, node.isPrivate)
+    : dedicatedMachine(name, WORKER_POOL, SWRAID, POST_INSTALL);
   const config = workerConfig(name, node, NODE_VARIABLES);
   const labels = { [CLUSTER_NAME_LABEL]: NAME, [DEPLOYMENT_NAME_LABEL]: name };
   const deployment = manifest(CORE, 'MachineDeployment', name, {
@@ -135,6 +140,7 @@ function workers(node: NodeKind, replicas: string): Manifest[] {
 }
 
 const CLOUD: NodeKind = { servers: 'cloud' };
+const PRIVATE: NodeKind = { ...CLOUD, isPrivate: true };
 const DEDICATED: NodeKind = { servers: 'dedicated' };
 const cloudKey = { hcloud: [{ name: SSH_KEY }] };
 const rescueKey = { robotRescueSecretRef: SSH_SECRET_REF };
@@ -175,6 +181,17 @@ const cloudOnly = [
 export const FLAVOURS: Record<string, Manifest[]> = {
   'cluster-template': cloudOnly,
   'cluster-template-network': cloudOnly,
+  'cluster-template-private': [
+    ...clusterWithControlPlane(PRIVATE, {
+      hcloudNetwork: {
+        ...hcloudNetwork,
+        routes: { enabled: POD_ROUTES },
+        natGateway: { enabled: true, replicas: NAT_GATEWAYS, primaryIPs: EGRESS_IPS },
+      },
+      sshKeys: cloudKey,
+    }),
+    ...workers(PRIVATE, WORKER_COUNT),
+  ],
   'cluster-template-hybrid': [
     ...clusterWithControlPlane(CLOUD, { hcloudNetwork, vSwitch, sshKeys: { ...cloudKey, ...rescueKey } }),
     ...workers(CLOUD, WORKER_COUNT),

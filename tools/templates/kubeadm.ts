@@ -6,6 +6,7 @@ import { MIRROR_VARIABLES, type Mirrors } from './mirrors.ts';
 import nodeFirewall from './node-firewall.sh';
 import { API_SERVER_SHUTDOWN, BOOTSTRAP, type Manifest, template } from './parts.ts';
 import setNodeAddress from './set-node-address.sh';
+import useNatGateway from './use-nat-gateway.sh';
 import useUbuntuMirror from './use-ubuntu-mirror.sh';
 
 // How a stock Ubuntu becomes a node.
@@ -14,9 +15,18 @@ import useUbuntuMirror from './use-ubuntu-mirror.sh';
 export interface NodeSettings {
   mirrors: Mirrors;
   access: Access;
+  /** For private nodes, with commas between them. */
+  nameServers: string;
 }
 
-export const NODE_VARIABLES: NodeSettings = { mirrors: MIRROR_VARIABLES, access: ACCESS_VARIABLES };
+/** Hetzner's. They answer a private node, since its queries come from the gateway's address. */
+export const NAME_SERVERS = ['185.12.64.1', '185.12.64.2'];
+
+export const NODE_VARIABLES: NodeSettings = {
+  mirrors: MIRROR_VARIABLES,
+  access: ACCESS_VARIABLES,
+  nameServers: `\${HCLOUD_NAME_SERVERS:=${NAME_SERVERS.join()}}`,
+};
 
 /** The operator gives a dedicated server its address in cloud-init's meta-data. A cloud server looks for its own. */
 function nodeAddress({ servers }: NodeKind): string {
@@ -28,25 +38,33 @@ const INSTALL_COMMAND = '/usr/local/sbin/install-kubernetes';
 const FIREWALL_COMMAND = '/usr/local/sbin/node-firewall';
 const ADDRESS_COMMAND = '/usr/local/sbin/set-node-address';
 const NAME_SERVERS_COMMAND = '/usr/local/sbin/choose-name-servers';
+const NAT_COMMAND = '/usr/local/sbin/use-nat-gateway';
 export const RESOLV_CONF = '/etc/kubernetes/resolv.conf';
 export const PATCHES = '/etc/kubernetes/patches';
 const EXTERNAL_CLOUD_PROVIDER = { name: 'cloud-provider', value: 'external' };
 
-export function preKubeadmCommands(node: NodeKind, { mirrors, access }: NodeSettings): string[] {
+export function preKubeadmCommands(node: NodeKind, { mirrors, access, nameServers }: NodeSettings): string[] {
   const commands = [
+    // The first of these waits for the private interface, which a private node needs before any download.
+    ...(node.isPrivate ? [ADDRESS_COMMAND, `${NAT_COMMAND} '${nameServers}'`] : []),
     `${MIRROR_COMMAND} '${mirrors.ubuntu}'`,
     // Cluster API puts no version into the data of a machine that joins, so the operator does.
     `${INSTALL_COMMAND} ${MACHINE_VERSION_PLACEHOLDER} '${mirrors.binaries}' '${mirrors.images}'`,
     `${FIREWALL_COMMAND} ${nodeFirewallArguments(node, access)}`,
-    ...(node.servers === 'cloud' ? [ADDRESS_COMMAND] : []),
+    ...(node.servers === 'cloud' && !node.isPrivate ? [ADDRESS_COMMAND] : []),
     `${NAME_SERVERS_COMMAND} ${RESOLV_CONF}`,
   ];
   // cloud-init would go on after a failure, and report only the last command's status.
   return commands.map((command) => `${command} || exit`);
 }
 
+function script(path: string, content: string): object {
+  return { path, permissions: '0755', content };
+}
+
+export const NAT_SCRIPT = script(NAT_COMMAND, useNatGateway);
+
 function preparation(node: NodeKind, settings: NodeSettings): object {
-  const script = (path: string, content: string): object => ({ path, permissions: '0755', content });
   return {
     files: [
       {
@@ -58,6 +76,7 @@ function preparation(node: NodeKind, settings: NodeSettings): object {
       script(FIREWALL_COMMAND, nodeFirewall),
       ...(node.servers === 'cloud' ? [script(ADDRESS_COMMAND, setNodeAddress)] : []),
       script(NAME_SERVERS_COMMAND, chooseNameServers),
+      ...(node.isPrivate ? [NAT_SCRIPT] : []),
     ],
     preKubeadmCommands: preKubeadmCommands(node, settings),
   };

@@ -97,8 +97,16 @@ export function withNoCloud(failoverIP: string): object {
   };
 }
 
-export function cloudMachine(name: string, type: string, placementGroupName?: string): Manifest {
-  return template(INFRASTRUCTURE, 'HCloudMachine', name, { type, imageName: 'ubuntu-24.04', placementGroupName });
+export const NO_PUBLIC_NETWORK = { enableIPv4: false, enableIPv6: false };
+/** Nodes reach the control plane endpoint through a gateway, so a cluster with one would stop with it. */
+export const NAT_GATEWAY_REPLICAS = 2;
+
+export function cloudMachine(name: string, type: string, placementGroupName?: string, isPrivate = false): Manifest {
+  const spec = { type, imageName: 'ubuntu-24.04', placementGroupName };
+  return template(INFRASTRUCTURE, 'HCloudMachine', name, {
+    ...spec,
+    ...(isPrivate && { publicNetwork: NO_PUBLIC_NETWORK }),
+  });
 }
 
 /** Lets a load balancer that was made with a tcp check change to /readyz. */

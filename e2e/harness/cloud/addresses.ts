@@ -1,7 +1,10 @@
+import { randomInt } from 'node:crypto';
 import ipaddr from 'ipaddr.js';
 
 let count = 0;
-let publicIPv4 = (index: number): string => `127.255.${Math.floor(index / 250)}.${1 + (index % 250)}`;
+let publicIPv4: ((index: number) => string) | undefined;
+/** Picks this process's primary IPs. */
+let lastingCount = randomInt(60_000);
 
 /** For a lab that carries real packets to these addresses, which it cannot on loopback. */
 export function numberPublicAddressesBy(addressAt: (index: number) => string): void {
@@ -12,9 +15,15 @@ export function numberPublicAddressesBy(addressAt: (index: number) => string): v
 export function nextPublicAddresses(): { ipv4: string; ipv6Net: string } {
   count++;
   return {
-    ipv4: publicIPv4(count),
+    ipv4: publicIPv4?.(count) ?? `127.255.${Math.floor(count / 250)}.${1 + (count % 250)}`,
     ipv6Net: `2001:db8:c10d:${count.toString(16)}::`,
   };
+}
+
+/** For a primary IP. A NAT gateway listens there on fixed ports, so each process starts at random in a /16 for these. */
+export function nextLastingAddress(): string {
+  lastingCount++;
+  return publicIPv4?.(++count) ?? `127.0.${1 + Math.floor(lastingCount / 250)}.${1 + (lastingCount % 250)}`;
 }
 
 /** A CIDR with no host bits set. */

@@ -10,6 +10,7 @@ import { LoadBalancers } from './load-balancers.ts';
 import { Networks } from './networks.ts';
 import { violationsOf } from './openapi.ts';
 import { PlacementGroups } from './placement-groups.ts';
+import { PrimaryIPs } from './primary-ips.ts';
 import { failure, paged } from './replies.ts';
 import { illTyped } from './request-types.ts';
 import { Servers } from './servers.ts';
@@ -42,6 +43,7 @@ export class CloudSimulator extends Simulator {
   readonly firewalls: Firewalls = new Firewalls(this);
   readonly certificates: Certificates = new Certificates(this);
   readonly volumes: Volumes = new Volumes(this);
+  readonly primaryIPs = new PrimaryIPs();
   readonly #routes: Routes;
   #budget = { remaining: this.limit, at: 0 };
 
@@ -51,7 +53,10 @@ export class CloudSimulator extends Simulator {
     const { actions, serverTypes, images, sshKeys, servers, networks, loadBalancers, placementGroups, firewalls } =
       this;
     const parts = [servers, actions, serverTypes, images, sshKeys, networks, loadBalancers, placementGroups, firewalls];
-    this.#routes = Object.assign({}, ...[...parts, this.certificates, this.volumes].map((part) => part.routes));
+    this.#routes = Object.assign(
+      {},
+      ...[...parts, this.certificates, this.volumes, this.primaryIPs].map((part) => part.routes),
+    );
   }
 
   /** It refills evenly. Set it to stand for the project's other clients. */

@@ -66,6 +66,8 @@ const OF_ONE_CALL: Record<string, string[]> = {
     '422 load_balancer_not_attached_to_network',
     '422 targets_without_use_private_ip',
   ],
+  'POST /primary_ips': ['422 server_not_stopped', '422 server_has_ipv4', '422 server_has_ipv6'],
+  'DELETE /primary_ips/{id}': ['422 must_be_unassigned'],
   'POST /servers': [
     '412 primary_ip_version_mismatch',
     '422 placement_error',

@@ -26,6 +26,8 @@ export interface SimulatedServer extends Stored {
   protection: { delete: boolean; rebuild: boolean };
   // The API does not show the rest.
   placementGroupID?: number;
+  /** That of `ipv4`. */
+  primaryIPID?: number;
   userData?: string;
   sshKeyIDs: number[];
   /** Rescue is armed for the next boot, with these keys. */
@@ -136,6 +138,17 @@ export interface SimulatedVolume extends Stored {
   protection: { delete: boolean };
 }
 
+export interface SimulatedPrimaryIP extends Stored {
+  name: string;
+  type: string;
+  ip: string;
+  location: Location;
+  assignee_id: number | null;
+  auto_delete: boolean;
+  blocked: boolean;
+  protection: { delete: boolean };
+}
+
 /** What one kind of resource needs from the others in its project. */
 export interface Project {
   robot: RobotSimulator;
@@ -155,6 +168,11 @@ export interface Project {
   };
   volumes: Store<SimulatedVolume> & {
     on(server: SimulatedServer): SimulatedVolume[];
+    forgetServer(server: SimulatedServer): void;
+  };
+  primaryIPs: Store<SimulatedPrimaryIP> & {
+    add(request: { name: string; location: string; auto_delete: boolean }, ip: string): SimulatedPrimaryIP;
+    freeFor(id: number, location: Location): SimulatedPrimaryIP;
     forgetServer(server: SimulatedServer): void;
   };
   placementGroups: Store<SimulatedPlacementGroup> & { membersOf(group: SimulatedPlacementGroup): number[] };

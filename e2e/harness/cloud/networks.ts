@@ -153,6 +153,7 @@ function usedRanges({ subnets, routes }: SimulatedNetwork): string[] {
 }
 
 function validRoute(network: SimulatedNetwork, { destination, gateway }: Route): Route {
+  if (network.routes.some((route) => route.destination === destination)) refuseInput('destination', 'overlaps');
   if (destination !== '0.0.0.0/0') {
     if (!isRange(destination) || !isPrivate(destination)) refuseInput('destination');
     if (usedRanges(network).some((range) => overlaps(range, destination))) refuseInput('destination', 'overlaps');

@@ -3,6 +3,7 @@ import type { SimulatedAction } from './actions.ts';
 import { nextPublicAddresses } from './addresses.ts';
 import { byIDOrName, LOCATIONS } from './catalogue.ts';
 import type { AttachRequest, Project, SimulatedServer } from './model.ts';
+import { NatGatewayStandIns } from './nat-gateways.ts';
 import { bodyOf, type Labels, refuse, refuseInput } from './replies.ts';
 import { nextID, Store } from './store.ts';
 
@@ -16,7 +17,7 @@ export interface ServerRequest {
   networks?: number[];
   firewalls?: { firewall: number }[];
   placement_group?: number;
-  public_net?: { enable_ipv4?: boolean; enable_ipv6?: boolean };
+  public_net?: { enable_ipv4?: boolean; enable_ipv6?: boolean; ipv4?: number | null };
   user_data?: string;
   start_after_create?: boolean;
 }
@@ -28,6 +29,11 @@ const MAX_NETWORKS = 3;
 const MAX_SERVERS_PER_NETWORK = 100;
 export const ROOT_PASSWORD = 'sandbox-root-password';
 
+/** Hetzner starts no server that has none. */
+function hasInterface({ ipv4, ipv6Net, private_net }: SimulatedServer): boolean {
+  return Boolean(ipv4 ?? ipv6Net ?? private_net[0]);
+}
+
 export class Servers extends Store<SimulatedServer> {
   protected readonly singular = 'server';
   /** From the create request until the status is `running`. */
@@ -37,6 +43,7 @@ export class Servers extends Store<SimulatedServer> {
   /** The machine behind a listing, if a test needs one. `rescueKeys` are the public keys of a boot into rescue. */
   onBoot?: (server: SimulatedServer, rescueKeys?: string[]) => void;
   onPowerOff?: (server: SimulatedServer) => void;
+  readonly natGateways = new NatGatewayStandIns();
   readonly #cloud: Project;
 
   constructor(cloud: Project) {
@@ -53,6 +60,11 @@ export class Servers extends Store<SimulatedServer> {
 
   /** Also the way to delete one behind the operator's back. */
   remove(server: SimulatedServer): void {
+    this.#unlist(server);
+    this.#cloud.primaryIPs.forgetServer(server);
+  }
+
+  #unlist(server: SimulatedServer): void {
     this.all.delete(server.id);
     this.#cloud.loadBalancers.forgetServer(server);
     this.#cloud.firewalls.forgetServer(server);
@@ -65,7 +77,9 @@ export class Servers extends Store<SimulatedServer> {
     const { id, name, status, created, labels, server_type, location, image, private_net, protection } = server;
     const group = placementGroups.all.get(server.placementGroupID ?? 0);
     const public_net = {
-      ipv4: server.ipv4 ? { id, ip: server.ipv4, blocked: false, dns_ptr: `${name}.example.com` } : null,
+      ipv4: server.ipv4
+        ? { id: server.primaryIPID, ip: server.ipv4, blocked: false, dns_ptr: `${name}.example.com` }
+        : null,
       ipv6: server.ipv6Net ? { id, ip: `${server.ipv6Net}/64`, blocked: false, dns_ptr: [] } : null,
       floating_ips: [],
       firewalls: firewalls.on(server).map((firewall) => ({ id: firewall.id, status: 'applied' })),
@@ -119,12 +133,17 @@ export class Servers extends Store<SimulatedServer> {
       'DELETE /servers/{}': (_request, id) => {
         const server = this.deletable(id);
         const isStuck = actions.willFail('delete_server');
-        const body = run('delete_server', server, undefined, () => this.#powerOff(server));
-        if (!isStuck) this.remove(server);
+        // Its address stays assigned until the action ends.
+        const free = (): void => this.#cloud.primaryIPs.forgetServer(server);
+        const body = run('delete_server', server, free, () => this.#powerOff(server));
+        if (!isStuck) this.#unlist(server);
         return { status: 200, body };
       },
       ...this.verbs({
-        poweron: (server) => run('start_server', server, () => server.status === 'running' || this.#boot(server)),
+        poweron: (server) => {
+          if (!hasInterface(server)) refuse(422, 'service_error', 'server has no network interface');
+          return run('start_server', server, () => server.status === 'running' || this.#boot(server));
+        },
         poweroff: (server) => run('stop_server', server, () => this.#powerOff(server)),
         shutdown: (server) => run('shutdown_server', server, () => server.ignoresShutdown || this.#powerOff(server)),
         reboot: (server) =>
@@ -172,7 +191,8 @@ export class Servers extends Store<SimulatedServer> {
     const after = actions.start('create_server', 'server', server, endings, { ms: this.bootMs / 2 });
     const timing = { ms: this.bootMs, after };
     const joins = server.private_net.map(({ network }) => this.#joinNetwork(server, network, timing));
-    const boot = { all: () => this.#boot(server), nothing: () => Object.assign(server, { status: 'off' }) };
+    const stayOff = (): unknown => Object.assign(server, { status: 'off' });
+    const boot = { all: () => (hasInterface(server) ? this.#boot(server) : stayOff()), nothing: stayOff };
     return [after, ...(isStarted ? [actions.start('start_server', 'server', server, boot, timing)] : []), ...joins];
   }
 
@@ -184,7 +204,7 @@ export class Servers extends Store<SimulatedServer> {
   }
 
   #create(request: ServerRequest): SimulatedServer {
-    const { serverTypes, images, sshKeys, placementGroups, firewalls } = this.#cloud;
+    const { serverTypes, images, sshKeys, placementGroups, firewalls, primaryIPs } = this.#cloud;
     if (!HOST_NAME.test(request.name ?? '')) refuseInput('name');
     if (Buffer.byteLength(request.user_data ?? '') > MAX_USER_DATA_BYTES) refuseInput('user_data');
     const server_type = byIDOrName(serverTypes.list, request.server_type) ?? refuseInput('server_type');
@@ -202,6 +222,7 @@ export class Servers extends Store<SimulatedServer> {
     const group = request.placement_group ? placementGroups.find(request.placement_group) : undefined;
     const applied = (request.firewalls ?? []).map(({ firewall }) => firewalls.find(firewall));
     const identity = this.identity(request);
+    const given = request.public_net?.ipv4 ? primaryIPs.freeFor(request.public_net.ipv4, location) : undefined;
 
     if (this.all.size >= this.quota) refuse(403, 'resource_limit_exceeded', 'server limit reached');
     const stock = byIDOrName(server_type.locations, location.name) ?? refuseInput('location');
@@ -219,7 +240,7 @@ export class Servers extends Store<SimulatedServer> {
       image,
       sshKeyIDs,
       private_net: [],
-      ipv4: enable_ipv4 ? ipv4 : undefined,
+      ipv4: enable_ipv4 ? (given?.ip ?? ipv4) : undefined,
       ipv6Net: enable_ipv6 ? ipv6Net : undefined,
       protection: { delete: false, rebuild: false },
       placementGroupID: group?.id,
@@ -227,6 +248,10 @@ export class Servers extends Store<SimulatedServer> {
     };
     for (const network of request.networks ?? []) this.#attach(server, { network });
     for (const firewall of applied) firewall.applied_to.push({ type: 'server', server: { id: server.id } });
+    if (server.ipv4) {
+      const own = { name: `primary_ip-${server.id}`, location: location.name, auto_delete: true };
+      server.primaryIPID = Object.assign(given ?? primaryIPs.add(own, server.ipv4), { assignee_id: server.id }).id;
+    }
     return this.keep(server);
   }
 
@@ -246,11 +271,13 @@ export class Servers extends Store<SimulatedServer> {
     if (!this.all.has(server.id)) return;
     const rescueKeys = server.rescueKeyIDs?.flatMap((id) => this.#cloud.sshKeys.all.get(id)?.public_key ?? []);
     Object.assign(server, { status: 'running', rescueKeyIDs: undefined });
+    this.natGateways.onBoot(server);
     this.onBoot?.(server, rescueKeys);
   }
 
   #powerOff(server: SimulatedServer): void {
     server.status = 'off';
+    this.natGateways.hang(server);
     this.onPowerOff?.(server);
   }
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
@@ -6,6 +7,7 @@ import { lose, restore } from '../../harness/backups.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import type { Tenant } from '../../harness/tenant.ts';
 import type { Operators } from './operators.ts';
+import type { Step } from './steps.ts';
 
 // What can befall a cluster of cloud machines just as one of its writes reaches Hetzner.
 
@@ -51,7 +53,7 @@ function restoreAll(resource: Resource): Mishap {
 const emptyLists: Mishap = {
   name: 'empty lists and a kill',
   async begin({ tenant, operators }) {
-    const end = tenant.cloud.listNothing('volumes', 'servers');
+    const end = tenant.cloud.listNothing('volumes', 'servers', 'primary_ips');
     await operators.kill();
     return end;
   },
@@ -82,3 +84,38 @@ export const MISHAPS: Mishap[] = [
   restoreAll(HCloudMachine),
   pause,
 ];
+
+interface MishapPlan {
+  mishapFor?: (turn: number) => Mishap | undefined;
+}
+
+/** Meets each distinct write with the plan's next mishap. One begins after the end of the one before. */
+export class Mishaps {
+  /** The end of the latest. A failure shows where the scenario next waits for it. */
+  calm: Promise<unknown> = Promise.resolve();
+  readonly #plan: MishapPlan;
+  readonly #fixture: MishapFixture;
+  readonly #story: string[];
+  readonly #durationMs: number;
+  readonly #writesMet = new Set<string>();
+
+  constructor(plan: MishapPlan, fixture: MishapFixture, story: string[], durationMs: number) {
+    this.#plan = plan;
+    this.#fixture = fixture;
+    this.#story = story;
+    this.#durationMs = durationMs;
+  }
+
+  /** Resolves once the mishap has begun. */
+  async strike({ isWrite, name }: Step, phase: string): Promise<void> {
+    const write = `${phase}: ${name}`;
+    if (!isWrite || this.#writesMet.has(write)) return;
+    const mishap = this.#plan.mishapFor?.(this.#writesMet.size);
+    this.#writesMet.add(write);
+    if (!mishap) return;
+    const begun = this.calm.then(() => mishap.begin(this.#fixture));
+    this.calm = begun.then((end) => end && sleep(this.#durationMs).then(end));
+    this.#story.push(`${mishap.name} at ${write}`);
+    await Promise.race([begun, this.calm]).catch(() => {});
+  }
+}

@@ -6,6 +6,7 @@ import { MISHAPS } from './mishaps.ts';
 import { ClusterScenario, type Plan } from './scenarios/cluster.ts';
 import { DiskImageScenario } from './scenarios/disk-image.ts';
 import { FailoverScenario } from './scenarios/failover.ts';
+import { NatScenario } from './scenarios/nat.ts';
 import { OutageScenario } from './scenarios/outage.ts';
 import { PoolScenario } from './scenarios/pool.ts';
 import { SellOutScenario } from './scenarios/sell-out.ts';
@@ -18,6 +19,7 @@ const SUBJECTS = {
   pool: PoolScenario,
   'sell-out': SellOutScenario,
   failover: FailoverScenario,
+  nat: NatScenario,
   outages: OutageScenario,
   volumes: VolumeScenario,
 };

@@ -14,7 +14,7 @@ import type { Tenant } from '../../harness/tenant.ts';
 import { Terminal } from '../../harness/terminal.ts';
 import { until } from '../../harness/until.ts';
 import { note } from '../lab/progress.ts';
-import { METADATA } from './addresses.ts';
+import { GATEWAY, METADATA } from './addresses.ts';
 import type { Container } from './hetzner/containers.ts';
 import type { Servers } from './hetzner/servers.ts';
 import type { ClusterLab } from './lab.ts';
@@ -33,6 +33,11 @@ const Node: Resource<Node> = { apiVersion: 'v1', kind: 'Node', plural: 'nodes', 
 
 export function addressOf({ status }: Node, type: 'InternalIP' | 'ExternalIP'): string | undefined {
   return status.addresses?.find((one) => one.type === type && !one.address.includes(':'))?.address;
+}
+
+/** The one by which `Servers.at` finds its container. */
+export function mainAddressOf(node: Node): string | undefined {
+  return addressOf(node, 'ExternalIP') ?? addressOf(node, 'InternalIP');
 }
 
 export function readinessOf({ status }: Node): string | undefined {
@@ -88,6 +93,7 @@ export class LabCluster {
       KUBERNETES_BINARY_MIRROR: BINARY_MIRROR,
       KUBERNETES_IMAGE_REPOSITORY: IMAGE_REPOSITORY,
       METADATA_SERVICE_IP: METADATA,
+      HCLOUD_NAME_SERVERS: GATEWAY,
     });
     lab.sandbox.onStop(() => this.end());
   }
@@ -201,7 +207,7 @@ export class LabCluster {
   }
 
   containerOf(node: Node): Container {
-    const container = this.servers.at(addressOf(node, 'ExternalIP'));
+    const container = this.servers.at(mainAddressOf(node));
     if (!container) throw new Error(`No server runs for the Node ${node.metadata.name}`);
     return container;
   }

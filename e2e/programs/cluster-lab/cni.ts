@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
-import { addressOf, type LabCluster } from './cluster.ts';
+import { addressOf, type LabCluster, mainAddressOf } from './cluster.ts';
 import { type Container, GUEST } from './hetzner/containers.ts';
 
 export interface Cni {
@@ -22,7 +22,7 @@ export async function addCni(cluster: LabCluster, { mode, mtu }: Cni): Promise<v
   cluster.keepDoing(async () => {
     const peers = (await cluster.nodes()).flatMap((node) => {
       const [pods, address] = [node.spec.podCIDR, addressOf(node, 'InternalIP')];
-      const container = cluster.servers.at(addressOf(node, 'ExternalIP'));
+      const container = cluster.servers.at(mainAddressOf(node));
       return pods && address && container ? { pods, address, container } : [];
     });
     for (const peer of peers) {

@@ -7,6 +7,7 @@ import { note } from '../lab/progress.ts';
 import { Hetzner } from './hetzner/hetzner.ts';
 import { buildInternet } from './hetzner/links.ts';
 import { startMirror } from './mirror.ts';
+import { startNameServer } from './name-server.ts';
 import { Report } from './report.ts';
 
 /** The folders that run.sh has made. */
@@ -39,6 +40,7 @@ export class ClusterLab {
     await this.hetzner.start(
       await startMirror(sandbox, join(this.#folders.system, 'programs'), this.#folders.kubernetes),
     );
+    await startNameServer(sandbox);
     await writeRepositories(this.release);
     await sandbox.start({ install: (plane) => this.#install(plane), collectsGarbage: true });
   }

@@ -10,6 +10,7 @@ export const CHECKS = {
   8: 'A failover address survives a rollout',
   9: 'Deletion leaves nothing but volumes',
   10: 'A file on a volume outlasts its node, with no Hetzner credential in the cluster',
+  11: "A private node's traffic leaves from a reported address, and outlasts a gateway",
 };
 export type CheckNumber = keyof typeof CHECKS;
 

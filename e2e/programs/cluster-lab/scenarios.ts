@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { addClassVariables } from '../../harness/release.ts';
 import { FAILOVER_IP } from './addresses.ts';
+import { leavesByGateways } from './checks/egress.ts';
 import { exposesOnly, type Promised } from './checks/exposure.ts';
 import { SWITCH_SECONDS, survivesRollout } from './checks/failover.ts';
 import { outlastsEtcdMember, replacesDeadWorker, sparesCutOffWorkers } from './checks/failures.ts';
@@ -96,6 +97,16 @@ async function routes(cluster: LabCluster): Promise<void> {
   await cluster.check(7, routesPods);
 }
 
+async function privateNodes(cluster: LabCluster): Promise<void> {
+  await cluster.type('export HCLOUD_POD_ROUTES=true');
+  await cluster.follow('how-to/run-private-nodes', 'Create the cluster');
+  if (!(await cluster.check(1, () => comesUp(cluster, { mode: 'routes', mtu: NETWORK_MTU }, 1, 2)))) return;
+  await cluster.check(2, reachesService);
+  await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
+  await cluster.check(7, routesPods);
+  await cluster.check(11, leavesByGateways);
+}
+
 async function failover(cluster: LabCluster): Promise<void> {
   const { failoverIPs } = cluster.tenant.robot;
   failoverIPs.add(FAILOVER_IP, (await cluster.addHost('control-plane')).listing);
@@ -116,8 +127,13 @@ export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> =
   dedicated,
   topology,
   routes,
+  private: privateNodes,
   failover,
 };
 
-/** The lanes run side by side. `routes` spends most of its time waiting for the templates' health checks. */
-export const LANES = [['cloud', 'failover'], ['routes'], ['hybrid', 'dedicated', 'topology']];
+/** The lanes run side by side. `routes` and `private` spend most of their time waiting for failures to be noticed. */
+export const LANES = [
+  ['cloud', 'failover'],
+  ['routes', 'private'],
+  ['hybrid', 'dedicated', 'topology'],
+];

@@ -118,7 +118,14 @@ export async function untilAllReady(kube: Kube): Promise<void> {
 
 /** What costs money, or is in the way of the next cluster. */
 export function leftAtHetzner({ cloud, robot }: Tenant): string[] {
-  const stores = [cloud.servers, cloud.networks, cloud.loadBalancers, cloud.placementGroups, cloud.firewalls];
+  const stores = [
+    cloud.servers,
+    cloud.networks,
+    cloud.loadBalancers,
+    cloud.placementGroups,
+    cloud.firewalls,
+    cloud.primaryIPs,
+  ];
   const vSwitches = [...robot.vSwitches.all.values()].filter(({ isCancelled }) => !isCancelled);
   return [...stores.flatMap(({ list }): { id: number; name: string | null }[] => list), ...vSwitches].map(
     ({ id, name }) => `${name} (${id})`,

@@ -7,6 +7,7 @@ import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { postInstallScript } from '../../../tools/templates/parts.ts';
+import { activeIn, gatewaysIn } from '../../harness/fixtures/nat.ts';
 import { cloudMachine, cluster, host } from '../../harness/manifests.ts';
 import { addClassVariables } from '../../harness/release.ts';
 import { say } from '../../harness/terminal.ts';
@@ -90,6 +91,33 @@ async function changeClassWorkerType(): Promise<void> {
   say('A changed variable gave a new template, and a server from it');
 }
 
+async function makeClassPrivate(): Promise<void> {
+  const { kube, cloud } = platform.tenant;
+  await addToTopology('variables/-', { name: 'natGateway', value: { type: 'cpx22' } });
+  await kube.until(Cluster, 'classy', ({ status }) =>
+    JSON.stringify(status).includes('needs the variable privateNodes'),
+  );
+  await addToTopology(`variables/${await indexOfVariable('privateNodes')}/value`, true);
+  const { userData = '' } = await until(
+    'a private server',
+    () => cloud.servers.list.find(({ ipv4 }) => !ipv4),
+    300_000,
+  );
+  assert.match(userData, /use-nat-gateway '185.12.64.1,185.12.64.2'/);
+  assert.match(userData, /path: \/usr\/local\/sbin\/use-nat-gateway/);
+  assert.deepEqual(
+    gatewaysIn(cloud).map(({ server_type }) => server_type.name),
+    ['cpx22', 'cpx22'],
+  );
+  assert(activeIn(cloud));
+  say('A variable of the class gave a running cluster two gateways, and then a node with no public address');
+}
+
+async function indexOfVariable(name: string): Promise<number> {
+  const variables = await terminal.type("kubectl get cluster classy -o jsonpath='{.spec.topology.variables[*].name}'");
+  return variables.split(' ').indexOf(name);
+}
+
 /** The patch that doctor prints must outlast Cluster API's own. */
 async function turnClassVolumesOff(): Promise<void> {
   const { kube } = platform.tenant;
@@ -97,8 +125,7 @@ async function turnClassVolumesOff(): Promise<void> {
   assert(all.every(({ spec }) => spec.cloudProvider?.volumes?.enabled));
   const name = String(all.find(({ metadata }) => metadata.name.startsWith('classy'))?.metadata.name);
   await kube.patch(HetznerCluster, name, { spec: { cloudProvider: { volumes: { allowed: ['4711'] } } } });
-  const variables = await terminal.type("kubectl get cluster classy -o jsonpath='{.spec.topology.variables[*].name}'");
-  await addToTopology(`variables/${variables.split(' ').indexOf('volumes')}/value`, false);
+  await addToTopology(`variables/${await indexOfVariable('volumes')}/value`, false);
   const { spec } = await kube.until(HetznerCluster, name, (each) => !each.spec.cloudProvider?.volumes?.enabled);
   assert.deepEqual(spec.cloudProvider?.volumes?.allowed, ['4711']);
   say('Every flavour has volumes, and a variable of the class turns them off');
@@ -143,6 +170,7 @@ try {
 
   await changeClassWorkerType();
   await turnClassVolumesOff();
+  await makeClassPrivate();
   await tryExternallyManaged();
   await terminal.type('kubectl delete clusters --all --timeout=5m');
   assert.deepEqual(leftAtHetzner(tenant), []);

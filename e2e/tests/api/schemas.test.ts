@@ -3,6 +3,7 @@ import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { KINDS } from '../../../api/kinds.ts';
+import { withGateways } from '../../harness/fixtures/nat.ts';
 import { cluster, INSTALL_IMAGE, infrastructure, SSH_SPEC } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 
@@ -93,6 +94,10 @@ describe('the API server', () => {
     ['HCloudMachine', 'imageURL', { imageName: undefined, imageURL: 'node image', imageURLCommand: 'write.sh' }],
     ['HCloudRemediation', 'strategy.timeout', { strategy: { timeout: '-3m' } }],
     ['HCloudRemediation', 'strategy.timeout', { strategy: { timeout: '180' } }],
+    ['HetznerCluster', 'hcloudNetwork.enabled', { hcloudNetwork: { enabled: false, natGateway: { enabled: true } } }],
+    ['HetznerCluster', 'hcloudNetwork.natGateway.replicas', withGateways({ replicas: 3 })],
+    ['HetznerCluster', 'hcloudNetwork.natGateway.primaryIPs', withGateways({ primaryIPs: ['a', 'b'] })],
+    ['HetznerCluster', 'hcloudFirewalls', { ...withGateways(), hcloudFirewalls: [{ name: 'nat-gateway' }] }],
     ['HetznerBareMetalHost', 'serverID', { serverID: 0 }],
     ['HetznerBareMetalHost', 'vSwitchIP', { vSwitchIP: '10.0.16.11/24' }],
     ['HetznerBareMetalHost', 'vSwitchIP', { vSwitchIP: '10.0.016.11' }],

@@ -60,6 +60,7 @@ export class World {
       ],
     });
     const server = { id: cloud.servers.add({ name: 'server', networks: [network] }).id };
+    cloud.primaryIPs.add({ name: 'address', location: 'fsn1', auto_delete: true });
     cloud.volumes.add({ name: 'idle-volume' });
     cloud.volumes.add({ name: 'volume', server: server.id });
     cloud.loadBalancers.add({ name: 'idle-lb' });
@@ -86,6 +87,7 @@ export class World {
       serverTypes,
       this.cloud.certificates,
       this.cloud.volumes,
+      this.cloud.primaryIPs,
     ];
     return [{ id: this.vSwitch, name: 'vswitch' }, ...stores.flatMap(({ list }): World['resources'] => list)];
   }
@@ -350,4 +352,25 @@ export const WRITES: Write[] = [
     send: ({ volumes }, id) => volumes.resize(listedVolume(id('volume')), 20),
   },
   { command: 'volume delete idle-volume', send: ({ volumes }, id) => volumes.delete(id('idle-volume')) },
+  {
+    command: 'primary-ip update address --auto-delete=false',
+    send: ({ primaryIPs }, id) => primaryIPs.update(id('address'), { auto_delete: false }),
+  },
+  { command: 'primary-ip delete address', send: ({ primaryIPs }, id) => primaryIPs.delete(id('address')) },
+  {
+    command:
+      'server create --name new --type cx23 --image $snapshot --location fsn1 --primary-ipv4 address --without-ipv6',
+    send: ({ servers }, id) =>
+      servers.create({
+        name: 'new',
+        server_type: 'cx23',
+        image: id('snapshot'),
+        location: 'fsn1',
+        labels: {},
+        ssh_keys: [],
+        start_after_create: true,
+        public_net: { enable_ipv4: true, enable_ipv6: false, ipv4: id('address') },
+      }),
+    cliAlsoSends: { automount: false },
+  },
 ];

@@ -12,6 +12,7 @@ import { tenantWithCluster, tenantWithManagedCluster } from '../../harness/fixtu
 import { CLUSTER, cloudMachine, cluster, infrastructure, provisionedByCaph } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 const CREATE = /^POST \/servers$/;
@@ -90,12 +91,18 @@ test.concurrent('a machine with no public address lives in the network, and is a
     }),
   );
   await kube.apply(cloudMachine('a', { publicNetwork: { enableIPv4: false, enableIPv6: false } }));
+  expect((await kube.untilReason(HCloudMachine, 'a', 'NoRouteToInternet')).message).toContain('natGateway');
+  expect(cloud.servers.list).toEqual([]);
+
+  // With no interface at all, the server cannot be powered on.
+  cloud.actions.failLate({ command: 'attach_to_network' });
+  cloud.networks.list[0].routes.push({ destination: '0.0.0.0/0', gateway: '10.0.0.254' });
   const { status } = await kube.untilReady(HCloudMachine, 'a');
   expect(status?.addresses).toEqual([{ type: 'InternalIP', address: '10.0.0.2' }]);
 
   cloud.servers.named('a')?.private_net.pop();
   await kube.untilEvent('ServerAttachedToNetwork');
-  expect(cloud.servers.named('a')?.private_net).toHaveLength(1);
+  await until('the attachment', () => cloud.servers.named('a')?.private_net.length === 1);
 });
 
 test.concurrent("a kubelet of another version than its Machine's is reported, on cloud and dedicated machines", async () => {

@@ -37,6 +37,7 @@ function openingsOf(file, variables = {}) {
 test.each([
   ['cluster-template.yaml', []],
   ['cluster-template-network.yaml', []],
+  ['cluster-template-private.yaml', []],
   ['cluster-template-hybrid.yaml', []],
   ['cluster-template-flatcar.yaml', ['Rescue 22 192.0.2.7/32']],
   ['cluster-template-talos.yaml', ['Rescue 22 192.0.2.7/32', 'ControlPlane 50000 192.0.2.7/32']],

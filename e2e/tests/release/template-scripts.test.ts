@@ -173,3 +173,22 @@ test('install-kubernetes installs no download whose digest is wrong', async () =
   expect(exitCode).toBe(1);
   expect(() => read('run/bin/kubeadm')).toThrow('ENOENT');
 });
+
+test.each([
+  [true, 'etc/systemd/resolved.conf.d/name-servers.conf', '[Resolve]\nDNS=192.0.2.53 192.0.2.54\n'],
+  [false, 'etc/resolv.conf', 'nameserver 192.0.2.53\nnameserver 192.0.2.54\n'],
+])("a private node routes through its network's router (systemd-resolved: %s)", async (isResolved, path, text) => {
+  const programs = {
+    awk: `exec ${realpathSync('/usr/bin/awk')} "$@"`,
+    systemctl: `[[ $1 != is-active ]] || ${isResolved}`,
+    ip: `[[ $* == *show ]] || exec echo "$*" >/run/route
+      echo '169.254.169.254 via 172.31.1.1 dev eth0'
+      echo '10.1.0.0/16 via 10.1.0.1 dev enp7s0 proto dhcp src 10.1.0.3 metric 1003 mtu 1450'
+      echo '10.1.0.1 dev enp7s0 proto dhcp scope link'`,
+  };
+  const files = { 'etc/systemd/system/.keep': '' };
+  const { read } = await runOnNode('use-nat-gateway.sh', ['192.0.2.53, 192.0.2.54'], programs, files);
+  expect(read('run/route')).toBe('route replace default via 10.1.0.1\n');
+  expect(read('etc/systemd/system/default-route.service')).toContain('default via 10.1.0.1;');
+  expect(read(path).replaceAll(/ +/g, ' ')).toBe(text);
+});

@@ -30,7 +30,7 @@ export interface Plan {
   /** Asked once for each distinct step, so a repeat always gets through. `turn` counts from 0. */
   faultFor: (step: Step, turn: number) => Fault | undefined;
   meddling?: MeddlingPlan;
-  /** Asked once for each distinct write about a volume. */
+  /** Asked once for each distinct write about a volume or a NAT gateway. */
   mishapFor?: (turn: number) => Mishap | undefined;
 }
 

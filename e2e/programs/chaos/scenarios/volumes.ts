@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Cluster, Machine } from '../../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../../../api/hetzner-cluster.ts';
@@ -22,7 +21,7 @@ import {
 } from '../../../harness/kubernetes/storage.ts';
 import { CLUSTER } from '../../../harness/manifests.ts';
 import type { Reply } from '../../../harness/simulator.ts';
-import type { Mishap, MishapFixture } from '../mishaps.ts';
+import { Mishaps } from '../mishaps.ts';
 import { interceptSteps, type Step } from '../steps.ts';
 import { claimNameOf, VolumeInvariants } from '../volume-invariants.ts';
 import { CLOUD_LIMIT } from './cluster.ts';
@@ -39,10 +38,7 @@ export class VolumeScenario extends SubjectScenario {
   protected override readonly flags = [`--sync-period=${SYNC_PERIOD_S}s`];
   #fixture!: VolumeFixture;
   #invariants!: VolumeInvariants;
-  #forMishaps!: MishapFixture;
-  readonly #writesMet = new Set<string>();
-  /** The end of the latest mishap. */
-  #calm: Promise<unknown> = Promise.resolve();
+  #mishaps?: Mishaps;
 
   protected async runScenario(): Promise<void> {
     this.#fixture = await VolumeFixture.start(this.sandbox, {}, this.plan.name);
@@ -56,7 +52,7 @@ export class VolumeScenario extends SubjectScenario {
       await this.#deleteClaims();
       await this.#deleteCluster();
     } finally {
-      await this.#calm.catch(() => {});
+      await this.#mishaps?.calm.catch(() => {});
       await this.#fixture.end();
     }
   }
@@ -66,7 +62,8 @@ export class VolumeScenario extends SubjectScenario {
     const stranger = await this.sandbox.addTenant();
     await this.#fixture.addNode('c');
     const backups = [await tenant.kube.get(HetznerCluster, CLUSTER), ...(await tenant.kube.list(HCloudMachine))];
-    this.#forMishaps = { tenant, stranger, operators: this.operators, backups };
+    const fixture = { tenant, stranger, operators: this.operators, backups };
+    this.#mishaps = new Mishaps(this.plan, fixture, this.story, SYNC_PERIOD_S * 1000);
     this.#invariants = new VolumeInvariants(this.#fixture, stranger);
     tenant.cloud.limit = tenant.cloud.remaining = CLOUD_LIMIT;
     tenant.cloud.actions.durationMs = ACTION_MS;
@@ -151,7 +148,7 @@ export class VolumeScenario extends SubjectScenario {
       return left.length === 3 && (await workload.client.list(VolumeAttachment)).length === 1;
     });
     await lose(workload, PersistentVolume, 'foreign');
-    await this.#calm;
+    await this.#mishaps?.calm;
     await this.#untilTrue('VolumesReady', async () => {
       const condition = conditionOf(await tenant.kube.get(HetznerCluster, CLUSTER), 'VolumesReady');
       if (condition?.status !== 'True') throw new Error(`${condition?.reason}: ${condition?.message}`);
@@ -163,7 +160,7 @@ export class VolumeScenario extends SubjectScenario {
     const { kube, cloud } = this.#fixture.tenant;
     this.phase = 'the cluster is deleted';
     await this.#deleteMachines('a', 'c');
-    await this.#calm;
+    await this.#mishaps?.calm;
     await kube.delete(Cluster, CLUSTER);
     await this.#untilGone(kube, HetznerCluster, CLUSTER);
     const left = cloud.volumes.list.map(
@@ -176,7 +173,7 @@ export class VolumeScenario extends SubjectScenario {
   /** As Cluster API does: the Node goes after the server. */
   async #deleteMachines(...names: string[]): Promise<void> {
     const { tenant, workload } = this.#fixture;
-    await this.#calm;
+    await this.#mishaps?.calm;
     for (const name of names) await tenant.kube.delete(Machine, name);
     for (const name of names) {
       await this.#untilGone(tenant.kube, Machine, name);
@@ -193,22 +190,8 @@ export class VolumeScenario extends SubjectScenario {
   async #observe(step: Step): Promise<Reply> {
     if (!/^(\w+ \/volumes|GET \/(actions|servers))/.test(step.name)) return step.proceed();
     await this.#invariants.checkBefore(step);
-    const write = `${this.phase}: ${step.name}`;
-    if (step.isWrite && !this.#writesMet.has(write)) {
-      const mishap = this.plan.mishapFor?.(this.#writesMet.size);
-      this.#writesMet.add(write);
-      if (mishap) await this.#begin(mishap, write);
-    }
+    await this.#mishaps?.strike(step, this.phase);
     return this.meet(step).finally(() => this.#invariants.observe());
-  }
-
-  /** Resolves once it has begun, which is after the end of the one before. It then lasts for a sync period. */
-  async #begin(mishap: Mishap, write: string): Promise<void> {
-    const begun = this.#calm.then(() => mishap.begin(this.#forMishaps));
-    this.#calm = begun.then((end) => end && sleep(SYNC_PERIOD_S * 1000).then(end));
-    this.story.push(`${mishap.name} at ${write}`);
-    // A failure shows where the scenario next waits for calm.
-    await Promise.race([begun, this.#calm]).catch(() => {});
   }
 
   /** It ends early once an invariant is broken. */

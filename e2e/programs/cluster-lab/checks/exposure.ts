@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { Resolver } from 'node:dns/promises';
 import { isIPv6 } from 'node:net';
+import { gatewaysIn } from '../../../harness/fixtures/nat.ts';
 import { GATEWAY, METADATA } from '../addresses.ts';
 import { addressOf, isControlPlane, type LabCluster } from '../cluster.ts';
 import { STRANGER_NAMESPACE } from '../hetzner/links.ts';
@@ -13,7 +14,8 @@ export type Promised = Partial<Record<Kind, number[]>>;
 type Kind =
   | `${'cloud' | 'dedicated'} ${'control plane' | 'worker'}${'' | ', IPv6'}`
   | `${'API' | 'Service'} load balancer${'' | ', IPv6'}`
-  | 'failover address';
+  | 'failover address'
+  | 'NAT gateway';
 
 const DNS_NODE_PORT = 30_053;
 
@@ -23,6 +25,7 @@ async function addressesOf(cluster: LabCluster): Promise<Map<string, Kind>> {
   const kinds = new Map<string, Kind>();
   for (const node of await cluster.nodes()) {
     const address = addressOf(node, 'ExternalIP');
+    if (!address && cloud.servers.list.some(({ name, ipv4 }) => name === node.metadata.name && !ipv4)) continue;
     const role = isControlPlane(node) ? 'control plane' : 'worker';
     const server = cloud.servers.list.find(({ ipv4 }) => ipv4 === address);
     const host = [...robot.servers.values()].find(({ ipv4 }) => ipv4 === address);
@@ -36,6 +39,7 @@ async function addressesOf(cluster: LabCluster): Promise<Map<string, Kind>> {
     if (enabled) kinds.set(ipv4.ip, kind).set(ipv6.ip, `${kind}, IPv6`);
   }
   for (const address of robot.failoverIPs.all.keys()) kinds.set(address, 'failover address');
+  for (const { ipv4 = '' } of gatewaysIn(cloud)) kinds.set(ipv4, 'NAT gateway');
   return kinds;
 }
 
@@ -73,6 +77,7 @@ async function hidesUdpNodePort(cluster: LabCluster): Promise<void> {
   for (const node of await cluster.nodes()) {
     const fromInside = `nslookup -type=a ${name} ${addressOf(node, 'InternalIP')}:${DNS_NODE_PORT}`;
     await cluster.until('a UDP NodePort to answer a pod', () => inPod(cluster, pod, fromInside), 2);
+    if (!addressOf(node, 'ExternalIP')) continue;
     const resolver = new Resolver({ timeout: 1000, tries: 1 });
     resolver.setServers([`${addressOf(node, 'ExternalIP')}:${DNS_NODE_PORT}`]);
     await assert.rejects(resolver.resolve4(name), `A UDP NodePort answers on ${node.metadata.name}'s public address`);

@@ -51,7 +51,8 @@ export async function routesPods(cluster: LabCluster): Promise<void> {
   await cluster.until('PodRoutesReady', areReady, 3);
   const nodes = await cluster.nodes();
   const wanted = nodes.map((node) => ({ destination: node.spec.podCIDR, gateway: addressOf(node, 'InternalIP') }));
-  assert.deepEqual(new Set(cloud.networks.list[0]?.routes), new Set(wanted));
+  const podRoutes = cloud.networks.list[0]?.routes.filter(({ destination }) => destination !== '0.0.0.0/0');
+  assert.deepEqual(new Set(podRoutes), new Set(wanted));
   for (const node of nodes) assert.equal(await cluster.containerOf(node).run('ip link show type vxlan'), '');
   await joinsAllPods(cluster, NETWORK_MTU);
 }

@@ -67,7 +67,10 @@ export function networkParts(network: SimulatedNetwork, candidates: NetworkMembe
   const drops = [
     // Linux would split the packet, or tell its sender. Hetzner promises neither.
     `fib daddr oifname "vswitch" meta length > ${VSWITCH_MTU} drop`,
-    ...hidden.map(({ destination }) => `iifname "vswitch" ip daddr ${destination} drop`),
+    ...hidden.map(({ destination }) => {
+      const match = destination === '0.0.0.0/0' ? `!= ${network.ip_range}` : destination;
+      return `iifname "vswitch" ip daddr ${match} drop`;
+    }),
     ...cutOff.flatMap((member) => ['iifname', 'fib daddr oifname'].map((end) => `${end} "${member.namespace}" drop`)),
   ];
   const rules = filter(name, [chain('arriving', drops, 'prerouting')]);

@@ -56,9 +56,9 @@ export class Servers {
     tenant.cloud.volumes.onDetach = (volume) => lab.volumes.detach(volume);
   }
 
-  /** The container that has this public address. */
+  /** The container that has this public address, or this private one if it has no other. */
   at(address?: string): Container | undefined {
-    const cloud = [...this.cloud].find(([{ ipv4 }]) => ipv4 === address);
+    const cloud = [...this.cloud].find(([{ ipv4, private_net }]) => (ipv4 ?? private_net[0]?.ip) === address);
     return (cloud ?? [...this.dedicated].find(([{ listing }]) => listing.ipv4 === address))?.[1];
   }
 
@@ -106,10 +106,17 @@ export class Servers {
         hostname: server.name,
       }),
     };
-    const fill = (root: string): void => writeTree(join(root, 'var/lib/cloud/seed/nocloud'), seed);
+    const fill = (root: string): void => {
+      writeTree(join(root, 'var/lib/cloud/seed/nocloud'), seed);
+      // Name servers come with the public interface.
+      if (!server.ipv4) writeTree(root, { 'etc/resolv.conf': '', 'etc/hosts': '127.0.0.1 localhost\n' });
+    };
     const disk = this.#disks.get(server) ?? (await this.#lab.containers.newDisk(server.name, fill));
     this.#disks.set(server, disk);
-    await this.#boot(this.cloud, server, disk);
+    const container = await this.#boot(this.cloud, server, disk);
+    void container.ended.then(async () => {
+      if (this.cloud.get(server) === container) await this.#inTurn(server, () => this.#bootCloudServer(server));
+    });
   }
 
   async #haltCloudServer(server: SimulatedServer): Promise<void> {

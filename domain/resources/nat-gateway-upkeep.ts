@@ -1,0 +1,147 @@
+import type { Network } from '../../hetzner/cloud/networks.ts';
+import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
+import { PROBE_PORTS } from '../../hetzner/nat-gateway.ts';
+import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
+import { RefCounted } from '../../operator/ref-counted.ts';
+import { Backoff } from '../../time/backoff.ts';
+import { type Action, actionFor, mayDisturb, type Situation } from '../nat/decision.ts';
+import { works } from '../nat/probe.ts';
+import { typeUnavailable } from '../nat/server-types.ts';
+import type { GatewaySpec } from '../nat/spec.ts';
+import { activeIn, type WatchedGateway } from '../nat/survey.ts';
+import { hasChanged, perform } from '../ownership/converge.ts';
+import { hasLabels } from '../ownership/labels.ts';
+import type { Change } from '../ownership/plan.ts';
+import type { ClusterOwner } from './kind.ts';
+import { createGateway, GATEWAY_SERVER, removeGateway, typesFor } from './nat-gateway-server.ts';
+import { assertNotBlocked, createAddress, keepAddress } from './primary-ip.ts';
+
+// Gives each wanted address a gateway, and repairs, replaces or removes those that there are.
+
+export interface Site {
+  spec: GatewaySpec;
+  network: Network;
+  zone: string;
+  /** A new one is added to it. */
+  addresses: PrimaryIP[];
+  gateways: WatchedGateway[];
+}
+
+/** A server counts as a failure until it answers, so one that never will is not bought over and over. */
+const PURCHASES = { firstMs: 5000, longestMs: 30 * 60_000 };
+const SHORTEST_POLL_MS = 2000;
+const purchasesByCluster = new RefCounted<Backoff>();
+
+/** The tasks do not depend on each other, so the caller runs all of them. */
+export function upkeepOf(owner: ClusterOwner, site: Site): (() => Promise<void>)[] {
+  const { scope } = owner;
+  const { uid, generation } = scope.object.metadata;
+  const purchases = purchasesByCluster.use(`${uid} ${generation}`, () => new Backoff(scope.clock), scope.watch);
+  return [
+    ...Array.from({ length: site.spec.replicas }, (_, index) => () => provide(owner, site, index, purchases)),
+    ...site.gateways.map((gateway) => () => lookAfter(owner, site, gateway, purchases)),
+  ];
+}
+
+async function provide(owner: ClusterOwner, site: Site, index: number, purchases: Backoff): Promise<void> {
+  const { spec, network, zone, addresses, gateways } = site;
+  if (addresses.length === index) addresses.push(await createAddress(owner, spec, zone, addresses));
+  const address = addresses[index];
+  if (!address) return;
+  await keepAddress(owner, address);
+  assertNotBlocked(owner, address);
+  if (gateways.some(({ egressIP }) => egressIP === address.ip)) return;
+
+  const { failures = 0, waitMs = 0 } = purchases.last(address.ip) ?? {};
+  if (waitMs > 0) {
+    throw new Waiting('NATGatewayStarting', `The last server for ${address.ip} did not work. Trying again`, waitMs);
+  }
+  await createGateway(owner, { spec, network, address, failures });
+  purchases.fail(address.ip, PURCHASES);
+  owner.scope.requeueAfter(0);
+}
+
+async function lookAfter(owner: ClusterOwner, site: Site, gateway: WatchedGateway, purchases: Backoff): Promise<void> {
+  const { scope, project, rebootTimeoutMs } = owner;
+  const { server, egressIP = '', health, healthMs, resetMs, standing } = gateway;
+  const { gateways, network, spec } = site;
+  const patienceMs = rebootTimeoutMs / 3;
+  const situation = { gateways, active: activeIn(network, gateways), replicas: spec.replicas, patienceMs };
+  if (works(gateway)) purchases.clear(egressIP);
+  else {
+    const pollMs = Math.max(healthMs / 2, SHORTEST_POLL_MS);
+    if (health === 'down' || server.status !== 'running') await project.servers.get(scope, server.id, { pollMs });
+    const leftMs = patienceMs - (resetMs ?? healthMs);
+    scope.requeueAfter(leftMs > 0 ? leftMs : patienceMs);
+  }
+
+  const action = actionFor(gateway, situation);
+  const isTooSoon = action === 'delete' && standing === 'current' && purchases.pending(egressIP);
+  if (action && !isTooSoon) await carryOut(action, owner, site, gateway);
+  const outcome = outcomeOf(gateway, situation);
+  if (outcome) throw outcome;
+}
+
+async function carryOut(action: Action, owner: ClusterOwner, site: Site, gateway: WatchedGateway): Promise<void> {
+  if (action === 'delete') return deleteGateway(owner, site, gateway);
+  const { id, name } = gateway.server;
+  const changes: Record<typeof action, Change<unknown>> = {
+    attach: {
+      reason: 'NATGatewayRepaired',
+      what: `attach NAT gateway ${name} to network ${site.network.id}`,
+      apply: ({ servers }) => servers.attachToNetwork(id, site.network.id),
+    },
+    'power-on': {
+      reason: 'NATGatewayRepaired',
+      what: `power on NAT gateway ${name}`,
+      apply: ({ servers }) => servers.powerOn(id),
+    },
+    reset: {
+      reason: 'NATGatewayRepaired',
+      what: `reset NAT gateway ${name}, which does not answer`,
+      apply: ({ servers }) => servers.startReboot(id, 'reset'),
+    },
+  };
+  // A server that will not start is replaced too, so a failed try counts.
+  if (action === 'power-on') gateway.prober.resetAt ??= owner.scope.clock.now();
+  await perform(owner, { ...changes[action], priority: 'restore' });
+  if (action === 'reset') gateway.prober.resetAt = owner.scope.clock.now();
+}
+
+async function deleteGateway(owner: ClusterOwner, { spec, addresses }: Site, gateway: WatchedGateway): Promise<void> {
+  const { id, name, labels } = gateway.server;
+  const address = addresses.find(({ ip }) => ip === gateway.egressIP);
+  // One that may yet serve is not given up for a type that is sold out.
+  if (address && !(await typesFor(owner, spec, address)).isInStock) {
+    throw typeUnavailable(
+      `NAT gateway ${name} is not replaced, since its successor is sold out in ${address.location.name}`,
+    );
+  }
+  const server = await owner.project.servers.reread(id);
+  if (!server || !hasLabels(server, labels)) throw hasChanged(GATEWAY_SERVER.noun, id);
+  if (server.protection.delete) {
+    const cause = `NAT gateway ${name} is to be deleted, but is protected`;
+    throw new Stalled('NATGatewayNotReplaced', `${cause}: take the protection off`, owner.syncPeriodMs);
+  }
+  await removeGateway(owner, server);
+  throw new Waiting('NATGatewayStarting', `Deleted NAT gateway ${name}`, 0);
+}
+
+function outcomeOf(gateway: WatchedGateway, situation: Situation): NotReady | undefined {
+  const { server, egressIP, health, healthMs, hasAnswered, standing } = gateway;
+  if (health === 'inside' && standing !== 'current') {
+    const cause = `NAT gateway ${server.name} is not replaced, since the operator's own traffic goes through it`;
+    return new Stalled('NATGatewayNotReplaced', `${cause}: undo the change, or move to another management cluster`);
+  }
+  if (health !== 'down') return undefined;
+  const cause = `NAT gateway ${server.name} does not answer`;
+  if (healthMs < situation.patienceMs || (hasAnswered && mayDisturb(gateway, situation))) {
+    return new Waiting(
+      hasAnswered ? 'NATGatewayUnreachable' : 'NATGatewayStarting',
+      hasAnswered ? cause : `${cause} yet`,
+    );
+  }
+  const ports = `TCP ports ${PROBE_PORTS.outside} and ${PROBE_PORTS.inside} of ${egressIP}`;
+  const remedy = `let the operator's pod connect to ${ports}. If it can, delete server ${server.id} to have it created again`;
+  return new Stalled('NATGatewayUnreachable', `${cause}: ${remedy}`);
+}

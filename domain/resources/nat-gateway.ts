@@ -1,0 +1,142 @@
+import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { NAT_GATEWAY_CONDITION } from '../../api/nat-gateway.ts';
+import type { Network } from '../../hetzner/cloud/networks.ts';
+import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
+import type { Server } from '../../hetzner/cloud/servers.ts';
+import { hasCode } from '../../operator/client.ts';
+import { namesOf } from '../../operator/messages.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
+import { chooseActive } from '../nat/decision.ts';
+import { defaultRouteEntry, defaultRouteOf, planDefaultRoute } from '../nat/default-route.ts';
+import { works } from '../nat/probe.ts';
+import { GATEWAY_TOPIC, type GatewaySpec, gatewaySpecOf, usesGateways } from '../nat/spec.ts';
+import { activeIn, observe, report, type WatchedGateway } from '../nat/survey.ts';
+import { addressesOf, networkIDOf } from '../nodes/cloud-servers.ts';
+import { converge } from '../ownership/converge.ts';
+import { MACHINE_LABEL } from '../ownership/labels.ts';
+import { ledgerOf, ledgerUpdate } from '../ownership/ledger.ts';
+import type { Plan } from '../ownership/plan.ts';
+import { type ClusterKind, findOwned, listOwned } from './cluster-owner.ts';
+import type { ClusterOwner, Infrastructure } from './kind.ts';
+import { GATEWAY_SERVER, removeGateway } from './nat-gateway-server.ts';
+import { upkeepOf } from './nat-gateway-upkeep.ts';
+import { waitForNetwork } from './network.ts';
+import { findAddresses } from './primary-ip.ts';
+
+// A cluster's NAT gateways, and the network's default route to one of them.
+
+export const NAT_GATEWAY: ClusterKind<Server> = {
+  ...GATEWAY_SERVER,
+  isUsedBy: usesGateways,
+  step: { condition: NAT_GATEWAY_CONDITION, isPrerequisite: true, reconcile },
+  onClusterDeletion: removeAll,
+};
+
+async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): Promise<void> {
+  const { scope } = owner;
+  const spec = gatewaySpecOf(scope.object);
+  if (spec) return keepRouted(owner, waitForNetwork(infrastructure), spec);
+  await removeAll(owner);
+  Object.assign(scope.status, { egressIPs: undefined, natGateways: undefined });
+  await scope.update(ledgerUpdate([], [GATEWAY_TOPIC]));
+  // With no trace of them in the ledger, the next reconcile removes their firewall and this condition.
+  scope.requeueAfter(0);
+}
+
+/** The route comes first, and no trouble with an address or with the other gateway holds it up. */
+async function keepRouted(owner: ClusterOwner, listed: Network, spec: GatewaySpec): Promise<void> {
+  const { scope, project } = owner;
+  const { ours: servers } = await listOwned(owner, NAT_GATEWAY);
+  const zone = listed.subnets[0]?.network_zone ?? '';
+  const inUse = servers.flatMap(({ public_net }) => public_net.ipv4?.id ?? []);
+  const problems: unknown[] = [];
+  const noting = (error: unknown): undefined => {
+    if (hasCode(error, 409)) throw error;
+    problems.push(error);
+  };
+  const addresses: PrimaryIP[] | undefined = await findAddresses(owner, spec, zone, inUse).catch(noting);
+  const gateways = servers.map((server) => observe(scope, server, listed.id, spec, addresses));
+
+  let network = listed;
+  try {
+    const ourVia = await ourRouteVia(owner, listed, servers);
+    const decide = (current: Network): Plan<Network> => {
+      const via = defaultRouteOf(current)?.gateway;
+      const active = activeIn(current, gateways);
+      if (via && !active && via !== ourVia) return { changes: [], problems: [routeTaken(owner, current)] };
+      return planDefaultRoute(current, chooseActive(gateways, active)?.privateIP ?? via);
+    };
+    await converge(owner, project.networks, listed, decide, (current) => {
+      network = current;
+    });
+    const tasks = addresses ? upkeepOf(owner, { spec, network, zone, addresses, gateways }) : [];
+    for (const task of tasks) await task().catch(noting);
+  } finally {
+    report(scope, gateways, activeIn(network, gateways), addresses);
+  }
+  conclude(owner, activeIn(network, gateways), problems);
+}
+
+/** Ready means that there is a way out. While there is, only what needs the user shows. */
+function conclude({ scope }: ClusterOwner, active: WatchedGateway | undefined, problems: unknown[]): void {
+  for (const problem of problems) scope.requeueAfter(scope.explain(problem)?.retryAfterMs ?? Number.POSITIVE_INFINITY);
+  const lasting = problems.find((problem) => !(scope.explain(problem) instanceof Waiting));
+  if (lasting) throw lasting;
+  if (works(active) || (active?.health === 'unknown' && active.wasHealthy)) return;
+  throw problems[0] ?? new Waiting('NATGatewayStarting', 'Waiting for a NAT gateway to answer');
+}
+
+function routeTaken({ syncPeriodMs }: ClusterOwner, network: Network): Stalled {
+  const cause = `Network ${network.id} has a default route via ${defaultRouteOf(network)?.gateway}, which is no gateway of this cluster`;
+  const remedy = 'delete that route, or set spec.hcloudNetwork.natGateway.enabled to false and let the machines use it';
+  return new Stalled('DefaultRouteTaken', `${cause}: ${remedy}`, syncPeriodMs);
+}
+
+/**
+ * Where the default route points, if it is ours: to one of our gateways, or to where the ledger says that one was. An
+ * old backup's ledger may lack it, so in our own network a route that leads to no server is ours too.
+ */
+async function ourRouteVia(owner: ClusterOwner, network: Network, gateways: Server[]): Promise<string | undefined> {
+  const { scope, project } = owner;
+  const route = defaultRouteOf(network);
+  if (!route) return undefined;
+  const isTarget = (server: Server): boolean => {
+    const { privateIP, aliasIPs } = addressesOf(server, network.id);
+    return [privateIP, ...aliasIPs].includes(route.gateway);
+  };
+  if (gateways.some(isTarget) || ledgerOf(scope.object).has(defaultRouteEntry(route))) return route.gateway;
+  if (isBorrowed(scope.object)) return undefined;
+  return (await project.servers.readConfirmed(scope, network.servers)).some(isTarget) ? undefined : route.gateway;
+}
+
+function isBorrowed({ spec }: HetznerCluster): boolean {
+  return spec.hcloudNetwork?.id !== undefined;
+}
+
+/** Removes the route and the servers. The addresses stay until the cluster is deleted. */
+async function removeAll(owner: ClusterOwner): Promise<void> {
+  const { scope, project } = owner;
+  const { ours: servers } = await findOwned(owner, NAT_GATEWAY);
+  const networkID = networkIDOf(scope.object) ?? servers[0]?.private_net[0]?.network;
+  const network = networkID ? await project.networks.reread(networkID) : undefined;
+  const via = network && (await ourRouteVia(owner, network, servers));
+  if (network && via) {
+    await assertUnused(owner, network);
+    await converge(owner, project.networks, network, (current) =>
+      defaultRouteOf(current)?.gateway === via ? planDefaultRoute(current) : { changes: [] },
+    );
+  }
+  await scope.update(ledgerUpdate([], ['default-route']));
+  for (const server of servers) await removeGateway(owner, server);
+}
+
+/** It asks Hetzner, since the machines may be another cluster's, or may not have been restored yet. */
+async function assertUnused({ scope, project }: ClusterOwner, network: Network): Promise<void> {
+  const users = (await project.servers.readConfirmed(scope, network.servers)).filter(
+    ({ labels, public_net, status }) => MACHINE_LABEL in labels && !public_net.ipv4 && status !== 'deleting',
+  );
+  if (users.length === 0) return;
+  const cause = `The NAT gateway is the only way out for ${namesOf(users.map(({ name }) => name))}, so it stays`;
+  const remedy = 'delete those machines. Until then, keep spec.hcloudNetwork.natGateway enabled, or nothing watches it';
+  throw new Stalled('NATGatewayInUse', `${cause}: ${remedy}`);
+}

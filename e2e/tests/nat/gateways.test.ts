@@ -1,0 +1,169 @@
+import { expect } from '@jest/globals';
+import { Cluster, Machine } from '../../../api/cluster-api.ts';
+import { HCloudMachine } from '../../../api/hcloud-machine.ts';
+import { HetznerCluster, LEDGER_ANNOTATION } from '../../../api/hetzner-cluster.ts';
+import { counts, deleteCluster, tenantWithCluster, untilListedTwice } from '../../harness/fixtures/cluster.ts';
+import { activeIn, gatewaysIn, PRIVATE, untilGateways, withGateways } from '../../harness/fixtures/nat.ts';
+import { CLUSTER, cloudMachine, cluster } from '../../harness/manifests.ts';
+import { useSandbox } from '../../harness/testing.ts';
+import { until } from '../../harness/until.ts';
+
+// A silent gateway is reset after a third of the reboot timeout, and replaced after another third.
+const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s', '--reboot-timeout=18s'] } });
+const SUBNETS = [{ type: 'cloud', ip_range: '10.0.0.0/24', network_zone: 'eu-central' }];
+
+const change = ({ kube }, natGateway) =>
+  kube.patch(HetznerCluster, CLUSTER, { spec: { hcloudNetwork: { natGateway } } });
+const statusOf = async ({ kube }) => (await kube.get(HetznerCluster, CLUSTER)).status;
+const addressesOf = (servers) => servers.map(({ ipv4 }) => ipv4).sort();
+
+async function tenantWithGateways(natGateway) {
+  const tenant = await tenantWithCluster(sandbox, withGateways(natGateway));
+  return {
+    tenant,
+    kube: tenant.kube,
+    cloud: tenant.cloud,
+    gateways: await untilGateways(tenant, natGateway.replicas ?? 1),
+  };
+}
+
+test.concurrent('a private machine waits for a guarded gateway, which stays for as long as it is needed', async () => {
+  const tenant = await tenantWithCluster(sandbox, withGateways({}, { routes: { enabled: false } }));
+  const { kube, cloud } = tenant;
+  cloud.serverTypes.setAvailable('cx23', false);
+  const [gateway] = await untilGateways(tenant, 1);
+  expect(gateway).toMatchObject({
+    server_type: { name: 'cax11' },
+    image: { name: 'ubuntu-24.04' },
+    ipv6Net: undefined,
+  });
+  expect(cloud.firewalls.on(gateway)).toMatchObject([{ rules: [{ direction: 'in', port: '9098-9099' }] }]);
+  expect(gateway.userData).not.toContain(cloud.token);
+  expect((await statusOf(tenant)).egressIPs).toEqual([gateway.ipv4]);
+
+  cloud.serverTypes.setAvailable('cx23', true);
+  cloud.servers.remove(gateway);
+  await kube.untilReason(HetznerCluster, CLUSTER, 'NATGatewayStarting');
+  await kube.apply(cloudMachine('a', PRIVATE));
+  await until('the server', () => cloud.servers.named('a'));
+  expect((await statusOf(tenant)).natGateways).toMatchObject([{ active: true, healthy: true, egressIP: gateway.ipv4 }]);
+  expect(cloud.firewalls.on(cloud.servers.named('a'))).toEqual([]);
+
+  await change(tenant, null);
+  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'NATGatewayInUse')).message).toContain('way out for a');
+  expect(activeIn(cloud)).toBeDefined();
+  await kube.delete(Machine, 'a');
+  await until('the gateway to go', () => cloud.servers.all.size + cloud.firewalls.all.size === 0);
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  expect([cloud.networks.list[0].routes, (await statusOf(tenant)).egressIPs]).toEqual([[], undefined]);
+  expect(cloud.primaryIPs.list).toMatchObject([{ ip: gateway.ipv4 }]);
+  await deleteCluster(tenant);
+  expect([cloud.primaryIPs.list, counts(cloud), [...cloud.violations]]).toEqual([[], [0, 0, 0, 0], []]);
+});
+
+test.concurrent('the route leaves a dead gateway, which is reset and then replaced at the same address', async () => {
+  const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2 });
+  const dead = activeIn(cloud);
+  cloud.servers.natGateways.breakDown(dead);
+  await until('the route to move', () => activeIn(cloud) === gateways.find((each) => each !== dead));
+  await kube.untilEvent('NATGatewayDown');
+  await until('its deletion', () => !cloud.servers.all.has(dead.id));
+  expect(cloud.requests(/actions\/reset/)).toHaveLength(1);
+  await kube.untilReady(HetznerCluster, CLUSTER);
+  const successors = await until('its successor', () => gatewaysIn(cloud).length === 2 && gatewaysIn(cloud));
+  expect(addressesOf(successors)).toEqual(addressesOf(gateways));
+  expect(new Set(successors.map(({ userData }) => /OnCalendar=.*/.exec(userData)[0])).size).toBe(2);
+  expect((await statusOf(tenant)).egressIPs.sort()).toEqual(addressesOf(gateways));
+});
+
+test.concurrent('when neither gateway answers, nothing is moved, reset or replaced', async () => {
+  const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2 });
+  const writes = cloud.writes.length;
+  for (const gateway of gateways) cloud.servers.natGateways.hang(gateway);
+  await until('the stall', async () => (await statusOf(tenant)).conditions.some(({ type }) => type === 'Stalled'));
+  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'NATGatewayUnreachable')).message).toContain('9098');
+  await untilListedTwice(cloud, '/networks');
+  expect(cloud.writes.slice(writes)).toEqual([]);
+});
+
+test.concurrent('a new type reaches two gateways one at a time, and a sold-out one reaches neither', async () => {
+  const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2, type: 'cx23' });
+  cloud.serverTypes.setAvailable('cx33', false);
+  await change(tenant, { type: 'cx99' });
+  await kube.untilReason(HetznerCluster, CLUSTER, 'NATGatewayTypeUnavailable');
+  expect(gatewaysIn(cloud)).toEqual(gateways);
+
+  const deletedWhileActive = [];
+  cloud.intercept((request, proceed) => {
+    if (request.method === 'DELETE' && request.path === `/servers/${activeIn(cloud)?.id}`) deletedWhileActive.push(1);
+    return proceed();
+  });
+  await change(tenant, { type: ' CPX22' });
+  const isNew = ({ server_type }) => server_type.name === 'cpx22';
+  await until('both to be replaced', () => gatewaysIn(cloud).filter(isNew).length === 2);
+  expect([addressesOf(gatewaysIn(cloud)), deletedWhileActive]).toEqual([addressesOf(gateways), []]);
+});
+
+test.concurrent("an operator behind its cluster's gateway does not cut itself off", async () => {
+  const tenant = await tenantWithCluster(sandbox, withGateways({ type: 'cx23' }));
+  const { kube, cloud } = tenant;
+  cloud.servers.onBoot = (server) => cloud.servers.natGateways.answer(server, 'inside');
+  const gateways = await untilGateways(tenant, 1);
+  await change(tenant, { type: 'cx33' });
+  await kube.untilReason(HetznerCluster, CLUSTER, 'NATGatewayNotReplaced');
+  expect([activeIn(cloud)]).toEqual(gateways);
+});
+
+test.concurrent("in a borrowed network, someone else's route is reported, and a named address outlives all", async () => {
+  const tenant = await sandbox.addTenant();
+  const { kube, cloud } = tenant;
+  const routes = [{ destination: '0.0.0.0/0', gateway: '10.0.0.200' }];
+  const network = cloud.networks.add({ name: 'theirs', ip_range: '10.0.0.0/16', subnets: SUBNETS, routes });
+  const named = cloud.primaryIPs.add({ name: 'allow-listed', location: 'nbg1', auto_delete: true });
+  cloud.primaryIPs.add({ name: 'far', location: 'ash' });
+  await kube.apply(cluster(withGateways({ replicas: 2, primaryIPs: ['far'] }, { id: network.id })));
+  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'DefaultRouteTaken')).message).toContain('10.0.0.200');
+  expect([network.routes, cloud.servers.list, cloud.primaryIPs.all.size]).toEqual([routes, [], 2]);
+
+  network.routes = [];
+  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'PrimaryIPUnusable')).message).toContain('ash');
+  await change(tenant, { primaryIPs: [` ${named.ip}`] });
+  const gateways = await untilGateways(tenant, 2);
+  expect(gateways.find(({ ipv4 }) => ipv4 === named.ip).location.name).toBe('nbg1');
+  const created = cloud.primaryIPs.list.at(-1);
+  created.protection.delete = true;
+  await deleteCluster(tenant);
+  expect([network.routes, cloud.servers.list]).toEqual([[], []]);
+  for (const address of [named, created]) expect(cloud.primaryIPs.find(address.id).labels).toEqual({});
+});
+
+test.concurrent('the addresses survive a lost ledger, empty lists, lost labels and fewer gateways', async () => {
+  const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2 });
+  const addresses = cloud.primaryIPs.list;
+  const writes = cloud.writes.length;
+  const listAgain = cloud.listNothing('servers', 'primary_ips');
+  await untilListedTwice(cloud, '/primary_ips');
+  listAgain();
+  await untilListedTwice(cloud, '/primary_ips');
+  await kube.patch(HetznerCluster, CLUSTER, { metadata: { annotations: { [LEDGER_ANNOTATION]: null } } });
+  await untilListedTwice(cloud, '/primary_ips');
+  expect(cloud.writes.slice(writes)).toEqual([]);
+
+  addresses[0].labels = {};
+  await kube.untilEvent('PrimaryIPLabelled');
+  await change(tenant, { replicas: 1 });
+  expect(await untilGateways(tenant, 1)).toEqual([gateways.find(({ ipv4 }) => ipv4 === addresses[0].ip)]);
+  await change(tenant, { replicas: 2 });
+  await until('the second gateway', () => gatewaysIn(cloud).length === 2);
+  expect([addressesOf(gatewaysIn(cloud)), cloud.primaryIPs.list]).toEqual([addressesOf(gateways), addresses]);
+  await kube.delete(Cluster, CLUSTER);
+  await until('all to go', () => cloud.primaryIPs.all.size + cloud.servers.all.size === 0);
+});
+
+test.concurrent('an air-gapped cluster needs no way out', async () => {
+  const { kube } = await tenantWithCluster(sandbox, { hcloudNetwork: { enabled: true } });
+  await kube.apply(cloudMachine('a', PRIVATE));
+  await kube.untilReason(HCloudMachine, 'a', 'NoRouteToInternet');
+  await kube.patch(HetznerCluster, CLUSTER, { metadata: { annotations: { 'capi.syself.com/air-gapped': 'True' } } });
+  await kube.untilReady(HCloudMachine, 'a');
+});
