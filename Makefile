@@ -82,7 +82,7 @@ RELEASES := 7e99761 7c8f2e1
 test-upgrade: $(RELEASES:%=.build/%/dist/capi-hetzner.js) ## Hand a cluster over from each release; RECORD=commit renews its snapshot
 	@RELEASES_DIR=.build RECORD='$(RECORD)' $(MAKE) test ONLY="journeys.test -t 'an upgrade from $(RECORD)'"
 
-release: $(DEPENDENCIES) ## Write a clusterctl repository for IMAGE=name into out/
+release: $(DEPENDENCIES) ## Write a clusterctl repository and a Helm chart for IMAGE=name into out/
 	@$(RUN) tools/release.ts out '$(IMAGE)'
 
 image: ## Build the container image IMAGE=name with docker, podman or buildah, on Node's own image or BASE_IMAGE=name

@@ -13,6 +13,7 @@ import type { Settings } from '../domain/services.ts';
 import { parseRegistryHosts } from '../hetzner/registry-login.ts';
 import type { Endpoint } from '../hetzner/transport.ts';
 import { KubeClient } from '../operator/client.ts';
+import { isOnlyNodeCordoned } from '../operator/drain.ts';
 import { serveMetrics, serveProbes } from '../operator/endpoints.ts';
 import { EventRecorder } from '../operator/events.ts';
 import { loadOwnKubeconfig } from '../operator/kubeconfig.ts';
@@ -80,8 +81,13 @@ async function run(flags: RunFlags): Promise<void> {
 
   const leading = leaderGauge(registry);
   let isReady = false;
+  const obstacle = async (): Promise<string | undefined> => {
+    if (!isReady) return 'the caches are not filled yet';
+    // That client gives up before the kubelet does.
+    return (await isOnlyNodeCordoned(leaseClient)) ? "the cluster's only node is cordoned" : undefined;
+  };
   if (flags.metricsBindAddress) await serveMetrics(flags.metricsBindAddress, registry);
-  if (flags.healthProbeBindAddress) await serveProbes(flags.healthProbeBindAddress, () => isReady);
+  if (flags.healthProbeBindAddress) await serveProbes(flags.healthProbeBindAddress, obstacle);
   const start = async (): Promise<void> => {
     await fillCaches(runtime, controllers, PREDICATE_READS);
     isReady = true;

@@ -25,9 +25,13 @@ export function serveMetrics(address: BindAddress, registry: Registry): Promise<
   return serve(address, { '/metrics': async () => [200, await registry.metrics()] });
 }
 
-export function serveProbes(address: BindAddress, isReady: () => boolean): Promise<Server> {
+/** `obstacle` says why the process is not ready, if it is not. */
+export function serveProbes(address: BindAddress, obstacle: () => Promise<string | undefined>): Promise<Server> {
   return serve(address, {
     '/healthz': async () => [200, 'ok\n'],
-    '/readyz': async () => (isReady() ? [200, 'ok\n'] : [503, 'the caches are not filled yet\n']),
+    '/readyz': async () => {
+      const reason = await obstacle();
+      return reason ? [503, `${reason}\n`] : [200, 'ok\n'];
+    },
   });
 }

@@ -1,9 +1,12 @@
-// Usage: release.ts FOLDER IMAGE. Writes a clusterctl repository, and a configuration that points at it.
-import { execFileSync } from 'node:child_process';
+// Usage: release.ts FOLDER IMAGE. Writes a clusterctl repository, and a configuration that points at it. The release in
+// it also has the Helm chart, and the objects for the Cluster API Operator.
 import { cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
-import { parseAllDocuments, stringify } from 'yaml';
+import { stringify } from 'yaml';
 import { version } from '../package.json';
+import { writeChart } from './release/chart.ts';
+import { operatorObjects } from './release/cluster-api-operator.ts';
+import { CONTAINER, kustomized, textOf } from './release/components.ts';
 
 const [folder = '', image = ''] = process.argv.slice(2);
 const QUALIFIED_IMAGE = /^(localhost|[\w-]+[.:][\w.:-]+)\/[a-z0-9][a-z0-9._/-]*:\w[\w.-]*(@sha256:[0-9a-f]{64})?$/;
@@ -14,16 +17,16 @@ if (!QUALIFIED_IMAGE.test(image)) {
   process.exit(1);
 }
 
-const components = parseAllDocuments(execFileSync('kubectl', ['kustomize', 'config/default'], { encoding: 'utf8' }));
-components
-  .find((component) => component.get('kind') === 'Deployment')
-  ?.setIn(['spec', 'template', 'spec', 'containers', 0, 'image'], image);
+const components = kustomized('config/default');
+components.find((component) => component.get('kind') === 'Deployment')?.setIn([...CONTAINER, 'image'], image);
 
 const release = resolve(folder, 'infrastructure-hetzner', `v${version}`);
 const url = join(release, 'infrastructure-components.yaml');
 rmSync(release, { recursive: true, force: true });
 mkdirSync(release, { recursive: true });
-writeFileSync(url, components.map((component) => component.toString({ lineWidth: 0 })).join(''));
+writeFileSync(url, textOf(components));
+writeFileSync(join(release, 'cluster-api-operator.yaml'), operatorObjects(components));
+writeChart(join(release, 'capi-hetzner-chart.tgz'), components);
 cpSync('config/metadata.yaml', join(release, 'metadata.yaml'));
 cpSync('config/templates', release, { recursive: true });
 

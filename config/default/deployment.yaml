@@ -5,7 +5,7 @@ metadata:
   labels:
     control-plane: caph-controller-manager
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       control-plane: caph-controller-manager
@@ -17,6 +17,19 @@ spec:
         cluster.x-k8s.io/provider: infrastructure-hetzner
     spec:
       serviceAccountName: caph-controller-manager
+      priorityClassName: caph-controller-manager
+      affinity:
+        podAntiAffinity:
+          # Only preferred, so that one node can run both.
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    control-plane: caph-controller-manager
+                # Pods that a rollout is replacing do not count.
+                matchLabelKeys: [pod-template-hash]
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -50,3 +63,6 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+        # In a cluster that manages itself, these stay on a new node until the operator has initialized it.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
+        - {key: node.cluster.x-k8s.io/uninitialized, operator: Exists, effect: NoSchedule}

@@ -6,7 +6,9 @@ resources:
   - ../../crds
   - ../rbac
   - ../policies
+  - priority-class.yaml
   - deployment.yaml
+  - disruption-budget.yaml
 labels:
   - pairs:
       cluster.x-k8s.io/provider: infrastructure-hetzner

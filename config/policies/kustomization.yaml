@@ -3,4 +3,5 @@ kind: Kustomization
 resources:
   - immutable-templates.yaml
   - pending-erase.yaml
+  - self-deletion.yaml
   - unique-hosts.yaml

@@ -2,7 +2,7 @@ import type { KubeObject, Resource } from '../../operator/objects.ts';
 import { repeat } from './repeat.ts';
 import type { Sandbox } from './sandbox.ts';
 
-const Deployment: Resource<KubeObject & { status?: { observedGeneration?: number } }> = {
+const Deployment: Resource<KubeObject & { spec: { replicas: number }; status?: { observedGeneration?: number } }> = {
   apiVersion: 'apps/v1',
   kind: 'Deployment',
   plural: 'deployments',
@@ -12,10 +12,11 @@ const Deployment: Resource<KubeObject & { status?: { observedGeneration?: number
 export function followOperatorDeployment(sandbox: Sandbox): void {
   const kube = sandbox.management.admin.in('caph-system');
   repeat(sandbox, 'deployment', async () => {
-    const { metadata, status } = (await kube.find(Deployment, 'caph-controller-manager')) ?? {};
+    const { metadata, spec, status } = (await kube.find(Deployment, 'caph-controller-manager')) ?? {};
     if (!metadata || status?.observedGeneration === metadata.generation) return;
     if (status?.observedGeneration) await sandbox.operator.restart();
-    const counts = { replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
+    const replicas = spec?.replicas;
+    const counts = { replicas, updatedReplicas: replicas, readyReplicas: replicas, availableReplicas: replicas };
     await kube.patch(
       Deployment,
       metadata.name,

@@ -31,6 +31,7 @@ journey(
   whyNoClusterApi,
   'clusterctl',
 );
+journey('a cluster manages itself, and is moved away to be deleted', whyNoClusterApi, 'self-managed');
 journey('every other flavour, the ClusterClass and an externally managed cluster work', whyNoClusterApi, 'templates');
 journey(
   'the how-tos for a failover address, Flatcar and Talos work, and clusterctl upgrades us',

@@ -55,6 +55,14 @@ export class Platform {
     return plane;
   }
 
+  /** Makes the workload cluster a management cluster too. */
+  async installInWorkloadCluster(): Promise<void> {
+    const { sandbox } = this;
+    await this.#install(sandbox.workload);
+    await sandbox.launchOperator({ env: { KUBECONFIG: await sandbox.operatorKubeconfig(sandbox.workload) } });
+    this.terminal.use(sandbox.management);
+  }
+
   /** Cluster API takes these Secrets for the user's own, and then talks to the sandbox's workload cluster. */
   async lendWorkloadCluster(clusterName: string): Promise<void> {
     const { admin, authority } = this.sandbox.workload;

@@ -37,7 +37,13 @@ test('the release is a clusterctl repository for this version and the given imag
   const folder = join(sandbox.surroundings.folder, 'out');
   const release = await writeRelease(folder);
   expect(readdirSync(release).sort()).toEqual(
-    ['infrastructure-components.yaml', 'metadata.yaml', ...readdirSync('config/templates')].sort(),
+    [
+      'capi-hetzner-chart.tgz',
+      'cluster-api-operator.yaml',
+      'infrastructure-components.yaml',
+      'metadata.yaml',
+      ...readdirSync('config/templates'),
+    ].sort(),
   );
   const [{ url }] = parse(readFileSync(join(folder, 'clusterctl.yaml'), 'utf8')).providers;
   const components = objectsIn(readFileSync(url, 'utf8'));
