@@ -1,12 +1,14 @@
 import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
 import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { isOfWorkload, type WorkloadObjects } from '../../domain/fleet/owners.ts';
 import { collectionsOf, type Evidence, type Listing, type Surveyed, survey } from '../../domain/fleet/survey.ts';
 import { KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
 import { claimOf } from '../../domain/ownership/labels.ts';
+import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { Claim, PersistentVolume } from '../../domain/volumes/objects.ts';
 import { Pricing } from '../../hetzner/cloud/pricing.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
@@ -28,6 +30,17 @@ export interface Reach {
   clusters: HetznerCluster[];
   /** Of a further project, by where it came from. */
   tokens?: Record<string, string | undefined>;
+}
+
+/** Only a cluster that has nothing in the Cloud may lack one. */
+async function tokenOf(client: KubeClient, cluster: HetznerCluster): Promise<string | undefined> {
+  const [{ namespace }, reference] = [cluster.metadata, cluster.spec.hetznerSecretRef];
+  const secret = await new Snapshot(client, namespace).secret(reference.name);
+  const token = optionalValue(secret, reference.key.hcloudToken);
+  if (token) return token;
+  const machines = await client.list(HCloudMachine, { namespace, metadataOnly: true });
+  const hasServers = machines.some((machine) => clusterNameOf(machine) === clusterNameOf(cluster));
+  return hasServers || CLOUD_KINDS.some((kind) => kind.isUsedBy(cluster)) ? cloudTokenIn(secret, reference) : undefined;
 }
 
 /** Reads the Cloud resources with our labels, and their owners. What cannot be read is noted, and the rest goes on. */
@@ -65,7 +78,6 @@ export class Gathering {
     }
   }
 
-  /** A cluster of dedicated servers may have no token, and then has no project. */
   async #projects(): Promise<Map<CloudProject, Listing>> {
     const { client, clusters, tokens = {} } = this.#reach;
     const projects = new Map<CloudProject, Listing>();
@@ -76,9 +88,9 @@ export class Gathering {
     };
     for (const cluster of clusters) {
       const { namespace } = cluster.metadata;
-      const { name, key } = cluster.spec.hetznerSecretRef;
-      const token = await this.#attempt(`the token of HetznerCluster ${keyOf(cluster.metadata)}`, async () =>
-        optionalValue(await new Snapshot(client, namespace).secret(name), key.hcloudToken),
+      const { name } = cluster.spec.hetznerSecretRef;
+      const token = await this.#attempt(`the token of HetznerCluster ${keyOf(cluster.metadata)}`, () =>
+        tokenOf(client, cluster),
       );
       if (token) listingFor(token, `Secret ${keyOf({ namespace, name })}`).clusters.push(cluster);
     }

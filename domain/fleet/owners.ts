@@ -2,11 +2,12 @@ import type { Cluster, Machine } from '../../api/cluster-api.ts';
 import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { PAUSED_ANNOTATION } from '../../api/names.ts';
+import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { titleOf } from '../../operator/messages.ts';
 import { type KubeObject, keyOf } from '../../operator/objects.ts';
-import type { KubeService } from '../load-balancers/kubernetes-service.ts';
-import { concernsUs } from '../load-balancers/kubernetes-service.ts';
+import { isAllowed } from '../load-balancers/adoption.ts';
+import { concernsUs, type KubeService } from '../load-balancers/kubernetes-service.ts';
 import { hasAskedForServer, mayBeServerOf, serverIDOf } from '../nodes/cloud-servers.ts';
 import { claimOf, hasLabels, isForService, MACHINE_LABEL, SERVICE_UID_LABEL } from '../ownership/labels.ts';
 import type { CloudResource } from '../ownership/lifecycle.ts';
@@ -90,7 +91,10 @@ export class Owners {
     const { services, storage } = this.#inWorkloads.get(cluster) ?? {};
     if (isForService(resource)) {
       const service = services?.get(resource.labels[SERVICE_UID_LABEL]);
-      return service ? owned(service) : services ? leaked('Its Service is gone') : UNREAD;
+      if (service || !services) return service ? owned(service) : UNREAD;
+      const isKept = kind === 'load-balancer' && isAllowed(cluster, resource as LoadBalancer);
+      if (isKept) return { state: 'protected', note: 'Its Service is gone, and allowedLoadBalancers keeps it' };
+      return leaked('Its Service is gone');
     }
     if (isOfWorkload(cluster, resource)) {
       const user = storage?.get(resource.id) ?? storage?.get(resource.name);

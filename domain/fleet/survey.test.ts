@@ -90,6 +90,12 @@ test.each([
   ['a network that it does not ask for', listed('network', OURS), {}, 'leaked'],
   ["a lost network with others' servers", listed('network', OURS, { servers: [9] }), { cluster: null }, 'unknown'],
   ["a gone Service's load balancer", listed('load-balancer', withRole('service')), { workload: empty }, 'leaked'],
+  [
+    'one that the cluster lists by name',
+    listed('load-balancer', withRole('service')),
+    { workload: empty, cluster: clusterWith({}, true, { cloudProvider: { allowedLoadBalancers: ['x'] } }) },
+    'protected',
+  ],
   ['one whose workload cluster is unread', listed('load-balancer', withRole('service')), {}, 'unknown'],
   ['a borrowed one', listed('load-balancer', { ...OURS, 'capi.syself.com/borrowed': 'true' }), {}, 'borrowed'],
   [

@@ -155,6 +155,13 @@ test('what could not be read is said, and makes no leak', async () => {
   for (const kind of ['placement-group', 'volume', 'load-balancer'])
     expect(statesOf(report, kind)).toEqual(['unknown']);
   expect(report.items.flatMap(({ command }) => command ?? [])).toHaveLength(1);
+
+  await kube.apply(tenant.credentials({ hcloud: '' }));
+  const { gaps } = await inventory();
+  await kube.apply(tenant.credentials());
+  expect(gaps).toEqual([
+    expect.stringMatching(/token of HetznerCluster default.demo: .* no value for the key "hcloud"/),
+  ]);
 });
 
 (spawnSync('hcloud', ['version']).error ? test.skip : test)(

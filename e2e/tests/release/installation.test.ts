@@ -153,7 +153,11 @@ test('the replicas spread over uninitialized nodes, and a drain keeps one up unl
   const untilOn = (...nodes) =>
     until(
       `pods on ${nodes.join()}`,
-      async () => `${(await running()).map(({ spec }) => spec.nodeName).sort()}` === `${nodes}`,
+      async () =>
+        (await running())
+          .map(({ spec }) => spec.nodeName)
+          .sort()
+          .join() === nodes.join(),
     );
   const drain = (node) => admin.kubectl(['drain', node, '--timeout=2m']);
   await untilOn('a', 'b');
