@@ -21,7 +21,7 @@ const MAX_DISKS = 128;
 
 /** A node's sleeping disks are not woken. */
 export async function readDiskHealth(shell: Shell, system: 'rescue' | 'node'): Promise<HealthReading> {
-  const variables = { IS_RESCUE: system === 'rescue' ? 'yes' : '' };
+  const variables = { IS_RESCUE: system === 'rescue' ? 'yes' : '', PATIENCE_SECONDS: '20' };
   return parseDiskHealth(await runOn(shell, { text: diskHealth, variables }));
 }
 

@@ -13,7 +13,7 @@ ask() {
   sections+=("$1") outputs+=("$output")
 }
 
-smartctl=(timeout --signal=KILL 20 smartctl --json=c --info --health --attributes)
+smartctl=(timeout --signal=KILL "$PATIENCE_SECONDS" smartctl --json=c --info --health --attributes)
 if [[ -n $IS_RESCUE ]]; then udevadm settle --timeout=10 || true; else smartctl+=(--nocheck=standby); fi
 
 section arrays
@@ -41,7 +41,7 @@ while read -r device _ type _; do
   if [[ $type == *megaraid,* ]]; then ask "controller $device $type" "${smartctl[@]}" "--device=$type" "$device"; fi
 done < <(timeout --signal=KILL 10 smartctl --scan 2>/dev/null)
 
-deadline=$((SECONDS + 21))
+deadline=$((SECONDS + PATIENCE_SECONDS + 1))
 for index in "${!sections[@]}"; do
   read -r -N 65536 -t "$((deadline > SECONDS ? deadline - SECONDS : 0)).1" -u "${outputs[index]}" answer || true
   section "${sections[index]}"
