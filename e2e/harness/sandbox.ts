@@ -8,7 +8,7 @@ import { installProvider, OPERATOR_NAMESPACE } from './kubernetes/install.ts';
 import type { Written } from './kubernetes/kube.ts';
 import { Kubelet } from './kubernetes/kubelet.ts';
 import { Loan, type Spares } from './kubernetes/loan.ts';
-import { type OperatorOptions, OperatorProcess } from './operator.ts';
+import { BUNDLE, type OperatorOptions, OperatorProcess } from './operator.ts';
 import { answerAsRobot } from './robot/robot.ts';
 import { type Listener, listen } from './simulator.ts';
 import { Surroundings } from './surroundings.ts';
@@ -83,12 +83,16 @@ export class Sandbox {
     return this;
   }
 
-  /** Leader election is off unless a flag turns it on, so that a restart need not wait for the Lease. */
+  /**
+   * Leader election is off unless a flag turns it on, so that a restart need not wait for the Lease. Likewise this build
+   * leaves a running node's disks unread for hours, so that a long test can count what a server is sent.
+   */
   async launchOperator({ flags = [], env, program }: OperatorOptions = {}): Promise<OperatorProcess> {
     const { address, folder, sshPort } = this.surroundings;
+    const readings = (program ?? BUNDLE) === BUNDLE ? ['--disk-health-interval=12h'] : [];
     const operator = await OperatorProcess.launch(address, join(folder, `operator-${this.#launchCount++}.log`), {
       program,
-      flags: ['--leader-elect=false', `--rescue-ssh-port=${sshPort}`, ...flags],
+      flags: ['--leader-elect=false', `--rescue-ssh-port=${sshPort}`, ...readings, ...flags],
       env: { ...this.operatorEnv, ...env },
     });
     this.operators.push(operator);

@@ -24,7 +24,8 @@ const WRITES = 'Writes to host objects';
 
 export async function diskHealth(): Promise<void> {
   const title = `The disks of ${COUNT} running nodes`;
-  printTable(title, await race([OURS], oneRoundOfReadings, ONCE), { [SHARE]: 5, [WRITES]: 0 });
+  const contender = { ...OURS, flags: [`--disk-health-interval=${INTERVAL_S}s`] };
+  printTable(title, await race([contender], oneRoundOfReadings, ONCE), { [SHARE]: 5, [WRITES]: 0 });
 }
 
 /** As long as a real one, which has some 25 attributes with their flags. Its hours differ each time. */

@@ -36,7 +36,7 @@ try {
     crds: REHEARSAL_CRDS,
     runsPods: true,
     collectsGarbage: true,
-    operator: { flags: ['--sync-period=1m'] },
+    operator: { flags: ['--sync-period=1m', '--disk-health-interval=1m'] },
   });
   const rehearsal = new Rehearsal(sandbox, new Pools(sandbox), await sandbox.addTenant('default'));
   const { terminal } = rehearsal;
