@@ -137,14 +137,7 @@ try {
   runKubelets();
   tenant.addServer();
   await platform.lendWorkloadCluster(CLUSTER);
-  await terminal.follow('tutorial', 'Store the credentials');
-  await terminal.follow('tutorial', 'Store an SSH key');
-  await terminal.follow('tutorial', 'List the hosts');
-  await terminal.follow('tutorial', 'Choose the disks');
-  await terminal.follow('tutorial', 'Create the cluster');
-  await untilNodes(tenant.kube, 1, 3);
-  await platform.finishKubeadmInit();
-  await untilNodes(tenant.kube, 3);
+  await platform.buildTutorialCluster();
   await terminal.type('clusterctl get kubeconfig demo > demo.kubeconfig\nAUTOSCALER_IMAGE=example.com/autoscaler');
 
   await terminal.follow('how-to/autoscale', 'Give the pools their bounds');

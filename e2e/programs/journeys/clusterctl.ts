@@ -23,14 +23,7 @@ try {
   tenant.listServer({ name: 'old-database', isCancelled: true });
   await platform.lendWorkloadCluster(CLUSTER);
 
-  await terminal.follow('tutorial', 'Store the credentials');
-  await terminal.follow('tutorial', 'Store an SSH key');
-  await terminal.follow('tutorial', 'List the hosts');
-  await terminal.follow('tutorial', 'Choose the disks');
-  await terminal.follow('tutorial', 'Create the cluster');
-  await untilNodes(kube, 1, 3);
-  await platform.finishKubeadmInit();
-  await untilNodes(kube, 3);
+  await platform.buildTutorialCluster();
   await untilAllReady(kube);
   await terminal.follow('tutorial', 'Watch it come up');
   await until('three certificates', async () => {

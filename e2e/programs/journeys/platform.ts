@@ -73,6 +73,19 @@ export class Platform {
     );
   }
 
+  /** Follows the tutorial until its three Machines have their Nodes. Robot must have the server 1001. */
+  async buildTutorialCluster(): Promise<void> {
+    const { terminal, tenant } = this;
+    await terminal.follow('tutorial', 'Store the credentials');
+    await terminal.follow('tutorial', 'Store an SSH key');
+    await terminal.follow('tutorial', 'List the hosts');
+    await terminal.follow('tutorial', 'Choose the disks');
+    await terminal.follow('tutorial', 'Create the cluster');
+    await untilNodes(tenant.kube, 1, 3);
+    await this.finishKubeadmInit();
+    await untilNodes(tenant.kube, 3);
+  }
+
   /** Cluster API lets further nodes join once `kubeadm init` has left this. */
   async finishKubeadmInit(): Promise<void> {
     await this.sandbox.workload.admin.in('kube-system').kubectl(['create', 'configmap', 'kubeadm-config']);
