@@ -438,6 +438,7 @@ metadata:
   name: ${CLUSTER_NAME}-cloud
   annotations:
     cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 7m
+    capacity.cluster-autoscaler.kubernetes.io/labels: instance.hetzner.cloud/provided-by=cloud
 spec:
   clusterName: "${CLUSTER_NAME}"
   replicas: ${WORKER_MACHINE_COUNT}

@@ -1,16 +1,11 @@
 import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { PriceList } from '../../hetzner/cloud/pricing.ts';
+import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import type { Volume } from '../../hetzner/cloud/volumes.ts';
 import { monthlyPriceOf } from '../catalogue/server-types.ts';
 import type { CloudResource } from '../ownership/lifecycle.ts';
 import type { Item } from './items.ts';
-
-interface PrimaryIP {
-  type: string;
-  ip: string;
-  location: { name: string };
-}
 
 /** NaN stands for a price that is not known, since it carries through every sum. */
 interface Billed {

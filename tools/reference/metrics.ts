@@ -51,7 +51,7 @@ export function shippedAlerts(): Alert[] {
 export function metricReference(): string {
   return page(`the registered metrics and ${ALERTS}`, 'Metrics and alerts', [
     '## Metrics',
-    "The label `cluster` reads `<namespace>/<name>`, and its gauges exist while the operator watches that cluster. The failover gauge is absent before the first control plane is installed, in a pause, and while Robot cannot be read. Node's standard `process_*` and `nodejs_*` metrics are served too.",
+    "The label `cluster` reads `<namespace>/<name>`, and its gauges exist while the operator watches that cluster. Only the leader serves the gauges of resources, cost, machines and clusters. The failover gauge is absent before the first control plane is installed, in a pause, and while Robot cannot be read. Node's standard `process_*` and `nodejs_*` metrics are served too.",
     table(
       ['Metric', 'Type', 'Labels', 'Meaning'],
       registeredMetrics().map(({ name, type, labelNames, help }) => [

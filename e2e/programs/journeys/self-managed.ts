@@ -44,7 +44,7 @@ try {
   await terminal.type('clusterctl delete --infrastructure hetzner');
   await terminal.follow('how-to/uninstall', 'Remove the operator');
   await terminal.follow('how-to/uninstall', 'Remove the CRDs');
-  assert.doesNotMatch(await terminal.type('kubectl get crd,clusterroles,priorityclasses'), /hetzner|caph/);
+  assert.doesNotMatch(await kube.kubectl(['get', 'crd,clusterroles,priorityclasses']), /hetzner|caph/);
 } finally {
   await sandbox.stop();
 }

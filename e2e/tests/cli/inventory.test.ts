@@ -8,6 +8,7 @@ import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { ABANDON_ANNOTATION } from '../../../api/names.ts';
 import { runToEnd } from '../../harness/command.ts';
 import { openDataCentre } from '../../harness/data-centre.ts';
+import { withGateways } from '../../harness/fixtures/nat.ts';
 import { VolumeFixture } from '../../harness/fixtures/volumes.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName, secret } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
@@ -172,17 +173,31 @@ test('what could not be read is said, and makes no leak', async () => {
     const spec = {
       controlPlaneEndpoint: { host: '', port: 443 },
       controlPlaneLoadBalancer: { region: 'fsn1' },
-      hcloudNetwork: { enabled: true },
+      ...withGateways(),
       hcloudPlacementGroups: [{ name: 'all' }],
       hcloudFirewalls: [firewall],
     };
     await kube.apply(cluster(spec), cloudMachine('cp', { placementGroupName: 'all' }, { isControlPlane: true }));
     await kube.untilReady(HCloudMachine, 'cp');
-    const kinds = [cloud.servers, cloud.loadBalancers, cloud.networks, cloud.firewalls, cloud.placementGroups];
+    const kinds = [
+      cloud.servers,
+      cloud.loadBalancers,
+      cloud.networks,
+      cloud.firewalls,
+      cloud.placementGroups,
+      cloud.primaryIPs,
+    ];
     const all = () => kinds.flatMap(({ list }) => list);
-    expect(new Set((await inventory('-n', kube.namespace)).items.map(({ state }) => state))).toEqual(
-      new Set(['owned']),
-    );
+    const owned = (kind, price = 0, owner = 'HetznerCluster demo') => [kind, 'owned', owner, price];
+    expect(summaryOf(await inventory('-n', kube.namespace))).toEqual([
+      owned('server', 3.5, 'HCloudMachine cp'),
+      // The NAT gateway, whose address has a line of its own.
+      owned('server', 3),
+      owned('load-balancer', 5),
+      ...['firewall', 'firewall', 'network', 'placement-group'].map((kind) => owned(kind)),
+      owned('primary-ip', 0.5),
+    ]);
+    await until('the same cost', async () => (await metric('monthly_cost', `cluster="${kube.namespace}/demo"`)) === 12);
     for (const [kind, name] of [
       [HCloudMachine, 'cp'],
       [HetznerCluster, CLUSTER],
@@ -192,7 +207,6 @@ test('what could not be read is said, and makes no leak', async () => {
       await kube.untilGone(kind, name);
     }
     cloud.networks.list[0].name = 'a\ntouch oops; $(touch oops)';
-    expect(all()).toHaveLength(5);
 
     terminal.env.HCLOUD_TOKEN = cloud.token;
     await terminal.type('data-centre leak');
