@@ -15,8 +15,12 @@ const DRAIN_SECONDS = 60;
 
 const GATEWAY_UNIT = `[Unit]
 Description=NAT gateway
+# With them, a unit that comes before the network would be in a cycle with cloud-init.
+DefaultDependencies=no
+After=local-fs.target systemd-sysctl.service
 Wants=network-pre.target
-Before=network-pre.target
+Before=network-pre.target shutdown.target
+Conflicts=shutdown.target
 StartLimitIntervalSec=0
 
 [Service]

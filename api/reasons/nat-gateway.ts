@@ -8,7 +8,7 @@ export const NAT_GATEWAY_REASONS = [
     ),
     NATGatewayInUse: stalls(
       'The gateways are to go, but servers with no public IPv4 address still depend on them',
-      'Delete those machines first, or turn `natGateway` on again',
+      'Turn `natGateway` on again, or delete those servers. To cut them off, delete the default route',
     ),
     NATGatewayNotReplaced: stalls(
       "A gateway is to be replaced or removed, but it is protected from deletion, or the operator's own traffic goes through it",

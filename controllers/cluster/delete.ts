@@ -19,7 +19,7 @@ export async function removeCluster(scope: ClusterScope, services: Services): Pr
 }
 
 async function removeAll(scope: ClusterScope, services: Services): Promise<void> {
-  const kinds = CLOUD_KINDS.filter((kind) => kind.isUsedBy(scope.object)).reverse();
+  const kinds = CLOUD_KINDS.filter((kind) => kind.isUsedBy(scope.object) || kind.mayBeLeftBy?.(scope.object)).reverse();
   if (kinds.length > 0 && isRequested(scope.object, ABANDON_ANNOTATION)) {
     scope.warn('ResourcesAbandoned', "Left the cluster's cloud resources at Hetzner, as asked");
   } else if (kinds.length > 0) {

@@ -5,7 +5,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 
 /** Long enough for one list to serve a whole scale-up, and short enough to see a label move to a newer image. */
-const MAX_AGE_MS = 30_000;
+export const MAX_AGE_MS = 30_000;
 
 /**
  * Chooses from a recent list of images, server types or SSH keys. A stall is reported only from a list that is newer

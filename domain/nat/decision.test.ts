@@ -15,8 +15,14 @@ const anyGateway = fc.record({
   standing: fc.constantFrom('current', 'outdated', 'surplus'),
 });
 const anySituation = fc
-  .tuple(fc.array(anyGateway, { minLength: 1, maxLength: 3 }), fc.nat(3), fc.constantFrom(1, 2))
-  .map(([gateways, index, replicas]) => ({ gateways, active: gateways[index], replicas, patienceMs: PATIENCE_MS }));
+  .tuple(fc.array(anyGateway, { minLength: 1, maxLength: 3 }), fc.nat(3), fc.constantFrom(1, 2), fc.boolean())
+  .map(([gateways, index, replicas, areNodesCutOff]) => ({
+    gateways,
+    active: gateways[index],
+    replicas,
+    patienceMs: PATIENCE_MS,
+    areNodesCutOff,
+  }));
 const check = (holds) => fc.assert(fc.property(anySituation, holds), { seed: 21, numRuns: 500 });
 
 test('the route moves only to a gateway that works, and only from one that is dead or is to go', () => {
@@ -39,7 +45,9 @@ test('a running gateway that carries the traffic is reset or deleted only if no 
   check((situation) => {
     const { active, gateways } = situation;
     if (active?.server.status !== 'running' || !['reset', 'delete'].includes(actionFor(active, situation))) return;
-    expect(active.health === 'down' ? active.hasAnswered : active.health === 'up' && gateways.length === 1).toBe(true);
+    expect(active.health === 'down' ? situation.areNodesCutOff : active.health === 'up' && gateways.length === 1).toBe(
+      true,
+    );
     expect(gateways.filter((other) => other !== active && other.hasAnswered)).toEqual([]);
   });
 });
@@ -58,7 +66,7 @@ test.each([
   ['is then reset', {}, 'reset'],
   ['gets time to come back', { resetMs: 0 }, undefined],
   ['is then replaced', { resetMs: PATIENCE_MS }, 'delete'],
-  ['is never reset if the probes have never reached it', { hasAnswered: false }, undefined],
+  ['is not replaced if the probes have never reached it', { hasAnswered: false, resetMs: PATIENCE_MS }, undefined],
   ['is powered on', { server: { status: 'off' } }, 'power-on'],
   ['is replaced if it stays off', { server: { status: 'off' }, resetMs: PATIENCE_MS }, 'delete'],
   ['is attached first', { server: { status: 'off' }, privateIP: undefined }, 'attach'],
@@ -72,5 +80,7 @@ test.each([
     ...silent,
     ...changes,
   };
-  expect(actionFor(active, { gateways: [active], active, replicas: 1, patienceMs: PATIENCE_MS })).toBe(action);
+  expect(
+    actionFor(active, { gateways: [active], active, replicas: 1, patienceMs: PATIENCE_MS, areNodesCutOff: true }),
+  ).toBe(action);
 });

@@ -8,7 +8,7 @@ export interface Gateway {
   privateIP?: string;
   egressIP?: string;
   health: Health;
-  /** For how long `health` has held. */
+  /** For how long `health` has held. The time that the server took to start does not count. */
   healthMs: number;
   /** Since the operator reset it or powered it on, if it has. */
   resetMs?: number;
@@ -44,31 +44,40 @@ export interface Situation {
   replicas: number;
   /** How long a gateway may be silent before a reset, and then before its replacement. */
   patienceMs: number;
+  /** Whether the nodes bear out that the active gateway is dead. */
+  areNodesCutOff: boolean;
 }
 
 export function actionFor(gateway: Gateway, situation: Situation): Action | undefined {
   const { server, privateIP, egressIP, health, healthMs, resetMs } = gateway;
   const { patienceMs } = situation;
-  if (server.locked || !['running', 'off', 'unknown'].includes(server.status)) return undefined;
+  if (isBusy(server)) return undefined;
   if (!egressIP || isDueToGo(gateway, situation)) return 'delete';
   if (!privateIP) return 'attach';
   const hasResetFailed = resetMs !== undefined && resetMs >= patienceMs;
   if (server.status === 'off') return hasResetFailed ? 'delete' : 'power-on';
   if (health !== 'down' || healthMs < patienceMs || !mayDisturb(gateway, situation)) return undefined;
   if (resetMs === undefined) return 'reset';
-  return hasResetFailed ? 'delete' : undefined;
+  // A new server helps only if the probes are known to get through.
+  return hasResetFailed && (gateway.hasAnswered || works(situation.active)) ? 'delete' : undefined;
+}
+
+export function isBusy({ locked, status }: Gateway['server']): boolean {
+  return locked || !['running', 'off', 'unknown'].includes(status);
 }
 
 function isDueToGo(gateway: Gateway, { active, replicas, gateways }: Situation): boolean {
   if (gateway.standing === 'current') return false;
-  if (gateway !== active)
-    return !active || (works(active) && (gateway.standing === 'outdated' || active.standing !== 'surplus'));
+  if (gateway !== active) {
+    const successors = gateways.filter((other) => other.standing !== 'surplus' && works(other));
+    return gateway.standing === 'outdated' ? !active || works(active) : works(active) && successors.length >= replicas;
+  }
   // The only gateway has nowhere to hand the route to, since its successor needs its address.
   return gateway.standing === 'outdated' && replicas === 1 && gateways.length === 1 && gateway.health === 'up';
 }
 
 /** Silence may be the probe's fault. When several gateways that have answered all fall silent, it is taken to be. */
-export function mayDisturb(gateway: Gateway, { active, gateways }: Situation): boolean {
+export function mayDisturb(gateway: Gateway, { active, gateways, areNodesCutOff }: Situation): boolean {
   if (gateway !== active) return !active || works(active);
-  return gateway.hasAnswered && !gateways.some((other) => other !== gateway && other.hasAnswered);
+  return areNodesCutOff && !gateways.some((other) => other !== gateway && other.hasAnswered);
 }

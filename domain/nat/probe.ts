@@ -45,6 +45,8 @@ export class Prober {
   since: number;
   /** When the operator reset the server or powered it on, if it has since the gateway last answered. */
   resetAt?: number;
+  /** Since when the server has been seen with no action under way. */
+  idleSince?: number;
   readonly changes = new Notifier();
   #isStopped = false;
 

@@ -16,3 +16,8 @@ export function gatewaySpecOf({ spec }: HetznerCluster): GatewaySpec | undefined
 export function usesGateways(cluster: HetznerCluster): boolean {
   return Boolean(gatewaySpecOf(cluster)) || isInLedger(cluster, GATEWAY_TOPIC) || isInLedger(cluster, 'default-route');
 }
+
+/** Any such cluster may have had gateways since the backup that it was restored from. */
+export function hasNetwork({ spec }: HetznerCluster): boolean {
+  return Boolean(spec.hcloudNetwork?.enabled);
+}

@@ -5,7 +5,7 @@ import type { Server } from '../../hetzner/cloud/servers.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
 import type { Scope } from '../../operator/scope.ts';
 import { addressesOf } from '../nodes/cloud-servers.ts';
-import type { Gateway } from './decision.ts';
+import { type Gateway, isBusy } from './decision.ts';
 import { defaultRouteOf } from './default-route.ts';
 import { type Health, Prober, probe, works } from './probe.ts';
 import type { GatewaySpec } from './spec.ts';
@@ -35,7 +35,8 @@ export function observe(
   const key = `${object.metadata.uid} ${server.id} ${egressIP}`;
   const prober = probers.use(key, () => new Prober(send, clock), scope.watch);
   scope.watch(prober.changes.source);
-  const { health, since, resetAt } = prober;
+  prober.idleSince = isBusy(server) ? undefined : (prober.idleSince ?? clock.now());
+  const { health, since, idleSince = since, resetAt } = prober;
   const reported = object.status?.natGateways?.find(({ serverID }) => serverID === server.id);
   const isSurplus = addresses && !addresses.some(({ ip }) => ip === egressIP);
   const isOutdated = type?.trim() && type.trim().toLowerCase() !== server.server_type.name;
@@ -45,7 +46,7 @@ export function observe(
     egressIP,
     privateIP,
     health,
-    healthMs: clock.now() - since,
+    healthMs: clock.now() - Math.max(since, idleSince),
     resetMs: resetAt === undefined ? undefined : clock.now() - resetAt,
     wasHealthy: Boolean(reported?.healthy),
     hasAnswered: health === 'up' || (health !== 'inside' && Boolean(reported?.hasAnswered)),

@@ -1,4 +1,5 @@
 import type { Firewall } from '../../hetzner/cloud/firewalls.ts';
+import { hasNetwork } from '../nat/spec.ts';
 import { converge } from '../ownership/converge.ts';
 import { claimOf } from '../ownership/labels.ts';
 import { isInLedger } from '../ownership/ledger.ts';
@@ -35,6 +36,7 @@ export const FIREWALL: ClusterKind<Firewall> = {
       firewallSpecsOf(cluster).some(({ name }) => standsFor(cluster, name, firewall)),
   },
   isUsedBy: (cluster) => firewallSpecsOf(cluster).length > 0 || isInLedger(cluster, FIREWALL.topic),
+  mayBeLeftBy: hasNetwork,
   step: { condition: 'FirewallsSynced', isPrerequisite: true, reconcile },
   onClusterDeletion: (owner) => removeOwned(owner, FIREWALL, (firewall) => removalOf(owner, firewall)),
 };

@@ -22,6 +22,8 @@ export interface Infrastructure {
 export interface RegisteredKind<T extends CloudResource = CloudResource> extends ResourceKind<T> {
   /** Whether the cluster asks for resources of this kind, or may still have some. It sends no request. */
   isUsedBy: (cluster: HetznerCluster) => boolean;
+  /** Whether a cluster's deletion is to look for some all the same, since an old backup would not know of them. */
+  mayBeLeftBy?: (cluster: HetznerCluster) => boolean;
   /** For a kind that the HetznerCluster itself owns: a step of its reconcile, run while `isUsedBy` holds. */
   step?: {
     condition: string;

@@ -1,12 +1,13 @@
+import { withName } from '../../hetzner/cloud/collection.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
 import { type Server, type ServerRequest, SOLD_OUT } from '../../hetzner/cloud/servers.ts';
 import { isRefusal } from '../../hetzner/errors.ts';
 import { GATEWAY_IMAGE, gatewayUserData } from '../../hetzner/nat-gateway.ts';
 import { Waiting } from '../../operator/outcomes.ts';
-import { chooseFrom, chooseSshKeys } from '../catalogue/choices.ts';
+import { chooseFrom, MAX_AGE_MS } from '../catalogue/choices.ts';
 import { chooseImage } from '../catalogue/images.ts';
-import { type Choice, chooseTypes } from '../nat/server-types.ts';
+import { chooseTypes } from '../nat/server-types.ts';
 import { GATEWAY_ROLE, GATEWAY_TOPIC, type GatewaySpec } from '../nat/spec.ts';
 import { clusterTerms, ROLE_LABEL } from '../ownership/labels.ts';
 import { remove } from '../ownership/lifecycle.ts';
@@ -37,14 +38,17 @@ export interface Order {
   failures: number;
 }
 
-export function typesFor(owner: ClusterOwner, spec: GatewaySpec, { location }: PrimaryIP): Promise<Choice> {
-  const { scope, project, syncPeriodMs } = owner;
-  return chooseFrom(scope, project.serverTypes, syncPeriodMs, (types) =>
-    chooseTypes(types, spec, [location.name], scope.clock),
-  );
+export interface GatewayPlan {
+  address: PrimaryIP;
+  /** In the order to try them. */
+  requests: Omit<ServerRequest, 'name' | 'labels'>[];
+  rebootHour: number;
+  /** By Hetzner's listing, which is only a hint. */
+  isInStock: boolean;
 }
 
-export async function createGateway(owner: ClusterOwner, order: Order): Promise<void> {
+/** Whatever can be refused is refused here, so a caller can ask before it deletes the server that has the address. */
+export async function planGateway(owner: ClusterOwner, order: Order): Promise<GatewayPlan> {
   const { scope, project, syncPeriodMs } = owner;
   const { spec, network, address, failures } = order;
   const cluster = scope.object;
@@ -52,11 +56,12 @@ export async function createGateway(owner: ClusterOwner, order: Order): Promise<
   if (!firewalls.some((firewall) => appliesToGateways(cluster, firewall))) {
     throw new Waiting('NATGatewayStarting', "Waiting for the NAT gateways' firewall");
   }
-  const { types, location } = await typesFor(owner, spec, address);
-  // With no key, Hetzner would set a root password and send it by mail.
-  const keys = await chooseFrom(scope, project.sshKeys, syncPeriodMs, (stored) =>
-    chooseSshKeys(stored, cluster.spec.sshKeys.hcloud ?? []),
+  const { types, location, isInStock } = await chooseFrom(scope, project.serverTypes, syncPeriodMs, (all) =>
+    chooseTypes(all, spec, [address.location.name], scope.clock),
   );
+  // Nobody logs in, so a missing key is no obstacle. With none, Hetzner sets a root password and sends it by mail.
+  const keyNames = cluster.spec.sshKeys.hcloud?.map(({ name }) => name) ?? [];
+  const keys = await project.sshKeys.read(scope, keyNames.map(withName), { notBefore: scope.clock.now() - MAX_AGE_MS });
   const first = failures % types.length;
   const variants = await chooseFrom(scope, project.images, syncPeriodMs, (images) => {
     const stock = images.filter(({ type }) => type === 'system');
@@ -74,19 +79,23 @@ export async function createGateway(owner: ClusterOwner, order: Order): Promise<
     public_net: { enable_ipv4: true, enable_ipv6: false, ipv4: address.id },
     user_data: gatewayUserData(hour),
   };
-  await waitUntilUnassigned(owner, address);
-  await createOwned(
-    owner,
-    GATEWAY_SERVER,
-    namesFor(cluster, `-nat-${address.ip.replaceAll('.', '-')}`),
-    (identity) =>
-      createFirstInStock(
-        owner,
-        variants.map((variant) => ({ ...identity, ...request, ...variant })),
-      ),
-    // Hetzner gives the address to one server alone, so a repeated request makes no second.
-    { labels: { [ROLE_LABEL]: GATEWAY_ROLE, [REBOOT_HOUR_LABEL]: `${hour}` }, duplicates: [] },
-  );
+  return { address, requests: variants.map((variant) => ({ ...request, ...variant })), rebootHour: hour, isInStock };
+}
+
+export async function createGateway(
+  owner: ClusterOwner,
+  { address, requests, rebootHour }: GatewayPlan,
+): Promise<void> {
+  await keepAddress(owner, await waitUntilUnassigned(owner, address));
+  const send = (identity: Pick<ServerRequest, 'name' | 'labels'>): Promise<Server> =>
+    createFirstInStock(
+      owner,
+      requests.map((request) => ({ ...identity, ...request })),
+    );
+  const names = namesFor(owner.scope.object, `-nat-${address.ip.replaceAll('.', '-')}`);
+  const labels = { [ROLE_LABEL]: GATEWAY_ROLE, [REBOOT_HOUR_LABEL]: `${rebootHour}` };
+  // Hetzner gives the address to one server alone, so a repeated request makes no second.
+  await createOwned(owner, GATEWAY_SERVER, names, send, { labels, duplicates: [] });
 }
 
 async function createFirstInStock({ project }: ClusterOwner, requests: ServerRequest[]): Promise<Server> {

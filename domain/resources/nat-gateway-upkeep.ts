@@ -4,7 +4,8 @@ import { PROBE_PORTS } from '../../hetzner/nat-gateway.ts';
 import { type NotReady, Stalled, Waiting } from '../../operator/outcomes.ts';
 import { RefCounted } from '../../operator/ref-counted.ts';
 import { Backoff } from '../../time/backoff.ts';
-import { type Action, actionFor, mayDisturb, type Situation } from '../nat/decision.ts';
+import { type Action, actionFor, isBusy, mayDisturb, type Situation } from '../nat/decision.ts';
+import { areNodesCutOff } from '../nat/nodes.ts';
 import { works } from '../nat/probe.ts';
 import { typeUnavailable } from '../nat/server-types.ts';
 import type { GatewaySpec } from '../nat/spec.ts';
@@ -13,7 +14,7 @@ import { hasChanged, perform } from '../ownership/converge.ts';
 import { hasLabels } from '../ownership/labels.ts';
 import type { Change } from '../ownership/plan.ts';
 import type { ClusterOwner } from './kind.ts';
-import { createGateway, GATEWAY_SERVER, removeGateway, typesFor } from './nat-gateway-server.ts';
+import { createGateway, GATEWAY_SERVER, planGateway, removeGateway } from './nat-gateway-server.ts';
 import { assertNotBlocked, createAddress, keepAddress } from './primary-ip.ts';
 
 // Gives each wanted address a gateway, and repairs, replaces or removes those that there are.
@@ -48,15 +49,14 @@ async function provide(owner: ClusterOwner, site: Site, index: number, purchases
   if (addresses.length === index) addresses.push(await createAddress(owner, spec, zone, addresses));
   const address = addresses[index];
   if (!address) return;
-  await keepAddress(owner, address);
   assertNotBlocked(owner, address);
-  if (gateways.some(({ egressIP }) => egressIP === address.ip)) return;
+  if (gateways.some(({ egressIP }) => egressIP === address.ip)) return keepAddress(owner, address);
 
   const { failures = 0, waitMs = 0 } = purchases.last(address.ip) ?? {};
   if (waitMs > 0) {
     throw new Waiting('NATGatewayStarting', `The last server for ${address.ip} did not work. Trying again`, waitMs);
   }
-  await createGateway(owner, { spec, network, address, failures });
+  await createGateway(owner, await planGateway(owner, { spec, network, address, failures }));
   purchases.fail(address.ip, PURCHASES);
   owner.scope.requeueAfter(0);
 }
@@ -66,7 +66,9 @@ async function lookAfter(owner: ClusterOwner, site: Site, gateway: WatchedGatewa
   const { server, egressIP = '', health, healthMs, resetMs, standing } = gateway;
   const { gateways, network, spec } = site;
   const patienceMs = rebootTimeoutMs / 3;
-  const situation = { gateways, active: activeIn(network, gateways), replicas: spec.replicas, patienceMs };
+  const active = activeIn(network, gateways);
+  const isCutOff = gateway === active && health === 'down' && areNodesCutOff(scope);
+  const situation = { gateways, active, replicas: spec.replicas, patienceMs, areNodesCutOff: isCutOff };
   if (works(gateway)) purchases.clear(egressIP);
   else {
     const pollMs = Math.max(healthMs / 2, SHORTEST_POLL_MS);
@@ -108,11 +110,15 @@ async function carryOut(action: Action, owner: ClusterOwner, site: Site, gateway
   if (action === 'reset') gateway.prober.resetAt = owner.scope.clock.now();
 }
 
-async function deleteGateway(owner: ClusterOwner, { spec, addresses }: Site, gateway: WatchedGateway): Promise<void> {
+async function deleteGateway(
+  owner: ClusterOwner,
+  { spec, network, addresses }: Site,
+  gateway: WatchedGateway,
+): Promise<void> {
   const { id, name, labels } = gateway.server;
   const address = addresses.find(({ ip }) => ip === gateway.egressIP);
-  // One that may yet serve is not given up for a type that is sold out.
-  if (address && !(await typesFor(owner, spec, address)).isInStock) {
+  // One that may yet serve is not given up for a successor that cannot be had.
+  if (address && !(await planGateway(owner, { spec, network, address, failures: 0 })).isInStock) {
     throw typeUnavailable(
       `NAT gateway ${name} is not replaced, since its successor is sold out in ${address.location.name}`,
     );
@@ -134,6 +140,14 @@ function outcomeOf(gateway: WatchedGateway, situation: Situation): NotReady | un
     return new Stalled('NATGatewayNotReplaced', `${cause}: undo the change, or move to another management cluster`);
   }
   if (health !== 'down') return undefined;
+  if (isBusy(server)) {
+    const state = `NAT gateway ${server.name} is ${server.locked ? 'locked' : server.status}`;
+    if (healthMs < 3 * situation.patienceMs) return new Waiting('NATGatewayStarting', state);
+    return new Stalled(
+      'NATGatewayUnreachable',
+      `${state} after --reboot-timeout: delete server ${server.id}, or ask Hetzner`,
+    );
+  }
   const cause = `NAT gateway ${server.name} does not answer`;
   if (healthMs < situation.patienceMs || (hasAnswered && mayDisturb(gateway, situation))) {
     return new Waiting(

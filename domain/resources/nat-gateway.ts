@@ -9,11 +9,10 @@ import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseActive } from '../nat/decision.ts';
 import { defaultRouteEntry, defaultRouteOf, planDefaultRoute } from '../nat/default-route.ts';
 import { works } from '../nat/probe.ts';
-import { GATEWAY_TOPIC, type GatewaySpec, gatewaySpecOf, usesGateways } from '../nat/spec.ts';
+import { GATEWAY_TOPIC, type GatewaySpec, gatewaySpecOf, hasNetwork, usesGateways } from '../nat/spec.ts';
 import { activeIn, observe, report, type WatchedGateway } from '../nat/survey.ts';
 import { addressesOf, networkIDOf } from '../nodes/cloud-servers.ts';
 import { converge } from '../ownership/converge.ts';
-import { MACHINE_LABEL } from '../ownership/labels.ts';
 import { ledgerOf, ledgerUpdate } from '../ownership/ledger.ts';
 import type { Plan } from '../ownership/plan.ts';
 import { type ClusterKind, findOwned, listOwned } from './cluster-owner.ts';
@@ -28,6 +27,7 @@ import { findAddresses } from './primary-ip.ts';
 export const NAT_GATEWAY: ClusterKind<Server> = {
   ...GATEWAY_SERVER,
   isUsedBy: usesGateways,
+  mayBeLeftBy: hasNetwork,
   step: { condition: NAT_GATEWAY_CONDITION, isPrerequisite: true, reconcile },
   onClusterDeletion: removeAll,
 };
@@ -64,7 +64,11 @@ async function keepRouted(owner: ClusterOwner, listed: Network, spec: GatewaySpe
       const via = defaultRouteOf(current)?.gateway;
       const active = activeIn(current, gateways);
       if (via && !active && via !== ourVia) return { changes: [], problems: [routeTaken(owner, current)] };
-      return planDefaultRoute(current, chooseActive(gateways, active)?.privateIP ?? via);
+      // A route that leads to no server is worse than one to a gateway whose probes may be blocked.
+      const isSilent = ({ server, health }: WatchedGateway): boolean =>
+        server.status === 'running' && health === 'down';
+      const chosen = chooseActive(gateways, active) ?? (ourVia ? gateways.find(isSilent) : undefined);
+      return planDefaultRoute(current, chosen?.privateIP ?? via);
     };
     await converge(owner, project.networks, listed, decide, (current) => {
       network = current;
@@ -117,6 +121,7 @@ function isBorrowed({ spec }: HetznerCluster): boolean {
 async function removeAll(owner: ClusterOwner): Promise<void> {
   const { scope, project } = owner;
   const { ours: servers } = await findOwned(owner, NAT_GATEWAY);
+  if (servers.length === 0 && !usesGateways(scope.object)) return;
   const networkID = networkIDOf(scope.object) ?? servers[0]?.private_net[0]?.network;
   const network = networkID ? await project.networks.reread(networkID) : undefined;
   const via = network && (await ourRouteVia(owner, network, servers));
@@ -130,13 +135,13 @@ async function removeAll(owner: ClusterOwner): Promise<void> {
   for (const server of servers) await removeGateway(owner, server);
 }
 
-/** It asks Hetzner, since the machines may be another cluster's, or may not have been restored yet. */
-async function assertUnused({ scope, project }: ClusterOwner, network: Network): Promise<void> {
+/** It asks Hetzner, since the servers may be someone else's, or their machines may not have been restored yet. */
+async function assertUnused({ scope, project, syncPeriodMs }: ClusterOwner, network: Network): Promise<void> {
   const users = (await project.servers.readConfirmed(scope, network.servers)).filter(
-    ({ labels, public_net, status }) => MACHINE_LABEL in labels && !public_net.ipv4 && status !== 'deleting',
+    ({ public_net, status }) => !public_net.ipv4 && status !== 'deleting',
   );
   if (users.length === 0) return;
   const cause = `The NAT gateway is the only way out for ${namesOf(users.map(({ name }) => name))}, so it stays`;
-  const remedy = 'delete those machines. Until then, keep spec.hcloudNetwork.natGateway enabled, or nothing watches it';
-  throw new Stalled('NATGatewayInUse', `${cause}: ${remedy}`);
+  const remedy = 'delete those servers, or the default route. Nothing watches a gateway that is not enabled';
+  throw new Stalled('NATGatewayInUse', `${cause}: ${remedy}`, syncPeriodMs);
 }

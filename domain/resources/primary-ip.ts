@@ -1,13 +1,15 @@
 import { REGIONS, ZONES } from '../../api/fields.ts';
-import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { withName } from '../../hetzner/cloud/collection.ts';
 import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
 import { withIPv4 } from '../../hetzner/cloud/servers.ts';
 import { withID } from '../../hetzner/inventory.ts';
+import { defineIndex } from '../../operator/indexes.ts';
+import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseFrom } from '../catalogue/choices.ts';
 import { chooseTypes } from '../nat/server-types.ts';
-import { GATEWAY_ROLE, type GatewaySpec, gatewaySpecOf } from '../nat/spec.ts';
+import { GATEWAY_ROLE, type GatewaySpec, gatewaySpecOf, hasNetwork } from '../nat/spec.ts';
 import { hasChanged, perform } from '../ownership/converge.ts';
 import { hasOthersLabels, ROLE_LABEL } from '../ownership/labels.ts';
 import { idsInLedger, isInLedger } from '../ownership/ledger.ts';
@@ -33,10 +35,11 @@ export const PRIMARY_IP: ClusterKind<PrimaryIP> = {
   },
   unlabelled: { names: () => [], isOurs: (cluster, { id }) => idsInLedger(cluster, PRIMARY_IP.topic).includes(id) },
   isUsedBy: (cluster) => Boolean(gatewaySpecOf(cluster)) || isInLedger(cluster, PRIMARY_IP.topic),
+  mayBeLeftBy: hasNetwork,
   onClusterDeletion: (owner) =>
     removeOwned(owner, PRIMARY_IP, (address) => ({
       mustStay: namesIn(owner.scope.object).some((name) => isNamed(address, name)),
-      beforeDelete: () => waitUntilUnassigned(owner, address),
+      beforeDelete: async () => void (await waitUntilUnassigned(owner, address)),
     })),
 };
 
@@ -62,9 +65,14 @@ export async function findAddresses(
   const { scope, project } = owner;
   const names = namesIn(scope.object);
   const terms = names.flatMap((name) => [withID(name), withName(name), withIPv4(name)]);
-  const listed = await project.primaryIPs.readConfirmed(scope, inUse, terms);
+  const cached = await project.primaryIPs.readConfirmed(scope, inUse, terms);
+  // The user may have created it a moment ago.
+  const listed = names.every((name) => cached.some((each) => isNamed(each, name)))
+    ? cached
+    : await project.primaryIPs.readConfirmed(scope, inUse, terms, { notBefore: scope.clock.now() });
   const named = names.map((name) => usableAddress(owner, listed, name, zone));
   if (new Set(named).size < named.length) throw unusable(owner, `${FIELD} names one address twice`, 'remove one');
+  for (const address of named.filter(({ id }) => !inUse.includes(id))) await assertFree(owner, address);
   const { ours } = await listOwned(owner, PRIMARY_IP);
   for (const address of ours)
     for (const change of missingLabels(owner, PRIMARY_IP, address, LABELS)) await perform(owner, change);
@@ -80,6 +88,20 @@ function usableAddress(owner: ClusterOwner, listed: PrimaryIP[], name: string, z
   if (address.location.network_zone !== zone) throw refuse(`is in ${address.location.name}, outside the zone ${zone}`);
   if (hasOthersLabels(owner.scope.object, address)) throw refuse("has another cluster's labels");
   return address;
+}
+
+const byEgressIP = defineIndex<HetznerCluster>(({ status }) => status?.egressIPs);
+
+/** A named address has no labels, and is unassigned while its gateway is replaced. Only its cluster's status claims it. */
+async function assertFree(owner: ClusterOwner, address: PrimaryIP): Promise<void> {
+  const { scope, accounts } = owner;
+  if (scope.object.status?.egressIPs?.includes(address.ip)) return;
+  if (address.assignee_id !== null) await waitUntilUnassigned(owner, address);
+  const claimants = scope.listUntrusted(HetznerCluster, byEgressIP(address.ip));
+  const [rival] = await accounts.withAccessTo(scope, claimants, PRIMARY_IP.collection, address.id);
+  if (!rival) return;
+  const cause = `The primary IP ${address.ip} is an egress address of HetznerCluster ${keyOf(rival.metadata)}`;
+  throw unusable(owner, cause, `name another in ${FIELD}`);
 }
 
 /** In one of the cluster's locations: by preference one that has no gateway yet, and has a server in stock. */
@@ -117,11 +139,11 @@ export async function keepAddress(owner: ClusterOwner, address: PrimaryIP | unde
 }
 
 /** Hetzner frees an address a moment after it has deleted the server. */
-export async function waitUntilUnassigned(owner: ClusterOwner, { id, ip }: PrimaryIP): Promise<void> {
+export async function waitUntilUnassigned(owner: ClusterOwner, { id, ip }: PrimaryIP): Promise<PrimaryIP> {
   const { primaryIPs, servers } = owner.project;
   const address = await primaryIPs.reread(id);
   if (!address) throw hasChanged(PRIMARY_IP.noun, id);
-  if (address.assignee_id === null) return;
+  if (address.assignee_id === null) return address;
   const server = await servers.reread(address.assignee_id);
   if (!server || server.status === 'deleting') {
     throw new Waiting('WaitingForHetzner', `Waiting for Hetzner to unassign the primary IP ${ip}`, 3000);

@@ -2,10 +2,18 @@ import { expect } from '@jest/globals';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerCluster, LEDGER_ANNOTATION } from '../../../api/hetzner-cluster.ts';
-import { counts, deleteCluster, tenantWithCluster, untilListedTwice } from '../../harness/fixtures/cluster.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
+import {
+  counts,
+  deleteCluster,
+  neighbourOf,
+  tenantWithCluster,
+  untilListedTwice,
+} from '../../harness/fixtures/cluster.ts';
 import { activeIn, gatewaysIn, PRIVATE, untilGateways, withGateways } from '../../harness/fixtures/nat.ts';
 import { CLUSTER, cloudMachine, cluster } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 // A silent gateway is reset after a third of the reboot timeout, and replaced after another third.
@@ -28,7 +36,7 @@ async function tenantWithGateways(natGateway) {
 }
 
 test.concurrent('a private machine waits for a guarded gateway, which stays for as long as it is needed', async () => {
-  const tenant = await tenantWithCluster(sandbox, withGateways({}, { routes: { enabled: false } }));
+  const tenant = await tenantWithCluster(sandbox, withGateways());
   const { kube, cloud } = tenant;
   cloud.serverTypes.setAvailable('cx23', false);
   const [gateway] = await untilGateways(tenant, 1);
@@ -86,6 +94,46 @@ test.concurrent('when neither gateway answers, nothing is moved, reset or replac
   expect(cloud.writes.slice(writes)).toEqual([]);
 });
 
+test.concurrent('the only gateway is not reset for its silence until its nodes are silent too', async () => {
+  const { kube, cloud, gateways } = await tenantWithGateways({});
+  await kube.apply(cloudMachine('a', PRIVATE));
+  await kube.untilReady(HCloudMachine, 'a');
+  cloud.servers.natGateways.hang(gateways[0]);
+  await kube.until(HetznerCluster, CLUSTER, (object) => conditionOf(object, 'Stalled') || cloud.requests(/reset/)[0]);
+  expect(cloud.requests(/reset/)).toEqual([]);
+
+  const silent = { type: 'NodeReady', status: 'Unknown', reason: 'NodeReadyUnknown', message: '' };
+  const conditions = [{ ...silent, lastTransitionTime: timestamp(new Date()) }];
+  await kube.patch(Machine, 'a', { status: { conditions } }, 'status');
+  await kube.untilEvent('NATGatewayRepaired');
+});
+
+test.concurrent('an address that another server or cluster uses is not changed, and costs no gateway', async () => {
+  const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2 });
+  const theirs = cloud.primaryIPs.find(cloud.servers.add({ name: 'theirs' }).primaryIPID);
+  await change(tenant, { primaryIPs: [theirs.ip] });
+  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'PrimaryIPUnusable')).message).toContain('theirs');
+  expect([theirs.auto_delete, gatewaysIn(cloud)]).toEqual([true, gateways]);
+
+  // It stays unassigned, since its gateway cannot be had.
+  const named = cloud.primaryIPs.add({ name: 'named', location: 'nbg1' });
+  for (const { name } of cloud.serverTypes.list) cloud.serverTypes.setAvailable(name, false, 'nbg1');
+  await change(tenant, { primaryIPs: ['named'] });
+  await kube.until(HetznerCluster, CLUSTER, ({ status }) => status.egressIPs.includes(named.ip));
+  const neighbour = await neighbourOf(sandbox, tenant);
+  await neighbour.kube.apply(cluster(withGateways({ primaryIPs: ['named'] })));
+  const { message } = await neighbour.kube.untilReason(HetznerCluster, CLUSTER, 'PrimaryIPUnusable');
+  expect([message, gatewaysIn(cloud)]).toEqual([expect.stringContaining(`${kube.namespace}/${CLUSTER}`), gateways]);
+});
+
+test.concurrent('a cluster that is restored from before its gateways still takes them along when it goes', async () => {
+  const { tenant, kube, cloud } = await tenantWithGateways({});
+  const metadata = { annotations: { [LEDGER_ANNOTATION]: 'network' } };
+  await kube.patch(HetznerCluster, CLUSTER, { metadata, spec: { hcloudNetwork: { natGateway: null } } });
+  await deleteCluster(tenant);
+  expect([cloud.servers.list, cloud.primaryIPs.list, counts(cloud)]).toEqual([[], [], [0, 0, 0, 0]]);
+});
+
 test.concurrent('a new type reaches two gateways one at a time, and a sold-out one reaches neither', async () => {
   const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2, type: 'cx23' });
   cloud.serverTypes.setAvailable('cx33', false);
@@ -132,7 +180,12 @@ test.concurrent("in a borrowed network, someone else's route is reported, and a 
   expect(gateways.find(({ ipv4 }) => ipv4 === named.ip).location.name).toBe('nbg1');
   const created = cloud.primaryIPs.list.at(-1);
   created.protection.delete = true;
-  await deleteCluster(tenant);
+  const public_net = { enable_ipv4: false, enable_ipv6: false };
+  const database = cloud.servers.add({ name: 'database', networks: [network.id], public_net });
+  await kube.delete(Cluster, CLUSTER);
+  expect((await kube.untilReason(HetznerCluster, CLUSTER, 'NATGatewayInUse')).message).toContain('database');
+  cloud.servers.remove(database);
+  await kube.untilGone(HetznerCluster, CLUSTER);
   expect([network.routes, cloud.servers.list]).toEqual([[], []]);
   for (const address of [named, created]) expect(cloud.primaryIPs.find(address.id).labels).toEqual({});
 });
