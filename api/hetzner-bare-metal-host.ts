@@ -59,7 +59,7 @@ export const HetznerBareMetalHost = defineKind({
       ),
       protectedDisks: optional(
         list(
-          'WWNs or serial numbers of disks that are never installed on or wiped.',
+          'WWNs or serial numbers of disks that are never installed on, wiped or erased.',
           text(undefined, { maxLength: 256, pattern: '\\S' }),
           {
             maxItems: 256,

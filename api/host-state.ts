@@ -4,7 +4,7 @@ import { diskHealth } from './disk-health.ts';
 import { conditionFields, sshKey } from './fields.ts';
 import { hardwareDetails } from './hardware-details.ts';
 import { installImage, sshSpec } from './install-image.ts';
-import { flag, integer, list, object, optional, text, time } from './schema.ts';
+import { flag, id, integer, list, object, optional, text, time } from './schema.ts';
 import { hostVSwitch } from './vswitch.ts';
 
 const secretReference = object(
@@ -78,6 +78,15 @@ export const hostState = object('The host state, which the operator writes. Do n
     ),
   ),
   dataDisks: optional(list('The other disks that held data when a rescue system last read them.', text())),
+  disksToClear: optional(
+    list(
+      "The system disks that may hold another cluster's remains, and are cleared before the install writes to them.",
+      object('A disk.', {
+        name: text('Its WWN.'),
+        bytesLeft: optional(id('How much of it, from its start, an overwrite has yet to reach.')),
+      }),
+    ),
+  ),
   erase: optional(diskErase),
   isClean: optional(
     flag("False from the start of an install until the node's credentials are known to be off the disks."),

@@ -149,7 +149,7 @@ spec:
                     type: string
                     maxLength: 256
                     pattern: \S
-                  description: WWNs or serial numbers of disks that are never installed on or wiped.
+                  description: WWNs or serial numbers of disks that are never installed on, wiped or erased.
                   maxItems: 256
                 consumerRef:
                   type: object
@@ -820,6 +820,22 @@ spec:
                       items:
                         type: string
                       description: The other disks that held data when a rescue system last read them.
+                    disksToClear:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - name
+                        properties:
+                          name:
+                            type: string
+                            description: Its WWN.
+                          bytesLeft:
+                            type: integer
+                            description: How much of it, from its start, an overwrite has yet to reach.
+                            format: int64
+                        description: A disk.
+                      description: The system disks that may hold another cluster's remains, and are cleared before the install writes to them.
                     erase:
                       type: object
                       required:

@@ -7,6 +7,8 @@ import type { Script } from './ssh.ts';
 export const ERASE_JOB = 'erase';
 const ENTER_FOLDER = `cd /root/capi-hetzner/${ERASE_JOB} 2>/dev/null || exit 0\n`;
 const MAX_TEXT_LENGTH = 200;
+/** The API server takes no year with more than four digits. */
+const LATEST_SECONDS = 2e11;
 
 export interface DiskProgress {
   name: string;
@@ -14,6 +16,7 @@ export interface DiskProgress {
   method?: string;
   /** For an overwrite. */
   percent?: number;
+  bytesLeft?: number;
   /** Why a quicker method has not served. */
   note?: string;
   error?: string;
@@ -23,7 +26,21 @@ export interface DiskProgress {
 
 /** Takes WWNs, serial numbers or devices of this boot. It erases none if one is missing, or has a protected name. */
 export function eraseJob(names: string[], protectedNames: string[]): Script {
-  return { text: withDiskPrelude(eraseDisksScript), variables: { NAMES: names, PROTECTED_DISKS: protectedNames } };
+  return jobFor({ WORK: 'erase_disk', NAMES: names, PROTECTED_DISKS: protectedNames });
+}
+
+/** Leaves the disks reading as zeros, by a discard if that does it. An overwrite begins at `bytesLeft`. */
+export function clearJob(disks: { name: string; bytesLeft?: number }[], protectedNames: string[]): Script {
+  return jobFor({
+    WORK: 'clear_disk',
+    NAMES: disks.map(({ name }) => name),
+    BYTES_LEFT: disks.map(({ bytesLeft = 0 }) => String(bytesLeft)),
+    PROTECTED_DISKS: protectedNames,
+  });
+}
+
+function jobFor(variables: Script['variables']): Script {
+  return { text: withDiskPrelude(eraseDisksScript), variables };
 }
 
 export async function readEraseProgress(shell: Shell): Promise<DiskProgress[]> {
@@ -46,8 +63,9 @@ function progressIn(lines: string): DiskProgress {
     name: facts.get('name') ?? '',
     method: textOf('method'),
     percent: size && left && Math.floor(100 - (100 * left) / size),
+    bytesLeft: left,
     note: textOf('note'),
     error: textOf('error'),
-    erasedAt: erased ? new Date(erased * 1000).toJSON()?.replace('.000', '') : undefined,
+    erasedAt: erased && erased < LATEST_SECONDS ? new Date(erased * 1000).toISOString().replace('.000', '') : undefined,
   };
 }

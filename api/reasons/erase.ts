@@ -1,6 +1,10 @@
 import { reasonsOf, reports, stalls, waits } from './declare.ts';
 
 export const ERASE_REASONS = reasonsOf(['HetznerBareMetalHost'], {
+  DiskNotCleared: stalls(
+    "A system disk could not be cleared of [another cluster's remains](disks.md#a-change-of-cluster), so nothing is installed",
+    'Have the disk replaced. Then clear the error (remove `capi.syself.com/permanent-error`)',
+  ),
   EraseFailed: stalls(
     'A disk could not be [erased](disks.md#erasing), the server does not answer, or `capi.syself.com/erase` has a name that fits no disk or a protected one',
     'Fix the cause, and give the annotation the new value that the message names. Or remove it, to give up',
@@ -21,5 +25,5 @@ export const ERASE_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'In the condition `DisksErased`: the host has `capi.syself.com/erase` and a machine, so nothing is erased',
     'Cordon the host and delete its Machine, or remove the annotation',
   ),
-  Erasing: waits('Disks are being erased. The message gives the progress of each'),
+  Erasing: waits('Disks are being erased, or cleared for another cluster. The message gives the progress of each'),
 });

@@ -7,7 +7,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
   ),
   CleanUpFailed: stalls(
     "The host was released, but may still hold a node's credentials and use its vSwitch address. Its disks may [not have held what was expected](disks.md#what-a-clean-up-wipes)",
-    "Wipe the system's disks, or switch the server off and name them in `capi.syself.com/wipe-disk` for the next install. Then clear the error (remove `capi.syself.com/permanent-error`), which frees the address unless the host is held",
+    "Name the system's disks in `capi.syself.com/erase`. Or wipe them, or switch the server off and name them in `capi.syself.com/wipe-disk` for the next install; then clear the error (remove `capi.syself.com/permanent-error`), which frees the address unless the host is held",
   ),
   CloudInitFailed: stalls(
     "cloud-init failed or is disabled, the bootstrap data did not get as far as Cluster API's sentinel file, or the VLAN did not come up. The message quotes the log",

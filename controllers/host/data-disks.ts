@@ -18,14 +18,24 @@ export function noteDataDisks(host: HostScope, { disks, volumes }: Examination, 
   return found;
 }
 
-/** Throws if the new node would find another cluster's data, unless the user has handed that over. */
-export function checkDataDisks(host: HostScope, examination: Examination, wwns: string[]): void {
+/**
+ * Throws if the new node would find another cluster's data, unless the user has handed that over. `oldSystemDisks` count
+ * as such data even if they look blank.
+ */
+export function checkDataDisks(
+  host: HostScope,
+  examination: Examination,
+  wwns: string[],
+  oldSystemDisks: Disk[],
+): void {
   const { scope, object } = host;
   const wiped = disksToWipe(host, examination);
-  const staying = noteDataDisks(host, examination, wwns).filter((disk) => !wiped.includes(disk));
+  const data = noteDataDisks(host, examination, wwns).filter((disk) => !wiped.includes(disk));
   const cluster = clusterNameOf(host.waitForConsumer().machine) ?? '';
-  if (staying.length === 0 || !hasServedAnotherCluster(object, cluster)) return;
-  const { servedCluster } = host.state;
+  const isChange = hasServedAnotherCluster(object, cluster);
+  const staying = [...new Set([...(isChange ? data : []), ...oldSystemDisks])];
+  if (staying.length === 0) return;
+  const servedCluster = isChange && host.state.servedCluster;
   const owner = servedCluster ? `the cluster ${servedCluster}` : 'a cluster that was not recorded';
   const finding = `The data on ${describeDisks(staying)} served ${owner}`;
   if (isHandedOverTo(object, cluster)) {

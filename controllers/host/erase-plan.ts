@@ -5,7 +5,7 @@ import { confirmedUntil } from '../../domain/hosts/confirmations.ts';
 import { entriesForAll, isEntryOf, newEntryOf, outOfReach } from '../../domain/hosts/erase.ts';
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { holdsData } from '../../domain/install/disk-contents.ts';
-import { type Disk, describeDisks, type Examination, type System } from '../../hetzner/disks.ts';
+import { type Disk, describeDisks, type Examination, type System, type Volume } from '../../hetzner/disks.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { bootInstalledSystem, isEarlierInstall } from './disk-owner.ts';
@@ -18,6 +18,11 @@ interface Plan {
   erase: DiskErase;
   /** Those that this boot is to erase. */
   targets: Disk[];
+}
+
+/** The server may have run a system since, or the record may come from a backup, so the disk must still look blank. */
+export function isStillErased(erase: DiskErase | undefined, disk: Disk, volumes: Volume[]): boolean {
+  return Boolean(erase?.disks.some((entry) => entry.erasedAt && isEntryOf(disk, entry))) && !holdsData(disk, volumes);
 }
 
 export async function planErase(
@@ -35,10 +40,7 @@ export async function planErase(
   if (named.length === 0)
     throw new Stalled('EraseFailed', `Nothing is erased. ${ruleForNames(host, examination.disks, ERASE_ANNOTATION)}`);
 
-  // The server may have run its old system since the last boot, and written to a disk that was done.
-  const isDone = (disk: Disk): boolean =>
-    erase.disks.some((entry) => entry.erasedAt && isEntryOf(disk, entry)) && !holdsData(disk, examination.volumes);
-  const targets = named.filter((disk) => !isDone(disk));
+  const targets = named.filter((disk) => !isStillErased(erase, disk, examination.volumes));
   const storage = state.hardwareDetails?.storage ?? [];
   const expected = [...erase.disks, ...(isAll ? entriesForAll(storage, protectedWwnsOf(object)) : [])];
   const disks = [

@@ -1,5 +1,5 @@
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { HAND_OVER_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
+import { ERASE_ANNOTATION, HAND_OVER_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { confirmedUntil } from './confirmations.ts';
 import { requestOf } from './requests.ts';
 import { hostStateOf } from './state.ts';
@@ -23,6 +23,6 @@ export function isHandedOverTo(host: HetznerBareMetalHost, clusterName: string):
 export function foreignDataOn(host: HetznerBareMetalHost, clusterName: string): string | undefined {
   if (!hostStateOf(host).dataDisks || !hasServedAnotherCluster(host, clusterName)) return undefined;
   if (isHandedOverTo(host, clusterName) || confirmedUntil(host, WIPE_DISK_ANNOTATION)) return undefined;
-  const remedy = `name its spec.status.dataDisks in ${WIPE_DISK_ANNOTATION}, or annotate it with ${HAND_OVER_ANNOTATION}=${clusterName}`;
+  const remedy = `name its spec.status.dataDisks in ${ERASE_ANNOTATION} or ${WIPE_DISK_ANNOTATION}, or annotate it with ${HAND_OVER_ANNOTATION}=${clusterName}`;
   return `with another cluster's data (${remedy})`;
 }

@@ -72,8 +72,8 @@ export function withProgress(entry: ErasedDisk, progress: DiskProgress[]): Erase
 }
 
 /** Time for the drive's own erase and then an overwrite, both at the pace of an old spinning disk. */
-export function eraseTimeoutMs(sizesGB: (number | undefined)[]): number {
-  return 6 * HOUR_MS * (1 + Math.ceil(Math.max(0, ...sizesGB.map((size) => size ?? 0)) / 1000));
+export function eraseTimeoutMs(disks: { sizeGB?: number }[]): number {
+  return 6 * HOUR_MS * (1 + Math.ceil(Math.max(0, ...disks.map(({ sizeGB = 0 }) => sizeGB)) / 1000));
 }
 
 export function describeProgress(progress: DiskProgress[]): string {

@@ -30,6 +30,8 @@ interface JobPlan {
   script: () => Script | Promise<Script>;
   /** A failed job runs again this long after its end. */
   retryMs?: number;
+  /** In place of --install-timeout. */
+  timeoutMs?: number;
 }
 
 const IMAGE_RETRY_MS = 5 * 60_000;
@@ -53,8 +55,9 @@ export async function runJob(rescue: RescueSystem, plan: JobPlan): Promise<Pick<
   if (job?.failure)
     return { ...job, failure: new ScriptFailed(job.failure.reason, await rescue.redact(job.failure.message)) };
   if (job && !job.isRunning) return job;
-  if (job && job.ageMs > rescue.settings.installTimeoutMs) {
-    return { ...job, failure: new ScriptFailed('InstallTimedOut', 'It ran for longer than --install-timeout') };
+  if (job && job.ageMs > (plan.timeoutMs ?? rescue.settings.installTimeoutMs)) {
+    const limit = plan.timeoutMs ? `${Math.round(plan.timeoutMs / 3_600_000)} hours` : '--install-timeout';
+    return { ...job, failure: new ScriptFailed('InstallTimedOut', `It ran for longer than ${limit}`) };
   }
   const [reason, message] = plan.waiting;
   throw pollAgain(

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Takes a node out of its cluster for good, and removes every credential that it was given.
+# Takes a node out of its cluster for good, and removes every credential that it was given, and its pods' files.
 # Where that is in doubt it fails, and the disks are wiped from rescue instead.
 if [[ $(cloud-init status 2>&1 || true) =~ status:\ (running|not) ]]; then
   fail BootstrapStillRunning 'cloud-init is still running, and could start the kubelet again'
@@ -36,6 +36,26 @@ sync
 [[ -z $(findmnt --list --noheadings --output TARGET | grep '^/var/lib/kubelet/pods/' || true) ]] ||
   fail VolumesStillMounted 'Pod volumes are still mounted'
 rm -rf /var/lib/kubelet/pods
+
+disks_under() {
+  local source
+  read -r _ source < <(findmnt --noheadings --nofsroot --output FSTYPE,SOURCE --target "$1") || return 1
+  lsblk --inverse --noheadings --raw --output TYPE,NAME "$source" 2>/dev/null | grep '^disk ' | sort --unique
+}
+# What lies on a data disk stays there, like the rest of that disk.
+is_on_system_disks() {
+  local disks
+  [[ $(stat --dereference --format=%d "$1") != "$(stat --format=%d /)" ]] || return 0
+  disks=$(disks_under "$1") && [[ -z $(comm -23 <(echo "$disks") <(disks_under /)) ]]
+}
+# Images, containers' files and logs are the tenant's too. containerd would write its database again.
+systemctl disable --now containerd.service >/dev/null 2>&1 || true
+for folder in /var/log/pods /var/log/containers /var/lib/containerd; do
+  if [[ ! -d $folder ]] || ! is_on_system_disks "$folder"; then continue; fi
+  find "$folder/" -xdev ! -type d -delete
+  # A mount point cannot go.
+  find "$folder/" -xdev -mindepth 1 -type d -delete 2>/dev/null || true
+done
 # Last, since it holds the marker file that says whom the disks serve.
 rm -rf /etc/capi-hetzner
 sync

@@ -1,6 +1,6 @@
 #!/bin/bash
-# Erases the disks in NAMES side by side, and reads samples back. Each has a file `disk-INDEX` with KEY=VALUE lines, of
-# which the last one counts. A file `stop` ends the work as soon as that is safe.
+# Does WORK to the disks in NAMES side by side, and reads samples back. Each has a file `disk-INDEX` with KEY=VALUE lines,
+# of which the last one counts. A file `stop` ends the work as soon as that is safe.
 MIB=1048576
 SAMPLES=32
 MARKER_BYTES=4096
@@ -43,6 +43,7 @@ compare_samples() {
 }
 
 reads_as_zeros() {
+  local offsets=(0 "${offsets[@]}")
   compare_samples /dev/zero $MIB 0
 }
 
@@ -134,11 +135,12 @@ erase_by_drive() {
 
 # From the end to the start: a disk that is left half done keeps its partition table, and so does not pass for blank.
 overwrite() {
-  local left=$size step=$((size / 100 / MIB * MIB)) start output failure=''
+  local left=${1:-$size} step=$((size / 100 / MIB * MIB)) start output failure=''
   if ((step < 16384 * MIB)); then step=$((16384 * MIB)); fi
   report method overwrite
   while ((left > 0)); do
-    report left "$left"
+    # An overwrite may be taken up again from here, so this never passes a write that has failed.
+    [[ -n $failure ]] || report left "$left"
     if [[ -e stop ]]; then note='it was stopped' && return 1; fi
     start=$(((left - 1) / step * step))
     # The kernel writes the zeros. Past a bad sector, the rest is still worth overwriting.
@@ -147,24 +149,17 @@ overwrite() {
     left=$start
   done
   if [[ -n $failure ]]; then note=$failure && return 1; fi
-  offsets+=(0)
   reads_as_zeros || { note='it does not read back as zeros' && return 1; }
 }
 
 erase_disk() {
-  local size offsets note='' has_markers='' has_our_password='' is_erased='' is_ata=''
+  local has_markers='' has_our_password='' is_erased='' is_ata=''
   # A RAID controller may pass ATA commands to one member of its volume, and gives that volume another vendor.
   if [[ $(lsblk --nodeps --noheadings --raw --output VENDOR "$device") =~ ^ATA(\\x20)*$ ]]; then is_ata=yes; fi
-  # While this lock is held, udev does not answer a write by starting the disk's arrays and volumes again.
-  exec 7<"$device"
-  flock --wait 60 7
-  size=$(blockdev --getsize64 "$device")
-  report size "$size"
   if [[ -n $is_ata ]] && ! remove_ata_password && ata_is locked; then
     report error "it is locked with somebody else's ATA password"
     return
   fi
-  choose_samples
   if write_markers; then has_markers=yes; fi
   if erase_by_drive; then is_erased=yes; else report note "$note"; fi
   if [[ -n $has_our_password ]] && ! remove_ata_password; then
@@ -174,6 +169,32 @@ erase_disk() {
   else
     report error "$note"
   fi
+}
+
+# A discard is only advice to the drive, so it counts if the markers have turned into zeros.
+discard() {
+  report method discard
+  write_markers && blkdiscard --force "$device" 2>/dev/null && reads_as_zeros
+}
+
+clear_disk() {
+  local left=${BYTES_LEFT[index]}
+  if { ((left > 0 && left <= size)) && overwrite "$left"; } || discard || overwrite; then
+    report erased "$(date +%s)"
+  else
+    report error "$note"
+  fi
+}
+
+work_on_disk() {
+  local size offsets note=''
+  # While this lock is held, udev does not answer a write by starting the disk's arrays and volumes again.
+  exec 7<"$device"
+  flock --wait 60 7
+  size=$(blockdev --getsize64 "$device")
+  report size "$size"
+  choose_samples
+  "$WORK"
 }
 
 # A disk with no name of its own goes by the device that this boot has given it.
@@ -194,11 +215,15 @@ find_targets() {
 take_disks
 find_targets
 stop_volumes "${targets[@]}"
+# A system disk that is left half done must look blank, or the next install would take it for somebody's data.
+if [[ $WORK == clear_disk ]]; then
+  for device in "${targets[@]}"; do wipe_disk "$device"; done
+fi
 head --bytes=$MARKER_BYTES /dev/urandom >marker
 for index in "${!targets[@]}"; do
   device=${targets[index]}
   echo "name=${NAMES[index]}" >"disk-$index"
-  erase_disk &
+  work_on_disk &
 done
 wait
 for device in "${targets[@]}"; do reread_partitions "$device"; done

@@ -45,6 +45,8 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       WipeDiskDone: 'Disks were wiped, on request or in a clean-up',
       'EraseStarted DiskErased EraseDone':
         'An [erase](disks.md#erasing) has begun, has finished a disk, or is done. The last two give serial numbers, methods and times',
+      SystemDisksCleared:
+        'Its system disks were discarded or overwritten for [another cluster](disks.md#a-change-of-cluster)',
       DataDisksHandedOver:
         'It goes to [another cluster](disks.md#a-change-of-cluster) with its data, on your confirmation',
       'InstallingMachineImageStarted ServerProvisioned': 'The install has begun, or has ended',

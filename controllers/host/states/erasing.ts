@@ -102,7 +102,7 @@ function assertMayGoOn(host: HostScope, job: Job, { disks }: DiskErase): void {
   const unfinished = disks.filter(({ erasedAt }) => !erasedAt);
   const late = unfinished.find(({ name }) => protectedWwnsOf(host.object).includes(name));
   if (late) throw new Stalled('EraseFailed', `The erase was stopped, since ${late.name} is now in spec.protectedDisks`);
-  if (job.ageMs <= eraseTimeoutMs(disks.map(({ sizeGB }) => sizeGB))) return;
+  if (job.ageMs <= eraseTimeoutMs(disks)) return;
   const names = unfinished.map(({ name }) => name).join(', ');
   throw new Stalled('EraseFailed', `The erase of ${names} has not ended in ${Math.floor(job.ageMs / 3_600_000)} hours`);
 }
@@ -163,7 +163,7 @@ async function stopJob(host: HostScope): Promise<Job | undefined> {
 async function callOff(host: HostScope): Promise<Transition> {
   const { erase } = host.state;
   const job = isGivenUp(host) ? undefined : await stopJob(host);
-  if (job && job.ageMs <= eraseTimeoutMs(erase?.disks.map(({ sizeGB }) => sizeGB) ?? []))
+  if (job && job.ageMs <= eraseTimeoutMs(erase?.disks ?? []))
     throw pollAgain('Erasing', 'The erase is called off. Waiting for the step that is under way', job.ageMs);
   const left = erase?.disks.flatMap(({ name, erasedAt }) => (erasedAt ? [] : name)).join(', ');
   const message = `The erase of server ${host.spec.serverID} is called off. ${left || 'Its disks'} may still hold data`;

@@ -11,6 +11,7 @@ import { markerFileOf } from '../disk-owner.ts';
 import { failMachine, quarantine } from '../faults.ts';
 import { showVlan, uplinkMac } from '../hardware.ts';
 import { disksNamedBy, uuidsOn } from '../node-disks.ts';
+import { clearRemains } from '../remains.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { rename } from '../server-name.ts';
@@ -24,6 +25,7 @@ export function imageInstalling(host: HostScope): Promise<Transition> {
     const { nodeName, installer } = host.waitForConsumer();
     // Before the install: Hetzner's cloud controller caches Robot's names, and deletes a Node that is not among them.
     await rename(host, nodeName);
+    await clearRemains(host, shell);
     const { failure, sections } = await runInstall(host.rescueSystem(shell), installer, () => targetOf(host));
     // A fresh inspection will show what has become of the disk. Anything else would only fail again.
     if (failure?.reason === 'DiskNotFound') throw failure;

@@ -1,3 +1,4 @@
+import type { HostState } from '../../../api/host-state.ts';
 import { HAND_OVER_ANNOTATION } from '../../../api/names.ts';
 import { waitForMembership } from '../../../domain/addresses/allocation.ts';
 import { clusterNameOf } from '../../../domain/clusters/owners.ts';
@@ -10,9 +11,10 @@ import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
 import { checkDataDisks } from '../data-disks.ts';
 import { checkChosenDisks, checkGroupNames, checkHealth, checkOtherDisks } from '../disk-checks.ts';
 import { yieldToAnotherNode } from '../disk-owner.ts';
-import { checkWipeRequest, wipeOnRequest } from '../disk-wipe.ts';
+import { checkWipeRequest, disksToWipe, wipeOnRequest } from '../disk-wipe.ts';
 import { failMachine, quarantine } from '../faults.ts';
 import { disksNamedBy } from '../node-disks.ts';
+import { disksWithRemains, planClearing } from '../remains.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import type { Transition } from '../transition.ts';
@@ -26,20 +28,20 @@ export function preProvisioning(host: HostScope): Promise<Transition> {
     const target = { disks: { wwns: disks }, bootstrapData: await host.bootstrapData() };
     await host.waitForConsumer().installer.prepare(host.rescueSystem(shell), target);
     await waitForMembership(host.scope, host.cluster, await host.robot());
-    await prepareDisks(host, shell, disks);
+    const disksToClear = await prepareDisks(host, shell, disks);
     const servedCluster = clusterNameOf(host.waitForConsumer().machine);
     const newInstall = { installedDisks: disks, systemVolumes: [], hostKeys: undefined, installMark: undefined };
     return {
       to: 'image-installing',
-      changes: { ...newInstall, disks: 'dirty', servedCluster, erase: undefined },
+      changes: { ...newInstall, disks: 'dirty', servedCluster, disksToClear, erase: undefined },
       fulfils: [HAND_OVER_ANNOTATION],
       event: { reason: 'InstallingMachineImageStarted', message: `Installing on ${disks.join(', ')}` },
     };
   });
 }
 
-/** The wipe comes last, so that whatever stops the install leaves every disk as it was. */
-async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
+/** The wipe comes last, so that whatever stops the install leaves every disk as it was. Gives `disksToClear`. */
+async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<HostState['disksToClear']> {
   const examination = await examineDisks(shell, wwns);
   const chosen = disksNamedBy(wwns, examination);
   // The wipe-disk annotation that let `registering` pass may have been removed since.
@@ -52,8 +54,15 @@ async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Prom
   await checkChosenDisks(host, examination, chosen);
   await checkOtherDisks(host, examination, chosen);
   await checkGroupNames(host, examination, chosen);
-  checkDataDisks(host, examination, wwns);
+  const [remains, going] = [
+    disksWithRemains(host, examination, chosen),
+    [...chosen, ...disksToWipe(host, examination)],
+  ];
+  const leftBehind = remains.filter((disk) => !going.includes(disk));
+  checkDataDisks(host, examination, wwns, leftBehind);
   await wipeOnRequest(host, shell, examination);
+  const cleared = remains.filter((disk) => going.includes(disk));
+  return planClearing(host, examination, cleared);
 }
 
 async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<void> {

@@ -1,6 +1,5 @@
 import { appendFileSync, closeSync, openSync, readSync, rmSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
-import { until } from '../until.ts';
 import { readText, writeTree } from './files.ts';
 import type { DedicatedServer } from './server.ts';
 
@@ -34,6 +33,6 @@ export function holdErase(server: DedicatedServer, wwn: string): () => void {
   return () => rmSync(join(server.disk(wwn), 'hold-erase'));
 }
 
-export async function untilEraseIsHeld(server: DedicatedServer): Promise<void> {
-  await until('the erase', () => server.system && readText(server.system.bootFolder, 'erase-held') !== undefined);
+export function isEraseHeld({ system }: DedicatedServer): boolean {
+  return system !== undefined && readText(system.bootFolder, 'erase-held') !== undefined;
 }

@@ -23,6 +23,7 @@ const together: Plan[] = [
   ...hardest.map(about('image')),
   ...hardest.map(about('sell-out')),
   ...[...hardest, withMishaps(seed)].map(about('nat')),
+  ...hardest.map(about('erase')),
   ...ACTIONS.map((action) => meddled(action.name, [action], seed)),
   ...[1, 2].map((number) => meddled(`people-${number}`, ACTIONS, seed)),
 ].filter(isWanted);

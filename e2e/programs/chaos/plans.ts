@@ -5,6 +5,7 @@ import { FAULTS, type Fault } from './faults.ts';
 import { MISHAPS } from './mishaps.ts';
 import { ClusterScenario, type Plan } from './scenarios/cluster.ts';
 import { DiskImageScenario } from './scenarios/disk-image.ts';
+import { EraseScenario } from './scenarios/erase.ts';
 import { FailoverScenario } from './scenarios/failover.ts';
 import { NatScenario } from './scenarios/nat.ts';
 import { OutageScenario } from './scenarios/outage.ts';
@@ -14,6 +15,7 @@ import { ServiceScenario } from './scenarios/service.ts';
 import { VolumeScenario } from './scenarios/volumes.ts';
 
 const SUBJECTS = {
+  erase: EraseScenario,
   image: DiskImageScenario,
   services: ServiceScenario,
   pool: PoolScenario,

@@ -5,7 +5,7 @@ import { ABANDON_ANNOTATION, ERASE_ANNOTATION, PAUSED_ANNOTATION, WIPE_DISK_ANNO
 import { lose } from '../../harness/backups.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { serialOf } from '../../harness/dedicated/hardware.ts';
-import { holdErase, untilEraseIsHeld, writeSecret } from '../../harness/dedicated/secrets-on-disks.ts';
+import { holdErase, isEraseHeld, writeSecret } from '../../harness/dedicated/secrets-on-disks.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
 import { addData } from '../../harness/fixtures/pool.ts';
 import { host } from '../../harness/manifests.ts';
@@ -97,7 +97,7 @@ test.concurrent('an erase holds up a claim and a deletion, and outlives a power 
   const goOn = holdErase(server, disks[1]);
   await fixture.annotateHost(ERASE_ANNOTATION, disks.join(', '));
   await untilMessage(fixture, `Erasing ${disks[0]} (done), ${disks[1]} (ata-secure-erase)`);
-  await untilEraseIsHeld(server);
+  await until('the erase', () => isEraseHeld(server));
   await fixture.order();
   expect((await kube.untilReason(HetznerBareMetalMachine, 'worker', 'NoAvailableHost')).message).toContain(
     'erase pending',
@@ -157,7 +157,7 @@ test.concurrent('removing the annotation stops an overwrite, and frees a host wh
   writeTree(server.disk(disks[1]), { signature: 'xfs', nvme: '2 0', 'fails-erase': '' });
   const goOn = holdErase(server, disks[1]);
   await fixture.annotateHost(ERASE_ANNOTATION, serialOf(disks[1]));
-  await untilEraseIsHeld(server);
+  await until('the erase', () => isEraseHeld(server));
   await fixture.annotateHost(ERASE_ANNOTATION, null);
   await untilMessage(fixture, 'Waiting for the step that is under way');
   goOn();
