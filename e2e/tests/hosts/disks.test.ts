@@ -144,7 +144,8 @@ test.concurrent("another cluster's node is booted again unchanged, until its dis
   await fixture.annotateHost(WIPE_DISK_ANNOTATION, disks[0]);
   await fixture.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
   await fixture.provision({}, 'next');
-  expect(fixture.diskWrites).toEqual([['wiped', ...INSTALLED], UNTOUCHED]);
+  // The second wipe begins the clearing of that node's remains.
+  expect(fixture.diskWrites).toEqual([['wiped', 'wiped', ...INSTALLED], UNTOUCHED]);
 });
 
 test.concurrent('an install that is cut short is done again, and one that has joined meanwhile is kept', async () => {
