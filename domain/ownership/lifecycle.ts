@@ -133,7 +133,7 @@ export interface Removal {
   /** Takes our parts out of a resource that stays. */
   beforeRelease?: () => Promise<void>;
   /** Throws while the resource cannot be deleted. */
-  beforeDelete?: () => Promise<void>;
+  beforeDelete?: () => Promise<unknown>;
   remedy?: Remedy;
 }
 

@@ -39,7 +39,7 @@ export const PRIMARY_IP: ClusterKind<PrimaryIP> = {
   onClusterDeletion: (owner) =>
     removeOwned(owner, PRIMARY_IP, (address) => ({
       mustStay: namesIn(owner.scope.object).some((name) => isNamed(address, name)),
-      beforeDelete: async () => void (await waitUntilUnassigned(owner, address)),
+      beforeDelete: () => waitUntilUnassigned(owner, address),
     })),
 };
 
