@@ -9,7 +9,7 @@ echo 'nameserver 127.0.0.1' >/etc/resolv.conf
 rm /etc/ssh/ssh_host_*
 localedef --inputfile=en_US --charmap=UTF-8 en_US.UTF-8
 systemctl enable systemd-networkd
-systemctl mask smartmontools.service e2scrub_reap.service ldconfig.service timers.target
+systemctl mask nvmf-autoconnect.service smartmontools.service e2scrub_reap.service ldconfig.service timers.target
 
 cp mount-root.sh /etc/initramfs-tools/scripts/lab
 printf '%s\n' virtio_pci 9pnet_virtio 9p loop squashfs overlay >>/etc/initramfs-tools/modules

@@ -8,7 +8,7 @@ echo localhost >/etc/hostname
 : >/etc/resolv.conf
 localedef --inputfile=en_US --charmap=UTF-8 en_US.UTF-8
 update-locale LANG=en_US.UTF-8
-systemctl mask e2scrub_reap.service ldconfig.service timers.target
+systemctl mask smartmontools.service e2scrub_reap.service ldconfig.service timers.target
 
 # installimage expects these.
 mkdir -p /boot/efi /boot/grub /etc/default/grub.d
