@@ -29,7 +29,7 @@ export const hostState = object('The host state, which the operator writes. Do n
     text('The pool that the released host is kept for: MachineDeployment/<name> or ControlPlane/<cluster>.'),
   ),
   reusedBy: optional(text('The pool that the host was held for when its present machine claimed it.')),
-  servicePhase: optional(text('How far a repair in serviceMode is: repair, inspecting or booting.')),
+  servicePhase: optional(text('How far a repair in serviceMode is: repair, inspecting, rebuilding or booting.')),
   installImage: optional(installImage),
   sshSpec: optional(sshSpec),
   userData: optional({ ...secretReference, description: 'The Secret with the bootstrap data.' }),
@@ -66,6 +66,26 @@ export const hostState = object('The host state, which the operator writes. Do n
   ),
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
   replacedDisks: optional(list('Those of installedDisks that were missing after a repair.', text())),
+  newDisks: optional(list('The WWNs of the disks that repairs have brought in place of replacedDisks.', text())),
+  rebuildProblem: optional(
+    object('Why the RAID was not rebuilt after the last repair.', {
+      message: text('The cause.'),
+      namedDisks: list('The WWNs in rootDeviceHints at that time.', text()),
+    }),
+  ),
+  formerDisks: optional(
+    list(
+      'The system disks that repairs have taken out. A hint that selects one of them selects its replacement.',
+      object('One of them, as it was last read.', {
+        wwn: text('Its world wide name.'),
+        model: optional(text('Its model.')),
+        sizeBytes: optional(id('Its size in bytes.')),
+        sizeGB: optional(id('Its size in GB.')),
+        rota: optional(flag('It was a spinning disk.')),
+        replacedBy: optional(text('The WWN of the disk that a rebuild has taken for its place.')),
+      }),
+    ),
+  ),
   systemVolumes: optional(
     list(
       "The UUIDs of volumes that were seen to be the present node's. Absent if the operator has not chosen its disks.",

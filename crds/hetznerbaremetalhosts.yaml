@@ -196,7 +196,7 @@ spec:
                       description: The pool that the host was held for when its present machine claimed it.
                     servicePhase:
                       type: string
-                      description: "How far a repair in serviceMode is: repair, inspecting or booting."
+                      description: "How far a repair in serviceMode is: repair, inspecting, rebuilding or booting."
                     installImage:
                       type: object
                       properties:
@@ -807,6 +807,55 @@ spec:
                       items:
                         type: string
                       description: Those of installedDisks that were missing after a repair.
+                    newDisks:
+                      type: array
+                      items:
+                        type: string
+                      description: The WWNs of the disks that repairs have brought in place of replacedDisks.
+                    rebuildProblem:
+                      type: object
+                      required:
+                        - message
+                        - namedDisks
+                      properties:
+                        message:
+                          type: string
+                          description: The cause.
+                        namedDisks:
+                          type: array
+                          items:
+                            type: string
+                          description: The WWNs in rootDeviceHints at that time.
+                      description: Why the RAID was not rebuilt after the last repair.
+                    formerDisks:
+                      type: array
+                      items:
+                        type: object
+                        required:
+                          - wwn
+                        properties:
+                          wwn:
+                            type: string
+                            description: Its world wide name.
+                          model:
+                            type: string
+                            description: Its model.
+                          sizeBytes:
+                            type: integer
+                            description: Its size in bytes.
+                            format: int64
+                          sizeGB:
+                            type: integer
+                            description: Its size in GB.
+                            format: int64
+                          rota:
+                            type: boolean
+                            description: It was a spinning disk.
+                          replacedBy:
+                            type: string
+                            description: The WWN of the disk that a rebuild has taken for its place.
+                        description: One of them, as it was last read.
+                      description: The system disks that repairs have taken out. A hint that selects one of them selects its replacement.
                     systemVolumes:
                       type: array
                       items:

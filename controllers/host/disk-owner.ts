@@ -77,7 +77,7 @@ export async function yieldToAnotherNode(host: HostScope, shell: Shell, examinat
   await quarantine(host, 'ServesAnotherCluster', `${problem}; ${adviceToWipe(host, examination, found.disks)}`);
 }
 
-function isInstalledSince(host: HostScope, system: System): boolean {
+export function isInstalledSince(host: HostScope, system: System): boolean {
   const { scope, spec, state } = host;
   if (isEarlierInstall(host, system)) return false;
   const machine = `${scope.object.metadata.namespace}/${spec.consumerRef?.name}`;

@@ -1,4 +1,5 @@
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
+import { disksBeingAdded } from '../../domain/hosts/disk-swaps.ts';
 import {
   describeContents,
   holdsData,
@@ -7,6 +8,7 @@ import {
   volumesOn,
 } from '../../domain/install/disk-contents.ts';
 import { installerFor } from '../../domain/install/installers.ts';
+import { holdsOnlyCopies } from '../../domain/install/raid-rebuild.ts';
 import { possibleNodeNames } from '../../domain/nodes/names.ts';
 import { type Disk, describeDisks, type Examination, type System, type Volume } from '../../hetzner/disks.ts';
 import { ScriptFailed } from '../../hetzner/host-shell.ts';
@@ -64,6 +66,9 @@ function verdictOn(host: HostScope, disk: Disk, listed: Disk[], volumes: Volume[
     );
     return data.length > 0 ? { problem: `Beside the system, ${describeContents(disk, data)}` } : 'wipe';
   }
+  const isBeingAdded = disksBeingAdded(host.state).some((wwn) => disk.names.includes(wwn));
+  const others = listed.filter((other) => other !== disk);
+  if (isBeingAdded && holdsOnlyCopies(disk, others, volumes)) return 'wipe';
   // An install that was cut short has not touched the earlier system, or has left a blank or newly formatted disk.
   if (hasChosenDisks(host) && !obstacle) return hasLayout ? 'leave' : 'wipe';
   if (!holdsData(disk, volumes)) return 'leave';

@@ -11,7 +11,6 @@ import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { outdatedHostStateOf, provisionedServerOf } from '../../domain/hosts/claims.ts';
 import { NO_ERROR } from '../../domain/hosts/faults.ts';
 import type { StateChanges } from '../../domain/hosts/lifecycle.ts';
-import { namedDisks } from '../../domain/hosts/root-disks.ts';
 import { setEntry } from '../../operator/objects.ts';
 import type { HostScope } from './scope.ts';
 import type { Transition } from './transition.ts';
@@ -38,7 +37,7 @@ export async function keepNodeOnRequest(host: HostScope): Promise<Transition | u
   // A provisioned host needs `installImage`, which the machine's controller writes.
   if (!host.isAskedTo(KEEP_NODE_ANNOTATION) || !isOnThisServer || !state.installImage) throw outdated;
   const install = knownInstallOf(host);
-  const installedDisks = install.installedDisks ?? namedDisks(spec.rootDeviceHints);
+  const installedDisks = install.installedDisks ?? host.hintedDisks;
   return {
     to: 'provisioned',
     changes: { ...NO_ERROR, ...install, installedDisks, rescueHostKeys: undefined },

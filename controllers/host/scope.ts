@@ -22,7 +22,7 @@ import {
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { type Reboot, rebootOf } from '../../domain/hosts/reboot-ladder.ts';
 import { fulfilRequest, requestOf } from '../../domain/hosts/requests.ts';
-import { chooseDisks } from '../../domain/hosts/root-disks.ts';
+import { chooseDisks, hintedDisks } from '../../domain/hosts/root-disks.ts';
 import { hostStateOf, provisioningStateOf, writeHostState } from '../../domain/hosts/state.ts';
 import type { Installer } from '../../domain/install/installer.ts';
 import { installerFor } from '../../domain/install/installers.ts';
@@ -143,7 +143,19 @@ export class HostScope {
     if (missing) throw missing;
     const disks = this.state.hardwareDetails?.storage ?? [];
     const { installImage } = this.waitForConsumer();
-    return chooseDisks(this.spec.rootDeviceHints, disks, installImage, protectedWwnsOf(this.object));
+    return chooseDisks(
+      this.spec.rootDeviceHints,
+      disks,
+      installImage,
+      protectedWwnsOf(this.object),
+      this.state.formerDisks,
+    );
+  }
+
+  /** The disks that the hints name outright, or that have replaced those. */
+  get hintedDisks(): string[] {
+    const { hardwareDetails, formerDisks } = this.state;
+    return hintedDisks(this.spec.rootDeviceHints, hardwareDetails?.storage, formerDisks);
   }
 
   /** Those of the install's disks that have been protected since it chose them. */

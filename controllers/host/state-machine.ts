@@ -22,6 +22,7 @@ import { inspectingAfterRepair } from './states/inspecting-after-repair.ts';
 import { preProvisioning } from './states/pre-provisioning.ts';
 import { preparing } from './states/preparing.ts';
 import { provisioned } from './states/provisioned.ts';
+import { rebuildingAfterRepair } from './states/rebuilding-after-repair.ts';
 import { registering } from './states/registering.ts';
 import { applyTransition, type Handler, RescueLost, stateToStartOverIn } from './transition.ts';
 
@@ -37,6 +38,7 @@ const HANDLERS: Record<LifecycleState, Handler> = {
   provisioned,
   'in-repair': inRepair,
   'inspecting-after-repair': inspectingAfterRepair,
+  'rebuilding-after-repair': rebuildingAfterRepair,
   'booting-after-repair': bootingAfterRepair,
   deprovisioning,
 };

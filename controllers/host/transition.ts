@@ -30,8 +30,9 @@ export class RescueLost extends Error {
   }
 }
 
-/** An install goes back to its beginning. Every other state boots a rescue system of its own, if it needs one. */
+/** An install or a rebuild goes back to its beginning. Every other state boots a rescue system of its own, if it needs one. */
 export function stateToStartOverIn(state: LifecycleState): LifecycleState {
+  if (state === 'rebuilding-after-repair') return 'inspecting-after-repair';
   return isInstallState(state) ? 'preparing' : state;
 }
 

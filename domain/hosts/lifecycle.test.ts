@@ -11,6 +11,7 @@ test.each([
   ['in-repair', { servicePhase: 'repair' }],
   ['in-repair', { ...NODE, servicePhase: 'repair' }],
   ['inspecting-after-repair', { ...NODE, servicePhase: 'inspecting' }],
+  ['rebuilding-after-repair', { ...NODE, servicePhase: 'rebuilding' }],
   ['booting-after-repair', { ...NODE, servicePhase: 'booting' }],
   ['deprovisioning', { provisioningState: 'deprovisioning', servicePhase: 'inspecting' }],
 ])('%s is stored as %j', (name, stored) => {
@@ -30,6 +31,7 @@ test('a release keeps a repair and the inspection after it, but not the boot aft
   const released = (servicePhase) => withChanges({ ...NODE, servicePhase }, { lifecycle: 'deprovisioning' });
   expect(lifecycleStateOf(released('repair'))).toBe('in-repair');
   expect(isInspectionDue(released('inspecting'))).toBe(true);
+  expect(released('rebuilding').servicePhase).toBeUndefined();
   expect(released('booting').servicePhase).toBeUndefined();
 });
 

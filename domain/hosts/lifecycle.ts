@@ -21,6 +21,7 @@ const STORED_AS = {
   free: { provisioningState: undefined },
   'in-repair': { servicePhase: 'repair' },
   'inspecting-after-repair': { provisioningState: 'provisioned', servicePhase: 'inspecting' },
+  'rebuilding-after-repair': { provisioningState: 'provisioned', servicePhase: 'rebuilding' },
   'booting-after-repair': { provisioningState: 'provisioned', servicePhase: 'booting' },
 } satisfies Record<string, Partial<HostState>>;
 
@@ -60,6 +61,7 @@ export function isInstallState(state: LifecycleState | ProvisioningState): boole
 export function lifecycleStateOf({ provisioningState, servicePhase }: HostState): LifecycleState {
   if (servicePhase === 'repair') return 'in-repair';
   if (provisioningState !== 'provisioned' || !servicePhase) return (provisioningState || 'free') as LifecycleState;
+  if (servicePhase === 'rebuilding') return 'rebuilding-after-repair';
   return servicePhase === 'inspecting' ? 'inspecting-after-repair' : 'booting-after-repair';
 }
 
@@ -78,8 +80,8 @@ export function withChanges(state: HostState, changes: StateChanges): HostState 
   const next = { ...state, ...fields };
   if (isDue !== undefined) next.servicePhase = isDue ? 'inspecting' : undefined;
   if (lifecycle) {
-    // A repair, and the inspection that is due after it, outlast a change of state. The boot after it does not.
-    if (next.servicePhase === 'booting') next.servicePhase = undefined;
+    // A repair, and the inspection that is due after it, outlast a change of state. What follows those does not.
+    if (next.servicePhase === 'rebuilding' || next.servicePhase === 'booting') next.servicePhase = undefined;
     Object.assign(next, STORED_AS[lifecycle as keyof typeof STORED_AS] ?? { provisioningState: lifecycle });
   }
   // A missing `isClean` marks an install of CAPH's (see migration.ts). So for clean disks it is set to true while

@@ -1,5 +1,6 @@
 import type { HardwareDetails } from '../../api/hardware-details.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import type { HostState } from '../../api/host-state.ts';
 import type { InstallImage } from '../../api/install-image.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 
@@ -7,6 +8,7 @@ import { Stalled } from '../../operator/outcomes.ts';
 
 type Hints = NonNullable<HetznerBareMetalHost['spec']['rootDeviceHints']>;
 type Disk = NonNullable<HardwareDetails['storage']>[number];
+export type FormerDisk = NonNullable<HostState['formerDisks']>[number];
 type Raid = Pick<InstallImage, 'swraid' | 'swraidLevel'>;
 
 const FEWEST_DISKS = { 0: 2, 1: 2, 5: 3, 6: 4, 10: 4 };
@@ -18,6 +20,19 @@ export function normalWwn(wwn: string): string {
 /** The disks that the hints name outright. */
 export function namedDisks({ wwn, raid }: Hints = {}): string[] {
   return [wwn ?? '', ...(raid?.wwn ?? [])].map(normalWwn).filter(Boolean);
+}
+
+/** The disk that has this one's place in the server now, through however many rebuilds; else the disk itself. */
+function successorOf(wwn: string, disks: Disk[], formerDisks: FormerDisk[]): string {
+  const next = formerDisks.find((former) => former.wwn === wwn)?.replacedBy;
+  if (!next || disks.some((disk) => normalWwn(disk.wwn ?? '') === wwn)) return wwn;
+  const rest = formerDisks.filter((former) => former.wwn !== wwn);
+  return successorOf(next, disks, rest);
+}
+
+/** Like `namedDisks`, with each disk's replacement in its place. Hints that name both name it once. */
+export function hintedDisks(hints: Hints = {}, disks: Disk[] = [], formerDisks: FormerDisk[] = []): string[] {
+  return [...new Set(namedDisks(hints).map((wwn) => successorOf(wwn, disks, formerDisks)))];
 }
 
 function hasRule({ minSizeGB, rotational, model }: Hints): boolean {
@@ -50,20 +65,32 @@ export function mightSuit({ spec }: HetznerBareMetalHost, raid: Raid): boolean {
   return (spec.status?.hardwareDetails?.storage?.length ?? Number.POSITIVE_INFINITY) >= disksNeeded(raid);
 }
 
-/** The WWNs to install on. Throws if the hints match more or fewer disks than are needed. A rule skips protected disks. */
-export function chooseDisks(hints: Hints = {}, disks: Disk[], raid: Raid, protectedWwns: string[] = []): string[] {
+/**
+ * The WWNs to install on. Throws if the hints match more or fewer disks than are needed. A rule skips protected disks.
+ * What selected a former disk selects its replacement, since Git may bring the old hints back at any time.
+ */
+export function chooseDisks(
+  hints: Hints = {},
+  disks: Disk[],
+  raid: Raid,
+  protectedWwns: string[] = [],
+  formerDisks: FormerDisk[] = [],
+): string[] {
   const refuse = (problem: string): never => {
     const found = disks.map(({ wwn, sizeGB, model }) => `${wwn ?? 'no WWN'} (${sizeGB} GB, ${model ?? 'no model'})`);
     throw new Stalled('RootDeviceHintsInvalid', `spec.rootDeviceHints ${problem}. The disks are: ${found.join(', ')}`);
   };
-  const named = namedDisks(hints);
+  const named = hintedDisks(hints, disks, formerDisks);
   if (!hasHints(hints)) refuse('must name the disks to install on, by wwn, raid.wwn or a rule');
   if (hints.wwn?.trim() && hints.raid?.wwn?.length) refuse('must have wwn or raid.wwn, not both');
-  if (new Set(named).size < named.length) refuse('names a disk twice');
+  if (new Set(namedDisks(hints)).size < namedDisks(hints).length) refuse('names a disk twice');
 
   const wwnOf = (disk: Disk): string => normalWwn(disk.wwn ?? '');
+  const successors = formerDisks
+    .filter((former) => fitsRule(hints, former))
+    .map(({ wwn }) => successorOf(wwn, disks, formerDisks));
   const fitting = disks
-    .filter((disk) => fitsRule(hints, disk))
+    .filter((disk) => fitsRule(hints, disk) || successors.includes(wwnOf(disk)))
     .map(wwnOf)
     .filter((wwn) => !protectedWwns.includes(wwn));
   const chosen = named.length > 0 ? named : fitting.sort();

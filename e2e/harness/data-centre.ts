@@ -10,7 +10,7 @@ import { table } from '../../cli/output.ts';
 import { lose } from './backups.ts';
 import { LOCATIONS } from './cloud/catalogue.ts';
 import type { DedicatedServer } from './dedicated/server.ts';
-import { diskOf, mirrorFrom, swapDisk, swapNic } from './dedicated/technician.ts';
+import { diskOf, swapDisk, swapNic } from './dedicated/technician.ts';
 import type { ControlPlane } from './kubernetes/control-plane.ts';
 import { hostName } from './manifests.ts';
 import { addLeak, addQuarantinedHost, addVpn } from './mishaps.ts';
@@ -69,7 +69,6 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
     return `The new card has the address ${swapNic(server)}`;
   });
   onServer('swap-disk <host> <wwn>', 'switch it off, and replace a disk with a blank one', async (server, wwn) => {
-    mirrorFrom(server, wwn);
     const blank = swapDisk(server, wwn);
     await server.powerOff();
     return `The new disk is ${blank}`;

@@ -152,6 +152,8 @@ function release({ object, disks, state: { heldFor, hetznerClusterRef } }: HostS
       disks: isClean ? 'clean' : 'dirty',
       hetznerClusterRef: heldFor ? hetznerClusterRef : '',
       replacedDisks: undefined,
+      newDisks: undefined,
+      rebuildProblem: undefined,
       systemVolumes: undefined,
       reusedBy: undefined,
       installImage: undefined,

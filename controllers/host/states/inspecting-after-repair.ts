@@ -5,6 +5,7 @@ import type { HostScope } from '../scope.ts';
 import { adoptName, listingForReboot } from '../server-name.ts';
 import { inspectAfterRepair } from '../system-disks.ts';
 import type { Transition } from '../transition.ts';
+import { isToBeRebuilt } from './rebuilding-after-repair.ts';
 
 /** Reads the hardware of a node's server from a rescue system. Nothing is written to a disk. */
 export async function inspectingAfterRepair(host: HostScope): Promise<Transition> {
@@ -13,5 +14,5 @@ export async function inspectingAfterRepair(host: HostScope): Promise<Transition
   if (!server) throw new Stalled('ServerNotFound', notListed(host));
   await adoptName(host, server);
   await inNewRescue(host, (shell) => inspectAfterRepair(host, shell));
-  return { to: 'booting-after-repair' };
+  return { to: isToBeRebuilt(host) ? 'rebuilding-after-repair' : 'booting-after-repair' };
 }

@@ -103,9 +103,17 @@ export class DedicatedServer {
 
   /** Stops installimage after it has wiped the disks, or after a later step, until the returned function is called. */
   holdInstaller(after?: 'formatted' | 'extracted'): () => void {
-    const control = `controls/hold-${after ?? 'installer'}`;
-    writeTree(this.#folder, { [control]: '' });
-    return () => rmSync(join(this.#folder, control));
+    return this.#setControl(`hold-${after ?? 'installer'}`);
+  }
+
+  /** Has the copy to an array's new member stand still or fail, until the returned function is called. */
+  disturbRecovery(how: 'hold' | 'fail'): () => void {
+    return this.#setControl(`${how}-recovery`);
+  }
+
+  #setControl(name: string): () => void {
+    writeTree(this.#folder, { [`controls/${name}`]: '' });
+    return () => rmSync(join(this.#folder, 'controls', name));
   }
 
   /** Has cloud-init report that it is still running, until the returned function is called. */

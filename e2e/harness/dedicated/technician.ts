@@ -13,20 +13,23 @@ export function diskOf({ hardware, listing }: DedicatedServer, wwn: string): Sim
   throw new Error(`Server ${listing.number} has the disks ${hardware.disks.map((each) => each.wwn).join(' and ')}`);
 }
 
-/** The stand-in for installimage writes a RAID's files to its first disk alone. This gives them to the other members. */
-export function mirrorFrom(server: DedicatedServer, wwn: string): void {
+/** The stand-ins keep a RAID's files on one disk alone. This passes them on to another member that has been copied. */
+function mirrorFrom(server: DedicatedServer, wwn: string): void {
   const source = server.disk(diskOf(server, wwn).wwn);
   const signature = readText(source, 'signature');
   if (!signature?.startsWith('linux_raid_member') || !readText(source, 'root/etc/hostname')) return;
-  for (const folder of server.hardware.disks.map((disk) => server.disk(disk.wwn))) {
-    if (readText(folder, 'signature') !== signature || readText(folder, 'root/etc/hostname')) continue;
-    cpSync(join(source, 'root'), join(folder, 'root'), { recursive: true, verbatimSymlinks: true });
-  }
+  const mirror = server.hardware.disks
+    .map((disk) => server.disk(disk.wwn))
+    .filter((folder) => folder !== source && readText(folder, 'recovering-1') === undefined)
+    .find((folder) => readText(folder, 'signature') === signature);
+  if (mirror && !readText(mirror, 'root/etc/hostname'))
+    cpSync(join(source, 'root'), join(mirror, 'root'), { recursive: true, verbatimSymlinks: true });
 }
 
 /** Gives the WWN of the blank disk that takes its place. */
-export function swapDisk(server: DedicatedServer, wwn: string): string {
-  const blank = { wwn: `0x5000c5ff${randomBytes(4).toString('hex')}`, isFailing: false };
+export function swapDisk(server: DedicatedServer, wwn: string, differences: Partial<SimulatedDisk> = {}): string {
+  mirrorFrom(server, wwn);
+  const blank = { wwn: `0x5000c5ff${randomBytes(4).toString('hex')}`, isFailing: false, ...differences };
   return Object.assign(diskOf(server, wwn), blank).wwn;
 }
 

@@ -1,24 +1,19 @@
-import { cpSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { Machine } from '../../../api/cluster-api.ts';
-import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { PERMANENT_ERROR_ANNOTATION, REBOOT_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../../api/names.ts';
-import { conditionOf } from '../../../operator/conditions.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
 import { swapDisk, swapNic } from '../../harness/dedicated/technician.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
 import { addData, orderForPool, POOL } from '../../harness/fixtures/pool.ts';
-import { INSTALL_IMAGE, machineDeployment, SSH_SPEC, wwnOf } from '../../harness/manifests.ts';
+import { machineDeployment } from '../../harness/manifests.ts';
 import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox();
-const NO_SSH = { sshSpec: { ...SSH_SPEC, noSSHAfterInstallImage: true } };
 
-const onRaid = ({ listing }) => ({ rootDeviceHints: { raid: { wwn: [wwnOf(listing, 0), wwnOf(listing, 1)] } } });
 const annotationsOn = async ({ kube }, name = 'worker') => (await kube.get(Machine, name)).metadata.annotations ?? {};
 const reportNode = ({ kube }, status, since) =>
   kube.patch(
@@ -28,19 +23,12 @@ const reportNode = ({ kube }, status, since) =>
     'status',
   );
 
-async function handOver(fixture) {
-  await fixture.patchHost({ serviceMode: true });
-  await fixture.untilHostSays('ServiceMode');
-  await fixture.server.powerOff();
-  fixture.server.history.length = 0;
-}
-
 test.concurrent('a node outlasts a repair: nothing is sent, then one rescue boot, the Event, and its own system', async () => {
   const fixture = await HostFixture.set(sandbox, { hasVSwitch: true });
   const { kube, server, tenant } = fixture;
   const { status } = await fixture.provision();
   const [writes, oldMac] = [fixture.diskWrites, server.hardware.nics[0].mac];
-  await handOver(fixture);
+  await fixture.handOver();
   await kube.untilReason(HetznerBareMetalMachine, 'worker', 'ServiceMode');
   expect(await annotationsOn(fixture)).toHaveProperty([SKIP_REMEDIATION_ANNOTATION]);
   await reportNode(fixture, 'Unknown');
@@ -70,7 +58,7 @@ test.concurrent('a node outlasts a repair: nothing is sent, then one rescue boot
 test.concurrent("a node that CAPH installed is booted again too, and a user's skip-remediation stays", async () => {
   const fixture = await HostFixture.leftByCaph(sandbox);
   await fixture.kube.annotate(Machine, 'worker', SKIP_REMEDIATION_ANNOTATION);
-  await handOver(fixture);
+  await fixture.handOver();
   await fixture.patchHost({ serviceMode: false });
   await fixture.untilHostSays('Provisioned');
   await until('the node', () => fixture.server.system?.kind === 'installed');
@@ -81,7 +69,7 @@ test.concurrent("a node that CAPH installed is booted again too, and a user's sk
 
 test.concurrent('a server that does not come back keeps its Machine, and goes on once its fault is lifted', async () => {
   const fixture = await HostFixture.leftByCaph(sandbox);
-  await handOver(fixture);
+  await fixture.handOver();
   fixture.server.listing.ignoresResets = true;
   await fixture.patchHost({ serviceMode: false });
   for (const method of ['sw', 'hw']) await fixture.timeOutReboot(method);
@@ -102,7 +90,7 @@ test.concurrent('with its only system disk replaced, the host says what to do, a
   await orderForPool(tenant, 'first');
   await fixture.untilRunning('first');
   const [before, { vSwitch }] = [data(), await fixture.hostState()];
-  await handOver(fixture);
+  await fixture.handOver();
   const blank = swapDisk(server, fixture.disks[0]);
   await fixture.patchHost({ serviceMode: false });
   expect((await fixture.untilHostSays('SystemDiskReplaced')).message).toMatch(/rootDeviceHints.*delete the Machine/);
@@ -113,54 +101,6 @@ test.concurrent('with its only system disk replaced, the host says what to do, a
   await orderForPool(tenant, 'second');
   await fixture.untilRunning('second');
   expect([data(), (await fixture.hostState()).vSwitch.ip]).toEqual([before, vSwitch.ip]);
-});
-
-test.concurrent('a RAID that loses a disk boots, says so until it is rebuilt, and is then cleaned up whole', async () => {
-  const fixture = await HostFixture.set(sandbox, { hostSpec: onRaid });
-  const { kube, server, disks } = fixture;
-  await fixture.provision({ installImage: { ...INSTALL_IMAGE, swraid: 1 }, ...NO_SSH });
-  await until('the node', () => server.system?.isKubeletRunning);
-  await handOver(fixture);
-  const blank = swapDisk(server, disks[1]);
-  await fixture.patchHost({ serviceMode: false });
-  await fixture.untilHostSays('Provisioned');
-  const degraded = await kube.untilReason(
-    HetznerBareMetalHost,
-    fixture.hostName,
-    'SystemDiskReplaced',
-    'SystemDisksPresent',
-  );
-  expect(degraded.message).toContain(`has lost ${disks[1]}`);
-
-  await until('the node', () => server.system?.isKubeletRunning);
-  cpSync(`${server.disk(disks[0])}/signature`, `${server.disk(blank)}/signature`);
-  await fixture.patchHost({ rootDeviceHints: { raid: { wwn: [disks[0], blank] } } });
-  await kube.until(HetznerBareMetalHost, fixture.hostName, (host) => !conditionOf(host, 'SystemDisksPresent'));
-  await fixture.deleteMachine();
-  await fixture.untilHostSays('Available');
-  expect([disks[0], blank].map((wwn) => server.writesTo(wwn).at(-1))).toEqual(['wiped', 'wiped']);
-});
-
-test.concurrent('a RAID outlasts the swap of each of its disks in turn', async () => {
-  const fixture = await HostFixture.set(sandbox, { hostSpec: onRaid });
-  const { server, disks } = fixture;
-  await fixture.provision({ installImage: { ...INSTALL_IMAGE, swraid: 1 } });
-  await handOver(fixture);
-  const second = swapDisk(server, disks[1]);
-  await fixture.patchHost({ serviceMode: false });
-  await fixture.untilHostSays('Provisioned');
-  await fixture.patchHost({ rootDeviceHints: { raid: { wwn: [disks[0], second] } } });
-
-  await handOver(fixture);
-  cpSync(server.disk(disks[0]), server.disk(second), { recursive: true, verbatimSymlinks: true });
-  swapDisk(server, disks[0]);
-  await fixture.patchHost({ serviceMode: false });
-  await fixture.untilHostSays('Provisioned');
-  expect(await fixture.hostState()).toMatchObject({
-    installedDisks: [second],
-    replacedDisks: [disks[0]],
-    isClean: false,
-  });
 });
 
 test.concurrent.each([
@@ -175,7 +115,7 @@ test.concurrent.each([
 ])('a node that comes back with %s is not reset for that', async (what, change) => {
   const fixture = await HostFixture.set(sandbox);
   await fixture.provision();
-  await handOver(fixture);
+  await fixture.handOver();
   change(fixture);
   await fixture.patchHost({ serviceMode: false });
   await until('the node', () => fixture.server.system?.isKubeletRunning);
@@ -186,7 +126,7 @@ test.concurrent.each([
 
 test.concurrent('a machine that is deleted during a repair waits for the technician, who may take its system disk', async () => {
   const fixture = await HostFixture.leftByCaph(sandbox);
-  await handOver(fixture);
+  await fixture.handOver();
   swapDisk(fixture.server, fixture.disks[0]);
   await fixture.kube.delete(Machine, 'worker');
   await fixture.untilHostState(({ provisioningState }) => provisioningState === 'deprovisioning');
@@ -203,7 +143,7 @@ test.concurrent('a host that was quarantined is read again after its repair, and
   await fixture.order();
   await fixture.untilHostSays('CheckDiskFailed');
   await fixture.deleteMachine();
-  await handOver(fixture);
+  await fixture.handOver();
   swapDisk(fixture.server, fixture.disks[0]);
   await fixture.patchHost({ serviceMode: false });
   await fixture.untilHostSays('CheckDiskFailed');

@@ -87,13 +87,14 @@ describe('a chore', () => {
       1,
     ]);
 
-    await hostIs((one) => conditionOf(one, 'ProtectedDisksPresent') && conditionOf(one, 'SystemDisksPresent'));
+    await hostIs((one) => conditionOf(one, 'ProtectedDisksPresent'));
     await terminal.follow('how-to/swap-a-disk-or-nic', 'After a data disk');
-    await terminal.follow('how-to/swap-a-disk-or-nic', 'After a disk of the RAID');
+    expect(await terminal.follow('how-to/swap-a-disk-or-nic', 'After a disk of the RAID')).toContain(NEW_DISK);
+    await terminal.follow('how-to/swap-a-disk-or-nic', 'If the RAID was not rebuilt');
     await hostIs((one) => !conditionOf(one, 'ProtectedDisksPresent') && !conditionOf(one, 'SystemDisksPresent'));
 
     await terminal.follow('how-to/swap-a-disk-or-nic', 'Hand the server over');
-    const rootDeviceHints = { raid: { wwn: [NEW_DISK, await swapDisk(second)] } };
+    const rootDeviceHints = { raid: { wwn: [await swapDisk(NEW_DISK), await swapDisk(second)] } };
     await kube.patch(HetznerBareMetalHost, HOST, { spec: { serviceMode: false, rootDeviceHints } });
     await kube.untilReason(HetznerBareMetalHost, HOST, 'SystemDiskReplaced');
     await terminal.follow('how-to/swap-a-disk-or-nic', 'If the system is lost');

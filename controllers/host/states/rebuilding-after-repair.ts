@@ -1,0 +1,124 @@
+import type { HostState } from '../../../api/host-state.ts';
+import { disksBeingAdded, replacementsOf } from '../../../domain/hosts/disk-swaps.ts';
+import { protectedWwnsOf } from '../../../domain/hosts/protected-disks.ts';
+import { type FormerDisk, namedDisks, survives } from '../../../domain/hosts/root-disks.ts';
+import { volumesOn } from '../../../domain/install/disk-contents.ts';
+import { planRebuild } from '../../../domain/install/raid-rebuild.ts';
+import { runJob } from '../../../domain/install/rescue-job.ts';
+import { examineDisks } from '../../../hetzner/disks.ts';
+import type { Shell } from '../../../hetzner/host-shell.ts';
+import { readGeometry, rebuildJob } from '../../../hetzner/raid.ts';
+import type { Script } from '../../../hetzner/ssh.ts';
+import { Stalled } from '../../../operator/outcomes.ts';
+import { isInstalledSince } from '../disk-owner.ts';
+import { disksNamedBy } from '../node-disks.ts';
+import { inRescue } from '../rescue.ts';
+import type { HostScope } from '../scope.ts';
+import { installedShell } from '../shells.ts';
+import { assertSystemSurvives } from '../system-disks.ts';
+import type { Transition } from '../transition.ts';
+
+const RETRY_MS = 60_000;
+/** The job gives up by itself when a copy stands still. The largest hard disks take three days. */
+const TIMEOUT_MS = 7 * 24 * 3_600_000;
+
+/** No new disk can be added, so the node goes on without one. */
+class NotRebuilt extends Error {}
+
+export function isToBeRebuilt(host: HostScope): boolean {
+  const { installedDisks = [], replacedDisks = [] } = host.state;
+  const isRedundant = survives(host.waitForConsumer().installImage, installedDisks.length + replacedDisks.length, 1);
+  return isRedundant && installedDisks.length > 0 && replacedDisks.length > 0;
+}
+
+/** Adds new disks to the system's RAID, in the rescue system that has read the hardware. */
+export function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
+  host.waitForConsumer();
+  return inRescue(host, async (shell) => {
+    try {
+      const { failure, sections } = await runJob(host.rescueSystem(shell), {
+        name: 'rebuild',
+        waiting: ['RebuildingRAID', 'Adding the new disk to the RAID'],
+        script: () => prepareJob(host, shell),
+        retryMs: RETRY_MS,
+        timeoutMs: TIMEOUT_MS,
+      });
+      // With this reason alone, the job has taken back what it left half copied.
+      if (failure) throw failure.reason === 'RebuildFailed' ? new NotRebuilt(failure.message) : failure;
+      return finish(host, !sections.unfinished);
+    } catch (error) {
+      if (!(error instanceof NotRebuilt)) throw error;
+      return { to: 'booting-after-repair', changes: { rebuildProblem: await problemOf(host, error.message) } };
+    }
+  });
+}
+
+/** Looks at the disks, and stages the intent that is stored before the job starts. */
+async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
+  const { installedDisks: kept = [], replacedDisks = [], formerDisks = [] } = host.state;
+  const replacements = replacementsOf(host.state, host.hintedDisks, protectedWwnsOf(host.object));
+  const examination = await examineDisks(shell, [...kept, ...replacements]);
+  const contents = disksNamedBy(kept, examination).flatMap((disk) => volumesOn(disk, examination.volumes));
+  const system = contents.find((volume) => volume.system?.layout.length)?.system;
+  const hasDeadArray = contents.some(({ type, isOpened }) => type === 'linux_raid_member' && !isOpened);
+  if (hasDeadArray && !system) throwForLostRaid(host);
+  if (hasDeadArray) throw new NotRebuilt('an array on the remaining disks does not start');
+  if (!system) throw new NotRebuilt('the remaining disks show no system that installimage has written');
+  if (isInstalledSince(host, system)) throw new NotRebuilt("the remaining disks hold another node's system");
+  const [protectedDisk] = host.protectedSystemDisks;
+  if (protectedDisk) throw new NotRebuilt(`its member ${protectedDisk} is in spec.protectedDisks`);
+  if (replacements.length === 0) throw new NotRebuilt('no disk is known to be the replacement');
+
+  const { plan, problems } = planRebuild({
+    examination,
+    geometry: await readGeometry(shell, [...kept, ...replacements]),
+    kept,
+    lost: formerDisks.filter(({ wwn }) => replacedDisks.includes(wwn)),
+    replacements,
+    layout: system.layout,
+    canWatchNode: (await installedShell(host)) !== undefined,
+  });
+  if (!plan) throw new NotRebuilt(problems.join('; '));
+  const rebuildProblem = problems.length > 0 ? await problemOf(host, problems.join('; ')) : undefined;
+  const withIntent = (disk: FormerDisk): FormerDisk =>
+    replacedDisks.includes(disk.wwn)
+      ? { ...disk, replacedBy: plan.added.find(({ replaces }) => replaces === disk.wwn)?.wwn }
+      : disk;
+  const message = `Adding ${plan.added.map(({ wwn, replaces }) => `${wwn} in place of ${replaces}`).join(', ')}`;
+  host.stageState({ formerDisks: formerDisks.map(withIntent), rebuildProblem }, () =>
+    host.scope.event('RAIDRebuildStarted', message),
+  );
+  return rebuildJob(plan);
+}
+
+async function problemOf(host: HostScope, cause: string): Promise<HostState['rebuildProblem']> {
+  return { message: await host.redact(cause), namedDisks: namedDisks(host.spec.rootDeviceHints) };
+}
+
+/** As when a member is taken out before the last new one has been copied. The node could not boot. */
+function throwForLostRaid(host: HostScope): never {
+  assertSystemSurvives(host);
+  const { installedDisks = [], replacedDisks = [] } = host.state;
+  const cause = `The system's array does not start from ${installedDisks.join(', ')}, so the server waits in rescue`;
+  const remedy = `have ${replacedDisks.join(', ')} put back in service mode, or delete the Machine to have the server installed again`;
+  throw new Stalled('SystemDiskReplaced', `${cause}: ${remedy}`, 5 * RETRY_MS);
+}
+
+function finish({ state }: HostScope, isCopied: boolean): Transition {
+  const { installedDisks = [], replacedDisks = [], formerDisks = [], newDisks = [] } = state;
+  const added = disksBeingAdded(state);
+  const missing = replacedDisks.filter((wwn) => !formerDisks.some((disk) => disk.wwn === wwn && disk.replacedBy));
+  const unused = newDisks.filter((wwn) => !added.includes(wwn));
+  const rest = isCopied
+    ? 'All arrays have been copied'
+    : 'The node copies the rest while it runs: take out no other disk until the condition RAIDHealthy is True';
+  return {
+    to: 'booting-after-repair',
+    changes: {
+      installedDisks: [...installedDisks, ...added],
+      replacedDisks: missing.length > 0 ? missing : undefined,
+      newDisks: missing.length > 0 && unused.length > 0 ? unused : undefined,
+    },
+    event: { reason: 'RAIDRebuilt', message: `The RAID has ${added.join(', ')}, with a boot loader. ${rest}` },
+  };
+}

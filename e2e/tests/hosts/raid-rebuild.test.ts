@@ -1,0 +1,123 @@
+import { appendFileSync, cpSync, rmSync } from 'node:fs';
+import { expect, test } from '@jest/globals';
+import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
+import { writeTree } from '../../harness/dedicated/files.ts';
+import { swapDisk } from '../../harness/dedicated/technician.ts';
+import { HostFixture } from '../../harness/fixtures/host.ts';
+import { INSTALL_IMAGE, SSH_SPEC, wwnOf } from '../../harness/manifests.ts';
+import { useSandbox } from '../../harness/testing.ts';
+import { until } from '../../harness/until.ts';
+
+const sandbox = useSandbox();
+const NO_SSH = { sshSpec: { ...SSH_SPEC, noSSHAfterInstallImage: true } };
+
+/** A node on a RAID of so many disks, beside a blank disk that is not its own. */
+async function nodeOnRaid(swraidLevel, count, spec = {}) {
+  const wwnsOf = ({ listing }, length) => Array.from({ length }, (_, index) => wwnOf(listing, index));
+  const hostSpec = (server) => ({ rootDeviceHints: { raid: { wwn: wwnsOf(server, count) } } });
+  const fixture = await HostFixture.set(sandbox, { hostSpec });
+  const { server } = fixture;
+  const wwns = wwnsOf(server, count + 1);
+  server.hardware.disks = wwns.map((wwn) => ({ ...server.hardware.disks[0], wwn }));
+  const [esp, root] = INSTALL_IMAGE.partitions;
+  const partitions = [esp, { mount: '/boot', fileSystem: 'ext4', size: '1G' }, root];
+  const machine = { installImage: { ...INSTALL_IMAGE, partitions, swraid: 1, swraidLevel }, ...spec };
+  await fixture.provision(machine);
+  await until('the node', () => server.system?.isKubeletRunning);
+  await fixture.handOver();
+  return { fixture, server, machine, members: wwns.slice(0, count), spare: wwns[count] };
+}
+
+async function takeBack(fixture, reason = 'Provisioned') {
+  await fixture.patchHost({ serviceMode: false });
+  return (await fixture.untilHostSays(reason)).message;
+}
+
+const degraded = async ({ kube, hostName }) =>
+  (await kube.untilReason(HetznerBareMetalHost, hostName, 'SystemDiskReplaced', 'SystemDisksPresent')).message;
+const messagesOf = async ({ kube }, reason) => (await kube.events(reason)).map(({ message }) => message);
+
+test.concurrent('a mirror outlasts the swap of each disk in turn, and the old hints serve the next install', async () => {
+  const { fixture, server, machine, members, spare } = await nodeOnRaid(1, 2);
+  // The firmware and GRUB read only the first two partitions, so nobody waits for the third.
+  for (const wwn of members)
+    appendFileSync(`${server.disk(wwn)}/signature`, 'linux_raid_member:two swap\nlinux_raid_member:three swap\n');
+  const first = swapDisk(server, members[0], { sizeGB: 960 });
+  const finishCopy = server.disturbRecovery('hold');
+  await fixture.patchHost({ serviceMode: false });
+  await fixture.kube.until(HetznerBareMetalHost, fixture.hostName, (host) =>
+    conditionOf(host, 'Ready').message.endsWith('array 1 of 2, 42% copied'),
+  );
+
+  // A reset ends the job, and leaves the new disk with partitions and half a member.
+  await fixture.handOver();
+  finishCopy();
+  await takeBack(fixture);
+  expect(server.writesTo(first).filter((write) => write === 'partitioned')).toHaveLength(1);
+  expect(await messagesOf(fixture, 'RAIDRebuilt')).toEqual([expect.stringMatching(`${first}.*node copies the rest`)]);
+  expect(conditionOf(await fixture.readHost(), 'SystemDisksPresent')).toBeUndefined();
+
+  // The other disk goes while the root file system is still being copied.
+  await fixture.handOver();
+  const second = swapDisk(server, members[1]);
+  writeTree(server.disk(first), { 'recovering-1': '' });
+  expect(await takeBack(fixture, 'SystemDiskReplaced')).toMatch(`have ${members[1]} put back`);
+  expect(server.writesTo(second)).toEqual([]);
+
+  // As if the node had finished its copy before that swap.
+  await fixture.handOver();
+  for (const partition of [1, 3]) rmSync(`${server.disk(first)}/recovering-${partition}`);
+  await takeBack(fixture);
+  expect(await fixture.hostState()).toMatchObject({ installedDisks: [first, second], isClean: false });
+  expect(server.system.hostName).toBe('bm-worker');
+
+  await fixture.deleteMachine();
+  await fixture.provision(machine, 'next');
+  expect((await fixture.readHost()).spec.rootDeviceHints.raid.wwn).toEqual(members);
+  expect([first, second].map((wwn) => server.writesTo(wwn).at(-1))).toEqual(['installed', 'installed']);
+  expect([server.writesTo(spare), server.hasBytesOn(spare)]).toEqual([[], false]);
+});
+
+test.concurrent('RAID 6 takes two new disks, one only once it is blank, and a clean-up wipes a half-copied one', async () => {
+  const { fixture, server, members, spare } = await nodeOnRaid(6, 4, NO_SSH);
+  const [blank, used] = [swapDisk(server, members[1]), swapDisk(server, members[3])];
+  writeTree(server.disk(used), { signature: 'ceph_bluestore' });
+  await takeBack(fixture);
+  expect(await degraded(fixture)).toMatch(`not rebuilt: ${used} holds Ceph BlueStore, and only a blank disk is used`);
+  expect(await messagesOf(fixture, 'RAIDRebuilt')).toEqual([expect.stringMatching(`${blank}.*All arrays have been`)]);
+  expect([server.writesTo(used), server.hasBytesOn(used)]).toEqual([[], false]);
+
+  await fixture.handOver();
+  rmSync(`${server.disk(used)}/signature`);
+  server.disturbRecovery('hold');
+  await takeBack(fixture, 'RebuildingRAID');
+  await until('the copy', () => server.writesTo(used).includes('added to an array'));
+  await fixture.deleteMachine();
+  await fixture.untilHostSays('Available');
+  const wwns = [members[0], blank, members[2], used, spare];
+  expect(wwns.map((wwn) => server.writesTo(wwn).at(-1))).toEqual(['wiped', 'wiped', 'wiped', 'wiped', undefined]);
+});
+
+test.concurrent('a failed copy is taken back and the node runs; a rebuild by hand then counts', async () => {
+  const { fixture, server, members } = await nodeOnRaid(1, 2, NO_SSH);
+  const faulty = swapDisk(server, members[1]);
+  server.disturbRecovery('fail');
+  await takeBack(fixture);
+  expect(await degraded(fixture)).toMatch(`has lost ${members[1]}, and was not rebuilt: The new disk failed`);
+  expect(server.contentsOf(faulty).signature).not.toContain('linux_raid_member');
+
+  await fixture.handOver();
+  const small = swapDisk(server, faulty, { sizeGB: 240 });
+  await takeBack(fixture);
+  expect(await degraded(fixture)).toMatch(`${small} has 240000000000 bytes, and needs 480000000000`);
+  expect(server.writesTo(small)).toEqual([]);
+
+  await until('the node', () => server.system?.isKubeletRunning);
+  cpSync(`${server.disk(members[0])}/signature`, `${server.disk(small)}/signature`);
+  await fixture.patchHost({ rootDeviceHints: { raid: { wwn: [members[0], small] } } });
+  await fixture.kube.until(HetznerBareMetalHost, fixture.hostName, (host) => !conditionOf(host, 'SystemDisksPresent'));
+  await fixture.deleteMachine();
+  await fixture.untilHostSays('Available');
+  expect([members[0], small].map((wwn) => server.writesTo(wwn).at(-1))).toEqual(['wiped', 'wiped']);
+});
