@@ -19,6 +19,7 @@ const together: Plan[] = [
   { ...atRandom(FREEZE_LEADER.name, [FREEZE_LEADER], 0.1, seed), operatorCount: 2 },
   ...[1, 2, 3, 4].map((number) => mixed(number, seed)),
   ...hardest.map(about('pool')),
+  ...hardest.map(about('rebuild')),
   ...hardest.map(about('failover')),
   ...hardest.map(about('image')),
   ...hardest.map(about('sell-out')),

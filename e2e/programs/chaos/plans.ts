@@ -11,6 +11,7 @@ import { NatScenario } from './scenarios/nat.ts';
 import { OutageScenario } from './scenarios/outage.ts';
 import { PoolScenario } from './scenarios/pool.ts';
 import { SellOutScenario } from './scenarios/sell-out.ts';
+import { RebuildScenario } from './scenarios/rebuild.ts';
 import { ServiceScenario } from './scenarios/service.ts';
 import { VolumeScenario } from './scenarios/volumes.ts';
 
@@ -20,6 +21,7 @@ const SUBJECTS = {
   services: ServiceScenario,
   pool: PoolScenario,
   'sell-out': SellOutScenario,
+  rebuild: RebuildScenario,
   failover: FailoverScenario,
   nat: NatScenario,
   outages: OutageScenario,
