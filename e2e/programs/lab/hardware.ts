@@ -6,7 +6,13 @@ import type { SwitchPort } from './network.ts';
 const hex = (text: string): string => Buffer.from(text).toString('hex');
 
 /** Linux distrusts the EUI of QEMU's NVMe disks, and makes a WWN of their vendor, serial number and model. */
-export const SYSTEM_DISKS = ['S0', 'S1'].map((serial) => `nvme.1b36-${hex(serial)}-${hex('QEMU NVMe Ctrl')}-00000001`);
+export function nvmeWwn(serial: string): string {
+  return `nvme.1b36-${hex(serial)}-${hex('QEMU NVMe Ctrl')}-00000001`;
+}
+
+/** The disks that the server is delivered with. */
+export const NVME_SERIALS = ['S0', 'S1'];
+export const SYSTEM_DISKS = NVME_SERIALS.map(nvmeWwn);
 export const DATA_DISKS = ['0x5000c50000000001', '0x5000c50000000002'];
 
 export interface Hardware {
@@ -16,6 +22,8 @@ export interface Hardware {
   /** Holds a file for each disk. */
   folder: string;
   mac: string;
+  /** Of the NVMe disks that it has now. */
+  serials: string[];
   port: SwitchPort;
 }
 
@@ -24,7 +32,7 @@ export function diskFile({ folder }: Hardware, wwn: string): string {
 }
 
 export function hardwareOptions(hardware: Hardware): string[] {
-  const { accelerator, firmware, mac, port } = hardware;
+  const { accelerator, firmware, mac, port, serials } = hardware;
   const drive = (wwn: string, id: string): string[] => [
     '-drive',
     `if=none,id=${id},file=${diskFile(hardware, wwn)},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap`,
@@ -38,10 +46,10 @@ export function hardwareOptions(hardware: Hardware): string[] {
     ['-smbios', 'type=1,manufacturer=Lab,product=Server', '-smbios', 'type=2,manufacturer=Lab,product=Board,version=1'],
     ['-netdev', `vde,id=cable,sock=${port.socket},port=${port.number}`],
     ['-device', `e1000e,netdev=cable,mac=${mac},romfile=`],
-    ...SYSTEM_DISKS.flatMap((wwn, index) => [
-      drive(wwn, `system${index}`),
+    ...serials.flatMap((serial, index) => [
+      drive(nvmeWwn(serial), serial),
       // A BIOS tries only its first disk.
-      ['-device', `nvme,drive=system${index},serial=S${index}${firmware === 'bios' ? `,bootindex=${index + 1}` : ''}`],
+      ['-device', `nvme,drive=${serial},serial=${serial}${firmware === 'bios' ? `,bootindex=${index + 1}` : ''}`],
     ]),
     ['-device', 'virtio-scsi-pci'],
     ...DATA_DISKS.flatMap((wwn, index) => [

@@ -8,7 +8,7 @@ import { infrastructure, withMachine } from '../../harness/manifests.ts';
 import { Sandbox } from '../../harness/sandbox.ts';
 import { sshSecret, type Tenant } from '../../harness/tenant.ts';
 import { bootstrapDataFor } from './bootstrap-data.ts';
-import type { Hardware } from './hardware.ts';
+import { type Hardware, NVME_SERIALS } from './hardware.ts';
 import { type Mirror, startMirror } from './mirror.ts';
 import { buildNetwork, PUBLIC } from './network.ts';
 import type { Shares } from './rescue.ts';
@@ -33,20 +33,24 @@ export class Lab {
     this.shares = shares;
   }
 
-  async start(machine: Pick<Hardware, 'accelerator' | 'firmware'>): Promise<void> {
+  async start(machine: Pick<Hardware, 'accelerator' | 'firmware'>, flags: string[] = []): Promise<void> {
     const { sandbox, shares } = this;
     const { folder } = sandbox.surroundings;
     const port = await buildNetwork(folder);
     this.mirror = await startMirror(sandbox);
     this.template = readTemplate(this.mirror);
     await startWorkload(sandbox, this.mirror.version);
-    await sandbox.start({ operator: { flags: ['--rescue-ssh-port=22', '--install-timeout=1h'] } });
+    await sandbox.start({ operator: { flags: ['--rescue-ssh-port=22', '--install-timeout=1h', ...flags] } });
     this.tenant = await sandbox.addTenant('default');
     await this.tenant.kube.apply(sshSecret('robot-ssh', this.tenant.osKey));
     this.tenant.cloud.sshKeys.add(CLOUD_SSH_KEY, this.tenant.osKey.public);
 
     const listing = this.tenant.listServer({ ipv4: PUBLIC.server });
-    this.server = new EmulatedServer(listing, { ...machine, folder, port, mac: '02:00:00:00:00:01' }, shares);
+    this.server = new EmulatedServer(
+      listing,
+      { ...machine, folder, port, mac: '02:00:00:00:00:01', serials: NVME_SERIALS },
+      shares,
+    );
     sandbox.onStop(() => this.server.powerOff());
     writeFileSync(join(folder, 'ssh-key'), this.tenant.osKey.private, { mode: 0o600 });
     const settings = [`HostName ${PUBLIC.server}`, 'User root', `IdentityFile ${join(folder, 'ssh-key')}`];

@@ -2,9 +2,13 @@
 # What `make lab` runs. docs/contributing/lab.md describes it.
 set -euo pipefail
 lab=e2e/programs/lab
-scenarios=${ONLY:-installimage bios uefi}
+scenarios=${ONLY:-installimage disks bios uefi}
 
-if [[ $scenarios == *installimage* && ! -f ${INSTALLIMAGE_DIR:-}/installimage ]]; then
+needs_installer() {
+  [[ $1 == *installimage* || $1 == *disks* ]]
+}
+
+if needs_installer "$scenarios" && [[ ! -f ${INSTALLIMAGE_DIR:-}/installimage ]]; then
   cat >&2 <<'END'
 The lab runs Hetzner's installer, and INSTALLIMAGE_DIR must name a folder that holds it:
 
@@ -38,11 +42,11 @@ keep_logs() {
 }
 
 run_scenario() (
-  images=$($lab/images/build.sh "$([[ $1 == installimage ]] && echo system || echo disk)" "$cache")
+  images=$($lab/images/build.sh "$(needs_installer "$1" && echo system || echo disk)" "$cache")
   scratch=$(mktemp --directory --tmpdir capi-hetzner-lab-XXXXXX)
   logs=$cache/logs/$1
   trap keep_logs EXIT
-  if [[ $1 == installimage ]]; then
+  if needs_installer "$1"; then
     $lab/copy-installer.sh "$INSTALLIMAGE_DIR" "$scratch/installer"
   else
     mkdir "$scratch/installer"

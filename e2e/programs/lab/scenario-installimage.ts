@@ -1,5 +1,4 @@
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
 import { Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { NodeObject } from '../../harness/kubernetes/kubelet.ts';
@@ -9,6 +8,7 @@ import { SYSTEM_DISKS } from './hardware.ts';
 import type { Lab } from './lab.ts';
 import { announce, note } from './progress.ts';
 import {
+  archiveOf,
   certify,
   checkInitialized,
   claim,
@@ -22,6 +22,7 @@ import {
   POOL_LABEL,
   patiently,
   readLogs,
+  takeBackAfter,
 } from './steps.ts';
 
 const NEW_MACS = ['02:00:00:00:00:02', '02:00:00:00:00:03'] as const;
@@ -61,9 +62,8 @@ export async function runInstallimage(lab: Lab): Promise<void> {
   await compareDisks(lab, digests);
 }
 
-function installImageOf({ template, shares }: Lab): object {
-  const image = { path: `/root/.oldroot/nfs/images/${readdirSync(shares.images)[0]}` };
-  return { ...template.machineSpec.installImage, ...LVM_LAYOUT, image };
+function installImageOf(lab: Lab): object {
+  return { ...archiveOf(lab), ...LVM_LAYOUT };
 }
 
 async function checkLayout(lab: Lab): Promise<void> {
@@ -84,11 +84,9 @@ async function release(lab: Lab): Promise<void> {
   await lab.sandbox.workload.admin.delete(NodeObject, NODE);
 }
 
-async function swapNic(lab: Lab, mac: string): Promise<string> {
-  const change = `NIC: ${lab.server.hardware.mac} -> ${mac}`;
-  await lab.onServer('sync');
-  await lab.server.powerOff();
-  lab.server.hardware.mac = mac;
+function swapNic({ server }: Lab, mac: string): string {
+  const change = `NIC: ${server.hardware.mac} -> ${mac}`;
+  server.hardware.mac = mac;
   return change;
 }
 
@@ -99,14 +97,10 @@ async function checkReported({ tenant }: Lab, change: string, count: number): Pr
 }
 
 async function repair(lab: Lab): Promise<void> {
-  const { tenant, server, sandbox } = lab;
-  const name = hostName(server.listing);
+  const { sandbox } = lab;
   const identity = (): Promise<string> => lab.onServer('cat /etc/machine-id; findmnt --noheadings --output UUID /');
   const before = await identity();
-  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: true } });
-  await tenant.kube.untilReason(HetznerBareMetalHost, name, 'ServiceMode');
-  const change = await swapNic(lab, NEW_MACS[0]);
-  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: false } });
+  const change = await takeBackAfter(lab, () => swapNic(lab, NEW_MACS[0]));
   await follow(lab, 'provisioned');
   await checkReported(lab, change, 1);
   assert.equal(await identity(), before);
@@ -119,7 +113,9 @@ async function swapAndInstallAgain(lab: Lab): Promise<void> {
   const { server, tenant } = lab;
   const address = await addressOf(tenant, server.listing);
   await tenant.kube.untilReason(HetznerBareMetalHost, hostName(server.listing), 'HeldForPool');
-  const change = await swapNic(lab, NEW_MACS[1]);
+  await lab.onServer('sync');
+  await server.powerOff();
+  const change = swapNic(lab, NEW_MACS[1]);
   await tenant.kube.apply(
     host(tenant.listServer(), { rootDeviceHints: { minSizeGB: 1 } }, POOL_LABEL),
     lab.worker('second', installImageOf(lab)),

@@ -1,11 +1,20 @@
 import { createHash } from 'node:crypto';
-import { readFileSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  createReadStream,
+  fstatSync,
+  openSync,
+  readFileSync,
+  truncateSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { Child } from '../../harness/child.ts';
 import { robotTime } from '../../harness/robot/replies.ts';
 import type { ListedServer } from '../../harness/robot/servers.ts';
-import { DATA_DISKS, diskFile, type Hardware, hardwareOptions, SYSTEM_DISKS } from './hardware.ts';
+import { DATA_DISKS, diskFile, type Hardware, hardwareOptions, nvmeWwn, SYSTEM_DISKS } from './hardware.ts';
 import { note } from './progress.ts';
 import { prepareRescue, type Shares } from './rescue.ts';
 
@@ -22,13 +31,10 @@ export class EmulatedServer {
     this.hardware = hardware;
     this.#shares = shares;
     this.#monitor = join(hardware.folder, 'monitor');
-    for (const wwn of [...SYSTEM_DISKS, ...DATA_DISKS]) {
-      writeFileSync(diskFile(hardware, wwn), '');
-      truncateSync(diskFile(hardware, wwn), SYSTEM_DISKS.includes(wwn) ? 8 * 2 ** 30 : 128 * 2 ** 20);
-    }
+    for (const wwn of [...SYSTEM_DISKS, ...DATA_DISKS]) this.#makeBlankDisk(wwn);
     listing.onReset = (type) => {
       note(`Robot resets the server (${type})`);
-      if (type === 'sw' && this.#qemu) this.#pressCtrlAltDelete();
+      if (type === 'sw' && this.#qemu) this.#tellMonitor('sendkey ctrl-alt-delete');
       else void this.powerOff().then(() => this.powerOn());
     };
   }
@@ -61,6 +67,38 @@ export class EmulatedServer {
       .digest('hex');
   }
 
+  /** Every read and write of this NVMe disk fails until the server is switched off. */
+  breakDisk(wwn: string): void {
+    this.#tellMonitor(`drive_del ${this.hardware.serials.find((serial) => nvmeWwn(serial) === wwn)}`);
+  }
+
+  /** Takes an NVMe disk out. With a serial number, a blank one takes its place. The next boot shows it. */
+  swapDisk(wwn: string, newSerial?: string): void {
+    const { hardware } = this;
+    hardware.serials = hardware.serials.flatMap((serial) => (nvmeWwn(serial) === wwn ? (newSerial ?? []) : serial));
+    if (newSerial) this.#makeBlankDisk(nvmeWwn(newSerial));
+  }
+
+  writeNearEnd(wwn: string, text: string): void {
+    const file = openSync(diskFile(this.hardware, wwn), 'r+');
+    writeSync(file, text, fstatSync(file).size - 3 * 2 ** 20);
+    closeSync(file);
+  }
+
+  async isDiskZeroed(wwn: string): Promise<boolean> {
+    const zeros = Buffer.alloc(2 ** 24);
+    for await (const chunk of createReadStream(diskFile(this.hardware, wwn), { highWaterMark: zeros.length })) {
+      if (!zeros.subarray(0, chunk.length).equals(chunk)) return false;
+    }
+    return true;
+  }
+
+  /** installimage takes no disk under 7 GB. */
+  #makeBlankDisk(wwn: string): void {
+    writeFileSync(diskFile(this.hardware, wwn), '');
+    truncateSync(diskFile(this.hardware, wwn), DATA_DISKS.includes(wwn) ? 128 * 2 ** 20 : 8 * 2 ** 30);
+  }
+
   /** QEMU ends when the system reboots. */
   async #afterExit(qemu: Child): Promise<void> {
     if (qemu !== this.#qemu) return;
@@ -68,8 +106,8 @@ export class EmulatedServer {
     await this.powerOn();
   }
 
-  #pressCtrlAltDelete(): void {
+  #tellMonitor(command: string): void {
     // The connection stays open, since the monitor drops what it has not read when its client goes.
-    connect(this.#monitor).resume().write('sendkey ctrl-alt-delete\n');
+    connect(this.#monitor).resume().write(`${command}\n`);
   }
 }

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { X509Certificate } from 'node:crypto';
-import type { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
+import { readdirSync } from 'node:fs';
+import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { Secret } from '../../../operator/objects.ts';
@@ -43,13 +44,37 @@ export async function fillDisks(lab: Lab): Promise<string[]> {
   return DATA_DISKS.map((wwn) => server.digestOf(wwn));
 }
 
-export async function claim(lab: Lab, rootDeviceHints: object, installImage: object): Promise<void> {
+/** The template's `installImage`, with the lab's archive. */
+export function archiveOf({ template, shares }: Lab): object {
+  const image = { path: `/root/.oldroot/nfs/images/${readdirSync(shares.images)[0]}` };
+  return { ...template.machineSpec.installImage, image };
+}
+
+/** Hands the server over in service mode, switches it off for the technician's work, and takes it back. */
+export async function takeBackAfter<T>(lab: Lab, work: () => T): Promise<T> {
+  const { tenant, server } = lab;
+  const name = hostName(server.listing);
+  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: true } });
+  await tenant.kube.untilReason(HetznerBareMetalHost, name, 'ServiceMode');
+  await lab.onServer('sync');
+  await server.powerOff();
+  const result = work();
+  await tenant.kube.patch(HetznerBareMetalHost, name, { spec: { serviceMode: false } });
+  return result;
+}
+
+/** By default the second data disk is not protected, and must be as safe. */
+export async function claim(
+  lab: Lab,
+  rootDeviceHints: object,
+  installImage: object,
+  protectedDisks: string[] = DATA_DISKS.slice(0, 1),
+): Promise<void> {
   const { tenant, server, template } = lab;
   await tenant.kube.apply(
     template.hetznerCluster,
     cluster().filter(({ kind }) => kind === 'Cluster'),
-    // The second data disk is not protected, and must be as safe.
-    host(server.listing, { rootDeviceHints, protectedDisks: DATA_DISKS.slice(0, 1) }, POOL_LABEL),
+    host(server.listing, { rootDeviceHints, protectedDisks }, POOL_LABEL),
     machineDeployment(POOL, 1),
     lab.worker(MACHINE, installImage),
   );
