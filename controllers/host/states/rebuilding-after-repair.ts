@@ -76,7 +76,7 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
     lost: formerDisks.filter(({ wwn }) => replacedDisks.includes(wwn)),
     replacements,
     layout: system.layout,
-    canWatchNode: (await installedShell(host)) !== undefined,
+    canWatchNode: host.settings.diskHealthIntervalMs > 0 && (await installedShell(host)) !== undefined,
   });
   if (!plan) throw new NotRebuilt(problems.join('; '));
   const rebuildProblem = problems.length > 0 ? await problemOf(host, problems.join('; ')) : undefined;

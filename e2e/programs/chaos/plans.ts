@@ -10,8 +10,8 @@ import { FailoverScenario } from './scenarios/failover.ts';
 import { NatScenario } from './scenarios/nat.ts';
 import { OutageScenario } from './scenarios/outage.ts';
 import { PoolScenario } from './scenarios/pool.ts';
-import { SellOutScenario } from './scenarios/sell-out.ts';
 import { RebuildScenario } from './scenarios/rebuild.ts';
+import { SellOutScenario } from './scenarios/sell-out.ts';
 import { ServiceScenario } from './scenarios/service.ts';
 import { VolumeScenario } from './scenarios/volumes.ts';
 
