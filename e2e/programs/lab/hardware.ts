@@ -24,6 +24,8 @@ export interface Hardware {
   mac: string;
   /** Of the NVMe disks that it has now. */
   serials: string[];
+  /** The one of them that writes only 8 MB a second. */
+  slowSerial?: string;
   port: SwitchPort;
 }
 
@@ -32,10 +34,10 @@ export function diskFile({ folder }: Hardware, wwn: string): string {
 }
 
 export function hardwareOptions(hardware: Hardware): string[] {
-  const { accelerator, firmware, mac, port, serials } = hardware;
+  const { accelerator, firmware, mac, port, serials, slowSerial } = hardware;
   const drive = (wwn: string, id: string): string[] => [
     '-drive',
-    `if=none,id=${id},file=${diskFile(hardware, wwn)},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap`,
+    `if=none,id=${id},file=${diskFile(hardware, wwn)},format=raw,cache=unsafe,discard=unmap,detect-zeroes=unmap,throttling.bps-write=${id === slowSerial ? 8e6 : 0}`,
   ];
   return [
     // An install does one thing at a time, and a second emulated processor makes the first one slower.

@@ -64,12 +64,14 @@ async function failMember(lab: Lab): Promise<void> {
 
 async function swapMember(lab: Lab): Promise<void> {
   const { server, tenant } = lab;
+  // So that the copy is seen to go on in the node.
+  server.hardware.slowSerial = NEW_SERIAL;
   await takeBackAfter(lab, () => server.swapDisk(FAILING_DISK, NEW_SERIAL));
   const { status } = (await follow(lab, 'provisioned')).spec;
   assert.deepEqual([status?.installedDisks, status?.replacedDisks], [[KEPT_DISK, NEW_DISK], undefined]);
   note((await tenant.kube.untilEvent('RAIDRebuilt')).message);
-  // The image holds the copy back, so the node is seen to have taken it over from rescue.
   await untilCondition(lab, 'RAIDHealthy', 'RAIDRebuilding');
+  server.speedUpDisk();
   await lab.onServer('sysctl --write dev.raid.speed_limit_min=1000000 dev.raid.speed_limit_max=1000000');
   await untilCondition(lab, 'RAIDHealthy', 'Healthy');
   const grubDisks = await lab.onServer("grep -A 2 '^Name: grub-pc/install_devices$' /var/cache/debconf/config.dat");

@@ -9,7 +9,7 @@ import {
   writeFileSync,
   writeSync,
 } from 'node:fs';
-import { connect } from 'node:net';
+import { connect, type Socket } from 'node:net';
 import { join } from 'node:path';
 import { Child } from '../../harness/child.ts';
 import { robotTime } from '../../harness/robot/replies.ts';
@@ -25,6 +25,7 @@ export class EmulatedServer {
   readonly #shares: Shares;
   readonly #monitor: string;
   #qemu?: Child;
+  #monitorClient?: Socket;
 
   constructor(listing: ListedServer, hardware: Hardware, shares: Shares) {
     this.listing = listing;
@@ -79,6 +80,11 @@ export class EmulatedServer {
     if (newSerial) this.#makeBlankDisk(nvmeWwn(newSerial));
   }
 
+  speedUpDisk(): void {
+    this.#tellMonitor(`block_set_io_throttle ${this.hardware.slowSerial} 0 0 0 0 0 0`);
+    this.hardware.slowSerial = undefined;
+  }
+
   writeNearEnd(wwn: string, text: string): void {
     const file = openSync(diskFile(this.hardware, wwn), 'r+');
     writeSync(file, text, fstatSync(file).size - 3 * 2 ** 20);
@@ -107,7 +113,9 @@ export class EmulatedServer {
   }
 
   #tellMonitor(command: string): void {
-    // The connection stays open, since the monitor drops what it has not read when its client goes.
-    connect(this.#monitor).resume().write(`${command}\n`);
+    // The monitor serves one client at a time, and drops what it has not read when that goes. So ours stays until the next.
+    this.#monitorClient?.end();
+    this.#monitorClient = connect(this.#monitor).resume();
+    this.#monitorClient.write(`${command}\n`);
   }
 }
