@@ -123,7 +123,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'If no cluster needs it, give the annotation that the message names. If the host is quarantined, clear the error (remove `capi.syself.com/permanent-error`)',
   ),
   SystemDiskReplaced: stalls(
-    'A disk that the system was installed on is gone after a repair. If its RAID has survived and [could not be rebuilt](raid-rebuild.md#when-it-is-not-rebuilt), the node runs, and this shows in the condition `SystemDisksPresent`',
+    'A disk that the system was installed on is gone after a repair. If its RAID has survived and [could not be rebuilt](hosts.md#when-it-is-not-rebuilt), the node runs, and this shows in the condition `SystemDisksPresent`',
     '[Remove the cause, or reinstall](../how-to/swap-a-disk-or-nic.md#if-the-raid-was-not-rebuilt)',
   ),
   UplinkNotFound: stalls(
@@ -181,7 +181,7 @@ export const HOST_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Every range of the vSwitch is full, or in conflict',
     'Add a [HetznerIPRange](vswitch.md#ranges), or release a host',
   ),
-  RebuildingRAID: waits('A new disk is being [added to the RAID](raid-rebuild.md). The message has the progress'),
+  RebuildingRAID: waits('A new disk is being [added to the RAID](hosts.md#raid-rebuild). The message has the progress'),
   RunningPreProvisionCommand: waits('`--pre-provision-command` is running'),
   ServiceMode: waits(
     '`spec.serviceMode` is set for a repair, so the operator sends nothing to the server',

@@ -52,7 +52,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       'InstallingMachineImageStarted ServerProvisioned': 'The install has begun, or has ended',
       RebootSucceeded: 'A requested reboot is done',
       'ServiceModeStarted ServiceModeEnded': 'A repair has begun, or the node is back from it',
-      'RAIDRebuildStarted RAIDRebuilt': 'A new disk is being [added to the RAID](raid-rebuild.md), or has been',
+      'RAIDRebuildStarted RAIDRebuilt': 'A new disk is being [added to the RAID](hosts.md#raid-rebuild), or has been',
       SuccessfulResetKubeAdm: 'It was cleaned up over SSH',
       HostReleased: 'It is free, or held for its pool',
       HoldEnded: 'It is no longer [held](hosts.md#holds), and the message says why',
