@@ -129,6 +129,22 @@ spec:
             summary: The disks of {{ $labels.namespace }}/{{ $labels.host }} have not been read for an hour.
             description: A failure would go unnoticed. The host's condition DisksHealthy gives the cause.
 
+        - alert: HetznerRebuildFailed
+          expr: max by (namespace, host) (capi_hetzner_host_rebuild{state="failed"}) > 0
+          for: 15m
+          labels: {severity: critical}
+          annotations:
+            summary: The system of {{ $labels.namespace }}/{{ $labels.host }} was not rebuilt after a disk swap.
+            description: The node is down, or runs with a disk less. The host's condition Ready or SystemDisksPresent gives the cause and the remedy.
+
+        - alert: HetznerRebuildUnfinished
+          expr: max by (namespace, host) (capi_hetzner_host_rebuild{state="running"}) > 0
+          for: 12h
+          labels: {severity: warning}
+          annotations:
+            summary: The node of {{ $labels.namespace }}/{{ $labels.host }} has been down for 12 hours while its RAID is rebuilt.
+            description: The host's condition Ready has the progress. Large hard disks take longer than this.
+
         - alert: HetznerEraseFailed
           expr: max by (namespace, host) (capi_hetzner_host_erase{state="failed"}) > 0
           for: 15m

@@ -2,6 +2,7 @@ import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { unavailabilityOf } from '../../domain/hosts/choice.ts';
 import { isErasePending } from '../../domain/hosts/erase.ts';
 import { faultOf } from '../../domain/hosts/faults.ts';
+import { lifecycleStateOf } from '../../domain/hosts/lifecycle.ts';
 import { hostStateOf, provisioningStateOf } from '../../domain/hosts/state.ts';
 import type { Services } from '../../domain/services.ts';
 import { conditionOf } from '../../operator/conditions.ts';
@@ -20,6 +21,13 @@ function isAvailable(host: HetznerBareMetalHost): boolean {
 
 function eraseStateOf(host: HetznerBareMetalHost): string {
   if (host.spec.consumerRef) return 'waiting';
+  return conditionOf(host, 'Stalled') ? 'failed' : 'running';
+}
+
+function rebuildStateOf(host: HetznerBareMetalHost): string | undefined {
+  // It is the reason of SystemDisksPresent if the node runs, and else of Ready.
+  if (host.status?.conditions?.some(({ reason }) => reason === 'SystemDiskReplaced')) return 'failed';
+  if (lifecycleStateOf(hostStateOf(host)) !== 'rebuilding-after-repair') return undefined;
   return conditionOf(host, 'Stalled') ? 'failed' : 'running';
 }
 
@@ -61,6 +69,15 @@ export function addHostMetrics({ registry, store }: Services): void {
     'Is 1 for a host with a pending erase: waiting for its machine to go, running, or failed, which includes one that is stuck.',
     ['host', 'state'],
     (host) => (isErasePending(host) ? [{ host: host.metadata.name, state: eraseStateOf(host) }, 1] : undefined),
+  );
+  gauge(
+    'capi_hetzner_host_rebuild',
+    "Is 1 for a host that has lost a system disk in a repair: its RAID's rebuild is running in rescue, or has failed or is not possible.",
+    ['host', 'state'],
+    (host) => {
+      const state = rebuildStateOf(host);
+      return state ? [{ host: host.metadata.name, state }, 1] : undefined;
+    },
   );
   gauge(
     'capi_hetzner_host_cancelled',

@@ -36,6 +36,8 @@ async function takeBack(fixture, reason = 'Provisioned') {
 
 const degraded = async ({ kube, hostName }) =>
   (await kube.untilReason(HetznerBareMetalHost, hostName, 'SystemDiskReplaced', 'SystemDisksPresent')).message;
+const untilMetric = ({ hostName }, state) =>
+  until(state, () => sandbox.operator.metric('capi_hetzner_host_rebuild', `host="${hostName}"`, `state="${state}"`));
 const messagesOf = async ({ kube }, reason) => (await kube.events(reason)).map(({ message }) => message);
 
 test.concurrent('a mirror outlasts the swap of each disk in turn, and the old hints serve the next install', async () => {
@@ -64,6 +66,7 @@ test.concurrent('a mirror outlasts the swap of each disk in turn, and the old hi
   writeTree(server.disk(first), { 'recovering-1': '' });
   expect(await takeBack(fixture, 'SystemDiskReplaced')).toMatch(`have ${members[1]} put back`);
   expect(server.writesTo(second)).toEqual([]);
+  await untilMetric(fixture, 'failed');
 
   // As if the node had finished its copy before that swap.
   await fixture.handOver();
@@ -87,11 +90,13 @@ test.concurrent('RAID 6 takes two new disks, one only once it is blank, and a cl
   expect(await degraded(fixture)).toMatch(`not rebuilt: ${used} holds Ceph BlueStore, and only a blank disk is used`);
   expect(await messagesOf(fixture, 'RAIDRebuilt')).toEqual([expect.stringMatching(`${blank}.*All arrays have been`)]);
   expect([server.writesTo(used), server.hasBytesOn(used)]).toEqual([[], false]);
+  await untilMetric(fixture, 'failed');
 
   await fixture.handOver();
   rmSync(`${server.disk(used)}/signature`);
   server.disturbRecovery('hold');
   await takeBack(fixture, 'RebuildingRAID');
+  await untilMetric(fixture, 'running');
   await until('the copy', () => server.writesTo(used).includes('added to an array'));
   await fixture.deleteMachine();
   await fixture.untilHostSays('Available');

@@ -37,6 +37,7 @@ const moves = (reason: string): string => `failover_ip_moves_total{${CLUSTER},re
 const decisions = (decision: string): string => `csr_decisions_total{${CLUSTER},decision="${decision}"}`;
 const problem = (name: string): string => `disk_problem{${DISK},problem="${name}"}`;
 const arrays = (state: string): string => `raid_arrays{${HOST},state="${state}"}`;
+const rebuild = (state: string): string => `host_rebuild{${HOST},state="${state}"}`;
 const erase = (state: string): string => `host_erase{${HOST},state="${state}"}`;
 const unknown = (reason: string): string => `disk_health_unknown{${HOST},reason="${reason}"}`;
 
@@ -119,6 +120,15 @@ export const ALERT_CASES: Record<string, AlertCase> = {
       { series: { [unknown('SmartctlMissing')]: '1x70' }, at: 60, labels: OF_HOST },
     ],
     quiet: [{ [unknown('DisksNotMonitored')]: '1x70' }, { [unknown('DisksUnreadable')]: '1x10 stale' }],
+  },
+  HetznerRebuildFailed: {
+    fires: [{ series: { [rebuild('failed')]: '1x20' }, at: 15, labels: OF_HOST }],
+    quiet: [{ [rebuild('failed')]: '1x5 stale', [rebuild('running')]: '_x6 1x20' }],
+  },
+  HetznerRebuildUnfinished: {
+    step: 'h',
+    fires: [{ series: { [rebuild('running')]: '1x20' }, at: 12, labels: OF_HOST }],
+    quiet: [{ [rebuild('running')]: '1x10 stale' }, { [rebuild('failed')]: '1x20' }],
   },
   HetznerEraseFailed: {
     fires: [{ series: { [erase('failed')]: '1x20' }, at: 15, labels: OF_HOST }],
