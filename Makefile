@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help build tools generate format lint unit test demo sandbox chaos bench lab lab-cluster
-.PHONY: release image base-image test-image test-package test-upgrade
+.PHONY: release image base-image test-image test-install test-package test-upgrade
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 
@@ -68,6 +68,9 @@ lab: ## Run the main job on an emulated server, with Hetzner's installer from IN
 
 lab-cluster: build tools ## Run whole clusters in containers, with Cluster API from CAPI_BIN_DIR=folder; ONLY=scenario picks one
 	@ONLY='$(ONLY)' e2e/programs/cluster-lab/run.sh
+
+test-install: ## Install, upgrade, drain and uninstall the operator, with real Helm
+	@TEST_INSTALL=1 $(MAKE) test ONLY=release/installation
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/programs/journeys/package.ts

@@ -26,6 +26,7 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install --yes hcloud-cli ignition dosfstools mtools qemu-utils
       # The runner has conda, which brings etcd and Kubernetes.
       - run: .ci/run
+      - run: make test-install
       - run: make test-package
 
   image:

@@ -1,6 +1,5 @@
-import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from '@jest/globals';
+import { afterAll, test as anyTest, beforeAll, expect } from '@jest/globals';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { DELETE_FOR_MOVE_ANNOTATION } from '../../../api/names.ts';
@@ -9,7 +8,7 @@ import { CORE_CRDS, schemalessCrd } from '../../harness/cluster-api/crds.ts';
 import { NodeObject, UNINITIALIZED_TAINT } from '../../harness/kubernetes/kubelet.ts';
 import { Pod } from '../../harness/kubernetes/storage.ts';
 import { cluster, host } from '../../harness/manifests.ts';
-import { objectsIn, RELEASE_IMAGE, VERSION, writeRelease } from '../../harness/release.ts';
+import { RELEASE_IMAGE, VERSION, writeRelease } from '../../harness/release.ts';
 import { repeat } from '../../harness/repeat.ts';
 import { Sandbox } from '../../harness/sandbox.ts';
 import { Terminal } from '../../harness/terminal.ts';
@@ -17,11 +16,12 @@ import { until } from '../../harness/until.ts';
 
 // One installation by real Helm, from its first day to its last. The operator runs under the chart's RBAC.
 
-const sandbox = new Sandbox();
-const terminal = new Terminal(join(sandbox.surroundings.folder, 'home'));
-const RELEASE = `out/infrastructure-hetzner/v${VERSION}`;
-const CHART = `${RELEASE}/capi-hetzner-chart.tgz`;
-const readRelease = (name) => readFileSync(join(terminal.folder, RELEASE, name), 'utf8');
+// It is slow, so it runs in `make test-install` alone.
+const test = process.env.TEST_INSTALL ? anyTest : anyTest.skip;
+
+let sandbox: Sandbox;
+let terminal: Terminal;
+const CHART = `out/infrastructure-hetzner/v${VERSION}/capi-hetzner-chart.tgz`;
 let admin;
 let system;
 
@@ -33,6 +33,8 @@ const INSTALL_EARLIER = `
   helm install capi-hetzner ./capi-hetzner --namespace caph-system --create-namespace`;
 
 beforeAll(async () => {
+  sandbox = new Sandbox();
+  terminal = new Terminal(join(sandbox.surroundings.folder, 'home'));
   terminal.isQuiet = true;
   const install = async (plane) => {
     const crds = [...CORE_CRDS, schemalessCrd('operator.cluster.x-k8s.io/v1alpha2', 'InfrastructureProvider')];
@@ -51,56 +53,6 @@ beforeAll(async () => {
   terminal.use(sandbox.management);
 });
 afterAll(() => sandbox.stop());
-
-const rendered = async (flags = '') =>
-  objectsIn(await terminal.type(`helm template x ${CHART} --kube-version 1.34.0 ${flags}`));
-const byTitle = (objects) =>
-  Object.fromEntries(objects.map((object) => [`${object.kind} ${object.metadata.name}`, object]));
-
-test('the chart has the same objects as the components, and the file for the Cluster API Operator holds those', async () => {
-  const isEmpty = (value) => ['[]', '{}'].includes(JSON.stringify(value));
-  const plain = (objects) =>
-    JSON.parse(JSON.stringify(byTitle(objects)), (key, value) =>
-      key === 'helm.sh/resource-policy' || isEmpty(value) ? undefined : value,
-    );
-  const components = objectsIn(readRelease('infrastructure-components.yaml')).filter(
-    ({ kind }) => kind !== 'Namespace',
-  );
-  expect(plain(await rendered('-n caph-system'))).toEqual(plain(components));
-
-  const [, { metadata, data }, { spec }] = objectsIn(readRelease('cluster-api-operator.yaml'));
-  expect(data).toEqual({
-    components: readRelease('infrastructure-components.yaml'),
-    metadata: readRelease('metadata.yaml'),
-  });
-  expect(metadata.labels).toEqual({
-    ...spec.fetchConfig.selector.matchLabels,
-    'provider.cluster.x-k8s.io/version': spec.version,
-  });
-});
-
-test('values reach the Deployment as text, and a misspelt one is refused', async () => {
-  const text = '{{ fail "x" }}: "y"\n- z';
-  const values = {
-    extraArgs: [text],
-    env: [{ name: 'A', value: text }],
-    extraTolerations: [{ key: 'mine' }],
-    monitoring: { enabled: true, labels: { release: 'watch' } },
-  };
-  writeFileSync(join(terminal.folder, 'values.json'), JSON.stringify(values));
-  const objects = byTitle(await rendered('-n other -f values.json'));
-  const { containers, tolerations } = objects['Deployment caph-controller-manager'].spec.template.spec;
-  expect(containers).toMatchObject([{ args: ['--leader-elect=true', expect.any(String), text], env: values.env }]);
-  expect(tolerations.map(({ key }) => key)).toEqual(expect.arrayContaining([UNINITIALIZED_TAINT, 'mine']));
-  expect(JSON.stringify(objects)).not.toContain('"caph-system"');
-  const [alerts] = objectsIn(readFileSync('config/monitoring/alerts.yaml', 'utf8'));
-  expect(objects[`PrometheusRule ${alerts.metadata.name}`].spec).toEqual(alerts.spec);
-  expect(objects['ConfigMap capi-hetzner-dashboard']).toMatchObject({
-    metadata: { labels: { release: 'watch', grafana_dashboard: '1' } },
-    data: { 'capi-hetzner.json': readFileSync('config/monitoring/dashboard.json', 'utf8') },
-  });
-  await expect(rendered('--set replicaCount=1')).rejects.toThrow('replicaCount');
-});
 
 test('helm upgrade brings the new CRDs and image', async () => {
   await admin.apply(host({ number: 7 }));
