@@ -1,4 +1,3 @@
-import type { HostState } from '../../../api/host-state.ts';
 import { HAND_OVER_ANNOTATION } from '../../../api/names.ts';
 import { waitForMembership } from '../../../domain/addresses/allocation.ts';
 import { clusterNameOf } from '../../../domain/clusters/owners.ts';
@@ -28,20 +27,20 @@ export function preProvisioning(host: HostScope): Promise<Transition> {
     const target = { disks: { wwns: disks }, bootstrapData: await host.bootstrapData() };
     await host.waitForConsumer().installer.prepare(host.rescueSystem(shell), target);
     await waitForMembership(host.scope, host.cluster, await host.robot());
-    const disksToClear = await prepareDisks(host, shell, disks);
+    await prepareDisks(host, shell, disks);
     const servedCluster = clusterNameOf(host.waitForConsumer().machine);
     const newInstall = { installedDisks: disks, systemVolumes: [], hostKeys: undefined, installMark: undefined };
     return {
       to: 'image-installing',
-      changes: { ...newInstall, disks: 'dirty', servedCluster, disksToClear, erase: undefined },
+      changes: { ...newInstall, disks: 'dirty', servedCluster, erase: undefined },
       fulfils: [HAND_OVER_ANNOTATION],
       event: { reason: 'InstallingMachineImageStarted', message: `Installing on ${disks.join(', ')}` },
     };
   });
 }
 
-/** The wipe comes last, so that whatever stops the install leaves every disk as it was. Gives `disksToClear`. */
-async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<HostState['disksToClear']> {
+/** The wipe comes last, so that whatever stops the install leaves every disk as it was. */
+async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Promise<void> {
   const examination = await examineDisks(shell, wwns);
   const chosen = disksNamedBy(wwns, examination);
   // The wipe-disk annotation that let `registering` pass may have been removed since.
@@ -60,9 +59,10 @@ async function prepareDisks(host: HostScope, shell: Shell, wwns: string[]): Prom
   ];
   const leftBehind = remains.filter((disk) => !going.includes(disk));
   checkDataDisks(host, examination, wwns, leftBehind);
-  await wipeOnRequest(host, shell, examination);
   const cleared = remains.filter((disk) => going.includes(disk));
-  return planClearing(host, examination, cleared);
+  // Stored before a wipe, after which the disks no longer show whose they were.
+  host.stageState({ disksToClear: planClearing(host, examination, cleared) });
+  await wipeOnRequest(host, shell, examination);
 }
 
 async function runPreProvisionCommand(host: HostScope, shell: Shell): Promise<void> {

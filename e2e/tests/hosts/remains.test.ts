@@ -80,10 +80,17 @@ test.concurrent('an old system disk that is not chosen needs a confirmation, and
   expect((await fixture.untilHostSays('DataOfAnotherCluster')).message).toContain(`${disks[0]} served the cluster old`);
   expect(fixture.diskWrites).toEqual([[], []]);
 
+  // After a kill, the wiped disks would no longer show whose they were.
+  let storedBeforeWipe;
+  server.interceptCommand = async (start) => {
+    if (server.writesTo(disks[0]).length === 0) storedBeforeWipe = (await fixture.hostState()).disksToClear;
+    return start();
+  };
   await fixture.annotateHost(WIPE_DISK_ANNOTATION, disks[0]);
   expect((await fixture.untilHostSays('DiskNotCleared')).message).toContain(
     `${disks[1]}: it does not read back as zeros`,
   );
+  expect(storedBeforeWipe).toEqual([{ name: disks[1] }, { name: disks[0] }]);
   expect(server.writesTo(disks[1])).not.toContain('installed');
   rmSync(join(server.disk(disks[1]), 'ignores-writes'));
   await fixture.annotateHost(PERMANENT_ERROR_ANNOTATION, null);
