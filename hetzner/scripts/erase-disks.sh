@@ -12,6 +12,10 @@ report() {
   printf '%s=%s\n' "$1" "${2//$'\n'/ }" >>"disk-$index"
 }
 
+is_stopped() {
+  [[ -e stop ]] && note='it was stopped'
+}
+
 # Sets `offsets` to a random place in each stretch of the disk, and its last bytes.
 choose_samples() {
   local stretch=$(((size / MIB - 2) / SAMPLES)) number
@@ -141,7 +145,7 @@ overwrite() {
   while ((left > 0)); do
     # An overwrite may be taken up again from here, so this never passes a write that has failed.
     [[ -n $failure ]] || report left "$left"
-    if [[ -e stop ]]; then note='it was stopped' && return 1; fi
+    if is_stopped; then return 1; fi
     start=$(((left - 1) / step * step))
     # The kernel writes the zeros. Past a bad sector, the rest is still worth overwriting.
     output=$(blkdiscard --force --zeroout --offset $start --length $((left - start)) "$device" 2>&1) ||
@@ -194,7 +198,8 @@ work_on_disk() {
   size=$(blockdev --getsize64 "$device")
   report size "$size"
   choose_samples
-  "$WORK"
+  # Stopping the volumes and taking the lock may have taken minutes, and a drive's own erase cannot be interrupted.
+  if is_stopped; then report error "$note"; else "$WORK"; fi
 }
 
 # A disk with no name of its own goes by the device that this boot has given it.

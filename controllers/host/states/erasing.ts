@@ -12,14 +12,16 @@ import {
 import { NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { protectedNamesOf, protectedWwnsOf } from '../../../domain/hosts/protected-disks.ts';
 import { pollAgain } from '../../../domain/install/rescue-job.ts';
+import { pollWhileSilent } from '../../../domain/install/rescue-session.ts';
 import { ERASE_JOB, eraseJob, readEraseProgress, stopErase } from '../../../hetzner/disk-erase.ts';
 import { type Disk, describeDisks, type Examination, examineDisks } from '../../../hetzner/disks.ts';
 import { type Job, NotInRescue, readJob, startJob } from '../../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
+import { SshUnreachable } from '../../../hetzner/ssh.ts';
 import { hasCode } from '../../../operator/client.ts';
 import type { Notice } from '../../../operator/events.ts';
 import { setEntry } from '../../../operator/objects.ts';
-import { Stalled } from '../../../operator/outcomes.ts';
+import { Stalled, type Waiting } from '../../../operator/outcomes.ts';
 import { noteDataDisks } from '../data-disks.ts';
 import { disksNamed } from '../disk-wipe.ts';
 import { planErase } from '../erase-plan.ts';
@@ -56,7 +58,7 @@ export async function erasing(host: HostScope): Promise<Transition> {
   } catch (error) {
     const isFinal = error instanceof Stalled && FINAL_REASONS.includes(error.reason);
     if (!isFinal && !(error instanceof RebootsExhausted || error instanceof ScriptFailed)) throw error;
-    await stopJob(host);
+    await stopJob(host).catch(unlessUnaskable);
     const failure = { failureReason: isFinal ? error.reason : 'EraseFailed', failureMessage: error.message };
     return backToFree(host, { ...(host.state.erase ?? erase), ...failure });
   }
@@ -74,17 +76,22 @@ async function eraseInRescue(host: HostScope, shell: Shell, stored: DiskErase): 
     await record(host, { type: 'Normal', reason: 'DiskErased', message }, `${disk.name} ${disk.erasedAt}`);
   }
   await host.updateState({ erase: { ...erase, disks } });
+  const left = disks.filter(({ erasedAt }) => !erasedAt);
+  const late = left.find(({ name }) => protectedWwnsOf(host.object).includes(name));
+  const stopped = late && `The erase is stopped, since ${late.name} is now in spec.protectedDisks`;
   if (job?.isRunning) {
-    assertMayGoOn(host, job, { ...erase, disks });
-    throw pollAgain('Erasing', `Erasing ${describeProgress(progress)}`, job.ageMs);
+    assertInTime(job, disks);
+    if (!stopped) throw pollAgain('Erasing', `Erasing ${describeProgress(progress)}`, job.ageMs);
+    await host.beforeOutsideWrite();
+    await stopErase(shell);
+    throw waitForStep(stopped, job);
   }
   if (job?.failure) throw job.failure;
-  const left = disks.filter(({ erasedAt }) => !erasedAt);
   const examination = await examineDisks(shell);
   noteDataDisks(host, examination, host.state.installedDisks ?? []);
   if (left.length === 0) return finish(host, { ...erase, disks }, examination);
   const causes = left.map(({ name, note = 'its erase has ended with no result' }) => `${name} is not erased: ${note}`);
-  throw new Stalled('EraseFailed', causes.join('; '));
+  throw new Stalled('EraseFailed', stopped ?? causes.join('; '));
 }
 
 async function start(host: HostScope, shell: Shell, stored: DiskErase): Promise<DiskErase> {
@@ -98,12 +105,14 @@ async function start(host: HostScope, shell: Shell, stored: DiskErase): Promise<
   return erase;
 }
 
-function assertMayGoOn(host: HostScope, job: Job, { disks }: DiskErase): void {
-  const unfinished = disks.filter(({ erasedAt }) => !erasedAt);
-  const late = unfinished.find(({ name }) => protectedWwnsOf(host.object).includes(name));
-  if (late) throw new Stalled('EraseFailed', `The erase was stopped, since ${late.name} is now in spec.protectedDisks`);
+/** The reboot for a next machine or erase would cut a drive's own erase short, and leave the drive locked. */
+function waitForStep(cause: string, job: Job): Waiting {
+  return pollAgain('Erasing', `${cause}. Waiting for the step that is under way`, job.ageMs);
+}
+
+function assertInTime(job: Job, disks: DiskErase['disks']): void {
   if (job.ageMs <= eraseTimeoutMs(disks)) return;
-  const names = unfinished.map(({ name }) => name).join(', ');
+  const names = disks.flatMap(({ name, erasedAt }) => (erasedAt ? [] : name)).join(', ');
   throw new Stalled('EraseFailed', `The erase of ${names} has not ended in ${Math.floor(job.ageMs / 3_600_000)} hours`);
 }
 
@@ -123,8 +132,8 @@ async function finish(host: HostScope, erased: DiskErase, examination: Examinati
   const erase = { ...erased, request: undefined, finishedAt: scope.clock.stamp() };
   const message = describeErase(spec.serverID, erase);
   await record(host, { type: 'Normal', reason: 'EraseDone', message }, erase.startedAt);
-  const named = disksNamed(host, examination.disks, ERASE_ANNOTATION);
-  const isErased = (disk: Disk): boolean => named.includes(disk) || erase.disks.some((one) => isEntryOf(disk, one));
+  // Not what the annotation names by now: `all` may have come to include a disk that the job never had.
+  const isErased = (disk: Disk): boolean => erase.disks.some((one) => one.name === disk.device || isEntryOf(disk, one));
   const toWipe = disksNamed(host, examination.disks, WIPE_DISK_ANNOTATION);
   const fulfils = [ERASE_ANNOTATION, ...(toWipe.length > 0 && toWipe.every(isErased) ? [WIPE_DISK_ANNOTATION] : [])];
 
@@ -144,27 +153,32 @@ async function finish(host: HostScope, erased: DiskErase, examination: Examinati
   };
 }
 
-/** Asks the job to end. Gives it while it still runs, and nothing if the server cannot be asked. */
+/** Asks the job to end, and gives it while it still runs. */
 async function stopJob(host: HostScope): Promise<Job | undefined> {
   if (!host.state.rescueHostKeys || !host.reboot.isDone) return undefined;
-  try {
-    const shell = await rescueSession(host).shell();
-    await host.beforeOutsideWrite();
-    await stopErase(shell);
-    const job = await readJob(shell, ERASE_JOB);
-    return job?.isRunning ? job : undefined;
-  } catch (error) {
-    if (!isOutOfReach(error) && !(error instanceof NotInRescue) && !(error instanceof Stalled)) throw error;
-    return undefined;
-  }
+  const shell = await rescueSession(host).shell();
+  await host.beforeOutsideWrite();
+  await stopErase(shell);
+  const job = await readJob(shell, ERASE_JOB);
+  return job?.isRunning ? job : undefined;
 }
 
-/** It waits for the job: the reboot for a next machine would cut a drive's own erase short, and leave the drive locked. */
+function unlessUnaskable(error: unknown): undefined {
+  if (!isOutOfReach(error) && !(error instanceof NotInRescue) && !(error instanceof Stalled)) throw error;
+}
+
+/** The network may be at fault, and the job would go on erasing a host that counts as free. */
+function waitWhileSilent(host: HostScope, error: unknown): undefined {
+  const message = 'The erase is called off, but the rescue system does not answer';
+  const wait = error instanceof SshUnreachable && pollWhileSilent(host, 'RescueSystemUnreachable', message);
+  if (wait) throw wait;
+  return unlessUnaskable(error);
+}
+
 async function callOff(host: HostScope): Promise<Transition> {
   const { erase } = host.state;
-  const job = isGivenUp(host) ? undefined : await stopJob(host);
-  if (job && job.ageMs <= eraseTimeoutMs(erase?.disks ?? []))
-    throw pollAgain('Erasing', 'The erase is called off. Waiting for the step that is under way', job.ageMs);
+  const job = isGivenUp(host) ? undefined : await stopJob(host).catch((error) => waitWhileSilent(host, error));
+  if (job && job.ageMs <= eraseTimeoutMs(erase?.disks ?? [])) throw waitForStep('The erase is called off', job);
   const left = erase?.disks.flatMap(({ name, erasedAt }) => (erasedAt ? [] : name)).join(', ');
   const message = `The erase of server ${host.spec.serverID} is called off. ${left || 'Its disks'} may still hold data`;
   host.scope.warn('EraseCalledOff', message);

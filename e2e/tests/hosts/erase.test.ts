@@ -1,3 +1,5 @@
+import { utimesSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from '@jest/globals';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
@@ -158,7 +160,10 @@ test.concurrent('removing the annotation stops an overwrite, and frees a host wh
   const goOn = holdErase(server, disks[1]);
   await fixture.annotateHost(ERASE_ANNOTATION, serialOf(disks[1]));
   await until('the erase', () => isEraseHeld(server));
+  server.interceptCommand = async () => undefined;
   await fixture.annotateHost(ERASE_ANNOTATION, null);
+  await untilMessage(fixture, 'is called off, but the rescue system does not answer');
+  server.interceptCommand = async (start) => start();
   await untilMessage(fixture, 'Waiting for the step that is under way');
   goOn();
   await fixture.untilHostSays('Available');
@@ -170,6 +175,67 @@ test.concurrent('removing the annotation stops an overwrite, and frees a host wh
   await fixture.untilHostSays('BootingRescue');
   await fixture.annotateHost(ERASE_ANNOTATION, null);
   await fixture.untilHostSays('Available');
+});
+
+test.concurrent("protecting a disk stops its erase, and the host waits for another drive's own", async () => {
+  const fixture = await freeHost();
+  const { server, disks } = fixture;
+  writeTree(server.disk(disks[0]), { ata: '' });
+  writeTree(server.disk(disks[1]), { signature: 'xfs', nvme: '2 0', 'fails-erase': '' });
+  const holds = disks.map((wwn) => holdErase(server, wwn));
+  await fixture.annotateHost(ERASE_ANNOTATION, 'all');
+  await untilMessage(fixture, `${disks[0]} (ata-secure-erase), ${disks[1]} (nvme-user-data-erase)`);
+  await fixture.patchHost({ protectedDisks: [serialOf(disks[1])] });
+  await untilMessage(fixture, 'is now in spec.protectedDisks');
+  expect((await fixture.hostState()).provisioningState).toBe('erasing');
+
+  for (const goOn of holds) goOn();
+  expect((await fixture.untilHostSays('EraseFailed')).message).toContain(`${disks[1]} is now in spec.protectedDisks`);
+  expect(fixture.diskWrites).toEqual([['security-erase'], []]);
+  expect((await fixture.hostState()).erase.disks.map(({ method }) => method)).toEqual(['ata-secure-erase', undefined]);
+});
+
+test.concurrent('an erase that is stopped before its first write makes none, and one that hangs has a deadline', async () => {
+  const fixture = await freeHost();
+  const { server, disks } = fixture;
+  writeTree(server.disk(disks[1]), { signature: 'xfs', nvme: '2 0' });
+  server.rescueFiles = { 'root/capi-hetzner/erase/stop': '' };
+  await fixture.annotateHost(ERASE_ANNOTATION, disks[1]);
+  await untilMessage(fixture, `${disks[1]} is not erased: it was stopped`);
+  expect([fixture.diskWrites, server.hasBytesOn(disks[1])]).toEqual([[[], []], false]);
+
+  server.rescueFiles = {};
+  const goOn = holdErase(server, disks[1]);
+  await fixture.annotateHost(ERASE_ANNOTATION, `${disks[1]} # 2`);
+  await until('the erase', () => isEraseHeld(server));
+  const started = String(Math.floor(Date.now() / 1000) - 13 * 3600);
+  writeTree(server.system.root, { 'root/capi-hetzner/erase/started': started });
+  await untilMessage(fixture, `The erase of ${disks[1]} has not ended in 13 hours`);
+  goOn();
+});
+
+test.concurrent('an erase spares a system that is newer than its annotation, and claims no disk that it has spared', async () => {
+  const fixture = await freeHost();
+  const { server, disks } = fixture;
+  const layout = 'root/installimage.conf';
+  writeTree(server.disk(disks[0]), { signature: 'ext4', 'root/etc/os-release': '', [layout]: 'PART / ext4 all' });
+  const installAt = (time) => utimesSync(join(server.disk(disks[0]), layout), new Date(time), new Date(time));
+  installAt(Date.now() + 3_600_000);
+  await fixture.annotateHost(ERASE_ANNOTATION, 'all');
+  await untilMessage(fixture, 'the server has been installed since');
+  expect(fixture.diskWrites).toEqual([[], []]);
+
+  installAt(Date.now() - 3_600_000);
+  const goOn = holdErase(server, disks[1]);
+  await fixture.patchHost({ protectedDisks: [disks[0]] });
+  await fixture.annotateHost(WIPE_DISK_ANNOTATION, disks[0]);
+  await fixture.annotateHost(ERASE_ANNOTATION, 'all # 2');
+  await until('the erase', () => isEraseHeld(server));
+  await fixture.patchHost({ protectedDisks: null });
+  goOn();
+  await untilErased(fixture);
+  expect(fixture.diskWrites).toEqual([[], ['overwritten']]);
+  expect((await fixture.readHost()).metadata.annotations?.[WIPE_DISK_ANNOTATION]).toBe(disks[0]);
 });
 
 test.concurrent('an erase from Git acts once, and not at all on a host that is restored or created with it', async () => {
