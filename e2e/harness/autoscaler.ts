@@ -28,6 +28,8 @@ export async function startAutoscaler(sandbox: Sandbox, deployment: string): Pro
     `--cloud-config=${management.writeFile('autoscaler.kubeconfig', management.kubeconfigFor({ token }))}`,
     `--kubeconfig=${workload.admin.kubeconfigPath}`,
     `--address=${surroundings.address}:0`,
+    // It exits when a busy machine makes it miss a renewal, and no kubelet would start it again.
+    '--leader-elect=false',
     ...HURRY,
   ];
   const child = new Child(command, join(surroundings.folder, 'autoscaler.log')).start();

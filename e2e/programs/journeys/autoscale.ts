@@ -130,6 +130,7 @@ async function passRunningSoldOutPool(): Promise<void> {
   assert.equal((await sandbox.workload.admin.get(Pod, 'first')).status.phase, 'Running');
 }
 
+let isDone = false;
 try {
   await platform.start();
   const { tenant } = platform;
@@ -149,10 +150,12 @@ try {
     /MachineDeployment\/default\/demo-cloud/,
   );
 
+  sandbox.onStop(() => isDone || console.log(autoscaler.output.slice(-5000)));
   for (const step of [growFromZero, passEmptySoldOutPool, passRunningSoldOutPool]) {
     await step();
     await removePodsAndWorkers();
   }
+  isDone = true;
   assert.doesNotMatch(autoscaler.output, /is forbidden/);
   await terminal.follow('tutorial', 'Delete the cluster');
   assert.deepEqual(leftAtHetzner(tenant), []);
