@@ -3,7 +3,7 @@ import { hostState } from './host-state.ts';
 import { defineKind, type ObjectOf } from './kind.ts';
 import { flag, immutable, integer, ipv4Address, list, object, optional, rules, text } from './schema.ts';
 
-const rootDeviceHints = object('The disks to install on: by wwn, by raid.wwn, or by rule.', {
+export const rootDeviceHints = object('The disks to install on: by wwn, by raid.wwn, or by rule.', {
   wwn: optional(text("One disk's world wide name.")),
   raid: optional(
     object('Disks for a software RAID.', { wwn: optional(list('Two or more world wide names.', text())) }),

@@ -90,6 +90,13 @@ async function doctor(name: string | undefined, flags: Flags): Promise<void> {
   process.exitCode = findings.some(({ result }) => result === 'problem') ? EXIT.findings : EXIT.ok;
 }
 
+/** What is wrong with one cluster, as `doctor` prints it. Empty if it finds no problem. */
+export async function diagnosis(name: string, flags: Pick<Flags, 'namespace' | 'kubeconfig'>): Promise<string> {
+  const snapshot = await Snapshot.take(flags, KINDS);
+  const problems = (await check(snapshot, snapshot.hetznerCluster(name))).filter(({ result }) => result === 'problem');
+  return problems.length > 0 ? `${report(problems.map((finding) => ({ cluster: name, ...finding })))}\n` : '';
+}
+
 async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promise<Finding[]> {
   const exam = examine(snapshot, hetznerCluster);
   const { hetznerSecretRef } = hetznerCluster.spec;

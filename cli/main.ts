@@ -2,6 +2,7 @@
 import './heap.ts';
 import { Command } from 'commander';
 import { version } from '../package.json';
+import { createCommand } from './create.ts';
 import { discoverCommand } from './discover.ts';
 import { doctorCommand } from './doctor.ts';
 import { explainCsrCommand } from './explain-csr.ts';
@@ -12,6 +13,7 @@ const program = new Command('capi-hetzner')
   .description('Cluster API infrastructure provider for Hetzner dedicated and cloud servers')
   .version(version)
   .addCommand(runCommand())
+  .addCommand(createCommand())
   .addCommand(discoverCommand())
   .addCommand(doctorCommand())
   .addCommand(inventoryCommand())

@@ -43,7 +43,7 @@ await build({
   platform: 'node',
   target: 'node20.19',
   format: 'esm',
-  loader: { '.sh': 'text' },
+  loader: { '.sh': 'text', '.yaml': 'text' },
   plugins: [leaveOutUnused, requireHttp],
   // ssh2's optional native speed-ups.
   external: ['cpu-features', '*.node'],

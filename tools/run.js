@@ -12,7 +12,7 @@ await build({
   packages: 'external',
   platform: 'node',
   format: 'esm',
-  loader: { '.sh': 'text' },
+  loader: { '.sh': 'text', '.yaml': 'text' },
 });
 try {
   await import(outfile);

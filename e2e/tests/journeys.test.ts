@@ -31,6 +31,7 @@ journey(
   whyNoClusterApi,
   'clusterctl',
 );
+journey('create builds a private, hybrid cluster with its add-ons, and can be run again', whyNoClusterApi, 'create');
 journey('a cluster manages itself, and is moved away to be deleted', whyNoClusterApi, 'self-managed');
 journey('every other flavour, the ClusterClass and an externally managed cluster work', whyNoClusterApi, 'templates');
 journey(

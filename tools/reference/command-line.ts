@@ -1,4 +1,5 @@
 import type { Command, Option } from 'commander';
+import { createCommand } from '../../cli/create.ts';
 import { discoverCommand } from '../../cli/discover.ts';
 import { doctorCommand } from '../../cli/doctor.ts';
 import { cloudEndpoint, robotEndpoint } from '../../cli/endpoints.ts';
@@ -18,8 +19,8 @@ const VARIABLES = {
   OCI_REGISTRY_AUTH_TOKEN: '`user:password` or a token [for `oci://` images](images.md#registry-logins)',
   OCI_REGISTRY_HOSTS:
     'The only hosts that get that token, with commas between them: the registry, and its token service if that has another host or port. Without it, no host gets the token',
-  HCLOUD_TOKEN: 'A further Cloud project for `inventory`, besides those of the clusters',
-  HETZNER_ROBOT_USER: "Robot's webservice user, for `discover`",
+  HCLOUD_TOKEN: 'The Cloud token for `create`. For `inventory`, a further project besides those of the clusters',
+  HETZNER_ROBOT_USER: "Robot's webservice user, for `create` and `discover`",
   HETZNER_ROBOT_PASSWORD: 'Its password',
 };
 
@@ -57,9 +58,16 @@ function sectionOf(command: Command): string[] {
 export function commandLineReference(): string {
   assertInStep('tools/reference/command-line.ts', Object.keys(VARIABLES), namesInSource(/process\.env\.(\w+)/g));
   return page('cli/', 'Commands and flags', [
-    "`run` is the operator, and takes CAPH's flags in Go's syntax: `--leader-elect=false`, `--sync-period=1h30m`. The other commands only read. `explain-csr` sees one namespace, must be able to read its Secrets, and does not know the operator's flags.",
+    "`run` is the operator, and takes CAPH's flags in Go's syntax: `--leader-elect=false`, `--sync-period=1h30m`. `create` writes to the management cluster, and the other commands only read. `explain-csr` sees one namespace, must be able to read its Secrets, and does not know the operator's flags.",
     'Without `--kubeconfig`, each uses `KUBECONFIG`, then `~/.kube/config`, then the service account of its pod. API servers are reached directly, over HTTPS, so a kubeconfig with `proxy-url` is refused.',
-    ...[runCommand(), discoverCommand(), doctorCommand(), inventoryCommand(), explainCsrCommand()].flatMap(sectionOf),
+    ...[
+      runCommand(),
+      createCommand(),
+      discoverCommand(),
+      doctorCommand(),
+      inventoryCommand(),
+      explainCsrCommand(),
+    ].flatMap(sectionOf),
     '## Environment',
     table(
       ['Variable', 'Meaning'],

@@ -1,9 +1,12 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { CLUSTER } from '../../harness/manifests.ts';
 import { addressOf, type LabCluster, mainAddressOf } from './cluster.ts';
-import { type Container, GUEST } from './hetzner/containers.ts';
+import type { Container } from './hetzner/containers.ts';
+
+/** The same script in a DaemonSet, for `create` to deliver. */
+export const CNI_CHART = resolve('e2e/programs/cluster-lab/cni-chart');
 
 export interface Cni {
   mode: 'tunnel' | 'routes';
@@ -16,7 +19,7 @@ export const TUNNEL: Cni = { mode: 'tunnel', mtu: 1400 };
 
 /** Stands for a CNI's agents: a bridge on each Node's pod range, and perhaps VXLAN between their InternalIPs. */
 export async function addCni(cluster: LabCluster, { mode, mtu }: Cni): Promise<void> {
-  const script = readFileSync(join(GUEST, 'cni.sh'), 'utf8');
+  const script = readFileSync(join(CNI_CHART, 'cni.sh'), 'utf8');
   const [allPods = ''] = (await cluster.tenant.kube.get(Cluster, CLUSTER)).spec?.clusterNetwork?.pods?.cidrBlocks ?? [];
   const done = new WeakMap<Container, string>();
   cluster.keepDoing(async () => {

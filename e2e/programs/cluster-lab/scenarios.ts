@@ -1,6 +1,7 @@
+import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { addClassVariables } from '../../harness/release.ts';
-import { FAILOVER_IP } from './addresses.ts';
+import { FAILOVER_IP, GATEWAY, METADATA } from './addresses.ts';
 import { leavesByGateways } from './checks/egress.ts';
 import { exposesOnly, type Promised } from './checks/exposure.ts';
 import { SWITCH_SECONDS, survivesRollout } from './checks/failover.ts';
@@ -11,7 +12,7 @@ import { reachesEveryKindOfService, reachesService } from './checks/services.ts'
 import { upgrades } from './checks/upgrade.ts';
 import { keepsFile } from './checks/volumes.ts';
 import type { LabCluster } from './cluster.ts';
-import { TUNNEL } from './cni.ts';
+import { CNI_CHART, TUNNEL } from './cni.ts';
 import { whyNoNodePlugin } from './csi.ts';
 import { NETWORK_MTU } from './hetzner/networks.ts';
 import { BINARY_MIRROR, IMAGE_REPOSITORY } from './mirror.ts';
@@ -86,6 +87,31 @@ async function topology(cluster: LabCluster): Promise<void> {
   await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
 }
 
+async function created(cluster: LabCluster): Promise<void> {
+  const { number } = cluster.servers.addDedicated().listing;
+  await cluster.tenant.kube.kubectl(['delete', 'secrets', '--all']);
+  const variables = {
+    binaryMirror: BINARY_MIRROR,
+    imageRepository: IMAGE_REPOSITORY,
+    metadataServiceIP: METADATA,
+    nameServers: `[${GATEWAY}]`,
+  };
+  const edits = {
+    '1001': String(number),
+    'variables:': ['variables:', ...Object.entries(variables).map(([key, value]) => `  ${key}: ${value}`)].join('\n'),
+    '--file': `--cni-chart ${CNI_CHART} --csi-chart none --file`,
+  };
+  const isUp = await cluster.check(1, async () => {
+    cluster.note(await cluster.follow('how-to/create-a-cluster', 'Use a file', edits));
+    assert.equal((await cluster.type('kubectl --kubeconfig demo.kubeconfig get nodes')).match(/ Ready /g)?.length, 3);
+    await comesUp(cluster, 'delivered', 1, 2);
+  });
+  if (!isUp) return;
+  await cluster.check(6, crossesVSwitch);
+  await cluster.check(2, reachesService);
+  await cluster.check(3, () => exposesOnly(cluster, { ...LOAD_BALANCERS, 'dedicated worker': [22] }));
+}
+
 async function routes(cluster: LabCluster): Promise<void> {
   await cluster.type('HCLOUD_POD_ROUTES=true');
   await create(cluster, 'network', VERSIONS.new, [1, 2]);
@@ -126,6 +152,7 @@ export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> =
   hybrid,
   dedicated,
   topology,
+  create: created,
   routes,
   private: privateNodes,
   failover,
@@ -135,5 +162,5 @@ export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> =
 export const LANES = [
   ['cloud', 'failover'],
   ['routes', 'private'],
-  ['hybrid', 'dedicated', 'topology'],
+  ['hybrid', 'dedicated', 'topology', 'create'],
 ];

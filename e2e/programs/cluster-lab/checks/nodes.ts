@@ -4,10 +4,15 @@ import { addCni, type Cni } from '../cni.ts';
 import { inPod, podOnEachNode } from '../workloads.ts';
 
 /** Check 1. `logs` and `exec` need each kubelet's serving certificate, which the API server verifies. */
-export async function comesUp(cluster: LabCluster, cni: Cni, controlPlanes: number, workers: number): Promise<void> {
+export async function comesUp(
+  cluster: LabCluster,
+  cni: Cni | 'delivered',
+  controlPlanes: number,
+  workers: number,
+): Promise<void> {
   const start = Date.now();
   await cluster.connect();
-  await addCni(cluster, cni);
+  if (cni !== 'delivered') await addCni(cluster, cni);
   const nodes = await cluster.untilWhole(controlPlanes + workers);
   assert.equal(nodes.filter(isControlPlane).length, controlPlanes);
   const seconds = Math.round((Date.now() - start) / 1000);

@@ -1,0 +1,179 @@
+import { readFile, rm, writeFile } from 'node:fs/promises';
+import { Command, Option } from 'commander';
+import { stringify } from 'yaml';
+import { Cluster } from '../api/cluster-api.ts';
+import { HetznerCluster } from '../api/hetzner-cluster.ts';
+import { clusterNameOf } from '../domain/clusters/owners.ts';
+import { hasCode } from '../operator/client.ts';
+import { secretText } from '../operator/secrets.ts';
+import { addOnsOf, ClusterResourceSet } from './create/add-ons.ts';
+import { provideClass, write } from './create/apply.ts';
+import { checkCloud } from './create/cloud-checks.ts';
+import { readCredentials } from './create/credentials.ts';
+import { assertDisksNamed, planHosts } from './create/hosts.ts';
+import { clusterOf, differences, hostOf, type Topology, topologyOf } from './create/manifests.ts';
+import { follow } from './create/progress.ts';
+import { parseDedicated, parseFile, SETTINGS, type Settings, settingsOf } from './create/settings.ts';
+import { diagnosis } from './doctor.ts';
+import { parseDuration } from './flag-values.ts';
+import { EXIT, printable } from './output.ts';
+import { Snapshot } from './snapshot.ts';
+
+interface Flags {
+  file?: string;
+  dryRun?: boolean;
+  timeout?: number;
+  namespace?: string;
+  kubeconfig?: string;
+}
+
+/** As long as the class gives a machine to become a Node. */
+const TIMEOUT_MS = { cloud: 30 * 60_000, dedicated: 180 * 60_000 };
+
+const HELP = `
+The credentials come from HCLOUD_TOKEN and, for dedicated servers, HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD,
+or from the namespace's Secret "hetzner". It needs helm, to render the add-ons.
+It can be interrupted and run again, and never changes a Cluster that exists.
+Exit status: 0 once the Nodes are Ready, 2 if the cluster is stuck, 1 if it could not be created.`;
+
+const DRY_RUN_NOTE = `# The namespace also needs the ClusterClass "hetzner", the Secret "hetzner" and, for dedicated servers, "robot-ssh".\n`;
+
+function settingFlag(key: keyof Settings, argument = ''): Option {
+  const schema = SETTINGS.properties[key] as { description?: string; default?: string | number | boolean };
+  const fallback = schema.default ? ` (default: ${schema.default})` : '';
+  const name = key.replaceAll(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`);
+  return new Option(`--${name} ${argument}`.trim(), `${schema.description}${fallback}`);
+}
+
+export function createCommand(): Command {
+  const command = new Command('create')
+    .description('create a cluster of the ClusterClass with its add-ons, and wait for its Nodes')
+    .argument('[name]', "the Cluster's name (default: the file's)")
+    .option('-f, --file <path>', 'read the settings from a YAML file; flags win over it');
+  const options = [
+    settingFlag('kubernetesVersion', '<version>'),
+    settingFlag('location', '<name>'),
+    settingFlag('sshKey', '<name>'),
+    settingFlag('private'),
+    settingFlag('controlPlanes', '<count>'),
+    settingFlag('controlPlaneType', '<type>'),
+    settingFlag('workers', '<count>'),
+    settingFlag('workerType', '<type>'),
+    new Option(
+      '--dedicated <number:disks>',
+      'a dedicated worker, and the disks to overwrite: WWNs, or a rule such as minSizeGB=400; repeat it for more',
+    ).argParser((text, seen: object[] = []) => [...seen, parseDedicated(text)]),
+    settingFlag('raid'),
+    settingFlag('cniChart', '<chart>'),
+    settingFlag('csiChart', '<chart>'),
+  ];
+  for (const option of options) command.addOption(option);
+  return command
+    .option('--dry-run', 'print the manifests, with no secret in them; it asks neither Hetzner nor a cluster')
+    .option('--timeout <duration>', 'how long to wait (default: 30m, or 3h with dedicated servers)', parseDuration)
+    .option('-n, --namespace <name>', "the cluster's namespace (default: the current one)")
+    .option('--kubeconfig <path>', 'the management cluster (default: KUBECONFIG)')
+    .addHelpText('after', HELP)
+    .action(create);
+}
+
+async function create(
+  name: string | undefined,
+  { file, dryRun, timeout, namespace, kubeconfig, ...given }: Flags,
+): Promise<void> {
+  const settings = settingsOf(file ? await readSettings(file) : {}, { name, ...given });
+  if (dryRun) return printManifests(settings, namespace);
+  const management = await Snapshot.take({ namespace, kubeconfig }, [Cluster]);
+  const existing = management.get(Cluster, settings.name);
+  if (existing) assertSame(existing, settings);
+  else await build(management, settings);
+  await tieAddOns(management, settings.name);
+
+  const { controlPlanes, workers, dedicated, cniChart } = settings;
+  const problem = await follow(management.client, {
+    namespace: management.namespace,
+    name: settings.name,
+    machineCount: controlPlanes + workers + dedicated.length,
+    hasCni: cniChart !== 'none',
+    timeoutMs: timeout ?? TIMEOUT_MS[dedicated.length > 0 ? 'dedicated' : 'cloud'],
+  });
+  if (problem) await explain(problem, settings.name, { namespace: management.namespace, kubeconfig });
+  else await saveKubeconfig(management, settings.name);
+}
+
+function readSettings(file: string): Promise<Record<string, unknown>> {
+  return readFile(file, 'utf8')
+    .then(parseFile)
+    .catch((error: Error) => Promise.reject(new Error(`cannot read ${file}: ${error.message}`)));
+}
+
+async function printManifests(settings: Settings, namespace?: string): Promise<void> {
+  if (!settings.sshKey) throw new Error('--dry-run does not ask Hetzner for the SSH key: set --ssh-key');
+  for (const server of settings.dedicated) assertDisksNamed(server, settings);
+  const hosts = settings.dedicated.map((server) => hostOf(settings, server));
+  const documents = [...hosts, ...(await addOnsOf(settings)), clusterOf(settings)].map((object) =>
+    stringify({ ...object, metadata: { ...object.metadata, namespace } }, { version: '1.1', lineWidth: 0 }),
+  );
+  process.stdout.write([DRY_RUN_NOTE, ...documents].join('---\n'));
+}
+
+/** A forgotten flag must not scale a running cluster down, or upgrade it. */
+function assertSame({ metadata, spec }: Cluster, settings: Settings): void {
+  if (metadata.deletionTimestamp)
+    throw new Error(`the Cluster ${metadata.name} is being deleted: wait until it has gone`);
+  const changed = differences(topologyOf(settings), (spec as { topology?: Topology }).topology).filter(
+    (key) => key !== 'sshKey' || settings.sshKey,
+  );
+  if (changed.length === 0) return console.log(`The Cluster ${metadata.name} exists`);
+  const remedy = `repeat the command that created it, choose another name, or change it with kubectl edit cluster ${metadata.name}`;
+  throw new Error(`the Cluster ${metadata.name} exists, and differs in ${changed.join(', ')}: ${remedy}`);
+}
+
+/** Every check comes before the first write, and the Cluster, which alone buys anything, is written last. */
+async function build({ client, namespace }: Snapshot, asked: Settings): Promise<void> {
+  const credentials = await readCredentials(client, namespace, asked.dedicated.length > 0);
+  const { sshKey, text } = await checkCloud(credentials.token, asked);
+  const settings = { ...asked, sshKey };
+  const hosts = credentials.login ? await planHosts(client, namespace, credentials.login, settings) : [];
+  const addOns = await addOnsOf(settings);
+  console.log(`${text}\n`);
+
+  await provideClass(client, namespace);
+  await credentials.store();
+  for (const object of [...hosts, ...addOns]) await write(client, namespace, object, 'patch');
+  await write(client, namespace, clusterOf(settings), 'keep');
+}
+
+/** So that they are deleted with the Cluster. Cluster API makes the set the owner of its ConfigMaps. */
+async function tieAddOns({ client, namespace }: Snapshot, name: string): Promise<void> {
+  const { apiVersion, kind } = Cluster;
+  const uid = (await client.get(Cluster, { namespace, name }))?.metadata.uid;
+  const metadata = { ownerReferences: [{ apiVersion, kind, name, uid }] };
+  await client
+    .patch(ClusterResourceSet, { namespace, name: `${name}-add-ons` }, { metadata })
+    .catch((error: unknown) => {
+      if (!hasCode(error, 404)) throw error;
+    });
+}
+
+async function explain(
+  problem: string,
+  name: string,
+  flags: { namespace: string; kubeconfig?: string },
+): Promise<void> {
+  const snapshot = await Snapshot.take(flags, []);
+  const isBegun = snapshot.list(HetznerCluster).some((each) => clusterNameOf(each) === name);
+  console.log(`\n${printable(problem)}\n\n${isBegun ? await diagnosis(name, flags) : ''}`);
+  console.log('The cluster stays, and goes on once that is fixed. Run this command again to follow it.');
+  console.log(`To stop paying for it, run: kubectl delete cluster ${name} -n ${flags.namespace}`);
+  process.exitCode = EXIT.findings;
+}
+
+async function saveKubeconfig(management: Snapshot, name: string): Promise<void> {
+  const path = `${name}.kubeconfig`;
+  const text = secretText(await management.secret(`${name}-kubeconfig`), 'value') ?? '';
+  // Only a new file gets the mode.
+  await rm(path, { force: true });
+  await writeFile(path, text, { mode: 0o600 });
+  console.log(`\nThe cluster is up. Try: kubectl --kubeconfig ${path} get nodes`);
+}

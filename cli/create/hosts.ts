@@ -1,0 +1,80 @@
+import { isDeepStrictEqual } from 'node:util';
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { CredentialsRejected } from '../../hetzner/errors.ts';
+import type { RobotLogin } from '../../hetzner/robot/session.ts';
+import type { KubeClient } from '../../operator/client.ts';
+import { describeServer, POOL_LABEL } from '../discover-hosts.ts';
+import { robotClientFor } from '../endpoints.ts';
+import { hostOf, type Written } from './manifests.ts';
+import type { DedicatedServer, Settings } from './settings.ts';
+
+// The hosts of a new cluster: exactly the servers, and the disks, that the user has named.
+
+export function assertDisksNamed({ server, rootDeviceHints }: DedicatedServer, { raid }: Settings): void {
+  if (!rootDeviceHints) {
+    const examples = `--dedicated ${server}:WWN or --dedicated ${server}:minSizeGB=400`;
+    throw new Error(`server ${server} has no disks named: say which may be overwritten, as in ${examples}`);
+  }
+  if (rootDeviceHints.raid && !raid) throw new Error(`server ${server} has several disks named: add --raid`);
+  if (rootDeviceHints.wwn && raid)
+    throw new Error(`server ${server} has one disk named: add another, or remove --raid`);
+}
+
+async function checkRobot(login: RobotLogin, { dedicated }: Settings): Promise<void> {
+  const listed = await robotClientFor(login)
+    .listServers(() => {})
+    .catch((error: unknown) => {
+      if (!(error instanceof CredentialsRejected)) throw error;
+      const remedy = 'set HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD to a webservice user, not the account login';
+      throw new Error(`${error.message}: ${remedy}. Three failed logins lock this address out for ten minutes`);
+    });
+  for (const { server } of dedicated) {
+    const found = listed.find(({ server_number }) => server_number === server);
+    if (!found) throw new Error(`the Robot account has no server ${server}: capi-hetzner discover -o table lists them`);
+    const { note } = describeServer(found, {});
+    if (note) throw new Error(`server ${server} cannot be a node (${note}): name another`);
+  }
+}
+
+/** A host that exists joins the pool only if it is free and in no other. Its disks are not changed behind a user's back. */
+function joining(host: HetznerBareMetalHost, wanted: DedicatedServer, settings: Settings): Written {
+  const { metadata, spec } = host;
+  const pool = metadata.labels?.[POOL_LABEL];
+  const subject = `server ${wanted.server}, the host ${metadata.name},`;
+  if (spec.consumerRef) throw new Error(`${subject} is in use by ${spec.consumerRef.name}: name another`);
+  if (pool && pool !== settings.name) {
+    throw new Error(`${subject} is in the pool ${pool}: remove its label ${POOL_LABEL}, or name another`);
+  }
+  const rootDeviceHints = wanted.rootDeviceHints ?? spec.rootDeviceHints;
+  if (spec.rootDeviceHints && !isDeepStrictEqual(rootDeviceHints, spec.rootDeviceHints)) {
+    throw new Error(`${subject} has other rootDeviceHints: edit the host, and name the server alone`);
+  }
+  assertDisksNamed({ ...wanted, rootDeviceHints }, settings);
+  const manifest = hostOf(settings, { ...wanted, rootDeviceHints });
+  return { ...manifest, metadata: { ...manifest.metadata, name: metadata.name } };
+}
+
+/** The hosts to write. It changes nothing. */
+export async function planHosts(
+  client: KubeClient,
+  namespace: string,
+  login: RobotLogin,
+  settings: Settings,
+): Promise<Written[]> {
+  const existing = await client.list(HetznerBareMetalHost, { namespace });
+  const isNamed = ({ spec }: HetznerBareMetalHost): boolean =>
+    settings.dedicated.some(({ server }) => server === spec.serverID);
+  const stray = existing.find((host) => host.metadata.labels?.[POOL_LABEL] === settings.name && !isNamed(host));
+  if (stray) {
+    const cause = `the host ${stray.metadata.name} is in the pool ${settings.name}, so the cluster could take it`;
+    throw new Error(`${cause}: name server ${stray.spec.serverID} too, or remove its label ${POOL_LABEL}`);
+  }
+  const hosts = settings.dedicated.map((wanted) => {
+    const host = existing.find(({ spec }) => spec.serverID === wanted.server);
+    if (host) return joining(host, wanted, settings);
+    assertDisksNamed(wanted, settings);
+    return hostOf(settings, wanted);
+  });
+  await checkRobot(login, settings);
+  return hosts;
+}
