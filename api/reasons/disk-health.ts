@@ -3,7 +3,7 @@ import { reasonsOf, reports } from './declare.ts';
 const SWAP = 'Have Hetzner [swap the disk](../how-to/swap-a-disk-or-nic.md) with that serial number';
 
 export const DISK_HEALTH_REASONS = reasonsOf(['HetznerBareMetalHost'], {
-  DiskFailing: reports('In the condition `DisksHealthy`: SMART has a finding on a disk', SWAP),
+  DiskFailing: reports('In the condition `DisksHealthy`: SMART has [a finding](disk-health.md#disks) on a disk', SWAP),
   DiskMissing: reports(
     'In the condition `DisksHealthy`: a disk has vanished, and no other has taken its place',
     `${SWAP}. If it was taken out for good, name it in \`capi.syself.com/removed-disks\``,
@@ -26,7 +26,7 @@ export const DISK_HEALTH_REASONS = reasonsOf(['HetznerBareMetalHost'], {
     'Install smartmontools on the node',
   ),
   DisksNotMonitored: reports(
-    'In the conditions `DisksHealthy` and `RAIDHealthy`, which are `Unknown`, with no Event: the disks have not been read yet, or the operator cannot read them',
+    'In the conditions `DisksHealthy` and `RAIDHealthy`, which are `Unknown`, with no Event: the disks have not been read yet, or [cannot be](disk-health.md#what-is-unknown)',
     'The message gives the cause',
   ),
 });

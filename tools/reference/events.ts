@@ -41,7 +41,7 @@ const EVENTS: Record<string, { Normal: Events; Warning: Events }> = {
       GetHardwareDetails: 'Its hardware has been read',
       HardwareDetailsChanged: 'The reading [differs from the last](hosts.md#hardware-changes)',
       DiskHealthy: 'SMART passes the chosen disks',
-      DiskFindingCleared: 'A finding on a disk or an array no longer holds',
+      DiskFindingCleared: 'A [finding](disk-health.md) on a disk or an array no longer holds',
       WipeDiskDone: 'Disks were wiped, on request or in a clean-up',
       'EraseStarted DiskErased EraseDone':
         'An [erase](disks.md#erasing) has begun, has finished a disk, or is done. The last two give serial numbers, methods and times',
