@@ -164,7 +164,7 @@ async function explain(
   const snapshot = await Snapshot.take(flags, []);
   const isBegun = snapshot.list(HetznerCluster).some((each) => clusterNameOf(each) === name);
   console.log(`\n${printable(problem)}\n\n${isBegun ? await diagnosis(name, flags) : ''}`);
-  console.log('The cluster stays, and goes on once that is fixed. Run this command again to follow it.');
+  console.log('The cluster stays, and goes on within ten minutes of a fix. Run this command again to follow it.');
   console.log(`To stop paying for it, run: kubectl delete cluster ${name} -n ${flags.namespace}`);
   process.exitCode = EXIT.findings;
 }

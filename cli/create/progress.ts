@@ -27,8 +27,10 @@ interface Observation {
 }
 
 const POLL_MS = 2000;
-/** A stall may be left over from before the user's fix, and an error of Cluster API's may pass. */
+/** An error of Cluster API's may pass. */
 const PATIENCE_MS = 30_000;
+/** A stall from before this run may have been fixed at Hetzner since. The operator tries again within this time. */
+const OLD_STALL_PATIENCE_MS = 11 * 60_000;
 
 function readinessOf(object: Reconciled | undefined): string | undefined {
   const ready = object && conditionOf(object, 'Ready');
@@ -77,13 +79,14 @@ export async function follow(client: KubeClient, goal: Goal): Promise<string | u
     if (shown.get(subject) !== state) console.log(printable(`${elapsed}  ${subject}: ${state}`));
     shown.set(subject, state);
   };
-  for (let calmAt = startedAt; clock.now() - startedAt < goal.timeoutMs; await clock.sleep(POLL_MS)) {
+  let giveUpAt = startedAt + OLD_STALL_PATIENCE_MS;
+  for (; clock.now() - startedAt < goal.timeoutMs; await clock.sleep(POLL_MS)) {
     // The cluster goes on being built while the management cluster is out of reach.
     const seen = await observe(client, goal).catch((error: Error) => show('management cluster', error.message));
     for (const [subject, state] of seen?.states ?? []) show(subject, state);
     if (seen?.isDone) return undefined;
-    if (!seen?.stall) calmAt = clock.now();
-    else if (clock.now() - calmAt >= PATIENCE_MS) return seen.stall;
+    if (!seen?.stall) giveUpAt = clock.now() + PATIENCE_MS;
+    else if (clock.now() >= giveUpAt) return seen.stall;
   }
   return 'The Nodes are not Ready within --timeout';
 }

@@ -48,6 +48,8 @@ async function isStuck(): Promise<void> {
   const output = await failing(`capi-hetzner create --file cluster.yaml ${charts}`);
   assert.match(output, /server limit reached[^]*Remedy: [^]*exit 2/);
   cloud.servers.quota = Number.POSITIVE_INFINITY;
+  // A change of the Secret spares the wait for the operator's next try.
+  await terminal.type('kubectl annotate secret hetzner limit=raised');
   say("At the project's limit, it gave up with doctor's finding");
 }
 
