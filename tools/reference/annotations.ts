@@ -79,7 +79,11 @@ const SETTINGS: Row[] = [
     'A control plane machine',
     '`true` says that it expects [the proxy protocol](network.md#changes-to-a-running-load-balancer)',
   ],
-  ['removed-disks', 'A host', 'Serial numbers or WWNs of disks that are [no longer expected](disk-health.md#a-missing-disk)'],
+  [
+    'removed-disks',
+    'A host',
+    'Serial numbers or WWNs of disks that are [no longer expected](disk-health.md#a-missing-disk)',
+  ],
   ['skip-namespace', 'A Namespace', '`true` stops all work in it'],
   [
     'take-failover-ip-from',
