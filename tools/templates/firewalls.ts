@@ -1,3 +1,6 @@
+import clampMss from './clamp-mss.sh';
+import nodeFirewall from './node-firewall.sh';
+
 // Who may reach a node from outside. Each list is text, with commas between its items.
 
 export interface Access {
@@ -38,6 +41,11 @@ export interface NodeKind {
   failoverIP?: string;
   /** A cloud server with no public address, behind a NAT gateway. */
   isPrivate?: boolean;
+}
+
+/** It runs before each start of the kubelet. */
+export function nodeFirewallScript({ servers }: NodeKind): string {
+  return servers === 'cloud' ? nodeFirewall : nodeFirewall + clampMss.replace('#!/bin/bash', '');
 }
 
 /** For node-firewall.sh. A cloud server's public interface is left to the cloud firewall, which changes with no rollout. */

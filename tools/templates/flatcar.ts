@@ -3,7 +3,7 @@ import { GROUP } from '../../api/kind.ts';
 import { MACHINE_VERSION_PLACEHOLDER } from '../../api/names.ts';
 import chooseNameServers from './choose-name-servers.sh';
 import { type DiskImageSystem, withTemplateSpec } from './disk-image-flavour.ts';
-import { ACCESS_VARIABLES, type NodeKind, nodeFirewallArguments } from './firewalls.ts';
+import { ACCESS_VARIABLES, type NodeKind, nodeFirewallArguments, nodeFirewallScript } from './firewalls.ts';
 import {
   CONTROL_PLANE_ROLLOUT,
   controlPlaneConfig,
@@ -13,7 +13,6 @@ import {
   workerConfig,
 } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
-import nodeFirewall from './node-firewall.sh';
 import { CONTROL_PLANE, manifest } from './parts.ts';
 import prepareFlatcar from './prepare-flatcar.sh';
 
@@ -65,7 +64,7 @@ const preparation = (node: NodeKind): object => ({
     },
     { path: '/etc/modules-load.d/kubernetes.conf', content: 'br_netfilter\n' },
     { path: '/opt/bin/prepare-flatcar', permissions: '0755', content: prepareFlatcar },
-    { path: '/opt/bin/node-firewall', permissions: '0755', content: nodeFirewall },
+    { path: '/opt/bin/node-firewall', permissions: '0755', content: nodeFirewallScript(node) },
     { path: '/opt/bin/choose-name-servers', permissions: '0755', content: chooseNameServers },
   ].map((file) => ({ permissions: '0644', ...file })),
   preKubeadmCommands: [

@@ -1,9 +1,14 @@
 import { MACHINE_VERSION_PLACEHOLDER } from '../../api/names.ts';
 import chooseNameServers from './choose-name-servers.sh';
-import { ACCESS_VARIABLES, type Access, type NodeKind, nodeFirewallArguments } from './firewalls.ts';
+import {
+  ACCESS_VARIABLES,
+  type Access,
+  type NodeKind,
+  nodeFirewallArguments,
+  nodeFirewallScript,
+} from './firewalls.ts';
 import installKubernetes from './install-kubernetes.sh';
 import { MIRROR_VARIABLES, type Mirrors } from './mirrors.ts';
-import nodeFirewall from './node-firewall.sh';
 import { API_SERVER_SHUTDOWN, BOOTSTRAP, type Manifest, template } from './parts.ts';
 import setNodeAddress from './set-node-address.sh';
 import useNatGateway from './use-nat-gateway.sh';
@@ -73,7 +78,7 @@ function preparation(node: NodeKind, settings: NodeSettings): object {
       },
       script(MIRROR_COMMAND, useUbuntuMirror),
       script(INSTALL_COMMAND, installKubernetes),
-      script(FIREWALL_COMMAND, nodeFirewall),
+      script(FIREWALL_COMMAND, nodeFirewallScript(node)),
       ...(node.servers === 'cloud' ? [script(ADDRESS_COMMAND, setNodeAddress)] : []),
       script(NAME_SERVERS_COMMAND, chooseNameServers),
       ...(node.isPrivate ? [NAT_SCRIPT] : []),

@@ -40,7 +40,18 @@ export async function crossesVSwitch(cluster: LabCluster): Promise<void> {
       .run(`ping -c 1 -W 3 -M do -s ${bytes - HEADER_BYTES} ${addressOf(dedicated, 'InternalIP')}`);
   await ping(VSWITCH_MTU);
   await assert.rejects(ping(VSWITCH_MTU + 1));
+  await askApiFromHosts(cluster);
   cluster.found(`The vSwitch carries ${VSWITCH_MTU} bytes, and drops ${VSWITCH_MTU + 1}`);
+}
+
+/** As a pod on the host's network does. The server's certificate alone fills a packet. */
+async function askApiFromHosts(cluster: LabCluster): Promise<void> {
+  const address = await cluster.kubectl('get', 'service', 'kubernetes', '--output=jsonpath={.spec.clusterIP}');
+  for (const host of cluster.servers.dedicated.values()) {
+    const ask = 'curl --silent --max-time 20 --cacert /etc/kubernetes/pki/ca.crt "https://$1/version"';
+    assert.match(await host.run(ask, address), /gitVersion/);
+  }
+  cluster.found("A dedicated server reaches the API server at its Service's address");
 }
 
 /** Check 7. The stand-in CNI has set no route of its own, so only the network's can carry this. */
