@@ -62,7 +62,7 @@ export function createCommand(): Command {
     new Option(
       '--dedicated <number:disks>',
       'a dedicated worker, and the disks to overwrite: WWNs, or a rule such as minSizeGB=400; repeat it for more',
-    ).argParser((text, seen: object[] = []) => [...seen, parseDedicated(text)]),
+    ).argParser((text, seen?: object[]) => [...(seen ?? []), parseDedicated(text)]),
     settingFlag('raid'),
     settingFlag('cniChart', '<chart>'),
     settingFlag('csiChart', '<chart>'),

@@ -72,7 +72,7 @@ export function hostOf({ name }: Settings, { server, rootDeviceHints }: Dedicate
   };
 }
 
-function flattened({ classRef, version, controlPlane, workers, variables = [] }: Topology): Record<string, unknown> {
+function flattened({ classRef, version, controlPlane, workers, variables }: Topology): Record<string, unknown> {
   const replicasOf = (pool: string): number | undefined =>
     workers?.machineDeployments.find(({ name }) => name === pool)?.replicas;
   return {

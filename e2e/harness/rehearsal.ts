@@ -5,6 +5,7 @@ import { Machine } from '../../api/cluster-api.ts';
 import { crdOf } from '../../api/crd.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { KINDS } from '../../api/kinds.ts';
+import { isNatGateway } from './cloud/nat-gateways.ts';
 import { addressesOfNode } from './cloud/nodes.ts';
 import { schemalessCrd } from './cluster-api/crds.ts';
 import type { Pools } from './cluster-api/pools.ts';
@@ -51,10 +52,11 @@ export class Rehearsal {
       writeTree(this.terminal.folder, { [`${name}.kubeconfig`]: plane.adminKubeconfig }),
     );
     cloud.sshKeys.add('admin', tenant.osKey.public);
-    cloud.servers.onBoot = (server) =>
-      this.#join({ name: server.name, addresses: addressesOfNode(server).slice(0, 1) }, async () => ({
-        name: server.name,
-      }));
+    cloud.servers.onBoot = (server) => {
+      const { name } = server;
+      if (!isNatGateway(server))
+        this.#join({ name, addresses: addressesOfNode(server).slice(0, 1) }, async () => ({ name }));
+    };
 
     this.terminal = new Terminal(join(sandbox.surroundings.folder, `home-${namespace}`));
     this.terminal.isQuiet = true;

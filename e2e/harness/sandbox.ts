@@ -2,6 +2,7 @@ import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { Child } from './child.ts';
 import { answerAsCloud } from './cloud/cloud.ts';
+import { isNatGateway } from './cloud/nat-gateways.ts';
 import { addressesOfNode, joinAsNode } from './cloud/nodes.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
 import { installProvider, OPERATOR_NAMESPACE } from './kubernetes/install.ts';
@@ -121,7 +122,7 @@ export class Sandbox {
     tenant.cloud.servers.onBoot = (server, rescueKeys) => {
       const join = (kubelet: Kubelet): Promise<unknown> =>
         tenant.joinsUninitialized ? kubelet.joinUninitialized(addressesOfNode(server)[0]) : joinAsNode(kubelet, server);
-      if (!rescueKeys) void this.kubelet(server.name).then(join);
+      if (!rescueKeys && !isNatGateway(server)) void this.kubelet(server.name).then(join);
     };
   }
 

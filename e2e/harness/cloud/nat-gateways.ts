@@ -2,6 +2,10 @@ import { createServer, type Server } from 'node:net';
 import { PROBE_PORTS } from '../../../hetzner/nat-gateway.ts';
 import type { SimulatedServer } from './model.ts';
 
+export function isNatGateway({ userData }: SimulatedServer): boolean {
+  return Boolean(userData?.includes('nat-gateway.service'));
+}
+
 /**
  * Stands for the script on each NAT gateway whose address is on loopback; the cluster lab runs the real one. Loopback
  * refuses every port and can drop none, so the port that a gateway drops gets a listener that says nothing.
@@ -11,7 +15,7 @@ export class NatGatewayStandIns {
   readonly #broken = new Set<SimulatedServer>();
 
   onBoot(server: SimulatedServer): void {
-    if (server.userData?.includes('nat-gateway.service') && !this.#broken.has(server)) this.answer(server);
+    if (isNatGateway(server) && !this.#broken.has(server)) this.answer(server);
   }
 
   /** Until its next boot. `from: 'inside'` is for an operator whose own traffic goes through this gateway. */

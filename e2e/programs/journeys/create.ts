@@ -44,7 +44,6 @@ async function makeNodesReady(): Promise<void> {
 
 async function isStuck(): Promise<void> {
   const { cloud } = platform.tenant;
-  cloud.servers.quota = 0;
   const output = await failing(`capi-hetzner create --file cluster.yaml ${charts}`);
   assert.match(output, /server limit reached[^]*Remedy: [^]*exit 2/);
   cloud.servers.quota = Number.POSITIVE_INFINITY;
@@ -58,6 +57,7 @@ try {
   const { tenant } = platform;
   const { kube, cloud } = tenant;
   tenant.addServer();
+  cloud.servers.quota = 0;
   await user.follow('how-to/create-a-cluster', 'Print the manifests for Git');
   const manifests = await terminal.type('grep ^kind: demo.yaml');
   assert.doesNotMatch(manifests, /Secret/);
