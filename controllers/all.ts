@@ -6,6 +6,7 @@ import { cloudMachineController } from './cloud-machine/controller.ts';
 import { cloudMachineTemplateController } from './cloud-machine-template/controller.ts';
 import { cloudProviderController } from './cloud-provider/controller.ts';
 import { clusterController } from './cluster/controller.ts';
+import { natFailoverController } from './cluster/nat-failover.ts';
 import { csrController } from './csr/controller.ts';
 import { failoverController } from './failover/controller.ts';
 import { hostController } from './host/controller.ts';
@@ -20,6 +21,7 @@ import { workloadSecretController } from './workload-secret/controller.ts';
 export function allControllers(services: Services): AnyController[] {
   return [
     clusterController(services),
+    natFailoverController(services),
     failoverController(services),
     workloadSecretController(services),
     bareMetalMachineController(services),

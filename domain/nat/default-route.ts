@@ -16,17 +16,17 @@ export function defaultRouteEntry({ gateway }: Pick<Route, 'gateway'>): Entry {
 
 /**
  * Points the route to the private IP `via`, or with none deletes it. Call it only if the route is ours, or there is
- * none. A network has one default route, so a move takes two plans.
+ * none. A network has one default route, so a move takes two plans. `isUrgent`: the route carries nothing now.
  */
-export function planDefaultRoute(network: Network, via?: string): Plan<Network> {
+export function planDefaultRoute(network: Network, via?: string, isUrgent = false): Plan<Network> {
   const { id } = network;
   const present = defaultRouteOf(network);
   const changes: Change<Network>[] = [];
   if (present && present.gateway !== via) {
     changes.push({
       reason: 'RouteDeleted',
-      // In a move it must not use the budget's reserve, which the addition could not.
-      ...(via ? { priority: 'restore' } : { effect: 'removes' }),
+      // A route that works is deleted only while the budget has ample room for its successor.
+      ...(via ? isUrgent && { priority: 'restore' } : { effect: 'removes' }),
       what: `delete the default route via ${present.gateway} in network ${id}`,
       apply: ({ networks }) => networks.deleteRoute(id, present),
     });

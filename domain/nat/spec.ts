@@ -1,10 +1,12 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { ROLE_LABEL } from '../ownership/labels.ts';
 import { isInLedger } from '../ownership/ledger.ts';
 
 export type GatewaySpec = NonNullable<NonNullable<HetznerCluster['spec']['hcloudNetwork']>['natGateway']>;
 
 /** The role label's value on gateways and their addresses. */
 export const GATEWAY_ROLE = 'nat-gateway';
+export const GATEWAY_LABELS = { [ROLE_LABEL]: GATEWAY_ROLE };
 export const GATEWAY_TOPIC = 'nat-gateways';
 
 /** Undefined unless gateways are enabled. */

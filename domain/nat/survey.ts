@@ -8,7 +8,6 @@ import { addressesOf } from '../nodes/cloud-servers.ts';
 import { type Gateway, isBusy } from './decision.ts';
 import { defaultRouteOf } from './default-route.ts';
 import { type Health, Prober, probe, works } from './probe.ts';
-import type { GatewaySpec } from './spec.ts';
 
 // What is known of a cluster's gateways, from Hetzner, from their probes and from the last status.
 
@@ -21,13 +20,12 @@ export interface WatchedGateway extends Gateway {
 
 const probers = new RefCounted<Prober>((prober) => prober.stop());
 
-/** The gateway is probed for as long as the cluster's reconciles ask for it. With no `addresses`, it is not surplus. */
+/** The gateway is probed for as long as the cluster's reconciles ask for it. `type` and `addresses` are the wanted ones. */
 export function observe(
   scope: Scope<HetznerCluster>,
   server: Server,
   networkID: number,
-  { type }: GatewaySpec,
-  addresses?: PrimaryIP[],
+  { type, addresses }: { type?: string; addresses?: PrimaryIP[] } = {},
 ): WatchedGateway {
   const { clock, object } = scope;
   const { ipv4: egressIP, privateIP } = addressesOf(server, networkID);

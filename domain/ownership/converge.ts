@@ -70,6 +70,7 @@ export async function converge<T extends { id: number }>(
 ): Promise<void> {
   const { scope, backoff, ledger } = writer;
   const tried = new Set<string>();
+  const accepted = new Set<string>();
   let resource = listed;
   const planNow = (): Plan<T> => decide(resource, ledger?.read() ?? ALL_OURS);
   const nextOf = (changes: Change<T>[]): Change<T> | undefined => {
@@ -86,6 +87,7 @@ export async function converge<T extends { id: number }>(
       tried.add(change.what);
       try {
         resource = await perform(writer, change, lines?.entries);
+        accepted.add(change.what);
       } catch (error) {
         if (!backoff.isOutcomeOf(change, error)) throw error;
       }
@@ -102,17 +104,17 @@ export async function converge<T extends { id: number }>(
     if (failed) return failed;
     const lack = lackOfRoom(writer, change) ?? (change.priority ? undefined : ahead);
     ahead ??= lack;
-    return lack ?? stillToDo(writer, change.what, tried);
+    return lack ?? stillToDo(writer, change.what, accepted.has(change.what));
   });
   const [failure] = [...left, ...problems];
   if (failure) throw failure;
 }
 
 /** A change that Hetzner accepted and that is needed still must not be repeated in a loop. */
-function stillToDo({ scope, backoff, syncPeriodMs }: CloudWriter, what: string, tried: Set<string>): Waiting {
+function stillToDo({ scope, backoff, syncPeriodMs }: CloudWriter, what: string, wasAccepted: boolean): Waiting {
   const outcome = new Waiting('WaitingForHetzner', `Waiting to ${what}`);
-  if (tried.has(what)) backoff.postpone(what, outcome);
-  scope.requeueAfter(tried.has(what) ? syncPeriodMs : 0);
+  if (wasAccepted) backoff.postpone(what, outcome);
+  scope.requeueAfter(wasAccepted ? syncPeriodMs : 0);
   return outcome;
 }
 

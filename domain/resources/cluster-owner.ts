@@ -112,7 +112,7 @@ export async function listOwned<T extends CloudResource>(owner: ClusterOwner, ki
   const { scope, project } = owner;
   const cluster = scope.object;
   const hasLostLabels = (resource: T): boolean =>
-    claimOf(cluster, resource) === 'foreign' &&
+    (claimOf(cluster, resource) === 'foreign' || (kind.role !== undefined && !hasOtherOwner(resource))) &&
     !hasOthersLabels(cluster, resource) &&
     Boolean(kind.reportedIDs?.(cluster).includes(resource.id) || kind.unlabelled?.isOurs(cluster, resource));
   // A cluster's labels are on all of its servers, and a change to one of those must not wake it.

@@ -5,13 +5,12 @@ import type { Firewall, FirewallRule, FirewallSubject } from '../../hetzner/clou
 import { PROBE_PORTS } from '../../hetzner/nat-gateway.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import { canonical } from '../addresses/ip.ts';
-import { GATEWAY_ROLE, usesGateways } from '../nat/spec.ts';
+import { GATEWAY_LABELS, usesGateways } from '../nat/spec.ts';
 import {
   BLANK_LABEL,
   CAPH_CLUSTER_PREFIX,
   clusterLabels,
   MACHINE_TYPE_LABEL,
-  ROLE_LABEL,
   selectorOf,
 } from '../ownership/labels.ts';
 import type { Change } from '../ownership/plan.ts';
@@ -28,7 +27,7 @@ const ROLE_LABELS: Record<Role, Record<string, string>> = {
   ControlPlane: { [MACHINE_TYPE_LABEL]: 'control_plane' },
   Workers: { [MACHINE_TYPE_LABEL]: 'worker' },
   Rescue: { [BLANK_LABEL]: 'true' },
-  NATGateways: { [ROLE_LABEL]: GATEWAY_ROLE },
+  NATGateways: GATEWAY_LABELS,
 };
 
 const GATEWAY_FIREWALL: FirewallSpec = {

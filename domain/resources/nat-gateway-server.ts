@@ -4,12 +4,13 @@ import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
 import { type Server, type ServerRequest, SOLD_OUT } from '../../hetzner/cloud/servers.ts';
 import { isRefusal } from '../../hetzner/errors.ts';
 import { GATEWAY_IMAGE, gatewayUserData } from '../../hetzner/nat-gateway.ts';
-import { Waiting } from '../../operator/outcomes.ts';
+import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseFrom, MAX_AGE_MS } from '../catalogue/choices.ts';
 import { chooseImage } from '../catalogue/images.ts';
 import { chooseTypes } from '../nat/server-types.ts';
-import { GATEWAY_ROLE, GATEWAY_TOPIC, type GatewaySpec } from '../nat/spec.ts';
-import { clusterTerms, ROLE_LABEL } from '../ownership/labels.ts';
+import { GATEWAY_LABELS, GATEWAY_ROLE, GATEWAY_TOPIC, type GatewaySpec } from '../nat/spec.ts';
+import { clusterTerms } from '../ownership/labels.ts';
+import { idsInLedger } from '../ownership/ledger.ts';
 import { remove } from '../ownership/lifecycle.ts';
 import { createOwned, listOwned, namesFor, type OwnedKind } from './cluster-owner.ts';
 import { appliesToGateways } from './firewall-plan.ts';
@@ -23,7 +24,8 @@ export const GATEWAY_SERVER: OwnedKind<Server> = {
   collection: ({ servers }) => servers,
   topic: GATEWAY_TOPIC,
   role: GATEWAY_ROLE,
-  events: { created: 'NATGatewayCreated', released: 'NATGatewayOwnedLabelRemoved', deleted: 'NATGatewayDeleted' },
+  events: { created: 'NATGatewayCreated', adopted: 'NATGatewayLabelled', deleted: 'NATGatewayDeleted' },
+  unlabelled: { names: () => [], isOurs: (cluster, { id }) => idsInLedger(cluster, GATEWAY_TOPIC).includes(id) },
 };
 
 /** Each gateway reboots for its updates in another hour than the cluster's others. */
@@ -93,7 +95,7 @@ export async function createGateway(
       requests.map((request) => ({ ...identity, ...request })),
     );
   const names = namesFor(owner.scope.object, `-nat-${address.ip.replaceAll('.', '-')}`);
-  const labels = { [ROLE_LABEL]: GATEWAY_ROLE, [REBOOT_HOUR_LABEL]: `${rebootHour}` };
+  const labels = { ...GATEWAY_LABELS, [REBOOT_HOUR_LABEL]: `${rebootHour}` };
   // Hetzner gives the address to one server alone, so a repeated request makes no second.
   await createOwned(owner, GATEWAY_SERVER, names, send, { labels, duplicates: [] });
 }
@@ -113,6 +115,11 @@ async function createFirstInStock({ project }: ClusterOwner, requests: ServerReq
 
 /** Pass a server from a direct read. Its address stays. */
 export async function removeGateway(owner: ClusterOwner, server: Server): Promise<void> {
+  // It would keep the address, and be of no use to anyone.
+  if (server.protection.delete) {
+    const cause = `NAT gateway ${server.name} is to be deleted, but is protected`;
+    throw new Stalled('NATGatewayNotReplaced', `${cause}: take the protection off`, owner.syncPeriodMs);
+  }
   const addressID = server.public_net.ipv4?.id;
   const beforeDelete = async (): Promise<void> => {
     if (addressID) await keepAddress(owner, await owner.project.primaryIPs.reread(addressID));

@@ -8,11 +8,12 @@ import { type Action, actionFor, isBusy, mayDisturb, type Situation } from '../n
 import { areNodesCutOff } from '../nat/nodes.ts';
 import { works } from '../nat/probe.ts';
 import { typeUnavailable } from '../nat/server-types.ts';
-import type { GatewaySpec } from '../nat/spec.ts';
+import { GATEWAY_LABELS, type GatewaySpec } from '../nat/spec.ts';
 import { activeIn, type WatchedGateway } from '../nat/survey.ts';
 import { hasChanged, perform } from '../ownership/converge.ts';
 import { hasLabels } from '../ownership/labels.ts';
 import type { Change } from '../ownership/plan.ts';
+import { missingLabels } from './cluster-owner.ts';
 import type { ClusterOwner } from './kind.ts';
 import { createGateway, GATEWAY_SERVER, planGateway, removeGateway } from './nat-gateway-server.ts';
 import { assertNotBlocked, createAddress, keepAddress } from './primary-ip.ts';
@@ -30,6 +31,7 @@ export interface Site {
 
 /** A server counts as a failure until it answers, so one that never will is not bought over and over. */
 const PURCHASES = { firstMs: 5000, longestMs: 30 * 60_000 };
+const FAILURES_UNTIL_STALL = 4;
 const SHORTEST_POLL_MS = 2000;
 const purchasesByCluster = new RefCounted<Backoff>();
 
@@ -54,7 +56,10 @@ async function provide(owner: ClusterOwner, site: Site, index: number, purchases
 
   const { failures = 0, waitMs = 0 } = purchases.last(address.ip) ?? {};
   if (waitMs > 0) {
-    throw new Waiting('NATGatewayStarting', `The last server for ${address.ip} did not work. Trying again`, waitMs);
+    const cause = `The last server for ${address.ip}, try ${failures}, did not come up`;
+    if (failures < FAILURES_UNTIL_STALL) throw new Waiting('NATGatewayStarting', `${cause}. Trying again`, waitMs);
+    const remedy = "see the project's failed actions in the Hetzner Console. Retries continue";
+    throw new Stalled('NATGatewayUnreachable', `${cause}: ${remedy}`, waitMs);
   }
   await createGateway(owner, await planGateway(owner, { spec, network, address, failures }));
   purchases.fail(address.ip, PURCHASES);
@@ -66,6 +71,7 @@ async function lookAfter(owner: ClusterOwner, site: Site, gateway: WatchedGatewa
   const { server, egressIP = '', health, healthMs, resetMs, standing } = gateway;
   const { gateways, network, spec } = site;
   const patienceMs = rebootTimeoutMs / 3;
+  for (const change of missingLabels(owner, GATEWAY_SERVER, server, GATEWAY_LABELS)) await perform(owner, change);
   const active = activeIn(network, gateways);
   const isCutOff = gateway === active && health === 'down' && areNodesCutOff(scope);
   const situation = { gateways, active, replicas: spec.replicas, patienceMs, areNodesCutOff: isCutOff };
@@ -125,10 +131,6 @@ async function deleteGateway(
   }
   const server = await owner.project.servers.reread(id);
   if (!server || !hasLabels(server, labels)) throw hasChanged(GATEWAY_SERVER.noun, id);
-  if (server.protection.delete) {
-    const cause = `NAT gateway ${name} is to be deleted, but is protected`;
-    throw new Stalled('NATGatewayNotReplaced', `${cause}: take the protection off`, owner.syncPeriodMs);
-  }
   await removeGateway(owner, server);
   throw new Waiting('NATGatewayStarting', `Deleted NAT gateway ${name}`, 0);
 }

@@ -1,4 +1,3 @@
-import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { NAT_GATEWAY_CONDITION } from '../../api/nat-gateway.ts';
 import type { Network } from '../../hetzner/cloud/networks.ts';
 import type { PrimaryIP } from '../../hetzner/cloud/primary-ips.ts';
@@ -6,17 +5,16 @@ import type { Server } from '../../hetzner/cloud/servers.ts';
 import { hasCode } from '../../operator/client.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
-import { chooseActive } from '../nat/decision.ts';
-import { defaultRouteEntry, defaultRouteOf, planDefaultRoute } from '../nat/default-route.ts';
+import { defaultRouteOf, planDefaultRoute } from '../nat/default-route.ts';
 import { works } from '../nat/probe.ts';
 import { GATEWAY_TOPIC, type GatewaySpec, gatewaySpecOf, hasNetwork, usesGateways } from '../nat/spec.ts';
 import { activeIn, observe, report, type WatchedGateway } from '../nat/survey.ts';
-import { addressesOf, networkIDOf } from '../nodes/cloud-servers.ts';
+import { networkIDOf } from '../nodes/cloud-servers.ts';
 import { converge } from '../ownership/converge.ts';
-import { ledgerOf, ledgerUpdate } from '../ownership/ledger.ts';
-import type { Plan } from '../ownership/plan.ts';
+import { ledgerUpdate } from '../ownership/ledger.ts';
 import { type ClusterKind, findOwned, listOwned } from './cluster-owner.ts';
 import type { ClusterOwner, Infrastructure } from './kind.ts';
+import { ourRouteVia, steer } from './nat-gateway-route.ts';
 import { GATEWAY_SERVER, removeGateway } from './nat-gateway-server.ts';
 import { upkeepOf } from './nat-gateway-upkeep.ts';
 import { waitForNetwork } from './network.ts';
@@ -55,22 +53,11 @@ async function keepRouted(owner: ClusterOwner, listed: Network, spec: GatewaySpe
     problems.push(error);
   };
   const addresses: PrimaryIP[] | undefined = await findAddresses(owner, spec, zone, inUse).catch(noting);
-  const gateways = servers.map((server) => observe(scope, server, listed.id, spec, addresses));
+  const gateways = servers.map((server) => observe(scope, server, listed.id, { type: spec.type, addresses }));
 
   let network = listed;
   try {
-    const ourVia = await ourRouteVia(owner, listed, servers);
-    const decide = (current: Network): Plan<Network> => {
-      const via = defaultRouteOf(current)?.gateway;
-      const active = activeIn(current, gateways);
-      if (via && !active && via !== ourVia) return { changes: [], problems: [routeTaken(owner, current)] };
-      // A route that leads to no server is worse than one to a gateway whose probes may be blocked.
-      const isSilent = ({ server, health }: WatchedGateway): boolean =>
-        server.status === 'running' && health === 'down';
-      const chosen = chooseActive(gateways, active) ?? (ourVia ? gateways.find(isSilent) : undefined);
-      return planDefaultRoute(current, chosen?.privateIP ?? via);
-    };
-    await converge(owner, project.networks, listed, decide, (current) => {
+    await steer(owner, listed, gateways, (current) => {
       network = current;
     });
     const tasks = addresses ? upkeepOf(owner, { spec, network, zone, addresses, gateways }) : [];
@@ -88,33 +75,6 @@ function conclude({ scope }: ClusterOwner, active: WatchedGateway | undefined, p
   if (lasting) throw lasting;
   if (works(active) || (active?.health === 'unknown' && active.wasHealthy)) return;
   throw problems[0] ?? new Waiting('NATGatewayStarting', 'Waiting for a NAT gateway to answer');
-}
-
-function routeTaken({ syncPeriodMs }: ClusterOwner, network: Network): Stalled {
-  const cause = `Network ${network.id} has a default route via ${defaultRouteOf(network)?.gateway}, which is no gateway of this cluster`;
-  const remedy = 'delete that route, or set spec.hcloudNetwork.natGateway.enabled to false and let the machines use it';
-  return new Stalled('DefaultRouteTaken', `${cause}: ${remedy}`, syncPeriodMs);
-}
-
-/**
- * Where the default route points, if it is ours: to one of our gateways, or to where the ledger says that one was. An
- * old backup's ledger may lack it, so in our own network a route that leads to no server is ours too.
- */
-async function ourRouteVia(owner: ClusterOwner, network: Network, gateways: Server[]): Promise<string | undefined> {
-  const { scope, project } = owner;
-  const route = defaultRouteOf(network);
-  if (!route) return undefined;
-  const isTarget = (server: Server): boolean => {
-    const { privateIP, aliasIPs } = addressesOf(server, network.id);
-    return [privateIP, ...aliasIPs].includes(route.gateway);
-  };
-  if (gateways.some(isTarget) || ledgerOf(scope.object).has(defaultRouteEntry(route))) return route.gateway;
-  if (isBorrowed(scope.object)) return undefined;
-  return (await project.servers.readConfirmed(scope, network.servers)).some(isTarget) ? undefined : route.gateway;
-}
-
-function isBorrowed({ spec }: HetznerCluster): boolean {
-  return spec.hcloudNetwork?.id !== undefined;
 }
 
 /** Removes the route and the servers. The addresses stay until the cluster is deleted. */

@@ -9,7 +9,7 @@ import { keyOf } from '../../operator/objects.ts';
 import { Stalled, Waiting } from '../../operator/outcomes.ts';
 import { chooseFrom } from '../catalogue/choices.ts';
 import { chooseTypes } from '../nat/server-types.ts';
-import { GATEWAY_ROLE, type GatewaySpec, gatewaySpecOf, hasNetwork } from '../nat/spec.ts';
+import { GATEWAY_LABELS, GATEWAY_ROLE, type GatewaySpec, gatewaySpecOf, hasNetwork } from '../nat/spec.ts';
 import { hasChanged, perform } from '../ownership/converge.ts';
 import { hasOthersLabels, ROLE_LABEL } from '../ownership/labels.ts';
 import { idsInLedger, isInLedger } from '../ownership/ledger.ts';
@@ -19,7 +19,6 @@ import type { ClusterOwner } from './kind.ts';
 // The NAT gateways' public addresses. Partners allow-list them, so one is deleted only with its cluster: not with its
 // server, and not when an old manifest asks for fewer gateways.
 
-const LABELS = { [ROLE_LABEL]: GATEWAY_ROLE };
 const FIELD = 'spec.hcloudNetwork.natGateway.primaryIPs';
 
 export const PRIMARY_IP: ClusterKind<PrimaryIP> = {
@@ -75,7 +74,7 @@ export async function findAddresses(
   for (const address of named.filter(({ id }) => !inUse.includes(id))) await assertFree(owner, address);
   const { ours } = await listOwned(owner, PRIMARY_IP);
   for (const address of ours)
-    for (const change of missingLabels(owner, PRIMARY_IP, address, LABELS)) await perform(owner, change);
+    for (const change of missingLabels(owner, PRIMARY_IP, address, GATEWAY_LABELS)) await perform(owner, change);
   const others = ours.filter(({ id }) => !named.some((address) => address.id === id)).sort((a, b) => a.id - b.id);
   return [...named, ...others].slice(0, replicas);
 }
@@ -123,7 +122,7 @@ export async function createAddress(
   // Two have the same labels, so it is the name that keeps a repeated request from making a third.
   const names = [1, 2, 3, 4].map((number) => namesFor(scope.object, `-nat-${number}`)[1]);
   return createOwned(owner, PRIMARY_IP, names, (identity) => project.primaryIPs.create({ ...identity, location }), {
-    labels: LABELS,
+    labels: GATEWAY_LABELS,
     duplicates: [],
   });
 }

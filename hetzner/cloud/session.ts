@@ -22,7 +22,7 @@ export const TEMPORARY_CODES = ['conflict', 'locked', 'maintenance', 'robot_unav
 /** For the budget check that every request gets. Callers with less urgent requests make a stricter check first. */
 function purposeOf(method: string, path: string): Purpose {
   if (method === 'GET') return 'read';
-  if (path.endsWith('/actions/add_target')) return 'restore';
+  if (/\/actions\/add_(target|route)$/.test(path)) return 'restore';
   return method === 'DELETE' || /\/actions\/(delete_|remove_|detach_|shutdown)/.test(path) ? 'delete' : 'change';
 }
 

@@ -72,8 +72,22 @@ test.concurrent('a private machine waits for a guarded gateway, which stays for 
 test.concurrent('the route leaves a dead gateway, which is reset and then replaced at the same address', async () => {
   const { tenant, kube, cloud, gateways } = await tenantWithGateways({ replicas: 2 });
   const dead = activeIn(cloud);
+  // Meanwhile the cluster's own reconcile hangs, and the budget has room only for what restores service.
+  const hang = { isReached: false, end: () => {} };
+  const ended = new Promise((resolve) => (hang.end = resolve));
+  const stopDraining = cloud.intercept(async ({ path }, proceed) => {
+    hang.isReached ||= path === '/placement_groups';
+    if (hang.isReached) cloud.remaining = 150;
+    if (path === '/placement_groups') await ended;
+    return proceed();
+  });
+  await kube.patch(HetznerCluster, CLUSTER, { spec: { hcloudPlacementGroups: [{ name: 'slow' }] } });
+  await until('the hang', () => hang.isReached);
   cloud.servers.natGateways.breakDown(dead);
   await until('the route to move', () => activeIn(cloud) === gateways.find((each) => each !== dead));
+  stopDraining();
+  hang.end();
+  cloud.remaining = cloud.limit;
   await kube.untilEvent('NATGatewayDown');
   await until('its deletion', () => !cloud.servers.all.has(dead.id));
   expect(cloud.requests(/actions\/reset/)).toHaveLength(1);
@@ -180,6 +194,17 @@ test.concurrent("in a borrowed network, someone else's route is reported, and a 
   expect(gateways.find(({ ipv4 }) => ipv4 === named.ip).location.name).toBe('nbg1');
   const created = cloud.primaryIPs.list.at(-1);
   created.protection.delete = true;
+  // In a move the route is gone for a moment, and is still not another cluster's to take.
+  const { kube: guest } = await neighbourOf(sandbox, tenant);
+  const stopRefusing = cloud.failCall('POST /networks/{id}/actions/add_route', 'unavailable');
+  network.routes = [];
+  await untilListedTwice(cloud, '/networks');
+  await guest.apply(cluster(withGateways({}, { id: network.id })));
+  expect((await guest.untilReason(HetznerCluster, CLUSTER, 'DefaultRouteTaken')).message).toContain("cluster's NAT");
+  stopRefusing();
+  await deleteCluster({ kube: guest });
+  expect(await untilGateways(tenant, 2)).toEqual(gatewaysIn(cloud));
+
   const public_net = { enable_ipv4: false, enable_ipv6: false };
   const database = cloud.servers.add({ name: 'database', networks: [network.id], public_net });
   await kube.delete(Cluster, CLUSTER);
@@ -203,7 +228,8 @@ test.concurrent('the addresses survive a lost ledger, empty lists, lost labels a
   expect(cloud.writes.slice(writes)).toEqual([]);
 
   addresses[0].labels = {};
-  await kube.untilEvent('PrimaryIPLabelled');
+  gateways[0].labels = {};
+  for (const reason of ['PrimaryIPLabelled', 'NATGatewayLabelled']) await kube.untilEvent(reason);
   await change(tenant, { replicas: 1 });
   expect(await untilGateways(tenant, 1)).toEqual([gateways.find(({ ipv4 }) => ipv4 === addresses[0].ip)]);
   await change(tenant, { replicas: 2 });
