@@ -21,7 +21,7 @@ import type { Tenant } from './tenant.ts';
 
 const VPN_ADDRESS = '100.64.0.7';
 
-/** Gives a server with leftover data a host, lets an install stop at that, and leaves the host in the tutorial's pool. */
+/** Gives a server with leftover data a host, lets an install stop at that, and leaves the host in the manual's pool. */
 export async function addQuarantinedHost(tenant: Tenant, server: DedicatedServer): Promise<string> {
   const { kube } = tenant;
   const name = hostName(server.listing);

@@ -24,7 +24,7 @@ import { sshSecret, type Tenant } from './tenant.ts';
 import { Terminal } from './terminal.ts';
 import { until } from './until.ts';
 
-/** Ours, and those of other projects that the tutorial's cluster and the how-tos use. */
+/** Ours, and those of other projects that the manual's cluster and the how-tos use. */
 export const REHEARSAL_CRDS = [
   ...(KINDS.map(crdOf) as Written[]),
   schemalessCrd('cluster.x-k8s.io/v1beta2', 'MachineHealthCheck'),
@@ -37,7 +37,7 @@ const BUILD_TIMEOUT_MS = 300_000;
 
 const toYaml = (objects: Written[]): string => objects.map((one) => stringify(one, { version: '1.1' })).join('---\n');
 
-/** A reader at the end of the tutorial, with its cluster and its files, in the sandbox's latest workload cluster. */
+/** A reader at the end of the flavour's how-to, with its cluster and its files, in the sandbox's latest workload cluster. */
 export class Rehearsal {
   readonly tenant: Tenant;
   readonly terminal: Terminal;

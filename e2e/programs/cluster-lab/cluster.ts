@@ -62,12 +62,12 @@ export class LabCluster {
   #findings: string[] = [];
   readonly #ended = new AbortController();
 
-  /** A user who has followed the tutorial as far as the hosts. */
+  /** A user who has followed the manual as far as the hosts. */
   static async begin(lab: ClusterLab, scenario: string): Promise<LabCluster> {
     const cluster = new LabCluster(lab, scenario, await lab.sandbox.addTenant(scenario));
     await cluster.tenant.kube.kubectl(['delete', 'secrets', '--all']);
-    await cluster.follow('tutorial', 'Store the credentials');
-    await cluster.follow('tutorial', 'Store an SSH key');
+    await cluster.follow('how-to/create-from-a-flavour', 'Store the credentials');
+    await cluster.follow('how-to/create-from-a-flavour', 'Store an SSH key');
     cluster.#showMachines();
     return cluster;
   }
@@ -164,12 +164,12 @@ export class LabCluster {
     return this.type(commands);
   }
 
-  /** Orders a dedicated server, and lists it as the tutorial does. */
+  /** Orders a dedicated server, and lists it as the manual does. */
   async addHost(pool: string): Promise<DedicatedServer> {
     const server = this.servers.addDedicated();
     const number = { '1001': String(server.listing.number) };
-    await this.follow('tutorial', 'List the hosts', { ...number, 'pool workers': `pool ${pool}` });
-    await this.follow('tutorial', 'Choose the disks', number);
+    await this.follow('how-to/create-from-a-flavour', 'List the hosts', { ...number, 'pool workers': `pool ${pool}` });
+    await this.follow('how-to/create-from-a-flavour', 'Choose the disks', number);
     return server;
   }
 

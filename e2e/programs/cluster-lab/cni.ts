@@ -14,7 +14,7 @@ export interface Cni {
   mtu: number;
 }
 
-/** What the tutorial tells Cilium. */
+/** What the manual tells Cilium. */
 export const TUNNEL: Cni = { mode: 'tunnel', mtu: 1400 };
 
 /** Stands for a CNI's agents: a bridge on each Node's pod range, and perhaps VXLAN between their InternalIPs. */

@@ -49,7 +49,7 @@ export class ClusterLab {
     const terminal = new Terminal(join(this.release, '..'));
     terminal.isQuiet = true;
     await pretendCertManager(plane);
-    await terminal.use(plane).follow('tutorial', 'Install the provider');
+    await terminal.use(plane).follow('how-to/create-from-a-flavour', 'Install the provider');
     await startClusterApi(this.sandbox, plane);
   }
 }

@@ -27,7 +27,7 @@ const LOAD_BALANCERS: Promised = {
   'Service load balancer, IPv6': [80],
 };
 
-/** The tutorial's commands, for another flavour and size. */
+/** The manual's commands, for another flavour and size. */
 function create(
   cluster: LabCluster,
   flavour: string,
@@ -35,7 +35,7 @@ function create(
   sizes: [number, number],
   edits = {},
 ): Promise<string> {
-  return cluster.follow('tutorial', 'Create the cluster', {
+  return cluster.follow('how-to/create-from-a-flavour', 'Create the cluster', {
     ' --flavor hybrid': flavour && ` --flavor ${flavour}`,
     [VERSIONS.new]: version,
     'control-plane-machine-count 1': `control-plane-machine-count ${sizes[0]}`,
@@ -55,10 +55,10 @@ async function cloud(cluster: LabCluster): Promise<void> {
 
 async function hybrid(cluster: LabCluster): Promise<void> {
   await cluster.addHost('workers');
-  await cluster.follow('tutorial', 'Create the cluster');
+  await cluster.follow('how-to/create-from-a-flavour', 'Create the cluster');
   if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 2)))) return;
-  await cluster.follow('tutorial', 'Watch it come up');
-  await cluster.follow('tutorial', 'Check the certificates');
+  await cluster.follow('how-to/create-from-a-flavour', 'Watch it come up');
+  await cluster.follow('how-to/create-from-a-flavour', 'Check the certificates');
   await cluster.check(6, crossesVSwitch);
   await cluster.check(2, reachesService);
   await cluster.check(3, () => exposesOnly(cluster, { ...LOAD_BALANCERS, 'dedicated worker': [22] }));

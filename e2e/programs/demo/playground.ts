@@ -31,7 +31,7 @@ function writeClaim({ folder }: Terminal): void {
 const sandbox = new Sandbox();
 const interrupted = Promise.race([once(process, 'SIGINT'), once(process, 'SIGTERM')]);
 try {
-  console.log("Building the tutorial's cluster against a simulated Hetzner.");
+  console.log("Building the manual's cluster against a simulated Hetzner.");
   await sandbox.start({
     crds: REHEARSAL_CRDS,
     runsPods: true,

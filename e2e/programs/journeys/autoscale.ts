@@ -157,7 +157,7 @@ try {
   }
   isDone = true;
   assert.doesNotMatch(autoscaler.output, /is forbidden/);
-  await terminal.follow('tutorial', 'Delete the cluster');
+  await terminal.follow('how-to/create-from-a-flavour', 'Delete the cluster');
   assert.deepEqual(leftAtHetzner(tenant), []);
 } finally {
   await sandbox.stop();

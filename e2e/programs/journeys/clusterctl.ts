@@ -1,4 +1,4 @@
-// The tutorial, a move and a restore, with the real clusterctl and Cluster API's real controllers.
+// The hybrid flavour's how-to, a move and a restore, with the real clusterctl and Cluster API's real controllers.
 import assert from 'node:assert/strict';
 import { cpSync } from 'node:fs';
 import { join } from 'node:path';
@@ -25,12 +25,12 @@ try {
 
   await platform.buildTutorialCluster();
   await untilAllReady(kube);
-  await terminal.follow('tutorial', 'Watch it come up');
+  await terminal.follow('how-to/create-from-a-flavour', 'Watch it come up');
   await until('three certificates', async () => {
     const requests = await sandbox.workload.admin.kubectl(['get', 'csr']);
     return requests.match(/Approved,Issued/g)?.length === 3;
   });
-  await terminal.follow('tutorial', 'Check the certificates');
+  await terminal.follow('how-to/create-from-a-flavour', 'Check the certificates');
   await validateUserData(terminal, tenant);
   await until(
     'every Machine to run',
@@ -41,7 +41,7 @@ try {
   const secrets = await sandbox.workload.admin.client.list(Secret);
   assert.deepEqual(new Set(secrets.map(({ type }) => type)), new Set(['bootstrap.kubernetes.io/token']));
   say("Every Machine is Running, with no cloud controller, and no Secret in the workload cluster but kubeadm's tokens");
-  await terminal.follow('tutorial', 'Expose a Service');
+  await terminal.follow('how-to/create-from-a-flavour', 'Expose a Service');
   const [, balancer] = cloud.loadBalancers.list;
   assert.equal(balancer?.targets.length, 3);
 
@@ -80,7 +80,7 @@ try {
   assert.deepEqual(activity(), beforeMove);
   say('The second management cluster is lost, and its backup is restored in the first, with no write to Hetzner');
 
-  await terminal.follow('tutorial', 'Delete the cluster');
+  await terminal.follow('how-to/create-from-a-flavour', 'Delete the cluster');
   assert.deepEqual(leftAtHetzner(tenant), []);
   assert.equal((await kube.get(HetznerBareMetalHost, hostName(server.listing))).spec.consumerRef, undefined);
   await terminal.type('kubectl get hetznerbaremetalhosts,secrets');

@@ -89,7 +89,7 @@ try {
   say('Run again, it followed the cluster to three Ready Nodes, with the add-ons delivered');
 
   assert.match(
-    await user.follow('how-to/create-a-cluster', 'Create it').catch(String),
+    await user.follow('tutorial', 'Create the cluster').catch(String),
     /exists, and differs in control planes, workers/,
   );
   assert.equal((await kube.list(Machine)).length, 3);

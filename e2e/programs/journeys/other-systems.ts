@@ -94,8 +94,8 @@ async function upgradeOperator(): Promise<void> {
 
 try {
   await platform.start();
-  await terminal.follow('tutorial', 'Store the credentials');
-  await terminal.follow('tutorial', 'Store an SSH key');
+  await terminal.follow('how-to/create-from-a-flavour', 'Store the credentials');
+  await terminal.follow('how-to/create-from-a-flavour', 'Store an SSH key');
   await useFailoverAddress();
   await runFlatcar();
   await runTalos();

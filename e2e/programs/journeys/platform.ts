@@ -73,14 +73,14 @@ export class Platform {
     );
   }
 
-  /** Follows the tutorial until its three Machines have their Nodes. Robot must have the server 1001. */
+  /** Follows the flavour's how-to until its three Machines have their Nodes. Robot must have the server 1001. */
   async buildTutorialCluster(): Promise<void> {
     const { terminal, tenant } = this;
-    await terminal.follow('tutorial', 'Store the credentials');
-    await terminal.follow('tutorial', 'Store an SSH key');
-    await terminal.follow('tutorial', 'List the hosts');
-    await terminal.follow('tutorial', 'Choose the disks');
-    await terminal.follow('tutorial', 'Create the cluster');
+    await terminal.follow('how-to/create-from-a-flavour', 'Store the credentials');
+    await terminal.follow('how-to/create-from-a-flavour', 'Store an SSH key');
+    await terminal.follow('how-to/create-from-a-flavour', 'List the hosts');
+    await terminal.follow('how-to/create-from-a-flavour', 'Choose the disks');
+    await terminal.follow('how-to/create-from-a-flavour', 'Create the cluster');
     await untilNodes(tenant.kube, 1, 3);
     await this.finishKubeadmInit();
     await untilNodes(tenant.kube, 3);

@@ -24,7 +24,7 @@ const POOL = { pool: 'workers' };
 
 async function install(plane: ControlPlane): Promise<void> {
   await pretendCertManager(plane);
-  await terminal.use(plane).follow('tutorial', 'Install the provider');
+  await terminal.use(plane).follow('how-to/create-from-a-flavour', 'Install the provider');
   await startClusterApi(sandbox, plane);
 }
 

@@ -150,8 +150,8 @@ try {
   await platform.start();
   const { tenant } = platform;
   const { kube } = tenant;
-  await terminal.follow('tutorial', 'Store the credentials');
-  await terminal.follow('tutorial', 'Store an SSH key');
+  await terminal.follow('how-to/create-from-a-flavour', 'Store the credentials');
+  await terminal.follow('how-to/create-from-a-flavour', 'Store an SSH key');
   await kube.apply(POOLS.map((pool) => host(tenant.addServer().listing, {}, { 'baremetal-pool': pool })));
 
   Object.assign(terminal.env, MIRRORS);

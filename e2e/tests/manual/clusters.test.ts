@@ -34,7 +34,7 @@ test('an ingress address outlives its Service, and its cluster', async () => {
   const emptied = { name: 'ingress', labels: {}, services: [], targets: [] };
   const leftOf = ({ name, labels, services, targets }) => ({ name, labels, services, targets });
 
-  await terminal.follow('tutorial', 'Expose a Service');
+  await terminal.follow('how-to/create-from-a-flavour', 'Expose a Service');
   const addresses = addressesOf(await untilServed(rehearsal.workload.admin, 'web'));
   await terminal.follow('how-to/keep-an-ingress-address', 'List the load balancer');
   await expectServed();
@@ -42,7 +42,7 @@ test('an ingress address outlives its Service, and its cluster', async () => {
   expect(loadBalancers.list.slice(1).map(leftOf)).toEqual([emptied]);
   await expectServed();
 
-  await terminal.follow('tutorial', 'Delete the cluster');
+  await terminal.follow('how-to/create-from-a-flavour', 'Delete the cluster');
   expect([loadBalancers.list.map(leftOf), tenant.cloud.networks.list]).toEqual([[emptied], []]);
   await terminal.type('kubectl apply --validate=false -f demo.yaml');
   await rehearsal.untilNodes(2);

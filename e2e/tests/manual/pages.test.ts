@@ -6,7 +6,8 @@ import { shellBlocksOf } from '../../harness/manual.ts';
 /** The blocks of the tutorial and the how-tos that cannot run in the sandbox, and why. */
 const NOT_RUN = {
   'tutorial: Create a management cluster': 'needs a container engine, and kind',
-  'tutorial: Add a CNI': "needs pods, and Cilium's images",
+  'tutorial: Install the provider': "is the same as the how-to's, which the journeys type",
+  'how-to/create-from-a-flavour: Add a CNI': "needs pods, and Cilium's images",
   'how-to/configure-the-operator: Read the log': 'needs a pod',
   'how-to/install: Build the image and the release': 'needs a registry; make test-image builds the image',
   'how-to/install: Install the command': 'installs globally; make test-package installs it elsewhere',
@@ -77,4 +78,11 @@ test('every shell block of the tutorial and the how-tos is followed by a test, o
   const followed = new Set(calls.map(([, page, , heading]) => `${page}: ${heading}`));
   // A second block under a heading would never be typed, and shows here as one too many.
   expect(blocks.sort()).toEqual([...followed, ...Object.keys(NOT_RUN)].sort());
+});
+
+test('the tutorial installs the provider as the how-to does', () => {
+  const commandsOf = (page, heading) => shellBlocksOf(page).find((block) => block.heading === heading)?.commands;
+  expect(commandsOf('tutorial', 'Install the provider')).toContain(
+    commandsOf('how-to/install', 'Install with clusterctl'),
+  );
 });

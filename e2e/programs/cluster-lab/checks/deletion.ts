@@ -26,7 +26,9 @@ async function retains(cluster: LabCluster, volumes: SimulatedVolume[]): Promise
 export async function leavesNothing(cluster: LabCluster): Promise<void> {
   const { tenant, servers } = cluster;
   const [before, volumes] = [leftAtHetzner(tenant).length, tenant.cloud.volumes.list];
-  await cluster.follow('tutorial', 'Delete the cluster', { 'cluster demo': 'cluster demo --timeout 15m' });
+  await cluster.follow('how-to/create-from-a-flavour', 'Delete the cluster', {
+    'cluster demo': 'cluster demo --timeout 15m',
+  });
   assert.deepEqual(leftAtHetzner(tenant), []);
   assert.deepEqual(tenant.cloud.firewalls.list, []);
   assert.equal(await tenant.kube.kubectl(['get', KINDS, '--output=name']), '');

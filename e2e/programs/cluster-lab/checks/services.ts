@@ -18,10 +18,10 @@ async function workerCount(cluster: LabCluster): Promise<number> {
   return (await cluster.nodes()).filter((node) => !isControlPlane(node)).length;
 }
 
-/** Check 2, for the tutorial's Service. */
+/** Check 2, for the manual's Service. */
 export async function reachesService(cluster: LabCluster): Promise<void> {
   await cluster.workload.apply(deployment('web', 2));
-  await cluster.follow('tutorial', 'Expose a Service');
+  await cluster.follow('how-to/create-from-a-flavour', 'Expose a Service');
   const pods = await untilPods(cluster, 'web', 2);
   const workers = await workerCount(cluster);
   const { url } = await untilExposed(cluster, 'web', workers);
