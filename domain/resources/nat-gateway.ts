@@ -43,7 +43,7 @@ async function reconcile(owner: ClusterOwner, infrastructure: Infrastructure): P
 
 /** The route comes first, and no trouble with an address or with the other gateway holds it up. */
 async function keepRouted(owner: ClusterOwner, listed: Network, spec: GatewaySpec): Promise<void> {
-  const { scope, project } = owner;
+  const { scope } = owner;
   const { ours: servers } = await listOwned(owner, NAT_GATEWAY);
   const zone = listed.subnets[0]?.network_zone ?? '';
   const inUse = servers.flatMap(({ public_net }) => public_net.ipv4?.id ?? []);
