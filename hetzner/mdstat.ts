@@ -1,4 +1,4 @@
-/** A software RAID, as /proc/mdstat shows it, less the progress of what it is doing. */
+/** A software RAID, as /proc/mdstat shows it. */
 export interface MdArray {
   name: string;
   /** Such as raid1. An inactive array may have none. */
@@ -11,6 +11,8 @@ export interface MdArray {
   working?: number;
   /** A member is being filled, or waits for its turn. A check or a resync is no recovery. */
   isRecovering: boolean;
+  /** How far that is, rounded down to a multiple of 10, so that few readings differ from the last. */
+  recoveredPercent?: number;
 }
 
 const MAX_ARRAYS = 32;
@@ -34,6 +36,7 @@ function arrayIn(entry: string): MdArray | undefined {
     .slice(0, MAX_MEMBERS)
     .map(([, device = '', flags = '']) => ({ device, isFaulty: flags.includes('(F)') }));
   const [, wanted, working] = /\[(\d{1,3})\/(\d{1,3})\]/.exec(entry) ?? [];
+  const [, percent] = /\brecovery ?= *(100|\d{1,2})\.\d%/.exec(entry) ?? [];
   return {
     name,
     level: / (raid\d{1,2}|linear|multipath)\b/.exec(rest)?.[1],
@@ -43,5 +46,6 @@ function arrayIn(entry: string): MdArray | undefined {
     working: working ? Number(working) : undefined,
     // A recovery that waits for another array on the same disks shows as a delayed resync.
     isRecovering: /\b(recovery|reshape) ?=|=DELAYED/.test(entry),
+    recoveredPercent: percent ? Math.floor(Number(percent) / 10) * 10 : undefined,
   };
 }

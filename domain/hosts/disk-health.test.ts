@@ -77,6 +77,14 @@ test("the disks behind a controller speak for its volume, and are not missed for
   expect(node([volume, behind('X')]).message).toBe('Disk Y: it has vanished');
 });
 
+test('a disk that only the node has seen behind a controller is not missed by a rescue system', () => {
+  const { node, rescue } = installedOn(A, B);
+  node([A, B, behind('X', pending(1))]);
+  expect(rescue([A, B])).toMatchObject({ isTrue: true, events: ['DiskFindingCleared'] });
+  node([A, B, behind('X', pending(1))]);
+  expect(rescue([A, C]).isTrue).toBe(true);
+});
+
 const md = (head, counts, activity = '') => `md0 : ${head}\n  9 blocks ${counts}\n  ${activity}\n`;
 
 test.each([
@@ -88,7 +96,7 @@ test.each([
   [md('active raid1 sda1[0]', '[2/1]', 'resync=DELAYED'), 'RAIDDegraded', 'lost B'],
   [md('active raid1 sda1[0](F) sdb1[1] sdc1[2]', '[2/2]'), 'RAIDDegraded', '2 of 2 members in sync, lost A'],
   [md('active raid1 sdc[0]', '[2/1]'), 'RAIDDegraded', /1 of 2 members in sync$/],
-  [md('active raid1 sda1[0] sdb1[2]', '[2/1]', 'recovery = 1.0%'), 'RAIDRebuilding', /in sync$/],
+  [md('active raid1 sda1[0] sdb1[2]', '[2/1]', 'recovery = 1.0%'), 'RAIDRebuilding', /in sync, 0 % copied$/],
   [md('active raid1 sda1[0] sdb1[2]', '[2/1]', 'resync=DELAYED'), 'RAIDRebuilding', /in sync$/],
   [md('active raid6 sda1[0] sdb1[1] sdc1[4]', '[4/2]', 'recovery = 1.0%'), 'RAIDDegraded', '2 of 4'],
   [md('active raid5 sda1[0] sdb1[1](F) sdc1[2](F)', '[3/1]'), 'RAIDFailed', 'lost B, C'],
@@ -99,6 +107,17 @@ test.each([
   expect(raid.reason).toBe(reason);
   expect(raid.message ?? '').toMatch(message ?? /^$/);
   expect(events).toEqual(message ? [reason] : []);
+});
+
+test('a rebuild shows its progress in steps of 10 %, and a step is no Event', () => {
+  const { node } = installedOn(A, B);
+  const at = (percent) => md('active raid1 sda1[0] sdb1[2]', '[2/1]', `[=>..]  recovery = ${percent}% (1/9)`);
+  expect(node([A, B], at(' 9.9'))).toMatchObject({ events: ['RAIDRebuilding'] });
+  expect(node([A, B], at('40.0'))).toMatchObject({
+    raid: { message: 'Array md0 is rebuilding: raid1, 1 of 2 members in sync, 40 % copied' },
+    events: [],
+  });
+  expect(parseMdstat(at('49.9'))).toEqual(parseMdstat(at('40.0')));
 });
 
 test('a member is traced to its NVMe drive, whether it is a partition or the whole', () => {

@@ -100,9 +100,9 @@ function disksAfter(facts: Facts, reading: HealthReading, isRescue: boolean): Di
     ...healthOf(read, disk),
     isUnconfirmed: isRescue ? undefined : disk.isUnconfirmed,
   }));
-  // Those that were known to be faulty come first.
+  // Those that were known to be faulty come first. One that only the node has told of may never have been there.
   const gone = expected
-    .filter((disk) => !found.has(disk))
+    .filter((disk) => !found.has(disk) && !disk.isUnconfirmed)
     .sort((a, b) => Number(!a.findings) - Number(!b.findings))
     .map((disk) => absent(disk, reading));
   const paired = new Set(found.values());
@@ -115,8 +115,7 @@ function disksAfter(facts: Facts, reading: HealthReading, isRescue: boolean): Di
   // A node's further disks may be its pods' volumes, which come and go. With nothing to compare, all of them count.
   const hasBaseline = expected.some(({ isUnconfirmed }) => !isUnconfirmed);
   const notable = added.filter(({ findings, isBehindController }) => !hasBaseline || findings || isBehindController);
-  const confirmedGone = gone.filter(({ isUnconfirmed }) => !isUnconfirmed);
-  return [...known, ...confirmedGone, ...notable.map((disk) => ({ ...disk, isUnconfirmed: true }))];
+  return [...known, ...gone, ...notable.map((disk) => ({ ...disk, isUnconfirmed: true }))];
 }
 
 function stateOf({
@@ -151,7 +150,7 @@ function lostDisksOf({ members }: MdArray, facts: Facts, reading: HealthReading)
 }
 
 function arrayAfter(array: MdArray, facts: Facts, reading: HealthReading): ArrayHealth {
-  const { name, level, status, wanted, working } = array;
+  const { name, level, status, wanted, working, recoveredPercent } = array;
   const state = stateOf(array);
   if (state === 'Healthy') return { name, state };
   // mdadm builds a new RAID 5 by recovering its last member. A rescue boot has come before every install.
@@ -163,6 +162,7 @@ function arrayAfter(array: MdArray, facts: Facts, reading: HealthReading): Array
     level,
     status === 'active' ? undefined : status,
     wanted && `${working} of ${wanted} members in sync`,
+    recoveredPercent === undefined ? undefined : `${recoveredPercent} % copied`,
     lost.length > 0 ? `lost ${namesOf(lost)}` : undefined,
   ];
   return { name, state, detail: parts.filter(Boolean).join(', ') || undefined };
