@@ -1,7 +1,7 @@
 import { expect, test } from '@jest/globals';
 import fc from 'fast-check';
 import { readEraseProgress } from '../../hetzner/disk-erase.ts';
-import { entriesForAll, eraseTimeoutMs, outOfReach, withProgress } from './erase.ts';
+import { entriesForAll, eraseTimeoutMs, newEntryOf, outOfReach, withProgress } from './erase.ts';
 
 const [A, B] = [
   { wwn: '0xA', serialNumber: 'SA' },
@@ -41,4 +41,10 @@ test('a disk counts as erased only if its job says so with a time that can be st
 
 test('the deadline goes by the largest disk', () => {
   expect(eraseTimeoutMs([{ sizeGB: 480 }, {}, { sizeGB: 16_000 }]) / 3_600_000).toBe(102);
+});
+
+test("a disk of unknown size gets the time of the server's largest", () => {
+  const storage = [{ ...A, sizeGB: 480 }, { sizeGB: 16_000 }];
+  const hoursFor = (names) => eraseTimeoutMs([newEntryOf({ device: '/dev/sdb', names }, storage)], storage) / 3_600_000;
+  expect([hoursFor(['0xa']), hoursFor([])]).toEqual([12, 102]);
 });

@@ -71,9 +71,13 @@ export function withProgress(entry: ErasedDisk, progress: DiskProgress[]): Erase
   return error ? { ...entry, note: error } : entry;
 }
 
-/** Time for the drive's own erase and then an overwrite, both at the pace of an old spinning disk. */
-export function eraseTimeoutMs(disks: { sizeGB?: number }[]): number {
-  return 6 * HOUR_MS * (1 + Math.ceil(Math.max(0, ...disks.map(({ sizeGB = 0 }) => sizeGB)) / 1000));
+/**
+ * Time for the drive's own erase and then an overwrite, both at the pace of an old spinning disk. A disk with no name of
+ * its own has no size on record, and may be any of `storage`.
+ */
+export function eraseTimeoutMs(disks: { sizeGB?: number }[], storage: Storage = []): number {
+  const candidates = disks.flatMap((disk) => (disk.sizeGB ? disk : storage));
+  return 6 * HOUR_MS * (1 + Math.ceil(Math.max(0, ...candidates.map(({ sizeGB = 0 }) => sizeGB)) / 1000));
 }
 
 export function describeProgress(progress: DiskProgress[]): string {

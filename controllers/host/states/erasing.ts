@@ -80,7 +80,7 @@ async function eraseInRescue(host: HostScope, shell: Shell, stored: DiskErase): 
   const late = left.find(({ name }) => protectedWwnsOf(host.object).includes(name));
   const stopped = late && `The erase is stopped, since ${late.name} is now in spec.protectedDisks`;
   if (job?.isRunning) {
-    assertInTime(job, disks);
+    assertInTime(host, job, disks);
     if (!stopped) throw pollAgain('Erasing', `Erasing ${describeProgress(progress)}`, job.ageMs);
     await host.beforeOutsideWrite();
     await stopErase(shell);
@@ -110,8 +110,12 @@ function waitForStep(cause: string, job: Job): Waiting {
   return pollAgain('Erasing', `${cause}. Waiting for the step that is under way`, job.ageMs);
 }
 
-function assertInTime(job: Job, disks: DiskErase['disks']): void {
-  if (job.ageMs <= eraseTimeoutMs(disks)) return;
+function isInTime({ state }: HostScope, job: Job): boolean {
+  return job.ageMs <= eraseTimeoutMs(state.erase?.disks ?? [], state.hardwareDetails?.storage);
+}
+
+function assertInTime(host: HostScope, job: Job, disks: DiskErase['disks']): void {
+  if (isInTime(host, job)) return;
   const names = disks.flatMap(({ name, erasedAt }) => (erasedAt ? [] : name)).join(', ');
   throw new Stalled('EraseFailed', `The erase of ${names} has not ended in ${Math.floor(job.ageMs / 3_600_000)} hours`);
 }
@@ -178,7 +182,7 @@ function waitWhileSilent(host: HostScope, error: unknown): undefined {
 async function callOff(host: HostScope): Promise<Transition> {
   const { erase } = host.state;
   const job = isGivenUp(host) ? undefined : await stopJob(host).catch((error) => waitWhileSilent(host, error));
-  if (job && job.ageMs <= eraseTimeoutMs(erase?.disks ?? [])) throw waitForStep('The erase is called off', job);
+  if (job && isInTime(host, job)) throw waitForStep('The erase is called off', job);
   const left = erase?.disks.flatMap(({ name, erasedAt }) => (erasedAt ? [] : name)).join(', ');
   const message = `The erase of server ${host.spec.serverID} is called off. ${left || 'Its disks'} may still hold data`;
   host.scope.warn('EraseCalledOff', message);
