@@ -25,9 +25,14 @@ function wasNode({ system }: Volume): boolean {
   );
 }
 
+/** One from a backup proves nothing: a node may have run since, and a disk that its clean-up has wiped looks blank too. */
+function witnessedErase({ object, state: { erase } }: HostScope): HostState['erase'] {
+  return erase && Date.parse(erase.startedAt) >= Date.parse(object.metadata.creationTimestamp) ? erase : undefined;
+}
+
 /** The disks that may hold such remains: the `chosen` ones, and those of the last install. */
 export function disksWithRemains(host: HostScope, examination: Examination, chosen: Disk[]): Disk[] {
-  const { disksToClear = [], installedDisks = [], servedCluster, erase } = host.state;
+  const { disksToClear = [], installedDisks = [], servedCluster } = host.state;
   const { volumes } = examination;
   const suspects = disksNamedBy(
     disksToClear.map(({ name }) => name),
@@ -38,6 +43,7 @@ export function disksWithRemains(host: HostScope, examination: Examination, chos
   // A server that comes from another namespace, or from CAPH, has a host that knows nothing of its past.
   if (servedCluster === undefined && chosen.some((disk) => volumesOn(disk, volumes).some(wasNode)))
     suspects.push(...chosen);
+  const erase = witnessedErase(host);
   return [...new Set(suspects)].filter((disk) => !isStillErased(erase, disk, volumes));
 }
 

@@ -4,7 +4,7 @@ import { expect, test } from '@jest/globals';
 import { ERASE_ANNOTATION, PERMANENT_ERROR_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../../api/names.ts';
 import { readText, readTree, writeTree } from '../../harness/dedicated/files.ts';
 import { holdErase, writeSecret } from '../../harness/dedicated/secrets-on-disks.ts';
-import { HostFixture } from '../../harness/fixtures/host.ts';
+import { HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
 import { addData } from '../../harness/fixtures/pool.ts';
 import { useSandbox } from '../../harness/testing.ts';
 
@@ -108,4 +108,14 @@ test.concurrent('after an erase another cluster claims the host, and nothing is 
   const { erase, disksToClear } = await fixture.untilHostState(({ servedCluster }) => servedCluster !== 'old');
   expect([erase, disksToClear, await kube.events('SystemDisksCleared')]).toEqual([undefined, undefined, []]);
   expect(server.writesTo(disks[1])).toEqual(['overwritten']);
+});
+
+test.concurrent('an erase that came with a backup spares no clearing, since a node may have run there since', async () => {
+  const fixture = await hostOfOldCluster();
+  const { server, disks } = fixture;
+  const [then, secret] = [hoursAgo(48), writeSecret(server, disks[0])];
+  const erased = { name: disks[0], method: 'overwrite', erasedAt: then };
+  await fixture.patchHost({ status: { erase: { startedAt: then, finishedAt: then, disks: [erased] } } });
+  await fixture.provision();
+  expect(secret()).toBe(0);
 });
