@@ -23,6 +23,12 @@ export const diskErase = object('The last erase. The next install removes it.', 
   failureReason: optional(text('Why it has failed, as one word.')),
   failureMessage: optional(text('The same in full.')),
   disks: list('Its disks, and those that an earlier erase has erased since the last install.', erasedDisk),
+  volumes: optional(
+    list(
+      'What the disks held when it began, while it is under way. It stops if they come to hold anything else.',
+      text(),
+    ),
+  ),
   sparedDisks: optional(list('The protected disks, which it has left alone.', text())),
 });
 export type DiskErase = Static<typeof diskErase>;

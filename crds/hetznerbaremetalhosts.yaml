@@ -940,6 +940,11 @@ spec:
                                 description: Why it was overwritten, or why it has not been erased.
                             description: A disk.
                           description: Its disks, and those that an earlier erase has erased since the last install.
+                        volumes:
+                          type: array
+                          items:
+                            type: string
+                          description: What the disks held when it began, while it is under way. It stops if they come to hold anything else.
                         sparedDisks:
                           type: array
                           items:

@@ -4,7 +4,7 @@ import { ERASE_ANNOTATION } from '../../api/names.ts';
 import { confirmedUntil } from '../../domain/hosts/confirmations.ts';
 import { entriesForAll, isEntryOf, newEntryOf, outOfReach } from '../../domain/hosts/erase.ts';
 import { missingProtectedDisks, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
-import { holdsData } from '../../domain/install/disk-contents.ts';
+import { holdsData, volumesOn } from '../../domain/install/disk-contents.ts';
 import { type Disk, describeDisks, type Examination, type System, type Volume } from '../../hetzner/disks.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
 import { Stalled } from '../../operator/outcomes.ts';
@@ -13,6 +13,9 @@ import { disksNamed, entriesOf, ruleForNames, unprotected } from './disk-wipe.ts
 import type { HostScope } from './scope.ts';
 
 // Which disks an erase writes to, decided afresh in each boot of the rescue system from what they hold.
+
+/** Far more than a server needs to boot into rescue. */
+const LATEST_FIRST_READING_HOURS = 2;
 
 interface Plan {
   erase: DiskErase;
@@ -35,6 +38,7 @@ export async function planErase(
   const named = disksNamed(host, examination.disks, ERASE_ANNOTATION);
   const isAll = entriesOf(host, ERASE_ANNOTATION)?.join() === 'all';
   await assertCovered(host, shell, examination, isAll ? [] : named);
+  assertNothingNew(host, erase, named, examination.volumes);
   const missing = missingProtectedDisks(object);
   if (missing) throw missing;
   if (named.length === 0)
@@ -52,7 +56,27 @@ export async function planErase(
   ];
   const erasable = unprotected(host, examination.disks);
   const spared = examination.disks.filter((disk) => !erasable.includes(disk)).map((disk) => describeDisks([disk]));
-  return { erase: { ...erase, disks, sparedDisks: spared.length > 0 ? spared : undefined }, targets };
+  const volumes = erase.volumes ?? examination.disks.flatMap((disk) => volumeIdsOf(disk, examination.volumes));
+  return { erase: { ...erase, disks, volumes, sparedDisks: spared.length > 0 ? spared : undefined }, targets };
+}
+
+/** The same in every boot. An erase only ever takes some of them away. */
+function volumeIdsOf(disk: Disk, volumes: Volume[]): string[] {
+  const ids = volumesOn(disk, volumes).flatMap(({ uuid, type }) => uuid ?? type ?? []);
+  return [...new Set(ids)].map((id) => `${disk.names[0] ?? 'unnamed'} ${id}`);
+}
+
+/** A restore of etcd may bring back an erase that ended long ago, and the data of a later node shows no date. */
+function assertNothingNew({ scope }: HostScope, erase: DiskErase, disks: Disk[], volumes: Volume[]): void {
+  const known = erase.volumes;
+  if (!known && scope.clock.since(erase.startedAt) < LATEST_FIRST_READING_HOURS * 3_600_000) return;
+  const written = disks.find((disk) => volumeIdsOf(disk, volumes).some((id) => !known?.includes(id)));
+  if (!written) return;
+  const name = describeDisks([written]);
+  const cause = known
+    ? `${name} has been written to since the erase began`
+    : `the erase began over ${LATEST_FIRST_READING_HOURS} hours before it could read the disks, and the data on ${name} may be newer`;
+  throw new Stalled('EraseOutdated', `Nothing more is erased, since ${cause}`);
 }
 
 /** The host's own last node, which a clean-up has failed to remove. Without a marker file, only the host state says so. */

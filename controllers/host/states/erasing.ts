@@ -17,7 +17,7 @@ import { ERASE_JOB, eraseJob, readEraseProgress, stopErase } from '../../../hetz
 import { type Disk, describeDisks, type Examination, examineDisks } from '../../../hetzner/disks.ts';
 import { type Job, NotInRescue, readJob, startJob } from '../../../hetzner/host-jobs.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
-import { SshUnreachable } from '../../../hetzner/ssh.ts';
+import { SshLoginRefused, SshUnreachable } from '../../../hetzner/ssh.ts';
 import { hasCode } from '../../../operator/client.ts';
 import type { Notice } from '../../../operator/events.ts';
 import { setEntry } from '../../../operator/objects.ts';
@@ -133,7 +133,7 @@ async function record({ scope }: HostScope, notice: Notice, occurrence: string):
 
 async function finish(host: HostScope, erased: DiskErase, examination: Examination): Promise<Transition> {
   const { scope, state, spec } = host;
-  const erase = { ...erased, request: undefined, finishedAt: scope.clock.stamp() };
+  const erase = { ...erased, request: undefined, volumes: undefined, finishedAt: scope.clock.stamp() };
   const message = describeErase(spec.serverID, erase);
   await record(host, { type: 'Normal', reason: 'EraseDone', message }, erase.startedAt);
   // Not what the annotation names by now: `all` may have come to include a disk that the job never had.
@@ -171,12 +171,15 @@ function unlessUnaskable(error: unknown): undefined {
   if (!isOutOfReach(error) && !(error instanceof NotInRescue) && !(error instanceof Stalled)) throw error;
 }
 
-/** The network may be at fault, and the job would go on erasing a host that counts as free. */
+/** The network or the rescue key may be at fault, and the job would go on erasing a host that counts as free. */
 function waitWhileSilent(host: HostScope, error: unknown): undefined {
-  const message = 'The erase is called off, but the rescue system does not answer';
-  const wait = error instanceof SshUnreachable && pollWhileSilent(host, 'RescueSystemUnreachable', message);
+  const isLockedOut = error instanceof SshLoginRefused || error instanceof Stalled;
+  if (!isLockedOut && !(error instanceof SshUnreachable)) return unlessUnaskable(error);
+  const problem = isLockedOut ? `cannot be stopped: ${error.message}` : 'the rescue system does not answer';
+  const wait = pollWhileSilent(host, 'RescueSystemUnreachable', `The erase is called off, but ${problem}`);
   if (wait) throw wait;
-  return unlessUnaskable(error);
+  const risk = `It may go on until server ${host.spec.serverID} is reset`;
+  host.scope.warn('RescueSystemLost', `The erase is called off, but ${problem}. ${risk}`);
 }
 
 async function callOff(host: HostScope): Promise<Transition> {
@@ -190,5 +193,6 @@ async function callOff(host: HostScope): Promise<Transition> {
 }
 
 function backToFree({ state }: HostScope, erase: DiskErase | undefined): Transition {
-  return { to: 'free', changes: { erase, hetznerClusterRef: state.heldFor ? state.hetznerClusterRef : '' } };
+  const ended = erase && { ...erase, volumes: undefined };
+  return { to: 'free', changes: { erase: ended, hetznerClusterRef: state.heldFor ? state.hetznerClusterRef : '' } };
 }

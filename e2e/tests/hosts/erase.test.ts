@@ -8,9 +8,10 @@ import { lose } from '../../harness/backups.ts';
 import { readText, writeTree } from '../../harness/dedicated/files.ts';
 import { serialOf } from '../../harness/dedicated/hardware.ts';
 import { holdErase, isEraseHeld, writeSecret } from '../../harness/dedicated/secrets-on-disks.ts';
-import { HostFixture } from '../../harness/fixtures/host.ts';
+import { HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
 import { addData } from '../../harness/fixtures/pool.ts';
 import { host } from '../../harness/manifests.ts';
+import { sshSecret } from '../../harness/tenant.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
@@ -119,6 +120,33 @@ test.concurrent('an erase holds up a claim and a deletion, and outlives a power 
   expect((await kube.untilEvent('EraseDone')).message).toMatch(/overwrite.*ata-secure-erase/);
 });
 
+test.concurrent('an erase that comes back with a restore of etcd spares what has been written since', async () => {
+  const fixture = await freeHost();
+  const { server, disks } = fixture;
+  const goOn = holdErase(server, disks[1]);
+  await fixture.annotateHost(ERASE_ANNOTATION, disks[1]);
+  await untilMessage(fixture, `${disks[1]} (overwrite 57%)`);
+  const backup = await fixture.readHost();
+  goOn();
+  await untilErased(fixture);
+
+  // A node has come and gone. Its clean-up from rescue has left no system that shows a date.
+  const data = addData(server);
+  const before = data();
+  await server.powerOff();
+  server.listing.armedWith = [];
+  server.powerCycle();
+  const outcome = () => fixture.untilHostState((state) => state.erase.failureReason ?? state.erase.finishedAt);
+  await fixture.restoreHost(backup);
+  expect((await outcome()).erase.failureMessage).toContain(`${disks[1]} has been written to since the erase began`);
+
+  // This backup is from before the erase had read the disks.
+  backup.spec.status.erase = { ...backup.spec.status.erase, volumes: undefined, startedAt: hoursAgo(3) };
+  await fixture.restoreHost(backup);
+  expect((await outcome()).erase.failureMessage).toContain('hours before it could read the disks');
+  expect(data()).toEqual(before);
+});
+
 test.concurrent('a disk that cannot be erased fails the erase, until the user asks again or gives up', async () => {
   const fixture = await freeHost();
   const { server, kube, disks, hostName, tenant } = fixture;
@@ -155,7 +183,7 @@ test.concurrent('a disk that cannot be erased fails the erase, until the user as
 
 test.concurrent('removing the annotation stops an overwrite, and frees a host whose server is dead', async () => {
   const fixture = await freeHost();
-  const { server, kube, disks } = fixture;
+  const { server, kube, disks, tenant } = fixture;
   writeTree(server.disk(disks[1]), { signature: 'xfs', nvme: '2 0', 'fails-erase': '' });
   const goOn = holdErase(server, disks[1]);
   await fixture.annotateHost(ERASE_ANNOTATION, serialOf(disks[1]));
@@ -163,6 +191,9 @@ test.concurrent('removing the annotation stops an overwrite, and frees a host wh
   server.interceptCommand = async () => undefined;
   await fixture.annotateHost(ERASE_ANNOTATION, null);
   await untilMessage(fixture, 'is called off, but the rescue system does not answer');
+  await kube.apply(sshSecret('rescue-ssh', { ...tenant.rescueKey, private: '' }));
+  await untilMessage(fixture, 'is called off, but cannot be stopped');
+  await kube.apply(sshSecret('rescue-ssh', tenant.rescueKey));
   server.interceptCommand = async (start) => start();
   await untilMessage(fixture, 'Waiting for the step that is under way');
   goOn();
