@@ -1,15 +1,18 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { beforeAll, expect, test } from '@jest/globals';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
+import { HetznerIPAddress } from '../../../api/hetzner-ip-address.ts';
+import { HetznerIPRange } from '../../../api/hetzner-ip-range.ts';
 import { KINDS } from '../../../api/kinds.ts';
+import { CLUSTER_NAME_LABEL, PAUSED_ANNOTATION } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { mergePatch } from '../../../operator/merge-patch.ts';
 import { schemalessCrd } from '../../harness/cluster-api/crds.ts';
 import { outputOf } from '../../harness/command.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
-import { CLUSTER, cloudMachine, cluster, host, hostName } from '../../harness/manifests.ts';
+import { kstatusOf } from '../../harness/kstatus.ts';
+import { CLUSTER, cloudMachine, cluster, host, hostName, infrastructure } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { FLAVOUR_VARIABLES, fillTemplate, objectsIn } from '../../harness/release.ts';
 import { sshSecret } from '../../harness/tenant.ts';
@@ -146,42 +149,60 @@ test.concurrent("discover's hosts sync again while in use, and pruning one does 
   expect(server.system.isKubeletRunning).toBe(true);
 });
 
-/** The rules of kstatus for a kind that it does not know. */
-function healthOf(object) {
-  const { observedGeneration = object.metadata.generation } = object.status ?? {};
-  if (observedGeneration !== object.metadata.generation) return 'InProgress';
-  if (conditionOf(object, 'Reconciling')?.status === 'True') return 'InProgress';
-  if (conditionOf(object, 'Stalled')?.status === 'True') return 'Failed';
-  return conditionOf(object, 'Ready')?.status === 'False' ? 'InProgress' : 'Current';
-}
-
 test.concurrent('kstatus reads a new, a waiting, a stalled and a sound object as such', async () => {
   const tenant = await sandbox.addTenant();
   const { kube } = tenant;
-  const server = tenant.addServer();
-  const untilHealth = (kind, name, health) =>
-    kube.until(kind, name, (object) => object.status.conditions && healthOf(object) === health);
-  const manifest = host(server.listing, { rootDeviceHints: { wwn: '0xdead' } });
-  expect(
-    healthOf(
-      await kube.client.create(HetznerBareMetalHost, {
-        ...manifest,
-        metadata: { ...manifest.metadata, namespace: kube.namespace },
-      }),
-    ),
-  ).toBe('InProgress');
-  await kube.apply(tenant.bareMetalMachine('worker'));
-  await kube.untilReason(HetznerBareMetalMachine, 'worker', 'WaitingForMachine', 'Reconciling');
+  const { listing } = tenant.addServer();
+  const expectStatus = async (objects, status) =>
+    expect(await kstatusOf(kube, objects)).toEqual(
+      Object.fromEntries(objects.map(({ kind, metadata }) => [`${kind}/${metadata.name}`, status])),
+    );
+  const untilAll = (objects, check) =>
+    Promise.all(
+      objects.map(({ kind, metadata }) =>
+        kube.until(
+          KINDS.find((it) => it.kind === kind),
+          metadata.name,
+          check,
+        ),
+      ),
+    );
+  const ours = (objects) => objects.filter(({ apiVersion }) => apiVersion === HetznerCluster.apiVersion);
+  const cloudTemplate = (name, type) =>
+    infrastructure(
+      'HCloudMachineTemplate',
+      name,
+      { template: { spec: { type, imageName: 'ubuntu-24.04' } } },
+      { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } },
+    );
 
-  await kube.apply(cluster({ vSwitch: { vlanID: 4010, ipRange: '10.0.16.0/24' } }), cloudMachine('cloud'));
-  await untilHealth(HetznerBareMetalHost, hostName(server.listing), 'Failed');
-  await untilHealth(HetznerBareMetalMachine, 'worker', 'Failed');
+  // The pause keeps the host as new as it is before the operator has seen it.
+  const unseen = host(listing, { rootDeviceHints: { wwn: '0xdead' } });
+  const machines = [...tenant.bareMetalMachine('worker'), ...cloudMachine('unknown', { type: 'cx0' })];
+  await kube.apply({ ...unseen, metadata: { ...unseen.metadata, annotations: { [PAUSED_ANNOTATION]: '' } } }, machines);
+  await untilAll(ours(machines), (object) => conditionOf(object, 'Reconciling')?.status === 'True');
+  await expectStatus([unseen, ...ours(machines)], 'InProgress');
 
-  await kube.apply(host(server.listing));
-  for (const kind of KINDS) {
-    for (const { metadata } of await kube.list(kind)) {
-      const { status } = await untilHealth(kind, metadata.name, 'Current');
-      expect(status.observedGeneration).toBeGreaterThan(0);
-    }
-  }
+  const broken = [
+    ...cluster({ hcloudNetwork: { enabled: true, id: 4711 } }, 'broken'),
+    cloudTemplate('unknown', 'cx0'),
+  ];
+  await kube.apply(cluster({ vSwitch: { vlanID: 4010, ipRange: '10.0.16.0/24' } }), broken);
+  await kube.patch(HetznerBareMetalHost, hostName(listing), {
+    metadata: { annotations: { [PAUSED_ANNOTATION]: null } },
+  });
+  const stalled = ours([unseen, ...machines, ...broken]);
+  await untilAll(stalled, (object) => conditionOf(object, 'Stalled')?.status === 'True');
+  await expectStatus(stalled, 'Failed');
+
+  const working = [host(listing), ...cloudMachine('cloud'), cloudTemplate('cloud', 'cpx32')];
+  const inert = fillTemplate('clusterclass-hetzner.yaml', {}).filter(({ kind }) =>
+    /(Cluster|Remediation)Template/.test(kind),
+  );
+  await kube.apply(working, inert);
+  const ready = ours([...working, ...cluster(), ...tenant.bareMetalMachine('worker')]);
+  await untilAll(ready, (object) => conditionOf(object, 'Ready')?.status === 'True');
+  const sound = [...ready, ...inert, ...(await kube.list(HetznerIPRange)), ...(await kube.list(HetznerIPAddress))];
+  expect(new Set(sound.map(({ kind }) => kind)).size).toBe(10);
+  await expectStatus(sound, 'Current');
 });
