@@ -36,13 +36,19 @@ spec:
         value: ${HCLOUD_CONTROL_PLANE_MACHINE_TYPE:=cpx32}
       - name: workerType
         value: ${HCLOUD_WORKER_MACHINE_TYPE:=cpx32}
-      - name: cloudProvider
-        value: ${HETZNER_CLOUD_PROVIDER:=Builtin}
       - name: podRoutes
         value: ${HCLOUD_POD_ROUTES:=false}
+      - name: cloudProvider
+        value: ${HETZNER_CLOUD_PROVIDER:=Builtin}
       - name: sshSourceRanges
         value: [${SSH_SOURCE_RANGES:= }]
       - name: operatorSourceRanges
         value: [${OPERATOR_SOURCE_RANGES:=0.0.0.0/0}]
       - name: metadataServiceIP
         value: ${METADATA_SERVICE_IP:=169.254.169.254}
+      - name: ubuntuMirror
+        value: "${UBUNTU_MIRROR:=none}"
+      - name: binaryMirror
+        value: "${KUBERNETES_BINARY_MIRROR:=https://dl.k8s.io/release}"
+      - name: imageRepository
+        value: "${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}"

@@ -1061,7 +1061,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: array
-          description: Where the operator connects to dedicated workers from.
+          description: Where the operator connects to dedicated servers from.
           items:
             type: string
             pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
@@ -1073,10 +1073,12 @@ spec:
       schema:
         openAPIV3Schema:
           type: array
-          description: Ports, or ranges of them, that dedicated workers open to all.
+          description: Ports, or ranges of them, that dedicated servers open to all.
           items:
-            type: string
+            x-kubernetes-int-or-string: true
             pattern: ^[0-9]{1,5}(-[0-9]{1,5})?$
+            minimum: 1
+            maximum: 65535
           default: []
     - name: metadataServiceIP
       required: true
@@ -1098,7 +1100,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: integer
-          description: 1 installs dedicated workers on a software RAID.
+          description: 1 installs dedicated servers on a software RAID.
           enum:
             - 0
             - 1
@@ -1142,6 +1144,68 @@ spec:
               type: string
             onLinkRange:
               type: string
+    - name: typeRequirements
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: "In place of workerType: the cheapest type that meets these and is in stock."
+          properties:
+            minCores:
+              type: integer
+              minimum: 1
+            minMemoryGB:
+              type: integer
+              minimum: 1
+            minDiskGB:
+              type: integer
+              minimum: 1
+            architecture:
+              type: string
+              enum:
+                - x86
+                - arm
+            cpuType:
+              type: string
+              enum:
+                - shared
+                - dedicated
+    - name: fallbackTypes
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Server types to try, in order, while workerType is sold out.
+          items:
+            type: string
+            minLength: 1
+          maxItems: 16
+    - name: fallbackLocations
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Locations to try, in order, while a cloud worker's type is sold out.
+          items:
+            type: string
+            enum:
+              - fsn1
+              - hel1
+              - nbg1
+              - ash
+              - hil
+              - sin
+          maxItems: 6
+    - name: controlPlaneFallbackTypes
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Server types to try, in order, while controlPlaneType is sold out.
+          items:
+            type: string
+            minLength: 1
+          maxItems: 16
   patches:
     - name: cluster
       definitions:
@@ -1451,3 +1515,63 @@ spec:
               path: /spec/template/spec/preKubeadmCommands
               valueFrom:
                 template: "[\"/usr/local/sbin/set-node-address || exit\",\"/usr/local/sbin/use-nat-gateway '{{ join `,` .nameServers }}' || exit\",\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+    - name: typeRequirements
+      enabledIf: "{{ if .typeRequirements }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: remove
+              path: /spec/template/spec/type
+            - op: add
+              path: /spec/template/spec/typeRequirements
+              valueFrom:
+                template: '{{ if .fallbackTypes }}{{ fail "with typeRequirements, every type that fits is a fallback: remove fallbackTypes, or override it with [] for this pool" }}{{ end }}{{ toJson .typeRequirements }}'
+    - name: fallbackTypes
+      enabledIf: "{{ if .fallbackTypes }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/fallbackTypes
+              valueFrom:
+                variable: fallbackTypes
+    - name: fallbackLocations
+      enabledIf: "{{ if .fallbackLocations }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/fallbackLocations
+              valueFrom:
+                variable: fallbackLocations
+    - name: controlPlaneFallbackTypes
+      enabledIf: "{{ if .controlPlaneFallbackTypes }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/fallbackTypes
+              valueFrom:
+                variable: controlPlaneFallbackTypes

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { outputOf } from './command.ts';
@@ -36,14 +36,6 @@ export function fillTemplate(file: string, variables: Record<string, string>): W
       (all, name: string, fallback?: string) => variables[name] ?? fill(fallback ?? assert.fail(`${all} has no value`)),
     );
   return objectsIn(fill(readFileSync(join('config/templates', file), 'utf8')));
-}
-
-/** Edits what clusterctl has generated for the flavour `topology`. */
-export function addClassVariables(path: string, values: Record<string, string>): void {
-  const items = parseAllDocuments(readFileSync(path, 'utf8')).flatMap((document) => document.toJS() ?? []);
-  const { variables } = items.find(({ kind }) => kind === 'Cluster').spec.topology;
-  variables.push(...Object.entries(values).map(([name, value]) => ({ name, value })));
-  writeFileSync(path, JSON.stringify({ apiVersion: 'v1', kind: 'List', items }));
 }
 
 /** Does what `make release` does, and returns the folder with the release's files. */

@@ -34,6 +34,7 @@ journey(
 journey('create builds a private, hybrid cluster with its add-ons, and can be run again', whyNoClusterApi, 'create');
 journey('a cluster manages itself, and is moved away to be deleted', whyNoClusterApi, 'self-managed');
 journey('every other flavour, the ClusterClass and an externally managed cluster work', whyNoClusterApi, 'templates');
+journey('the ClusterClasses give what the flavours give, and pools chosen by stock', whyNoClusterApi, 'classes');
 journey(
   'the how-tos for a failover address, Flatcar and Talos work, and clusterctl upgrades us',
   whyNoClusterApi ?? (HAS_DISK_PROGRAMS ? undefined : 'the programs for disk images are missing'),

@@ -1,5 +1,6 @@
 import { Document, Scalar, visit } from 'yaml';
-import { CLASS_NAME, CLUSTER_CLASS } from './cluster-class.ts';
+import { CLOUD_CLASS, CLOUD_CLASS_NAME } from './classes/cloud.ts';
+import { DEDICATED_CLASS, DEDICATED_CLASS_NAME } from './classes/dedicated.ts';
 import { diskImageFlavour, imageVariables } from './disk-image-flavour.ts';
 import { FLATCAR } from './flatcar.ts';
 import { FLAVOURS, TEXT_VARIABLES } from './flavours.ts';
@@ -10,7 +11,8 @@ const TEMPLATES = {
   ...FLAVOURS,
   'cluster-template-flatcar': diskImageFlavour(FLATCAR),
   'cluster-template-talos': diskImageFlavour(TALOS),
-  [`clusterclass-${CLASS_NAME}`]: CLUSTER_CLASS,
+  [`clusterclass-${CLOUD_CLASS_NAME}`]: CLOUD_CLASS,
+  [`clusterclass-${DEDICATED_CLASS_NAME}`]: DEDICATED_CLASS,
 };
 const QUOTED = [...TEXT_VARIABLES, ...[FLATCAR, TALOS].flatMap((system) => Object.values(imageVariables(system)))];
 

@@ -43,6 +43,10 @@ export interface NodeKind {
   isPrivate?: boolean;
 }
 
+export const CLOUD: NodeKind = { servers: 'cloud' };
+export const PRIVATE: NodeKind = { ...CLOUD, isPrivate: true };
+export const DEDICATED: NodeKind = { servers: 'dedicated' };
+
 /** It runs before each start of the kubelet. */
 export function nodeFirewallScript({ servers }: NodeKind): string {
   return servers === 'cloud' ? nodeFirewall : nodeFirewall + clampMss.replace('#!/bin/bash', '');

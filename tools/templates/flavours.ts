@@ -1,7 +1,8 @@
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL } from '../../api/names.ts';
 import { autoscalerAnnotations } from './autoscaling.ts';
-import { CLASS_NAME } from './cluster-class.ts';
-import { ACCESS_VARIABLES, type NodeKind, nodesFirewall } from './firewalls.ts';
+import { CLOUD_CLASS_NAME } from './classes/cloud.ts';
+import { DEDICATED_CLASS_NAME } from './classes/dedicated.ts';
+import { ACCESS_VARIABLES, CLOUD, DEDICATED, type NodeKind, nodesFirewall, PRIVATE } from './firewalls.ts';
 import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, workerConfig } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
 import {
@@ -26,9 +27,11 @@ import {
   NAT_GATEWAY_REPLICAS,
   POOL_ROLLOUT,
   postInstallScript,
+  providerWithNoCloud,
   remediation,
   SSH_SECRET_REF,
   STARTUP_VARIABLES,
+  VSWITCH,
   withNoCloud,
 } from './parts.ts';
 
@@ -48,10 +51,10 @@ const DEDICATED_COUNT = '${HETZNER_DEDICATED_MACHINE_COUNT:=1}';
 const CONTROL_PLANE_POOL = '${HETZNER_CONTROL_PLANE_POOL:=control-plane}';
 const WORKER_POOL = '${HETZNER_WORKER_POOL:=workers}';
 const SWRAID = '${HETZNER_SWRAID:=0}';
-const VLAN = '${HETZNER_VLAN_ID:=4000}';
-const VSWITCH_RANGE = '${HETZNER_VSWITCH_RANGE:=10.0.16.0/24}';
+const VLAN = `\${HETZNER_VLAN_ID:=${VSWITCH.vlanID}}`;
+const VSWITCH_RANGE = `\${HETZNER_VSWITCH_RANGE:=${VSWITCH.ipRange}}`;
 /** It must contain the vSwitch's range, and so follows one that is given. */
-const ON_LINK_RANGE = '${HETZNER_VSWITCH_ON_LINK_RANGE:=${HETZNER_VSWITCH_RANGE:=10.0.16.0/20}}';
+const ON_LINK_RANGE = `\${HETZNER_VSWITCH_ON_LINK_RANGE:=\${HETZNER_VSWITCH_RANGE:=${VSWITCH.onLinkRange}}}`;
 const MAX_UNHEALTHY_WORKERS = `\${WORKER_MAX_UNHEALTHY:=${MAX_UNHEALTHY.workers}}`;
 const NAT_GATEWAYS = `\${HCLOUD_NAT_GATEWAY_COUNT:=${NAT_GATEWAY_REPLICAS}}`;
 const EGRESS_IPS = listOf('${HCLOUD_EGRESS_IPS:= }');
@@ -139,36 +142,39 @@ function workers(node: NodeKind, replicas: string): Manifest[] {
   return [deployment, machine, config, ...healthCheckFor(name, node, labels, MAX_UNHEALTHY_WORKERS)];
 }
 
-const CLOUD: NodeKind = { servers: 'cloud' };
-const PRIVATE: NodeKind = { ...CLOUD, isPrivate: true };
-const DEDICATED: NodeKind = { servers: 'dedicated' };
 const cloudKey = { hcloud: [{ name: SSH_KEY }] };
 const rescueKey = { robotRescueSecretRef: SSH_SECRET_REF };
 const hcloudNetwork = { enabled: true, networkZone: ZONE };
 const vSwitch = { vlanID: VLAN, ipRange: VSWITCH_RANGE, onLinkRange: ON_LINK_RANGE };
 
-const fromClass = manifest(CORE, 'Cluster', NAME, {
-  clusterNetwork: CLUSTER_NETWORK,
-  topology: {
-    classRef: { name: CLASS_NAME },
+function ofClass(name: string, { servers }: NodeKind, values: object): Manifest[] {
+  const variables = {
+    ...values,
+    cloudProvider: CLOUD_PROVIDER,
+    sshSourceRanges: listOf(ACCESS_VARIABLES.ssh),
+    operatorSourceRanges: listOf(ACCESS_VARIABLES.operator),
+    metadataServiceIP: ACCESS_VARIABLES.metadataIP,
+    ubuntuMirror: MIRROR_VARIABLES.ubuntu,
+    binaryMirror: MIRROR_VARIABLES.binaries,
+    imageRepository: MIRROR_VARIABLES.images,
+  };
+  const topology = {
+    classRef: { name },
     version: VERSION,
     controlPlane: { replicas: CONTROL_PLANE_COUNT },
-    workers: { machineDeployments: [{ class: 'cloud', name: 'cloud', replicas: WORKER_COUNT }] },
-    variables: [
-      { name: 'region', value: REGION },
-      { name: 'controlPlaneRegions', value: CONTROL_PLANE_REGIONS },
-      { name: 'networkZone', value: ZONE },
-      { name: 'sshKey', value: SSH_KEY },
-      { name: 'controlPlaneType', value: CONTROL_PLANE_TYPE },
-      { name: 'workerType', value: WORKER_TYPE },
-      { name: 'cloudProvider', value: CLOUD_PROVIDER },
-      { name: 'podRoutes', value: POD_ROUTES },
-      { name: 'sshSourceRanges', value: listOf(ACCESS_VARIABLES.ssh) },
-      { name: 'operatorSourceRanges', value: listOf(ACCESS_VARIABLES.operator) },
-      { name: 'metadataServiceIP', value: ACCESS_VARIABLES.metadataIP },
-    ],
-  },
-});
+    workers: { machineDeployments: [{ class: servers, name: servers, replicas: WORKER_COUNT }] },
+    variables: Object.entries(variables).map(([key, value]) => ({ name: key, value })),
+  };
+  return [manifest(CORE, 'Cluster', NAME, { clusterNetwork: CLUSTER_NETWORK, topology })];
+}
+
+const dedicatedValues = {
+  controlPlanePool: CONTROL_PLANE_POOL,
+  hostPool: WORKER_POOL,
+  swraid: SWRAID,
+  vSwitch,
+  publicPorts: listOf(ACCESS_VARIABLES.publicPorts),
+};
 
 const cloudOnly = [
   ...clusterWithControlPlane(CLOUD, {
@@ -205,15 +211,31 @@ export const FLAVOURS: Record<string, Manifest[]> = {
   'cluster-template-failover': [
     ...clusterWithControlPlane(
       { ...DEDICATED, failoverIP: FAILOVER_IP },
-      // With no network, a Service's load balancer would come to the nodes' public ports, which are closed.
       {
         ...withNoCloud(FAILOVER_IP),
-        cloudProvider: { mode: CLOUD_PROVIDER, loadBalancers: false },
+        cloudProvider: providerWithNoCloud(CLOUD_PROVIDER),
         vSwitch,
         sshKeys: rescueKey,
       },
     ),
     ...workers(DEDICATED, WORKER_COUNT),
   ],
-  'cluster-template-topology': [fromClass],
+  'cluster-template-topology': ofClass(CLOUD_CLASS_NAME, CLOUD, {
+    region: REGION,
+    controlPlaneRegions: CONTROL_PLANE_REGIONS,
+    networkZone: ZONE,
+    sshKey: SSH_KEY,
+    controlPlaneType: CONTROL_PLANE_TYPE,
+    workerType: WORKER_TYPE,
+    podRoutes: POD_ROUTES,
+  }),
+  'cluster-template-topology-dedicated': ofClass(DEDICATED_CLASS_NAME, DEDICATED, {
+    region: REGION,
+    networkZone: ZONE,
+    ...dedicatedValues,
+  }),
+  'cluster-template-topology-failover': ofClass(DEDICATED_CLASS_NAME, DEDICATED, {
+    failoverIP: FAILOVER_IP,
+    ...dedicatedValues,
+  }),
 };

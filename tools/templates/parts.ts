@@ -54,6 +54,13 @@ export function cloudProvider(mode: string): object {
   return { mode, loadBalancerDefaults: { 'use-private-ip': 'true' }, volumes: { enabled: true } };
 }
 
+/** With no network, a Service's load balancer would come to the nodes' public ports, which are closed. */
+export function providerWithNoCloud(mode: string): object {
+  return { mode, loadBalancers: false };
+}
+
+export const VSWITCH = { vlanID: 4000, ipRange: '10.0.16.0/24', onLinkRange: '10.0.16.0/20' };
+
 export const SSH_SECRET_REF = {
   name: 'robot-ssh',
   key: { name: 'sshkey-name', publicKey: 'ssh-publickey', privateKey: 'ssh-privatekey' },

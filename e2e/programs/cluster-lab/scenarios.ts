@@ -1,6 +1,4 @@
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
-import { addClassVariables } from '../../harness/release.ts';
 import { FAILOVER_IP, GATEWAY, METADATA } from './addresses.ts';
 import { leavesByGateways } from './checks/egress.ts';
 import { exposesOnly, type Promised } from './checks/exposure.ts';
@@ -77,11 +75,7 @@ async function dedicated(cluster: LabCluster): Promise<void> {
 }
 
 async function topology(cluster: LabCluster): Promise<void> {
-  const apply = 'kubectl apply -f demo.yaml';
-  await create(cluster, 'topology', VERSIONS.new, [1, 1], { [apply]: '' });
-  const mirrors = { binaryMirror: BINARY_MIRROR, imageRepository: IMAGE_REPOSITORY };
-  addClassVariables(join(cluster.terminal.folder, 'demo.yaml'), mirrors);
-  await cluster.type(apply);
+  await create(cluster, 'topology', VERSIONS.new, [1, 1]);
   if (!(await cluster.check(1, () => comesUp(cluster, TUNNEL, 1, 1)))) return;
   await cluster.check(2, reachesService);
   await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));

@@ -1,7 +1,6 @@
 // The flavours that the clusterctl journey leaves out, and the ClusterClass, under Cluster API's real controllers.
 
 import assert from 'node:assert/strict';
-import { join } from 'node:path';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
@@ -9,7 +8,6 @@ import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { postInstallScript } from '../../../tools/templates/parts.ts';
 import { activeIn, gatewaysIn } from '../../harness/fixtures/nat.ts';
 import { cloudMachine, cluster, host } from '../../harness/manifests.ts';
-import { addClassVariables } from '../../harness/release.ts';
 import { say } from '../../harness/terminal.ts';
 import { until } from '../../harness/until.ts';
 import { leftAtHetzner, Platform, untilAllReady, untilNodes } from './platform.ts';
@@ -26,11 +24,6 @@ const MIRRORS = {
   KUBERNETES_BINARY_MIRROR: 'https://mirror.example/release/',
   KUBERNETES_IMAGE_REPOSITORY: 'mirror.example:5000/images',
 };
-const CLASS_MIRRORS = {
-  ubuntuMirror: MIRRORS.UBUNTU_MIRROR,
-  binaryMirror: MIRRORS.KUBERNETES_BINARY_MIRROR,
-  imageRepository: MIRRORS.KUBERNETES_IMAGE_REPOSITORY,
-};
 
 async function create(name: string, flavour: string): Promise<void> {
   await platform.lendWorkloadCluster(name);
@@ -38,7 +31,6 @@ async function create(name: string, flavour: string): Promise<void> {
   await terminal.type(
     `HCLOUD_SSH_KEY=admin clusterctl generate cluster ${name} --config out/clusterctl.yaml --infrastructure hetzner ${flags} > ${name}.yaml`,
   );
-  if (flavour === 'topology') addClassVariables(join(terminal.folder, `${name}.yaml`), CLASS_MIRRORS);
   await terminal.type(`kubectl apply --server-side -f ${name}.yaml -o name | wc -l`);
 }
 

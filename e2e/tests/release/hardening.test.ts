@@ -1,13 +1,13 @@
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { MACHINE_VERSION_PLACEHOLDER } from '../../../api/names.ts';
 import { contains, overlaps } from '../../../domain/addresses/ip.ts';
 import { FLAVOUR_VARIABLES, fillTemplate } from '../../harness/release.ts';
 
-// What makes each flavour fit for production. The ClusterClass's patches need Cluster API: see journeys/templates.ts.
+// What makes each flavour fit for production. The classes' patches need Cluster API: see journeys/classes.ts.
 
 const FLAVOURS = readdirSync('config/templates').filter((file) => !/topology|clusterclass/.test(file));
-const WITH_CLASS = [...FLAVOURS, 'clusterclass-hetzner.yaml'];
+const WITH_CLASS = readdirSync('config/templates').filter((file) => !file.includes('topology'));
 const except = (files, pattern) => files.filter((file) => !pattern.test(file));
 
 /** The specs of a kind's objects, and of its templates. */
@@ -97,6 +97,21 @@ test.each(except(WITH_CLASS, /talos/))('%s installs the version of each Machine'
   }
 });
 
+test("the manual lists the classes' variables, and each reaches a patch", () => {
+  const page = readFileSync('docs/reference/templates.md', 'utf8');
+  const rows = [...page.matchAll(/^\| (.+?) \| (Both|`hetzner[\w-]*`) \|/gm)];
+  for (const name of ['hetzner', 'hetzner-dedicated']) {
+    const [{ variables, patches }] = specsOf(`clusterclass-${name}.yaml`, 'ClusterClass');
+    const names = variables.map((variable) => variable.name);
+    const listed = rows.flatMap(([, cell, owner]) =>
+      ['Both', `\`${name}\``].includes(owner) ? cell.match(/\w+/g) : [],
+    );
+    expect(new Set(listed)).toEqual(new Set(names));
+    for (const variable of names)
+      expect(JSON.stringify(patches)).toMatch(new RegExp(`( \\.|"variable":")${variable}\\b`));
+  }
+});
+
 test.each(WITH_CLASS)('%s limits remediation, resets before it replaces, and keeps its hosts', (file) => {
   const [clusterClass] = specsOf(file, 'ClusterClass');
   const classes = clusterClass?.workers.machineDeployments ?? [];
@@ -113,8 +128,10 @@ test.each(WITH_CLASS)('%s limits remediation, resets before it replaces, and kee
   expect(pools).toEqual(Array(checks.length - 1).fill(['20%', 60]));
   for (const { strategy } of specsOf(file, 'HCloudRemediation')) expect(strategy.retryLimit).toBe(2);
   // A control plane whose host has died must take a spare.
-  for (const { reuseHost = false, hostSelector } of specsOf(file, 'HetznerBareMetalMachine'))
-    expect(reuseHost).toBe(hostSelector.matchLabels['baremetal-pool'] !== 'control-plane');
+  for (const { kind, metadata, spec } of fillTemplate(file, FLAVOUR_VARIABLES)) {
+    if (kind !== 'HetznerBareMetalMachineTemplate') continue;
+    expect(spec.template.spec.reuseHost ?? false).toBe(!metadata.name.includes('control-plane'));
+  }
 });
 
 test.each(WITH_CLASS)("%s has the autoscaler wait as long as a pool's nodes may take, and know their label", (file) => {

@@ -273,8 +273,10 @@ test.each(FULL_TEMPLATES)("%s gives up on a node that never joins, after the ope
   }
 });
 
-test("the ClusterClass holds none of clusterctl's variables, so kubectl can apply it as it is", () => {
-  expect(readFileSync('config/templates/clusterclass-hetzner.yaml', 'utf8')).not.toMatch(/\$[{$]/);
+const CLASSES = FULL_TEMPLATES.filter((file) => file.includes('clusterclass'));
+
+test.each(CLASSES)("%s holds none of clusterctl's variables, so kubectl can apply it as it is", (file) => {
+  expect(readFileSync(`config/templates/${file}`, 'utf8')).not.toMatch(/\$[{$]/);
 });
 
 test.each(FLAVOUR_TEMPLATES)('%s names no other source once it is given mirrors', (file) => {

@@ -1,0 +1,921 @@
+# Generated from tools/templates/ by `make generate`.
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerClusterTemplate
+metadata:
+  name: hetzner-dedicated-v1
+spec:
+  template:
+    metadata:
+      annotations:
+        capi.syself.com/use-hrobot-provider-id-for-baremetal: "true"
+    spec:
+      controlPlaneRegions:
+        - fsn1
+      controlPlaneLoadBalancer:
+        region: fsn1
+        targetAddressFamily: ipv4
+        healthCheck:
+          protocol: https
+          path: /readyz
+          statusCodes:
+            - "200"
+          intervalSeconds: 4
+          timeoutSeconds: 3
+          retries: 3
+      hetznerSecretRef:
+        name: hetzner
+        key:
+          hcloudToken: hcloud
+      hcloudNetwork:
+        enabled: true
+      sshKeys:
+        robotRescueSecretRef:
+          name: robot-ssh
+          key:
+            name: sshkey-name
+            publicKey: ssh-publickey
+            privateKey: ssh-privatekey
+---
+apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+kind: KubeadmControlPlaneTemplate
+metadata:
+  name: hetzner-dedicated-control-plane-v1
+spec:
+  template:
+    spec:
+      rollout:
+        before:
+          certificatesExpiryDays: 60
+        strategy:
+          type: RollingUpdate
+          rollingUpdate:
+            maxSurge: 1
+      kubeadmConfigSpec:
+        clusterConfiguration:
+          imageRepository: patched
+          apiServer:
+            extraArgs:
+              - name: kubelet-certificate-authority
+                value: /etc/kubernetes/pki/ca.crt
+              - name: shutdown-delay-duration
+                value: 20s
+              - name: shutdown-send-retry-after
+                value: "true"
+              - name: shutdown-watch-termination-grace-period
+                value: 5s
+          controllerManager:
+            extraArgs:
+              - name: cloud-provider
+                value: external
+        initConfiguration:
+          localAPIEndpoint:
+            advertiseAddress: "{{ ds.meta_data.vswitch_ip }}"
+          timeouts:
+            kubernetesAPICallSeconds: 300
+          nodeRegistration:
+            kubeletExtraArgs:
+              - name: cloud-provider
+                value: external
+              - name: node-ip
+                value: "{{ ds.meta_data.vswitch_ip }}"
+          patches:
+            directory: /etc/kubernetes/patches
+        joinConfiguration:
+          controlPlane:
+            localAPIEndpoint:
+              advertiseAddress: "{{ ds.meta_data.vswitch_ip }}"
+          nodeRegistration:
+            kubeletExtraArgs:
+              - name: cloud-provider
+                value: external
+              - name: node-ip
+                value: "{{ ds.meta_data.vswitch_ip }}"
+          patches:
+            directory: /etc/kubernetes/patches
+        files:
+          - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+            content: |
+              serverTLSBootstrap: true
+              resolvConf: /etc/kubernetes/resolv.conf
+          - path: /usr/local/sbin/use-ubuntu-mirror
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+              set -euo pipefail
+              if [[ $1 != none ]]; then
+                for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                  [[ ! -e $list ]] || mv "$list" "$list.disabled"
+                done
+                release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+                for suite in "$release"{,-updates,-security}; do
+                  echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+                done >/etc/apt/sources.list.d/mirror.list
+              fi
+          - path: /usr/local/sbin/install-kubernetes
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
+              set -euo pipefail
+              version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+              binaries=$(sed -E 's|/+$||' <<<"$2")
+              images=$3
+              export DEBIAN_FRONTEND=noninteractive
+
+              swapoff --all
+              sed -i '/^[^#].*[[:space:]]swap[[:space:]]/s/^/#/' /etc/fstab
+              printf '%s\n' overlay br_netfilter >/etc/modules-load.d/kubernetes.conf
+              modprobe --all overlay br_netfilter
+              printf '%s = 1\n' net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables >/etc/sysctl.d/99-zz-kubernetes.conf
+              sysctl --load /etc/sysctl.d/99-zz-kubernetes.conf
+
+              # Unattended upgrades may hold apt's locks during the first boot.
+              for attempt in $(seq 30); do
+                apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
+                ((attempt < 30))
+                sleep 10
+              done
+
+              download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
+              for program in kubeadm kubelet kubectl; do
+                url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
+                download --output "/tmp/$program" "$url"
+                sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
+                install "/tmp/$program" /usr/bin/
+                rm "/tmp/$program"
+              done
+
+              # The kubelet and containerd must agree on the cgroup driver and the pause image.
+              pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
+              mkdir -p /etc/containerd /etc/kubernetes/manifests
+              cat >/etc/containerd/config.toml <<END
+              version = 2
+              [plugins."io.containerd.grpc.v1.cri"]
+                sandbox_image = "$pause"
+              [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+                runtime_type = "io.containerd.runc.v2"
+              [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+                SystemdCgroup = true
+              END
+
+              cat >/etc/systemd/system/kubelet.service <<'END'
+              [Unit]
+              Description=Kubernetes node agent
+              Wants=network-online.target containerd.service
+              After=network-online.target containerd.service
+              StartLimitIntervalSec=0
+
+              [Service]
+              EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+              ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+              Restart=always
+              RestartSec=5
+
+              [Install]
+              WantedBy=multi-user.target
+              END
+
+              systemctl daemon-reload
+              systemctl enable containerd kubelet
+              systemctl restart containerd
+          - path: /usr/local/sbin/node-firewall
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+              # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+              set -eo pipefail
+              devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+              # By their routes, since a new NIC has another name and MAC address.
+              if ! uplinks=$(ip -4 route show default | devices); then
+                echo 'This server has no IPv4 default route' >&2
+                exit 1
+              fi
+              uplinks+=" $(ip -6 route show default | devices || true)"
+              to_metadata=$(ip -4 route get "$1" | devices)
+
+              allow_port() {
+                for range in $(tr , ' ' <<<"$2"); do
+                  if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                  echo "$family saddr $range tcp dport $1 accept"
+                done
+              }
+
+              # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+              public_chains() {
+                echo 'chain public {
+                  ct state established,related accept
+                  icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+                allow_port 22 "$2,$3"
+                for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+                if [[ -n $5 ]]; then
+                  echo "ip daddr $5 tcp dport 6443 accept"
+                  allow_port 6443 "$2"
+                fi
+                echo 'drop; }'
+                echo 'chain prerouting { type filter hook prerouting priority mangle;'
+                for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+                echo '}'
+              }
+
+              # One transaction replaces these two tables, and touches no other.
+              # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+              nft --file - <<END
+              table inet capi_hetzner
+              delete table inet capi_hetzner
+              table inet capi_hetzner {
+                chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+                $(if (($# > 1)); then public_chains "$@"; fi)
+              }
+              table netdev capi_hetzner
+              delete table netdev capi_hetzner
+              table netdev capi_hetzner {
+                chain egress {
+                  type filter hook egress device "$to_metadata" priority 0
+                  ip daddr $1 meta skuid 0 accept
+                  ip daddr $1 drop
+                }
+              }
+              END
+
+              # After a reboot, no kubelet and so no pod starts until the rules are back.
+              dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+              if [[ ! -e $dropin ]]; then
+                mkdir -p "$(dirname $dropin)"
+                printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+              fi
+
+              # A connection from the host to a Service's address starts out by the default route, and offers that route's segment
+              # size. kube-proxy then sends it through the vSwitch, which would drop the answer's large packets.
+              nft --file - <<END
+              table ip capi_hetzner
+              delete table ip capi_hetzner
+              table ip capi_hetzner {
+                chain clamp { type filter hook postrouting priority mangle; tcp flags & syn == syn tcp option maxseg size set rt mtu; }
+              }
+              END
+          - path: /usr/local/sbin/choose-name-servers
+            permissions: "0755"
+            content: |
+              #!/bin/bash
+              # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+              set -euo pipefail
+
+              # With systemd-resolved, /etc/resolv.conf names a loopback address.
+              source=/run/systemd/resolve/resolv.conf
+              [[ -e $source ]] || source=/etc/resolv.conf
+
+              # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+              {
+                grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+                sed -n '/^\(search\|options\)/p' "$source"
+              } >"$1"
+        preKubeadmCommands:
+          - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
+          - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION 'patched' 'patched' || exit
+          - /usr/local/sbin/node-firewall 'patched' 'patched' 'patched' 'patched' || exit
+          - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerBareMetalMachineTemplate
+metadata:
+  name: hetzner-dedicated-control-plane-v1
+spec:
+  template:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
+    spec:
+      hostSelector:
+        matchLabels:
+          baremetal-pool: patched
+      sshSpec:
+        secretRef:
+          name: robot-ssh
+          key:
+            name: sshkey-name
+            publicKey: ssh-publickey
+            privateKey: ssh-privatekey
+      installImage:
+        image:
+          path: /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst
+        swraid: 0
+        partitions:
+          - mount: /boot/efi
+            fileSystem: esp
+            size: 512M
+          - mount: /boot
+            fileSystem: ext4
+            size: 1024M
+          - mount: /
+            fileSystem: ext4
+            size: all
+        postInstallScript: patched
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerBareMetalMachineTemplate
+metadata:
+  name: hetzner-dedicated-workers-v1
+spec:
+  template:
+    spec:
+      hostSelector:
+        matchLabels:
+          baremetal-pool: patched
+      reuseHost: true
+      sshSpec:
+        secretRef:
+          name: robot-ssh
+          key:
+            name: sshkey-name
+            publicKey: ssh-publickey
+            privateKey: ssh-privatekey
+      installImage:
+        image:
+          path: /root/.oldroot/nfs/images/Ubuntu-2404-noble-amd64-base.tar.zst
+        swraid: 0
+        partitions:
+          - mount: /boot/efi
+            fileSystem: esp
+            size: 512M
+          - mount: /boot
+            fileSystem: ext4
+            size: 1024M
+          - mount: /
+            fileSystem: ext4
+            size: all
+        postInstallScript: patched
+---
+apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+kind: KubeadmConfigTemplate
+metadata:
+  name: hetzner-dedicated-workers-v1
+spec:
+  template:
+    spec:
+      joinConfiguration:
+        nodeRegistration:
+          kubeletExtraArgs:
+            - name: cloud-provider
+              value: external
+            - name: node-ip
+              value: "{{ ds.meta_data.vswitch_ip }}"
+        patches:
+          directory: /etc/kubernetes/patches
+      files:
+        - path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+          content: |
+            serverTLSBootstrap: true
+            resolvConf: /etc/kubernetes/resolv.conf
+        - path: /usr/local/sbin/use-ubuntu-mirror
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.
+            set -euo pipefail
+            if [[ $1 != none ]]; then
+              for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do
+                [[ ! -e $list ]] || mv "$list" "$list.disabled"
+              done
+              release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+              for suite in "$release"{,-updates,-security}; do
+                echo "deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe"
+              done >/etc/apt/sources.list.d/mirror.list
+            fi
+        - path: /usr/local/sbin/install-kubernetes
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: install-kubernetes VERSION BINARIES_URL IMAGE_REPOSITORY. Makes a stock Ubuntu 24.04 ready for kubeadm.
+            set -euo pipefail
+            version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+            binaries=$(sed -E 's|/+$||' <<<"$2")
+            images=$3
+            export DEBIAN_FRONTEND=noninteractive
+
+            swapoff --all
+            sed -i '/^[^#].*[[:space:]]swap[[:space:]]/s/^/#/' /etc/fstab
+            printf '%s\n' overlay br_netfilter >/etc/modules-load.d/kubernetes.conf
+            modprobe --all overlay br_netfilter
+            printf '%s = 1\n' net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables >/etc/sysctl.d/99-zz-kubernetes.conf
+            sysctl --load /etc/sysctl.d/99-zz-kubernetes.conf
+
+            # Unattended upgrades may hold apt's locks during the first boot.
+            for attempt in $(seq 30); do
+              apt-get update --error-on=any && apt-get install --yes ca-certificates conntrack containerd curl iptables nftables && break
+              ((attempt < 30))
+              sleep 10
+            done
+
+            download() { curl --fail --silent --show-error --location --retry 8 --retry-all-errors "$@"; }
+            for program in kubeadm kubelet kubectl; do
+              url=$binaries/$version/bin/linux/$(dpkg --print-architecture)/$program
+              download --output "/tmp/$program" "$url"
+              sha256sum --check <<<"$(download "$url.sha256")  /tmp/$program"
+              install "/tmp/$program" /usr/bin/
+              rm "/tmp/$program"
+            done
+
+            # The kubelet and containerd must agree on the cgroup driver and the pause image.
+            pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$images" | grep /pause:)
+            mkdir -p /etc/containerd /etc/kubernetes/manifests
+            cat >/etc/containerd/config.toml <<END
+            version = 2
+            [plugins."io.containerd.grpc.v1.cri"]
+              sandbox_image = "$pause"
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+              runtime_type = "io.containerd.runc.v2"
+            [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
+              SystemdCgroup = true
+            END
+
+            cat >/etc/systemd/system/kubelet.service <<'END'
+            [Unit]
+            Description=Kubernetes node agent
+            Wants=network-online.target containerd.service
+            After=network-online.target containerd.service
+            StartLimitIntervalSec=0
+
+            [Service]
+            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+            ExecStart=/usr/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+            Restart=always
+            RestartSec=5
+
+            [Install]
+            WantedBy=multi-user.target
+            END
+
+            systemctl daemon-reload
+            systemctl enable containerd kubelet
+            systemctl restart containerd
+        - path: /usr/local/sbin/node-firewall
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+            # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+            set -eo pipefail
+            devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+            # By their routes, since a new NIC has another name and MAC address.
+            if ! uplinks=$(ip -4 route show default | devices); then
+              echo 'This server has no IPv4 default route' >&2
+              exit 1
+            fi
+            uplinks+=" $(ip -6 route show default | devices || true)"
+            to_metadata=$(ip -4 route get "$1" | devices)
+
+            allow_port() {
+              for range in $(tr , ' ' <<<"$2"); do
+                if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                echo "$family saddr $range tcp dport $1 accept"
+              done
+            }
+
+            # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+            public_chains() {
+              echo 'chain public {
+                ct state established,related accept
+                icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+              allow_port 22 "$2,$3"
+              for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+              if [[ -n $5 ]]; then
+                echo "ip daddr $5 tcp dport 6443 accept"
+                allow_port 6443 "$2"
+              fi
+              echo 'drop; }'
+              echo 'chain prerouting { type filter hook prerouting priority mangle;'
+              for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+              echo '}'
+            }
+
+            # One transaction replaces these two tables, and touches no other.
+            # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+            nft --file - <<END
+            table inet capi_hetzner
+            delete table inet capi_hetzner
+            table inet capi_hetzner {
+              chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+              $(if (($# > 1)); then public_chains "$@"; fi)
+            }
+            table netdev capi_hetzner
+            delete table netdev capi_hetzner
+            table netdev capi_hetzner {
+              chain egress {
+                type filter hook egress device "$to_metadata" priority 0
+                ip daddr $1 meta skuid 0 accept
+                ip daddr $1 drop
+              }
+            }
+            END
+
+            # After a reboot, no kubelet and so no pod starts until the rules are back.
+            dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+            if [[ ! -e $dropin ]]; then
+              mkdir -p "$(dirname $dropin)"
+              printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+            fi
+
+            # A connection from the host to a Service's address starts out by the default route, and offers that route's segment
+            # size. kube-proxy then sends it through the vSwitch, which would drop the answer's large packets.
+            nft --file - <<END
+            table ip capi_hetzner
+            delete table ip capi_hetzner
+            table ip capi_hetzner {
+              chain clamp { type filter hook postrouting priority mangle; tcp flags & syn == syn tcp option maxseg size set rt mtu; }
+            }
+            END
+        - path: /usr/local/sbin/choose-name-servers
+          permissions: "0755"
+          content: |
+            #!/bin/bash
+            # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+            set -euo pipefail
+
+            # With systemd-resolved, /etc/resolv.conf names a loopback address.
+            source=/run/systemd/resolve/resolv.conf
+            [[ -e $source ]] || source=/etc/resolv.conf
+
+            # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+            {
+              grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+              sed -n '/^\(search\|options\)/p' "$source"
+            } >"$1"
+      preKubeadmCommands:
+        - /usr/local/sbin/use-ubuntu-mirror 'patched' || exit
+        - /usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION 'patched' 'patched' || exit
+        - /usr/local/sbin/node-firewall 'patched' 'patched' 'patched' 'patched' || exit
+        - /usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit
+---
+apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+kind: HetznerBareMetalRemediationTemplate
+metadata:
+  name: hetzner-dedicated-workers-v1
+spec:
+  template:
+    spec:
+      strategy:
+        type: Reboot
+        retryLimit: 1
+        timeout: 15m
+---
+apiVersion: cluster.x-k8s.io/v1beta2
+kind: ClusterClass
+metadata:
+  name: hetzner-dedicated
+spec:
+  infrastructure:
+    templateRef:
+      apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+      kind: HetznerClusterTemplate
+      name: hetzner-dedicated-v1
+  controlPlane:
+    metadata:
+      annotations:
+        capi.syself.com/http-health-check-for-controlplane-loadbalancer: "true"
+    templateRef:
+      apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+      kind: KubeadmControlPlaneTemplate
+      name: hetzner-dedicated-control-plane-v1
+    machineInfrastructure:
+      templateRef:
+        apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+        kind: HetznerBareMetalMachineTemplate
+        name: hetzner-dedicated-control-plane-v1
+    healthCheck:
+      checks:
+        nodeStartupTimeoutSeconds: 10800
+        unhealthyNodeConditions:
+          - type: Ready
+            status: Unknown
+            timeoutSeconds: 300
+      remediation:
+        triggerIf:
+          unhealthyLessThanOrEqualTo: 1
+        templateRef:
+          apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+          kind: HetznerBareMetalRemediationTemplate
+          name: hetzner-dedicated-workers-v1
+  workers:
+    machineDeployments:
+      - class: dedicated
+        metadata:
+          annotations:
+            cluster.x-k8s.io/autoscaling-options-maxnodeprovisiontime: 45m
+            capacity.cluster-autoscaler.kubernetes.io/labels: instance.hetzner.cloud/provided-by=robot
+        bootstrap:
+          templateRef:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            name: hetzner-dedicated-workers-v1
+        infrastructure:
+          templateRef:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            name: hetzner-dedicated-workers-v1
+        healthCheck:
+          checks:
+            nodeStartupTimeoutSeconds: 10800
+            unhealthyNodeConditions:
+              - type: Ready
+                status: Unknown
+                timeoutSeconds: 300
+          remediation:
+            triggerIf:
+              unhealthyLessThanOrEqualTo: 3
+            templateRef:
+              apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+              kind: HetznerBareMetalRemediationTemplate
+              name: hetzner-dedicated-workers-v1
+            maxInFlight: 20%
+        minReadySeconds: 60
+        rollout:
+          strategy:
+            type: RollingUpdate
+            rollingUpdate:
+              maxSurge: 0
+              maxUnavailable: 1
+  variables:
+    - name: failoverIP
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: A failover address of the Robot account, in place of the load balancer. Immutable.
+          format: ipv4
+          maxLength: 15
+          x-kubernetes-validations:
+            - rule: self == oldSelf
+              message: "is immutable: create a new cluster instead"
+    - name: region
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: "Where the load balancer runs. Default: fsn1."
+          enum:
+            - fsn1
+            - hel1
+            - nbg1
+            - ash
+            - hil
+            - sin
+    - name: networkZone
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: "The region's network zone. Default: eu-central."
+    - name: cloudProvider
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: External leaves Nodes and Services to Hetzner's cloud controller.
+          enum:
+            - Builtin
+            - External
+          default: Builtin
+    - name: controlPlanePool
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The baremetal-pool label of the control plane's hosts.
+          default: control-plane
+    - name: sshSourceRanges
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Who may connect to the nodes with SSH.
+          items:
+            type: string
+            pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
+          default: []
+    - name: operatorSourceRanges
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Where the operator connects to dedicated servers from.
+          items:
+            type: string
+            pattern: ^[0-9A-Fa-f:.]+/[0-9]{1,3}$
+          default:
+            - 0.0.0.0/0
+          minItems: 1
+    - name: publicPorts
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: array
+          description: Ports, or ranges of them, that dedicated servers open to all.
+          items:
+            x-kubernetes-int-or-string: true
+            pattern: ^[0-9]{1,5}(-[0-9]{1,5})?$
+            minimum: 1
+            maximum: 65535
+          default: []
+    - name: metadataServiceIP
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The address that pods may not reach.
+          format: ipv4
+          default: 169.254.169.254
+    - name: hostPool
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: The baremetal-pool label of dedicated workers' hosts.
+          default: workers
+    - name: swraid
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: integer
+          description: 1 installs dedicated servers on a software RAID.
+          enum:
+            - 0
+            - 1
+          default: 0
+    - name: ubuntuMirror
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: An archive of Ubuntu's packages, or none for the image's own sources.
+          pattern: ^(none|https?://[A-Za-z0-9._~:/%+\[\]-]+)$
+          default: none
+    - name: binaryMirror
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: Where kubeadm, the kubelet and kubectl come from.
+          pattern: ^https?://[A-Za-z0-9._~:/%+\[\]-]+$
+          default: https://dl.k8s.io/release
+    - name: imageRepository
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: string
+          description: Where Kubernetes' own images come from.
+          pattern: ^[A-Za-z0-9.-]+(:[0-9]+)?(/[a-z0-9._-]+)*$
+          default: registry.k8s.io
+    - name: vSwitch
+      required: true
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: The HetznerCluster's vSwitch.
+          properties:
+            id:
+              type: integer
+            vlanID:
+              type: integer
+            ipRange:
+              type: string
+            onLinkRange:
+              type: string
+          default:
+            vlanID: 4000
+            ipRange: 10.0.16.0/24
+            onLinkRange: 10.0.16.0/20
+  patches:
+    - name: cluster
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/controlPlaneRegions
+              valueFrom:
+                template: '[{{ default "fsn1" .region }}]'
+            - op: add
+              path: /spec/template/spec/controlPlaneLoadBalancer/region
+              valueFrom:
+                template: '{{ default "fsn1" .region }}'
+            - op: add
+              path: /spec/template/spec/hcloudNetwork/networkZone
+              valueFrom:
+                template: '{{ default "eu-central" .networkZone | toJson }}'
+            - op: add
+              path: /spec/template/spec/cloudProvider
+              valueFrom:
+                template: '{"mode":"{{ .cloudProvider }}","loadBalancerDefaults":{"use-private-ip":"true"},"volumes":{"enabled":true}}'
+            - op: add
+              path: /spec/template/spec/vSwitch
+              valueFrom:
+                variable: vSwitch
+    - name: servers
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/hostSelector/matchLabels/baremetal-pool
+              valueFrom:
+                variable: controlPlanePool
+            - op: add
+              path: /spec/template/spec/installImage/swraid
+              valueFrom:
+                variable: swraid
+            - op: add
+              path: /spec/template/spec/installImage/postInstallScript
+              valueFrom:
+                template: "\"#!/bin/bash\\nset -- '{{ .ubuntuMirror }}'\\n# Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.\\nset -euo pipefail\\nif [[ $1 != none ]]; then\\n  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do\\n    [[ ! -e $list ]] || mv \\\"$list\\\" \\\"$list.disabled\\\"\\n  done\\n  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)\\n  for suite in \\\"$release\\\"{,-updates,-security}; do\\n    echo \\\"deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe\\\"\\n  done >/etc/apt/sources.list.d/mirror.list\\nfi\\n\\n# Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.\\nset -euo pipefail\\nexport DEBIAN_FRONTEND=noninteractive\\napt-get update --error-on=any\\napt-get install --yes cloud-init\\n# The operator reads the disks' health with smartctl. A node works without it, and its host says that it is missing.\\napt-get install --yes --no-install-recommends smartmontools || true\\n\""
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/hostSelector/matchLabels/baremetal-pool
+              valueFrom:
+                variable: hostPool
+            - op: add
+              path: /spec/template/spec/installImage/swraid
+              valueFrom:
+                variable: swraid
+            - op: add
+              path: /spec/template/spec/installImage/postInstallScript
+              valueFrom:
+                template: "\"#!/bin/bash\\nset -- '{{ .ubuntuMirror }}'\\n# Usage: use-ubuntu-mirror URL|none. Makes it apt's only source: one that is out of reach would fail each update.\\nset -euo pipefail\\nif [[ $1 != none ]]; then\\n  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*.{list,sources}; do\\n    [[ ! -e $list ]] || mv \\\"$list\\\" \\\"$list.disabled\\\"\\n  done\\n  release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)\\n  for suite in \\\"$release\\\"{,-updates,-security}; do\\n    echo \\\"deb [signed-by=/usr/share/keyrings/ubuntu-archive-keyring.gpg] $1 $suite main restricted universe\\\"\\n  done >/etc/apt/sources.list.d/mirror.list\\nfi\\n\\n# Hetzner's images for dedicated servers have no cloud-init, which runs the bootstrap data.\\nset -euo pipefail\\nexport DEBIAN_FRONTEND=noninteractive\\napt-get update --error-on=any\\napt-get install --yes cloud-init\\n# The operator reads the disks' health with smartctl. A node works without it, and its host says that it is missing.\\napt-get install --yes --no-install-recommends smartmontools || true\\n\""
+    - name: nodes
+      definitions:
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/clusterConfiguration/imageRepository
+              valueFrom:
+                variable: imageRepository
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              valueFrom:
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' '{{ join `,` .operatorSourceRanges }}' '{{ join `,` .sshSourceRanges }}' '{{ join `,` .publicPorts }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' '{{ join `,` .operatorSourceRanges }}' '{{ join `,` .sshSourceRanges }}' '{{ join `,` .publicPorts }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
+    - name: failoverIP
+      enabledIf: "{{ if .failoverIP }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/controlPlaneFailoverIP
+              valueFrom:
+                template: '{{ if or .region .networkZone }}{{ fail "failoverIP takes the place of the load balancer: remove the variables region and networkZone" }}{{ end }}{{ toJson .failoverIP }}'
+            - op: remove
+              path: /spec/template/spec/controlPlaneRegions
+            - op: remove
+              path: /spec/template/spec/controlPlaneLoadBalancer
+            - op: remove
+              path: /spec/template/spec/hcloudNetwork
+            - op: add
+              path: /spec/template/spec/cloudProvider
+              valueFrom:
+                template: '{"mode":"{{ .cloudProvider }}","loadBalancers":false}'
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              valueFrom:
+                template: "[\"/usr/local/sbin/use-ubuntu-mirror '{{ .ubuntuMirror }}' || exit\",\"/usr/local/sbin/install-kubernetes CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}' '{{ .imageRepository }}' || exit\",\"/usr/local/sbin/node-firewall '{{ .metadataServiceIP }}' '{{ join `,` .operatorSourceRanges }}' '{{ join `,` .sshSourceRanges }}' '{{ join `,` .publicPorts }}' '{{ .failoverIP }}' || exit\",\"/usr/local/sbin/choose-name-servers /etc/kubernetes/resolv.conf || exit\"]"
