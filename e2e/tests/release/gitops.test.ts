@@ -109,6 +109,8 @@ function completed(example, tenant) {
   if (!Object.keys(example.spec ?? {}).some((field) => CLUSTER_FIELDS.includes(field))) return [];
   const { id } = example.spec.vSwitch ?? {};
   if (id) tenant.robot.vSwitches.all.set(id, { ...tenant.robot.vSwitches.add(), id });
+  for (const name of example.spec.hcloudNetwork?.natGateway?.primaryIPs ?? [])
+    tenant.cloud.primaryIPs.add({ name, location: 'fsn1' });
   return cluster({
     ...(example.spec.controlPlaneLoadBalancer && { controlPlaneEndpoint: undefined }),
     ...example.spec,
