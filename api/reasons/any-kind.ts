@@ -2,8 +2,8 @@ import { reasonsOf, stalls, waits } from './declare.ts';
 
 export const ANY_KIND_REASONS = reasonsOf([], {
   BootstrapDataInvalid: stalls(
-    "The bootstrap Secret's `value` is blank, is not UTF-8 text, or is a gzip archive that is broken or unpacks to more than 4 MiB. Or its `format` is `ignition`, and the image runs cloud-init. Or it asks for the version of a Machine that has none",
-    'Have it written as UTF-8, plain or gzipped once. Ignition needs a snapshot that runs it, or an `imageURLCommand`. Give the pool or control plane a `version`',
+    "The bootstrap Secret's `value` is blank, is not UTF-8 text, or is a gzip archive that is broken or unpacks to more than 4 MiB. Or it is for Ignition or Talos, and the image runs cloud-init. Or it [does not suit a whole-disk image](images.md#what-is-refused). Or it asks for the version of a Machine that has none",
+    'Have it written as UTF-8, plain or gzipped once. Ignition and Talos need a `diskImage` of that system or an `imageURLCommand`; for Ignition, a cloud snapshot will do too. Give the pool or control plane a `version`',
   ),
   HCloudChangeRefused: stalls(
     'Hetzner refused a change, and the message quotes why',

@@ -19,7 +19,7 @@ export const CLOUD_PROVIDER_REASONS = [
       'Store a token of its own there',
     ),
     ExternalCloudProviderRunning: waits(
-      'Another cloud controller holds its Lease or has a running pod, so no Node or Service is touched',
+      'Another cloud controller holds its Lease or has a pod that has started and not ended, so no Node or Service is touched',
       'Uninstall it',
     ),
     NodeNotInitialized: waits(

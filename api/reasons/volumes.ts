@@ -7,7 +7,7 @@ export const VOLUME_REASONS = [
       'Create their PersistentVolumes again, or delete them at Hetzner',
     ),
     ExternalVolumeControllerRunning: waits(
-      "In `VolumesReady`: Hetzner's CSI controller has a running pod, so no volume is touched",
+      "In `VolumesReady`: Hetzner's CSI controller has a pod that has started and not ended, so no volume is touched",
       'Scale its Deployment to 0 replicas',
     ),
   }),

@@ -1,4 +1,5 @@
-export const code = (value: unknown): string => `\`${value === '' ? '""' : String(value)}\``;
+export const code = (value: unknown): string =>
+  `\`${typeof value === 'string' && value !== '' ? value : JSON.stringify(value)}\``;
 export const escaped = (text = ''): string => text.replaceAll(/[<|*]/g, '\\$&');
 
 export function table(titles: string[], rows: string[][]): string {
