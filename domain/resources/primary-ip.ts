@@ -121,10 +121,14 @@ export async function createAddress(
   );
   // Two have the same labels, so it is the name that keeps a repeated request from making a third.
   const names = [1, 2, 3, 4].map((number) => namesFor(scope.object, `-nat-${number}`)[1]);
-  return createOwned(owner, PRIMARY_IP, names, (identity) => project.primaryIPs.create({ ...identity, location }), {
-    labels: GATEWAY_LABELS,
-    duplicates: [],
-  });
+  const send = async (identity: Pick<PrimaryIP, 'name' | 'labels'>): Promise<PrimaryIP> => {
+    // The result of an unanswered request may have been listed since `existing` was, and have taken the first name.
+    const { ours } = await listOwned(owner, PRIMARY_IP);
+    const unknown = ours.find(({ id }) => !existing.some((address) => address.id === id));
+    if (unknown) throw hasChanged(PRIMARY_IP.noun, unknown.id);
+    return project.primaryIPs.create({ ...identity, location });
+  };
+  return createOwned(owner, PRIMARY_IP, names, send, { labels: GATEWAY_LABELS, duplicates: [] });
 }
 
 /** Otherwise Hetzner would delete the address with its server. */
