@@ -3,6 +3,7 @@
 # It may be killed and run again. Nothing from the node's disks is executed, so the boot loader is copied as bytes.
 devices=()
 declare -A array_of=()
+being_copied=
 # A hard disk of 24 TB copies one percent within this time even at 12 MB/s.
 LONGEST_STANDSTILL_SECONDS=$((6 * 3600))
 
@@ -22,6 +23,15 @@ array_uuid_of() {
   if grep --quiet '^TYPE=linux_raid_member' <<<"$facts"; then sed -n 's/^UUID=//p' <<<"$facts"; fi
 }
 
+# Takes a partition's number. Any one of the kept disks may have been taken out of that array by hand.
+array_uuid_at() {
+  local disk uuid
+  for disk in "${kept[@]}"; do
+    uuid=$(array_uuid_of "$(partition_of "$disk" "$1")")
+    if [[ -n $uuid ]]; then echo "$uuid" && return; fi
+  done
+}
+
 # Prints each member of an array on these disks, after the array's UUID.
 list_members() {
   local partition uuid
@@ -36,20 +46,27 @@ state_in() {
   sed -nE "s|^ +[0-9]+ +[0-9]+ +[0-9]+ +[0-9-]+ +(.*[^ ]) +$2\$|\\1|p" <<<"$1"
 }
 
+# Takes a partition and its number. Where mdadm gives no answer, the partition counts as whole, and so is not wiped.
+is_half_copied() {
+  local detail
+  if [[ -n ${array_of[$2]:-} ]]; then
+    detail=$(mdadm --detail "${array_of[$2]}") && [[ $(state_in "$detail" "$1") != active\ sync* ]]
+  else
+    [[ $1 == "$being_copied" || $(mdadm --examine "$1") == *'Recovery Offset'* ]]
+  fi
+}
+
 # GRUB and the firmware would read a half-copied partition as if it were whole, so none stays behind.
 give_up() {
-  local number disk partition
+  local number disk partition spoiled=()
   for disk in "${new[@]}"; do
-    for number in "${!array_of[@]}"; do
+    for number in "${PARTITIONS[@]}"; do
       partition=$(partition_of "$disk" "$number")
-      [[ $(state_in "$(mdadm --detail "${array_of[$number]}")" "$partition") != active\ sync* ]] || continue
-      mdadm "${array_of[$number]}" --fail "$partition" || true
-      sleep 1
-      mdadm "${array_of[$number]}" --remove "$partition" || true
-      wipefs --all "$partition" || true
+      if is_half_copied "$partition" "$number" 2>/dev/null; then spoiled+=("$partition"); fi
     done
-  done >/dev/null 2>&1
-  (stop_volumes "${kept[@]}" "${new[@]}") >/dev/null || true
+  done
+  stop_volumes "${kept[@]}" "${new[@]}"
+  for partition in "${spoiled[@]}"; do wipefs --all "$partition" &>/dev/null || true; done
   fail RebuildFailed "$1"
 }
 
@@ -73,7 +90,7 @@ write_tables() {
 # Takes a partition's number. mdadm sees all members, and so picks the current ones itself.
 join_array() {
   local uuid array=/dev/md$((200 + $1)) members disk partition
-  uuid=$(array_uuid_of "$(partition_of "${kept[0]}" "$1")")
+  uuid=$(array_uuid_at "$1")
   mapfile -t members < <(sed -n "s/^$uuid //p" <<<"$all_members")
   must mdadm --assemble --run "$array" "${members[@]}"
   array_of[$1]=$array
@@ -116,9 +133,12 @@ copy_bytes() {
 copy_boot_loader() {
   local number from range
   for number in "${LOADER_PARTITIONS[@]}"; do
-    from=$(partition_of "${kept[0]}" "$number")
     # Debian's ESP is an array. Ubuntu has one on each disk, all with the same serial number.
-    [[ -n $(array_uuid_of "$from") ]] || copy_bytes "$from" "$(partition_of "$1" "$number")" 0 "$(blockdev --getsize64 "$from")"
+    [[ -z $(array_uuid_at "$number") ]] || continue
+    from=$(partition_of "${kept[0]}" "$number")
+    being_copied=$(partition_of "$1" "$number")
+    copy_bytes "$from" "$being_copied" 0 "$(blockdev --getsize64 "$from")"
+    being_copied=
   done
   for range in "${LOADER_RANGES[@]}"; do copy_bytes "${kept[0]}" "$1" "${range% *}" "${range#* }"; done
 }
@@ -174,7 +194,7 @@ all_members=$(list_members "${kept[@]}" "${new[@]}")
 # Arrays on the same disks are copied one at a time, so those that are waited for are started first.
 awaited=() others=()
 for number in "${PARTITIONS[@]}"; do
-  [[ -n $(array_uuid_of "$(partition_of "${kept[0]}" "$number")") ]] || continue
+  [[ -n $(array_uuid_at "$number") ]] || continue
   if [[ " ${AWAITED_PARTITIONS[*]} " == *" $number "* ]]; then awaited+=("$number"); else others+=("$number"); fi
 done
 for index in "${!awaited[@]}"; do

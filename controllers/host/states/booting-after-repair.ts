@@ -15,7 +15,8 @@ import type { Transition } from '../transition.ts';
 export async function bootingAfterRepair(host: HostScope): Promise<Transition> {
   host.waitForConsumer();
   if (!(await refreshListing(host))) throw new Stalled('ServerNotFound', notListed(host));
-  assertSystemSurvives(host);
+  // A rebuild has seen whether the arrays start, which for RAID 10 no count of disks can tell.
+  if (!host.state.rebuildProblem) assertSystemSurvives(host);
   await bootNode(host);
   return {
     to: 'provisioned',

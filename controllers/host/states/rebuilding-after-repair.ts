@@ -22,6 +22,8 @@ const RETRY_MS = 60_000;
 /** The job gives up by itself when a copy stands still. The largest hard disks take three days. */
 const TIMEOUT_MS = 7 * 24 * 3_600_000;
 
+const NO_REPLACEMENT = 'no disk is known to be the replacement';
+
 /** No new disk can be added, so the node goes on without one. */
 class NotRebuilt extends Error {}
 
@@ -61,13 +63,14 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
   const contents = disksNamedBy(kept, examination).flatMap((disk) => volumesOn(disk, examination.volumes));
   const system = contents.find((volume) => volume.system?.layout.length)?.system;
   const hasDeadArray = contents.some(({ type, isOpened }) => type === 'linux_raid_member' && !isOpened);
-  if (hasDeadArray && !system) throwForLostRaid(host);
+  if (hasDeadArray || !system) assertSystemSurvives(host);
+  if (hasDeadArray && !system) throw lostRaid(host);
   if (hasDeadArray) throw new NotRebuilt('an array on the remaining disks does not start');
   if (!system) throw new NotRebuilt('the remaining disks show no system that installimage has written');
   if (isInstalledSince(host, system)) throw new NotRebuilt("the remaining disks hold another node's system");
   const [protectedDisk] = host.protectedSystemDisks;
   if (protectedDisk) throw new NotRebuilt(`its member ${protectedDisk} is in spec.protectedDisks`);
-  if (replacements.length === 0) throw new NotRebuilt('no disk is known to be the replacement');
+  if (replacements.length === 0) throw new NotRebuilt(NO_REPLACEMENT);
 
   const { plan, problems } = planRebuild({
     examination,
@@ -79,6 +82,7 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
     canWatchNode: host.settings.diskHealthIntervalMs > 0 && (await installedShell(host)) !== undefined,
   });
   if (!plan) throw new NotRebuilt(problems.join('; '));
+  if (replacements.length < replacedDisks.length) problems.push(NO_REPLACEMENT);
   const rebuildProblem = problems.length > 0 ? await problemOf(host, problems.join('; ')) : undefined;
   const withIntent = (disk: FormerDisk): FormerDisk =>
     replacedDisks.includes(disk.wwn)
@@ -95,13 +99,15 @@ async function problemOf(host: HostScope, cause: string): Promise<HostState['reb
   return { message: await host.redact(cause), namedDisks: namedDisks(host.spec.rootDeviceHints) };
 }
 
-/** As when a member is taken out before the last new one has been copied. The node could not boot. */
-function throwForLostRaid(host: HostScope): never {
-  assertSystemSurvives(host);
-  const { installedDisks = [], replacedDisks = [] } = host.state;
+/** As when a member goes before the last new one has been copied, or a degraded RAID 5 loses power. */
+function lostRaid({ state: { installedDisks = [], replacedDisks = [] } }: HostScope): Stalled {
   const cause = `The system's array does not start from ${installedDisks.join(', ')}, so the server waits in rescue`;
-  const remedy = `have ${replacedDisks.join(', ')} put back in service mode, or delete the Machine to have the server installed again`;
-  throw new Stalled('SystemDiskReplaced', `${cause}: ${remedy}`, 5 * RETRY_MS);
+  const remedies = [
+    `If ${replacedDisks.join(', ')} still works, have it put back in service mode`,
+    'after a power cut, start the array once in rescue with mdadm --assemble --force',
+    'or delete the Machine to have the server installed again',
+  ];
+  return new Stalled('SystemDiskReplaced', `${cause}. ${remedies.join('; ')}`, 5 * RETRY_MS);
 }
 
 function finish({ state }: HostScope, isCopied: boolean): Transition {

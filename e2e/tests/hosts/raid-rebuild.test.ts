@@ -64,7 +64,7 @@ test.concurrent('a mirror outlasts the swap of each disk in turn, and the old hi
   await fixture.handOver();
   const second = swapDisk(server, members[1]);
   writeTree(server.disk(first), { 'recovering-1': '' });
-  expect(await takeBack(fixture, 'SystemDiskReplaced')).toMatch(`have ${members[1]} put back`);
+  expect(await takeBack(fixture, 'SystemDiskReplaced')).toMatch(`If ${members[1]} still works, have it put back`);
   expect(server.writesTo(second)).toEqual([]);
   await untilMetric(fixture, 'failed');
 
@@ -102,6 +102,14 @@ test.concurrent('RAID 6 takes two new disks, one only once it is blank, and a cl
   await fixture.untilHostSays('Available');
   const wwns = [members[0], blank, members[2], used, spare];
   expect(wwns.map((wwn) => server.writesTo(wwn).at(-1))).toEqual(['wiped', 'wiped', 'wiped', 'wiped', undefined]);
+});
+
+test.concurrent('RAID 10 runs on after the loss of two disks, if its arrays still start', async () => {
+  const { fixture, server, members } = await nodeOnRaid(10, 4);
+  server.hardware.disks = server.hardware.disks.filter(({ wwn }) => wwn !== members[1] && wwn !== members[3]);
+  await takeBack(fixture);
+  expect(await degraded(fixture)).toMatch('no disk is known to be the replacement');
+  expect(server.system.hostName).toBe('bm-worker');
 });
 
 test.concurrent('a failed copy is taken back and the node runs; a rebuild by hand then counts', async () => {
