@@ -6,12 +6,13 @@ import { ERASE_ANNOTATION } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { NodeObject } from '../../harness/kubernetes/kubelet.ts';
 import { hostName } from '../../harness/manifests.ts';
-import { DATA_DISKS, nvmeWwn, SYSTEM_DISKS } from './hardware.ts';
+import { DATA_DISKS, NVME_SERIALS, nvmeWwn, SYSTEM_DISKS } from './hardware.ts';
 import type { Lab } from './lab.ts';
 import { announce, note } from './progress.ts';
 import { archiveOf, claim, follow, install, join, MACHINE, NODE, patiently, takeBackAfter } from './steps.ts';
 
 const [KEPT_DISK = '', FAILING_DISK = ''] = SYSTEM_DISKS;
+const [KEPT_SERIAL = ''] = NVME_SERIALS;
 const NEW_SERIAL = 'S2';
 const NEW_DISK = nvmeWwn(NEW_SERIAL);
 const MARKER = randomBytes(32).toString('hex');
@@ -40,7 +41,7 @@ export async function runDisks(lab: Lab): Promise<void> {
   announce('4. The other member is removed, and the node comes back from the new disk alone, with the same Machine.');
   await bootFromNewDisk(lab);
   assert.equal((await lab.tenant.kube.get(Machine, MACHINE)).metadata.uid, uid);
-  announce('5. The machine is deleted and the host is erased. No byte of a marker is left on any disk.');
+  announce('5. The machine is deleted, that member is put back, and the host is erased. No byte of a marker is left.');
   await erase(lab);
 }
 
@@ -98,11 +99,13 @@ async function bootFromNewDisk(lab: Lab): Promise<void> {
 
 async function erase(lab: Lab): Promise<void> {
   const { server, sandbox, tenant } = lab;
-  const disks = [NEW_DISK, ...DATA_DISKS];
+  const disks = [KEPT_DISK, NEW_DISK, ...DATA_DISKS];
   await tenant.kube.delete(Machine, MACHINE);
   await follow(lab, 'free');
   await sandbox.workload.admin.delete(NodeObject, NODE);
-  // Beside the file on the system disk, these lie outside any partition.
+  await server.powerOff();
+  server.hardware.serials = [KEPT_SERIAL, NEW_SERIAL];
+  // Beside the file on the system disks, these lie outside any partition.
   for (const wwn of disks) server.writeNearEnd(wwn, MARKER);
   for (const wwn of disks) assert(!(await server.isDiskZeroed(wwn)));
 
