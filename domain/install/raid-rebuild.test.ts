@@ -15,6 +15,15 @@ const gptUpTo = (bytes) => ({
     { node: '/dev/nvme0n1p3', start: 12_288, size: bytes / 512 - 33 - 12_288, type: RAID },
   ],
 });
+const MBR = {
+  label: 'dos',
+  partitions: [1, 2, 3, 4, 5].map((n) => ({
+    node: `/dev/sda${n}`,
+    start: n * 2048,
+    size: 2048,
+    type: n === 4 ? 'f' : 'fd',
+  })),
+};
 
 function decide({ disk = {}, table = gptUpTo(8 * GIB), old = {}, volumes = [], health = {}, ...facts } = {}) {
   const target = Object.assign(added, { isHealthy: undefined }, health);
@@ -64,7 +73,21 @@ test('a larger disk gets the same table, and one as small as the lost member get
 
 test.each([
   ['/boot and the ESP', {}, [1, 2]],
-  ['the root that holds /boot', { layout: ['PART swap swap 1G', 'PART / ext4 9G', 'PART /srv xfs all'] }, [2]],
+  [
+    'swap, and the root that holds /boot',
+    { layout: ['PART swap swap 1G', 'PART / ext4 9G', 'PART /srv xfs all'] },
+    [1, 2],
+  ],
+  [
+    'a volume group with nothing mounted',
+    { layout: ['PART / ext4 9G', 'PART /boot ext4 1G', 'PART lvm vg0 all'] },
+    [2, 3],
+  ],
+  [
+    'no logical partition that is mounted',
+    { table: MBR, layout: ['PART swap swap 1G', ...LAYOUT.slice(1), 'PART lvm vg0 all', 'LV vg0 var /var xfs 1G'] },
+    [1, 2, 4],
+  ],
   ['all, if /boot is not found', { layout: ['PART btrfs.1 btrfs all', 'SUBVOL btrfs.1 @ /'] }, [1, 2, 3]],
   ['all, if the node cannot be watched', { canWatchNode: false }, [1, 2, 3]],
 ])('rescue waits for %s', (_what, facts, partitions) => {
@@ -79,8 +102,7 @@ test("the boot code is copied, and never a partition table's bytes", () => {
       [0, 440],
     ],
   });
-  const table = { label: 'dos', partitions: [{ node: '/dev/sda1', start: 2048, size: 4096, type: 'fd' }] };
-  expect(decide({ table }).plan).toMatchObject({
+  expect(decide({ table: MBR }).plan).toMatchObject({
     loaderPartitions: [],
     loaderRanges: [
       [512, 2047 * 512],

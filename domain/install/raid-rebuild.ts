@@ -99,11 +99,12 @@ export function planRebuild(facts: RebuildFacts): RebuildDecision {
 
   const partitions = source.table.partitions ?? [];
   const numbers = partitions.map(numberOf);
+  const leftToNode = facts.canWatchNode ? partitionsForNode(facts.layout, source.table) : [];
   const plan = {
     kept: [source.wwn, ...kept.filter((wwn) => wwn !== source.wwn)],
     added,
     partitions: numbers,
-    awaitedPartitions: (facts.canWatchNode && bootPartitionsOf(facts.layout)) || numbers,
+    awaitedPartitions: numbers.filter((number) => !leftToNode.includes(number)),
     loaderPartitions: partitions.filter(({ type }) => LOADER_TYPES.includes(type.toLowerCase())).map(numberOf),
     loaderRanges: loaderRangesOf(source.table, source.sectorBytes),
   };
@@ -142,11 +143,20 @@ function loaderRangesOf({ label, partitions = [] }: PartitionTable, sectorBytes:
 }
 
 /**
- * The partitions that the firmware and GRUB read. Neither knows how far a member has been copied, while the kernel
- * does. installimage numbers them in the order of their lines.
+ * The partitions whose copy the node can finish. The firmware and GRUB must not read them, since neither knows how far a
+ * member has been copied. And the node must mount them: an array that is never written to, such as swap, is not copied.
  */
-function bootPartitionsOf(layout: string[]): number[] | undefined {
-  const mounts = layout.flatMap((line) => /^PART\s+(\S+)/.exec(line)?.[1] ?? []);
-  const boot = mounts.indexOf(mounts.includes('/boot') ? '/boot' : '/');
-  return boot < 0 ? undefined : [mounts.indexOf('/boot/efi') + 1, boot + 1].filter(Boolean);
+function partitionsForNode(layout: string[], { label }: PartitionTable): number[] {
+  const linesOf = (keyword: string): string[][] =>
+    layout.map((line) => line.trim().split(/\s+/)).flatMap(([first, ...rest]) => (first === keyword ? [rest] : []));
+  const isMounted = (mount = '', type = ''): boolean => /^(\/|btrfs\.)/.test(mount) && !['none', 'swap'].includes(type);
+  const groups = linesOf('LV').flatMap(([group, , mount, type]) => (isMounted(mount, type) ? group : []));
+  const mounts = linesOf('PART').map(([mount]) => mount);
+  const boot = ['/boot', '/'].find((mount) => mounts.includes(mount));
+  return linesOf('PART').flatMap(([mount, type], index) => {
+    const isWritten = mount === 'lvm' ? groups.includes(type) : isMounted(mount, type);
+    // installimage numbers them by their lines. In an MBR, the fourth is the extended partition.
+    const number = index + (label === 'dos' && index >= 3 ? 2 : 1);
+    return boot && isWritten && mount !== boot && mount !== '/boot/efi' ? number : [];
+  });
 }

@@ -94,6 +94,8 @@ join_array() {
   mapfile -t members < <(sed -n "s/^$uuid //p" <<<"$all_members")
   must mdadm --assemble --run "$array" "${members[@]}"
   array_of[$1]=$array
+  # Debian starts an array read-only until its first write, and a copy that was interrupted would wait for that.
+  mdadm --readwrite "$array" 2>/dev/null || true
   # The kernel's default limit spares other users of the disks, and there are none.
   { echo 10000000 >"/sys/block/${array#/dev/}/md/sync_speed_max"; } 2>/dev/null || true
   for disk in "${new[@]}"; do
