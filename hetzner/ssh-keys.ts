@@ -87,8 +87,14 @@ export function parseKeyPair(publicText: string, privateText: string): SshKeyPai
   return { publicKey: `${key.type} ${blob.toString('base64')}`, privateKey, fingerprint: md5Fingerprint(blob) };
 }
 
-/** A new Ed25519 key, in OpenSSH's formats. */
-export function generateKeyPair(): { public: string; private: string } {
+/** In OpenSSH's formats. */
+export interface KeyPair {
+  public: string;
+  private: string;
+}
+
+/** A new Ed25519 key. */
+export function generateKeyPair(): KeyPair {
   // ssh2 drops a leading zero byte from one key in 256, which nothing can then read.
   const pair = ssh2.utils.generateKeyPairSync('ed25519');
   return ssh2.utils.parseKey(pair.private) instanceof Error ? generateKeyPair() : pair;

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { generateKeyPair, type KeyPair } from '../../hetzner/ssh-keys.ts';
 import { CloudSimulator } from './cloud/cloud.ts';
 import { ROOT_PASSWORD } from './cloud/servers.ts';
 import { DedicatedServer } from './dedicated/server.ts';
@@ -16,7 +17,6 @@ import {
 } from './manifests.ts';
 import { RobotSimulator } from './robot/robot.ts';
 import { type ListedServer, RESCUE_PASSWORD, storedKey } from './robot/servers.ts';
-import { generateSshKey, type KeyPair } from './ssh-keys.ts';
 import type { Surroundings } from './surroundings.ts';
 
 export function sshSecret(name: string, pair: KeyPair): Written {
@@ -28,8 +28,8 @@ export class Tenant {
   readonly kube: Kube;
   readonly robot = new RobotSimulator();
   readonly cloud = new CloudSimulator(this.robot);
-  readonly rescueKey = generateSshKey();
-  readonly osKey = generateSshKey();
+  readonly rescueKey = generateKeyPair();
+  readonly osKey = generateKeyPair();
   readonly servers: DedicatedServer[] = [];
   /** Its kubelets leave their provider IDs and addresses to a cloud provider. */
   joinsUninitialized = false;

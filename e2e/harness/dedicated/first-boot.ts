@@ -1,7 +1,7 @@
 import { mkdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { parse } from 'yaml';
-import { generateSshKey } from '../ssh-keys.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import type { Confinement } from './confinement.ts';
 import { namesIn, readText, writeTree } from './files.ts';
 
@@ -48,7 +48,7 @@ export function runCloudInit(root: string, bootFolder: string, failure?: string,
 
   const folder = join(root, 'etc/cloud/cloud.cfg.d');
   const settings = Object.assign({}, ...namesIn(folder).map((name) => parse(readText(folder, name) ?? '')));
-  if (settings.ssh_deletekeys !== false) writeTree(root, { 'etc/ssh/ssh_host_ed25519_key': generateSshKey().private });
+  if (settings.ssh_deletekeys !== false) writeTree(root, { 'etc/ssh/ssh_host_ed25519_key': generateKeyPair().private });
   writeTree(root, {
     'var/lib/cloud/instance/user-data.txt': userData,
     'var/lib/cloud/instance/boot-finished': '',

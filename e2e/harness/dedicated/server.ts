@@ -2,11 +2,11 @@ import { createHash } from 'node:crypto';
 import { appendFileSync, mkdirSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import type { BootedNode } from '../kubernetes/kubelet.ts';
 import { IMAGE_PATH } from '../manifests.ts';
 import { robotTime } from '../robot/replies.ts';
 import type { ListedServer, StoredKey } from '../robot/servers.ts';
-import { generateSshKey } from '../ssh-keys.ts';
 import type { Command } from './confinement.ts';
 import { type DiskImageBoot, readDiskImage } from './disk-image-boot.ts';
 import { deviceFileOf, ROOT_LINKS, readText, readTree, type Tree, writeTree } from './files.ts';
@@ -202,8 +202,8 @@ export class DedicatedServer {
     };
     const system = this.#switchOn('rescue', root, 'rescue', folders);
 
-    const hostKey = generateSshKey();
-    const reported = { true: [hostKey], wrong: [generateSshKey()], none: [] }[this.reportedHostKey];
+    const hostKey = generateKeyPair();
+    const reported = { true: [hostKey], wrong: [generateKeyPair()], none: [] }[this.reportedHostKey];
     // No real server boots twice in one second.
     this.#lastRescueAt = Math.max(Date.now(), this.#lastRescueAt + 1000);
     const hostKeys = reported.map((pair) => fingerprintOf(pair.public));
@@ -228,7 +228,7 @@ export class DedicatedServer {
     await startUnits(root, system.bootFolder, system.confinement);
     runCloudInit(root, system.bootFolder, this.cloudInitFailure, this.outputAfterJoin);
     if (this.#isCloudInitHeld) writeTree(system.bootFolder, { 'cloud-init-status': 'status: running\n' });
-    const hostKey = readText(root, 'etc/ssh/ssh_host_ed25519_key') ?? generateSshKey().private;
+    const hostKey = readText(root, 'etc/ssh/ssh_host_ed25519_key') ?? generateKeyPair().private;
     await this.#listen(
       system,
       this.installedSshPort,

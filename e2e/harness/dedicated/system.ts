@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type FSWatcher, mkdirSync, watch } from 'node:fs';
 import { join } from 'node:path';
-import { generateSshKey } from '../ssh-keys.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { borrowedBy, Confinement, STAND_INS } from './confinement.ts';
 import { deviceFileOf, namesIn, readText, type Tree, writeTree } from './files.ts';
 import { type DaemonOptions, SshDaemon } from './ssh-daemon.ts';
@@ -38,7 +38,7 @@ export class System {
 
   constructor({ kind, root, hostName, bootFolder, hardware, folders, onReboot }: SystemOptions) {
     [this.kind, this.root, this.hostName, this.bootFolder] = [kind, root, hostName, bootFolder];
-    const newKey = generateSshKey();
+    const newKey = generateKeyPair();
     writeTree(bootFolder, {
       ...hardware,
       boot_id: randomUUID(),

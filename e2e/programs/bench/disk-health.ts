@@ -2,13 +2,12 @@ import { PassThrough, Readable } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RAID_CONDITION } from '../../../api/disk-health.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
-import { sha256Fingerprint } from '../../../hetzner/ssh-keys.ts';
+import { generateKeyPair, sha256Fingerprint } from '../../../hetzner/ssh-keys.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import type { Command } from '../../harness/dedicated/confinement.ts';
 import { mirrorStatus, smartReport } from '../../harness/dedicated/health.ts';
 import { SshDaemon } from '../../harness/dedicated/ssh-daemon.ts';
 import { cluster, hostName, provisionedByCaph, SSH_SPEC } from '../../harness/manifests.ts';
-import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { ONCE, OURS, race } from './contenders.ts';
 import { cpuSeconds, memoryMiB } from './process.ts';
 import { type Figures, printTable } from './report.ts';
@@ -56,7 +55,7 @@ function cannedAnswer(hours: number): Command {
 async function oneRoundOfReadings(track: Track): Promise<Figures> {
   const tenant = await track.addTenant();
   const { sandbox, provider } = track;
-  const [first, hostKey, port] = [tenant.listServer(), generateSshKey(), sandbox.surroundings.sshPort];
+  const [first, hostKey, port] = [tenant.listServer(), generateKeyPair(), sandbox.surroundings.sshPort];
   let readings = 0;
   const daemon = await SshDaemon.listen({
     host: first.ipv4 ?? '127.0.0.1',

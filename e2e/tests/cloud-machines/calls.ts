@@ -1,15 +1,15 @@
 import { CloudProject } from '../../../hetzner/cloud/project.ts';
 import type { Volume } from '../../../hetzner/cloud/volumes.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { Clock, SYSTEM_TIME } from '../../../time/clock.ts';
 import { answerAsCloud, CloudSimulator } from '../../harness/cloud/cloud.ts';
 import { RobotSimulator } from '../../harness/robot/robot.ts';
 import { type Listener, listen } from '../../harness/simulator.ts';
-import { generateSshKey } from '../../harness/ssh-keys.ts';
 
 // Every call that our Cloud client makes, each beside the command of Hetzner's CLI that does the same.
 
 export const SYNC_PERIOD_MS = 180_000;
-const KEY = generateSshKey().public;
+const KEY = generateKeyPair().public;
 const SUBNET = { type: 'cloud' as const, ip_range: '10.0.0.0/24', network_zone: 'eu-central' };
 const ROUTE = { destination: '10.244.0.0/24', gateway: '10.0.0.2' };
 const SUBJECT = { type: 'label_selector', label_selector: { selector: 'a=b' } };

@@ -2,13 +2,13 @@ import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { CloudProject } from '../../../hetzner/cloud/project.ts';
 import { CredentialsRejected, Deferred, mayHaveActed, NoAnswer, RateLimited } from '../../../hetzner/errors.ts';
 import { ALL_ENTRIES } from '../../../hetzner/inventory.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { Clock } from '../../../time/clock.ts';
 import { answerAsCloud, CloudSimulator } from '../../harness/cloud/cloud.ts';
 import { hasDescription, operationOf } from '../../harness/cloud/openapi.ts';
 import { failure } from '../../harness/cloud/replies.ts';
 import { RobotSimulator } from '../../harness/robot/robot.ts';
 import { type Listener, listen } from '../../harness/simulator.ts';
-import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { until } from '../../harness/until.ts';
 
 const simulators: CloudSimulator[] = [];
@@ -72,7 +72,7 @@ test.concurrent('a poll reads only the page of the server in flight, and all pag
 
 test.concurrent('the simulator reads text in ssh_keys as a name, and refuses a field of the wrong type', async () => {
   const { cloud, project } = connect();
-  const { id } = cloud.sshKeys.add('admin', generateSshKey().public);
+  const { id } = cloud.sshKeys.add('admin', generateKeyPair().public);
   const create = (name, fields) => project.servers.create({ ...SERVER, name, ...fields });
   await expect(create('a', { ssh_keys: [String(id)] })).rejects.toThrow("invalid input in field 'ssh_keys'");
   await Promise.all([create('by-id', { ssh_keys: [id] }), create('by-name', { ssh_keys: ['admin'] })]);

@@ -5,12 +5,12 @@ import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import * as names from '../../../api/names.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { readText } from '../../harness/dedicated/files.ts';
 import { metaDataOf } from '../../harness/dedicated/first-boot.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
 import { CLUSTER, IMAGE_PATH, INSTALL_IMAGE, JOIN_TOKEN } from '../../harness/manifests.ts';
 import { storedKey } from '../../harness/robot/servers.ts';
-import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { sshSecret } from '../../harness/tenant.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -202,7 +202,7 @@ test.concurrent('where Robot reports no host key, the annotation accepts it on f
 test.concurrent("a rescue key that differs from Robot's key of the same name goes by its fingerprint", async () => {
   const fixture = await HostFixture.set(sandbox);
   const { robot, rescueKey } = fixture.tenant;
-  const other = storedKey('rescue-ssh', generateSshKey().public);
+  const other = storedKey('rescue-ssh', generateKeyPair().public);
   robot.keys.set(other.fingerprint, other);
   fixture.server.listing.armedWith = [other];
 
@@ -218,7 +218,7 @@ test.concurrent('a rescue key that is rotated in mid-install starts the host ove
   const release = fixture.server.holdInstaller();
   await fixture.order();
   await until('the installer', () => fixture.server.isInstallerHeld);
-  const newKey = generateSshKey();
+  const newKey = generateKeyPair();
   await fixture.kube.apply(sshSecret('rescue-ssh', newKey));
   await until('the new key', () => fixture.server.listing.lastRescue.keys[0].data === newKey.public.trim());
   release();

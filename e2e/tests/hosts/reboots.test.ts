@@ -8,11 +8,11 @@ import {
   REINSPECT_ANNOTATION,
   REMEDIATE_MACHINE_ANNOTATION,
 } from '../../../api/names.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
 import { outlastSilence } from '../../harness/dedicated/silence.ts';
 import { FLOOD, HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
 import { CLUSTER, cluster, provisionedByCaph, SSH_SPEC } from '../../harness/manifests.ts';
-import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { sshSecret } from '../../harness/tenant.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -221,7 +221,7 @@ test.concurrent('maintenance that begins in rescue keeps the disks as they are u
 test.concurrent('an OS key that is rotated in mid-install fails no machine; the node is then reached through Robot', async () => {
   const fixture = await HostFixture.set(sandbox);
   const release = await holdInstall(fixture);
-  await fixture.kube.apply(sshSecret('os-ssh', generateSshKey()));
+  await fixture.kube.apply(sshSecret('os-ssh', generateKeyPair()));
   release();
 
   await fixture.untilRunning();

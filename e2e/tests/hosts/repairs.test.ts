@@ -2,12 +2,12 @@ import { expect, test } from '@jest/globals';
 import { Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { PERMANENT_ERROR_ANNOTATION, REBOOT_ANNOTATION, SKIP_REMEDIATION_ANNOTATION } from '../../../api/names.ts';
+import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
 import { swapDisk, swapNic } from '../../harness/dedicated/technician.ts';
 import { HostFixture } from '../../harness/fixtures/host.ts';
 import { addData, orderForPool, POOL } from '../../harness/fixtures/pool.ts';
 import { machineDeployment } from '../../harness/manifests.ts';
-import { generateSshKey } from '../../harness/ssh-keys.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { timestamp } from '../../harness/timestamp.ts';
 import { until } from '../../harness/until.ts';
@@ -108,7 +108,7 @@ test.concurrent.each([
     'a new host key',
     (fixture) =>
       writeTree(fixture.server.disk(fixture.disks[0]), {
-        'root/etc/ssh/ssh_host_ed25519_key': generateSshKey().private,
+        'root/etc/ssh/ssh_host_ed25519_key': generateKeyPair().private,
       }),
   ],
   ['SSH elsewhere', (fixture) => (fixture.server.installedSshPort = 0)],
