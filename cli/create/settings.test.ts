@@ -15,6 +15,15 @@ test.each([
   expect(settingsOf(parseFile(content))).toEqual(settingsOf(parseFile(CLEAN)));
 });
 
+test('a WWN and a name stay as they are typed, and variables keep their types', () => {
+  const hints = 'dedicated: [{server: 7, rootDeviceHints: {wwn: 0x5000c50000000001}}]';
+  expect(settingsOf(parseFile(`name: a\nsshKey: 007\n${hints}\nvariables: {podRoutes: false}`))).toMatchObject({
+    sshKey: '007',
+    dedicated: [{ server: 7, rootDeviceHints: { wwn: '0x5000c50000000001' } }],
+    variables: { podRoutes: false },
+  });
+});
+
 test('a flag wins over the file, and gives what the same key would', () => {
   const flags = {
     name: undefined,

@@ -58,7 +58,7 @@ export const SET_BY: Record<string, keyof Settings> = {
   swraid: 'raid',
 };
 
-// Flags are text, and YAML takes a key's name such as 2024 for a number.
+// Flags and the file's values come as text.
 const validate = new Ajv({ strict: false, useDefaults: true, coerceTypes: true, verbose: true }).compile<Settings>(
   SETTINGS,
 );
@@ -68,17 +68,19 @@ function explain({ instancePath, keyword, params, message, parentSchema }: Error
   const inside = (name: string): string => (field ? `${field}.${name}` : name);
   if (keyword === 'required') return `${inside(params.missingProperty)} is missing`;
   if (keyword === 'enum') return `${field} must be one of ${params.allowedValues.join(', ')}`;
+  if (params.type === 'boolean') return `${field} must be true or false`;
   if (keyword === 'pattern') return `${field} must be ${parentSchema?.description}`;
   if (keyword !== 'additionalProperties') return `${field} ${message}`;
   return `${inside(params.additionalProperty)} is unknown: use one of ${Object.keys(parentSchema?.properties).join(', ')}`;
 }
 
-/** A key with no value counts as absent. */
+/** Values stay text, since YAML would take a WWN such as 0x5000c5 for a number. A key with no value counts as absent. */
 export function parseFile(content: string): Record<string, unknown> {
   if (content.includes('\0')) throw new Error('it is not UTF-8 text: save it as UTF-8');
-  const parsed: unknown = parse(content, (_key, value) => value ?? undefined) ?? {};
+  const parsed: unknown = parse(content, (_key, value) => value || undefined, { schema: 'failsafe' }) ?? {};
   if (typeof parsed !== 'object' || Array.isArray(parsed)) throw new Error('it must hold keys, such as "name: demo"');
-  return parsed as Record<string, unknown>;
+  // Only the class knows their types.
+  return { ...parsed, variables: parse(content)?.variables ?? undefined };
 }
 
 /** Later sources win. */
