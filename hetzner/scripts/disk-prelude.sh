@@ -27,6 +27,17 @@ find_devices() {
   done
 }
 
+# Takes a volume and its file system's type, and mounts it at PEEK_FOLDER.
+# Even with ro and norecovery, a file system tidies itself up unless its device is read-only, as this loop device is.
+mount_read_only() {
+  local options=ro,loop
+  case $2 in
+    ext[34] | xfs) options+=,norecovery ;;
+    btrfs) options+=,rescue=nologreplay,degraded,subvolid=5 ;;
+  esac
+  mount -o "$options" "$1" "$PEEK_FOLDER" 2>/dev/null
+}
+
 # Waits for whichever script has the disks, and brings back those that it hid. An installer inherits the lock.
 take_disks() {
   mkdir -p "$PEEK_FOLDER"

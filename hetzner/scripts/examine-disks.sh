@@ -33,15 +33,10 @@ describe_system() {
   for key in "$1"/etc/ssh/ssh_host_*_key.pub; do quote HOST_KEY . "$key"; done
 }
 
-# Even with ro and norecovery, a file system tidies itself up unless its device is read-only, as this loop device is.
 describe_files() {
-  local volume=$1 type=$2 options=ro,loop folder
-  case $type in
-    ext[34] | xfs) options+=,norecovery ;;
-    btrfs) options+=,rescue=nologreplay,degraded,subvolid=5 ;;
-  esac
+  local volume=$1 type=$2 folder
   if [[ $type == ext* ]]; then dumpe2fs -h "$volume" 2>/dev/null | sed -n 's/^Last mounted on: */LAST_MOUNT=/p' || true; fi
-  mount -o "$options" "$volume" "$PEEK_FOLDER" 2>/dev/null || return 0
+  mount_read_only "$volume" "$type" || return 0
   if folder=$(find "$PEEK_FOLDER" ! -type d -print -quit 2>/dev/null) && [[ -z $folder ]]; then echo EMPTY=yes; fi
   describe_system "$PEEK_FOLDER"
   if [[ $type == btrfs ]]; then

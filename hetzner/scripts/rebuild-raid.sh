@@ -153,17 +153,37 @@ stable_name_of() {
   done
 }
 
+# Prints each debconf database in the mounted volume that lists disks for GRUB.
+find_grub_lists() {
+  local file
+  for file in "$PEEK_FOLDER"/{,var/,*/var/}cache/debconf/config.dat; do
+    if [[ -f $file ]] && grep --quiet --extended-regexp '^Name: grub-(pc|efi)/install_devices$' "$file"; then echo "$file"; fi
+  done
+}
+
+# Tells a volume of the system from a tenant's without writing to it. A btrfs on several devices may reach a data disk.
+holds_grub_list() {
+  local type lists
+  type=$(blkid --probe --output value --match-tag TYPE "$1")
+  [[ $type =~ ^(ext[234]|xfs|btrfs)$ ]] || return 1
+  [[ $type != btrfs || $(btrfs inspect-internal dump-super "$1" | sed -nE 's/^num_devices\s+//p') == 1 ]] || return 1
+  mount_read_only "$1" "$type" || return 1
+  lists=$(find_grub_lists)
+  umount "$PEEK_FOLDER"
+  [[ -n $lists ]]
+}
+
 # An upgrade of GRUB installs it on the disks that debconf lists. It would fail on the old disk, and pass over the new one.
 list_disks_for_grub() {
-  local disk names=() volume file
+  local disk names=() volume files file
   for disk in "${kept[@]}" "${new[@]}"; do names+=("$(stable_name_of "$disk")") && [[ -n ${names[-1]} ]] || return 0; done
   vgchange --activate y --devices "$(IFS=, && echo "${array_of[*]}")" || true
   udevadm settle --timeout=20 || true
   for volume in $(lsblk --list --noheadings --paths --output NAME "${array_of[@]}" | sort --unique); do
-    [[ $(blkid --probe --output value --match-tag TYPE "$volume") =~ ^(ext[234]|xfs|btrfs)$ ]] || continue
+    holds_grub_list "$volume" || continue
     mount -o nosymfollow,nodev,noexec "$volume" "$PEEK_FOLDER" || continue
-    for file in "$PEEK_FOLDER"/{,var/,*/var/}cache/debconf/config.dat; do
-      [[ -f $file ]] || continue
+    mapfile -t files < <(find_grub_lists)
+    for file in "${files[@]}"; do
       NAMES=${names[*]} awk '
         /^Name: / { is_list = $2 ~ /^grub-(pc|efi)\/install_devices$/ }
         is_list && /^Value: \/dev\/disk\/by-id\// {
