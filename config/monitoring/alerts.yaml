@@ -197,6 +197,14 @@ spec:
             summary: A cluster's volumes have needed the administrator in the last 45 minutes.
             description: Each HetznerCluster's condition VolumesReady gives the cause and the remedy.
 
+        - alert: HetznerResourcesLeaked
+          expr: sum by (cluster, kind) (capi_hetzner_resources{state="leaked"}) > 0
+          for: 6h
+          labels: {severity: warning}
+          annotations:
+            summary: A {{ $labels.kind }} of {{ $labels.cluster }} has had no owner for six hours.
+            description: Hetzner may still bill it. capi-hetzner inventory prints the command that removes it.
+
         - alert: HetznerKubeletCertificateDenied
           expr: |
             sum by (cluster) (increase(capi_hetzner_csr_decisions_total{decision="denied"}[30m])) > 0

@@ -26,6 +26,7 @@ const CLUSTER = 'cluster="a/demo"';
 const OF_CLUSTER = { cluster: 'a/demo' };
 
 const hosts = (state: string): string => `hosts{namespace="a",state="${state}"}`;
+const servers = (state: string): string => `resources{${CLUSTER},kind="server",state="${state}"}`;
 const reconciles = (controller: string, result: string): string =>
   `reconcile_total{controller="${controller}",result="${result}"}`;
 const requests = (status: number): string => `api_requests_total{api="Robot",method="GET",status="${status}"}`;
@@ -167,6 +168,11 @@ export const ALERT_CASES: Record<string, AlertCase> = {
       { series: { [reconciles('volumes', 'stalled')]: '1x30' }, at: 15 },
     ],
     quiet: [{ [reconciles('persistentvolume', 'waiting')]: '1+1x30', [reconciles('failover', 'stalled')]: '1+1x30' }],
+  },
+  HetznerResourcesLeaked: {
+    step: 'h',
+    fires: [{ series: { [servers('leaked')]: '1x10' }, at: 6, labels: { ...OF_CLUSTER, kind: 'server' } }],
+    quiet: [{ [servers('leaked')]: '1x4 0x10', [servers('owned')]: '3x15', [servers('unclaimed')]: '1x15' }],
   },
   HetznerKubeletCertificateDenied: {
     fires: [
