@@ -1,7 +1,9 @@
 import { type Static, Type } from 'typebox';
 import { runOn, ScriptFailed, type Shell, withDiskPrelude } from './host-shell.ts';
+import raidPrelude from './scripts/raid-prelude.sh';
 import readPartitionTables from './scripts/read-partition-tables.sh';
 import rebuildRaid from './scripts/rebuild-raid.sh';
+import recordLostMembersScript from './scripts/record-lost-members.sh';
 import type { Script } from './ssh.ts';
 import { checked } from './validation.ts';
 
@@ -68,10 +70,16 @@ function tableIn(json: string | undefined): PartitionTable | undefined {
   }
 }
 
+/** Lets the system on these disks boot without the members that it has lost. No data changes. */
+export async function recordLostMembers(shell: Shell, wwns: string[]): Promise<void> {
+  const text = withDiskPrelude(raidPrelude + recordLostMembersScript);
+  await runOn(shell, { text, variables: { KEPT_WWNS: wwns }, timeoutMs: 300_000 });
+}
+
 /** Its section `unfinished` has the partitions whose arrays the node has yet to copy. */
 export function rebuildJob(plan: RebuildPlan): Script {
   return {
-    text: withDiskPrelude(rebuildRaid),
+    text: withDiskPrelude(raidPrelude + rebuildRaid),
     variables: {
       KEPT_WWNS: plan.kept,
       NEW_WWNS: plan.added.map(({ wwn }) => wwn),

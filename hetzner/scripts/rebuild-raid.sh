@@ -16,28 +16,12 @@ partition_of() {
   if [[ $1 == *[0-9] ]]; then echo "$1p$2"; else echo "$1$2"; fi
 }
 
-# Prints nothing for a device that is no array's member.
-array_uuid_of() {
-  local facts
-  facts=$(blkid --probe --output export "$1") || true
-  if grep --quiet '^TYPE=linux_raid_member' <<<"$facts"; then sed -n 's/^UUID=//p' <<<"$facts"; fi
-}
-
 # Takes a partition's number. Any one of the kept disks may have been taken out of that array by hand.
 array_uuid_at() {
   local disk uuid
   for disk in "${kept[@]}"; do
     uuid=$(array_uuid_of "$(partition_of "$disk" "$1")")
     if [[ -n $uuid ]]; then echo "$uuid" && return; fi
-  done
-}
-
-# Prints each member of an array on these disks, after the array's UUID.
-list_members() {
-  local partition uuid
-  for partition in $(lsblk --list --noheadings --paths --output NAME,TYPE "$@" | sed -nE 's/ +part$//p'); do
-    uuid=$(array_uuid_of "$partition")
-    if [[ -n $uuid ]]; then echo "$uuid $partition"; fi
   done
 }
 

@@ -7,7 +7,7 @@ import { planRebuild } from '../../../domain/install/raid-rebuild.ts';
 import { runJob } from '../../../domain/install/rescue-job.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
-import { readGeometry, rebuildJob } from '../../../hetzner/raid.ts';
+import { readGeometry, rebuildJob, recordLostMembers } from '../../../hetzner/raid.ts';
 import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { isInstalledSince } from '../disk-owner.ts';
@@ -26,6 +26,8 @@ const NO_REPLACEMENT = 'no disk is known to be the replacement';
 
 /** No new disk can be added, so the node goes on without one. */
 class NotRebuilt extends Error {}
+/** Nor may the remaining disks be written to. */
+class LeftAlone extends NotRebuilt {}
 
 export function isToBeRebuilt(host: HostScope): boolean {
   const { installedDisks = [], replacedDisks = [] } = host.state;
@@ -50,6 +52,10 @@ export function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
       return finish(host, !sections.unfinished);
     } catch (error) {
       if (!(error instanceof NotRebuilt)) throw error;
+      if (!(error instanceof LeftAlone)) {
+        await host.beforeOutsideWrite();
+        await recordLostMembers(shell, host.state.installedDisks ?? []);
+      }
       return { to: 'booting-after-repair', changes: { rebuildProblem: await problemOf(host, error.message) } };
     }
   });
@@ -65,11 +71,11 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
   const hasDeadArray = contents.some(({ type, isOpened }) => type === 'linux_raid_member' && !isOpened);
   if (hasDeadArray || !system) assertSystemSurvives(host);
   if (hasDeadArray && !system) throw lostRaid(host);
-  if (hasDeadArray) throw new NotRebuilt('an array on the remaining disks does not start');
-  if (!system) throw new NotRebuilt('the remaining disks show no system that installimage has written');
-  if (isInstalledSince(host, system)) throw new NotRebuilt("the remaining disks hold another node's system");
+  if (hasDeadArray) throw new LeftAlone('an array on the remaining disks does not start');
+  if (!system) throw new LeftAlone('the remaining disks show no system that installimage has written');
+  if (isInstalledSince(host, system)) throw new LeftAlone("the remaining disks hold another node's system");
   const [protectedDisk] = host.protectedSystemDisks;
-  if (protectedDisk) throw new NotRebuilt(`its member ${protectedDisk} is in spec.protectedDisks`);
+  if (protectedDisk) throw new LeftAlone(`its member ${protectedDisk} is in spec.protectedDisks`);
   if (replacements.length === 0) throw new NotRebuilt(NO_REPLACEMENT);
 
   const { plan, problems } = planRebuild({

@@ -110,6 +110,8 @@ test.concurrent('RAID 10 runs on after the loss of two disks, if its arrays stil
   await takeBack(fixture);
   expect(await degraded(fixture)).toMatch('no disk is known to be the replacement');
   expect(server.system.hostName).toBe('bm-worker');
+  // So that it no longer waits for them at boot.
+  expect(server.writesTo(members[0]).at(-1)).toBe('its array was started for writing');
 });
 
 test.concurrent('a failed copy is taken back and the node runs; a rebuild by hand then counts', async () => {
