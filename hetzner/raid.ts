@@ -4,6 +4,7 @@ import raidPrelude from './scripts/raid-prelude.sh';
 import readPartitionTables from './scripts/read-partition-tables.sh';
 import rebuildRaid from './scripts/rebuild-raid.sh';
 import recordLostMembersScript from './scripts/record-lost-members.sh';
+import wipeHalfCopiesScript from './scripts/wipe-half-copies.sh';
 import type { Script } from './ssh.ts';
 import { checked } from './validation.ts';
 
@@ -74,6 +75,12 @@ function tableIn(json: string | undefined): PartitionTable | undefined {
 export async function recordLostMembers(shell: Shell, wwns: string[]): Promise<void> {
   const text = withDiskPrelude(raidPrelude + recordLostMembersScript);
   await runOn(shell, { text, variables: { KEPT_WWNS: wwns }, timeoutMs: 300_000 });
+}
+
+/** Takes back what an interrupted rebuild has half copied from the kept disks to those given up. All are WWNs. */
+export async function wipeHalfCopies(shell: Shell, kept: string[], givenUp: string[]): Promise<void> {
+  const text = withDiskPrelude(raidPrelude + wipeHalfCopiesScript);
+  await runOn(shell, { text, variables: { KEPT_WWNS: kept, NEW_WWNS: givenUp }, timeoutMs: 300_000 });
 }
 
 /** Its section `unfinished` has the partitions whose arrays the node has yet to copy. */

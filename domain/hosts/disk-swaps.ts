@@ -25,6 +25,17 @@ export function disksBeingAdded({ formerDisks = [], replacedDisks = [] }: HostSt
   return formerDisks.flatMap(({ wwn, replacedBy }) => (replacedDisks.includes(wwn) && replacedBy) || []);
 }
 
+/** Whether the server has the disk, and it is neither protected nor a member already. */
+function canJoin({ installedDisks = [], hardwareDetails }: HostState, protectedWwns: string[], wwn: string): boolean {
+  const isPresent = Boolean(hardwareDetails?.storage?.some((disk) => wwnOf(disk) === wwn));
+  return isPresent && !installedDisks.includes(wwn) && !protectedWwns.includes(wwn);
+}
+
+/** Those of `disksBeingAdded` that may still be written to. */
+export function presentDisksBeingAdded(state: HostState, protectedWwns: string[]): string[] {
+  return disksBeingAdded(state).filter((wwn) => canJoin(state, protectedWwns, wwn));
+}
+
 /**
  * What to store with a new reading, since the next one no longer shows it: the system's disks that have left, and the
  * disks that have come in their place. One that may as well be meant for data is not among those.
@@ -63,12 +74,9 @@ export function noteSwaps(state: HostState, after: Disk[]): Pick<HostState, 'for
  * More of them than there are places means that the user has to choose.
  */
 export function replacementsOf(state: HostState, hinted: string[], protectedWwns: string[]): string[] {
-  const { installedDisks = [], newDisks = [], hardwareDetails } = state;
-  const isFree = (wwn: string): boolean =>
-    !installedDisks.includes(wwn) &&
-    !protectedWwns.includes(wwn) &&
-    Boolean(hardwareDetails?.storage?.some((disk) => wwnOf(disk) === wwn));
-  const begun = disksBeingAdded(state).filter(isFree);
+  const { installedDisks = [], newDisks = [] } = state;
+  const isFree = (wwn: string): boolean => canJoin(state, protectedWwns, wwn);
+  const begun = presentDisksBeingAdded(state, protectedWwns);
   const named = installedDisks.every((wwn) => hinted.includes(wwn)) ? hinted.filter(isFree) : [];
   const isChosen = named.some((wwn) => !begun.includes(wwn)) || named.length === state.replacedDisks?.length;
   return [...new Set(isChosen ? named : [...begun, ...newDisks.filter(isFree)])];

@@ -1,5 +1,5 @@
 import type { HostState } from '../../../api/host-state.ts';
-import { disksBeingAdded, replacementsOf } from '../../../domain/hosts/disk-swaps.ts';
+import { disksBeingAdded, presentDisksBeingAdded, replacementsOf } from '../../../domain/hosts/disk-swaps.ts';
 import { protectedWwnsOf } from '../../../domain/hosts/protected-disks.ts';
 import { type FormerDisk, namedDisks, survives } from '../../../domain/hosts/root-disks.ts';
 import { volumesOn } from '../../../domain/install/disk-contents.ts';
@@ -7,7 +7,7 @@ import { planRebuild } from '../../../domain/install/raid-rebuild.ts';
 import { runJob } from '../../../domain/install/rescue-job.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
 import type { Shell } from '../../../hetzner/host-shell.ts';
-import { readGeometry, rebuildJob, recordLostMembers } from '../../../hetzner/raid.ts';
+import { readGeometry, rebuildJob, recordLostMembers, wipeHalfCopies } from '../../../hetzner/raid.ts';
 import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { isInstalledSince } from '../disk-owner.ts';
@@ -64,7 +64,8 @@ export function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
 /** Looks at the disks, and stages the intent that is stored before the job starts. */
 async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
   const { installedDisks: kept = [], replacedDisks = [], formerDisks = [] } = host.state;
-  const replacements = replacementsOf(host.state, host.hintedDisks, protectedWwnsOf(host.object));
+  const protectedWwns = protectedWwnsOf(host.object);
+  const replacements = replacementsOf(host.state, host.hintedDisks, protectedWwns);
   const examination = await examineDisks(shell, [...kept, ...replacements]);
   const contents = disksNamedBy(kept, examination).flatMap((disk) => volumesOn(disk, examination.volumes));
   const system = contents.find((volume) => volume.system?.layout.length)?.system;
@@ -87,6 +88,13 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
     layout: system.layout,
     canWatchNode: host.settings.diskHealthIntervalMs > 0 && (await installedShell(host)) !== undefined,
   });
+  const givenUp = presentDisksBeingAdded(host.state, protectedWwns).filter(
+    (begun) => !plan?.added.some(({ wwn }) => wwn === begun),
+  );
+  if (givenUp.length > 0) {
+    await host.beforeOutsideWrite();
+    await wipeHalfCopies(shell, kept, givenUp);
+  }
   if (!plan) throw new NotRebuilt(problems.join('; '));
   if (replacements.length < replacedDisks.length) problems.push(NO_REPLACEMENT);
   const rebuildProblem = problems.length > 0 ? await problemOf(host, problems.join('; ')) : undefined;

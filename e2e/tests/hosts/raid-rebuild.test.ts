@@ -136,3 +136,18 @@ test.concurrent('a failed copy is taken back and the node runs; a rebuild by han
   await fixture.untilHostSays('Available');
   expect([members[0], small].map((wwn) => server.writesTo(wwn).at(-1))).toEqual(['wiped', 'wiped']);
 });
+
+test.concurrent('a disk that is refused after an interrupted copy keeps no half of a member for GRUB to read', async () => {
+  const { fixture, server, members } = await nodeOnRaid(1, 2, NO_SSH);
+  const dying = swapDisk(server, members[1]);
+  server.disturbRecovery('hold');
+  await takeBack(fixture, 'RebuildingRAID');
+  await until('the copy', () => server.writesTo(dying).includes('added to an array'));
+  await fixture.handOver();
+
+  server.hardware.disks.find(({ wwn }) => wwn === dying).isFailing = true;
+  await takeBack(fixture);
+  expect(await degraded(fixture)).toMatch(`SMART reports a failure for ${dying}`);
+  expect(server.contentsOf(dying).signature ?? '').not.toContain('linux_raid_member');
+  expect(server.contentsOf(members[0]).signature).toContain('linux_raid_member');
+});
