@@ -1,6 +1,6 @@
 .DEFAULT_GOAL := help
 .PHONY: help build tools generate format lint unit test demo sandbox chaos bench lab lab-cluster
-.PHONY: release image base-image test-image test-install test-package test-upgrade
+.PHONY: release image base-image test-image test-slow test-package test-upgrade
 
 export PATH := $(CURDIR)/node_modules/.bin:$(CURDIR)/.tools/bin:$(PATH)
 
@@ -48,8 +48,10 @@ JEST := node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWa
 unit: $(DEPENDENCIES) ## Run the tests that need no API server, or those whose path matches ONLY=pattern
 	$(JEST) --testPathIgnorePatterns=/e2e/ --maxWorkers=2 -- $(ONLY)
 
-test: build tools ## Run every test, or those whose path matches ONLY=pattern
-	GOMAXPROCS=1 $(JEST) $(ONLY)
+SLOW_TESTS := '/manual/(how-tos|clusters|volumes)|/release/installation'
+
+test: build tools ## Run every test but the slow ones, or those whose path matches ONLY=pattern
+	GOMAXPROCS=1 $(JEST) $(or $(ONLY),--testPathIgnorePatterns=$(SLOW_TESTS))
 
 demo: build tools ## Run the main job in the sandbox
 	@$(RUN) e2e/programs/demo/main.ts
@@ -69,8 +71,8 @@ lab: ## Run the main job on an emulated server, with Hetzner's installer from IN
 lab-cluster: build tools ## Run whole clusters in containers, with Cluster API from CAPI_BIN_DIR=folder; ONLY=scenario picks one
 	@ONLY='$(ONLY)' e2e/programs/cluster-lab/run.sh
 
-test-install: ## Install, upgrade, drain and uninstall the operator, with real Helm
-	@TEST_INSTALL=1 $(MAKE) test ONLY=release/installation
+test-slow: ## Type the how-tos in the sandbox, and install, upgrade and uninstall the operator with real Helm
+	@$(MAKE) test ONLY="$(SLOW_TESTS)"
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
 	@$(RUN) e2e/programs/journeys/package.ts

@@ -12,7 +12,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
+    timeout-minutes: 40
     strategy:
       matrix:
         node: [20, 24]
@@ -26,7 +26,7 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install --yes hcloud-cli ignition dosfstools mtools qemu-utils
       # The runner has conda, which brings etcd and Kubernetes.
       - run: .ci/run
-      - run: make test-install
+      - run: make test-slow
       - run: make test-package
 
   image:

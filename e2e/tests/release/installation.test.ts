@@ -1,5 +1,5 @@
 import { join } from 'node:path';
-import { afterAll, test as anyTest, beforeAll, expect } from '@jest/globals';
+import { afterAll, beforeAll, expect, test } from '@jest/globals';
 import { Cluster } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { DELETE_FOR_MOVE_ANNOTATION } from '../../../api/names.ts';
@@ -15,9 +15,6 @@ import { Terminal } from '../../harness/terminal.ts';
 import { until } from '../../harness/until.ts';
 
 // One installation by real Helm, from its first day to its last. The operator runs under the chart's RBAC.
-
-// It is slow, so it runs in `make test-install` alone.
-const test = process.env.TEST_INSTALL ? anyTest : anyTest.skip;
 
 let sandbox: Sandbox;
 let terminal: Terminal;
