@@ -22,8 +22,9 @@ test('each reason is declared once, for kinds that exist, and is in use', () => 
   );
 });
 
-// A failed clean-up goes on from rescue, and a missing disk makes the host start over. Neither stalls.
+// None of these stalls: a failed clean-up goes on from rescue, a missing disk makes the host start over, and after a
+// failed rebuild the node boots on its remaining disks.
 test('every other reason that a script fails with is declared', () => {
   const given = sourceOf('hetzner').match(/(?<=\bfail |new ScriptFailed\(')[A-Z]\w+/g);
-  expect([...new Set(given)].filter((reason) => !isStallReason(reason))).toEqual(['DiskNotFound']);
+  expect([...new Set(given)].filter((reason) => !isStallReason(reason))).toEqual(['DiskNotFound', 'RebuildFailed']);
 });

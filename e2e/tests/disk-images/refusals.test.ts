@@ -64,7 +64,7 @@ story('an image for another architecture claims no host, and creates no cloud se
   expect(fixture.server.history).toEqual([]);
 
   fixture.tenant.cloud.sshKeys.add('rescue', fixture.tenant.rescueKey.public);
-  await fixture.kube.apply(cloudMachine('a', { imageName: undefined, diskImage, fallbackTypes: ['cax11'] }));
+  await fixture.kube.apply(cloudMachine('a', { imageName: undefined, diskImage, type: 'cax11' }));
   const { message } = await fixture.kube.untilReason(HCloudMachine, 'a', 'DiskImageUnsuitable');
   expect(message).toContain('the type cax11 is arm64');
   expect(fixture.tenant.cloud.servers.list).toEqual([]);
