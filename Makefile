@@ -48,7 +48,7 @@ JEST := node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWa
 unit: $(DEPENDENCIES) ## Run the tests that need no API server, or those whose path matches ONLY=pattern
 	$(JEST) --testPathIgnorePatterns=/e2e/ --maxWorkers=2 -- $(ONLY)
 
-SLOW_TESTS := '/manual/(how-tos|clusters|volumes)|/release/installation'
+SLOW_TESTS := '/e2e/tests/(chaos|manual/(how-tos|clusters|volumes)|release/(installation|repository|gitops)|.*/budget|hosts/writes)'
 
 test: build tools ## Run every test but the slow ones, or those whose path matches ONLY=pattern
 	GOMAXPROCS=1 $(JEST) $(or $(ONLY),--testPathIgnorePatterns=$(SLOW_TESTS))
@@ -71,7 +71,7 @@ lab: ## Run the main job on an emulated server, with Hetzner's installer from IN
 lab-cluster: build tools ## Run whole clusters in containers, with Cluster API from CAPI_BIN_DIR=folder; ONLY=scenario picks one
 	@ONLY='$(ONLY)' e2e/programs/cluster-lab/run.sh
 
-test-slow: ## Type the how-tos in the sandbox, and install, upgrade and uninstall the operator with real Helm
+test-slow: ## Run the slow tests: the how-tos, installations, request budgets and one scenario of the fault sweep
 	@$(MAKE) test ONLY="$(SLOW_TESTS)"
 
 test-package: build tools ## Install the package elsewhere, from npm pack and from git, and run the main job with it
