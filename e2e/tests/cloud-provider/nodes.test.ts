@@ -233,8 +233,8 @@ test('a HetznerCluster that is deleted by mistake goes on serving its machines, 
   await addressOf(tenant, spare);
 
   // Once the machines have gone nothing is served, and no condition says otherwise.
-  const resume = cloud.intercept((request, proceed) =>
-    request.line === `DELETE /networks/${network.id}` ? failure(503, 'unavailable') : proceed(),
+  const resume = cloud.intercept(({ method, path }, proceed) =>
+    method === 'DELETE' && path === `/networks/${network.id}` ? failure(503, 'unavailable') : proceed(),
   );
   for (const name of [metal.machineName, hostName(spare)]) {
     await kube.annotate(HetznerBareMetalMachine, name, ABANDON_ANNOTATION, 'true');
