@@ -139,12 +139,10 @@ test.concurrent('objects and Secrets recreated elsewhere, with new UIDs and no s
       ({ status }) => status?.controlPlaneLoadBalancer?.targets?.length && status.vSwitch?.cloudRange,
     );
     await side.untilReady(HetznerCluster, CLUSTER);
-    const { spec: hostSpec } = await side.untilReady(HetznerBareMetalHost, name);
     return {
       machines: machines.map(({ spec, status }) => [spec.providerID, status.addresses, status.initialization]),
       cluster: [spec, status.networkStatus.id, status.controlPlaneLoadBalancer.id, status.vSwitch],
-      // The disks are read afresh on each side.
-      host: { ...hostSpec, status: { ...hostSpec.status, diskHealth: undefined } },
+      host: (await side.untilReady(HetznerBareMetalHost, name)).spec,
       addresses: (await side.list(HetznerIPAddress)).map(({ spec }) => spec),
       activity: [robot.writes.length, cloud.writes.length, [...server.history]],
     };
