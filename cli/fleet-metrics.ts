@@ -5,10 +5,12 @@ import { HetznerBareMetalMachine } from '../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { MANAGED_BY_ANNOTATION, WATCH_FILTER_LABEL } from '../api/names.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
+import type { Listing } from '../domain/fleet/evidence.ts';
 import { hostItems } from '../domain/fleet/hosts.ts';
 import { clusterKeyOf, type Item } from '../domain/fleet/items.ts';
+import { lastKnownOf } from '../domain/fleet/last-known.ts';
 import type { WorkloadObjects } from '../domain/fleet/owners.ts';
-import { collectionsOf, type Listing, survey } from '../domain/fleet/survey.ts';
+import { collectionsOf, survey } from '../domain/fleet/survey.ts';
 import { KubeService } from '../domain/load-balancers/kubernetes-service.ts';
 import type { Services } from '../domain/services.ts';
 import { Claim, PersistentVolume } from '../domain/volumes/objects.ts';
@@ -42,7 +44,7 @@ function listShare<T extends KubeObject>(store: Store, { watchFilter }: Share, r
 
 function listingOf(project: CloudProject): Listing {
   const listed = collectionsOf(project).flatMap(({ resources, ...kind }) =>
-    (resources.current ?? []).map((resource) => ({ ...kind, resource })),
+    lastKnownOf(resources).map((resource) => ({ ...kind, resource })),
   );
   const pricing = project.collection(Pricing);
   // A scrape does not wait for Hetzner: the next one has the prices. Until then the resources count as unpriced.

@@ -12,6 +12,7 @@ import { Snapshot } from './snapshot.ts';
 interface Flags {
   namespace?: string;
   kubeconfig?: string;
+  deleted?: string[];
   output: string;
 }
 
@@ -24,6 +25,11 @@ export function inventoryCommand(): Command {
     .description("list every host, and every Cloud resource with a cluster's labels, with its owner, age and price")
     .option('-n, --namespace <name>', 'this namespace alone')
     .addOption(new Option('-A, --all-namespaces', 'every namespace, which is the default').conflicts('namespace'))
+    .option(
+      '--deleted <namespace/cluster>',
+      'confirm that no management cluster runs this unclaimed cluster, to get its commands; repeat it for more',
+      (text: string, seen?: string[]) => [...(seen ?? []), text.trim()],
+    )
     .option('--kubeconfig <path>', 'the management cluster (default: KUBECONFIG)')
     .addOption(outputOption('table', 'json'))
     .addHelpText('after', HELP)
@@ -42,11 +48,17 @@ async function inventory(flags: Flags): Promise<void> {
   const namespace = everywhere ? undefined : own.namespace;
   const clusters = everywhere ?? own.list(HetznerCluster);
   const token = process.env.HCLOUD_TOKEN?.trim();
-  const gathering = new Gathering({ client, namespace, clusters, tokens: { HCLOUD_TOKEN: token } });
+  const gathering = new Gathering({
+    client,
+    namespace,
+    clusters,
+    tokens: { HCLOUD_TOKEN: token },
+    deleted: flags.deleted,
+  });
   const { gaps } = gathering;
-  if (!everywhere && !flags.namespace) gaps.push(`You may not list all namespaces, so only ${namespace} was read`);
+  if (!everywhere && !flags.namespace) gaps.add(`You may not list all namespaces, so only ${namespace} was read`);
   if (clusters.length === 0 && !token)
-    gaps.push('No HetznerCluster names a Cloud project: set HCLOUD_TOKEN to list one');
+    gaps.add('No HetznerCluster names a Cloud project: set HCLOUD_TOKEN to list one');
 
   const resources = (await gathering.resources()).map(({ item }) => item);
   const hosts = await client.list(HetznerBareMetalHost, { namespace });
@@ -54,7 +66,11 @@ async function inventory(flags: Flags): Promise<void> {
   const items = [...resources, ...hostItems(hosts, clusters, machines)].filter(
     (item) => !flags.namespace || item.namespace === flags.namespace,
   );
-  print(flags.output, reportOf(items, gaps), readable);
+  for (const name of flags.deleted ?? []) {
+    if (!items.some(({ cluster, state }) => cluster === name && state === 'unclaimed'))
+      gaps.add(`Nothing of ${name} is unclaimed: give --deleted a name from the column CLUSTER`);
+  }
+  print(flags.output, reportOf(items, [...gaps]), readable);
   const hasLeaks = items.some(({ state }) => state === 'leaked' || state === 'unclaimed');
-  process.exitCode = gaps.length > 0 ? EXIT.failed : hasLeaks ? EXIT.findings : EXIT.ok;
+  process.exitCode = gaps.size > 0 ? EXIT.failed : hasLeaks ? EXIT.findings : EXIT.ok;
 }

@@ -12,7 +12,9 @@ export async function checkLeaks(exam: Examination, { client, namespace }: Snaps
   const { hetznerCluster } = exam.objects;
   const gathering = new Gathering({ client, namespace, clusters: [hetznerCluster] });
   const surveyed = await gathering.resources();
-  const own = surveyed.filter(({ cluster }) => cluster === hetznerCluster).map(({ item }) => item);
+  const own = surveyed
+    .filter(({ cluster }) => cluster?.metadata.uid === hetznerCluster.metadata.uid)
+    .map(({ item }) => item);
   const before = exam.findings.length;
   const report = (result: 'problem' | 'warning', items: Item[], verdict: string, warning = ''): void => {
     if (items.length === 0) return;
@@ -21,7 +23,18 @@ export async function checkLeaks(exam: Examination, { client, namespace }: Snaps
   };
   const among = (items: Item[], ...states: string[]): Item[] => items.filter(({ state }) => states.includes(state));
   const all = surveyed.map(({ item }) => item);
-  report('problem', among(own, 'leaked'), 'Leaked', WARNINGS.leaked);
+  const leaked = among(own, 'leaked');
+  report(
+    'problem',
+    leaked.filter(({ command }) => command),
+    'Leaked',
+    WARNINGS.leaked,
+  );
+  report(
+    'problem',
+    leaked.filter(({ command }) => !command),
+    'With no owner, and perhaps in use',
+  );
   report('warning', among(all, 'unclaimed'), 'Of a cluster that is not here', WARNINGS.unclaimed);
   report('warning', among(own, 'protected'), 'With no owner, and protected from deletion');
   report('warning', among(own, 'borrowed'), 'With no owner, and borrowed');

@@ -4,10 +4,11 @@ import { HetznerCluster } from '../../api/hetzner-cluster.ts';
 import { cloudTokenIn } from '../../domain/accounts/accounts.ts';
 import { optionalValue } from '../../domain/accounts/secrets.ts';
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
+import type { Evidence, Listing, Surveyed } from '../../domain/fleet/evidence.ts';
 import { isOfWorkload, type WorkloadObjects } from '../../domain/fleet/owners.ts';
-import { collectionsOf, type Evidence, type Listing, type Surveyed, survey } from '../../domain/fleet/survey.ts';
+import { collectionsOf, survey } from '../../domain/fleet/survey.ts';
 import { KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
-import { claimOf } from '../../domain/ownership/labels.ts';
+import { Node } from '../../domain/nodes/node.ts';
 import { CLOUD_KINDS } from '../../domain/resources/kinds.ts';
 import { Claim, PersistentVolume } from '../../domain/volumes/objects.ts';
 import { Pricing } from '../../hetzner/cloud/pricing.ts';
@@ -30,6 +31,7 @@ export interface Reach {
   clusters: HetznerCluster[];
   /** Of a further project, by where it came from. */
   tokens?: Record<string, string | undefined>;
+  deleted?: Evidence['deleted'];
 }
 
 /** Only a cluster that has nothing in the Cloud may lack one. */
@@ -43,10 +45,17 @@ async function tokenOf(client: KubeClient, cluster: HetznerCluster): Promise<str
   return hasServers || CLOUD_KINDS.some((kind) => kind.isUsedBy(cluster)) ? cloudTokenIn(secret, reference) : undefined;
 }
 
+/** The clusters whose workload cluster may use a resource. */
+function possibleUsersOf({ item, resource, cluster, neighbours }: Surveyed): HetznerCluster[] {
+  if (item.state === 'retained') return neighbours;
+  const mayBeNode = item.kind === 'server' && item.state === 'leaked';
+  return cluster && (mayBeNode || isOfWorkload(cluster, resource)) ? [cluster] : [];
+}
+
 /** Reads the Cloud resources with our labels, and their owners. What cannot be read is noted, and the rest goes on. */
 export class Gathering {
   /** What could not be read, and why. */
-  readonly gaps: string[] = [];
+  readonly gaps = new Set<string>();
   readonly #reach: Reach;
 
   constructor(reach: Reach) {
@@ -73,7 +82,7 @@ export class Gathering {
     try {
       return await read();
     } catch (error) {
-      this.gaps.push(`Cannot read ${subject}: ${(error as Error).message}`);
+      this.gaps.add(`Cannot read ${subject}: ${(error as Error).message}`);
       return undefined;
     }
   }
@@ -102,7 +111,7 @@ export class Gathering {
     const subject = `the project of ${listing.project}`;
     const unlessRejected = (error: unknown): undefined => {
       if (error instanceof CredentialsRejected) throw error;
-      this.gaps.push(`Cannot read all of ${subject}: ${(error as Error).message}`);
+      this.gaps.add(`Cannot read all of ${subject}: ${(error as Error).message}`);
     };
     await this.#attempt(subject, async () => {
       for (const { resources, ...kind } of collectionsOf(project)) {
@@ -115,24 +124,24 @@ export class Gathering {
   }
 
   async #evidence(listings: Listing[]): Promise<Evidence> {
-    const { client, namespace, clusters: inReach } = this.#reach;
-    const [latest, clusters, machines, cloudMachines] = await Promise.all([
+    const { client, namespace, deleted } = this.#reach;
+    const [hetznerClusters, clusters, machines, cloudMachines] = await Promise.all([
       client.list(HetznerCluster, { namespace }),
       client.list(Cluster, { namespace }),
       client.list(Machine, { namespace }),
       client.list(HCloudMachine, { namespace }),
     ]);
+    // A cluster may have been changed, paused or moved away while Hetzner was read.
+    for (const listing of listings) {
+      const uids = listing.clusters.map(({ metadata }) => metadata.uid);
+      listing.clusters = hetznerClusters.filter(({ metadata }) => uids.includes(metadata.uid));
+    }
     const workloads = new Map<HetznerCluster, WorkloadObjects>();
-    const readWorkloads = listings.flatMap(({ clusters: users, listed }) =>
-      users
-        .filter((user) => listed.some(({ resource: one }) => claimOf(user, one) === 'ours' && isOfWorkload(user, one)))
-        .map(async (user) => workloads.set(user, await this.#workloadOf(user))),
-    );
-    await Promise.all(readWorkloads);
-    // The listings know those in reach as they were before.
-    const known = new Set(inReach.map(({ metadata }) => keyOf(metadata)));
-    const hetznerClusters = [...inReach, ...latest.filter(({ metadata }) => !known.has(keyOf(metadata)))];
-    return { listings, hetznerClusters, clusters, machines, cloudMachines, workloads, onlyNamespace: namespace };
+    const objects = { hetznerClusters, clusters, machines, cloudMachines, workloads };
+    const evidence = { listings, ...objects, onlyNamespace: namespace, deleted };
+    const users = new Set(survey(evidence).flatMap(possibleUsersOf));
+    await Promise.all([...users].map(async (user) => workloads.set(user, await this.#workloadOf(user))));
+    return evidence;
   }
 
   async #workloadOf(cluster: HetznerCluster): Promise<WorkloadObjects> {
@@ -142,8 +151,12 @@ export class Gathering {
       const workload = await new Snapshot(this.#reach.client, namespace).connectToWorkload(name);
       try {
         // Claims come first: one that goes meanwhile leaves its PersistentVolume.
-        const [services, claims] = await Promise.all([workload.list(KubeService), workload.list(Claim)]);
-        return { services, storage: { claims, persistentVolumes: await workload.list(PersistentVolume) } };
+        const [nodes, services, claims] = await Promise.all([
+          workload.list(Node),
+          workload.list(KubeService),
+          workload.list(Claim),
+        ]);
+        return { nodes, services, storage: { claims, persistentVolumes: await workload.list(PersistentVolume) } };
       } finally {
         workload.close();
       }

@@ -1,6 +1,7 @@
 import { MONTHLY_PRICE_ANNOTATION } from '../../api/names.ts';
 import type { Item, State } from '../../domain/fleet/items.ts';
 import { rounded } from '../../domain/fleet/prices.ts';
+import { shellQuote } from '../../hetzner/ssh.ts';
 import { namesOf } from '../../operator/messages.ts';
 import { clock } from '../clock.ts';
 import { printable, table } from '../output.ts';
@@ -71,7 +72,7 @@ function ageOf({ created }: Item): string | undefined {
 /** What to make sure of before a command is run. */
 export const WARNINGS: Partial<Record<State, string>> = {
   leaked:
-    'Nothing here owns these. Make sure that no restore is under way, and that no other management cluster has a cluster of the same name.',
+    'Nothing here owns these. Make sure that no restore is under way, and that no other management cluster has a cluster of the same name. Deleting a volume destroys its data.',
   unclaimed: 'These are left from a deleted cluster, unless another management cluster runs it. Find out first.',
   retained: 'These volumes were kept on purpose. Deleting one destroys its data.',
 };
@@ -87,6 +88,17 @@ function removalsOf(items: Item[]): string[] {
       return [`# ${state}: ${warning}`, `# Use the token in ${project}.`, ...lines].map(printable).join('\n');
     }),
   );
+}
+
+/** For each unclaimed cluster that has no command, how to get them. */
+function confirmationsOf(items: Item[]): string[] {
+  const unclaimed = items.filter(({ state }) => state === 'unclaimed');
+  return groupedBy(unclaimed, groupOf)
+    .filter(([, group]) => !group.some(({ command }) => command))
+    .map(
+      ([name]) =>
+        `Another management cluster may run ${name}. If none does, add --deleted ${shellQuote(name)} to get its commands`,
+    );
 }
 
 export function readable({ items, totals, gaps }: Report): string {
@@ -116,6 +128,7 @@ export function readable({ items, totals, gaps }: Report): string {
       items.filter(({ note }) => note),
       ({ note = '' }) => note,
     ).map(([note, group]) => `${titlesOf(group)}: ${note}`),
+    ...confirmationsOf(items),
     ...(items.some(({ kind, monthlyPrice }) => kind === 'host' && monthlyPrice === undefined)
       ? [`Robot does not say what a server costs: annotate its host with ${MONTHLY_PRICE_ANNOTATION}=49.00`]
       : []),

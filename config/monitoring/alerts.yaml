@@ -203,7 +203,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: A {{ $labels.kind }} of {{ $labels.cluster }} has had no owner for six hours.
-            description: Hetzner may still bill it. capi-hetzner inventory prints the command that removes it.
+            description: Hetzner may still bill it. capi-hetzner inventory says whether it is in use, and how to remove it.
 
         - alert: HetznerKubeletCertificateDenied
           expr: |

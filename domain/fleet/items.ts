@@ -45,7 +45,7 @@ export interface Item extends Standing {
   currency?: string;
   /** For a Cloud resource: where the token of its project is. */
   project?: string;
-  /** A shell command that deletes it. */
+  /** A shell command that deletes it, unless it may be in use. */
   command?: string;
 }
 

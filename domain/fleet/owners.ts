@@ -6,9 +6,15 @@ import type { LoadBalancer } from '../../hetzner/cloud/load-balancers.ts';
 import type { Server } from '../../hetzner/cloud/servers.ts';
 import { titleOf } from '../../operator/messages.ts';
 import { type KubeObject, keyOf } from '../../operator/objects.ts';
-import { isAllowed } from '../load-balancers/adoption.ts';
-import { concernsUs, type KubeService } from '../load-balancers/kubernetes-service.ts';
+import { isAllowed, nameLabelOf } from '../load-balancers/adoption.ts';
+import {
+  ANNOTATION_PREFIX,
+  concernsUs,
+  type KubeService,
+  wantsLoadBalancer,
+} from '../load-balancers/kubernetes-service.ts';
 import { hasAskedForServer, mayBeServerOf, serverIDOf } from '../nodes/cloud-servers.ts';
+import type { Node } from '../nodes/node.ts';
 import { claimOf, hasLabels, isForService, MACHINE_LABEL, SERVICE_UID_LABEL } from '../ownership/labels.ts';
 import type { CloudResource } from '../ownership/lifecycle.ts';
 import type { RegisteredKind } from '../resources/kind.ts';
@@ -19,6 +25,7 @@ import { clusterKeyOf, type Standing } from './items.ts';
 
 /** A workload cluster's objects that can own a resource. A kind that could not be read is undefined. */
 export interface WorkloadObjects {
+  nodes?: Node[];
   services?: KubeService[];
   storage?: { persistentVolumes: PersistentVolume[]; claims: Claim[] };
 }
@@ -53,16 +60,18 @@ export class Owners {
   readonly #byServerID = new Map<string, KubeObject>();
   /** They may have a server, and do not know its ID yet. */
   readonly #asking: HCloudMachine[];
-  readonly #pausedClusters: Set<string>;
+  readonly #clusters: Map<string, Cluster>;
+  readonly #workloads: Objects['workloads'];
   /** By what a resource has of its owner: a Service's UID, a volume's ID, or the name that a claim gives its volume. */
-  readonly #inWorkloads = new Map<HetznerCluster, Record<keyof WorkloadObjects, Map<unknown, string> | undefined>>();
+  readonly #inWorkloads = new Map<HetznerCluster, Record<'services' | 'storage', Map<unknown, string> | undefined>>();
 
   constructor({ clusters, machines, cloudMachines, workloads }: Objects) {
     for (const machine of [...machines, ...cloudMachines]) {
       this.#byServerID.set(`${machine.metadata.namespace} ${serverIDOf(machine)}`, machine);
     }
     this.#asking = cloudMachines.filter((machine) => !machine.spec.providerID && hasAskedForServer(machine));
-    this.#pausedClusters = new Set(clusters.filter(({ spec }) => spec?.paused).map(({ metadata }) => keyOf(metadata)));
+    this.#clusters = new Map(clusters.map((each) => [keyOf(each.metadata), each]));
+    this.#workloads = workloads;
     const title = ({ kind, metadata }: KubeObject): string => `${kind} ${keyOf(metadata)}`;
     for (const [cluster, { services, storage }] of workloads) {
       this.#inWorkloads.set(cluster, {
@@ -94,6 +103,8 @@ export class Owners {
       if (service || !services) return service ? owned(service) : UNREAD;
       const isKept = kind === 'load-balancer' && isAllowed(cluster, resource as LoadBalancer);
       if (isKept) return { state: 'protected', note: 'Its Service is gone, and allowedLoadBalancers keeps it' };
+      const heir = kind === 'load-balancer' && this.#heirOf(cluster, resource);
+      if (heir) return unknown(`Its Service is gone, but Service ${keyOf(heir.metadata)} may take it over`);
       return leaked('Its Service is gone');
     }
     if (isOfWorkload(cluster, resource)) {
@@ -113,11 +124,21 @@ export class Owners {
     );
   }
 
+  /** A Service that comes back from a backup has a new UID, and finds its load balancer by name. */
+  #heirOf(cluster: HetznerCluster, balancer: CloudResource): KubeService | undefined {
+    const isNamedBy = (service: KubeService): boolean =>
+      hasLabels(balancer, nameLabelOf(service)) ||
+      service.metadata.annotations?.[`${ANNOTATION_PREFIX}name`]?.trim() === balancer.name;
+    return this.#workloads.get(cluster)?.services?.find((each) => wantsLoadBalancer(each) && isNamedBy(each));
+  }
+
   /** Why a missing owner may yet come, or may be elsewhere. */
   #doubtAbout(cluster: HetznerCluster, resource: CloudResource): string | undefined {
     const { metadata, status } = cluster;
     if (claimOf(cluster, resource) !== 'ours') return "it has only CAPH's label, which names no namespace";
-    if (metadata.annotations?.[PAUSED_ANNOTATION] !== undefined || this.#pausedClusters.has(clusterKeyOf(cluster)))
+    const owner = this.#clusters.get(clusterKeyOf(cluster));
+    if (!owner) return 'its Cluster is missing, as during a move or a restore';
+    if (metadata.annotations?.[PAUSED_ANNOTATION] !== undefined || owner.spec?.paused)
       return 'the cluster is paused, as during a move or a restore';
     if (!status?.initialization?.provisioned)
       return 'the cluster is not provisioned here yet: it may be half restored, or run by another management cluster';

@@ -32,7 +32,12 @@ function listed(kind, labels, fields = {}) {
     server_type: { name: 'cx23', prices: costing('3') },
     load_balancer_type: { name: 'lb11' },
     public_net: { ipv4: { ip: '192.0.2.1' } },
+    private_net: [],
     applied_to: [],
+    targets: [],
+    services: [],
+    subnets: [],
+    servers: [],
     size: 10,
     type: 'ipv4',
     ...fields,
@@ -52,19 +57,21 @@ const machine = (spec, metadata = {}, kind = 'HCloudMachine') => ({
   spec,
 });
 
-function itemsOf(resources, { cluster = clusterWith(), isUser = true, workload, list = prices, ...rest } = {}) {
+const empty = { services: [], nodes: [], storage: { persistentVolumes: [], claims: [] } };
+
+function itemsOf(resources, { cluster = clusterWith(), isUser = true, workload = empty, list = prices, ...rest } = {}) {
   const hetznerClusters = cluster ? [cluster] : [];
   const listing = { project: 'p', clusters: isUser ? hetznerClusters : [], listed: resources, prices: list };
-  const workloads = new Map(workload ? [[cluster, workload]] : []);
+  const workloads = new Map(cluster ? [[cluster, workload]] : []);
   // A second token sees the same project.
   const listings = [{ ...listing, project: 'q', clusters: [] }, listing];
-  const evidence = { listings, hetznerClusters, clusters: [], machines: [], cloudMachines: [], workloads, ...rest };
-  return survey(evidence).map(({ item }) => item);
+  const objects = { hetznerClusters, clusters: hetznerClusters, machines: [], cloudMachines: [], workloads };
+  return survey({ listings, ...objects, ...rest }).map(({ item }) => item);
 }
 
 const named = { providerID: 'hcloud://7' };
 const asking = { finalizers: ['infrastructure.cluster.x-k8s.io/hcloudmachine'] };
-const empty = { services: [], storage: { persistentVolumes: [], claims: [] } };
+const deleted = { cluster: null, deleted: ['a/demo'] };
 const claiming = { storage: { persistentVolumes: [], claims: [{ metadata: { uid: '1' } }] } };
 const paused = { annotations: { 'cluster.x-k8s.io/paused': '' } };
 const networked = clusterWith({}, true, { hcloudNetwork: { enabled: true } });
@@ -83,7 +90,8 @@ test.each([
   ['one of a paused Cluster', server(), { clusters: [{ ...clusterWith(), spec: { paused: true } }] }, 'unknown'],
   ['one of a cluster that is new here', server(), { cluster: clusterWith({}, false) }, 'unknown'],
   ["one that its cluster's token does not see", server(), { isUser: false }, 'unknown'],
-  ['one of a cluster that is not here', server(), { cluster: null }, 'unclaimed'],
+  ['one of a cluster that the user says is deleted', server(), deleted, 'unclaimed'],
+  ['one whose Cluster is not restored yet', server(), { clusters: [] }, 'unknown'],
   ['one of a namespace that was not read', server(), { cluster: null, onlyNamespace: 'b' }, 'unknown'],
   ["CAPH's, with one namespace read", server(CAPHS), { cluster: null, onlyNamespace: 'a' }, 'unknown'],
   ["a cluster's network", listed('network', OURS), { cluster: networked }, 'owned'],
@@ -96,7 +104,7 @@ test.each([
     { workload: empty, cluster: clusterWith({}, true, { cloudProvider: { allowedLoadBalancers: ['x'] } }) },
     'protected',
   ],
-  ['one whose workload cluster is unread', listed('load-balancer', withRole('service')), {}, 'unknown'],
+  ['one whose workload cluster is unread', listed('load-balancer', withRole('service')), { workload: {} }, 'unknown'],
   ['a borrowed one', listed('load-balancer', { ...OURS, 'capi.syself.com/borrowed': 'true' }), {}, 'borrowed'],
   [
     'a volume that is being provisioned',
@@ -117,6 +125,95 @@ test.each([
   expect(itemsOf([resource], evidence).map((item) => [item.state, item.command])).toEqual([[state, command]]);
 });
 
+const withNode = (name, spec = {}) => ({ workload: { ...empty, nodes: [{ metadata: { name }, spec }] } });
+const inNetwork = { private_net: [{ network: 1 }] };
+const gateway = server({ ...OURS, 'capi.syself.com/role': 'nat-gateway' }, { id: 8, ...inNetwork });
+const selecting = { applied_to: [{ label_selector: { selector: 'capi.syself.com/cluster=demo' } }] };
+const balancer = (labels, fields) => listed('load-balancer', labels, { targets: [{ server: { id: 7 } }], ...fields });
+const withMachine = { cloudMachines: [machine(named)] };
+const retained = listed('volume', withRole('retained-volume'));
+const web = { kind: 'Service', metadata: { namespace: 'w', name: 'web', uid: 'new' }, spec: { type: 'LoadBalancer' } };
+const asksForX = { ...web, metadata: { ...web.metadata, annotations: { 'load-balancer.hetzner.cloud/name': 'x' } } };
+const volumeSeven = { metadata: { name: 'v' }, spec: { csi: { driver: 'csi.hetzner.cloud', volumeHandle: '7' } } };
+
+test.each([
+  ['a Node that is newer than the backup', [server()], withNode('n', named), 'leaked'],
+  ['one that has no provider ID yet', [server()], withNode('x'), 'leaked'],
+  ['a server whose workload cluster is down', [server()], { workload: {} }, 'leaked'],
+  [
+    "such a Node's volume",
+    [server(), listed('volume', withRole('volume'), { server: 7 })],
+    withNode('x'),
+    'leaked leaked',
+  ],
+  [
+    "another management cluster's",
+    [server(), listed('network', OURS, { servers: [7] }), listed('volume', withRole('volume'))],
+    { cluster: null, deleted: ['b/demo'] },
+    'unclaimed unclaimed unclaimed',
+  ],
+  ['a firewall that is newer than the backup', [listed('firewall', OURS, selecting)], {}, 'unknown'],
+  [
+    "a deleted cluster's firewall on a server that stays",
+    [server(OURS, { protection: { delete: true } }), listed('firewall', OURS, selecting)],
+    deleted,
+    'protected unknown',
+  ],
+  [
+    'a NAT gateway that is newer than the backup, and its address',
+    [listed('primary-ip', OURS, { assignee_id: 8 }), gateway, server(OF_MACHINE, inNetwork)],
+    withMachine,
+    'unknown unknown owned',
+  ],
+  ["the API server's load balancer", [server(), balancer(OURS)], withMachine, 'owned unknown'],
+  ['one in front of dedicated servers', [balancer(OURS, { targets: [{ ip: { ip: '192.0.2.9' } }] })], {}, 'unknown'],
+  ['a network with a vSwitch', [listed('network', OURS, { subnets: [{ vswitch_id: 1 }] })], {}, 'unknown'],
+  ['one with a load balancer', [listed('network', OURS, { load_balancers: [3] })], deleted, 'unknown'],
+  [
+    "a Service's load balancer in front of unknown servers, and its certificate",
+    [
+      listed('certificate', withRole('service')),
+      balancer(withRole('service'), { services: [{ http: { certificates: [7] } }] }),
+    ],
+    {},
+    'unknown unknown',
+  ],
+  [
+    'one whose Service is back from a backup',
+    [listed('load-balancer', { ...withRole('service'), 'capi.syself.com/service': 'w.web' })],
+    { workload: { services: [web] } },
+    'unknown',
+  ],
+  [
+    'one that a Service names',
+    [listed('load-balancer', withRole('service'))],
+    { workload: { services: [asksForX] } },
+    'unknown',
+  ],
+  [
+    'a retained volume that a cluster lists',
+    [retained],
+    { cluster: clusterWith({ name: 'next' }, true, { cloudProvider: { volumes: { allowed: ['7'] } } }) },
+    'retained',
+  ],
+  [
+    'one that a PersistentVolume names',
+    [retained],
+    { cluster: clusterWith({ name: 'next' }), workload: { storage: { claims: [], persistentVolumes: [volumeSeven] } } },
+    'retained',
+  ],
+])('no command removes %s', (_name, resources, evidence, states) => {
+  const items = itemsOf(resources, evidence);
+  expect(items.map(({ state }) => state).join(' ')).toBe(states);
+  expect(items.flatMap(({ command }) => command ?? [])).toEqual([]);
+});
+
+test("a gone Service's load balancer is removed, though the cluster's servers are still its targets", () => {
+  expect(itemsOf([server(), balancer(withRole('service'))], withMachine)[1].command).toBe(
+    'hcloud load-balancer delete 7',
+  );
+});
+
 test("what has no cluster's labels is left out", () => {
   expect(itemsOf([server({ team: 'a' }), server({ 'caph-cluster-demo': 'shared' }, { id: 8 })])).toEqual([]);
 });
@@ -124,7 +221,7 @@ test("what has no cluster's labels is left out", () => {
 test('a firewall is taken off its own cluster alone, and the selector stays text', () => {
   const ours = "capi.syself.com/namespace=a,capi.syself.com/cluster=demo,x='$(y)";
   const applied_to = [ours, 'team=a'].map((selector) => ({ label_selector: { selector } }));
-  expect(itemsOf([listed('firewall', OURS, { applied_to })])[0].command).toBe(
+  expect(itemsOf([listed('firewall', OURS, { applied_to })], deleted)[0].command).toBe(
     "hcloud firewall remove-from-resource 7 --type label_selector --label-selector 'capi.syself.com/namespace=a,capi.syself.com/cluster=demo,x='\\''$(y)' && hcloud firewall delete 7",
   );
 });

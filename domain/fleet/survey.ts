@@ -1,9 +1,5 @@
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import type { Firewall } from '../../hetzner/cloud/firewalls.ts';
-import type { PriceList } from '../../hetzner/cloud/pricing.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
-import { shellQuote } from '../../hetzner/ssh.ts';
-import { namesOf } from '../../operator/messages.ts';
 import { keyOf } from '../../operator/objects.ts';
 import {
   BORROWED_LABEL,
@@ -18,9 +14,11 @@ import {
 import type { CloudResource } from '../ownership/lifecycle.ts';
 import type { RegisteredKind } from '../resources/kind.ts';
 import { CLOUD_KINDS } from '../resources/kinds.ts';
-import { clusterKeyOf, type Item, type Standing } from './items.ts';
-import { type Listed, type Objects, Owners } from './owners.ts';
+import type { Evidence, Listing, Surveyed } from './evidence.ts';
+import { clusterKeyOf, type Standing } from './items.ts';
+import { type Listed, Owners } from './owners.ts';
 import { billingOf } from './prices.ts';
+import { addCommands } from './removals.ts';
 
 // From the lists of Cloud projects and the management cluster's objects, to what each resource is and costs.
 
@@ -35,36 +33,12 @@ export function collectionsOf(project: CloudProject): (Omit<Listed, 'resource'> 
   }));
 }
 
-/** What one token sees. Several tokens may see the same project. */
-export interface Listing {
-  /** Where the token is. */
-  project: string;
-  /** Those that use the token. */
-  clusters: HetznerCluster[];
-  listed: Listed[];
-  prices?: PriceList;
-}
-
-export interface Evidence extends Objects {
-  listings: Listing[];
-  hetznerClusters: HetznerCluster[];
-  /** The one namespace whose objects were read. Undefined if all were. */
-  onlyNamespace?: string;
-}
-
 /** The HetznerCluster that a resource's labels name. CAPH's label names no namespace. */
-function labelledCluster({ labels }: CloudResource): { namespace?: string; name: string } | undefined {
+export function labelledCluster({ labels }: CloudResource): { namespace?: string; name: string } | undefined {
   const [namespace, name] = [labels[NAMESPACE_LABEL], labels[CLUSTER_LABEL]];
   if (namespace !== undefined) return name === undefined ? undefined : { namespace, name };
   const key = Object.keys(labels).find((each) => each.startsWith(CAPH_CLUSTER_PREFIX) && labels[each] === 'owned');
   return key === undefined ? undefined : { name: key.slice(CAPH_CLUSTER_PREFIX.length) };
-}
-
-export interface Surveyed {
-  item: Item;
-  resource: CloudResource;
-  /** Its cluster, if that is here and has a token that sees it. Labels alone would let any project's owner pose. */
-  cluster?: HetznerCluster;
 }
 
 type Seen = Listed & { label: { namespace?: string; name: string }; listings: [Listing, ...Listing[]] };
@@ -95,7 +69,8 @@ export function survey(evidence: Evidence): Surveyed[] {
     const named = label.namespace
       ? [byLabels.get(keyOf(label)) ?? []].flat()
       : evidence.hetznerClusters.filter((each) => claimOf(each, resource) === 'unproven');
-    const candidates = named.filter((each) => listings.some(({ clusters }) => clusters.includes(each)));
+    const neighbours = listings.flatMap(({ clusters }) => clusters);
+    const candidates = named.filter((each) => neighbours.includes(each));
     const standings = candidates.map((cluster) => ({ cluster, standing: owners.standingOf(cluster, seen) }));
     const { cluster, standing } = standings.find((each) => each.standing.owner) ??
       standings[0] ?? { standing: withoutCluster(seen, named, evidence) };
@@ -112,9 +87,9 @@ export function survey(evidence: Evidence): Surveyed[] {
       ...keptOnPurpose(resource, standing),
       project,
     };
-    return { item, resource, cluster };
+    return { item, resource, cluster, neighbours };
   });
-  addCommands(surveyed);
+  addCommands(surveyed, evidence);
   return surveyed;
 }
 
@@ -136,35 +111,4 @@ function keptOnPurpose({ labels, protection }: CloudResource, standing: Standing
   if (protection?.delete) return { state: 'protected', note: `${note}, and it is protected from deletion` };
   if (BORROWED_LABEL in labels) return { state: 'borrowed', note: `${note}, and the operator did not create it` };
   return isRetained ? { state: 'retained', note } : standing;
-}
-
-/** The servers that a network, placement group, volume or primary IP serves. */
-function serversOf(resource: CloudResource): number[] {
-  const { servers = [], server, assignee_id } = resource as Partial<Record<string, never>> & CloudResource;
-  return [...(servers as number[]), server ?? [], assignee_id ?? []].flat();
-}
-
-/** A label is not enough to delete what serves a server that stays. */
-function addCommands(surveyed: Surveyed[]): void {
-  const ownerless = surveyed.filter(({ item }) => ['leaked', 'unclaimed', 'retained'].includes(item.state));
-  const leaving = new Set(ownerless.filter(({ item }) => item.kind === 'server').map(({ item }) => item.id));
-  for (const { item, resource } of ownerless) {
-    const staying = serversOf(resource).filter((id) => !leaving.has(id));
-    if (staying.length === 0) item.command = commandFor(item, resource);
-    else {
-      item.note = `${item.note}, but it still serves server ${namesOf(staying.map(String))}`;
-      if (item.state !== 'retained') item.state = 'unknown';
-    }
-  }
-}
-
-/** By ID, which is a number and is never given twice. Hetzner deletes no firewall that is applied to anything. */
-function commandFor({ kind, id }: Item, resource: CloudResource): string {
-  const ours = [NAMESPACE_LABEL, CLUSTER_LABEL].map((key) => `${key}=${resource.labels[key]}`);
-  const selectors = (kind === 'firewall' ? (resource as Firewall).applied_to : [])
-    .flatMap(({ label_selector }) => label_selector?.selector ?? [])
-    .filter((selector) => ours.every((term) => selector.split(',').includes(term)));
-  const unapply = (selector: string): string =>
-    `hcloud firewall remove-from-resource ${id} --type label_selector --label-selector ${shellQuote(selector)}`;
-  return [...selectors.map(unapply), `hcloud ${kind} delete ${id}`].join(' && ');
 }

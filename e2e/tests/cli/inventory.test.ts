@@ -10,6 +10,7 @@ import { runToEnd } from '../../harness/command.ts';
 import { openDataCentre } from '../../harness/data-centre.ts';
 import { withGateways } from '../../harness/fixtures/nat.ts';
 import { VolumeFixture } from '../../harness/fixtures/volumes.ts';
+import { NodeObject } from '../../harness/kubernetes/kubelet.ts';
 import { CLUSTER, cloudMachine, cluster, host, hostName, secret } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { startPrometheus } from '../../harness/prometheus.ts';
@@ -49,6 +50,7 @@ async function inventory(...args) {
 const summaryOf = ({ items }) =>
   items.map(({ kind, state, owner, monthlyPrice }) => [kind, state, owner, monthlyPrice]);
 const statesOf = ({ items }, kind) => items.filter((item) => item.kind === kind).map(({ state }) => state);
+const commandsOf = ({ items }) => items.flatMap(({ command }) => command ?? []);
 const metric = (name, ...labels) => sandbox.operator.metric(`capi_hetzner_${name}`, ...labels);
 
 test('each resource has its owner and its price, and the metrics agree', async () => {
@@ -94,6 +96,16 @@ test("an abandoned machine's server is a leak for inventory, doctor and the metr
   const { stdout } = await runToEnd([...BUNDLE, 'doctor'], terminal.env);
   expect(stdout).toMatch(new RegExp(`^Leaks +problem +Leaked: server ${id} \\(3.50 EUR a month\\)$`, 'm'));
   expect(await metric('monthly_cost', 'state="leaked"')).toBe(3.5);
+});
+
+test('a server with no machine gets no command while it is a Node', async () => {
+  const { admin } = sandbox.workload;
+  await (await sandbox.kubelet('lost')).registerUninitialized();
+  const [report, doctor] = await Promise.all([inventory(), runToEnd([...BUNDLE, 'doctor'], terminal.env)]);
+  await admin.delete(NodeObject, 'lost');
+  expect([report.exitCode, commandsOf(report)]).toEqual([2, []]);
+  expect(report.items.find(({ name }) => name === 'lost').note).toContain('still a Node');
+  expect(doctor.stdout).toMatch(/^Leaks +problem +With no owner, and perhaps in use: server/m);
 });
 
 test('every query of the dashboard has data in a real Prometheus', async () => {
@@ -155,7 +167,7 @@ test('what could not be read is said, and makes no leak', async () => {
   ]);
   for (const kind of ['placement-group', 'volume', 'load-balancer'])
     expect(statesOf(report, kind)).toEqual(['unknown']);
-  expect(report.items.flatMap(({ command }) => command ?? [])).toHaveLength(1);
+  expect(commandsOf(report)).toEqual([]);
 
   await kube.apply(tenant.credentials({ hcloud: '' }));
   const { gaps } = await inventory();
@@ -210,7 +222,15 @@ test('what could not be read is said, and makes no leak', async () => {
 
     terminal.env.HCLOUD_TOKEN = cloud.token;
     await terminal.type('data-centre leak');
-    const { exitCode, stdout } = await runToEnd([...BUNDLE, 'inventory'], terminal.env);
+    const name = `${kube.namespace}/demo`;
+    const [unconfirmed, mistyped, { exitCode, stdout }] = await Promise.all([
+      runToEnd([...BUNDLE, 'inventory', '-n', kube.namespace], terminal.env),
+      inventory('--deleted=demo'),
+      runToEnd([...BUNDLE, 'inventory', '--deleted', name], terminal.env),
+    ]);
+    expect(unconfirmed.stdout).toContain(`--deleted '${name}'`);
+    expect(unconfirmed.stdout).not.toContain('hcloud ');
+    expect(mistyped).toMatchObject({ exitCode: 1, gaps: [expect.stringContaining('Nothing of demo is unclaimed')] });
     expect(exitCode).toBe(2);
     expect(stdout).toMatch(/^default.staging +volume .* 100 GB +30d +4.40 +retained/m);
     expect(stdout).toMatch(/^# unclaimed: .* another management cluster/m);
