@@ -4,7 +4,7 @@ export default {
   extensionsToTreatAsEsm: ['.ts'],
   transform: {
     '\\.ts$': ['@swc/jest', { jsc: { target: 'es2023' } }],
-    '\\.sh$': './tools/jest-text-transform.js',
+    '\\.(sh|yaml)$': './tools/jest-text-transform.js',
   },
   globalSetup: './tools/jest-setup.js',
   testEnvironment: './tools/jest-environment.js',

@@ -6,6 +6,8 @@ export const DEPLOYMENT_NAME_LABEL = 'cluster.x-k8s.io/deployment-name';
 /** The prefix of the labels that describe a host. */
 export const HOST_LABEL_PREFIX = 'hetzner.cluster.x-k8s.io/';
 export const WATCH_FILTER_LABEL = 'cluster.x-k8s.io/watch-filter';
+/** The Cluster's name, on the add-ons that `create` writes. It tells them from a user's objects of the same name. */
+export const ADD_ON_LABEL = 'capi.syself.com/add-on-of';
 export const MOVE_LABEL = 'clusterctl.cluster.x-k8s.io/move';
 /** On a Secret that our finalizer holds: its UID at the time, which differs in a copy by `clusterctl move`. */
 export const PROTECTED_UID_LABEL = 'capi.syself.com/protected-uid';

@@ -1,19 +1,20 @@
-import { readFile, rm, writeFile } from 'node:fs/promises';
+import { readFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import { stringify } from 'yaml';
 import { Cluster } from '../api/cluster-api.ts';
 import { HetznerCluster } from '../api/hetzner-cluster.ts';
 import { clusterNameOf } from '../domain/clusters/owners.ts';
-import { hasCode } from '../operator/client.ts';
 import { secretText } from '../operator/secrets.ts';
-import { addOnsOf, ClusterResourceSet } from './create/add-ons.ts';
+import { addOnDifferences, addOnsOf, assertNamesFree, tieAddOns } from './create/add-ons.ts';
 import { provideClass, write } from './create/apply.ts';
 import { checkCloud } from './create/cloud-checks.ts';
 import { readCredentials } from './create/credentials.ts';
-import { assertDisksNamed, planHosts } from './create/hosts.ts';
+import { assertDisksNamed, hasSameHosts, planHosts } from './create/hosts.ts';
+import { parseDedicated, parseFile, settingsOf } from './create/input.ts';
+import { saveKubeconfig } from './create/kubeconfig.ts';
 import { clusterOf, differences, hostOf, type Topology, topologyOf } from './create/manifests.ts';
 import { follow } from './create/progress.ts';
-import { parseDedicated, parseFile, SETTINGS, type Settings, settingsOf } from './create/settings.ts';
+import { SETTINGS, type Settings } from './create/settings.ts';
 import { diagnosis } from './doctor.ts';
 import { parseDuration } from './flag-values.ts';
 import { EXIT, printable } from './output.ts';
@@ -33,6 +34,7 @@ const TIMEOUT_MS = { cloud: 30 * 60_000, dedicated: 180 * 60_000 };
 const HELP = `
 The credentials come from HCLOUD_TOKEN and, for dedicated servers, HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD,
 or from the namespace's Secret "hetzner". It needs helm, to render the add-ons.
+A chart from a registry or repository is taken at the pinned version, unless its address has a tag.
 It can be interrupted and run again, and never changes a Cluster that exists.
 Exit status: 0 once the Nodes are Ready, 2 if the cluster is stuck, 1 if it could not be created.`;
 
@@ -85,9 +87,9 @@ async function create(
   if (dryRun) return printManifests(settings, namespace);
   const management = await Snapshot.take({ namespace, kubeconfig }, [Cluster]);
   const existing = management.get(Cluster, settings.name);
-  if (existing) assertSame(existing, settings);
+  if (existing) await assertSame(management, existing, settings);
   else await build(management, settings);
-  await tieAddOns(management, settings.name);
+  await tieAddOns(management, settings);
 
   const { controlPlanes, workers, dedicated, cniChart } = settings;
   const problem = await follow(management.client, {
@@ -98,7 +100,7 @@ async function create(
     timeoutMs: timeout ?? TIMEOUT_MS[dedicated.length > 0 ? 'dedicated' : 'cloud'],
   });
   if (problem) await explain(problem, settings.name, { namespace: management.namespace, kubeconfig });
-  else await saveKubeconfig(management, settings.name);
+  else await handOver(management, settings.name);
 }
 
 function readSettings(file: string): Promise<Record<string, unknown>> {
@@ -117,43 +119,40 @@ async function printManifests(settings: Settings, namespace?: string): Promise<v
   process.stdout.write([DRY_RUN_NOTE, ...documents].join('---\n'));
 }
 
-/** A forgotten flag must not scale a running cluster down, or upgrade it. */
-function assertSame({ metadata, spec }: Cluster, settings: Settings): void {
+/** A forgotten flag must not scale a running cluster down, or upgrade it. Nor may a new one pass for applied. */
+async function assertSame(management: Snapshot, { metadata, spec }: Cluster, settings: Settings): Promise<void> {
+  const { client, namespace } = management;
   if (metadata.deletionTimestamp)
     throw new Error(`the Cluster ${metadata.name} is being deleted: wait until it has gone`);
-  const changed = differences(topologyOf(settings), (spec as { topology?: Topology }).topology).filter(
-    (key) => key !== 'sshKey' || settings.sshKey,
-  );
+  // It refuses the token of another project.
+  if (process.env.HCLOUD_TOKEN?.trim()) await readCredentials(client, namespace, false);
+  const changed = [
+    ...differences(topologyOf(settings), (spec as { topology?: Topology }).topology).filter(
+      (key) => key !== 'sshKey' || settings.sshKey,
+    ),
+    ...((await hasSameHosts(client, namespace, settings)) ? [] : ['dedicated']),
+    ...(await addOnDifferences(management, settings)),
+  ];
   if (changed.length === 0) return console.log(`The Cluster ${metadata.name} exists`);
   const remedy = `repeat the command that created it, choose another name, or change it with kubectl edit cluster ${metadata.name}`;
   throw new Error(`the Cluster ${metadata.name} exists, and differs in ${changed.join(', ')}: ${remedy}`);
 }
 
 /** Every check comes before the first write, and the Cluster, which alone buys anything, is written last. */
-async function build({ client, namespace }: Snapshot, asked: Settings): Promise<void> {
+async function build(management: Snapshot, asked: Settings): Promise<void> {
+  const { client, namespace } = management;
   const credentials = await readCredentials(client, namespace, asked.dedicated.length > 0);
-  const { sshKey, text } = await checkCloud(credentials.token, asked);
+  const { sshKey, text } = await checkCloud(credentials, asked);
   const settings = { ...asked, sshKey };
-  const hosts = credentials.login ? await planHosts(client, namespace, credentials.login, settings) : [];
+  const hosts = await planHosts(client, namespace, credentials, settings);
   const addOns = await addOnsOf(settings);
+  await assertNamesFree(management, settings);
   console.log(`${text}\n`);
 
-  await provideClass(client, namespace);
+  await provideClass(client, namespace, topologyOf(settings));
   await credentials.store();
   for (const object of [...hosts, ...addOns]) await write(client, namespace, object, 'patch');
   await write(client, namespace, clusterOf(settings), 'keep');
-}
-
-/** So that they are deleted with the Cluster. Cluster API makes the set the owner of its ConfigMaps. */
-async function tieAddOns({ client, namespace }: Snapshot, name: string): Promise<void> {
-  const { apiVersion, kind } = Cluster;
-  const uid = (await client.get(Cluster, { namespace, name }))?.metadata.uid;
-  const metadata = { ownerReferences: [{ apiVersion, kind, name, uid }] };
-  await client
-    .patch(ClusterResourceSet, { namespace, name: `${name}-add-ons` }, { metadata })
-    .catch((error: unknown) => {
-      if (!hasCode(error, 404)) throw error;
-    });
 }
 
 async function explain(
@@ -169,11 +168,7 @@ async function explain(
   process.exitCode = EXIT.findings;
 }
 
-async function saveKubeconfig(management: Snapshot, name: string): Promise<void> {
-  const path = `${name}.kubeconfig`;
-  const text = secretText(await management.secret(`${name}-kubeconfig`), 'value') ?? '';
-  // Only a new file gets the mode.
-  await rm(path, { force: true });
-  await writeFile(path, text, { mode: 0o600 });
+async function handOver(management: Snapshot, name: string): Promise<void> {
+  const path = await saveKubeconfig(name, secretText(await management.secret(`${name}-kubeconfig`), 'value') ?? '');
   console.log(`\nThe cluster is up. Try: kubectl --kubeconfig ${path} get nodes`);
 }

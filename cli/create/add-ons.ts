@@ -1,107 +1,94 @@
-import { execFile } from 'node:child_process';
-import { promisify } from 'node:util';
-import { parseAllDocuments, stringify } from 'yaml';
-import { CLUSTER_NAME_LABEL } from '../../api/names.ts';
-import type { Resource } from '../../operator/objects.ts';
+import { Cluster } from '../../api/cluster-api.ts';
+import { ADD_ON_LABEL, CLUSTER_NAME_LABEL } from '../../api/names.ts';
+import { titleOf } from '../../operator/messages.ts';
+import type { KubeObject, Resource } from '../../operator/objects.ts';
+import type { Snapshot } from '../snapshot.ts';
+import { ADD_ONS, type AddOn, render } from './charts.ts';
 import type { Written } from './manifests.ts';
 import type { Settings } from './settings.ts';
 
-// The CNI and the CSI node plugin. Helm renders their makers' charts here, and a ClusterResourceSet delivers the result.
+// The objects that deliver the rendered charts: a ConfigMap for each, and one ClusterResourceSet.
 
-export const ClusterResourceSet: Resource = {
+const ConfigMap: Resource<KubeObject & { data?: Record<string, string> }> = {
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  plural: 'configmaps',
+};
+const ClusterResourceSet: Resource<KubeObject & { spec: { resources: { name: string }[] } }> = {
   apiVersion: 'addons.cluster.x-k8s.io/v1beta2',
   kind: 'ClusterResourceSet',
   plural: 'clusterresourcesets',
 };
 
-interface AddOn {
-  setting: 'cniChart' | 'csiChart';
-  /** Of its ConfigMap. */
-  suffix: string;
-  chart: string;
-  repository: string;
-  version: string;
-  values: object;
-}
+const KEY = 'manifests.yaml';
 
-const ADD_ONS: AddOn[] = [
-  {
-    setting: 'cniChart',
-    suffix: 'cni',
-    chart: 'cilium',
-    repository: 'https://helm.cilium.io',
-    version: '1.19.8',
-    values: {
-      ipam: { mode: 'kubernetes' },
-      // What a vSwitch needs, so that dedicated servers can join later.
-      routingMode: 'tunnel',
-      MTU: 1400,
-      // Its certificates would be rendered as Secrets.
-      hubble: { enabled: false },
-    },
-  },
-  {
-    setting: 'csiChart',
-    suffix: 'csi',
-    chart: 'hcloud-csi',
-    repository: 'https://charts.hetzner.cloud',
-    version: '2.22.1',
-    // docs/how-to/use-volumes.md gives the reason for each.
-    values: {
-      controller: { replicaCount: 0 },
-      node: {
-        hostNetwork: true,
-        nodeSelector: { 'instance.hetzner.cloud/provided-by': 'cloud' },
-        priorityClassName: 'system-node-critical',
-      },
-      global: { enableProvidedByTopology: true },
-    },
-  },
-];
+const setNameOf = ({ name }: Settings): string => `${name}-add-ons`;
+const configMapNameOf = ({ name }: Settings, { suffix }: AddOn): string => `${name}-${suffix}`;
+const wantedBy = (settings: Settings): AddOn[] => ADD_ONS.filter(({ setting }) => settings[setting] !== 'none');
+const isOurs = ({ metadata }: KubeObject, { name }: Settings): boolean => metadata.labels?.[ADD_ON_LABEL] === name;
+const hasOwner = ({ metadata }: KubeObject): boolean => Boolean(metadata.ownerReferences?.length);
 
-/** A ConfigMap holds 1 MiB. */
-const MAX_BYTES = 1_000_000;
-
-async function render({ setting, chart, repository, version, values }: AddOn, settings: Settings): Promise<string> {
-  const own = settings[setting];
-  const source = own ? ['--', chart, own] : [`--repo=${repository}`, `--version=${version}`, '--', chart, chart];
-  const flags = [
-    '--namespace=kube-system',
-    `--kube-version=${settings.kubernetesVersion}`,
-    '--include-crds',
-    '--no-hooks',
-  ];
-  const running = promisify(execFile)('helm', ['template', ...flags, '--values=-', ...source], {
-    maxBuffer: MAX_BYTES,
-  });
-  running.child.stdin?.on('error', () => {}).end(stringify(values));
-  const { stdout } = await running.catch((error: NodeJS.ErrnoException & { stderr?: string }) => {
-    const cause = error.code === 'ENOENT' ? 'helm is not installed' : error.stderr?.trim() || error.message;
-    throw new Error(
-      `cannot render the chart ${own ?? chart}: ${cause}. Fix that, or set ${setting} to a copy or to none`,
-    );
-  });
-  if (parseAllDocuments(stdout).some((document) => document.get('kind') === 'Secret')) {
-    throw new Error(`the chart ${own ?? chart} renders a Secret: set ${setting} to none, and install it yourself`);
-  }
-  return stdout;
-}
-
-/** A ConfigMap for each add-on, and then their ClusterResourceSet. It applies a ConfigMap again when that changes. */
+/** The ConfigMaps, and then their set. It applies a ConfigMap again when that changes. */
 export async function addOnsOf(settings: Settings): Promise<Written[]> {
   const { name } = settings;
-  const labels = { [CLUSTER_NAME_LABEL]: name };
+  const labels = { [ADD_ON_LABEL]: name };
   const configMaps = await Promise.all(
-    ADD_ONS.filter(({ setting }) => settings[setting] !== 'none').map(async (addOn) => ({
-      apiVersion: 'v1',
-      kind: 'ConfigMap',
-      metadata: { name: `${name}-${addOn.suffix}` },
-      data: { 'manifests.yaml': await render(addOn, settings) },
+    wantedBy(settings).map(async (addOn) => ({
+      apiVersion: ConfigMap.apiVersion,
+      kind: ConfigMap.kind,
+      metadata: { name: configMapNameOf(settings, addOn), labels },
+      data: { [KEY]: await render(addOn, settings) },
     })),
   );
   if (configMaps.length === 0) return [];
   const resources = configMaps.map(({ kind, metadata }) => ({ kind, name: metadata.name }));
   const { apiVersion, kind } = ClusterResourceSet;
-  const spec = { clusterSelector: { matchLabels: labels }, strategy: 'Reconcile', resources };
-  return [...configMaps, { apiVersion, kind, metadata: { name: `${name}-add-ons` }, spec }];
+  const spec = { clusterSelector: { matchLabels: { [CLUSTER_NAME_LABEL]: name } }, strategy: 'Reconcile', resources };
+  return [...configMaps, { apiVersion, kind, metadata: { name: setNameOf(settings), labels }, spec }];
+}
+
+/** For a Cluster that does not exist yet. Only what an interrupted run has left may be written over. */
+export async function assertNamesFree({ client, namespace }: Snapshot, settings: Settings): Promise<void> {
+  const wanted = wantedBy(settings);
+  const set = await client.get(ClusterResourceSet, { namespace, name: setNameOf(settings) });
+  const configMaps = await Promise.all(
+    wanted.map((addOn) => client.get(ConfigMap, { namespace, name: configMapNameOf(settings, addOn) })),
+  );
+  const isSetInTheWay = set && (wanted.length > 0 || isOurs(set, settings));
+  for (const object of [...(isSetInTheWay ? [set] : []), ...configMaps.filter((each) => each !== undefined)]) {
+    if (!isOurs(object, settings)) {
+      throw new Error(
+        `the ${titleOf(object)} exists, and create did not write it: choose another name for the cluster`,
+      );
+    }
+    // The garbage collector would take it from the new cluster. A set that is not wanted would deliver all the same.
+    const hasLostOwner = hasOwner(object) && (object === set || !set);
+    if (hasLostOwner || object.metadata.deletionTimestamp || wanted.length === 0) {
+      const command = `kubectl delete ${object.kind.toLowerCase()} ${object.metadata.name} -n ${namespace}`;
+      throw new Error(`the ${titleOf(object)} is left from an earlier run: remove it with ${command}`);
+    }
+  }
+}
+
+/** The settings that an existing Cluster's add-ons do not follow. A chart is compared only if the user names one. */
+export async function addOnDifferences({ client, namespace }: Snapshot, settings: Settings): Promise<string[]> {
+  const set = await client.get(ClusterResourceSet, { namespace, name: setNameOf(settings) });
+  const differs = async (addOn: AddOn): Promise<boolean> => {
+    const [name, chart] = [configMapNameOf(settings, addOn), settings[addOn.setting]];
+    if (!set?.spec.resources.some((resource) => resource.name === name)) return chart !== 'none';
+    if (!chart || chart === 'none') return chart === 'none';
+    return (await client.get(ConfigMap, { namespace, name }))?.data?.[KEY] !== (await render(addOn, settings));
+  };
+  const verdicts = await Promise.all(ADD_ONS.map(differs));
+  return ADD_ONS.filter((_addOn, index) => verdicts[index]).map(({ setting }) => setting);
+}
+
+/** So that they are deleted with the Cluster. Cluster API makes the set the owner of its ConfigMaps. */
+export async function tieAddOns({ client, namespace }: Snapshot, settings: Settings): Promise<void> {
+  const { name } = settings;
+  const set = await client.get(ClusterResourceSet, { namespace, name: setNameOf(settings) });
+  const uid = (await client.get(Cluster, { namespace, name }))?.metadata.uid;
+  if (!set || !uid || !isOurs(set, settings) || hasOwner(set)) return;
+  const ownerReferences = [{ apiVersion: Cluster.apiVersion, kind: Cluster.kind, name, uid }];
+  await client.patch(ClusterResourceSet, set.metadata, { metadata: { ownerReferences } });
 }

@@ -1,13 +1,12 @@
-import { parseAllDocuments } from 'yaml';
-import classText from '../../config/templates/clusterclass-hetzner.yaml';
 import { hasCode, type KubeClient } from '../../operator/client.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Resource } from '../../operator/objects.ts';
 import type { Reconciled } from '../../operator/scope.ts';
 import { clock } from '../clock.ts';
-import { CLASS_NAME, type Written } from './manifests.ts';
+import { type ClassSpec, classObjects } from './bundled-class.ts';
+import { CLASS_NAME, type Topology, type Written } from './manifests.ts';
 
-const ClusterClass: Resource<Reconciled> = {
+const ClusterClass: Resource<Reconciled & { spec?: ClassSpec }> = {
   apiVersion: 'cluster.x-k8s.io/v1beta2',
   kind: 'ClusterClass',
   plural: 'clusterclasses',
@@ -33,11 +32,17 @@ export async function write(
 }
 
 /** A class that is there stays as it is: an update could replace the machines of its other clusters. */
-export async function provideClass(client: KubeClient, namespace: string): Promise<void> {
+export async function provideClass(client: KubeClient, namespace: string, { variables }: Topology): Promise<void> {
   const at = { namespace, name: CLASS_NAME };
-  const objects = (await client.get(ClusterClass, at)) ? [] : parseAllDocuments(classText, { version: '1.1' });
-  for (const document of objects) {
-    await write(client, namespace, document.toJS(), 'keep').catch((error: Error) => {
+  const existing = await client.get(ClusterClass, at);
+  const lacking =
+    existing && variables.find(({ name }) => !existing.spec?.variables?.some((each) => each.name === name));
+  if (lacking) {
+    const remedy = 'update the class, which may replace the machines of its clusters, or choose another --namespace';
+    throw new Error(`the ClusterClass ${namespace}/${CLASS_NAME} lacks the variable ${lacking.name}: ${remedy}`);
+  }
+  for (const object of existing ? [] : classObjects()) {
+    await write(client, namespace, object, 'keep').catch((error: Error) => {
       if (!error.message.includes('ClusterTopology')) throw error;
       throw new Error("Cluster API's ClusterTopology feature is off: install it with CLUSTER_TOPOLOGY=true");
     });

@@ -1,6 +1,6 @@
-import { ZONES } from '../../api/fields.ts';
+import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { isWithdrawn } from '../../domain/catalogue/deprecation.ts';
-import { monthlyPriceOf, typesAmong } from '../../domain/catalogue/server-types.ts';
+import { monthlyPriceOf, typesAmong, wantedTypes } from '../../domain/catalogue/server-types.ts';
 import { chooseTypes } from '../../domain/nat/server-types.ts';
 import type { GatewaySpec } from '../../domain/nat/spec.ts';
 import type { ServerType, SshKey } from '../../hetzner/cloud/catalogue.ts';
@@ -8,9 +8,11 @@ import { type PriceList, Pricing } from '../../hetzner/cloud/pricing.ts';
 import { CredentialsRejected } from '../../hetzner/errors.ts';
 import { ALL_ENTRIES, NO_WATCH } from '../../hetzner/inventory.ts';
 import { namesOf } from '../../operator/messages.ts';
+import { Stalled } from '../../operator/outcomes.ts';
 import { clock } from '../clock.ts';
 import { cloudProjectFor } from '../endpoints.ts';
 import { table } from '../output.ts';
+import type { Credentials } from './credentials.ts';
 import type { Settings } from './settings.ts';
 
 // What `create` asks the Cloud API before anything is bought. It only reads.
@@ -38,52 +40,96 @@ function chooseSshKey(keys: SshKey[], wanted: string | undefined): string {
   throw new Error(`${cause}: set --ssh-key to one of ${namesOf(names)}`);
 }
 
+function offerOf({ locations }: ServerType, location: string): ServerType['locations'][number] | undefined {
+  return locations.find((offer) => offer.name === location && !isWithdrawn(offer, clock));
+}
+
+function inStock(types: ServerType[], location: string): ServerType[] {
+  return types.filter((type) => offerOf(type, location)?.available);
+}
+
 /** Stock is only a hint, and may be back in a minute, so it refuses nothing. */
-function typeFor(types: ServerType[], settings: Settings, field: 'controlPlaneType' | 'workerType'): ServerType {
-  const { location, [field]: name } = settings;
-  const offerOf = ({ locations }: ServerType): ServerType['locations'][number] | undefined =>
-    locations.find((offer) => offer.name === location && !isWithdrawn(offer, clock));
-  const [type] = typesAmong(types.filter(offerOf), [name]);
-  const inStock = types.filter((each) => offerOf(each)?.available).map((each) => each.name);
-  const others = `In stock there: ${inStock.join(', ') || 'none'}`;
-  if (!type) throw new Error(`${field} is "${name}", which Hetzner does not offer in ${location}. ${others}`);
-  if (!inStock.includes(name)) console.log(`Warning: ${name} is listed as sold out in ${location}. ${others}`);
+function typeFor(types: ServerType[], locations: string[], field: string, name: string): ServerType | undefined {
+  const [type] = typesAmong(types, [name]);
+  for (const location of locations) {
+    const others = `In stock there: ${
+      inStock(types, location)
+        .map((each) => each.name)
+        .join(', ') || 'none'
+    }`;
+    const offer = type && offerOf(type, location);
+    if (!offer) throw new Error(`${field} is "${name}", which Hetzner does not offer in ${location}. ${others}`);
+    if (!offer.available) console.log(`Warning: ${name} is listed as sold out in ${location}. ${others}`);
+  }
   return type;
 }
 
+/** Where the prices differ, the highest. */
+function priceIn(locations: string[], offer: Pick<ServerType, 'prices'> | undefined): number | undefined {
+  return offer && Math.max(...locations.map((location) => monthlyPriceOf(offer, location) ?? Number.NaN));
+}
+
+function workerTypeOf(types: ServerType[], locations: string[], settings: Settings): ServerType | undefined {
+  const { typeRequirements = {} } = settings.variables;
+  if (Object.keys(typeRequirements).length === 0) return typeFor(types, locations, 'workerType', settings.workerType);
+  const offered = types.filter((type) => locations.every((location) => offerOf(type, location)));
+  const spec = { typeRequirements: { architecture: 'x86', ...typeRequirements } } as HCloudMachine['spec'];
+  try {
+    const fitting = wantedTypes(offered, spec).sort(
+      (a, b) => Number(priceIn(locations, a)) - Number(priceIn(locations, b)),
+    );
+    return fitting.find((type) => locations.every((location) => offerOf(type, location)?.available)) ?? fitting[0];
+  } catch (error) {
+    if (!(error instanceof Stalled)) throw error;
+    throw new Error(`no server type in ${locations.join(' and ')} meets variables.typeRequirements: ask for less`);
+  }
+}
+
+/** The operator passes over a fallback that it cannot use, so a typing error would show only at a sell-out. */
+function checkFallbacks(types: ServerType[], { variables }: Settings): void {
+  for (const field of ['controlPlaneFallbackTypes', 'fallbackTypes'] as const) {
+    const unknown = variables[field]?.find((name) => typesAmong(types, [name]).length === 0);
+    if (unknown === undefined) continue;
+    const known = types.map(({ name }) => name).join(', ');
+    throw new Error(`variables.${field} names "${unknown}", which is no server type: use one of ${known}`);
+  }
+}
+
 function linesOf(settings: Settings, types: ServerType[], prices: PriceList | undefined): Line[] {
-  const { location, controlPlanes, workers } = settings;
-  const priceOf = (offer: Pick<ServerType, 'prices'> | undefined): number | undefined =>
-    offer && monthlyPriceOf(offer, location);
+  const { location, controlPlanes, controlPlaneType, workers, variables } = settings;
+  const locations = variables.controlPlaneRegions?.length ? variables.controlPlaneRegions : [location];
   const servers = (count: number, role: string, type: () => ServerType | undefined): Line[] => {
     const chosen = count > 0 ? type() : undefined;
-    return chosen ? [{ count, what: `${chosen.name}, ${role}`, price: priceOf(chosen) }] : [];
+    return chosen ? [{ count, what: `${chosen.name}, ${role}`, price: priceIn(locations, chosen) }] : [];
   };
-  const natGateway: GatewaySpec = { enabled: true, replicas: 2, ...(settings.variables.natGateway as object) };
+  const natGateway: GatewaySpec = { enabled: true, replicas: 2, ...variables.natGateway };
+  const gatewayType = (): ServerType | undefined =>
+    natGateway.type
+      ? typeFor(types, locations, 'variables.natGateway.type', natGateway.type)
+      : chooseTypes(types, natGateway, locations, clock).types[0];
   const gateways = settings.private ? natGateway.replicas : 0;
   const address = prices?.primary_ips.find(({ type }) => type === 'ipv4');
   const loadBalancer = prices?.load_balancer_types.find(({ name }) => name === 'lb11');
   return [
-    ...servers(controlPlanes, 'control plane', () => typeFor(types, settings, 'controlPlaneType')),
-    ...servers(workers, 'worker', () => typeFor(types, settings, 'workerType')),
-    ...servers(gateways, 'NAT gateway', () => chooseTypes(types, natGateway, [location], clock).types[0]),
-    { count: gateways || controlPlanes + workers, what: 'public IPv4 address', price: priceOf(address) },
-    { count: 1, what: "lb11, the API server's load balancer", price: priceOf(loadBalancer) },
+    ...servers(controlPlanes, 'control plane', () => typeFor(types, locations, 'controlPlaneType', controlPlaneType)),
+    ...servers(workers, 'worker', () => workerTypeOf(types, locations, settings)),
+    ...servers(gateways, 'NAT gateway', gatewayType),
+    { count: gateways || controlPlanes + workers, what: 'public IPv4 address', price: priceIn(locations, address) },
+    { count: 1, what: "lb11, the API server's load balancer", price: priceIn([location], loadBalancer) },
   ];
 }
 
-export async function checkCloud(token: string, settings: Settings): Promise<Quote> {
-  if (settings.dedicated.length > 0 && ZONES[settings.location] !== 'eu-central') {
-    throw new Error(`location is ${settings.location}, but dedicated servers need fsn1, nbg1 or hel1`);
-  }
+export async function checkCloud({ token, sources }: Credentials, settings: Settings): Promise<Quote> {
   const project = cloudProjectFor(token);
   const keys = await project.sshKeys.read(NO_WATCH, ALL_ENTRIES).catch((error: unknown) => {
     if (!(error instanceof CredentialsRejected)) throw error;
-    throw new Error(`${error.message}: set HCLOUD_TOKEN to a Read & Write token from the Hetzner Console`);
+    throw new Error(`${error.message}: set ${sources.token} to a Read & Write token from the Hetzner Console`);
   });
   const sshKey = chooseSshKey(keys, settings.sshKey);
   const prices = await project.collection(Pricing).ofToday();
-  const lines = linesOf(settings, await project.serverTypes.read(NO_WATCH, ALL_ENTRIES), prices);
+  const types = await project.serverTypes.read(NO_WATCH, ALL_ENTRIES);
+  checkFallbacks(types, settings);
+  const lines = linesOf(settings, types, prices);
   const costOf = ({ count, price = Number.NaN }: Line): number => count * price;
   const shown = (amount: number): string => (Number.isFinite(amount) ? amount.toFixed(2) : 'unknown');
   const rows = table(lines, {
@@ -93,5 +139,8 @@ export async function checkCloud(token: string, settings: Settings): Promise<Quo
   });
   const total = shown(lines.reduce((sum, line) => sum + costOf(line), 0));
   const apart = settings.dedicated.length > 0 ? 'VAT and the dedicated servers' : 'VAT';
-  return { sshKey, text: `${rows}\nTotal: ${total} ${prices?.currency} a month, without ${apart}` };
+  return {
+    sshKey,
+    text: `${rows}\nTotal: ${prices ? `${total} ${prices.currency}` : 'unknown'} a month, without ${apart}`,
+  };
 }

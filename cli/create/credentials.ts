@@ -12,6 +12,8 @@ const SSH_KEY = 'robot-ssh';
 
 export interface Credentials {
   token: string;
+  /** For a message: what to change if Hetzner refuses the token, or the login. */
+  sources: { token: string; login: string };
   /** Only for a cluster with dedicated servers. */
   login?: RobotLogin;
   /** Adds to the Secrets what they lack. */
@@ -34,11 +36,12 @@ export async function readCredentials(
   const valueOf = (key: string, variable: string, given: string | undefined): string => {
     const [stored, typed] = [secret && optionalValue(secret, key), given?.trim()];
     if (stored && typed && stored !== typed) {
-      const remedy = `unset ${variable} to use that one, or choose another --namespace`;
+      const remedy = `unset ${variable} to use that one, change the Secret's key ${key}, or choose another --namespace`;
       throw new Error(`Secret ${namespace}/${CREDENTIALS} has another value for ${variable}: ${remedy}`);
     }
     if (stored) return stored;
-    if (!typed) throw new Error(`${variable} is not set: export it`);
+    if (!typed)
+      throw new Error(`${variable} is not set, and Secret ${namespace}/${CREDENTIALS} has no ${key}: export it`);
     lacking[key] = typed;
     return typed;
   };
@@ -58,7 +61,12 @@ export async function readCredentials(
     }
     if (needsRobot) await storeSshKey(client, namespace);
   };
-  return { token, login, store };
+  const stored = `the Secret ${namespace}/${CREDENTIALS}`;
+  const sources = {
+    token: lacking.hcloud ? 'HCLOUD_TOKEN' : `the key hcloud of ${stored}`,
+    login: lacking[passwordKey] ? 'HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD' : `the login in ${stored}`,
+  };
+  return { token, sources, login, store };
 }
 
 async function storeSshKey(client: KubeClient, namespace: string): Promise<void> {

@@ -1,31 +1,41 @@
 import { isDeepStrictEqual } from 'node:util';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { unavailabilityOf } from '../../domain/hosts/choice.ts';
+import { foreignDataOn } from '../../domain/hosts/data-disks.ts';
+import { hasHints, namedDisks } from '../../domain/hosts/root-disks.ts';
+import { hostStateOf } from '../../domain/hosts/state.ts';
 import { CredentialsRejected } from '../../hetzner/errors.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
 import type { KubeClient } from '../../operator/client.ts';
 import { describeServer, POOL_LABEL } from '../discover-hosts.ts';
 import { robotClientFor } from '../endpoints.ts';
+import type { Credentials } from './credentials.ts';
 import { hostOf, type Written } from './manifests.ts';
 import type { DedicatedServer, Settings } from './settings.ts';
 
 // The hosts of a new cluster: exactly the servers, and the disks, that the user has named.
 
 export function assertDisksNamed({ server, rootDeviceHints }: DedicatedServer, { raid }: Settings): void {
-  if (!rootDeviceHints) {
+  if (!hasHints(rootDeviceHints)) {
     const examples = `--dedicated ${server}:WWN or --dedicated ${server}:minSizeGB=400`;
     throw new Error(`server ${server} has no disks named: say which may be overwritten, as in ${examples}`);
   }
-  if (rootDeviceHints.raid && !raid) throw new Error(`server ${server} has several disks named: add --raid`);
-  if (rootDeviceHints.wwn && raid)
-    throw new Error(`server ${server} has one disk named: add another, or remove --raid`);
+  const refuse = (problem: string): never => {
+    throw new Error(`server ${server} has ${problem}`);
+  };
+  const named = namedDisks(rootDeviceHints);
+  if (rootDeviceHints?.wwn?.trim() && named.length > 1) refuse('both wwn and raid.wwn: remove one');
+  if (new Set(named).size < named.length) refuse('a disk named twice: remove one');
+  if (named.length > 1 && !raid) refuse('several disks named: add --raid');
+  if (named.length === 1 && raid) refuse('one disk named: add another, or remove --raid');
 }
 
-async function checkRobot(login: RobotLogin, { dedicated }: Settings): Promise<void> {
+async function checkRobot(login: RobotLogin, source: string, { dedicated }: Settings): Promise<void> {
   const listed = await robotClientFor(login)
     .listServers(() => {})
     .catch((error: unknown) => {
       if (!(error instanceof CredentialsRejected)) throw error;
-      const remedy = 'set HETZNER_ROBOT_USER and HETZNER_ROBOT_PASSWORD to a webservice user, not the account login';
+      const remedy = `set ${source} to a webservice user, not the account login`;
       throw new Error(`${error.message}: ${remedy}. Three failed logins lock this address out for ten minutes`);
     });
   for (const { server } of dedicated) {
@@ -42,6 +52,12 @@ function joining(host: HetznerBareMetalHost, wanted: DedicatedServer, settings: 
   const pool = metadata.labels?.[POOL_LABEL];
   const subject = `server ${wanted.server}, the host ${metadata.name},`;
   if (spec.consumerRef) throw new Error(`${subject} is in use by ${spec.consumerRef.name}: name another`);
+  const { heldFor } = hostStateOf(host);
+  const obstacle = heldFor ? `held for ${heldFor}` : (unavailabilityOf(host) ?? foreignDataOn(host, settings.name));
+  // A busy host is free again by itself. For any other, the cloud servers would be paid for in vain.
+  if (obstacle && obstacle !== 'busy') {
+    throw new Error(`${subject} is ${obstacle.replace(/^with /, 'a host with ')}: see to that, or name another`);
+  }
   if (pool && pool !== settings.name) {
     throw new Error(`${subject} is in the pool ${pool}: remove its label ${POOL_LABEL}, or name another`);
   }
@@ -54,13 +70,30 @@ function joining(host: HetznerBareMetalHost, wanted: DedicatedServer, settings: 
   return { ...manifest, metadata: { ...manifest.metadata, name: metadata.name } };
 }
 
+/** Whether an existing Cluster's pool has exactly the servers that are named, with the disks that are named. */
+export async function hasSameHosts(
+  client: KubeClient,
+  namespace: string,
+  { name, dedicated }: Settings,
+): Promise<boolean> {
+  if (dedicated.length === 0) return true;
+  const pool = await client.list(HetznerBareMetalHost, { namespace, labelSelector: `${POOL_LABEL}=${name}` });
+  const isInPool = ({ server, rootDeviceHints }: DedicatedServer): boolean =>
+    pool.some(
+      ({ spec }) =>
+        spec.serverID === server && isDeepStrictEqual(rootDeviceHints ?? spec.rootDeviceHints, spec.rootDeviceHints),
+    );
+  return pool.length === dedicated.length && dedicated.every(isInPool);
+}
+
 /** The hosts to write. It changes nothing. */
 export async function planHosts(
   client: KubeClient,
   namespace: string,
-  login: RobotLogin,
+  { login, sources }: Credentials,
   settings: Settings,
 ): Promise<Written[]> {
+  if (!login) return [];
   const existing = await client.list(HetznerBareMetalHost, { namespace });
   const isNamed = ({ spec }: HetznerBareMetalHost): boolean =>
     settings.dedicated.some(({ server }) => server === spec.serverID);
@@ -75,6 +108,6 @@ export async function planHosts(
     assertDisksNamed(wanted, settings);
     return hostOf(settings, wanted);
   });
-  await checkRobot(login, settings);
+  await checkRobot(login, sources.login, settings);
   return hosts;
 }

@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
+import { assertDisksNamed } from './hosts.ts';
+import { parseDedicated, parseFile, settingsOf } from './input.ts';
 import { differences, topologyOf } from './manifests.ts';
-import { parseDedicated, parseFile, settingsOf } from './settings.ts';
 
 const CLEAN = 'name: demo\nlocation: hel1\nworkers: 3\nkubernetesVersion: v1.33.4\nsshKey: "2024"\n';
 
@@ -10,6 +11,9 @@ test.each([
     'capitals, quotes and no v',
     'name: demo\nlocation: " HEL1"\nworkers: "3"\nkubernetesVersion: 1.33.4\nsshKey: 2024\n',
   ],
+  ['no-break spaces, and CR alone', CLEAN.replaceAll(' ', '\u00a0').replaceAll('\n', '\r')],
+  ['other words for false', `${CLEAN}private: False\nraid: no\n`],
+  ['a variable with no value', `${CLEAN}variables:\n  sshSourceRanges:\n`],
   ['keys with no value', `---\n${CLEAN}dedicated:\nvariables:\n`],
 ])('a file with %s gives the same cluster', (_title, content) => {
   expect(settingsOf(parseFile(content))).toEqual(settingsOf(parseFile(CLEAN)));
@@ -56,8 +60,45 @@ test.each([
   [{ dedicated: [{ server: 1 }, { server: 1 }] }, 'names server 1 twice'],
   [{ dedicated: [parseDedicated('1:size=400')] }, 'dedicated.0.rootDeviceHints.size is unknown'],
   [{ dedicated: [{ server: 1, rootDeviceHints: {} }] }, 'dedicated.0.rootDeviceHints must'],
+  [{ dedicated: [{ server: 1 }], location: 'ash' }, 'dedicated servers need fsn1, nbg1 or hel1'],
+  [{ workers: 90, dedicated: Array.from({ length: 34 }, (_, i) => ({ server: i + 1 })) }, '127 nodes'],
+  [{ cniChart: ' ' }, 'cniChart is empty'],
+  [{ kubernetesVersion: '1.43.3' }, 'kubernetesVersion is v1.43.3, but cilium 1.19.8 supports 1.32 to 1.35'],
+  [{ kubernetesVersion: '1.32.3' }, 'hcloud-csi 2.22.1 supports 1.33 to 1.36'],
+  [{ variables: { sshSourceRange: [] } }, 'variables.sshSourceRange is unknown: use one of'],
+  [{ variables: { sshSourceRanges: ['me'] } }, 'variables.sshSourceRanges.0 must match'],
+  [{ variables: { metadataServiceIP: '1.2.3' } }, 'variables.metadataServiceIP must match format "ipv4"'],
+  [{ private: true, variables: { natGateway: { count: 1 } } }, 'variables.natGateway.count is unknown'],
+  [{ variables: { natGateway: { replicas: 1 } } }, 'variables.natGateway is for private nodes'],
+  [{ variables: { nameServers: ['192.0.2.1'] } }, 'variables.nameServers is for private nodes'],
+  [{ variables: { podRoutes: true } }, 'set cniChart to none'],
+  [{ variables: { cloudProvider: 'External' } }, 'variables.cloudProvider is External'],
+  [{ variables: { controlPlaneRegions: ['nbg1', 'ash'] } }, 'variables.controlPlaneRegions names ash'],
+  [{ variables: { fallbackLocations: ['sin'] } }, 'variables.fallbackLocations names sin'],
+  [{ workerType: 'cx23', variables: { typeRequirements: { minCores: 8 } } }, 'takes the place of workerType'],
+  [{ variables: { typeRequirements: { minCores: 8 }, fallbackTypes: ['cx23'] } }, 'place of variables.fallbackTypes'],
+  [{ csiChart: './csi', variables: { volumes: false } }, 'remove csiChart'],
 ])('%j is refused, naming the field', (changes, message) => {
   expect(() => settingsOf({ name: 'demo', ...changes })).toThrow(message);
+});
+
+test('with volumes off, no node plugin comes, nor its default StorageClass that nothing would serve', () => {
+  expect(settingsOf(parseFile('name: a\nvariables: {volumes: No}')).csiChart).toBe('none');
+});
+
+test('a rule that is given twice for one server is refused', () => {
+  expect(() => parseDedicated('1:wwn=a,wwn=b')).toThrow('wwn twice');
+});
+
+test.each([
+  [{ model: ' ' }, false, 'has no disks named'],
+  [{ raid: {} }, true, 'has no disks named'],
+  [{ raid: { wwn: ['a'] } }, true, 'has one disk named'],
+  [{ raid: { wwn: ['a', 'A'] } }, true, 'has a disk named twice'],
+  [{ wwn: 'a', raid: { wwn: ['b', 'c'] } }, true, 'has both wwn and raid.wwn'],
+])('the hints %j could end in no install, and are refused', (rootDeviceHints, raid, message) => {
+  const settings = settingsOf({ name: 'demo', raid, dedicated: [{ server: 1, rootDeviceHints }] });
+  expect(() => assertDisksNamed(settings.dedicated[0], settings)).toThrow(message);
 });
 
 test('a Cluster differs only in what was asked for, and not in what its class has filled in', () => {
