@@ -3,6 +3,7 @@ import { dirname, join, resolve } from 'node:path';
 import { parse, stringify } from 'yaml';
 import { Child, freePort } from '../child.ts';
 import type { ControlPlane } from '../kubernetes/control-plane.ts';
+import type { Kube } from '../kubernetes/kube.ts';
 import { writeRelease } from '../release.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { until } from '../until.ts';
@@ -14,13 +15,14 @@ import { schemalessCrd } from './crds.ts';
 /** The one that the manual pins. clusterctl reads it from a folder's name. */
 const VERSION = 'v1.13.4';
 
-const PROVIDERS = [
+export const PROVIDERS = [
   {
     name: 'cluster-api',
     type: 'CoreProvider',
     label: 'cluster-api',
     components: 'core',
     program: 'manager',
+    image: 'cluster-api-controller',
     gates: 'ClusterTopology=true',
   },
   {
@@ -29,6 +31,7 @@ const PROVIDERS = [
     label: 'bootstrap-kubeadm',
     components: 'bootstrap',
     program: 'kubeadm-bootstrap-manager',
+    image: 'kubeadm-bootstrap-controller',
     gates: 'KubeadmBootstrapFormatIgnition=true',
   },
   {
@@ -37,6 +40,7 @@ const PROVIDERS = [
     label: 'control-plane-kubeadm',
     components: 'control-plane',
     program: 'kubeadm-control-plane-manager',
+    image: 'kubeadm-control-plane-controller',
     gates: 'ClusterTopology=true,KubeadmBootstrapFormatIgnition=true',
   },
 ];
@@ -51,7 +55,7 @@ function fromBinDir(name: string): string {
 }
 
 /** Writes our release into `folder`, and adds Cluster API's providers to its configuration, so that it works offline. */
-export async function writeRepositories(folder: string): Promise<void> {
+export async function writeRepositories(folder: string, imageRepository?: string): Promise<void> {
   await writeRelease(folder);
   const path = join(folder, 'clusterctl.yaml');
   const { providers } = parse(readFileSync(path, 'utf8'));
@@ -61,11 +65,11 @@ export async function writeRepositories(folder: string): Promise<void> {
     cpSync(fromBinDir('metadata.yaml'), join(dirname(url), 'metadata.yaml'));
     providers.push({ name, type, url });
   }
-  writeFileSync(path, stringify({ providers }));
+  writeFileSync(path, stringify({ providers, images: imageRepository && { all: { repository: imageRepository } } }));
 }
 
 /** `clusterctl init` takes cert-manager for installed once it can create these kinds. */
-export async function pretendCertManager({ admin }: ControlPlane): Promise<void> {
+export async function pretendCertManager({ admin }: { admin: Kube }): Promise<void> {
   const crds = ['Issuer', 'Certificate'].map((kind) => schemalessCrd('cert-manager.io/v1', kind));
   await admin.kubectl(['create', '--filename=-'], crds.map((crd) => JSON.stringify(crd)).join('\n'));
   await admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
@@ -82,7 +86,8 @@ export async function startClusterApi(sandbox: Sandbox, plane: ControlPlane): Pr
 
   const start = async (provider: Provider): Promise<void> => {
     const [webhookPort, healthPort] = await Promise.all([freePort('0.0.0.0'), freePort(address)]);
-    await redirectWebhooks(plane, provider, `https://${address}:${webhookPort}`);
+    const url = `https://${address}:${webhookPort}`;
+    await configureWebhooks(plane.admin, provider, plane.authority.identity.cert, ({ path }) => ({ url: url + path }));
     const flags = [
       `--webhook-port=${webhookPort}`,
       `--webhook-cert-dir=${join(folder, 'webhook')}`,
@@ -105,13 +110,19 @@ export async function startClusterApi(sandbox: Sandbox, plane: ControlPlane): Pr
   await Promise.all(PROVIDERS.map(start));
 }
 
-async function redirectWebhooks({ admin, authority }: ControlPlane, { label }: Provider, url: string): Promise<void> {
+/** Has the API server trust `authority` for a provider's webhooks, and call them where `locate` says. */
+export async function configureWebhooks(
+  admin: Kube,
+  { label }: Provider,
+  authority: string,
+  locate: (service: { path: string }) => object = (service) => ({ service }),
+): Promise<void> {
   const kinds = 'crd,mutatingwebhookconfigurations,validatingwebhookconfigurations';
   const listed = await admin.kubectl(['get', kinds, `--selector=cluster.x-k8s.io/provider=${label}`, '--output=json']);
-  const caBundle = Buffer.from(authority.identity.cert).toString('base64');
-  const redirected = JSON.parse(listed, (field, value) => {
+  const caBundle = Buffer.from(authority).toString('base64');
+  const configured = JSON.parse(listed, (field, value) => {
     if (field === 'resourceVersion' && typeof value === 'string') return undefined;
-    return field === 'clientConfig' && value.service ? { url: url + value.service.path, caBundle } : value;
+    return field === 'clientConfig' && value.service ? { ...locate(value.service), caBundle } : value;
   });
-  await admin.kubectl(['replace', '--validate=false', '--filename=-'], JSON.stringify(redirected));
+  await admin.kubectl(['replace', '--validate=false', '--filename=-'], JSON.stringify(configured));
 }

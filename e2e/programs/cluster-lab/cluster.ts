@@ -59,6 +59,8 @@ export class LabCluster {
   readonly terminal: Terminal;
   /** There once the first control plane is. */
   workload!: Kube;
+  /** Where its objects are: the lab's management cluster, until they are moved. */
+  management: Kube;
   #findings: string[] = [];
   readonly #ended = new AbortController();
 
@@ -78,6 +80,7 @@ export class LabCluster {
     this.lab = lab;
     this.scenario = scenario;
     this.tenant = tenant;
+    this.management = tenant.kube;
     this.servers = lab.hetzner.serve(tenant);
     this.terminal = new Terminal(join(surroundings.folder, scenario));
     this.terminal.isQuiet = true;
@@ -203,7 +206,7 @@ export class LabCluster {
   }
 
   machines(): Promise<Machine[]> {
-    return this.tenant.kube.list(Machine);
+    return this.management.list(Machine);
   }
 
   containerOf(node: Node): Container {

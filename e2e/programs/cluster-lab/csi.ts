@@ -3,7 +3,8 @@ import { join } from 'node:path';
 import { CSI_BIN_DIR } from '../../harness/csi.ts';
 import { METADATA } from './addresses.ts';
 import type { LabCluster } from './cluster.ts';
-import { CSI_PROGRAMS, IMAGE_REPOSITORY } from './mirror.ts';
+import { CSI_PROGRAMS } from './images.ts';
+import { IMAGE_REPOSITORY } from './mirror.ts';
 
 const DRIVER = 'csi.hetzner.cloud';
 const PROVIDED_BY = 'instance.hetzner.cloud/provided-by';

@@ -6,7 +6,7 @@ import { Terminal } from '../../harness/terminal.ts';
 import { note } from '../lab/progress.ts';
 import { Hetzner } from './hetzner/hetzner.ts';
 import { buildInternet } from './hetzner/links.ts';
-import { startMirror } from './mirror.ts';
+import { IMAGE_REPOSITORY, startMirror } from './mirror.ts';
 import { startNameServer } from './name-server.ts';
 import { Report } from './report.ts';
 
@@ -41,7 +41,7 @@ export class ClusterLab {
       await startMirror(sandbox, join(this.#folders.system, 'programs'), this.#folders.kubernetes),
     );
     await startNameServer(sandbox);
-    await writeRepositories(this.release);
+    await writeRepositories(this.release, IMAGE_REPOSITORY);
     await sandbox.start({ install: (plane) => this.#install(plane), collectsGarbage: true });
   }
 

@@ -11,6 +11,7 @@ export const CHECKS = {
   9: 'Deletion leaves nothing but volumes',
   10: 'A file on a volume outlasts its node, with no Hetzner credential in the cluster',
   11: "A private node's traffic leaves from a reported address, and outlasts a gateway",
+  12: 'A cluster manages itself, through an upgrade and a restart of all its servers',
 };
 export type CheckNumber = keyof typeof CHECKS;
 

@@ -1,4 +1,7 @@
 import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { stringify } from 'yaml';
 import { FAILOVER_IP, GATEWAY, METADATA } from './addresses.ts';
 import { leavesByGateways } from './checks/egress.ts';
 import { exposesOnly, type Promised } from './checks/exposure.ts';
@@ -6,6 +9,7 @@ import { SWITCH_SECONDS, survivesRollout } from './checks/failover.ts';
 import { outlastsEtcdMember, replacesDeadWorker, sparesCutOffWorkers } from './checks/failures.ts';
 import { comesUp } from './checks/nodes.ts';
 import { crossesVSwitch, routesPods } from './checks/pod-traffic.ts';
+import { movesAway, movesOntoItself, outlastsRestart, upgradesItself } from './checks/self-management.ts';
 import { reachesEveryKindOfService, reachesService } from './checks/services.ts';
 import { upgrades } from './checks/upgrade.ts';
 import { keepsFile } from './checks/volumes.ts';
@@ -13,6 +17,7 @@ import type { LabCluster } from './cluster.ts';
 import { CNI_CHART, TUNNEL } from './cni.ts';
 import { whyNoNodePlugin } from './csi.ts';
 import { NETWORK_MTU } from './hetzner/networks.ts';
+import { IMAGE_ARCHIVE } from './images.ts';
 import { BINARY_MIRROR, IMAGE_REPOSITORY } from './mirror.ts';
 
 /** The manual's examples have the newer one. images/kubernetes.sh fetches both. */
@@ -23,6 +28,15 @@ const LOAD_BALANCERS: Promised = {
   'API load balancer, IPv6': [6443],
   'Service load balancer': [80],
   'Service load balancer, IPv6': [80],
+};
+
+/** What `create` needs to work in the lab. */
+const ADD_ONS = `--cni-chart ${CNI_CHART} --csi-chart none`;
+const CLASS_VARIABLES = {
+  binaryMirror: BINARY_MIRROR,
+  imageRepository: IMAGE_REPOSITORY,
+  metadataServiceIP: METADATA,
+  nameServers: [GATEWAY],
 };
 
 /** The manual's commands, for another flavour and size. */
@@ -84,16 +98,10 @@ async function topology(cluster: LabCluster): Promise<void> {
 async function created(cluster: LabCluster): Promise<void> {
   const { number } = cluster.servers.addDedicated().listing;
   await cluster.tenant.kube.kubectl(['delete', 'secrets', '--all']);
-  const variables = {
-    binaryMirror: BINARY_MIRROR,
-    imageRepository: IMAGE_REPOSITORY,
-    metadataServiceIP: METADATA,
-    nameServers: `[${GATEWAY}]`,
-  };
   const edits = {
     '1001': String(number),
-    'variables:': ['variables:', ...Object.entries(variables).map(([key, value]) => `  ${key}: ${value}`)].join('\n'),
-    '--file': `--cni-chart ${CNI_CHART} --csi-chart none --file`,
+    'variables:': stringify({ variables: CLASS_VARIABLES }).trim(),
+    '--file': `${ADD_ONS} --file`,
   };
   const isUp = await cluster.check(1, async () => {
     cluster.note(await cluster.follow('how-to/create-a-cluster', 'Use a file', edits));
@@ -104,6 +112,25 @@ async function created(cluster: LabCluster): Promise<void> {
   await cluster.check(6, crossesVSwitch);
   await cluster.check(2, reachesService);
   await cluster.check(3, () => exposesOnly(cluster, { ...LOAD_BALANCERS, 'dedicated worker': [22] }));
+}
+
+async function selfManaged(cluster: LabCluster): Promise<void> {
+  await cluster.tenant.kube.kubectl(['delete', 'secrets', '--all']);
+  const settings = { kubernetesVersion: VERSIONS.old, variables: CLASS_VARIABLES };
+  writeFileSync(join(cluster.terminal.folder, 'lab.yaml'), stringify(settings));
+  const isUp = await cluster.check(1, async () => {
+    const edits = { '--workers 3': `--workers 1 ${ADD_ONS} --file lab.yaml` };
+    cluster.note(await cluster.follow('tutorial', 'Create the cluster', edits));
+    await comesUp(cluster, 'delivered', 3, 1);
+  });
+  if (!isUp) return;
+  if (!IMAGE_ARCHIVE) return cluster.skip(12, 'IMAGE_ARCHIVE is not set');
+  if (!(await cluster.check(12, movesOntoItself))) return;
+  await cluster.check(12, () => upgradesItself(cluster, VERSIONS.new));
+  await cluster.check(12, outlastsRestart);
+  await cluster.check(2, reachesService);
+  await cluster.check(3, () => exposesOnly(cluster, LOAD_BALANCERS));
+  await cluster.check(12, movesAway);
 }
 
 async function routes(cluster: LabCluster): Promise<void> {
@@ -147,6 +174,7 @@ export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> =
   dedicated,
   topology,
   create: created,
+  'self-managed': selfManaged,
   routes,
   private: privateNodes,
   failover,
@@ -156,5 +184,5 @@ export const SCENARIOS: Record<string, (cluster: LabCluster) => Promise<void>> =
 export const LANES = [
   ['cloud', 'failover'],
   ['routes', 'private'],
-  ['hybrid', 'dedicated', 'topology', 'create'],
+  ['hybrid', 'dedicated', 'topology', 'create', 'self-managed'],
 ];

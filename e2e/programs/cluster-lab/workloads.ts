@@ -45,10 +45,18 @@ export function service(name: string, app: string, spec: object = {}, annotation
 }
 
 export function untilPods(cluster: LabCluster, app: string, count: number): Promise<Pod[]> {
+  return untilPodsOf(cluster, { namespace: 'default', labelSelector: `app=${app}` }, count);
+}
+
+export function untilPodsOf(
+  cluster: LabCluster,
+  query: { namespace: string; labelSelector: string },
+  count: number,
+): Promise<Pod[]> {
   const isReady = ({ metadata, status }: Pod): unknown =>
     !metadata.deletionTimestamp && status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
-  return cluster.until(`${count} Ready pods of ${app}`, async () => {
-    const pods = await cluster.workload.client.list(Pod, { namespace: 'default', labelSelector: `app=${app}` });
+  return cluster.until(`${count} Ready pods with ${query.labelSelector}`, async () => {
+    const pods = await cluster.workload.client.list(Pod, query);
     return pods.length === count && pods.every(isReady) && pods;
   });
 }

@@ -12,8 +12,8 @@ import { say } from '../../harness/terminal.ts';
 const [engine = '', image = ''] = process.argv.slice(2);
 assert.notEqual(engine, 'buildah', 'buildah cannot run an image on a read-only root: install podman or docker');
 const container = `capi-hetzner-test-${process.pid}`;
-const { HOME, DOCKER_HOST, XDG_RUNTIME_DIR } = process.env;
-const ENGINE_ENV = { HOME, DOCKER_HOST, XDG_RUNTIME_DIR };
+const { HOME, CONTAINERS_CONF, DOCKER_HOST, XDG_RUNTIME_DIR } = process.env;
+const ENGINE_ENV = { HOME, CONTAINERS_CONF, DOCKER_HOST, XDG_RUNTIME_DIR };
 const sandbox = new Sandbox();
 
 /** What the kubelet mounts into a pod. */

@@ -39,7 +39,7 @@ export async function outlastsEtcdMember(cluster: LabCluster): Promise<void> {
 }
 
 /** The calls that would restart or delete a server. */
-function serverWrites({ tenant }: LabCluster): string[] {
+export function serverWrites({ tenant }: LabCluster): string[] {
   return tenant.cloud.writes.map(({ line }) => line).filter((line) => line.includes(' /servers'));
 }
 

@@ -32,6 +32,16 @@ async function shrinkToOneWorker(cluster: LabCluster): Promise<string> {
   return (await untilExposed(cluster, 'web', 1)).url;
 }
 
+export async function assertVersion(cluster: LabCluster, version: string): Promise<void> {
+  const kubelets = (await cluster.nodes()).map(({ status }) => status.nodeInfo.kubeletVersion);
+  assert.deepEqual(new Set(kubelets), new Set([version]));
+  assert.equal(
+    (await cluster.workload.client.request<{ gitVersion: string }>({ url: '/version' })).gitVersion,
+    version,
+  );
+  cluster.found(`The API server and all ${kubelets.length} kubelets have ${version}`);
+}
+
 /** Check 4. */
 export async function upgrades(cluster: LabCluster, version: string): Promise<void> {
   const url = await shrinkToOneWorker(cluster);
@@ -50,13 +60,7 @@ export async function upgrades(cluster: LabCluster, version: string): Promise<vo
   cluster.found(describe('the Service', web));
   if (failure) throw failure;
 
-  const kubelets = (await cluster.nodes()).map(({ status }) => status.nodeInfo.kubeletVersion);
-  assert.deepEqual(new Set(kubelets), new Set([version]));
-  assert.equal(
-    (await cluster.workload.client.request<{ gitVersion: string }>({ url: '/version' })).gitVersion,
-    version,
-  );
-  cluster.found(`The API server and all ${kubelets.length} kubelets have ${version}`);
+  await assertVersion(cluster, version);
   assert(web.failures.length === 0, 'No probe of the Service may fail');
   assert(api.failures.length < MAX_FAILED_SHARE * api.count, 'Under 0.2 % of the probes of the API may fail');
 }
