@@ -48,7 +48,7 @@ JEST := node --no-opt --experimental-vm-modules --disable-warning=ExperimentalWa
 unit: $(DEPENDENCIES) ## Run the tests that need no API server, or those whose path matches ONLY=pattern
 	$(JEST) --testPathIgnorePatterns=/e2e/ --maxWorkers=2 -- $(ONLY)
 
-SLOW_TESTS := '/e2e/tests/(chaos|manual/(how-tos|clusters|volumes)|release/(installation|repository|gitops)|.*/budget|hosts/writes)'
+SLOW_TESTS := '/e2e/tests/(chaos|manual/(how-tos|clusters|volumes|sandbox)|release/(installation|repository|gitops)|.*/budget|hosts/writes)'
 
 test: build tools ## Run every test but the slow ones, or those whose path matches ONLY=pattern
 	GOMAXPROCS=1 $(JEST) $(or $(ONLY),--testPathIgnorePatterns=$(SLOW_TESTS))

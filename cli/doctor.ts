@@ -27,7 +27,7 @@ import { checkRanges } from './doctor/ranges.ts';
 import { checkRobot } from './doctor/robot.ts';
 import { checkServices } from './doctor/services.ts';
 import { checkDedicatedTemplates } from './doctor/templates.ts';
-import { checkVolumesCondition, listVolumesToAdopt } from './doctor/volumes.ts';
+import { checkClaims, checkVolumesCondition, listVolumesToAdopt } from './doctor/volumes.ts';
 import { readWorkloadCluster } from './doctor/workload.ts';
 import { EXIT, outputOption, print, printable, table } from './output.ts';
 import { Snapshot } from './snapshot.ts';
@@ -115,6 +115,7 @@ async function check(snapshot: Snapshot, hetznerCluster: HetznerCluster): Promis
   if (workload) {
     checkCertificates(exam, workload);
     checkServices(exam, workload);
+    checkClaims(exam, workload);
     if (credentials) await previewSwitch(exam, snapshot, workload, credentials);
     if (credentials) await listVolumesToAdopt(exam, workload, credentials);
   }

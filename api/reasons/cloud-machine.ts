@@ -82,7 +82,7 @@ export const CLOUD_MACHINE_REASONS = reasonsOf(['HCloudMachine'], {
   ),
   ServerTypeUnavailable: waitsThenStalls(
     'Hetzner has none of the types left that the machine may get, in any of its locations. The operator keeps retrying',
-    'Wait, or add `fallbackTypes` or `fallbackLocations`',
+    "Wait, or add `fallbackTypes` or `fallbackLocations`: to the HCloudMachine, and for later ones to a new template or the Cluster's variables",
   ),
   BootingToRescue: waits('The rescue system does not answer yet'),
   ServerCreateFailed: waits('A create has failed, and is tried again'),

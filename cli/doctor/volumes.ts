@@ -1,5 +1,5 @@
 import { areVolumesEnabled, isOthersVolume, isVolumeOf, mayAdopt } from '../../domain/resources/volume.ts';
-import { isOfDriver, type PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
+import { classNameOf, isOfDriver, type PersistentVolume, volumeIDOf } from '../../domain/volumes/objects.ts';
 import type { CloudProject } from '../../hetzner/cloud/project.ts';
 import { NO_WATCH, withID } from '../../hetzner/inventory.ts';
 import { conditionOf } from '../../operator/conditions.ts';
@@ -19,6 +19,16 @@ export function checkVolumesCondition(exam: Examination): void {
   if (conditionOf(hetznerCluster, 'VolumesReady')?.status === 'True')
     exam.note(CHECK, 'ok', 'The operator looks after volumes');
   exam.relayCondition(CHECK, hetznerCluster, 'VolumesReady');
+}
+
+/** No provisioner looks at such a claim, so nothing else reports it. */
+export function checkClaims(exam: Examination, { claims, storageClasses }: Workload): void {
+  const classes = new Set(storageClasses.map(({ metadata }) => metadata.name));
+  const stuck = claims.filter((claim) => claim.status?.phase === 'Pending' && !classes.has(classNameOf(claim)));
+  if (stuck.length === 0) return;
+  const message = `These claims are Pending, and have no StorageClass: ${namesOf(stuck.map(({ metadata }) => keyOf(metadata)))}`;
+  const remedy = 'correct storageClassName, or install the node plugin with its class (docs/how-to/use-volumes.md)';
+  exam.note(CHECK, 'warning', message, remedy);
 }
 
 /** Lists the volumes that the workload cluster names and the operator may not touch, for the administrator to confirm. */

@@ -1,7 +1,7 @@
 import { KubeService } from '../../domain/load-balancers/kubernetes-service.ts';
 import { Node } from '../../domain/nodes/node.ts';
 import { KUBELET_SERVING, SigningRequest } from '../../domain/trust/signing-request.ts';
-import { PersistentVolume } from '../../domain/volumes/objects.ts';
+import { Claim, PersistentVolume, StorageClass } from '../../domain/volumes/objects.ts';
 import type { Snapshot } from '../snapshot.ts';
 import type { Examination } from './examination.ts';
 
@@ -12,6 +12,8 @@ export interface Workload {
   nodes: Node[];
   services: KubeService[];
   persistentVolumes: PersistentVolume[];
+  claims: Claim[];
+  storageClasses: StorageClass[];
   signingRequests: SigningRequest[];
 }
 
@@ -30,13 +32,15 @@ export async function readWorkloadCluster(exam: Examination, snapshot: Snapshot)
 async function read(snapshot: Snapshot, name: string): Promise<Workload> {
   const client = await snapshot.connectToWorkload(name);
   try {
-    const [nodes, services, persistentVolumes, signingRequests] = await Promise.all([
+    const [nodes, services, persistentVolumes, claims, storageClasses, signingRequests] = await Promise.all([
       client.list(Node),
       client.list(KubeService),
       client.list(PersistentVolume),
+      client.list(Claim),
+      client.list(StorageClass),
       client.list(SigningRequest, { fieldSelector: `spec.signerName=${KUBELET_SERVING}` }),
     ]);
-    return { name, nodes, services, persistentVolumes, signingRequests };
+    return { name, nodes, services, persistentVolumes, claims, storageClasses, signingRequests };
   } finally {
     client.close();
   }

@@ -62,7 +62,7 @@ function commandsFor(customer: Customer, say: (line: string) => void): Command {
       .action(async () => say(await act()));
   };
 
-  onAccount('list', 'show the servers', () => listOf(tenant.servers));
+  onAccount('list', 'show the dedicated servers', () => listOf(tenant.servers));
   onAccount('add-server', 'deliver a server', () => `Server ${customer.deliverServer().listing.number} is in Robot`);
   onServer('swap-nic <host>', 'switch it off, and replace its network card', async (server) => {
     await server.powerOff();

@@ -60,7 +60,7 @@ export function addLeak({ cloud, namespace }: Tenant): string {
   const labelsOf = (cluster: string): Labels => ({ [NAMESPACE_LABEL]: namespace, [CLUSTER_LABEL]: cluster });
   const created = new Date(Date.now() - 30 * 86_400_000).toISOString();
   const server = cloud.servers.add({ name, labels: { ...labelsOf(CLUSTER), [MACHINE_LABEL]: name } });
-  const labels = { ...labelsOf('staging'), [ROLE_LABEL]: RETAINED_ROLE };
+  const labels = { ...labelsOf('retired'), [ROLE_LABEL]: RETAINED_ROLE };
   const volume = cloud.volumes.add({ name: `pvc-${randomUUID()}`, size: 100, labels });
   for (const resource of [server, volume]) resource.created = created;
   return `Server ${server.id} has lost its machine, and volume ${volume.id} has outlived its cluster`;

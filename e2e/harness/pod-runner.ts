@@ -1,6 +1,8 @@
 import { hasCode, type KubeClient } from '../../operator/client.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
 import type { SimulatedServer } from './cloud/model.ts';
+import type { ControlPlane } from './kubernetes/control-plane.ts';
+import type { Kube } from './kubernetes/kube.ts';
 import { NodeObject } from './kubernetes/kubelet.ts';
 import {
   Claim,
@@ -57,13 +59,15 @@ function uniqueNameOf({ spec: { csi } }: PersistentVolume): string {
  */
 export class PodRunner {
   readonly #sandbox: Sandbox;
+  readonly #admin: Kube;
   readonly #client: KubeClient;
   /** By the Node's name. */
   readonly #servers = new Map<string, SimulatedServer | undefined>();
 
-  constructor(sandbox: Sandbox) {
+  constructor(sandbox: Sandbox, { admin }: ControlPlane = sandbox.workload) {
     this.#sandbox = sandbox;
-    this.#client = sandbox.workload.admin.client;
+    this.#admin = admin;
+    this.#client = admin.client;
     repeat(sandbox, 'pod-runner', () => this.#round());
   }
 
@@ -88,7 +92,7 @@ export class PodRunner {
     };
     const ownerReferences = [{ apiVersion: 'v1', kind: 'Node', name, uid: metadata.uid }];
     await this.#client.delete(CSINode, { name });
-    await this.#sandbox.workload.admin.apply({
+    await this.#admin.apply({
       apiVersion: CSINode.apiVersion,
       kind: CSINode.kind,
       metadata: { name, ownerReferences },
@@ -139,7 +143,7 @@ export class PodRunner {
       data: { status: { capacity, allocatable: capacity, conditions } },
     });
     await until(`the taints of Node ${name}`, async () => {
-      const { metadata, spec } = await this.#sandbox.workload.admin.get(NodeObject, name);
+      const { metadata, spec } = await this.#admin.get(NodeObject, name);
       const others = (spec?.taints ?? []).filter(({ key }) => key !== NOT_READY_TAINT && key !== UNREACHABLE_TAINT);
       const taints = isReady ? others : [...others, { key: UNREACHABLE_TAINT, effect: 'NoSchedule' }];
       const patch = { metadata: { resourceVersion: metadata.resourceVersion }, spec: { taints } };

@@ -41,6 +41,8 @@ const toYaml = (objects: Written[]): string => objects.map((one) => stringify(on
 export class Rehearsal {
   readonly tenant: Tenant;
   readonly terminal: Terminal;
+  /** Called when a Node has registered. */
+  onJoined?: (workload: ControlPlane, nodeName: string) => Promise<void>;
   readonly #sandbox: Sandbox;
   readonly #workloads: Workloads;
 
@@ -146,7 +148,9 @@ export class Rehearsal {
   #join(node: BootedNode, findMachine: () => Promise<MachineName>): void {
     const register = async (): Promise<void> => {
       const workload = await this.#workloads.ofMachine(await findMachine());
-      if (workload && !(await workload.admin.find(NodeObject, node.name))) await joinCluster(workload, node, true);
+      if (!workload || (await workload.admin.find(NodeObject, node.name))) return;
+      await joinCluster(workload, node, true);
+      await this.onJoined?.(workload, node.name);
     };
     register().catch(() => {});
   }

@@ -7,6 +7,7 @@ import { OPERATOR_NAMESPACE } from '../../harness/kubernetes/install.ts';
 import type { Kube } from '../../harness/kubernetes/kube.ts';
 import { secret } from '../../harness/manifests.ts';
 import type { Sandbox } from '../../harness/sandbox.ts';
+import { until } from '../../harness/until.ts';
 import { GATEWAY, MIRROR_NAME } from './addresses.ts';
 import type { LabCluster } from './cluster.ts';
 
@@ -26,7 +27,14 @@ async function issueWebhookCertificates(admin: Kube): Promise<void> {
     const { cert, key } = await authority.issue('CN=webhook', spec.dnsNames);
     await admin.in(metadata.namespace).apply(secret(spec.secretName, { 'tls.crt': cert, 'tls.key': key }));
   }
-  for (const provider of PROVIDERS) await configureWebhooks(admin, provider, authority.identity.cert);
+  for (const provider of PROVIDERS) {
+    // The API server may still be writing a new CRD's status.
+    await until(
+      'the webhooks',
+      () => configureWebhooks(admin, provider, authority.identity.cert).then(() => true),
+      300_000,
+    );
+  }
 }
 
 /** Gives a simulator an address on the lab's internet. It has a name, so that the operator needs DNS as at Hetzner. */

@@ -232,7 +232,7 @@ test('what could not be read is said, and makes no leak', async () => {
     expect(unconfirmed.stdout).not.toContain('hcloud ');
     expect(mistyped).toMatchObject({ exitCode: 1, gaps: [expect.stringContaining('Nothing of demo is unclaimed')] });
     expect(exitCode).toBe(2);
-    expect(stdout).toMatch(/^default.staging +volume .* 100 GB +30d +4.40 +retained/m);
+    expect(stdout).toMatch(/^default.retired +volume .* 100 GB +30d +4.40 +retained/m);
     expect(stdout).toMatch(/^# unclaimed: .* another management cluster/m);
     await terminal.type(
       stdout

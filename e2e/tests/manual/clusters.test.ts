@@ -57,7 +57,7 @@ test('an ingress address outlives its Service, and its cluster', async () => {
 
 test('a second cluster has its own Machines and Nodes', async () => {
   const { terminal, tenant, workload } = rehearsal;
-  const shown = await terminal.follow('how-to/practise-in-the-sandbox', 'Add a second cluster');
+  const shown = await terminal.follow('how-to/practise-in-the-sandbox', 'Add a cluster from a flavour');
   const machines = await rehearsal.untilNodes(4);
   expect(machines.map(({ spec }) => spec.clusterName).sort()).toEqual(['demo', 'demo', 'staging', 'staging']);
   expect(shown).toMatch(/^staging-cloud-\w+ +Ready/m);

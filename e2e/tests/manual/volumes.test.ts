@@ -49,6 +49,15 @@ test('claim a volume, and grow it', async () => {
   expect(report.match(/^Volumes .*/gm)).toEqual([expect.stringContaining('The operator looks after volumes')]);
 });
 
+test('doctor names a claim that waits for a StorageClass', async () => {
+  const { workload } = fixture;
+  await workload.apply(claim('stuck', { storageClassName: 'missing' }), claim('waiting'));
+
+  const report = await doctor();
+  expect(report).toMatch(/are Pending, and have no StorageClass: default\/stuck$/m);
+  for (const name of ['stuck', 'waiting']) await workload.delete(Claim, name);
+});
+
 test('encrypt volumes', async () => {
   const { workload } = fixture;
   terminal.env.PASSPHRASE = `a "long" $one's`;

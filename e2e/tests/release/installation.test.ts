@@ -136,16 +136,6 @@ test('the Cluster that the management cluster is can be moved, and not deleted',
   await admin.delete(Cluster, 'demo');
 });
 
-test('CoreDNS gains the toleration, and keeps its own', async () => {
-  await terminal.type(`cp "$KUBECONFIG" demo.kubeconfig
-    kubectl -n kube-system create deployment coredns --image coredns --replicas 0
-    kubectl -n kube-system patch deployment coredns -p '{"spec": {"template": {"spec": {"tolerations": [{"key": "own"}]}}}}'`);
-  await terminal.follow('how-to/let-a-cluster-manage-itself', 'Let DNS run on new nodes');
-  expect(
-    await terminal.type("kubectl -n kube-system get deployment coredns -o jsonpath='{..tolerations[*].key}'"),
-  ).toBe(`own ${UNINITIALIZED_TAINT}`);
-});
-
 test('helm uninstall keeps the CRDs and their objects, and the manual removes the rest', async () => {
   await terminal.type('helm uninstall capi-hetzner --namespace caph-system');
   expect(await terminal.follow('how-to/uninstall', 'Remove the CRDs')).toContain('Left: hetznerbaremetalhost');

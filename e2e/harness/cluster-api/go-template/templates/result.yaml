@@ -1,0 +1,1 @@
+result: {{ tpl .Values.template .Values.variables | toJson }}

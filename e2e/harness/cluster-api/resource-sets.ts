@@ -1,0 +1,43 @@
+import { Cluster } from '../../../api/cluster-api.ts';
+import type { KubeObject, Resource } from '../../../operator/objects.ts';
+import { repeat } from '../repeat.ts';
+import type { Sandbox } from '../sandbox.ts';
+import type { Workloads } from './workloads.ts';
+
+interface ClusterResourceSet extends KubeObject {
+  spec: { clusterSelector: { matchLabels: Record<string, string> }; resources: { name: string }[] };
+}
+const ClusterResourceSet: Resource<ClusterResourceSet> = {
+  apiVersion: 'addons.cluster.x-k8s.io/v1beta2',
+  kind: 'ClusterResourceSet',
+  plural: 'clusterresourcesets',
+};
+const ConfigMap: Resource<KubeObject & { data: Record<string, string> }> = {
+  apiVersion: 'v1',
+  kind: 'ConfigMap',
+  plural: 'configmaps',
+};
+
+/** Applies each ClusterResourceSet's ConfigMaps once in the clusters that it selects, as Cluster API does. */
+export function followResourceSets(sandbox: Sandbox, workloads: Workloads): void {
+  const { admin } = sandbox.management;
+  const applied = new Set<string>();
+  repeat(sandbox, 'resource-sets', async () => {
+    for (const { metadata, spec } of await admin.client.list(ClusterResourceSet)) {
+      const { namespace } = metadata;
+      const labelSelector = Object.entries(spec.clusterSelector.matchLabels)
+        .map((pair) => pair.join('='))
+        .join();
+      for (const cluster of await admin.client.list(Cluster, { namespace, labelSelector })) {
+        const workload = workloads.of(namespace, cluster.metadata.name);
+        const key = `${metadata.uid}/${cluster.metadata.uid}`;
+        if (!workload || !cluster.status?.initialization?.controlPlaneInitialized || applied.has(key)) continue;
+        for (const { name } of spec.resources) {
+          const { data } = await admin.in(namespace).get(ConfigMap, name);
+          await workload.admin.kubectl(['apply', '--server-side', '--filename=-'], Object.values(data).join('\n---\n'));
+        }
+        applied.add(key);
+      }
+    }
+  });
+}
