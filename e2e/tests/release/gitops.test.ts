@@ -181,9 +181,12 @@ test.concurrent('kstatus reads a new, a waiting, a stalled and a sound object as
   // The pause keeps the host as new as it is before the operator has seen it.
   const unseen = host(listing, { rootDeviceHints: { wwn: '0xdead' } });
   const machines = [...tenant.bareMetalMachine('worker'), ...cloudMachine('unknown', { type: 'cx0' })];
-  await kube.apply({ ...unseen, metadata: { ...unseen.metadata, annotations: { [PAUSED_ANNOTATION]: '' } } }, machines);
-  await untilAll(ours(machines), (object) => conditionOf(object, 'Reconciling')?.status === 'True');
-  await expectStatus([unseen, ...ours(machines)], 'InProgress');
+  const unowned = ['HCloudRemediation', 'HetznerBareMetalRemediation'].map((kind) => infrastructure(kind, 'new', {}));
+  const paused = { ...unseen, metadata: { ...unseen.metadata, annotations: { [PAUSED_ANNOTATION]: '' } } };
+  await kube.apply(paused, machines, unowned);
+  const waiting = [...ours(machines), ...unowned];
+  await untilAll(waiting, (object) => conditionOf(object, 'Reconciling')?.status === 'True');
+  await expectStatus([unseen, ...waiting], 'InProgress');
 
   const broken = [
     ...cluster({ hcloudNetwork: { enabled: true, id: 4711 } }, 'broken'),
@@ -201,10 +204,12 @@ test.concurrent('kstatus reads a new, a waiting, a stalled and a sound object as
   const inert = fillTemplate('clusterclass-hetzner.yaml', {}).filter(({ kind }) =>
     /(Cluster|Remediation)Template/.test(kind),
   );
+  const [{ spec }] = ours(machines);
+  inert.push(infrastructure('HetznerBareMetalMachineTemplate', 'worker', { template: { spec } }));
   await kube.apply(working, inert);
   const ready = ours([...working, ...cluster(), ...tenant.bareMetalMachine('worker')]);
   await untilAll(ready, (object) => conditionOf(object, 'Ready')?.status === 'True');
   const sound = [...ready, ...inert, ...(await kube.list(HetznerIPRange)), ...(await kube.list(HetznerIPAddress))];
-  expect(new Set(sound.map(({ kind }) => kind)).size).toBe(10);
+  expect(new Set([...sound, ...unowned].map(({ kind }) => kind)).size).toBe(KINDS.length);
   await expectStatus(sound, 'Current');
 });
