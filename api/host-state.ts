@@ -114,6 +114,7 @@ export const hostState = object('The host state, which the operator writes. Do n
   isCleanUpGivenUp: optional(flag('The clean-up of the present release has failed, and is not tried again.')),
   rebootMethod: optional(text('How the pending reboot is requested: ssh, power, power-again, sw or hw.')),
   lastRescueBoot: optional(text("Robot's time of the last rescue boot before the pending one.")),
+  knownRescueBoot: optional(text("Robot's time of the last rescue boot that the host state takes account of.")),
   rebootTriggeredAt: optional(time('When the pending reboot was requested.')),
   rebooted: optional(flag('The requested reboot has taken place.')),
   nodeBootID: optional(text("The system's boot ID before that reboot.")),
@@ -141,7 +142,10 @@ export const hostState = object('The host state, which the operator writes. Do n
       object('One of them.', {
         annotation: text('Its key.'),
         value: text('Its value.'),
-        hostUID: optional(text('The host object that it was set on. Absent if it came with the object.')),
+        hostUID: optional(
+          text('The host object that it was set on. Absent if it came with the object, or has lapsed.'),
+        ),
+        hasLapsed: optional(flag('Robot has shown a later boot of the rescue system that the host state had missed.')),
         wasInUse: optional(flag('A machine had the host when the annotation erase was set.')),
         coversUntil: optional(time('The confirmation does not apply to a system installed after this time.')),
       }),

@@ -963,6 +963,9 @@ spec:
                     lastRescueBoot:
                       type: string
                       description: Robot's time of the last rescue boot before the pending one.
+                    knownRescueBoot:
+                      type: string
+                      description: Robot's time of the last rescue boot that the host state takes account of.
                     rebootTriggeredAt:
                       type: string
                       description: When the pending reboot was requested.
@@ -1032,7 +1035,10 @@ spec:
                             description: Its value.
                           hostUID:
                             type: string
-                            description: The host object that it was set on. Absent if it came with the object.
+                            description: The host object that it was set on. Absent if it came with the object, or has lapsed.
+                          hasLapsed:
+                            type: boolean
+                            description: Robot has shown a later boot of the rescue system that the host state had missed.
                           wasInUse:
                             type: boolean
                             description: A machine had the host when the annotation erase was set.

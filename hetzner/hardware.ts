@@ -65,6 +65,12 @@ export async function isRescueSystem(shell: Shell): Promise<boolean> {
   return (await shell({ text: 'test -d /root/.oldroot/nfs' })).exitCode === 0;
 }
 
+/** Whether one of our scripts has looked at the disks in this boot, as reading the hardware does. */
+export async function isRescueUsed(shell: Shell): Promise<boolean> {
+  const text = withDiskPrelude('if [[ -e $DISK_STATE ]]; then section used; fi');
+  return (await runOn(shell, { text })).used !== undefined;
+}
+
 export function parseHardware(report: Sections): Hardware {
   const kibibytes = /^MemTotal:\s+(\d{1,12}) kB$/.exec(report.memory ?? '')?.[1];
   if (!kibibytes) throw unreadable('memory', 'it names no MemTotal');

@@ -25,6 +25,13 @@ export function cameWithObject(object: KubeObject, key: string): boolean {
   return ownersOf(object, key).some(isCreator);
 }
 
+/** The annotation has had its value since this time at the latest. It takes an object that no cache has trimmed. */
+export function writtenAt(object: KubeObject, key: string): string | undefined {
+  return ownersOf(object, key)
+    .flatMap(({ time }) => time ?? [])
+    .sort()[0];
+}
+
 function ownersOf({ metadata: { managedFields = [] } }: KubeObject, key: string): ManagedFields[] {
   return managedFields.filter(({ fieldsV1 }) => fieldsV1?.['f:metadata']?.['f:annotations']?.[`f:${key}`]);
 }

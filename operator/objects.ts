@@ -8,6 +8,8 @@ export interface OwnerReference {
 
 export interface ManagedFields {
   operation?: string;
+  /** When this manager last changed one of its fields. Caches drop it. */
+  time?: string;
   fieldsV1?: {
     'f:metadata'?: { 'f:annotations'?: Record<string, object> };
     /** The manager that owns `.` wrote the first spec, and so created the object. */

@@ -1,5 +1,5 @@
 import { WIPE_DISK_ANNOTATION } from '../../api/names.ts';
-import { confirmedUntil, renewalOf } from '../../domain/hosts/confirmations.ts';
+import { confirmedUntil, renewalOf, whyUnconfirmed } from '../../domain/hosts/confirmations.ts';
 import { protectedNamesOf, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
 import { fulfilRequest } from '../../domain/hosts/requests.ts';
 import { normalWwn } from '../../domain/hosts/root-disks.ts';
@@ -38,7 +38,7 @@ function doubtAbout({ scope }: HostScope, named: Disk[], volumes: Volume[]): str
   if (atStake.length === 0) return undefined;
   const until = confirmedUntil(scope.object, WIPE_DISK_ANNOTATION);
   const doubt = `may be older than the data on ${describeDisks(atStake)}`;
-  if (until === undefined) return `came with the host object, as from Git or a backup, so it ${doubt}`;
+  if (until === undefined) return `${whyUnconfirmed(scope.object, WIPE_DISK_ANNOTATION)}, so it ${doubt}`;
   const isInstalledSince = volumes.some(({ system }) => (system?.installedAt ?? 0) > until);
   return isInstalledSince
     ? `${doubt}: the server has been installed since ${new Date(until).toISOString()}`

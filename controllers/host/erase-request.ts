@@ -1,7 +1,7 @@
 import type { DiskErase } from '../../api/disk-erase.ts';
 import { ABANDON_ANNOTATION, ERASE_ANNOTATION, WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { isStallReason } from '../../api/reasons/all.ts';
-import { confirmedUntil, renewalOf, wasSetInUse } from '../../domain/hosts/confirmations.ts';
+import { confirmedUntil, renewalOf, wasSetInUse, whyUnconfirmed } from '../../domain/hosts/confirmations.ts';
 import { describeErase, entriesForAll, isErasePending } from '../../domain/hosts/erase.ts';
 import { isInspectionDue } from '../../domain/hosts/lifecycle.ts';
 import { protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
@@ -40,7 +40,7 @@ function renewal(host: HostScope): string {
 /** Why the annotation may not cover what the disks hold now, as far as that shows without reading them. */
 export function doubtAboutErase({ object, spec }: HostScope): string | undefined {
   if (!confirmedUntil(object, ERASE_ANNOTATION))
-    return 'came with the host object, as from Git or a backup, so it may be older than the data';
+    return `${whyUnconfirmed(object, ERASE_ANNOTATION)}, so it may be older than the data`;
   // A rollout may free the host months later, for a successor that counts on the data.
   const isRetired = spec.cordoned || object.metadata.deletionTimestamp;
   return wasSetInUse(object, ERASE_ANNOTATION) && !isRetired

@@ -1,5 +1,11 @@
+import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HAND_OVER_ANNOTATION, KEEP_NODE_ANNOTATION, RELEASE_ANNOTATION } from '../../api/names.ts';
-import { confirmedUntil, dateConfirmations } from '../../domain/hosts/confirmations.ts';
+import {
+  confirmedUntil,
+  dateConfirmations,
+  hasNewConfirmation,
+  whyUnconfirmed,
+} from '../../domain/hosts/confirmations.ts';
 import { noteRemovedRequests, repeatedRequestsOf } from '../../domain/hosts/requests.ts';
 import type { HostScope } from './scope.ts';
 
@@ -11,9 +17,13 @@ const HOW_TO_RENEW = 'To have it act, set it with a new value, such as by append
 export async function readRequests(host: HostScope): Promise<void> {
   const { scope } = host;
   const repeated = repeatedRequestsOf(scope.object);
+  const { namespace, name } = scope.object.metadata;
+  const stored = hasNewConfirmation(scope.object)
+    ? await scope.runtime.store.client.get(HetznerBareMetalHost, { namespace, name })
+    : undefined;
   await host.update((draft) => {
     noteRemovedRequests(draft);
-    dateConfirmations(draft, scope.clock);
+    dateConfirmations(draft, scope.clock, stored);
   });
   scope.status.annotationsRead = true;
   for (const { annotation, value } of repeated) {
@@ -22,8 +32,8 @@ export async function readRequests(host: HostScope): Promise<void> {
   // An old wipe-disk is not dropped, but stops the install: the user may count on that data being gone.
   for (const annotation of [RELEASE_ANNOTATION, HAND_OVER_ANNOTATION]) {
     if (!host.isAskedTo(annotation) || confirmedUntil(scope.object, annotation)) continue;
+    const message = `Ignored ${annotation}, which ${whyUnconfirmed(scope.object, annotation)}. ${HOW_TO_RENEW}`;
     await host.fulfil(annotation);
-    const message = `Ignored ${annotation}, which came with the host object and may be of any age. ${HOW_TO_RENEW}`;
     scope.warn(annotation === RELEASE_ANNOTATION ? 'ReleaseIgnored' : 'RequestIgnored', message);
   }
 }

@@ -9,6 +9,12 @@ import { rescueSession, unlessOutOfReach } from './shells.ts';
 /** Each retry costs a Robot request. */
 export const STALLED_RETRY_MS = 60_000;
 
+export interface NewRescue {
+  hostKeys: string[];
+  /** As Robot gives it, or the empty text. */
+  bootTime: string;
+}
+
 /** The host key that answers, if no earlier system had it. Only then is it worth a Robot request. */
 export async function unknownHostKey(host: HostScope): Promise<string | undefined> {
   const { hostKeys = [], rescueHostKeys = [] } = host.state;
@@ -17,18 +23,19 @@ export async function unknownHostKey(host: HostScope): Promise<string | undefine
 }
 
 /** Undefined while the rescue system has yet to boot. */
-export async function keysOfNewRescue(host: HostScope, seen: string): Promise<string[] | undefined> {
+export async function verifyNewRescue(host: HostScope, seen: string): Promise<NewRescue | undefined> {
   const { client } = await host.robot();
   const last = await client.lastRescue(host.spec.serverID);
   const hasBooted = last?.bootTime
     ? last.bootTime !== host.reboot.previousRescueBoot
     : !(await client.isRescueArmed(host.spec.serverID));
   if (!hasBooted) return undefined;
-  const reported = last?.hostKeys ?? [];
-  if (reported.includes(seen)) return reported;
+  const { hostKeys: reported = [], bootTime = '' } = last ?? {};
+  if (reported.includes(seen)) return { hostKeys: reported, bootTime };
   // The old system may have given the first answer.
   if ((await rescueSession(host).probeHostKey()) !== seen) return undefined;
-  return acceptIfConfirmed(host, seen, reported);
+  const hostKeys = await acceptIfConfirmed(host, seen, reported);
+  return hostKeys && { hostKeys, bootTime };
 }
 
 /**

@@ -9,8 +9,9 @@ import { SshUnreachable } from '../../hetzner/ssh.ts';
 import { Waiting } from '../../operator/outcomes.ts';
 import { readHealthInRescue } from './disk-health.ts';
 import { assertOnlyHostOfServer } from './exclusive-use.ts';
+import { adoptRescue, noteBootsSinceLastTry, noteEarlierBoot } from './missed-boots.ts';
 import { RebootsExhausted, rebootWhenDue } from './reboot.ts';
-import { keysOfNewRescue, STALLED_RETRY_MS, unknownHostKey } from './rescue-host-key.ts';
+import { STALLED_RETRY_MS, unknownHostKey, verifyNewRescue } from './rescue-host-key.ts';
 import type { HostScope } from './scope.ts';
 import { installedShell, isSshFailure, rescueSession } from './shells.ts';
 import { RescueLost } from './transition.ts';
@@ -71,6 +72,7 @@ async function bootRescue(host: HostScope): Promise<void> {
   const { sshStatus, rescueHostKeys: oldKeys } = host.state;
   if (host.reboot.previousRescueBoot === undefined || sshStatus?.rescueKey?.fingerprint !== fingerprint) {
     const lastRescueBoot = (await client.lastRescue(host.spec.serverID))?.bootTime ?? '';
+    await noteEarlierBoot(host, lastRescueBoot);
     host.stageState({
       ...NO_REBOOT,
       lastRescueBoot,
@@ -79,10 +81,16 @@ async function bootRescue(host: HostScope): Promise<void> {
   }
 
   const seen = host.reboot.method ? await unknownHostKey(host) : undefined;
-  const rescueHostKeys = seen && (await keysOfNewRescue(host, seen));
-  if (rescueHostKeys) return host.stageState({ rescueHostKeys, rebooted: true });
+  const rescue = seen && (await verifyNewRescue(host, seen));
+  if (rescue && (await adoptRescue(host, rescue))) return;
   const shells = [oldKeys && (await rescueSession(host).shell()), await installedShell(host)];
-  await rebootWhenDue(host, { shells, prepare: () => arm(host) });
+  // A try that is repeated at once, as after a lost reply, may find the boot that the first one has caused.
+  const isLate = (host.reboot.elapsedMs ?? host.scope.clock.now() - host.enteredAt) >= host.settings.rebootTimeoutMs;
+  const prepare = async (): Promise<void> => {
+    if (isLate) await noteBootsSinceLastTry(host);
+    await arm(host);
+  };
+  await rebootWhenDue(host, { shells, prepare });
   const elapsedMs = host.reboot.elapsedMs ?? 0;
   if (!seen) throw host.poll('BootingRescue', 'Waiting for the rescue system to answer', elapsedMs);
   const pollMs = Math.min(Math.max(elapsedMs / 2, SHORTEST_COSTLY_POLL_MS), STALLED_RETRY_MS);

@@ -17,6 +17,7 @@ import { System } from './system.ts';
 
 /** A disk's bytes are a sparse file, and ext4 has none of 16 TiB. */
 const LARGEST_FILE_BYTES = 8 * 2 ** 40;
+const NOT_BY_ROBOT: StoredKey[] = [];
 
 /** A dedicated server: hardware, disks and a boot cycle behind its listing in Robot. */
 export class DedicatedServer {
@@ -144,6 +145,12 @@ export class DedicatedServer {
     return this.system !== undefined && readText(this.system.bootFolder, 'installer-held') !== undefined;
   }
 
+  /** Boots a system that answers under a new host key, lets nobody in, and that Robot knows nothing of. */
+  bootUnknownSystem(): void {
+    this.listing.armedWith = NOT_BY_ROBOT;
+    this.powerCycle();
+  }
+
   powerCycle(): void {
     void this.powerOff();
     const { signal } = this.#boot;
@@ -207,7 +214,7 @@ export class DedicatedServer {
     // No real server boots twice in one second.
     this.#lastRescueAt = Math.max(Date.now(), this.#lastRescueAt + 1000);
     const hostKeys = reported.map((pair) => fingerprintOf(pair.public));
-    this.listing.lastRescue = { keys, hostKeys, bootTime: robotTime(this.#lastRescueAt) };
+    if (keys !== NOT_BY_ROBOT) this.listing.lastRescue = { keys, hostKeys, bootTime: robotTime(this.#lastRescueAt) };
     await this.#listen(system, this.#rescuePort, hostKey.private, authorizedKeys);
   }
 

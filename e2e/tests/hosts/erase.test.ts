@@ -110,9 +110,7 @@ test.concurrent('an erase holds up a claim and a deletion, and outlives a power 
   await server.powerOff();
   goOn();
   expect(readText(server.disk(disks[1]), 'ata-password')).toBeDefined();
-  // It boots whatever it has, under another host key.
-  server.listing.armedWith = [];
-  server.powerCycle();
+  server.bootUnknownSystem();
   await kube.untilGone(HetznerBareMetalHost, hostName);
 
   expect(fixture.diskWrites).toEqual([['overwritten'], ['security-erase']]);
@@ -130,18 +128,19 @@ test.concurrent('an erase that comes back with a restore of etcd spares what has
   goOn();
   await untilErased(fixture);
 
-  // A node has come and gone. Its clean-up from rescue has left no system that shows a date.
+  // A node has come and gone. Its clean-up from rescue has left no system that shows a date, and Robot
+  // does not show that boot.
   const data = addData(server);
   const before = data();
   await server.powerOff();
-  server.listing.armedWith = [];
-  server.powerCycle();
+  server.bootUnknownSystem();
   const outcome = () => fixture.untilHostState((state) => state.erase.failureReason ?? state.erase.finishedAt);
   await fixture.restoreHost(backup);
   expect((await outcome()).erase.failureMessage).toContain(`${disks[1]} has been written to since the erase began`);
 
   // This backup is from before the erase had read the disks.
   backup.spec.status.erase = { ...backup.spec.status.erase, volumes: undefined, startedAt: hoursAgo(3) };
+  backup.spec.status.knownRescueBoot = server.listing.lastRescue.bootTime;
   await fixture.restoreHost(backup);
   expect((await outcome()).erase.failureMessage).toContain('hours before it could read the disks');
   expect(data()).toEqual(before);

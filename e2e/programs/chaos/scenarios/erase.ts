@@ -56,8 +56,7 @@ export class EraseScenario extends SubjectScenario {
     this.phase = 'restart';
     await server.powerOff();
     goOn();
-    server.listing.armedWith = [];
-    server.powerCycle();
+    server.bootUnknownSystem();
     await this.until('the host to go', async () => !(await kube.find(HetznerBareMetalHost, hostName)));
 
     assert.deepEqual(
