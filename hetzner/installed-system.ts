@@ -156,7 +156,7 @@ export async function readFirstBoot(shell: Shell): Promise<FirstBoot> {
   return { state: 'failed', cause: `${report.output ?? ''}\n${details}` };
 }
 
-/** It fails, with nothing changed, if it would write to one of the protected disks. Their names are in lower case. */
+/** It fails, with nothing changed, if it would write to a data disk or a protected one. Those names are in lower case. */
 export async function cleanUpNode(shell: Shell, protectedDisks: string[], vlanID?: number): Promise<void> {
   const variables = {
     PROTECTED_DISKS: protectedDisks,

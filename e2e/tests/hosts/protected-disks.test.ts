@@ -62,19 +62,19 @@ test.concurrent('a running node reports a missing protected disk, and no clean-u
 });
 
 test.concurrent.each([
-  ['/var/lib/etcd/wal', '/dev/sdb', 'the protected disk'],
-  ['/var/lib/etcd', 'tank/etcd', 'tank/etcd, which may be'],
-])('a node that has %s on %s is cleaned up from rescue, which spares that', async (path, source, cause) => {
-  const fixture = await HostFixture.set(sandbox, protecting());
+  ['/var/lib/etcd/wal', '/dev/sdb', {}],
+  ['/var/lib/etcd', 'tank/etcd', protecting()],
+])('a node that has %s on %s is cleaned up from rescue, which spares that', async (path, source, options) => {
+  const fixture = await HostFixture.set(sandbox, options);
   await fixture.provision();
   // The sandbox mounts no second disk, so findmnt is told of one.
   const { server } = fixture;
   const { root, confinement } = server.system;
   const answers = `*TARGET) echo ${path} ;; *" ${path}") echo xfs ${source} ;; *) echo ext4 /dev/sda ;;`;
-  writeTree(root, { 'etc/mounted': `findmnt() { case $* in ${answers} esac; }\n` });
+  writeTree(root, { [`${path}/db`]: '', 'etc/mounted': `findmnt() { case $* in ${answers} esac; }\n` });
   server.interceptCommand = async (start) =>
     server.system?.kind === 'installed' ? confinement.start('BASH_ENV=/etc/mounted bash -s') : start();
   await fixture.deleteMachine();
-  expect((await fixture.kube.untilEvent('FailedResetKubeAdm')).message).toContain(`${path} lies on ${cause}`);
+  expect((await fixture.kube.untilEvent('FailedResetKubeAdm')).message).toContain(`${path} lies on ${source}`);
   expect(fixture.diskWrites).toEqual([['wiped', 'installed', 'wiped'], []]);
 });

@@ -41,8 +41,7 @@ test.concurrent("a server with a node's old system is discarded, and its clean-u
     'var/log/pods/shop_web_1/web/0.log': 'an order',
     'var/log/containers': { linkTo: '/sandbox/boot/logs' },
     'var/lib/containerd/snapshots/1/fs/.env': 'a password',
-    'etc/mounted': `findmnt() { case $* in *TARGET) echo / ;; *containers) echo xfs /dev/sdb ;; *) echo ext4 /dev/sda ;; esac; }
-stat() { if [[ \${*: -1} == */containers ]]; then echo 0; else command stat "$@"; fi; }`,
+    'etc/mounted': `findmnt() { case $* in *TARGET) echo / ;; *containers) echo xfs /dev/sdb ;; *) echo ext4 /dev/sda ;; esac; }`,
   });
   server.interceptCommand = async () => confinement.start('BASH_ENV=/etc/mounted bash -s');
   await fixture.deleteMachine();
