@@ -16,3 +16,15 @@ list_members() {
     if [[ -n $uuid ]]; then echo "$uuid $partition"; fi
   done
 }
+
+# Takes a member of an array that is stopped. Where mdadm gives no answer, it counts as whole, and so is not wiped.
+is_half_copied_member() {
+  [[ $(mdadm --examine "$1") == *'Recovery Offset'* ]]
+}
+
+# GRUB and the firmware would read a half-copied partition as if it were whole. Its array must have been stopped.
+wipe_half_copies() {
+  local partition
+  # A disk that takes no more writes must not keep the node down.
+  for partition; do wipefs --all "$partition" &>/dev/null || true; done
+}

@@ -36,11 +36,11 @@ is_half_copied() {
   if [[ -n ${array_of[$2]:-} ]]; then
     detail=$(mdadm --detail "${array_of[$2]}") && [[ $(state_in "$detail" "$1") != active\ sync* ]]
   else
-    [[ $1 == "$being_copied" || $(mdadm --examine "$1") == *'Recovery Offset'* ]]
+    [[ $1 == "$being_copied" ]] || is_half_copied_member "$1"
   fi
 }
 
-# GRUB and the firmware would read a half-copied partition as if it were whole, so none stays behind.
+# Ends the job, and leaves no half-copied partition behind.
 give_up() {
   local number disk partition spoiled=()
   for disk in "${new[@]}"; do
@@ -50,7 +50,7 @@ give_up() {
     done
   done
   stop_volumes "${kept[@]}" "${new[@]}"
-  for partition in "${spoiled[@]}"; do wipefs --all "$partition" &>/dev/null || true; done
+  wipe_half_copies "${spoiled[@]}"
   fail RebuildFailed "$1"
 }
 

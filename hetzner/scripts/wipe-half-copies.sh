@@ -1,6 +1,5 @@
 #!/bin/bash
 # Wipes each partition on the disks in NEW_WWNS that is a half-copied member of an array on those in KEPT_WWNS.
-# GRUB and the firmware would read it as if it were whole.
 devices=()
 take_disks
 find_devices "${KEPT_WWNS[@]}"
@@ -9,7 +8,5 @@ find_devices "${NEW_WWNS[@]}"
 stop_volumes "${kept[@]}" "${devices[@]}"
 kept_members=$(list_members "${kept[@]}")
 list_members "${devices[@]}" | while read -r uuid partition; do
-  [[ $kept_members == *"$uuid "* && $(mdadm --examine "$partition") == *'Recovery Offset'* ]] || continue
-  # A disk that takes no more writes must not keep the node down.
-  wipefs --all "$partition" &>/dev/null || true
+  if [[ $kept_members == *"$uuid "* ]] && is_half_copied_member "$partition"; then wipe_half_copies "$partition"; fi
 done
