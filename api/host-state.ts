@@ -83,6 +83,7 @@ export const hostState = object('The host state, which the operator writes. Do n
         sizeGB: optional(id('Its size in GB.')),
         rota: optional(flag('It was a spinning disk.')),
         replacedBy: optional(text('The WWN of the disk that a rebuild has taken for its place.')),
+        isGivenUp: optional(flag('That rebuild did not end, and the node may have written to the new disk since.')),
       }),
     ),
   ),

@@ -854,6 +854,9 @@ spec:
                           replacedBy:
                             type: string
                             description: The WWN of the disk that a rebuild has taken for its place.
+                          isGivenUp:
+                            type: boolean
+                            description: That rebuild did not end, and the node may have written to the new disk since.
                         description: One of them, as it was last read.
                       description: The system disks that repairs have taken out. A hint that selects one of them selects its replacement.
                     systemVolumes:

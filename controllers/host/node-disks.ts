@@ -1,5 +1,5 @@
 import { clusterNameOf } from '../../domain/clusters/owners.ts';
-import { disksBeingAdded } from '../../domain/hosts/disk-swaps.ts';
+import { lostMembers } from '../../domain/hosts/disk-swaps.ts';
 import {
   describeContents,
   holdsData,
@@ -66,9 +66,11 @@ function verdictOn(host: HostScope, disk: Disk, listed: Disk[], volumes: Volume[
     );
     return data.length > 0 ? { problem: `Beside the system, ${describeContents(disk, data)}` } : 'wipe';
   }
-  const isBeingAdded = disksBeingAdded(host.state).some((wwn) => disk.names.includes(wwn));
+  const old = lostMembers(host.state).find(({ replacedBy = '' }) => disk.names.includes(replacedBy));
   const others = listed.filter((other) => other !== disk);
-  if (isBeingAdded && holdsOnlyCopies(disk, others, volumes)) return 'wipe';
+  if (old && holdsOnlyCopies(disk, old, others, volumes)) return 'wipe';
+  // It has not joined the system, and has been put to another use.
+  if (old?.isGivenUp) return 'leave';
   // An install that was cut short has not touched the earlier system, or has left a blank or newly formatted disk.
   if (hasChosenDisks(host) && !obstacle) return hasLayout ? 'leave' : 'wipe';
   if (!holdsData(disk, volumes)) return 'leave';

@@ -20,9 +20,20 @@ function isAlike(one: Disk, other: Disk): boolean {
   return isSameKind(one, other) && Math.abs(size - otherSize) <= SIZE_TOLERANCE * Math.max(size, otherSize);
 }
 
+/** The members whose places in the RAID are not known to be filled. */
+export function lostMembers({ formerDisks = [], replacedDisks = [] }: HostState): FormerDisk[] {
+  return formerDisks.filter(({ wwn }) => replacedDisks.includes(wwn));
+}
+
 /** The disks that a rebuild has been allowed to write to, and that are not known to be members yet. */
-export function disksBeingAdded({ formerDisks = [], replacedDisks = [] }: HostState): string[] {
-  return formerDisks.flatMap(({ wwn, replacedBy }) => (replacedDisks.includes(wwn) && replacedBy) || []);
+export function disksBeingAdded(state: HostState): string[] {
+  return lostMembers(state).flatMap(({ replacedBy }) => replacedBy ?? []);
+}
+
+/** The former disks to store when the node is to run again, although their rebuild has not ended. */
+export function withRebuildGivenUp(state: HostState): HostState['formerDisks'] {
+  const begun = lostMembers(state).filter(({ replacedBy }) => replacedBy);
+  return state.formerDisks?.map((disk) => (begun.includes(disk) ? { ...disk, isGivenUp: true } : disk));
 }
 
 /** Whether the server has the disk, and it is neither protected nor a member already. */

@@ -49,6 +49,7 @@ test.each([
   [{ disk: { sectorBytes: 4096 } }, 'n has sectors of 4096 bytes, and the others of 512'],
   [{ health: { isHealthy: false } }, 'SMART reports a failure for n'],
   [{ volumes: [on(added)] }, 'n holds a partition or volume with unknown contents'],
+  [{ volumes: [on(added)], old: { replacedBy: 'n', isGivenUp: true } }, 'n holds a partition or volume with unknown'],
   [{ volumes: [on(added, 'ext4', 'x')], old: { replacedBy: 'n' } }, 'n holds data of type ext4'],
   [{ volumes: [on(added, MEMBER, 'x')], old: { replacedBy: 'n' } }, 'n holds a RAID array'],
   [{ volumes: [on(kept, MEMBER, 'x', [kept, other])] }, 'its arrays extend to d already'],

@@ -37,11 +37,17 @@ const GPT_ENTRIES_BYTES = 16_384;
 const numberOf = ({ node }: Partition): number => Number(/\d+$/.exec(node)?.[0]);
 const endOf = ({ partitions = [] }: PartitionTable): number => Math.max(...partitions.map((p) => p.start + p.size));
 
-/** What an interrupted rebuild leaves: empty partitions, copies of an ESP, and members of the kept disks' arrays. */
-export function holdsOnlyCopies(disk: Disk, kept: Disk[], volumes: Volume[]): boolean {
+/**
+ * Whether a rebuild has taken the disk for the place of `old`, and it holds only what that leaves: copies of an ESP,
+ * members of the kept disks' arrays, and empty partitions. Once the node has run, one with no signature may hold data.
+ */
+export function holdsOnlyCopies(disk: Disk, old: FormerDisk, kept: Disk[], volumes: Volume[]): boolean {
+  if (!disk.names.includes(old.replacedBy ?? '')) return false;
   const originals = kept.flatMap((each) => volumesOn(each, volumes));
-  return volumesOn(disk, volumes).every(
-    ({ type, uuid }) => !type || originals.some((original) => original.type === type && original.uuid === uuid),
+  return volumesOn(disk, volumes).every(({ type, uuid, isWholeDisk }) =>
+    type
+      ? originals.some((original) => original.type === type && original.uuid === uuid)
+      : isWholeDisk || !old.isGivenUp,
   );
 }
 
@@ -79,7 +85,7 @@ export function planRebuild(facts: RebuildFacts): RebuildDecision {
       return [];
     };
     if (!disk) return refuse(`${wwn} cannot be written to`);
-    const isOurs = begun.includes(disk) && holdsOnlyCopies(disk, keptDisks, examination.volumes);
+    const isOurs = holdsOnlyCopies(disk, old, keptDisks, examination.volumes);
     if (!isOurs && holdsData(disk, examination.volumes))
       return refuse(`${describeContents(disk, volumesOn(disk, examination.volumes))}, and only a blank disk is used`);
     if (disk.isHealthy === false) return refuse(`SMART reports a failure for ${wwn}`);

@@ -51,6 +51,7 @@ give_up() {
   done
   stop_volumes "${kept[@]}" "${new[@]}"
   wipe_half_copies "${spoiled[@]}"
+  for disk in "${new[@]}"; do blank_unless_member "$disk"; done
   fail RebuildFailed "$1"
 }
 

@@ -1,5 +1,11 @@
 import type { HostState } from '../../../api/host-state.ts';
-import { disksBeingAdded, presentDisksBeingAdded, replacementsOf } from '../../../domain/hosts/disk-swaps.ts';
+import {
+  disksBeingAdded,
+  lostMembers,
+  presentDisksBeingAdded,
+  replacementsOf,
+  withRebuildGivenUp,
+} from '../../../domain/hosts/disk-swaps.ts';
 import { protectedWwnsOf } from '../../../domain/hosts/protected-disks.ts';
 import { type FormerDisk, namedDisks, survives } from '../../../domain/hosts/root-disks.ts';
 import { volumesOn } from '../../../domain/install/disk-contents.ts';
@@ -56,7 +62,8 @@ export function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
         await host.beforeOutsideWrite();
         await recordLostMembers(shell, host.state.installedDisks ?? []);
       }
-      return { to: 'booting-after-repair', changes: { rebuildProblem: await problemOf(host, error.message) } };
+      const rebuildProblem = await problemOf(host, error.message);
+      return { to: 'booting-after-repair', changes: { rebuildProblem, formerDisks: withRebuildGivenUp(host.state) } };
     }
   });
 }
@@ -83,7 +90,7 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
     examination,
     geometry: await readGeometry(shell, [...kept, ...replacements]),
     kept,
-    lost: formerDisks.filter(({ wwn }) => replacedDisks.includes(wwn)),
+    lost: lostMembers(host.state),
     replacements,
     layout: system.layout,
     canWatchNode: host.settings.diskHealthIntervalMs > 0 && (await installedShell(host)) !== undefined,
@@ -100,7 +107,7 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
   const rebuildProblem = problems.length > 0 ? await problemOf(host, problems.join('; ')) : undefined;
   const withIntent = (disk: FormerDisk): FormerDisk =>
     replacedDisks.includes(disk.wwn)
-      ? { ...disk, replacedBy: plan.added.find(({ replaces }) => replaces === disk.wwn)?.wwn }
+      ? { ...disk, replacedBy: plan.added.find(({ replaces }) => replaces === disk.wwn)?.wwn, isGivenUp: undefined }
       : disk;
   const message = `Adding ${plan.added.map(({ wwn, replaces }) => `${wwn} in place of ${replaces}`).join(', ')}`;
   host.stageState({ formerDisks: formerDisks.map(withIntent), rebuildProblem }, () =>

@@ -151,3 +151,23 @@ test.concurrent('a disk that is refused after an interrupted copy keeps no half 
   expect(server.contentsOf(dying).signature ?? '').not.toContain('linux_raid_member');
   expect(server.contentsOf(members[0]).signature).toContain('linux_raid_member');
 });
+
+test.concurrent('a disk that a rebuild has given up is blank again, and a partition made there since is not ours', async () => {
+  const { fixture, server, members } = await nodeOnRaid(1, 2, NO_SSH);
+  const added = swapDisk(server, members[1]);
+  const mendCopy = server.disturbRecovery('fail');
+  await takeBack(fixture);
+  expect(server.contentsOf(added).signature).toBe('');
+
+  // Such as plain dm-crypt.
+  await fixture.handOver();
+  mendCopy();
+  writeTree(server.disk(added), { signature: '\n' });
+  const writes = server.writesTo(added);
+  await takeBack(fixture);
+  expect(server.writesTo(added)).toEqual(writes);
+  expect(await degraded(fixture)).toMatch(`${added} holds a partition or volume with unknown contents`);
+  await fixture.deleteMachine();
+  await fixture.untilHostSays('Available');
+  expect([server.writesTo(members[0]).at(-1), server.writesTo(added)]).toEqual(['wiped', writes]);
+});

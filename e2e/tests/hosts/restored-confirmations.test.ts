@@ -55,7 +55,9 @@ test.concurrent('an erase that had not begun, or whose server was booting, spare
 
   const boots = fixture.boots;
   await fixture.restoreHost(notBegun);
-  expect(await untilRefused(fixture, 'EraseOutdated', ['overwritten'])).toContain('older than a boot of the rescue system');
+  expect(await untilRefused(fixture, 'EraseOutdated', ['overwritten'])).toContain(
+    'older than a boot of the rescue system',
+  );
   await fixture.annotateHost(ERASE_ANNOTATION, null);
   await fixture.untilHostSays('Available');
   await fixture.restoreHost(booting);
