@@ -67,6 +67,7 @@ export const hostState = object('The host state, which the operator writes. Do n
   installedDisks: optional(list('The WWNs of the disks that the last install wrote to.', text())),
   replacedDisks: optional(list('Those of installedDisks that were missing after a repair.', text())),
   newDisks: optional(list('The WWNs of the disks that repairs have brought in place of replacedDisks.', text())),
+  rebuildTries: optional(integer('How often the rebuild has been tried in the present rescue system.')),
   rebuildProblem: optional(
     object('Why the RAID was not rebuilt after the last repair.', {
       message: text('The cause.'),

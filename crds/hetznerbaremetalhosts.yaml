@@ -812,6 +812,9 @@ spec:
                       items:
                         type: string
                       description: The WWNs of the disks that repairs have brought in place of replacedDisks.
+                    rebuildTries:
+                      type: integer
+                      description: How often the rebuild has been tried in the present rescue system.
                     rebuildProblem:
                       type: object
                       required:

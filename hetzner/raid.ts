@@ -10,6 +10,8 @@ import { checked } from './validation.ts';
 
 // What a rescue system reads and runs to put a new disk into the system's RAID.
 
+export const REBUILD_JOB = 'rebuild';
+
 const sectors = Type.Integer({ minimum: 0, maximum: Number.MAX_SAFE_INTEGER });
 
 /** As `sfdisk --json` prints it. */
@@ -77,10 +79,19 @@ export async function recordLostMembers(shell: Shell, wwns: string[]): Promise<v
   await runOn(shell, { text, variables: { KEPT_WWNS: wwns }, timeoutMs: 300_000 });
 }
 
-/** Takes back what an interrupted rebuild has half copied from the kept disks to those given up. All are WWNs. */
-export async function wipeHalfCopies(shell: Shell, kept: string[], givenUp: string[]): Promise<void> {
+/**
+ * Takes back what an interrupted rebuild has half copied from the kept disks to those given up. All are WWNs. Disks that
+ * were seen in this boot to `holdOnlyCopies` are left blank, unless they have a whole member.
+ */
+export async function wipeHalfCopies(
+  shell: Shell,
+  kept: string[],
+  givenUp: string[],
+  { holdOnlyCopies = false }: { holdOnlyCopies?: boolean } = {},
+): Promise<void> {
   const text = withDiskPrelude(raidPrelude + wipeHalfCopiesScript);
-  await runOn(shell, { text, variables: { KEPT_WWNS: kept, NEW_WWNS: givenUp }, timeoutMs: 300_000 });
+  const variables = { KEPT_WWNS: kept, NEW_WWNS: givenUp, HOLD_ONLY_COPIES: holdOnlyCopies ? 'yes' : '' };
+  await runOn(shell, { text, variables, timeoutMs: 300_000 });
 }
 
 /** Its section `unfinished` has the partitions whose arrays the node has yet to copy. */

@@ -20,7 +20,8 @@ function presentWwns({ state }: HostScope): string[] {
 export async function inspectAfterRepair(host: HostScope, shell: Shell): Promise<void> {
   const before = host.state;
   await inspect(host, shell);
-  host.stageState({ ...noteSwaps(before, host.state.hardwareDetails?.storage ?? []), rebuildProblem: undefined });
+  const swaps = noteSwaps(before, host.state.hardwareDetails?.storage ?? []);
+  host.stageState({ ...swaps, rebuildProblem: undefined, rebuildTries: undefined });
   const { installedDisks = [], replacedDisks = [] } = host.state;
   if (installedDisks.length + replacedDisks.length === 0) return;
   const present = presentWwns(host);

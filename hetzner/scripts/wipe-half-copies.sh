@@ -10,3 +10,6 @@ kept_members=$(list_members "${kept[@]}")
 list_members "${devices[@]}" | while read -r uuid partition; do
   if [[ $kept_members == *"$uuid "* ]] && is_half_copied_member "$partition"; then wipe_half_copies "$partition"; fi
 done
+if [[ -n $HOLD_ONLY_COPIES ]]; then
+  for disk in "${devices[@]}"; do blank_unless_member "$disk"; done
+fi

@@ -154,6 +154,7 @@ function release({ object, disks, state: { heldFor, hetznerClusterRef } }: HostS
       replacedDisks: undefined,
       newDisks: undefined,
       rebuildProblem: undefined,
+      rebuildTries: undefined,
       systemVolumes: undefined,
       reusedBy: undefined,
       installImage: undefined,

@@ -1,30 +1,36 @@
-import type { HostState } from '../../../api/host-state.ts';
 import {
   disksBeingAdded,
   lostMembers,
   presentDisksBeingAdded,
   replacementsOf,
-  withRebuildGivenUp,
 } from '../../../domain/hosts/disk-swaps.ts';
 import { protectedWwnsOf } from '../../../domain/hosts/protected-disks.ts';
-import { type FormerDisk, namedDisks, survives } from '../../../domain/hosts/root-disks.ts';
+import { type FormerDisk, survives } from '../../../domain/hosts/root-disks.ts';
 import { volumesOn } from '../../../domain/install/disk-contents.ts';
 import { planRebuild } from '../../../domain/install/raid-rebuild.ts';
 import { runJob } from '../../../domain/install/rescue-job.ts';
 import { examineDisks } from '../../../hetzner/disks.ts';
-import type { Shell } from '../../../hetzner/host-shell.ts';
-import { readGeometry, rebuildJob, recordLostMembers, wipeHalfCopies } from '../../../hetzner/raid.ts';
+import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
+import { REBUILD_JOB, readGeometry, rebuildJob, wipeHalfCopies } from '../../../hetzner/raid.ts';
 import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { isInstalledSince } from '../disk-owner.ts';
 import { disksNamedBy } from '../node-disks.ts';
+import {
+  countTry,
+  giveUp,
+  hasTriesLeft,
+  prepareForLoss,
+  problemOf,
+  RETRY_MS,
+  retryOrGiveUp,
+} from '../rebuild-failure.ts';
 import { inRescue } from '../rescue.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell } from '../shells.ts';
 import { assertSystemSurvives } from '../system-disks.ts';
 import type { Transition } from '../transition.ts';
 
-const RETRY_MS = 60_000;
 /** The job gives up by itself when a copy stands still. The largest hard disks take three days. */
 const TIMEOUT_MS = 7 * 24 * 3_600_000;
 
@@ -47,23 +53,25 @@ export function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
   return inRescue(host, async (shell) => {
     try {
       const { failure, sections } = await runJob(host.rescueSystem(shell), {
-        name: 'rebuild',
+        name: REBUILD_JOB,
         waiting: ['RebuildingRAID', 'Adding the new disk to the RAID'],
         script: () => prepareJob(host, shell),
-        retryMs: RETRY_MS,
+        retryMs: hasTriesLeft(host) ? RETRY_MS : undefined,
         timeoutMs: TIMEOUT_MS,
       });
+      if (!failure) return finish(host, !sections.unfinished);
       // With this reason alone, the job has taken back what it left half copied.
-      if (failure) throw failure.reason === 'RebuildFailed' ? new NotRebuilt(failure.message) : failure;
-      return finish(host, !sections.unfinished);
+      if (failure.reason === 'RebuildFailed') throw new NotRebuilt(failure.message);
+      // A fresh inspection will show what has become of the disk.
+      if (failure.reason === 'DiskNotFound') throw failure;
+      return retryOrGiveUp(host, shell, failure);
     } catch (error) {
-      if (!(error instanceof NotRebuilt)) throw error;
-      if (!(error instanceof LeftAlone)) {
-        await host.beforeOutsideWrite();
-        await recordLostMembers(shell, host.state.installedDisks ?? []);
-      }
-      const rebuildProblem = await problemOf(host, error.message);
-      return { to: 'booting-after-repair', changes: { rebuildProblem, formerDisks: withRebuildGivenUp(host.state) } };
+      if (error instanceof LeftAlone) return giveUp(host, error.message);
+      if (error instanceof NotRebuilt) return giveUp(host, error.message, () => prepareForLoss(host, shell));
+      if (!(error instanceof ScriptFailed) || error.reason === 'DiskNotFound') throw error;
+      // This try has not got as far as its job.
+      countTry(host);
+      return retryOrGiveUp(host, shell, error);
     }
   });
 }
@@ -113,11 +121,8 @@ async function prepareJob(host: HostScope, shell: Shell): Promise<Script> {
   host.stageState({ formerDisks: formerDisks.map(withIntent), rebuildProblem }, () =>
     host.scope.event('RAIDRebuildStarted', message),
   );
+  countTry(host);
   return rebuildJob(plan);
-}
-
-async function problemOf(host: HostScope, cause: string): Promise<HostState['rebuildProblem']> {
-  return { message: await host.redact(cause), namedDisks: namedDisks(host.spec.rootDeviceHints) };
 }
 
 /** As when a member goes before the last new one has been copied, or a degraded RAID 5 loses power. */
@@ -145,6 +150,7 @@ function finish({ state }: HostScope, isCopied: boolean): Transition {
       installedDisks: [...installedDisks, ...added],
       replacedDisks: missing.length > 0 ? missing : undefined,
       newDisks: missing.length > 0 && unused.length > 0 ? unused : undefined,
+      rebuildTries: undefined,
     },
     event: { reason: 'RAIDRebuilt', message: `The RAID has ${added.join(', ')}, with a boot loader. ${rest}` },
   };

@@ -1,4 +1,4 @@
-import { appendFileSync, cpSync, rmSync } from 'node:fs';
+import { appendFileSync, cpSync, mkdirSync, rmSync, utimesSync } from 'node:fs';
 import { expect, test } from '@jest/globals';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
@@ -170,4 +170,26 @@ test.concurrent('a disk that a rebuild has given up is blank again, and a partit
   await fixture.deleteMachine();
   await fixture.untilHostSays('Available');
   expect([server.writesTo(members[0]).at(-1), server.writesTo(added)]).toEqual(['wiped', writes]);
+});
+
+test.concurrent('a job that fails three times for another cause than the copy is taken back, and the node runs', async () => {
+  const { fixture, server, members } = await nodeOnRaid(1, 2, NO_SSH);
+  const added = swapDisk(server, members[1]);
+  server.disturbRecovery('hold');
+  await takeBack(fixture, 'RebuildingRAID');
+  await until('the copy', () => server.writesTo(added).includes('added to an array'));
+
+  // From now on the job cannot write its progress.
+  const { root } = server.system;
+  await until('the fault', () => mkdirSync(`${root}/root/output.json.new`) ?? true);
+  for (const tries of [1, 2]) {
+    await fixture.kube.until(HetznerBareMetalHost, fixture.hostName, (host) =>
+      conditionOf(host, 'Ready').message.startsWith(`Try ${tries} of 3`),
+    );
+    utimesSync(`${root}/root/capi-hetzner/rebuild/exit-code`, 0, 0);
+    await fixture.patchHost({ description: `after try ${tries}` });
+  }
+  expect(await degraded(fixture)).toMatch(/not rebuilt: it has failed 3 times.*Is a directory/s);
+  expect(server.contentsOf(added).signature).toBe('');
+  await until('the node', () => server.system?.isKubeletRunning);
 });
