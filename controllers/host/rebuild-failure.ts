@@ -65,3 +65,11 @@ export async function giveUp(host: HostScope, cause: string, tidyUp?: () => Prom
   const changes = { rebuildProblem, formerDisks: withRebuildGivenUp(host.state), rebuildTries: undefined };
   return { to: 'booting-after-repair', changes };
 }
+
+/** Only a reboot could show whether the rebuild has ended, and that is the user's to ask for. */
+export async function leaveNodeRunning(host: HostScope): Promise<Transition> {
+  const cause = 'the node runs again, as after a restore, so the end of the rebuild was not seen';
+  const remedy = 'If its arrays have the new disk, it is enough to name the present members in the hints';
+  const { changes } = await giveUp(host, `${cause}. ${remedy}`);
+  return { to: 'provisioned', changes: { ...changes, rescueHostKeys: undefined, errorCount: 0 } };
+}

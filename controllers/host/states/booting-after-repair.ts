@@ -1,11 +1,10 @@
 import { REBOOT_ANNOTATION } from '../../../api/names.ts';
-import { machineOf } from '../../../domain/clusters/owners.ts';
 import { readBootID, type Shell } from '../../../hetzner/host-shell.ts';
 import { HostKeyMismatch, SshUnreachable } from '../../../hetzner/ssh.ts';
-import { conditionOf } from '../../../operator/conditions.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { notListed, refreshListing } from '../listing.ts';
 import { leaveRescue } from '../rescue.ts';
+import { hasNodeReported, isNodeBack } from '../running-node.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell, isOutOfReach } from '../shells.ts';
 import { assertSystemSurvives } from '../system-disks.ts';
@@ -34,17 +33,10 @@ export async function bootingAfterRepair(host: HostScope): Promise<Transition> {
 async function bootNode(host: HostScope): Promise<void> {
   const shell = await installedShell(host);
   const isSent = host.reboot.elapsedMs !== undefined;
-  if (!shell) return isSent ? undefined : leaveRescue(host);
+  if (!shell) return isSent || (await isNodeBack(host)) ? undefined : leaveRescue(host);
   if (hasNodeReported(host) || (await answers(host, shell))) return;
   await leaveRescue(host);
   throw host.poll('BootingInstalledSystem', 'Waiting for the installed system to answer', host.reboot.elapsedMs);
-}
-
-/** Its SSH port may have been closed since the install, and a node that runs must not be reset for that. */
-function hasNodeReported({ scope, machine, state }: HostScope): boolean {
-  const owner = machine && machineOf(scope, machine);
-  const ready = owner && conditionOf(owner, 'NodeReady');
-  return ready?.status === 'True' && Date.parse(ready.lastTransitionTime) > Date.parse(state.lastUpdated ?? '');
 }
 
 /** Whether the installed system answers. Its keys may have changed, so any answer but the rescue system's counts. */

@@ -16,20 +16,23 @@ import type { Script } from '../../../hetzner/ssh.ts';
 import { Stalled } from '../../../operator/outcomes.ts';
 import { isInstalledSince } from '../disk-owner.ts';
 import { disksNamedBy } from '../node-disks.ts';
+import { RebootsExhausted } from '../reboot.ts';
 import {
   countTry,
   giveUp,
   hasTriesLeft,
+  leaveNodeRunning,
   prepareForLoss,
   problemOf,
   RETRY_MS,
   retryOrGiveUp,
 } from '../rebuild-failure.ts';
 import { inRescue } from '../rescue.ts';
+import { hasJustLostRescue, isNodeBack } from '../running-node.ts';
 import type { HostScope } from '../scope.ts';
 import { installedShell } from '../shells.ts';
 import { assertSystemSurvives } from '../system-disks.ts';
-import type { Transition } from '../transition.ts';
+import { RescueLost, type Transition } from '../transition.ts';
 
 /** The job gives up by itself when a copy stands still. The largest hard disks take three days. */
 const TIMEOUT_MS = 7 * 24 * 3_600_000;
@@ -48,32 +51,40 @@ export function isToBeRebuilt(host: HostScope): boolean {
 }
 
 /** Adds new disks to the system's RAID, in the rescue system that has read the hardware. */
-export function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
+export async function rebuildingAfterRepair(host: HostScope): Promise<Transition> {
   host.waitForConsumer();
-  return inRescue(host, async (shell) => {
-    try {
-      const { failure, sections } = await runJob(host.rescueSystem(shell), {
-        name: REBUILD_JOB,
-        waiting: ['RebuildingRAID', 'Adding the new disk to the RAID'],
-        script: () => prepareJob(host, shell),
-        retryMs: hasTriesLeft(host) ? RETRY_MS : undefined,
-        timeoutMs: TIMEOUT_MS,
-      });
-      if (!failure) return finish(host, !sections.unfinished);
-      // With this reason alone, the job has taken back what it left half copied.
-      if (failure.reason === 'RebuildFailed') throw new NotRebuilt(failure.message);
-      // A fresh inspection will show what has become of the disk.
-      if (failure.reason === 'DiskNotFound') throw failure;
-      return retryOrGiveUp(host, shell, failure);
-    } catch (error) {
-      if (error instanceof LeftAlone) return giveUp(host, error.message);
-      if (error instanceof NotRebuilt) return giveUp(host, error.message, () => prepareForLoss(host, shell));
-      if (!(error instanceof ScriptFailed) || error.reason === 'DiskNotFound') throw error;
-      // This try has not got as far as its job.
-      countTry(host);
-      return retryOrGiveUp(host, shell, error);
-    }
-  });
+  try {
+    return await inRescue(host, (shell) => rebuild(host, shell));
+  } catch (error) {
+    const isRescueGone = error instanceof RescueLost || error instanceof RebootsExhausted;
+    if (!isRescueGone || hasJustLostRescue(host) || !(await isNodeBack(host))) throw error;
+    return leaveNodeRunning(host);
+  }
+}
+
+async function rebuild(host: HostScope, shell: Shell): Promise<Transition> {
+  try {
+    const { failure, sections } = await runJob(host.rescueSystem(shell), {
+      name: REBUILD_JOB,
+      waiting: ['RebuildingRAID', 'Adding the new disk to the RAID'],
+      script: () => prepareJob(host, shell),
+      retryMs: hasTriesLeft(host) ? RETRY_MS : undefined,
+      timeoutMs: TIMEOUT_MS,
+    });
+    if (!failure) return finish(host, !sections.unfinished);
+    // With this reason alone, the job has taken back what it left half copied.
+    if (failure.reason === 'RebuildFailed') throw new NotRebuilt(failure.message);
+    // A fresh inspection will show what has become of the disk.
+    if (failure.reason === 'DiskNotFound') throw failure;
+    return retryOrGiveUp(host, shell, failure);
+  } catch (error) {
+    if (error instanceof LeftAlone) return giveUp(host, error.message);
+    if (error instanceof NotRebuilt) return giveUp(host, error.message, () => prepareForLoss(host, shell));
+    if (!(error instanceof ScriptFailed) || error.reason === 'DiskNotFound') throw error;
+    // This try has not got as far as its job.
+    countTry(host);
+    return retryOrGiveUp(host, shell, error);
+  }
 }
 
 /** Looks at the disks, and stages the intent that is stored before the job starts. */

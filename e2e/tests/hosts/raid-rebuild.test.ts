@@ -193,3 +193,31 @@ test.concurrent('a job that fails three times for another cause than the copy is
   expect(server.contentsOf(added).signature).toBe('');
   await until('the node', () => server.system?.isKubeletRunning);
 });
+
+test.concurrent('a backup from the middle of a rebuild reboots no running node, but a power cut is outlasted', async () => {
+  const { fixture, server, members } = await nodeOnRaid(1, 2, NO_SSH);
+  const added = swapDisk(server, members[1]);
+  const finishCopy = server.disturbRecovery('hold');
+  await takeBack(fixture, 'RebuildingRAID');
+  await until('the copy', () => server.writesTo(added).includes('added to an array'));
+  const backup = await fixture.readHost();
+  await server.powerOff();
+  await fixture.untilHostSays('RescueSystemUnreachable');
+  finishCopy();
+  server.powerCycle();
+  await fixture.kube.untilEvent('RAIDRebuilt');
+  await fixture.untilHostSays('Provisioned');
+  await until('the node', () => server.system?.kind === 'installed' && server.system.daemon);
+
+  const [boots, robotWrites] = [fixture.boots, fixture.tenant.robot.writes.length];
+  for (const servicePhase of ['booting', 'rebuilding']) {
+    await fixture.restoreHost({ ...backup, spec: { ...backup.spec, status: { ...backup.spec.status, servicePhase } } });
+    await fixture.untilHostState((state) => !state.servicePhase);
+    expect([fixture.boots, fixture.tenant.robot.writes.length]).toEqual([boots, robotWrites]);
+  }
+  await fixture.kube.until(HetznerBareMetalHost, fixture.hostName, (host) =>
+    conditionOf(host, 'SystemDisksPresent')?.message.includes('the node runs again'),
+  );
+  await fixture.patchHost({ rootDeviceHints: { raid: { wwn: [members[0], added] } } });
+  await fixture.kube.until(HetznerBareMetalHost, fixture.hostName, (host) => !conditionOf(host, 'SystemDisksPresent'));
+});

@@ -42,6 +42,8 @@ export class RebuildScenario extends SubjectScenario {
     await this.until('the copy', () => server.writesTo(second).includes('added to an array'));
     this.phase = 'power cut';
     await server.losePower();
+    // A real server takes minutes to come back.
+    await this.untilReason(kube, HetznerBareMetalHost, hostName, 'RescueSystemUnreachable');
     finishCopy();
     server.powerCycle();
     await this.#untilRebuilt([first, second]);
