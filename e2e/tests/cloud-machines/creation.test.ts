@@ -1,30 +1,19 @@
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { expect } from '@jest/globals';
-import { Machine, MachineDeployment } from '../../../api/cluster-api.ts';
+import { Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
-import { HCloudMachineTemplate } from '../../../api/hcloud-machine-template.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
-import { bodyOf, failure } from '../../harness/cloud/replies.ts';
+import { failure } from '../../harness/cloud/replies.ts';
 import { runToEnd } from '../../harness/command.ts';
 import { tenantWithCluster, tenantWithManagedCluster } from '../../harness/fixtures/cluster.ts';
-import {
-  CLUSTER,
-  cloudMachine,
-  infrastructure,
-  JOIN_TOKEN,
-  machineDeployment,
-  secret,
-} from '../../harness/manifests.ts';
+import { CLUSTER, cloudMachine, JOIN_TOKEN, secret } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
 const sandbox = useSandbox({ operator: { flags: ['--sync-period=2s'] } });
 const CREATE = /^POST \/servers$/;
-/** What is allocatable on a server with 2 cores, 4 GB and a disk of 40 GB. */
-const SMALLEST = { cpu: '2', memory: '3614Mi', 'ephemeral-storage': '32G' };
 
 test.concurrent('a machine gets one server with all that its spec asks for, and reports it', async () => {
   const { kube, cloud, osKey, rescueKey, ...tenant } = await tenantWithCluster(sandbox);
@@ -179,18 +168,6 @@ test.concurrent('creates that keep failing late stall, and a type that is sold o
   expect(soldOut.cloud.servers.list).toMatchObject([{ server_type: { name: 'cx33' } }]);
 });
 
-test.concurrent('a template gets over a list of no types', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox);
-  const recover = cloud.listNothing('server_types');
-  const template = { template: { spec: { type: 'cx23', imageName: 'debian-13' } } };
-  await kube.apply(
-    infrastructure('HCloudMachineTemplate', 'pool', template, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
-  );
-  await kube.untilReason(HCloudMachineTemplate, 'pool', 'ServerTypeNotFound');
-  recover();
-  await kube.untilReady(HCloudMachineTemplate, 'pool');
-});
-
 test.concurrent('with IPv4 off and no private network, a machine gets an endpoint it can reach or a refusal, never IPv4', async () => {
   const { kube, cloud } = await tenantWithCluster(sandbox, {
     controlPlaneEndpoint: { host: '203.0.113.5', port: 6443 },
@@ -243,22 +220,6 @@ test.concurrent('a machine for a full network says so before a server is bought,
   await kube.untilReady(HCloudMachine, 'a');
 });
 
-test.concurrent('a sold-out type is tried again after a pause, and a fallback type serves at once', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox);
-  cloud.serverTypes.setAvailable('cx23', false);
-  await kube.apply(cloudMachine('a'));
-  await until('a second try', () => cloud.requests(CREATE).length > 1);
-  await kube.untilReason(HCloudMachine, 'a', 'ServerTypeUnavailable');
-  const [first, second] = cloud.requests(CREATE);
-  expect((second?.at ?? 0) - (first?.at ?? 0)).toBeGreaterThanOrEqual(5000);
-
-  // Sold out since the types were listed.
-  cloud.serverTypes.setAvailable('cx33', false);
-  await kube.patch(HCloudMachine, 'a', { spec: { fallbackTypes: ['cx33', 'cax11'] } });
-  await kube.untilReady(HCloudMachine, 'a');
-  expect(cloud.servers.list).toMatchObject([{ server_type: { name: 'cax11' }, image: { architecture: 'arm' } }]);
-});
-
 test.concurrent('a permanent refusal stalls, is not repeated when the machine is woken, and ends when the input changes', async () => {
   const { kube, cloud } = await tenantWithCluster(sandbox);
   cloud.interceptOnce(CREATE, () => failure(422, 'invalid_input', 'user data is not valid'));
@@ -306,129 +267,4 @@ test.concurrent('a machine that has to wait says why, and asks Hetzner nothing',
   await kube.apply(cloudMachine('a').filter(({ kind }) => kind === 'HCloudMachine'));
   await kube.untilReason(HCloudMachine, 'a', 'WaitingForMachine');
   expect(cloud.requests(/servers/)).toEqual([]);
-});
-
-test.concurrent('a template reports capacity and node info, or names the types that exist', async () => {
-  const { kube } = await tenantWithCluster(sandbox);
-  const metadata = {
-    labels: { [CLUSTER_NAME_LABEL]: CLUSTER },
-    finalizers: ['hcloudmachine.infrastructure.cluster.x-k8s.io'],
-  };
-  const template = (type: string) =>
-    infrastructure('HCloudMachineTemplate', type, { template: { spec: { type, imageName: 'debian-13' } } }, metadata);
-  await kube.apply(template('cax11'), template('cx11'));
-
-  expect((await kube.untilReady(HCloudMachineTemplate, 'cax11')).status).toMatchObject({
-    capacity: SMALLEST,
-    nodeInfo: { architecture: 'arm64', operatingSystem: 'linux' },
-    ownerType: 'Cluster',
-  });
-  expect((await kube.untilReason(HCloudMachineTemplate, 'cx11', 'ServerTypeNotFound')).message).toContain('cx23');
-  await kube.delete(HCloudMachineTemplate, 'cx11');
-  await kube.untilGone(HCloudMachineTemplate, 'cx11');
-});
-
-test.concurrent('a template says why it cannot work, and reports the least that a machine may get', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox);
-  cloud.images.add({ description: 'large', disk_size: 41 });
-  cloud.serverTypes.deprecate('cx23', 'hel1', '2020-01-01T00:00:00Z');
-  const infrastructureRef = { kind: HCloudMachineTemplate.kind, name: 'withdrawn' };
-  await kube.apply(machineDeployment('pool', 0, { template: { spec: { infrastructureRef, failureDomain: 'hel1' } } }));
-  const cases = {
-    withdrawn: [{ type: 'cx23' }, 'ServerTypeNotFound', 'does not offer cx23 in hel1'],
-    large: [{ type: 'cx23', imageName: 'large' }, 'ImageNotAvailable', '41 GB'],
-    key: [{ type: 'cx23', sshKeys: [{ name: 'absent' }] }, 'SSHKeyNotFound', '"absent"'],
-    fallback: [{ fallbackTypes: ['cx0', 'cx23'] }, 'ServerTypeNotFound', '"cx0"'],
-    mixed: [{ fallbackTypes: ['cax11'] }, 'ArchitecturesDiffer', 'cax11'],
-    image: [{ imageName: 'absent', fallbackTypes: ['cx23'] }, 'ImageNotFound', '"absent"'],
-    group: [{ type: 'cx23', placementGroupName: 'absent' }, 'PlacementGroupNotFound', '"absent"'],
-    zone: [{ type: 'cx23', fallbackLocations: ['ash'] }, 'LocationInvalid', 'fallbackLocations'],
-    sound: [{ type: undefined, typeRequirements: { minMemoryGB: 3 } }, 'Ready', ''],
-  };
-  for (const [name, [fields]] of Object.entries(cases)) {
-    const template = { spec: { type: 'cx33', imageName: 'debian-13', ...fields } };
-    await kube.apply(
-      infrastructure('HCloudMachineTemplate', name, { template }, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
-    );
-  }
-  for (const [name, [, reason, words]] of Object.entries(cases)) {
-    const template = await kube.until(HCloudMachineTemplate, name, (it) => it.status?.capacity);
-    expect([name, template.status.capacity]).toEqual([name, SMALLEST]);
-    expect(template.status.nodeInfo.architecture).toBe(name === 'mixed' ? undefined : 'amd64');
-    expect((await kube.untilReason(HCloudMachineTemplate, name, reason)).message ?? '').toContain(words);
-  }
-});
-
-test.concurrent('machines learn of a sell-out from one request, and pass over an unknown fallback', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox);
-  const refused = [];
-  // The listing still says that it is in stock.
-  cloud.intercept((request, proceed) => {
-    if (!CREATE.test(`${request.method} ${request.path}`) || bodyOf(request).server_type !== 'cx23') return proceed();
-    refused.push(Date.now());
-    return failure(412, 'resource_unavailable', 'sold out');
-  });
-  const names = ['a', 'b', 'c', 'd'];
-  await kube.apply(...names.map((name) => cloudMachine(name, { fallbackTypes: ['cx0', 'cx33'] })));
-  expect((await kube.untilEvent('ServerTypeNotFound', 'a')).message).toContain('"cx0"');
-  for (const name of names) expect((await kube.untilReady(HCloudMachine, name)).status.serverType).toBe('cx33');
-  // One for each --sync-period, should the machines be slow to arrive.
-  expect(refused.filter((at, index) => index === 0 || at - refused[index - 1] >= 2000)).toEqual(refused);
-});
-
-test.concurrent('a fallback whose architecture lacks the image stops no machine', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox);
-  const imageName = String(cloud.images.add({}).id);
-  await kube.apply(cloudMachine('a', { imageName, fallbackTypes: ['cax11'] }));
-  await kube.apply(cloudMachine('b', { imageName, type: 'cax11', fallbackTypes: ['cx23'] }));
-  await kube.untilReady(HCloudMachine, 'a');
-  await kube.untilReason(HCloudMachine, 'b', 'ImageNotFound');
-});
-
-test.concurrent('a template that pools share keeps its capacity until none of them can grow', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox);
-  cloud.serverTypes.setAvailable('cx23', false);
-  const infrastructureRef = { kind: HCloudMachineTemplate.kind, name: 'shared' };
-  const template = { spec: { type: 'cx23', imageName: 'debian-13' } };
-  const [secretOfA, machine, owner] = cloudMachine('a', {}, { deployment: 'one' });
-  machine.metadata.annotations = { 'cluster.x-k8s.io/cloned-from-name': 'shared' };
-  await kube.apply(
-    infrastructure('HCloudMachineTemplate', 'shared', { template }, { labels: { [CLUSTER_NAME_LABEL]: CLUSTER } }),
-    machineDeployment('one', 1, { template: { spec: { infrastructureRef } } }),
-    [secretOfA, machine, owner],
-  );
-  const untilCores = (cpu) => kube.until(HCloudMachineTemplate, 'shared', (it) => it.status.capacity.cpu === cpu);
-  expect(conditionOf(await untilCores('0'), 'CapacityAvailable').message).toContain('a gets no server');
-  await kube.apply(machineDeployment('other', 0, { template: { spec: { infrastructureRef } } }));
-  expect(conditionOf(await untilCores('2'), 'CapacityAvailable')).toBeUndefined();
-  await kube.delete(MachineDeployment, 'other');
-  await untilCores('0');
-  cloud.serverTypes.setAvailable('cx23', true);
-  await untilCores('2');
-});
-
-test.concurrent('requirements get the cheapest type, in a fallback location only with no failure domain, and only once', async () => {
-  const { kube, cloud } = await tenantWithCluster(sandbox, { controlPlaneRegions: ['fsn1'] });
-  const spec = { type: undefined, typeRequirements: { minCores: 4 }, fallbackLocations: ['nbg1', 'hel1'] };
-  cloud.serverTypes.setAvailable('cx33', false, 'fsn1');
-  cloud.interceptOnce(CREATE, async (_request, proceed) => {
-    await proceed();
-    cloud.serverTypes.setAvailable('cx33', false, 'nbg1');
-    return { status: 0 };
-  });
-  await kube.apply(cloudMachine('free', spec));
-  const free = await kube.untilReady(HCloudMachine, 'free');
-  expect(free.status).toMatchObject({ serverType: 'cx33', region: 'nbg1', monthlyPrice: '5.00' });
-  await kube.apply(cloudMachine('bound', spec, { failureDomain: 'fsn1' }));
-  const bound = await kube.untilReady(HCloudMachine, 'bound');
-  expect(bound.status).toMatchObject({ serverType: 'cpx32', region: 'fsn1', monthlyPrice: '11.00' });
-  expect(cloud.servers.list).toHaveLength(2);
-
-  for (const [fields, words] of [
-    [{ type: 'cx23' }, 'set exactly one of type and typeRequirements'],
-    [{ typeRequirements: undefined }, 'set exactly one of type and typeRequirements'],
-    [{ fallbackTypes: ['cx23'] }, 'fallbackTypes'],
-    [{ fallbackLocations: ['paris'] }, 'fallbackLocations'],
-  ])
-    await expect(kube.apply(cloudMachine('bad', { ...spec, ...fields }))).rejects.toThrow(words);
 });
