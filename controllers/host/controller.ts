@@ -1,11 +1,12 @@
-import { Machine } from '../../api/cluster-api.ts';
+import { Cluster, Machine } from '../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { finalizersOf } from '../../api/names.ts';
+import { finalizersOf, RELEASE_ANNOTATION } from '../../api/names.ts';
 import { dropOurOwners } from '../../domain/accounts/secrets.ts';
 import { forgetVSwitch } from '../../domain/addresses/allocation.ts';
 import { VSWITCH_READS } from '../../domain/addresses/pool-reader.ts';
+import { clusterNameOf } from '../../domain/clusters/owners.ts';
 import { awaitsRemovalOfData } from '../../domain/hosts/erase.ts';
 import { writeHostLabels } from '../../domain/hosts/labels.ts';
 import { POOL_READS } from '../../domain/hosts/pools.ts';
@@ -50,6 +51,21 @@ function predicate(scope: BaseScope, object: KubeObject): ReturnType<Predicate> 
   return machine && scope.runtime.predicate(scope, machine) === 'paused' ? 'paused' : own;
 }
 
+/**
+ * In a move or a restore, a host arrives before the Cluster that pauses it, and leaves after it. So it counts as paused
+ * while nothing of its cluster is here. Unlike a pause, that ends if the user gives the cluster up.
+ */
+function waitForOwnCluster(host: HostScope): void {
+  const { scope, spec, state, object } = host;
+  const name = clusterNameOf(object);
+  if (!name || !(spec.consumerRef || state.heldFor) || host.machine) return;
+  if (object.metadata.deletionTimestamp || host.isAskedTo(RELEASE_ANNOTATION)) return;
+  if (scope.select(Cluster, name, Boolean) || scope.select(HetznerCluster, state.hetznerClusterRef, Boolean)) return;
+  if (spec.consumerRef) host.waitForConsumer();
+  const remedy = `If it is gone for good, annotate the host with ${RELEASE_ANNOTATION}=true`;
+  throw new Waiting('WaitingForCluster', `Waiting for the Cluster ${name}. ${remedy}`);
+}
+
 async function advance(host: HostScope): Promise<void> {
   const { scope } = host;
   await host.update((draft) => {
@@ -59,10 +75,11 @@ async function advance(host: HostScope): Promise<void> {
     if (draft.spec.status) writeHostState(draft, {});
   });
   scope.setCondition(SSH_CONDITION);
+  await readRequests(host);
+  if (host.spec.consumerRef || awaitsRemovalOfData(host.object)) await scope.addFinalizer();
+  waitForOwnCluster(host);
   let failure: unknown;
   try {
-    await readRequests(host);
-    if (host.spec.consumerRef || awaitsRemovalOfData(host.object)) await scope.addFinalizer();
     await runStateMachine(host);
   } catch (error) {
     failure = error;

@@ -48,8 +48,6 @@ async function monitorNode(host: HostScope): Promise<string | undefined> {
   if (lifecycleState === 'in-repair') return 'Nothing is read while spec.serviceMode is set';
   if (lifecycleState !== 'provisioned') return undefined;
   if (settings.diskHealthIntervalMs === 0) return 'With --disk-health-interval=0, no running node is read';
-  // In a move or a restore, a host arrives before its Secret and its machine.
-  if (!host.machine) return undefined;
   const login = await installedLogin(host).catch((error: Error) => error);
   if (login instanceof Stalled) record(host, { ...host.state.diskHealth, failure: login.message });
   // Any other failure to read the Secret has failed the reconcile too, which is retried.

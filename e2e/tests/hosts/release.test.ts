@@ -6,16 +6,18 @@ import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine
 import { HetznerIPAddress } from '../../../api/hetzner-ip-address.ts';
 import {
   ABANDON_ANNOTATION,
+  CLUSTER_NAME_LABEL,
   KEEP_NODE_ANNOTATION,
   PAUSED_ANNOTATION,
   PERMANENT_ERROR_ANNOTATION,
   RELEASE_ANNOTATION,
 } from '../../../api/names.ts';
+import { conditionOf } from '../../../operator/conditions.ts';
 import { lose } from '../../harness/backups.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
 import { FLOOD, HostFixture } from '../../harness/fixtures/host.ts';
 import { addData } from '../../harness/fixtures/pool.ts';
-import { host, INSTALL_IMAGE, JOIN_TOKEN } from '../../harness/manifests.ts';
+import { cluster, host, INSTALL_IMAGE, JOIN_TOKEN } from '../../harness/manifests.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
 
@@ -287,4 +289,16 @@ test.concurrent('a claimed host that is deleted serves its machine to the end', 
   await fixture.deleteMachine();
   await fixture.kube.untilGone(HetznerBareMetalHost, fixture.hostName);
   expect(filesWithSecrets(fixture)).toEqual([]);
+});
+
+test.concurrent("a held host that arrives before its cluster waits for that, not under another's login, until it is released", async () => {
+  const fixture = new HostFixture(await sandbox.addTenant());
+  const { kube, server, hostName } = fixture;
+  const held = host(server.listing, { status: { hetznerClusterRef: 'later', heldFor: 'MachineDeployment/pool' } });
+  await kube.apply(cluster(), { ...held, metadata: { name: hostName, labels: { [CLUSTER_NAME_LABEL]: 'later' } } });
+  const { status } = await kube.until(HetznerBareMetalHost, hostName, (it) => conditionOf(it, 'Ready'));
+  expect([conditionOf({ status }, 'Ready').reason, status.robot]).toEqual(['WaitingForCluster', undefined]);
+
+  await fixture.annotateHost(RELEASE_ANNOTATION);
+  await fixture.untilHostSays('Available');
 });
