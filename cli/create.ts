@@ -7,7 +7,7 @@ import { clusterNameOf } from '../domain/clusters/owners.ts';
 import { secretText } from '../operator/secrets.ts';
 import { addOnDifferences, addOnsOf, assertNamesFree, tieAddOns } from './create/add-ons.ts';
 import { provideClass, write } from './create/apply.ts';
-import { checkCloud } from './create/cloud-checks.ts';
+import { assertMayWrite, checkCloud } from './create/cloud-checks.ts';
 import { readCredentials } from './create/credentials.ts';
 import { assertDisksNamed, hasSameHosts, planHosts } from './create/hosts.ts';
 import { parseDedicated, parseFile, settingsOf } from './create/input.ts';
@@ -147,6 +147,7 @@ async function build(management: Snapshot, asked: Settings): Promise<void> {
   const hosts = await planHosts(client, namespace, credentials, settings);
   const addOns = await addOnsOf(settings);
   await assertNamesFree(management, settings);
+  await assertMayWrite(credentials);
   console.log(`${text}\n`);
 
   await provideClass(client, namespace, topologyOf(settings));

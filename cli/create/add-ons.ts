@@ -2,6 +2,7 @@ import { Cluster } from '../../api/cluster-api.ts';
 import { ADD_ON_LABEL, CLUSTER_NAME_LABEL } from '../../api/names.ts';
 import { titleOf } from '../../operator/messages.ts';
 import type { KubeObject, Resource } from '../../operator/objects.ts';
+import type { Reconciled } from '../../operator/scope.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { ADD_ONS, type AddOn, render } from './charts.ts';
 import type { Written } from './manifests.ts';
@@ -14,7 +15,7 @@ const ConfigMap: Resource<KubeObject & { data?: Record<string, string> }> = {
   kind: 'ConfigMap',
   plural: 'configmaps',
 };
-const ClusterResourceSet: Resource<KubeObject & { spec: { resources: { name: string }[] } }> = {
+export const ClusterResourceSet: Resource<Reconciled & { spec: { resources: { name: string }[] } }> = {
   apiVersion: 'addons.cluster.x-k8s.io/v1beta2',
   kind: 'ClusterResourceSet',
   plural: 'clusterresourcesets',
@@ -22,7 +23,7 @@ const ClusterResourceSet: Resource<KubeObject & { spec: { resources: { name: str
 
 const KEY = 'manifests.yaml';
 
-const setNameOf = ({ name }: Settings): string => `${name}-add-ons`;
+export const setNameOf = ({ name }: Pick<Settings, 'name'>): string => `${name}-add-ons`;
 const configMapNameOf = ({ name }: Settings, { suffix }: AddOn): string => `${name}-${suffix}`;
 const wantedBy = (settings: Settings): AddOn[] => ADD_ONS.filter(({ setting }) => settings[setting] !== 'none');
 const isOurs = ({ metadata }: KubeObject, { name }: Settings): boolean => metadata.labels?.[ADD_ON_LABEL] === name;

@@ -23,7 +23,7 @@ export const ADD_ONS: AddOn[] = [
     suffix: 'cni',
     chart: 'cilium',
     repository: 'https://helm.cilium.io',
-    version: '1.19.8',
+    version: '1.19.6',
     minors: [32, 35],
     values: {
       ipam: { mode: 'kubernetes' },

@@ -15,7 +15,7 @@ import { table } from '../output.ts';
 import type { Credentials } from './credentials.ts';
 import type { Settings } from './settings.ts';
 
-// What `create` asks the Cloud API before anything is bought. It only reads.
+// What `create` asks the Cloud API before anything is bought. It changes nothing.
 
 interface Line {
   count: number;
@@ -119,11 +119,20 @@ function linesOf(settings: Settings, types: ServerType[], prices: PriceList | un
   ];
 }
 
-export async function checkCloud({ token, sources }: Credentials, settings: Settings): Promise<Quote> {
-  const project = cloudProjectFor(token);
+function wrongToken(cause: string, { sources }: Credentials): Error {
+  return new Error(`${cause}: set ${sources.token} to a Read & Write token from the Hetzner Console`);
+}
+
+export async function assertMayWrite(credentials: Credentials): Promise<void> {
+  if (await cloudProjectFor(credentials.token).session.isReadOnly())
+    throw wrongToken('the Cloud token is read-only', credentials);
+}
+
+export async function checkCloud(credentials: Credentials, settings: Settings): Promise<Quote> {
+  const project = cloudProjectFor(credentials.token);
   const keys = await project.sshKeys.read(NO_WATCH, ALL_ENTRIES).catch((error: unknown) => {
     if (!(error instanceof CredentialsRejected)) throw error;
-    throw new Error(`${error.message}: set ${sources.token} to a Read & Write token from the Hetzner Console`);
+    throw wrongToken(error.message, credentials);
   });
   const sshKey = chooseSshKey(keys, settings.sshKey);
   const prices = await project.collection(Pricing).ofToday();

@@ -63,7 +63,7 @@ test.each([
   [{ dedicated: [{ server: 1 }], location: 'ash' }, 'dedicated servers need fsn1, nbg1 or hel1'],
   [{ workers: 90, dedicated: Array.from({ length: 34 }, (_, i) => ({ server: i + 1 })) }, '127 nodes'],
   [{ cniChart: ' ' }, 'cniChart is empty'],
-  [{ kubernetesVersion: '1.43.3' }, 'kubernetesVersion is v1.43.3, but cilium 1.19.8 supports 1.32 to 1.35'],
+  [{ kubernetesVersion: '1.43.3' }, 'kubernetesVersion is v1.43.3, but cilium 1.19.6 supports 1.32 to 1.35'],
   [{ kubernetesVersion: '1.32.3' }, 'hcloud-csi 2.22.1 supports 1.33 to 1.36'],
   [{ variables: { sshSourceRange: [] } }, 'variables.sshSourceRange is unknown: use one of'],
   [{ variables: { sshSourceRanges: ['me'] } }, 'variables.sshSourceRanges.0 must match'],

@@ -8,6 +8,7 @@ import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/scope.ts';
 import { clock } from '../clock.ts';
 import { printable } from '../output.ts';
+import { ClusterResourceSet, setNameOf } from './add-ons.ts';
 
 export interface Goal {
   namespace: string;
@@ -32,8 +33,8 @@ const PATIENCE_MS = 30_000;
 /** A stall from before this run may have been fixed at Hetzner since. The operator tries again within this time. */
 const OLD_STALL_PATIENCE_MS = 11 * 60_000;
 
-function readinessOf(object: Reconciled | undefined): string | undefined {
-  const ready = object && conditionOf(object, 'Ready');
+function readinessOf(object: Reconciled | undefined, type = 'Ready'): string | undefined {
+  const ready = object && conditionOf(object, type);
   return ready?.status === 'True' ? undefined : (ready?.message ?? 'Starting');
 }
 
@@ -45,12 +46,13 @@ function stateOf(machine: Machine, server: Reconciled | undefined): string {
 
 async function observe(client: KubeClient, { namespace, name, machineCount, hasCni }: Goal): Promise<Observation> {
   const selection = { namespace, labelSelector: `${CLUSTER_NAME_LABEL}=${name}` };
-  const [cluster, machines, [hetznerCluster], cloud, dedicated] = await Promise.all([
+  const [cluster, machines, [hetznerCluster], cloud, dedicated, addOns] = await Promise.all([
     client.get(Cluster, { namespace, name }),
     client.list(Machine, selection),
     client.list(HetznerCluster, selection),
     client.list(HCloudMachine, selection),
     client.list(HetznerBareMetalMachine, selection),
+    client.get(ClusterResourceSet, { namespace, name: setNameOf({ name }) }),
   ]);
   const servers: Reconciled[] = [...cloud, ...dedicated];
   const states = new Map([['infrastructure', readinessOf(hetznerCluster) ?? 'Ready']]);
@@ -58,6 +60,10 @@ async function observe(client: KubeClient, { namespace, name, machineCount, hasC
     const server = servers.find(({ metadata }) => metadata.name === machine.spec.infrastructureRef.name);
     states.set(machine.metadata.name, stateOf(machine, server));
   }
+  // Until the API server answers, Cluster API reports an error that is none.
+  const hasNode = machines.some(({ status }) => status?.nodeRef);
+  const addOnsPending = addOns && readinessOf(addOns, 'ResourcesApplied');
+  if (addOns && hasNode) states.set('add-ons', addOnsPending ?? 'Delivered');
   const done = machines.filter((machine) =>
     hasCni ? stateOf(machine, undefined) === 'Ready' : machine.status?.nodeRef,
   );
@@ -67,7 +73,7 @@ async function observe(client: KubeClient, { namespace, name, machineCount, hasC
     topology?.reason === 'ReconcileFailed' ? topology.message : undefined,
     ...[hetznerCluster ?? {}, ...servers].map((object) => conditionOf(object, 'Stalled')?.message),
   ];
-  return { states, isDone: done.length >= machineCount, stall: stalls.find(Boolean) };
+  return { states, isDone: done.length >= machineCount && !addOnsPending, stall: stalls.find(Boolean) };
 }
 
 /** Prints each change until the Nodes are Ready. Resolves to why it gave up, if it did. */

@@ -90,6 +90,14 @@ export class CloudSession {
     await this.request('GET', '/ssh_keys', anything, { per_page: 1 });
   }
 
+  /** Only a write tells. This one has no field, and so changes nothing, whether or not the group exists. */
+  isReadOnly(): Promise<boolean> {
+    return this.request('PUT', '/placement_groups/1', anything, {}).then(
+      () => false,
+      (error: unknown) => (error instanceof Refused ? error.code === 'token_readonly' : Promise.reject(error)),
+    );
+  }
+
   /** `input` is the query of a GET, and the body of any other request. The reply keeps only what `schema` names. */
   async request<T extends TSchema>(method: string, path: string, schema: T, input?: object): Promise<Static<T>> {
     // Until Hetzner has accepted the token, requests go one at a time, so that a bad token costs only one.

@@ -2,6 +2,7 @@ import { Cluster } from '../../../api/cluster-api.ts';
 import type { KubeObject, Resource } from '../../../operator/objects.ts';
 import { repeat } from '../repeat.ts';
 import type { Sandbox } from '../sandbox.ts';
+import { timestamp } from '../timestamp.ts';
 import type { Workloads } from './workloads.ts';
 
 interface ClusterResourceSet extends KubeObject {
@@ -36,6 +37,8 @@ export function followResourceSets(sandbox: Sandbox, workloads: Workloads): void
           const { data } = await admin.in(namespace).get(ConfigMap, name);
           await workload.admin.kubectl(['apply', '--server-side', '--filename=-'], Object.values(data).join('\n---\n'));
         }
+        const conditions = [{ type: 'ResourcesApplied', status: 'True', lastTransitionTime: timestamp() }];
+        await admin.client.patch(ClusterResourceSet, metadata, { status: { conditions } }, 'status');
         applied.add(key);
       }
     }

@@ -5,6 +5,7 @@ import { parseAllDocuments } from 'yaml';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
+import { ClusterResourceSet } from '../../../cli/create/add-ons.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { schemalessCrd } from '../../harness/cluster-api/crds.ts';
 import { runToEnd } from '../../harness/command.ts';
@@ -82,6 +83,17 @@ test('a mistake is named before anything is written or bought', async () => {
   expect(await kube.list(HetznerBareMetalHost)).toHaveLength(2);
 });
 
+test('a read-only token is refused, and not stored', async () => {
+  const { kube, cloud, osKey } = await sandbox.addTenant();
+  await kube.kubectl(['delete', 'secrets', '--all']);
+  await addClass(kube);
+  cloud.sshKeys.add('ann', osKey.public);
+  cloud.access = 'read-only';
+  const { stderr } = await create(['-n', kube.namespace, '--timeout=1ms'], { HCLOUD_TOKEN: cloud.token });
+  expect(stderr).toContain('the Cloud token is read-only: set HCLOUD_TOKEN to a Read & Write token');
+  expect([await kube.list(Secret), await kube.list(Cluster)]).toEqual([[], []]);
+});
+
 test('it quotes what will be bought, and a second run neither ignores a change nor overwrites a file', async () => {
   const tenant = await sandbox.addTenant();
   const { kube, cloud } = tenant;
@@ -130,9 +142,24 @@ test('it quotes what will be bought, and a second run neither ignores a change n
       metadata,
       spec: { infrastructureRef: { name } },
     });
-    await kube.patch(Machine, name, { status: { conditions: [{ type: 'NodeReady', status: 'True' }] } }, 'status');
+    await kube.patch(
+      Machine,
+      name,
+      { status: { nodeRef: { name }, conditions: [{ type: 'NodeReady', status: 'True' }] } },
+      'status',
+    );
   }
   await kube.apply(secret('demo-kubeconfig', { value: 'new' }));
+  const setApplied = (status, message) =>
+    kube.patch(
+      ClusterResourceSet,
+      'demo-add-ons',
+      { status: { conditions: [{ type: 'ResourcesApplied', status, message }] } },
+      'status',
+    );
+  await setApplied('False', 'Failed to apply');
+  expect(await run()).toMatchObject({ exitCode: 2, stdout: expect.stringContaining('add-ons: Failed to apply') });
+  await setApplied('True');
   writeFileSync(inFolder('demo.kubeconfig'), "another cluster's");
   expect((await run()).stdout).toContain('--kubeconfig demo.2.kubeconfig');
   const saved = ['demo.kubeconfig', 'demo.2.kubeconfig'].map((name) => readFileSync(inFolder(name), 'utf8'));
@@ -152,7 +179,7 @@ test("a mirror's chart is asked for at the pinned version, and Helm's progress i
   const { stdout } = await create(['--dry-run', '--ssh-key=a', ...mirrors], {
     PATH: `${inFolder('bin')}:${process.env.PATH}`,
   });
-  expect(stdout.match(/--version=\S+|Pulled/g)).toEqual(['--version=1.19.8']);
+  expect(stdout.match(/--version=\S+|Pulled/g)).toEqual(['--version=1.19.6']);
 });
 
 test('--dry-run prints the hosts, the add-ons and the Cluster, and asks nobody', async () => {
