@@ -161,9 +161,13 @@ async function explain(
   name: string,
   flags: { namespace: string; kubeconfig?: string },
 ): Promise<void> {
-  const snapshot = await Snapshot.take(flags, []);
-  const isBegun = snapshot.list(HetznerCluster).some((each) => clusterNameOf(each) === name);
-  console.log(`\n${printable(problem)}\n\n${isBegun ? await diagnosis(name, flags) : ''}`);
+  const diagnose = async (): Promise<string> => {
+    const snapshot = await Snapshot.take(flags, []);
+    return snapshot.list(HetznerCluster).some((each) => clusterNameOf(each) === name) ? diagnosis(name, flags) : '';
+  };
+  // The cluster costs money, so what follows must be said even while the management cluster is down.
+  const findings = await diagnose().catch((error: Error) => `doctor could not run: ${printable(error.message)}\n`);
+  console.log(`\n${printable(problem)}\n\n${findings}`);
   console.log('The cluster stays, and goes on within ten minutes of a fix. Run this command again to follow it.');
   console.log(`To stop paying for it, run: kubectl delete cluster ${name} -n ${flags.namespace}`);
   process.exitCode = EXIT.findings;

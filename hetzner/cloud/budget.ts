@@ -97,7 +97,7 @@ export class CloudBudget {
   }
 
   #rateLimited(lacking: number): RateLimited {
-    const message = `The Cloud project's ${this.#limit} requests an hour are nearly spent; waiting for more`;
+    const message = `The Cloud project's ${this.#limit} requests an hour are nearly spent`;
     return new RateLimited('Cloud', message, Math.max(lacking * this.#refillMs, SHORTEST_WAIT_MS));
   }
 }

@@ -87,6 +87,6 @@ export class RobotBudget {
 }
 
 function rateLimited(allowance: Allowance, waitMs: number): RateLimited {
-  const message = `Robot's ${LIMITS[allowance]} requests an hour for ${allowance} are spent; waiting for more`;
+  const message = `Robot's ${LIMITS[allowance]} requests an hour for ${allowance} are spent`;
   return new RateLimited('Robot', message, waitMs);
 }

@@ -43,13 +43,16 @@ function fileWith(name, variables) {
   return `--file=${name}`;
 }
 
-const create = (args, env) =>
-  runToEnd(['env', `--chdir=${sandbox.surroundings.folder}`, ...BUNDLE, 'create', 'demo', ...CHARTS, ...args], {
-    ...sandbox.operatorEnv,
-    PATH: process.env.PATH,
-    KUBECONFIG: sandbox.management.admin.kubeconfigPath,
-    ...env,
-  });
+const create = (args, env, wrapper = []) =>
+  runToEnd(
+    [...wrapper, 'env', `--chdir=${sandbox.surroundings.folder}`, ...BUNDLE, 'create', 'demo', ...CHARTS, ...args],
+    {
+      ...sandbox.operatorEnv,
+      PATH: process.env.PATH,
+      KUBECONFIG: sandbox.management.admin.kubeconfigPath,
+      ...env,
+    },
+  );
 
 test('a mistake is named before anything is written or bought', async () => {
   const tenant = await sandbox.addTenant();
@@ -92,6 +95,19 @@ test('a read-only token is refused, and not stored', async () => {
   const { stderr } = await create(['-n', kube.namespace, '--timeout=1ms'], { HCLOUD_TOKEN: cloud.token });
   expect(stderr).toContain('the Cloud token is read-only: set HCLOUD_TOKEN to a Read & Write token');
   expect([await kube.list(Secret), await kube.list(Cluster)]).toEqual([[], []]);
+});
+
+test('when doctor cannot reach the management cluster, it still says how to stop paying', async () => {
+  const { kube, cloud, osKey } = await sandbox.addTenant();
+  await addClass(kube);
+  cloud.sshKeys.add('ann', osKey.public);
+  // This kubeconfig can be read only once.
+  const command = ['bash', '-c', '"$@" --kubeconfig <(cat "$KUBECONFIG")', 'bash'];
+  const result = await create(['-n', kube.namespace, '--timeout=1ms'], {}, command);
+  expect(result).toMatchObject({
+    exitCode: 2,
+    stdout: expect.stringMatching(/doctor could not run[^]*To stop paying/),
+  });
 });
 
 test('it quotes what will be bought, and a second run neither ignores a change nor overwrites a file', async () => {
