@@ -138,6 +138,7 @@ export class Pools {
     const { client } = this.#admin;
     const [clusters, machines] = await Promise.all([client.list(Cluster), client.list(Machine)]);
     await this.#removeNodesWithout(machines);
+    await this.workloads.keepOnly(clusters);
     for (const kind of POOL_KINDS) {
       for (const pool of await client.list(kind)) {
         const cluster = clusters.find((each) => isPoolOf(each, pool));

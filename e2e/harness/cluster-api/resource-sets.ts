@@ -26,6 +26,8 @@ export function followResourceSets(sandbox: Sandbox, workloads: Workloads): void
   repeat(sandbox, 'resource-sets', async () => {
     for (const { metadata, spec } of await admin.client.list(ClusterResourceSet)) {
       const { namespace } = metadata;
+      const { apiVersion, kind } = ClusterResourceSet;
+      const ownerReferences = [{ apiVersion, kind, name: metadata.name, uid: metadata.uid }];
       const labelSelector = Object.entries(spec.clusterSelector.matchLabels)
         .map((pair) => pair.join('='))
         .join();
@@ -34,7 +36,7 @@ export function followResourceSets(sandbox: Sandbox, workloads: Workloads): void
         const key = `${metadata.uid}/${cluster.metadata.uid}`;
         if (!workload || !cluster.status?.initialization?.controlPlaneInitialized || applied.has(key)) continue;
         for (const { name } of spec.resources) {
-          const { data } = await admin.in(namespace).get(ConfigMap, name);
+          const { data } = await admin.in(namespace).patch(ConfigMap, name, { metadata: { ownerReferences } });
           await workload.admin.kubectl(['apply', '--server-side', '--filename=-'], Object.values(data).join('\n---\n'));
         }
         const conditions = [{ type: 'ResourcesApplied', status: 'True', lastTransitionTime: timestamp() }];

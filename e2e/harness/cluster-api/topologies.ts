@@ -10,18 +10,20 @@ import type { Sandbox } from '../sandbox.ts';
 import { timestamp } from '../timestamp.ts';
 import { applyPatches, type ClassPatch, type Role, type Variables } from './class-patches.ts';
 
-// What Cluster API's topology controller does, without the bootstrap data and the health checks: it makes a Cluster's
+// What Cluster API's topology controller does, without the workers' bootstrap data and the health checks: it makes a Cluster's
 // HetznerCluster, templates and pools from its ClusterClass.
 
 interface Part {
-  templateRef: { kind: string; name: string };
+  templateRef: { apiVersion: string; kind: string; name: string };
 }
 
 interface ClusterClass extends KubeObject {
   spec: {
     infrastructure: Part;
-    controlPlane: { machineInfrastructure: Part };
-    workers: { machineDeployments: { class: string; infrastructure: Part; rollout?: object }[] };
+    controlPlane: Part & { machineInfrastructure: Part };
+    workers: {
+      machineDeployments: { class: string; infrastructure: Part; rollout?: object; minReadySeconds?: number }[];
+    };
     variables: { name: string; schema: { openAPIV3Schema: { default?: unknown } } }[];
     patches: ClassPatch[];
   };
@@ -73,11 +75,11 @@ async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, s
   const ownerReferences = [{ apiVersion: Cluster.apiVersion, kind: Cluster.kind, name, uid }];
 
   const fill = async (
-    { templateRef: { kind, name } }: Part,
+    { templateRef: { apiVersion, kind, name } }: Part,
     role: Role,
     overrides: Settings = [],
   ): Promise<Template> => {
-    const templates = { apiVersion: HCloudMachine.apiVersion, kind, plural: `${kind.toLowerCase()}s` };
+    const templates = { apiVersion, kind, plural: `${kind.toLowerCase()}s` };
     const template = (await kube.get(templates, name)) as unknown as Template;
     const variables = variablesOf(clusterClass, [...topology.variables, ...overrides]);
     await applyPatches(template, role, clusterClass.spec.patches, variables);
@@ -98,13 +100,14 @@ async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, s
     controlPlaneName,
     await fill(clusterClass.spec.controlPlane.machineInfrastructure, 'controlPlane'),
   );
+  const kubeadm = (await fill(clusterClass.spec.controlPlane, 'controlPlane')).spec.template.spec;
   const objects: Written[] = [
     infrastructure('HetznerCluster', name, template.spec, { ...template.metadata, labels }),
     {
       apiVersion: 'controlplane.cluster.x-k8s.io/v1beta2',
       kind: 'KubeadmControlPlane',
       metadata: { name: controlPlaneName, labels },
-      spec: { version, replicas: controlPlane.replicas, machineTemplate: { spec: machines } },
+      spec: { ...kubeadm, version, replicas: controlPlane.replicas, machineTemplate: { spec: machines } },
     },
   ];
   for (const pool of workers?.machineDeployments ?? []) {
@@ -120,7 +123,7 @@ async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, s
         clusterName: name,
         replicas: pool.replicas,
         rollout: part.rollout,
-        template: { spec: { version, ...reference } },
+        template: { spec: { version, minReadySeconds: part.minReadySeconds, ...reference } },
       },
     });
   }

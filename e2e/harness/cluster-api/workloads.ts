@@ -45,12 +45,20 @@ export class Workloads {
     return machine && this.of(machine.metadata.namespace, machine.spec.clusterName);
   }
 
+  /** Stops the API server of each Cluster that has gone. One that is lent stays. */
+  async keepOnly(clusters: Cluster[]): Promise<void> {
+    for (const [key, { plane, uid, isLent }] of this.#all) {
+      if (isLent || clusters.some(({ metadata }) => metadata.uid === uid)) continue;
+      this.#all.delete(key);
+      await plane.stop();
+    }
+  }
+
   /** Call it before a Cluster's first control plane is made. */
   async initialise({ metadata: { namespace, name, uid } }: Cluster): Promise<void> {
     const key = `${namespace}/${name}`;
     const former = this.#all.get(key);
     if (former && (former.uid ??= uid) === uid) return;
-    if (!former?.isLent) await former?.plane.stop();
 
     const plane = await this.#sandbox.startControlPlane('workload', `workload-${name}-${this.#startCount++}`);
     plane.controllerManager.start();

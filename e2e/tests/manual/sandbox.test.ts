@@ -3,6 +3,7 @@ import { Cluster } from '../../../api/cluster-api.ts';
 import { shellBlocksOf } from '../../harness/manual.ts';
 import { openPlayground, PLAYGROUND_OPTIONS } from '../../harness/playground.ts';
 import { useSandbox } from '../../harness/testing.ts';
+import { until } from '../../harness/until.ts';
 
 // A newcomer's first steps, in what `make sandbox` builds. Each test goes on from the last.
 
@@ -18,6 +19,7 @@ beforeAll(async () => {
 test('make a cluster', async () => {
   const shown = await rehearsal.terminal.follow('how-to/practise-in-the-sandbox', 'Make a cluster');
   expect(shown.match(/^shop-\S+ +Ready /gm)).toHaveLength(6);
+  expect(await rehearsal.terminal.type('capi-hetzner doctor shop')).not.toMatch(/warning/);
 });
 
 test.each(['demo', 'shop'])('add a volume to %s', async (name) => {
@@ -49,4 +51,11 @@ test('delete a cluster', async () => {
   await rehearsal.terminal.type('kubectl delete cluster shop --timeout 5m');
   expect(await rehearsal.tenant.kube.find(Cluster, 'shop')).toBeUndefined();
   expect(rehearsal.tenant.cloud.servers.list.filter(({ name }) => name.startsWith('shop-'))).toEqual([]);
+  const fails = (command) =>
+    rehearsal.terminal.type(command).then(
+      () => false,
+      () => true,
+    );
+  await until('its API server to stop', () => fails('kubectl --kubeconfig shop.kubeconfig get nodes'));
+  await until('its add-ons to go', () => fails('kubectl get configmap shop-csi'));
 });
