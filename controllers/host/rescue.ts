@@ -84,10 +84,11 @@ async function bootRescue(host: HostScope): Promise<void> {
   const rescue = seen && (await verifyNewRescue(host, seen));
   if (rescue && (await adoptRescue(host, rescue))) return;
   const shells = [oldKeys && (await rescueSession(host).shell()), await installedShell(host)];
-  // A try that is repeated at once, as after a lost reply, may find the boot that the first one has caused.
-  const isLate = (host.reboot.elapsedMs ?? host.scope.clock.now() - host.enteredAt) >= host.settings.rebootTimeoutMs;
+  const { clock } = host.scope;
+  const lastTryAt = host.reboot.sentAt ? clock.timeOf(host.reboot.sentAt) : host.enteredAt;
   const prepare = async (): Promise<void> => {
-    if (isLate) await noteBootsSinceLastTry(host);
+    // A try that is repeated at once, as after a lost reply, may find the boot that the first one has caused.
+    if (clock.now() - lastTryAt >= host.settings.rebootTimeoutMs) await noteBootsSinceLastTry(host);
     await arm(host);
   };
   await rebootWhenDue(host, { shells, prepare });

@@ -77,7 +77,6 @@ test.concurrent('so does one whose reboot has timed out, and one that the operat
   await fixture.annotateHost(ERASE_ANNOTATION, disks[1]);
   await fixture.untilRebootSent('sw');
   bootRescueUnseen(fixture);
-  server.bootGate = Promise.resolve();
   await fixture.passDeadline('rebootTriggeredAt');
   await untilRefused(fixture, 'EraseOutdated');
 
