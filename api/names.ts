@@ -18,6 +18,8 @@ export const CAPH_SECRET_LABEL = 'caph.environment';
 export const MACHINE_VERSION_PLACEHOLDER = 'CAPI_HETZNER_MACHINE_VERSION';
 
 export const PAUSED_ANNOTATION = 'cluster.x-k8s.io/paused';
+/** On a Node that is, or was, a Machine's. */
+export const MACHINE_ANNOTATION = 'cluster.x-k8s.io/machine';
 export const MANAGED_BY_ANNOTATION = 'cluster.x-k8s.io/managed-by';
 export const REMEDIATE_MACHINE_ANNOTATION = 'cluster.x-k8s.io/remediate-machine';
 export const SKIP_REMEDIATION_ANNOTATION = 'cluster.x-k8s.io/skip-remediation';

@@ -89,6 +89,8 @@ spec:
         apiGroup: infrastructure.cluster.x-k8s.io
         kind: HCloudMachineTemplate
         name: ${CLUSTER_NAME}-control-plane
+      deletion:
+        nodeDeletionTimeoutSeconds: 3600
   kubeadmConfigSpec:
     clusterConfiguration:
       imageRepository: "${KUBERNETES_IMAGE_REPOSITORY:=registry.k8s.io}"
@@ -414,6 +416,8 @@ spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
       minReadySeconds: 60
+      deletion:
+        nodeDeletionTimeoutSeconds: 3600
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io

@@ -218,6 +218,8 @@ spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
       minReadySeconds: 60
+      deletion:
+        nodeDeletionTimeoutSeconds: 3600
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io
@@ -330,6 +332,8 @@ spec:
       clusterName: "${CLUSTER_NAME}"
       version: ${KUBERNETES_VERSION}
       minReadySeconds: 60
+      deletion:
+        nodeDeletionTimeoutSeconds: 3600
       bootstrap:
         configRef:
           apiGroup: bootstrap.cluster.x-k8s.io

@@ -600,6 +600,8 @@ spec:
           apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
           kind: HetznerBareMetalRemediationTemplate
           name: hetzner-dedicated-workers-v1
+    deletion:
+      nodeDeletionTimeoutSeconds: 3600
   workers:
     machineDeployments:
       - class: dedicated
@@ -633,6 +635,8 @@ spec:
               name: hetzner-dedicated-workers-v1
             maxInFlight: 20%
         minReadySeconds: 60
+        deletion:
+          nodeDeletionTimeoutSeconds: 3600
         rollout:
           strategy:
             type: RollingUpdate

@@ -850,6 +850,8 @@ spec:
           apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
           kind: HCloudRemediationTemplate
           name: hetzner-cloud-v3
+    deletion:
+      nodeDeletionTimeoutSeconds: 3600
   workers:
     machineDeployments:
       - class: cloud
@@ -883,6 +885,8 @@ spec:
               name: hetzner-cloud-v3
             maxInFlight: 20%
         minReadySeconds: 60
+        deletion:
+          nodeDeletionTimeoutSeconds: 3600
         rollout:
           strategy:
             type: RollingUpdate
@@ -920,6 +924,8 @@ spec:
               name: hetzner-dedicated-v4
             maxInFlight: 20%
         minReadySeconds: 60
+        deletion:
+          nodeDeletionTimeoutSeconds: 3600
         rollout:
           strategy:
             type: RollingUpdate

@@ -2,7 +2,7 @@ import type { HCloudMachine } from '../../api/hcloud-machine.ts';
 import type { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
 import type { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
-import { isProjectOf } from '../../domain/accounts/same-project.ts';
+import { isProjectOf, seesServerOf } from '../../domain/accounts/same-project.ts';
 import { canonical } from '../../domain/addresses/ip.ts';
 import { asLabelValue } from '../../domain/hosts/labels.ts';
 import { locationOf } from '../../domain/hosts/listing.ts';
@@ -114,4 +114,10 @@ export async function isConfirmedGone(
   const [project, id] = [await cloud(), serverIDOf(machine)];
   const isRightProject = await isProjectOf(project, hetznerCluster, machine);
   return id !== undefined && isRightProject && !(await project.servers.reread(id));
+}
+
+/** The same for a server that no machine names. Only the cluster's other servers can show that this is its project. */
+export async function isUnknownServerGone({ cloud, hetznerCluster }: Sources, id: number): Promise<boolean> {
+  const project = await cloud();
+  return (await seesServerOf(project, hetznerCluster)) && !(await project.servers.reread(id));
 }

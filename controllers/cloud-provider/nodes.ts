@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { HetznerCluster } from '../../api/hetzner-cluster.ts';
+import { MACHINE_ANNOTATION } from '../../api/names.ts';
+import { serverIDOf } from '../../domain/nodes/cloud-servers.ts';
 import { type ClusterNode, findNode, nodeMeantBy, nodesNamed, watchCluster } from '../../domain/nodes/lookup.ts';
 import { dedicatedServerIn } from '../../domain/nodes/names.ts';
 import {
@@ -7,6 +9,7 @@ import {
   Node,
   type NodeAddress,
   PROVIDED_IP_ANNOTATION,
+  readinessOf,
   UNINITIALIZED_TAINT,
 } from '../../domain/nodes/node.ts';
 import { PerMachine } from '../../domain/nodes/per-machine.ts';
@@ -18,12 +21,13 @@ import { Waiting } from '../../operator/outcomes.ts';
 import type { BaseScope } from '../../operator/scope.ts';
 import { Allowance, TokenBucket } from '../../operator/token-bucket.ts';
 import type { WorkloadCluster, WorkloadController } from '../../operator/workload-clusters.ts';
-import { findInstance, type Instance, isConfirmedGone } from './instance.ts';
+import { findInstance, type Instance, isConfirmedGone, isUnknownServerGone } from './instance.ts';
 
 const SHUTDOWN_TAINT = 'node.cloudprovider.kubernetes.io/shutdown';
 /** A kubelet that sets its own addresses again and again is corrected this often, and then twice a minute. */
 const CORRECTIONS = 10;
 const FAILED_READS = 10;
+const LEFTOVER_READS = 10;
 
 /** What is remembered of a Node, so that it cannot make us work without end. */
 interface NodeState {
@@ -48,6 +52,8 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
   readonly keyOf = ({ metadata }: Node): string => metadata.name;
   readonly #services: Services;
   readonly #states: PerMachine<NodeState>;
+  /** For direct reads about Nodes that have no machine. */
+  readonly #leftoverReads = new WeakMap<WorkloadCluster, Allowance>();
 
   constructor(services: Services) {
     this.#services = services;
@@ -68,6 +74,7 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
       if (only && !twin) return;
       const meant = only ? undefined : nodeMeantBy(scope, scope.object, node);
       if (meant) refuseName({ workload, known: meant, state: this.#states.of(meant.machine) }, node);
+      if (!only && (await this.#isLeftOver(scope, workload, node))) return remove({ scope, workload }, node);
       throw new Waiting('NodeNotInitialized', known.unknown);
     }
     if ([known.machine, known.host].some((object) => object && scope.runtime.predicate(scope, object) === 'paused'))
@@ -87,10 +94,23 @@ export class NodeController implements WorkloadController<HetznerCluster, Node> 
     const addressed = await setAddresses(context, current, instance);
     if (hasTaint(addressed, UNINITIALIZED_TAINT)) await initialize(context, addressed, instance);
   }
-}
 
-function readinessOf({ status }: Node): string | undefined {
-  return status?.conditions?.[0]?.status;
+  /**
+   * Cluster API may give up deleting a Machine's Node, as when the API server is down for a moment. A kubelet that lies
+   * about any of this loses only its own Node.
+   */
+  async #isLeftOver(scope: Context['scope'], workload: WorkloadCluster, node: Node): Promise<boolean> {
+    const id = serverIDOf(node);
+    if (id === undefined || !node.metadata.annotations?.[MACHINE_ANNOTATION] || readinessOf(node) === 'True')
+      return false;
+    const sources = sourcesFor(scope, this.#services.accounts);
+    if (await (await sources.cloud()).servers.get(scope, id)) return false;
+    const { clock, syncPeriodMs } = this.#services.settings;
+    const rate: [number, number] = [LEFTOVER_READS, syncPeriodMs / 2];
+    const reads = this.#leftoverReads.get(workload) ?? new Allowance(clock, rate, rate);
+    this.#leftoverReads.set(workload, reads);
+    return Boolean(await readIfAllowed(scope, reads, () => isUnknownServerGone(sources, id))) && scope.isActive;
+  }
 }
 
 function setTaint(draft: Node, key: string, isWanted: boolean): void {
@@ -130,7 +150,11 @@ function assertOwnProviderID(context: Context, node: Node, { providerID }: Insta
 }
 
 /** Undefined if it was not read this time. */
-async function readIfAllowed<T>({ scope, state: { reads } }: Context, read: () => Promise<T>): Promise<T | undefined> {
+async function readIfAllowed<T>(
+  scope: Context['scope'],
+  reads: Allowance,
+  read: () => Promise<T>,
+): Promise<T | undefined> {
   try {
     return reads.waitMs > 0 ? undefined : await reads.count(read());
   } finally {
@@ -138,14 +162,17 @@ async function readIfAllowed<T>({ scope, state: { reads } }: Context, read: () =
   }
 }
 
+async function remove({ scope, workload }: Pick<Context, 'scope' | 'workload'>, { metadata }: Node): Promise<void> {
+  await workload.client.delete(Node, metadata);
+  scope.event('NodeDeleted', `Deleted the Node ${metadata.name}, since Hetzner no longer has its server`);
+}
+
 /** As in Kubernetes' own controller, a Node that is Ready is never deleted. */
 async function removeIfGone(context: Context, node: Node): Promise<void> {
-  const { scope, workload, sources, known } = context;
+  const { scope, sources, known, state } = context;
   const isInDoubt = readinessOf(node) !== 'True';
-  if (isInDoubt && (await readIfAllowed(context, () => isConfirmedGone(sources, known))) && scope.isActive) {
-    await workload.client.delete(Node, node.metadata);
-    return scope.event('NodeDeleted', `Deleted the Node ${known.name}, since Hetzner no longer has its server`);
-  }
+  const isGone = isInDoubt && (await readIfAllowed(scope, state.reads, () => isConfirmedGone(sources, known)));
+  if (isGone && scope.isActive) return remove(context, node);
   if (hasTaint(node, UNINITIALIZED_TAINT))
     throw new Waiting('NodeNotInitialized', `Hetzner does not list the server of ${known.name}`);
 }
@@ -157,7 +184,7 @@ async function isDedicatedOff(context: Context, node: Node): Promise<boolean | u
   const { client, budget } = await sources.robot();
   // Reboots in every cluster of the account need the same Robot rate limit, so half of it is left for them.
   const { serverID } = known.host.spec;
-  return readIfAllowed(context, async () =>
+  return readIfAllowed(context.scope, context.state.reads, async () =>
     budget.hasHalfLeft('GET /reset') ? (await client.resetOptions(serverID)).isOff : undefined,
   );
 }

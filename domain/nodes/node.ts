@@ -1,3 +1,4 @@
+import { MACHINE_ANNOTATION } from '../../api/names.ts';
 import { MIB } from '../../operator/limits.ts';
 import { type KubeObject, withoutVersion } from '../../operator/objects.ts';
 import type { CachedResource } from '../../operator/store.ts';
@@ -33,8 +34,8 @@ export const Node: CachedResource<Node> = {
 
 function trim({ apiVersion, kind, metadata, spec: { podCIDRs, providerID, taints }, status }: Node): Node {
   const { name, namespace, uid, resourceVersion, creationTimestamp, deletionTimestamp, labels } = metadata;
-  const providedIP = metadata.annotations?.[PROVIDED_IP_ANNOTATION]?.slice(0, 128);
-  const annotations = providedIP ? { [PROVIDED_IP_ANNOTATION]: providedIP } : undefined;
+  const kept = [PROVIDED_IP_ANNOTATION, MACHINE_ANNOTATION].filter((key) => metadata.annotations?.[key]);
+  const annotations = Object.fromEntries(kept.map((key) => [key, metadata.annotations?.[key]?.slice(0, 128) ?? '']));
   const conditions = status?.conditions?.flatMap(({ type, status }) => (type === 'Ready' ? { type, status } : []));
   return {
     apiVersion,
@@ -43,6 +44,10 @@ function trim({ apiVersion, kind, metadata, spec: { podCIDRs, providerID, taints
     spec: { podCIDRs, providerID, taints },
     status: { addresses: status?.addresses, conditions },
   };
+}
+
+export function readinessOf({ status }: Node): string | undefined {
+  return status?.conditions?.find(({ type }) => type === 'Ready')?.status;
 }
 
 export function hasTaint({ spec }: Node, key: string): boolean {

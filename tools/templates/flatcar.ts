@@ -13,7 +13,7 @@ import {
   workerConfig,
 } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';
-import { CONTROL_PLANE, manifest } from './parts.ts';
+import { CONTROL_PLANE, DELETION, manifest } from './parts.ts';
 import prepareFlatcar from './prepare-flatcar.sh';
 
 /** Ignition has no Jinja, so every node looks its address up as a cloud server does under Ubuntu. */
@@ -89,7 +89,9 @@ export const FLATCAR: DiskImageSystem = {
       replicas: '${CONTROL_PLANE_MACHINE_COUNT}',
       version: '${KUBERNETES_VERSION}',
       rollout: CONTROL_PLANE_ROLLOUT,
-      machineTemplate: { spec: { infrastructureRef: { apiGroup: GROUP, kind: 'HCloudMachineTemplate', name } } },
+      machineTemplate: {
+        spec: { infrastructureRef: { apiGroup: GROUP, kind: 'HCloudMachineTemplate', name }, deletion: DELETION },
+      },
       kubeadmConfigSpec: { ...config, ...preparation(CLOUD) },
     });
   },

@@ -15,6 +15,7 @@ import {
   cloudProvider,
   clusterSpec,
   contractRef,
+  DELETION,
   dedicatedMachine,
   healthCheck,
   INFRASTRUCTURE,
@@ -101,7 +102,7 @@ function clusterWithControlPlane(node: NodeKind, infrastructure: object): Manife
     replicas: CONTROL_PLANE_COUNT,
     version: VERSION,
     rollout: CONTROL_PLANE_ROLLOUT,
-    machineTemplate: { spec: { infrastructureRef: contractRef(machine) } },
+    machineTemplate: { spec: { infrastructureRef: contractRef(machine), deletion: DELETION } },
     kubeadmConfigSpec: controlPlaneConfig(node, NODE_VARIABLES),
   });
   const cluster = manifest(CORE, 'Cluster', NAME, {
@@ -133,6 +134,7 @@ function workers(node: NodeKind, replicas: string): Manifest[] {
         clusterName: NAME,
         version: VERSION,
         minReadySeconds: MIN_READY_SECONDS,
+        deletion: DELETION,
         bootstrap: { configRef: contractRef(config) },
         infrastructureRef: contractRef(machine),
       },

@@ -168,6 +168,12 @@ export const POOL_ROLLOUT = {
 /** By default a Service's load balancer takes 45 s to trust a new node. The next old one is not drained before that. */
 export const MIN_READY_SECONDS = 60;
 
+/**
+ * Cluster API counts this from the start of a Machine's deletion. With its default of 10 s, it leaves the Node behind if
+ * the API server fails just then, as it may when a control plane stops.
+ */
+export const DELETION = { nodeDeletionTimeoutSeconds: 3600 };
+
 /** How many of a pool's machines are replaced at once for their health. It is rounded up. */
 export const MAX_IN_FLIGHT = '20%';
 

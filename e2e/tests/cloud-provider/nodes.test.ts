@@ -3,7 +3,7 @@ import { Machine } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
-import { ABANDON_ANNOTATION, PAUSED_ANNOTATION } from '../../../api/names.ts';
+import { ABANDON_ANNOTATION, MACHINE_ANNOTATION, PAUSED_ANNOTATION } from '../../../api/names.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { secretText } from '../../../operator/secrets.ts';
@@ -96,6 +96,34 @@ test("new Nodes get their provider ID, labels and trusted addresses, and never a
   }
   await fixture.untilProvider('Ready');
   expect(await workload.client.list(Secret)).toEqual([]);
+});
+
+test('a Node that Cluster API failed to delete goes once its machine and its server have', async () => {
+  fixture = await CloudProviderFixture.start(sandbox);
+  const { tenant, workload } = fixture;
+  await fixture.addCloudMachine('cloud-a');
+  const running = tenant.cloud.servers.add({ name: 'running' });
+  const addNode = (name, serverID, status, annotations = { [MACHINE_ANNOTATION]: name }) =>
+    workload.client.create(NodeObject, {
+      metadata: { name, annotations },
+      spec: { providerID: `hcloud://${serverID}` },
+      status: { conditions: [{ type: 'Ready', status }] },
+    });
+  await addNode('ready', 4711, 'True');
+  await addNode('running', running.id, 'Unknown');
+  await addNode('joined-by-hand', 4712, 'Unknown', {});
+  const recover = tenant.cloud.intercept((request, proceed) =>
+    request.path === '/servers/4713' ? failure(503, 'unavailable') : proceed(),
+  );
+  await addNode('left', 4713, 'Unknown');
+  await until('a second read', () => tenant.cloud.requests(/GET \/servers\/4713/).length > 1);
+  await workload.get(NodeObject, 'left');
+
+  recover();
+  expect((await tenant.kube.untilEvent('NodeDeleted')).message).toContain('Node left');
+  await untilListedTwice(tenant.cloud, '/servers');
+  const names = (await workload.client.list(NodeObject)).map(({ metadata }) => metadata.name);
+  expect(names).toEqual(['joined-by-hand', 'ready', 'running']);
 });
 
 test('a server that is off taints its Node, and only one that is confirmed gone deletes it', async () => {

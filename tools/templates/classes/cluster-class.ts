@@ -2,6 +2,7 @@ import { autoscalerAnnotations } from '../autoscaling.ts';
 import {
   CLUSTER_ANNOTATIONS,
   CORE,
+  DELETION,
   HTTP_CHECK_METADATA,
   healthCheck,
   INFRASTRUCTURE,
@@ -42,6 +43,7 @@ function workerClass({ servers, machine, config, reboot }: NodeTemplates): objec
     infrastructure: { templateRef: templateRef(machine) },
     healthCheck: { checks, remediation: { ...remediation, maxInFlight: MAX_IN_FLIGHT } },
     minReadySeconds: MIN_READY_SECONDS,
+    deletion: DELETION,
     rollout: POOL_ROLLOUT[servers],
   };
 }
@@ -59,6 +61,7 @@ export function clusterClass(
       templateRef: templateRef(controlPlane.config),
       machineInfrastructure: { templateRef: templateRef(controlPlane.machine) },
       healthCheck: healthCheck(STARTUP_SECONDS[controlPlane.servers], controlPlane.reboot),
+      deletion: DELETION,
     },
     workers: { machineDeployments: workers.map(workerClass) },
     variables,
