@@ -130,7 +130,7 @@ export const CLUSTER_REASONS = reasonsOf(['HetznerCluster'], {
     'Replace their machines, or [restore the range](vswitch.md#moving-a-range)',
   ),
   WorkloadLimitExceeded: stalls(
-    'The workload cluster has more CSRs, Nodes or Services than the operator [reads from one cluster](../performance.md#limits-on-a-workload-cluster), or has sent too large a reply. Nothing is deleted because of it',
+    'The workload cluster has more CSRs, Nodes or Services than the operator [reads from one cluster](limits.md#limits-on-a-workload-cluster), or has sent too large a reply. Nothing is deleted because of it',
     'Delete what the message names, and find out who creates it. The operator looks again within a minute',
   ),
   ConnectingToWorkloadCluster: waits("The workload cluster's objects are being listed"),

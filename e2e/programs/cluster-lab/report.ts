@@ -1,4 +1,4 @@
-/** By the numbers that docs/contributing/cluster-lab.md gives them. */
+/** The files in checks/ name them by these numbers. */
 export const CHECKS = {
   1: 'Nodes become Ready, and DNS, logs and exec work',
   2: 'Services are reached through their load balancers',

@@ -36,7 +36,6 @@ const CLASS_VARIABLES = {
   binaryMirror: BINARY_MIRROR,
   imageRepository: IMAGE_REPOSITORY,
   metadataServiceIP: METADATA,
-  nameServers: [GATEWAY],
 };
 
 /** The manual's commands, for another flavour and size. */
@@ -100,7 +99,7 @@ async function created(cluster: LabCluster): Promise<void> {
   await cluster.tenant.kube.kubectl(['delete', 'secrets', '--all']);
   const edits = {
     '1001': String(number),
-    'variables:': stringify({ variables: CLASS_VARIABLES }).trim(),
+    'variables:': stringify({ variables: { ...CLASS_VARIABLES, nameServers: [GATEWAY] } }).trim(),
     '--file': `${ADD_ONS} --file`,
   };
   const isUp = await cluster.check(1, async () => {

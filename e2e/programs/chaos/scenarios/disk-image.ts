@@ -12,6 +12,9 @@ import { cloudMachine, wwnOf } from '../../../harness/manifests.ts';
 import { interceptScripts, interceptSteps } from '../steps.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: each image is written once, a node that has joined is not taken down, and the released host keeps no
+// bootstrap data.
+
 function installsOn(server: DedicatedServer): number {
   return server.writesTo(wwnOf(server.listing)).filter((write) => write === 'installed').length;
 }

@@ -10,6 +10,9 @@ import { host, wwnOf } from '../../../harness/manifests.ts';
 import { interceptSteps } from '../steps.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: an NVMe, a SATA and a frozen disk are each erased once, with one Event, before the host goes. Its
+// protected disk and another host's disks never change.
+
 /**
  * Under faults: a host of another cluster is cleared and installed, and then retired. Its erase comes from Git, meets a
  * restart of the rescue system, and holds up the host's deletion.

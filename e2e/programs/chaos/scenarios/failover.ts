@@ -8,6 +8,9 @@ import { CLUSTER } from '../../../harness/manifests.ts';
 import { interceptSteps } from '../steps.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: the address makes exactly four moves, in at most two calls each, and ends unrouted. No control plane
+// is cleaned up while it has the address, and the account's other address does not move.
+
 /** Long enough for the next operator to start while Robot is still switching. */
 const SWITCH_MS = 3000;
 

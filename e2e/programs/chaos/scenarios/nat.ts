@@ -14,6 +14,9 @@ import { interceptSteps, type Step } from '../steps.ts';
 import { CLOUD_LIMIT, PHASE_TIMEOUT_MS } from './cluster.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: no address is lost or created twice, and no gateway is without its firewall. The gateway in use is
+// not touched while it works. Only the named address and another cluster's gateway are left.
+
 const SYNC_PERIOD_S = 3;
 const ROLE = { 'capi.syself.com/role': 'nat-gateway' };
 

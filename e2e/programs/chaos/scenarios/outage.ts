@@ -18,6 +18,10 @@ import { interceptSteps, type Step } from '../steps.ts';
 import { CLOUD_LIMIT } from './cluster.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: no machine is rebooted or given up while its whole pool is silent, and those that stay dead are
+// replaced one at a time. No target, route or load balancer goes, and after every step the Service has a target on a
+// running server.
+
 const SYNC_PERIOD_S = 3;
 const POOL_SIZE = 5;
 const NO_REBOOT = { type: 'Reboot', retryLimit: 0, timeout: '1s' };

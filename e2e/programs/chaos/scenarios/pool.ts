@@ -11,6 +11,9 @@ import { CLUSTER, host, machineDeployment, SSH_SPEC } from '../../../harness/man
 import { interceptSteps } from '../steps.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: the node comes back each time on its own host, with its address and data. A repair writes to no
+// disk, gives one Event, and never gives the Machine up. The spare is never touched.
+
 /** A pool of one beside a spare host, under faults: a repair, an upgrade, a second repair with no SSH, and its end. */
 export class PoolScenario extends SubjectScenario {
   #fixture!: HostFixture;

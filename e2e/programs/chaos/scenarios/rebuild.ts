@@ -10,6 +10,9 @@ import { INSTALL_IMAGE, wwnOf } from '../../../harness/manifests.ts';
 import { interceptSteps } from '../steps.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: each new disk is partitioned and added once, the Machine stays, and the other two disks do not
+// change.
+
 const ON_RAID = { installImage: { ...INSTALL_IMAGE, swraid: 1 } };
 
 /** A mirror under faults: each of its disks is swapped, the second with a power cut during its copy. */

@@ -8,6 +8,8 @@ import { interceptSteps, type Step } from '../steps.ts';
 import { CLOUD_LIMIT } from './cluster.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: each machine buys one server, reports its location, and leaves none.
+
 const SPEC = { type: undefined, typeRequirements: { minCores: 4 }, fallbackLocations: ['nbg1', 'hel1'] };
 const LOCATIONS = ['fsn1', ...SPEC.fallbackLocations];
 

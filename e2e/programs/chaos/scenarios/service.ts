@@ -13,6 +13,8 @@ import { interceptSteps, type Step } from '../steps.ts';
 import { CLOUD_LIMIT } from './cluster.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: nothing is made twice or left, and another cluster's load balancer does not change.
+
 const SERVICES = {
   plain: {},
   inner: { 'disable-public-network': 'true', 'private-ipv4': '10.0.0.99' },

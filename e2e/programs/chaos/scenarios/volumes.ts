@@ -27,6 +27,10 @@ import { claimNameOf, VolumeInvariants } from '../volume-invariants.ts';
 import { CLOUD_LIMIT } from './cluster.ts';
 import { SubjectScenario } from './subject.ts';
 
+// What must hold: a volume is deleted only when released under the policy Delete, and detached only from a Node with
+// no pod on it. No claim has two volumes, no write names another cluster's, and just the retained one and the one in
+// use are left.
+
 const SYNC_PERIOD_S = 3;
 /** Long enough for an action to outlast a retry, or a quick restart. */
 const ACTION_MS = 1500;
