@@ -26,10 +26,12 @@ function isRefused(host: string, port: number, signal: AbortSignal): Promise<boo
 /** A gateway refuses exactly one of its two ports. A stock image refuses both, and so does a firewall that rejects. */
 export async function probe(address: string): Promise<Health> {
   const ending = new AbortController();
-  const signal = AbortSignal.any([ending.signal, AbortSignal.timeout(INTERVAL_MS)]);
+  const endAfter = (ms: number): void => void setTimeout(ms).then(() => ending.abort());
+  // Under Node 20, `AbortSignal.any` lets a timeout's signal be garbage-collected, and it then never fires.
+  endAfter(INTERVAL_MS);
   const tries = [PROBE_PORTS.outside, PROBE_PORTS.inside].map(async (port) => {
-    const refused = await isRefused(address, port, signal);
-    if (refused) void setTimeout(LAG_MS).then(() => ending.abort());
+    const refused = await isRefused(address, port, ending.signal);
+    if (refused) endAfter(LAG_MS);
     return refused;
   });
   const [outside, inside] = await Promise.all(tries);
