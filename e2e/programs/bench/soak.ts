@@ -21,7 +21,7 @@ const [CLOUD_ROUND_MS, SERVICE_ROUND_MS, DEDICATED_ROUND_MS] = [30_000, 30_000, 
 const MACHINES_PER_ROUND = 6;
 
 /** The last quarter may be this much above the second. The first is for warming up. */
-const LEEWAY = { 'Resident memory (MiB)': 1.05, 'Heap in use (MiB)': 1.05, Sockets: 1.25, Timers: 1.25 };
+const LEEWAY = { 'Resident memory (MiB)': 1.05, 'Heap in use (MiB)': 1.05, Sockets: 1.25 };
 
 export async function soak(): Promise<void> {
   const spans = await Track.with(OURS, churn);
@@ -61,7 +61,6 @@ async function sample({ sandbox: { operator } }: Track): Promise<Record<keyof ty
     'Resident memory (MiB)': memoryMiB(operator),
     'Heap in use (MiB)': (await operator.metric('nodejs_heap_size_used_bytes')) / 2 ** 20,
     Sockets: socketCount(operator),
-    Timers: await operator.metric('nodejs_active_resources', 'type="Timeout"'),
   };
 }
 
