@@ -46,7 +46,7 @@ function trim({ apiVersion, kind, metadata, spec: { podCIDRs, providerID, taints
   };
 }
 
-export function readinessOf({ status }: Node): string | undefined {
+export function readinessOf({ status }: Pick<Node, 'status'>): string | undefined {
   return status?.conditions?.find(({ type }) => type === 'Ready')?.status;
 }
 

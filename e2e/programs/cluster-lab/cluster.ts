@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { parse } from 'yaml';
 import { Cluster, Machine } from '../../../api/cluster-api.ts';
 import { CONTROL_PLANE_LABEL } from '../../../api/names.ts';
+import { readinessOf } from '../../../domain/nodes/node.ts';
 import { KubeClient } from '../../../operator/client.ts';
 import { type KubeObject, type Resource, Secret } from '../../../operator/objects.ts';
 import { Clock } from '../../../time/clock.ts';
@@ -38,10 +39,6 @@ export function addressOf({ status }: Node, type: 'InternalIP' | 'ExternalIP'): 
 /** The one by which `Servers.at` finds its container. */
 export function mainAddressOf(node: Node): string | undefined {
   return addressOf(node, 'ExternalIP') ?? addressOf(node, 'InternalIP');
-}
-
-export function readinessOf({ status }: Node): string | undefined {
-  return status.conditions?.find(({ type }) => type === 'Ready')?.status;
 }
 
 export function isControlPlane({ metadata: { labels = {} } }: KubeObject): boolean {

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { HCloudRemediation } from '../../../../api/hcloud-remediation.ts';
+import { readinessOf } from '../../../../domain/nodes/node.ts';
 import { conditionOf } from '../../../../operator/conditions.ts';
-import { addressOf, isControlPlane, type LabCluster, type Node, namesOf, readinessOf } from '../cluster.ts';
+import { addressOf, isControlPlane, type LabCluster, type Node, namesOf } from '../cluster.ts';
 import { askApi, describe, probe } from '../probes.ts';
 
 const MAX_RECOVERY_SECONDS = 30;
