@@ -75,7 +75,11 @@ export class Runner<T extends Reconciled> {
     this.#versions.set(key, 'running');
     const scope = new Scope(this.#runtime, this.#controller, object, this.#loop.wakerOf(key));
     this.#peers.scopes.add(scope);
-    await this.#loop.run(key, scope, () => this.#run(scope));
+    await this.#loop.run(key, scope, async () => {
+      const result = await this.#run(scope).catch((error: unknown) => this.#loop.classify(key, scope, error));
+      if (result === 'conflict') await this.#writeKeptChanges(scope);
+      return result;
+    });
     this.#peers.scopes.delete(scope);
     this.#versions.set(key, versionOf(scope.object));
     this.#wakeIfChanged(key);
@@ -122,6 +126,13 @@ export class Runner<T extends Reconciled> {
       for (const change of scope.deferred) change(draft);
       if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
       if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
+    });
+  }
+
+  async #writeKeptChanges({ object, keptOnConflict }: Scope<T>): Promise<void> {
+    if (keptOnConflict.length === 0) return;
+    await this.#runtime.store.amend(this.#controller.resource, object, (draft) => {
+      for (const change of keptOnConflict) change(draft);
     });
   }
 

@@ -103,6 +103,7 @@ export class Scope<T extends Reconciled> {
   readonly conditions = new Map<string, ConditionState | undefined>();
   readonly subscriptions: (() => void)[] = [];
   readonly deferred: ((draft: T) => void)[] = [];
+  readonly keptOnConflict: ((draft: T) => void)[] = [];
   requeueAfterMs = Number.POSITIVE_INFINITY;
   isBlockingMove = false;
 
@@ -197,6 +198,11 @@ export class Scope<T extends Reconciled> {
   /** Like `update`, but shares the write that ends the reconcile. */
   updateAtEnd(change: (draft: T) => void): void {
     this.deferred.push(change);
+  }
+
+  /** If a conflict ends the reconcile, this change is still made, to the object's newest version. */
+  keepOnConflict(change: (draft: T) => void): void {
+    this.keptOnConflict.push(change);
   }
 
   async addFinalizer(): Promise<void> {

@@ -1,7 +1,7 @@
 import { WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { confirmedUntil, renewalOf, whyUnconfirmed } from '../../domain/hosts/confirmations.ts';
 import { protectedNamesOf, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
-import { fulfilRequest } from '../../domain/hosts/requests.ts';
+import { fulfilRequest, valueOf } from '../../domain/hosts/requests.ts';
 import { normalWwn } from '../../domain/hosts/root-disks.ts';
 import { hostStateOf, writeHostState } from '../../domain/hosts/state.ts';
 import { obstacleOn, volumesOn } from '../../domain/install/disk-contents.ts';
@@ -88,10 +88,11 @@ export async function wipeOnRequest(host: HostScope, shell: Shell, examination: 
   await host.beforeOutsideWrite();
   const allBut = protectedNamesOf(host.object);
   await wipeDisks(shell, entries.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
-  await host.update((draft) => {
-    fulfilRequest(draft, WIPE_DISK_ANNOTATION);
+  host.scope.event('WipeDiskDone', `Wiped ${describeDisks(wiped)}`);
+  const asked = valueOf(host.object, WIPE_DISK_ANNOTATION);
+  await host.storeOutcome((draft) => {
+    if (valueOf(draft, WIPE_DISK_ANNOTATION) === asked) fulfilRequest(draft, WIPE_DISK_ANNOTATION);
     const left = hostStateOf(draft).dataDisks?.filter((name) => !wiped.some((disk) => describeDisks([disk]) === name));
     writeHostState(draft, { dataDisks: left?.length ? left : undefined });
   });
-  host.scope.event('WipeDiskDone', `Wiped ${describeDisks(wiped)}`);
 }

@@ -78,7 +78,7 @@ async function giveUp(host: HostScope, { method, sentAt }: Reboot, refusal?: Ref
 }
 
 function noteSent(host: HostScope, method: RebootMethod): void {
-  host.stageState({ rebootTriggeredAt: host.scope.clock.stamp() });
+  host.afterOutsideWrite({ rebootTriggeredAt: host.scope.clock.stamp() });
   const state = host.provisioningState.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
   host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, EVENT_MESSAGES[method]);
 }

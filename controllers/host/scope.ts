@@ -232,6 +232,21 @@ export class HostScope {
     return this.#write('beforeOutsideWrite', (draft) => writeHostState(draft, intent));
   }
 
+  /**
+   * Stages what a write to Robot or the server has done. An edit of the host meanwhile, such as a new label or its
+   * deletion, does not lose it, which would repeat the write.
+   */
+  afterOutsideWrite(outcome: StateChanges): void {
+    this.#keepOnConflict((draft) => writeHostState(draft, outcome));
+    this.stageState(outcome);
+  }
+
+  /** Like `afterOutsideWrite`, but stores the outcome now. */
+  storeOutcome(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
+    this.#keepOnConflict(change);
+    return this.update(change);
+  }
+
   /** Call last in a reconcile. What is staged shares the runtime's last write, unless an Event waits for it. */
   async finish(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
     if (this.#staged.some(({ onStored }) => onStored)) return this.update(change);
@@ -268,6 +283,16 @@ export class HostScope {
     const { state } = this;
     const changed = Object.entries(withChanges(state, changes));
     return changed.every(([field, value]) => isDeepStrictEqual(value, state[field as keyof HostState]));
+  }
+
+  /** Any other host state either has the change already, or has come from a backup that the change does not fit. */
+  #keepOnConflict(change: (draft: HetznerBareMetalHost) => void): void {
+    // A conflict loses what is staged, and only the step's repeat would find that out again.
+    if (this.#staged.length > 0) return;
+    const { status } = this.scope.object.spec;
+    this.scope.keepOnConflict((draft) => {
+      if (isDeepStrictEqual(draft.spec.status, status)) change(draft);
+    });
   }
 
   #writeStaged(draft: HetznerBareMetalHost): void {

@@ -13,6 +13,7 @@ import { isQuarantined, NO_ERROR } from '../../../domain/hosts/faults.ts';
 import { isInspectionDue } from '../../../domain/hosts/lifecycle.ts';
 import { protectedNamesOf } from '../../../domain/hosts/protected-disks.ts';
 import { normalWwn } from '../../../domain/hosts/root-disks.ts';
+import { writeHostState } from '../../../domain/hosts/state.ts';
 import { type Disk, describeDisks, examineDisks, type Volume, wipeDisks } from '../../../hetzner/disks.ts';
 import { readHardware } from '../../../hetzner/hardware.ts';
 import { ScriptFailed, type Shell } from '../../../hetzner/host-shell.ts';
@@ -68,7 +69,8 @@ async function cleanUp(host: HostScope): Promise<void> {
   if (!server?.server_ip) return giveUpCleaning(host, notListed(host));
   await adoptName(host, server);
   const isRescueUnderWay = host.reboot.previousRescueBoot !== undefined;
-  if (!isRescueUnderWay && (await cleanUpInPlace(host))) return host.updateState({ disks: 'clean' });
+  if (!isRescueUnderWay && (await cleanUpInPlace(host)))
+    return host.storeOutcome((draft) => writeHostState(draft, { disks: 'clean' }));
   if (host.spec.maintenanceMode) return giveUpCleaning(host, 'It does not answer over SSH, and is in maintenance');
   try {
     await wipeFromRescue(host);
@@ -116,7 +118,9 @@ async function wipeFromRescue(host: HostScope): Promise<void> {
   const missing = installed().filter((wwn) => !present.includes(wwn));
   if (missing.length > 0)
     return giveUpCleaning(host, `It was installed on ${missing.join(', ')}, which it no longer has`);
-  await host.updateState({ disks: 'clean', hostKeys: undefined, isInspectionDue: false });
+  await host.storeOutcome((draft) =>
+    writeHostState(draft, { disks: 'clean', hostKeys: undefined, isInspectionDue: false }),
+  );
 }
 
 async function wipeSystem(host: HostScope, shell: Shell, disks: Disk[], volumes: Volume[]): Promise<void> {

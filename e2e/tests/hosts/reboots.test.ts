@@ -7,6 +7,7 @@ import {
   REBOOT_ANNOTATION,
   REINSPECT_ANNOTATION,
   REMEDIATE_MACHINE_ANNOTATION,
+  WIPE_DISK_ANNOTATION,
 } from '../../../api/names.ts';
 import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
@@ -329,3 +330,37 @@ test.concurrent.each([
     expect((await fixture.kube.untilEvent('HostKeyAccepted')).message).toContain(fingerprint);
   },
 );
+
+test.concurrent('an edit of the host while it is rebooted, wiped or cleaned up repeats none of these', async () => {
+  const fixture = await HostFixture.set(sandbox);
+  const { tenant, server, disks } = fixture;
+  const historyAtEdits = [];
+  const edit = () => fixture.annotateHost('example.com/edits', `${historyAtEdits.push([...server.history])}`);
+  const effects = () =>
+    [fixture.diskWrites.flat().filter((write) => write === 'wiped'), server.system?.isKubeletRunning].join();
+  tenant.robot.intercept(async ({ method, path }, proceed) => {
+    if (method === 'POST' && path.startsWith('/reset')) await edit();
+    return proceed();
+  });
+  server.interceptCommand = async (start) => {
+    const [before, { system }, command] = [effects(), server, start()];
+    const exitCode = command.exitCode.then(async (code) => {
+      if (server.system === system && effects() !== before) await edit();
+      return code;
+    });
+    return { ...command, exitCode };
+  };
+  await fixture.annotateHost(WIPE_DISK_ANNOTATION, disks[1]);
+  await fixture.provision();
+  expect([fixture.boots, fixture.diskWrites[1]]).toEqual([INSTALL, ['wiped']]);
+
+  await fixture.deleteMachine();
+  expect([server.system.isKubeletRunning, server.history]).toEqual([false, historyAtEdits.at(-1)]);
+
+  await fixture.provision({}, 'next');
+  const [writes] = fixture.diskWrites;
+  await server.powerOff();
+  await fixture.deleteMachine('next');
+  expect(fixture.diskWrites).toEqual([[...writes, 'wiped'], ['wiped']]);
+  expect(historyAtEdits.at(-1)).toEqual(server.history);
+});
