@@ -70,6 +70,7 @@ story('a cloud-init image joins over the VLAN, is reset through Robot, and is wi
   await fixture.annotateHost(REBOOT_ANNOTATION);
   await fixture.untilAnnotationGoes(REBOOT_ANNOTATION);
   expect(fixture.boots).toContain('reset hw');
+  await fixture.untilBootedFromDisk();
   await fixture.deleteMachine(name);
   expect(fixture.diskWrites[0]).toEqual(['wiped', 'installed', 'wiped']);
   expect(configDriveOf(fixture)).toEqual({});

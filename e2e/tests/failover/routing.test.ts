@@ -142,6 +142,9 @@ test.concurrent('a paused cluster or holder is neither probed nor moved from', a
   const [holder, other] = await fixture.run(2);
   await kube.annotate(HetznerBareMetalMachine, holder.name, PAUSED_ANNOTATION);
   await fixture.untilSays('FailoverIPHolderPaused');
+  // The holder's probes stop only after that has been written.
+  const othersProbes = other.api.connections;
+  await until('more probes', () => other.api.connections > othersProbes + 1);
   holder.api.state = 'refusing';
   const probes = holder.api.connections;
   await untilProbedPastPatience(other);

@@ -158,6 +158,8 @@ test.concurrent('deviceStringType: wwn hands an image command the WWN', async ()
 test.concurrent('a system that an image command wrote, and that cannot be read, is known to its clean-up', async () => {
   const fixture = await HostFixture.set(sandbox);
   await fixture.provision(withCommand('write-opaque.sh', OCI_IMAGE.url));
+  // Its first boot, which shows no sign, could use up the clean-up's activation of the rescue system.
+  await fixture.server.powerOff();
   await fixture.deleteMachine();
 
   expect(fixture.diskWrites).toEqual([['wiped'], UNTOUCHED]);

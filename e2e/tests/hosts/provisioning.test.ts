@@ -326,6 +326,7 @@ test.concurrent('with noSSHAfterInstallImage, the installed system is never conn
   await fixture.annotateHost(names.REBOOT_ANNOTATION);
   await fixture.untilAnnotationGoes(names.REBOOT_ANNOTATION);
   expect(fixture.boots).toContain('reset hw');
+  await fixture.untilBootedFromDisk();
   await fixture.deleteMachine();
   expect(fixture.server.history).not.toContain('run installed');
   expect(fixture.diskWrites).toEqual([['wiped', 'installed', 'wiped'], []]);

@@ -167,6 +167,7 @@ test.concurrent('a disk that a rebuild has given up is blank again, and a partit
   await takeBack(fixture);
   expect(server.writesTo(added)).toEqual(writes);
   expect(await degraded(fixture)).toMatch(`${added} holds a partition or volume with unknown contents`);
+  await fixture.untilBootedFromDisk();
   await fixture.deleteMachine();
   await fixture.untilHostSays('Available');
   expect([server.writesTo(members[0]).at(-1), server.writesTo(added)]).toEqual(['wiped', writes]);

@@ -229,6 +229,7 @@ test.concurrent('an OS key that is rotated in mid-install fails no machine; the 
   await fixture.kube.untilEvent('SSHSecretUnexpectedlyModified');
   await reboot(fixture);
   expect(fixture.boots.slice(0, 5)).toEqual([...INSTALL, 'reset hw']);
+  await fixture.untilBootedFromDisk();
   await fixture.deleteMachine();
   expect(fixture.diskWrites).toEqual([['wiped', 'installed', 'wiped'], []]);
 

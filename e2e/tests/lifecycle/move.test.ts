@@ -339,7 +339,8 @@ test.concurrent("a failover address stays with another management cluster's node
   await kube.apply(host(owner), fixture.manifests());
   await fixture.untilSays('FailoverIPRoutedElsewhere');
   await kube.delete(Cluster, CLUSTER);
-  await kube.untilGone(HetznerCluster, CLUSTER);
+  // The Cluster goes last, and until then would take its successor's objects with it.
+  await kube.untilGone(Cluster, CLUSTER);
 
   const claimed = provisionedByCaph(tenant.namespace, 'claimant', owner);
   claimed[0].spec.status.provisioningState = 'preparing';

@@ -185,7 +185,8 @@ test.concurrent('what cannot be carried out is named, and nothing is done', asyn
   await other.untilReason('WrongMachineKind');
   expect([reboots(), await check.isHandedOver()]).toEqual([[], false]);
 
-  await check.fail({ timeout: '1h' });
+  // The check has failed already, and another report could overwrite the hand-over.
+  await check.request({ timeout: '1h' });
   await check.untilGivenUp();
   await kube.patch(Machine, NAME, { metadata: { ownerReferences: null } });
   await check.untilReason('MachineHasNoOwner');
