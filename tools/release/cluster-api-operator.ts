@@ -8,15 +8,12 @@ import { NAMESPACE, textOf } from './components.ts';
  * take the name `hetzner` to mean CAPH.
  */
 export function operatorObjects(components: Document[]): string {
-  const matchLabels = { 'provider-components': 'capi-hetzner' };
+  // An upgrade leaves the earlier release's ConfigMap, and the Operator fails if more than one matches.
+  const matchLabels = { 'provider-components': 'capi-hetzner', 'provider.cluster.x-k8s.io/version': `v${version}` };
   const release = {
     apiVersion: 'v1',
     kind: 'ConfigMap',
-    metadata: {
-      name: `capi-hetzner-v${version}`,
-      namespace: NAMESPACE,
-      labels: { ...matchLabels, 'provider.cluster.x-k8s.io/version': `v${version}` },
-    },
+    metadata: { name: `capi-hetzner-v${version}`, namespace: NAMESPACE, labels: matchLabels },
     data: { metadata: readFileSync('config/metadata.yaml', 'utf8'), components: textOf(components) },
   };
   const provider = {

@@ -38,10 +38,8 @@ test('the chart has the same objects as the components, and the file for the Clu
     components: readRelease('infrastructure-components.yaml'),
     metadata: readRelease('metadata.yaml'),
   });
-  expect(metadata.labels).toEqual({
-    ...spec.fetchConfig.selector.matchLabels,
-    'provider.cluster.x-k8s.io/version': spec.version,
-  });
+  expect(spec.fetchConfig.selector.matchLabels).toEqual(metadata.labels);
+  expect(metadata.labels['provider.cluster.x-k8s.io/version']).toBe(spec.version);
 });
 
 test('values reach the Deployment as text, and a misspelt one is refused', async () => {
