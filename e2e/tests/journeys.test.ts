@@ -1,6 +1,7 @@
 import { expect, test } from '@jest/globals';
 import { AUTOSCALER_BIN } from '../harness/autoscaler.ts';
 import { whyNoCaph } from '../harness/caph.ts';
+import { CAPI_OPERATOR_DIR } from '../harness/cluster-api/operator.ts';
 import { CAPI_BIN_DIR } from '../harness/cluster-api/real.ts';
 import { runToEnd } from '../harness/command.ts';
 import { CSI_BIN_DIR } from '../harness/csi.ts';
@@ -39,6 +40,11 @@ journey(
   'the how-tos for a failover address, Flatcar and Talos work, and clusterctl upgrades us',
   whyNoClusterApi ?? (HAS_DISK_PROGRAMS ? undefined : 'the programs for disk images are missing'),
   'other-systems',
+);
+journey(
+  'the Cluster API Operator installs, configures, upgrades and removes us',
+  whyNoClusterApi ?? (CAPI_OPERATOR_DIR ? undefined : 'CAPI_OPERATOR_DIR is not set'),
+  'cluster-api-operator',
 );
 journey("CAPH's cluster is taken over with kubectl, and handed back", whyNoCaph(), 'takeover', 'kubectl');
 journey(

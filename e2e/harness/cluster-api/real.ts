@@ -13,7 +13,7 @@ import { schemalessCrd } from './crds.ts';
 // network namespace that has nothing but loopback.
 
 /** The one that the manual pins. clusterctl reads it from a folder's name. */
-const VERSION = 'v1.13.4';
+export const CAPI_VERSION = 'v1.13.4';
 
 export const PROVIDERS = [
   {
@@ -48,7 +48,7 @@ type Provider = (typeof PROVIDERS)[number];
 
 export const CAPI_BIN_DIR = process.env.CAPI_BIN_DIR && resolve(process.env.CAPI_BIN_DIR);
 
-function fromBinDir(name: string): string {
+export function fromBinDir(name: string): string {
   const path = join(CAPI_BIN_DIR ?? '', name);
   if (!CAPI_BIN_DIR || !existsSync(path)) throw new Error(`CAPI_BIN_DIR must hold ${name}`);
   return path;
@@ -60,7 +60,7 @@ export async function writeRepositories(folder: string, imageRepository?: string
   const path = join(folder, 'clusterctl.yaml');
   const { providers } = parse(readFileSync(path, 'utf8'));
   for (const { name, type, label, components } of PROVIDERS) {
-    const url = join(folder, label, VERSION, `${components}-components.yaml`);
+    const url = join(folder, label, CAPI_VERSION, `${components}-components.yaml`);
     cpSync(fromBinDir(`${components}-components.yaml`), url);
     cpSync(fromBinDir('metadata.yaml'), join(dirname(url), 'metadata.yaml'));
     providers.push({ name, type, url });
@@ -77,48 +77,59 @@ export async function pretendCertManager({ admin }: { admin: Kube }): Promise<vo
 
 /** Does the work of the kubelet and cert-manager for the controllers that `clusterctl init` has installed. */
 export async function startClusterApi(sandbox: Sandbox, plane: ControlPlane): Promise<void> {
+  const start = (provider: Provider): Promise<void> =>
+    startController(sandbox, plane, provider, [fromBinDir(provider.program), `--feature-gates=${provider.gates}`]);
+  await Promise.all(PROVIDERS.map(start));
+}
+
+interface Installed {
+  label: string;
+  /** Of its CRDs and webhook configurations. Default: that of the provider with this label. */
+  selector?: string;
+}
+
+/** Runs a program that takes the flags of Cluster API's controllers, and sends its webhooks' calls to it. */
+export async function startController(
+  sandbox: Sandbox,
+  plane: ControlPlane,
+  installed: Installed,
+  command: string[],
+): Promise<void> {
+  const { label } = installed;
   const { address } = sandbox.surroundings;
   const folder = dirname(plane.admin.kubeconfigPath);
   const { cert, key } = await plane.authority.issue('CN=webhook', [address]);
-  mkdirSync(join(folder, 'webhook'));
-  plane.writeFile('webhook/tls.crt', cert);
-  plane.writeFile('webhook/tls.key', key);
+  mkdirSync(join(folder, label));
+  plane.writeFile(`${label}/tls.crt`, cert);
+  plane.writeFile(`${label}/tls.key`, key);
 
-  const start = async (provider: Provider): Promise<void> => {
-    const [webhookPort, healthPort] = await Promise.all([freePort('0.0.0.0'), freePort(address)]);
-    const url = `https://${address}:${webhookPort}`;
-    await configureWebhooks(plane.admin, provider, plane.authority.identity.cert, ({ path }) => ({ url: url + path }));
-    const flags = [
-      `--webhook-port=${webhookPort}`,
-      `--webhook-cert-dir=${join(folder, 'webhook')}`,
-      `--health-addr=${address}:${healthPort}`,
-      '--diagnostics-address=0',
-      `--feature-gates=${provider.gates}`,
-    ];
-    const env = { KUBECONFIG: plane.admin.kubeconfigPath };
-    const child = new Child(
-      [fromBinDir(provider.program), ...flags],
-      join(folder, `${provider.label}.log`),
-      env,
-    ).start();
-    sandbox.onStop(() => child.stop());
-    await until(
-      `${provider.label} (see ${child.logPath})`,
-      async () => (await fetch(`http://${address}:${healthPort}/readyz`)).ok,
-    );
-  };
-  await Promise.all(PROVIDERS.map(start));
+  const [webhookPort, healthPort] = await Promise.all([freePort('0.0.0.0'), freePort(address)]);
+  const url = `https://${address}:${webhookPort}`;
+  await configureWebhooks(plane.admin, installed, plane.authority.identity.cert, ({ path }) => ({ url: url + path }));
+  const flags = [
+    `--webhook-port=${webhookPort}`,
+    `--webhook-cert-dir=${join(folder, label)}`,
+    `--health-addr=${address}:${healthPort}`,
+    '--diagnostics-address=0',
+  ];
+  const env = { KUBECONFIG: plane.admin.kubeconfigPath };
+  const child = new Child([...command, ...flags], join(folder, `${label}.log`), env).start();
+  sandbox.onStop(() => child.stop());
+  await until(
+    `${label} (see ${child.logPath})`,
+    async () => (await fetch(`http://${address}:${healthPort}/readyz`)).ok,
+  );
 }
 
 /** Has the API server trust `authority` for a provider's webhooks, and call them where `locate` says. */
 export async function configureWebhooks(
   admin: Kube,
-  { label }: Provider,
+  { label, selector = `cluster.x-k8s.io/provider=${label}` }: Installed,
   authority: string,
   locate: (service: { path: string }) => object = (service) => ({ service }),
 ): Promise<void> {
   const kinds = 'crd,mutatingwebhookconfigurations,validatingwebhookconfigurations';
-  const listed = await admin.kubectl(['get', kinds, `--selector=cluster.x-k8s.io/provider=${label}`, '--output=json']);
+  const listed = await admin.kubectl(['get', kinds, `--selector=${selector}`, '--output=json']);
   const caBundle = Buffer.from(authority).toString('base64');
   const configured = JSON.parse(listed, (field, value) => {
     if (field === 'resourceVersion' && typeof value === 'string') return undefined;
