@@ -23,6 +23,7 @@ export function checkVolumesCondition(exam: Examination): void {
 
 /** No provisioner looks at such a claim, so nothing else reports it. */
 export function checkClaims(exam: Examination, { claims, storageClasses }: Workload): void {
+  if (!areVolumesEnabled(exam.objects.hetznerCluster)) return;
   const classes = new Set(storageClasses.map(({ metadata }) => metadata.name));
   const stuck = claims.filter((claim) => claim.status?.phase === 'Pending' && !classes.has(classNameOf(claim)));
   if (stuck.length === 0) return;
