@@ -1,12 +1,16 @@
 import { isDeepStrictEqual } from 'node:util';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
+import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { unavailabilityOf } from '../../domain/hosts/choice.ts';
+import { hostNameOf } from '../../domain/hosts/claims.ts';
 import { foreignDataOn } from '../../domain/hosts/data-disks.ts';
 import { hasHints, namedDisks } from '../../domain/hosts/root-disks.ts';
+import { selects } from '../../domain/hosts/selector.ts';
 import { hostStateOf } from '../../domain/hosts/state.ts';
 import { CredentialsRejected } from '../../hetzner/errors.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
 import type { KubeClient } from '../../operator/client.ts';
+import { titleOf } from '../../operator/messages.ts';
 import { describeServer, POOL_LABEL } from '../discover-hosts.ts';
 import { robotClientFor } from '../endpoints.ts';
 import type { Credentials } from './credentials.ts';
@@ -67,7 +71,10 @@ function joining(host: HetznerBareMetalHost, wanted: DedicatedServer, settings: 
   }
   assertDisksNamed({ ...wanted, rootDeviceHints }, settings);
   const manifest = hostOf(settings, { ...wanted, rootDeviceHints });
-  return { ...manifest, metadata: { ...manifest.metadata, name: metadata.name } };
+  return {
+    ...manifest,
+    metadata: { name: metadata.name, labels: { ...metadata.labels, ...manifest.metadata.labels } },
+  };
 }
 
 /** Whether an existing Cluster's pool has exactly the servers that are named, with the disks that are named. */
@@ -84,6 +91,18 @@ export async function hasSameHosts(
         spec.serverID === server && isDeepStrictEqual(rootDeviceHints ?? spec.rootDeviceHints, spec.rootDeviceHints),
     );
   return pool.length === dedicated.length && dedicated.every(isInPool);
+}
+
+/** A machine that waits for a host takes one at once, long before the new cluster has a machine to claim it. */
+async function assertNoRival(client: KubeClient, namespace: string, hosts: Written[]): Promise<void> {
+  const machines = await client.list(HetznerBareMetalMachine, { namespace });
+  const waiting = machines.filter((machine) => !hostNameOf(machine) && !machine.metadata.deletionTimestamp);
+  for (const { metadata } of hosts) {
+    const rival = waiting.find(({ spec }) => selects(spec.hostSelector ?? {}, metadata.labels));
+    if (!rival) continue;
+    const cause = `the host ${metadata.name} would go to the ${titleOf(rival)}, whose hostSelector matches it`;
+    throw new Error(`${cause}: give that machine a host first, or choose another --namespace`);
+  }
 }
 
 /** The hosts to write. It changes nothing. */
@@ -109,5 +128,6 @@ export async function planHosts(
     return hostOf(settings, wanted);
   });
   await checkRobot(login, sources.login, settings);
+  await assertNoRival(client, namespace, hosts);
   return hosts;
 }
