@@ -70,6 +70,23 @@ export const MachineDeployment: Kind<MachineDeployment> = {
   plural: 'machinedeployments',
 };
 
+export type ClusterClass = ApiObject<{ variables?: { name: string }[] } | undefined, { conditions?: Conditions }>;
+export const ClusterClass: Kind<ClusterClass> = {
+  apiVersion: 'cluster.x-k8s.io/v1beta2',
+  kind: 'ClusterClass',
+  plural: 'clusterclasses',
+};
+
+export type ClusterResourceSet = ApiObject<
+  { clusterSelector: { matchLabels: Record<string, string> }; resources: { name: string }[] },
+  { conditions?: Conditions }
+>;
+export const ClusterResourceSet: Kind<ClusterResourceSet> = {
+  apiVersion: 'addons.cluster.x-k8s.io/v1beta2',
+  kind: 'ClusterResourceSet',
+  plural: 'clusterresourcesets',
+};
+
 export type Namespace = ApiObject;
 export const Namespace: Kind<Namespace> = {
   apiVersion: 'v1',

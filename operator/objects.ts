@@ -64,6 +64,11 @@ export interface Secret extends KubeObject {
 }
 export const Secret: Resource<Secret> = { apiVersion: 'v1', kind: 'Secret', plural: 'secrets' };
 
+export interface ConfigMap extends KubeObject {
+  data?: Record<string, string>;
+}
+export const ConfigMap: Resource<ConfigMap> = { apiVersion: 'v1', kind: 'ConfigMap', plural: 'configmaps' };
+
 export function keyOf({ namespace, name }: ObjectName): string {
   return namespace ? `${namespace}/${name}` : name;
 }

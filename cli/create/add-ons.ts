@@ -1,25 +1,13 @@
-import { Cluster } from '../../api/cluster-api.ts';
+import { Cluster, ClusterResourceSet } from '../../api/cluster-api.ts';
 import { ADD_ON_LABEL, CLUSTER_NAME_LABEL } from '../../api/names.ts';
 import { titleOf } from '../../operator/messages.ts';
-import type { KubeObject, Resource } from '../../operator/objects.ts';
-import type { Reconciled } from '../../operator/scope.ts';
+import { ConfigMap, type KubeObject } from '../../operator/objects.ts';
 import type { Snapshot } from '../snapshot.ts';
 import { ADD_ONS, type AddOn, render } from './charts.ts';
 import type { Written } from './manifests.ts';
 import type { Settings } from './settings.ts';
 
 // The objects that deliver the rendered charts: a ConfigMap for each, and one ClusterResourceSet.
-
-const ConfigMap: Resource<KubeObject & { data?: Record<string, string> }> = {
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  plural: 'configmaps',
-};
-export const ClusterResourceSet: Resource<Reconciled & { spec: { resources: { name: string }[] } }> = {
-  apiVersion: 'addons.cluster.x-k8s.io/v1beta2',
-  kind: 'ClusterResourceSet',
-  plural: 'clusterresourcesets',
-};
 
 const KEY = 'manifests.yaml';
 

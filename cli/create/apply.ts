@@ -1,16 +1,11 @@
+import { ClusterClass } from '../../api/cluster-api.ts';
 import { hasCode, type KubeClient } from '../../operator/client.ts';
 import { conditionOf } from '../../operator/conditions.ts';
 import type { Resource } from '../../operator/objects.ts';
-import type { Reconciled } from '../../operator/scope.ts';
 import { clock } from '../clock.ts';
-import { type ClassSpec, classObjects } from './bundled-class.ts';
+import { classObjects } from './bundled-class.ts';
 import { CLASS_NAME, type Topology, type Written } from './manifests.ts';
 
-const ClusterClass: Resource<Reconciled & { spec?: ClassSpec }> = {
-  apiVersion: 'cluster.x-k8s.io/v1beta2',
-  kind: 'ClusterClass',
-  plural: 'clusterclasses',
-};
 const CLASS_WAIT_MS = 120_000;
 
 function resourceOf({ apiVersion, kind }: Written): Resource {

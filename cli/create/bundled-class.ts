@@ -9,7 +9,7 @@ interface Schema {
   properties?: object;
 }
 
-export interface ClassSpec {
+interface ClassSpec {
   variables?: { name: string; schema: { openAPIV3Schema: Schema } }[];
 }
 

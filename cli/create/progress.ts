@@ -1,4 +1,4 @@
-import { Cluster, Machine } from '../../api/cluster-api.ts';
+import { Cluster, ClusterResourceSet, Machine } from '../../api/cluster-api.ts';
 import { HCloudMachine } from '../../api/hcloud-machine.ts';
 import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../api/hetzner-cluster.ts';
@@ -8,7 +8,7 @@ import { conditionOf } from '../../operator/conditions.ts';
 import type { Reconciled } from '../../operator/scope.ts';
 import { clock } from '../clock.ts';
 import { printable } from '../output.ts';
-import { ClusterResourceSet, setNameOf } from './add-ons.ts';
+import { setNameOf } from './add-ons.ts';
 
 export interface Goal {
   namespace: string;

@@ -1,23 +1,9 @@
-import { Cluster } from '../../../api/cluster-api.ts';
-import type { KubeObject, Resource } from '../../../operator/objects.ts';
+import { Cluster, ClusterResourceSet } from '../../../api/cluster-api.ts';
+import { ConfigMap } from '../../../operator/objects.ts';
 import { repeat } from '../repeat.ts';
 import type { Sandbox } from '../sandbox.ts';
 import { timestamp } from '../timestamp.ts';
 import type { Workloads } from './workloads.ts';
-
-interface ClusterResourceSet extends KubeObject {
-  spec: { clusterSelector: { matchLabels: Record<string, string> }; resources: { name: string }[] };
-}
-const ClusterResourceSet: Resource<ClusterResourceSet> = {
-  apiVersion: 'addons.cluster.x-k8s.io/v1beta2',
-  kind: 'ClusterResourceSet',
-  plural: 'clusterresourcesets',
-};
-const ConfigMap: Resource<KubeObject & { data: Record<string, string> }> = {
-  apiVersion: 'v1',
-  kind: 'ConfigMap',
-  plural: 'configmaps',
-};
 
 /** Applies each ClusterResourceSet's ConfigMaps once in the clusters that it selects, as Cluster API does. */
 export function followResourceSets(sandbox: Sandbox, workloads: Workloads): void {
@@ -36,7 +22,7 @@ export function followResourceSets(sandbox: Sandbox, workloads: Workloads): void
         const key = `${metadata.uid}/${cluster.metadata.uid}`;
         if (!workload || !cluster.status?.initialization?.controlPlaneInitialized || applied.has(key)) continue;
         for (const { name } of spec.resources) {
-          const { data } = await admin.in(namespace).patch(ConfigMap, name, { metadata: { ownerReferences } });
+          const { data = {} } = await admin.in(namespace).patch(ConfigMap, name, { metadata: { ownerReferences } });
           await workload.admin.kubectl(['apply', '--server-side', '--filename=-'], Object.values(data).join('\n---\n'));
         }
         const conditions = [{ type: 'ResourcesApplied', status: 'True', lastTransitionTime: timestamp() }];

@@ -1,7 +1,6 @@
-import { Cluster } from '../../../api/cluster-api.ts';
+import { Cluster, ClusterClass } from '../../../api/cluster-api.ts';
 import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
-import type { KubeObject, Resource } from '../../../operator/objects.ts';
 import { sha256Of } from '../dedicated/disk-images.ts';
 import type { Kube, Written } from '../kubernetes/kube.ts';
 import { infrastructure } from '../manifests.ts';
@@ -17,23 +16,15 @@ interface Part {
   templateRef: { apiVersion: string; kind: string; name: string };
 }
 
-interface ClusterClass extends KubeObject {
-  spec: {
-    infrastructure: Part;
-    controlPlane: Part & { machineInfrastructure: Part };
-    workers: {
-      machineDeployments: { class: string; infrastructure: Part; rollout?: object; minReadySeconds?: number }[];
-    };
-    variables: { name: string; schema: { openAPIV3Schema: { default?: unknown } } }[];
-    patches: ClassPatch[];
+interface ClassSpec {
+  infrastructure: Part;
+  controlPlane: Part & { machineInfrastructure: Part };
+  workers: {
+    machineDeployments: { class: string; infrastructure: Part; rollout?: object; minReadySeconds?: number }[];
   };
-  status?: object;
+  variables: { name: string; schema: { openAPIV3Schema: { default?: unknown } } }[];
+  patches: ClassPatch[];
 }
-const ClusterClass: Resource<ClusterClass> = {
-  apiVersion: Cluster.apiVersion,
-  kind: 'ClusterClass',
-  plural: 'clusterclasses',
-};
 
 type Settings = { name: string; value: unknown }[];
 
@@ -56,7 +47,7 @@ function conditionsWith(type: string, problem?: string): object {
   return { status: { conditions: [{ type, status, reason, message: problem, lastTransitionTime: timestamp() }] } };
 }
 
-function variablesOf({ spec }: ClusterClass, settings: Settings): Variables {
+function variablesOf(spec: ClassSpec, settings: Settings): Variables {
   const variables = Object.fromEntries(
     spec.variables.map(({ name, schema }) => [name, schema.openAPIV3Schema.default]),
   );
@@ -70,7 +61,7 @@ function variablesOf({ spec }: ClusterClass, settings: Settings): Variables {
 async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, sshPort: number): Promise<void> {
   const { name, uid } = metadata;
   const { version, controlPlane, workers } = topology;
-  const clusterClass = await kube.get(ClusterClass, topology.classRef.name);
+  const classSpec = (await kube.get(ClusterClass, topology.classRef.name)).spec as ClassSpec;
   const labels = { [CLUSTER_NAME_LABEL]: name };
   const ownerReferences = [{ apiVersion: Cluster.apiVersion, kind: Cluster.kind, name, uid }];
 
@@ -81,8 +72,8 @@ async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, s
   ): Promise<Template> => {
     const templates = { apiVersion, kind, plural: `${kind.toLowerCase()}s` };
     const template = (await kube.get(templates, name)) as unknown as Template;
-    const variables = variablesOf(clusterClass, [...topology.variables, ...overrides]);
-    await applyPatches(template, role, clusterClass.spec.patches, variables);
+    const variables = variablesOf(classSpec, [...topology.variables, ...overrides]);
+    await applyPatches(template, role, classSpec.patches, variables);
     // A simulated server has no port 22.
     Object.assign(template.spec.template.spec.sshSpec ?? {}, { portAfterInstallImage: sshPort });
     return template;
@@ -94,13 +85,13 @@ async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, s
     return { infrastructureRef: { kind, name: templateName } };
   };
 
-  const { template } = (await fill(clusterClass.spec.infrastructure, 'infrastructureCluster')).spec;
+  const { template } = (await fill(classSpec.infrastructure, 'infrastructureCluster')).spec;
   const controlPlaneName = `${name}-control-plane`;
   const machines = await store(
     controlPlaneName,
-    await fill(clusterClass.spec.controlPlane.machineInfrastructure, 'controlPlane'),
+    await fill(classSpec.controlPlane.machineInfrastructure, 'controlPlane'),
   );
-  const kubeadm = (await fill(clusterClass.spec.controlPlane, 'controlPlane')).spec.template.spec;
+  const kubeadm = (await fill(classSpec.controlPlane, 'controlPlane')).spec.template.spec;
   const objects: Written[] = [
     infrastructure('HetznerCluster', name, template.spec, { ...template.metadata, labels }),
     {
@@ -111,7 +102,7 @@ async function generate(kube: Kube, { metadata }: Cluster, topology: Topology, s
     },
   ];
   for (const pool of workers?.machineDeployments ?? []) {
-    const part = clusterClass.spec.workers.machineDeployments.find((each) => each.class === pool.class);
+    const part = classSpec.workers.machineDeployments.find((each) => each.class === pool.class);
     if (!part) throw new Error(`The ClusterClass has no workers of the class ${pool.class}`);
     const poolName = `${name}-${pool.name}`;
     const reference = await store(poolName, await fill(part.infrastructure, pool.class, pool.variables?.overrides));

@@ -2,14 +2,13 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { beforeAll, expect, test } from '@jest/globals';
 import { parseAllDocuments } from 'yaml';
-import { Cluster, Machine } from '../../../api/cluster-api.ts';
+import { Cluster, ClusterClass, ClusterResourceSet, Machine } from '../../../api/cluster-api.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { CLUSTER_NAME_LABEL } from '../../../api/names.ts';
-import { ClusterResourceSet } from '../../../cli/create/add-ons.ts';
 import { Secret } from '../../../operator/objects.ts';
 import { schemalessCrd } from '../../harness/cluster-api/crds.ts';
 import { runToEnd } from '../../harness/command.ts';
-import { host, secret } from '../../harness/manifests.ts';
+import { host, INSTALL_IMAGE, infrastructure, SSH_SPEC, secret } from '../../harness/manifests.ts';
 import { BUNDLE } from '../../harness/operator.ts';
 import { useSandbox } from '../../harness/testing.ts';
 
@@ -17,7 +16,6 @@ import { useSandbox } from '../../harness/testing.ts';
 
 const sandbox = useSandbox({ operator: false });
 const CHARTS = [`--cni-chart=${resolve('e2e/programs/cluster-lab/cni-chart')}`, '--csi-chart=none'];
-const ClusterClass = { apiVersion: Cluster.apiVersion, kind: 'ClusterClass', plural: 'clusterclasses' };
 const CLASS = parseAllDocuments(readFileSync('config/templates/clusterclass-hetzner.yaml', 'utf8')).at(-1).toJS();
 const inFolder = (name) => join(sandbox.surroundings.folder, name);
 
@@ -61,6 +59,10 @@ test('a mistake is named before anything is written or bought', async () => {
   const [free, pooled, cordoned] = [tenant.listServer(), tenant.listServer(), tenant.listServer()];
   const theirs = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'demo-cni' }, data: { mine: 'kept' } };
   await kube.apply(host(pooled, {}, { 'baremetal-pool': 'other' }), host(cordoned, { cordoned: true }), theirs);
+  const wanted = tenant.listServer();
+  const takesAnyHost = { installImage: INSTALL_IMAGE, sshSpec: SSH_SPEC };
+  const ofOtherCluster = { labels: { [CLUSTER_NAME_LABEL]: 'other' } };
+  await kube.apply(infrastructure('HetznerBareMetalMachine', 'rival', takesAnyHost, ofOtherCluster));
   await addClass(kube);
   const empty = await sandbox.addTenant();
   await empty.kube.kubectl(['delete', 'secrets', '--all']);
@@ -78,6 +80,7 @@ test('a mistake is named before anything is written or bought', async () => {
     refuses([`--dedicated=${pooled.number}:eui.01`], 'is in the pool other'),
     refuses(['--dedicated=9:eui.01'], 'the Robot account has no server 9'),
     refuses([`--dedicated=${cordoned.number}`], 'is cordoned'),
+    refuses([`--dedicated=${wanted.number}:eui.01`], 'would go to the HetznerBareMetalMachine rival'),
     refuses([fileWith('fallback.yaml', { fallbackTypes: ['cx99'] })], 'variables.fallbackTypes names "cx99"'),
     refuses([], 'the ConfigMap demo-cni exists, and create did not write it'),
     refuses(['--cni-chart=./nowhere'], 'cannot render the chart ./nowhere'),
