@@ -77,6 +77,7 @@ test.each([
   [{ variables: { fallbackLocations: ['sin'] } }, 'variables.fallbackLocations names sin'],
   [{ workerType: 'cx23', variables: { typeRequirements: { minCores: 8 } } }, 'takes the place of workerType'],
   [{ variables: { typeRequirements: { minCores: 8 }, fallbackTypes: ['cx23'] } }, 'place of variables.fallbackTypes'],
+  [{ variables: { flatcar: { url: 'https://example.com/a', sha256: 'a' } } }, 'variables.flatcar needs a rescue key'],
   [{ csiChart: './csi', variables: { volumes: false } }, 'remove csiChart'],
 ])('%j is refused, naming the field', (changes, message) => {
   expect(() => settingsOf({ name: 'demo', ...changes })).toThrow(message);

@@ -1212,6 +1212,20 @@ spec:
             type: string
             minLength: 1
           maxItems: 16
+    - name: flatcar
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: object
+          description: Flatcar's whole-disk image, to run in place of Ubuntu.
+          required:
+            - url
+            - sha256
+          properties:
+            url:
+              type: string
+            sha256:
+              type: string
   patches:
     - name: cluster
       definitions:
@@ -1581,3 +1595,607 @@ spec:
               path: /spec/template/spec/fallbackTypes
               valueFrom:
                 variable: controlPlaneFallbackTypes
+    - name: flatcar
+      enabledIf: "{{ if .flatcar }}true{{ end }}"
+      definitions:
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerClusterTemplate
+            matchResources:
+              infrastructureCluster: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/hcloudFirewalls/-
+              valueFrom:
+                template: '{"name":"rescue","appliesTo":"Rescue","rules":[{"direction":"in","protocol":"tcp","port":"22","sourceIPs":{{ toJson .operatorSourceRanges }}}]}'
+            - op: add
+              path: /spec/template/spec/sshKeys/robotRescueSecretRef
+              value:
+                name: robot-ssh
+                key:
+                  name: sshkey-name
+                  publicKey: ssh-publickey
+                  privateKey: ssh-privatekey
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: remove
+              path: /spec/template/spec/imageName
+            - op: add
+              path: /spec/template/spec/diskImage
+              valueFrom:
+                template: '{{ if .privateNodes }}{{ fail "flatcar does not work with privateNodes: remove one" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{{ toJson .flatcar }}'
+        - selector:
+            apiVersion: controlplane.cluster.x-k8s.io/v1beta2
+            kind: KubeadmControlPlaneTemplate
+            matchResources:
+              controlPlane: true
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/format
+              value: ignition
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/ignition
+              value:
+                containerLinuxConfig:
+                  strict: true
+                  additionalConfig: |
+                    systemd:
+                      units:
+                        - name: kubelet.service
+                          enabled: true
+                          contents: |
+                            [Unit]
+                            Description=Kubernetes node agent
+                            Wants=containerd.service
+                            After=network-online.target containerd.service
+                            StartLimitIntervalSec=0
+
+                            [Service]
+                            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+                            ExecStart=/opt/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+                            Restart=always
+                            RestartSec=5
+
+                            [Install]
+                            WantedBy=multi-user.target
+                        - name: kubeadm.service
+                          enabled: true
+                          dropins:
+                            - name: 10-needs.conf
+                              contents: |
+                                [Unit]
+                                Wants=network-online.target containerd.service
+                                After=network-online.target containerd.service
+                        - name: update-engine.service
+                          mask: true
+                        - name: locksmithd.service
+                          mask: true
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/files
+              value:
+                - permissions: "0644"
+                  path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+                  content: |
+                    serverTLSBootstrap: true
+                    resolvConf: /etc/kubernetes/resolv.conf
+                    volumePluginDir: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
+                - permissions: "0644"
+                  path: /etc/modules-load.d/kubernetes.conf
+                  content: |
+                    br_netfilter
+                - permissions: "0755"
+                  path: /opt/bin/prepare-flatcar
+                  content: |
+                    #!/bin/bash
+                    # Usage: prepare-flatcar VERSION BINARIES_URL. Makes a stock Flatcar ready for kubeadm. Its /usr cannot be written to.
+                    set -euo pipefail
+                    version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+                    architecture=$(uname --machine | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+                    folder=$(sed -E 's|/+$||' <<<"$2")/$version/bin/linux/$architecture
+
+                    cd /opt/bin
+                    for program in kubeadm kubelet kubectl; do
+                      curl --fail --silent --show-error --location --retry 8 --retry-all-errors --remote-name-all "$folder/$program"{,.sha256}
+                      sha256sum --check <<<"$(<"$program.sha256")  $program"
+                      chmod +x "$program"
+                      rm "$program.sha256"
+                    done
+
+                    # The operator has written this file, for cloud and dedicated servers alike.
+                    address=$(sed -n 's/^PRIVATE_IPV4=//p' /etc/capi-hetzner/addresses.env | grep .)
+                    sed -i "s/NODE_ADDRESS/$address/g" /etc/kubeadm.yml
+                    mkdir -p /etc/kubernetes/manifests
+                - permissions: "0755"
+                  path: /opt/bin/node-firewall
+                  content: |
+                    #!/bin/bash
+                    # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+                    # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+                    set -eo pipefail
+                    devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+                    # By their routes, since a new NIC has another name and MAC address.
+                    if ! uplinks=$(ip -4 route show default | devices); then
+                      echo 'This server has no IPv4 default route' >&2
+                      exit 1
+                    fi
+                    uplinks+=" $(ip -6 route show default | devices || true)"
+                    to_metadata=$(ip -4 route get "$1" | devices)
+
+                    allow_port() {
+                      for range in $(tr , ' ' <<<"$2"); do
+                        if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                        echo "$family saddr $range tcp dport $1 accept"
+                      done
+                    }
+
+                    # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+                    public_chains() {
+                      echo 'chain public {
+                        ct state established,related accept
+                        icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+                      allow_port 22 "$2,$3"
+                      for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+                      if [[ -n $5 ]]; then
+                        echo "ip daddr $5 tcp dport 6443 accept"
+                        allow_port 6443 "$2"
+                      fi
+                      echo 'drop; }'
+                      echo 'chain prerouting { type filter hook prerouting priority mangle;'
+                      for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+                      echo '}'
+                    }
+
+                    # One transaction replaces these two tables, and touches no other.
+                    # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+                    nft --file - <<END
+                    table inet capi_hetzner
+                    delete table inet capi_hetzner
+                    table inet capi_hetzner {
+                      chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+                      $(if (($# > 1)); then public_chains "$@"; fi)
+                    }
+                    table netdev capi_hetzner
+                    delete table netdev capi_hetzner
+                    table netdev capi_hetzner {
+                      chain egress {
+                        type filter hook egress device "$to_metadata" priority 0
+                        ip daddr $1 meta skuid 0 accept
+                        ip daddr $1 drop
+                      }
+                    }
+                    END
+
+                    # After a reboot, no kubelet and so no pod starts until the rules are back.
+                    dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+                    if [[ ! -e $dropin ]]; then
+                      mkdir -p "$(dirname $dropin)"
+                      printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+                    fi
+                - permissions: "0755"
+                  path: /opt/bin/choose-name-servers
+                  content: |
+                    #!/bin/bash
+                    # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+                    set -euo pipefail
+
+                    # With systemd-resolved, /etc/resolv.conf names a loopback address.
+                    source=/run/systemd/resolve/resolv.conf
+                    [[ -e $source ]] || source=/etc/resolv.conf
+
+                    # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+                    {
+                      grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+                      sed -n '/^\(search\|options\)/p' "$source"
+                    } >"$1"
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/preKubeadmCommands
+              valueFrom:
+                template: "[\"export PATH=$PATH:/opt/bin\",\"prepare-flatcar CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}'\",\"node-firewall '{{ .metadataServiceIP }}'\",\"choose-name-servers /etc/kubernetes/resolv.conf\"]"
+            - op: add
+              path: /spec/template/spec/kubeadmConfigSpec/clusterConfiguration/controllerManager/extraArgs/-
+              value:
+                name: flex-volume-plugin-dir
+                value: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HCloudMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: remove
+              path: /spec/template/spec/imageName
+            - op: add
+              path: /spec/template/spec/diskImage
+              valueFrom:
+                template: '{{ if .privateNodes }}{{ fail "flatcar does not work with privateNodes: remove one" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{{ toJson .flatcar }}'
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - cloud
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/format
+              value: ignition
+            - op: add
+              path: /spec/template/spec/ignition
+              value:
+                containerLinuxConfig:
+                  strict: true
+                  additionalConfig: |
+                    systemd:
+                      units:
+                        - name: kubelet.service
+                          enabled: true
+                          contents: |
+                            [Unit]
+                            Description=Kubernetes node agent
+                            Wants=containerd.service
+                            After=network-online.target containerd.service
+                            StartLimitIntervalSec=0
+
+                            [Service]
+                            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+                            ExecStart=/opt/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+                            Restart=always
+                            RestartSec=5
+
+                            [Install]
+                            WantedBy=multi-user.target
+                        - name: kubeadm.service
+                          enabled: true
+                          dropins:
+                            - name: 10-needs.conf
+                              contents: |
+                                [Unit]
+                                Wants=network-online.target containerd.service
+                                After=network-online.target containerd.service
+                        - name: update-engine.service
+                          mask: true
+                        - name: locksmithd.service
+                          mask: true
+            - op: add
+              path: /spec/template/spec/files
+              value:
+                - permissions: "0644"
+                  path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+                  content: |
+                    serverTLSBootstrap: true
+                    resolvConf: /etc/kubernetes/resolv.conf
+                    volumePluginDir: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
+                - permissions: "0644"
+                  path: /etc/modules-load.d/kubernetes.conf
+                  content: |
+                    br_netfilter
+                - permissions: "0755"
+                  path: /opt/bin/prepare-flatcar
+                  content: |
+                    #!/bin/bash
+                    # Usage: prepare-flatcar VERSION BINARIES_URL. Makes a stock Flatcar ready for kubeadm. Its /usr cannot be written to.
+                    set -euo pipefail
+                    version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+                    architecture=$(uname --machine | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+                    folder=$(sed -E 's|/+$||' <<<"$2")/$version/bin/linux/$architecture
+
+                    cd /opt/bin
+                    for program in kubeadm kubelet kubectl; do
+                      curl --fail --silent --show-error --location --retry 8 --retry-all-errors --remote-name-all "$folder/$program"{,.sha256}
+                      sha256sum --check <<<"$(<"$program.sha256")  $program"
+                      chmod +x "$program"
+                      rm "$program.sha256"
+                    done
+
+                    # The operator has written this file, for cloud and dedicated servers alike.
+                    address=$(sed -n 's/^PRIVATE_IPV4=//p' /etc/capi-hetzner/addresses.env | grep .)
+                    sed -i "s/NODE_ADDRESS/$address/g" /etc/kubeadm.yml
+                    mkdir -p /etc/kubernetes/manifests
+                - permissions: "0755"
+                  path: /opt/bin/node-firewall
+                  content: |
+                    #!/bin/bash
+                    # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+                    # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+                    set -eo pipefail
+                    devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+                    # By their routes, since a new NIC has another name and MAC address.
+                    if ! uplinks=$(ip -4 route show default | devices); then
+                      echo 'This server has no IPv4 default route' >&2
+                      exit 1
+                    fi
+                    uplinks+=" $(ip -6 route show default | devices || true)"
+                    to_metadata=$(ip -4 route get "$1" | devices)
+
+                    allow_port() {
+                      for range in $(tr , ' ' <<<"$2"); do
+                        if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                        echo "$family saddr $range tcp dport $1 accept"
+                      done
+                    }
+
+                    # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+                    public_chains() {
+                      echo 'chain public {
+                        ct state established,related accept
+                        icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+                      allow_port 22 "$2,$3"
+                      for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+                      if [[ -n $5 ]]; then
+                        echo "ip daddr $5 tcp dport 6443 accept"
+                        allow_port 6443 "$2"
+                      fi
+                      echo 'drop; }'
+                      echo 'chain prerouting { type filter hook prerouting priority mangle;'
+                      for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+                      echo '}'
+                    }
+
+                    # One transaction replaces these two tables, and touches no other.
+                    # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+                    nft --file - <<END
+                    table inet capi_hetzner
+                    delete table inet capi_hetzner
+                    table inet capi_hetzner {
+                      chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+                      $(if (($# > 1)); then public_chains "$@"; fi)
+                    }
+                    table netdev capi_hetzner
+                    delete table netdev capi_hetzner
+                    table netdev capi_hetzner {
+                      chain egress {
+                        type filter hook egress device "$to_metadata" priority 0
+                        ip daddr $1 meta skuid 0 accept
+                        ip daddr $1 drop
+                      }
+                    }
+                    END
+
+                    # After a reboot, no kubelet and so no pod starts until the rules are back.
+                    dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+                    if [[ ! -e $dropin ]]; then
+                      mkdir -p "$(dirname $dropin)"
+                      printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+                    fi
+                - permissions: "0755"
+                  path: /opt/bin/choose-name-servers
+                  content: |
+                    #!/bin/bash
+                    # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+                    set -euo pipefail
+
+                    # With systemd-resolved, /etc/resolv.conf names a loopback address.
+                    source=/run/systemd/resolve/resolv.conf
+                    [[ -e $source ]] || source=/etc/resolv.conf
+
+                    # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+                    {
+                      grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+                      sed -n '/^\(search\|options\)/p' "$source"
+                    } >"$1"
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: "[\"export PATH=$PATH:/opt/bin\",\"prepare-flatcar CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}'\",\"node-firewall '{{ .metadataServiceIP }}'\",\"choose-name-servers /etc/kubernetes/resolv.conf\"]"
+            - op: add
+              path: /spec/template/spec/joinConfiguration
+              value:
+                nodeRegistration:
+                  kubeletExtraArgs:
+                    - name: cloud-provider
+                      value: external
+                    - name: node-ip
+                      value: NODE_ADDRESS
+                patches:
+                  directory: /etc/kubernetes/patches
+        - selector:
+            apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
+            kind: HetznerBareMetalMachineTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/installImage
+              valueFrom:
+                template: '{{ if .swraid }}{{ fail "flatcar is written to one disk: set swraid to 0" }}{{ end }}{diskImage: {{ toJson .flatcar }}}'
+        - selector:
+            apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
+            kind: KubeadmConfigTemplate
+            matchResources:
+              machineDeploymentClass:
+                names:
+                  - dedicated
+          jsonPatches:
+            - op: add
+              path: /spec/template/spec/format
+              value: ignition
+            - op: add
+              path: /spec/template/spec/ignition
+              value:
+                containerLinuxConfig:
+                  strict: true
+                  additionalConfig: |
+                    systemd:
+                      units:
+                        - name: kubelet.service
+                          enabled: true
+                          contents: |
+                            [Unit]
+                            Description=Kubernetes node agent
+                            Wants=containerd.service
+                            After=network-online.target containerd.service
+                            StartLimitIntervalSec=0
+
+                            [Service]
+                            EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+                            ExecStart=/opt/bin/kubelet --config=/var/lib/kubelet/config.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf $KUBELET_KUBEADM_ARGS
+                            Restart=always
+                            RestartSec=5
+
+                            [Install]
+                            WantedBy=multi-user.target
+                        - name: kubeadm.service
+                          enabled: true
+                          dropins:
+                            - name: 10-needs.conf
+                              contents: |
+                                [Unit]
+                                Wants=network-online.target containerd.service
+                                After=network-online.target containerd.service
+                        - name: update-engine.service
+                          mask: true
+                        - name: locksmithd.service
+                          mask: true
+            - op: add
+              path: /spec/template/spec/files
+              value:
+                - permissions: "0644"
+                  path: /etc/kubernetes/patches/kubeletconfiguration+merge.yaml
+                  content: |
+                    serverTLSBootstrap: true
+                    resolvConf: /etc/kubernetes/resolv.conf
+                    volumePluginDir: /opt/libexec/kubernetes/kubelet-plugins/volume/exec/
+                - permissions: "0644"
+                  path: /etc/modules-load.d/kubernetes.conf
+                  content: |
+                    br_netfilter
+                - permissions: "0755"
+                  path: /opt/bin/prepare-flatcar
+                  content: |
+                    #!/bin/bash
+                    # Usage: prepare-flatcar VERSION BINARIES_URL. Makes a stock Flatcar ready for kubeadm. Its /usr cannot be written to.
+                    set -euo pipefail
+                    version=v$(cut --delimiter=v --fields=2 <<<"$1") # v1.34.1 or 1.34.1
+                    architecture=$(uname --machine | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+                    folder=$(sed -E 's|/+$||' <<<"$2")/$version/bin/linux/$architecture
+
+                    cd /opt/bin
+                    for program in kubeadm kubelet kubectl; do
+                      curl --fail --silent --show-error --location --retry 8 --retry-all-errors --remote-name-all "$folder/$program"{,.sha256}
+                      sha256sum --check <<<"$(<"$program.sha256")  $program"
+                      chmod +x "$program"
+                      rm "$program.sha256"
+                    done
+
+                    # The operator has written this file, for cloud and dedicated servers alike.
+                    address=$(sed -n 's/^PRIVATE_IPV4=//p' /etc/capi-hetzner/addresses.env | grep .)
+                    sed -i "s/NODE_ADDRESS/$address/g" /etc/kubeadm.yml
+                    mkdir -p /etc/kubernetes/manifests
+                - permissions: "0755"
+                  path: /opt/bin/node-firewall
+                  content: |
+                    #!/bin/bash
+                    # Usage: node-firewall METADATA_IP [OPERATOR_RANGES SSH_RANGES PUBLIC_PORTS [FAILOVER_IP]]. Commas separate a list's items.
+                    # Keeps pods from the metadata service. Given the lists, it also closes the public interface.
+                    set -eo pipefail
+                    devices() { grep --only-matching ' dev [^ ]*' | cut --delimiter=' ' --fields=3 | sort --unique; }
+
+                    # By their routes, since a new NIC has another name and MAC address.
+                    if ! uplinks=$(ip -4 route show default | devices); then
+                      echo 'This server has no IPv4 default route' >&2
+                      exit 1
+                    fi
+                    uplinks+=" $(ip -6 route show default | devices || true)"
+                    to_metadata=$(ip -4 route get "$1" | devices)
+
+                    allow_port() {
+                      for range in $(tr , ' ' <<<"$2"); do
+                        if [[ $range == *:* ]]; then family=ip6; else family=ip; fi
+                        echo "$family saddr $range tcp dport $1 accept"
+                      done
+                    }
+
+                    # Before kube-proxy's DNAT, after which a NodePort's packets no longer pass the input hook.
+                    public_chains() {
+                      echo 'chain public {
+                        ct state established,related accept
+                        icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert, nd-router-advert, mld-listener-query } accept'
+                      allow_port 22 "$2,$3"
+                      for port in $(tr , ' ' <<<"$4"); do echo "meta l4proto { tcp, udp } th dport $port accept"; done
+                      if [[ -n $5 ]]; then
+                        echo "ip daddr $5 tcp dport 6443 accept"
+                        allow_port 6443 "$2"
+                      fi
+                      echo 'drop; }'
+                      echo 'chain prerouting { type filter hook prerouting priority mangle;'
+                      for uplink in $uplinks; do echo "iifname \"$uplink\" jump public"; done
+                      echo '}'
+                    }
+
+                    # One transaction replaces these two tables, and touches no other.
+                    # A CNI that routes in BPF skips the forward hook, but not the egress hook, where a pod's packet has no user.
+                    nft --file - <<END
+                    table inet capi_hetzner
+                    delete table inet capi_hetzner
+                    table inet capi_hetzner {
+                      chain forward { type filter hook forward priority mangle; ip daddr $1 reject; }
+                      $(if (($# > 1)); then public_chains "$@"; fi)
+                    }
+                    table netdev capi_hetzner
+                    delete table netdev capi_hetzner
+                    table netdev capi_hetzner {
+                      chain egress {
+                        type filter hook egress device "$to_metadata" priority 0
+                        ip daddr $1 meta skuid 0 accept
+                        ip daddr $1 drop
+                      }
+                    }
+                    END
+
+                    # After a reboot, no kubelet and so no pod starts until the rules are back.
+                    dropin=/etc/systemd/system/kubelet.service.d/10-node-firewall.conf
+                    if [[ ! -e $dropin ]]; then
+                      mkdir -p "$(dirname $dropin)"
+                      printf '[Service]\nExecStartPre=%s%s\n' "$(realpath "$0")" "$(printf " '%s'" "$@")" >$dropin
+                    fi
+
+                    # A connection from the host to a Service's address starts out by the default route, and offers that route's segment
+                    # size. kube-proxy then sends it through the vSwitch, which would drop the answer's large packets.
+                    nft --file - <<END
+                    table ip capi_hetzner
+                    delete table ip capi_hetzner
+                    table ip capi_hetzner {
+                      chain clamp { type filter hook postrouting priority mangle; tcp flags & syn == syn tcp option maxseg size set rt mtu; }
+                    }
+                    END
+                - permissions: "0755"
+                  path: /opt/bin/choose-name-servers
+                  content: |
+                    #!/bin/bash
+                    # Usage: choose-name-servers FILE. Writes the resolv.conf that the kubelet hands to pods.
+                    set -euo pipefail
+
+                    # With systemd-resolved, /etc/resolv.conf names a loopback address.
+                    source=/run/systemd/resolve/resolv.conf
+                    [[ -e $source ]] || source=/etc/resolv.conf
+
+                    # The kubelet takes three of Hetzner's four. Two of the four are IPv6, which the pod network lacks.
+                    {
+                      grep --max-count=3 '^nameserver[^:]*$' "$source" || grep --max-count=3 '^nameserver' "$source" || true
+                      sed -n '/^\(search\|options\)/p' "$source"
+                    } >"$1"
+            - op: add
+              path: /spec/template/spec/preKubeadmCommands
+              valueFrom:
+                template: "[\"export PATH=$PATH:/opt/bin\",\"prepare-flatcar CAPI_HETZNER_MACHINE_VERSION '{{ .binaryMirror }}'\",\"node-firewall '{{ .metadataServiceIP }}' '{{ join `,` .operatorSourceRanges }}' '{{ join `,` .sshSourceRanges }}' '{{ join `,` .publicPorts }}'\",\"choose-name-servers /etc/kubernetes/resolv.conf\"]"
+            - op: add
+              path: /spec/template/spec/joinConfiguration
+              value:
+                nodeRegistration:
+                  kubeletExtraArgs:
+                    - name: cloud-provider
+                      value: external
+                    - name: node-ip
+                      value: NODE_ADDRESS
+                patches:
+                  directory: /etc/kubernetes/patches

@@ -15,7 +15,7 @@ export interface DiskImageSystem {
 }
 
 /** The operator writes the image over SSH, which is open only until then. */
-const RESCUE_FIREWALL = cloudFirewall('rescue', 'Rescue', 22, listOf(ACCESS_VARIABLES.operator));
+export const rescueFirewall = (operator: string | string[]): object => cloudFirewall('rescue', 'Rescue', 22, operator);
 
 export function imageVariables({ variablePrefix }: DiskImageSystem): { url: string; sha256: string } {
   return { url: `\${${variablePrefix}_IMAGE_URL}`, sha256: `\${${variablePrefix}_IMAGE_SHA256}` };
@@ -30,7 +30,11 @@ export function diskImageFlavour(system: DiskImageSystem): Manifest[] {
     switch (usual.kind) {
       case 'HetznerCluster': {
         const { hcloudFirewalls } = usual.spec as { hcloudFirewalls: object[] };
-        const all = [...hcloudFirewalls, RESCUE_FIREWALL, ...(system.firewalls ?? [])];
+        const all = [
+          ...hcloudFirewalls,
+          rescueFirewall(listOf(ACCESS_VARIABLES.operator)),
+          ...(system.firewalls ?? []),
+        ];
         return { ...usual, spec: { ...usual.spec, hcloudFirewalls: all } };
       }
       case 'Cluster':

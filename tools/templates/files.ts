@@ -1,6 +1,7 @@
 import { Document, Scalar, visit } from 'yaml';
-import { CLOUD_CLASS, CLOUD_CLASS_NAME } from './classes/cloud.ts';
-import { DEDICATED_CLASS, DEDICATED_CLASS_NAME } from './classes/dedicated.ts';
+import { CLOUD_CLASS } from './classes/cloud.ts';
+import { DEDICATED_CLASS } from './classes/dedicated.ts';
+import { CLOUD_CLASS_NAME, DEDICATED_CLASS_NAME } from './classes/names.ts';
 import { diskImageFlavour, imageVariables } from './disk-image-flavour.ts';
 import { FLATCAR } from './flatcar.ts';
 import { FLAVOURS, TEXT_VARIABLES } from './flavours.ts';

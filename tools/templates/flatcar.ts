@@ -3,16 +3,16 @@ import { GROUP } from '../../api/kind.ts';
 import { MACHINE_VERSION_PLACEHOLDER } from '../../api/names.ts';
 import chooseNameServers from './choose-name-servers.sh';
 import { type DiskImageSystem, withTemplateSpec } from './disk-image-flavour.ts';
-import { ACCESS_VARIABLES, type NodeKind, nodeFirewallArguments, nodeFirewallScript } from './firewalls.ts';
+import { type NodeKind, nodeFirewallArguments, nodeFirewallScript } from './firewalls.ts';
 import {
   CONTROL_PLANE_ROLLOUT,
   controlPlaneConfig,
   NODE_VARIABLES,
+  type NodeSettings,
   PATCHES,
   RESOLV_CONF,
   workerConfig,
 } from './kubeadm.ts';
-import { MIRROR_VARIABLES } from './mirrors.ts';
 import { CONTROL_PLANE, DELETION, manifest } from './parts.ts';
 import prepareFlatcar from './prepare-flatcar.sh';
 
@@ -20,6 +20,7 @@ import prepareFlatcar from './prepare-flatcar.sh';
 const CLOUD: NodeKind = { servers: 'cloud' };
 /** In place of a folder under /usr. */
 const VOLUME_PLUGINS = '/opt/libexec/kubernetes/kubelet-plugins/volume/exec/';
+export const VOLUME_PLUGINS_FLAG = { name: 'flex-volume-plugin-dir', value: VOLUME_PLUGINS };
 
 const KUBELET_UNIT = `[Unit]
 Description=Kubernetes node agent
@@ -49,7 +50,7 @@ const UNITS = [
   ...['update-engine.service', 'locksmithd.service'].map((name) => ({ name, mask: true })),
 ];
 
-const preparation = (node: NodeKind): object => ({
+export const flatcarFiles = (node: NodeKind): object => ({
   format: 'ignition',
   ignition: {
     containerLinuxConfig: {
@@ -67,12 +68,18 @@ const preparation = (node: NodeKind): object => ({
     { path: '/opt/bin/node-firewall', permissions: '0755', content: nodeFirewallScript(node) },
     { path: '/opt/bin/choose-name-servers', permissions: '0755', content: chooseNameServers },
   ].map((file) => ({ permissions: '0644', ...file })),
-  preKubeadmCommands: [
-    'export PATH=$PATH:/opt/bin',
-    `prepare-flatcar ${MACHINE_VERSION_PLACEHOLDER} '${MIRROR_VARIABLES.binaries}'`,
-    `node-firewall ${nodeFirewallArguments(node, ACCESS_VARIABLES)}`,
-    `choose-name-servers ${RESOLV_CONF}`,
-  ],
+});
+
+export const flatcarCommands = (node: NodeKind, { mirrors, access }: NodeSettings): string[] => [
+  'export PATH=$PATH:/opt/bin',
+  `prepare-flatcar ${MACHINE_VERSION_PLACEHOLDER} '${mirrors.binaries}'`,
+  `node-firewall ${nodeFirewallArguments(node, access)}`,
+  `choose-name-servers ${RESOLV_CONF}`,
+];
+
+const preparation = (node: NodeKind): object => ({
+  ...flatcarFiles(node),
+  preKubeadmCommands: flatcarCommands(node, NODE_VARIABLES),
 });
 
 export const FLATCAR: DiskImageSystem = {
@@ -81,10 +88,7 @@ export const FLATCAR: DiskImageSystem = {
     const config = controlPlaneConfig(CLOUD, NODE_VARIABLES) as {
       clusterConfiguration: { controllerManager: { extraArgs: object[] } };
     };
-    config.clusterConfiguration.controllerManager.extraArgs.push({
-      name: 'flex-volume-plugin-dir',
-      value: VOLUME_PLUGINS,
-    });
+    config.clusterConfiguration.controllerManager.extraArgs.push(VOLUME_PLUGINS_FLAG);
     return manifest(CONTROL_PLANE, 'KubeadmControlPlane', name, {
       replicas: '${CONTROL_PLANE_MACHINE_COUNT}',
       version: '${KUBERNETES_VERSION}',

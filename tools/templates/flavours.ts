@@ -1,7 +1,6 @@
 import { CLUSTER_NAME_LABEL, CONTROL_PLANE_LABEL, DEPLOYMENT_NAME_LABEL } from '../../api/names.ts';
 import { autoscalerAnnotations } from './autoscaling.ts';
-import { CLOUD_CLASS_NAME } from './classes/cloud.ts';
-import { DEDICATED_CLASS_NAME } from './classes/dedicated.ts';
+import { CLOUD_CLASS_NAME, DEDICATED_CLASS_NAME } from './classes/names.ts';
 import { ACCESS_VARIABLES, CLOUD, DEDICATED, type NodeKind, nodesFirewall, PRIVATE } from './firewalls.ts';
 import { CONTROL_PLANE_ROLLOUT, controlPlaneConfig, NODE_VARIABLES, workerConfig } from './kubeadm.ts';
 import { MIRROR_VARIABLES } from './mirrors.ts';

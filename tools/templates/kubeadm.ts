@@ -87,7 +87,7 @@ function preparation(node: NodeKind, settings: NodeSettings): object {
   };
 }
 
-function registration(node: NodeKind): object {
+export function registration(node: NodeKind): object {
   const kubeletExtraArgs = [EXTERNAL_CLOUD_PROVIDER, { name: 'node-ip', value: nodeAddress(node) }];
   return { nodeRegistration: { kubeletExtraArgs }, patches: { directory: PATCHES } };
 }

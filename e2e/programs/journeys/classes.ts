@@ -9,6 +9,7 @@ import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HCloudMachineTemplate } from '../../../api/hcloud-machine-template.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
 import { CLUSTER_NAME_LABEL, DEPLOYMENT_NAME_LABEL } from '../../../api/names.ts';
+import type { Topology } from '../../../cli/create/manifests.ts';
 import { conditionOf } from '../../../operator/conditions.ts';
 import { host } from '../../harness/manifests.ts';
 import { objectsIn, VERSION } from '../../harness/release.ts';
@@ -22,7 +23,13 @@ const { sandbox, terminal } = platform;
 
 const WAIT_MS = 180_000;
 const FAILOVER_IP = '203.0.113.200';
-const STOCK_VARIABLES = ['typeRequirements', 'fallbackTypes', 'fallbackLocations', 'controlPlaneFallbackTypes'];
+const GAINED_VARIABLES = [
+  'typeRequirements',
+  'fallbackTypes',
+  'fallbackLocations',
+  'controlPlaneFallbackTypes',
+  'flatcar',
+];
 /** None is at its default. */
 const SETTINGS = {
   HCLOUD_SSH_KEY: 'admin',
@@ -85,21 +92,28 @@ function setupOf(items: Item[]): Record<string, Set<object | undefined>> {
   const of = (kind: string, part: (spec: Item['spec']) => object | undefined): Set<object | undefined> =>
     new Set(items.filter((item) => item.kind === kind).map(({ spec }) => part(spec)));
   return {
-    cluster: of('HetznerCluster', (spec) => ({ ...spec, controlPlaneEndpoint: undefined })),
+    cluster: of('HetznerCluster', (spec) => ({
+      ...spec,
+      controlPlaneEndpoint: undefined,
+      // The class spells this default out.
+      hcloudNetwork: { routes: { enabled: false }, ...spec.hcloudNetwork },
+    })),
     controlPlane: of('KubeadmControlPlane', ({ kubeadmConfigSpec, rollout }) => ({ kubeadmConfigSpec, rollout })),
+    cloudMachines: of('HCloudMachineTemplate', ({ template }) => template?.spec),
     machines: of('HetznerBareMetalMachineTemplate', ({ template }) => template?.spec),
     workers: of('KubeadmConfigTemplate', ({ template }) => template?.spec),
   };
 }
 
-async function compareWithFlavour(flavour: string): Promise<void> {
+async function compareWithFlavour(flavour: string, counts: number[]): Promise<void> {
   await terminal.type(`${generate('twin', flavour)} | kubectl apply --dry-run=server -f - -o json > twin.json`);
   const { items } = JSON.parse(readFileSync(`${terminal.folder}/twin.json`, 'utf8'));
-  const kinds = 'hetznerclusters,kubeadmcontrolplanes,hetznerbaremetalmachinetemplates,kubeadmconfigtemplates';
+  const kinds =
+    'hetznerclusters,kubeadmcontrolplanes,hcloudmachinetemplates,hetznerbaremetalmachinetemplates,kubeadmconfigtemplates';
   const setup = setupOf(await itemsOf(flavour, kinds));
   assert.deepEqual(
     Object.values(setup).map(({ size }) => size),
-    [1, 1, 2, 1],
+    counts,
   );
   assert.deepEqual(setup, setupOf(items));
   say(`The class gave what the flavour ${flavour} gives`);
@@ -187,6 +201,34 @@ async function setVariablesForAllPools(): Promise<void> {
   say("The cluster's fallback types reached its control plane, and the pool that has none of its own");
 }
 
+/** No image is offered, so its servers get no further than the rescue system. */
+async function compareFlatcar(): Promise<void> {
+  const image = { url: 'https://example.com/flatcar_production_image.bin.bz2', sha256: 'a'.repeat(64) };
+  const vSwitch = { vlanID: 4003, ipRange: '10.0.72.0/22', onLinkRange: '10.0.72.0/22' };
+  Object.assign(terminal.env, {
+    FLATCAR_IMAGE_URL: image.url,
+    FLATCAR_IMAGE_SHA256: image.sha256,
+    HETZNER_VLAN_ID: `${vSwitch.vlanID}`,
+    HETZNER_VSWITCH_RANGE: vSwitch.ipRange,
+    HETZNER_SWRAID: '0',
+    UBUNTU_MIRROR: undefined,
+  });
+  await terminal.type(`${generate('flatcar', 'topology')} > flatcar.yaml`);
+  const cluster = objectsIn(readFileSync(`${terminal.folder}/flatcar.yaml`, 'utf8')).find(
+    ({ kind }) => kind === 'Cluster',
+  );
+  assert.ok(cluster);
+  const { topology } = cluster.spec as { topology: Topology };
+  const variables = { flatcar: image, vSwitch, hostPool: 'second', publicPorts: [443, '30000-32767'] };
+  topology.variables.push(...Object.entries(variables).map(([name, value]) => ({ name, value })));
+  topology.workers?.machineDeployments.push({ class: 'dedicated', name: 'dedicated', replicas: 0 });
+  await platform.tenant.kube.kubectl(['apply', '--filename=-'], JSON.stringify(cluster));
+  await until('its pools', async () => (await itemsOf('flatcar', 'machinedeployments')).length === 2, WAIT_MS);
+  await compareWithFlavour('flatcar', [1, 1, 2, 1, 2]);
+  await changeTopology('flatcar', 'replace', `${await variablePath('flatcar', 'privateNodes')}/value`, true);
+  await untilRefused('flatcar', 'flatcar does not work with privateNodes');
+}
+
 try {
   await platform.start();
   const { tenant } = platform;
@@ -201,13 +243,13 @@ try {
   }
 
   Object.assign(terminal.env, SETTINGS);
-  await applyClassWithout(STOCK_VARIABLES);
+  await applyClassWithout(GAINED_VARIABLES);
   await create('cloud', 'topology');
   for (const [flavour, vSwitch] of Object.entries(VSWITCHES)) {
     Object.assign(terminal.env, vSwitch);
     await create(flavour, `topology-${flavour}`);
     await until('its Machines', async () => (await itemsOf(flavour, Machine.plural)).length === 2, WAIT_MS);
-    await compareWithFlavour(flavour);
+    await compareWithFlavour(flavour, [1, 1, 0, 2, 1]);
   }
   await untilNodes(kube, 3, 6);
   await platform.finishKubeadmInit();
@@ -219,6 +261,7 @@ try {
   await checkPools();
   await setVariablesForAllPools();
   await checkFailoverAddress();
+  await compareFlatcar();
   await terminal.type('kubectl delete clusters --all --timeout=5m');
   assert.deepEqual(leftAtHetzner(tenant), []);
   say('Nothing is left at Hetzner');

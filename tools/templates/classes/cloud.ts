@@ -12,6 +12,8 @@ import {
   SSH_SECRET_REF,
 } from '../parts.ts';
 import { clusterClass, clusterTemplate } from './cluster-class.ts';
+import { flatcarPatch } from './flatcar.ts';
+import { CLOUD_CLASS_NAME } from './names.ts';
 import { controlPlaneTemplate, installing, POST_INSTALL_SCRIPT, workerTemplates } from './nodes.ts';
 import {
   failIf,
@@ -28,8 +30,6 @@ import {
 import { CLOUD_CLASS_VARIABLES } from './variables.ts';
 
 // A cloud control plane on a private network, with cloud workers and, given a vSwitch, dedicated ones.
-
-export const CLOUD_CLASS_NAME = 'hetzner';
 
 // A changed template needs a new name: see ClassParts.
 const cluster = clusterTemplate(`${CLOUD_CLASS_NAME}-v3`, {
@@ -161,10 +161,14 @@ const patches = [
   },
 ];
 
-export const CLOUD_CLASS = clusterClass(CLOUD_CLASS_NAME, {
+const templates = {
   cluster,
   controlPlane: { ...cloud, machine: controlPlaneMachine, config: controlPlane },
   workers: [cloud, dedicated],
+};
+
+export const CLOUD_CLASS = clusterClass(CLOUD_CLASS_NAME, {
+  ...templates,
   variables: CLOUD_CLASS_VARIABLES,
-  patches,
+  patches: [...patches, flatcarPatch(templates)],
 });

@@ -18,7 +18,7 @@ import {
 import type { NodeTemplates } from './nodes.ts';
 
 /** Templates are immutable, so each change to one needs a new name if it is to apply over an older class. */
-interface ClassParts {
+export interface ClassParts {
   cluster: Manifest;
   /** It shares `reboot` with one of the workers. */
   controlPlane: NodeTemplates;

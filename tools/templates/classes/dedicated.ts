@@ -8,6 +8,7 @@ import {
   SSH_SECRET_REF,
 } from '../parts.ts';
 import { clusterClass, clusterTemplate } from './cluster-class.ts';
+import { DEDICATED_CLASS_NAME } from './names.ts';
 import { controlPlaneTemplate, installing, POST_INSTALL_SCRIPT, workerTemplates } from './nodes.ts';
 import {
   failIf,
@@ -25,8 +26,6 @@ import { DEDICATED_CLASS_VARIABLES } from './variables.ts';
 
 // Dedicated servers alone, behind a load balancer or a failover address. No patch can change a template's kind, so
 // this is a class of its own.
-
-export const DEDICATED_CLASS_NAME = 'hetzner-dedicated';
 
 // A changed template needs a new name: see ClassParts.
 const cluster = clusterTemplate(`${DEDICATED_CLASS_NAME}-v1`, {

@@ -52,9 +52,9 @@ const ACCESS: Access = {
   publicPorts: joined('publicPorts'),
 };
 
+export const VARIABLE_SETTINGS: NodeSettings = { mirrors: MIRRORS, access: ACCESS, nameServers: joined('nameServers') };
+
 export const installing = (node: NodeKind): object =>
-  rendered(
-    JSON.stringify(preKubeadmCommands(node, { mirrors: MIRRORS, access: ACCESS, nameServers: joined('nameServers') })),
-  );
+  rendered(JSON.stringify(preKubeadmCommands(node, VARIABLE_SETTINGS)));
 
 export const POST_INSTALL_SCRIPT = rendered(JSON.stringify(postInstallScript(MIRRORS.ubuntu)));

@@ -128,6 +128,11 @@ export const CLOUD_CLASS_VARIABLES = [
     'Server types to try, in order, while controlPlaneType is sold out.',
     SERVER_TYPES,
   ),
+  optional('flatcar', "Flatcar's whole-disk image, to run in place of Ubuntu.", {
+    type: 'object',
+    required: ['url', 'sha256'],
+    properties: { url: { type: 'string' }, sha256: { type: 'string' } },
+  }),
 ];
 
 export const DEDICATED_CLASS_VARIABLES = [

@@ -1,0 +1,2 @@
+export const CLOUD_CLASS_NAME = 'hetzner';
+export const DEDICATED_CLASS_NAME = 'hetzner-dedicated';
