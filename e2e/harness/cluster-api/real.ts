@@ -72,7 +72,7 @@ export async function writeRepositories(folder: string, imageRepository?: string
 export async function pretendCertManager({ admin }: { admin: Kube }): Promise<void> {
   const crds = ['Issuer', 'Certificate'].map((kind) => schemalessCrd('cert-manager.io/v1', kind));
   await admin.kubectl(['create', '--filename=-'], crds.map((crd) => JSON.stringify(crd)).join('\n'));
-  await admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+  await admin.untilCrdsEstablished();
 }
 
 /** Does the work of the kubelet and cert-manager for the controllers that `clusterctl init` has installed. */

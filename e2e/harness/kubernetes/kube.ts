@@ -17,6 +17,12 @@ export interface Written {
   [field: string]: unknown;
 }
 
+const CRD: Resource<Reconciled> = {
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  plural: 'customresourcedefinitions',
+  clusterScoped: true,
+};
 const CLUSTER_SCOPED = ['Namespace', 'CSIDriver', 'CSINode', 'PersistentVolume', 'StorageClass', 'VolumeAttachment'];
 const OFTEN_WRITTEN = ['HetznerCluster', 'HetznerBareMetalHost', 'HetznerBareMetalMachine'];
 
@@ -104,6 +110,12 @@ export class Kube {
         (event) => (!reason || event.reason === reason) && (!objectName || event.involvedObject.name === objectName),
       )
       .flatMap((event) => Array<Event>(event.count || 1).fill(event));
+  }
+
+  /** `kubectl wait` fails on a CRD that is so new that its conditions are null. */
+  async untilCrdsEstablished(): Promise<void> {
+    const isEstablished = (crd: Reconciled): boolean => conditionOf(crd, 'Established')?.status === 'True';
+    await until('the CRDs', async () => (await this.client.list(CRD)).every(isEstablished));
   }
 
   untilEvent(reason: string, objectName?: string): Promise<Event> {

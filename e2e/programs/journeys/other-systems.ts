@@ -66,7 +66,7 @@ async function runTalos(): Promise<void> {
     schemalessCrd('controlplane.cluster.x-k8s.io/v1alpha3', 'TalosControlPlane'),
   ];
   await kube.kubectl(['create', '--filename=-'], crds.map((crd) => JSON.stringify(crd)).join('\n'));
-  await kube.kubectl(['wait', '--for=condition=Established', ...crds.map(({ metadata }) => `crd/${metadata.name}`)]);
+  await kube.untilCrdsEstablished();
   const image = { TALOS_IMAGE_URL: 'https://example.com/nocloud-amd64.raw.xz', TALOS_IMAGE_SHA256: 'a'.repeat(64) };
   Object.assign(terminal.env, image);
   await terminal.follow('how-to/run-talos', 'Create the cluster');

@@ -42,7 +42,7 @@ async function installCaph(plane: ControlPlane): Promise<void> {
   if (!usesClusterctl) {
     await writeRelease(out);
     await plane.admin.kubectl(['apply', '--filename=-', `--filename=${caphComponents}`], toYaml(CORE_CRDS));
-    await plane.admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+    await plane.admin.untilCrdsEstablished();
     return sandbox.superviseStandIn(plane);
   }
   await writeRepositories(out);

@@ -27,7 +27,7 @@ beforeAll(async () => {
   ];
   const input = crds.map((crd) => JSON.stringify(crd)).join('\n');
   await admin.kubectl(['create', '--validate=false', '--filename=-'], input);
-  await admin.kubectl(['wait', '--for=condition=Established', '--filename=-'], input);
+  await admin.untilCrdsEstablished();
 });
 
 async function addClass(kube, variables = CLASS.spec.variables) {

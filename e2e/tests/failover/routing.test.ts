@@ -85,7 +85,8 @@ test.concurrent('the address leaves a control plane that hangs within 30 s, and 
 
   const { status } = await fixture.untilWith(...others);
   const seconds = (fixture.tenant.robot.requests(/^POST \/failover/)[0].at - diedAt) / 1000;
-  expect(seconds).toBeGreaterThan(14);
+  // The patience of 15 s counts from the start of the first failed probe, which may have been under way for 4 s.
+  expect(seconds).toBeGreaterThan(11);
   expect(seconds).toBeLessThan(30);
   const to = fixture.failoverIP.routedTo;
   expect(status.controlPlaneFailoverIP).toMatchObject({

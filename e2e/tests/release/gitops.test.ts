@@ -35,7 +35,7 @@ beforeAll(async () => {
     kinds.map((kind) => schemalessCrd(version, kind)),
   );
   await sandbox.management.admin.kubectl(['create', '--filename=-'], listOf(crds));
-  await sandbox.management.admin.kubectl(['wait', '--for=condition=Established', 'crd', '--all']);
+  await sandbox.management.admin.untilCrdsEstablished();
 });
 
 const listOf = (items) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });

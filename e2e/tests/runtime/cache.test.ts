@@ -141,7 +141,7 @@ test.concurrent('a leader that finds its Lease in other hands stops at once', as
 
 test('a cache lists again, with no alarm, when its version has been compacted away (410)', async () => {
   const { client, state, hold } = await holdableClient();
-  const { kube, lines, changeAll, expectCaughtUp } = await setUp(client, 4);
+  const { kube, lines, changeAll, expectCaughtUp } = await setUp(client, 12);
   const pages = jest.spyOn(client, 'pages');
   hold();
   await until('the next watch', () => state.isWaiting);

@@ -88,7 +88,7 @@ export class HandOver {
   /** As docs/how-to/install.md installs with kubectl: CRDs, RBAC and policies. */
   async applyConfig(checkout: string, { admin }: ControlPlane = this.sandbox.management): Promise<void> {
     await admin.kubectl(['apply', `--kustomize=${join(checkout, 'config/default')}`]);
-    await admin.kubectl(['wait', '--for=condition=Established', 'crds', '--all']);
+    await admin.untilCrdsEstablished();
   }
 
   /** Either build gets the flags of the release's Deployment, but for where the sandbox has it listen. */
