@@ -1,20 +1,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { HetznerBareMetalHost } from '../../api/hetzner-bare-metal-host.ts';
-import { HetznerBareMetalMachine } from '../../api/hetzner-bare-metal-machine.ts';
 import { unavailabilityOf } from '../../domain/hosts/choice.ts';
-import { hostNameOf } from '../../domain/hosts/claims.ts';
 import { foreignDataOn } from '../../domain/hosts/data-disks.ts';
 import { hasHints, namedDisks } from '../../domain/hosts/root-disks.ts';
-import { selects } from '../../domain/hosts/selector.ts';
 import { hostStateOf } from '../../domain/hosts/state.ts';
 import { CredentialsRejected } from '../../hetzner/errors.ts';
+import type { RobotServer } from '../../hetzner/robot/schemas.ts';
 import type { RobotLogin } from '../../hetzner/robot/session.ts';
 import type { KubeClient } from '../../operator/client.ts';
-import { titleOf } from '../../operator/messages.ts';
 import { describeServer, POOL_LABEL } from '../discover-hosts.ts';
 import { robotClientFor } from '../endpoints.ts';
 import type { Credentials } from './credentials.ts';
 import { hostOf, type Written } from './manifests.ts';
+import { assertNoRival } from './rivals.ts';
 import type { DedicatedServer, Settings } from './settings.ts';
 
 // The hosts of a new cluster: exactly the servers, and the disks, that the user has named.
@@ -34,7 +32,7 @@ export function assertDisksNamed({ server, rootDeviceHints }: DedicatedServer, {
   if (named.length === 1 && raid) refuse('one disk named: add another, or remove --raid');
 }
 
-async function checkRobot(login: RobotLogin, source: string, { dedicated }: Settings): Promise<void> {
+async function checkRobot(login: RobotLogin, source: string, { dedicated }: Settings): Promise<RobotServer[]> {
   const listed = await robotClientFor(login)
     .listServers(() => {})
     .catch((error: unknown) => {
@@ -48,6 +46,7 @@ async function checkRobot(login: RobotLogin, source: string, { dedicated }: Sett
     const { note } = describeServer(found, {});
     if (note) throw new Error(`server ${server} cannot be a node (${note}): name another`);
   }
+  return listed;
 }
 
 /** A host that exists joins the pool only if it is free and in no other. Its disks are not changed behind a user's back. */
@@ -71,10 +70,7 @@ function joining(host: HetznerBareMetalHost, wanted: DedicatedServer, settings: 
   }
   assertDisksNamed({ ...wanted, rootDeviceHints }, settings);
   const manifest = hostOf(settings, { ...wanted, rootDeviceHints });
-  return {
-    ...manifest,
-    metadata: { name: metadata.name, labels: { ...metadata.labels, ...manifest.metadata.labels } },
-  };
+  return { ...manifest, metadata: { ...manifest.metadata, name: metadata.name } };
 }
 
 /** Whether an existing Cluster's pool has exactly the servers that are named, with the disks that are named. */
@@ -91,18 +87,6 @@ export async function hasSameHosts(
         spec.serverID === server && isDeepStrictEqual(rootDeviceHints ?? spec.rootDeviceHints, spec.rootDeviceHints),
     );
   return pool.length === dedicated.length && dedicated.every(isInPool);
-}
-
-/** A machine that waits for a host takes one at once, long before the new cluster has a machine to claim it. */
-async function assertNoRival(client: KubeClient, namespace: string, hosts: Written[]): Promise<void> {
-  const machines = await client.list(HetznerBareMetalMachine, { namespace });
-  const waiting = machines.filter((machine) => !hostNameOf(machine) && !machine.metadata.deletionTimestamp);
-  for (const { metadata } of hosts) {
-    const rival = waiting.find(({ spec }) => selects(spec.hostSelector ?? {}, metadata.labels));
-    if (!rival) continue;
-    const cause = `the host ${metadata.name} would go to the ${titleOf(rival)}, whose hostSelector matches it`;
-    throw new Error(`${cause}: give that machine a host first, or choose another --namespace`);
-  }
 }
 
 /** The hosts to write. It changes nothing. */
@@ -127,7 +111,7 @@ export async function planHosts(
     assertDisksNamed(wanted, settings);
     return hostOf(settings, wanted);
   });
-  await checkRobot(login, sources.login, settings);
-  await assertNoRival(client, namespace, hosts);
+  const listed = await checkRobot(login, sources.login, settings);
+  await assertNoRival(client, namespace, hosts, { existing, listed });
   return hosts;
 }
