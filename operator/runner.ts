@@ -77,7 +77,8 @@ export class Runner<T extends Reconciled> {
     this.#peers.scopes.add(scope);
     await this.#loop.run(key, scope, async () => {
       const result = await this.#run(scope).catch((error: unknown) => this.#loop.classify(key, scope, error));
-      if (result === 'conflict') await this.#writeKeptChanges(scope);
+      if (scope.keptOnFailure && (result === 'conflict' || result === 'error'))
+        await this.#runtime.store.amend(this.#controller.resource, scope.object, scope.keptOnFailure);
       return result;
     });
     this.#peers.scopes.delete(scope);
@@ -126,13 +127,6 @@ export class Runner<T extends Reconciled> {
       for (const change of scope.deferred) change(draft);
       if (!this.#isMoveBlocked(draft)) setEntry(draft, 'annotations', BLOCK_MOVE_ANNOTATION);
       if (isFinalized) removeFinalizers(draft, this.#controller.finalizers ?? []);
-    });
-  }
-
-  async #writeKeptChanges({ object, keptOnConflict }: Scope<T>): Promise<void> {
-    if (keptOnConflict.length === 0) return;
-    await this.#runtime.store.amend(this.#controller.resource, object, (draft) => {
-      for (const change of keptOnConflict) change(draft);
     });
   }
 

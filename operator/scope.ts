@@ -98,12 +98,13 @@ export class Scope<T extends Reconciled> {
   readonly runtime: Runtime;
   /** Set it before waiting for an object that has stalled: this one then shows as Stalled too, with no second Warning. */
   isStalledByAnother = false;
+  /** If a conflict or an error ends the reconcile, this change is still made, to the object's newest version. */
+  keptOnFailure?: (draft: T) => void;
 
   // For the runner.
   readonly conditions = new Map<string, ConditionState | undefined>();
   readonly subscriptions: (() => void)[] = [];
   readonly deferred: ((draft: T) => void)[] = [];
-  readonly keptOnConflict: ((draft: T) => void)[] = [];
   requeueAfterMs = Number.POSITIVE_INFINITY;
   isBlockingMove = false;
 
@@ -198,11 +199,6 @@ export class Scope<T extends Reconciled> {
   /** Like `update`, but shares the write that ends the reconcile. */
   updateAtEnd(change: (draft: T) => void): void {
     this.deferred.push(change);
-  }
-
-  /** If a conflict ends the reconcile, this change is still made, to the object's newest version. */
-  keepOnConflict(change: (draft: T) => void): void {
-    this.keptOnConflict.push(change);
   }
 
   async addFinalizer(): Promise<void> {

@@ -1,12 +1,13 @@
 import { WIPE_DISK_ANNOTATION } from '../../api/names.ts';
 import { confirmedUntil, renewalOf, whyUnconfirmed } from '../../domain/hosts/confirmations.ts';
 import { protectedNamesOf, protectedWwnsOf } from '../../domain/hosts/protected-disks.ts';
-import { fulfilRequest, valueOf } from '../../domain/hosts/requests.ts';
+import { fulfilRequest, rememberRequest, valueOf } from '../../domain/hosts/requests.ts';
 import { normalWwn } from '../../domain/hosts/root-disks.ts';
 import { hostStateOf, writeHostState } from '../../domain/hosts/state.ts';
 import { obstacleOn, volumesOn } from '../../domain/install/disk-contents.ts';
 import { type Disk, describeDisks, type Examination, type Volume, wipeDisks } from '../../hetzner/disks.ts';
 import type { Shell } from '../../hetzner/host-shell.ts';
+import { isAppliedAnnotation } from '../../operator/applied.ts';
 import { Stalled } from '../../operator/outcomes.ts';
 import type { HostScope } from './scope.ts';
 
@@ -89,9 +90,11 @@ export async function wipeOnRequest(host: HostScope, shell: Shell, examination: 
   const allBut = protectedNamesOf(host.object);
   await wipeDisks(shell, entries.join() === 'all' ? { allBut } : wiped.flatMap(({ names }) => names[0] ?? []));
   host.scope.event('WipeDiskDone', `Wiped ${describeDisks(wiped)}`);
-  const asked = valueOf(host.object, WIPE_DISK_ANNOTATION);
+  const value = valueOf(host.object, WIPE_DISK_ANNOTATION) ?? '';
+  const wasApplied = isAppliedAnnotation(host.object, WIPE_DISK_ANNOTATION);
   await host.storeOutcome((draft) => {
-    if (valueOf(draft, WIPE_DISK_ANNOTATION) === asked) fulfilRequest(draft, WIPE_DISK_ANNOTATION);
+    if (valueOf(draft, WIPE_DISK_ANNOTATION) === value) fulfilRequest(draft, WIPE_DISK_ANNOTATION);
+    else if (wasApplied) rememberRequest(draft, { annotation: WIPE_DISK_ANNOTATION, value, isRemoved: true });
     const left = hostStateOf(draft).dataDisks?.filter((name) => !wiped.some((disk) => describeDisks([disk]) === name));
     writeHostState(draft, { dataDisks: left?.length ? left : undefined });
   });

@@ -58,7 +58,7 @@ export async function rebootWhenDue(host: HostScope, request: RebootRequest): Pr
     });
     await request.prepare?.();
     const result = step === 'ssh' ? await sendOverSsh(request) : await sendThroughRobot(host, step);
-    if (result === 'sent') return noteSent(host, step);
+    if (result === 'sent') return noteSent(host, step, policy.isInService);
     if (result instanceof Refused) refusal = result;
     Object.assign(offer, { failed: [...offer.failed, step], isOff: undefined });
   }
@@ -77,8 +77,9 @@ async function giveUp(host: HostScope, { method, sentAt }: Reboot, refusal?: Ref
   throw new RebootsExhausted(failure + (sentAt ? await causesOfSilence(host) : ''));
 }
 
-function noteSent(host: HostScope, method: RebootMethod): void {
-  host.afterOutsideWrite({ rebootTriggeredAt: host.scope.clock.stamp() });
+function noteSent(host: HostScope, method: RebootMethod, isInService: boolean): void {
+  const isConfirmed = isInService && method !== 'ssh';
+  host.afterOutsideWrite({ rebootTriggeredAt: host.scope.clock.stamp(), ...(isConfirmed && { rebooted: true }) });
   const state = host.provisioningState.replaceAll(/(?:^|-)(.)/g, (_match, letter: string) => letter.toUpperCase());
   host.scope.event(`RebootBMServerVia${METHOD_NAMES[method]}ProvisioningState${state}`, EVENT_MESSAGES[method]);
 }

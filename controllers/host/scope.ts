@@ -237,13 +237,13 @@ export class HostScope {
    * deletion, does not lose it, which would repeat the write.
    */
   afterOutsideWrite(outcome: StateChanges): void {
-    this.#keepOnConflict((draft) => writeHostState(draft, outcome));
+    this.#keepOnFailure((draft) => writeHostState(draft, outcome));
     this.stageState(outcome);
   }
 
   /** Like `afterOutsideWrite`, but stores the outcome now. */
   storeOutcome(change: (draft: HetznerBareMetalHost) => void): Promise<void> {
-    this.#keepOnConflict(change);
+    this.#keepOnFailure(change);
     return this.update(change);
   }
 
@@ -285,14 +285,14 @@ export class HostScope {
     return changed.every(([field, value]) => isDeepStrictEqual(value, state[field as keyof HostState]));
   }
 
-  /** Any other host state either has the change already, or has come from a backup that the change does not fit. */
-  #keepOnConflict(change: (draft: HetznerBareMetalHost) => void): void {
+  /** Only for the host state that the outside write was made for: another may have come from a backup. */
+  #keepOnFailure(change: (draft: HetznerBareMetalHost) => void): void {
     // A conflict loses what is staged, and only the step's repeat would find that out again.
     if (this.#staged.length > 0) return;
     const { status } = this.scope.object.spec;
-    this.scope.keepOnConflict((draft) => {
+    this.scope.keptOnFailure = (draft) => {
       if (isDeepStrictEqual(draft.spec.status, status)) change(draft);
-    });
+    };
   }
 
   #writeStaged(draft: HetznerBareMetalHost): void {
@@ -304,6 +304,7 @@ export class HostScope {
       this.#writeStaged(draft);
       change(draft);
     });
+    this.scope.keptOnFailure = undefined;
     for (const { onStored } of this.#staged.splice(0)) onStored?.();
   }
 }

@@ -13,7 +13,7 @@ import { generateKeyPair } from '../../../hetzner/ssh-keys.ts';
 import { writeTree } from '../../harness/dedicated/files.ts';
 import { outlastSilence } from '../../harness/dedicated/silence.ts';
 import { FLOOD, HostFixture, hoursAgo } from '../../harness/fixtures/host.ts';
-import { CLUSTER, cluster, provisionedByCaph, SSH_SPEC } from '../../harness/manifests.ts';
+import { CLUSTER, cluster, host, provisionedByCaph, SSH_SPEC } from '../../harness/manifests.ts';
 import { sshSecret } from '../../harness/tenant.ts';
 import { useSandbox } from '../../harness/testing.ts';
 import { until } from '../../harness/until.ts';
@@ -364,4 +364,39 @@ test.concurrent('an edit of the host while it is rebooted, wiped or cleaned up r
   await fixture.deleteMachine('next');
   expect(fixture.diskWrites).toEqual([[...writes, 'wiped'], ['wiped']]);
   expect(historyAtEdits.at(-1)).toEqual(server.history);
+});
+
+test.concurrent("an edit of the host during a requested reset does not lose Robot's confirmation", async () => {
+  const fixture = await HostFixture.leftByCaph(sandbox);
+  fixture.tenant.robot.interceptOnce(/^POST \/reset/, (_request, proceed) =>
+    fixture.annotateHost('example.com/edited').then(proceed),
+  );
+  await reboot(fixture);
+  await fixture.kube.untilEvent('RebootSucceeded');
+  expect(resetsSent(fixture)).toHaveLength(1);
+});
+
+test.concurrent('a wipe-disk from Git that changes during its wipe is remembered, and the new one acts too', async () => {
+  const fixture = await HostFixture.set(sandbox);
+  const { kube, server, disks } = fixture;
+  kube.keepsManagedFields = true;
+  const sync = (wwn) =>
+    kube.apply({
+      ...host(server.listing),
+      metadata: { name: fixture.hostName, annotations: { [WIPE_DISK_ANNOTATION]: wwn } },
+    });
+  let change;
+  server.interceptCommand = async (start) => {
+    const command = start();
+    const exitCode = command.exitCode.then(async (code) => {
+      if (fixture.diskWrites[1].length > 0) await (change ??= sync(disks[0]));
+      return code;
+    });
+    return { ...command, exitCode };
+  };
+  await fixture.untilHostSays('Available');
+  await sync(disks[1]);
+  await fixture.provision();
+  expect((await fixture.hostState()).fulfilledRequests.map(({ value }) => value)).toEqual([disks[1], disks[0]]);
+  expect(fixture.diskWrites).toEqual([['wiped', 'wiped', 'installed'], ['wiped']]);
 });
