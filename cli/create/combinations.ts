@@ -49,8 +49,8 @@ function* ofVariables({ variables, location, private: isPrivate }: Settings, typ
     const stray = variables[name]?.find((each) => ZONES[each] !== ZONES[location]);
     if (stray) yield `variables.${name} names ${stray}, which is outside the network zone of ${location}: remove it`;
   }
-  if ('flatcar' in variables) {
-    yield 'variables.flatcar needs a rescue key in the Cloud project, which create does not add: follow docs/how-to/run-flatcar.md';
+  for (const name of ['flatcar', 'allowRescue'].filter((each) => variables[each])) {
+    yield `variables.${name} needs a rescue key in the Cloud project, which create does not add: follow docs/how-to/run-flatcar.md`;
   }
   if (Object.keys(variables.typeRequirements ?? {}).length === 0) return;
   const replaced = variables.fallbackTypes?.length

@@ -1218,14 +1218,22 @@ spec:
         openAPIV3Schema:
           type: object
           description: Flatcar's whole-disk image, to run in place of Ubuntu.
-          required:
-            - url
-            - sha256
           properties:
             url:
               type: string
             sha256:
               type: string
+            architecture:
+              type: string
+              enum:
+                - amd64
+                - arm64
+    - name: allowRescue
+      required: false
+      schema:
+        openAPIV3Schema:
+          type: boolean
+          description: Lets the operator into cloud servers' rescue system, to write an image.
   patches:
     - name: cluster
       definitions:
@@ -1595,8 +1603,8 @@ spec:
               path: /spec/template/spec/fallbackTypes
               valueFrom:
                 variable: controlPlaneFallbackTypes
-    - name: flatcar
-      enabledIf: "{{ if .flatcar }}true{{ end }}"
+    - name: allowRescue
+      enabledIf: "{{ if .allowRescue }}true{{ end }}"
       definitions:
         - selector:
             apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
@@ -1616,6 +1624,9 @@ spec:
                   name: sshkey-name
                   publicKey: ssh-publickey
                   privateKey: ssh-privatekey
+    - name: flatcar
+      enabledIf: "{{ if .flatcar }}true{{ end }}"
+      definitions:
         - selector:
             apiVersion: infrastructure.cluster.x-k8s.io/v1beta1
             kind: HCloudMachineTemplate
@@ -1627,7 +1638,7 @@ spec:
             - op: add
               path: /spec/template/spec/diskImage
               valueFrom:
-                template: '{{ if .privateNodes }}{{ fail "flatcar does not work with privateNodes: remove one" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{{ toJson .flatcar }}'
+                template: '{{ if not .allowRescue }}{{ fail "flatcar on cloud servers needs allowRescue: set it for the whole cluster" }}{{ end }}{{ if .privateNodes }}{{ fail "flatcar does not work with privateNodes: remove one" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{{ toJson .flatcar }}'
         - selector:
             apiVersion: controlplane.cluster.x-k8s.io/v1beta2
             kind: KubeadmControlPlaneTemplate
@@ -1814,7 +1825,7 @@ spec:
             - op: add
               path: /spec/template/spec/diskImage
               valueFrom:
-                template: '{{ if .privateNodes }}{{ fail "flatcar does not work with privateNodes: remove one" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{{ toJson .flatcar }}'
+                template: '{{ if not .allowRescue }}{{ fail "flatcar on cloud servers needs allowRescue: set it for the whole cluster" }}{{ end }}{{ if .privateNodes }}{{ fail "flatcar does not work with privateNodes: remove one" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{{ toJson .flatcar }}'
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate
@@ -2007,7 +2018,7 @@ spec:
             - op: add
               path: /spec/template/spec/installImage
               valueFrom:
-                template: '{{ if .swraid }}{{ fail "flatcar is written to one disk: set swraid to 0" }}{{ end }}{diskImage: {{ toJson .flatcar }}}'
+                template: '{{ if .swraid }}{{ fail "flatcar is written to one disk: set swraid to 0" }}{{ end }}{{ if ne .ubuntuMirror `none` }}{{ fail "flatcar needs no ubuntuMirror: remove it" }}{{ end }}{diskImage: {{ toJson .flatcar }}}'
         - selector:
             apiVersion: bootstrap.cluster.x-k8s.io/v1beta2
             kind: KubeadmConfigTemplate

@@ -29,6 +29,7 @@ const GAINED_VARIABLES = [
   'fallbackLocations',
   'controlPlaneFallbackTypes',
   'flatcar',
+  'allowRescue',
 ];
 /** None is at its default. */
 const SETTINGS = {
@@ -223,10 +224,18 @@ async function compareFlatcar(): Promise<void> {
   topology.variables.push(...Object.entries(variables).map(([name, value]) => ({ name, value })));
   topology.workers?.machineDeployments.push({ class: 'dedicated', name: 'dedicated', replicas: 0 });
   await platform.tenant.kube.kubectl(['apply', '--filename=-'], JSON.stringify(cluster));
+  await untilRefused('flatcar', 'flatcar on cloud servers needs allowRescue');
+  await changeTopology('flatcar', 'add', 'variables/-', { name: 'allowRescue', value: true });
   await until('its pools', async () => (await itemsOf('flatcar', 'machinedeployments')).length === 2, WAIT_MS);
   await compareWithFlavour('flatcar', [1, 1, 2, 1, 2]);
   await changeTopology('flatcar', 'replace', `${await variablePath('flatcar', 'privateNodes')}/value`, true);
   await untilRefused('flatcar', 'flatcar does not work with privateNodes');
+
+  await changeTopology('cloud', 'add', 'workers/machineDeployments/2/variables/overrides/-', {
+    name: 'flatcar',
+    value: image,
+  });
+  await untilRefused('cloud', 'needs allowRescue');
 }
 
 try {

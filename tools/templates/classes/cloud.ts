@@ -12,7 +12,7 @@ import {
   SSH_SECRET_REF,
 } from '../parts.ts';
 import { clusterClass, clusterTemplate } from './cluster-class.ts';
-import { flatcarPatch } from './flatcar.ts';
+import { flatcarPatch, rescuePatch } from './flatcar.ts';
 import { CLOUD_CLASS_NAME } from './names.ts';
 import { controlPlaneTemplate, installing, POST_INSTALL_SCRIPT, workerTemplates } from './nodes.ts';
 import {
@@ -170,5 +170,5 @@ const templates = {
 export const CLOUD_CLASS = clusterClass(CLOUD_CLASS_NAME, {
   ...templates,
   variables: CLOUD_CLASS_VARIABLES,
-  patches: [...patches, flatcarPatch(templates)],
+  patches: [...patches, rescuePatch(cluster), flatcarPatch(templates)],
 });

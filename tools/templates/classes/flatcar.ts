@@ -3,7 +3,7 @@ import { CLOUD, DEDICATED, type NodeKind } from '../firewalls.ts';
 import { flatcarCommands, flatcarFiles, VOLUME_PLUGINS_FLAG } from '../flatcar.ts';
 import { registration } from '../kubeadm.ts';
 import { NO_MIRRORS } from '../mirrors.ts';
-import { SSH_SECRET_REF } from '../parts.ts';
+import { type Manifest, SSH_SECRET_REF } from '../parts.ts';
 import type { ClassParts } from './cluster-class.ts';
 import { VARIABLE_SETTINGS } from './nodes.ts';
 import {
@@ -18,6 +18,10 @@ import {
   rendered,
 } from './patches.ts';
 
+const NEEDS_RESCUE = failIf(
+  'not .allowRescue',
+  'flatcar on cloud servers needs allowRescue: set it for the whole cluster',
+);
 const NO_PRIVATE_NODES = failIf('.privateNodes', 'flatcar does not work with privateNodes: remove one');
 const NO_UBUNTU_MIRROR = failIf(
   `ne .ubuntuMirror \`${NO_MIRRORS.ubuntu}\``,
@@ -32,16 +36,11 @@ function bootstrapData(node: NodeKind, prefix = ''): Record<string, object> {
   return { ...Object.fromEntries(fixed), [`${prefix}preKubeadmCommands`]: commands };
 }
 
-/** Turns Ubuntu's templates into those of the flavour `flatcar`. It must be the class's last patch. */
-export function flatcarPatch({ cluster, controlPlane, workers }: Omit<ClassParts, 'variables' | 'patches'>): object {
-  const cloudImage = {
-    imageName: REMOVED,
-    diskImage: rendered(`${NO_PRIVATE_NODES}${NO_UBUNTU_MIRROR}{{ toJson .flatcar }}`),
-  };
-  const dedicatedImage = { installImage: rendered(`${NO_RAID}{diskImage: {{ toJson .flatcar }}}`) };
+/** It has a variable of its own, since `flatcar` may be set for one pool alone, which the HetznerCluster does not see. */
+export function rescuePatch(cluster: Manifest): object {
   return {
-    name: 'flatcar',
-    enabledIf: isSet('flatcar'),
+    name: 'allowRescue',
+    enabledIf: isSet('allowRescue'),
     definitions: [
       patching(cluster, OF_CLUSTER, {
         'hcloudFirewalls/-': rendered(
@@ -49,6 +48,21 @@ export function flatcarPatch({ cluster, controlPlane, workers }: Omit<ClassParts
         ),
         'sshKeys/robotRescueSecretRef': { value: SSH_SECRET_REF },
       }),
+    ],
+  };
+}
+
+/** Turns Ubuntu's templates into those of the flavour `flatcar`. It must be the class's last patch. */
+export function flatcarPatch({ controlPlane, workers }: Pick<ClassParts, 'controlPlane' | 'workers'>): object {
+  const cloudImage = {
+    imageName: REMOVED,
+    diskImage: rendered(`${NEEDS_RESCUE}${NO_PRIVATE_NODES}${NO_UBUNTU_MIRROR}{{ toJson .flatcar }}`),
+  };
+  const dedicatedImage = { installImage: rendered(`${NO_RAID}${NO_UBUNTU_MIRROR}{diskImage: {{ toJson .flatcar }}}`) };
+  return {
+    name: 'flatcar',
+    enabledIf: isSet('flatcar'),
+    definitions: [
       patching(controlPlane.machine, OF_CONTROL_PLANE, cloudImage),
       patching(controlPlane.config, OF_CONTROL_PLANE, {
         ...bootstrapData(CLOUD, 'kubeadmConfigSpec/'),

@@ -130,8 +130,14 @@ export const CLOUD_CLASS_VARIABLES = [
   ),
   optional('flatcar', "Flatcar's whole-disk image, to run in place of Ubuntu.", {
     type: 'object',
-    required: ['url', 'sha256'],
-    properties: { url: { type: 'string' }, sha256: { type: 'string' } },
+    properties: {
+      url: { type: 'string' },
+      sha256: { type: 'string' },
+      architecture: { type: 'string', enum: ['amd64', 'arm64'] },
+    },
+  }),
+  optional('allowRescue', "Lets the operator into cloud servers' rescue system, to write an image.", {
+    type: 'boolean',
   }),
 ];
 
