@@ -32,7 +32,9 @@ export async function assertNoRival(
   known: Known,
 ): Promise<void> {
   const machines = await client.list(HetznerBareMetalMachine, { namespace });
-  const waiting = machines.filter((machine) => !hostNameOf(machine) && !machine.metadata.deletionTimestamp);
+  const waiting = machines.filter(
+    (machine) => !hostNameOf(machine) && !machine.spec.providerID && !machine.metadata.deletionTimestamp,
+  );
   for (const host of hosts.map((written) => asItWillBe(written, known))) {
     const rival = waiting.find(
       // A busy host is free again by itself.

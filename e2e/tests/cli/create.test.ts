@@ -64,7 +64,10 @@ test('a mistake is named before anything is written or bought', async () => {
   const hostSelector = { matchLabels: { [LOCATION_LABEL]: 'fsn1' } };
   const spec = { hostSelector, installImage: INSTALL_IMAGE, sshSpec: SSH_SPEC };
   const ofOtherCluster = { labels: { [CLUSTER_NAME_LABEL]: 'other' } };
-  await kube.apply(infrastructure('HetznerBareMetalMachine', 'rival', spec, ofOtherCluster));
+  await kube.apply(
+    infrastructure('HetznerBareMetalMachine', 'has-a-server', { ...spec, providerID: 'hcloud://bm-1' }, ofOtherCluster),
+    infrastructure('HetznerBareMetalMachine', 'rival', spec, ofOtherCluster),
+  );
   await addClass(kube);
   const empty = await sandbox.addTenant();
   await empty.kube.kubectl(['delete', 'secrets', '--all']);
