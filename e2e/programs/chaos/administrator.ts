@@ -1,5 +1,6 @@
 import { rmSync } from 'node:fs';
 import { Machine } from '../../../api/cluster-api.ts';
+import { HCloudMachine } from '../../../api/hcloud-machine.ts';
 import { HetznerBareMetalHost } from '../../../api/hetzner-bare-metal-host.ts';
 import { HetznerBareMetalMachine } from '../../../api/hetzner-bare-metal-machine.ts';
 import { HetznerCluster } from '../../../api/hetzner-cluster.ts';
@@ -39,6 +40,7 @@ export class Administrator {
   async attend(isDeleting: boolean): Promise<void> {
     for (const server of this.#hybrid.servers) await this.#attendTo(server);
     await this.#attendToCluster();
+    await this.#nameServers();
     if (!isDeleting) await this.#replaceMachines();
   }
 
@@ -52,6 +54,17 @@ export class Administrator {
     } else if (reason === 'VSwitchInUse' && this.#invariants.hasLostRecords && members?.size) {
       this.#log.push('the administrator ends the memberships whose record was lost');
       members.clear();
+    }
+  }
+
+  /** A cloud machine that was lost while its server was being created no longer knows that it asked for one. */
+  async #nameServers(): Promise<void> {
+    const { kube } = this.#hybrid.tenant;
+    for (const machine of await kube.list(HCloudMachine)) {
+      if (reasonOf(machine) !== 'ServerNotOwned') continue;
+      const [providerID] = /hcloud:\/\/\d+/.exec(conditionOf(machine, 'Ready')?.message ?? '') ?? [];
+      this.#log.push(`the administrator gives ${machine.metadata.name} the provider ID ${providerID}`);
+      await kube.patch(HCloudMachine, machine.metadata.name, { spec: { providerID } });
     }
   }
 
